@@ -1,0 +1,9 @@
+# Writes OUTPUT, a C++ file that holds every header under ROOT/kernels, for the run-time compilers.
+file(GLOB_RECURSE headers RELATIVE "${ROOT}" "${ROOT}/kernels/*.hpp" "${ROOT}/kernels/*.cuh")
+list(SORT headers)
+set(text "#include \"emit/headers.hpp\"\n\nstd::span<const ricci::Header> ricci::kernel_headers() {\n  static constexpr Header headers[] = {\n")
+foreach(header IN LISTS headers)
+  file(READ "${ROOT}/${header}" content)
+  string(APPEND text "      {\"${header}\", R\"embedded(${content})embedded\"},\n")
+endforeach()
+file(WRITE "${OUTPUT}" "${text}  };\n  return headers;\n}\n")

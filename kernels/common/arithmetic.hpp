@@ -1,0 +1,176 @@
+#pragma once
+
+#include "kernels/common/memory.hpp"
+
+// The language's operations on integers and reals. Each is defined for every input.
+
+namespace ricci::kernel {
+
+/// To a half type, this rounds and gives a float32.
+template <class To, class From>
+RICCI_FN Computed<To> convert(From value) {
+  if constexpr (Half<To>) {
+    return widen(to_stored<To>(convert<f32>(value)));
+  } else if constexpr (IsComplex<To> && IsComplex<From>) {
+    return {static_cast<decltype(To::re)>(value.re), static_cast<decltype(To::re)>(value.im)};
+  } else if constexpr (IsComplex<To>) {
+    return {static_cast<decltype(To::re)>(value), 0};
+  } else if constexpr (IsComplex<From>) {
+    return value.re != 0 || value.im != 0;
+  } else if constexpr (Real<From> && Integer<To> && !is_same<To, bool>) {
+    return !(value > From(lowest<To>())) ? lowest<To>() : value >= From(highest<To>()) ? highest<To>() : To(value);
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+RICCI_FN bool is_within(i64 subscript, i64 extent) { return u64(subscript) < u64(extent); }
+
+RICCI_FN i64 range_count(i64 start, i64 stop, i64 step) {
+  if (step > 0 ? start >= stop : start <= stop) return 0;
+  const u64 distance = step > 0 ? u64(stop) - u64(start) : u64(start) - u64(stop);
+  return i64(lesser((distance - 1) / (step > 0 ? u64(step) : -u64(step)) + 1, ~0ULL >> 1));
+}
+
+namespace op {
+
+// clang-format off
+#define RICCI_MATH_1(name) \
+  RICCI_FN f32 name(f32 a) { return RICCI_MATH(name##f)(a); } \
+  RICCI_FN f64 name(f64 a) { return RICCI_MATH(name)(a); }
+#define RICCI_MATH_2(name, function) \
+  RICCI_FN f32 name(f32 a, f32 b) { return RICCI_MATH(function##f)(a, b); } \
+  RICCI_FN f64 name(f64 a, f64 b) { return RICCI_MATH(function)(a, b); }
+RICCI_MATH_1(floor) RICCI_MATH_1(ceil) RICCI_MATH_1(trunc) RICCI_MATH_1(rint) RICCI_MATH_1(fabs) RICCI_MATH_1(sqrt)
+RICCI_MATH_1(cbrt) RICCI_MATH_1(exp) RICCI_MATH_1(exp2) RICCI_MATH_1(expm1) RICCI_MATH_1(log) RICCI_MATH_1(log2)
+RICCI_MATH_1(log10) RICCI_MATH_1(log1p) RICCI_MATH_1(sin) RICCI_MATH_1(cos) RICCI_MATH_1(tan) RICCI_MATH_1(asin)
+RICCI_MATH_1(acos) RICCI_MATH_1(atan) RICCI_MATH_1(sinh) RICCI_MATH_1(cosh) RICCI_MATH_1(tanh) RICCI_MATH_1(asinh)
+RICCI_MATH_1(acosh) RICCI_MATH_1(atanh) RICCI_MATH_1(erf) RICCI_MATH_1(erfc) RICCI_MATH_1(lgamma)
+RICCI_MATH_2(power, pow) RICCI_MATH_2(atan2, atan2) RICCI_MATH_2(hypot, hypot) RICCI_MATH_2(copysign, copysign)
+RICCI_MATH_2(fmod, fmod)
+#undef RICCI_MATH_1
+#undef RICCI_MATH_2
+
+template <Real T> RICCI_FN T negate(T a) { return -a; }
+template <Real T> RICCI_FN T add(T a, T b) { return a + b; }
+template <Real T> RICCI_FN T subtract(T a, T b) { return a - b; }
+template <Real T> RICCI_FN T multiply(T a, T b) { return a * b; }
+template <Real T> RICCI_FN T divide(T a, T b) { return a / b; }
+template <Real T> RICCI_FN T abs(T a) { return fabs(a); }
+template <Real T> RICCI_FN T sign(T a) { return a > 0 ? T(1) : a < 0 ? T(-1) : a == 0 ? T(0) : a; }
+template <Real T> RICCI_FN T round(T a) { return rint(a); }
+template <Real T> RICCI_FN T rsqrt(T a) { return 1 / sqrt(a); }
+template <Real T> RICCI_FN T angle(T a) { return atan2(T(0), a); }
+template <Real T> RICCI_FN bool isinf(T a) { return fabs(a) == highest<T>(); }
+template <Real T> RICCI_FN bool isfinite(T a) { return fabs(a) < highest<T>(); }
+
+template <Integer T> RICCI_FN T negate(T a) { return T(-Wrapping<T>(a)); }
+template <Integer T> RICCI_FN T add(T a, T b) { return T(Wrapping<T>(a) + Wrapping<T>(b)); }
+template <Integer T> RICCI_FN T subtract(T a, T b) { return T(Wrapping<T>(a) - Wrapping<T>(b)); }
+template <Integer T> RICCI_FN T multiply(T a, T b) { return T(Wrapping<T>(a) * Wrapping<T>(b)); }
+template <Integer T> RICCI_FN T invert(T a) { return is_same<T, bool> ? T(!a) : T(~Wrapping<T>(a)); }
+template <Integer T> RICCI_FN T bit_and(T a, T b) { return T(a & b); }
+template <Integer T> RICCI_FN T bit_or(T a, T b) { return T(a | b); }
+template <Integer T> RICCI_FN T bit_xor(T a, T b) { return T(a ^ b); }
+template <Integer T> RICCI_FN bool is_negative(T a) { return is_signed<T> && i64(a) < 0; }
+template <Integer T> RICCI_FN T shift_left(T a, T b) { return u64(b) < 8 * sizeof(T) ? T(Wrapping<T>(a) << b) : T(0); }
+template <Integer T> RICCI_FN T shift_right(T a, T b) { return u64(b) < 8 * sizeof(T) ? T(a >> b) : T(is_negative(a) ? -1 : 0); }
+template <Integer T> RICCI_FN T abs(T a) { return is_negative(a) ? negate(a) : a; }
+template <Integer T> RICCI_FN T sign(T a) { return is_negative(a) ? T(-1) : T(a != 0); }
+template <Integer T> RICCI_FN T floor(T a) { return a; }
+template <Integer T> RICCI_FN T ceil(T a) { return a; }
+template <Integer T> RICCI_FN T trunc(T a) { return a; }
+template <Integer T> RICCI_FN T round(T a) { return a; }
+template <Integer T> RICCI_FN bool isinf(T /*a*/) { return false; }
+template <Integer T> RICCI_FN bool isfinite(T /*a*/) { return true; }
+
+template <class T> RICCI_FN bool equal(T a, T b) { return a == b; }
+template <class T> RICCI_FN bool not_equal(T a, T b) { return !(a == b); }
+template <class T> RICCI_FN bool less(T a, T b) { return a < b; }
+template <class T> RICCI_FN bool less_equal(T a, T b) { return a <= b; }
+template <class T> RICCI_FN bool isnan(T a) { return !equal(a, a); }
+template <class T> RICCI_FN T min(T a, T b) { return (a <= b) | isnan(a) ? a : b; }
+template <class T> RICCI_FN T max(T a, T b) { return (a >= b) | isnan(a) ? a : b; }
+template <class T> RICCI_FN T fmin(T a, T b) { return (a <= b) | isnan(b) ? a : b; }
+template <class T> RICCI_FN T fmax(T a, T b) { return (a >= b) | isnan(b) ? a : b; }
+template <class T> RICCI_FN T real(T a) { return a; }
+template <class T> RICCI_FN T imag(T /*a*/) { return T(0); }
+template <class T> RICCI_FN T conj(T a) { return a; }
+// clang-format on
+
+RICCI_FN f32 fused(f32 a, f32 b, f32 c) { return RICCI_FMA(fmaf, a, b, c); }
+RICCI_FN f64 fused(f64 a, f64 b, f64 c) { return RICCI_FMA(fma, a, b, c); }
+
+template <Real T>
+RICCI_FN T sigmoid(T a) {
+  const T small = exp(-fabs(a));
+  return (a < 0 ? small : T(1)) / (1 + small);
+}
+
+template <Real T>
+RICCI_FN T logaddexp(T a, T b) {
+  return a == b ? a + T(0.6931471805599453) : max(a, b) + log1p(exp(-fabs(a - b)));
+}
+
+template <Real T>
+RICCI_FN T modulo(T a, T b) {
+  const T remainder = fmod(a, b);
+  return remainder == 0 ? copysign(T(0), b) : (remainder < 0) != (b < 0) ? remainder + b : remainder;
+}
+
+template <Real T>
+RICCI_FN T floor_divide(T a, T b) {
+  if (b == 0) return a / b;
+  const T remainder = fmod(a, b);
+  const T quotient = (a - remainder) / b - (remainder != 0 && (remainder < 0) != (b < 0) ? 1 : 0);
+  const T whole = floor(quotient);
+  return quotient == 0 ? copysign(T(0), a / b) : quotient - whole > T(0.5) ? whole + 1 : whole;
+}
+
+template <Integer T>
+RICCI_FN T modulo(T a, T b) {
+  if (b == 0 || (is_signed<T> && b == T(-1))) return 0;
+  const T remainder = a % b;
+  return remainder != 0 && is_negative(remainder) != is_negative(b) ? T(remainder + b) : remainder;
+}
+
+template <Integer T>
+RICCI_FN T floor_divide(T a, T b) {
+  if (b == 0) return 0;
+  if (is_signed<T> && b == T(-1)) return negate(a);
+  return T(a / b - (a % b != 0 && is_negative(a) != is_negative(b) ? 1 : 0));
+}
+
+template <Integer T>
+RICCI_FN T power(T base, T exponent) {
+  T result = is_negative(exponent) ? 0 : 1;
+  for (; exponent > 0; exponent /= 2, base = multiply(base, base)) {
+    if (exponent % 2 == 1) result = multiply(result, base);
+  }
+  return result;
+}
+
+// What skeletons need of complex numbers. The rest is in complex.hpp.
+
+template <class T>
+RICCI_FN Complex<T> add(Complex<T> a, Complex<T> b) {
+  return {a.re + b.re, a.im + b.im};
+}
+
+template <class T>
+RICCI_FN Complex<T> multiply(Complex<T> a, Complex<T> b) {
+  return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+}
+
+template <class T>
+RICCI_FN bool isnan(Complex<T> a) {
+  return isnan(a.re) || isnan(a.im);
+}
+
+template <class T>
+RICCI_FN bool isinf(Complex<T> a) {
+  return isinf(a.re) || isinf(a.im);
+}
+
+}  // namespace op
+}  // namespace ricci::kernel

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "kernels/common/fault_record.hpp"
+#include "kernels/common/types.hpp"
+
+namespace ricci::kernel {
+
+/// Keeps the fault if it is the first so far. Any number of threads may call this at once: those whose fault is later
+/// than the recorded one only read, so that a kernel in which everything fails still ends quickly.
+template <class... Order>
+RICCI_COLD void record_fault(u8* memory, i64 tag, i64 site, i64 value, i64 extent, Order... parts) {
+  const i64 order[] = {parts...};
+  constexpr i64 length = sizeof...(parts);
+  auto* const record = reinterpret_cast<FaultRecord*>(memory);
+  for (;; relax()) {
+    const u64 version = load_acquire(&record->version);
+    if (version % 2 == 1) continue;
+    const i64 common = lesser(length, load_relaxed(&record->length));
+    i64 k = 0;
+    while (k < common && order[k] == load_relaxed(&record->order[k])) ++k;
+    if (version != 0 && (k == common || order[k] > load_relaxed(&record->order[k]))) {
+      fence();  // the reads above, before the second look at the version
+      if (load_relaxed(&record->version) == version) return;
+    } else if (compare_and_swap(&record->version, version, version + 1)) {
+      fence();  // the odd version, before the writes below
+      store_relaxed(&record->tag, tag);
+      store_relaxed(&record->site, site);
+      store_relaxed(&record->value, value);
+      store_relaxed(&record->extent, extent);
+      store_relaxed(&record->length, length);
+      for (k = 0; k < length; ++k) store_relaxed(&record->order[k], order[k]);
+      fence();  // those writes, before the even version
+      store_relaxed(&record->version, version + 2);
+      return;
+    }
+  }
+}
+
+}  // namespace ricci::kernel

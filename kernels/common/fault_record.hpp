@@ -1,0 +1,18 @@
+#pragma once
+
+namespace ricci::kernel {
+
+/// The first fault so far. Kernels write it and the host reads it. All zeros means none.
+struct FaultRecord {
+  static constexpr unsigned capacity = 26;
+
+  unsigned long long version;  ///< odd while a thread is writing
+  long long tag;               ///< says which plan's site it is
+  long long site;
+  long long value;
+  long long extent;
+  long long length;
+  long long order[capacity];  ///< of two faults, the first has the lexicographically lesser one
+};
+
+}  // namespace ricci::kernel

@@ -1,0 +1,118 @@
+#pragma once
+
+// Kernels include no standard or toolkit header, which keeps their compiles short. A platform header comes first, and
+// defines RICCI_FN, RICCI_MATH and the other macros used here.
+
+namespace ricci::kernel {
+
+using i8 = signed char;
+using i16 = short;
+using i32 = int;
+using i64 = long long;
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+using f32 = float;
+using f64 = double;
+
+/// The half types exist only in memory: they are read as float32.
+struct f16 {
+  u16 bits;
+};
+struct bf16 {
+  u16 bits;
+};
+
+template <class T>
+struct Complex {
+  T re;
+  T im;
+};
+using c64 = Complex<f32>;
+using c128 = Complex<f64>;
+
+template <class A, class B>
+inline constexpr bool is_same = false;
+template <class A>
+inline constexpr bool is_same<A, A> = true;
+
+template <bool Condition, class A, class B>
+struct Choice {
+  using Type = A;
+};
+template <class A, class B>
+struct Choice<false, A, B> {
+  using Type = B;
+};
+template <bool Condition, class A, class B>
+using If = typename Choice<Condition, A, B>::Type;
+
+template <class T>
+concept Real = is_same<T, f32> || is_same<T, f64>;
+template <class T>
+concept Half = is_same<T, f16> || is_same<T, bf16>;
+template <class T>
+concept IsComplex = is_same<T, c64> || is_same<T, c128>;
+/// Booleans too.
+template <class T>
+concept Integer = !Real<T> && !Half<T> && !IsComplex<T>;
+
+template <class T>
+using Computed = If<Half<T>, f32, T>;
+/// An unsigned type, at least as wide as `T` and as int, in which arithmetic wraps.
+template <class T>
+using Wrapping = If<sizeof(T) == 8, u64, u32>;
+
+template <class T>
+inline constexpr bool is_signed = T(-1) < T(0);
+
+template <class To, class From>
+RICCI_FN To bit_cast(const From& from) {
+  return __builtin_bit_cast(To, from);
+}
+
+template <class T>
+RICCI_FN T from_bits(u64 bits) {
+  return bit_cast<T>(static_cast<Wrapping<T>>(bits));
+}
+
+template <class T>
+RICCI_FN T highest() {
+  if constexpr (Real<T>) {
+    return from_bits<T>(sizeof(T) == 4 ? 0x7F800000 : 0x7FF0000000000000);
+  } else {
+    return T(~0ULL >> (64 - 8 * sizeof(T) + (is_signed<T> ? 1 : 0)));
+  }
+}
+
+template <class T>
+RICCI_FN T lowest() {
+  if constexpr (Real<T>) {
+    return -highest<T>();
+  } else {
+    return is_signed<T> ? T(-i64(highest<T>()) - 1) : T(0);
+  }
+}
+
+template <class T, int N>
+struct Lanes {
+  T items[N];
+  RICCI_FN T& operator[](int k) { return items[k]; }
+  RICCI_FN const T& operator[](int k) const { return items[k]; }
+};
+
+/// Lanes that one vector access can move.
+template <class T, int N>
+struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
+  T items[N];
+  RICCI_FN T& operator[](int k) { return items[k]; }
+  RICCI_FN const T& operator[](int k) const { return items[k]; }
+};
+
+template <class T>
+RICCI_FN T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+}  // namespace ricci::kernel

@@ -1,0 +1,57 @@
+#pragma once
+
+#define RICCI_FN inline __attribute__((always_inline))
+#define RICCI_COLD __attribute__((noinline, cold))
+#define RICCI_EXPORT __attribute__((visibility("default")))
+#define RICCI_MATH(name) __builtin_##name
+#define RICCI_UNROLL
+
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+#define RICCI_FMA(name, a, b, c) __builtin_##name(a, b, c)
+#else
+#define RICCI_FMA(name, a, b, c) ((a) * (b) + (c))
+#endif
+
+// RICCI_INDEPENDENT: no iteration of the next loop depends on another.
+// RICCI_LANES: the same, for a short loop that is to become vector instructions rather than be unrolled.
+#ifdef __clang__
+#define RICCI_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#define RICCI_LANES RICCI_INDEPENDENT
+#else
+#define RICCI_INDEPENDENT _Pragma("GCC ivdep")
+#define RICCI_LANES RICCI_INDEPENDENT _Pragma("GCC unroll 1")
+#endif
+
+#include "kernels/common/types.hpp"
+
+namespace ricci::kernel {
+
+// clang-format off
+template <class T> RICCI_FN T load_relaxed(const T* address) { return __atomic_load_n(address, __ATOMIC_RELAXED); }
+template <class T> RICCI_FN T load_acquire(const T* address) { return __atomic_load_n(address, __ATOMIC_ACQUIRE); }
+template <class T> RICCI_FN void store_relaxed(T* address, T value) { __atomic_store_n(address, value, __ATOMIC_RELAXED); }
+template <class T> RICCI_FN void store_release(T* address, T value) { __atomic_store_n(address, value, __ATOMIC_RELEASE); }
+template <class T> RICCI_FN T load_pack(const T* address) { return *address; }
+template <class T> RICCI_FN void store_pack(T* address, const T& value) { *address = value; }
+// clang-format on
+
+RICCI_FN void fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+
+RICCI_FN bool compare_and_swap(u64* address, u64 expected, u64 desired) {
+  return __atomic_compare_exchange_n(address, &expected, desired, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+}
+
+int yield_thread() __asm__("sched_yield");
+
+/// For each turn of a loop that waits for another thread.
+RICCI_FN void relax() { yield_thread(); }
+
+/// A copy that nothing else can point to, and that can therefore live in registers.
+template <class T>
+RICCI_FN T from_bytes(const void* bytes) {
+  T value;
+  __builtin_memcpy(&value, bytes, sizeof value);
+  return value;
+}
+
+}  // namespace ricci::kernel

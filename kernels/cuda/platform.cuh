@@ -1,0 +1,117 @@
+#pragma once
+
+// All that kernels know of CUDA itself. The tests' emulator has its own version of this header.
+#ifndef RICCI_EMULATED
+
+#define RICCI_FN __device__ __forceinline__
+#define RICCI_COLD __device__ __noinline__
+#define RICCI_MATH(name) ::name
+#define RICCI_FMA(name, a, b, c) ::name(a, b, c)
+#define RICCI_UNROLL _Pragma("unroll")
+#define RICCI_NO_UNROLL _Pragma("unroll 1")
+#define RICCI_HAS_FLOAT16
+#define RICCI_KERNEL(name, threads, function)                                                                    \
+  extern "C" __global__ __launch_bounds__(threads) void name(const __grid_constant__ ricci::kernel::Body body) { \
+    function(body);                                                                                              \
+  }
+
+#include "kernels/common/types.hpp"
+
+namespace ricci::kernel {
+
+RICCI_FN int thread_number() { return int(threadIdx.x); }
+RICCI_FN int block_number() { return int(blockIdx.x); }
+RICCI_FN int block_count() { return int(gridDim.x); }
+
+/// The block's shared memory, which the launch has made large enough for `count` items.
+template <class T>
+RICCI_FN T* shared_memory(long /*count*/) {
+  extern __shared__ uint4 memory[];
+  return reinterpret_cast<T*>(memory);
+}
+
+// Every thread of the block, or of the warp, must call these.
+RICCI_FN void sync_block() { __syncthreads(); }
+RICCI_FN void sync_warp() { __syncwarp(); }
+RICCI_FN u32 shuffle_word(u32 word, int lane) { return __shfl_sync(~0U, word, lane); }
+RICCI_FN u32 ballot(bool vote) { return __ballot_sync(~0U, vote); }
+
+RICCI_FN int lowest_bit(u32 bits) { return __ffs(int(bits)) - 1; }
+RICCI_FN void fence() { __threadfence(); }
+RICCI_FN void relax() { __nanosleep(20); }
+
+template <class T>
+RICCI_FN T load_relaxed(const T* address) {
+  return *static_cast<const volatile T*>(address);
+}
+
+template <class T>
+RICCI_FN void store_relaxed(T* address, T value) {
+  *static_cast<volatile T*>(address) = value;
+}
+
+RICCI_FN u64 load_acquire(const u64* address) {
+  u64 value;
+  asm volatile("ld.acquire.gpu.u64 %0, [%1];" : "=l"(value) : "l"(address) : "memory");
+  return value;
+}
+
+/// Each of the two words is read or written whole.
+RICCI_FN Pack<u64, 2> load_pair(const Pack<u64, 2>* address) {
+  Pack<u64, 2> pair;
+  asm volatile("ld.volatile.global.v2.u64 {%0, %1}, [%2];" : "=l"(pair[0]), "=l"(pair[1]) : "l"(address) : "memory");
+  return pair;
+}
+
+RICCI_FN void store_pair(Pack<u64, 2>* address, Pack<u64, 2> pair) {
+  asm volatile("st.volatile.global.v2.u64 [%0], {%1, %2};" ::"l"(address), "l"(pair[0]), "l"(pair[1]) : "memory");
+}
+
+template <class T>
+RICCI_FN bool compare_and_swap(T* address, T expected, T desired) {
+  return atomicCAS(address, expected, desired) == expected;
+}
+
+/// Returns the old value.
+template <class T>
+RICCI_FN T atomic_add(T* address, T value) {
+  return atomicAdd(address, value);
+}
+
+/// The built-in type that moves a pack in the widest accesses.
+template <class T>
+using Moved =
+    If<sizeof(T) == 16, uint4, If<sizeof(T) == 8, uint2, If<sizeof(T) == 4, u32, If<sizeof(T) == 2, u16, T>>>>;
+
+template <class T>
+RICCI_FN T load_pack(const T* address) {
+  const Moved<T> moved = *reinterpret_cast<const Moved<T>*>(address);
+  T value;
+  memcpy(&value, &moved, sizeof value);
+  return value;
+}
+
+template <class T>
+RICCI_FN void store_pack(T* address, const T& value) {
+  Moved<T> moved;
+  memcpy(&moved, &value, sizeof value);
+  *reinterpret_cast<Moved<T>*>(address) = moved;
+}
+
+RICCI_FN f32 widen(f16 value) {
+  f32 wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+  return wide;
+}
+
+RICCI_FN f16 to_float16(f32 value) {
+  f16 narrow;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(value));
+  return narrow;
+}
+
+}  // namespace ricci::kernel
+
+#else
+#include "kernels/common/types.hpp"
+#endif

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "ricci/view.hpp"
+
+namespace ricci {
+
+class Runtime;
+
+/// What a call needs from whoever makes it. The C++ and the Python interfaces each have one.
+class Caller {
+ public:
+  Caller() = default;
+  Caller(const Caller&) = delete;
+  Caller& operator=(const Caller&) = delete;
+  virtual ~Caller() = default;
+
+  /// Whether device arrays come from a library, and so are valid and in the primary context.
+  [[nodiscard]] virtual bool trusts_arrays() const = 0;
+  /// Called once, before any of the below.
+  virtual Stream begin(Device device, Runtime& runtime) = 0;
+
+  /// The next result is a new array. Returns its dense memory, aligned to 16 bytes on a GPU.
+  virtual void* add_new_result(DType type, std::span<const std::int64_t> shape) = 0;
+  /// The next result is the argument at this position.
+  virtual void add_given_result(std::size_t argument) = 0;
+  /// Memory that must last until the work queued on the stream is done.
+  virtual void* allocate_scratch(std::size_t bytes) = 0;
+  virtual void will_write(std::size_t /*argument*/) {}
+  virtual void warn(const std::string& text) = 0;
+
+  /// Between these, the call may take long, and makes no other use of the caller.
+  virtual void pause() {}
+  virtual void resume() {}
+};
+
+class Paused {
+ public:
+  explicit Paused(Caller& caller, bool needed = true) : caller_(needed ? &caller : nullptr) {
+    if (caller_ != nullptr) caller_->pause();
+  }
+  Paused(const Paused&) = delete;
+  Paused& operator=(const Paused&) = delete;
+  ~Paused() {
+    if (caller_ != nullptr) caller_->resume();
+  }
+
+ private:
+  Caller* caller_;
+};
+
+}  // namespace ricci

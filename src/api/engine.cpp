@@ -1,0 +1,249 @@
+#include "api/engine.hpp"
+
+#include <atomic>
+
+#include "api/arguments.hpp"
+#include "api/executable.hpp"
+#include "api/explain.hpp"
+#include "check/check.hpp"
+#include "ir/memory.hpp"
+#include "reference/interpreter.hpp"
+#include "runtime/system.hpp"
+#include "syntax/token.hpp"
+
+namespace ricci {
+namespace {
+
+/// The passes recurse as deep as expressions nest, which for a small program is not deep.
+void with_stack_for(std::size_t nodes, const std::function<void()>& work) {
+  constexpr std::size_t shallow = 300;
+  return nodes <= shallow ? work() : run_on_deep_stack(work);
+}
+
+template <class Work>
+void reporting(std::string_view source, Work work) {
+  try {
+    work();
+  } catch (const Mistake& mistake) {
+    throw to_error(mistake, source);
+  } catch (const std::bad_alloc&) {
+    throw Error(ErrorKind::environment, "out of memory");
+  }
+}
+
+ArgumentType type_of(const Argument& argument) {
+  const View* const view = view_in(argument);
+  if (view == nullptr) return {{}, dtype_of(std::get<Scalar>(argument.value)), std::nullopt};
+  return {{}, view->type, view->rank};
+}
+
+}  // namespace
+
+struct Engine::Ready {
+  Executable executable;
+};
+
+/// For one list of argument names, types and ranks.
+struct Engine::Typed {
+  std::vector<ArgumentType> given;     ///< in the caller's order and spelling
+  std::vector<std::size_t> positions;  ///< in `given`, of the program's arguments and then of each out
+  std::shared_ptr<const Checked> checked;
+  std::vector<bool> shapes_plan;
+  std::vector<std::size_t> written;
+  /// By all else that a plan depends on: see `signature`.
+  std::map<std::vector<std::int64_t>, std::shared_ptr<const Ready>> ready;
+
+  [[nodiscard]] bool matches(std::span<const Argument> arguments) const {
+    return std::equal(given.begin(), given.end(), arguments.begin(), arguments.end(),
+                      [](const ArgumentType& known, const Argument& argument) {
+                        const ArgumentType type = type_of(argument);
+                        return known.type == type.type && known.rank == type.rank && known.name == argument.name;
+                      });
+  }
+
+  void signature(std::span<const Argument> arguments, std::vector<std::int64_t>& key) const {
+    for (std::size_t k = 0; k < arguments.size(); ++k) {
+      const View* const view = view_in(arguments[k]);
+      if (view == nullptr) {
+        const auto bits = bits_of(std::get<Scalar>(arguments[k].value));
+        if (k < shapes_plan.size() && shapes_plan[k]) key.insert(key.end(), bits.begin(), bits.end());
+        continue;
+      }
+      const auto address = reinterpret_cast<std::intptr_t>(view->data);
+      key.push_back(2 * (address % 16) + (view->writable ? 1 : 0));
+      key.insert(key.end(), shape_of(*view).begin(), shape_of(*view).end());
+      key.insert(key.end(), strides_of(*view).begin(), strides_of(*view).end());
+      for (const std::size_t other : written) {
+        const View* const target = view_in(arguments[other]);
+        const bool meets = other != k && target != nullptr && footprint_of(*target).meets(footprint_of(*view));
+        key.push_back(meets ? 2 * (address - reinterpret_cast<std::intptr_t>(target->data)) + 1 : 0);
+      }
+    }
+  }
+};
+
+struct Engine::Call {
+  Typed& typed;
+  std::span<const Argument> arguments;  ///< in the program's order
+  Caller& caller;
+  Device device;
+  Runtime& runtime;
+};
+
+Engine::Engine(std::string_view source, Options options, Overrides overrides)
+    : options_(std::move(options)), overrides_(std::move(overrides)) {
+  reporting(source, [&] { syntax_ = std::make_unique<syntax::Syntax>(syntax::parse(source)); });
+}
+
+Engine::~Engine() = default;
+
+const std::string& Engine::source() const { return syntax_->source; }
+bool Engine::returns_tuple() const { return syntax_->returns_tuple; }
+std::size_t Engine::result_count() const { return std::max<std::size_t>(1, syntax_->returns.size()); }
+bool Engine::takes_out() const { return !syntax_->names.contains("out"); }
+
+Engine::Typed& Engine::typed_for(std::span<const Argument> arguments, Caller& caller) {
+  std::unique_lock lock(mutex_);
+  for (const auto& known : typed_) {
+    if (known->matches(arguments)) return *known;
+  }
+  lock.unlock();
+
+  auto typed = std::make_unique<Typed>();
+  std::vector<ArgumentType> named;
+  std::vector<std::size_t> outs;
+  for (std::size_t k = 0; k < arguments.size(); ++k) {
+    typed->given.push_back(type_of(arguments[k]));
+    typed->given[k].name = arguments[k].name;
+    const bool is_out = arguments[k].name == "out" && takes_out();
+    (is_out ? outs : typed->positions).push_back(k);
+    if (is_out) continue;
+    const std::string name = canonical_name(arguments[k].name);
+    if (any_of(named, [&](const ArgumentType& other) { return other.name == name; }))
+      refuse(ErrorKind::type, concat(name, " is passed twice"), {});
+    named.push_back({name, typed->given[k].type, typed->given[k].rank});
+  }
+  typed->positions.insert(typed->positions.end(), outs.begin(), outs.end());
+  {
+    const Paused paused(caller);
+    // Each function can double the size of those before it.
+    with_stack_for(syntax_->nodes.size() << std::min<std::size_t>(2 * syntax_->functions.size(), 16), [&] {
+      typed->checked =
+          std::make_shared<Checked>(Checked{source(), classify(check(*syntax_, std::move(named), options_.cpp))});
+    });
+  }
+  typed->shapes_plan = scalars_that_shape(typed->checked->forms.program);
+  typed->written = written_arguments(typed->checked->forms.program, outs.size());
+  lock.lock();
+  return *typed_.emplace_back(std::move(typed));
+}
+
+template <class Work>
+void Engine::with_call(std::span<const Argument> arguments, Caller& caller, Work work) {
+  reporting(source(), [&] {
+    const Device device = device_of(arguments);
+    Typed& typed = typed_for(arguments, caller);
+    std::vector<Argument> reordered;
+    if (!std::is_sorted(typed.positions.begin(), typed.positions.end())) {
+      for (const std::size_t position : typed.positions) reordered.push_back(arguments[position]);
+    }
+    Runtime& runtime = runtime_for(device, arguments, caller.trusts_arrays());
+    const Entered entered(runtime);
+    work(Call{typed, reordered.empty() ? arguments : reordered, caller, device, runtime});
+  });
+}
+
+template <class Use>
+void Engine::with_request(const Call& call, bool deferred, Use use) const {
+  const Forms& forms = call.typed.checked->forms;
+  const Paused paused(call.caller);
+  with_stack_for(forms.program.exprs.size(), [&] {
+    Sizes sizes(forms.program, call.arguments);
+    const Binding binding = bind(forms.program, sizes);
+    check_targets(forms.program, call.arguments, binding.shapes);
+    Tuning tuning = tuning_for(call.device.kind);
+    for (const auto& [name, value] : overrides_.tuning) tuning.set(name, value);
+    use(Request{forms, binding, sizes, call.arguments, options_, deferred, call.runtime.target(), tuning});
+  });
+}
+
+std::shared_ptr<const Engine::Ready> Engine::ready_for(const Call& call, bool deferred) {
+  thread_local std::vector<std::int64_t> key;
+  key = {reinterpret_cast<std::intptr_t>(&call.runtime), deferred ? 1 : 0};
+  call.typed.signature(call.arguments, key);
+  std::unique_lock lock(mutex_);
+  if (const auto known = call.typed.ready.find(key); known != call.typed.ready.end()) return known->second;
+  lock.unlock();
+
+  std::vector<std::int64_t> own_key = key;
+  Plan made;
+  with_request(call, deferred, [&](const Request& request) { made = plan(request); });
+  std::shared_ptr<const Ready> ready;
+  {
+    const Paused paused(call.caller);
+    ready = std::make_shared<Ready>(Ready{{std::move(made), call.runtime, call.typed.checked, deferred}});
+  }
+  // Planning again is cheap, and compiled code is kept elsewhere.
+  constexpr std::size_t most_plans = 256;
+  lock.lock();
+  if (call.typed.ready.size() == most_plans) call.typed.ready.clear();
+  return call.typed.ready[std::move(own_key)] = ready;
+}
+
+void Engine::call(std::span<const Argument> arguments, Caller& caller) {
+  with_call(arguments, caller, [&](const Call& call) {
+    if (call.device.kind == DeviceKind::cpu && (overrides_.interpret || !has_cpu_compiler()))
+      return run_interpreter(call);
+    std::shared_ptr<const Ready> ready = ready_for(call, options_.check == Check::deferred);
+    Stream stream = caller.begin(call.device, call.runtime);
+    if (ready->executable.waits() && call.runtime.is_capturing(stream)) ready = ready_for(call, true);
+    for (const std::size_t position : call.typed.written) caller.will_write(call.typed.positions[position]);
+    ready->executable.run(call.arguments, call.typed.positions, caller, stream);
+  });
+}
+
+void Engine::run_interpreter(const Call& call) const {
+  static std::atomic<bool> warned = false;
+  if (!overrides_.interpret && !warned.exchange(true)) {
+    call.caller.warn(
+        "ricci found no C++ compiler, so it interprets programs on the CPU, which is about a hundred times slower: "
+        "install g++ or clang++, or name a compiler in RICCI_CXX");
+  }
+  const Program& program = call.typed.checked->forms.program;
+  Table<ArrayId, std::vector<std::int64_t>> shapes;
+  with_request(call, false, [&](const Request& request) { shapes = request.binding.shapes; });
+
+  call.caller.begin(call.device, call.runtime);
+  std::vector<View> results;
+  for (const ArrayId id : program.results) {
+    const std::size_t out = program.arguments.size() + results.size();
+    if (const auto given = out < call.arguments.size() ? out : program.arrays[id].argument) {
+      call.caller.add_given_result(call.typed.positions[*given]);
+      results.push_back(*view_in(call.arguments[*given]));
+    } else {
+      const DType type = program.arrays[id].type;
+      results.push_back(dense_view(call.caller.add_new_result(type, shapes[id]), type, shapes[id], cpu()));
+    }
+  }
+  for (const std::size_t position : call.typed.written) call.caller.will_write(call.typed.positions[position]);
+  const Paused paused(call.caller);
+  with_stack_for(program.exprs.size(), [&] {
+    interpret(program, call.arguments, results, [&](const Fault& fault) {
+      if (options_.check == Check::now) refuse(describe(program, fault));
+      defer(to_error(describe(program, fault), source()));
+    });
+  });
+}
+
+std::string Engine::explain(std::span<const Argument> arguments, Caller& caller) {
+  std::string text;
+  with_call(arguments, caller, [&](const Call& call) {
+    with_request(call, options_.check == Check::deferred,
+                 [&](const Request& request) { text = ricci::explain(request, plan(request), source()); });
+    if (call.device.kind == DeviceKind::cpu && !has_cpu_compiler())
+      text += "\nThere is no C++ compiler, so the reference interpreter runs instead.\n";
+  });
+  return text;
+}
+
+}  // namespace ricci

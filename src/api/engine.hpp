@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "api/caller.hpp"
+#include "ricci/kernel.hpp"
+
+namespace ricci {
+
+namespace syntax {
+struct Syntax;
+}
+
+/// Settings for tests and benchmarks, which are no part of the public interface.
+struct Overrides {
+  bool interpret = false;
+  std::map<std::string, std::int64_t> tuning;
+};
+
+/// A parsed program and all that has been made from it: where the passes meet.
+class Engine {
+ public:
+  Engine(std::string_view source, Options options, Overrides overrides = {});
+  ~Engine();
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+
+  void call(std::span<const Argument> arguments, Caller& caller);
+  [[nodiscard]] std::string explain(std::span<const Argument> arguments, Caller& caller);
+
+  [[nodiscard]] const std::string& source() const;
+  [[nodiscard]] bool returns_tuple() const;
+  [[nodiscard]] std::size_t result_count() const;
+  /// Whether "out" names the memory for results, rather than an array of the program.
+  [[nodiscard]] bool takes_out() const;
+
+ private:
+  struct Typed;
+  struct Ready;
+  struct Call;
+
+  template <class Work>
+  void with_call(std::span<const Argument> arguments, Caller& caller, Work work);
+  Typed& typed_for(std::span<const Argument> arguments, Caller& caller);
+  std::shared_ptr<const Ready> ready_for(const Call& call, bool deferred);
+  template <class Use>
+  void with_request(const Call& call, bool deferred, Use use) const;
+  void run_interpreter(const Call& call) const;
+
+  std::unique_ptr<const syntax::Syntax> syntax_;
+  Options options_;
+  Overrides overrides_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Typed>> typed_;
+};
+
+}  // namespace ricci

@@ -1,0 +1,166 @@
+#include "api/executable.hpp"
+
+#include <mutex>
+
+#include "emit/emit.hpp"
+#include "runtime/disk_cache.hpp"
+
+namespace ricci {
+namespace {
+
+[[noreturn]] void report(const CompileFailure& failure, const Routine& routine, const std::string& source) {
+  constexpr std::size_t longest_log = 4000;
+  const std::string log = failure.log.substr(0, longest_log);
+  if (routine.foreign.empty()) {
+    throw InternalError(
+        concat("a kernel does not compile; its source is saved as ", save_failed_source(source), "\n", log));
+  }
+  const std::string names = join(routine.foreign, " or ");
+  if (failure.log.find(wrong_return_type) != std::string::npos) {
+    refuse(ErrorKind::type, concat("the C++ function ", names, " ", wrong_return_type), {},
+           concat("a call has the common type of its arguments; to give it another, cast it directly, as in float64(",
+                  routine.foreign[0], "(v))\n", log));
+  }
+  refuse(ErrorKind::value, concat("the C++ source, or its call to ", names, ", does not compile"), {}, log);
+}
+
+/// Code is shared by all kernels, and never unloaded: a captured graph may still use it.
+void* entry_of(const Launch& launch, Runtime& runtime) {
+  struct Module {
+    void* handle;
+    std::map<std::string_view, void*> entries;
+  };
+  static std::mutex mutex;
+  static auto* const modules = new std::map<Runtime*, std::map<Routine, Module>>;
+
+  std::unique_lock lock(mutex);
+  auto& loaded = (*modules)[&runtime];
+  auto module = loaded.find(launch.routine);
+  if (module == loaded.end()) {
+    lock.unlock();
+    const std::string source = emit(launch.routine, runtime.target().kind);
+    void* handle = nullptr;
+    try {
+      handle = runtime.load(source);
+    } catch (const CompileFailure& failure) {
+      report(failure, launch.routine, source);
+    }
+    lock.lock();
+    module = loaded.emplace(launch.routine, Module{handle, {}}).first;
+  }
+  void*& entry = module->second.entries[launch.entry];
+  if (entry == nullptr) entry = runtime.entry(module->second.handle, concat("ricci_", launch.entry));
+  return entry;
+}
+
+}  // namespace
+
+/// What one call's steps need. Its vectors are the thread's own, so that a warm call allocates nothing.
+struct Executable::Frame {
+  std::vector<char*> buffers;
+  std::vector<Scalar> tape_values;
+  std::vector<std::uint64_t> tape;
+  std::vector<std::uint64_t> words;
+  void* record = nullptr;
+  std::int64_t call_number = 0;
+  Stream stream = nullptr;
+};
+
+Executable::Executable(Plan plan, Runtime& runtime, const std::shared_ptr<const Checked>& checked, bool deferred)
+    : plan_(std::move(plan)), runtime_(runtime), checked_(checked) {
+  constexpr std::size_t most_gpu_words = 32764 / 8;
+  const bool gpu = runtime.target().is_gpu();
+  for (Step& step : plan_.steps) {
+    auto* const launch = std::get_if<Launch>(&step);
+    if (launch && gpu && launch->words.size() > most_gpu_words) {
+      refuse(ErrorKind::value, "this statement needs more arguments than a GPU kernel can take",
+             {checked->forms.program.statements[launch->statement].span},
+             "compute some of its parts in earlier statements");
+    }
+    entries_.push_back(launch ? entry_of(*launch, runtime) : nullptr);
+    waits_ = waits_ || std::holds_alternative<Await>(step);
+    is_brief_ = is_brief_ && !waits_ && !std::holds_alternative<Repeat>(step) &&
+                (!launch || gpu || (launch->tasks == 1 && launch->routine.skeleton == Skeleton::map));
+    if (launch) launch->routine.functions = {};
+  }
+  if (deferred && !plan_.sites.empty()) tag_ = register_deferred(runtime, checked, plan_.sites);
+}
+
+void Executable::run(std::span<const Argument> arguments, std::span<const std::size_t> positions, Caller& caller,
+                     Stream stream) const {
+  // Taken rather than borrowed: an allocator may run code that makes a call of its own.
+  thread_local Frame spare;
+  Frame frame = std::move(spare);
+  frame.stream = stream;
+  frame.buffers.assign(plan_.buffers.size(), nullptr);
+  for (const BufferId id : plan_.results) {
+    const Buffer& buffer = plan_.buffers[id];
+    if (buffer.source == Buffer::Source::argument) {
+      caller.add_given_result(positions[buffer.position]);
+    } else {
+      frame.buffers[static_cast<std::size_t>(id)] =
+          static_cast<char*>(caller.add_new_result(buffer.type, buffer.shape));
+    }
+  }
+  const bool own_record = !plan_.sites.empty() && !tag_;
+  const std::size_t scratch_bytes = plan_.scratch_bytes + (own_record ? sizeof(kernel::FaultRecord) : 0);
+  char* const scratch = scratch_bytes > 0 ? static_cast<char*>(caller.allocate_scratch(scratch_bytes)) : nullptr;
+  for (std::size_t k = 0; k < plan_.buffers.size(); ++k) {
+    const Buffer& buffer = plan_.buffers[static_cast<BufferId>(k)];
+    if (buffer.source == Buffer::Source::argument)
+      frame.buffers[k] = static_cast<char*>(std::get<View>(arguments[buffer.position].value).data);
+    if (buffer.source == Buffer::Source::scratch) frame.buffers[k] = scratch + buffer.position;
+  }
+  plan_.tape.run(arguments, frame.tape_values, frame.tape);
+  frame.record = tag_ ? runtime_.deferred_record() : own_record ? scratch + plan_.scratch_bytes : nullptr;
+  frame.call_number = tag_ ? next_call_number() : 0;
+
+  const Paused paused(caller, !is_brief_);
+  if (own_record) runtime_.clear(frame.record, sizeof(kernel::FaultRecord), stream);
+  run_steps(0, plan_.steps.size(), 0, frame);
+  spare = std::move(frame);
+}
+
+void Executable::run_steps(std::size_t first, std::size_t end, std::int64_t step, Frame& frame) const {
+  const auto base_of = [&](const Word& word) -> std::uint64_t {
+    switch (word.base) {
+      case Word::Base::zero: break;
+      case Word::Base::buffer: return reinterpret_cast<std::uintptr_t>(frame.buffers[word.position]);
+      case Word::Base::tape: return frame.tape[word.position];
+      case Word::Base::fault_record: return reinterpret_cast<std::uintptr_t>(frame.record);
+      case Word::Base::fault_tag: return tag_.value_or(0);
+      case Word::Base::call_number: return frame.call_number;
+    }
+    return 0;
+  };
+  for (std::size_t k = first; k < end; ++k) {
+    std::visit(Overloaded{[&](const Launch& launch) {
+                            frame.words.clear();
+                            for (const Word& word : launch.words)
+                              frame.words.push_back(base_of(word) + word.value +
+                                                    static_cast<std::uint64_t>(word.per_step) * step);
+                            runtime_.launch(entries_[k], frame.words,
+                                            {launch.tasks, launch.routine.shape.threads, launch.shared_bytes},
+                                            frame.stream);
+                          },
+                          [&](const Clear& clear) {
+                            const Buffer& buffer = plan_.buffers[clear.buffer];
+                            runtime_.clear(frame.buffers[static_cast<std::size_t>(clear.buffer)],
+                                           saturating_product(buffer.shape) * bytes_of(buffer.type), frame.stream);
+                          },
+                          [&](const Await&) {
+                            kernel::FaultRecord record{};
+                            runtime_.copy(&record, frame.record, sizeof record, frame.stream);
+                            if (record.version != 0)
+                              refuse(describe(checked_->forms.program, decode(record, plan_.sites)));
+                          },
+                          [&](const Repeat& repeat) {
+                            for (std::int64_t next = 0; next < repeat.count; ++next)
+                              run_steps(k + 1, k + 1 + repeat.length, next, frame);
+                            k += repeat.length;
+                          }},
+               plan_.steps[k]);
+  }
+}
+
+}  // namespace ricci

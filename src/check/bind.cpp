@@ -1,0 +1,186 @@
+#include "check/bind.hpp"
+
+#include "check/writes.hpp"
+#include "ir/uses.hpp"
+
+namespace ricci {
+namespace {
+
+/// Beyond this, sizes in bytes and counts of iterations could overflow.
+constexpr std::int64_t most_elements = std::int64_t{1} << 56;
+
+void test_conditions(const Program& program, Sizes& sizes) {
+  for (const Condition& condition : program.conditions) {
+    const auto test = [&] {
+      if (to_bool(sizes.value(condition.holds))) return true;
+      Mistake mistake = condition.mistake;
+      for (const ExprId value : condition.values)
+        mistake.detail.replace(mistake.detail.find("{}"), 2, to_string(sizes.value(value)));
+      refuse(mistake);
+    };
+    std::vector<Loop> block;
+    for (const IndexId index : program[condition.holds].free) block.push_back({index});
+    for_each_iteration(sizes, block, test);
+  }
+}
+
+std::int64_t most_values(const Program& program, Sizes& sizes, IndexId index) {
+  if (program.is_fixed(index)) return sizes.steps(index).count;
+  const Range& range = program.indices[index].range;
+  if (!program.known_per_step(range.start) || !program.known_per_step(range.stop)) return 0;
+  std::int64_t most = 0;
+  for_each_iteration(sizes, {{program[program[range.start].uniform() ? range.stop : range.start].free[0]}}, [&] {
+    most = std::max(most, sizes.steps(index).count);
+    return true;
+  });
+  return most;
+}
+
+/// Proves sites safe, leaves them to be checked, or raises their error now.
+class SiteProver {
+ public:
+  SiteProver(const Program& program, Sizes& sizes, std::size_t position, Binding& binding)
+      : program_(program),
+        sizes_(sizes),
+        position_(position),
+        statement_(program.statements[position]),
+        binding_(binding) {}
+
+  void run() {
+    Use at_target{statement_.filter, {}, {}};
+    if (!program_.exprs.is_true(statement_.filter)) at_target.guards.push_back({statement_.filter, true});
+    for (const Use& use : uses_in(program_, statement_)) {
+      const Expr& expr = program_[use.expr];
+      if (const auto* load = expr.as<Load>()) element(use.expr, load->array, expr.operands, use, load->covered);
+      if (expr.as<Require>()) requirement(use);
+    }
+    element(std::nullopt, statement_.array, statement_.subscripts, at_target, false);
+    for (const auto& [site, proved] : sites_) {
+      if (proved) binding_.proved.insert(site);
+    }
+  }
+
+ private:
+  void note(const Site& site, bool proved, bool covered) {
+    bool& all_proved = sites_.emplace(std::tuple(site.statement, site.expr, site.axis), true).first->second;
+    all_proved = all_proved && proved;
+    if (!proved && !covered) binding_.can_fail[position_] = true;
+  }
+
+  /// The loops around a use, if every one of their iterations reaches it, and there are some.
+  [[nodiscard]] std::optional<std::vector<Loop>> certain_loops(const Use& use) const {
+    std::vector<Loop> loops = loops_with_block(program_, statement_);
+    for (const IndexId index : use.within) loops.push_back({index});
+    const bool certain = use.guards.empty() && all_of(loops, [&](const Loop& loop) {
+                           return program_.is_fixed(loop.index) && binding_.counts[loop.index] > 0;
+                         });
+    return certain ? std::optional(loops) : std::nullopt;
+  }
+
+  void element(std::optional<ExprId> expr, ArrayId array, const std::vector<ExprId>& subscripts, const Use& use,
+               bool covered) {
+    for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
+      const Site site{position_, expr, axis};
+      const std::int64_t extent = binding_.shapes[array][axis];
+      if (sizes_.always_within(subscripts[axis], extent)) {
+        note(site, true, covered);
+        continue;
+      }
+      const auto form = sizes_.affine(subscripts[axis]);
+      const auto loops = certain_loops(use);
+      if (const auto bounds = form && loops && !covered ? sizes_.interval(*form) : std::nullopt) {
+        refuse(describe(program_, first_fault(site, *form, *bounds, extent, *loops)));
+      }
+      Prover prover(program_, &sizes_);
+      const Linear value = prover.value(subscripts[axis]);
+      const Claim outside = below(value, {}) || at_most(Linear::constant(extent), value);
+      note(site, !prover.possible(outside && reached(prover, use)), covered);
+    }
+  }
+
+  /// Fixes each index in turn at the first value from which the rest can still leave the bounds.
+  Fault first_fault(const Site& site, const Affine& form, Interval reach, std::int64_t extent,
+                    const std::vector<Loop>& loops) {
+    Fault fault{site, {}, 0, extent};
+    for (const Loop& loop : loops) {
+      const Steps steps = sizes_.steps(loop);
+      const std::int64_t coefficient = form.coefficients.contains(loop.index) ? form.coefficients.at(loop.index) : 0;
+      const std::pair<std::int64_t, std::int64_t> ends =
+          std::minmax({coefficient * steps.start, coefficient * steps.last()});
+      const auto reach_at = [&](std::int64_t k) {
+        const auto moved = [&](std::int64_t end, std::int64_t from) {
+          return static_cast<std::int64_t>(static_cast<std::uint64_t>(end) - from + coefficient * steps.at(k));
+        };
+        return Interval{moved(reach.low, ends.first), moved(reach.high, ends.second)};
+      };
+      const auto fails = [&](std::int64_t k) { return reach_at(k).low < 0 || reach_at(k).high >= extent; };
+      std::int64_t first = 0;
+      for (std::int64_t last = fails(0) ? 0 : steps.count - 1; first < last;) {
+        const std::int64_t middle = first + (last - first) / 2;
+        (fails(middle) ? last : first) = fails(middle) ? middle : middle + 1;
+      }
+      reach = reach_at(first);
+      fault.position.emplace_back(loop.index, steps.at(first));
+    }
+    fault.value = reach.low;
+    return fault;
+  }
+
+  void requirement(const Use& use) {
+    const Site site{position_, use.expr, 0};
+    const ExprId condition = program_[use.expr].operands[0];
+    if (program_[condition].uniform() && certain_loops(use) && !to_bool(sizes_.value(condition))) {
+      refuse(describe(program_, {site, {}, 0, 0}));
+    }
+    Prover prover(program_, &sizes_);
+    note(site, !prover.possible(prover.holds(condition, false) && reached(prover, use)), false);
+  }
+
+  const Program& program_;
+  Sizes& sizes_;
+  std::size_t position_;
+  const Statement& statement_;
+  Binding& binding_;
+  std::map<std::tuple<std::size_t, std::optional<ExprId>, std::size_t>, bool> sites_;
+};
+
+}  // namespace
+
+bool Binding::runs(const Program& program, const Statement& statement) const {
+  return all_of(loops_with_block(program, statement), [&](const Loop& loop) { return counts[loop.index] > 0; });
+}
+
+Binding bind(const Program& program, Sizes& sizes) {
+  test_conditions(program, sizes);
+  Binding binding;
+  for (const ArrayId array : program.arrays.ids()) {
+    const ArrayInfo& info = program.arrays[array];
+    std::vector<std::int64_t> shape = binding.shapes[binding.shapes.add(sizes.shape(array))];
+    std::erase(shape, 0);
+    if (!info.argument && saturating_product(shape) > most_elements) {
+      refuse(ErrorKind::value, concat(info.name, " is too large"), {info.span},
+             concat("its shape would be (", join(binding.shapes[array], ", "), ")"));
+    }
+  }
+  for (const IndexId index : program.indices.ids()) binding.counts.add(most_values(program, sizes, index));
+
+  binding.can_fail.resize(program.statements.size());
+  for (std::size_t k = 0; k < program.statements.size(); ++k) {
+    const Statement& statement = program.statements[k];
+    if (!binding.runs(program, statement)) continue;
+    std::vector<std::int64_t> counts;
+    for (const Loop& loop : loops_with_block(program, statement)) counts.push_back(binding.counts[loop.index]);
+    if (saturating_product(counts) > most_elements) {
+      refuse(ErrorKind::value, "this statement would never finish", {statement.span},
+             concat("it has ", join(counts, " x "), " iterations"));
+    }
+    SiteProver(program, sizes, k, binding).run();
+    if (statement.must_not_collide) refuse_collisions(program, sizes, binding, statement);
+  }
+  for (const ArrayId array : program.arrays.ids()) {
+    if (!program.arrays[array].definers.empty()) refuse_unwritten(program, sizes, binding, array);
+  }
+  return binding;
+}
+
+}  // namespace ricci

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <set>
+#include <tuple>
+#include <vector>
+
+#include "ir/fault.hpp"
+#include "ir/sizes.hpp"
+
+namespace ricci {
+
+/// What one call's sizes settle about a program.
+struct Binding {
+  Table<ArrayId, std::vector<std::int64_t>> shapes;
+  /// For the indices whose ranges the host knows: how many values they have, at most, in a step of a block.
+  Table<IndexId, std::int64_t> counts;
+  /// For each statement, whether it has a site that must be checked as it runs.
+  std::vector<bool> can_fail;
+  std::set<std::tuple<std::size_t, std::optional<ExprId>, std::size_t>> proved;
+
+  [[nodiscard]] bool is_proved(const Site& site) const {
+    return proved.contains({site.statement, site.expr, site.axis});
+  }
+  [[nodiscard]] bool runs(const Program& program, const Statement& statement) const;
+};
+
+/// Raises every error that follows from the sizes alone, before anything runs.
+[[nodiscard]] Binding bind(const Program& program, Sizes& sizes);
+
+}  // namespace ricci

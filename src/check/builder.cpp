@@ -1,0 +1,335 @@
+#include "check/builder.hpp"
+
+#include <cmath>
+
+#include "ir/arithmetic.hpp"
+#include "ir/prover.hpp"
+
+namespace ricci {
+namespace {
+
+/// Whether integer arithmetic on two literals has wrapped.
+bool wraps(Op op, const Scalar& a, const Scalar& b, const Scalar& result) {
+  if (op != Op::add && op != Op::subtract && op != Op::multiply && op != Op::power && op != Op::negate &&
+      op != Op::shift_left)
+    return false;
+  const auto real = [](const Scalar& value) { return std::get<double>(convert(value, DType::float64)); };
+  const double exact = op == Op::shift_left ? real(a) * std::exp2(std::min(real(b), 99.0))
+                                            : real(compute(op, DType::float64, real(a), real(b)));
+  return std::abs(exact - real(result)) > 0x1p62;
+}
+
+}  // namespace
+
+Builder::Builder(const syntax::Syntax& syntax, const Resolved& resolved, const Table<TermId, Type>& types,
+                 Program& program)
+    : syntax_(syntax),
+      resolved_(resolved),
+      types_(types),
+      program_(program),
+      exprs_(program.exprs),
+      built_(resolved.terms.size()) {
+  for (std::size_t k = 0; k < program.arrays.size(); ++k) versions.add(static_cast<VersionId>(program.version_count++));
+}
+
+void Builder::require(ExprId holds, Mistake mistake, std::vector<ExprId> values) {
+  if (exprs_.is_true(holds) || !required_.insert(holds).second) return;
+  program_.conditions.push_back({holds, std::move(mistake), std::move(values)});
+}
+
+ExprId Builder::build(TermId id) {
+  if (!built_[id]) built_[id] = exprs_.convert(natural(id), computed(types_[id].dtype));
+  return built_[id].value();
+}
+
+ExprId Builder::as(TermId id, DType type) {
+  require_fit(id, type);
+  return exprs_.convert(build(id), computed(type));
+}
+
+void Builder::require_fit(TermId id, DType type) {
+  const Term& term = resolved_[id];
+  const DType from = types_[id].dtype;
+  if (types_[id].strength != Strength::literal || from == type) return;
+  if (term.as<Select>() && !term.on_host()) {
+    require_fit(term.operands[1], type);
+    require_fit(term.operands[2], type);
+  }
+  const ExprId value = build(id);
+  if (!program_.known_per_step(value)) return;
+  const Mistake mistake{ErrorKind::value,
+                        concat(text(id), " does not fit in ", name_of(type)),
+                        {term.span},
+                        "it is {}, and takes the type of the array beside it\ncast that array to a wider type first"};
+  if (is_integer(from) && is_integer(type)) {
+    const ExprId narrowed = exprs_.convert(value, type);
+    const ExprId either_sign = from == DType::uint64 ? narrowed : value;
+    const ExprId sign_kept =
+        from != DType::uint64 && !is_unsigned(type)
+            ? exprs_.boolean(true)
+            : exprs_.apply(Op::less_equal, exprs_.literal(false, exprs_[either_sign].type), either_sign);
+    require(exprs_.both(exprs_.apply(Op::equal, exprs_.convert(narrowed, from), value), sign_kept), mistake, {value});
+  } else if (exprs_[value].as<Literal>() && is_inexact(from) && is_inexact(type)) {
+    require(exprs_.apply(Op::equal, exprs_.apply(Op::isinf, value),
+                         exprs_.apply(Op::isinf, exprs_.convert(value, computed(type)))),
+            mistake, {value});
+  }
+}
+
+void Builder::require_integer(TermId id, std::string_view role) const {
+  const DType type = types_[id].dtype;
+  if (is_integer(type)) return;
+  std::string fix =
+      concat("to truncate it, write int(", text(id), ")", resolved_[id].is(Op::divide) ? ", or divide with //" : "");
+  if (type == DType::boolean)
+    fix = concat("to select elements, end the statement with: if ", text(id), "\nto use it as 0 or 1, write int(",
+                 text(id), ")");
+  refuse(ErrorKind::type, concat("a ", role, " must be an integer, but ", text(id), " is a ", name_of(type)),
+         {resolved_[id].span}, fix);
+}
+
+ExprId Builder::integer(TermId id, std::string_view role) {
+  require_integer(id, role);
+  return as(id, DType::int64);
+}
+
+Range Builder::range(const WrittenRange& written, bool apply_reversal) {
+  const Range range{integer(written.start, "bound"), integer(written.stop, "bound"), integer(written.step, "step")};
+  const Span span = resolved_[written.step].span;
+  if (!exprs_[range.step].uniform())
+    refuse(ErrorKind::value, "the step of a range can use only host scalars and extents", {span});
+  const ExprId magnitude = exprs_.apply(Op::abs, range.step);
+  require(exprs_.apply(Op::less, exprs_.integer(0), magnitude),
+          {ErrorKind::value, "a range cannot have this step", {span}, "it is {}"}, {range.step});
+  if (!written.reversed || !apply_reversal) return range;
+  return {exprs_.last(range), exprs_.apply(Op::subtract, range.start, exprs_.apply(Op::sign, range.step)),
+          exprs_.apply(Op::negate, range.step)};
+}
+
+ExprId Builder::stored_value(const ResolvedStatement& statement) {
+  const ArrayInfo& array = program_.arrays[statement.array];
+  const DType type = types_[statement.value].dtype;
+  const TermId written = statement.written->update ? resolved_[statement.value].operands[1] : statement.value;
+  if (kind_of(type) > kind_of(array.type)) {
+    const std::string cast = kind_of(type) == Kind::complex ? "real" : std::string(name_of(array.type));
+    const std::string whole =
+        statement.written->update
+            ? concat(text(statement.target), " ", spelling_of(*statement.written->update), " (", text(written), ")")
+            : text(written);
+    refuse(ErrorKind::type,
+           concat("a ", name_of(type), " cannot be stored in ", array.name, ", which is ", name_of(array.type)),
+           {resolved_[written].span},
+           concat("pass an array that can hold it, or cast: ", text(statement.target), " = ", cast, "(", whole, ")"));
+  }
+  require_fit(written, array.type);
+  return exprs_.convert(build(statement.value), computed(array.type));
+}
+
+ExprId Builder::natural(TermId id) {
+  const Term& term = resolved_[id];
+  const auto& operands = term.operands;
+  const DType type = types_[id].dtype;
+  return std::visit(
+      Overloaded{
+          [&](const Literal& literal) { return exprs_.literal(literal.value, dtype_of(literal.value)); },
+          [&](const HostScalar& scalar) { return exprs_.make(scalar, program_.arguments[scalar.argument].type); },
+          [&](const Extent& extent) { return program_.arrays[extent.array].shape[extent.axis]; },
+          [&](const IndexValue& value) { return exprs_.index(value.index); },
+          [&](const term::Element& element) {
+            std::vector<ExprId> subscripts;
+            for (const TermId subscript : operands) subscripts.push_back(integer(subscript, "subscript"));
+            return exprs_.make(Load{element.array, versions[element.array], element.guarding == Guarding::fallback},
+                               computed(program_.arrays[element.array].type), std::move(subscripts), term.span);
+          },
+          [&](const term::Alias& alias) { return build(alias.value); },
+          [&](const Apply& apply) { return operation(id, apply.op); },
+          [&](const term::Cast& cast) {
+            if (kind_of(types_[operands[0]].dtype) == Kind::complex && kind_of(cast.to) != Kind::complex &&
+                cast.to != DType::boolean) {
+              refuse(ErrorKind::type, "this cast would drop an imaginary part", {term.span},
+                     "take real(...) or abs(...) first");
+            }
+            return exprs_.convert(build(operands[0]), cast.to);
+          },
+          [&](const term::Truth&) { return exprs_.convert(build(operands[0]), DType::boolean); },
+          [&](const Select&) {
+            return exprs_.make(Select{}, computed(type),
+                               {build(operands[0]), as(operands[1], type), as(operands[2], type)});
+          },
+          [&](const term::Fallback&) { return fallback(id); },
+          [&](const term::Reduction& written) { return reduction(id, written); },
+          [&](const term::Expansion&) { return expansion(term); },
+          [&](const term::CppCall& call) { return cpp_call(id, call.name); }},
+      term.node);
+}
+
+void Builder::require_operands(const Term& term, Op op, DType type) const {
+  const OpFacts& facts = facts_of(op);
+  const std::string name(spelling_of(op));
+  if (kind_of(type) == Kind::complex && !facts.takes_complex) {
+    refuse(ErrorKind::type,
+           concat(facts.rule == Rule::predicate ? "an ordering" : name, " does not take complex numbers"), {term.span},
+           "take abs(...) or real(...) first");
+  }
+  if (facts.rule == Rule::bitwise && is_inexact(type)) {
+    refuse(ErrorKind::type, concat(name, " takes integers or booleans, not ", name_of(type)), {term.span},
+           "put each comparison in parentheses, as in (a > 0) & (b > 0), or write and, or, not");
+  }
+  if (type == DType::boolean && contains(std::array{Op::add, Op::subtract, Op::negate, Op::floor_divide, Op::modulo,
+                                                    Op::power, Op::shift_left, Op::shift_right},
+                                         op)) {
+    const std::string logical = op == Op::add ? "a or b" : op == Op::negate ? "not a" : "xor(a, b)";
+    refuse(ErrorKind::type, concat(name, " of booleans is a number to some and a boolean to others"), {term.span},
+           concat("for a number, cast with int(...); for a boolean, write ", logical));
+  }
+}
+
+ExprId Builder::operation(TermId id, Op op) {
+  const Term& term = resolved_[id];
+  const Rule rule = facts_of(op).rule;
+  if (rule == Rule::predicate && term.operands.size() == 2) return comparison(term, op);
+  const DType operand_type = types_[term.operands[0]].dtype;
+  const bool as_given = rule == Rule::predicate || (rule == Rule::component && is_inexact(operand_type));
+  const DType type = as_given ? operand_type : types_[id].dtype;
+  require_operands(term, op, type);
+  const ExprId a = as(term.operands.front(), type);
+  const ExprId b = as(term.operands.back(), type);
+  const ExprId result = op == Op::power             ? power(term, a, b)
+                        : term.operands.size() == 1 ? exprs_.apply(op, a)
+                                                    : exprs_.apply(op, a, b);
+
+  const auto value = [&](ExprId expr) { return exprs_[expr].as<Literal>(); };
+  if (types_[id].weak() && is_integer(type) && value(a) && value(b) && value(result) &&
+      wraps(op, value(a)->value, value(b)->value, value(result)->value)) {
+    refuse(ErrorKind::value, concat(text(id), " does not fit in ", name_of(type)), {term.span},
+           "compute it in floats, as in 2.0 ** 64, or write a large uint64 out in full");
+  }
+  return result;
+}
+
+ExprId Builder::comparison(const Term& term, Op op) {
+  const Type left = types_[term.operands[0]];
+  const Type right = types_[term.operands[1]];
+  DType type = promote(left, right).dtype;
+  require_operands(term, op, type);
+  ExprId a = build(term.operands[0]);
+  ExprId b = build(term.operands[1]);
+  if (is_integer(left.dtype) && is_integer(right.dtype)) {
+    // Integers compare exactly, whatever their types.
+    const auto fits = [&](ExprId value) {
+      return exprs_.convert(exprs_.convert(value, type), exprs_[value].type) == value && exprs_.integer_of(value) >= 0;
+    };
+    if (!is_integer(type) || (left.weak() && !fits(a)) || (right.weak() && !fits(b))) type = DType::int64;
+    if (left.dtype == DType::uint64 || right.dtype == DType::uint64) type = DType::uint64;
+    if (type == DType::uint64 && !(is_unsigned(left.dtype) && is_unsigned(right.dtype))) {
+      const bool left_signed = !is_unsigned(left.dtype);
+      const ExprId negative =
+          exprs_.apply(Op::less, exprs_.convert(left_signed ? a : b, DType::int64), exprs_.integer(0));
+      const ExprId test = exprs_.apply(op, exprs_.convert(a, type), exprs_.convert(b, type));
+      const bool true_if_negative = op == Op::not_equal || (op != Op::equal && left_signed);
+      return true_if_negative ? exprs_.apply(Op::bit_or, negative, test)
+                              : exprs_.apply(Op::bit_and, exprs_.apply(Op::invert, negative), test);
+    }
+  }
+  a = exprs_.convert(a, computed(type));
+  b = exprs_.convert(b, computed(type));
+  return exprs_.apply(op, a, b);
+}
+
+ExprId Builder::power(const Term& term, ExprId base, ExprId exponent) {
+  const DType type = exprs_[base].type;
+  for (const std::int64_t small : {2, 3, 4}) {
+    if (exponent != exprs_.literal(small, type)) continue;
+    const ExprId square = exprs_.apply(Op::multiply, base, base);
+    return small == 2 ? square : exprs_.apply(Op::multiply, square, small == 3 ? base : square);
+  }
+  const ExprId result = exprs_.apply(Op::power, base, exponent);
+  if (!is_integer(type) || is_unsigned(type)) return result;
+  const ExprId allowed = exprs_.apply(Op::less_equal, exprs_.literal(false, type), exponent);
+  if (exprs_[exponent].uniform()) {
+    require(allowed,
+            {ErrorKind::value,
+             "an integer is raised to a negative power",
+             {term.span},
+             "the exponent is {}: make the base a float, as in 2.0 ** k"},
+            {exponent});
+    return result;
+  }
+  Prover prover(program_);
+  if (exprs_[exponent].formula && !prover.possible(prover.holds(allowed, false))) return result;
+  return exprs_.make(Require{Requirement::exponent_not_negative}, type, {allowed, result}, term.span);
+}
+
+ExprId Builder::reduction(TermId id, const term::Reduction& written) {
+  const Term& term = resolved_[id];
+  for (const IndexId index : written.indices) {
+    if (const auto& bounds = resolved_.ranges[index]) program_.indices[index].range = range(*bounds, true);
+  }
+  const Reducer reducer = written.reducer;
+  const DType body_type = types_[term.operands[0]].dtype;
+  if (kind_of(body_type) == Kind::complex && (needs_items(reducer) || reducer == Reducer::logsumexp)) {
+    refuse(ErrorKind::type, concat(name_of(reducer), " does not take complex numbers"), {term.span},
+           "take abs(...) or real(...) first");
+  }
+  const ExprId filter = term.operands.size() == 2 ? build(term.operands[1]) : exprs_.boolean(true);
+  const DType type = computed(types_[id].dtype);
+  const DType summed = body_type == DType::boolean ? DType::int64 : computed(body_type);
+  const ExprId body = exprs_.convert(build(term.operands[0]), gives_index(reducer)       ? computed(body_type)
+                                                              : reducer == Reducer::mean ? summed
+                                                                                         : type);
+
+  const ExprId total = make_reduce(program_, reducer == Reducer::mean ? Reducer::sum : reducer, written.indices, body,
+                                   filter, term.span);
+  if (reducer == Reducer::mean) {
+    return exprs_.apply(Op::divide, exprs_.convert(total, type),
+                        exprs_.convert(count_items(Reducer::sum, written.indices, filter), type));
+  }
+  if (!needs_items(reducer) || written.guarding == Guarding::fallback) return total;
+  return exprs_.make(Require{Requirement::not_empty}, type, {count_items(Reducer::any, written.indices, filter), total},
+                     term.span);
+}
+
+ExprId Builder::count_items(Reducer reducer, const std::vector<IndexId>& indices, ExprId filter) {
+  const bool any = reducer == Reducer::any;
+  const ExprId one = any ? exprs_.boolean(true) : exprs_.integer(1);
+  ExprId result = one;
+  for (const IndexId index : indices) {
+    const Range& range = program_.indices[index].range;
+    const ExprId count = exprs_.count(range);
+    if (!exprs_.is_true(filter) ||
+        any_of(exprs_[count].free, [&](IndexId other) { return contains(indices, other); })) {
+      return make_reduce(program_, reducer, indices, one, filter);
+    }
+    result = any ? exprs_.both(result, exprs_.apply(Op::less, exprs_.integer(0), count))
+                 : exprs_.apply(Op::multiply, result, count);
+  }
+  return result;
+}
+
+ExprId Builder::expansion(const Term& term) {
+  // As in Python, arguments are evaluated first, even if only a branch of the body uses them.
+  std::vector<ExprId> operands;
+  for (const TermId operand : term.operands) operands.push_back(build(operand));
+  const ExprId body = operands.back();
+  std::erase_if(operands, [&](ExprId operand) {
+    return operand == body ||
+           (exprs_[operand].formula && (exprs_[operand].operands.empty() || exprs_[operand].uniform()));
+  });
+  operands.push_back(body);
+  return exprs_.make(Sequence{}, exprs_[body].type, std::move(operands));
+}
+
+ExprId Builder::cpp_call(TermId id, const std::string& name) {
+  const Term& term = resolved_[id];
+  Type common;
+  for (const TermId operand : term.operands) common = promote(common, types_[operand]);
+  std::vector<ExprId> operands;
+  for (const TermId operand : term.operands) {
+    const Type type = types_[operand];
+    operands.push_back(type.weak() && is_inexact(type.dtype) == is_inexact(common.dtype) ? as(operand, common.dtype)
+                                                                                         : build(operand));
+  }
+  return exprs_.make(Foreign{name, computed(common.dtype)}, computed(types_[id].dtype), std::move(operands), term.span);
+}
+
+}  // namespace ricci

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "check/types.hpp"
+
+namespace ricci {
+
+/// Turns typed terms into the program's expressions, refusing operands that do not fit their operation.
+/// The indices in a term must have their ranges by then, unless they are a reduction's and have a written range.
+class Builder {
+ public:
+  Builder(const syntax::Syntax& syntax, const Resolved& resolved, const Table<TermId, Type>& types, Program& program);
+
+  /// In the type that it is computed in.
+  ExprId build(TermId id);
+  /// Converted for use beside values of `type`; a weak value must fit.
+  ExprId as(TermId id, DType type);
+  /// As an int64. `role` is "subscript" or "bound".
+  ExprId integer(TermId id, std::string_view role);
+  /// Refuses a term that is not an integer.
+  void require_integer(TermId id, std::string_view role) const;
+  /// The range as it was written, reversed if `apply_reversal` and it says so.
+  Range range(const WrittenRange& written, bool apply_reversal);
+  /// The value of a statement, in the type that its target is computed in.
+  ExprId stored_value(const ResolvedStatement& statement);
+
+  /// Records what a call's sizes must satisfy.
+  void require(ExprId holds, Mistake mistake, std::vector<ExprId> values = {});
+
+  [[nodiscard]] std::string text(TermId id) const { return quote(syntax_.source, resolved_[id].span); }
+
+  Table<ArrayId, VersionId> versions;  ///< that reads see
+  std::multimap<ExprId, ExprId>
+      bounded;  ///< by extent, subscripts that a call finds in bounds before the statement runs
+
+ private:
+  ExprId natural(TermId id);
+  ExprId operation(TermId id, Op op);
+  ExprId comparison(const Term& term, Op op);
+  ExprId power(const Term& term, ExprId base, ExprId exponent);
+  ExprId reduction(TermId id, const term::Reduction& written);
+  ExprId expansion(const Term& term);
+  ExprId cpp_call(TermId id, const std::string& name);
+  ExprId fallback(TermId id);
+  void require_fit(TermId id, DType type);
+  void require_operands(const Term& term, Op op, DType type) const;
+
+  /// False where a read in `id` is out of bounds or a reduction in it has no value. Itself never fails.
+  ExprId has_value(ExprId id);
+  ExprId reduction_has_value(const Expr& expr);
+  ExprId in_bounds(ExprId subscript, ExprId extent);
+  /// How many items a reduction has, or with `Reducer::any` whether it has one.
+  ExprId count_items(Reducer reducer, const std::vector<IndexId>& indices, ExprId filter);
+
+  const syntax::Syntax& syntax_;
+  const Resolved& resolved_;
+  const Table<TermId, Type>& types_;
+  Program& program_;
+  Exprs& exprs_;
+  Table<TermId, std::optional<ExprId>> built_;
+  std::map<ExprId, ExprId> has_value_;
+  std::set<ExprId> required_;
+};
+
+}  // namespace ricci

@@ -1,0 +1,260 @@
+#include "check/writes.hpp"
+#include "ir/dependence.hpp"
+
+namespace ricci {
+namespace {
+
+using Box = std::vector<Interval>;
+using Element = std::vector<std::int64_t>;
+
+/// An element of `region` that none of `boxes` holds.
+std::optional<Element> uncovered(const Box& region, const std::vector<Box>& boxes) {
+  for (std::vector<std::pair<Box, std::size_t>> pending = {{region, 0}}; !pending.empty();) {
+    auto [rest, next] = std::move(pending.back());
+    pending.pop_back();
+    const auto misses = [&rest = rest](const Box& box) {
+      return !std::equal(box.begin(), box.end(), rest.begin(),
+                         [](Interval a, Interval b) { return a.low <= b.high && b.low <= a.high; });
+    };
+    while (next < boxes.size() && misses(boxes[next])) ++next;
+    if (next == boxes.size()) {
+      Element corner;
+      for (const Interval side : rest) corner.push_back(side.low);
+      return corner;
+    }
+    for (std::size_t axis = 0; axis < rest.size(); ++axis) {
+      const Interval side = rest[axis];
+      const Interval cover = boxes[next][axis];
+      for (const Interval outside : {Interval{cover.high + 1, side.high}, Interval{side.low, cover.low - 1}}) {
+        rest[axis] = outside;
+        if (outside.low <= outside.high) pending.emplace_back(rest, next + 1);
+      }
+      rest[axis] = {std::max(side.low, cover.low), std::min(side.high, cover.high)};
+    }
+  }
+  return std::nullopt;
+}
+
+class Coverage {
+ public:
+  Coverage(const Program& program, Sizes& sizes, const Binding& binding, ArrayId array)
+      : program_(program),
+        sizes_(sizes),
+        binding_(binding),
+        array_(array),
+        info_(program.arrays[array]),
+        shape_(binding.shapes[array]),
+        size_(saturating_product(shape_)) {
+    for (const std::int64_t extent : shape_) whole_.push_back({0, extent - 1});
+    // Nothing after the statement that completes the array matters, unless it is in a block that then runs again.
+    std::vector<Box> boxes;
+    for (const std::size_t k : info_.definers) {
+      const Statement& statement = program.statements[k];
+      if (!binding.runs(program, statement)) continue;
+      definers_.push_back(k);
+      if (const auto box = box_of(statement)) boxes.push_back(*box);
+      const bool each_step = !statement.block || all_of(statement.subscripts, [&](ExprId id) {
+        return !contains(program[id].free, program.blocks[*statement.block].index);
+      });
+      end_ = each_step ? k + 1 : program.blocks[statement.block.value()].end;
+      if (definers_.size() == 1 && size_ > 0 && !uncovered(whole_, boxes)) break;
+      if (statement.block) end_ = program.blocks[*statement.block].end;
+    }
+    all_boxes_ = boxes.size() == definers_.size();
+    if (size_ > 0) hole_ = uncovered(whole_, boxes);
+  }
+
+  void run() {
+    if (size_ == 0 || (definers_.empty() && !is_used())) return;
+    if (hole_ && all_boxes_) refuse_hole(*hole_);
+    const bool covered = !hole_ || counts_add_up();
+    std::map<std::size_t, std::vector<Use>> doubtful;
+    for (std::size_t k = 0; k < end_; ++k) {
+      if (!binding_.runs(program_, program_.statements[k])) continue;
+      for (const Use& use : uses_in(program_, program_.statements[k])) {
+        const auto* const load = program_[use.expr].as<Load>();
+        if (load && load->array == array_ &&
+            any_of(definers_, [&](std::size_t writer) { return written_late(k, use, writer); }))
+          doubtful[k].push_back(use);
+      }
+    }
+    if (!covered || !doubtful.empty()) simulate(doubtful);
+  }
+
+ private:
+  /// An array that only a block with no steps uses needs no values.
+  [[nodiscard]] bool is_used() const {
+    return contains(program_.results, array_) || any_of(program_.statements, [&](const Statement& statement) {
+             const auto reads = [&](ExprId id) { return program_.exprs.reads(id, array_); };
+             return binding_.runs(program_, statement) &&
+                    (reads(statement.value) || reads(statement.filter) || any_of(statement.subscripts, reads));
+           });
+  }
+
+  /// The elements that a statement writes, if they are a box with no gaps.
+  std::optional<Box> box_of(const Statement& statement) {
+    Box box;
+    std::set<IndexId> used;
+    if (!all_of(statement.loops, [&](const Loop& loop) { return program_.is_fixed(loop.index); })) return std::nullopt;
+    for (const ExprId subscript : statement.subscripts) {
+      const auto form = sizes_.affine(subscript);
+      const auto side = form ? sizes_.interval(*form) : std::nullopt;
+      if (!side) return std::nullopt;
+      std::multimap<std::uint64_t, std::int64_t> counts_by_stride;
+      for (const auto& [index, coefficient] : form->coefficients) {
+        const Steps steps = sizes_.steps(index);
+        if (steps.count == 1) continue;
+        if (!used.insert(index).second) return std::nullopt;
+        counts_by_stride.emplace(std::abs(coefficient * steps.step), steps.count);
+      }
+      std::uint64_t filled = 1;
+      for (const auto& [stride, count] : counts_by_stride) {
+        if (stride > filled) return std::nullopt;
+        filled += stride * (count - 1);
+      }
+      box.push_back(*side);
+    }
+    return box;
+  }
+
+  /// Whether the statements write as many elements as there are, and none twice.
+  bool counts_add_up() {
+    std::int64_t total = 0;
+    bool distinct = true;
+    for (const std::size_t k : definers_) {
+      const Statement& statement = program_.statements[k];
+      const std::vector<Loop> loops = loops_with_block(program_, statement);
+      std::vector<std::int64_t> counts;
+      for (const Loop& loop : loops) counts.push_back(binding_.counts[loop.index]);
+      total = std::min(total + saturating_product(counts), size_ + 1);
+      distinct =
+          distinct && statement.must_not_collide && !statement.block && !any_of(definers_, [&](std::size_t other) {
+            Prover prover(program_, &sizes_);
+            return other < k && prover.possible(writes(prover, program_.statements[other], statement.subscripts));
+          });
+    }
+    constexpr std::int64_t worth_finding = 1 << 20;
+    if (total < size_ && total > worth_finding) refuse_hole(std::nullopt);
+    return distinct && total == size_;
+  }
+
+  /// Whether `writer` may write what `use` reads, at that time or later.
+  bool written_late(std::size_t reader, const Use& use, std::size_t writer) {
+    const Statement& writing = program_.statements[writer];
+    const bool same_block = writing.block && writing.block == program_.statements[reader].block;
+    if (writer < reader && !same_block) return false;
+    Prover prover(program_, &sizes_);
+    prover.let_steps_differ();
+    Claim late = writer < reader ? Claim::never() : Claim{};
+    if (writer == reader) late = comes_later(prover, program_, writing.loops) || agree_on(prover, writing.loops);
+    if (same_block) {
+      const Loop step{program_.blocks[writing.block.value()].index};
+      late = comes_later(prover, program_, step) || (agree_on(prover, {step}) && late);
+    }
+    return prover.possible(late && feeds(prover, program_, writing, use));
+  }
+
+  void simulate(std::map<std::size_t, std::vector<Use>>& doubtful) {
+    const auto run_statement = [&](std::size_t k) {
+      const Statement& statement = program_.statements[k];
+      const bool defines = contains(definers_, k);
+      return (!defines && doubtful[k].empty()) || for_each_iteration(sizes_, statement.loops, [&] {
+               for (const Use& use : doubtful[k]) test_read(use);
+               if (const auto position = defines ? position_of(statement.subscripts) : std::nullopt)
+                 written_.insert(*position);
+               return written_.size() < size_;
+             });
+    };
+    for (std::size_t k = 0; k < end_ && written_.size() < size_;) {
+      const auto block = program_.statements[k].block;
+      const std::size_t end = block ? program_.blocks[*block].end : k + 1;
+      for_each_iteration(sizes_, block ? std::vector<Loop>{{program_.blocks[*block].index}} : std::vector<Loop>{}, [&] {
+        bool going = true;
+        for (std::size_t inner = k; going && inner < end; ++inner) going = run_statement(inner);
+        return going;
+      });
+      k = end;
+    }
+    if (written_.size() == size_) return;
+    std::int64_t position = 0;
+    while (written_.contains(position)) ++position;
+    refuse_hole(element_at(position));
+  }
+
+  void test_read(const Use& use) {
+    const Expr& load = program_[use.expr];
+    const auto is_formula = [&](ExprId id) { return program_[id].formula; };
+    std::vector<Loop> within;
+    for (const IndexId index : use.within) within.push_back({index});
+    if (!all_of(load.operands, is_formula) || !all_of(use.within, [&](IndexId index) {
+          return is_formula(program_.indices[index].range.start) && is_formula(program_.indices[index].range.stop);
+        })) {
+      refuse(ErrorKind::value, concat("this may read an element of ", info_.name, " that has not been written yet"),
+             {load.span},
+             concat("its subscripts depend on data, so fill all of ", info_.name, " in an earlier statement"));
+    }
+    for_each_iteration(sizes_, within, [&] {
+      if (any_of(use.guards, [&](Guard guard) {
+            return is_formula(guard.condition) && to_bool(sizes_.value(guard.condition)) != guard.truth;
+          }))
+        return true;
+      const auto position = position_of(load.operands);
+      if (!position || written_.contains(*position)) return true;
+      refuse(ErrorKind::value, concat(show(element_at(*position)), " is read before it is written"), {load.span},
+             concat("assign it in an earlier statement, or pass ", info_.name, " as an argument"));
+    });
+  }
+
+  std::optional<std::int64_t> position_of(const std::vector<ExprId>& subscripts) {
+    std::int64_t position = 0;
+    for (std::size_t axis = 0; axis < shape_.size(); ++axis) {
+      const std::int64_t subscript = sizes_.integer(subscripts[axis]);
+      if (subscript < 0 || subscript >= shape_[axis]) return std::nullopt;
+      position = position * shape_[axis] + subscript;
+    }
+    return position;
+  }
+
+  [[nodiscard]] Element element_at(std::int64_t position) const {
+    Element element(shape_.size());
+    for (std::size_t axis = shape_.size(); axis-- > 0; position /= shape_[axis])
+      element[axis] = position % shape_[axis];
+    return element;
+  }
+
+  [[nodiscard]] std::string show(const Element& element) const {
+    return info_.name + (element.empty() ? "" : concat("[", join(element, ", "), "]"));
+  }
+
+  [[noreturn]] void refuse_hole(const std::optional<Element>& element) const {
+    const std::string what = element ? show(*element) : concat("part of ", info_.name);
+    refuse(ErrorKind::value, concat(what, " is never written"),
+           {program_.statements[info_.definers.back()].target_span},
+           concat(info_.name, " is a new array of shape (", join(shape_, ", "), "), and all of it needs a value\n",
+                  "assign ", what,
+                  " in an earlier statement, give a shifted read a default, as in (x[t-1] ?? 0), or pass ", info_.name,
+                  " as an argument"));
+  }
+
+  const Program& program_;
+  Sizes& sizes_;
+  const Binding& binding_;
+  ArrayId array_;
+  const ArrayInfo& info_;
+  const std::vector<std::int64_t>& shape_;
+  std::int64_t size_;
+  Box whole_;
+  std::vector<std::size_t> definers_;  ///< that run
+  std::size_t end_ = 0;                ///< of the statements that may see unwritten elements
+  bool all_boxes_ = false;
+  std::optional<Element> hole_;  ///< in the boxes
+  PositionSet written_;
+};
+
+}  // namespace
+
+void refuse_unwritten(const Program& program, Sizes& sizes, const Binding& binding, ArrayId array) {
+  Coverage(program, sizes, binding, array).run();
+}
+
+}  // namespace ricci

@@ -1,0 +1,114 @@
+#include "check/terms.hpp"
+
+namespace ricci {
+namespace {
+
+/// The operands of a chain of `a` and `b`, in order.
+std::vector<TermId> flatten(const Resolved& resolved, TermId root, Op a, Op b) {
+  std::vector<TermId> leaves;
+  for (std::vector<TermId> pending = {root}; !pending.empty();) {
+    const TermId id = pending.back();
+    pending.pop_back();
+    const Term& term = resolved[id];
+    if (term.is(a) || term.is(b)) {
+      pending.insert(pending.end(), term.operands.rbegin(), term.operands.rend());
+    } else {
+      leaves.push_back(id);
+    }
+  }
+  return leaves;
+}
+
+class IndexRules {
+ public:
+  IndexRules(const syntax::Syntax& syntax, const Program& program, const Resolved& resolved,
+             const ResolvedStatement& statement)
+      : syntax_(syntax), program_(program), resolved_(resolved), statement_(statement) {}
+
+  [[nodiscard]] std::size_t subscripts_holding(IndexId index) const {
+    std::size_t count = 0;
+    for (const TermId element : statement_.elements) {
+      for (const TermId subscript : resolved_[element].operands) count += holds(subscript, index) ? 1 : 0;
+    }
+    return count;
+  }
+
+  void require_in_every_term(IndexId index) const {
+    const std::vector<TermId> added = flatten(resolved_, statement_.value, Op::add, Op::subtract);
+    const auto has = std::find_if(added.begin(), added.end(), [&](TermId id) { return holds(id, index); });
+    const auto lacks = std::find_if(added.begin(), added.end(), [&](TermId id) { return !holds(id, index); });
+    if (has == added.end() || lacks == added.end()) return;
+    const std::string& name = program_.indices[index].name;
+    refuse(ErrorKind::value, concat(text(*lacks), " would be added once for every ", name), {resolved_[*lacks].span},
+           concat("to add it once, write sum[", name, "](", text(*has), ") beside it\nto add it every time, write sum[",
+                  name, "](", text(statement_.value), ")"));
+  }
+
+  void require_einstein(IndexId index) const {
+    const std::vector<TermId> factors = flatten(resolved_, statement_.value, Op::multiply, Op::multiply);
+    const bool plain =
+        all_of(factors, [&](TermId id) { return !holds(id, index) || resolved_[id].as<term::Element>(); });
+    if (plain && subscripts_holding(index) >= 2 && !(statement_.filter && holds(*statement_.filter, index))) return;
+
+    const std::string& name = program_.indices[index].name;
+    const TermId inner = smallest_holding(statement_.value, index);
+    std::string fix = concat("to add up the whole right side, write sum[", name, "](", text(statement_.value), ")");
+    const Span whole = resolved_[statement_.value].span;
+    const Span part = resolved_[inner].span;
+    if (inner != statement_.value && whole.begin <= part.begin && part.end <= whole.end) {
+      fix += concat("\nto add up first, write ", quote(syntax_.source, {whole.begin, part.begin}), "sum[", name, "](",
+                    text(inner), ")", quote(syntax_.source, {part.end, whole.end}));
+    }
+    refuse(ErrorKind::value, concat("the index ", name, " is not on the left, and it is unclear what to do with it"),
+           {program_.indices[index].span}, concat(fix, "\nif ", name, " is meant as a scalar, pass it as an argument"));
+  }
+
+ private:
+  [[nodiscard]] bool holds(TermId id, IndexId index) const { return contains(resolved_[id].free, index); }
+  [[nodiscard]] std::string text(TermId id) const { return quote(syntax_.source, resolved_[id].span); }
+
+  [[nodiscard]] TermId smallest_holding(TermId id, IndexId index) const {
+    for (;;) {
+      const Term& term = resolved_[id];
+      std::vector<TermId> parts = term.operands;
+      if (term.as<term::Expansion>()) parts.pop_back();
+      std::erase_if(parts, [&](TermId part) { return !holds(part, index); });
+      if (parts.size() != 1 || term.as<term::Element>()) return id;
+      id = parts[0];
+    }
+  }
+
+  const syntax::Syntax& syntax_;
+  const Program& program_;
+  const Resolved& resolved_;
+  const ResolvedStatement& statement_;
+};
+
+}  // namespace
+
+void settle_indices(const syntax::Syntax& syntax, const Program& program, Resolved& resolved,
+                    ResolvedStatement& statement) {
+  const IndexRules rules(syntax, program, resolved, statement);
+  const std::optional<Op> update = statement.written->update;
+  for (const IndexId index : statement.loops) {
+    if (!resolved.ranges[index] && rules.subscripts_holding(index) == 0) {
+      refuse_missing(syntax, program, program.indices[index].name, program.indices[index].span,
+                     concat("; if it is an index, give it a range: for ", program.indices[index].name, " in range(n)"));
+    }
+  }
+  std::vector<IndexId> summed;
+  for (const IndexId index : statement.loops) {
+    if (contains(resolved[statement.target].free, index)) continue;
+    if (update == Op::add || update == Op::subtract) rules.require_in_every_term(index);
+    if (update || resolved.ranges[index]) continue;
+    rules.require_einstein(index);
+    summed.push_back(index);
+  }
+  if (summed.empty()) return;
+  std::erase_if(statement.loops, [&](IndexId index) { return contains(summed, index); });
+  statement.reduced.insert(statement.reduced.end(), summed.begin(), summed.end());
+  statement.value = resolved.add(term::Reduction{Reducer::sum, summed, Guarding::none}, {statement.value},
+                                 resolved[statement.value].span, program);
+}
+
+}  // namespace ricci

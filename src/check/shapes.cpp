@@ -1,0 +1,173 @@
+#include "check/shapes.hpp"
+
+namespace ricci {
+
+Shapes::Shapes(Program& program) : program_(program) {
+  for (const ArrayInfo& array : program.arrays) {
+    progress_.add(array.argument ? Progress::exists : Progress::unwritten);
+    closed_.add(array.argument ? 1 : 0);
+  }
+}
+
+void Shapes::close(ArrayId array) {
+  progress_[array] = Progress::exists;
+  closed_[array] = 1;
+}
+
+void Shapes::record(const std::vector<Access>& target, const std::map<IndexId, Origin>& origins) {
+  const Statement& statement = program_.statements.back();
+  const ArrayId array = statement.array;
+  if (closed_[array] != 0) return;
+  ArrayInfo& info = program_.arrays[array];
+  info.definers.push_back(program_.statements.size() - 1);
+  if (progress_[array] == Progress::exists) return;
+
+  if (progress_[array] == Progress::unwritten && fills_from_zero(target, origins)) {
+    bool whole = true;
+    for (const Access& access : target) {
+      const ExprId stop = program_.indices[program_[statement.subscripts[access.axis]].free[0]].range.stop;
+      const ExprId extent = reach(statement, access, origins, true);
+      whole = whole && extent == program_.exprs.apply(Op::max, stop, program_.exprs.integer(0));
+      axes_[{array, access.axis}].reaches = {{extent, extent}};
+      resolve({array, access.axis}, false);
+    }
+    progress_[array] = Progress::exists;
+    closed_[array] = whole && !statement.block ? 1 : 0;
+    return;
+  }
+
+  bool spans_every_axis = true;
+  for (const Access& access : target) {
+    Axis& axis = axes_[{array, access.axis}];
+    axis.written_from_end = axis.written_from_end || (access.element.from_end >> access.axis & 1) != 0;
+    axis.reaches.push_back({reach(statement, access, origins, false), reach(statement, access, origins, true)});
+    spans_every_axis = spans_every_axis && any_of(program_[statement.subscripts[access.axis]].free, [&](IndexId index) {
+                         return !origins.contains(index) || !origins.at(index).borrowed;
+                       });
+  }
+  progress_[array] = std::max(progress_[array], spans_every_axis ? Progress::bulk : Progress::borders);
+}
+
+bool Shapes::fills_from_zero(const std::vector<Access>& target, const std::map<IndexId, Origin>& origins) const {
+  const Exprs& exprs = program_.exprs;
+  std::set<IndexId> seen;
+  return all_of(target, [&](const Access& access) {
+    const auto index = access.form ? access.form->whole(exprs) : std::nullopt;
+    if (!index || !seen.insert(*index).second || origins.at(*index).borrowed || !program_.is_fixed(*index))
+      return false;
+    const Range& range = program_.indices[*index].range;
+    return exprs.integer_of(range.start) == 0 && exprs.integer_of(range.step) == 1;
+  });
+}
+
+ExprId Shapes::reach(const Statement& statement, const Access& access, const std::map<IndexId, Origin>& origins,
+                     bool cut) {
+  Exprs& exprs = program_.exprs;
+  const ExprId zero = exprs.integer(0);
+  const ExprId subscript = statement.subscripts[access.axis];
+  if (!program_[subscript].formula) {
+    refuse(ErrorKind::value, "the shape of a new array cannot follow from this subscript", {access.span},
+           "fill the array in an earlier statement");
+  }
+  const auto range_of_index = [&](IndexId index) {
+    if (!origins.contains(index)) return program_.indices[index].range;
+    Range range = origins.at(index).range;
+    if (cut) range.stop = origins.at(index).cut_stop.value_or(range.stop);
+    return range;
+  };
+  const auto is_fixed = [&](IndexId index) {
+    return exprs[range_of_index(index).start].uniform() && exprs[range_of_index(index).stop].uniform();
+  };
+  const std::vector<IndexId>& indices = program_[subscript].free;
+
+  if (program_[subscript].as<IndexValue>() && is_fixed(indices[0])) {
+    const Range range = range_of_index(indices[0]);
+    if (range.start == zero && exprs.integer_of(range.step) == 1) return exprs.apply(Op::max, range.stop, zero);
+  }
+  if (access.form && exprs[access.form->offset].uniform() && all_of(access.form->coefficients, [&](const auto& entry) {
+        return is_fixed(entry.first) && exprs[entry.second].uniform();
+      })) {
+    ExprId end = exprs.plus(access.form->offset, 1);
+    ExprId runs = exprs.boolean(true);
+    for (const auto& [index, coefficient] : access.form->coefficients) {
+      end = exprs.apply(Op::add, end, extreme(exprs, Op::max, coefficient, range_of_index(index)));
+      runs = exprs.both(runs, exprs.apply(Op::less, zero, exprs.count(range_of_index(index))));
+    }
+    return exprs.select(runs, exprs.apply(Op::max, end, zero), zero);
+  }
+
+  // The host runs the loops, with the block's outermost, since other ranges may depend on it.
+  Reduce largest{Reducer::max, {}};
+  if (statement.block) largest.indices.push_back(program_.blocks[*statement.block].index);
+  std::copy_if(indices.begin(), indices.end(), std::back_inserter(largest.indices),
+               [&](IndexId index) { return origins.contains(index); });
+  if (largest.indices.empty()) return exprs.apply(Op::max, exprs.plus(subscript, 1), zero);
+  std::vector<ExprId> operands = {exprs.plus(subscript, 1), exprs.boolean(true)};
+  for (const IndexId index : largest.indices) {
+    const Range range = range_of_index(index);
+    operands.insert(operands.end(), {range.start, range.stop, range.step});
+  }
+  return exprs.make(std::move(largest), DType::int64, std::move(operands));
+}
+
+std::vector<Shapes::AxisId> Shapes::waits_for(ExprId size) const {
+  std::vector<AxisId> waiting;
+  static_cast<void>(program_.exprs.any_under(size, [&](const Expr& expr) {
+    const auto* const extent = expr.as<Extent>();
+    if (!extent || program_.arrays[extent->array].argument) return false;
+    const auto axis = axes_.find({extent->array, extent->axis});
+    if (axis == axes_.end() || !axis->second.resolved) waiting.emplace_back(extent->array, extent->axis);
+    return false;
+  }));
+  return waiting;
+}
+
+bool Shapes::is_on_cycle(AxisId id) const {
+  std::set<AxisId> seen;
+  for (std::vector<AxisId> pending = {id}; !pending.empty();) {
+    const Axis& axis = axes_.at(pending.back());
+    pending.pop_back();
+    for (const Reach& candidate : axis.reaches) {
+      for (const AxisId& next : waits_for(axis.written_from_end ? candidate.whole : candidate.cut)) {
+        if (seen.insert(next).second) pending.push_back(next);
+      }
+    }
+  }
+  return seen.contains(id);
+}
+
+/// A statement whose reach depends on the shape, as `y[-1]` does, only uses that shape.
+bool Shapes::resolve(AxisId id, bool break_cycle) {
+  Axis& axis = axes_.at(id);
+  std::optional<ExprId> extent;
+  for (const Reach& candidate : axis.reaches) {
+    const ExprId size = axis.written_from_end ? candidate.whole : candidate.cut;
+    const std::vector<AxisId> waiting = waits_for(size);
+    if (waiting.empty()) extent = extent ? program_.exprs.apply(Op::max, *extent, size) : size;
+    if (!waiting.empty() && !break_cycle && !contains(waiting, id)) return false;
+  }
+  if (!extent) return false;
+  program_.arrays[id.first].shape[id.second] = *extent;
+  return axis.resolved = true;
+}
+
+void Shapes::finish() {
+  std::vector<AxisId> open;
+  for (const auto& [id, axis] : axes_) {
+    if (!axis.resolved) open.push_back(id);
+  }
+  while (!open.empty()) {
+    if (std::erase_if(open, [&](AxisId id) { return resolve(id, false); }) > 0) continue;
+    const auto broken =
+        std::find_if(open.begin(), open.end(), [&](AxisId id) { return is_on_cycle(id) && resolve(id, true); });
+    if (broken == open.end()) {
+      const ArrayInfo& array = program_.arrays[open[0].first];
+      refuse(ErrorKind::value, concat("nothing gives axis ", open[0].second, " of ", array.name, " an extent"),
+             {array.span},
+             concat("give its index a range, as in: for i in range(n); or pass ", array.name, " as an argument"));
+    }
+    open.erase(broken);
+  }
+}
+
+}  // namespace ricci

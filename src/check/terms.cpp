@@ -1,0 +1,50 @@
+#include "check/terms.hpp"
+
+namespace ricci {
+
+TermId Resolved::add(decltype(Term::node) node, std::vector<TermId> operands, Span span, const Program& program) {
+  if (terms.size() >= limits::nodes) {
+    refuse(ErrorKind::value,
+           concat("the program has more than the limit of ", limits::nodes, " nodes once its functions are expanded"),
+           {span});
+  }
+  Term term{std::move(node), std::move(operands), span, {}, false};
+  term.data = term.as<term::Element>() || term.as<term::CppCall>() || term.as<term::Reduction>();
+  if (const auto* value = term.as<IndexValue>(); value && !program.indices[value->index].steps_block)
+    term.free = {value->index};
+
+  std::vector<TermId> parts = term.operands;
+  const auto* const reduction = term.as<term::Reduction>();
+  for (const IndexId index : reduction ? reduction->indices : std::vector<IndexId>{}) {
+    if (const auto& range = ranges[index]) parts.insert(parts.end(), {range->start, range->stop});
+  }
+  for (const TermId part : parts) {
+    term.data = term.data || terms[part].data;
+    for (const IndexId index : terms[part].free) {
+      if (!contains(term.free, index) && !(reduction && contains(reduction->indices, index)))
+        term.free.push_back(index);
+    }
+  }
+  return terms.add(std::move(term));
+}
+
+void refuse_missing(const syntax::Syntax& syntax, const Program& program, const std::string& name, Span span,
+                    const std::string& alternative) {
+  std::vector<std::string> unused;
+  std::vector<std::string> known;
+  for (const ArgumentType& argument : program.arguments) {
+    (syntax.names.contains(argument.name) ? known : unused).push_back(argument.name);
+  }
+  for (const ArrayInfo& array : program.arrays) known.push_back(array.name);
+  std::string fix = concat("pass ", name, "=...", alternative);
+  if (!unused.empty()) {
+    const std::string nearest = nearest_name(name, unused);
+    fix += concat("\nthe argument ", nearest.empty() ? unused[0] : nearest, " is not used: did you mean it as ", name,
+                  "?");
+  } else if (const std::string nearest = nearest_name(name, known); !nearest.empty() && name.size() > 1) {
+    fix += concat("\ndid you mean ", nearest, "?");
+  }
+  refuse(ErrorKind::type, concat("the argument ", name, " is missing"), {span}, fix);
+}
+
+}  // namespace ricci

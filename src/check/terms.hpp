@@ -1,0 +1,110 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/program.hpp"
+#include "syntax/syntax.hpp"
+
+namespace ricci {
+
+enum class TermId : std::uint32_t {};
+
+/// What stands between an access and the top of its statement.
+enum class Guarding : std::uint8_t { none, branch, fallback };
+
+namespace term {
+
+/// Operands: the subscripts.
+struct Element {
+  ArrayId array;
+  Guarding guarding;
+  bool is_target = false;
+  std::uint32_t from_end = 0;  ///< a bit for each axis whose subscript was a negative literal
+};
+/// A name that is assigned once, from host scalars and extents.
+struct Alias {
+  TermId value;
+};
+struct Cast {
+  DType to;
+};
+/// Its operand as a condition.
+struct Truth {};
+/// `a ?? b`.
+struct Fallback {};
+/// Operands: the body, and the filter if there is one.
+struct Reduction {
+  Reducer reducer;
+  std::vector<IndexId> indices;
+  Guarding guarding;
+};
+/// Operands: a function's arguments, then its body, in which they are shared.
+struct Expansion {};
+struct CppCall {
+  std::string name;
+};
+
+}  // namespace term
+
+/// An expression whose names are resolved and whose functions are expanded, but which has no types yet.
+struct Term {
+  std::variant<Literal, HostScalar, Extent, IndexValue, term::Element, term::Alias, Apply, term::Cast, term::Truth,
+               Select, term::Fallback, term::Reduction, term::Expansion, term::CppCall>
+      node;
+  std::vector<TermId> operands;
+  Span span;
+  std::vector<IndexId> free;  ///< without the index of a block
+  bool data = false;          ///< it reads an array, calls C++ or reduces
+
+  template <class T>
+  [[nodiscard]] const T* as() const {
+    return std::get_if<T>(&node);
+  }
+  [[nodiscard]] bool is(Op op) const { return as<Apply>() != nullptr && as<Apply>()->op == op; }
+  [[nodiscard]] bool on_host() const { return !data && free.empty(); }
+};
+
+struct WrittenRange {
+  TermId start;
+  TermId stop;
+  TermId step;
+  bool reversed = false;
+};
+
+struct ResolvedStatement {
+  const syntax::Assignment* written = nullptr;
+  ArrayId array{};
+  TermId target{};  ///< an `Element`
+  TermId value{};   ///< for an update, the whole new value
+  std::optional<TermId> filter;
+  std::vector<IndexId> loops;
+  std::vector<IndexId> reduced;
+  std::vector<TermId> elements;  ///< all that it reads, and its target
+  bool is_alias = false;
+};
+
+/// Operands come before their users.
+struct Resolved {
+  Table<TermId, Term> terms;
+  Table<IndexId, std::optional<WrittenRange>> ranges;
+  std::vector<ResolvedStatement> statements;
+
+  const Term& operator[](TermId id) const { return terms[id]; }
+  TermId add(decltype(Term::node) node, std::vector<TermId> operands, Span span, const Program& program);
+};
+
+/// Gives `program`, which so far has only its arguments, its arrays, indices, blocks and results.
+[[nodiscard]] Resolved resolve(const syntax::Syntax& syntax, std::string_view cpp, Program& program);
+
+/// Applies Einstein's rule to the indices of a statement that are not on its left, or refuses them.
+void settle_indices(const syntax::Syntax& syntax, const Program& program, Resolved& resolved,
+                    ResolvedStatement& statement);
+
+/// Refuses a name that should have been an argument.
+[[noreturn]] void refuse_missing(const syntax::Syntax& syntax, const Program& program, const std::string& name,
+                                 Span span, const std::string& alternative = {});
+
+}  // namespace ricci

@@ -1,0 +1,213 @@
+#include "check/types.hpp"
+
+#include <map>
+#include <set>
+
+namespace ricci {
+namespace {
+
+Type as_boolean(Type type) { return {DType::boolean, type.strength}; }
+Type as_inexact(Type type) { return is_inexact(type.dtype) ? type : Type{DType::float64, type.strength}; }
+Type varying(Type type) { return {type.dtype, std::max(type.strength, Strength::counter)}; }
+
+Type result_type(Op op, Type common) {
+  switch (facts_of(op).rule) {
+    case Rule::keeps:
+    case Rule::bitwise: return common;
+    case Rule::floating: return as_inexact(common);
+    case Rule::component:
+      return {component_of(op == Op::angle ? as_inexact(common).dtype : common.dtype), common.strength};
+    case Rule::predicate: break;
+  }
+  return as_boolean(common);
+}
+
+/// Types flow forwards through terms, and around through the arrays that the program defines, until nothing changes.
+class Inference {
+ public:
+  Inference(const Resolved& resolved, const Program& program)
+      : resolved_(resolved), program_(program), types_(resolved.terms.size()), arrays_(program.arrays.size()) {
+    for (const ResolvedStatement& statement : resolved.statements) {
+      statements_[statement.value].push_back(&statement);
+      if (statement.written->update || accumulates(statement)) totals_.insert(statement.value);
+    }
+  }
+
+  Table<TermId, Type> run(Table<ArrayId, ArrayInfo>& arrays) {
+    // A weak start value times a mask is an int64, which would make a float32 recurrence float64 for good. So first
+    // find the floats that flow into each array, with all else weak, and start from those.
+    settle(Stage::floats);
+    for (Type& type : arrays_) type = type.weak() ? Type{} : type;
+    settle(Stage::all);
+    settle(Stage::weak_arrays_count);
+    for (const ArrayId id : arrays.ids()) arrays[id].type = arrays_[id].dtype;
+    return std::move(types_);
+  }
+
+ private:
+  enum class Stage : std::uint8_t { floats, all, weak_arrays_count };
+
+  /// Whether the statement is a recurrence that adds or multiplies its own value.
+  [[nodiscard]] bool accumulates(const ResolvedStatement& statement) const {
+    const Term& target = resolved_[statement.target];
+    const auto same_index = [&](TermId a, TermId b) {
+      return resolved_[a].as<IndexValue>() && resolved_[b].as<IndexValue>() && resolved_[a].free == resolved_[b].free;
+    };
+    const bool repeats = statement.written->block || target.free.size() < statement.loops.size();
+    std::map<TermId, bool> carries;
+    bool found = false;
+    const std::function<bool(TermId)> visit = [&](TermId id) {
+      if (const auto known = carries.find(id); known != carries.end()) return known->second;
+      const Term& term = resolved_[id];
+      if (const auto* element = term.as<term::Element>()) {
+        return element->array == statement.array && (repeats || !std::equal(term.operands.begin(), term.operands.end(),
+                                                                            target.operands.begin(), same_index));
+      }
+      bool own = false;
+      for (const TermId operand : value_operands(term)) own = visit(operand) || own;
+      found = found || (own && (term.is(Op::add) || term.is(Op::subtract) || term.is(Op::multiply)));
+      return carries[id] = own;
+    };
+    visit(statement.value);
+    return found;
+  }
+
+  /// The operands whose type becomes the term's.
+  static std::vector<TermId> value_operands(const Term& term) {
+    const auto& operands = term.operands;
+    if (const auto* apply = term.as<Apply>(); apply && facts_of(apply->op).rule != Rule::predicate) return operands;
+    if (const auto* reduction = term.as<term::Reduction>(); reduction && !gives_index(reduction->reducer))
+      return {operands[0]};
+    if (term.as<Select>()) return {operands[1], operands[2]};
+    if (term.as<term::Expansion>()) return {operands.back()};
+    return term.as<term::Fallback>() ? operands : std::vector<TermId>{};
+  }
+
+  void settle(Stage stage) {
+    stage_ = stage;
+    for (const ArrayId id : arrays_.ids()) {
+      if (program_.arrays[id].argument) arrays_[id] = {program_.arrays[id].type, Strength::strong};
+    }
+    for (bool changed = true; changed;) {
+      changed = false;
+      widened_ = Table<TermId, char>(types_.size());
+      for (const TermId id : types_.ids()) {
+        types_[id] = infer(resolved_[id]);
+        if (stage == Stage::floats && !is_inexact(types_[id].dtype)) types_[id] = {};
+        if (totals_.contains(id)) widen_total(id);
+        if (const auto found = statements_.find(id); found != statements_.end()) {
+          for (const ResolvedStatement* statement : found->second)
+            changed = assign(statement->array, types_[id]) || changed;
+        }
+      }
+    }
+  }
+
+  bool assign(ArrayId array, Type type) {
+    if (program_.arrays[array].argument) return false;
+    const Type before = arrays_[array];
+    arrays_[array] = promote(before, type);
+    return arrays_[array] != before;
+  }
+
+  [[nodiscard]] Type stored(Type type) const { return stage_ == Stage::weak_arrays_count ? varying(type) : type; }
+
+  [[nodiscard]] Type common(const std::vector<TermId>& operands) const {
+    Type type;
+    for (const TermId operand : operands) type = promote(type, types_[operand]);
+    return type;
+  }
+
+  Type infer(const Term& term) {
+    const auto& operands = term.operands;
+    constexpr Type counter{DType::int64, Strength::counter};
+    return std::visit(
+        Overloaded{[&](const Literal& literal) {
+                     return Type{dtype_of(literal.value), Strength::literal};
+                   },
+                   [&](const HostScalar& scalar) {
+                     return Type{program_.arguments[scalar.argument].type, Strength::literal};
+                   },
+                   [&](const Extent&) { return counter; }, [&](const IndexValue&) { return counter; },
+                   [&](const term::Element& element) {
+                     for (const TermId subscript : operands) widen(subscript, types_[subscript].dtype == DType::uint64);
+                     return stored(arrays_[element.array]);
+                   },
+                   [&](const term::Alias& alias) { return varying(types_[alias.value]); },
+                   [&](const Apply& apply) { return result_type(apply.op, common(operands)); },
+                   [&](const term::Cast& cast) {
+                     const auto* const call = resolved_[operands[0]].as<term::CppCall>();
+                     const Type type{cast.to, Strength::strong};
+                     return call ? types_[operands[0]] = type : type;
+                   },
+                   [&](const term::Truth&) { return as_boolean(types_[operands[0]]); },
+                   [&](const Select&) {
+                     return common({operands[1], operands[2]});
+                   },
+                   [&](const term::Fallback&) { return common(operands); },
+                   [&](const term::Reduction& reduction) { return infer_reduction(reduction, operands[0]); },
+                   [&](const term::Expansion&) { return types_[operands.back()]; },
+                   [&](const term::CppCall&) {
+                     return operands.empty() ? Type{DType::float64, Strength::counter} : varying(common(operands));
+                   }},
+        term.node);
+  }
+
+  Type infer_reduction(const term::Reduction& reduction, TermId body) {
+    for (const IndexId index : reduction.indices) {
+      if (const auto& range = resolved_.ranges[index]) {
+        for (const TermId bound : {range->start, range->stop}) widen(bound, types_[bound].dtype == DType::uint64);
+      }
+    }
+    const Reducer reducer = reduction.reducer;
+    if (gives_index(reducer)) return {DType::int64, Strength::counter};
+    if (reducer == Reducer::sum || reducer == Reducer::prod || reducer == Reducer::mean) widen_total(body);
+    const Type type = varying(types_[body]);
+    if (reducer == Reducer::any || reducer == Reducer::all) return as_boolean(type);
+    if (reducer == Reducer::mean || reducer == Reducer::logsumexp) return as_inexact(type);
+    return type.dtype == DType::boolean && !needs_items(reducer) ? Type{DType::int64, type.strength} : type;
+  }
+
+  void widen_total(TermId id) {
+    const Term* term = &resolved_[id];
+    while (term->as<term::Expansion>()) term = &resolved_[term->operands.back()];
+    if (!term->as<term::Cast>()) widen(id, types_[id].dtype == DType::uint64);
+  }
+
+  /// Has an integer term computed in 64 bits, down to its reads and casts.
+  void widen(TermId id, bool is_unsigned) {
+    Type& type = types_[id];
+    if (!is_integer(type.dtype) || type.weak() || std::exchange(widened_[id], 1) != 0) return;
+    type.dtype = is_unsigned ? DType::uint64 : DType::int64;
+    for (const TermId operand : value_operands(resolved_[id])) widen(operand, is_unsigned);
+  }
+
+  const Resolved& resolved_;
+  const Program& program_;
+  Table<TermId, Type> types_;
+  Table<ArrayId, Type> arrays_;
+  Table<TermId, char> widened_;
+  std::map<TermId, std::vector<const ResolvedStatement*>> statements_;
+  std::set<TermId> totals_;
+  Stage stage_ = Stage::floats;
+};
+
+}  // namespace
+
+Type promote(Type a, Type b) {
+  if (!a.weak() && !b.weak()) return {promote(a.dtype, b.dtype), Strength::strong};
+  if (a.weak() && b.weak()) return {std::max(a.dtype, b.dtype), std::max(a.strength, b.strength)};
+  if (a.weak()) std::swap(a, b);
+  const Kind strong = kind_of(a.dtype);
+  const Kind weak = kind_of(b.dtype);
+  if (weak == Kind::complex && strong == Kind::real) return {promote(a.dtype, DType::complex64), Strength::strong};
+  if (weak > strong) return {b.dtype, Strength::strong};
+  const bool counts = weak == Kind::integer && strong == Kind::integer && b.strength == Strength::counter;
+  return counts && a.dtype != DType::uint64 ? Type{DType::int64, Strength::strong} : a;
+}
+
+Table<TermId, Type> infer_types(const Resolved& resolved, Program& program) {
+  return Inference(resolved, program).run(program.arrays);
+}
+
+}  // namespace ricci

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "check/terms.hpp"
+
+namespace ricci {
+
+enum class Strength : std::uint8_t {
+  literal,  ///< a literal or host scalar, or a function of those: it takes the type beside it
+  counter,  ///< an index, an extent or a weak array: the same, but int64 beside signed or narrow integers
+  strong,
+};
+
+/// A weak type is one of the 64-bit types.
+struct Type {
+  DType dtype = DType::boolean;
+  Strength strength = Strength::literal;
+
+  [[nodiscard]] bool weak() const { return strength != Strength::strong; }
+  bool operator==(const Type&) const = default;
+};
+
+[[nodiscard]] Type promote(Type a, Type b);
+
+/// The type of every term. Sets the type of each array that the program defines to the least that holds all that is
+/// assigned to it. Refuses nothing: operands that do not fit their operation are found when terms become expressions.
+[[nodiscard]] Table<TermId, Type> infer_types(const Resolved& resolved, Program& program);
+
+}  // namespace ricci

@@ -1,0 +1,74 @@
+#include "check/writes.hpp"
+
+#include "ir/dependence.hpp"
+
+namespace ricci {
+namespace {
+
+bool visit_from(Sizes& sizes, const std::vector<Loop>& loops, std::size_t depth, const std::function<bool()>& visit) {
+  if (depth == loops.size()) return visit();
+  const Steps steps = sizes.steps(loops[depth]);
+  for (std::int64_t k = 0; k < steps.count; ++k) {
+    sizes.set(loops[depth].index, steps.at(k));
+    if (!visit_from(sizes, loops, depth + 1, visit)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::vector<Loop> loops_with_block(const Program& program, const Statement& statement) {
+  std::vector<Loop> loops = statement.loops;
+  if (statement.block) loops.insert(loops.begin(), {program.blocks[*statement.block].index});
+  return loops;
+}
+
+bool for_each_iteration(Sizes& sizes, const std::vector<Loop>& loops, const std::function<bool()>& visit) {
+  return visit_from(sizes, loops, 0, visit);
+}
+
+void refuse_collisions(const Program& program, Sizes& sizes, const Binding& binding, const Statement& statement) {
+  // Iterations that differ in an index that is a whole subscript, or that data depends on, do not collide by formula.
+  std::vector<Loop> apart;
+  std::vector<Loop> suspect;
+  for (const Loop& loop : statement.loops) {
+    const bool separates = any_of(statement.subscripts, [&](ExprId id) {
+      return contains(program[id].free, loop.index) && (program[id].as<IndexValue>() || !program[id].formula);
+    });
+    (separates || binding.counts[loop.index] == 1 ? apart : suspect).push_back(loop);
+  }
+  if (suspect.empty()) return;
+  Prover prover(program, &sizes);
+  if (!prover.possible(comes_later(prover, program, suspect) && agree_on(prover, apart) &&
+                       writes(prover, statement, statement.subscripts) && prover.holds(statement.filter, true))) {
+    return;
+  }
+
+  const ArrayInfo& array = program.arrays[statement.array];
+  const std::vector<std::int64_t>& shape = binding.shapes[statement.array];
+  if (statement.block) apart.insert(apart.begin(), {program.blocks[*statement.block].index});
+  for_each_iteration(sizes, apart, [&] {
+    PositionSet written;
+    return for_each_iteration(sizes, suspect, [&] {
+      if (program[statement.filter].formula && !to_bool(sizes.value(statement.filter))) return true;
+      std::uint64_t position = 0;
+      for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+        if (!program[statement.subscripts[axis]].formula) continue;
+        const std::int64_t subscript = sizes.integer(statement.subscripts[axis]);
+        if (subscript < 0 || subscript >= shape[axis]) return true;
+        position = position * shape[axis] + subscript;
+      }
+      if (written.insert(position)) return true;
+      const std::string element = join(statement.subscripts, ", ", [&](ExprId id) {
+        return program[id].formula ? concat(sizes.integer(id)) : to_string(program, id);
+      });
+      refuse(ErrorKind::value,
+             concat("this statement assigns to ", array.name, element.empty() ? "" : concat("[", element, "]"),
+                    " more than once"),
+             {statement.target_span},
+             "to add the values up, write +=; to keep the last, end the statement with: in order");
+    });
+  });
+}
+
+}  // namespace ricci

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "plan/routine.hpp"
+
+namespace ricci {
+
+/// The routine as one self-contained translation unit: its skeleton, its scalar functions and its entry points.
+[[nodiscard]] std::string emit(const Routine& routine, DeviceKind device);
+
+/// Marks the message of a failed assertion that the user's C++ is to blame for.
+inline constexpr std::string_view wrong_return_type = "returns another type than the call has";
+
+}  // namespace ricci

@@ -1,0 +1,119 @@
+#include "emit/function_printer.hpp"
+
+#include "ir/mistake.hpp"
+
+namespace ricci {
+namespace {
+
+/// Every literal goes by its bits, and so is exact, infinities and NaN included.
+std::string literal(DType type, const std::array<std::uint64_t, 2>& bits) {
+  const auto from = [](DType part, std::uint64_t pattern) {
+    return concat("from_bits<", spelled(part), ">(", pattern, "ull)");
+  };
+  if (type == DType::complex64)
+    return concat("c64{", from(DType::float32, bits[0] & 0xFFFFFFFF), ", ", from(DType::float32, bits[0] >> 32), "}");
+  if (type == DType::complex128)
+    return concat("c128{", from(DType::float64, bits[0]), ", ", from(DType::float64, bits[1]), "}");
+  return is_inexact(type) ? from(type, bits[0]) : concat(spelled(type), "(", bits[0], "ull)");
+}
+
+class FunctionPrinter {
+ public:
+  FunctionPrinter(const Routine& routine, const Function& function) : routine_(routine), function_(function) {}
+
+  std::string run() {
+    constexpr std::array<std::string_view, 7> names = {"value", "run", "finish", "first", "step", "scale", "live"};
+    const Role role = function_.role;
+    const bool inputs = takes_inputs(role);
+    const bool argument = role == Role::run || role == Role::finish || role == Role::step;
+    if (inputs || argument)
+      text_ += concat("  template <", inputs ? "int N" : "", inputs && argument ? ", " : "",
+                      argument ? "class Argument" : "", ">\n");
+    text_ +=
+        concat("  RICCI_FN ", role == Role::run ? "void" : spelled(function_.type), " ",
+               names[static_cast<std::size_t>(role)], "(const Point& at",
+               inputs ? ", const Inputs<N>& in, int lane" : "", argument ? ", Argument argument" : "", ") const {\n");
+    for (std::size_t k = 0; k < function_.body.size(); ++k)
+      text_ += concat("    ", line(function_.body[k], concat("v", k)), "\n");
+    return text_ + "  }\n";
+  }
+
+ private:
+  static std::string list(const std::vector<Reg>& operands, std::size_t from = 0, std::size_t to = std::string::npos) {
+    const std::vector<Reg> part(operands.begin() + static_cast<std::ptrdiff_t>(from),
+                                operands.begin() + static_cast<std::ptrdiff_t>(std::min(to, operands.size())));
+    return join(part, ", ", [](Reg reg) { return concat("v", static_cast<std::uint32_t>(reg)); });
+  }
+
+  [[nodiscard]] std::string line(const Instruction& instruction, const std::string& name) const {
+    const auto& operands = instruction.operands;
+    const std::string_view type = spelled(instruction.type);
+    const std::int64_t detail = instruction.detail;
+    const auto operand = [&](std::size_t k) { return list(operands, k, k + 1); };
+    const auto define = [&](const auto&... value) { return concat("const ", type, " ", name, " = ", value..., ";"); };
+    switch (instruction.code) {
+      case Code::literal: return define(literal(instruction.type, instruction.bits));
+      case Code::parameter: return define("p", detail);
+      case Code::coordinate: return define("at[", detail, "]");
+      case Code::sweep: {
+        const Sweep& sweep = routine_.sweeps[detail];
+        return sweep.fetched && takes_inputs(function_.role) ? define("in.s", detail, "[lane]")
+                                                              : define("read(", address_of(sweep), ")");
+      }
+      case Code::argument: return define("argument");
+      case Code::load: return define("read(p", detail, " + ", operand(0), ")");
+      case Code::store: return concat("write(p", detail, " + ", operand(0), ", ", operand(1), ");");
+      case Code::apply: return define("op::", facts_of(static_cast<Op>(detail)).name, "(", list(operands), ")");
+      case Code::fused: return define("op::fused(", list(operands), ")");
+      case Code::convert: return define("convert<", spelled(static_cast<DType>(detail)), ">(", operand(0), ")");
+      case Code::foreign:
+        return define("call_foreign<", type, ", ", spelled(static_cast<DType>(instruction.bits[0])), ">(::RicciForeign",
+                      detail, "{}", operands.empty() ? "" : ", ", list(operands), ")");
+      case Code::within: return define("is_within(", list(operands), ")");
+      case Code::count: return define("range_count(", list(operands), ")");
+      case Code::variable: return concat(type, " ", name, "{};");
+      case Code::assign: return concat(operand(0), " = ", operand(1), ";");
+      case Code::branch: return concat("if (", operand(0), ") {");
+      case Code::otherwise: return "} else {";
+      case Code::repeat: return concat("for (i64 ", name, " = 0; ", name, " < ", operand(0), "; ++", name, ") {");
+      case Code::stop: return "break;";
+      case Code::end: return "}";
+      case Code::accumulator:
+        return concat("auto ", name, " = reducers::", name_of(static_cast<Reducer>(detail)), "<", type, ">::none();");
+      case Code::accumulate: return concat(operand(0), ".add(", list(operands, 1), ");");
+      case Code::total: return define(operand(0), ".result()");
+      case Code::fault: return concat("record_fault(p", detail, ", ", list(operands), ");");
+      case Code::deliver: return concat("argument(", list(operands), ");");
+      case Code::result: return concat("return ", operand(0), ";");
+    }
+    throw InternalError("an unknown instruction");
+  }
+
+  const Routine& routine_;
+  const Function& function_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string_view spelled(DType type) {
+  constexpr std::array<std::string_view, dtype_count> names = {"bool", "i8",  "i16",  "i32", "i64", "u8",  "u16", "u32",
+                                                               "u64",  "f16", "bf16", "f32", "f64", "c64", "c128"};
+  return names[static_cast<std::size_t>(type)];
+}
+
+std::string spelled(const Stride& stride) { return concat("Index(", stride.parameter ? "p" : "", stride.value, ")"); }
+
+std::string address_of(const Sweep& sweep) {
+  std::string offset = "Index(0)";
+  for (std::size_t dim = 0; dim < sweep.strides.size(); ++dim) {
+    if (sweep.strides[dim] != Stride{}) offset += concat(" + at[", dim, "] * ", spelled(sweep.strides[dim]));
+  }
+  return concat("p", sweep.pointer, " + (", offset, ")");
+}
+
+std::string print_function(const Routine& routine, const Function& function) {
+  return FunctionPrinter(routine, function).run();
+}
+
+}  // namespace ricci

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "plan/routine.hpp"
+
+namespace ricci {
+
+/// The type's name in generated code.
+[[nodiscard]] std::string_view spelled(DType type);
+
+/// The address of a sweep's element at the point `at`.
+[[nodiscard]] std::string address_of(const Sweep& sweep);
+[[nodiscard]] std::string spelled(const Stride& stride);
+
+/// A member function of the generated body.
+[[nodiscard]] std::string print_function(const Routine& routine, const Function& function);
+
+}  // namespace ricci

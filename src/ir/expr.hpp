@@ -1,0 +1,165 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <variant>
+#include <vector>
+
+#include "ir/mistake.hpp"
+#include "ir/op.hpp"
+#include "ir/scalar.hpp"
+#include "ir/table.hpp"
+
+namespace ricci {
+
+enum class ExprId : std::uint32_t {};
+enum class IndexId : std::uint32_t {};
+enum class ArrayId : std::uint32_t {};
+/// The contents of an array between two assignments.
+enum class VersionId : std::uint32_t {};
+
+struct Literal {
+  Scalar value;
+  bool operator==(const Literal& other) const { return bits_of(value) == bits_of(other.value); }
+};
+/// The call's argument at this position.
+struct HostScalar {
+  std::size_t argument;
+  bool operator==(const HostScalar&) const = default;
+};
+struct Extent {
+  ArrayId array;
+  std::size_t axis;
+  bool operator==(const Extent&) const = default;
+};
+struct IndexValue {
+  IndexId index;
+  bool operator==(const IndexValue&) const = default;
+};
+/// Operands: the subscripts. One that is out of bounds is an error.
+struct Load {
+  ArrayId array;
+  VersionId version;
+  bool covered = false;  ///< it was left of `??`, so a branch around it has tested its subscripts
+  bool operator==(const Load&) const = default;
+};
+struct Apply {
+  Op op;
+  bool operator==(const Apply&) const = default;
+};
+/// To a half type, this rounds, and the result is a float32.
+struct Convert {
+  DType to;
+  bool operator==(const Convert&) const = default;
+};
+/// Operands: a condition and two branches, of which only the chosen one is evaluated.
+struct Select {
+  bool operator==(const Select&) const = default;
+};
+/// Operands: the body, the filter, then the start, stop and step of each index, outermost first.
+struct Reduce {
+  Reducer reducer;
+  std::vector<IndexId> indices;
+  bool operator==(const Reduce&) const = default;
+};
+enum class Requirement : std::uint8_t { not_empty, exponent_not_negative };
+/// Operands: a condition and the value. Both are evaluated, and a false condition is an error.
+struct Require {
+  Requirement requirement;
+  bool operator==(const Require&) const = default;
+};
+/// Evaluates every operand, and has the value of the last: a function's arguments, then its body.
+struct Sequence {
+  bool operator==(const Sequence&) const = default;
+};
+/// A call to the user's C++. The name is a C++ identifier that occurs in that source.
+struct Foreign {
+  std::string name;
+  DType common;  ///< the operands' common type, for a function that needs them all alike
+  bool operator==(const Foreign&) const = default;
+};
+
+using Node = std::variant<Literal, HostScalar, Extent, IndexValue, Load, Apply, Convert, Select, Reduce, Require,
+                          Sequence, Foreign>;
+
+struct Expr {
+  Node node;
+  DType type;  ///< never a half type
+  std::vector<ExprId> operands;
+  Span span;                  ///< of its first occurrence
+  std::vector<IndexId> free;  ///< the indices that it depends on, in order of id
+  /// It follows from indices, extents and host scalars in a few steps, and cannot fail.
+  bool formula = true;
+
+  template <class T>
+  [[nodiscard]] const T* as() const {
+    return std::get_if<T>(&node);
+  }
+  [[nodiscard]] bool is(Op op) const { return as<Apply>() != nullptr && as<Apply>()->op == op; }
+  /// The host can evaluate it before anything runs.
+  [[nodiscard]] bool uniform() const { return formula && free.empty(); }
+};
+
+/// As Python's `range`. The step is uniform.
+struct Range {
+  ExprId start;
+  ExprId stop;
+  ExprId step;
+};
+
+/// Scalar expressions, each held once. Operands come before their users, and references stay valid as it grows.
+/// The builders fold constants and a few exact identities.
+class Exprs {
+ public:
+  const Expr& operator[](ExprId id) const { return exprs_[static_cast<std::size_t>(id)]; }
+  [[nodiscard]] std::size_t size() const { return exprs_.size(); }
+
+  ExprId make(Node node, DType type, std::vector<ExprId> operands = {}, Span span = {});
+
+  ExprId literal(const Scalar& value, DType type) { return make(Literal{ricci::convert(value, type)}, computed(type)); }
+  ExprId integer(std::int64_t value) { return literal(value, DType::int64); }
+  ExprId boolean(bool value) { return literal(value, DType::boolean); }
+  ExprId index(IndexId index) { return make(IndexValue{index}, DType::int64); }
+  ExprId apply(Op op, ExprId a) { return make(Apply{op}, result_of(op, (*this)[a].type), {a}); }
+  ExprId apply(Op op, ExprId a, ExprId b) { return make(Apply{op}, result_of(op, (*this)[a].type), {a, b}); }
+  ExprId plus(ExprId a, std::int64_t b) { return apply(Op::add, a, integer(b)); }
+  ExprId convert(ExprId a, DType to) { return make(Convert{to}, computed(to), {a}); }
+  ExprId select(ExprId condition, ExprId a, ExprId b) { return make(Select{}, (*this)[a].type, {condition, a, b}); }
+  /// `a and b`, `a or b`: the second is a branch.
+  ExprId both(ExprId a, ExprId b) { return select(a, b, boolean(false)); }
+  ExprId either(ExprId a, ExprId b) { return select(a, boolean(true), b); }
+
+  /// How many values a range has.
+  ExprId count(const Range& range);
+  /// The last value of a range that is not empty.
+  ExprId last(const Range& range);
+
+  [[nodiscard]] std::optional<std::int64_t> integer_of(ExprId id) const;
+  [[nodiscard]] bool is_true(ExprId id) const { return integer_of(id) == 1; }
+  [[nodiscard]] bool is_false(ExprId id) const { return integer_of(id) == 0; }
+
+  /// Whether `test` holds for `root` or anything under it.
+  [[nodiscard]] bool any_under(ExprId root, const std::function<bool(const Expr&)>& test) const;
+  [[nodiscard]] bool reads(ExprId root, ArrayId array) const;
+
+  /// `root` with each node for which `replace` has an answer replaced. The bounds of reductions stay as they are.
+  ExprId rewrite(ExprId root, const std::function<std::optional<ExprId>(ExprId)>& replace);
+
+ private:
+  std::optional<ExprId> fold(const Node& node, DType type, const std::vector<ExprId>& operands);
+  std::optional<ExprId> fold_integer(Op op, ExprId a, ExprId b);
+
+  std::deque<Expr> exprs_;
+  std::unordered_multimap<std::size_t, ExprId> by_hash_;
+};
+
+/// The range of a reduction's `position`th index.
+[[nodiscard]] inline Range range_of(const Expr& reduce, std::size_t position) {
+  return {reduce.operands[2 + 3 * position], reduce.operands[3 + 3 * position], reduce.operands[4 + 3 * position]};
+}
+
+}  // namespace ricci

@@ -1,0 +1,48 @@
+#include "ir/fault.hpp"
+
+namespace ricci {
+
+Mistake describe(const Program& program, const Fault& fault) {
+  const Statement& statement = program.statements[fault.site.statement];
+  const Expr* const expr = fault.site.expr ? &program[*fault.site.expr] : nullptr;
+  const std::string indices = join(fault.position, ", ", [&](const auto& entry) {
+    return concat(program.indices[entry.first].name, " = ", entry.second);
+  });
+  const std::string where = indices.empty() ? "" : " at " + indices;
+  const Span span = expr != nullptr ? expr->span : statement.target_span;
+
+  if (const auto* require = expr != nullptr ? expr->as<Require>() : nullptr) {
+    if (require->requirement == Requirement::not_empty) {
+      return {ErrorKind::value,
+              concat("this reduction is over nothing", where, ", and so has no value"),
+              {span},
+              "give it one with ??, as in (max[j](...) ?? 0)"};
+    }
+    return {ErrorKind::value,
+            concat("an integer is raised to a negative power", where),
+            {span},
+            "make the base a float, as in 2.0 ** k or float32(x[i]) ** k"};
+  }
+
+  const ArrayId array = expr != nullptr ? expr->as<Load>()->array : statement.array;
+  const std::string& name = program.arrays[array].name;
+  const ExprId subscript = (expr != nullptr ? expr->operands : statement.subscripts)[fault.site.axis];
+  ExprId shown = subscript;
+  while (program[shown].as<Convert>() && is_integer(program[program[shown].operands[0]].type))
+    shown = program[shown].operands[0];
+  const std::string value =
+      program[shown].type == DType::uint64 ? concat(static_cast<std::uint64_t>(fault.value)) : concat(fault.value);
+  const std::string text = to_string(program, shown);
+  const bool is_read = expr != nullptr && !(array == statement.array && expr->operands == statement.subscripts);
+  std::string fix = concat("to skip such positions, end the statement with: if 0 <= ", text, " < ", name, ".shape[",
+                           fault.site.axis, "]");
+  if (is_read) fix = concat("to read a default there, write (", name, "[...] ?? 0)");
+  if (fault.value < 0) fix += "\nonly a negative literal counts from the end";
+  return {ErrorKind::index,
+          concat("a subscript of ", name, " is out of bounds", where),
+          {span},
+          concat(text == value ? "it" : text, " is ", value, ", but axis ", fault.site.axis, " of ", name, " has ",
+                 counted(fault.extent, "element", "elements"), "\n", fix)};
+}
+
+}  // namespace ricci

@@ -1,0 +1,52 @@
+#include "ir/op.hpp"
+
+#include <array>
+
+namespace ricci {
+namespace {
+
+constexpr std::array ops = {
+#define RICCI_OP_FACTS(name, arity, rule, takes_complex, symbol) \
+  OpFacts{#name, arity, Rule::rule, takes_complex, symbol},
+    RICCI_OPS(RICCI_OP_FACTS)
+#undef RICCI_OP_FACTS
+};
+
+constexpr std::array<std::string_view, 10> reducers = {"sum", "prod",   "min",    "max",       "any",
+                                                       "all", "argmin", "argmax", "logsumexp", "mean"};
+
+}  // namespace
+
+const OpFacts& facts_of(Op op) { return ops[static_cast<std::size_t>(op)]; }
+
+std::string_view spelling_of(Op op) {
+  if (op == Op::bit_xor) return "xor";  // a keyword of C++, and so not the operation's own name
+  return facts_of(op).symbol.empty() ? facts_of(op).name : facts_of(op).symbol;
+}
+
+DType result_of(Op op, DType operands) {
+  const Rule rule = facts_of(op).rule;
+  return rule == Rule::predicate ? DType::boolean : rule == Rule::component ? component_of(operands) : operands;
+}
+
+const std::vector<Op>& named_ops() {
+  static const std::vector<Op> named = [] {
+    std::vector<Op> found;
+    for (std::size_t k = 0; k < ops.size(); ++k) {
+      if (ops[k].symbol.empty()) found.push_back(static_cast<Op>(k));
+    }
+    return found;
+  }();
+  return named;
+}
+
+std::string_view name_of(Reducer reducer) { return reducers[static_cast<std::size_t>(reducer)]; }
+
+std::optional<Reducer> reducer_named(std::string_view name) {
+  for (std::size_t k = 0; k < reducers.size(); ++k) {
+    if (reducers[k] == name) return static_cast<Reducer>(k);
+  }
+  return std::nullopt;
+}
+
+}  // namespace ricci

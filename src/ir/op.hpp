@@ -1,0 +1,124 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "ir/dtype.hpp"
+
+namespace ricci {
+
+/// How an operation's operands and result are typed.
+enum class Rule : std::uint8_t {
+  keeps,      ///< in the operands' common type
+  floating,   ///< the same, but integers become float64
+  bitwise,    ///< integers and booleans only
+  component,  ///< the operand's type, or the type of its parts
+  predicate,  ///< a boolean
+};
+
+// name, operands, rule, whether it takes complex numbers, operator symbol (empty for a function that is called by
+// name). Each has a host definition in ir/arithmetic.cpp, and one of the same name in kernels/common/.
+#define RICCI_OPS(X)                       \
+  X(negate, 1, keeps, true, "-")           \
+  X(invert, 1, bitwise, false, "~")        \
+  X(add, 2, keeps, true, "+")              \
+  X(subtract, 2, keeps, true, "-")         \
+  X(multiply, 2, keeps, true, "*")         \
+  X(divide, 2, floating, true, "/")        \
+  X(floor_divide, 2, keeps, false, "//")   \
+  X(modulo, 2, keeps, false, "%")          \
+  X(power, 2, keeps, true, "**")           \
+  X(bit_and, 2, bitwise, false, "&")       \
+  X(bit_or, 2, bitwise, false, "|")        \
+  X(bit_xor, 2, bitwise, false, "")        \
+  X(shift_left, 2, bitwise, false, "<<")   \
+  X(shift_right, 2, bitwise, false, ">>")  \
+  X(equal, 2, predicate, true, "==")       \
+  X(not_equal, 2, predicate, true, "!=")   \
+  X(less, 2, predicate, false, "<")        \
+  X(less_equal, 2, predicate, false, "<=") \
+  X(min, 2, keeps, false, "")              \
+  X(max, 2, keeps, false, "")              \
+  X(fmin, 2, keeps, false, "")             \
+  X(fmax, 2, keeps, false, "")             \
+  X(abs, 1, component, true, "")           \
+  X(sign, 1, keeps, true, "")              \
+  X(floor, 1, keeps, false, "")            \
+  X(ceil, 1, keeps, false, "")             \
+  X(trunc, 1, keeps, false, "")            \
+  X(round, 1, keeps, true, "")             \
+  X(sqrt, 1, floating, true, "")           \
+  X(rsqrt, 1, floating, true, "")          \
+  X(cbrt, 1, floating, false, "")          \
+  X(exp, 1, floating, true, "")            \
+  X(exp2, 1, floating, true, "")           \
+  X(expm1, 1, floating, true, "")          \
+  X(log, 1, floating, true, "")            \
+  X(log2, 1, floating, true, "")           \
+  X(log10, 1, floating, true, "")          \
+  X(log1p, 1, floating, true, "")          \
+  X(logaddexp, 2, floating, false, "")     \
+  X(sin, 1, floating, true, "")            \
+  X(cos, 1, floating, true, "")            \
+  X(tan, 1, floating, true, "")            \
+  X(asin, 1, floating, true, "")           \
+  X(acos, 1, floating, true, "")           \
+  X(atan, 1, floating, true, "")           \
+  X(atan2, 2, floating, false, "")         \
+  X(sinh, 1, floating, true, "")           \
+  X(cosh, 1, floating, true, "")           \
+  X(tanh, 1, floating, true, "")           \
+  X(asinh, 1, floating, true, "")          \
+  X(acosh, 1, floating, true, "")          \
+  X(atanh, 1, floating, true, "")          \
+  X(erf, 1, floating, false, "")           \
+  X(erfc, 1, floating, false, "")          \
+  X(lgamma, 1, floating, false, "")        \
+  X(sigmoid, 1, floating, true, "")        \
+  X(hypot, 2, floating, false, "")         \
+  X(copysign, 2, floating, false, "")      \
+  X(isnan, 1, predicate, true, "")         \
+  X(isinf, 1, predicate, true, "")         \
+  X(isfinite, 1, predicate, true, "")      \
+  X(real, 1, component, true, "")          \
+  X(imag, 1, component, true, "")          \
+  X(conj, 1, keeps, true, "")              \
+  X(angle, 1, component, true, "")
+
+/// A total function of scalars that all have one type.
+enum class Op : std::uint8_t {
+#define RICCI_OP_NAME(name, ...) name,
+  RICCI_OPS(RICCI_OP_NAME)
+#undef RICCI_OP_NAME
+};
+
+struct OpFacts {
+  std::string_view name;
+  int arity;
+  Rule rule;
+  bool takes_complex;
+  std::string_view symbol;
+};
+
+[[nodiscard]] const OpFacts& facts_of(Op op);
+/// The symbol or the function name that programs use.
+[[nodiscard]] std::string_view spelling_of(Op op);
+[[nodiscard]] DType result_of(Op op, DType operands);
+/// The operations that programs call by name.
+[[nodiscard]] const std::vector<Op>& named_ops();
+
+/// `mean` is a sum over a count by the time that a program is checked.
+enum class Reducer : std::uint8_t { sum, prod, min, max, any, all, argmin, argmax, logsumexp, mean };
+
+[[nodiscard]] std::string_view name_of(Reducer reducer);
+[[nodiscard]] std::optional<Reducer> reducer_named(std::string_view name);
+[[nodiscard]] inline bool gives_index(Reducer reducer) {
+  return reducer == Reducer::argmin || reducer == Reducer::argmax;
+}
+/// Whether it has no value over nothing.
+[[nodiscard]] inline bool needs_items(Reducer reducer) {
+  return gives_index(reducer) || reducer == Reducer::min || reducer == Reducer::max;
+}
+
+}  // namespace ricci

@@ -1,0 +1,88 @@
+#include "ir/program.hpp"
+
+namespace ricci {
+namespace {
+
+/// Prints shared subexpressions at each use, and so stops after a budget of nodes.
+class Printer {
+ public:
+  explicit Printer(const Program& program) : program_(program) {}
+
+  std::string show(ExprId id) {
+    if (budget_ == 0) return "...";
+    --budget_;
+    const Expr& expr = program_[id];
+    const auto& operands = expr.operands;
+    return std::visit(
+        Overloaded{[&](const Literal& literal) { return to_string(literal.value); },
+                   [&](const HostScalar& scalar) { return program_.arguments[scalar.argument].name; },
+                   [&](const Extent& extent) {
+                     return concat(program_.arrays[extent.array].name, ".shape[", extent.axis, "]");
+                   },
+                   [&](const IndexValue& value) { return program_.indices[value.index].name; },
+                   [&](const Load& load) { return element(load.array, operands); },
+                   [&](const Apply& apply) { return operation(apply.op, operands); },
+                   [&](const Convert& convert) { return concat(name_of(convert.to), "(", show(operands[0]), ")"); },
+                   [&](const Select&) { return concat("where(", list(operands), ")"); },
+                   [&](const Reduce& reduce) {
+                     const auto name = [&](IndexId index) { return program_.indices[index].name; };
+                     return concat(name_of(reduce.reducer), "[", join(reduce.indices, ", ", name), "](",
+                                   filtered(operands[0], operands[1]), ")");
+                   },
+                   [&](const Require&) { return show(operands.back()); },
+                   [&](const Sequence&) { return show(operands.back()); },
+                   [&](const Foreign& foreign) { return concat(foreign.name, "(", list(operands), ")"); }},
+        expr.node);
+  }
+
+  std::string element(ArrayId array, const std::vector<ExprId>& subscripts) {
+    return program_.arrays[array].name + (subscripts.empty() ? "" : concat("[", list(subscripts), "]"));
+  }
+
+  std::string filtered(ExprId value, ExprId filter) {
+    const std::string text = show(value);
+    return program_.exprs.is_true(filter) ? text : concat(text, " if ", show(filter));
+  }
+
+ private:
+  std::string list(const std::vector<ExprId>& ids) {
+    return join(ids, ", ", [&](ExprId id) { return show(id); });
+  }
+
+  std::string operation(Op op, const std::vector<ExprId>& operands) {
+    const std::string_view symbol = facts_of(op).symbol;
+    if (symbol.empty()) return concat(spelling_of(op), "(", list(operands), ")");
+    const auto operand = [&](ExprId id) {
+      const auto* apply = program_[id].as<Apply>();
+      return apply && !facts_of(apply->op).symbol.empty() ? concat("(", show(id), ")") : show(id);
+    };
+    return operands.size() == 1 ? concat(symbol, operand(operands[0]))
+                                : join(operands, concat(" ", symbol, " "), operand);
+  }
+
+  const Program& program_;
+  int budget_ = 200;
+};
+
+}  // namespace
+
+ExprId make_reduce(Program& program, Reducer reducer, const std::vector<IndexId>& indices, ExprId body, ExprId filter,
+                   Span span) {
+  std::vector<ExprId> operands = {body, filter};
+  for (const IndexId index : indices) {
+    const Range& range = program.indices[index].range;
+    operands.insert(operands.end(), {range.start, range.stop, range.step});
+  }
+  return program.exprs.make(Reduce{reducer, indices}, gives_index(reducer) ? DType::int64 : program[body].type,
+                            std::move(operands), span);
+}
+
+std::string to_string(const Program& program, ExprId id) { return Printer(program).show(id); }
+
+std::string to_string(const Program& program, const Statement& statement) {
+  Printer printer(program);
+  const std::string target = printer.element(statement.array, statement.subscripts);
+  return concat(target, " = ", printer.filtered(statement.value, statement.filter));
+}
+
+}  // namespace ricci

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/expr.hpp"
+
+namespace ricci {
+
+/// What a program is checked against: an argument's name and type, with no sizes.
+struct ArgumentType {
+  std::string name;
+  DType type = DType::float64;
+  std::optional<std::size_t> rank;  ///< none for a host scalar
+};
+
+struct ArrayInfo {
+  std::string name;
+  DType type = DType::float64;
+  std::optional<std::size_t> argument;  ///< its position in the call, if it is passed by name
+  /// For an array that the program defines, the size that each of its `Extent`s stands for.
+  std::vector<ExprId> shape;
+  /// The statements that must, between them, write all of an array that the program defines.
+  std::vector<std::size_t> definers;
+  Span span;
+};
+
+struct Index {
+  std::string name;
+  Range range{};
+  Span span;
+  bool steps_block = false;  ///< a scalar, as far as any one statement can tell
+};
+
+struct Loop {
+  IndexId index;
+  bool backward = false;  ///< through the index's range from its end
+};
+
+/// `for loops: if filter: array[subscripts] = value`, exactly as that loop would run.
+struct Statement {
+  ArrayId array{};
+  VersionId previous{};  ///< supplies the elements that this does not write
+  VersionId result{};    ///< within the statement, a load of this sees the writes so far
+  std::vector<ExprId> subscripts;
+  ExprId value{};
+  ExprId filter{};
+  std::vector<Loop> loops;  ///< outermost first
+  /// It is an error, found before anything runs, for its subscripts' formula to write an element twice.
+  bool must_not_collide = false;
+  std::optional<std::size_t> block;
+  Span span;
+  Span target_span;
+};
+
+/// An array that a block writes: `entering` is `initial` in the first step, and the last step's `leaving` after that.
+struct Carried {
+  VersionId initial;
+  VersionId entering;
+  VersionId leaving;
+};
+
+/// Runs statements `[first, end)` once for each value of its index.
+struct Block {
+  IndexId index{};
+  std::size_t first = 0;
+  std::size_t end = 0;
+  std::vector<Carried> state;
+};
+
+/// Something that a call's sizes must satisfy; in a block, at every step.
+struct Condition {
+  ExprId holds;
+  Mistake mistake;  ///< with `{}` in its detail for each of the values
+  std::vector<ExprId> values;
+};
+
+/// A checked program: typed, with functions inlined, `??` turned into branches, and sizes still symbolic.
+/// Each version of an array is assigned once, and is dead once the next is, so all can share one buffer.
+struct Program {
+  std::vector<ArgumentType> arguments;
+  Exprs exprs;
+  ExprId always = exprs.boolean(true);  ///< the filter of a statement that has none
+  Table<ArrayId, ArrayInfo> arrays;
+  Table<IndexId, Index> indices;
+  std::vector<Statement> statements;
+  std::vector<Block> blocks;
+  std::vector<Condition> conditions;
+  std::vector<ArrayId> results;
+  bool returns_tuple = false;
+  std::size_t version_count = 0;
+
+  [[nodiscard]] const Expr& operator[](ExprId id) const { return exprs[id]; }
+
+  /// Whether the host knows `id` once it knows which step of a block is running.
+  [[nodiscard]] bool known_per_step(ExprId id) const {
+    return exprs[id].formula && all_of(exprs[id].free, [&](IndexId index) { return indices[index].steps_block; });
+  }
+  /// Whether the index has one range for the whole call.
+  [[nodiscard]] bool is_fixed(IndexId index) const {
+    return exprs[indices[index].range.start].uniform() && exprs[indices[index].range.stop].uniform();
+  }
+  [[nodiscard]] bool is_written(ArrayId array) const {
+    return any_of(statements, [array](const Statement& statement) { return statement.array == array; });
+  }
+};
+
+/// `reducer` over the indices' ranges.
+ExprId make_reduce(Program& program, Reducer reducer, const std::vector<IndexId>& indices, ExprId body, ExprId filter,
+                   Span span = {});
+
+[[nodiscard]] std::string to_string(const Program& program, ExprId id);
+[[nodiscard]] std::string to_string(const Program& program, const Statement& statement);
+
+}  // namespace ricci

@@ -1,0 +1,152 @@
+#include "ir/sizes.hpp"
+
+#include <limits>
+
+#include "ir/arithmetic.hpp"
+
+namespace ricci {
+namespace {
+
+constexpr std::int64_t int64_max = std::numeric_limits<std::int64_t>::max();
+
+/// `total += a * b`, unless that overflows.
+bool add_product(std::int64_t& total, std::int64_t a, std::int64_t b) {
+  std::int64_t product = 0;
+  return !__builtin_mul_overflow(a, b, &product) && !__builtin_add_overflow(total, product, &total);
+}
+
+std::optional<Affine> add_scaled(Affine total, const Affine& term, std::int64_t factor) {
+  bool exact = add_product(total.constant, term.constant, factor);
+  for (const auto& [index, coefficient] : term.coefficients) {
+    exact = exact && add_product(total.coefficients[index], coefficient, factor);
+  }
+  std::erase_if(total.coefficients, [](const auto& entry) { return entry.second == 0; });
+  return exact ? std::optional(std::move(total)) : std::nullopt;
+}
+
+}  // namespace
+
+Steps Steps::between(std::int64_t start, std::int64_t stop, std::int64_t step) {
+  if (step == 0 || (step > 0 ? start >= stop : start <= stop)) return {start, 1, 0};
+  const auto magnitude = [step](std::uint64_t value) { return step > 0 ? value : -value; };
+  const std::uint64_t count = (magnitude(static_cast<std::uint64_t>(stop) - start) - 1) / magnitude(step) + 1;
+  return {start, count == 1 ? (step > 0 ? 1 : -1) : step,
+          static_cast<std::int64_t>(std::min<std::uint64_t>(count, int64_max))};
+}
+
+Sizes::Sizes(const Program& program, std::span<const Argument> arguments)
+    : program_(program), arguments_(arguments), indices_(program.indices.size()), known_(program.exprs.size()) {}
+
+void Sizes::set(IndexId index, std::int64_t value) {
+  indices_[index] = value;
+  ++generation_;
+}
+
+Scalar Sizes::value(ExprId id) {
+  const Expr& expr = program_[id];
+  const std::uint64_t generation = known_[id].generation;
+  if (generation == 0 || (!expr.free.empty() && generation != generation_)) {
+    const Scalar result = evaluate(expr);
+    known_[id] = {result, generation_};
+  }
+  return known_[id].value;
+}
+
+Scalar Sizes::evaluate(const Expr& expr) {
+  const auto& operands = expr.operands;
+  const auto unknown = []() -> Scalar { throw InternalError("a size depends on data"); };
+  return std::visit(
+      Overloaded{[&](const Literal& literal) { return literal.value; },
+                 [&](const HostScalar& scalar) { return std::get<Scalar>(arguments_[scalar.argument].value); },
+                 [&](const Extent& of) { return Scalar(extent(of.array, of.axis)); },
+                 [&](const IndexValue& of) { return Scalar(indices_[of.index]); },
+                 [&](const Apply& apply) {
+                   return compute(apply.op, program_[operands[0]].type, value(operands.front()),
+                                  value(operands.back()));
+                 },
+                 [&](const Convert& conversion) { return convert(value(operands[0]), conversion.to); },
+                 [&](const Select&) { return value(operands[to_bool(value(operands[0])) ? 1 : 2]); },
+                 [&](const Sequence&) { return value(operands.back()); },
+                 [&](const Reduce& reduce) { return reduce.reducer == Reducer::max ? largest(expr, 0) : unknown(); },
+                 [&](const Load&) { return unknown(); }, [&](const Require&) { return unknown(); },
+                 [&](const Foreign&) { return unknown(); }},
+      expr.node);
+}
+
+/// The span of a new array whose subscripts are not affine is the largest that they reach.
+Scalar Sizes::largest(const Expr& reduce, std::size_t position) {
+  const auto& indices = reduce.as<Reduce>()->indices;
+  if (position == indices.size()) return value(reduce.operands[0]);
+  const Steps range = steps(range_of(reduce, position));
+  const std::int64_t saved = indices_[indices[position]];
+  std::int64_t best = 0;
+  for (std::int64_t k = 0; k < range.count; ++k) {
+    set(indices[position], range.at(k));
+    best = std::max(best, to_int64(largest(reduce, position + 1)));
+  }
+  set(indices[position], saved);
+  return best;
+}
+
+std::int64_t Sizes::extent(ArrayId array, std::size_t axis) {
+  const ArrayInfo& info = program_.arrays[array];
+  return info.argument ? std::get<View>(arguments_[*info.argument].value).extents[axis] : integer(info.shape[axis]);
+}
+
+std::vector<std::int64_t> Sizes::shape(ArrayId array) {
+  std::vector<std::int64_t> extents(program_.arrays[array].shape.size());
+  for (std::size_t axis = 0; axis < extents.size(); ++axis) extents[axis] = extent(array, axis);
+  return extents;
+}
+
+std::optional<Affine> Sizes::affine(ExprId id) {
+  const Expr& expr = program_[id];
+  if (!expr.formula || expr.type != DType::int64) return std::nullopt;
+  if (expr.free.empty()) return Affine{integer(id), {}};
+  if (const auto* value = expr.as<IndexValue>()) return Affine{0, {{value->index, 1}}};
+  if (const auto known = affine_.find(id); known != affine_.end()) return known->second;
+  return affine_[id] = find_affine(expr);
+}
+
+std::optional<Affine> Sizes::find_affine(const Expr& expr) {
+  if (expr.as<Sequence>()) return affine(expr.operands.back());
+  if (!expr.is(Op::add) && !expr.is(Op::subtract) && !expr.is(Op::multiply) && !expr.is(Op::negate))
+    return std::nullopt;
+  const auto a = affine(expr.operands.front());
+  const auto b = affine(expr.operands.back());
+  if (!a || !b) return std::nullopt;
+  if (expr.is(Op::negate)) return add_scaled({}, *a, -1);
+  if (!expr.is(Op::multiply)) return add_scaled(*a, *b, expr.is(Op::add) ? 1 : -1);
+  if (a->coefficients.empty()) return add_scaled({}, *b, a->constant);
+  return b->coefficients.empty() ? add_scaled({}, *a, b->constant) : std::nullopt;
+}
+
+std::optional<Interval> Sizes::interval(const Affine& form) {
+  Interval bounds{form.constant, form.constant};
+  for (const auto& [index, coefficient] : form.coefficients) {
+    if (!program_.is_fixed(index)) return std::nullopt;
+    const Steps range = steps(index);
+    const bool rises = (coefficient > 0) == (range.step > 0);
+    if (range.count == 0 || !add_product(rises ? bounds.low : bounds.high, coefficient, range.start) ||
+        !add_product(rises ? bounds.high : bounds.low, coefficient, range.last())) {
+      return std::nullopt;
+    }
+  }
+  return bounds;
+}
+
+bool Sizes::always_within(ExprId subscript, std::int64_t extent) {
+  const auto form = affine(subscript);
+  const auto bounds = form ? interval(*form) : std::nullopt;
+  return bounds && bounds->low >= 0 && bounds->high < extent;
+}
+
+std::int64_t saturating_product(std::span<const std::int64_t> factors) {
+  std::int64_t product = 1;
+  for (const std::int64_t factor : factors) {
+    if (__builtin_mul_overflow(product, factor, &product)) product = int64_max;
+  }
+  return product;
+}
+
+}  // namespace ricci

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/program.hpp"
+
+namespace ricci {
+
+/// A range with known bounds.
+struct Steps {
+  std::int64_t start = 0;
+  std::int64_t step = 1;
+  std::int64_t count = 0;
+
+  [[nodiscard]] static Steps between(std::int64_t start, std::int64_t stop, std::int64_t step);
+  [[nodiscard]] std::int64_t at(std::int64_t position) const {
+    return static_cast<std::int64_t>(static_cast<std::uint64_t>(start) + static_cast<std::uint64_t>(step) * position);
+  }
+  [[nodiscard]] std::int64_t last() const { return at(count - 1); }
+  [[nodiscard]] Steps reversed() const { return {last(), -step, count}; }
+};
+
+/// `constant + sum of coefficient * index`.
+struct Affine {
+  std::int64_t constant = 0;
+  std::map<IndexId, std::int64_t> coefficients;
+};
+
+/// Both ends included.
+struct Interval {
+  std::int64_t low = 0;
+  std::int64_t high = 0;
+};
+
+/// The values of a program's formulas in one call. Not for use by two threads at once.
+class Sizes {
+ public:
+  Sizes(const Program& program, std::span<const Argument> arguments);
+
+  /// The value of a formula whose indices have all been set.
+  Scalar value(ExprId id);
+  std::int64_t integer(ExprId id) { return to_int64(value(id)); }
+  void set(IndexId index, std::int64_t value);
+
+  std::int64_t extent(ArrayId array, std::size_t axis);
+  std::vector<std::int64_t> shape(ArrayId array);
+  Steps steps(const Range& range) {
+    return Steps::between(integer(range.start), integer(range.stop), integer(range.step));
+  }
+  Steps steps(IndexId index) { return steps(program_.indices[index].range); }
+  Steps steps(const Loop& loop) { return loop.backward ? steps(loop.index).reversed() : steps(loop.index); }
+
+  /// The form of an int64 expression, if it is affine in its indices and its terms do not overflow.
+  std::optional<Affine> affine(ExprId id);
+  /// The exact least and greatest values, if all its indices have fixed ranges that are not empty, and none overflows.
+  std::optional<Interval> interval(const Affine& form);
+  /// Whether a subscript is within `[0, extent)` for all values of its indices, whatever guards it.
+  bool always_within(ExprId subscript, std::int64_t extent);
+
+ private:
+  Scalar evaluate(const Expr& expr);
+  Scalar largest(const Expr& reduce, std::size_t position);
+  std::optional<Affine> find_affine(const Expr& expr);
+
+  struct Known {
+    Scalar value;
+    std::uint64_t generation = 0;  ///< of the index values that it was computed from
+  };
+
+  const Program& program_;
+  std::span<const Argument> arguments_;
+  Table<IndexId, std::int64_t> indices_;
+  Table<ExprId, Known> known_;
+  std::unordered_map<ExprId, std::optional<Affine>> affine_;
+  std::uint64_t generation_ = 1;
+};
+
+/// The product, or the largest int64 if that overflows.
+[[nodiscard]] std::int64_t saturating_product(std::span<const std::int64_t> factors);
+
+}  // namespace ricci

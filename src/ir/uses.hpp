@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/prover.hpp"
+
+namespace ricci {
+
+/// What has been computed in the branches and loops that enclose a point of the program.
+template <class Key, class T>
+class Scopes {
+ public:
+  [[nodiscard]] std::optional<T> find(const Key& key) const {
+    const auto known = entries_.find(key);
+    return known == entries_.end() ? std::nullopt : std::optional(known->second);
+  }
+  T remember(const Key& key, T value) {
+    if (entries_.emplace(key, value).second) order_.push_back(key);
+    return value;
+  }
+  [[nodiscard]] std::size_t mark() const { return order_.size(); }
+  /// Forgets all that was remembered since `mark`.
+  void leave(std::size_t mark) {
+    for (; order_.size() > mark; order_.pop_back()) entries_.erase(order_.back());
+  }
+
+ private:
+  std::unordered_map<Key, T> entries_;
+  std::vector<Key> order_;
+};
+
+struct Guard {
+  ExprId condition;
+  bool truth;
+};
+
+/// A place where a statement evaluates a load, a requirement or a reduction.
+struct Use {
+  ExprId expr;
+  std::vector<Guard> guards;
+  std::vector<IndexId> within;  ///< the indices of the reductions around it
+};
+
+/// In the order of evaluation. A node that an enclosing scope has evaluated is not evaluated again.
+/// Refuses a statement whose branches would repeat more nodes than the limit.
+[[nodiscard]] std::vector<Use> uses_in(const Program& program, const Statement& statement);
+
+/// What is known wherever `use` is reached.
+[[nodiscard]] Claim reached(Prover& prover, const Use& use, Iteration iteration = Iteration::one);
+
+}  // namespace ricci

@@ -1,0 +1,186 @@
+// The part of lowering that finds elements: sweeps where it can, offsets where it cannot, and the checks on those.
+
+#include "kernels/common/fault_record.hpp"
+#include "plan/lowering.hpp"
+
+namespace ricci {
+namespace {
+
+/// More sweeps than this would not stay in registers.
+constexpr std::size_t most_sweeps = 16;
+
+/// Terms of an offset may wrap, as long as their sum is in bounds.
+void add_wrapping(std::int64_t& total, std::int64_t a, std::int64_t b) {
+  total = static_cast<std::int64_t>(static_cast<std::uint64_t>(total) + static_cast<std::uint64_t>(a) * b);
+}
+
+}  // namespace
+
+std::int64_t Lowering::pointer(BufferId buffer) {
+  if (!pointers_.contains(buffer))
+    pointers_[buffer] = nest_.add_parameter({draft_.plan.buffers[buffer].type, true}, Word::address(buffer));
+  return pointers_[buffer];
+}
+
+std::optional<Affine> Lowering::offset_of(BufferId buffer, const std::vector<ExprId>& subscripts) {
+  const Buffer& info = draft_.plan.buffers[buffer];
+  Sizes& sizes = draft_.request.sizes;
+  Affine offset;
+  for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
+    if (!sizes.always_within(subscripts[axis], info.shape[axis])) return std::nullopt;
+    const Affine form = sizes.affine(subscripts[axis]).value();
+    add_wrapping(offset.constant, form.constant, info.strides[axis]);
+    for (const auto& [index, coefficient] : form.coefficients)
+      add_wrapping(offset.coefficients[index], coefficient, info.strides[axis]);
+  }
+  return offset;
+}
+
+std::optional<Place> Lowering::place_of(BufferId buffer, const Affine& offset) const {
+  Place place{buffer, offset.constant, std::vector<std::int64_t>(axes_.size()), 0};
+  for (const auto& [index, coefficient] : offset.coefficients) {
+    const bool stepped = draft_.stepping && draft_.stepping->index == index;
+    if (!stepped && (!axes_.contains(index) ||
+                     any_of(serial_, [index = index](const Serial& loop) { return loop.index == index; })))
+      return std::nullopt;
+    const Steps steps = stepped ? draft_.stepping->steps : draft_.request.sizes.steps(axes_.at(index).loop);
+    add_wrapping(place.offset, coefficient, steps.start);
+    if (steps.count > 1)
+      add_wrapping(stepped ? place.per_step : place.strides[axes_.at(index).axis], coefficient, steps.step);
+  }
+  return place;
+}
+
+Reg Lowering::read(BufferId buffer, const Affine& offset, ExprId id) {
+  if (const auto place = place_of(buffer, offset)) {
+    if (!sweeps_.contains(id) && nest_.sweep_count() < most_sweeps) sweeps_[id] = nest_.add_sweep(*place);
+    if (sweeps_.contains(id)) return nest_.read(sweeps_[id]);
+  }
+  const DType type = draft_.plan.buffers[buffer].type;
+  Reg total = nest_.size(offset.constant);
+  for (const auto& [index, coefficient] : offset.coefficients) {
+    total = linear(total, index_value(index), coefficient);
+    if (axes_.contains(index))
+      nest_.note_stride(axes_.at(index).axis, static_cast<double>(coefficient) * bytes_of(type));
+  }
+  return nest_.emit(Code::load, computed(type), {total}, pointer(buffer));
+}
+
+Reg Lowering::load(ExprId id) {
+  const Expr& expr = program_[id];
+  const ArrayId array = expr.as<Load>()->array;
+  const BufferId buffer = draft_.buffers[array];
+  if (const auto offset = offset_of(buffer, expr.operands)) return read(buffer, *offset, id);
+  const auto [offset, inside] = address(id, array, expr.operands, draft_.plan.buffers[buffer].strides);
+  const auto element = [&, offset = offset] { return nest_.emit(Code::load, expr.type, {offset}, pointer(buffer)); };
+  if (!inside) return element();
+  const Reg result = nest_.emit(Code::variable, expr.type);
+  branch(*inside, [&] { nest_.emit(Code::assign, expr.type, {result, element()}); });
+  return result;
+}
+
+void Lowering::at_target(const std::vector<std::int64_t>& strides, const std::function<void(Reg)>& use) {
+  const Statement& statement = program_.statements[draft_.statement];
+  const auto [offset, inside] = address(std::nullopt, statement.array, statement.subscripts, strides);
+  return inside ? branch(*inside, [&, offset = offset] { use(offset); }) : use(offset);
+}
+
+void Lowering::note_strides(ExprId subscript, double bytes) {
+  constexpr double anywhere = 1e9;
+  const auto form = draft_.request.sizes.affine(subscript);
+  for (const IndexId index : program_[subscript].free) {
+    if (!axes_.contains(index) || (form && !form->coefficients.contains(index))) continue;
+    nest_.note_stride(axes_.at(index).axis,
+                      form ? bytes * static_cast<double>(form->coefficients.at(index)) : anywhere);
+  }
+}
+
+std::pair<Reg, std::optional<Reg>> Lowering::address(std::optional<ExprId> id, ArrayId array,
+                                                     const std::vector<ExprId>& subscripts,
+                                                     const std::vector<std::int64_t>& strides) {
+  const bool silent = speculative_ || !draft_.can_fail() || (id && program_[*id].as<Load>()->covered);
+  for (const ExprId subscript : subscripts) lower(subscript);
+  Reg offset = nest_.size(0);
+  std::optional<Reg> inside;
+  for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
+    const Site site{draft_.statement, id, axis};
+    const Reg value = lower(subscripts[axis]);
+    offset = linear(offset, value, strides[axis]);
+    note_strides(subscripts[axis], static_cast<double>(strides[axis]) * bytes_of(program_.arrays[array].type));
+    const std::int64_t extent = draft_.request.binding.shapes[array][axis];
+    if (speculative_ ? draft_.request.sizes.always_within(subscripts[axis], extent)
+                     : draft_.request.binding.is_proved(site))
+      continue;
+
+    const std::uint64_t key =
+        (static_cast<std::uint64_t>(subscripts[axis]) * limits::arrays + static_cast<std::uint64_t>(array)) * max_rank +
+        axis;
+    std::optional<Reg> test = tested_.find(key);
+    if (!test) {
+      const Reg limit = nest_.parameter(nest_.add_parameter({}, Word::constant(extent)));
+      test = nest_.emit(Code::within, DType::boolean, {value, limit});
+      if (!silent) {
+        branch(nest_.apply(Op::invert, *test), [&] { fault(site, value, limit); });
+        tested_.remember(key, *test);
+      }
+    }
+    inside = inside ? nest_.apply(Op::bit_and, *inside, *test) : *test;
+  }
+  return {offset, inside};
+}
+
+void Lowering::fault(const Site& site, Reg value, Reg extent) {
+  if (!fault_parameters_) {
+    fault_parameters_ = nest_.add_parameter({DType::uint8, true}, {Word::Base::fault_record, 0, 0, 0});
+    nest_.add_parameter({}, {Word::Base::fault_tag, 0, 0, 0});
+    nest_.add_parameter({}, {Word::Base::call_number, 0, 0, 0});
+  }
+  const auto number = [&](std::size_t constant) {
+    return nest_.literal(static_cast<std::int64_t>(constant), DType::int64);
+  };
+  const Statement& statement = program_.statements[draft_.statement];
+
+  // Of two faults, the one that the plain loop would meet first has the lesser order.
+  FaultSite description{site, {}};
+  std::vector<Reg> order = {nest_.parameter(*fault_parameters_ + 2)};
+  const auto add_index = [&](const Loop& loop) {
+    const bool in_scope =
+        (draft_.stepping && draft_.stepping->index == loop.index) ||
+        any_of(serial_, [&](const Serial& serial) { return serial.index == loop.index; }) ||
+        (axes_.contains(loop.index) && (takes_inputs(nest_.routine.functions.back().role) || !in_skeleton_ ||
+                                        !contains(program_[*in_skeleton_].as<Reduce>()->indices, loop.index)));
+    const bool listed =
+        any_of(description.coordinates, [&](const FaultSite::Coordinate& known) { return known.index == loop.index; });
+    if (!in_scope || listed || order.size() >= kernel::FaultRecord::capacity) return;
+    const bool descending =
+        loop.backward != (draft_.request.sizes.integer(program_.indices[loop.index].range.step) < 0);
+    description.coordinates.push_back({loop.index, order.size(), descending});
+    order.push_back(descending ? nest_.apply(Op::invert, index_value(loop.index)) : index_value(loop.index));
+  };
+  order.push_back(number(statement.block ? program_.blocks[*statement.block].first : draft_.statement));
+  if (statement.block) add_index({program_.blocks[*statement.block].index});
+  order.push_back(number(draft_.statement));
+  for (const Loop& loop : statement.loops) add_index(loop);
+  for (const ExprId reduction : reductions_) {
+    order.push_back(number(program_[reduction].span.end));
+    for (const IndexId index : program_[reduction].as<Reduce>()->indices) add_index({index});
+  }
+  order.push_back(number(site.expr ? program_[*site.expr].span.end : statement.span.end + 1));
+  order.resize(std::min<std::size_t>(order.size(), kernel::FaultRecord::capacity));
+
+  std::vector<Reg> operands = {nest_.parameter(*fault_parameters_ + 1), number(draft_.plan.sites.size()), value,
+                               extent};
+  operands.insert(operands.end(), order.begin(), order.end());
+  draft_.plan.sites.push_back(std::move(description));
+  nest_.emit(Code::fault, DType::boolean, std::move(operands), *fault_parameters_);
+
+  if (!site.expr || !program_[*site.expr].as<Load>()) return;
+  const Expr& subscript = program_[program_[*site.expr].operands[site.axis]];
+  for (const Serial& loop : serial_) {
+    if (loop.overrun && subscript.formula && contains(subscript.free, loop.index)) {
+      nest_.emit(Code::assign, DType::boolean, {*loop.overrun, nest_.literal(true, DType::boolean)});
+    }
+  }
+}
+
+}  // namespace ricci

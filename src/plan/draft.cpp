@@ -1,0 +1,71 @@
+#include "plan/draft.hpp"
+
+#include "ir/memory.hpp"
+
+namespace ricci {
+
+BufferId Draft::add_scratch(DType type, std::vector<std::int64_t> shape) {
+  constexpr std::int64_t alignment = 256;
+  constexpr std::int64_t beyond_any_memory = std::int64_t{1} << 56;
+  const std::int64_t bytes = std::min(saturating_product(shape), beyond_any_memory) * bytes_of(type);
+  const auto position = static_cast<std::size_t>(scratch_top_);
+  scratch_top_ = std::min(scratch_top_ + ceil_div(bytes, alignment) * alignment, beyond_any_memory);
+  plan.scratch_bytes = std::max(plan.scratch_bytes, scratch_top_);
+  std::vector<std::int64_t> strides = dense_strides(shape);
+  return plan.buffers.add({Buffer::Source::scratch, position, type, std::move(shape), std::move(strides), 0});
+}
+
+void Draft::add(Launch launch, std::string_view purpose) {
+  launch.statement = statement;
+  launch.purpose = purpose;
+  plan.steps.emplace_back(std::move(launch));
+}
+
+void Draft::add_finish(std::int64_t tasks, std::string_view purpose) {
+  Launch launch = std::get<Launch>(plan.steps.back());
+  launch.entry = "finish";
+  launch.tasks = tasks;
+  launch.shared_bytes = 0;
+  add(std::move(launch), purpose);
+}
+
+void Draft::copy(BufferId from, BufferId to, std::string_view purpose) {
+  const Buffer target = plan.buffers[to];
+  if (contains(target.shape, 0)) return;
+  Nest nest(request, plan);
+  for (const std::int64_t extent : target.shape) nest.add_axis(extent, false);
+  const auto everywhere = [&](BufferId id) {
+    Place place{id, 0, plan.buffers[id].strides, 0};
+    for (std::size_t axis = 0; axis < target.shape.size(); ++axis)
+      place.strides[axis] *= target.shape[axis] > 1 ? 1 : 0;
+    return place;
+  };
+  nest.set_target(everywhere(to));
+  nest.begin(Role::value, computed(target.type));
+  nest.emit(Code::result, computed(target.type),
+            {nest.convert(nest.read(nest.add_sweep(everywhere(from))), computed(target.type))});
+  schedule_map(*this, nest, purpose);
+}
+
+BufferId Draft::snapshot(BufferId buffer, DType type, std::string_view purpose) {
+  const BufferId scratch = add_scratch(type, plan.buffers[buffer].shape);
+  copy(buffer, scratch, purpose);
+  return scratch;
+}
+
+void Draft::await_faults() {
+  if (!request.deferred && !stepping && !plan.sites.empty()) plan.steps.emplace_back(Await{});
+}
+
+void Draft::begin_repeat(Stepping steps) {
+  stepping = steps;
+  repeat_ = plan.steps.size();
+  plan.steps.emplace_back(Repeat{steps.steps.count, 0});
+}
+
+void Draft::end_repeat() {
+  std::get<Repeat>(plan.steps[repeat_]).length = plan.steps.size() - repeat_ - 1;
+  stepping.reset();
+}
+
+}  // namespace ricci

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "plan/nest.hpp"
+
+namespace ricci {
+
+/// A reduction that a kernel of its own has computed, for every value of the indices that it depends on.
+struct Hoisted {
+  BufferId buffer{};
+  Affine offset;
+};
+
+/// The index that the enclosing `Repeat` runs through.
+struct Stepping {
+  IndexId index{};
+  Steps steps;
+};
+
+/// A plan as it is being made.
+class Draft {
+ public:
+  explicit Draft(const Request& given) : request(given), program(given.forms.program), tuning(given.tuning) {}
+
+  [[nodiscard]] bool is_gpu() const { return request.target.is_gpu(); }
+  [[nodiscard]] std::int64_t count(IndexId index) const { return request.binding.counts[index]; }
+  [[nodiscard]] std::int64_t size(BufferId buffer) const { return saturating_product(plan.buffers[buffer].shape); }
+  /// Whether the statement being planned has a site that is checked as it runs.
+  [[nodiscard]] bool can_fail() const { return request.binding.can_fail[statement]; }
+
+  /// Dense memory, which later buffers reuse once `release_scratch` goes back to an earlier mark.
+  BufferId add_scratch(DType type, std::vector<std::int64_t> shape);
+  [[nodiscard]] std::int64_t scratch_mark() const { return scratch_top_; }
+  void release_scratch(std::int64_t mark) { scratch_top_ = mark; }
+
+  void add(Launch launch, std::string_view purpose);
+  /// Adds a second launch of the last one's routine and arguments.
+  void add_finish(std::int64_t tasks, std::string_view purpose);
+  /// Copies between buffers of one shape, converting the elements.
+  void copy(BufferId from, BufferId to, std::string_view purpose);
+  /// A copy of the buffer in scratch memory.
+  BufferId snapshot(BufferId buffer, DType type, std::string_view purpose);
+  /// Raises the faults so far, unless they are deferred or the end of a block will.
+  void await_faults();
+
+  void begin_repeat(Stepping steps);
+  void end_repeat();
+
+  const Request& request;
+  const Program& program;
+  const Tuning& tuning;
+  Plan plan;
+  Table<ArrayId, BufferId> buffers;  ///< where each array is now
+  std::size_t statement = 0;
+  std::optional<Stepping> stepping;
+  std::map<ExprId, Hoisted> hoisted;
+
+ private:
+  std::int64_t scratch_top_ = 0;
+  std::size_t repeat_ = 0;
+};
+
+/// Each arranges a nest whose functions are complete, and adds its launches.
+void schedule_map(Draft& draft, Nest& nest, std::string_view purpose);
+void schedule_loop(Draft& draft, Nest& nest, std::string_view purpose);
+void schedule_reduce(Draft& draft, Nest& nest, std::string_view purpose);
+/// For a nest that is already arranged: a thread, or a lane, for each outer point.
+[[nodiscard]] Launch launch_in_order(Draft& draft, Nest& nest, Skeleton skeleton);
+
+}  // namespace ricci

@@ -1,0 +1,244 @@
+#include "plan/lowering.hpp"
+
+namespace ricci {
+
+void Lowering::add_axis(const Loop& loop, bool inner) {
+  axes_[loop.index] = {nest_.add_axis(draft_.count(loop.index), inner), loop};
+}
+
+void Lowering::reduce_in_skeleton(ExprId reduction) {
+  const Reduce& reduce = *program_[reduction].as<Reduce>();
+  for (const IndexId index : reduce.indices) add_axis({index}, true);
+  in_skeleton_ = reduction;
+  nest_.routine.reducer = reduce.reducer;
+  nest_.routine.item_type = program_[program_[reduction].operands[0]].type;
+}
+
+void Lowering::begin(Role role, DType type, std::vector<ExprId> arguments) {
+  nest_.begin(role, type);
+  arguments_ = std::move(arguments);
+  known_.leave(0);
+  tested_.leave(0);
+}
+
+void Lowering::add_function(Role role, ExprId id, std::vector<ExprId> arguments) {
+  begin(role, program_[id].type, std::move(arguments));
+  nest_.emit(Code::result, program_[id].type, {lower(id)});
+}
+
+void Lowering::branch(Reg condition, const std::function<void()>& then, const std::function<void()>& otherwise) {
+  const auto scoped = [&](const std::function<void()>& body) {
+    const std::pair marks(known_.mark(), tested_.mark());
+    body();
+    known_.leave(marks.first);
+    tested_.leave(marks.second);
+  };
+  nest_.emit(Code::branch, DType::boolean, {condition});
+  scoped(then);
+  if (otherwise) {
+    nest_.emit(Code::otherwise, DType::boolean);
+    scoped(otherwise);
+  }
+  nest_.emit(Code::end, DType::boolean);
+}
+
+void Lowering::filtered(ExprId filter, const std::function<void()>& body) {
+  const auto pass = [&] { return program_.exprs.is_true(filter) ? body() : branch(lower(filter), body); };
+  // An axis whose range changes with the block's step is as long as it ever gets.
+  std::optional<Reg> exists;
+  for (const auto& [index, axis] : axes_) {
+    if (program_.is_fixed(index)) continue;
+    const Range& range = program_.indices[index].range;
+    const Reg count = nest_.emit(Code::count, DType::int64, {lower(range.start), lower(range.stop), lower(range.step)});
+    Reg position = nest_.coordinate(axis.axis);
+    const Reg inside = nest_.apply(Op::less, position, count);
+    exists = exists ? nest_.apply(Op::bit_and, *exists, inside) : inside;
+    if (axis.loop.backward) position = nest_.apply(Op::add, count, nest_.apply(Op::invert, position));
+    moving_[index] = nest_.apply(Op::add, lower(range.start), nest_.apply(Op::multiply, position, lower(range.step)));
+  }
+  return exists ? branch(*exists, pass) : pass();
+}
+
+void Lowering::deliver_items(ExprId reduction) {
+  const Expr& expr = program_[reduction];
+  begin(Role::run);
+  reductions_.push_back(reduction);
+  filtered(expr.operands[1], [&] { nest_.emit(Code::deliver, DType::boolean, {lower(expr.operands[0])}); });
+  reductions_.pop_back();
+}
+
+Reg Lowering::lower(ExprId id) {
+  if (const auto known = known_.find(id)) return *known;
+  return known_.remember(id, evaluate(id));
+}
+
+Reg Lowering::evaluate(ExprId id) {
+  const Expr& expr = program_[id];
+  if (contains(arguments_, id)) {
+    const Reg argument = nest_.emit(Code::argument, expr.type);
+    if (!expr.as<Reduce>() || !gives_index(expr.as<Reduce>()->reducer)) return argument;
+    const Steps steps = draft_.request.sizes.steps(expr.as<Reduce>()->indices[0]);
+    return linear(nest_.size(steps.start), argument, steps.step);
+  }
+  if (expr.uniform() && !expr.as<Literal>()) return uniform(id);
+  return std::visit(
+      Overloaded{[&](const Literal& literal) { return nest_.literal(literal.value, expr.type); },
+                 [&](const HostScalar&) { return uniform(id); }, [&](const Extent&) { return uniform(id); },
+                 [&](const IndexValue& value) { return index_value(value.index); },
+                 [&](const Load&) { return load(id); }, [&](const Apply& apply) { return operation(expr, apply.op); },
+                 [&](const Convert& conversion) { return nest_.convert(lower(expr.operands[0]), conversion.to); },
+                 [&](const Select&) { return select(expr); }, [&](const Reduce&) { return reduce(id); },
+                 [&](const Require&) { return require(id); },
+                 [&](const Sequence&) {
+                   for (const ExprId operand : expr.operands) lower(operand);
+                   return lower(expr.operands.back());
+                 },
+                 [&](const Foreign&) { return foreign(expr); }},
+      expr.node);
+}
+
+Reg Lowering::uniform(ExprId id) {
+  if (!parameters_.contains(id)) {
+    const DType type = program_[id].type;
+    Sizes& sizes = draft_.request.sizes;
+    const Word word = is_inexact(type) ? Word{Word::Base::tape, draft_.plan.tape.add(program_, sizes, id), 0, 0}
+                                       : Word::constant(sizes.integer(id));
+    parameters_[id] = nest_.add_parameter({type, false}, word);
+  }
+  return nest_.parameter(parameters_[id]);
+}
+
+Reg Lowering::linear(Reg total, Reg value, std::int64_t factor) {
+  return nest_.apply(Op::add, total, factor == 1 ? value : nest_.apply(Op::multiply, value, nest_.size(factor)));
+}
+
+Reg Lowering::index_value(IndexId index) {
+  for (const Serial& loop : serial_) {
+    if (loop.index == index) return loop.value;
+  }
+  if (draft_.stepping && draft_.stepping->index == index) {
+    const Steps& steps = draft_.stepping->steps;
+    if (!step_parameter_) step_parameter_ = nest_.add_parameter({}, {Word::Base::zero, 0, steps.start, steps.step});
+    return nest_.parameter(*step_parameter_);
+  }
+  if (moving_.contains(index)) return moving_[index];
+  const Steps steps = draft_.request.sizes.steps(axes_.at(index).loop);
+  const Reg start = nest_.size(steps.start);
+  return linear(start, nest_.coordinate(axes_.at(index).axis), steps.step);
+}
+
+Reg Lowering::operation(const Expr& expr, Op op) {
+  const auto& operands = expr.operands;
+  const auto is_product = [&](ExprId id) { return program_[id].is(Op::multiply) && !program_[id].uniform(); };
+  // Fusing here, and never in the compilers, gives the same bits in every variant of a kernel. With two products,
+  // neither is fused, so that equal ones cancel.
+  if ((op == Op::add || op == Op::subtract) && kind_of(expr.type) == Kind::real && draft_.request.options.regroup &&
+      is_product(operands[0]) != is_product(operands[1])) {
+    const bool product_first = is_product(operands[0]);
+    if (!product_first) lower(operands[0]);
+    const auto& factors = program_[operands[product_first ? 0 : 1]].operands;
+    std::vector<Reg> parts = {lower(factors[0]), lower(factors[1]), lower(operands[product_first ? 1 : 0])};
+    if (op == Op::subtract) parts[product_first ? 2 : 0] = nest_.apply(Op::negate, parts[product_first ? 2 : 0]);
+    return nest_.emit(Code::fused, expr.type, std::move(parts));
+  }
+  const Reg a = lower(operands[0]);
+  return operands.size() == 1 ? nest_.apply(op, a) : nest_.apply(op, a, lower(operands[1]));
+}
+
+Reg Lowering::select(const Expr& expr) {
+  const Reg condition = lower(expr.operands[0]);
+  const Reg result = nest_.emit(Code::variable, expr.type);
+  const auto take = [&](std::size_t k) {
+    return [&, k] { nest_.emit(Code::assign, expr.type, {result, lower(expr.operands[k])}); };
+  };
+  branch(condition, take(1), take(2));
+  return result;
+}
+
+Reg Lowering::reduce(ExprId id) {
+  if (const auto hoisted = draft_.hoisted.find(id); hoisted != draft_.hoisted.end())
+    return read(hoisted->second.buffer, hoisted->second.offset, id);
+  const Expr& expr = program_[id];
+  const Reducer reducer = expr.as<Reduce>()->reducer;
+  const Reg accumulator = nest_.emit(Code::accumulator, program_[expr.operands[0]].type, {}, static_cast<int>(reducer));
+  reductions_.push_back(id);
+  reduce_from(expr, 0, accumulator);
+  reductions_.pop_back();
+  const Reg total = nest_.emit(Code::total, expr.type, {accumulator});
+  if (!gives_index(reducer)) return total;
+  const Reg start = lower(range_of(expr, 0).start);
+  return nest_.apply(Op::add, start, nest_.apply(Op::multiply, total, lower(range_of(expr, 0).step)));
+}
+
+void Lowering::reduce_from(const Expr& expr, std::size_t depth, Reg accumulator) {
+  const Reduce& reduce = *expr.as<Reduce>();
+  const Range range = range_of(expr, depth);
+  const std::vector<Reg> bounds = {lower(range.start), lower(range.stop), lower(range.step)};
+  const Reg count = nest_.emit(Code::count, DType::int64, bounds);
+  const bool ragged = !program_[range.start].formula || !program_[range.stop].formula;
+  const auto overrun = ragged ? std::optional(nest_.emit(Code::variable, DType::boolean)) : std::nullopt;
+
+  const std::pair marks(known_.mark(), tested_.mark());
+  const Reg position = nest_.emit(Code::repeat, DType::int64, {count});
+  serial_.push_back({reduce.indices[depth],
+                     nest_.apply(Op::add, bounds[0], nest_.apply(Op::multiply, position, bounds[2])), overrun});
+  const auto accumulate = [&] {
+    nest_.emit(Code::accumulate, DType::boolean, {accumulator, lower(expr.operands[0]), position});
+  };
+  if (depth + 1 < reduce.indices.size()) {
+    reduce_from(expr, depth + 1, accumulator);
+  } else if (program_.exprs.is_true(expr.operands[1])) {
+    accumulate();
+  } else {
+    branch(lower(expr.operands[1]), accumulate);
+  }
+  const auto stop = [&] { nest_.emit(Code::stop, DType::boolean); };
+  // A range from bad data may be endless, and all the rest of it would fail too.
+  if (overrun) branch(*overrun, stop);
+  const bool holds_check = draft_.can_fail() && any_of(expr.operands, [&](ExprId operand) {
+                             return program_.exprs.any_under(operand, [](const Expr& part) {
+                               return part.as<Require>() || (part.as<Load>() && !part.as<Load>()->covered);
+                             });
+                           });
+  if ((reduce.reducer == Reducer::any || reduce.reducer == Reducer::all) && !holds_check) {
+    const Reg so_far = nest_.emit(Code::total, DType::boolean, {accumulator});
+    branch(reduce.reducer == Reducer::any ? so_far : nest_.apply(Op::invert, so_far), stop);
+  }
+  serial_.pop_back();
+  nest_.emit(Code::end, DType::boolean);
+  known_.leave(marks.first);
+  tested_.leave(marks.second);
+}
+
+Reg Lowering::require(ExprId id) {
+  const Expr& expr = program_[id];
+  const Site site{draft_.statement, id, 0};
+  if (!draft_.can_fail() || draft_.request.binding.is_proved(site)) return lower(expr.operands[1]);
+  const Reg condition = lower(expr.operands[0]);
+  const Reg value = lower(expr.operands[1]);
+  const Reg result = nest_.emit(Code::variable, expr.type);
+  branch(
+      condition,
+      [&] {
+        nest_.emit(Code::assign, expr.type, {result, value});
+      },
+      [&] {
+        const Reg zero = nest_.size(0);
+        fault(site, zero, zero);
+      });
+  return result;
+}
+
+Reg Lowering::foreign(const Expr& expr) {
+  std::vector<Reg> operands;
+  for (const ExprId operand : expr.operands) operands.push_back(lower(operand));
+  std::vector<std::string>& names = nest_.routine.foreign;
+  const Foreign& call = *expr.as<Foreign>();
+  if (!contains(names, call.name)) names.push_back(call.name);
+  const Reg result = nest_.emit(Code::foreign, expr.type, std::move(operands),
+                                std::find(names.begin(), names.end(), call.name) - names.begin());
+  nest_.last().bits[0] = static_cast<std::uint64_t>(call.common);
+  return result;
+}
+
+}  // namespace ricci

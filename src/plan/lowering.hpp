@@ -1,0 +1,91 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "ir/uses.hpp"
+#include "plan/draft.hpp"
+
+namespace ricci {
+
+/// Lowers the expressions of the statement being planned into a nest's functions.
+class Lowering {
+ public:
+  /// If `speculative`, they run where their guards would have kept them from running: bad reads silently give 0.
+  Lowering(Draft& draft, Nest& nest, bool speculative = false)
+      : draft_(draft), program_(draft.program), nest_(nest), speculative_(speculative) {}
+
+  void add_axis(const Loop& loop, bool inner);
+  /// Makes the reduction's indices inner axes, and `deliver_items` and its own value the skeleton's business.
+  void reduce_in_skeleton(ExprId reduction);
+
+  /// Starts a function in which `arguments` stand for what the skeleton passes.
+  void begin(Role role, DType type = DType::int64, std::vector<ExprId> arguments = {});
+  /// A whole function that returns `id`.
+  void add_function(Role role, ExprId id, std::vector<ExprId> arguments = {});
+  Reg lower(ExprId id);
+  /// Runs `body` for the iterations that exist in this step of a block, and pass `filter`.
+  void filtered(ExprId filter, const std::function<void()>& body);
+  void deliver_items(ExprId reduction);
+
+  /// Runs `use` on the offset of the statement's target in an array with these strides, if it is in bounds.
+  void at_target(const std::vector<std::int64_t>& strides, const std::function<void(Reg)>& use);
+  std::int64_t pointer(BufferId buffer);
+  /// The offset of an element that is always in bounds, if it is affine.
+  std::optional<Affine> offset_of(BufferId buffer, const std::vector<ExprId>& subscripts);
+  /// None if the offset depends on an index that the skeleton does not run.
+  [[nodiscard]] std::optional<Place> place_of(BufferId buffer, const Affine& offset) const;
+
+ private:
+  struct AxisIndex {
+    std::size_t axis;
+    Loop loop;
+  };
+  /// A loop inside a function.
+  struct Serial {
+    IndexId index;
+    Reg value;
+    std::optional<Reg> overrun;  ///< set once the index itself has left an array
+  };
+
+  Reg evaluate(ExprId id);
+  Reg uniform(ExprId id);
+  Reg index_value(IndexId index);
+  Reg linear(Reg total, Reg value, std::int64_t factor);
+  Reg operation(const Expr& expr, Op op);
+  Reg select(const Expr& expr);
+  Reg reduce(ExprId id);
+  void reduce_from(const Expr& expr, std::size_t depth, Reg accumulator);
+  Reg require(ExprId id);
+  Reg foreign(const Expr& expr);
+  void branch(Reg condition, const std::function<void()>& then, const std::function<void()>& otherwise = {});
+
+  Reg load(ExprId id);
+  Reg read(BufferId buffer, const Affine& offset, ExprId id);
+  /// The offset, and whether it is in bounds if that is in doubt.
+  std::pair<Reg, std::optional<Reg>> address(std::optional<ExprId> id, ArrayId array,
+                                             const std::vector<ExprId>& subscripts,
+                                             const std::vector<std::int64_t>& strides);
+  void note_strides(ExprId subscript, double bytes);
+  void fault(const Site& site, Reg value, Reg extent);
+
+  Draft& draft_;
+  const Program& program_;
+  Nest& nest_;
+  bool speculative_;
+  std::map<IndexId, AxisIndex> axes_;
+  std::optional<ExprId> in_skeleton_;
+  std::vector<ExprId> arguments_;
+  std::vector<ExprId> reductions_;  ///< around the point being lowered
+  std::vector<Serial> serial_;
+  Scopes<ExprId, Reg> known_;
+  Scopes<std::uint64_t, Reg> tested_;  ///< by subscript, array and axis
+  std::map<IndexId, Reg> moving_;
+  std::map<ExprId, std::int64_t> parameters_;
+  std::map<ExprId, std::int64_t> sweeps_;
+  std::map<BufferId, std::int64_t> pointers_;
+  std::optional<std::int64_t> step_parameter_;
+  std::optional<std::int64_t> fault_parameters_;
+};
+
+}  // namespace ricci

@@ -1,0 +1,250 @@
+#include "plan/nest.hpp"
+
+#include <cmath>
+
+namespace ricci {
+namespace {
+
+constexpr double line_bytes = 64;
+constexpr std::int64_t vector_bytes = 16;
+
+bool is_compiled_in(std::int64_t value) { return value >= -1 && value <= 1; }
+
+}  // namespace
+
+std::size_t Nest::add_axis(std::int64_t count, bool inner) {
+  axes_.push_back({count, inner, false, 0, 0, axes_.size()});
+  return axes_.size() - 1;
+}
+
+void Nest::begin(Role role, DType type) { routine.functions.push_back({role, type, {}}); }
+
+Reg Nest::emit(Code code, DType type, std::vector<Reg> operands, std::int64_t detail) {
+  std::vector<Instruction>& body = routine.functions.back().body;
+  body.push_back({code, type, std::move(operands), detail, {}});
+  return static_cast<Reg>(body.size() - 1);
+}
+
+Reg Nest::literal(const Scalar& value, DType type) {
+  const Reg reg = emit(Code::literal, type);
+  write_element(last().bits.data(), type, value);
+  return reg;
+}
+
+Reg Nest::size(std::int64_t value) {
+  return is_compiled_in(value) ? literal(value, DType::int64) : parameter(add_parameter({}, Word::constant(value)));
+}
+
+Reg Nest::coordinate(std::size_t axis) {
+  if (axes_[axis].count == 1) return size(0);
+  axes_[axis].named = true;
+  return emit(Code::coordinate, DType::int64, {}, static_cast<std::int64_t>(axis));
+}
+
+Reg Nest::read(std::int64_t sweep) {
+  if (takes_inputs(routine.functions.back().role)) routine.sweeps[sweep].fetched = true;
+  return emit(Code::sweep, computed(plan_.buffers[places_[sweep].buffer].type), {}, sweep);
+}
+
+std::int64_t Nest::add_parameter(Parameter parameter, Word word) {
+  routine.parameters.push_back(parameter);
+  words_.push_back(word);
+  if (!parameter.is_pointer && parameter.type == DType::complex128)
+    words_.push_back({word.base, word.position + 1, 0, 0});
+  return static_cast<std::int64_t>(routine.parameters.size()) - 1;
+}
+
+std::int64_t Nest::add_sweep(const Place& place) {
+  const DType type = plan_.buffers[place.buffer].type;
+  Word address = Word::address(place.buffer);
+  address.value = place.offset * bytes_of(type);
+  address.per_step = place.per_step * bytes_of(type);
+  routine.sweeps.push_back({add_parameter({type, true}, address), {}, false, false});
+  places_.push_back(place);
+  for (std::size_t axis = 0; axis < place.strides.size(); ++axis)
+    note_stride(axis, static_cast<double>(place.strides[axis]) * bytes_of(type));
+  return static_cast<std::int64_t>(places_.size()) - 1;
+}
+
+void Nest::set_target(const Place& place) {
+  routine.target = add_sweep(place);
+  routine.value_type = computed(plan_.buffers[place.buffer].type);
+}
+
+void Nest::note_stride(std::size_t axis, double bytes) {
+  axes_[axis].lines += std::min(std::abs(bytes), line_bytes);
+  axes_[axis].distance += std::abs(bytes);
+}
+
+std::int64_t Nest::stride(const Place& place, const Axis& axis) {
+  return axis.origin && *axis.origin < place.strides.size() ? place.strides[*axis.origin] : 0;
+}
+
+bool Nest::can_merge(const Axis& outer, const Axis& inner) const {
+  return outer.inner == inner.inner && !outer.named && !inner.named && all_of(places_, [&](const Place& place) {
+           return stride(place, outer) == stride(place, inner) * inner.count;
+         });
+}
+
+void Nest::arrange(bool ordered) {
+  std::vector<Axis> sorted = axes_;
+  std::erase_if(sorted, [](const Axis& axis) { return axis.count == 1; });
+  const auto cost = [&](const Axis& axis) {
+    // On a tie, the target's contiguous axis wins: scattered writes cost more than scattered reads.
+    const bool writes_densely = routine.target >= 0 && std::abs(stride(places_[routine.target], axis)) == 1;
+    return std::tuple(axis.lines, !writes_densely, axis.distance);
+  };
+  std::stable_sort(sorted.begin(), sorted.end(), [&](const Axis& a, const Axis& b) {
+    return a.inner != b.inner ? b.inner : !(a.inner && ordered) && cost(b) < cost(a);
+  });
+  for (const Axis& axis : sorted) {
+    const bool merges = !dims_.empty() && can_merge(dims_.back(), axis);
+    const std::int64_t count = merges ? dims_.back().count * axis.count : axis.count;
+    if (merges) dims_.pop_back();
+    dims_.push_back(axis);
+    dims_.back().count = count;
+  }
+  const auto is_inner = [](const Axis& axis) { return axis.inner; };
+  if (any_of(axes_, is_inner) && !any_of(dims_, is_inner)) dims_.push_back({1, true, false, 0, 0, std::nullopt});
+  if (dims_.empty()) dims_.emplace_back();
+
+  Shape& shape = routine.shape;
+  shape.inner_rank = static_cast<int>(std::count_if(dims_.begin(), dims_.end(), is_inner));
+  shape.outer_rank = static_cast<int>(dims_.size()) - shape.inner_rank;
+  shape.lane_dim = shape.outer_rank - 1;
+  if (shape.outer_rank == 0 || (shape.inner_rank > 0 && dims_.back().lines <= dims_[shape.lane_dim].lines))
+    put_lanes_on_inner();
+
+  for (Function& function : routine.functions) {
+    for (Instruction& instruction : function.body) {
+      if (instruction.code != Code::coordinate) continue;
+      const auto is_it = [&](const Axis& dim) { return dim.origin == static_cast<std::size_t>(instruction.detail); };
+      instruction.detail = std::find_if(dims_.begin(), dims_.end(), is_it) - dims_.begin();
+    }
+  }
+}
+
+std::int64_t Nest::count_of(bool inner) const {
+  std::vector<std::int64_t> counts;
+  for (const Axis& dim : dims_) counts.push_back(dim.inner == inner ? dim.count : 1);
+  return saturating_product(counts);
+}
+
+std::int64_t Nest::outer_count() const { return count_of(false); }
+std::int64_t Nest::inner_count() const { return count_of(true); }
+
+std::int64_t Nest::instruction_count() const {
+  std::size_t count = 0;
+  for (const Function& function : routine.functions) count += takes_inputs(function.role) ? function.body.size() : 0;
+  return static_cast<std::int64_t>(count);
+}
+
+std::int64_t Nest::weight() const {
+  std::int64_t cost = 0;
+  for (const Function& function : routine.functions) {
+    for (const Instruction& instruction : takes_inputs(function.role) ? function.body : std::vector<Instruction>{}) {
+      const bool calls =
+          instruction.code == Code::foreign ||
+          (instruction.code == Code::apply && facts_of(static_cast<Op>(instruction.detail)).rule == Rule::floating);
+      cost += instruction.code == Code::repeat ? 1024 : calls ? 64 : 1;
+    }
+  }
+  return ceil_div(cost + 1, 16);
+}
+
+void Nest::vectorize(std::int64_t packs) {
+  const bool loops = any_of(routine.functions, [](const Function& function) {
+    return takes_inputs(function.role) &&
+           any_of(function.body, [](const Instruction& instruction) { return instruction.code == Code::repeat; });
+  });
+  if (loops || instruction_count() > 200) return;
+  Shape& shape = routine.shape;
+  const Axis& along = dims_[shape.lane_dim];
+  std::int64_t widest = 0;
+  bool strided = false;
+  for (std::size_t k = 0; k < places_.size(); ++k) {
+    const std::int64_t step = stride(places_[k], along);
+    if (step != 0) widest = std::max<std::int64_t>(widest, bytes_of(plan_.buffers[places_[k].buffer].type));
+    strided = strided || !is_compiled_in(step);
+  }
+  const std::int64_t lanes =
+      widest == 0 ? 1 : std::clamp<std::int64_t>(vector_bytes / widest, widest == vector_bytes ? 1 : 2, 8);
+  // A short row that is not whole packs would leave most of its lanes to the slow path.
+  if (!strided && (dims_.size() == 1 || along.count % lanes == 0 || along.count >= 16 * lanes))
+    shape.lanes = static_cast<int>(lanes);
+  const std::int64_t wanted = shape.lanes == 1 ? 2 * packs : packs;
+  shape.packs = static_cast<int>(std::clamp<std::int64_t>(256 / pack_bytes(), 1, wanted));
+}
+
+std::int64_t Nest::pack_count(std::int64_t count) const {
+  return count / lane_extent() * ceil_div(lane_extent(), routine.shape.lanes);
+}
+
+std::int64_t Nest::pack_bytes() const {
+  const std::int64_t lanes = routine.shape.lanes;
+  std::int64_t fetched = 0;
+  const std::int64_t stored = routine.target < 0 ? 1 : lanes * bytes_of(routine.value_type);
+  std::int64_t alignment = std::min(stored, vector_bytes);
+  for (std::size_t k = 0; k < places_.size(); ++k) {
+    if (!routine.sweeps[k].fetched) continue;
+    const std::int64_t bytes = lanes * bytes_of(computed(plan_.buffers[places_[k].buffer].type));
+    const std::int64_t own = std::min(bytes, vector_bytes);
+    fetched = ceil_div(fetched, own) * own + bytes;
+    alignment = std::max(alignment, own);
+  }
+  return ceil_div(std::max(fetched, stored), alignment) * alignment;
+}
+
+void Nest::fetch_only_moving_sweeps() {
+  for (std::size_t k = 0; k < places_.size(); ++k) {
+    if (stride(places_[k], dims_[routine.shape.lane_dim]) == 0) routine.sweeps[k].fetched = false;
+  }
+}
+
+bool Nest::is_aligned(const Place& place) const {
+  const Buffer& buffer = plan_.buffers[place.buffer];
+  const int lanes = routine.shape.lanes;
+  const std::int64_t bytes = bytes_of(buffer.type);
+  const std::int64_t width = std::min(lanes * bytes, vector_bytes);
+  const Axis& along = dims_[routine.shape.lane_dim];
+  const std::int64_t step = stride(place, along);
+  const std::int64_t lowest = place.offset + (step < 0 ? 1 - lanes : 0);
+  return request_.target.is_gpu() && lanes > 1 && std::abs(step) == 1 &&
+         (buffer.misalignment + lowest * bytes) % width == 0 && place.per_step * bytes % width == 0 &&
+         all_of(dims_, [&](const Axis& dim) { return &dim == &along || stride(place, dim) * bytes % width == 0; });
+}
+
+bool Nest::fits_32_bits() const {
+  // With room to spare for a thread's position beyond the end.
+  constexpr std::int64_t limit = std::int64_t{1} << 30;
+  const std::array counts = {outer_count(), inner_count()};
+  return saturating_product(counts) < limit && all_of(places_, [&](const Place& place) {
+           std::int64_t reach = 0;
+           for (const Axis& dim : dims_) reach += std::abs(stride(place, dim)) * (dim.count - 1);
+           return reach < limit;
+         });
+}
+
+Launch Nest::launch(Skeleton skeleton, std::vector<Word> schedule, std::int64_t tasks) {
+  routine.skeleton = skeleton;
+  routine.shape.narrow = request_.target.is_gpu() && request_.tuning.wide == 0 && fits_32_bits();
+  if (!routine.foreign.empty()) routine.cpp = request_.options.cpp;
+  for (std::size_t k = 0; k < places_.size(); ++k) {
+    routine.sweeps[k].aligned = is_aligned(places_[k]);
+    for (const Axis& dim : dims_) {
+      const std::int64_t step = stride(places_[k], dim);
+      const Stride entry =
+          is_compiled_in(step) ? Stride{step, false} : Stride{add_parameter({}, Word::constant(step)), true};
+      routine.sweeps[k].strides.push_back(entry);
+    }
+  }
+  Launch result;
+  result.words = std::move(schedule);
+  for (const Axis& dim : dims_) result.words.push_back(Word::constant(dim.count));
+  result.words.insert(result.words.end(), words_.begin(), words_.end());
+  result.routine = std::move(routine);
+  result.tasks = tasks;
+  return result;
+}
+
+}  // namespace ricci

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "plan/plan.hpp"
+
+namespace ricci {
+
+[[nodiscard]] inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+/// An element at each point of a nest. All in elements.
+struct Place {
+  BufferId buffer{};
+  std::int64_t offset = 0;
+  std::vector<std::int64_t> strides;  ///< by axis; missing ones are 0
+  std::int64_t per_step = 0;
+};
+
+/// Builds one launch. First add axes, and functions that read places; then `arrange` turns the axes into dimensions;
+/// then the caller fills in the routine's shape, and `launch` makes the arguments.
+class Nest {
+ public:
+  Nest(const Request& request, const Plan& plan) : request_(request), plan_(plan) {}
+
+  /// Outer axes run in parallel. Inner ones are reduced, or run in order.
+  std::size_t add_axis(std::int64_t count, bool inner);
+
+  void begin(Role role, DType type = DType::int64);
+  Reg emit(Code code, DType type, std::vector<Reg> operands = {}, std::int64_t detail = 0);
+  Reg literal(const Scalar& value, DType type);
+  Reg apply(Op op, Reg a, Reg b) { return emit(Code::apply, result_of(op, type_of(a)), {a, b}, static_cast<int>(op)); }
+  Reg apply(Op op, Reg a) { return emit(Code::apply, result_of(op, type_of(a)), {a}, static_cast<int>(op)); }
+  Reg convert(Reg a, DType to) {
+    return type_of(a) == to ? a : emit(Code::convert, computed(to), {a}, static_cast<int>(to));
+  }
+  /// 0, 1 and -1 are compiled in. Any other value is an argument, so that it can change without a new kernel.
+  Reg size(std::int64_t value);
+  Reg parameter(std::int64_t number) { return emit(Code::parameter, routine.parameters[number].type, {}, number); }
+  Reg coordinate(std::size_t axis);
+  Reg read(std::int64_t sweep);
+  Instruction& last() { return routine.functions.back().body.back(); }
+  [[nodiscard]] DType type_of(Reg reg) const {
+    return routine.functions.back().body[static_cast<std::size_t>(reg)].type;
+  }
+
+  std::int64_t add_parameter(Parameter parameter, Word word);
+  std::int64_t add_sweep(const Place& place);
+  [[nodiscard]] std::size_t sweep_count() const { return places_.size(); }
+  void set_target(const Place& place);
+  /// Records that an access moves this far in memory with each step along an axis.
+  void note_stride(std::size_t axis, double bytes);
+
+  /// Orders the axes by how far they move in memory, except inner ones if `ordered`, and merges neighbours.
+  /// The lanes go along the last outer or the last inner dimension, whichever moves less.
+  void arrange(bool ordered);
+  void put_lanes_on_inner() { routine.shape.lane_dim = routine.shape.outer_rank + routine.shape.inner_rank - 1; }
+  [[nodiscard]] bool lanes_are_inner() const { return routine.shape.lane_dim >= routine.shape.outer_rank; }
+  [[nodiscard]] std::int64_t outer_count() const;
+  [[nodiscard]] std::int64_t inner_count() const;
+  [[nodiscard]] std::int64_t lane_extent() const { return dims_[routine.shape.lane_dim].count; }
+  /// Gives each GPU thread vector accesses where sweeps allow them, and up to `packs` in flight where code stays
+  /// small.
+  void vectorize(std::int64_t packs);
+  /// How many accesses of the routine's lanes cover `count` points, which are whole rows along the lanes.
+  [[nodiscard]] std::int64_t pack_count(std::int64_t count) const;
+  /// The bytes of what the skeleton fetches for the routine's lanes, or of what it stores if that is more.
+  [[nodiscard]] std::int64_t pack_bytes() const;
+  /// Leaves sweeps that do not move along the lanes to be read where they are used.
+  void fetch_only_moving_sweeps();
+  /// Roughly, the simple operations in one iteration.
+  [[nodiscard]] std::int64_t weight() const;
+
+  /// `schedule` fills the skeleton's `Schedule`, field by field.
+  Launch launch(Skeleton skeleton, std::vector<Word> schedule, std::int64_t tasks);
+
+  Routine routine;
+
+ private:
+  struct Axis {
+    std::int64_t count = 1;
+    bool inner = false;
+    bool named = false;  ///< a function uses its coordinate
+    double lines = 0;    ///< bytes of cache lines that a step along it newly touches
+    double distance = 0;
+    std::optional<std::size_t> origin;  ///< of a dimension: the innermost of its axes
+  };
+
+  [[nodiscard]] static std::int64_t stride(const Place& place, const Axis& axis);
+  [[nodiscard]] bool can_merge(const Axis& outer, const Axis& inner) const;
+  [[nodiscard]] bool is_aligned(const Place& place) const;
+  [[nodiscard]] bool fits_32_bits() const;
+  [[nodiscard]] std::int64_t instruction_count() const;
+  [[nodiscard]] std::int64_t count_of(bool inner) const;
+
+  const Request& request_;
+  const Plan& plan_;
+  std::vector<Axis> axes_;
+  std::vector<Axis> dims_;
+  std::vector<Place> places_;
+  std::vector<Word> words_;
+};
+
+}  // namespace ricci

@@ -1,0 +1,252 @@
+#include "plan/plan.hpp"
+
+#include "check/writes.hpp"
+#include "ir/memory.hpp"
+#include "ir/uses.hpp"
+#include "plan/forms.hpp"
+
+namespace ricci {
+namespace {
+
+class Planner {
+ public:
+  explicit Planner(const Request& request) : request_(request), program_(request.forms.program), draft_(request) {}
+
+  Plan run() {
+    place_arrays();
+    read_aliases_first();
+    for (std::size_t k = 0; k < program_.statements.size();) {
+      const auto block = program_.statements[k].block;
+      if (block) {
+        plan_block(program_.blocks[*block]);
+      } else {
+        plan_statement(k);
+      }
+      k = block ? program_.blocks[*block].end : k + 1;
+    }
+    for (std::size_t k = 0; k < program_.results.size(); ++k) {
+      const BufferId computed_in = draft_.buffers[program_.results[k]];
+      if (out(k) && !is_in(computed_in, *out(k)))
+        draft_.copy(computed_in, draft_.plan.results[k], "copy the result to out");
+    }
+    return std::move(draft_.plan);
+  }
+
+ private:
+  [[nodiscard]] const View& view(std::size_t argument) const {
+    return std::get<View>(request_.arguments[argument].value);
+  }
+  [[nodiscard]] const View* out(std::size_t result) const {
+    return request_.arguments.size() > program_.arguments.size() ? &view(program_.arguments.size() + result) : nullptr;
+  }
+  [[nodiscard]] const View* view_of(BufferId id) const {
+    const Buffer& buffer = draft_.plan.buffers[id];
+    return buffer.source == Buffer::Source::argument ? &view(buffer.position) : nullptr;
+  }
+  [[nodiscard]] bool is_in(BufferId buffer, const View& memory) const {
+    return view_of(buffer) && is_same_view(*view_of(buffer), memory);
+  }
+
+  BufferId add_argument(std::size_t position) {
+    const View& given = view(position);
+    const auto misalignment = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(given.data) % 16);
+    Buffer buffer{Buffer::Source::argument,
+                  position,
+                  given.type,
+                  {shape_of(given).begin(), shape_of(given).end()},
+                  {strides_of(given).begin(), strides_of(given).end()},
+                  misalignment};
+    for (std::size_t axis = 0; axis < buffer.shape.size(); ++axis) {
+      if (buffer.shape[axis] <= 1) buffer.strides[axis] = 0;
+    }
+    return draft_.plan.buffers.add(std::move(buffer));
+  }
+
+  void place_arrays() {
+    Plan& plan = draft_.plan;
+    for (std::size_t k = 0; out(0) && k < program_.results.size(); ++k)
+      plan.results.push_back(add_argument(program_.arguments.size() + k));
+    for (const ArrayId id : program_.arrays.ids()) {
+      const ArrayInfo& array = program_.arrays[id];
+      const std::vector<std::int64_t>& shape = request_.binding.shapes[id];
+      const auto result = static_cast<std::size_t>(std::find(program_.results.begin(), program_.results.end(), id) -
+                                                   program_.results.begin());
+      const bool returned = result < program_.results.size();
+      if (array.argument) {
+        draft_.buffers.add(add_argument(*array.argument));
+      } else if (returned && !out(result)) {
+        draft_.buffers.add(
+            plan.buffers.add({Buffer::Source::result, result, array.type, shape, dense_strides(shape), 0}));
+      } else if (returned && out(result)->type == array.type) {
+        draft_.buffers.add(plan.results[result]);
+      } else {
+        draft_.buffers.add(
+            draft_.add_scratch(array.type, program_.is_written(id) ? shape : std::vector<std::int64_t>{0}));
+      }
+    }
+    for (std::size_t k = plan.results.size(); k < program_.results.size(); ++k)
+      plan.results.push_back(draft_.buffers[program_.results[k]]);
+  }
+
+  /// An input that shares memory with a target is copied, unless each element is read just before it is written.
+  void read_aliases_first() {
+    const Table<ArrayId, BufferId> placed = draft_.buffers;
+    for (const ArrayId input : program_.arrays.ids()) {
+      if (!program_.arrays[input].argument || program_.is_written(input)) continue;
+      const View& memory = *view_of(placed[input]);
+      bool needs_copy = false;
+      for (const ArrayId target : program_.arrays.ids()) {
+        if (!view_of(placed[target]) || !program_.is_written(target) || !overlap(memory, *view_of(placed[target])))
+          continue;
+        named_.insert(target);
+        needs_copy = needs_copy || !is_in(placed[target], memory) || !updates_in_place(input, target);
+      }
+      for (std::size_t k = 0; out(0) && contains(program_.results, input) && k < program_.results.size(); ++k)
+        needs_copy = needs_copy || overlap(memory, *out(k));
+      if (needs_copy)
+        draft_.buffers[input] =
+            draft_.snapshot(placed[input], memory.type, "copy an input that shares memory with a target");
+    }
+  }
+
+  [[nodiscard]] bool updates_in_place(ArrayId input, ArrayId target) const {
+    const Statement& last = program_.statements.back();
+    if (last.array != target || last.block || request_.forms.forms.back().independent.size() != last.loops.size() ||
+        any_of(program_.statements, [&](const Statement& other) { return &other != &last && other.array == target; })) {
+      return false;
+    }
+    return all_of(uses_in(program_, last), [&](const Use& use) {
+      const Expr& expr = program_[use.expr];
+      return !expr.as<Load>() || expr.as<Load>()->array != input || expr.operands == last.subscripts;
+    });
+  }
+
+  /// Points an array at a copy in scratch memory. Returns where it was.
+  BufferId divert(ArrayId array, DType type, std::string_view purpose) {
+    const BufferId home = draft_.buffers[array];
+    const auto& definers = program_.arrays[array].definers;
+    const bool is_blank = !definers.empty() && definers.front() >= draft_.statement && !named_.contains(array);
+    draft_.buffers[array] =
+        is_blank ? draft_.add_scratch(type, draft_.plan.buffers[home].shape) : draft_.snapshot(home, type, purpose);
+    return home;
+  }
+
+  void restore(ArrayId array, BufferId home) {
+    draft_.copy(draft_.buffers[array], home, "copy the target back");
+    draft_.buffers[array] = home;
+  }
+
+  void plan_block(const Block& block) {
+    const Steps steps = request_.sizes.steps(block.index);
+    if (steps.count == 0) return;
+    const std::int64_t mark = draft_.scratch_mark();
+    draft_.statement = block.first;
+    std::map<ArrayId, BufferId> homes;
+    bool can_fail = false;
+    for (std::size_t k = block.first; k < block.end; ++k) {
+      const ArrayId array = program_.statements[k].array;
+      if (is_half(program_.arrays[array].type) && !homes.contains(array))
+        homes[array] = divert(array, DType::float32, "hold the target in float32");
+      can_fail = can_fail || request_.binding.can_fail[k];
+    }
+    draft_.begin_repeat({block.index, steps});
+    for (std::size_t k = block.first; k < block.end; ++k) plan_statement(k);
+    draft_.end_repeat();
+    for (const auto& [array, home] : homes) restore(array, home);
+    if (can_fail) draft_.await_faults();
+    draft_.release_scratch(mark);
+  }
+
+  void plan_statement(std::size_t position) {
+    const Statement& statement = program_.statements[position];
+    if (!request_.binding.runs(program_, statement)) return;
+    const Form& form = request_.forms.forms[position];
+    const std::int64_t mark = draft_.scratch_mark();
+    draft_.statement = position;
+    draft_.hoisted.clear();
+
+    // A statement that fails must leave an array that was passed by name as it was.
+    bool protect = draft_.can_fail() && !request_.deferred && !statement.block &&
+                   (program_.arrays[statement.array].argument || named_.contains(statement.array));
+    const auto* const scatter = std::get_if<Scatter>(&form.kind);
+    const bool can_check_first = (scatter || std::holds_alternative<Pointwise>(form.kind)) && !reduces(statement);
+    const bool fast = request_.tuning.plain == 0;
+    if (fast && scatter && (can_check_first || !protect) && plan_scatter(draft_, statement, *scatter, protect)) {
+      return draft_.release_scratch(mark);
+    }
+    bool checked = false;
+    if (protect && can_check_first &&
+        2 * draft_.size(draft_.buffers[statement.array]) > iterations(draft_, statement.loops)) {
+      plan_checks(draft_, statement);
+      checked = true;
+      protect = false;
+    }
+
+    const DType type = draft_.plan.buffers[draft_.buffers[statement.array]].type;
+    std::optional<BufferId> home;
+    if (protect) home = divert(statement.array, computed(type), "stage the target, in case the statement fails");
+    if (!fast || !plan_form(statement, form)) {
+      const bool rereads =
+          form.independent.size() < statement.loops.size() && (program_.exprs.reads(statement.value, statement.array) ||
+                                                               program_.exprs.reads(statement.filter, statement.array));
+      if (!home && is_half(type) && rereads)
+        home = divert(statement.array, DType::float32, "hold the target in float32");
+      plan_plain_loop(draft_, statement, form.independent);
+    }
+    if (draft_.can_fail() && !checked) draft_.await_faults();
+    if (home) restore(statement.array, *home);
+    draft_.release_scratch(mark);
+  }
+
+  bool plan_form(const Statement& statement, const Form& form) {
+    return std::visit(
+        Overloaded{[&](const Pointwise& pointwise) { return plan_pointwise(draft_, pointwise.statement); },
+                   [&](const Scatter& scatter) { return plan_scatter(draft_, statement, scatter, false); },
+                   [&](const Recurrence& recurrence) { return plan_recurrence(draft_, statement, recurrence); },
+                   [](const PlainLoop&) { return false; }},
+        form.kind);
+  }
+
+  [[nodiscard]] bool reduces(const Statement& statement) const {
+    return any_of(uses_in(program_, statement),
+                  [&](const Use& use) { return program_[use.expr].as<Reduce>() != nullptr; });
+  }
+
+  const Request& request_;
+  const Program& program_;
+  Draft draft_;
+  std::set<ArrayId> named_;  ///< targets that share memory with an array that was passed by name
+};
+
+}  // namespace
+
+Plan plan(const Request& request) { return Planner(request).run(); }
+
+std::string_view name_of(Skeleton skeleton) {
+  constexpr std::array<std::string_view, 6> names = {"map", "loop", "reduce", "scatter", "scan", "chain"};
+  return names[static_cast<std::size_t>(skeleton)];
+}
+
+std::string to_string(const Launch& launch) {
+  const Routine& routine = launch.routine;
+  const Shape& shape = routine.shape;
+  if (launch.entry != "run") return concat("then: ", launch.purpose);
+  constexpr std::array<std::string_view, 6> manners = {
+      "in parallel",
+      "in parallel over its independent indices, and in order over the rest",
+      "in parallel, with the rest of the expression fused in",
+      "in parallel",
+      "in parallel, in one pass",
+      "in parallel across rows, and in order along each"};
+  std::string text =
+      concat(name_of(routine.skeleton), ": ",
+             launch.purpose.empty() ? manners[static_cast<std::size_t>(routine.skeleton)] : launch.purpose);
+  if (shape.private_bins) text += "; private bins";
+  if (any_of(routine.sweeps, [](const Sweep& sweep) { return sweep.aligned; }))
+    text += concat("; vectors of ", shape.lanes);
+  return text + "; " +
+         (shape.threads > 1 ? concat(counted(launch.tasks, "block", "blocks"), " of ", shape.threads)
+                            : counted(launch.tasks, "task", "tasks"));
+}
+
+}  // namespace ricci

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "check/bind.hpp"
+#include "classify/classify.hpp"
+#include "plan/routine.hpp"
+#include "plan/tape.hpp"
+#include "plan/tuning.hpp"
+
+namespace ricci {
+
+enum class BufferId : std::uint32_t {};
+
+struct Buffer {
+  enum class Source : std::uint8_t { argument, result, scratch };
+  Source source = Source::scratch;
+  std::size_t position = 0;  ///< among the arguments or the results, or in bytes within the scratch memory
+  DType type = DType::uint8;
+  std::vector<std::int64_t> shape;
+  std::vector<std::int64_t> strides;
+  std::int64_t misalignment = 0;  ///< its address modulo 16
+};
+
+/// How to make eight bytes of a kernel's arguments: `base + value + per_step * step`, where the step is that of the
+/// enclosing `Repeat`.
+struct Word {
+  enum class Base : std::uint8_t { zero, buffer, tape, fault_record, fault_tag, call_number };
+  Base base = Base::zero;
+  std::uint32_t position = 0;  ///< of the buffer, or among the tape's words
+  std::int64_t value = 0;
+  std::int64_t per_step = 0;
+
+  static Word constant(std::int64_t value) { return {Base::zero, 0, value, 0}; }
+  static Word address(BufferId buffer) { return {Base::buffer, static_cast<std::uint32_t>(buffer), 0, 0}; }
+};
+
+struct Launch {
+  Routine routine;
+  std::string_view entry = "run";
+  std::vector<Word> words;
+  std::int64_t tasks = 1;  ///< blocks on a GPU
+  std::int64_t shared_bytes = 0;
+  std::size_t statement = 0;
+  std::string_view purpose;
+};
+
+/// Zeroes a scratch buffer.
+struct Clear {
+  BufferId buffer;
+};
+/// Waits, and raises the first fault so far.
+struct Await {};
+/// Runs the next `length` steps `count` times.
+struct Repeat {
+  std::int64_t count;
+  std::size_t length;
+};
+using Step = std::variant<Launch, Clear, Await, Repeat>;
+
+/// How to read a fault that a kernel has recorded.
+struct FaultSite {
+  struct Coordinate {
+    IndexId index;
+    std::size_t position;  ///< in the fault's order
+    bool descending;       ///< then the order holds its complement
+    bool operator==(const Coordinate&) const = default;
+  };
+  Site site;
+  std::vector<Coordinate> coordinates;
+  bool operator==(const FaultSite&) const = default;
+};
+
+/// Everything that a call does, given its arguments' addresses and float scalars.
+struct Plan {
+  Table<BufferId, Buffer> buffers;
+  std::vector<BufferId> results;
+  std::int64_t scratch_bytes = 0;
+  Tape tape;
+  std::vector<Step> steps;
+  std::vector<FaultSite> sites;
+};
+
+struct Request {
+  const Forms& forms;
+  const Binding& binding;
+  Sizes& sizes;
+  /// The program's arguments, then any `out` for each result.
+  std::span<const Argument> arguments;
+  const Options& options;
+  bool deferred = false;
+  Target target;
+  Tuning tuning;
+};
+
+/// Chooses buffers, skeletons, loop orders and tiles. Never fails: the plain loop is always a plan.
+[[nodiscard]] Plan plan(const Request& request);
+
+[[nodiscard]] std::string to_string(const Launch& launch);
+
+}  // namespace ricci

@@ -1,0 +1,117 @@
+// How the points of a nest are dealt out to threads, for the skeletons that several forms share.
+
+#include <bit>
+
+#include "plan/draft.hpp"
+
+namespace ricci {
+namespace {
+
+/// How many outputs make a CPU task, when each has `items` iterations. Outputs that run side by side get a full strip.
+std::int64_t grain(const Draft& draft, const Nest& nest, std::int64_t items) {
+  const std::int64_t outputs = std::max<std::int64_t>(1, draft.tuning.task_items / nest.weight() / items);
+  const bool side_by_side = nest.routine.shape.inner_rank > 0 && !nest.lanes_are_inner();
+  const std::int64_t wanted = side_by_side ? std::max(outputs, draft.tuning.strip_items) : outputs;
+  constexpr std::int64_t lines = 64;
+  const std::int64_t even = ceil_div(nest.outer_count(), std::max<std::int64_t>(1, nest.outer_count() / wanted));
+  return even < lines ? even : ceil_div(even, lines) * lines;
+}
+
+std::int64_t power_of_two_from(std::int64_t value) {
+  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(value)));
+}
+
+/// The threads that share one output on a GPU.
+std::int64_t group_size(const Draft& draft, const Nest& nest, std::int64_t packs) {
+  const Tuning& tuning = draft.tuning;
+  const std::int64_t most = std::min(tuning.threads, power_of_two_from(std::min(packs, tuning.threads)));
+  const std::int64_t filling = ceil_div(
+      draft.request.target.multiprocessors * tuning.blocks_per_multiprocessor * tuning.threads, nest.outer_count());
+  if (!nest.lanes_are_inner()) {
+    // Neighbouring threads take neighbouring outputs, a warp of them if there are that many.
+    const std::int64_t width = std::min<std::int64_t>(32, power_of_two_from(nest.outer_count()));
+    return std::min({most, power_of_two_from(filling), tuning.threads / width});
+  }
+  constexpr std::int64_t coalesced = 8;
+  return std::min(most, power_of_two_from(std::max({packs / tuning.member_packs, coalesced,
+                                                    std::min(filling, packs / nest.routine.shape.packs)})));
+}
+
+}  // namespace
+
+void schedule_map(Draft& draft, Nest& nest, std::string_view purpose) {
+  nest.arrange(false);
+  if (!draft.is_gpu()) {
+    const std::int64_t outputs = grain(draft, nest, 1);
+    return draft.add(nest.launch(Skeleton::map, {Word::constant(outputs)}, ceil_div(nest.outer_count(), outputs)),
+                     purpose);
+  }
+  Shape& shape = nest.routine.shape;
+  shape.threads = static_cast<int>(draft.tuning.threads);
+  nest.vectorize(draft.tuning.map_packs);
+  const std::int64_t packs = nest.pack_count(nest.outer_count());
+  draft.add(
+      nest.launch(Skeleton::map, {Word::constant(packs)}, ceil_div(packs, std::int64_t{shape.threads} * shape.packs)),
+      purpose);
+}
+
+Launch launch_in_order(Draft& draft, Nest& nest, Skeleton skeleton) {
+  if (!draft.is_gpu()) {
+    const std::int64_t outputs = grain(draft, nest, nest.inner_count());
+    return nest.launch(skeleton, {Word::constant(outputs)}, ceil_div(nest.outer_count(), outputs));
+  }
+  // Long serial loops want small blocks, so that few of them still reach every multiprocessor.
+  const int threads = nest.routine.shape.threads =
+      nest.routine.shape.inner_rank > 0 ? 32 : static_cast<int>(draft.tuning.threads);
+  return nest.launch(skeleton, {Word::constant(nest.outer_count())}, ceil_div(nest.outer_count(), threads));
+}
+
+void schedule_loop(Draft& draft, Nest& nest, std::string_view purpose) {
+  nest.arrange(true);
+  draft.add(launch_in_order(draft, nest, Skeleton::loop), purpose);
+}
+
+void schedule_reduce(Draft& draft, Nest& nest, std::string_view purpose) {
+  const Tuning& tuning = draft.tuning;
+  Shape& shape = nest.routine.shape;
+  nest.arrange(false);
+  const std::int64_t outputs = nest.outer_count();
+  std::int64_t items = nest.inner_count();
+  std::int64_t parts = ceil_div(items, tuning.part_items);
+  std::int64_t share = 0;  // a GPU's threads for each output, or a CPU's outputs for each task
+  std::int64_t tiles = 0;
+  if (draft.is_gpu()) {
+    shape.threads = static_cast<int>(tuning.threads);
+    if (nest.lanes_are_inner()) {
+      nest.vectorize(tuning.reduce_packs);
+      items = nest.pack_count(items);
+    } else if (nest.weight() < 16) {
+      shape.packs = static_cast<int>(2 * tuning.reduce_packs);
+    }
+    share = group_size(draft, nest, items);
+    tiles = ceil_div(outputs, tuning.threads / share);
+    parts = std::min(parts, std::max<std::int64_t>(
+                                1, draft.request.target.multiprocessors * tuning.blocks_per_multiprocessor / tiles));
+  } else {
+    constexpr std::int64_t enough_tasks = 1024;
+    if (nest.lanes_are_inner()) shape.lanes = nest.lane_extent() >= 256 && nest.weight() < 4 ? 64 : 8;
+    if (!nest.lanes_are_inner())
+      parts = ceil_div(items, std::max<std::int64_t>(256, tuning.part_items / std::min(outputs, tuning.strip_items)));
+    share = grain(draft, nest, ceil_div(items, parts));
+    tiles = ceil_div(outputs, share);
+    parts = std::min(parts, std::max<std::int64_t>(1, enough_tasks / tiles));
+  }
+  const std::int64_t part_items = ceil_div(items, parts);
+  parts = ceil_div(items, part_items);
+
+  // No reducer's state is larger than a complex128.
+  const Word partials = parts > 1 ? Word::address(draft.add_scratch(DType::complex128, {outputs, parts})) : Word{};
+  Launch launch =
+      nest.launch(Skeleton::reduce,
+                  {Word::constant(share), Word::constant(parts), Word::constant(part_items), partials}, tiles * parts);
+  launch.shared_bytes = draft.is_gpu() ? tuning.threads * bytes_of(DType::complex128) : 0;
+  draft.add(std::move(launch), purpose);
+  if (parts > 1) draft.add_finish(draft.is_gpu() ? ceil_div(outputs, tuning.threads / 32) : tiles, "combine the parts");
+}
+
+}  // namespace ricci

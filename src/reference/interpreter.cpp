@@ -1,0 +1,283 @@
+#include "reference/interpreter.hpp"
+
+#include <cmath>
+
+#include "ir/arithmetic.hpp"
+#include "ir/memory.hpp"
+#include "ir/sizes.hpp"
+
+namespace ricci {
+namespace {
+
+void copy_elements(const View& from, const View& to, int axis = 0, std::int64_t source = 0, std::int64_t target = 0) {
+  if (axis == from.rank) {
+    const Scalar value = read_element(static_cast<char*>(from.data) + source * bytes_of(from.type), from.type);
+    return write_element(static_cast<char*>(to.data) + target * bytes_of(to.type), to.type, value);
+  }
+  for (std::int64_t k = 0; k < from.extents[axis] && !is_empty(from); ++k) {
+    copy_elements(from, to, axis + 1, source + k * from.strides[axis], target + k * to.strides[axis]);
+  }
+}
+
+/// An array in the interpreter's own memory.
+struct Owned {
+  Owned(DType type, std::span<const std::int64_t> shape)
+      : bytes(saturating_product(shape) * bytes_of(type)), view(dense_view(bytes.data(), type, shape, cpu())) {}
+
+  std::vector<char> bytes;
+  View view;
+};
+
+/// A reduction's items so far.
+class Total {
+ public:
+  Total(Reducer reducer, DType type) : reducer_(reducer), type_(type) {}
+
+  void add(const Scalar& item, std::int64_t index) {
+    const auto test = [&](Op op, const Scalar& a, const Scalar& b) { return to_bool(compute(op, type_, a, b)); };
+    if (gives_index(reducer_)) {
+      const bool wins =
+          !value_ || (!test(Op::isnan, *value_, *value_) &&
+                      (test(Op::isnan, item, item) ||
+                       (reducer_ == Reducer::argmin ? test(Op::less, item, *value_) : test(Op::less, *value_, item))));
+      if (wins) value_ = item;
+      if (wins) index_ = index;
+    } else {
+      value_ = compute(operation(), type_, value_ ? *value_ : start(), item);
+    }
+  }
+
+  [[nodiscard]] Scalar result() const { return gives_index(reducer_) ? index_ : value_ ? *value_ : start(); }
+
+ private:
+  [[nodiscard]] Op operation() const {
+    switch (reducer_) {
+      case Reducer::prod: return Op::multiply;
+      case Reducer::min: return Op::min;
+      case Reducer::max: return Op::max;
+      case Reducer::any: return Op::bit_or;
+      case Reducer::all: return Op::bit_and;
+      case Reducer::logsumexp: return Op::logaddexp;
+      default: return Op::add;
+    }
+  }
+
+  [[nodiscard]] Scalar start() const {
+    if (reducer_ == Reducer::min) return highest(type_);
+    if (reducer_ == Reducer::max || reducer_ == Reducer::logsumexp) return lowest(type_);
+    return convert(reducer_ == Reducer::prod || reducer_ == Reducer::all, type_);
+  }
+
+  Reducer reducer_;
+  DType type_;
+  std::optional<Scalar> value_;
+  std::int64_t index_ = 0;
+};
+
+class Interpreter {
+ public:
+  Interpreter(const Program& program, std::span<const Argument> arguments,
+              const std::function<void(const Fault&)>& on_fault)
+      : program_(program),
+        arguments_(arguments),
+        on_fault_(on_fault),
+        sizes_(program, arguments),
+        indices_(program.indices.size()),
+        known_(program.exprs.size()) {}
+
+  void run(std::span<const View> results) {
+    place_arrays(results);
+    for (std::size_t k = 0; k < program_.statements.size();) {
+      const auto block = program_.statements[k].block;
+      const std::size_t end = block ? program_.blocks[*block].end : k + 1;
+      run_statements(k, end, block ? std::vector<Loop>{{program_.blocks[*block].index}} : std::vector<Loop>{});
+      k = end;
+    }
+    for (std::size_t k = 0; k < results.size(); ++k) {
+      if (!is_same_view(views_[program_.results[k]], results[k]))
+        copy_elements(views_[program_.results[k]], results[k]);
+    }
+  }
+
+ private:
+  struct Known {
+    Scalar value;
+    std::uint64_t time = 0;
+  };
+
+  /// Inputs that share memory with a target are read first. New arrays reach the results only at the end.
+  void place_arrays(std::span<const View> results) {
+    const auto given = [&](const ArrayInfo& array) { return std::get<View>(arguments_[array.argument.value()].value); };
+    std::vector<View> targets(results.begin(), results.end());
+    for (const ArrayId id : program_.arrays.ids()) {
+      if (program_.arrays[id].argument && program_.is_written(id)) targets.push_back(given(program_.arrays[id]));
+    }
+    for (const ArrayId id : program_.arrays.ids()) {
+      const ArrayInfo& array = program_.arrays[id];
+      const auto meets = [&](const View& target) { return footprint_of(target).meets(footprint_of(given(array))); };
+      const bool in_place = array.argument && (program_.is_written(id) || !any_of(targets, meets));
+      views_.add(in_place ? given(array) : owned_.emplace_back(array.type, sizes_.shape(id)).view);
+      if (array.argument && !in_place) copy_elements(given(array), views_[id]);
+    }
+  }
+
+  /// A statement, or a block. It works on copies of its targets, with halves as float32, which it stores if all goes
+  /// well.
+  void run_statements(std::size_t first, std::size_t end, const std::vector<Loop>& block) {
+    std::map<ArrayId, std::pair<View, Owned>> homes;
+    for (std::size_t k = first; k < end; ++k) {
+      const ArrayId array = program_.statements[k].array;
+      const View home = views_[array];
+      if (homes.contains(array)) continue;
+      views_[array] =
+          homes.try_emplace(array, home, Owned(computed(home.type), shape_of(home))).first->second.second.view;
+      copy_elements(home, views_[array]);
+    }
+    run_loops(block, 0, [&] {
+      for (statement_ = first; statement_ < end; ++statement_)
+        run_loops(program_.statements[statement_].loops, 0, [&] { assign(); });
+    });
+    for (const auto& [array, home] : homes) {
+      copy_elements(views_[array], home.first);
+      views_[array] = home.first;
+    }
+  }
+
+  void assign() {
+    const Statement& statement = program_.statements[statement_];
+    if (!to_bool(value(statement.filter))) return;
+    const Scalar result = value(statement.value);
+    if (void* const address = locate(std::nullopt, statement.array, statement.subscripts))
+      write_element(address, views_[statement.array].type, result);
+    written_at_ = ++clock_;
+  }
+
+  void run_loops(const std::vector<Loop>& loops, std::size_t depth, const std::function<void()>& body) {
+    if (depth == loops.size()) return body();
+    const IndexId index = loops[depth].index;
+    const Range& range = program_.indices[index].range;
+    Steps steps =
+        Steps::between(to_int64(value(range.start)), to_int64(value(range.stop)), to_int64(value(range.step)));
+    if (loops[depth].backward) steps = steps.reversed();
+    position_.push_back(index);
+    for (std::int64_t k = 0; k < steps.count && !contains(stopping_, index); ++k) {
+      indices_[index] = {steps.at(k), ++clock_};
+      run_loops(loops, depth + 1, body);
+    }
+    std::erase(stopping_, index);
+    position_.pop_back();
+  }
+
+  /// A shared expression is evaluated again only once an index that it uses has moved, or something has been written.
+  Scalar value(ExprId id) {
+    const Expr& expr = program_[id];
+    const std::uint64_t time = known_[id].time;
+    if (time == 0 || (!expr.formula && time < written_at_) ||
+        any_of(expr.free, [&](IndexId index) { return time < indices_[index].time; })) {
+      const Scalar result = evaluate(id, expr);
+      known_[id] = {result, ++clock_};
+    }
+    return known_[id].value;
+  }
+
+  Scalar evaluate(ExprId id, const Expr& expr) {
+    const auto& operands = expr.operands;
+    return std::visit(
+        Overloaded{[&](const Literal& literal) { return literal.value; },
+                   [&](const HostScalar&) { return sizes_.value(id); }, [&](const Extent&) { return sizes_.value(id); },
+                   [&](const IndexValue& of) { return indices_[of.index].value; },
+                   [&](const Load& load) {
+                     const void* const address = locate(id, load.array, operands);
+                     return address != nullptr ? read_element(address, views_[load.array].type)
+                                               : convert(false, expr.type);
+                   },
+                   [&](const Apply& apply) {
+                     const Scalar first = value(operands.front());
+                     return compute(apply.op, program_[operands[0]].type, first, value(operands.back()));
+                   },
+                   [&](const Convert& conversion) { return convert(value(operands[0]), conversion.to); },
+                   [&](const Select&) { return value(operands[to_bool(value(operands[0])) ? 1 : 2]); },
+                   [&](const Reduce& reduce) { return reduction(expr, reduce); },
+                   [&](const Require&) {
+                     const bool holds = to_bool(value(operands[0]));
+                     const Scalar result = value(operands[1]);
+                     if (!holds) fail({statement_, id, 0}, 0, 0);
+                     return holds ? result : convert(false, expr.type);
+                   },
+                   [&](const Sequence&) {
+                     for (const ExprId operand : operands) value(operand);
+                     return value(operands.back());
+                   },
+                   [&](const Foreign& call) -> Scalar {
+                     refuse(ErrorKind::environment, concat(call.name, " is C++, and there is no C++ compiler"),
+                            {expr.span}, "install g++ or clang++, or name a compiler in RICCI_CXX");
+                   }},
+        expr.node);
+  }
+
+  Scalar reduction(const Expr& expr, const Reduce& reduce) {
+    std::vector<Loop> loops;
+    for (const IndexId index : reduce.indices) loops.push_back({index});
+    const bool only_tests_bounds = reduce.reducer == Reducer::all && expr.span == Span{};
+    Total total(reduce.reducer, program_[expr.operands[0]].type);
+    run_loops(loops, 0, [&] {
+      if (to_bool(value(expr.operands[1])))
+        total.add(value(expr.operands[0]), to_int64(indices_[reduce.indices[0]].value));
+      if (only_tests_bounds && !to_bool(total.result())) stopping_.push_back(reduce.indices[0]);
+    });
+    return total.result();
+  }
+
+  void* locate(std::optional<ExprId> load, ArrayId array, const std::vector<ExprId>& subscripts) {
+    for (const ExprId subscript : subscripts) value(subscript);
+    const View& view = views_[array];
+    std::int64_t offset = 0;
+    for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
+      const std::int64_t subscript = to_int64(value(subscripts[axis]));
+      if (subscript < 0 || subscript >= view.extents[axis]) {
+        fail({statement_, load, axis}, subscript, view.extents[axis]);
+        stop_ragged_ranges(program_[subscripts[axis]]);
+        return nullptr;
+      }
+      offset += subscript * view.strides[axis];
+    }
+    return static_cast<char*>(view.data) + offset * bytes_of(view.type);
+  }
+
+  /// A range from data ends once its own index has left an array.
+  void stop_ragged_ranges(const Expr& subscript) {
+    for (const IndexId index : subscript.formula ? subscript.free : std::vector<IndexId>{}) {
+      const Range& range = program_.indices[index].range;
+      if (!program_[range.start].formula || !program_[range.stop].formula) stopping_.push_back(index);
+    }
+  }
+
+  void fail(const Site& site, std::int64_t subscript, std::int64_t extent) {
+    Fault fault{site, {}, subscript, extent};
+    for (const IndexId index : position_) fault.position.emplace_back(index, to_int64(indices_[index].value));
+    on_fault_(fault);
+  }
+
+  const Program& program_;
+  std::span<const Argument> arguments_;
+  const std::function<void(const Fault&)>& on_fault_;
+  Sizes sizes_;
+  std::deque<Owned> owned_;
+  Table<ArrayId, View> views_;
+  Table<IndexId, Known> indices_;
+  Table<ExprId, Known> known_;
+  std::vector<IndexId> position_;
+  std::vector<IndexId> stopping_;
+  std::size_t statement_ = 0;
+  std::uint64_t clock_ = 0;
+  std::uint64_t written_at_ = 0;
+};
+
+}  // namespace
+
+void interpret(const Program& program, std::span<const Argument> arguments, std::span<const View> results,
+               const std::function<void(const Fault&)>& on_fault) {
+  Interpreter(program, arguments, on_fault).run(results);
+}
+
+}  // namespace ricci

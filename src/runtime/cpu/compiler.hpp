@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace ricci {
+
+/// The host's C++ compiler: the one that RICCI_CXX names, or else the first of c++, g++ and clang++ on the PATH.
+[[nodiscard]] const std::optional<std::filesystem::path>& cpu_compiler();
+
+/// Compiles `source` for this processor, through the disk cache, and opens it. Returns a handle for `dlsym`.
+[[nodiscard]] void* load_cpu_library(const std::string& source);
+
+}  // namespace ricci

@@ -1,0 +1,48 @@
+#include <dlfcn.h>
+
+#include <cstring>
+
+#include "ir/mistake.hpp"
+#include "kernels/common/fault_record.hpp"
+#include "runtime/cpu/compiler.hpp"
+#include "runtime/cpu/memory.hpp"
+#include "runtime/cpu/thread_pool.hpp"
+#include "runtime/runtime.hpp"
+
+namespace ricci {
+namespace {
+
+class CpuRuntime final : public Runtime {
+ public:
+  [[nodiscard]] Target target() const override { return {}; }
+  void* load(const std::string& source) override { return load_cpu_library(source); }
+
+  void* entry(void* module, const std::string& name) override {
+    void* const function = dlsym(module, name.c_str());
+    RICCI_ASSERT(function != nullptr);
+    return function;
+  }
+
+  void launch(void* entry, std::span<std::uint64_t> arguments, const Grid& grid, Stream /*stream*/) override {
+    run_tasks(reinterpret_cast<TaskFunction>(entry), arguments.data(), grid.tasks);
+  }
+
+  std::shared_ptr<void> allocate(std::size_t bytes, Stream /*stream*/) override { return allocate_host(bytes); }
+  void clear(void* memory, std::size_t bytes, Stream /*stream*/) override { std::memset(memory, 0, bytes); }
+  void copy(void* to, const void* from, std::size_t bytes, Stream /*stream*/) override { std::memcpy(to, from, bytes); }
+  void* deferred_record() override { return &record_; }
+
+ private:
+  kernel::FaultRecord record_{};
+};
+
+}  // namespace
+
+Runtime& cpu_runtime() {
+  static auto* const runtime = new CpuRuntime;
+  return *runtime;
+}
+
+bool has_cpu_compiler() { return cpu_compiler().has_value(); }
+
+}  // namespace ricci

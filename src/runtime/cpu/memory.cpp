@@ -1,0 +1,74 @@
+#include "runtime/cpu/memory.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+#include <vector>
+
+namespace ricci {
+namespace {
+
+struct Block {
+  void* memory;
+  std::size_t bytes;
+};
+
+/// Faulting in a fresh result takes about as long as computing it, so a few freed blocks are kept. The system may take
+/// their pages back whenever it needs them. The lock is only ever tried, so a fork cannot leave anyone waiting for it.
+class Spares {
+ public:
+  void* take(std::size_t bytes) {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return nullptr;
+    const auto found =
+        std::find_if(blocks_.rbegin(), blocks_.rend(), [&](const Block& block) { return block.bytes == bytes; });
+    if (found == blocks_.rend()) return nullptr;
+    void* const memory = found->memory;
+    blocks_.erase(std::next(found).base());
+    total_ -= bytes;
+    return memory;
+  }
+
+  void give(Block block) {
+    constexpr std::size_t most_bytes = std::size_t{512} << 20;
+    constexpr std::size_t most_blocks = 8;
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock || block.bytes > most_bytes) return std::free(block.memory);
+    madvise(block.memory, block.bytes, MADV_FREE);
+    blocks_.push_back(block);
+    for (total_ += block.bytes; total_ > most_bytes || blocks_.size() > most_blocks; blocks_.erase(blocks_.begin())) {
+      total_ -= blocks_.front().bytes;
+      std::free(blocks_.front().memory);
+    }
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<Block> blocks_;
+  std::size_t total_ = 0;
+};
+
+Spares& spares() {
+  static auto* const instance = new Spares;  // arrays may be freed after static objects are
+  return *instance;
+}
+
+}  // namespace
+
+std::shared_ptr<void> allocate_host(std::size_t bytes) {
+  const bool large = bytes >= large_allocation_bytes;
+  const std::size_t alignment = large ? large_allocation_bytes : 64;
+  const std::size_t rounded = (std::max<std::size_t>(bytes, 1) + alignment - 1) / alignment * alignment;
+  void* memory = large ? spares().take(rounded) : nullptr;
+  if (memory == nullptr) {
+    memory = std::aligned_alloc(alignment, rounded);
+    if (memory == nullptr) throw std::bad_alloc();
+    if (!large) return {memory, std::free};
+    madvise(memory, rounded, MADV_HUGEPAGE);
+  }
+  return {memory, [rounded](void* freed) { spares().give({freed, rounded}); }};
+}
+
+}  // namespace ricci

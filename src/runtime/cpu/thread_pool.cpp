@@ -1,0 +1,135 @@
+#include "runtime/cpu/thread_pool.hpp"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <cstdlib>
+#include <mutex>
+#include <sstream>
+#include <thread>
+
+#include "runtime/system.hpp"
+
+namespace ricci {
+namespace {
+
+/// RICCI_THREADS, or else the processors that this process may use and that its control group pays for.
+std::int64_t thread_count() {
+  if (const std::int64_t named = std::strtoll(environment("RICCI_THREADS").c_str(), nullptr, 10); named > 0)
+    return std::min<std::int64_t>(named, 1024);
+  cpu_set_t allowed;
+  std::int64_t count =
+      sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : std::thread::hardware_concurrency();
+  std::istringstream limit(read_file("/sys/fs/cgroup/cpu.max")
+                               .value_or(read_file("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").value_or("") +
+                                         read_file("/sys/fs/cgroup/cpu/cpu.cfs_period_us").value_or("")));
+  std::int64_t quota = 0;
+  std::int64_t period = 0;
+  if (limit >> quota >> period && quota > 0 && period > 0) count = std::min(count, (quota + period - 1) / period);
+  return std::max<std::int64_t>(count, 1);
+}
+
+struct Job {
+  TaskFunction function;
+  const void* arguments;
+  std::int64_t count;
+  std::atomic<std::int64_t> next = 0;
+
+  void work() {
+    for (std::int64_t task = next++; task < count; task = next++) function(arguments, task);
+  }
+};
+
+class Pool {
+ public:
+  void run(Job& job) {
+    if (busy_.exchange(true)) return job.work();
+    start_workers(std::min(job.count, most_threads_) - 1);
+    job_ = &job;
+    ++generation_;
+    if (job.count - 1 > workers_ - sleepers_) wake(job.count - 1);
+    job.work();
+    job_ = nullptr;
+    for (int spins = 0; inside_ != 0; ++spins) {
+      if (spins > 20000) std::this_thread::yield();
+    }
+    busy_ = false;
+  }
+
+ private:
+  void start_workers(std::int64_t wanted) {
+    if (workers_ >= wanted) return;
+    // Signals are for the program's own threads.
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    try {
+      for (; workers_ < wanted; ++workers_) std::thread([this, seen = generation_.load()] { serve(seen); }).detach();
+    } catch (const std::system_error&) {
+      most_threads_ = workers_ + 1;
+    }
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  }
+
+  void wake(std::int64_t wanted) {
+    if (sleepers_ == 0) return;
+    const std::lock_guard lock(mutex_);
+    if (wanted >= workers_) return wakeup_.notify_all();
+    for (std::int64_t k = 0; k < wanted; ++k) wakeup_.notify_one();
+  }
+
+  [[noreturn]] void serve(std::uint64_t seen) {
+    // Calls often come in bursts, and waking a thread takes longer than a small kernel.
+    constexpr auto patience = std::chrono::microseconds(100);
+    for (;;) {
+      const auto idle_since = std::chrono::steady_clock::now();
+      while (generation_ == seen && std::chrono::steady_clock::now() - idle_since < patience) {
+      }
+      if (generation_ == seen) {
+        std::unique_lock lock(mutex_);
+        ++sleepers_;
+        wakeup_.wait(lock, [&] { return generation_ != seen; });
+        --sleepers_;
+      }
+      seen = generation_;
+      ++inside_;
+      if (Job* const job = job_) job->work();
+      --inside_;
+    }
+  }
+
+  std::int64_t most_threads_ = thread_count();
+  std::int64_t workers_ = 0;
+  std::atomic<bool> busy_ = false;
+  std::atomic<Job*> job_ = nullptr;
+  std::atomic<std::uint64_t> generation_ = 0;
+  std::atomic<std::int64_t> inside_ = 0;  ///< workers that may be looking at the job
+  std::atomic<std::int64_t> sleepers_ = 0;
+  std::mutex mutex_;
+  std::condition_variable wakeup_;
+};
+
+Pool& pool() {
+  // Never destroyed: its threads outlive main. A forked child has none of them, and abandons it.
+  static Pool* current = [] {
+    pthread_atfork(nullptr, nullptr, [] { current = new Pool; });
+    return new Pool;
+  }();
+  return *current;
+}
+
+}  // namespace
+
+void run_tasks(TaskFunction function, const void* arguments, std::int64_t count) {
+  if (count == 1) return function(arguments, 0);
+  Job job{function, arguments, count};
+  pool().run(job);
+}
+
+}  // namespace ricci

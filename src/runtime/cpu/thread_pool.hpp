@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+namespace ricci {
+
+using TaskFunction = void (*)(const void* arguments, long long task);
+
+/// Runs tasks `[0, count)`, starting them in order, on the caller and the library's threads. While another call has the
+/// threads, the caller runs them all itself. A forked child gets new threads.
+void run_tasks(TaskFunction function, const void* arguments, std::int64_t count);
+
+}  // namespace ricci

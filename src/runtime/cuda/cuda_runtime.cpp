@@ -1,0 +1,227 @@
+#include <limits>
+#include <map>
+#include <mutex>
+
+#include "ir/memory.hpp"
+#include "ir/mistake.hpp"
+#include "kernels/common/fault_record.hpp"
+#include "runtime/cuda/driver.hpp"
+#include "runtime/cuda/nvrtc.hpp"
+#include "runtime/runtime.hpp"
+
+namespace ricci {
+namespace {
+
+using cuda_driver::check;
+using cuda_driver::driver;
+using cuda_driver::Handle;
+
+enum DeviceAttribute : int {
+  multiprocessor_count = 16,
+  capability_major = 75,
+  capability_minor = 76,
+  most_shared_bytes = 97,
+  has_memory_pools = 115
+};
+
+class CudaRuntime final : public Runtime {
+ public:
+  CudaRuntime(Handle context, unsigned long long id) : context_(context), id_(id) {
+    const Entered entered(*this);
+    check(driver().cuCtxGetDevice(&ordinal_), "find a context's device");
+    target_ = {DeviceKind::cuda, attribute(multiprocessor_count), attribute(most_shared_bytes)};
+  }
+
+  [[nodiscard]] int ordinal() const { return ordinal_; }
+  [[nodiscard]] Target target() const override { return target_; }
+
+  /// False once the context has been destroyed or reset.
+  [[nodiscard]] bool is_alive() const {
+    unsigned long long id = 0;
+    return driver().cuCtxGetId(context_, &id) == 0 && id == id_;
+  }
+
+  bool enter() override {
+    Handle current = nullptr;
+    check(driver().cuCtxGetCurrent(&current), "find the current context");
+    if (current != context_) check(driver().cuCtxPushCurrent_v2(context_), "enter a context");
+    return current != context_;
+  }
+
+  void leave(bool entered) noexcept override {
+    Handle left = nullptr;
+    if (entered) functions_.cuCtxPopCurrent_v2(&left);
+  }
+
+  void* load(const std::string& source) override {
+    // Made now, because a graph capture, which needs the record, forbids making it.
+    if (source.find("record_fault") != std::string::npos) deferred_record();
+    int version = 0;
+    check(driver().cuDriverGetVersion(&version), "give its version");
+    const std::string image =
+        compile_cuda(source, 10 * attribute(capability_major) + attribute(capability_minor), version / 1000);
+    Handle module = nullptr;
+    check(driver().cuModuleLoadData(&module, image.data()), "load a kernel");
+    return module;
+  }
+
+  void* entry(void* module, const std::string& name) override {
+    constexpr int most_dynamic_shared_bytes = 8;
+    Handle function = nullptr;
+    check(driver().cuModuleGetFunction(&function, module, name.c_str()), "find a kernel");
+    check(driver().cuFuncSetAttribute(function, most_dynamic_shared_bytes, static_cast<int>(target_.shared_bytes)),
+          "allow a kernel shared memory");
+    return function;
+  }
+
+  void launch(void* entry, std::span<std::uint64_t> arguments, const Grid& grid, Stream stream) override {
+    if (grid.tasks > std::numeric_limits<int>::max())
+      throw Error(ErrorKind::value, "a statement has more iterations than one GPU launch can hold");
+    void* block = arguments.data();
+    check(driver().cuLaunchKernel(entry, grid.tasks, 1, 1, grid.threads, 1, 1, grid.shared_bytes, stream, &block,
+                                  nullptr),
+          "launch a kernel");
+  }
+
+  std::shared_ptr<void> allocate(std::size_t bytes, Stream stream) override {
+    std::call_once(pool_made_, [&] { make_pool(); });
+    void* memory = nullptr;
+    bytes = std::max<std::size_t>(bytes, 1);
+    const int status = pool_ != nullptr ? driver().cuMemAllocFromPoolAsync(&memory, bytes, pool_, stream)
+                                        : driver().cuMemAlloc_v2(&memory, bytes);
+    if (status != 0) check(status, concat("allocate ", bytes, " bytes"));
+    return {memory, [this, stream](void* freed) { release(freed, stream); }};
+  }
+
+  void clear(void* memory, std::size_t bytes, Stream stream) override {
+    check(driver().cuMemsetD8Async(memory, 0, bytes, stream), "clear memory");
+  }
+
+  void copy(void* to, const void* from, std::size_t bytes, Stream stream) override {
+    check(driver().cuMemcpyAsync(to, from, bytes, stream), "copy memory");
+    check(driver().cuStreamSynchronize(stream), "finish a stream's work");
+  }
+
+  void wait() override { check(driver().cuCtxSynchronize(), "finish its work"); }
+
+  bool is_capturing(Stream stream) override {
+    int status = 0;
+    check(driver().cuStreamIsCapturing(stream, &status), "say whether a stream is being captured");
+    return status != 0;
+  }
+
+  void* deferred_record() override {
+    std::call_once(record_made_, [&] {
+      check(driver().cuMemAlloc_v2(&record_, sizeof(kernel::FaultRecord)),
+            "allocate (before a graph capture, make one ordinary call)");
+      const kernel::FaultRecord none{};
+      copy(record_, &none, sizeof none, nullptr);
+    });
+    return record_;
+  }
+
+ private:
+  [[nodiscard]] int attribute(DeviceAttribute which) const {
+    int value = 0;
+    check(driver().cuDeviceGetAttribute(&value, which, ordinal_), "describe a device");
+    return value;
+  }
+
+  /// The device's default pool gives its memory back at every synchronisation.
+  void make_pool() {
+    constexpr int release_threshold = 4;
+    if (attribute(has_memory_pools) == 0) return;
+    cuda_driver::PoolProperties properties;
+    properties.ordinal = ordinal_;
+    check(driver().cuMemPoolCreate(&pool_, &properties), "make a memory pool");
+    std::uint64_t kept_bytes = std::uint64_t{1} << 30;
+    check(driver().cuMemPoolSetAttribute(pool_, release_threshold, &kept_bytes), "set up a memory pool");
+  }
+
+  /// At exit the driver may have shut down, and then there is nothing to free.
+  void release(void* memory, Stream stream) noexcept {
+    if (functions_.cuCtxPushCurrent_v2(context_) != 0) return;
+    static_cast<void>(pool_ != nullptr ? functions_.cuMemFreeAsync(memory, stream) : functions_.cuMemFree_v2(memory));
+    leave(true);
+  }
+
+  const cuda_driver::Functions& functions_ = driver();
+  Handle context_;
+  unsigned long long id_;
+  int ordinal_ = 0;
+  Target target_;
+  std::once_flag pool_made_;
+  std::once_flag record_made_;
+  Handle pool_ = nullptr;
+  void* record_ = nullptr;
+};
+
+struct Registry {
+  std::recursive_mutex mutex;
+  std::map<unsigned long long, CudaRuntime*> by_context_id;
+  std::map<int, CudaRuntime*> primary;
+};
+
+Registry& registry() {
+  static auto* const instance = new Registry;
+  return *instance;
+}
+
+CudaRuntime& runtime_of(Handle context) {
+  unsigned long long id = 0;
+  check(driver().cuCtxGetId(context, &id), "identify a context");
+  const std::lock_guard lock(registry().mutex);
+  CudaRuntime*& runtime = registry().by_context_id[id];
+  if (runtime == nullptr) runtime = new CudaRuntime(context, id);
+  return *runtime;
+}
+
+}  // namespace
+
+Runtime& cuda_runtime(int ordinal) {
+  const cuda_driver::Functions& functions = driver();
+  const std::lock_guard lock(registry().mutex);
+  CudaRuntime*& runtime = registry().primary[ordinal];
+  if (runtime != nullptr && runtime->is_alive()) return *runtime;
+  if (ordinal < 0 || ordinal >= cuda_device_count()) {
+    throw Error(ErrorKind::value,
+                concat("there is no device cuda:", ordinal, "; the driver has ", cuda_device_count()));
+  }
+  Handle context = nullptr;
+  check(functions.cuDevicePrimaryCtxRetain(&context, ordinal), "open a device");
+  return *(runtime = &runtime_of(context));
+}
+
+Runtime& current_cuda_runtime(int ordinal) {
+  Handle current = nullptr;
+  check(driver().cuCtxGetCurrent(&current), "find the current context");
+  return current != nullptr && runtime_of(current).ordinal() == ordinal ? runtime_of(current) : cuda_runtime(ordinal);
+}
+
+Runtime* cuda_runtime_owning(const View& view, std::string_view name) {
+  // A kernel that touches any other memory would break CUDA for the whole process.
+  constexpr std::array attributes = {1, 2, 8, 9};
+  constexpr unsigned device_memory = 2;
+  const Footprint footprint = footprint_of(view);
+  Handle context = nullptr;
+  for (const std::uintptr_t address : {footprint.end - 1, footprint.begin}) {
+    unsigned type = 0;
+    unsigned managed = 0;
+    int ordinal = 0;
+    std::array<void*, attributes.size()> answers = {&context, &type, &managed, &ordinal};
+    const char* const pointer = static_cast<const char*>(view.data) +
+                                static_cast<std::ptrdiff_t>(address - reinterpret_cast<std::uintptr_t>(view.data));
+    check(driver().cuPointerGetAttributes(attributes.size(), attributes.data(), answers.data(), pointer),
+          "describe a pointer");
+    if (type == 0 || (type == device_memory && managed == 0 && ordinal != view.device.ordinal)) {
+      throw Error(ErrorKind::value,
+                  concat(name, " is said to be on cuda:", view.device.ordinal,
+                         ", but not all of it is in that device's memory\n",
+                         "  check its pointer, its extents and its device; ricci::copy moves host data"));
+    }
+    if (type != device_memory || managed != 0) context = nullptr;
+  }
+  return context != nullptr ? &runtime_of(context) : nullptr;
+}
+
+}  // namespace ricci

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "plan/tuning.hpp"
+#include "ricci/view.hpp"
+
+namespace ricci {
+
+/// Thrown when a compiler rejects source. Whether that is the user's C++ or a bug, only the caller knows.
+struct CompileFailure {
+  std::string log;
+};
+
+struct Grid {
+  std::int64_t tasks = 1;
+  int threads = 1;
+  std::int64_t shared_bytes = 0;
+};
+
+/// A place where kernels run: the CPU, or one CUDA context. Runtimes, and the code that they load, live as long as the
+/// process. Work on a GPU is queued on `stream`; work on the CPU is done on return.
+class Runtime {
+ public:
+  Runtime() = default;
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+  virtual ~Runtime() = default;
+
+  [[nodiscard]] virtual Target target() const = 0;
+
+  /// Makes the runtime usable on this thread until `leave` is given what this returns.
+  virtual bool enter() { return false; }
+  virtual void leave(bool /*entered*/) noexcept {}
+
+  /// Compiles `source`, or finds it in the disk cache, and returns the module.
+  virtual void* load(const std::string& source) = 0;
+  virtual void* entry(void* module, const std::string& name) = 0;
+  virtual void launch(void* entry, std::span<std::uint64_t> arguments, const Grid& grid, Stream stream) = 0;
+
+  /// Aligned for any vector access.
+  virtual std::shared_ptr<void> allocate(std::size_t bytes, Stream stream) = 0;
+  virtual void clear(void* memory, std::size_t bytes, Stream stream) = 0;
+  /// To or from the host, too. Returns when the copy is complete.
+  virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
+  /// Waits for the work on every stream.
+  virtual void wait() {}
+  virtual bool is_capturing(Stream /*stream*/) { return false; }
+
+  /// Where kernels record faults that no call waits for.
+  virtual void* deferred_record() = 0;
+};
+
+/// Holds a runtime entered.
+class Entered {
+ public:
+  explicit Entered(Runtime& runtime) : runtime_(runtime), entered_(runtime.enter()) {}
+  Entered(const Entered&) = delete;
+  Entered& operator=(const Entered&) = delete;
+  ~Entered() { runtime_.leave(entered_); }
+
+ private:
+  Runtime& runtime_;
+  bool entered_;
+};
+
+[[nodiscard]] Runtime& cpu_runtime();
+[[nodiscard]] bool has_cpu_compiler();
+
+/// The runtime of a device's primary context.
+[[nodiscard]] Runtime& cuda_runtime(int ordinal);
+/// The runtime of the context that owns the view's memory, or null if no context does, as with a pool's memory.
+/// Throws if the view is not within memory that its device can reach.
+[[nodiscard]] Runtime* cuda_runtime_owning(const View& view, std::string_view name);
+/// The runtime of the current context if that is on the device, and otherwise of the primary one.
+[[nodiscard]] Runtime& current_cuda_runtime(int ordinal);
+
+/// Another place to look for NVIDIA's wheels: a Python's site-packages.
+void add_package_directory(std::string path);
+
+}  // namespace ricci

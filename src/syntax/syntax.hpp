@@ -1,0 +1,111 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/mistake.hpp"
+#include "ir/op.hpp"
+#include "ir/scalar.hpp"
+#include "ir/table.hpp"
+
+namespace ricci::syntax {
+
+enum class NodeId : std::uint32_t {};
+
+struct Name {
+  std::string text;
+  Span span;
+};
+
+struct RangeCall {
+  std::vector<NodeId> bounds;  ///< one to three, as Python's `range` takes them
+  bool reversed = false;
+};
+
+/// `i`, or `i in range(...)`.
+struct Binder {
+  Name name;
+  std::optional<RangeCall> range;
+};
+
+struct Number {
+  Scalar value;
+};
+/// A bare name, or with operands `name[subscripts]`.
+struct Reference {
+  std::string name;
+};
+struct Call {
+  std::string name;
+};
+/// `name.shape[operand]`.
+struct Shape {
+  Name array;
+};
+struct Operation {
+  Op op;
+};
+/// `a < b <= c`: one operator between each two operands.
+struct Comparison {
+  std::vector<std::string> operators;
+};
+enum class Connective : std::uint8_t { both, either, negation, fallback, choice };
+/// `a and b`, `a or b`, `not a`, `a ?? b`, and `a if c else b` with operands c, a, b.
+struct Logic {
+  Connective connective;
+};
+/// Operands: the body, and the filter if there is one.
+struct Reduction {
+  Reducer reducer;
+  std::vector<Binder> binders;
+};
+
+struct Node {
+  std::variant<Number, Reference, Call, Shape, Operation, Comparison, Logic, Reduction> kind;
+  std::vector<NodeId> operands;
+  Span span;  ///< with any parentheses around it
+  bool parenthesized = false;
+
+  template <class T>
+  [[nodiscard]] const T* as() const {
+    return std::get_if<T>(&kind);
+  }
+  [[nodiscard]] bool is(Op op) const { return as<Operation>() != nullptr && as<Operation>()->op == op; }
+};
+
+struct Assignment {
+  NodeId target{};  ///< a `Reference`
+  std::optional<Op> update;
+  NodeId value{};
+  std::vector<Binder> loops;
+  std::optional<NodeId> filter;
+  bool in_order = false;
+  std::optional<std::size_t> block;
+  Span span;
+};
+
+struct Function {
+  Name name;
+  std::vector<Name> parameters;
+  NodeId body{};
+};
+
+/// A program as it was written.
+struct Syntax {
+  std::string source;
+  Table<NodeId, Node> nodes;
+  std::vector<Assignment> assignments;
+  std::vector<Binder> blocks;
+  std::vector<Function> functions;
+  std::vector<Name> returns;
+  bool returns_tuple = false;
+  std::set<std::string, std::less<>> names;  ///< all that could refer to an argument
+};
+
+/// Refuses text that is not a program, whatever its arguments.
+[[nodiscard]] Syntax parse(std::string_view source);
+
+}  // namespace ricci::syntax

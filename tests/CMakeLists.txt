@@ -1,0 +1,9 @@
+add_library(ricci_emulator SHARED emulator/machine.cpp emulator/fake_driver.cpp emulator/fake_nvrtc.cpp)
+target_compile_features(ricci_emulator PRIVATE cxx_std_20)
+# The fortified longjmp refuses to jump between stacks.
+target_compile_options(ricci_emulator PRIVATE ${RICCI_WARNINGS} -U_FORTIFY_SOURCE -fcf-protection=none)
+target_compile_definitions(ricci_emulator PRIVATE EMULATOR_COMPILER="${CMAKE_CXX_COMPILER}"
+                                                  EMULATOR_PRELUDE="${CMAKE_CURRENT_SOURCE_DIR}/emulator/prelude.hpp")
+target_link_options(ricci_emulator PRIVATE -Wl,-Bsymbolic)
+target_link_libraries(ricci_emulator PRIVATE ${CMAKE_DL_LIBS})
+set_source_files_properties(emulator/fake_nvrtc.cpp PROPERTIES OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/emulator/prelude.hpp)

@@ -1,0 +1,108 @@
+// The emulator's version of kernels/cuda/platform.cuh. It goes before a kernel's source.
+
+#define RICCI_EMULATED
+#define RICCI_FN inline
+#define RICCI_COLD
+#define RICCI_MATH(name) __builtin_##name
+#define RICCI_FMA(name, a, b, c) __builtin_##name(a, b, c)
+#define RICCI_UNROLL
+#define RICCI_NO_UNROLL
+#define RICCI_KERNEL(name, threads, function)                                               \
+  extern "C" {                                                                              \
+  extern const int name##_bytes = sizeof(ricci::kernel::Body);                              \
+  void name(const void* body) { function(*static_cast<const ricci::kernel::Body*>(body)); } \
+  }
+
+extern "C" {
+void* memcpy(void*, const void*, unsigned long) noexcept;
+int emulated_position(int which);
+void* emulated_shared_memory(unsigned long bytes);
+void emulated_yield();
+void emulated_sync_block();
+const unsigned* emulated_exchange(unsigned word);
+void emulated_require_aligned(const void* address, unsigned long bytes);
+}
+
+namespace ricci::kernel {
+
+inline int thread_number() { return emulated_position(0); }
+inline int block_number() { return emulated_position(1); }
+inline int block_count() { return emulated_position(2); }
+
+template <class T>
+T* shared_memory(long count) {
+  return static_cast<T*>(emulated_shared_memory(count * sizeof(T)));
+}
+
+inline void sync_block() { emulated_sync_block(); }
+inline void sync_warp() { emulated_exchange(0); }
+inline unsigned shuffle_word(unsigned word, int lane) { return emulated_exchange(word)[lane]; }
+
+inline unsigned ballot(bool vote) {
+  const unsigned* const votes = emulated_exchange(vote ? 1 : 0);
+  unsigned bits = 0;
+  for (int lane = 0; lane < 32; ++lane) bits |= votes[lane] << lane;
+  return bits;
+}
+
+inline int lowest_bit(unsigned bits) { return __builtin_ctz(bits); }
+inline void fence() { emulated_yield(); }
+inline void relax() { emulated_yield(); }
+
+// Other threads get a turn before each access that they could race with.
+
+template <class T>
+T load_relaxed(const T* address) {
+  emulated_yield();
+  return *address;
+}
+
+template <class T>
+void store_relaxed(T* address, T value) {
+  emulated_yield();
+  *address = value;
+}
+
+template <class T>
+T load_acquire(const T* address) {
+  return load_relaxed(address);
+}
+
+template <class Pair>
+Pair load_pair(const Pair* address) {
+  return {load_relaxed(&address->items[0]), load_relaxed(&address->items[1])};
+}
+
+template <class Pair>
+void store_pair(Pair* address, Pair pair) {
+  store_relaxed(&address->items[0], pair[0]);
+  store_relaxed(&address->items[1], pair[1]);
+}
+
+template <class T>
+bool compare_and_swap(T* address, T expected, T desired) {
+  if (load_relaxed(address) != expected) return false;
+  *address = desired;
+  return true;
+}
+
+template <class T>
+T atomic_add(T* address, T value) {
+  const T old = *address;
+  *address = old + value;
+  return old;
+}
+
+template <class T>
+T load_pack(const T* address) {
+  emulated_require_aligned(address, alignof(T));
+  return *address;
+}
+
+template <class T>
+void store_pack(T* address, const T& value) {
+  emulated_require_aligned(address, alignof(T));
+  *address = value;
+}
+
+}  // namespace ricci::kernel
