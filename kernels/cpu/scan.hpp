@@ -42,8 +42,8 @@ class Tile {
         inputs_[step + lane] = body.template fetch<square>(at(lane, step));
     }
     for (i64 step = 0; step < steps_; step += square) {
-      Inputs::each([&](auto stream)
-                       RICCI_INLINE { transpose([&](int k) -> auto& { return inputs_[step + k].*stream; }); });
+      Inputs::each([&](auto sweep)
+                       RICCI_INLINE { transpose([&](int k) -> auto& { return inputs_[step + k].*sweep; }); });
     }
     summarise();
   }

@@ -15,8 +15,11 @@
     function(body);                                                                                              \
   }
 
+#endif
+
 #include "kernels/common/types.hpp"
 
+#ifndef RICCI_EMULATED
 namespace ricci::kernel {
 
 RICCI_FN int thread_number() { return int(threadIdx.x); }
@@ -112,6 +115,4 @@ RICCI_FN f16 to_float16(f32 value) {
 
 }  // namespace ricci::kernel
 
-#else
-#include "kernels/common/types.hpp"
 #endif

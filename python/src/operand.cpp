@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/string_view.h>
 
+#include <algorithm>
 #include <optional>
 
 #include "ir/dtype.hpp"
@@ -167,7 +168,7 @@ Operand read_operand(nb::handle name, nb::handle object) {
   View& view = std::get<View>(operand.value);
   view.data = PyLong_AsVoidPtr(nb::object(described.attr("address")).ptr());
   view.type = dtype_named(nb::cast<std::string_view>(described.attr("dtype"))).value();
-  view.rank = static_cast<int>(nb::len(described.attr("shape")));
+  view.rank = static_cast<int>(nb::len(nb::object(described.attr("shape"))));
   for (int axis = 0; axis < std::min(view.rank, max_rank); ++axis) {
     view.extents[axis] = nb::cast<std::int64_t>(described.attr("shape")[axis]);
     view.strides[axis] = nb::cast<std::int64_t>(described.attr("strides")[axis]);

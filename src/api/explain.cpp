@@ -1,8 +1,7 @@
 #include "api/explain.hpp"
 
-#include "ir/uses.hpp"
-
 #include "check/writes.hpp"
+#include "ir/uses.hpp"
 
 namespace ricci {
 namespace {

@@ -1,0 +1,63 @@
+"""The ways to run a program. Each takes and returns NumPy arrays, and updates its arguments in place."""
+
+from dataclasses import dataclass, field
+
+import device
+import numpy as np
+
+from ricci import _core
+
+# So that inputs of a few hundred elements have several tiles, parts and tasks.
+TINY = dict(reduce_items=2, hoist_items=3, part_items=8, bins_per_update=1, scan_steps=2, step_width=3)
+TINY_CPU = TINY | dict(task_items=8, strip_items=4, scan_bytes=1)
+TINY_GPU = TINY | dict(threads=64, member_packs=1, scatter_threads=64, replicated_bytes=256, private_bytes=512)
+TINY_GPU |= dict(scan_threads=64, scan_bytes=48, chain_rows=6, wide=1)
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    gpu: bool = False
+    interpret: bool = False
+    tuning: dict = field(default_factory=dict, compare=False)
+
+    def kernel(self, source, deterministic=False, regroup=True, check="now", cpp=""):
+        text = source.encode() if isinstance(source, str) else source
+        return _core.make_kernel(text, deterministic, regroup, check == "deferred", cpp, self.interpret, self.tuning)
+
+    def run(self, source, options=None, /, **arguments):
+        return self.call(self.kernel(source, **options or {}), arguments)
+
+    def explain(self, source, options=None, /, **arguments):
+        return self.call(self.kernel(source, **options or {}).explain, arguments)
+
+    def call(self, function, arguments):
+        if not self.gpu:
+            return function(**arguments)
+        arguments = {name: np.array(v) if isinstance(v, list) else v for name, v in arguments.items()}
+        values = [v for value in arguments.values() for v in (value if isinstance(value, tuple) else [value])]
+        mirror = device.Mirror([value for value in values if isinstance(value, np.ndarray)])
+        try:
+            result = function(**{name: swap(v, np.ndarray, mirror.of) for name, v in arguments.items()})
+        finally:
+            mirror.copy_back()
+        return swap(result, device.Array, lambda array: array.host)
+
+
+def swap(value, kind, convert):
+    if isinstance(value, tuple):
+        return tuple(swap(item, kind, convert) for item in value)
+    return convert(value) if isinstance(value, kind) else value
+
+
+REFERENCE = Backend("reference", interpret=True)
+CPU = Backend("cpu")
+GPU = Backend("gpu", gpu=True)
+CPU_TINY = Backend("cpu-tiny", tuning=TINY_CPU)
+GPU_TINY = Backend("gpu-tiny", gpu=True, tuning=TINY_GPU)
+CPU_PLAIN = Backend("cpu-plain", tuning=dict(plain=1))
+GPU_PLAIN = Backend("gpu-plain", gpu=True, tuning=dict(plain=1))
+
+DEVICES = [CPU, GPU]
+STANDARD = [REFERENCE, CPU, GPU]
+COMPILED = [CPU, GPU, CPU_TINY, GPU_TINY, CPU_PLAIN, GPU_PLAIN]
