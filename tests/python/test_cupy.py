@@ -1,0 +1,40 @@
+import device
+import pytest
+
+import ricci
+
+if not device.REAL:
+    pytest.skip("CuPy needs a real GPU", allow_module_level=True)
+cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
+
+
+def test_a_reversed_view():
+    y = ricci.run("y[i] = 2 * x[i]", x=cupy.array([1, 2, 3, 4], "uint32")[::-1])
+    assert (type(y), y.dtype, y.tolist()) == (cupy.ndarray, "uint32", [8, 6, 4, 2])
+
+
+def test_out_and_scratch():
+    out = cupy.empty(3, "float32")
+    program = "c[k] = 0 for k in range(3); c[a[i]] += b[i]"
+    assert ricci.run(program, a=cupy.arange(3000) % 2, b=cupy.ones(3000, "float32"), out=out) is out
+    assert out.tolist() == [1500, 1500, 0]
+
+
+def test_work_is_on_the_current_stream():
+    delay = cupy.RawKernel('extern "C" __global__ void f() { for (long t = clock64(); clock64() - t < 2e8;); }', "f")
+    kernel, x = ricci.kernel("y[i] = 2 * x[i]"), cupy.zeros(4)
+    kernel(x=x)
+    x.fill(2)
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        delay((1,), (1,), ())
+        x.fill(1)
+        y = kernel(x=x)
+        assert not stream.done
+        assert y.tolist() == [2] * 4
+
+
+def test_beside_pytorch():
+    torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+    y = ricci.run("y[i] = a[i] + b[i]", a=torch.ones(2, device="cuda"), b=cupy.ones(2, "float32"))
+    assert (type(y), y.tolist()) == (torch.Tensor, [2, 2])

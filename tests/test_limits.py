@@ -1,0 +1,93 @@
+"""Programs at and beyond the limits, and text as people paste it."""
+
+import numpy as np
+import pytest
+from backends import REFERENCE
+
+import ricci
+
+ONE = np.ones(1)
+DOUBLING = "def f0(u) = u + u\n" + "".join(f"def f{k + 1}(u) = f{k}(u) + f{k}(u + 1)\n" for k in range(40))
+
+
+@pytest.mark.parametrize(
+    ("source", "arguments", "limit"),
+    [
+        ("y[i] = x[i]" + " " * 2**20, dict(x=ONE), "1 MiB"),
+        ("y[i] = " + "(" * 201 + "x[i]" + ")" * 201, dict(x=ONE), "limit of 200"),
+        ("y[i] = " + "-" * 100_000 + "x[i]", dict(x=ONE), "limit of 200"),
+        ("y[i] = " + "x[" * 100_000 + "i" + "]" * 100_000, dict(x=ONE), "limit of 200"),
+        ("y[i] = x[i]" + "+1" * 200_000, dict(x=ONE), "limit of 100000"),
+        (DOUBLING + "y[i] = f40(x[i])", dict(x=ONE), "limit of 100000"),
+        ("y[" + "0," * 16 + "0] = 1", {}, "limit of 16"),
+        ("y = x", dict(x=np.ones((1,) * 17)), "limit of 16"),
+        ("".join(f"y{k}[i] = x[i]\n" for k in range(128)), dict(x=ONE), "limit of 128"),
+    ],
+    ids=["source", "brackets", "signs", "subscripts", "nodes", "functions", "new axes", "axes", "arrays"],
+)
+def test_a_limit_is_refused_by_name(source, arguments, limit):
+    with pytest.raises(ricci.Error, match=limit) as caught:
+        ricci.run(source, **arguments)
+    assert len(str(caught.value)) < 1000
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("y[i] = " + "(" * 190 + "x[i]" + ")" * 190, 1),
+        ("y[i] = x[i]" + " + x[i]" * 20_000, 20_001),
+        ("y[i] = 0\n" + "y[i] += x[i]\n" * 5000, 5000),
+        ("y0[i] = x[i]\n" + "".join(f"y{k + 1}[i] = y{k}[i] + 1\n" for k in range(126)), 127),
+    ],
+    ids=["brackets", "nodes", "statements", "arrays"],
+)
+def test_a_program_within_the_limits_runs(source, expected):
+    assert REFERENCE.run(source.replace("y[i] = 0", "y[i] = 0 * x[i]"), x=ONE) == expected
+
+
+def test_sixteen_axes(backend):
+    x = np.arange(2**10).reshape((2,) * 10 + (1,) * 6)
+    indices = [f"i{k}" for k in range(16)]
+    np.testing.assert_array_equal(backend.run(f"y[{','.join(indices[::-1])}] = x[{','.join(indices)}]", x=x), x.T)
+
+
+PROGRAM = "s = 0  # start\n\nfor t in range(len(x)):\n    s = s + µ * x[t]\n    y[t] = s\n"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        PROGRAM.replace("\n", "\r\n"),
+        PROGRAM.replace("\n", "\r"),
+        PROGRAM.replace("    ", "\t"),
+        PROGRAM.replace(" ", "\u00a0"),
+        PROGRAM.replace("\n", "  \n      ").join(["\n      ", ""]),
+        PROGRAM.replace("µ", "\u03bc"),
+        "\ufeff" + PROGRAM,
+    ],
+    ids=["crlf", "cr", "tabs", "no-break spaces", "indented", "Greek mu", "byte-order mark"],
+)
+def test_pasted_text_means_the_same(source):
+    assert REFERENCE.run(source, x=[1, 2], µ=3).tolist() == [3, 9]
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("y[i] = x[i] \u2013 1", "U\\+2013"),
+        ("y[i] = x[i]\u00b2", "U\\+00B2"),
+        ("y[i] = x[i] \u2264 1", "<="),
+        ("y[i] = x\u200b[i]", "U\\+200B"),
+        ("y[i] = x[i]\0", "U\\+0000"),
+        ("y[i] = \u00e9[i]".encode("latin-1"), "UTF-8"),
+        ("y[i] = x[i]".encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_a_stray_character_is_named(source, cause):
+    with pytest.raises(ricci.Error, match=cause):
+        REFERENCE.run(source, x=ONE)
+
+
+def test_names_never_reach_generated_code(on_device):
+    result = on_device.run("int[Body] = float[Body] * main  # */ #error", **{"float": np.ones(2), "main": 2})
+    assert result.tolist() == [2, 2]

@@ -1,0 +1,90 @@
+"""Random programs give the interpreter's answer, or its error, on each device and under each strategy.
+
+RICCI_TEST_SEEDS=first:end chooses other programs, and runs each of them on every backend.
+"""
+
+import os
+import subprocess
+import sys
+
+import backends
+import device
+import numpy as np
+import pytest
+from compare import assert_same, is_exact, widened
+from random_programs import Program
+
+import ricci
+
+CHOSEN = os.environ.get("RICCI_TEST_SEEDS")
+SEEDS = range(*map(int, (CHOSEN or "0:60").split(":")))
+DRAWS = 4
+
+
+def outcome(backend, program, draw):
+    arguments, result, error = program.arguments(draw), None, None
+    try:
+        result = backend.run(program.source, program.options, **arguments)
+        ricci.synchronize()
+    except ricci.Error as raised:
+        assert isinstance(raised, ValueError | TypeError | IndexError), raised
+        error = str(raised)
+    results = () if result is None else result if isinstance(result, tuple) else (result,)
+    # A block that fails may have done any part of its work.
+    kept = [] if error and result is None and "\nfor " in program.source else arguments.values()
+    return error, [*results, *(value for value in kept if isinstance(value, np.ndarray))]
+
+
+def check(backend, program, draw, expected):
+    error, arrays = outcome(backend, program, draw)
+    assert error == expected[0]
+    for actual, wanted in zip(arrays, expected[1], strict=True):
+        sizes = [0] if is_exact(wanted.dtype) else np.abs(widened(wanted))
+        assert_same(actual, wanted, scale=np.max(sizes, where=np.isfinite(sizes), initial=0))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_program(seed):
+    program = Program(seed)
+    print(program.source, program.options, sep="\n")
+    pairs = [backends.COMPILED[k : k + 2] for k in range(0, len(backends.COMPILED), 2)]
+    for draw in range(DRAWS):
+        expected = outcome(backends.REFERENCE, program, draw)
+        for backend in backends.COMPILED if CHOSEN else pairs[(0, 1, 1, 1, 2)[seed % 5]]:
+            print(f"draw {draw} on {backend.name}")
+            check(backend, program, draw, expected)
+
+
+def test_most_random_programs_run():
+    errors = [outcome(backends.REFERENCE, Program(seed), 0)[0] for seed in range(200)]
+    assert 5 < sum(error is not None for error in errors) < 50
+
+
+@pytest.mark.skipif(device.REAL, reason="faults are planted by the emulator")
+@pytest.mark.parametrize(
+    "mutation",
+    [
+        "sync_block();  // each thread's total=>//",
+        "shuffle(through, lane_number() - 1)=>shuffle(through, lane_number())",
+    ],
+)
+def test_a_broken_skeleton_is_caught(mutation, tmp_path):
+    environment = os.environ | dict(RICCI_EMULATOR_MUTATION=mutation, RICCI_CACHE_DIR=str(tmp_path))
+    script = (
+        "import test_properties as t\n"
+        "for seed in range(400):\n"
+        "    program = t.Program(seed)\n"
+        "    if t.uses(program, t.sys.argv[1]):\n"
+        "        t.check(t.backends.GPU_TINY, program, 0, t.outcome(t.backends.REFERENCE, program, 0))"
+    )
+    environment |= dict(PYTHONPATH=os.pathsep.join([os.path.dirname(__file__), *sys.path]), RICCI_EMULATOR_NVRTC="")
+    command = [sys.executable, "-c", script, "scan:" if "through" in mutation else "reduce:"]
+    finished = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert "AssertionError" in finished.stderr
+
+
+def uses(program, skeleton):
+    try:
+        return skeleton in backends.GPU_TINY.explain(program.source, program.options, **program.arguments(0))
+    except ricci.Error:
+        return False
