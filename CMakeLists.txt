@@ -4,6 +4,7 @@ project(ricci VERSION 0.1.0 LANGUAGES CXX)
 option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(RICCI_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(RICCI_PYTHON "Build the Python module" OFF)
+option(RICCI_FUZZ "Build the fuzzer, and all else with its sanitizers" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
@@ -15,6 +16,11 @@ endif()
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(RICCI_WARNINGS -Wall -Wextra -Wno-missing-field-initializers)
+
+if(RICCI_FUZZ)
+  add_compile_options(-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 find_package(Threads REQUIRED)
 
@@ -34,6 +40,14 @@ target_include_directories(ricci PUBLIC include PRIVATE src .)
 target_link_libraries(ricci PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(ricci PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 
+# With CMAKE_UNITY_BUILD, each folder is one translation unit.
+set_target_properties(ricci PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET folder FILENAME folder)
+  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
+
 if(RICCI_PYTHON)
   add_subdirectory(python)
 endif()
@@ -43,6 +57,6 @@ if(RICCI_EXAMPLES)
   target_link_libraries(five_jobs PRIVATE ricci::ricci)
 endif()
 if(BUILD_TESTING)
-  enable_testing()
+  
   add_subdirectory(tests)
 endif()

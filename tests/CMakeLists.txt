@@ -7,3 +7,13 @@ target_compile_definitions(ricci_emulator PRIVATE EMULATOR_COMPILER="${CMAKE_CXX
 target_link_options(ricci_emulator PRIVATE -Wl,-Bsymbolic)
 target_link_libraries(ricci_emulator PRIVATE ${CMAKE_DL_LIBS})
 set_source_files_properties(emulator/fake_nvrtc.cpp PROPERTIES OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/emulator/prelude.hpp)
+
+add_executable(test_interface cpp/interface.cpp)
+target_compile_options(test_interface PRIVATE ${RICCI_WARNINGS})
+target_link_libraries(test_interface PRIVATE ricci::ricci)
+
+if(RICCI_FUZZ)
+  add_executable(fuzz_text fuzz/fuzz_text.cpp)
+  target_include_directories(fuzz_text PRIVATE ../src)
+  target_link_libraries(fuzz_text PRIVATE ricci::ricci -fsanitize=fuzzer)
+endif()

@@ -13,7 +13,9 @@ os.environ.setdefault("RICCI_CACHE_DIR", str(Path(ricci.__file__).parents[2] / "
 def pytest_terminal_summary(terminalreporter):
     if device.REAL:
         return
-    terminalreporter.write_line("There is no GPU: CUDA kernels ran in the emulator, which shows neither races nor speed.")
+    terminalreporter.write_line(
+        "There is no GPU: CUDA kernels ran in the emulator, which shows neither races nor speed."
+    )
     if os.environ["RICCI_EMULATOR_NVRTC"]:
         terminalreporter.write_line("NVRTC compiled each of them too.")
     else:

@@ -12,6 +12,7 @@ from scipy import special
 ALIKE = "abs sign sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
 ALIKE += " round isnan isinf isfinite real imag conj angle"
 ON_COMPLEX = {f"{name}(a[i])": lambda a, b, name=name: getattr(np, name)(a) for name in ALIKE.split()}
+ON_COMPLEX |= {"log1p(a[i])": lambda a, b: special.log1p(a)}  # NumPy's is inaccurate for small complex numbers
 ON_COMPLEX |= {"rsqrt(a[i])": lambda a, b: 1 / np.sqrt(a), "sigmoid(a[i])": lambda a, b: 1 / (1 + np.exp(-a))}
 
 

@@ -64,8 +64,9 @@ PROGRAM = "s = 0  # start\n\nfor t in range(len(x)):\n    s = s + µ * x[t]\n   
         PROGRAM.replace("\n", "  \n      ").join(["\n      ", ""]),
         PROGRAM.replace("µ", "\u03bc"),
         "\ufeff" + PROGRAM,
+        PROGRAM.replace("[", "\u200b["),
     ],
-    ids=["crlf", "cr", "tabs", "no-break spaces", "indented", "Greek mu", "byte-order mark"],
+    ids=["crlf", "cr", "tabs", "no-break spaces", "indented", "Greek mu", "byte-order mark", "zero-width spaces"],
 )
 def test_pasted_text_means_the_same(source):
     assert REFERENCE.run(source, x=[1, 2], µ=3).tolist() == [3, 9]
@@ -77,7 +78,6 @@ def test_pasted_text_means_the_same(source):
         ("y[i] = x[i] \u2013 1", "U\\+2013"),
         ("y[i] = x[i]\u00b2", "U\\+00B2"),
         ("y[i] = x[i] \u2264 1", "<="),
-        ("y[i] = x\u200b[i]", "U\\+200B"),
         ("y[i] = x[i]\0", "U\\+0000"),
         ("y[i] = \u00e9[i]".encode("latin-1"), "UTF-8"),
         ("y[i] = x[i]".encode("utf-16"), "UTF-8"),

@@ -48,6 +48,9 @@ class Library:
     def will_write(self, array: Any) -> None:
         pass
 
+    def is_out_of_memory(self, error: BaseException) -> bool:
+        return isinstance(error, MemoryError)
+
 
 def supported(name: str, dtype: str) -> str:
     if dtype not in _core.DTYPES:
@@ -72,7 +75,9 @@ def numpy_dtype(dtype: int) -> np.dtype[Any]:
     try:
         return np.dtype(__import__("ml_dtypes").bfloat16)
     except ImportError:
-        raise BadType("a result is bfloat16, which this library lacks\n  install ml_dtypes, or cast the result") from None
+        raise BadType(
+            "a result is bfloat16, which this library lacks\n  install ml_dtypes, or cast the result"
+        ) from None
 
 
 class NumPy(Library):
@@ -83,7 +88,9 @@ class NumPy(Library):
     def empty(self, like: Any, shape: Shape, dtype: int) -> Any:
         element = numpy_dtype(dtype)
         size = math.prod(shape) * element.itemsize
-        return np.empty(shape, element) if size < _core.LARGE_BYTES else np.ndarray(shape, element, _core.host_bytes(size))
+        return (
+            np.empty(shape, element) if size < _core.LARGE_BYTES else np.ndarray(shape, element, _core.host_bytes(size))
+        )
 
 
 class Torch(Library):
@@ -107,7 +114,9 @@ class Torch(Library):
             address = array.data_ptr()
         except RuntimeError as error:
             raise BadType(f"{name} has no memory of its own: {error}") from None
-        return Described(array, self, address, dtype, array.shape, array.stride(), array.device.index if array.is_cuda else None)
+        return Described(
+            array, self, address, dtype, array.shape, array.stride(), array.device.index if array.is_cuda else None
+        )
 
     def empty(self, like: Any, shape: Shape, dtype: int) -> Any:
         element = self.dtypes[dtype]
@@ -122,6 +131,9 @@ class Torch(Library):
     def will_write(self, array: Any) -> None:
         # Autograd must learn that values which it may have saved have changed.
         self.torch.autograd.graph.increment_version(array)
+
+    def is_out_of_memory(self, error: BaseException) -> bool:
+        return isinstance(error, MemoryError | self.torch.OutOfMemoryError) or "allocate memory" in str(error)
 
 
 class CuPy(Library):
@@ -168,7 +180,7 @@ def describe(name: str, value: Any) -> Described | complex:
     if not isinstance(value, list | tuple | range):
         raise BadType(
             f"{name} is a {type(value).__module__}.{type(value).__qualname__}, which ricci does not take\n"
-            "  pass a number, a list, or a NumPy, PyTorch or CuPy array; from_dlpack and asarray make one without a copy"
+            "  pass a number, a list, or a NumPy, PyTorch or CuPy array; from_dlpack and asarray do not copy"
         )
     try:
         array = np.array(value)

@@ -11,7 +11,14 @@ class Kernel:
     def explain(self, /, **arguments: Any) -> str: ...
 
 def make_kernel(
-    source: bytes, deterministic: bool, regroup: bool, deferred: bool, cpp: str, interpret: bool, tuning: dict[str, int], /
+    source: bytes,
+    deterministic: bool,
+    regroup: bool,
+    deferred: bool,
+    cpp: str,
+    interpret: bool,
+    tuning: dict[str, int],
+    /,
 ) -> Kernel: ...
 def synchronize() -> None: ...
 def cuda_device_count() -> int: ...

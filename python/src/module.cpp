@@ -7,6 +7,7 @@
 #include "api/engine.hpp"
 #include "ir/dtype.hpp"
 #include "ir/table.hpp"
+#include "ir/text.hpp"
 #include "operand.hpp"
 #include "runtime/cpu/memory.hpp"
 #include "runtime/runtime.hpp"
@@ -107,8 +108,14 @@ class PythonCaller final : public Caller {
       PyTuple_SetItem(extents.ptr(), static_cast<Py_ssize_t>(axis), PyLong_FromLongLong(shape[axis]));
     const Operand* const like = first();
     const nb::object library = like != nullptr ? like->library : adapters().attr("NUMPY");
-    nb::object array =
-        library.attr(method)(like != nullptr ? like->array : nb::none(), extents, static_cast<int>(type));
+    nb::object array;
+    try {
+      array = library.attr(method)(like != nullptr ? like->array : nb::none(), extents, static_cast<int>(type));
+    } catch (const nb::python_error& error) {
+      if (!nb::cast<bool>(library.attr("is_out_of_memory")(error.value()))) throw;
+      throw Error(ErrorKind::environment, concat("out of memory for an array of ", name_of(type), "[",
+                                                 join(shape, ", "), "]\n  ", nb::str(error.value()).c_str()));
+    }
     void* const memory = std::get<View>(read_operand(method, array).value).data;
     return {std::move(array), memory};
   }

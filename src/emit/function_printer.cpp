@@ -58,7 +58,7 @@ class FunctionPrinter {
       case Code::sweep: {
         const Sweep& sweep = routine_.sweeps[detail];
         return sweep.fetched && takes_inputs(function_.role) ? define("in.s", detail, "[lane]")
-                                                              : define("read(", address_of(sweep), ")");
+                                                             : define("read(", address_of(sweep), ")");
       }
       case Code::argument: return define("argument");
       case Code::load: return define("read(p", detail, " + ", operand(0), ")");

@@ -22,7 +22,7 @@ enum class Code : std::uint8_t {
   literal,     ///< `bits`
   parameter,   ///< number `detail`
   coordinate,  ///< along dimension `detail`
-  sweep,      ///< the element of sweep `detail` at this point
+  sweep,       ///< the element of sweep `detail` at this point
   argument,    ///< what the skeleton passes: the state, or the total
   load,        ///< parameter `detail`, at an offset
   store,       ///< into parameter `detail`: an offset and a value

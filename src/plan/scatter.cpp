@@ -30,8 +30,7 @@ void add_totals(Draft& draft, BufferId totals, BufferId target) {
   }
   nest.set_target(place);
   nest.begin(parts > 1 ? Role::finish : Role::value, type);
-  const Reg total =
-      parts > 1 ? nest.emit(Code::argument, wide) : nest.convert(nest.read(nest.add_sweep(source)), wide);
+  const Reg total = parts > 1 ? nest.emit(Code::argument, wide) : nest.convert(nest.read(nest.add_sweep(source)), wide);
   const Reg old = nest.convert(nest.read(nest.routine.target), wide);
   nest.emit(Code::result, type, {nest.convert(nest.apply(Op::add, old, total), type)});
   (parts > 1 ? schedule_reduce : schedule_map)(draft, nest, "add the totals to the target");

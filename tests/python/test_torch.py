@@ -35,6 +35,11 @@ def test_a_gradient_is_never_silently_dropped(place):
         assert ricci.run("y[i] = 2 * x[i]", x=x).tolist() == [2, 2]
 
 
+def test_running_out_of_memory(place):
+    with pytest.raises(ricci.Error, match="out of memory"):
+        ricci.run("y[i] = x for i in range(n)", x=torch.ones((), device=place), n=2**50)
+
+
 def test_lazy_and_sparse_tensors_are_refused():
     ricci.run("y[i] = x[i]", x=torch.ones(1))
     lazy = torch.tensor([1j]).conj()

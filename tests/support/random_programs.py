@@ -138,7 +138,9 @@ class Program:
         return " for " + ", ".join(f"{index} in range({self.extent(index)})" for index in indices) if indices else ""
 
     def define(self, indices):
-        return element(f"y{len(self.defined)}", indices), lambda: self.defined.append((f"y{len(self.defined)}", indices))
+        return element(f"y{len(self.defined)}", indices), lambda: self.defined.append(
+            (f"y{len(self.defined)}", indices)
+        )
 
     def map(self):
         indices = self.some(INDICES)

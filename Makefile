@@ -1,0 +1,64 @@
+# make examples   build ricci and run the five jobs, from C++ and from Python
+# make test       build ricci and run all the tests
+# make lint       clang-format, clang-tidy, ruff and mypy
+# make fuzz       libFuzzer on the parser and the checker, for FUZZ_SECONDS
+#
+# Each installs what it needs into .venv. With OFFLINE=1, they use PYTHON's own packages and the cmake on the PATH.
+
+PYTHON ?= python3
+BUILD ?= build
+JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 60
+
+ifdef OFFLINE
+  RUN_PYTHON := $(PYTHON)
+  needs =
+else
+  RUN_PYTHON := $(CURDIR)/.venv/bin/python
+  needs = $(foreach list,$(1),.venv/$(list).installed)
+  export PATH := $(CURDIR)/.venv/bin:$(PATH)
+  # The major version of CUDA that the driver supports, if there is a GPU.
+  CUDA ?= $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \([0-9]*\).*/\1/p')
+  GPU_NEEDS := $(if $(CUDA),cuda$(CUDA))
+  # Python finds NVIDIA's wheels by itself; a C++ program is told where they are.
+  WITH_NVRTC = $(foreach path,$(firstword $(wildcard .venv/lib/*/site-packages/nvidia/*/lib/libnvrtc.so.$(CUDA))),RICCI_NVRTC=$(abspath $(path)))
+endif
+
+IN_BUILD = PYTHONPATH=$(abspath $(BUILD))/python$${PYTHONPATH:+:$$PYTHONPATH} $(WITH_NVRTC)
+CXX_FILES = $(shell find include src kernels python tests examples benchmarks -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
+
+.PHONY: examples test lint fuzz build configure
+.NOTPARALLEL:
+
+examples: build $(call needs,$(GPU_NEEDS))
+	$(IN_BUILD) $(BUILD)/five_jobs
+	$(IN_BUILD) $(RUN_PYTHON) examples/five_jobs.py
+
+test: build $(call needs,test $(GPU_NEEDS))
+	$(IN_BUILD) $(RUN_PYTHON) -m pytest -q -n $(JOBS) --dist worksteal $(PYTEST_FLAGS)
+
+lint: configure $(call needs,lint)
+	$(RUN_PYTHON) -m ruff format --check
+	$(RUN_PYTHON) -m ruff check
+	$(RUN_PYTHON) -m mypy
+	@echo clang-format; clang-format --dry-run --Werror $(CXX_FILES)
+	$(RUN_PYTHON) cmake/tidy.py $(BUILD) $(JOBS)
+
+fuzz: $(call needs,build)
+	cmake -S . -B $(BUILD)/fuzz -DCMAKE_CXX_COMPILER=clang++ -DRICCI_FUZZ=ON
+	cmake --build $(BUILD)/fuzz -j $(JOBS) --target fuzz_text
+	$(RUN_PYTHON) tests/fuzz/seed_corpus.py $(BUILD)/fuzz/corpus
+	$(BUILD)/fuzz/tests/fuzz_text -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=1000 \
+	    -artifact_prefix=$(BUILD)/fuzz/ $(BUILD)/fuzz/corpus
+
+build: configure
+	cmake --build $(BUILD) -j $(JOBS)
+
+configure: $(call needs,build)
+	cmake -S . -B $(BUILD) -DRICCI_PYTHON=ON -DCMAKE_UNITY_BUILD=ON \
+	    -DPython_EXECUTABLE=$$($(RUN_PYTHON) -c 'import sys; print(sys.executable)')
+
+.venv/%.installed: requirements/%.txt
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --disable-pip-version-check --no-compile -r $<
+	touch $@

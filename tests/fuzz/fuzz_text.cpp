@@ -1,0 +1,73 @@
+// Any text must give a program or a user's error: no crash, no broken invariant, and no hang.
+
+#include <array>
+
+#include "check/bind.hpp"
+#include "check/check.hpp"
+#include "classify/classify.hpp"
+#include "plan/plan.hpp"
+#include "syntax/syntax.hpp"
+
+namespace ricci {
+namespace {
+
+/// A name's first letter decides what it is, so that mutations reach every kind of argument. Others are not passed.
+std::optional<Argument> argument_named(std::string_view name) {
+  const auto array = [&](DType type, const std::vector<Count>& extents) {
+    const auto address = static_cast<std::uintptr_t>(name.back()) << 20;
+    return Argument(name, view(reinterpret_cast<void*>(address), type, extents, {}, cpu()));
+  };
+  if (name.size() > 1 && name != "ptr" && name != "col" && name != "val") return std::nullopt;
+  switch (name[0]) {
+    case 'x':
+    case 'r':
+    case 'v': return array(DType::float32, {5000});
+    case 'a':
+    case 'p': return array(DType::int32, {5000});
+    case 'c': return array(DType::int64, {5000});
+    case 'u': return array(DType::float16, {3});
+    case 'w': return array(DType::complex64, {0});
+    case 'q': return array(DType::boolean, {5000});
+    case 'A':
+    case 'X': return array(DType::float64, {5000, 5000});
+    case 'B': return array(DType::uint8, {3, 5000});
+    case 'g': return Argument(name, 0.5);
+    case 'n':
+    case 'm': return Argument(name, 5);
+    default: return std::nullopt;
+  }
+}
+
+void compile(std::string_view text) {
+  const syntax::Syntax parsed = syntax::parse(text);
+  std::vector<Argument> arguments;
+  std::vector<ArgumentType> types;
+  for (const std::string& name : parsed.names) {
+    const auto argument = argument_named(name);
+    if (!argument) continue;
+    arguments.push_back(*argument);
+    const auto* const array = std::get_if<View>(&argument->value);
+    types.push_back(array ? ArgumentType{name, array->type, array->rank}
+                          : ArgumentType{name, dtype_of(std::get<Scalar>(argument->value)), std::nullopt});
+  }
+  const Forms forms = classify(check(parsed, types, ""));
+  Sizes sizes(forms.program, arguments);
+  const Binding binding = bind(forms.program, sizes);
+  for (const auto& shape : binding.shapes) {
+    if (saturating_product(shape) > std::int64_t{1} << 40) return;  // a call refuses what no memory holds
+  }
+  for (const Target& target : {Target{}, Target{DeviceKind::cuda, 132, 227 << 10}})
+    static_cast<void>(plan({forms, binding, sizes, arguments, {}, false, target, tuning_for(target.kind)}));
+}
+
+}  // namespace
+}  // namespace ricci
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  try {
+    ricci::compile({data, size});
+  } catch (const ricci::Mistake& mistake) {
+    static_cast<void>(ricci::to_error(mistake, {data, size}));
+  }
+  return 0;
+}
