@@ -6,6 +6,7 @@ Each argument times the workloads with that prefix at every combination of its v
 """
 
 import itertools
+import re
 import sys
 
 from measure import handed_to, seconds_per_call
@@ -18,7 +19,7 @@ from ricci import _core
 def main(device: str, *requests: str) -> None:
     gpu = device == "cuda"
     for workload in workloads(device):
-        sweeps = [request.split(":")[1:] for request in requests if workload.name.startswith(request.split(":")[0])]
+        sweeps = [request.split(":")[1:] for request in requests if re.match(request.split(":")[0], workload.name)]
         arrays = {name: handed_to("ricci", v, gpu) for name, v in workload.inputs().items()} if sweeps else {}
         for sweep in sweeps:
             choices = dict(field.split("=") for field in sweep)
