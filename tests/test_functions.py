@@ -5,7 +5,7 @@ import itertools
 import ml_dtypes
 import numpy as np
 import pytest
-from backends import REFERENCE
+from backends import CPU, REFERENCE
 from compare import assert_same
 from scipy import special
 
@@ -62,6 +62,23 @@ def test_reals(backend, dtype):
     if dtype == np.float32:  # float64 would find other quotients
         table["a[i] // b[i]"] = lambda a, b: a.astype(dtype) // b.astype(dtype)
     check_table(backend, table, a, b, np.float64, 16 if dtype == np.float32 else 256, 1e-30)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh"])
+def test_the_vectorised_functions_are_within_three_units(name, dtype):
+    random, info = np.random.default_rng(0), np.finfo(dtype)
+    patterns = random.integers(0, 256, 100_000 * info.dtype.itemsize, np.uint8).view(dtype)
+    ordinary = random.uniform(-1, 1, 400_000) * np.tile([1, 3, 110, 760], 100_000)
+    x = np.concatenate([patterns, ordinary, [0, -0.0, 1, -1, np.inf, -np.inf, info.max]], dtype=dtype)
+    actual = CPU.run(f"y[i] = {name}(x[i])", x=x)
+    with np.errstate(all="ignore"):
+        exact = getattr(np, name)(x.astype(np.longdouble))
+        rounded = exact.astype(dtype)
+        finite = np.isfinite(rounded) & (rounded != 0) & (abs(rounded) != info.max)
+        assert np.max(abs(actual - exact)[finite] / np.spacing(abs(rounded[finite]))) <= 3
+    np.testing.assert_allclose(actual[~finite], rounded[~finite], rtol=0, atol=info.smallest_subnormal)
+    assert np.signbit(actual[rounded == 0]).tolist() == np.signbit(rounded[rounded == 0]).tolist()
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])

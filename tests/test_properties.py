@@ -65,7 +65,7 @@ def test_most_random_programs_run():
     "mutation",
     [
         "sync_block();  // each thread's total=>//",
-        "shuffle(through, lane_number() - 1)=>shuffle(through, lane_number())",
+        "shuffle(through, lane_number() - spacing)=>shuffle(through, lane_number())",
     ],
 )
 def test_a_broken_skeleton_is_caught(mutation, tmp_path):

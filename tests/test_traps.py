@@ -104,6 +104,22 @@ def test_an_unstable_fixed_point_holds(tiled, repeats):
     exactly(tiled.run("y[t] = 2 * (y[t-1] ?? 1) - x[t]", x=x), x)
 
 
+def test_an_unstable_filter_holds_its_fixed_point(tiled, repeats):
+    x = f32(np.ones(4 * repeats))
+    exactly(tiled.run("y[t] = (y[t-1] ?? 1) + (y[t-2] ?? 1) - x[t]", x=x), x)
+
+
+def test_a_long_decay_keeps_its_tail(tiled):
+    r = np.zeros(40_000)
+    r[[0, 20_000]] = 2.0**1000
+    exactly(tiled.run("y[t] = r[t] + 0.5 * (y[t-1] ?? 0)", r=r), np.tile(np.ldexp(1.0, 1000 - np.arange(20_000)), 2))
+
+
+def test_a_clamped_sum_wraps_as_the_loop_does(tiled, repeats):
+    x = np.tile(np.int64([2**62, 2**62, 1]), repeats)
+    exactly(tiled.run("y[t] = max((y[t-1] ?? 0) + x[t], 0)", x=x)[-2:], [0, 1])
+
+
 def test_decay_does_not_lose_an_infinity(tiled, repeats):
     x = f32(np.ones(4 * repeats))
     exactly(tiled.run("y[t] = 0.5 * (y[t-1] ?? inf) + x[t]", x=x), INF * x)

@@ -38,16 +38,21 @@ namespace op {
 #define RICCI_MATH_1(name) \
   RICCI_FN f32 name(f32 a) { return RICCI_MATH(name##f)(a); } \
   RICCI_FN f64 name(f64 a) { return RICCI_MATH(name)(a); }
+#define RICCI_ELEMENTARY_1(name) \
+  RICCI_FN f32 name(f32 a) { return RICCI_ELEMENTARY(name, f)(a); } \
+  RICCI_FN f64 name(f64 a) { return RICCI_ELEMENTARY(name, )(a); }
 #define RICCI_MATH_2(name, function) \
   RICCI_FN f32 name(f32 a, f32 b) { return RICCI_MATH(function##f)(a, b); } \
   RICCI_FN f64 name(f64 a, f64 b) { return RICCI_MATH(function)(a, b); }
 RICCI_MATH_1(floor) RICCI_MATH_1(ceil) RICCI_MATH_1(trunc) RICCI_MATH_1(rint) RICCI_MATH_1(fabs) RICCI_MATH_1(sqrt)
-RICCI_MATH_1(cbrt) RICCI_MATH_1(exp) RICCI_MATH_1(exp2) RICCI_MATH_1(expm1) RICCI_MATH_1(log) RICCI_MATH_1(log2)
-RICCI_MATH_1(log10) RICCI_MATH_1(log1p) RICCI_MATH_1(sin) RICCI_MATH_1(cos) RICCI_MATH_1(tan) RICCI_MATH_1(asin)
-RICCI_MATH_1(acos) RICCI_MATH_1(atan) RICCI_MATH_1(sinh) RICCI_MATH_1(cosh) RICCI_MATH_1(tanh) RICCI_MATH_1(asinh)
+RICCI_MATH_1(cbrt) RICCI_MATH_1(exp2) RICCI_MATH_1(log2) RICCI_MATH_1(log10) RICCI_MATH_1(sin) RICCI_MATH_1(cos)
+RICCI_MATH_1(tan) RICCI_MATH_1(asin) RICCI_MATH_1(acos) RICCI_MATH_1(atan) RICCI_MATH_1(sinh) RICCI_MATH_1(cosh)
+RICCI_ELEMENTARY_1(exp) RICCI_ELEMENTARY_1(expm1) RICCI_ELEMENTARY_1(log) RICCI_ELEMENTARY_1(log1p)
+RICCI_ELEMENTARY_1(tanh) RICCI_MATH_1(asinh)
 RICCI_MATH_1(acosh) RICCI_MATH_1(atanh) RICCI_MATH_1(erf) RICCI_MATH_1(erfc) RICCI_MATH_1(lgamma)
 RICCI_MATH_2(power, pow) RICCI_MATH_2(atan2, atan2) RICCI_MATH_2(hypot, hypot) RICCI_MATH_2(copysign, copysign)
 RICCI_MATH_2(fmod, fmod)
+#undef RICCI_ELEMENTARY_1
 #undef RICCI_MATH_1
 #undef RICCI_MATH_2
 
@@ -89,14 +94,19 @@ template <class T> RICCI_FN bool not_equal(T a, T b) { return !(a == b); }
 template <class T> RICCI_FN bool less(T a, T b) { return a < b; }
 template <class T> RICCI_FN bool less_equal(T a, T b) { return a <= b; }
 template <class T> RICCI_FN bool isnan(T a) { return !equal(a, a); }
-template <class T> RICCI_FN T min(T a, T b) { return (a <= b) | isnan(a) ? a : b; }
-template <class T> RICCI_FN T max(T a, T b) { return (a >= b) | isnan(a) ? a : b; }
+template <class T> RICCI_FN T min(T a, T b) { const T least = b < a ? b : a; return isnan(b) ? b : least; }
+template <class T> RICCI_FN T max(T a, T b) { const T most = b > a ? b : a; return isnan(b) ? b : most; }
 template <class T> RICCI_FN T fmin(T a, T b) { return (a <= b) | isnan(b) ? a : b; }
 template <class T> RICCI_FN T fmax(T a, T b) { return (a >= b) | isnan(b) ? a : b; }
 template <class T> RICCI_FN T real(T a) { return a; }
 template <class T> RICCI_FN T imag(T /*a*/) { return T(0); }
 template <class T> RICCI_FN T conj(T a) { return a; }
 // clang-format on
+
+#ifdef RICCI_HAS_MIN_OR_NAN
+RICCI_FN f32 min(f32 a, f32 b) { return min_or_nan(a, b); }
+RICCI_FN f32 max(f32 a, f32 b) { return max_or_nan(a, b); }
+#endif
 
 RICCI_FN f32 fused(f32 a, f32 b, f32 c) { return RICCI_FMA(fmaf, a, b, c); }
 RICCI_FN f64 fused(f64 a, f64 b, f64 c) { return RICCI_FMA(fma, a, b, c); }
@@ -109,7 +119,7 @@ RICCI_FN T sigmoid(T a) {
 
 template <Real T>
 RICCI_FN T logaddexp(T a, T b) {
-  return a == b ? a + T(0.6931471805599453) : max(a, b) + log1p(exp(-fabs(a - b)));
+  return max(a, b) + log1p(exp(a == b ? T(0) : -fabs(a - b)));
 }
 
 template <Real T>

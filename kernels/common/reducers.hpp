@@ -22,6 +22,13 @@ RICCI_FOLD(min, highest<T>(), op::min)
 RICCI_FOLD(max, lowest<T>(), op::max)
 RICCI_FOLD(any, false, op::bit_or)
 RICCI_FOLD(all, true, op::bit_and)
+// Only recurrences and scatters fold with these.
+RICCI_FOLD(fmin, from_bits<T>(~0ULL), op::fmin)
+RICCI_FOLD(fmax, from_bits<T>(~0ULL), op::fmax)
+RICCI_FOLD(bit_and, op::invert(T{}), op::bit_and)
+RICCI_FOLD(bit_or, T{}, op::bit_or)
+RICCI_FOLD(bit_xor, T{}, op::bit_xor)
+RICCI_FOLD(logaddexp, lowest<T>(), op::logaddexp)
 #undef RICCI_FOLD
 
 /// The position of the first extreme, or of the first NaN.

@@ -110,6 +110,11 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
   RICCI_FN const T& operator[](int k) const { return items[k]; }
 };
 
+template <bool Value>
+struct Flag {
+  static constexpr bool value = Value;
+};
+
 template <class T>
 RICCI_FN T lesser(T a, T b) {
   return b < a ? b : a;

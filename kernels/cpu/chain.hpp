@@ -1,55 +1,92 @@
 #pragma once
 
-#include "kernels/cpu/runs.hpp"
+#include "kernels/cpu/abreast.hpp"
 
-// A first-order recurrence in order, with its state in a register. Time is the last dimension.
+// A recurrence in order, with rows across the vector lanes.
 
 namespace ricci::kernel::chain {
 
 struct Schedule {
-  i64 grain;
+  i64 head;
+  i64 grain;  ///< rows in a task
 };
 
-/// Steps `[begin, end)` of one row, from the state before them. Returns the state after them.
 template <class Body>
-RICCI_FN typename Body::Value run_steps(const Body& body, typename Body::Point at, i64 begin, i64 end,
-                                        typename Body::Value state) {
-  i64& time = at[Body::rank - 1];
-  time = begin;
-  if (time == 0) {
-    body.template store<1>(at, {state = body.first(at)});
-    ++time;
-  }
-  for (; time < end; ++time) body.template store<1>(at, {state = body.step(at, body.template fetch<1>(at), 0, state)});
-  return state;
+RICCI_FN void run_alone(const Body& body, Share rows) {
+  constexpr int time = Body::rank - 1;
+  for_each_point<0, time>(body, {}, rows.begin, rows.end, [&](const auto& at, i64 /*position*/) RICCI_INLINE {
+    typename Body::template State<1> state;
+    body.recall(at, state, 0);
+    body.enter(at, state, 0);
+    walk_alone(body, at, 0, body.extent[time], state);
+  });
 }
 
+/// Rows that are neighbours in memory, `Body::packs` at a time.
 template <class Body>
-RICCI_FN void run_rows(const Body& body, Share rows) {
+RICCI_FN void run_across(const Body& body, Share rows) {
   constexpr int time = Body::rank - 1;
-  if constexpr (Body::lane_dim < time) {
-    for_each_run<0, time>(
-        body, {}, rows.begin, rows.end, strip, [&](const auto& first, i64 /*position*/, i64 length) RICCI_INLINE {
-          typename Body::Value states[strip];
-          for (i64 k = 0; k < length; ++k) states[k] = run_steps(body, moved<Body::lane_dim>(first, k), 0, 1, {});
-          for (i64 step = 1; step < body.extent[time]; ++step) {
-            RICCI_INDEPENDENT
-            for (i64 k = 0; k < length; ++k) {
-              const auto at = moved<time>(moved<Body::lane_dim>(first, k), step);
-              body.template store<1>(at, {states[k] = body.step(at, body.template fetch<1>(at), 0, states[k])});
-            }
-          }
-        });
-  } else {
-    for_each_point<0, time>(body, {}, rows.begin, rows.end, [&](const auto& at, i64 /*position*/) RICCI_INLINE {
-      run_steps(body, at, 0, body.extent[time], {});
+  const auto run_strip = [&](const auto& first, i64 /*position*/, i64 length) RICCI_INLINE {
+    typename Body::template State<Body::packs> state;
+    for (int k = 0; k < length; ++k) {
+      body.recall(moved<Body::lane_dim>(first, k), state, k);
+      body.enter(moved<Body::lane_dim>(first, k), state, k);
+    }
+    for_each_step(body, 0, body.extent[time], [&](i64 step, auto is_edge) RICCI_INLINE {
+      RICCI_INDEPENDENT
+      for (int k = 0; k < int(length); ++k) {
+        const auto at = moved<time>(moved<Body::lane_dim>(first, k), step);
+        typename Body::template Outputs<1> out;
+        take_step(body, is_edge, at, body.template fetch<1>(at), 0, state, k, out);
+        store_outputs(body, at, out);
+      }
     });
+  };
+  for_each_run<0, time>(body, {}, rows.begin, rows.end, Body::packs, run_strip);
+}
+
+/// Rows whose steps are neighbours in memory. Spare lanes repeat the last row.
+template <class Body>
+RICCI_FN void run_abreast(const Body& body, Share rows) {
+  constexpr int time = Body::rank - 1;
+  const i64 steps = body.extent[time];
+  Abreast<Body> abreast(body);
+  for (i64 row = rows.begin; row < rows.end; row += square) {
+    const int lanes = int(lesser(i64{square}, rows.end - row));
+    alignas(64) typename Body::template State<square> state;
+    for (int lane = 0; lane < square; ++lane) {
+      typename Body::Point at{};
+      locate<0, time>(body, row + lesser(lane, lanes - 1), at);
+      abreast.place(lane, at);
+      body.recall(at, state, lane);
+      body.enter(at, state, lane);
+    }
+    for (i64 first = 0; first < steps; first += square) {
+      const int count = int(lesser(i64{square}, steps - first));
+      abreast.read(first, count);
+      for_each_step(body, first, first + count, [&](i64 step, auto is_edge) RICCI_INLINE {
+        RICCI_LANES
+        for (int lane = 0; lane < square; ++lane) {
+          auto at = abreast.at(lane, 0);
+          at[time] = step;
+          take_step(body, is_edge, at, abreast.inputs[step - first], lane, state, lane, abreast.outputs[step - first]);
+        }
+      });
+      abreast.write(first, count, lanes);
+    }
   }
 }
 
 template <class Body>
 RICCI_FN void run(const Body body, i64 task) {
-  run_rows(body, share_of(body, task, body.schedule.grain));
+  const Share rows = share_of(body, task, body.schedule.grain);
+  if constexpr (Body::lane_dim < Body::rank - 1) {
+    run_across(body, rows);
+  } else if constexpr (Body::lanes > 1) {
+    run_abreast(body, rows);
+  } else {
+    run_alone(body, rows);
+  }
 }
 
 }  // namespace ricci::kernel::chain

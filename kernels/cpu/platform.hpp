@@ -4,7 +4,10 @@
 #define RICCI_COLD __attribute__((noinline, cold))
 #define RICCI_EXPORT __attribute__((visibility("default")))
 #define RICCI_MATH(name) __builtin_##name
+#define RICCI_APART __attribute__((noinline))
 #define RICCI_UNROLL
+#define RICCI_UNROLL_SHORT _Pragma("GCC unroll 16")
+#define RICCI_NO_UNROLL _Pragma("GCC unroll 1")
 
 #if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
 #define RICCI_FMA(name, a, b, c) __builtin_##name(a, b, c)
@@ -23,6 +26,7 @@
 #endif
 
 #include "kernels/common/types.hpp"
+#include "kernels/cpu/elementary.hpp"
 
 namespace ricci::kernel {
 

@@ -1,173 +1,155 @@
 #pragma once
 
-#include "kernels/common/affine.hpp"
+#include "kernels/common/algebra.hpp"
 #include "kernels/cpu/chain.hpp"
-#include "kernels/cpu/transpose.hpp"
 
-// An affine recurrence in one pass over memory. A tile that fits the cache is cut into a segment for each vector lane.
-// The lanes summarise their segments side by side, learn the values that enter them, and replay the user's own step.
-// Between those two passes, a tile takes its entering value from the tile before it, and hands on its own.
+// A recurrence with an algebra, in one pass over memory: see algebra.hpp. A tile that fits the cache is cut into a
+// stretch for each vector lane. Between its summary and its replay, a tile takes its entering value from the tile
+// before it, and hands on its own. A row's first and last few steps are in no tile, and run in order.
 
 namespace ricci::kernel::scan {
 
+template <class Carry>
 struct alignas(64) Handoff {
-  u64 ready;  ///< in the first one: the scan is unsafe
-  c128 value;
+  u64 ready;
+  Carry value;
 };
 
 struct Schedule {
-  Handoff* handoffs;  ///< one, then one for each tile if `grain` is 1
+  i64 head;
+  i64 grain;       ///< tiles in a task: one, or whole rows; for `finish`, rows
+  u64* unsafe;     ///< zeroed
+  void* handoffs;  ///< zeroed: one for each tile if `grain` is 1
+  i64 tile_steps;  ///< a whole number of squares
   i64 tiles_per_row;
-  i64 grain;  ///< tiles in a task: one, or whole rows
-  i64 rows_per_finisher;
 };
 
-/// The steps that start a row in order, so that no tile holds the first.
-inline constexpr i64 head = 16;
+/// Where tiles start: at least `head`, and a whole number of cache lines.
+inline constexpr i64 lead = 16;
 
 template <class Body>
 class Tile {
  public:
-  using Value = typename Body::Value;
-  using Run = AffineRun<Value>;
-  using Wide = typename Run::Wide;
+  using Algebra = typename Body::Algebra;
+  using Carry = typename Algebra::Carry;
   static constexpr int time = Body::rank - 1;
-  static constexpr i64 capacity = 256 * i64{Body::packs};
 
-  /// Reads and summarises as many whole squares as there are in the `length` steps from `start`.
+  /// Summarises as many whole squares as there are in the `length` steps from `start`.
   RICCI_FN Tile(const Body& body, const typename Body::Point& start, i64 length)
-      : body_(body), start_(start), steps_(length / (square * square) * square) {
+      : body_(body), abreast_(body), steps_(length / (square * square) * square) {
+    if (steps_ == 0) return;
     for (int lane = 0; lane < square; ++lane) {
-      for (i64 step = 0; step < steps_; step += square)
-        inputs_[step + lane] = body.template fetch<square>(at(lane, step));
+      abreast_.place(lane, moved<time>(start, lane * steps_));
+      body.recall(abreast_.at(lane, 0), state_, lane);
+      state_.set(lane, summary_.begin(lane));
     }
-    for (i64 step = 0; step < steps_; step += square) {
-      Inputs::each([&](auto sweep)
-                       RICCI_INLINE { transpose([&](int k) -> auto& { return inputs_[step + k].*sweep; }); });
+    auto trial = state_;
+    walk<false>(trial);
+    for (int lane = 0; lane < square; ++lane) {
+      runs_[lane] = summary_.end(StepOf<Body, 1, square>{body, abreast_.at(lane, 0), {}, 0, state_, lane},
+                                 trial.get(lane), steps_);
     }
-    summarise();
   }
 
   [[nodiscard]] RICCI_FN i64 length() const { return steps_ * square; }
-  [[nodiscard]] RICCI_FN bool is_unsafe() const { return unsafe_; }
 
   /// Returns the value that leaves the tile.
-  RICCI_FN Wide enter(Wide state) {
-    for (int lane = 0; lane < square; ++lane) {
-      entering_[lane] = state;
-      unsafe_ = unsafe_ || (Body::guarded && runs_[lane].is_lossy(state));
-      state = runs_[lane].apply(state);
-    }
-    return state;
+  RICCI_FN Carry enter(const Carry& entering) {
+    carries_[0] = entering;
+    if (steps_ == 0) return entering;
+    for (int lane = 0; lane < square; ++lane) carries_[lane + 1] = runs_[lane].apply(carries_[lane]);
+    return carries_[square];
   }
 
-  /// Stores the tile's elements, and returns the last.
-  RICCI_FN Value replay() {
-    Pack<Value, square> states;
-    for (int lane = 0; lane < square; ++lane) states[lane] = convert<Value>(entering_[lane]);
-    for (i64 step = 0; step < steps_; ++step) {
-      take_step(step, states);
-      outputs_[step] = states;
+  /// Stores the tile's elements, and returns whether they bear its summaries out.
+  RICCI_FN bool replay() {
+    if (steps_ == 0) return true;
+    for (int lane = 0; lane < square; ++lane) state_.set(lane, Algebra::narrow(carries_[lane]));
+    walk<true>(state_);
+    if constexpr (Body::guarded) {
+      RICCI_NO_UNROLL
+      for (int lane = 0; lane < square; ++lane) {
+        if (!summary_.agrees(lane, runs_[lane], carries_[lane], carries_[lane + 1], state_.get(lane))) return false;
+      }
     }
-    for (i64 step = 0; step < steps_; step += square) transpose([&](int k) -> auto& { return outputs_[step + k]; });
-    for (int lane = 0; lane < square; ++lane) {
-      for (i64 step = 0; step < steps_; step += square) body_.store(at(lane, step), outputs_[step + lane]);
-      unsafe_ = unsafe_ || (Body::guarded && runs_[lane].is_unlike(entering_[lane], states[lane]));
-    }
-    return states[square - 1];
+    return true;
   }
 
  private:
-  using Inputs = typename Body::template Inputs<square>;
-
-  RICCI_FN typename Body::Point at(int lane, i64 step) const { return moved<time>(start_, lane * steps_ + step); }
-
-  RICCI_FN void take_step(i64 step, Pack<Value, square>& states) const {
-    RICCI_LANES
-    for (int lane = 0; lane < square; ++lane)
-      states[lane] = body_.step(at(lane, step), inputs_[step], lane, states[lane]);
-  }
-
-  /// An affine run's shift is what its own steps make of a state of zero.
-  RICCI_FN void summarise() {
-    Pack<Value, square> shifts{};
-    Wide scales[square];
-    i64 dropped[square] = {};
-    i64 growing[square] = {};
-    const auto scale_at = [&](int lane, i64 step)
-                              RICCI_INLINE { return convert<Wide>(body_.scale(at(lane, step), inputs_[step], lane)); };
-    const Wide start = Body::constant_scale ? Run::power(scale_at(0, 0), steps_) : convert<Wide>(1);
-    for (Wide& scale : scales) scale = start;
-    for (i64 step = 0; step < steps_; ++step) {
-      take_step(step, shifts);
-      if constexpr (Body::constant_scale) continue;
-      RICCI_LANES
-      for (int lane = 0; lane < square; ++lane) {
-        const Wide factor = scale_at(lane, step);
-        scales[lane] = op::multiply(scales[lane], factor);
-        dropped[lane] |= body_.live(at(lane, step), inputs_[step], lane) ? 0 : 1;
-        growing[lane] |= Run::is_growing(factor) ? 1 : 0;
+  template <bool Stores>
+  RICCI_FN void walk(typename Body::template State<square>& state) {
+    for (i64 first = 0; first < steps_; first += square) {
+      abreast_.read(first, square);
+      RICCI_NO_UNROLL
+      for (int k = 0; k < square; ++k) {
+        RICCI_LANES
+        for (int lane = 0; lane < square; ++lane) {
+          const auto at = abreast_.at(lane, first + k);
+          if constexpr (!Stores)
+            summary_.add(StepOf<Body, square, square>{body_, at, abreast_.inputs[k], lane, state, lane});
+          body_.step(at, abreast_.inputs[k], lane, state, lane, abreast_.outputs[k]);
+        }
       }
-    }
-    unsafe_ = Body::constant_scale && Run::is_growing(scale_at(0, 0));
-    for (int lane = 0; lane < square; ++lane) {
-      runs_[lane] = {scales[lane], convert<Wide>(shifts[lane]), dropped[lane] == 0};
-      unsafe_ = unsafe_ || growing[lane] != 0;
+      if constexpr (Stores) abreast_.write(first, square, square);
     }
   }
 
   const Body& body_;
-  typename Body::Point start_;
-  i64 steps_;  ///< in each segment
-  bool unsafe_;
-  Run runs_[square];
-  Wide entering_[square];
-  alignas(64) Inputs inputs_[capacity / square];  ///< by step, then by lane
-  alignas(64) Pack<Value, square> outputs_[capacity / square];
+  Abreast<Body> abreast_;
+  i64 steps_;  ///< in each stretch
+  alignas(64) typename Body::template State<square> state_;
+  alignas(64) typename Algebra::template Summary<square> summary_;
+  typename Algebra::Run runs_[square];
+  Carry carries_[square + 1];
 };
-
-template <class Wide>
-RICCI_FN Wide await(const Handoff& handoff) {
-  for (int spins = 0; load_acquire(&handoff.ready) == 0; ++spins) {
-    if (spins > 20000) relax();
-  }
-  return from_bytes<Wide>(&handoff.value);
-}
 
 /// Tasks must be started in order: a tile then only ever waits for one that is running or done.
 template <class Body>
 RICCI_FN void run(const Body body, i64 task) {
-  using Wide = typename Tile<Body>::Wide;
+  using Algebra = typename Body::Algebra;
+  using Carry = typename Algebra::Carry;
+  static_assert(sizeof(Handoff<Carry>) <= Body::status_bytes);
   constexpr int time = Body::rank - 1;
   const Schedule& schedule = body.schedule;
+  auto* const handoffs = static_cast<Handoff<Carry>*>(schedule.handoffs);
   const i64 steps = body.extent[time];
   const i64 end = lesser((task + 1) * schedule.grain, count_points<0, time>(body) * schedule.tiles_per_row);
-  Wide state{};
+  Carry carry{};
   for (i64 number = task * schedule.grain; number < end; ++number) {
     typename Body::Point at{};
     locate<0, time>(body, number / schedule.tiles_per_row, at);
     const i64 position = number % schedule.tiles_per_row;
     const bool is_last = position + 1 == schedule.tiles_per_row;
-    if (position == 0) state = convert<Wide>(chain::run_steps(body, at, 0, lesser(head, steps), {}));
-    const i64 begin = lesser(head + position * Tile<Body>::capacity, steps);
+    const auto walk = [&](i64 from, i64 to) RICCI_INLINE {
+      typename Body::template State<1> state;
+      body.recall(moved<time>(at, from), state, 0);
+      from == 0 ? body.enter(at, state, 0) : state.set(0, Algebra::narrow(carry));
+      walk_alone(body, at, from, to, state);
+      carry = Algebra::widen(state.get(0));
+    };
+    if (position == 0) walk(0, lead);
 
-    Tile<Body> tile(body, moved<time>(at, begin), lesser(Tile<Body>::capacity, steps - begin));
-    if (position > 0 && schedule.grain == 1) state = await<Wide>(schedule.handoffs[number]);
-    state = tile.enter(state);
-    if (!is_last && schedule.grain == 1) {
-      __builtin_memcpy(&schedule.handoffs[number + 1].value, &state, sizeof state);
-      store_release(&schedule.handoffs[number + 1].ready, u64{1});
+    const i64 begin = lead + position * schedule.tile_steps;
+    Tile<Body> tile(body, moved<time>(at, begin), lesser(schedule.tile_steps, steps - 1 - begin));
+    if (position > 0 && schedule.grain == 1) {
+      for (int spins = 0; load_acquire(&handoffs[number - 1].ready) == 0; ++spins) {
+        if (spins > 20000) relax();
+      }
+      carry = handoffs[number - 1].value;
     }
-    const auto last = tile.replay();
-    if (is_last) chain::run_steps(body, at, begin + tile.length(), steps, last);
-    if (Body::guarded && tile.is_unsafe()) store_relaxed(&schedule.handoffs[0].ready, u64{1});
+    carry = tile.enter(carry);
+    if (!is_last && schedule.grain == 1) {
+      handoffs[number].value = carry;
+      store_release(&handoffs[number].ready, u64{1});
+    }
+    if (!tile.replay()) store_relaxed(schedule.unsafe, u64{1});
+    if (is_last) walk(begin + tile.length(), steps);
   }
 }
 
 template <class Body>
 RICCI_FN void finish(const Body body, i64 task) {
-  if (body.schedule.handoffs[0].ready != 0)
-    chain::run_rows(body, share_of(body, task, body.schedule.rows_per_finisher));
+  if (*body.schedule.unsafe != 0) chain::run_alone(body, share_of(body, task, body.schedule.grain));
 }
 
 }  // namespace ricci::kernel::scan

@@ -1,36 +1,44 @@
 #pragma once
 
-#include "kernels/common/affine.hpp"
-#include "kernels/cuda/packs.cuh"
+#include "kernels/cuda/stage.cuh"
 
-// A first-order recurrence in order: a thread for each row, with the state in a register and the inputs read ahead.
-// Time is the last dimension.
+// A recurrence in order: a thread for each row, with the state in registers. While a warp works on one stretch of its
+// rows, the next is on its way.
 
 namespace ricci::kernel::chain {
 
 struct Schedule {
-  i64 rows;
+  Tiling tiling;
 };
 
 template <class Body>
 RICCI_FN void run(const Body& body) {
   using Index = typename Body::Index;
-  constexpr int time = Body::rank - 1;
-  const Index row = Index(block_number()) * Body::threads + thread_number();
-  if (row >= body.schedule.rows) return;
-  typename Body::Point start{};
-  locate<0, time>(body, row, start);
-  typename Body::Value state{};
-  const Index packs = packs_per_row<Body::rank>(body);
-  for (Index first = 0; first < packs; first += Body::packs) {
-    visit_packs<time, Body::rank>(body, start, first, 1, packs, [&](const auto& at, const auto& in, auto width) {
-      Pack<typename Body::Value, decltype(width)::value> values;
-      values[0] = state = advance(body, at, in, 0, state);
-      RICCI_UNROLL
-      for (int lane = 1; lane < width.value; ++lane)
-        values[lane] = state = body.step(moved<time>(at, lane), in, lane, state);
-      body.store(at, values);
-    });
+  const Tiling& tiling = body.schedule.tiling;
+  const auto steps = Index(body.extent[Body::rank - 1]);
+  const auto length = Index(tiling.packs * Body::lanes);
+  const int bytes = Stage<Body>::block_bytes(tiling);
+  u8* const memory = shared_memory<u8>(steps > length ? 2 * bytes : bytes);
+  const auto stage = [&](Index step, int buffer) {
+    return Stage<Body>(body, memory + buffer * bytes, Index(block_number()) * Body::threads, step);
+  };
+
+  stage(0, 0).template read<true>();
+  typename Body::template State<1> state;
+  const bool exists = stage(0, 0).exists();
+  if (exists) {
+    body.recall(stage(0, 0).start(), state, 0);
+    body.enter(stage(0, 0).start(), state, 0);
+  }
+  int buffer = 0;
+  for (Index step = 0; step < steps; step += length, buffer ^= 1) {
+    stage(step + length, buffer ^ 1).template read<true>();
+    await_copy_groups<1>();
+    sync_warp();  // the warp's inputs, before each thread reads its own
+    if (exists) stage(step, buffer).template walk<true>(state, [](const auto&... /*step*/) {});
+    sync_warp();  // each thread's outputs, before the warp writes them out
+    stage(step, buffer).template write<true>();
+    sync_warp();  // those reads, before the next inputs replace them
   }
 }
 

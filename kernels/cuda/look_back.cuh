@@ -9,73 +9,81 @@
 
 namespace ricci::kernel {
 
-/// What a tile has published. Each 64-bit word holds 32 bits of the summary and the stage, so no fence is needed: a
-/// reader that finds one stage in every word has a whole summary.
+/// What a tile has published for one row: nothing, its summary, or its value as a constant summary. Every word has the
+/// stage in its two lowest bits, so no fence is needed: a reader that finds one stage in all has a whole summary. The
+/// bits that the stage displaces are gathered in further words.
 template <class Run>
-struct TileStatus {
-  enum Stage : u32 { nothing, summary, finished };
-  using Payload = Lanes<typename Run::Wide, 2>;
-  static constexpr int pairs = sizeof(Payload) / 8;
-
-  Pack<u64, 2> words[pairs];
-
+class TileStatus {
+ public:
   RICCI_FN void publish(const Run& run) {
-    const Words<Payload> parts = to_words(Payload{run.scale, run.shift});
-    const u64 stage = u64{run.live ? summary : finished} << 32;
+    Lanes<u64, 2 * pairs> words{};
+    memcpy(&words, &run, sizeof run);
     RICCI_UNROLL
-    for (int k = 0; k < pairs; ++k) store_pair(words + k, {stage | parts[2 * k], stage | parts[2 * k + 1]});
+    for (int k = 0; k < payload; ++k) words[payload + k / 31] |= (words[k] & 3) << (2 + k % 31 * 2);
+    const u64 stage = run.is_constant() ? 2 : 1;
+    RICCI_UNROLL
+    for (int k = 0; k < pairs; ++k)
+      store_pair(pairs_ + k, {(words[2 * k] & ~3ULL) | stage, (words[2 * k + 1] & ~3ULL) | stage});
   }
 
-  RICCI_FN u32 read(Payload& payload) const {
-    Pack<u64, 2> seen[pairs];
-    RICCI_UNROLL
-    for (int k = 0; k < pairs; ++k) seen[k] = load_pair(words + k);
-    Words<Payload> parts;
-    auto stage = u32(seen[0][0] >> 32);
-    RICCI_UNROLL
-    for (int k = 0; k < 2 * pairs; ++k) {
-      parts[k] = u32(seen[k / 2][k % 2]);
-      if (u32(seen[k / 2][k % 2] >> 32) != stage) stage = nothing;
+  /// Waits until there is something to read.
+  RICCI_FN Run read() const {
+    Lanes<u64, 2 * pairs> words;
+    for (;; relax()) {
+      u32 stages = 3;
+      RICCI_UNROLL
+      for (int k = 0; k < pairs; ++k) {
+        const Pack<u64, 2> pair = load_pair(pairs_ + k);
+        words[2 * k] = pair[0];
+        words[2 * k + 1] = pair[1];
+        stages &= u32(pair[0] & pair[1]);
+      }
+      if (stages != 0) break;
     }
-    payload = from_words<Payload>(parts);
-    return stage;
+    RICCI_UNROLL
+    for (int k = 0; k < payload; ++k) words[k] = (words[k] & ~3ULL) | (words[payload + k / 31] >> (2 + k % 31 * 2) & 3);
+    Run run;
+    memcpy(&run, &words, sizeof run);
+    return run;
   }
+
+ private:
+  static constexpr int payload = (sizeof(Run) + 7) / 8;
+  static constexpr int pairs = (payload + (payload + 30) / 31 + 1) / 2;
+
+  Pack<u64, 2> pairs_[pairs];
 };
 
-/// How many tiles one look covers.
-inline constexpr int look_back_window = 128;
-
-/// The value that leaves tile `tile - 1`. Every thread of one warp must call this, and each gets the result.
-/// The first tile always finishes without looking back, as it starts a row.
+/// The threads of one row of a tile, as they look back.
 template <class Run>
-RICCI_FN typename Run::Wide look_back(const TileStatus<Run>* statuses, int tile,
-                                      typename TileStatus<Run>::Payload* window) {
-  using Status = TileStatus<Run>;
-  constexpr int rounds = look_back_window / warp_size;
-  for (;; relax()) {
-    typename Status::Payload payloads[rounds];
-    u32 stages[rounds];
-    RICCI_UNROLL
-    for (int round = 0; round < rounds; ++round) {
-      const int earlier = tile - 1 - (round * warp_size + lane_number());
-      stages[round] = statuses[earlier < 0 ? 0 : earlier].read(payloads[round]);
-    }
-    int nearest = look_back_window;
-    int gap = look_back_window;
-    RICCI_UNROLL
-    for (int round = rounds - 1; round >= 0; --round) {
-      if (const u32 done = ballot(stages[round] == Status::finished)) nearest = round * warp_size + lowest_bit(done);
-      if (const u32 silent = ballot(stages[round] == Status::nothing)) gap = round * warp_size + lowest_bit(silent);
-    }
-    if (nearest >= gap) continue;
+struct LookBack {
+  const TileStatus<Run>* own;  ///< those of earlier tiles lie before it
+  int earlier;                 ///< how many there are; the first is constant
+  int width;                   ///< of the window
+  int member;
+  Run* window;  ///< shared
+  int* nearest;
 
-    RICCI_UNROLL
-    for (int round = 0; round < rounds; ++round) window[round * warp_size + lane_number()] = payloads[round];
-    sync_warp();  // each lane's part of the window, before all read it
-    typename Run::Wide value = window[nearest][1];
-    for (int k = nearest - 1; k >= 0; --k) value = Run{window[k][0], window[k][1], true}.apply(value);
+  /// The value that leaves the tile before. Every thread of the block must call this; a row's first member gets the
+  /// result. `*nearest` starts as `width`.
+  RICCI_FN auto entering(bool row_exists) const {
+    for (bool looking = row_exists;;) {
+      if (looking && member < lesser(width, earlier)) {
+        const Run run = own[-1 - member].read();
+        window[member] = run;
+        if (run.is_constant()) atomic_min(nearest, member);
+      }
+      sync_block();  // the window, before the first member reads it
+      looking = looking && *nearest == width;
+      if (!sync_any(looking)) break;  // those reads of `nearest`, before another look
+    }
+    decltype(window->apply({})) value{};
+    if (member == 0 && row_exists) {
+      RICCI_UNROLL_BY(sizeof(Run) <= 64 ? 4 : 1)
+      for (int k = *nearest; k >= 0; --k) value = window[k].apply(value);
+    }
     return value;
   }
-}
+};
 
 }  // namespace ricci::kernel

@@ -5,10 +5,15 @@
 
 #define RICCI_FN __device__ __forceinline__
 #define RICCI_COLD __device__ __noinline__
+#define RICCI_APART __device__ __noinline__
 #define RICCI_MATH(name) ::name
+#define RICCI_ELEMENTARY(name, suffix) ::name##suffix
 #define RICCI_FMA(name, a, b, c) ::name(a, b, c)
 #define RICCI_UNROLL _Pragma("unroll")
+#define RICCI_UNROLL_SHORT RICCI_UNROLL
 #define RICCI_NO_UNROLL _Pragma("unroll 1")
+#define RICCI_PRAGMA(text) _Pragma(#text)
+#define RICCI_UNROLL_BY(count) RICCI_PRAGMA(unroll(count))
 #define RICCI_HAS_FLOAT16
 #define RICCI_KERNEL(name, threads, function)                                                                    \
   extern "C" __global__ __launch_bounds__(threads) void name(const __grid_constant__ ricci::kernel::Body body) { \
@@ -35,11 +40,15 @@ RICCI_FN T* shared_memory(long /*count*/) {
 
 // Every thread of the block, or of the warp, must call these.
 RICCI_FN void sync_block() { __syncthreads(); }
+RICCI_FN bool sync_any(bool vote) { return __syncthreads_or(vote) != 0; }
 RICCI_FN void sync_warp() { __syncwarp(); }
 RICCI_FN u32 shuffle_word(u32 word, int lane) { return __shfl_sync(~0U, word, lane); }
 RICCI_FN u32 ballot(bool vote) { return __ballot_sync(~0U, vote); }
 
 RICCI_FN int lowest_bit(u32 bits) { return __ffs(int(bits)) - 1; }
+/// The least power of two, as an exponent, that is at least `count`.
+RICCI_FN int bits_for(u32 count) { return 32 - __clz(int(count - 1)); }
+RICCI_FN void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 RICCI_FN void fence() { __threadfence(); }
 RICCI_FN void relax() { __nanosleep(20); }
 
@@ -81,6 +90,8 @@ RICCI_FN T atomic_add(T* address, T value) {
   return atomicAdd(address, value);
 }
 
+RICCI_FN void atomic_min(int* address, int value) { atomicMin(address, value); }
+
 /// The built-in type that moves a pack in the widest accesses.
 template <class T>
 using Moved =
@@ -100,6 +111,50 @@ RICCI_FN void store_pack(T* address, const T& value) {
   memcpy(&moved, &value, sizeof value);
   *reinterpret_cast<Moved<T>*>(address) = moved;
 }
+
+#if __CUDA_ARCH__ >= 800
+/// Copies from global to shared memory. This thread has the value once it has awaited the copy's group.
+template <class T>
+RICCI_FN void copy_soon(T* to, const T* from) {
+  const auto shared = u32(__cvta_generic_to_shared(to));
+  if constexpr (sizeof(T) == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(from) : "memory");
+  } else if constexpr (sizeof(T) >= 4) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared), "l"(from), "n"(sizeof(T)) : "memory");
+  } else {
+    store_pack(to, load_pack(from));
+  }
+}
+
+RICCI_FN void end_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+/// Waits for all but the latest `Pending` groups.
+template <int Pending>
+RICCI_FN void await_copy_groups() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
+#define RICCI_HAS_MIN_OR_NAN
+RICCI_FN f32 min_or_nan(f32 a, f32 b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+RICCI_FN f32 max_or_nan(f32 a, f32 b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#else
+template <class T>
+RICCI_FN void copy_soon(T* to, const T* from) {
+  store_pack(to, load_pack(from));
+}
+
+RICCI_FN void end_copy_group() {}
+
+template <int Pending>
+RICCI_FN void await_copy_groups() {}
+#endif
 
 RICCI_FN f32 widen(f16 value) {
   f32 wide;

@@ -1,237 +1,186 @@
 #pragma once
 
+#include "kernels/common/algebra.hpp"
 #include "kernels/cuda/chain.cuh"
 #include "kernels/cuda/look_back.cuh"
 
-// An affine recurrence in one pass over memory. Rows lie end to end, and the start of each drops the state.
-// A warp reads its part of a tile, coalesced, into shared memory. Each thread summarises a stretch of it, learns the
-// value that enters the stretch, and replays the user's own step; the warp then writes its part out.
+// A recurrence with an algebra, in one pass over memory: see algebra.hpp. A block takes one tile.
 
 namespace ricci::kernel::scan {
 
-struct Header {
+struct alignas(16) Header {
   u32 tickets;
   u32 unsafe;
 };
 
 struct Schedule {
-  void* statuses;  ///< the first holds the header
-  i64 packs;
-  i64 rows;
+  Tiling tiling;
+  Header* header;  ///< zeroed, and followed by the statuses: by row, then by tile
+  i64 groups;      ///< of rows; tiles are numbered across them first, and then along time
+  i64 tiles_per_row;
+  i64 window;  ///< the tiles that one look back covers
+  i64 ahead;   ///< the tile this many later is fetched into the cache
 };
 
 template <class Body>
 class Tile {
  public:
   using Index = typename Body::Index;
-  using Point = typename Body::Point;
-  using Value = typename Body::Value;
-  using Run = AffineRun<Value>;
-  using Wide = typename Run::Wide;
-  static constexpr int time = Body::rank - 1;
-  static constexpr int lanes = Body::lanes;
-  static constexpr int packs = Body::packs;
-  static constexpr int warps = Body::threads / warp_size;
+  using Algebra = typename Body::Algebra;
+  using Run = typename Algebra::Run;
+  using Carry = typename Algebra::Carry;
+  using Layout = Stage<Body>;
+  static_assert(sizeof(Run) <= Body::run_bytes && sizeof(TileStatus<Run>) <= Body::status_bytes);
 
-  union Slot {
-    typename Body::template Inputs<lanes> inputs;
-    Pack<Value, lanes> values;
-  };
-
-  struct Shared {
-    Slot slots[Body::threads * packs];
-    Run warp_runs[warps];
-    Wide warp_entering[warps];
-    typename TileStatus<Run>::Payload window[look_back_window];
-    int number;
-  };
+  RICCI_FN explicit Tile(const Body& body)
+      : body_(body),
+        schedule_(body.schedule),
+        rows_(1 << int(schedule_.tiling.row_bits)),
+        stretches_(1 << int(schedule_.tiling.stretch_bits)),
+        row_(Layout::row_of(schedule_.tiling, thread_number())),
+        stretch_(Layout::stretch_of(schedule_.tiling, thread_number())) {
+    const int staged = Layout::block_bytes(schedule_.tiling);
+    const int runs = rows_ * int(schedule_.window + 1);
+    memory_ = shared_memory<u8>(staged + runs * i64{sizeof(Run)} + (rows_ + 1) * i64{sizeof(int)});
+    runs_ = reinterpret_cast<Run*>(memory_ + staged) + row_ * int(schedule_.window + 1);
+    numbers_ = reinterpret_cast<int*>(memory_ + staged + runs * sizeof(Run));
+  }
 
   /// Every thread of the block must call this.
-  RICCI_FN static void run(const Body& body) {
-    Shared& shared = *shared_memory<Shared>(1);
-    auto* const header = static_cast<Header*>(body.schedule.statuses);
-    // Blocks may start in any order. With numbers from a counter, every tile that is waited for has started.
-    if (thread_number() == 0) shared.number = int(atomic_add(&header->tickets, 1U));
-    sync_block();  // the number, before all read it
-    Tile tile(body, shared);
-    tile.read_inputs();
-    sync_warp();  // the warp's inputs, before each thread reads its stretch
-    const Run own = tile.summarise();
-    const Wide entering = tile.find_entering(own);
-    const Value last = tile.replay(convert<Value>(entering));
-    sync_warp();  // each thread's values, before the warp writes them out
-    tile.write_values();
-    if (Body::guarded && (tile.unsafe_ || own.is_lossy(entering) || own.is_unlike(entering, last)))
-      store_relaxed(&header->unsafe, 1U);
+  RICCI_FN void run() {
+    const int number = take_number();
+    const Layout stage = stage_of(number);
+    stage.template read<false>();
+    if (schedule_.ahead > 0 && number + int(schedule_.ahead) < block_count())
+      stage_of(number + int(schedule_.ahead)).prefetch();
+
+    const bool exists = stage.exists();
+    const auto start = stage.start();
+    const bool starts_row = start[Layout::time] == 0;
+    typename Algebra::template Summary<1> summary;
+    typename Body::template State<1> state{};
+    state.set(0, summary.begin(0));
+    if (exists) body_.recall(start, state, 0);
+    if (exists && starts_row) body_.enter(start, state, 0);
+    await_copy_groups<0>();
+    sync_warp();  // the warp's inputs, before each thread reads its own
+
+    // A row's first stretch takes its real steps. Nothing follows its last.
+    const auto length = Index(schedule_.tiling.packs * Body::lanes);
+    const bool is_followed = exists && start[Layout::time] + length < Index(body_.extent[Layout::time]);
+    Run own = Run::constant({});
+    if (is_followed) {
+      auto trial = state;
+      stage.template walk<false>(trial, [&](const auto& at, const auto& in, int lane) {
+        summary.add(StepOf<Body, Body::lanes, 1>{body_, at, in, lane, trial, 0});
+      });
+      own = starts_row ? Run::constant(Algebra::widen(trial.get(0)))
+                       : summary.end(StepOf<Body, 1, 1>{body_, start, {}, 0, state, 0}, trial.get(0), length);
+    }
+
+    const auto [before, through] = scan_stretches(own);
+    const Carry tile_entering = enter_tile(number, through);
+    const Carry entering = stretch_ == 0 ? tile_entering : before.apply(tile_entering);
+    if (!starts_row) state.set(0, Algebra::narrow(entering));
+    if (exists) stage.template walk<true>(state, [](const auto&... /*step*/) {});
+    sync_warp();  // each thread's outputs, before the warp writes them out
+    stage.template write<false>();
+    if constexpr (Body::guarded) {
+      if (is_followed && !starts_row && !summary.agrees(0, own, entering, through.apply(tile_entering), state.get(0)))
+        store_relaxed(&schedule_.header->unsafe, 1U);
+    }
   }
 
  private:
-  RICCI_FN Tile(const Body& body, Shared& shared)
-      : body_(body),
-        shared_(shared),
-        slots_(shared.slots + warp_number() * warp_size * packs),
-        first_((Index(shared.number) * warps + warp_number()) * (warp_size * packs)),
-        end_(Index(body.schedule.packs)) {}
-
-  /// Whether all of the warp's packs exist, and are whole.
-  RICCI_FN bool is_full() const {
-    const Index end = first_ + warp_size * packs;
-    return Index(body_.extent[time]) % lanes == 0 ? end <= end_ : time == 0 && end < end_;
+  /// Blocks may start in any order. With numbers from a counter, every tile that is waited for has started.
+  RICCI_FN int take_number() const {
+    if (schedule_.tiles_per_row == 1) return block_number();
+    if (thread_number() == 0) numbers_[rows_] = int(atomic_add(&schedule_.header->tickets, 1U));
+    if (stretch_ == 0) numbers_[row_] = int(schedule_.window);
+    sync_block();  // the numbers, before all read them
+    return numbers_[rows_];
   }
 
-  /// Calls `visit(slot, at, length)` for the packs that this thread moves, which lie beside its neighbours'.
-  template <class Visit>
-  RICCI_FN void for_each_coalesced(Visit visit) const {
-    Point at{};
-    if (is_full()) {
-      RICCI_UNROLL
-      for (int k = 0; k < packs; ++k) {
-        locate_pack<0, Body::rank>(body_, first_ + k * warp_size + lane_number(), at);
-        visit(slots_[k * warp_size + lane_number()], at, lanes);
-      }
-      return;
+  RICCI_FN Index first_row(int number) const { return Index(u32(number) % u32(schedule_.groups)) * rows_; }
+  RICCI_FN int position(int number) const { return int(u32(number) / u32(schedule_.groups)); }
+
+  RICCI_FN Layout stage_of(int number) const {
+    const auto length = Index(schedule_.tiling.packs * Body::lanes) * stretches_;
+    return Layout(body_, memory_, first_row(number), position(number) * length);
+  }
+
+  struct Runs {
+    Run before;  ///< unless this is the tile's first stretch
+    Run through;
+  };
+
+  /// The tile's earlier stretches in this thread's row, joined. Every thread of the block must call this.
+  RICCI_FN Runs scan_stretches(Run through) const {
+    const int spacing = Layout::along ? 1 : rows_;
+    const int in_warp = Layout::along ? lesser(stretches_, warp_size) : warp_size / rows_;
+    const int place = stretch_ & (in_warp - 1);
+    RICCI_NO_UNROLL
+    for (int distance = 1; distance < in_warp; distance *= 2) {
+      const Run earlier = shuffle(through, lane_number() - distance * spacing);
+      if (place >= distance) through = earlier.then(through);
     }
-    for (int slot = lane_number(); slot < warp_size * packs && first_ + slot < end_; slot += warp_size) {
-      locate_pack<0, Body::rank>(body_, first_ + slot, at);
-      visit(slots_[slot], at, pack_length<Body::rank>(body_, at));
-    }
+    const Run before = shuffle(through, lane_number() - spacing);
+    if (in_warp == stretches_) return {before, through};
+
+    const int part = stretch_ >> bits_for(u32(in_warp));
+    if (place == in_warp - 1) runs_[part] = through;
+    sync_block();  // each warp's run, before later warps join them
+    if (part == 0) return {before, through};
+    Run earlier = runs_[0];
+    RICCI_NO_UNROLL
+    for (int k = 1; k < part; ++k) earlier = earlier.then(runs_[k]);
+    return {place == 0 ? earlier : earlier.then(before), earlier.then(through)};
   }
 
-  RICCI_FN void read_inputs() {
-    for_each_coalesced(
-        [&](Slot& slot, const Point& at, int length) { slot.inputs = body_.template fetch<lanes>(at, length); });
-  }
+  /// The value that enters this tile's row. Every thread of the block must call this.
+  RICCI_FN Carry enter_tile(int number, const Run& through) const {
+    if (schedule_.tiles_per_row == 1) return {};
+    const i64 row = first_row(number) + row_;
+    const bool row_exists = row < schedule_.tiling.rows;
+    const bool is_followed = position(number) + 1 < schedule_.tiles_per_row;
+    auto* const status = reinterpret_cast<TileStatus<Run>*>(schedule_.header + 1) +
+                         row * (schedule_.tiles_per_row - 1) + position(number);
+    const bool publishes = row_exists && is_followed && stretch_ == stretches_ - 1;
+    if (publishes) status->publish(through);
+    if (position(number) == 0) return {};
 
-  RICCI_FN void write_values() const {
-    for_each_coalesced([&](const Slot& slot, const Point& at, int length) {
-      body_.store(at, Pack<Value, lanes>(slot.values), length);
-    });
-  }
-
-  /// Calls `visit(slot, at, length)` for this thread's stretch, in order.
-  template <class Visit>
-  RICCI_FN void for_each_own(Visit visit) const {
-    const Index first = first_ + lane_number() * packs;
-    const int count = int(lesser(Index{packs}, end_ - first));
-    Point at{};
-    locate_pack<0, Body::rank>(body_, first, at);
-    for (int k = 0; k < count; ++k) {
-      visit(slots_[lane_number() * packs + k], at, pack_length<Body::rank>(body_, at));
-      at[time] += lanes;
-      if (time > 0 && at[time] >= Index(body_.extent[time])) locate_pack<0, Body::rank>(body_, first + k + 1, at);
-    }
-  }
-
-  /// An affine run's shift is what its own steps make of a state of zero.
-  RICCI_FN Run summarise() {
-    Run own{convert<Wide>(1), {}, true};
-    Value shift{};
-    int steps = 0;
-    for_each_own([&](const Slot& slot, const Point& start, int length) {
-      const auto in = slot.inputs;
-      steps += length;
-      RICCI_UNROLL
-      for (int lane = 0; lane < lanes; ++lane) {
-        const Point at = moved<time>(start, lane);
-        if (lane == 0 && at[time] == 0) {
-          shift = body_.first(at);
-          own.live = false;
-        } else if (lane < length) {
-          shift = body_.step(at, in, lane, shift);
-          if constexpr (!Body::constant_scale) {
-            const Wide factor = convert<Wide>(body_.scale(at, in, lane));
-            own.scale = op::multiply(own.scale, factor);
-            own.live = body_.live(at, in, lane) && own.live;
-            unsafe_ |= Run::is_growing(factor);
-          }
-        }
-      }
-    });
-    if constexpr (Body::constant_scale) {
-      const Wide factor = convert<Wide>(body_.scale(Point{}, typename Body::template Inputs<1>{}, 0));
-      own.scale = Run::power(factor, steps);
-      unsafe_ = Run::is_growing(factor);
-    }
-    own.shift = convert<Wide>(shift);
-    return own;
-  }
-
-  RICCI_FN Wide apply(const Run& run, Wide state) {
-    unsafe_ |= Body::guarded && run.is_lossy(state);
-    return run.apply(state);
-  }
-
-  RICCI_FN Run join(const Run& earlier, const Run& later) {
-    unsafe_ |= Body::guarded && later.is_lossy(earlier.shift);
-    return earlier.then(later);
-  }
-
-  /// Each lane's run, joined to those of the `width - 1` lanes before it. Every thread of the warp must call this.
-  RICCI_FN Run scan_lanes(Run run, int width) {
-    RICCI_UNROLL
-    for (int distance = 1; distance < width; distance *= 2) {
-      const Run earlier = shuffle(run, lane_number() - distance);
-      if (lane_number() >= distance) run = join(earlier, run);
-    }
-    return run;
-  }
-
-  /// The value that enters this thread's stretch. Every thread of the block must call this.
-  RICCI_FN Wide find_entering(const Run& own) {
-    const Run through = scan_lanes(own, warp_size);
-    const Run before = shuffle(through, lane_number() - 1);
-    if (lane_number() == warp_size - 1) shared_.warp_runs[warp_number()] = through;
-    sync_block();  // every warp's run, before the first warp joins them
-    if (warp_number() == 0) enter_warps();
-    sync_block();  // the values that enter the warps, before each reads its own
-    const Wide entering = shared_.warp_entering[warp_number()];
-    return lane_number() == 0 ? entering : apply(before, entering);
-  }
-
-  RICCI_FN void enter_warps() {
-    const Run through = scan_lanes(shared_.warp_runs[lesser(lane_number(), warps - 1)], warps);
-    const Run whole = shuffle(through, warps - 1);
-    auto* const statuses = static_cast<TileStatus<Run>*>(body_.schedule.statuses) + 1;
-    const int number = shared_.number;
-    if (lane_number() == 0) statuses[number].publish(whole);
-    const bool starts_row = first_ % packs_per_row<Body::rank>(body_) == 0;
-    const Wide entering = starts_row ? Wide{} : look_back(statuses, number, shared_.window);
-    if (lane_number() == 0 && whole.live) statuses[number].publish({whole.scale, apply(whole, entering), false});
-    if (lane_number() == 0) shared_.warp_entering[0] = entering;
-    if (lane_number() + 1 < warps) shared_.warp_entering[lane_number() + 1] = apply(through, entering);
-  }
-
-  RICCI_FN Value replay(Value state) const {
-    for_each_own([&](Slot& slot, const Point& start, int length) {
-      const auto in = slot.inputs;
-      Pack<Value, lanes> values;
-      values[0] = state = advance(body_, start, in, 0, state);
-      RICCI_UNROLL
-      for (int lane = 1; lane < lanes; ++lane) {
-        if (lane < length) state = body_.step(moved<time>(start, lane), in, lane, state);
-        values[lane] = state;
-      }
-      slot.values = values;
-    });
-    return state;
+    sync_block();  // the reads of the warps' runs, before the window replaces them
+    const int width = int(schedule_.window);
+    // The last stretch is the first member, since it has the tile's summary.
+    const Carry entering =
+        LookBack<Run>{status, position(number), width, stretches_ - 1 - stretch_, runs_, numbers_ + row_}.entering(
+            row_exists);
+    if (publishes && !through.is_constant()) status->publish(Run::constant(through.apply(entering)));
+    if (stretch_ == stretches_ - 1) runs_[width] = Run::constant(entering);
+    sync_block();  // the entering value, before the row's threads read it
+    return runs_[width].apply({});
   }
 
   const Body& body_;
-  Shared& shared_;
-  Slot* slots_;  ///< the warp's
-  Index first_;  ///< the warp's first pack
-  Index end_;
-  bool unsafe_ = false;
+  const Schedule& schedule_;
+  int rows_;
+  int stretches_;
+  int row_;
+  int stretch_;
+  u8* memory_;
+  Run* runs_;     ///< this row's: the warps' runs or the window, then the entering value
+  int* numbers_;  ///< for each row, the nearest finished tile; then the tile's number
 };
 
 template <class Body>
 RICCI_FN void run(const Body& body) {
-  Tile<Body>::run(body);
+  Tile<Body>(body).run();
 }
 
+/// Its tiling is a chain's.
 template <class Body>
 RICCI_FN void finish(const Body& body) {
-  if (static_cast<const Header*>(body.schedule.statuses)->unsafe != 0) chain::run(body);
+  if (body.schedule.header->unsafe != 0) chain::run(body);
 }
 
 }  // namespace ricci::kernel::scan

@@ -48,7 +48,7 @@ struct Engine::Typed {
   std::vector<ArgumentType> given;     ///< in the caller's order and spelling
   std::vector<std::size_t> positions;  ///< in `given`, of the program's arguments and then of each out
   std::shared_ptr<const Checked> checked;
-  std::vector<bool> shapes_plan;
+  std::set<std::size_t> shaping;  ///< the host scalars whose values any plan has used
   std::vector<std::size_t> written;
   /// By all else that a plan depends on: see `signature`.
   std::map<std::vector<std::int64_t>, std::shared_ptr<const Ready>> ready;
@@ -61,12 +61,14 @@ struct Engine::Typed {
                       });
   }
 
-  void signature(std::span<const Argument> arguments, std::vector<std::int64_t>& key) const {
+  void signature(const Runtime& runtime, bool deferred, std::span<const Argument> arguments,
+                 std::vector<std::int64_t>& key) const {
+    key = {reinterpret_cast<std::intptr_t>(&runtime), deferred ? 1 : 0};
     for (std::size_t k = 0; k < arguments.size(); ++k) {
       const View* const view = view_in(arguments[k]);
       if (view == nullptr) {
         const auto bits = bits_of(std::get<Scalar>(arguments[k].value));
-        if (k < shapes_plan.size() && shapes_plan[k]) key.insert(key.end(), bits.begin(), bits.end());
+        if (shaping.contains(k)) key.insert(key.end(), bits.begin(), bits.end());
         continue;
       }
       const auto address = reinterpret_cast<std::intptr_t>(view->data);
@@ -132,7 +134,7 @@ Engine::Typed& Engine::typed_for(std::span<const Argument> arguments, Caller& ca
           std::make_shared<Checked>(Checked{source(), classify(check(*syntax_, std::move(named), options_.cpp))});
     });
   }
-  typed->shapes_plan = scalars_that_shape(typed->checked->forms.program);
+
   typed->written = written_arguments(typed->checked->forms.program, outs.size());
   lock.lock();
   return *typed_.emplace_back(std::move(typed));
@@ -169,15 +171,14 @@ void Engine::with_request(const Call& call, bool deferred, Use use) const {
 
 std::shared_ptr<const Engine::Ready> Engine::ready_for(const Call& call, bool deferred) {
   thread_local std::vector<std::int64_t> key;
-  key = {reinterpret_cast<std::intptr_t>(&call.runtime), deferred ? 1 : 0};
-  call.typed.signature(call.arguments, key);
   std::unique_lock lock(mutex_);
+  call.typed.signature(call.runtime, deferred, call.arguments, key);
   if (const auto known = call.typed.ready.find(key); known != call.typed.ready.end()) return known->second;
   lock.unlock();
 
-  std::vector<std::int64_t> own_key = key;
   Plan made;
   with_request(call, deferred, [&](const Request& request) { made = plan(request); });
+  const std::set<std::size_t> consulted = made.consulted;
   std::shared_ptr<const Ready> ready;
   {
     const Paused paused(call.caller);
@@ -186,8 +187,11 @@ std::shared_ptr<const Engine::Ready> Engine::ready_for(const Call& call, bool de
   // Planning again is cheap, and compiled code is kept elsewhere.
   constexpr std::size_t most_plans = 256;
   lock.lock();
-  if (call.typed.ready.size() == most_plans) call.typed.ready.clear();
-  return call.typed.ready[std::move(own_key)] = ready;
+  const std::size_t shaping = call.typed.shaping.size();
+  call.typed.shaping.insert(consulted.begin(), consulted.end());
+  if (call.typed.ready.size() == most_plans || call.typed.shaping.size() > shaping) call.typed.ready.clear();
+  call.typed.signature(call.runtime, deferred, call.arguments, key);
+  return call.typed.ready[key] = ready;
 }
 
 void Engine::call(std::span<const Argument> arguments, Caller& caller) {

@@ -36,7 +36,7 @@ std::string explain(const Request& request, const Plan& plan, std::string_view s
     text += concat("\n", quote(source, statement.span), "\n  form: ", to_string(program, statement, form), "\n");
     for (const Loop& loop : loops_with_block(program, statement)) {
       text += concat("  ", describe_loop(request, loop, contains(form.independent, loop.index)),
-                     program.indices[loop.index].steps_block ? ", one step of the block at a time" : "", "\n");
+                     program.indices[loop.index].steps_block ? ", the block's steps" : "", "\n");
     }
     for (const Use& use : uses_in(program, statement)) {
       const auto* const reduce = program[use.expr].as<Reduce>();
@@ -47,6 +47,7 @@ std::string explain(const Request& request, const Plan& plan, std::string_view s
     if (request.binding.can_fail[k])
       text += concat("  checked as it runs",
                      request.deferred ? "; synchronize() reports" : ", and the call waits for that", "\n");
+    for (auto [note, end] = plan.notes.equal_range(k); note != end; ++note) text += concat("  ", note->second, "\n");
     for (const Step& step : plan.steps) {
       if (const auto* launch = std::get_if<Launch>(&step); launch && launch->statement == k)
         text += concat("  ", to_string(*launch), "\n");

@@ -1,5 +1,6 @@
 #include "classify/classify.hpp"
 
+#include "classify/affine.hpp"
 #include "ir/dependence.hpp"
 
 namespace ricci {
@@ -29,7 +30,7 @@ class Classifier {
       if (!any_of(serial_, on_left)) return {as_sum(*addend), independent_};
       return {Scatter{*addend, !has_formula_target()}, independent_};
     }
-    if (auto recurrence = find_recurrence()) return {std::move(*recurrence), independent_};
+    if (!elsewhere_.empty() && has_formula_target()) return {Recurrence{}, independent_};
     return {PlainLoop{}, independent_};
   }
 
@@ -59,61 +60,6 @@ class Classifier {
     return {std::move(sum)};
   }
 
-  std::optional<Recurrence> find_recurrence() {
-    if (serial_.size() != 1 || elsewhere_.empty() || !has_formula_target() ||
-        !program_.exprs.is_true(statement_.filter))
-      return std::nullopt;
-    Recurrence recurrence;
-    recurrence.time = serial_[0];
-    recurrence.reads_old_value = !own_.empty();
-    Prover prover(program_);
-    const Claim apart = differs(prover.value(serial_[0].index), prover.value(serial_[0].index, Iteration::other));
-    if (prover.possible(apart && writes(prover, statement_, statement_.subscripts))) return std::nullopt;
-    for (const Use& use : elsewhere_) {
-      if (!reads_previous_step(use.expr, serial_[0])) return std::nullopt;
-      recurrence.states.push_back(use.expr);
-    }
-    recurrence.step =
-        program_.exprs.rewrite(statement_.value, [&](ExprId id) { return after_first_step(id, serial_[0]); });
-    recurrence.algebra = find_affine_step(program_, recurrence.step, recurrence.states, state_type());
-    return recurrence;
-  }
-
-  /// The other iteration is the one just before the one iteration.
-  Claim is_previous(Prover& prover, const Loop& time) const {
-    const Linear step = (time.backward ? -1 : 1) * prover.value(program_.indices[time.index].range.step);
-    return same(prover.value(time.index, Iteration::other) + step, prover.value(time.index)) &&
-           agree_on(prover, parallel_);
-  }
-
-  [[nodiscard]] bool reads_previous_step(ExprId load, const Loop& time) const {
-    for (std::size_t axis = 0; axis < statement_.subscripts.size(); ++axis) {
-      const ExprId subscript = program_[load].operands[axis];
-      Prover prover(program_);
-      const Claim other = differs(prover.value(subscript), prover.value(statement_.subscripts[axis], Iteration::other));
-      if (!program_[subscript].formula || prover.possible(other && is_previous(prover, time))) return false;
-    }
-    return true;
-  }
-
-  /// Settles the conditions that only tell the first step from the rest. Loads and reductions stay as they are.
-  std::optional<ExprId> after_first_step(ExprId id, const Loop& time) {
-    const Expr& expr = program_[id];
-    if (expr.as<Load>() || expr.as<Reduce>() || expr.as<Require>()) return id;
-    if (!expr.formula || expr.type != DType::boolean || !contains(expr.free, time.index)) return std::nullopt;
-    for (const bool truth : {true, false}) {
-      Prover prover(program_);
-      Claim claim = prover.holds(id, !truth) && is_previous(prover, time);
-      for (std::size_t axis = 0; axis < statement_.subscripts.size(); ++axis) {
-        const Linear written = prover.value(statement_.subscripts[axis], Iteration::other);
-        claim = std::move(claim) && at_most({}, written) &&
-                below(written, prover.value(program_.arrays[statement_.array].shape[axis]));
-      }
-      if (!prover.possible(claim)) return program_.exprs.boolean(truth);
-    }
-    return std::nullopt;
-  }
-
   Program& program_;
   const Statement& statement_;
   std::vector<IndexId> independent_;
@@ -125,10 +71,12 @@ class Classifier {
 
 }  // namespace
 
+Form classify(Program& program, const Statement& statement) { return Classifier(program, statement).run(); }
+
 Forms classify(Program program) {
   Forms result{std::move(program), {}};
   for (const Statement& statement : result.program.statements)
-    result.forms.push_back(Classifier(result.program, statement).run());
+    result.forms.push_back(classify(result.program, statement));
   return result;
 }
 
@@ -140,12 +88,9 @@ std::string to_string(const Program& program, const Statement& statement, const 
                    return std::string(reduces ? "reduction" : "map");
                  },
                  [](const Scatter&) { return std::string("scatter"); },
-                 [&](const Recurrence& recurrence) {
-                   const std::string along = concat("recurrence along ", program.indices[recurrence.time.index].name);
-                   if (const auto* step = std::get_if<AffineStep>(&recurrence.algebra))
-                     return concat(along, ", affine with the factor ", to_string(program, step->scale));
-                   return concat(along, ", not affine because of ",
-                                 to_string(program, std::get<ExprId>(recurrence.algebra)));
+                 [&](const Recurrence&) {
+                   return concat("recurrence, because it reads ",
+                                 to_string(program, reads_elsewhere(program, statement).back().expr));
                  },
                  [&](const PlainLoop&) {
                    const std::vector<Use> reads = reads_elsewhere(program, statement);

@@ -4,7 +4,6 @@
 #include <variant>
 #include <vector>
 
-#include "classify/affine.hpp"
 #include "ir/program.hpp"
 
 namespace ricci {
@@ -21,14 +20,9 @@ struct Scatter {
   bool collides_by_data = false;
 };
 
-/// One index carries a state, the element written by the step before, and the others are independent.
-struct Recurrence {
-  Loop time{};
-  std::vector<ExprId> states;                ///< the loads of the state
-  ExprId step{};                             ///< the value, for every step but the first
-  std::variant<AffineStep, ExprId> algebra;  ///< or the term that prevents one
-  bool reads_old_value = false;
-};
+/// Iterations read what earlier ones write, at subscripts that follow from the indices. What its state is depends on
+/// the sizes: see machine.hpp.
+struct Recurrence {};
 
 struct PlainLoop {};
 
@@ -44,6 +38,7 @@ struct Forms {
 
 /// Finds each statement's form. Independent of the target. Never fails: the plain loop fits every checked program.
 [[nodiscard]] Forms classify(Program program);
+[[nodiscard]] Form classify(Program& program, const Statement& statement);
 
 /// "map", "reduction", "scatter", "recurrence" or "plain loop", with what is known of why.
 [[nodiscard]] std::string to_string(const Program& program, const Statement& statement, const Form& form);

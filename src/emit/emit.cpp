@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "emit/function_printer.hpp"
+#include "emit/body_printer.hpp"
 #include "emit/headers.hpp"
 #include "ir/mistake.hpp"
 #include "ir/table.hpp"
@@ -38,7 +38,7 @@ bool any_instruction(const Routine& routine, Test test) {
 std::string entry_points(const Routine& routine, DeviceKind device) {
   std::string text;
   for (const std::string_view entry : {"run", "finish"}) {
-    if (entry == "finish" && routine.skeleton != Skeleton::reduce && !routine.shape.guarded) continue;
+    if (entry == "finish" && routine.skeleton != Skeleton::reduce && !routine.carrying.guarded) continue;
     const std::string call = concat("ricci::kernel::", name_of(routine.skeleton), "::", entry);
     if (device == DeviceKind::cpu) {
       text += concat("extern \"C\" RICCI_EXPORT void ricci_", entry, "(const void* body, long long task) {\n  ", call,
@@ -48,58 +48,6 @@ std::string entry_points(const Routine& routine, DeviceKind device) {
     }
   }
   return text;
-}
-
-std::string constants(const Routine& routine) {
-  const Shape& shape = routine.shape;
-  std::string text = concat(
-      "  using Index = ", shape.narrow ? "i32" : "i64", ";\n  using Value = ", spelled(routine.value_type),
-      ";\n  using Item = ", spelled(routine.item_type), ";\n  using Total = ", spelled(routine.total_type), ";\n");
-  if (routine.skeleton == Skeleton::reduce)
-    text += concat("  using Reducer = reducers::", name_of(routine.reducer), "<Item>;\n");
-  text += concat("  static constexpr int outer_rank = ", shape.outer_rank,
-                 ", rank = ", shape.outer_rank + shape.inner_rank, ", lane_dim = ", shape.lane_dim,
-                 ", lanes = ", shape.lanes, ", packs = ", shape.packs, ", threads = ", shape.threads, ";\n");
-  text += concat("  static constexpr bool private_bins = ", shape.private_bins,
-                 ", constant_scale = ", shape.constant_scale, ", guarded = ", shape.guarded, ";\n");
-  return text + "  using Point = Lanes<Index, rank>;\n";
-}
-
-std::string fields(const Routine& routine) {
-  std::string text = concat("  ", name_of(routine.skeleton), "::Schedule schedule;\n  i64 extent[rank];\n");
-  for (std::size_t k = 0; k < routine.parameters.size(); ++k) {
-    const Parameter& parameter = routine.parameters[k];
-    text += concat("  alignas(8) ", spelled(parameter.type), parameter.is_pointer ? "* p" : " p", k, ";\n");
-  }
-  return text;
-}
-
-std::string sweep_access(const Routine& routine) {
-  const auto access = [&](const Sweep& sweep) {
-    const Stride along = sweep.strides[routine.shape.lane_dim];
-    return concat("<N, ", along.parameter ? "any_step" : concat(along.value), ", ", sweep.aligned, ">(",
-                  address_of(sweep), ", ", spelled(along), ", count");
-  };
-  std::string members;
-  std::string each;
-  std::vector<std::string> loads;
-  for (std::size_t k = 0; k < routine.sweeps.size(); ++k) {
-    const Sweep& sweep = routine.sweeps[k];
-    if (!sweep.fetched) continue;
-    members += concat("    Pack<", spelled(computed(routine.parameters[sweep.pointer].type)), ", N> s", k, ";\n");
-    each += concat(" visit(&Inputs::s", k, ");");
-    loads.push_back(concat("read_lanes", access(sweep), ")"));
-  }
-  std::string text =
-      concat("  template <int N>\n  struct Inputs {\n", members,
-             "    template <class Visit>\n    RICCI_FN static void each(Visit visit) {", each, " }\n  };\n",
-             "  template <int N>\n  RICCI_FN Inputs<N> fetch(const Point& at, int count = N) const {\n    return {",
-             join(loads, ",\n            "), "};\n  }\n");
-  if (routine.target < 0) return text;
-  return concat(text,
-                "  template <int N>\n  RICCI_FN void store(const Point& at, const Pack<Value, N>& values, int count = "
-                "N) const {\n    write_lanes",
-                access(routine.sweeps[routine.target]), ", values);\n  }\n");
 }
 
 /// The user's C++, and for each function that is called, an object that can say which arguments it takes.
@@ -127,14 +75,13 @@ std::string emit(const Routine& routine, DeviceKind device) {
   include(source, "kernels/common/reducers.hpp", included);
   include(source, concat(cpu ? "kernels/cpu/" : "kernels/cuda/", name_of(routine.skeleton), cpu ? ".hpp" : ".cuh"),
           included);
+  if (!routine.carrying.algebra.empty())
+    include(source, concat("kernels/common/", routine.carrying.algebra, ".hpp"), included);
   if (!routine.foreign.empty()) {
     include(source, "kernels/common/foreign.hpp", included);
     source += foreign_functions(routine);
   }
-  source +=
-      concat("namespace ricci::kernel {\nstruct Body {\n", constants(routine), fields(routine), sweep_access(routine));
-  for (const Function& function : routine.functions) source += print_function(routine, function);
-  return concat(source, "};\n}\n", entry_points(routine, device));
+  return concat(source, "namespace ricci::kernel {\n", print_body(routine), "}\n", entry_points(routine, device));
 }
 
 }  // namespace ricci

@@ -1,5 +1,6 @@
 #include "emit/function_printer.hpp"
 
+#include "classify/algebra.hpp"
 #include "ir/mistake.hpp"
 
 namespace ricci {
@@ -22,23 +23,38 @@ class FunctionPrinter {
   FunctionPrinter(const Routine& routine, const Function& function) : routine_(routine), function_(function) {}
 
   std::string run() {
-    constexpr std::array<std::string_view, 7> names = {"value", "run", "finish", "first", "step", "scale", "live"};
-    const Role role = function_.role;
-    const bool inputs = takes_inputs(role);
-    const bool argument = role == Role::run || role == Role::finish || role == Role::step;
-    if (inputs || argument)
-      text_ += concat("  template <", inputs ? "int N" : "", inputs && argument ? ", " : "",
-                      argument ? "class Argument" : "", ">\n");
-    text_ +=
-        concat("  RICCI_FN ", role == Role::run ? "void" : spelled(function_.type), " ",
-               names[static_cast<std::size_t>(role)], "(const Point& at",
-               inputs ? ", const Inputs<N>& in, int lane" : "", argument ? ", Argument argument" : "", ") const {\n");
+    text_ = concat("  ", signature(), " const {\n");
     for (std::size_t k = 0; k < function_.body.size(); ++k)
       text_ += concat("    ", line(function_.body[k], concat("v", k)), "\n");
     return text_ + "  }\n";
   }
 
  private:
+  [[nodiscard]] std::string signature() const {
+    const std::string type(spelled(function_.type));
+    const std::string inputs = "(const Point& at, const Inputs<N>& in, int lane";
+    const std::string step = inputs + ", State<M>& state, int slot, Outputs<N>& out)";
+    const std::string start = "(const Point& at, State<M>& state, int slot)";
+    const std::string turn =
+        concat("(team::Phase<", function_.phase, ">, const Point& at, const team::Turn& turn, Argument argument)");
+    switch (function_.role) {
+      case Role::value: return concat("template <int N> RICCI_FN ", type, " value", inputs, ")");
+      case Role::run:
+        return concat("template <int N, class Argument> RICCI_FN void run", inputs, ", Argument argument)");
+      case Role::step: return "template <int N, int M> RICCI_FN void step" + step;
+      case Role::edge: return "template <int N, int M> RICCI_FN void edge" + step;
+      case Role::compose:
+        return concat("template <int N, int M, class Number> RICCI_FN void compose", inputs,
+                      ", const State<M>& state, int slot, Lanes<Number, order>& held)");
+      case Role::enter: return "template <int M> RICCI_FN void enter" + start;
+      case Role::recall: return "template <int M> RICCI_FN void recall" + start;
+      case Role::finish:
+        return concat("template <class Argument> RICCI_FN ", type, " finish(const Point& at, Argument argument)");
+      case Role::items: return "template <class Argument> RICCI_FN void items" + turn;
+      case Role::act: return "template <class Argument> RICCI_FN void act" + turn;
+    }
+    throw InternalError("an unknown role");
+  }
   static std::string list(const std::vector<Reg>& operands, std::size_t from = 0, std::size_t to = std::string::npos) {
     const std::vector<Reg> part(operands.begin() + static_cast<std::ptrdiff_t>(from),
                                 operands.begin() + static_cast<std::ptrdiff_t>(std::min(to, operands.size())));
@@ -47,8 +63,11 @@ class FunctionPrinter {
 
   [[nodiscard]] std::string line(const Instruction& instruction, const std::string& name) const {
     const auto& operands = instruction.operands;
-    const std::string_view type = spelled(instruction.type);
+    const std::string_view type = instruction.abstract ? "Number" : spelled(instruction.type);
     const std::int64_t detail = instruction.detail;
+    const auto held = [&] {
+      return instruction.abstract ? concat("held[", detail, "]") : concat("state.m", detail, "[slot]");
+    };
     const auto operand = [&](std::size_t k) { return list(operands, k, k + 1); };
     const auto define = [&](const auto&... value) { return concat("const ", type, " ", name, " = ", value..., ";"); };
     switch (instruction.code) {
@@ -61,6 +80,14 @@ class FunctionPrinter {
                                                              : define("read(", address_of(sweep), ")");
       }
       case Code::argument: return define("argument");
+      case Code::turn: return define("turn[", detail, "]");
+      case Code::held: return define(held());
+      case Code::hold: return concat(held(), " = ", operand(0), ";");
+      case Code::output: return concat("out.s", detail, "[lane] = ", operand(0), ";");
+      case Code::move:
+        return static_cast<Move>(detail) == Move::constant
+                   ? define("Number::constant(", operand(0), ")")
+                   : define(operand(0), ".", name_of(static_cast<Move>(detail)), "(", list(operands, 1), ")");
       case Code::load: return define("read(p", detail, " + ", operand(0), ")");
       case Code::store: return concat("write(p", detail, " + ", operand(0), ", ", operand(1), ");");
       case Code::apply: return define("op::", facts_of(static_cast<Op>(detail)).name, "(", list(operands), ")");

@@ -77,8 +77,9 @@ std::optional<ExprId> Exprs::fold(const Node& node, DType type, const std::vecto
     if (type == DType::boolean && is_true(operands[1]) && is_false(operands[2])) return operands[0];
   } else if (std::holds_alternative<Require>(node)) {
     if (is_true(operands[0])) return operands[1];
-  } else if (std::holds_alternative<Sequence>(node) && operands.size() == 1) {
-    return operands[0];
+  } else if (std::holds_alternative<Sequence>(node)) {
+    if (std::all_of(operands.begin(), operands.end() - 1, [&](ExprId id) { return (*this)[id].uniform(); }))
+      return operands.back();
   }
   return std::nullopt;
 }

@@ -66,6 +66,11 @@ class Printer {
 
 }  // namespace
 
+bool reads(const Program& program, const Statement& statement, ArrayId array) {
+  const auto has_load = [&](ExprId id) { return program.exprs.reads(id, array); };
+  return has_load(statement.value) || has_load(statement.filter) || any_of(statement.subscripts, has_load);
+}
+
 ExprId make_reduce(Program& program, Reducer reducer, const std::vector<IndexId>& indices, ExprId body, ExprId filter,
                    Span span) {
   std::vector<ExprId> operands = {body, filter};

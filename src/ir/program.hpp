@@ -106,6 +106,8 @@ struct Program {
   }
 };
 
+[[nodiscard]] bool reads(const Program& program, const Statement& statement, ArrayId array);
+
 /// `reducer` over the indices' ranges.
 ExprId make_reduce(Program& program, Reducer reducer, const std::vector<IndexId>& indices, ExprId body, ExprId filter,
                    Span span = {});

@@ -35,7 +35,12 @@ Steps Steps::between(std::int64_t start, std::int64_t stop, std::int64_t step) {
 }
 
 Sizes::Sizes(const Program& program, std::span<const Argument> arguments)
-    : program_(program), arguments_(arguments), indices_(program.indices.size()), known_(program.exprs.size()) {}
+    : program_(program), arguments_(arguments), indices_(program.indices.size()) {}
+
+void Sizes::narrow(IndexId index, std::optional<Steps> steps) {
+  narrowed_.erase(index);
+  if (steps) narrowed_[index] = *steps;
+}
 
 void Sizes::set(IndexId index, std::int64_t value) {
   indices_[index] = value;
@@ -44,12 +49,14 @@ void Sizes::set(IndexId index, std::int64_t value) {
 
 Scalar Sizes::value(ExprId id) {
   const Expr& expr = program_[id];
-  const std::uint64_t generation = known_[id].generation;
+  const auto position = static_cast<std::size_t>(id);
+  if (position >= known_.size()) known_.resize(program_.exprs.size());
+  const std::uint64_t generation = known_[position].generation;
   if (generation == 0 || (!expr.free.empty() && generation != generation_)) {
     const Scalar result = evaluate(expr);
-    known_[id] = {result, generation_};
+    known_[position] = {result, generation_};
   }
-  return known_[id].value;
+  return known_[position].value;
 }
 
 Scalar Sizes::evaluate(const Expr& expr) {
@@ -57,7 +64,10 @@ Scalar Sizes::evaluate(const Expr& expr) {
   const auto unknown = []() -> Scalar { throw InternalError("a size depends on data"); };
   return std::visit(
       Overloaded{[&](const Literal& literal) { return literal.value; },
-                 [&](const HostScalar& scalar) { return std::get<Scalar>(arguments_[scalar.argument].value); },
+                 [&](const HostScalar& scalar) {
+                   consulted_.insert(scalar.argument);
+                   return std::get<Scalar>(arguments_[scalar.argument].value);
+                 },
                  [&](const Extent& of) { return Scalar(extent(of.array, of.axis)); },
                  [&](const IndexValue& of) { return Scalar(indices_[of.index]); },
                  [&](const Apply& apply) {

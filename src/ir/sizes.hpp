@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -23,6 +24,7 @@ struct Steps {
   }
   [[nodiscard]] std::int64_t last() const { return at(count - 1); }
   [[nodiscard]] Steps reversed() const { return {last(), -step, count}; }
+  bool operator==(const Steps&) const = default;
 };
 
 /// `constant + sum of coefficient * index`.
@@ -52,8 +54,15 @@ class Sizes {
   Steps steps(const Range& range) {
     return Steps::between(integer(range.start), integer(range.stop), integer(range.step));
   }
-  Steps steps(IndexId index) { return steps(program_.indices[index].range); }
+  Steps steps(IndexId index) {
+    return narrowed_.contains(index) ? narrowed_[index] : steps(program_.indices[index].range);
+  }
   Steps steps(const Loop& loop) { return loop.backward ? steps(loop.index).reversed() : steps(loop.index); }
+
+  /// From here on, takes the index to have only these of its values; with none, all of them again.
+  void narrow(IndexId index, std::optional<Steps> steps);
+  /// The positions of the host scalars whose values have been used.
+  [[nodiscard]] const std::set<std::size_t>& consulted() const { return consulted_; }
 
   /// The form of an int64 expression, if it is affine in its indices and its terms do not overflow.
   std::optional<Affine> affine(ExprId id);
@@ -75,7 +84,9 @@ class Sizes {
   const Program& program_;
   std::span<const Argument> arguments_;
   Table<IndexId, std::int64_t> indices_;
-  Table<ExprId, Known> known_;
+  std::vector<Known> known_;  ///< by expression
+  std::map<IndexId, Steps> narrowed_;
+  std::set<std::size_t> consulted_;
   std::unordered_map<ExprId, std::optional<Affine>> affine_;
   std::uint64_t generation_ = 1;
 };

@@ -56,6 +56,15 @@ Reg Lowering::read(BufferId buffer, const Affine& offset, ExprId id) {
     if (!sweeps_.contains(id) && nest_.sweep_count() < most_sweeps) sweeps_[id] = nest_.add_sweep(*place);
     if (sweeps_.contains(id)) return nest_.read(sweeps_[id]);
   }
+  return nest_.emit(Code::load, computed(draft_.plan.buffers[buffer].type), {evaluate_offset(buffer, offset)},
+                    pointer(buffer));
+}
+
+void Lowering::write(BufferId buffer, const Affine& offset, Reg value) {
+  nest_.emit(Code::store, DType::boolean, {evaluate_offset(buffer, offset), value}, pointer(buffer));
+}
+
+Reg Lowering::evaluate_offset(BufferId buffer, const Affine& offset) {
   const DType type = draft_.plan.buffers[buffer].type;
   Reg total = nest_.size(offset.constant);
   for (const auto& [index, coefficient] : offset.coefficients) {
@@ -63,7 +72,7 @@ Reg Lowering::read(BufferId buffer, const Affine& offset, ExprId id) {
     if (axes_.contains(index))
       nest_.note_stride(axes_.at(index).axis, static_cast<double>(coefficient) * bytes_of(type));
   }
-  return nest_.emit(Code::load, computed(type), {total}, pointer(buffer));
+  return total;
 }
 
 Reg Lowering::load(ExprId id) {
@@ -117,7 +126,7 @@ std::pair<Reg, std::optional<Reg>> Lowering::address(std::optional<ExprId> id, A
         axis;
     std::optional<Reg> test = tested_.find(key);
     if (!test) {
-      const Reg limit = nest_.parameter(nest_.add_parameter({}, Word::constant(extent)));
+      const Reg limit = given(extent);
       test = nest_.emit(Code::within, DType::boolean, {value, limit});
       if (!silent) {
         branch(nest_.apply(Op::invert, *test), [&] { fault(site, value, limit); });

@@ -5,14 +5,8 @@
 namespace ricci {
 
 BufferId Draft::add_scratch(DType type, std::vector<std::int64_t> shape) {
-  constexpr std::int64_t alignment = 256;
-  constexpr std::int64_t beyond_any_memory = std::int64_t{1} << 56;
-  const std::int64_t bytes = std::min(saturating_product(shape), beyond_any_memory) * bytes_of(type);
-  const auto position = static_cast<std::size_t>(scratch_top_);
-  scratch_top_ = std::min(scratch_top_ + ceil_div(bytes, alignment) * alignment, beyond_any_memory);
-  plan.scratch_bytes = std::max(plan.scratch_bytes, scratch_top_);
   std::vector<std::int64_t> strides = dense_strides(shape);
-  return plan.buffers.add({Buffer::Source::scratch, position, type, std::move(shape), std::move(strides), 0});
+  return plan.buffers.add({Buffer::Source::scratch, 0, type, std::move(shape), std::move(strides), 0});
 }
 
 void Draft::add(Launch launch, std::string_view purpose) {
@@ -21,12 +15,13 @@ void Draft::add(Launch launch, std::string_view purpose) {
   plan.steps.emplace_back(std::move(launch));
 }
 
-void Draft::add_finish(std::int64_t tasks, std::string_view purpose) {
+Launch& Draft::add_finish(std::int64_t tasks, std::string_view purpose) {
   Launch launch = std::get<Launch>(plan.steps.back());
   launch.entry = "finish";
   launch.tasks = tasks;
   launch.shared_bytes = 0;
   add(std::move(launch), purpose);
+  return std::get<Launch>(plan.steps.back());
 }
 
 void Draft::copy(BufferId from, BufferId to, std::string_view purpose) {

@@ -22,7 +22,10 @@ struct Stepping {
 /// A plan as it is being made.
 class Draft {
  public:
-  explicit Draft(const Request& given) : request(given), program(given.forms.program), tuning(given.tuning) {}
+  /// `own` is the request's program, to whose expressions planning adds.
+  Draft(const Request& given, Program& own) : request(given), program(own), tuning(given.tuning) {}
+
+  [[nodiscard]] std::size_t position_of(const Statement& one) const { return &one - program.statements.data(); }
 
   [[nodiscard]] bool is_gpu() const { return request.target.is_gpu(); }
   [[nodiscard]] std::int64_t count(IndexId index) const { return request.binding.counts[index]; }
@@ -30,14 +33,12 @@ class Draft {
   /// Whether the statement being planned has a site that is checked as it runs.
   [[nodiscard]] bool can_fail() const { return request.binding.can_fail[statement]; }
 
-  /// Dense memory, which later buffers reuse once `release_scratch` goes back to an earlier mark.
+  /// Dense memory.
   BufferId add_scratch(DType type, std::vector<std::int64_t> shape);
-  [[nodiscard]] std::int64_t scratch_mark() const { return scratch_top_; }
-  void release_scratch(std::int64_t mark) { scratch_top_ = mark; }
 
   void add(Launch launch, std::string_view purpose);
   /// Adds a second launch of the last one's routine and arguments.
-  void add_finish(std::int64_t tasks, std::string_view purpose);
+  Launch& add_finish(std::int64_t tasks, std::string_view purpose);
   /// Copies between buffers of one shape, converting the elements.
   void copy(BufferId from, BufferId to, std::string_view purpose);
   /// A copy of the buffer in scratch memory.
@@ -49,7 +50,7 @@ class Draft {
   void end_repeat();
 
   const Request& request;
-  const Program& program;
+  Program& program;
   const Tuning& tuning;
   Plan plan;
   Table<ArrayId, BufferId> buffers;  ///< where each array is now
@@ -58,7 +59,6 @@ class Draft {
   std::map<ExprId, Hoisted> hoisted;
 
  private:
-  std::int64_t scratch_top_ = 0;
   std::size_t repeat_ = 0;
 };
 

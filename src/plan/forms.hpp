@@ -1,5 +1,6 @@
 #pragma once
 
+#include "classify/machine.hpp"
 #include "plan/draft.hpp"
 
 // How each form of the statement being planned becomes launches. One that returns false has found that its
@@ -10,8 +11,19 @@ namespace ricci {
 bool plan_pointwise(Draft& draft, const Statement& statement);
 /// Raises its own faults. With `check_first`, it does so before it writes to the target.
 bool plan_scatter(Draft& draft, const Statement& statement, const Scatter& scatter, bool check_first);
-bool plan_recurrence(Draft& draft, const Statement& statement, const Recurrence& recurrence);
 void plan_plain_loop(Draft& draft, const Statement& statement, std::vector<IndexId> independent);
+
+/// The region's machine, if it has one, and its faults can be found before it runs.
+[[nodiscard]] std::optional<Machine> machine_of(Draft& draft, const Region& region, Loop time,
+                                                const std::vector<Row>& rows);
+/// Raises the region's faults before it writes anything.
+void plan_machine(Draft& draft, const Region& region, const Machine& machine);
+
+/// For a region whose other loops are independent within each step, and have too little work for launches of their own.
+bool plan_team(Draft& draft, const Region& region, Loop time, const std::vector<Row>& rows);
+/// For a statement with two serial loops, and no others but its rows.
+bool plan_wavefront(Draft& draft, const Statement& statement, const Loop& outer, const Loop& inner,
+                    const std::vector<Row>& rows);
 
 /// Runs all of the statement's checks, in parallel, and stores nothing. Its faults must not depend on what it writes.
 void plan_checks(Draft& draft, const Statement& statement);
@@ -24,7 +36,14 @@ void hoist_reductions(Draft& draft, const Statement& statement, std::optional<Ex
 /// Whether the target's subscripts are affine and in bounds, whatever the filter says, over loops that are fixed.
 [[nodiscard]] bool has_plain_target(Draft& draft, const Statement& statement);
 
+[[nodiscard]] bool can_fail(const Draft& draft, const Region& region);
+
 /// The product of the loops' counts.
 [[nodiscard]] std::int64_t iterations(const Draft& draft, const std::vector<Loop>& loops);
+[[nodiscard]] std::int64_t iterations(const Draft& draft, const std::vector<Row>& rows);
+
+/// The loops that are neither rows nor independent.
+[[nodiscard]] std::vector<Loop> serial_loops(const Statement& statement, const std::vector<Row>& rows,
+                                             const std::vector<IndexId>& independent);
 
 }  // namespace ricci

@@ -10,13 +10,14 @@ void Lowering::reduce_in_skeleton(ExprId reduction) {
   const Reduce& reduce = *program_[reduction].as<Reduce>();
   for (const IndexId index : reduce.indices) add_axis({index}, true);
   in_skeleton_ = reduction;
-  nest_.routine.reducer = reduce.reducer;
+  nest_.routine.reducer = name_of(reduce.reducer);
   nest_.routine.item_type = program_[program_[reduction].operands[0]].type;
 }
 
 void Lowering::begin(Role role, DType type, std::vector<ExprId> arguments) {
   nest_.begin(role, type);
   arguments_ = std::move(arguments);
+  serial_.clear();
   known_.leave(0);
   tested_.leave(0);
 }
@@ -42,26 +43,44 @@ void Lowering::branch(Reg condition, const std::function<void()>& then, const st
   nest_.emit(Code::end, DType::boolean);
 }
 
+std::optional<Reg> Lowering::bind(const Loop& loop, Reg position) {
+  if (program_.is_fixed(loop.index)) {
+    const Steps steps = draft_.request.sizes.steps(loop);
+    serial_.push_back({loop.index, linear(nest_.size(steps.start), position, steps.step), std::nullopt});
+    return std::nullopt;
+  }
+  const Range& range = program_.indices[loop.index].range;
+  const Reg count = nest_.emit(Code::count, DType::int64, {lower(range.start), lower(range.stop), lower(range.step)});
+  const Reg inside = nest_.apply(Op::less, position, count);
+  if (loop.backward) position = nest_.apply(Op::add, count, nest_.apply(Op::invert, position));
+  const Reg value = nest_.apply(Op::add, lower(range.start), nest_.apply(Op::multiply, position, lower(range.step)));
+  serial_.push_back({loop.index, value, std::nullopt});
+  return inside;
+}
+
 void Lowering::filtered(ExprId filter, const std::function<void()>& body) {
   const auto pass = [&] { return program_.exprs.is_true(filter) ? body() : branch(lower(filter), body); };
   // An axis whose range changes with the block's step is as long as it ever gets.
   std::optional<Reg> exists;
   for (const auto& [index, axis] : axes_) {
-    if (program_.is_fixed(index)) continue;
-    const Range& range = program_.indices[index].range;
-    const Reg count = nest_.emit(Code::count, DType::int64, {lower(range.start), lower(range.stop), lower(range.step)});
-    Reg position = nest_.coordinate(axis.axis);
-    const Reg inside = nest_.apply(Op::less, position, count);
-    exists = exists ? nest_.apply(Op::bit_and, *exists, inside) : inside;
-    if (axis.loop.backward) position = nest_.apply(Op::add, count, nest_.apply(Op::invert, position));
-    moving_[index] = nest_.apply(Op::add, lower(range.start), nest_.apply(Op::multiply, position, lower(range.step)));
+    const auto inside = program_.is_fixed(index) ? std::nullopt : bind(axis.loop, nest_.coordinate(axis.axis));
+    if (inside) exists = exists ? nest_.apply(Op::bit_and, *exists, *inside) : inside;
   }
   return exists ? branch(*exists, pass) : pass();
 }
 
-void Lowering::deliver_items(ExprId reduction) {
+void Lowering::iterate(const Statement& statement, bool stores) {
+  const BufferId buffer = draft_.buffers[statement.array];
+  filtered(statement.filter, [&] {
+    const Reg value = lower(statement.value);
+    at_target(draft_.plan.buffers[buffer].strides, [&](Reg offset) {
+      if (stores) nest_.emit(Code::store, DType::boolean, {offset, value}, pointer(buffer));
+    });
+  });
+}
+
+void Lowering::deliver(ExprId reduction) {
   const Expr& expr = program_[reduction];
-  begin(Role::run);
   reductions_.push_back(reduction);
   filtered(expr.operands[1], [&] { nest_.emit(Code::deliver, DType::boolean, {lower(expr.operands[0])}); });
   reductions_.pop_back();
@@ -121,7 +140,7 @@ Reg Lowering::index_value(IndexId index) {
     if (!step_parameter_) step_parameter_ = nest_.add_parameter({}, {Word::Base::zero, 0, steps.start, steps.step});
     return nest_.parameter(*step_parameter_);
   }
-  if (moving_.contains(index)) return moving_[index];
+
   const Steps steps = draft_.request.sizes.steps(axes_.at(index).loop);
   const Reg start = nest_.size(steps.start);
   return linear(start, nest_.coordinate(axes_.at(index).axis), steps.step);
@@ -213,7 +232,7 @@ void Lowering::reduce_from(const Expr& expr, std::size_t depth, Reg accumulator)
 Reg Lowering::require(ExprId id) {
   const Expr& expr = program_[id];
   const Site site{draft_.statement, id, 0};
-  if (!draft_.can_fail() || draft_.request.binding.is_proved(site)) return lower(expr.operands[1]);
+  if (speculative_ || !draft_.can_fail() || draft_.request.binding.is_proved(site)) return lower(expr.operands[1]);
   const Reg condition = lower(expr.operands[0]);
   const Reg value = lower(expr.operands[1]);
   const Reg result = nest_.emit(Code::variable, expr.type);

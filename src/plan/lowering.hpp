@@ -16,7 +16,7 @@ class Lowering {
       : draft_(draft), program_(draft.program), nest_(nest), speculative_(speculative) {}
 
   void add_axis(const Loop& loop, bool inner);
-  /// Makes the reduction's indices inner axes, and `deliver_items` and its own value the skeleton's business.
+  /// Makes the reduction's indices inner axes, and `deliver` and its own value the skeleton's business.
   void reduce_in_skeleton(ExprId reduction);
 
   /// Starts a function in which `arguments` stand for what the skeleton passes.
@@ -26,7 +26,24 @@ class Lowering {
   Reg lower(ExprId id);
   /// Runs `body` for the iterations that exist in this step of a block, and pass `filter`.
   void filtered(ExprId filter, const std::function<void()>& body);
-  void deliver_items(ExprId reduction);
+  /// Delivers the reduction's item, if it passes the filter.
+  void deliver(ExprId reduction);
+  /// One iteration of the statement being planned. Without `stores`, only its checks remain.
+  void iterate(const Statement& statement, bool stores = true);
+  void branch(Reg condition, const std::function<void()>& then, const std::function<void()>& otherwise = {});
+
+  /// From here on in this scope, `reg` stands for the expression.
+  Reg give(ExprId id, Reg reg) { return known_.remember(id, reg); }
+  [[nodiscard]] std::optional<Reg> known(ExprId id) const { return known_.find(id); }
+  /// An argument, whatever its value.
+  Reg given(std::int64_t value) { return nest_.parameter(nest_.add_parameter({}, Word::constant(value))); }
+  /// For the rest of this function, the index has the value at `position` in its loop. Returns whether it has one
+  /// there, if its range changes with the step of a block.
+  std::optional<Reg> bind(const Loop& loop, Reg position);
+  Reg index_value(IndexId index);
+  /// `total + value * factor`.
+  Reg linear(Reg total, Reg value, std::int64_t factor);
+  void write(BufferId buffer, const Affine& offset, Reg value);
 
   /// Runs `use` on the offset of the statement's target in an array with these strides, if it is in bounds.
   void at_target(const std::vector<std::int64_t>& strides, const std::function<void(Reg)>& use);
@@ -41,7 +58,7 @@ class Lowering {
     std::size_t axis;
     Loop loop;
   };
-  /// A loop inside a function.
+  /// An index that a function sets itself.
   struct Serial {
     IndexId index;
     Reg value;
@@ -50,17 +67,15 @@ class Lowering {
 
   Reg evaluate(ExprId id);
   Reg uniform(ExprId id);
-  Reg index_value(IndexId index);
-  Reg linear(Reg total, Reg value, std::int64_t factor);
   Reg operation(const Expr& expr, Op op);
   Reg select(const Expr& expr);
   Reg reduce(ExprId id);
   void reduce_from(const Expr& expr, std::size_t depth, Reg accumulator);
   Reg require(ExprId id);
   Reg foreign(const Expr& expr);
-  void branch(Reg condition, const std::function<void()>& then, const std::function<void()>& otherwise = {});
 
   Reg load(ExprId id);
+  Reg evaluate_offset(BufferId buffer, const Affine& offset);
   Reg read(BufferId buffer, const Affine& offset, ExprId id);
   /// The offset, and whether it is in bounds if that is in doubt.
   std::pair<Reg, std::optional<Reg>> address(std::optional<ExprId> id, ArrayId array,
@@ -80,7 +95,7 @@ class Lowering {
   std::vector<Serial> serial_;
   Scopes<ExprId, Reg> known_;
   Scopes<std::uint64_t, Reg> tested_;  ///< by subscript, array and axis
-  std::map<IndexId, Reg> moving_;
+
   std::map<ExprId, std::int64_t> parameters_;
   std::map<ExprId, std::int64_t> sweeps_;
   std::map<BufferId, std::int64_t> pointers_;

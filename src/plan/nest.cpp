@@ -8,6 +8,9 @@ namespace {
 constexpr double line_bytes = 64;
 constexpr std::int64_t vector_bytes = 16;
 
+/// Whether nearly every iteration runs it.
+bool is_main(const Function& function) { return function.role <= Role::step; }
+
 bool is_compiled_in(std::int64_t value) { return value >= -1 && value <= 1; }
 
 }  // namespace
@@ -69,6 +72,12 @@ std::int64_t Nest::add_sweep(const Place& place) {
 void Nest::set_target(const Place& place) {
   routine.target = add_sweep(place);
   routine.value_type = computed(plan_.buffers[place.buffer].type);
+}
+
+std::int64_t Nest::add_output(const Place& place) {
+  const std::int64_t sweep = add_sweep(place);
+  routine.sweeps[sweep].output = true;
+  return sweep;
 }
 
 void Nest::note_stride(std::size_t axis, double bytes) {
@@ -135,14 +144,14 @@ std::int64_t Nest::inner_count() const { return count_of(true); }
 
 std::int64_t Nest::instruction_count() const {
   std::size_t count = 0;
-  for (const Function& function : routine.functions) count += takes_inputs(function.role) ? function.body.size() : 0;
+  for (const Function& function : routine.functions) count += is_main(function) ? function.body.size() : 0;
   return static_cast<std::int64_t>(count);
 }
 
 std::int64_t Nest::weight() const {
   std::int64_t cost = 0;
   for (const Function& function : routine.functions) {
-    for (const Instruction& instruction : takes_inputs(function.role) ? function.body : std::vector<Instruction>{}) {
+    for (const Instruction& instruction : is_main(function) ? function.body : std::vector<Instruction>{}) {
       const bool calls =
           instruction.code == Code::foreign ||
           (instruction.code == Code::apply && facts_of(static_cast<Op>(instruction.detail)).rule == Rule::floating);
@@ -152,12 +161,15 @@ std::int64_t Nest::weight() const {
   return ceil_div(cost + 1, 16);
 }
 
-void Nest::vectorize(std::int64_t packs) {
-  const bool loops = any_of(routine.functions, [](const Function& function) {
+bool Nest::has_loops() const {
+  return any_of(routine.functions, [](const Function& function) {
     return takes_inputs(function.role) &&
            any_of(function.body, [](const Instruction& instruction) { return instruction.code == Code::repeat; });
   });
-  if (loops || instruction_count() > 200) return;
+}
+
+void Nest::vectorize(std::int64_t packs) {
+  if (has_loops() || instruction_count() > 200) return;
   Shape& shape = routine.shape;
   const Axis& along = dims_[shape.lane_dim];
   std::int64_t widest = 0;
@@ -195,10 +207,17 @@ std::int64_t Nest::pack_bytes() const {
   return ceil_div(std::max(fetched, stored), alignment) * alignment;
 }
 
-void Nest::fetch_only_moving_sweeps() {
+void Nest::vectorize_if_aligned() {
+  std::vector<Place> moved;
+  std::int64_t widest = 2;
   for (std::size_t k = 0; k < places_.size(); ++k) {
-    if (stride(places_[k], dims_[routine.shape.lane_dim]) == 0) routine.sweeps[k].fetched = false;
+    if (!routine.sweeps[k].fetched && !routine.sweeps[k].output) continue;
+    moved.push_back(places_[k]);
+    widest = std::max<std::int64_t>(widest, bytes_of(plan_.buffers[places_[k].buffer].type));
   }
+  int& lanes = routine.shape.lanes;
+  lanes = has_loops() || instruction_count() > 400 ? 1 : static_cast<int>(vector_bytes / widest);
+  while (lanes > 1 && !all_of(moved, [&](const Place& place) { return is_aligned(place); })) lanes /= 2;
 }
 
 bool Nest::is_aligned(const Place& place) const {

@@ -48,6 +48,7 @@ class Nest {
   std::int64_t add_sweep(const Place& place);
   [[nodiscard]] std::size_t sweep_count() const { return places_.size(); }
   void set_target(const Place& place);
+  std::int64_t add_output(const Place& place);
   /// Records that an access moves this far in memory with each step along an axis.
   void note_stride(std::size_t axis, double bytes);
 
@@ -66,8 +67,9 @@ class Nest {
   [[nodiscard]] std::int64_t pack_count(std::int64_t count) const;
   /// The bytes of what the skeleton fetches for the routine's lanes, or of what it stores if that is more.
   [[nodiscard]] std::int64_t pack_bytes() const;
-  /// Leaves sweeps that do not move along the lanes to be read where they are used.
-  void fetch_only_moving_sweeps();
+  /// Gives vector accesses only if every sweep that the skeleton moves can have them.
+  void vectorize_if_aligned();
+  [[nodiscard]] bool has_loops() const;
   /// Roughly, the simple operations in one iteration.
   [[nodiscard]] std::int64_t weight() const;
 

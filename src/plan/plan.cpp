@@ -4,13 +4,21 @@
 #include "ir/memory.hpp"
 #include "ir/uses.hpp"
 #include "plan/forms.hpp"
+#include "plan/inline_maps.hpp"
+#include "plan/scratch.hpp"
 
 namespace ricci {
 namespace {
 
+constexpr std::size_t most_fused_statements = 64;
+
 class Planner {
  public:
-  explicit Planner(const Request& request) : request_(request), program_(request.forms.program), draft_(request) {}
+  Planner(const Request& request, Forms& forms)
+      : request_(request),
+        program_(forms.program),
+        draft_(request, forms.program),
+        inlined_(request.tuning.plain == 0 ? inline_maps(forms, request.binding) : std::set<std::size_t>{}) {}
 
   Plan run() {
     place_arrays();
@@ -29,6 +37,7 @@ class Planner {
       if (out(k) && !is_in(computed_in, *out(k)))
         draft_.copy(computed_in, draft_.plan.results[k], "copy the result to out");
     }
+    place_scratch(draft_.plan);
     return std::move(draft_.plan);
   }
 
@@ -137,48 +146,73 @@ class Planner {
   }
 
   void plan_block(const Block& block) {
-    const Steps steps = request_.sizes.steps(block.index);
-    if (steps.count == 0) return;
-    const std::int64_t mark = draft_.scratch_mark();
-    draft_.statement = block.first;
-    std::map<ArrayId, BufferId> homes;
-    bool can_fail = false;
+    Region region;
     for (std::size_t k = block.first; k < block.end; ++k) {
-      const ArrayId array = program_.statements[k].array;
-      if (is_half(program_.arrays[array].type) && !homes.contains(array))
-        homes[array] = divert(array, DType::float32, "hold the target in float32");
-      can_fail = can_fail || request_.binding.can_fail[k];
+      if (request_.binding.runs(program_, program_.statements[k])) region.push_back(&program_.statements[k]);
     }
-    draft_.begin_repeat({block.index, steps});
-    for (std::size_t k = block.first; k < block.end; ++k) plan_statement(k);
-    draft_.end_repeat();
+    if (region.empty()) return;
+    draft_.statement = draft_.position_of(*region[0]);
+    draft_.hoisted.clear();
+    const bool fast = request_.tuning.plain == 0 && region.size() <= most_fused_statements;
+    const std::vector<Row> rows = fast ? find_rows(program_, request_.sizes, region) : std::vector<Row>{};
+    if (const auto machine = fast ? machine_of(draft_, region, {block.index}, rows) : std::nullopt) {
+      note_one_kernel(region);
+      return plan_machine(draft_, region, *machine);
+    }
+
+    std::map<ArrayId, BufferId> homes;
+    for (const Statement* statement : region) {
+      if (is_half(program_.arrays[statement->array].type) && !homes.contains(statement->array))
+        homes[statement->array] = divert(statement->array, DType::float32, "hold the target in float32");
+    }
+    if (fast && plan_team(draft_, region, {block.index}, rows)) {
+      note_one_kernel(region);
+    } else {
+      draft_.plan.notes.emplace(draft_.statement, "each step of the block has launches of its own");
+      draft_.begin_repeat({block.index, request_.sizes.steps(block.index)});
+      for (const Statement* statement : region) plan_statement(draft_.position_of(*statement));
+      draft_.end_repeat();
+    }
     for (const auto& [array, home] : homes) restore(array, home);
-    if (can_fail) draft_.await_faults();
-    draft_.release_scratch(mark);
+    if (can_fail(draft_, region)) draft_.await_faults();
+  }
+
+  void note_one_kernel(const Region& region) {
+    for (const Statement* statement : region)
+      draft_.plan.notes.emplace(draft_.position_of(*statement), "the whole block is one kernel");
+  }
+
+  /// Each of these raises the statement's faults itself.
+  bool plan_with_own_checks(const Statement& statement, const Form& form, bool protect) {
+    if (const auto* scatter = std::get_if<Scatter>(&form.kind))
+      return (!protect || !reduces(statement)) && plan_scatter(draft_, statement, *scatter, protect);
+    if (std::holds_alternative<Pointwise>(form.kind)) return false;
+    const std::vector<Row> rows = find_rows(program_, request_.sizes, {&statement});
+    const std::vector<Loop> serial = serial_loops(statement, rows, form.independent);
+    const auto machine = serial.empty() ? std::nullopt : machine_of(draft_, {&statement}, serial[0], rows);
+    if (machine) plan_machine(draft_, {&statement}, *machine);
+    return machine.has_value();
   }
 
   void plan_statement(std::size_t position) {
     const Statement& statement = program_.statements[position];
-    if (!request_.binding.runs(program_, statement)) return;
+    if (inlined_.contains(position)) draft_.plan.notes.emplace(position, "not stored: computed where it is read");
+    if (!request_.binding.runs(program_, statement) || inlined_.contains(position)) return;
     const Form& form = request_.forms.forms[position];
-    const std::int64_t mark = draft_.scratch_mark();
     draft_.statement = position;
     draft_.hoisted.clear();
 
     // A statement that fails must leave an array that was passed by name as it was.
     bool protect = draft_.can_fail() && !request_.deferred && !statement.block &&
                    (program_.arrays[statement.array].argument || named_.contains(statement.array));
-    const auto* const scatter = std::get_if<Scatter>(&form.kind);
-    const bool can_check_first = (scatter || std::holds_alternative<Pointwise>(form.kind)) && !reduces(statement);
     const bool fast = request_.tuning.plain == 0;
-    if (fast && scatter && (can_check_first || !protect) && plan_scatter(draft_, statement, *scatter, protect)) {
-      return draft_.release_scratch(mark);
-    }
-    bool checked = false;
-    if (protect && can_check_first &&
-        2 * draft_.size(draft_.buffers[statement.array]) > iterations(draft_, statement.loops)) {
+    if (fast && plan_with_own_checks(statement, form, protect)) return;
+    const bool checks_first =
+        protect && (std::holds_alternative<Scatter>(form.kind) || std::holds_alternative<Pointwise>(form.kind)) &&
+        !reduces(statement) && 2 * draft_.size(draft_.buffers[statement.array]) > iterations(draft_, statement.loops);
+    if (checks_first) {
       plan_checks(draft_, statement);
-      checked = true;
+      draft_.await_faults();
       protect = false;
     }
 
@@ -187,23 +221,20 @@ class Planner {
     if (protect) home = divert(statement.array, computed(type), "stage the target, in case the statement fails");
     if (!fast || !plan_form(statement, form)) {
       const bool rereads =
-          form.independent.size() < statement.loops.size() && (program_.exprs.reads(statement.value, statement.array) ||
-                                                               program_.exprs.reads(statement.filter, statement.array));
+          form.independent.size() < statement.loops.size() && reads(program_, statement, statement.array);
       if (!home && is_half(type) && rereads)
         home = divert(statement.array, DType::float32, "hold the target in float32");
       plan_plain_loop(draft_, statement, form.independent);
     }
-    if (draft_.can_fail() && !checked) draft_.await_faults();
+    if (draft_.can_fail() && !checks_first) draft_.await_faults();
     if (home) restore(statement.array, *home);
-    draft_.release_scratch(mark);
   }
 
   bool plan_form(const Statement& statement, const Form& form) {
     return std::visit(
         Overloaded{[&](const Pointwise& pointwise) { return plan_pointwise(draft_, pointwise.statement); },
                    [&](const Scatter& scatter) { return plan_scatter(draft_, statement, scatter, false); },
-                   [&](const Recurrence& recurrence) { return plan_recurrence(draft_, statement, recurrence); },
-                   [](const PlainLoop&) { return false; }},
+                   [](const Recurrence&) { return false; }, [](const PlainLoop&) { return false; }},
         form.kind);
   }
 
@@ -215,15 +246,25 @@ class Planner {
   const Request& request_;
   const Program& program_;
   Draft draft_;
+  std::set<std::size_t> inlined_;
   std::set<ArrayId> named_;  ///< targets that share memory with an array that was passed by name
 };
 
 }  // namespace
 
-Plan plan(const Request& request) { return Planner(request).run(); }
+Plan plan(const Request& request) {
+  Forms forms = request.forms;
+  Sizes sizes(forms.program, request.arguments);
+  const Request own{forms,           request.binding,  sizes,          request.arguments,
+                    request.options, request.deferred, request.target, request.tuning};
+  Plan result = Planner(own, forms).run();
+  result.consulted = request.sizes.consulted();
+  result.consulted.insert(sizes.consulted().begin(), sizes.consulted().end());
+  return result;
+}
 
 std::string_view name_of(Skeleton skeleton) {
-  constexpr std::array<std::string_view, 6> names = {"map", "loop", "reduce", "scatter", "scan", "chain"};
+  constexpr std::array<std::string_view, 7> names = {"map", "loop", "reduce", "scatter", "scan", "chain", "team"};
   return names[static_cast<std::size_t>(skeleton)];
 }
 
@@ -231,13 +272,14 @@ std::string to_string(const Launch& launch) {
   const Routine& routine = launch.routine;
   const Shape& shape = routine.shape;
   if (launch.entry != "run") return concat("then: ", launch.purpose);
-  constexpr std::array<std::string_view, 6> manners = {
+  constexpr std::array<std::string_view, 7> manners = {
       "in parallel",
       "in parallel over its independent indices, and in order over the rest",
       "in parallel, with the rest of the expression fused in",
       "in parallel",
       "in parallel, in one pass",
-      "in parallel across rows, and in order along each"};
+      "in parallel across rows, and in order along each",
+      "in parallel across rows and within each step"};
   std::string text =
       concat(name_of(routine.skeleton), ": ",
              launch.purpose.empty() ? manners[static_cast<std::size_t>(routine.skeleton)] : launch.purpose);

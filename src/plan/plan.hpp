@@ -74,7 +74,7 @@ struct FaultSite {
   bool operator==(const FaultSite&) const = default;
 };
 
-/// Everything that a call does, given its arguments' addresses and float scalars.
+/// Everything that a call does, given its arguments' addresses and the scalars that only the tape reads.
 struct Plan {
   Table<BufferId, Buffer> buffers;
   std::vector<BufferId> results;
@@ -82,6 +82,8 @@ struct Plan {
   Tape tape;
   std::vector<Step> steps;
   std::vector<FaultSite> sites;
+  std::multimap<std::size_t, std::string> notes;  ///< for `explain`, by statement
+  std::set<std::size_t> consulted;                ///< the host scalars whose values it depends on
 };
 
 struct Request {

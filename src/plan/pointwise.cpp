@@ -53,7 +53,8 @@ void plan_into(Draft& draft, const Statement& statement, BufferId buffer, const 
     lowering.add_function(Role::value, statement.value);
     return schedule_map(draft, nest, purpose);
   }
-  lowering.deliver_items(*reduction);
+  lowering.begin(Role::run);
+  lowering.deliver(*reduction);
   lowering.add_function(Role::finish, statement.value, {*reduction});
   schedule_reduce(draft, nest, purpose);
 }
@@ -148,6 +149,12 @@ std::int64_t iterations(const Draft& draft, const std::vector<Loop>& loops) {
   std::vector<std::int64_t> counts;
   for (const Loop& loop : loops) counts.push_back(draft.count(loop.index));
   return saturating_product(counts);
+}
+
+std::int64_t iterations(const Draft& draft, const std::vector<Row>& rows) {
+  std::vector<Loop> loops;
+  for (const Row& row : rows) loops.push_back({row[0]});
+  return iterations(draft, loops);
 }
 
 bool has_plain_target(Draft& draft, const Statement& statement) {

@@ -1,141 +1,155 @@
+// Recurrences and blocks whose state fits in registers.
+
 #include "plan/forms.hpp"
-#include "plan/lowering.hpp"
+#include "plan/step_lowering.hpp"
 
 namespace ricci {
 namespace {
 
-/// As in kernels/cpu/scan.hpp: a tile is a whole number of squares, after a row's first few steps.
-constexpr std::int64_t cpu_square = 256;
-constexpr std::int64_t cpu_head = 16;
+/// The region's targets that anything else can see.
+std::set<ArrayId> arrays_to_store(const Draft& draft, const Region& region) {
+  const Program& program = draft.program;
+  std::set<ArrayId> kept;
+  for (const Statement* statement : region) {
+    const ArrayId array = statement->array;
+    bool seen = draft.stepping || program.arrays[array].argument || contains(program.results, array);
+    for (auto k = draft.position_of(*region.back()) + 1; !seen && k < program.statements.size(); ++k)
+      seen = reads(program, program.statements[k], array);
+    if (seen) kept.insert(array);
+  }
+  return kept;
+}
 
-class RecurrencePlanner {
+/// Whether the region's faults can be found before it runs: none depends on what it writes.
+bool has_early_faults(const Draft& draft, const Region& region) {
+  const Program& program = draft.program;
+  const auto is_early = [&](ExprId id) { return !reads_targets(program, region, id); };
+  return all_of(region, [&](const Statement* statement) {
+    return all_of(uses_in(program, *statement), [&](const Use& use) {
+      const Expr& expr = program[use.expr];
+      if (const auto* reduce = expr.as<Reduce>())
+        return all_of(reduce->indices, [&](IndexId index) { return program.is_fixed(index); });
+      const bool covered = expr.as<Load>() && expr.as<Load>()->covered;
+      return covered || (all_of(expr.operands, is_early) &&
+                         all_of(use.guards, [&](const Guard& guard) { return is_early(guard.condition); }));
+    });
+  });
+}
+
+void describe_algebra(Routine& routine, const Algebra& algebra, DType type, std::size_t order, bool gpu) {
+  const bool linear = algebra.family == Algebra::Family::linear;
+  const bool associative = algebra.family == Algebra::Family::associative;
+  Carrying& carrying = routine.carrying;
+  routine.value_type = routine.item_type = type;
+  if (associative) routine.reducer = facts_of(algebra.op).name;
+  carrying.algebra = linear ? "linear" : associative ? "associative" : "clamped";
+  carrying.constant_scale = linear && algebra.is_constant;
+  carrying.guarded = linear ? is_inexact(type) && !algebra.only_adds : !associative || algebra.converts;
+
+  const std::int64_t wide = !is_inexact(type)                             ? 8
+                            : type == DType::float64 && !carrying.guarded ? 8
+                                                                          : 2 * bytes_of(type);
+  const auto count = static_cast<std::int64_t>(order);
+  const std::int64_t words = linear ? count * (count + 1) * wide / 8 + ceil_div(count, 2) : associative ? 2 : 4;
+  carrying.run_bytes = static_cast<int>(8 * words);
+  carrying.status_bytes = static_cast<int>(gpu ? 16 * ceil_div(words + ceil_div(words, 31), 2)
+                                               : 64 * ceil_div(8 + count * std::max<std::int64_t>(wide, 8), 64));
+}
+
+class MachinePlanner {
  public:
-  RecurrencePlanner(Draft& draft, const Statement& statement, const Recurrence& recurrence)
-      : draft_(draft),
-        statement_(statement),
-        recurrence_(recurrence),
-        target_(draft.buffers[statement.array]),
-        affine_(std::get_if<AffineStep>(&recurrence.algebra)),
-        rounds_(is_inexact(draft.program[statement.value].type)) {}
+  MachinePlanner(Draft& draft, const Region& region, const Machine& machine)
+      : draft_(draft), region_(region), machine_(machine) {}
 
   void run() {
-    hoist_reductions(draft_, statement_);
-    Nest chain(draft_.request, draft_.plan);
-    lower(chain, false);
-    const Tuning& tuning = draft_.tuning;
-    const bool side_by_side = !chain.lanes_are_inner() && chain.outer_count() >= tuning.chain_rows;
-    if (!affine_ || (rounds_ && !draft_.request.options.regroup) || side_by_side ||
-        chain.inner_count() < std::max<std::int64_t>(2, tuning.scan_steps)) {
-      if (draft_.is_gpu()) read_ahead(chain);
-      return draft_.add(launch_in_order(draft_, chain, Skeleton::chain), "");
-    }
+    if (region_.size() == 1) hoist();
+    std::vector<ExprId> state;
+    for (const Machine::Held& held : machine_.held) state.push_back(held.load);
+    const auto found = find_algebra(draft_.program, state, machine_.steady.next, machine_.time.index);
+    const auto* const algebra = std::get_if<Algebra>(&found);
+    const std::string along = concat("along ", draft_.program.indices[machine_.time.index].name, ", ");
+    note(algebra ? concat(along, "the step is ", to_string(*algebra, state.size()))
+                 : concat(along, "the step has no algebra, because ", std::get<std::string>(found)));
 
-    const bool guarded = rounds_ && !affine_->only_adds;
+    const Table<ArrayId, BufferId> targets = draft_.buffers;
+    Nest chain(draft_.request, draft_.plan);
+    lower_machine(draft_, chain, machine_, nullptr, targets);
+    if (!algebra) return schedule_chain(draft_, chain, machine_.head);
+    const DType type = draft_.program[state[0]].type;
+    const bool exact =
+        !is_inexact(type) || (algebra->family == Algebra::Family::associative && algebra->op != Op::logaddexp);
+    Routine described = chain.routine;
+    describe_algebra(described, *algebra, type, state.size(), draft_.is_gpu());
+    if ((!exact && !draft_.request.options.regroup) || !scan_pays(draft_, chain, described.carrying.run_bytes))
+      return schedule_chain(draft_, chain, machine_.head);
+
     // Should the scan have to be run again in order, the old values must still be there.
-    if (guarded && recurrence_.reads_old_value)
-      draft_.buffers[statement_.array] =
-          draft_.snapshot(target_, draft_.plan.buffers[target_].type, "keep the old values");
+    for (const ArrayId array : described.carrying.guarded ? machine_.rereads : std::set<ArrayId>{}) {
+      if (any_of(machine_.stores, [&](const Machine::Store& store) { return store.array == array; }))
+        draft_.buffers[array] =
+            draft_.snapshot(targets[array], draft_.plan.buffers[targets[array]].type, "keep the old values");
+    }
     Nest scan(draft_.request, draft_.plan);
-    lower(scan, true);
-    draft_.buffers[statement_.array] = target_;
-    scan.put_lanes_on_inner();
-    scan.fetch_only_moving_sweeps();
-    scan.routine.shape.guarded = guarded;
-    scan.routine.shape.constant_scale =
-        draft_.program[affine_->scale].uniform() && draft_.program.exprs.is_true(affine_->live);
-    const std::int64_t finishers = draft_.is_gpu() ? scan_on_gpu(scan) : scan_on_cpu(scan);
-    if (guarded) draft_.add_finish(finishers, "run again in order, if a factor makes the scan unsafe");
+    lower_machine(draft_, scan, machine_, algebra, targets);
+    draft_.buffers = targets;
+    describe_algebra(scan.routine, *algebra, type, state.size(), draft_.is_gpu());
+    schedule_scan(draft_, scan, machine_.head);
   }
 
  private:
-  void lower(Nest& nest, bool with_algebra) {
-    Lowering lowering(draft_, nest);
-    for (const Loop& loop : statement_.loops) {
-      const bool is_time = loop.index == recurrence_.time.index;
-      lowering.add_axis({loop.index, is_time && loop.backward}, is_time);
-    }
-    nest.set_target(lowering.place_of(target_, lowering.offset_of(target_, statement_.subscripts).value()).value());
-    lowering.add_function(Role::step, recurrence_.step, recurrence_.states);
-    if (with_algebra) {
-      lowering.add_function(Role::scale, affine_->scale);
-      lowering.add_function(Role::live, affine_->live);
-    }
-    lowering.add_function(Role::first, statement_.value);
-    nest.arrange(true);
-  }
+  void note(const std::string& text) { draft_.plan.notes.emplace(draft_.statement, text); }
 
-  static void read_ahead(Nest& nest) {
-    constexpr std::int64_t packs = 8;
-    if (nest.lanes_are_inner()) return nest.vectorize(packs / 2);
-    nest.routine.shape.packs =
-        static_cast<int>(std::clamp<std::int64_t>(256 / nest.pack_bytes() / nest.weight(), 1, 2 * packs));
-  }
-
-  /// Zeroed words: first a ticket and the flag for an unsafe scan, then some for each tile.
-  Word add_status(std::int64_t tiles, std::int64_t words_per_tile) {
-    const BufferId status = draft_.add_scratch(DType::uint64, {tiles + 1, words_per_tile});
-    draft_.plan.steps.emplace_back(Clear{status});
-    return Word::address(status);
-  }
-
-  std::int64_t scan_on_gpu(Nest& nest) {
-    // For the warps' summaries, the look-back's window and the tile's number.
-    constexpr std::int64_t bookkeeping_bytes = 6 << 10;
-    const Tuning& tuning = draft_.tuning;
-    Shape& shape = nest.routine.shape;
-    nest.vectorize(1);
-    const std::int64_t room = draft_.request.target.shared_bytes - bookkeeping_bytes;
-    if (tuning.scan_threads * nest.pack_bytes() > room) shape.lanes = 1;
-    shape.threads = static_cast<int>(tuning.scan_threads * nest.pack_bytes() > room ? 32 : tuning.scan_threads);
-    // An odd count keeps the threads of a warp on different banks of shared memory.
-    const std::int64_t fitting = std::min(tuning.scan_bytes, room / shape.threads) / nest.pack_bytes();
-    shape.packs = static_cast<int>((std::clamp<std::int64_t>(fitting, 1, nest.weight() > 16 ? 3 : 31) - 1) | 1);
-
-    const std::int64_t rows = nest.outer_count();
-    const std::int64_t packs = nest.pack_count(rows * nest.inner_count());
-    const std::int64_t tiles = ceil_div(packs, std::int64_t{shape.threads} * shape.packs);
-    const std::int64_t shared_bytes = bookkeeping_bytes + nest.pack_bytes() * shape.threads * shape.packs;
-    const std::int64_t finishers = ceil_div(rows, shape.threads);
-    const Word status = add_status(tiles, kind_of(nest.routine.value_type) == Kind::complex ? 8 : 4);
-    Launch launch = nest.launch(Skeleton::scan, {status, Word::constant(packs), Word::constant(rows)}, tiles);
-    launch.shared_bytes = shared_bytes;
-    draft_.add(std::move(launch), "");
-    return finishers;
-  }
-
-  std::int64_t scan_on_cpu(Nest& nest) {
-    const std::int64_t squares = std::max<std::int64_t>(1, draft_.tuning.scan_bytes / nest.pack_bytes() / cpu_square);
-    nest.routine.shape.packs = static_cast<int>(squares);
-    const std::int64_t rows = nest.outer_count();
-    const std::int64_t tiles_per_row =
-        std::max<std::int64_t>(1, ceil_div(nest.inner_count() - cpu_head, squares * cpu_square));
-    const std::int64_t rows_per_task = std::max<std::int64_t>(1, draft_.tuning.task_items / nest.inner_count());
-    // Where whole rows make enough tasks, no thread waits for another.
-    constexpr std::int64_t enough_rows = 64;
-    const std::int64_t grain = rows >= enough_rows || rows_per_task > 1 ? rows_per_task * tiles_per_row : 1;
-    const Word status = add_status(grain == 1 ? rows * tiles_per_row : 0, 8);
-    draft_.add(
-        nest.launch(Skeleton::scan,
-                    {status, Word::constant(tiles_per_row), Word::constant(grain), Word::constant(rows_per_task)},
-                    ceil_div(rows * tiles_per_row, grain)),
-        "");
-    return ceil_div(rows, rows_per_task);
+  void hoist() {
+    Statement steps = *region_[0];
+    const std::vector<ExprId>& values = machine_.edge.values;
+    steps.value = draft_.program.exprs.make(Sequence{}, draft_.program[values.back()].type, values);
+    steps.filter = draft_.program.always;
+    steps.subscripts.clear();
+    steps.loops = {machine_.time};
+    for (const IndexId row : machine_.rows) steps.loops.push_back({row});
+    if (!draft_.can_fail()) hoist_reductions(draft_, steps, std::nullopt, true);
   }
 
   Draft& draft_;
-  const Statement& statement_;
-  const Recurrence& recurrence_;
-  BufferId target_;
-  const AffineStep* affine_;
-  bool rounds_;
+  const Region& region_;
+  const Machine& machine_;
 };
 
 }  // namespace
 
-bool plan_recurrence(Draft& draft, const Statement& statement, const Recurrence& recurrence) {
-  if (!has_plain_target(draft, statement)) return false;
-  RecurrencePlanner(draft, statement, recurrence).run();
-  return true;
+std::optional<Machine> machine_of(Draft& draft, const Region& region, Loop time, const std::vector<Row>& rows) {
+  if (can_fail(draft, region) && !has_early_faults(draft, region)) return std::nullopt;
+  const auto outer = draft.stepping ? std::optional(draft.stepping->index) : std::nullopt;
+  auto machine =
+      find_machine(draft.program, draft.request.sizes, region, time, rows, arrays_to_store(draft, region), outer);
+  // A block's long reductions are parallel work, which a few rows cannot do without.
+  const auto reduces = [&](ExprId id) {
+    return draft.program.exprs.any_under(id, [](const Expr& expr) { return expr.as<Reduce>() != nullptr; });
+  };
+  const bool starves = machine && draft.program.indices[time.index].steps_block &&
+                       iterations(draft, rows) < draft.tuning.chain_rows && any_of(machine->edge.values, reduces);
+  return starves ? std::nullopt : machine;
+}
+
+void plan_machine(Draft& draft, const Region& region, const Machine& machine) {
+  const std::size_t first = draft.statement;
+  if (can_fail(draft, region)) {
+    for (const Statement* statement : region) {
+      draft.statement = draft.position_of(*statement);
+      Statement whole = *statement;
+      if (statement->block && !draft.stepping) whole.loops.insert(whole.loops.begin(), machine.time);
+      if (draft.can_fail()) plan_checks(draft, whole);
+    }
+    draft.await_faults();
+  }
+  draft.statement = first;
+  if (!machine.stores.empty()) MachinePlanner(draft, region, machine).run();
+}
+
+bool can_fail(const Draft& draft, const Region& region) {
+  return any_of(region, [&](const Statement* statement) {
+    return draft.request.binding.can_fail[draft.position_of(*statement)];
+  });
 }
 
 }  // namespace ricci

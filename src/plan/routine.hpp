@@ -11,7 +11,7 @@
 namespace ricci {
 
 /// The hand-written loops under kernels/cpu and kernels/cuda.
-enum class Skeleton : std::uint8_t { map, loop, reduce, scatter, scan, chain };
+enum class Skeleton : std::uint8_t { map, loop, reduce, scatter, scan, chain, team };
 
 [[nodiscard]] std::string_view name_of(Skeleton skeleton);
 
@@ -23,9 +23,14 @@ enum class Code : std::uint8_t {
   parameter,   ///< number `detail`
   coordinate,  ///< along dimension `detail`
   sweep,       ///< the element of sweep `detail` at this point
-  argument,    ///< what the skeleton passes: the state, or the total
+  argument,    ///< the total that the skeleton passes
+  turn,        ///< part `detail` of a team's turn
   load,        ///< parameter `detail`, at an offset
   store,       ///< into parameter `detail`: an offset and a value
+  held,        ///< value `detail` of the state
+  hold,        ///< makes its operand that value
+  output,      ///< makes its operand the element of sweep `detail` at this point
+  move,        ///< `Move(detail)` of an algebra
   apply,       ///< `Op(detail)`
   fused,       ///< a * b + c, rounded once
   convert,     ///< to `DType(detail)`
@@ -53,27 +58,33 @@ struct Instruction {
   std::vector<Reg> operands;
   std::int64_t detail = 0;
   std::array<std::uint64_t, 2> bits{};
+  bool abstract = false;  ///< on an algebra's numbers rather than on `type`
   auto operator<=>(const Instruction&) const = default;
 };
 
 /// What a skeleton calls a scalar function for.
 enum class Role : std::uint8_t {
-  value,   ///< the target's element
-  run,     ///< one iteration, which stores or delivers its own results
-  finish,  ///< the target's element, from a reduction's total
-  first,   ///< a recurrence's first element
-  step,    ///< its later elements, from the state
-  scale,   ///< the factor of the state in `step`
-  live,    ///< whether `step` uses the state
+  value,    ///< the target's element
+  run,      ///< one iteration, which stores or delivers its own results
+  step,     ///< a recurrence's step, away from the ends of its row
+  edge,     ///< any of its steps
+  compose,  ///< its step, on an algebra's numbers
+  enter,    ///< its state before the first step
+  recall,   ///< the inputs that it keeps at hand, before any step
+  finish,   ///< the target's element, from a reduction's total
+  items,    ///< delivers an item of a team's reduction
+  act,      ///< a team member's iteration
 };
 
 /// Whether the skeleton fetches sweeps for the function, rather than leaving it to read its own.
-[[nodiscard]] inline bool takes_inputs(Role role) { return role != Role::finish && role != Role::first; }
+[[nodiscard]] inline bool takes_inputs(Role role) { return role <= Role::compose; }
 
 struct Function {
   Role role = Role::value;
-  DType type = DType::int64;
+  DType type = DType::int64;  ///< of its result, or of the items that it delivers
   std::vector<Instruction> body;
+  int phase = 0;             ///< of a team
+  std::string_view reducer;  ///< of a team's items
   auto operator<=>(const Function&) const = default;
 };
 
@@ -96,6 +107,8 @@ struct Sweep {
   std::vector<Stride> strides;
   bool fetched = false;  ///< the skeleton reads it ahead, several lanes at once
   bool aligned = false;  ///< so that one vector access can serve the lanes
+  bool output = false;   ///< of a recurrence's step
+  int plane = 0;         ///< where a GPU stages it: the bytes of a slot that come before
   auto operator<=>(const Sweep&) const = default;
 };
 
@@ -107,11 +120,22 @@ struct Shape {
   int lanes = 1;     ///< items in one access
   int packs = 1;     ///< accesses that a thread has in flight, or holds
   int threads = 1;
-  bool narrow = false;          ///< every count and sweep offset fits 32 bits
-  bool private_bins = false;    ///< scatter
-  bool constant_scale = false;  ///< scan
-  bool guarded = false;         ///< scan: its summaries can be unsafe
+  bool narrow = false;        ///< every count and sweep offset fits 32 bits
+  bool private_bins = false;  ///< scatter
   auto operator<=>(const Shape&) const = default;
+};
+
+/// What a recurrence's skeleton knows of its state.
+struct Carrying {
+  std::vector<DType> state;  ///< the held values, then the recent inputs
+  int order = 0;             ///< how many are held
+  int slot_bytes = 0;        ///< that a GPU stages for each pack
+  std::string_view algebra;  ///< a scan's header under kernels/common
+  bool constant_scale = false;
+  bool guarded = false;  ///< its summaries can be wrong
+  int run_bytes = 0;     ///< the room that the plan leaves for a summary
+  int status_bytes = 0;  ///< and for what a tile publishes
+  auto operator<=>(const Carrying&) const = default;
 };
 
 /// One kernel, lowered as far as it goes without being text. Equal routines give equal source, so this is what finds
@@ -119,8 +143,9 @@ struct Shape {
 struct Routine {
   Skeleton skeleton = Skeleton::map;
   Shape shape;
-  Reducer reducer = Reducer::sum;
-  DType value_type = DType::int64;  ///< that the skeleton stores in the target
+  Carrying carrying;
+  std::string_view reducer;         ///< in kernels/common/reducers.hpp, if the skeleton needs one
+  DType value_type = DType::int64;  ///< that the skeleton stores in the target, or of a scan's state
   DType item_type = DType::int64;   ///< that `run` delivers
   DType total_type = DType::int64;  ///< of a scatter's totals
   std::vector<Parameter> parameters;

@@ -25,6 +25,7 @@ void add_totals(Draft& draft, BufferId totals, BufferId target) {
     nest.add_axis(parts, true);
     source.strides.push_back(from.strides.front());
     nest.routine.item_type = wide;
+    nest.routine.reducer = name_of(Reducer::sum);
     nest.begin(Role::run);
     nest.emit(Code::deliver, DType::boolean, {nest.convert(nest.read(nest.add_sweep(source)), wide)});
   }
@@ -73,7 +74,10 @@ class ScatterPlanner {
   void on_gpu(bool check_first) {
     const bool has_atomics = bytes_of(stored_) >= 4;
     if (has_atomics && bins_ / draft_.tuning.bins_per_update > updates_) {
-      if (check_first) plan_checks(draft_, statement_);
+      if (check_first) {
+        plan_checks(draft_, statement_);
+        draft_.await_faults();
+      }
       lower(draft_.plan.buffers[target_].strides, item_);
       launch_on_gpu(target_, 0);
       if (draft_.can_fail() && !check_first) draft_.await_faults();

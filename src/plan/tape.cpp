@@ -38,17 +38,4 @@ void Tape::run(std::span<const Argument> arguments, std::vector<Scalar>& values,
   }
 }
 
-std::vector<bool> scalars_that_shape(const Program& program) {
-  std::vector<bool> shaping(program.arguments.size());
-  Table<ExprId, char> feeds_integer(program.exprs.size());
-  for (std::size_t k = program.exprs.size(); k-- > 0;) {
-    const auto id = static_cast<ExprId>(k);
-    const Expr& expr = program[id];
-    if (feeds_integer[id] == 0 && (is_inexact(expr.type) || !expr.formula)) continue;
-    for (const ExprId operand : expr.operands) feeds_integer[operand] = 1;
-    if (const auto* scalar = expr.as<HostScalar>()) shaping[scalar->argument] = true;
-  }
-  return shaping;
-}
-
 }  // namespace ricci

@@ -30,7 +30,4 @@ class Tape {
   std::map<ExprId, std::uint32_t> positions_;
 };
 
-/// For each argument, whether its value can change a plan: all but the floats that reach kernels only through a tape.
-[[nodiscard]] std::vector<bool> scalars_that_shape(const Program& program);
-
 }  // namespace ricci

@@ -7,43 +7,57 @@
 
 namespace ricci {
 
-/// What a plan needs to know of a device. Never the number of CPU threads: results do not depend on it.
+/// What a plan needs to know of a device.
 struct Target {
   DeviceKind kind = DeviceKind::cpu;
+  /// On a CPU, its threads. Only how work is shared out may depend on those, and never a result.
   std::int64_t multiprocessors = 1;
   std::int64_t shared_bytes = 0;  ///< that one block can have
 
   [[nodiscard]] bool is_gpu() const { return kind == DeviceKind::cuda; }
 };
 
+// The name, the value on a CPU, and the value on a GPU. A value with no benchmark beside it is a guess.
+// clang-format off
+#define RICCI_TUNING(X) \
+  X(plain, 0, 0)                       /* if not 0, every statement runs as its plain loop */ \
+  X(wide, 0, 0)                        /* if not 0, offsets have 64 bits even where 32 would do */ \
+  X(threads, 0, 256)                   /* in a block */ \
+  X(map_packs, 0, 2)                   /* accesses in flight for each thread; 1 to 4 tie on map/product-int32, H200 */ \
+  X(task_items, 1 << 15, 0)            /* that a CPU task should have, to be worth handing to a thread */ \
+  X(strip_items, 512, 0)               /* outputs that a CPU task advances side by side */ \
+  X(step_width, 1 << 17, 32)           /* parallel iterations from which a launch for each outer step pays */ \
+  X(reduce_items, 8, 8)                /* from which a reduction is more than a loop inside a map */ \
+  X(hoist_items, 256, 256)             /* from which a second reduction gets a kernel of its own */ \
+  X(reduce_packs, 0, 4)                /* accesses in flight for each thread: reduce/h-of-Ax-large, H200 */ \
+  X(member_packs, 0, 8)                /* that each of the threads on one output should have: the same */ \
+  X(part_items, 1 << 16, 1 << 12)      /* the least in one part of a split reduction */ \
+  X(blocks_per_multiprocessor, 0, 8) \
+  X(scatter_threads, 0, 512) \
+  X(scatter_packs, 0, 2) \
+  X(private_bytes, 0, 96 << 10)        /* of shared memory for a block's own bins */ \
+  X(replicated_bytes, 0, 32 << 10)     /* up to which few bins are replicated */ \
+  X(bins_per_update, 4, 4)             /* beyond which updates go straight to the target */ \
+  X(across_rows, 8, 8)                 /* neighbours in memory, from which a recurrence's lanes go across rows */ \
+  X(chain_rows, 256, 1 << 15)          /* from which a scan gains nothing */ \
+  X(chain_bytes, 0, 128)               /* that a thread of a chain stages at a time, at least */ \
+  X(scan_steps, 1024, 192)             /* the shortest row that is scanned */ \
+  X(scan_threads, 0, 256) \
+  X(scan_bytes, 1 << 19, 272)          /* that a GPU thread stages, or that a CPU tile moves */ \
+  X(scan_window, 0, 128)               /* the tiles that one look back covers */ \
+  X(scan_ahead_bytes, 0, 0)            /* how far ahead a tile prefetches */ \
+  X(team_threads, 0, 1024) \
+  X(team_items, 1 << 17, 1 << 16)      /* in a step, for each row, beyond which launches for each step are faster */ \
+  X(team_depth, 512, 512)              /* the most items that a few members should reduce in order */ \
+  X(wave_height, 64, 256)              /* of a wavefront's tile */ \
+  X(wave_width, 256, 256)
+// clang-format on
+
 /// Tile sizes and thresholds. Tests change them, so that small inputs reach every path.
 struct Tuning {
-  std::int64_t plain = 0;  ///< if not 0, every statement runs as its plain loop
-  std::int64_t wide = 0;   ///< if not 0, offsets have 64 bits even where 32 would do
-
-  std::int64_t threads = 0;      ///< in a block
-  std::int64_t map_packs = 0;    ///< accesses in flight, for each thread
-  std::int64_t task_items = 0;   ///< that a CPU task should have, to be worth handing to a thread
-  std::int64_t strip_items = 0;  ///< outputs that a CPU task advances side by side
-  std::int64_t step_width = 0;   ///< parallel iterations from which a launch for each outer step pays
-
-  std::int64_t reduce_items = 0;  ///< from which a reduction is more than a loop inside a map
-  std::int64_t hoist_items = 0;   ///< from which a second reduction gets a kernel of its own
-  std::int64_t reduce_packs = 0;  ///< accesses in flight, for each thread
-  std::int64_t member_packs = 0;  ///< that each of the threads on one output should have
-  std::int64_t part_items = 0;    ///< the least in one part of a split reduction
-  std::int64_t blocks_per_multiprocessor = 0;
-
-  std::int64_t scatter_threads = 0;
-  std::int64_t scatter_packs = 0;
-  std::int64_t private_bytes = 0;     ///< of shared memory for a block's own bins
-  std::int64_t replicated_bytes = 0;  ///< up to which few bins are replicated
-  std::int64_t bins_per_update = 0;   ///< beyond which updates go straight to the target
-
-  std::int64_t scan_threads = 0;
-  std::int64_t scan_bytes = 0;  ///< of inputs, for each thread of a GPU or each task of a CPU
-  std::int64_t scan_steps = 0;  ///< the shortest row that is scanned
-  std::int64_t chain_rows = 0;  ///< side by side in memory, from which a scan gains nothing
+#define RICCI_FIELD(name, cpu, gpu) std::int64_t name = 0;
+  RICCI_TUNING(RICCI_FIELD)
+#undef RICCI_FIELD
 
   /// Throws for a name that is not a field.
   void set(std::string_view name, std::int64_t value);

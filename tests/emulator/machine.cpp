@@ -7,6 +7,7 @@
 #include <array>
 #include <csetjmp>
 #include <cstdint>
+#include <cstring>
 #include <list>
 #include <numeric>
 #include <random>
@@ -20,8 +21,17 @@ constexpr std::size_t resident_blocks = 5;
 
 struct Block;
 
+struct Copy {
+  void* to;
+  const void* from;
+  std::size_t bytes;
+  int group;
+};
+
 struct Fiber {
   std::jmp_buf place;
+  std::vector<Copy> copies;  ///< each takes place as late as it may
+  int group = 0;
   Block* block = nullptr;
   int number = 0;
 };
@@ -40,6 +50,8 @@ struct Warp {
 struct Block {
   int number = 0;
   Barrier barrier;
+  std::array<bool, 2> votes{};  ///< as with a warp's words
+  int syncs = 0;
   std::vector<Warp> warps;
   std::vector<std::max_align_t> shared;
 };
@@ -111,6 +123,7 @@ void start_block(int number) {
     machine.idle.pop_back();
     fiber->block = &block;
     fiber->number = thread;
+    fiber->copies.clear();
     machine.runnable.push_back(fiber);
   }
 }
@@ -161,11 +174,29 @@ void emulated_yield() {
   suspend();
 }
 
-void emulated_sync_block() {
-  Barrier& barrier = machine.current->block->barrier;
-  barrier.waiting.push_back(machine.current);
-  release_if_full(barrier);
+bool emulated_sync_block(bool vote) {
+  Block& block = *machine.current->block;
+  bool& any = block.votes[block.syncs % 2];
+  any = vote || (any && !block.barrier.waiting.empty());
+  block.barrier.waiting.push_back(machine.current);
+  if (release_if_full(block.barrier)) ++block.syncs;
   suspend();
+  return any;
+}
+
+void emulated_copy_soon(void* to, const void* from, unsigned long bytes) {
+  std::memset(to, 0xFF, bytes);
+  machine.current->copies.push_back({to, from, bytes, machine.current->group});
+}
+
+void emulated_end_copy_group() { ++machine.current->group; }
+
+void emulated_await_copy_groups(int pending) {
+  std::erase_if(machine.current->copies, [&](const Copy& copy) {
+    const bool due = copy.group < machine.current->group - pending;
+    if (due) std::memcpy(copy.to, copy.from, copy.bytes);
+    return due;
+  });
 }
 
 const unsigned* emulated_exchange(unsigned word) {

@@ -3,9 +3,13 @@
 #define RICCI_EMULATED
 #define RICCI_FN inline
 #define RICCI_COLD
+#define RICCI_APART
 #define RICCI_MATH(name) __builtin_##name
+#define RICCI_ELEMENTARY(name, suffix) __builtin_##name##suffix
 #define RICCI_FMA(name, a, b, c) __builtin_##name(a, b, c)
 #define RICCI_UNROLL
+#define RICCI_UNROLL_SHORT
+#define RICCI_UNROLL_BY(count)
 #define RICCI_NO_UNROLL
 #define RICCI_KERNEL(name, threads, function)                                               \
   extern "C" {                                                                              \
@@ -18,7 +22,10 @@ void* memcpy(void*, const void*, unsigned long) noexcept;
 int emulated_position(int which);
 void* emulated_shared_memory(unsigned long bytes);
 void emulated_yield();
-void emulated_sync_block();
+bool emulated_sync_block(bool vote);
+void emulated_copy_soon(void* to, const void* from, unsigned long bytes);
+void emulated_end_copy_group();
+void emulated_await_copy_groups(int pending);
 const unsigned* emulated_exchange(unsigned word);
 void emulated_require_aligned(const void* address, unsigned long bytes);
 }
@@ -34,7 +41,8 @@ T* shared_memory(long count) {
   return static_cast<T*>(emulated_shared_memory(count * sizeof(T)));
 }
 
-inline void sync_block() { emulated_sync_block(); }
+inline void sync_block() { emulated_sync_block(false); }
+inline bool sync_any(bool vote) { return emulated_sync_block(vote); }
 inline void sync_warp() { emulated_exchange(0); }
 inline unsigned shuffle_word(unsigned word, int lane) { return emulated_exchange(word)[lane]; }
 
@@ -46,6 +54,8 @@ inline unsigned ballot(bool vote) {
 }
 
 inline int lowest_bit(unsigned bits) { return __builtin_ctz(bits); }
+inline int bits_for(unsigned count) { return count == 1 ? 0 : 32 - __builtin_clz(count - 1); }
+inline void prefetch_line(const void* /*address*/) {}
 inline void fence() { emulated_yield(); }
 inline void relax() { emulated_yield(); }
 
@@ -91,6 +101,22 @@ T atomic_add(T* address, T value) {
   const T old = *address;
   *address = old + value;
   return old;
+}
+
+inline void atomic_min(int* address, int value) { *address = value < *address ? value : *address; }
+
+template <class T>
+void copy_soon(T* to, const T* from) {
+  emulated_require_aligned(to, sizeof(T));
+  emulated_require_aligned(from, sizeof(T));
+  emulated_copy_soon(to, from, sizeof(T));
+}
+
+inline void end_copy_group() { emulated_end_copy_group(); }
+
+template <int Pending>
+void await_copy_groups() {
+  emulated_await_copy_groups(Pending);
 }
 
 template <class T>

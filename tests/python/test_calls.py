@@ -51,7 +51,12 @@ def test_threads_share_a_kernel():
 
 def test_explain_gives_types_ranges_and_reasons():
     text = ricci.kernel("y[b,t] = tanh(x[b,t] + (y[b,t-1] ?? 0))").explain(x=np.ones((2, 5), np.float32))
-    for part in ("y: float32[2, 5], new", "b in range(0, 2), independent", "t in range(0, 5)\n", "because of tanh("):
+    for part in (
+        "y: float32[2, 5], new",
+        "b in range(0, 2), independent",
+        "t in range(0, 5)\n",
+        "no algebra, because of tanh(",
+    ):
         assert part in text
 
 

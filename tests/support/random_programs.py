@@ -34,9 +34,11 @@ class Program:
         self.options["check"] = "deferred" if self.chance(0.1) else "now"
         self.layout_seed = self.random.random()
         forms = [self.map] * 3 + [self.update, self.total, self.block] + [self.scatter] * 2 + [self.recurrence] * 4
+        forms += [self.block, self.coupled]
         lines = [self.pick(forms)() for _ in range(self.pick([1, 1, 1, 2, 3]))]
         if self.defined:
-            lines.append("return " + ", ".join(name for name, _ in self.defined))
+            returned = self.defined[-1:] if self.chance(0.4) else self.defined
+            lines.append("return " + ", ".join(name for name, _ in returned))
         self.source = "\n".join(lines)
 
     def pick(self, choices):
@@ -193,10 +195,10 @@ class Program:
 
         state, item = earlier(time, 1), left if in_place else self.value(indices, 1)
         shapes = ["{s} + {x}", "{x} - {s}", "{x} + {a} * {s}", "{a} * ({s} - {x})", "{x} + (0 if {c} else {s})"]
-        shapes += ["{x} if {c} else {s}", "{x} + {s} - {s2}", "{x} + {a} * {s} + {a2} * {s2}"]
+        shapes += ["{x} if {c} else {s}", "{x} + {a} * {s2}", "{x} + {s} - {s2}", "{x} + {a} * {s} + {a2} * {s2}"]
         if self.family != "complex":
             shapes += ["max({s}, {x})", "min({x}, {s})", "clip({s} + {x}, 0, 5)", "max({s} + {x} - 1, 0)"]
-            shapes += ["abs({s} - {x})", "min({s}, {other}) + {x}"]
+            shapes += ["abs({s} - {x})", "min({s}, {other}) + {x}", "{s} if {s} > {x} else {x}"]
         if self.family in ("integer", "uint64"):
             shapes += ["3 * {s} + {x}", "xor({s}, {x})", "{s} * {x} + {other}", "{s} | {x}"]
         shape = self.pick(shapes)
@@ -210,6 +212,17 @@ class Program:
             loops = " for " + ", ".join(f"{index} in reversed(range({self.extent(index)}))" for index in indices)
         return f"{left} = {step}{loops}{' in order' * in_place}"
 
+    def coupled(self):
+        """Each step reduces over the step before."""
+        indices = ["i", "j"]
+        left, done = self.define(indices)
+        before = f"({left.split('[')[0]}[i-1, k] ?? 1)"
+        shape = "sum[{}]({} * {}) % 5" if self.family in ("integer", "uint64") else "max[{}]({} + {})"
+        body = (f"k in range({self.extent('j')})", self.ordered(before), self.ordered(self.read(["i"])))
+        line = f"{left} = {self.value(indices, 0)} + {shape.format(*body)}{self.loops(indices)}"
+        done()
+        return line
+
     def block(self):
         rows = self.some("jk")
         state, done = self.define(rows)
@@ -220,7 +233,10 @@ class Program:
         steps = self.pick(["range({})", "reversed(range({}))"]).format(self.extent("i"))
         lines.append(f"for i in {steps}:")
         lines.append(f"  {state} = {self.value(scope, 1)} {self.pick('+-')} {state}{self.loops(rows)}")
-        if self.chance(0.5):
+        if self.chance(0.3):
+            lines.append(f"  {state} = {other} - {state}{self.loops(rows)}{self.filter(scope)}")
+            lines.append(f"  {other} -= {state}{self.loops(rows)}")
+        elif self.chance(0.5):
             lines.append(f"  {other} += {state}{self.loops(rows)}{self.filter(scope)}")
         if self.chance(0.7):
             indices = self.some(scope, 3)

@@ -14,7 +14,10 @@ namespace {
 
 class CpuRuntime final : public Runtime {
  public:
-  [[nodiscard]] Target target() const override { return {}; }
+  [[nodiscard]] Target target() const override {
+    static const std::int64_t threads = thread_count();
+    return {DeviceKind::cpu, threads, 0};
+  }
   void* load(const std::string& source) override { return load_cpu_library(source); }
 
   void* entry(void* module, const std::string& name) override {

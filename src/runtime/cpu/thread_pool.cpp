@@ -16,9 +16,7 @@
 #include "runtime/system.hpp"
 
 namespace ricci {
-namespace {
 
-/// RICCI_THREADS, or else the processors that this process may use and that its control group pays for.
 std::int64_t thread_count() {
   if (const std::int64_t named = std::strtoll(environment("RICCI_THREADS").c_str(), nullptr, 10); named > 0)
     return std::min<std::int64_t>(named, 1024);
@@ -33,6 +31,8 @@ std::int64_t thread_count() {
   if (limit >> quota >> period && quota > 0 && period > 0) count = std::min(count, (quota + period - 1) / period);
   return std::max<std::int64_t>(count, 1);
 }
+
+namespace {
 
 struct Job {
   TaskFunction function;

@@ -10,4 +10,7 @@ using TaskFunction = void (*)(const void* arguments, long long task);
 /// threads, the caller runs them all itself. A forked child gets new threads.
 void run_tasks(TaskFunction function, const void* arguments, std::int64_t count);
 
+/// RICCI_THREADS, or else the processors that this process may use and that its control group pays for.
+[[nodiscard]] std::int64_t thread_count();
+
 }  // namespace ricci

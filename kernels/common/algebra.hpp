@@ -1,0 +1,86 @@
+#pragma once
+
+#include "kernels/common/arithmetic.hpp"
+
+// A scan cuts a row into stretches. It summarises each as a function of the state that enters it, composes those
+// summaries to learn the entering states, and then replays the user's own step. An algebra is a family of such
+// functions. It has:
+//
+//   Carry           a state between stretches, with `widen` and `narrow` to convert
+//   Run             a summary, with `constant`, `is_constant`, `apply` and `then`
+//   Summary<N>      makes N runs side by side: `begin`, `add` before each step, and `end`. Afterwards, `agrees` says
+//                   whether the replay bears a run out. If not, the recurrence is run again in order.
+//
+// `Body::compose` is the step on any kind of number that has the algebra's operations. Each operation takes the part
+// that depends on the state as `this`.
+
+namespace ricci::kernel {
+
+/// The state values that a value depends on, as bits. A branch drops the state, but a factor of 0 does not.
+struct Reach {
+  u32 bits;
+
+  // clang-format off
+  template <class T> RICCI_FN static Reach constant(T /*x*/) { return {0}; }
+  template <class T> RICCI_FN Reach shifted(T /*x*/) const { return *this; }
+  template <class T> RICCI_FN Reach scaled(T /*x*/) const { return *this; }
+  template <class T> RICCI_FN Reach divided(T /*x*/) const { return *this; }
+  template <class T> RICCI_FN Reach at_least(T /*x*/) const { return *this; }
+  template <class T> RICCI_FN Reach at_most(T /*x*/) const { return *this; }
+  template <class T> RICCI_FN Reach combined(T /*x*/) const { return *this; }
+  RICCI_FN Reach negated() const { return *this; }
+  RICCI_FN Reach plus(Reach other) const { return {bits | other.bits}; }
+  // clang-format on
+};
+
+/// One step of one of several stretches that advance side by side.
+template <class Body, int Width, int N>
+struct StepOf {
+  const Body& body;
+  typename Body::Point at;
+  const typename Body::template Inputs<Width>& in;
+  int lane;
+  const typename Body::template State<N>& state;
+  int slot;
+
+  template <class Number>
+  RICCI_FN Lanes<Number, Body::order> operator()(Lanes<Number, Body::order> held) const {
+    body.compose(at, in, lane, state, slot, held);
+    return held;
+  }
+};
+
+/// A state of some kind of number for each of N stretches, laid out for vector lanes.
+template <class Number, int Order, int N>
+struct Track {
+  Number items[Order][N];
+
+  RICCI_FN Lanes<Number, Order> get(int slot) const {
+    Lanes<Number, Order> held;
+    RICCI_UNROLL_SHORT
+    for (int k = 0; k < Order; ++k) held[k] = items[k][slot];
+    return held;
+  }
+
+  RICCI_FN void set(int slot, const Lanes<Number, Order>& held) {
+    RICCI_UNROLL_SHORT
+    for (int k = 0; k < Order; ++k) items[k][slot] = held[k];
+  }
+
+  template <class Step>
+  RICCI_FN void take(const Step& step) {
+    set(step.slot, step(get(step.slot)));
+  }
+};
+
+/// Both finite, both NaN, or the same infinity.
+template <class T>
+RICCI_FN bool is_same_class(T a, T b) {
+  if constexpr (IsComplex<T>) {
+    return is_same_class(a.re, b.re) && is_same_class(a.im, b.im);
+  } else {
+    return a == b || (op::isfinite(a) && op::isfinite(b)) || (op::isnan(a) && op::isnan(b));
+  }
+}
+
+}  // namespace ricci::kernel

@@ -1,0 +1,240 @@
+#pragma once
+
+#include "kernels/common/memory.hpp"
+#include "kernels/common/points.hpp"
+#include "kernels/cuda/warp.cuh"
+
+// A recurrence's block covers some rows, and a number of stretches of time in each; a thread has one stretch.
+// Time is the last dimension. Each warp stages its inputs in shared memory of its own, with a plane for each.
+// Where time is contiguous, the warp moves them together so that accesses coalesce, and its outputs go back the same
+// way. Where the rows are contiguous, each thread moves its own.
+
+namespace ricci::kernel {
+
+struct Tiling {
+  i64 rows;
+  i64 row_bits;      ///< a block has 2 to this power of rows
+  i64 stretch_bits;  ///< and of stretches in each
+  i64 packs;         ///< in a stretch; odd if a row has several
+  i64 head;          ///< the steps at the start of a row that need `Body::edge`, as does its last
+};
+
+template <class Body>
+class Stage {
+ public:
+  using Index = typename Body::Index;
+  using Point = typename Body::Point;
+  static constexpr int time = Body::rank - 1;
+  static constexpr int lanes = Body::lanes;
+  static constexpr bool along = Body::lane_dim == time;
+
+  /// Of a thread in its block.
+  RICCI_FN static int row_of(const Tiling& tiling, int thread) {
+    return along ? thread >> int(tiling.stretch_bits) : thread & ((1 << int(tiling.row_bits)) - 1);
+  }
+  RICCI_FN static int stretch_of(const Tiling& tiling, int thread) {
+    return along ? thread & ((1 << int(tiling.stretch_bits)) - 1) : thread >> int(tiling.row_bits);
+  }
+
+  /// An odd pitch keeps the threads of a warp on different banks.
+  RICCI_FN static int block_bytes(const Tiling& tiling) {
+    return Body::threads * (int(tiling.packs) | 1) * Body::slot_bytes;
+  }
+
+  /// For the tile that starts at this row and step.
+  RICCI_FN Stage(const Body& body, u8* block_memory, Index row, Index step)
+      : body_(body),
+        tiling_(body.schedule.tiling),
+        packs_(int(tiling_.packs)),
+        pitch_(packs_ | 1),
+        memory_(block_memory + warp_number() * warp_size * pitch_ * Body::slot_bytes),
+        row_(row),
+        step_(step),
+        steps_(Index(body.extent[time])) {}
+
+  RICCI_FN Index first_step(int thread) const { return step_ + stretch_of(tiling_, thread) * (packs_ * lanes); }
+
+  RICCI_FN bool exists() const {
+    return row_ + row_of(tiling_, thread_number()) < Index(tiling_.rows) && first_step(thread_number()) < steps_;
+  }
+
+  /// The first point of this thread's stretch.
+  RICCI_FN Point start() const {
+    Point at{};
+    locate<0, time>(body_, row_ + row_of(tiling_, thread_number()), at);
+    at[time] = first_step(thread_number());
+    return at;
+  }
+
+  /// Starts the copies of the warp's inputs, as one group. With `RowsFirst`, a warp has many short pieces.
+  template <bool RowsFirst>
+  RICCI_FN void read() const {
+    for_each_moved<RowsFirst>([&](int slot, const Point& at, int length) {
+      Body::each_input([&](auto sweep) {
+        move(sweep, slot, at, length, [](auto* staged, const auto* global) { copy_soon(staged, global); });
+      });
+    });
+    end_copy_group();
+  }
+
+  RICCI_FN void prefetch() const {
+    for_each_moved<false>([&](int /*slot*/, const Point& at, int /*length*/) {
+      Body::each_input([&](auto sweep) { prefetch_line(body_.address(sweep, at)); });
+    });
+  }
+
+  template <bool RowsFirst>
+  RICCI_FN void write() const {
+    if constexpr (along) {
+      for_each_moved<RowsFirst>([&](int slot, const Point& at, int length) {
+        Body::each_output([&](auto sweep) {
+          move(sweep, slot, at, length,
+               [](const auto* staged, auto* global) { store_pack(global, load_pack(staged)); });
+        });
+      });
+    }
+  }
+
+  /// Takes this thread's steps, which must exist. `observe(at, in, lane)` comes before each that is not an edge.
+  template <bool Stores, class Observe>
+  RICCI_FN void walk(typename Body::template State<1>& state, Observe observe) const {
+    const Point first = start();
+    const Index left = steps_ - first[time];
+    const int count = int(lesser(Index{packs_}, (left + lanes - 1) / lanes));
+    const int steady_end = int(lesser(Index{packs_}, (left - 1) / lanes));
+    for (int k = 0; k < count; ++k) {
+      if (first[time] + k * lanes >= Index(tiling_.head)) {
+        RICCI_UNROLL_BY(Body::packs)
+        for (; k < steady_end; ++k) {
+          take_pack<Stores>(first, k, [&](const Point& at, const auto& in, int lane, auto& out) {
+            observe(at, in, lane);
+            body_.step(at, in, lane, state, 0, out);
+          });
+        }
+        if (k == count) break;
+      }
+      take_pack<Stores>(first, k, [&](const Point& at, const auto& in, int lane, auto& out) {
+        if (at[time] < steps_) body_.edge(at, in, lane, state, 0, out);
+      });
+    }
+  }
+
+ private:
+  /// A slot holds its elements as memory does: in their stored type, and reversed if time runs backwards.
+  template <class Sweep>
+  RICCI_FN auto* slot_of(Sweep /*sweep*/, int slot) const {
+    using Slot = Pack<Stored<typename Sweep::Element>, lanes>;
+    return reinterpret_cast<Slot*>(memory_ + Sweep::plane * warp_size * pitch_) + slot;
+  }
+
+  template <class Sweep>
+  RICCI_FN static int position(Sweep /*sweep*/, int lane) {
+    return Sweep::step < 0 ? lanes - 1 - lane : lane;
+  }
+
+  /// Calls `transfer(staged, global)` on the largest aligned pieces of a pack.
+  template <class Sweep, class Transfer>
+  RICCI_FN void move(Sweep sweep, int slot, const Point& at, int length, Transfer transfer) const {
+    using Element = Stored<typename Sweep::Element>;
+    auto* const staged = slot_of(sweep, slot);
+    auto* const global = reinterpret_cast<Element*>(body_.address(sweep, at)) - position(sweep, 0);
+    if (lanes > 1 && length == lanes) return transfer(staged, reinterpret_cast<Pack<Element, lanes>*>(global));
+    RICCI_NO_UNROLL
+    for (int lane = 0; lane < length; ++lane) {
+      const int k = position(sweep, lane);
+      if constexpr (IsComplex<Element>) {
+        transfer(&(*staged)[k].re, &global[k].re);
+        transfer(&(*staged)[k].im, &global[k].im);
+      } else {
+        transfer(&(*staged)[k], global + k);
+      }
+    }
+  }
+
+  template <bool Stores, class Take>
+  RICCI_FN void take_pack(const Point& first, int k, Take take) const {
+    const int slot = along ? lane_number() * pitch_ + k : k * warp_size + lane_number();
+    typename Body::template Inputs<lanes> in;
+    typename Body::template Outputs<lanes> out{};
+    Body::each_input([&](auto sweep) {
+      const auto pack = load_pack(slot_of(sweep, slot));
+      RICCI_UNROLL
+      for (int lane = 0; lane < lanes; ++lane)
+        sweep.of(in)[lane] = from_stored<typename decltype(sweep)::Element>(pack[position(sweep, lane)]);
+    });
+    RICCI_UNROLL
+    for (int lane = 0; lane < lanes; ++lane) take(moved<time>(first, k * lanes + lane), in, lane, out);
+    if constexpr (!Stores) return;
+    Body::each_output([&](auto sweep) {
+      using Element = typename decltype(sweep)::Element;
+      if constexpr (along) {
+        Pack<Stored<Element>, lanes> pack;
+        RICCI_UNROLL
+        for (int lane = 0; lane < lanes; ++lane) pack[position(sweep, lane)] = to_stored<Element>(sweep.of(out)[lane]);
+        store_pack(slot_of(sweep, slot), pack);
+      } else {
+        kernel::write(body_.address(sweep, moved<time>(first, k)), sweep.of(out)[0]);
+      }
+    });
+  }
+
+  /// Calls `visit(slot, at, length)` for the packs that this thread moves.
+  template <bool RowsFirst, class Visit>
+  RICCI_FN void for_each_moved(Visit visit) const {
+    if constexpr (along) {
+      for_each_coalesced<RowsFirst>(visit);
+    } else if (exists()) {
+      const Point first = start();
+      const int count = int(lesser(Index{packs_}, steps_ - first[time]));
+      RICCI_UNROLL_BY(4)
+      for (int k = 0; k < count; ++k) visit(k * warp_size + lane_number(), moved<time>(first, k), 1);
+    }
+  }
+
+  /// The warp has one piece of each of its rows. A piece takes a power of two of lanes, and a whole warp at most.
+  template <bool RowsFirst, class Visit>
+  RICCI_FN void for_each_coalesced(Visit visit) const {
+    const int leader = thread_number() - lane_number();
+    const int sharing_bits = lesser(int(tiling_.stretch_bits), 5);
+    const Index row = row_ + row_of(tiling_, leader);
+    const Index step = first_step(leader);
+    const int rows = int(lesser(Index{warp_size >> sharing_bits}, Index(tiling_.rows) - row));
+    if (step >= steps_) return;
+    const int length = int(lesser(Index{(packs_ << sharing_bits) * lanes}, steps_ - step));
+    const int whole = length / lanes;
+    const int span_bits = lesser(bits_for(u32(packs_ << sharing_bits)), 5);
+    const int own_row = lane_number() >> span_bits;
+    const int own_pack = lane_number() & ((1 << span_bits) - 1);
+    const auto visit_pack = [&](int r, int k, int count) {
+      Point at{};
+      locate<0, time>(body_, row + r, at);
+      at[time] = step + k * lanes;
+      visit((r << sharing_bits) * pitch_ + k, at, count);
+    };
+    if constexpr (RowsFirst) {
+      RICCI_NO_UNROLL
+      for (int k = own_pack; k < whole; k += 1 << span_bits) {
+        RICCI_UNROLL_BY(4)
+        for (int r = own_row; r < rows; r += warp_size >> span_bits) visit_pack(r, k, lanes);
+      }
+    } else {
+      RICCI_NO_UNROLL
+      for (int r = 0; r < rows; ++r) {
+        RICCI_UNROLL_BY(4)
+        for (int k = lane_number(); k < whole; k += warp_size) visit_pack(r, k, lanes);
+      }
+    }
+    if (length % lanes != 0 && lane_number() < rows) visit_pack(lane_number(), whole, length % lanes);
+  }
+
+  const Body& body_;
+  const Tiling& tiling_;
+  int packs_;
+  int pitch_;
+  u8* memory_;  ///< the warp's
+  Index row_;
+  Index step_;
+  Index steps_;
+};
+
+}  // namespace ricci::kernel

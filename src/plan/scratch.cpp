@@ -1,0 +1,60 @@
+#include "plan/scratch.hpp"
+
+#include <map>
+
+#include "plan/nest.hpp"
+
+namespace ricci {
+namespace {
+
+struct Lifetime {
+  std::size_t first;
+  std::size_t last;
+};
+
+/// A buffer that a repeated step uses lives through the whole repeat.
+std::map<BufferId, Lifetime> lifetimes(const Plan& plan) {
+  std::map<BufferId, Lifetime> lives;
+  Lifetime now{0, 0};
+  for (std::size_t k = 0; k < plan.steps.size(); ++k) {
+    const auto* const repeat = std::get_if<Repeat>(&plan.steps[k]);
+    if (k == 0 || k > now.last) now = {k, k + (repeat ? repeat->length : 0)};
+    const auto use = [&](BufferId id) {
+      if (plan.buffers[id].source == Buffer::Source::scratch) lives.emplace(id, now).first->second.last = now.last;
+    };
+    if (const auto* clear = std::get_if<Clear>(&plan.steps[k])) use(clear->buffer);
+    if (const auto* launch = std::get_if<Launch>(&plan.steps[k])) {
+      for (const Word& word : launch->words) {
+        if (word.base == Word::Base::buffer) use(static_cast<BufferId>(word.position));
+      }
+    }
+  }
+  return lives;
+}
+
+}  // namespace
+
+void place_scratch(Plan& plan) {
+  constexpr std::int64_t alignment = 256;
+  constexpr std::int64_t beyond_any_memory = std::int64_t{1} << 56;
+  std::multimap<std::size_t, std::pair<BufferId, std::size_t>> by_start;
+  for (const auto& [id, life] : lifetimes(plan)) by_start.emplace(life.first, std::pair(id, life.last));
+
+  std::multimap<std::int64_t, std::pair<std::int64_t, std::size_t>> taken;  // from, to, and until which step
+  for (const auto& [first, entry] : by_start) {
+    Buffer& buffer = plan.buffers[entry.first];
+    const std::int64_t bytes = std::min(saturating_product(buffer.shape), beyond_any_memory) * bytes_of(buffer.type);
+    std::erase_if(taken, [first = first](const auto& span) { return span.second.second < first; });
+    std::int64_t position = 0;
+    for (const auto& [from, rest] : taken) {
+      if (position + bytes <= from) break;
+      position = std::max(position, rest.first);
+    }
+    const std::int64_t end = std::min(position + ceil_div(bytes, alignment) * alignment, beyond_any_memory);
+    buffer.position = static_cast<std::size_t>(position);
+    taken.emplace(position, std::pair(end, entry.second));
+    plan.scratch_bytes = std::max(plan.scratch_bytes, end);
+  }
+}
+
+}  // namespace ricci

@@ -1,0 +1,229 @@
+// How a recurrence's rows and steps are dealt out to threads.
+
+#include <bit>
+
+#include "plan/step_lowering.hpp"
+
+namespace ricci {
+namespace {
+
+std::int64_t bits_for(std::int64_t count) { return std::bit_width(static_cast<std::uint64_t>(count - 1)); }
+
+std::vector<Word> constants(std::initializer_list<std::int64_t> values) {
+  std::vector<Word> words;
+  for (const std::int64_t value : values) words.push_back(Word::constant(value));
+  return words;
+}
+
+int element_bytes(const Routine& routine, const Sweep& sweep) {
+  return bytes_of(routine.parameters[sweep.pointer].type);
+}
+
+/// Of the inputs and the outputs of one step.
+std::int64_t step_bytes(const Routine& routine) {
+  std::int64_t bytes = 0;
+  for (const Sweep& sweep : routine.sweeps) bytes += sweep.fetched || sweep.output ? element_bytes(routine, sweep) : 0;
+  return std::max<std::int64_t>(bytes, 1);
+}
+
+/// Lays out a GPU's slots. An output takes the place of an input of its size, if there is one.
+void stage(Nest& nest) {
+  Routine& routine = nest.routine;
+  if (nest.lanes_are_inner()) nest.vectorize_if_aligned();
+  routine.shape.packs = nest.weight() > 8 ? 1 : routine.shape.lanes == 1 ? 4 : 2;
+  std::multimap<int, int> free_planes;
+  int& total = routine.carrying.slot_bytes;
+  for (const bool outputs : {false, true}) {
+    for (Sweep& sweep : routine.sweeps) {
+      if (outputs ? !sweep.output || !nest.lanes_are_inner() : !sweep.fetched) continue;
+      const int bytes = routine.shape.lanes * element_bytes(routine, sweep);
+      const auto free = outputs ? free_planes.find(bytes) : free_planes.end();
+      sweep.plane =
+          free != free_planes.end() ? free_planes.extract(free).mapped() : std::exchange(total, total + bytes);
+      if (!outputs) free_planes.emplace(bytes, sweep.plane);
+    }
+  }
+  total = std::max(total, 1);
+}
+
+/// The `Tiling` of a GPU's chain, and its shared memory.
+std::pair<std::vector<Word>, std::int64_t> tile_chain(const Draft& draft, const Nest& nest, std::int64_t head) {
+  const Target& target = draft.request.target;
+  const std::int64_t threads = nest.routine.shape.threads;
+  const std::int64_t slot_bytes = nest.routine.carrying.slot_bytes;
+  const std::int64_t rows = nest.outer_count();
+  const std::int64_t row_packs = ceil_div(nest.inner_count(), nest.routine.shape.lanes);
+  // Few rows need longer stretches to keep as many bytes in flight.
+  const std::int64_t most = target.shared_bytes / threads / 2 - slot_bytes;
+  const std::int64_t fair = target.shared_bytes / 2 / ceil_div(rows, target.multiprocessors);
+  const std::int64_t bytes = std::min(most, std::clamp(fair, draft.tuning.chain_bytes, 8 * draft.tuning.chain_bytes));
+  const auto fitting = static_cast<std::uint64_t>(std::max<std::int64_t>(1, bytes / slot_bytes));
+  const auto length = static_cast<std::int64_t>(std::bit_floor(fitting));
+  const std::int64_t packs = row_packs <= 2 * length ? row_packs : length;
+  return {constants({rows, bits_for(threads), 0, packs, head}),
+          (packs < row_packs ? 2 : 1) * threads * (packs | 1) * slot_bytes};
+}
+
+class GpuScan {
+ public:
+  GpuScan(Draft& draft, Nest& nest, std::int64_t head)
+      : draft_(draft), nest_(nest), carrying_(nest.routine.carrying), head_(head), rows_(nest.outer_count()) {
+    stage(nest);
+    const std::int64_t lanes = nest.routine.shape.lanes;
+    row_packs_ = ceil_div(nest.inner_count(), lanes);
+    // The first stretch of a row holds all of its head.
+    least_packs_ = ceil_div(std::max<std::int64_t>(head, 1), lanes) | 1;
+    most_packs_ = std::max(least_packs_, (draft.tuning.scan_bytes / carrying_.slot_bytes - 1) | 1);
+    for (threads_ = draft.tuning.scan_threads; !tile() && threads_ > 32;) threads_ /= 2;
+  }
+
+  void launch() {
+    RICCI_ASSERT(tile());
+    nest_.routine.shape.threads = static_cast<int>(threads_);
+    const bool guarded = carrying_.guarded;
+    const auto [chain_tiling, chain_bytes] = tile_chain(draft_, nest_, head_);
+    std::vector<Word> schedule = constants({rows_, bits_for(threads_ / stretches_), bits_for(stretches_), packs_, head_,
+                                            0, groups(), tiles_, window(), ahead()});
+    if (guarded || tiles_ > 1) {
+      constexpr std::int64_t header_bytes = 16;
+      const BufferId header =
+          draft_.add_scratch(DType::uint8, {header_bytes + rows_ * (tiles_ - 1) * carrying_.status_bytes});
+      draft_.plan.steps.emplace_back(Clear{header});
+      schedule[chain_tiling.size()] = Word::address(header);
+    }
+    const std::int64_t bytes = shared_bytes();
+    Launch launch = nest_.launch(Skeleton::scan, std::move(schedule), groups() * tiles_);
+    launch.shared_bytes = bytes;
+    draft_.add(std::move(launch), "");
+    if (!guarded) return;
+    Launch& finish = draft_.add_finish(ceil_div(rows_, threads_), "run again in order, if the replay does not agree");
+    std::copy(chain_tiling.begin(), chain_tiling.end(), finish.words.begin());
+    finish.shared_bytes = chain_bytes;
+  }
+
+ private:
+  /// Returns whether the tile fits in shared memory, and a chain's for as many threads.
+  bool tile() {
+    if (nest_.lanes_are_inner()) {
+      stretches_ = std::min(threads_, std::int64_t{1} << bits_for(ceil_div(row_packs_, most_packs_)));
+    } else {
+      // A row's tiles follow each other at the pace of the look back, so few rows need a wide window.
+      stretches_ = threads_ / std::min<std::int64_t>(32, std::int64_t{1} << bits_for(rows_));
+      while (threads_ / stretches_ > 8 && groups() * stretches_ < draft_.tuning.scan_window) stretches_ *= 2;
+    }
+    tiles_ = ceil_div(row_packs_, stretches_ * most_packs_);
+    packs_ = std::max(least_packs_, ceil_div(row_packs_, stretches_ * tiles_) | 1);
+    tiles_ = ceil_div(row_packs_, stretches_ * packs_);
+    const std::int64_t room = draft_.request.target.shared_bytes;
+    return shared_bytes() <= room && 6 * threads_ * carrying_.slot_bytes <= room;
+  }
+
+  [[nodiscard]] std::int64_t groups() const { return ceil_div(rows_, threads_ / stretches_); }
+
+  /// It also has room for a run from each warp.
+  [[nodiscard]] std::int64_t window() const {
+    const std::int64_t warps = nest_.lanes_are_inner() ? ceil_div(stretches_, 32) : threads_ / 32;
+    return std::max(warps, std::min({stretches_, draft_.tuning.scan_window, tiles_ > 1 ? stretches_ : 0}));
+  }
+
+  [[nodiscard]] std::int64_t ahead() const {
+    return draft_.tuning.scan_ahead_bytes / (threads_ * packs_ * carrying_.slot_bytes);
+  }
+
+  [[nodiscard]] std::int64_t shared_bytes() const {
+    const std::int64_t rows = threads_ / stretches_;
+    return threads_ * packs_ * carrying_.slot_bytes + rows * (window() + 1) * carrying_.run_bytes + 4 * (rows + 1);
+  }
+
+  Draft& draft_;
+  Nest& nest_;
+  const Carrying& carrying_;
+  std::int64_t head_;
+  std::int64_t rows_;
+  std::int64_t row_packs_ = 0;
+  std::int64_t least_packs_ = 0;
+  std::int64_t most_packs_ = 0;
+  std::int64_t threads_ = 0;
+  std::int64_t stretches_ = 0;  ///< of a row in a tile
+  std::int64_t packs_ = 0;      ///< in a stretch
+  std::int64_t tiles_ = 0;      ///< in a row
+};
+
+/// As in kernels/cpu: the widest vector, and the steps that start a row before its first tile.
+constexpr std::int64_t cpu_square = 16;
+constexpr std::int64_t cpu_lead = 16;
+
+void scan_on_cpu(Draft& draft, Nest& nest, std::int64_t head) {
+  nest.put_lanes_on_inner();
+  const Carrying carrying = nest.routine.carrying;
+  const std::int64_t rows = nest.outer_count();
+  // With an odd number of cache lines in each, the lanes' stretches do not compete for the same sets of the cache.
+  constexpr std::int64_t area = cpu_square * cpu_square;
+  const std::int64_t tile_steps = ((draft.tuning.scan_bytes / step_bytes(nest.routine) / area) | 1) * area;
+  const std::int64_t tiles = ceil_div(nest.inner_count() - cpu_lead - 1, tile_steps);
+  const std::int64_t rows_per_task = std::max<std::int64_t>(1, draft.tuning.task_items / nest.inner_count());
+  // Where whole rows make enough tasks, no thread waits for another.
+  const bool whole_rows = rows >= 4 * draft.request.target.multiprocessors || tiles == 1;
+  const std::int64_t grain = whole_rows ? rows_per_task * tiles : 1;
+  constexpr std::int64_t line_bytes = 64;
+  const BufferId status =
+      draft.add_scratch(DType::uint8, {line_bytes + (grain == 1 ? rows * tiles * carrying.status_bytes : 0)});
+  draft.plan.steps.emplace_back(Clear{status});
+  std::vector<Word> schedule = constants({head, grain, 0, 0, tile_steps, tiles});
+  schedule[2] = schedule[3] = Word::address(status);
+  schedule[3].value = line_bytes;
+  draft.add(nest.launch(Skeleton::scan, std::move(schedule), ceil_div(rows * tiles, grain)), "");
+  if (carrying.guarded) {
+    draft.add_finish(ceil_div(rows, rows_per_task), "run again in order, if the replay does not agree").words[1] =
+        Word::constant(rows_per_task);
+  }
+}
+
+void chain_on_cpu(Draft& draft, Nest& nest, std::int64_t head) {
+  Shape& shape = nest.routine.shape;
+  const std::int64_t rows = nest.outer_count();
+  std::int64_t grain = std::max<std::int64_t>(1, draft.tuning.task_items / nest.weight() / nest.inner_count());
+  if (!nest.lanes_are_inner()) {
+    std::int64_t state_bytes = 1;
+    for (const DType type : nest.routine.carrying.state) state_bytes += bytes_of(type);
+    shape.packs = state_bytes <= 64 ? 1024 : 64;
+    // Wide strips suit the prefetcher, so they are only as narrow as the threads need.
+    grain = std::max(grain, std::min<std::int64_t>(shape.packs, ceil_div(rows, draft.request.target.multiprocessors)));
+    grain = ceil_div(grain, cpu_square) * cpu_square;
+  } else if (rows >= draft.tuning.across_rows / 2 && nest.inner_count() >= cpu_square / 2 && !nest.has_loops()) {
+    shape.lanes = cpu_square;
+    grain = ceil_div(grain, cpu_square) * cpu_square;
+  }
+  draft.add(nest.launch(Skeleton::chain, constants({head, grain}), ceil_div(rows, grain)), "");
+}
+
+}  // namespace
+
+bool scan_pays(const Draft& draft, const Nest& nest, std::int64_t run_bytes) {
+  const Tuning& tuning = draft.tuning;
+  if (nest.inner_count() < tuning.scan_steps || nest.outer_count() >= tuning.chain_rows) return false;
+  if (!draft.is_gpu()) return nest.lanes_are_inner() && nest.inner_count() > cpu_lead + 1;
+  // A warp must have room for the stretches that hold a row's head, and for its summaries.
+  return 32 * (step_bytes(nest.routine) * 2 * Machine::most_lag + 2 * run_bytes + tuning.scan_bytes) <
+         draft.request.target.shared_bytes;
+}
+
+void schedule_chain(Draft& draft, Nest& nest, std::int64_t head) {
+  if (!draft.is_gpu()) return chain_on_cpu(draft, nest, head);
+  stage(nest);
+  const Target& target = draft.request.target;
+  const std::int64_t rows = nest.outer_count();
+  // Small blocks spread few rows over every multiprocessor.
+  const bool plenty = rows >= 2048 * target.multiprocessors && nest.routine.carrying.slot_bytes <= 64;
+  const int threads = nest.routine.shape.threads = plenty ? 64 : 32;
+  const auto [tiling, bytes] = tile_chain(draft, nest, head);
+  Launch launch = nest.launch(Skeleton::chain, tiling, ceil_div(rows, threads));
+  launch.shared_bytes = bytes;
+  draft.add(std::move(launch), "");
+}
+
+void schedule_scan(Draft& draft, Nest& nest, std::int64_t head) {
+  draft.is_gpu() ? GpuScan(draft, nest, head).launch() : scan_on_cpu(draft, nest, head);
+}
+
+}  // namespace ricci

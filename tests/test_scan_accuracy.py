@@ -1,0 +1,59 @@
+"""A scan is about as accurate as the loop, stays a scan on ordinary data, and gives the same bits every time."""
+
+import device
+import numpy as np
+import pytest
+from backends import CPU
+from scipy import signal
+
+FILTER = "y[t] = sum[k](b[k] * (x[t-k] ?? 0)) - sum[k in range(1, len(a))](a[k] * (y[t-k] ?? 0)) for t in range(len(x))"
+FILTERS = {
+    "slow decay": ([1], [1, -0.99995]),
+    "resonator": ([1], [1, -2 * 0.9995 * np.cos(0.01), 0.9995**2]),
+    "high pass": signal.butter(2, 0.002, "high"),
+    "fourth order": signal.butter(4, 0.05),
+}
+
+
+def samples(backend, dtype):
+    return np.random.default_rng(0).random(60_000 if backend.gpu and not device.REAL else 1_000_000).astype(dtype)
+
+
+def check(backend, source, exact, **given):
+    assert "scan:" in backend.explain(source, **given)
+    result, loop = backend.run(source, **given), CPU.run(source, dict(regroup=False), **given)
+    assert np.linalg.norm(result - exact) <= 2 * np.linalg.norm(loop - exact)
+    assert np.abs(result - exact).max() <= 2 * np.abs(loop - exact).max()
+    assert result.tobytes() == backend.run(source, **given).tobytes()
+    # Had the scan been run again in order, it would have the bits of a chain.
+    chain = type(backend)("chain", backend.gpu, tuning=dict(chain_rows=0))
+    assert result.tobytes() != chain.run(source, **given).tobytes()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", FILTERS)
+def test_filter(on_device, name, dtype):
+    x, b, a = samples(on_device, dtype), *(np.array(part, dtype) for part in FILTERS[name])
+    check(on_device, FILTER, signal.lfilter(*(part.astype(np.longdouble) for part in (b, a, x))), x=x, b=b, a=a)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_slow_average_with_a_weight_for_each_step(on_device, dtype):
+    x, weight = samples(on_device, dtype), np.longdouble(dtype(1e-4))
+    source = "y[t] = (y[t-1] ?? 0) + w[t] * (x[t] - (y[t-1] ?? 0))"
+    # One less the weight is not even a long double.
+    exact, state = np.empty(len(x), np.longdouble), np.longdouble(0)
+    for t, value in enumerate(x.astype(np.longdouble)):
+        exact[t] = state = state + weight * (value - state)
+    check(on_device, source, exact, x=x, w=np.full_like(x, weight))
+
+
+def test_compound_growth(on_device):
+    factors = 1 + (samples(on_device, np.float32) - np.float32(0.4999)) / 100
+    check(on_device, "y[t] = (y[t-1] ?? 1) * a[t]", factors.cumprod(dtype=np.float64), a=factors)
+
+
+def test_a_rotation(on_device):
+    x, pole = samples(on_device, np.complex64), np.complex64(np.exp(0.01j))
+    exact = signal.lfilter([1], [1, -complex(pole)], x.astype(complex))
+    check(on_device, "y[t] = x[t] + p * (y[t-1] ?? 0)", exact, x=x, p=complex(pole))
