@@ -9,8 +9,7 @@ import itertools
 import re
 import sys
 
-from measure import handed_to, seconds_per_call
-from workloads import workloads
+from measure import all_workloads, handed_to, seconds_per_call
 
 import ricci
 from ricci import _core
@@ -18,7 +17,7 @@ from ricci import _core
 
 def main(device: str, *requests: str) -> None:
     gpu = device == "cuda"
-    for workload in workloads(device):
+    for workload in all_workloads(device):
         sweeps = [request.split(":")[1:] for request in requests if re.match(request.split(":")[0], workload.name)]
         arrays = {name: handed_to("ricci", v, gpu) for name, v in workload.inputs().items()} if sweeps else {}
         for sweep in sweeps:

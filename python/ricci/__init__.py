@@ -13,12 +13,15 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-from ricci import _core, _errors
+import numpy
+
+from ricci import _arrays, _core, _errors
 from ricci._core import Kernel
 from ricci._errors import Error
 
 __all__ = ["Error", "Kernel", "kernel", "run", "synchronize"]
 
+_core.set_adapters(_arrays, numpy.ndarray)
 for _folder in sys.path:
     if isinstance(_folder, str) and os.path.isdir(os.path.join(_folder, "nvidia")):
         _core.add_package_directory(_folder)

@@ -119,8 +119,7 @@ class Torch(Library):
         )
 
     def empty(self, like: Any, shape: Shape, dtype: int) -> Any:
-        element = self.dtypes[dtype]
-        return like.new_empty(shape) if like.dtype is element else like.new_empty(shape, dtype=element)
+        return like.new_empty(shape, dtype=self.dtypes[dtype])
 
     def stream(self, gpu: int) -> int:
         return int(self.torch.cuda.current_stream(gpu).cuda_stream)

@@ -7,7 +7,7 @@
 #include "api/engine.hpp"
 #include "ir/dtype.hpp"
 #include "ir/table.hpp"
-#include "ir/text.hpp"
+
 #include "operand.hpp"
 #include "runtime/cpu/memory.hpp"
 #include "runtime/runtime.hpp"
@@ -23,21 +23,31 @@ nb::object to_str(std::string_view text) {
 /// One call: reads the keyword arguments, and lets the first array's library allocate.
 class PythonCaller final : public Caller {
  public:
-  PythonCaller(const Engine& engine, const nb::kwargs& keywords) {
-    operands_.reserve(keywords.size());
-    arguments_.reserve(keywords.size());
-    nb::handle out_name;
-    for (const auto [name, value] : keywords) {
-      if (nb::cast<std::string_view>(name) == "out" && engine.takes_out()) {
-        out_name = name;
+  /// `keywords` is a dictionary, or null.
+  PythonCaller(const Engine& engine, nb::handle keywords) : lists_(std::move(spare_lists())) {
+    PyObject* name = nullptr;
+    PyObject* value = nullptr;
+    std::pair<nb::handle, nb::handle> out;
+    for (Py_ssize_t position = 0; keywords.is_valid() && PyDict_Next(keywords.ptr(), &position, &name, &value) != 0;) {
+      if (text_of(name) == "out" && engine.takes_out()) {
+        out = {name, value};
       } else {
         add(name, value);
       }
     }
-    if (!out_name.is_valid() || keywords[out_name].is_none()) return;
-    const nb::object out = keywords[out_name];
-    for (const nb::handle array : nb::isinstance<nb::tuple>(out) ? nb::borrow<nb::tuple>(out) : nb::make_tuple(out))
-      add(out_name, array);
+    if (!out.first.is_valid() || out.second.is_none()) return;
+    if (nb::isinstance<nb::tuple>(out.second)) {
+      for (const nb::handle array : nb::borrow<nb::tuple>(out.second)) add(out.first, array);
+    } else {
+      add(out.first, out.second);
+    }
+  }
+
+  ~PythonCaller() override {
+    operands_.clear();
+    arguments_.clear();
+    results_.clear();
+    spare_lists() = std::move(lists_);
   }
 
   [[nodiscard]] std::span<const Argument> arguments() const { return arguments_; }
@@ -57,18 +67,18 @@ class PythonCaller final : public Caller {
   }
 
   void* add_new_result(DType type, std::span<const std::int64_t> shape) override {
-    const auto [array, memory] = allocate(type, shape);
-    results_.append(array);
+    auto [array, memory] = allocate(first(), type, shape);
+    results_.push_back(std::move(array));
     return memory;
   }
 
-  void add_given_result(std::size_t argument) override { results_.append(operands_[argument].array); }
+  void add_given_result(std::size_t argument) override { results_.push_back(operands_[argument].array); }
 
   void* allocate_scratch(std::size_t bytes) override {
     if (device_.kind == DeviceKind::cpu) return (host_scratch_ = allocate_host(bytes)).get();
     const std::array shape = {static_cast<std::int64_t>(bytes)};
     void* memory = nullptr;
-    std::tie(device_scratch_, memory) = allocate(DType::uint8, shape);
+    std::tie(device_scratch_, memory) = allocate(first(), DType::uint8, shape);
     return memory;
   }
 
@@ -86,13 +96,35 @@ class PythonCaller final : public Caller {
 
   nb::object finish(bool as_tuple) {
     if (mixes_streams_) first()->library.attr("wait")(device_.ordinal);
-    return as_tuple ? nb::object(nb::tuple(results_)) : results_[0];
+    if (!as_tuple) return results_[0];
+    nb::list all;
+    for (const nb::object& result : results_) all.append(result);
+    return nb::tuple(all);
   }
 
  private:
+  struct Lists {
+    std::vector<Operand> operands;
+    std::vector<Argument> arguments;
+    std::vector<nb::object> results;
+  };
+
+  /// Empty, but with memory from an earlier call. The interpreter's lock guards it.
+  static Lists& spare_lists() {
+    static Lists lists;
+    return lists;
+  }
+
+  static std::string_view text_of(nb::handle name) {
+    Py_ssize_t size = 0;
+    const char* const text = PyUnicode_AsUTF8AndSize(name.ptr(), &size);
+    if (text == nullptr) throw nb::python_error();
+    return {text, static_cast<std::size_t>(size)};
+  }
+
   void add(nb::handle name, nb::handle value) {
     const Operand& operand = operands_.emplace_back(read_operand(name, value));
-    arguments_.emplace_back(nb::cast<std::string_view>(name), false).value = operand.value;
+    arguments_.emplace_back(text_of(name), false).value = operand.value;
   }
 
   [[nodiscard]] const Operand* first() const {
@@ -101,29 +133,11 @@ class PythonCaller final : public Caller {
     return found == operands_.end() ? nullptr : &*found;
   }
 
-  std::pair<nb::object, void*> allocate(DType type, std::span<const std::int64_t> shape) {
-    static const nb::handle method = PyUnicode_InternFromString("empty");
-    const nb::object extents = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(shape.size())));
-    for (std::size_t axis = 0; axis < shape.size(); ++axis)
-      PyTuple_SetItem(extents.ptr(), static_cast<Py_ssize_t>(axis), PyLong_FromLongLong(shape[axis]));
-    const Operand* const like = first();
-    const nb::object library = like != nullptr ? like->library : adapters().attr("NUMPY");
-    nb::object array;
-    try {
-      array = library.attr(method)(like != nullptr ? like->array : nb::none(), extents, static_cast<int>(type));
-    } catch (const nb::python_error& error) {
-      if (!nb::cast<bool>(library.attr("is_out_of_memory")(error.value()))) throw;
-      throw Error(ErrorKind::environment, concat("out of memory for an array of ", name_of(type), "[",
-                                                 join(shape, ", "), "]\n  ", nb::str(error.value()).c_str()));
-    }
-    void* const memory = std::get<View>(read_operand(method, array).value).data;
-    return {std::move(array), memory};
-  }
-
-  std::vector<Operand> operands_;
-  std::vector<Argument> arguments_;
+  Lists lists_;
+  std::vector<Operand>& operands_ = lists_.operands;
+  std::vector<Argument>& arguments_ = lists_.arguments;
+  std::vector<nb::object>& results_ = lists_.results;
   Device device_;
-  nb::list results_;
   std::shared_ptr<void> host_scratch_;
   nb::object device_scratch_;
   bool mixes_streams_ = false;
@@ -136,32 +150,49 @@ nb::ndarray<nb::numpy, std::uint8_t> host_bytes(std::size_t count) {
   return {memory->get(), {count}, owner};
 }
 
+void set_error(const Error& error) {
+  const nb::object type = nb::module_::import_("ricci._errors").attr("BY_KIND")[static_cast<int>(error.kind())];
+  PyErr_SetObject(type.ptr(), to_str(error.what()).ptr());
+}
+
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    const nb::object type = nb::module_::import_("ricci._errors").attr("BY_KIND")[static_cast<int>(error.kind())];
-    PyErr_SetObject(type.ptr(), to_str(error.what()).ptr());
+    set_error(error);
   }
+}
+
+/// The type's own slot, which saves a method's lookup and a second copy of the keywords.
+PyObject* call(PyObject* self, PyObject* positional, PyObject* keywords) {
+  try {
+    if (!nb::inst_ready(self)) throw Error(ErrorKind::type, "a Kernel is made by ricci.kernel");
+    if (PyTuple_Size(positional) != 0) {
+      throw Error(ErrorKind::type,
+                  "a kernel takes its arguments by name\n  write f(x=x), with the names that the program uses");
+    }
+    Engine& engine = *nb::inst_ptr<Engine>(self);
+    PythonCaller caller(engine, keywords);
+    engine.call(caller.arguments(), caller);
+    return caller.finish(engine.returns_tuple()).release().ptr();
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const Error& error) {
+    set_error(error);
+  } catch (const std::exception& error) {
+    set_error(InternalError(error.what()));
+  }
+  return nullptr;
 }
 
 void define(nb::module_& module) {
   nb::set_leak_warnings(false);  // kernels in module-level caches are alive at exit, and that is no leak
   nb::register_exception_translator(translate);
-  nb::class_<Engine>(module, "Kernel",
-                     "A program that compiles itself for the arguments that it is called with. Made by ricci.kernel.")
-      .def(
-          "__call__",
-          [](Engine& engine, const nb::args& positional, const nb::kwargs& keywords) {
-            if (positional.size() != 0)
-              throw Error(ErrorKind::type,
-                          "a kernel takes its arguments by name\n  write f(x=x), with the names that the program uses");
-            PythonCaller caller(engine, keywords);
-            engine.call(caller.arguments(), caller);
-            return caller.finish(engine.returns_tuple());
-          },
-          "Run the program on its arrays' device, and return its result, or a tuple of them. `out` gives memory for "
-          "them.")
+  static const std::array<PyType_Slot, 2> slots = {{{Py_tp_call, reinterpret_cast<void*>(call)}, {0, nullptr}}};
+  nb::class_<Engine>(
+      module, "Kernel", nb::type_slots(slots.data()),
+      "A program that compiles itself for the keyword arguments that it is called with, runs on their "
+      "device, and returns its result or a tuple of them. `out` gives memory for them. Made by ricci.kernel.")
       .def(
           "explain",
           [](Engine& engine, const nb::kwargs& keywords) {
@@ -181,6 +212,7 @@ void define(nb::module_& module) {
   module.def("synchronize", synchronize, nb::call_guard<nb::gil_scoped_release>());
   module.def("cuda_device_count", cuda_device_count);
   module.def("add_package_directory", add_package_directory);
+  module.def("set_adapters", set_adapters);
   module.def("host_bytes", host_bytes);
   module.attr("LARGE_BYTES") = large_allocation_bytes;
   nb::list names;

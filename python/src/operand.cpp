@@ -37,12 +37,16 @@ struct ExchangeApi {
 constexpr std::int32_t dl_cpu = 1;
 constexpr std::int32_t dl_cuda = 2;
 
-/// Lives as long as the process.
+/// Lives as long as the process. Making it must run no Python: a thread that waits for a static to be made keeps the
+/// interpreter's lock.
 struct Known {
-  nb::handle numpy = nb::object(adapters().attr("NUMPY")).release();
-  nb::handle ndarray = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
+  nb::handle adapters;
+  nb::handle numpy;
+  nb::handle ndarray;
   nb::handle requires_grad = PyUnicode_InternFromString("requires_grad");
   nb::handle is_neg = PyUnicode_InternFromString("is_neg");
+  nb::handle empty = PyUnicode_InternFromString("empty");
+  nb::handle new_empty = PyUnicode_InternFromString("new_empty");
   nb::handle torch;
   nb::handle tensor;
   const ExchangeApi* exchange = nullptr;
@@ -54,11 +58,19 @@ Known& known() {
 }
 
 std::optional<DType> find_dtype(Kind kind, bool is_unsigned_integer, std::int64_t bytes) {
-  for (int k = 0; k < dtype_count; ++k) {
-    const auto type = static_cast<DType>(k);
-    if (kind_of(type) == kind && is_unsigned(type) == is_unsigned_integer && bytes_of(type) == bytes) return type;
-  }
-  return std::nullopt;
+  const auto key = [](Kind of, bool is_unsigned_type, std::int64_t size) {
+    return (2 * static_cast<std::size_t>(of) + (is_unsigned_type ? 1 : 0)) * 32 + size;
+  };
+  // Backwards, so that float16 takes the place of bfloat16.
+  static const auto table = [&] {
+    std::array<std::optional<DType>, 8 * 32> types;
+    for (int k = dtype_count; k-- > 0;) {
+      const auto type = static_cast<DType>(k);
+      types[key(kind_of(type), is_unsigned(type), bytes_of(type))] = type;
+    }
+    return types;
+  }();
+  return bytes < 32 ? table[key(kind, is_unsigned_integer, bytes)] : std::nullopt;
 }
 
 std::optional<View> read_ndarray(nb::handle object) {
@@ -145,11 +157,48 @@ std::optional<Scalar> read_number(nb::handle name, PyObject* object) {
               concat(nb::cast<std::string_view>(name), " does not fit in 64 bits\n  pass it as a float"));
 }
 
+/// Of the type of `like`, which is a plain tensor.
+nb::object new_tensor(nb::handle like, nb::handle extents) {
+  std::array<PyObject*, max_rank + 1> words = {like.ptr(), extents.ptr()};
+  const auto rank = static_cast<std::size_t>(PyTuple_GET_SIZE(extents.ptr()));
+  // PyTorch reads separate extents faster than a tuple of them.
+  for (std::size_t axis = 0; axis < rank; ++axis) words[axis + 1] = PyTuple_GET_ITEM(extents.ptr(), axis);
+  PyObject* const tensor =
+      PyObject_VectorcallMethod(known().new_empty.ptr(), words.data(), 1 + std::max<std::size_t>(rank, 1), nullptr);
+  if (tensor == nullptr) throw nb::python_error();
+  return nb::steal(tensor);
+}
+
 }  // namespace
 
-nb::handle adapters() {
-  static const nb::handle module = nb::module_::import_("ricci._arrays").release();
-  return module;
+std::pair<nb::object, void*> allocate(const Operand* like, DType type, std::span<const std::int64_t> shape) {
+  const nb::object extents = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(shape.size())));
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    PyTuple_SET_ITEM(extents.ptr(), static_cast<Py_ssize_t>(axis), PyLong_FromLongLong(shape[axis]));
+  const nb::handle library = like != nullptr ? nb::handle(like->library) : known().numpy;
+  nb::object array;
+  try {
+    array =
+        like != nullptr && like->array.type().is(known().tensor) && std::get<View>(like->value).type == type
+            ? new_tensor(like->array, extents)
+            : library.attr(known().empty)(like != nullptr ? like->array : nb::none(), extents, static_cast<int>(type));
+  } catch (const nb::python_error& error) {
+    if (!nb::cast<bool>(library.attr("is_out_of_memory")(error.value()))) throw;
+    throw Error(ErrorKind::environment, concat("out of memory for an array of ", name_of(type), "[", join(shape, ", "),
+                                               "]\n  ", nb::str(error.value()).c_str()));
+  }
+  DLTensor tensor{};
+  if (array.type().is(known().tensor) && known().exchange->describe(array.ptr(), &tensor) == 0)
+    return {std::move(array), static_cast<char*>(tensor.data) + tensor.byte_offset};
+  PyErr_Clear();
+  void* const memory = std::get<View>(read_operand(known().empty, array).value).data;
+  return {std::move(array), memory};
+}
+
+void set_adapters(nb::handle module, nb::handle ndarray) {
+  known().adapters = module.inc_ref();
+  known().numpy = nb::object(module.attr("NUMPY")).release();
+  known().ndarray = ndarray.inc_ref();
 }
 
 Operand read_operand(nb::handle name, nb::handle object) {
@@ -162,7 +211,7 @@ Operand read_operand(nb::handle name, nb::handle object) {
   }
   if (const auto number = read_number(name, object.ptr())) return {*number, {}, {}};
 
-  const nb::object described = adapters().attr("describe")(name, object);
+  const nb::object described = known().adapters.attr("describe")(name, object);
   if (const auto number = read_number(name, described.ptr())) return {*number, {}, {}};
   Operand operand{View{}, described.attr("array"), described.attr("library")};
   View& view = std::get<View>(operand.value);

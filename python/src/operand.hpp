@@ -21,10 +21,14 @@ struct Operand {
 /// through `ricci._arrays.describe`, which also makes the errors.
 [[nodiscard]] Operand read_operand(nb::handle name, nb::handle object);
 
+/// A dense array of the library and on the device of `like`, or else of NumPy, and its memory.
+[[nodiscard]] std::pair<nb::object, void*> allocate(const Operand* like, DType type,
+                                                    std::span<const std::int64_t> shape);
+
 /// The stream that the operand's library is using on its device.
 [[nodiscard]] Stream current_stream(const Operand& operand);
 
-/// The module ricci._arrays.
-[[nodiscard]] nb::handle adapters();
+/// Takes the module ricci._arrays and NumPy's array type, before any call.
+void set_adapters(nb::handle module, nb::handle ndarray);
 
 }  // namespace ricci::python

@@ -95,6 +95,7 @@ struct Engine::Call {
 Engine::Engine(std::string_view source, Options options, Overrides overrides)
     : options_(std::move(options)), overrides_(std::move(overrides)) {
   reporting(source, [&] { syntax_ = std::make_unique<syntax::Syntax>(syntax::parse(source)); });
+  takes_out_ = !syntax_->names.contains("out");
 }
 
 Engine::~Engine() = default;
@@ -102,7 +103,6 @@ Engine::~Engine() = default;
 const std::string& Engine::source() const { return syntax_->source; }
 bool Engine::returns_tuple() const { return syntax_->returns_tuple; }
 std::size_t Engine::result_count() const { return std::max<std::size_t>(1, syntax_->returns.size()); }
-bool Engine::takes_out() const { return !syntax_->names.contains("out"); }
 
 Engine::Typed& Engine::typed_for(std::span<const Argument> arguments, Caller& caller) {
   std::unique_lock lock(mutex_);

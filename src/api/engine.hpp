@@ -36,7 +36,7 @@ class Engine {
   [[nodiscard]] bool returns_tuple() const;
   [[nodiscard]] std::size_t result_count() const;
   /// Whether "out" names the memory for results, rather than an array of the program.
-  [[nodiscard]] bool takes_out() const;
+  [[nodiscard]] bool takes_out() const { return takes_out_; }
 
  private:
   struct Typed;
@@ -52,6 +52,7 @@ class Engine {
   void run_interpreter(const Call& call) const;
 
   std::unique_ptr<const syntax::Syntax> syntax_;
+  bool takes_out_ = true;
   Options options_;
   Overrides overrides_;
   std::mutex mutex_;

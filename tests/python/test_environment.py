@@ -93,6 +93,15 @@ print(hashlib.sha1(b''.join(r.tobytes() for r in ricci.run(program + '; return y
     assert [len(output) for output in outputs] == [41]
 
 
+def test_threads_make_the_first_calls_at_once(fresh):
+    script = """
+import concurrent.futures, faulthandler
+faulthandler.dump_traceback_later(60, exit=True)
+double = ricci.kernel('y = 2 * x')
+print(sum(concurrent.futures.ThreadPoolExecutor(8).map(lambda k: double(x=np.array(k)), range(8))))"""
+    assert fresh(script) == "56\n"
+
+
 def test_a_forked_child_has_threads_of_its_own(fresh):
     script = """
 total = lambda: print(ricci.run('s = sum[i](x[i])', x=np.ones(1 << 20)), flush=True)
