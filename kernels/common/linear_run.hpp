@@ -27,7 +27,7 @@ struct LinearRun {
     Carry result = shift;
     for_each([&](int i) {
       for_each([&](int j) {
-        if ((reach[i] >> j & 1) != 0) result[i] = wide::add(result[i], wide::multiply(scale[i][j], state[j]));
+        if ((reach[i] >> j & 1) != 0) result[i] = wide::multiply_add(scale[i][j], state[j], result[i]);
       });
     });
     return result;
@@ -102,13 +102,16 @@ struct LinearRun {
   RICCI_FN static LinearRun product(const LinearRun& earlier, const LinearRun& later) {
     LinearRun result{{}, later.apply(earlier.shift), {}};
     for_each([&](int i) {
+      Wide row[Order] = {};
+      u32 reach = 0;
       for_each([&](int j) {
-        result.reach[i] |= (later.reach[i] >> j & 1) != 0 ? earlier.reach[j] : 0;
-        for_each([&](int k) {
-          const Wide term = wide::multiply(later.scale[i][j], earlier.scale[j][k]);
-          result.scale[i][k] = j == 0 ? term : wide::add(result.scale[i][k], term);
-        });
+        reach |= (later.reach[i] >> j & 1) != 0 ? earlier.reach[j] : 0;
+        RICCI_UNROLL_SHORT
+        for (int k = 0; k < Order; ++k) row[k] = wide::multiply_add(later.scale[i][j], earlier.scale[j][k], row[k]);
       });
+      RICCI_UNROLL_SHORT
+      for (int k = 0; k < Order; ++k) result.scale[i][k] = row[k];
+      result.reach[i] = reach;
     });
     return result;
   }

@@ -83,6 +83,15 @@ RICCI_FN Complex<T> divide(Complex<T> a, Complex<T> b) {
   return {divide(product.re, norm), divide(product.im, norm)};
 }
 
+template <class T>
+RICCI_FN T multiply_add(T a, T b, T c) {
+  if constexpr (Real<T>) {
+    return op::fused(a, b, c);
+  } else {
+    return add(multiply(a, b), c);
+  }
+}
+
 /// The absolute value, in the precision of `Size`.
 template <class Size = f64, class T>
 RICCI_FN Size magnitude(T a) {

@@ -79,8 +79,18 @@ struct LookBack {
     }
     decltype(window->apply({})) value{};
     if (member == 0 && row_exists) {
-      RICCI_UNROLL_BY(sizeof(Run) <= 64 ? 4 : 1)
-      for (int k = *nearest; k >= 0; --k) value = window[k].apply(value);
+      // Batches are read before they are used, so that only the arithmetic is serial.
+      constexpr int batch = sizeof(Run) <= 32 ? 8 : sizeof(Run) <= 64 ? 2 : 1;
+      int k = *nearest;
+      for (; batch > 1 && k >= batch - 1; k -= batch) {
+        Run runs[batch];
+        RICCI_UNROLL
+        for (int n = 0; n < batch; ++n) runs[n] = window[k - n];
+        RICCI_UNROLL
+        for (int n = 0; n < batch; ++n) value = runs[n].apply(value);
+      }
+      RICCI_NO_UNROLL
+      for (; k >= 0; --k) value = window[k].apply(value);
     }
     return value;
   }

@@ -7,7 +7,7 @@
 // A recurrence's block covers some rows, and a number of stretches of time in each; a thread has one stretch.
 // Time is the last dimension. Each warp stages its inputs in shared memory of its own, with a plane for each.
 // Where time is contiguous, the warp moves them together so that accesses coalesce, and its outputs go back the same
-// way. Where the rows are contiguous, each thread moves its own.
+// way. Where the rows are contiguous, a bundle of neighbouring threads shares the moves for its rows.
 
 namespace ricci::kernel {
 
@@ -27,6 +27,8 @@ class Stage {
   static constexpr int time = Body::rank - 1;
   static constexpr int lanes = Body::lanes;
   static constexpr bool along = Body::lane_dim == time;
+  /// A large algebra needs stretches that are too long to stage, and reads its inputs twice instead.
+  static constexpr bool staged = Body::slot_bytes > 0;
 
   /// Of a thread in its block.
   RICCI_FN static int row_of(const Tiling& tiling, int thread) {
@@ -71,7 +73,7 @@ class Stage {
   RICCI_FN void read() const {
     for_each_moved<RowsFirst>([&](int slot, const Point& at, int length) {
       Body::each_input([&](auto sweep) {
-        move(sweep, slot, at, length, [](auto* staged, const auto* global) { copy_soon(staged, global); });
+        move(sweep, slot, at, length, [](auto* shared, const auto* global) { copy_soon(shared, global); });
       });
     });
     end_copy_group();
@@ -89,7 +91,7 @@ class Stage {
       for_each_moved<RowsFirst>([&](int slot, const Point& at, int length) {
         Body::each_output([&](auto sweep) {
           move(sweep, slot, at, length,
-               [](const auto* staged, auto* global) { store_pack(global, load_pack(staged)); });
+               [](const auto* shared, auto* global) { store_pack(global, load_pack(shared)); });
         });
       });
     }
@@ -106,15 +108,16 @@ class Stage {
       if (first[time] + k * lanes >= Index(tiling_.head)) {
         RICCI_UNROLL_BY(Body::packs)
         for (; k < steady_end; ++k) {
-          take_pack<Stores>(first, k, [&](const Point& at, const auto& in, int lane, auto& out) {
+          take_pack<Stores>(first, k, lanes, [&](const Point& at, const auto& in, int lane, auto& out) {
             observe(at, in, lane);
             body_.step(at, in, lane, state, 0, out);
           });
         }
         if (k == count) break;
       }
-      take_pack<Stores>(first, k, [&](const Point& at, const auto& in, int lane, auto& out) {
-        if (at[time] < steps_) body_.edge(at, in, lane, state, 0, out);
+      const int length = int(lesser(Index{lanes}, left - k * lanes));
+      take_pack<Stores>(first, k, length, [&](const Point& at, const auto& in, int lane, auto& out) {
+        body_.edge(at, in, lane, state, 0, out);
       });
     }
   }
@@ -129,65 +132,79 @@ class Stage {
 
   template <class Sweep>
   RICCI_FN static int position(Sweep /*sweep*/, int lane) {
-    return Sweep::step < 0 ? lanes - 1 - lane : lane;
+    return along && Sweep::step < 0 ? lanes - 1 - lane : lane;
   }
 
-  /// Calls `transfer(staged, global)` on the largest aligned pieces of a pack.
+  /// Calls `transfer(shared, global)` on the largest aligned pieces of a pack.
   template <class Sweep, class Transfer>
   RICCI_FN void move(Sweep sweep, int slot, const Point& at, int length, Transfer transfer) const {
     using Element = Stored<typename Sweep::Element>;
-    auto* const staged = slot_of(sweep, slot);
+    auto* const shared = slot_of(sweep, slot);
     auto* const global = reinterpret_cast<Element*>(body_.address(sweep, at)) - position(sweep, 0);
-    if (lanes > 1 && length == lanes) return transfer(staged, reinterpret_cast<Pack<Element, lanes>*>(global));
+    using Whole = Pack<Element, lanes * Body::bundle>;
+    if (lanes * Body::bundle > 1 && length == lanes)
+      return transfer(reinterpret_cast<Whole*>(shared), reinterpret_cast<Whole*>(global));
     RICCI_NO_UNROLL
     for (int lane = 0; lane < length; ++lane) {
       const int k = position(sweep, lane);
       if constexpr (IsComplex<Element>) {
-        transfer(&(*staged)[k].re, &global[k].re);
-        transfer(&(*staged)[k].im, &global[k].im);
+        transfer(&(*shared)[k].re, &global[k].re);
+        transfer(&(*shared)[k].im, &global[k].im);
       } else {
-        transfer(&(*staged)[k], global + k);
+        transfer(&(*shared)[k], global + k);
       }
     }
   }
 
   template <bool Stores, class Take>
-  RICCI_FN void take_pack(const Point& first, int k, Take take) const {
+  RICCI_FN void take_pack(const Point& first, int k, int length, Take take) const {
     const int slot = along ? lane_number() * pitch_ + k : k * warp_size + lane_number();
+    const Point at = moved<time>(first, k * lanes);
     typename Body::template Inputs<lanes> in;
     typename Body::template Outputs<lanes> out{};
-    Body::each_input([&](auto sweep) {
-      const auto pack = load_pack(slot_of(sweep, slot));
-      RICCI_UNROLL
-      for (int lane = 0; lane < lanes; ++lane)
-        sweep.of(in)[lane] = from_stored<typename decltype(sweep)::Element>(pack[position(sweep, lane)]);
-    });
-    RICCI_UNROLL
-    for (int lane = 0; lane < lanes; ++lane) take(moved<time>(first, k * lanes + lane), in, lane, out);
-    if constexpr (!Stores) return;
-    Body::each_output([&](auto sweep) {
-      using Element = typename decltype(sweep)::Element;
-      if constexpr (along) {
-        Pack<Stored<Element>, lanes> pack;
+    if constexpr (staged) {
+      Body::each_input([&](auto sweep) {
+        const auto pack = load_pack(slot_of(sweep, slot));
         RICCI_UNROLL
-        for (int lane = 0; lane < lanes; ++lane) pack[position(sweep, lane)] = to_stored<Element>(sweep.of(out)[lane]);
-        store_pack(slot_of(sweep, slot), pack);
-      } else {
-        kernel::write(body_.address(sweep, moved<time>(first, k)), sweep.of(out)[0]);
-      }
-    });
+        for (int lane = 0; lane < lanes; ++lane)
+          sweep.of(in)[lane] = from_stored<typename decltype(sweep)::Element>(pack[position(sweep, lane)]);
+      });
+    } else {
+      in = body_.template fetch<lanes>(at, length);
+    }
+    RICCI_UNROLL
+    for (int lane = 0; lane < lanes; ++lane) {
+      if (lane < length) take(moved<time>(at, lane), in, lane, out);
+    }
+    if constexpr (Stores) Body::each_output([&](auto sweep) { put(sweep, slot, at, length, sweep.of(out)); });
+  }
+
+  template <class Sweep, class Values>
+  RICCI_FN void put(Sweep sweep, int slot, const Point& at, int length, const Values& values) const {
+    using Element = typename Sweep::Element;
+    if constexpr (along && staged) {
+      Pack<Stored<Element>, lanes> pack;
+      RICCI_UNROLL
+      for (int lane = 0; lane < lanes; ++lane) pack[position(sweep, lane)] = to_stored<Element>(values[lane]);
+      store_pack(slot_of(sweep, slot), pack);
+    } else {
+      write_lanes<lanes, Sweep::step, true>(body_.address(sweep, at), body_.stride(sweep), length, values);
+    }
   }
 
   /// Calls `visit(slot, at, length)` for the packs that this thread moves.
   template <bool RowsFirst, class Visit>
   RICCI_FN void for_each_moved(Visit visit) const {
+    if constexpr (!staged) return;
     if constexpr (along) {
       for_each_coalesced<RowsFirst>(visit);
     } else if (exists()) {
-      const Point first = start();
+      const int place = lane_number() % Body::bundle;
+      const Point first = moved<Body::lane_dim>(start(), -place);
       const int count = int(lesser(Index{packs_}, steps_ - first[time]));
       RICCI_UNROLL_BY(4)
-      for (int k = 0; k < count; ++k) visit(k * warp_size + lane_number(), moved<time>(first, k), 1);
+      for (int k = place; k < count; k += Body::bundle)
+        visit(k * warp_size + lane_number() - place, moved<time>(first, k), 1);
     }
   }
 

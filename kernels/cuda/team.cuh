@@ -5,6 +5,24 @@
 
 namespace ricci::kernel::team {
 
+/// A team with a thread for each member can keep a value from each of this many rounds.
+inline constexpr int remembered_rounds = 4;
+
+template <int Threads, class T>
+RICCI_FN T& remembered(i64 round, int thread) {
+  return shared_memory<T>(remembered_rounds * Threads)[(int(round) & (remembered_rounds - 1)) * Threads + thread];
+}
+
+template <int Threads, class T>
+RICCI_FN void remember(const Turn& turn, T value) {
+  remembered<Threads, T>(turn[1], thread_number()) = value;
+}
+
+template <int Threads, class T>
+RICCI_FN T recall(const Turn& turn, i64 rounds_ago, i64 members_before) {
+  return remembered<Threads, T>(turn[1] - rounds_ago, thread_number() - int(members_before));
+}
+
 template <class Body, class AnyPhase>
 RICCI_FN void take_turn(const Body& body, const typename Body::Point& at, AnyPhase phase, Turn turn) {
   if constexpr (Reduces<Body, AnyPhase>) {

@@ -95,7 +95,8 @@ std::string sweep_types(const Routine& routine) {
 std::string state(const Routine& routine) {
   const Carrying& carrying = routine.carrying;
   std::string text = concat("  static constexpr int order = ", carrying.order, ", slot_bytes = ", carrying.slot_bytes,
-                            ", run_bytes = ", carrying.run_bytes, ", status_bytes = ", carrying.status_bytes, ";\n",
+                            ", bundle = ", carrying.bundle, ", run_bytes = ", carrying.run_bytes,
+                            ", status_bytes = ", carrying.status_bytes, ";\n",
                             "  static constexpr bool constant_scale = ", carrying.constant_scale,
                             ", guarded = ", carrying.guarded, ";\n  template <int N>\n  struct State {\n");
   for (std::size_t k = 0; k < carrying.state.size(); ++k)

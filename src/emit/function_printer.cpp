@@ -81,6 +81,8 @@ class FunctionPrinter {
       }
       case Code::argument: return define("argument");
       case Code::turn: return define("turn[", detail, "]");
+      case Code::remember: return concat("team::remember<threads>(turn, ", operand(0), ");");
+      case Code::recall: return define("team::recall<threads, ", type, ">(turn, ", list(operands), ")");
       case Code::held: return define(held());
       case Code::hold: return concat(held(), " = ", operand(0), ";");
       case Code::output: return concat("out.s", detail, "[lane] = ", operand(0), ";");

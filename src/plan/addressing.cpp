@@ -76,6 +76,16 @@ Reg Lowering::evaluate_offset(BufferId buffer, const Affine& offset) {
 }
 
 Reg Lowering::load(ExprId id) {
+  const auto found = intercepted_.find(id);
+  if (found == intercepted_.end()) return load_from_memory(id);
+  const Reg result = nest_.emit(Code::variable, program_[id].type);
+  const auto assign = [&](Reg value) { nest_.emit(Code::assign, program_[id].type, {result, value}); };
+  branch(
+      found->second.first, [&] { assign(found->second.second()); }, [&] { assign(load_from_memory(id)); });
+  return result;
+}
+
+Reg Lowering::load_from_memory(ExprId id) {
   const Expr& expr = program_[id];
   const ArrayId array = expr.as<Load>()->array;
   const BufferId buffer = draft_.buffers[array];

@@ -35,6 +35,10 @@ class Lowering {
   /// From here on in this scope, `reg` stands for the expression.
   Reg give(ExprId id, Reg reg) { return known_.remember(id, reg); }
   [[nodiscard]] std::optional<Reg> known(ExprId id) const { return known_.find(id); }
+  /// Wherever `load` is evaluated and `condition` holds, `shortcut` gives its value instead.
+  void intercept(ExprId load, Reg condition, std::function<Reg()> shortcut) {
+    intercepted_[load] = {condition, std::move(shortcut)};
+  }
   /// An argument, whatever its value.
   Reg given(std::int64_t value) { return nest_.parameter(nest_.add_parameter({}, Word::constant(value))); }
   /// For the rest of this function, the index has the value at `position` in its loop. Returns whether it has one
@@ -75,6 +79,7 @@ class Lowering {
   Reg foreign(const Expr& expr);
 
   Reg load(ExprId id);
+  Reg load_from_memory(ExprId id);
   Reg evaluate_offset(BufferId buffer, const Affine& offset);
   Reg read(BufferId buffer, const Affine& offset, ExprId id);
   /// The offset, and whether it is in bounds if that is in doubt.
@@ -96,6 +101,7 @@ class Lowering {
   Scopes<ExprId, Reg> known_;
   Scopes<std::uint64_t, Reg> tested_;  ///< by subscript, array and axis
 
+  std::map<ExprId, std::pair<Reg, std::function<Reg()>>> intercepted_;
   std::map<ExprId, std::int64_t> parameters_;
   std::map<ExprId, std::int64_t> sweeps_;
   std::map<BufferId, std::int64_t> pointers_;

@@ -207,22 +207,23 @@ std::int64_t Nest::pack_bytes() const {
   return ceil_div(std::max(fetched, stored), alignment) * alignment;
 }
 
-void Nest::vectorize_if_aligned() {
+int Nest::aligned_lanes() const {
   std::vector<Place> moved;
   std::int64_t widest = 2;
   for (std::size_t k = 0; k < places_.size(); ++k) {
-    if (!routine.sweeps[k].fetched && !routine.sweeps[k].output) continue;
+    if (!routine.sweeps[k].fetched && !(routine.sweeps[k].output && lanes_are_inner())) continue;
+    if (!lanes_are_inner() && stride(places_[k], dims_[routine.shape.lane_dim]) != 1) return 1;
     moved.push_back(places_[k]);
     widest = std::max<std::int64_t>(widest, bytes_of(plan_.buffers[places_[k].buffer].type));
   }
-  int& lanes = routine.shape.lanes;
-  lanes = has_loops() || instruction_count() > 400 ? 1 : static_cast<int>(vector_bytes / widest);
-  while (lanes > 1 && !all_of(moved, [&](const Place& place) { return is_aligned(place); })) lanes /= 2;
+  int lanes = has_loops() || instruction_count() > 400 ? 1 : static_cast<int>(vector_bytes / widest);
+  const auto fits = [&](const Place& place) { return is_aligned(place, lanes); };
+  while (lanes > 1 && !(all_of(moved, fits) && (lanes_are_inner() || lane_extent() % lanes == 0))) lanes /= 2;
+  return lanes;
 }
 
-bool Nest::is_aligned(const Place& place) const {
+bool Nest::is_aligned(const Place& place, int lanes) const {
   const Buffer& buffer = plan_.buffers[place.buffer];
-  const int lanes = routine.shape.lanes;
   const std::int64_t bytes = bytes_of(buffer.type);
   const std::int64_t width = std::min(lanes * bytes, vector_bytes);
   const Axis& along = dims_[routine.shape.lane_dim];
@@ -249,7 +250,7 @@ Launch Nest::launch(Skeleton skeleton, std::vector<Word> schedule, std::int64_t 
   routine.shape.narrow = request_.target.is_gpu() && request_.tuning.wide == 0 && fits_32_bits();
   if (!routine.foreign.empty()) routine.cpp = request_.options.cpp;
   for (std::size_t k = 0; k < places_.size(); ++k) {
-    routine.sweeps[k].aligned = is_aligned(places_[k]);
+    routine.sweeps[k].aligned = is_aligned(places_[k], routine.shape.lanes);
     for (const Axis& dim : dims_) {
       const std::int64_t step = stride(places_[k], dim);
       const Stride entry =

@@ -67,8 +67,8 @@ class Nest {
   [[nodiscard]] std::int64_t pack_count(std::int64_t count) const;
   /// The bytes of what the skeleton fetches for the routine's lanes, or of what it stores if that is more.
   [[nodiscard]] std::int64_t pack_bytes() const;
-  /// Gives vector accesses only if every sweep that the skeleton moves can have them.
-  void vectorize_if_aligned();
+  /// The most lanes for which every sweep that the skeleton moves has vector accesses.
+  [[nodiscard]] int aligned_lanes() const;
   [[nodiscard]] bool has_loops() const;
   /// Roughly, the simple operations in one iteration.
   [[nodiscard]] std::int64_t weight() const;
@@ -90,7 +90,7 @@ class Nest {
 
   [[nodiscard]] static std::int64_t stride(const Place& place, const Axis& axis);
   [[nodiscard]] bool can_merge(const Axis& outer, const Axis& inner) const;
-  [[nodiscard]] bool is_aligned(const Place& place) const;
+  [[nodiscard]] bool is_aligned(const Place& place, int lanes) const;
   [[nodiscard]] bool fits_32_bits() const;
   [[nodiscard]] std::int64_t instruction_count() const;
   [[nodiscard]] std::int64_t count_of(bool inner) const;

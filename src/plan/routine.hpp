@@ -25,6 +25,8 @@ enum class Code : std::uint8_t {
   sweep,       ///< the element of sweep `detail` at this point
   argument,    ///< the total that the skeleton passes
   turn,        ///< part `detail` of a team's turn
+  remember,    ///< a team member's value in this round
+  recall,      ///< what was remembered a number of rounds ago, by the member a number of places before
   load,        ///< parameter `detail`, at an offset
   store,       ///< into parameter `detail`: an offset and a value
   held,        ///< value `detail` of the state
@@ -129,7 +131,8 @@ struct Shape {
 struct Carrying {
   std::vector<DType> state;  ///< the held values, then the recent inputs
   int order = 0;             ///< how many are held
-  int slot_bytes = 0;        ///< that a GPU stages for each pack
+  int slot_bytes = 0;        ///< that a GPU stages for each pack; with 0, it stages nothing
+  int bundle = 1;            ///< rows that one access can stage
   std::string_view algebra;  ///< a scan's header under kernels/common
   bool constant_scale = false;
   bool guarded = false;  ///< its summaries can be wrong

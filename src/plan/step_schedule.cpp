@@ -29,7 +29,7 @@ std::int64_t step_bytes(const Routine& routine) {
 /// Lays out a GPU's slots. An output takes the place of an input of its size, if there is one.
 void stage(Nest& nest) {
   Routine& routine = nest.routine;
-  if (nest.lanes_are_inner()) nest.vectorize_if_aligned();
+  (nest.lanes_are_inner() ? routine.shape.lanes : routine.carrying.bundle) = nest.aligned_lanes();
   routine.shape.packs = nest.weight() > 8 ? 1 : routine.shape.lanes == 1 ? 4 : 2;
   std::multimap<int, int> free_planes;
   int& total = routine.carrying.slot_bytes;
@@ -50,7 +50,7 @@ void stage(Nest& nest) {
 std::pair<std::vector<Word>, std::int64_t> tile_chain(const Draft& draft, const Nest& nest, std::int64_t head) {
   const Target& target = draft.request.target;
   const std::int64_t threads = nest.routine.shape.threads;
-  const std::int64_t slot_bytes = nest.routine.carrying.slot_bytes;
+  const std::int64_t slot_bytes = std::max(nest.routine.carrying.slot_bytes, 1);
   const std::int64_t rows = nest.outer_count();
   const std::int64_t row_packs = ceil_div(nest.inner_count(), nest.routine.shape.lanes);
   // Few rows need longer stretches to keep as many bytes in flight.
@@ -73,8 +73,19 @@ class GpuScan {
     row_packs_ = ceil_div(nest.inner_count(), lanes);
     // The first stretch of a row holds all of its head.
     least_packs_ = ceil_div(std::max<std::int64_t>(head, 1), lanes) | 1;
-    most_packs_ = std::max(least_packs_, (draft.tuning.scan_bytes / carrying_.slot_bytes - 1) | 1);
-    for (threads_ = draft.tuning.scan_threads; !tile() && threads_ > 32;) threads_ /= 2;
+    const Tuning& tuning = draft.tuning;
+    // A stretch has a cost of its own, which several inputs would leave too few steps to pay for.
+    const std::int64_t bytes = carrying_.slot_bytes > 4 * lanes ? tuning.scan_bytes * 8 / 5 : tuning.scan_bytes;
+    most_packs_ = bytes / carrying_.slot_bytes;
+    if (carrying_.run_bytes > tuning.staged_run_bytes) {
+      nest.routine.carrying.slot_bytes = 0;
+      const std::int64_t threads = draft.request.target.multiprocessors * tuning.scan_threads;
+      most_packs_ = std::clamp<std::int64_t>(ceil_div(rows_ * row_packs_, threads), 4 * most_packs_, 1 << 20);
+    }
+    most_packs_ = std::max(least_packs_, (most_packs_ - 1) | 1);
+    threads_ = tuning.scan_threads;
+    while (threads_ > 128 && nest.lanes_are_inner() && threads_ / 2 * most_packs_ >= row_packs_) threads_ /= 2;
+    while (!tile() && threads_ > 32) threads_ /= 2;
   }
 
   void launch() {
@@ -108,7 +119,7 @@ class GpuScan {
       stretches_ = std::min(threads_, std::int64_t{1} << bits_for(ceil_div(row_packs_, most_packs_)));
     } else {
       // A row's tiles follow each other at the pace of the look back, so few rows need a wide window.
-      stretches_ = threads_ / std::min<std::int64_t>(32, std::int64_t{1} << bits_for(rows_));
+      stretches_ = threads_ / std::min(draft_.tuning.scan_rows, std::int64_t{1} << bits_for(rows_));
       while (threads_ / stretches_ > 8 && groups() * stretches_ < draft_.tuning.scan_window) stretches_ *= 2;
     }
     tiles_ = ceil_div(row_packs_, stretches_ * most_packs_);
@@ -127,7 +138,8 @@ class GpuScan {
   }
 
   [[nodiscard]] std::int64_t ahead() const {
-    return draft_.tuning.scan_ahead_bytes / (threads_ * packs_ * carrying_.slot_bytes);
+    const std::int64_t bytes = threads_ * packs_ * carrying_.slot_bytes;
+    return bytes == 0 || tiles_ == 1 ? 0 : draft_.tuning.scan_ahead_bytes / bytes;
   }
 
   [[nodiscard]] std::int64_t shared_bytes() const {

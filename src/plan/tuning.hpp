@@ -45,11 +45,13 @@ struct Target {
   X(scan_threads, 0, 256) \
   X(scan_bytes, 1 << 19, 272)          /* that a GPU thread stages, or that a CPU tile moves */ \
   X(scan_window, 0, 128)               /* the tiles that one look back covers */ \
-  X(scan_ahead_bytes, 0, 0)            /* how far ahead a tile prefetches */ \
+  X(scan_ahead_bytes, 0, 4 << 20)      /* how far ahead a tile prefetches: recur/discount-one-row, H200 */ \
+  X(scan_rows, 0, 32)                  /* in a tile, where they are neighbours in memory */ \
+  X(staged_run_bytes, 0, 192)          /* of a summary, beyond which stretches are long and not staged */ \
   X(team_threads, 0, 1024) \
   X(team_items, 1 << 17, 1 << 16)      /* in a step, for each row, beyond which launches for each step are faster */ \
   X(team_depth, 512, 512)              /* the most items that a few members should reduce in order */ \
-  X(wave_height, 64, 256)              /* of a wavefront's tile */ \
+  X(wave_height, 64, 128)              /* of a wavefront's tile */ \
   X(wave_width, 256, 256)
 // clang-format on
 

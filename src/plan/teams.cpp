@@ -1,0 +1,48 @@
+#include "plan/teams.hpp"
+
+#include <bit>
+
+namespace ricci {
+
+Teams::Teams(Draft& draft, const std::vector<Row>& rows)
+    : nest(draft.request, draft.plan), lowering(draft, nest), draft_(draft), rows_(rows) {
+  for (const Row& row : rows) nest.add_axis(draft.count(row[0]), false);
+}
+
+void Teams::begin(Role role, std::size_t position, DType type, std::vector<ExprId> arguments) {
+  lowering.begin(role, type, std::move(arguments));
+  nest.routine.functions.back().phase = static_cast<int>(position);
+  for (std::size_t k = 0; k < rows_.size(); ++k) lowering.bind({rows_[k][position]}, nest.coordinate(k));
+}
+
+void Teams::launch(std::int64_t steps, std::int64_t rounds, std::vector<Work> phases, std::string_view purpose,
+                   std::int64_t thread_bytes) {
+  nest.arrange(true);
+  std::int64_t members = 1;
+  double work = 1;
+  for (const Work& phase : phases) {
+    members = std::max(members, phase.members);
+    work += static_cast<double>(phase.members) * static_cast<double>(phase.items + 1);
+  }
+  work *= static_cast<double>(steps) * static_cast<double>(rounds);
+  std::int64_t grain = 1 + static_cast<std::int64_t>(static_cast<double>(draft_.tuning.task_items) / work);
+  std::int64_t per_task = grain;
+  Shape& shape = nest.routine.shape;
+  if (draft_.is_gpu()) {
+    const auto wanted = static_cast<std::uint64_t>(std::min(members, draft_.tuning.team_threads));
+    grain = static_cast<std::int64_t>(std::bit_ceil(wanted));
+    shape.threads = static_cast<int>(std::max<std::int64_t>(grain, 32));
+    per_task = shape.threads / grain;
+  } else if (members > 1) {
+    shape.lanes = 2;
+  }
+  std::vector<Word> schedule = {Word::constant(grain), Word::constant(steps), Word::constant(rounds)};
+  phases.resize(most_phases);
+  for (const Work& phase : phases)
+    schedule.insert(schedule.end(), {Word::constant(phase.members), Word::constant(phase.items)});
+  Launch launch = nest.launch(Skeleton::team, std::move(schedule), ceil_div(nest.outer_count(), per_task));
+  launch.shared_bytes = thread_bytes * launch.routine.shape.threads;
+  draft_.add(std::move(launch), purpose);
+}
+
+}  // namespace ricci
