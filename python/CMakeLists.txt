@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS src/module.cpp src/operand.cpp)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 target_compile_options(_core PRIVATE ${RICCI_WARNINGS})
-target_include_directories(_core PRIVATE ../src)
+target_include_directories(_core PRIVATE ../src ..)
 target_link_libraries(_core PRIVATE ricci::ricci)
 install(TARGETS _core LIBRARY DESTINATION ricci COMPONENT python)
 

@@ -23,6 +23,7 @@ RICCI_COLD void record_fault(u8* memory, i64 tag, i64 site, i64 value, i64 exten
       if (load_relaxed(&record->version) == version) return;
     } else if (compare_and_swap(&record->version, version, version + 1)) {
       fence();  // the odd version, before the writes below
+      if (version == 0 && record->alarm != nullptr) store_relaxed(record->alarm, i64{1});
       store_relaxed(&record->tag, tag);
       store_relaxed(&record->site, site);
       store_relaxed(&record->value, value);

@@ -2,11 +2,12 @@
 
 namespace ricci::kernel {
 
-/// The first fault so far. Kernels write it and the host reads it. All zeros means none.
+/// The first fault so far. Kernels write it and the host reads it. A version of 0 means none.
 struct FaultRecord {
   static constexpr unsigned capacity = 26;
 
   unsigned long long version;  ///< odd while a thread is writing
+  long long* alarm;            ///< if not null, a word of the host's memory that a fault sets
   long long tag;               ///< says which plan's site it is
   long long site;
   long long value;

@@ -17,7 +17,7 @@
 #define RICCI_HAS_FLOAT16
 #define RICCI_KERNEL(name, threads, function)                                                                    \
   extern "C" __global__ __launch_bounds__(threads) void name(const __grid_constant__ ricci::kernel::Body body) { \
-    function(body);                                                                                              \
+    if (body.gate == nullptr || *body.gate == 0) function(body);                                                 \
   }
 
 #endif

@@ -61,6 +61,7 @@ struct Executable::Frame {
   std::vector<Scalar> tape_values;
   std::vector<std::uint64_t> tape;
   std::vector<std::uint64_t> words;
+  std::unique_ptr<Watch> watch;
   void* record = nullptr;
   std::int64_t call_number = 0;
   Stream stream = nullptr;
@@ -102,9 +103,8 @@ void Executable::run(std::span<const Argument> arguments, std::span<const std::s
           static_cast<char*>(caller.add_new_result(buffer.type, buffer.shape));
     }
   }
-  const bool own_record = !plan_.sites.empty() && !tag_;
-  const std::size_t scratch_bytes = plan_.scratch_bytes + (own_record ? sizeof(kernel::FaultRecord) : 0);
-  char* const scratch = scratch_bytes > 0 ? static_cast<char*>(caller.allocate_scratch(scratch_bytes)) : nullptr;
+  char* const scratch =
+      plan_.scratch_bytes > 0 ? static_cast<char*>(caller.allocate_scratch(plan_.scratch_bytes)) : nullptr;
   for (std::size_t k = 0; k < plan_.buffers.size(); ++k) {
     const Buffer& buffer = plan_.buffers[static_cast<BufferId>(k)];
     if (buffer.source == Buffer::Source::argument)
@@ -112,12 +112,14 @@ void Executable::run(std::span<const Argument> arguments, std::span<const std::s
     if (buffer.source == Buffer::Source::scratch) frame.buffers[k] = scratch + buffer.position;
   }
   plan_.tape.run(arguments, frame.tape_values, frame.tape);
-  frame.record = tag_ ? runtime_.deferred_record() : own_record ? scratch + plan_.scratch_bytes : nullptr;
+
   frame.call_number = tag_ ? next_call_number() : 0;
 
   const Paused paused(caller, !is_brief_);
-  if (own_record) runtime_.clear(frame.record, sizeof(kernel::FaultRecord), stream);
+  if (!plan_.sites.empty() && !tag_) frame.watch = runtime_.borrow_watch();
+  frame.record = tag_ ? runtime_.deferred_record() : frame.watch ? frame.watch->record() : nullptr;
   run_steps(0, plan_.steps.size(), 0, frame);
+  if (frame.watch) runtime_.return_watch(std::move(frame.watch));
   spare = std::move(frame);
 }
 
@@ -148,11 +150,12 @@ void Executable::run_steps(std::size_t first, std::size_t end, std::int64_t step
                             runtime_.clear(frame.buffers[static_cast<std::size_t>(clear.buffer)],
                                            saturating_product(buffer.shape) * bytes_of(buffer.type), frame.stream);
                           },
+                          [&](const Mark&) { frame.watch->mark(frame.stream); },
                           [&](const Await&) {
-                            kernel::FaultRecord record{};
-                            runtime_.copy(&record, frame.record, sizeof record, frame.stream);
-                            if (record.version != 0)
-                              refuse(describe(checked_->forms.program, decode(record, plan_.sites)));
+                            const auto record = frame.watch->take(frame.stream);
+                            if (!record) return;
+                            runtime_.return_watch(std::move(frame.watch));
+                            refuse(describe(checked_->forms.program, decode(*record, plan_.sites)));
                           },
                           [&](const Repeat& repeat) {
                             for (std::int64_t next = 0; next < repeat.count; ++next)

@@ -12,16 +12,33 @@ BufferId Draft::add_scratch(DType type, std::vector<std::int64_t> shape) {
 void Draft::add(Launch launch, std::string_view purpose) {
   launch.statement = statement;
   launch.purpose = purpose;
-  plan.steps.emplace_back(std::move(launch));
+  launch.words.back() = {};
+  if (any_of(launch.words, [](const Word& word) { return word.base == Word::Base::fault_record; })) {
+    plan.steps.emplace_back(std::move(launch));
+  } else {
+    add_ahead(std::move(launch));
+  }
+}
+
+void Draft::add_ahead(Step step) {
+  // So that a GPU has work while the host waits.
+  const bool overtakes = is_gpu() && !plan.steps.empty() && std::holds_alternative<Await>(plan.steps.back());
+  if (auto* const launch = std::get_if<Launch>(&step); launch && overtakes)
+    launch->words.back().base = Word::Base::fault_record;
+  plan.steps.insert(plan.steps.end() - (overtakes ? 1 : 0), std::move(step));
+}
+
+Launch& Draft::last_launch() {
+  return std::get<Launch>(plan.steps[plan.steps.size() - (std::holds_alternative<Await>(plan.steps.back()) ? 2 : 1)]);
 }
 
 Launch& Draft::add_finish(std::int64_t tasks, std::string_view purpose) {
-  Launch launch = std::get<Launch>(plan.steps.back());
+  Launch launch = last_launch();
   launch.entry = "finish";
   launch.tasks = tasks;
   launch.shared_bytes = 0;
   add(std::move(launch), purpose);
-  return std::get<Launch>(plan.steps.back());
+  return last_launch();
 }
 
 void Draft::copy(BufferId from, BufferId to, std::string_view purpose) {
@@ -49,7 +66,9 @@ BufferId Draft::snapshot(BufferId buffer, DType type, std::string_view purpose) 
 }
 
 void Draft::await_faults() {
-  if (!request.deferred && !stepping && !plan.sites.empty()) plan.steps.emplace_back(Await{});
+  if (request.deferred || stepping || plan.sites.empty() || std::holds_alternative<Await>(plan.steps.back())) return;
+  plan.steps.emplace_back(Mark{});
+  plan.steps.emplace_back(Await{});
 }
 
 void Draft::begin_repeat(Stepping steps) {

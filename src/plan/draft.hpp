@@ -37,6 +37,7 @@ class Draft {
   BufferId add_scratch(DType type, std::vector<std::int64_t> shape);
 
   void add(Launch launch, std::string_view purpose);
+  void clear(BufferId scratch) { add_ahead(Clear{scratch}); }
   /// Adds a second launch of the last one's routine and arguments.
   Launch& add_finish(std::int64_t tasks, std::string_view purpose);
   /// Copies between buffers of one shape, converting the elements.
@@ -59,6 +60,10 @@ class Draft {
   std::map<ExprId, Hoisted> hoisted;
 
  private:
+  /// Adds a step that may run while the host has yet to learn of a fault.
+  void add_ahead(Step step);
+  Launch& last_launch();
+
   std::size_t repeat_ = 0;
 };
 

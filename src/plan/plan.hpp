@@ -41,6 +41,7 @@ struct Word {
 struct Launch {
   Routine routine;
   std::string_view entry = "run";
+  /// The schedule, the extents, the parameters, and last a gate: a fault record that stops a GPU kernel if it is set.
   std::vector<Word> words;
   std::int64_t tasks = 1;  ///< blocks on a GPU
   std::int64_t shared_bytes = 0;
@@ -52,14 +53,16 @@ struct Launch {
 struct Clear {
   BufferId buffer;
 };
-/// Waits, and raises the first fault so far.
+/// The work before this is what the next `Await` waits for.
+struct Mark {};
+/// Raises the first fault so far.
 struct Await {};
 /// Runs the next `length` steps `count` times.
 struct Repeat {
   std::int64_t count;
   std::size_t length;
 };
-using Step = std::variant<Launch, Clear, Await, Repeat>;
+using Step = std::variant<Launch, Clear, Mark, Await, Repeat>;
 
 /// How to read a fault that a kernel has recorded.
 struct FaultSite {

@@ -86,7 +86,7 @@ class ScatterPlanner {
     const DType wide = is_inexact(item_) ? widest(kind_of(item_)) : item_;
     const BufferId totals = add_totals_buffer(wide, 1);
     lower(dense_strides(draft_.plan.buffers[target_].shape), wide);
-    draft_.plan.steps.emplace_back(Clear{totals});
+    draft_.clear(totals);
 
     const Tuning& tuning = draft_.tuning;
     const std::int64_t bytes = bins_ * bytes_of(item_);

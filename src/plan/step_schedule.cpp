@@ -99,7 +99,7 @@ class GpuScan {
       constexpr std::int64_t header_bytes = 16;
       const BufferId header =
           draft_.add_scratch(DType::uint8, {header_bytes + rows_ * (tiles_ - 1) * carrying_.status_bytes});
-      draft_.plan.steps.emplace_back(Clear{header});
+      draft_.clear(header);
       schedule[chain_tiling.size()] = Word::address(header);
     }
     const std::int64_t bytes = shared_bytes();
@@ -180,7 +180,7 @@ void scan_on_cpu(Draft& draft, Nest& nest, std::int64_t head) {
   constexpr std::int64_t line_bytes = 64;
   const BufferId status =
       draft.add_scratch(DType::uint8, {line_bytes + (grain == 1 ? rows * tiles * carrying.status_bytes : 0)});
-  draft.plan.steps.emplace_back(Clear{status});
+  draft.clear(status);
   std::vector<Word> schedule = constants({head, grain, 0, 0, tile_steps, tiles});
   schedule[2] = schedule[3] = Word::address(status);
   schedule[3].value = line_bytes;

@@ -2,9 +2,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
+#include "kernels/common/fault_record.hpp"
 #include "plan/tuning.hpp"
 #include "ricci/view.hpp"
 
@@ -19,6 +23,20 @@ struct Grid {
   std::int64_t tasks = 1;
   int threads = 1;
   std::int64_t shared_bytes = 0;
+};
+
+/// A fault record for one call at a time, and a cheap way to learn that it is still empty.
+class Watch {
+ public:
+  Watch() = default;
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
+  virtual ~Watch() = default;
+
+  [[nodiscard]] virtual void* record() = 0;
+  virtual void mark(Stream /*stream*/) {}
+  /// Waits for the work before the mark. If that has recorded a fault, returns it and empties the record.
+  virtual std::optional<kernel::FaultRecord> take(Stream stream) = 0;
 };
 
 /// A place where kernels run: the CPU, or one CUDA context. Runtimes, and the code that they load, live as long as the
@@ -52,6 +70,26 @@ class Runtime {
 
   /// Where kernels record faults that no call waits for.
   virtual void* deferred_record() = 0;
+
+  std::unique_ptr<Watch> borrow_watch() {
+    std::unique_lock lock(watches_mutex_, std::try_to_lock);
+    if (!lock || watches_.empty()) return make_watch();
+    std::unique_ptr<Watch> watch = std::move(watches_.back());
+    watches_.pop_back();
+    return watch;
+  }
+
+  /// Its record must be empty.
+  void return_watch(std::unique_ptr<Watch> watch) {
+    const std::unique_lock lock(watches_mutex_, std::try_to_lock);
+    if (lock) watches_.push_back(std::move(watch));
+  }
+
+ private:
+  virtual std::unique_ptr<Watch> make_watch() = 0;
+
+  std::mutex watches_mutex_;  ///< only ever tried, so a fork cannot leave anyone waiting for it
+  std::vector<std::unique_ptr<Watch>> watches_;
 };
 
 /// Holds a runtime entered.

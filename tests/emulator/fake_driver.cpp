@@ -129,6 +129,12 @@ int cuMemsetD8Async(void* memory, unsigned char value, std::size_t bytes, void* 
 int cuMemcpyAsync(void* to, const void* from, std::size_t bytes, void* /*stream*/) {
   return std::memcpy(to, from, bytes), 0;
 }
+int cuMemHostAlloc(void** memory, std::size_t bytes, unsigned /*flags*/) { return *memory = std::malloc(bytes), 0; }
+int cuMemFreeHost(void* memory) { return std::free(memory), 0; }
+int cuEventCreate(void** event, unsigned /*flags*/) { return *event = &the_context, 0; }
+int cuEventDestroy_v2(void* /*event*/) { return 0; }
+int cuEventRecord(void* /*event*/, void* /*stream*/) { return 0; }
+int cuEventSynchronize(void* /*event*/) { return 0; }
 int cuStreamSynchronize(void* /*stream*/) { return 0; }
 int cuStreamIsCapturing(void* /*stream*/, int* status) { return *status = 0, 0; }
 }

@@ -11,10 +11,13 @@
 #define RICCI_UNROLL_SHORT
 #define RICCI_UNROLL_BY(count)
 #define RICCI_NO_UNROLL
-#define RICCI_KERNEL(name, threads, function)                                               \
-  extern "C" {                                                                              \
-  extern const int name##_bytes = sizeof(ricci::kernel::Body);                              \
-  void name(const void* body) { function(*static_cast<const ricci::kernel::Body*>(body)); } \
+#define RICCI_KERNEL(name, threads, function)                           \
+  extern "C" {                                                          \
+  extern const int name##_bytes = sizeof(ricci::kernel::Body);          \
+  void name(const void* bytes) {                                        \
+    const auto& body = *static_cast<const ricci::kernel::Body*>(bytes); \
+    if (body.gate == nullptr || *body.gate == 0) function(body);        \
+  }                                                                     \
   }
 
 extern "C" {

@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 
 #include <cstring>
+#include <utility>
 
 #include "ir/mistake.hpp"
 #include "kernels/common/fault_record.hpp"
@@ -11,6 +12,18 @@
 
 namespace ricci {
 namespace {
+
+class CpuWatch final : public Watch {
+ public:
+  void* record() override { return &record_; }
+
+  std::optional<kernel::FaultRecord> take(Stream /*stream*/) override {
+    return record_.version == 0 ? std::nullopt : std::optional(std::exchange(record_, {}));
+  }
+
+ private:
+  kernel::FaultRecord record_{};
+};
 
 class CpuRuntime final : public Runtime {
  public:
@@ -36,6 +49,7 @@ class CpuRuntime final : public Runtime {
   void* deferred_record() override { return &record_; }
 
  private:
+  std::unique_ptr<Watch> make_watch() override { return std::make_unique<CpuWatch>(); }
   kernel::FaultRecord record_{};
 };
 

@@ -24,6 +24,48 @@ enum DeviceAttribute : int {
   has_memory_pools = 115
 };
 
+/// A fault also sets a word of the host's memory, so that waiting copies nothing.
+/// It is made and destroyed with its context current.
+class CudaWatch final : public Watch {
+ public:
+  explicit CudaWatch(Runtime& runtime) : runtime_(runtime) {
+    constexpr unsigned mapped_everywhere = 3;
+    constexpr unsigned without_timing = 2;
+    void* made = nullptr;
+    check(driver().cuMemHostAlloc(&made, sizeof(long long), mapped_everywhere), "allocate host memory");
+    alarm_ = {made, driver().cuMemFreeHost};
+    check(driver().cuMemAlloc_v2(&made, sizeof(kernel::FaultRecord)), "allocate a fault record");
+    record_ = {made, driver().cuMemFree_v2};
+    check(driver().cuEventCreate(&made, without_timing), "make an event");
+    event_ = {made, driver().cuEventDestroy_v2};
+    reset(nullptr);
+  }
+
+  void* record() override { return record_.get(); }
+  void mark(Stream stream) override { check(driver().cuEventRecord(event_.get(), stream), "record an event"); }
+
+  std::optional<kernel::FaultRecord> take(Stream stream) override {
+    check(driver().cuEventSynchronize(event_.get()), "finish a stream's work");
+    if (*static_cast<const volatile long long*>(alarm_.get()) == 0) return std::nullopt;
+    kernel::FaultRecord record{};
+    runtime_.copy(&record, record_.get(), sizeof record, stream);
+    reset(stream);
+    return record;
+  }
+
+ private:
+  void reset(Stream stream) {
+    const kernel::FaultRecord none{0, static_cast<long long*>(alarm_.get())};
+    *none.alarm = 0;
+    runtime_.copy(record_.get(), &none, sizeof none, stream);
+  }
+
+  Runtime& runtime_;
+  std::shared_ptr<void> alarm_;
+  std::shared_ptr<void> record_;
+  std::shared_ptr<void> event_;
+};
+
 class CudaRuntime final : public Runtime {
  public:
   CudaRuntime(Handle context, unsigned long long id) : context_(context), id_(id) {
@@ -121,6 +163,8 @@ class CudaRuntime final : public Runtime {
   }
 
  private:
+  std::unique_ptr<Watch> make_watch() override { return std::make_unique<CudaWatch>(*this); }
+
   [[nodiscard]] int attribute(DeviceAttribute which) const {
     int value = 0;
     check(driver().cuDeviceGetAttribute(&value, which, ordinal_), "describe a device");

@@ -49,6 +49,12 @@ struct PoolProperties {
   X(cuMemFreeAsync, void*, Stream)                                                                                \
   X(cuMemsetD8Async, void*, unsigned char, std::size_t, Stream)                                                   \
   X(cuMemcpyAsync, void*, const void*, std::size_t, Stream)                                                       \
+  X(cuMemHostAlloc, void**, std::size_t, unsigned)                                                                \
+  X(cuMemFreeHost, void*)                                                                                         \
+  X(cuEventCreate, Handle*, unsigned)                                                                             \
+  X(cuEventDestroy_v2, Handle)                                                                                    \
+  X(cuEventRecord, Handle, Stream)                                                                                \
+  X(cuEventSynchronize, Handle)                                                                                   \
   X(cuStreamSynchronize, Stream)                                                                                  \
   X(cuStreamIsCapturing, Stream, int*)
 
