@@ -14,7 +14,9 @@ def commands(build: Path) -> list[list[str]]:
     compiled = {entry["file"] for entry in json.loads((build / "compile_commands.json").read_text())}
     ours = [path for path in compiled if path.startswith((str(ROOT), str(build))) and "site-packages" not in path]
     result = [["-p", str(build), path] for path in ours if "nanobind" not in path and "kernel_headers" not in path]
-    result.append([str(ROOT / "tests/fuzz/fuzz_text.cpp"), "--", "-std=c++20", f"-I{ROOT}/include", f"-I{ROOT}/src", f"-I{ROOT}"])
+    result.append(
+        [str(ROOT / "tests/fuzz/fuzz_text.cpp"), "--", "-std=c++20", f"-I{ROOT}/include", f"-I{ROOT}/src", f"-I{ROOT}"]
+    )
     common = sorted(ROOT.glob("kernels/common/*.hpp"))
     for platform, folder in (("kernels/cpu/platform.hpp", "cpu"), ("tests/emulator/prelude.hpp", "cuda")):
         unit = build / f"all_{folder}_kernels.cpp"

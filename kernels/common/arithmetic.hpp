@@ -173,6 +173,11 @@ RICCI_FN Complex<T> multiply(Complex<T> a, Complex<T> b) {
 }
 
 template <class T>
+RICCI_FN bool equal(Complex<T> a, Complex<T> b) {
+  return a.re == b.re && a.im == b.im;
+}
+
+template <class T>
 RICCI_FN bool isnan(Complex<T> a) {
   return isnan(a.re) || isnan(a.im);
 }

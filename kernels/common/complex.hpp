@@ -10,7 +10,6 @@ namespace ricci::kernel::op {
 // clang-format off
 template <class T> RICCI_FN Complex<T> negate(Complex<T> a) { return {-a.re, -a.im}; }
 template <class T> RICCI_FN Complex<T> subtract(Complex<T> a, Complex<T> b) { return {a.re - b.re, a.im - b.im}; }
-template <class T> RICCI_FN bool equal(Complex<T> a, Complex<T> b) { return a.re == b.re && a.im == b.im; }
 template <class T> RICCI_FN bool not_equal(Complex<T> a, Complex<T> b) { return !equal(a, b); }
 template <class T> RICCI_FN bool isfinite(Complex<T> a) { return isfinite(a.re) && isfinite(a.im); }
 template <class T> RICCI_FN T real(Complex<T> a) { return a.re; }

@@ -37,4 +37,14 @@ RICCI_COLD void record_fault(u8* memory, i64 tag, i64 site, i64 value, i64 exten
   }
 }
 
+/// What takes an iteration's results may take its faults too.
+template <class Taker, class... Details>
+RICCI_FN void report_fault(const Taker& taker, Details... details) {
+  if constexpr (requires { taker.fail(details...); }) {
+    taker.fail(details...);
+  } else {
+    record_fault(details...);
+  }
+}
+
 }  // namespace ricci::kernel

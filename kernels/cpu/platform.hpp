@@ -35,10 +35,12 @@ template <class T> RICCI_FN T load_relaxed(const T* address) { return __atomic_l
 template <class T> RICCI_FN T load_acquire(const T* address) { return __atomic_load_n(address, __ATOMIC_ACQUIRE); }
 template <class T> RICCI_FN void store_relaxed(T* address, T value) { __atomic_store_n(address, value, __ATOMIC_RELAXED); }
 template <class T> RICCI_FN void store_release(T* address, T value) { __atomic_store_n(address, value, __ATOMIC_RELEASE); }
+template <class T> RICCI_FN T atomic_add(T* address, T value) { return __atomic_fetch_add(address, value, __ATOMIC_ACQ_REL); }
 template <class T> RICCI_FN T load_pack(const T* address) { return *address; }
 template <class T> RICCI_FN void store_pack(T* address, const T& value) { *address = value; }
 // clang-format on
 
+RICCI_FN int leading_zeros(u64 bits) { return __builtin_clzll(bits); }
 RICCI_FN void fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
 RICCI_FN bool compare_and_swap(u64* address, u64 expected, u64 desired) {

@@ -1,27 +1,101 @@
 #pragma once
 
-#include "kernels/cpu/runs.hpp"
+#include "kernels/common/totals.hpp"
+#include "kernels/cpu/updates.hpp"
 
-// Each task adds its share of the updates into bins of its own.
+// Each task folds its share of the updates into bins of its own. Vector instructions work out a batch's bins and items,
+// and check them; then they are folded in. Few bins have `Body::packs` copies, so that updates seldom wait for each
+// other.
 
 namespace ricci::kernel::scatter {
 
 struct Schedule {
-  void* totals;  ///< by task, then by bin
-  i64 bins;
+  totals::Layout layout;
+  void* totals;  ///< by task, then by copy
   i64 grain;
 };
 
 template <class Body>
+class Bins {
+ public:
+  using Key = typename Body::Key;
+  using Item = typename Body::Item;
+  static constexpr int copies = Body::packs;
+
+  RICCI_FN Bins(const Schedule& schedule, i64 task)
+      : size_(schedule.layout.bins * schedule.layout.planes),
+        cells_(static_cast<Item*>(schedule.totals) + task * copies * size_) {
+    for (i64 k = 0; k < copies * size_; ++k) cells_[k] = nothing();
+  }
+
+  RICCI_FN static Item nothing() { return Body::Reducer::none().value; }
+
+  RICCI_FN void add(Key key, Item item, int copy = 0) const {
+    Item& cell = (cells_ + copy * size_)[key];
+    cell = totals::fold<Body::template Fold>(cell, item);
+  }
+
+  RICCI_FN void add_all(const Key* keys, const Item* items, int length) const {
+    constexpr int group = 16;
+    int done = 0;
+    for (; done + group <= length; done += group, keys += group, items += group) {
+      if (keys[0] == keys[group - 1] && keys[0] == keys[group / 2] && add_run<group>(keys, items)) continue;
+      RICCI_UNROLL_SHORT
+      for (int k = 0; k < group; ++k) add(keys[k], items[k], k % copies);
+    }
+    for (int k = 0; k < length - done; ++k) add(keys[k], items[k]);
+  }
+
+ private:
+  /// Sorted data has long runs of one bin.
+  template <int Count>
+  RICCI_FN bool add_run(const Key* keys, const Item* items) const {
+    Key differences = 0;
+    RICCI_LANES
+    for (int k = 0; k < Count; ++k) differences |= keys[k] ^ keys[0];
+    if (differences == 0) add(keys[0], tree<Count>(items));
+    return differences == 0;
+  }
+
+  template <int Count>
+  RICCI_FN static Item tree(const Item* items) {
+    if constexpr (Count == 1) {
+      return items[0];
+    } else {
+      Item halves[Count / 2];
+      RICCI_LANES
+      for (int k = 0; k < Count / 2; ++k) halves[k] = totals::fold<Body::template Fold>(items[k], items[k + Count / 2]);
+      return tree<Count / 2>(halves);
+    }
+  }
+
+  i64 size_;
+  Item* cells_;
+};
+
+template <class Body>
 RICCI_FN void run(const Body body, i64 task) {
-  using Total = typename Body::Total;
-  Total* const bins = static_cast<Total*>(body.schedule.totals) + task * body.schedule.bins;
-  for (i64 bin = 0; bin < body.schedule.bins; ++bin) bins[bin] = {};
-  const auto [begin, end] = share_of(body, task, body.schedule.grain);
-  for_each_point<0, Body::rank>(body, {}, begin, end, [&](const auto& at, i64 /*position*/) RICCI_INLINE {
-    body.run(at, body.template fetch<1>(at), 0,
-             [&](i64 bin, Total item) RICCI_INLINE { bins[bin] = op::add(bins[bin], item); });
-  });
+  using Update = totals::Update<typename Body::Key, typename Body::Item>;
+  const Bins<Body> bins(body.schedule, task);
+  alignas(64) typename Body::Key keys[batch];
+  alignas(64) typename Body::Item items[batch];
+  const auto take = [&](int k, auto run_one) RICCI_INLINE {
+    // An update that is skipped folds nothing into the first bin.
+    Update update{0, Bins<Body>::nothing()};
+    run_one([&](i64 bin, auto value) RICCI_INLINE {
+      update = totals::update_of<Body>(body.schedule.layout, bin, value);
+      if constexpr (Body::bundle > 1) bins.add(update.key, update.item);
+    });
+    if constexpr (Body::bundle == 1) {
+      keys[k] = update.key;
+      items[k] = update.item;
+    }
+  };
+  // With a bundle, a batch's bins are all different, and are folded into directly.
+  for_each_batch(body, share_of(body, task, body.schedule.grain), take,
+                 [&](const auto& /*first*/, int length) RICCI_INLINE {
+                   if constexpr (Body::bundle == 1) bins.add_all(keys, items, length);
+                 });
 }
 
 }  // namespace ricci::kernel::scatter

@@ -15,9 +15,9 @@
 #define RICCI_PRAGMA(text) _Pragma(#text)
 #define RICCI_UNROLL_BY(count) RICCI_PRAGMA(unroll(count))
 #define RICCI_HAS_FLOAT16
-#define RICCI_KERNEL(name, threads, function)                                                                    \
-  extern "C" __global__ __launch_bounds__(threads) void name(const __grid_constant__ ricci::kernel::Body body) { \
-    if (body.gate == nullptr || *body.gate == 0) function(body);                                                 \
+#define RICCI_KERNEL(name, function, ...)                                                                            \
+  extern "C" __global__ __launch_bounds__(__VA_ARGS__) void name(const __grid_constant__ ricci::kernel::Body body) { \
+    if (body.gate == nullptr || *body.gate == 0) function(body);                                                     \
   }
 
 #endif
@@ -45,6 +45,10 @@ RICCI_FN void sync_warp() { __syncwarp(); }
 RICCI_FN u32 shuffle_word(u32 word, int lane) { return __shfl_sync(~0U, word, lane); }
 RICCI_FN u32 ballot(bool vote) { return __ballot_sync(~0U, vote); }
 
+RICCI_FN u32 lanes_alike(u32 word) { return __match_any_sync(~0U, word); }
+
+RICCI_FN int count_bits(u32 bits) { return __popc(bits); }
+RICCI_FN int leading_zeros(u64 bits) { return __clzll(i64(bits)); }
 RICCI_FN int lowest_bit(u32 bits) { return __ffs(int(bits)) - 1; }
 /// The least power of two, as an exponent, that is at least `count`.
 RICCI_FN int bits_for(u32 count) { return 32 - __clz(int(count - 1)); }
@@ -90,7 +94,21 @@ RICCI_FN T atomic_add(T* address, T value) {
   return atomicAdd(address, value);
 }
 
-RICCI_FN void atomic_min(int* address, int value) { atomicMin(address, value); }
+// clang-format off
+template <class T> RICCI_FN void atomic_min(T* address, T value) { atomicMin(address, value); }
+template <class T> RICCI_FN void atomic_max(T* address, T value) { atomicMax(address, value); }
+template <class T> RICCI_FN void atomic_xor(T* address, T value) { atomicXor(address, value); }
+// clang-format on
+
+/// In global memory, aligned to 16 bytes.
+RICCI_FN void atomic_add_four(f32* address, const Pack<f32, 4>& values) {
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
+  asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(address), "f"(values[0]), "f"(values[1]),
+               "f"(values[2]), "f"(values[3]));
+#else
+  for (int k = 0; k < 4; ++k) atomicAdd(address + k, values[k]);
+#endif
+}
 
 /// The built-in type that moves a pack in the widest accesses.
 template <class T>

@@ -1,76 +1,105 @@
 #pragma once
 
-#include "kernels/cuda/packs.cuh"
+#include "kernels/cuda/bin_table.cuh"
+#include "kernels/cuda/updates.cuh"
 
-// Updates meet by atomic addition: in a block's private bins first, where those fit in shared memory.
+// Updates that may meet in any order. Neighbours with one bin merge in registers, hot bins gather in shared memory, and
+// the rest are atomic operations on the totals. So one kernel serves any distribution of bins.
 
 namespace ricci::kernel::scatter {
 
 struct Schedule {
-  void* totals;
-  i64 bins;
-  i64 copies;  ///< of the private bins, a power of two: neighbouring threads use different ones
+  totals::Layout layout;
+  BinLayout table;
   i64 packs;
+  i64 period;  ///< in tiles: how often a table with keys is judged
 };
 
-template <bool Global, class T>
-RICCI_FN void add_to(T* bin, T item) {
-  if constexpr (IsComplex<T>) {
-    add_to<Global>(&bin->re, item.re);
-    add_to<Global>(&bin->im, item.im);
-  } else if constexpr (Global && is_same<T, f32>) {
-    // The hardware's float32 addition in global memory flushes subnormals to zero.
-    if (!(op::fabs(item) < 0x1p-100F)) {
-      atomic_add(bin, item);
-    } else if (item != 0) {
-      auto* const word = reinterpret_cast<u32*>(bin);
-      for (u32 old = load_relaxed(word); !compare_and_swap(word, old, bit_cast<u32>(bit_cast<f32>(old) + item));)
-        old = load_relaxed(word);
-    }
-  } else {
-    atomic_add(bin, item);
-  }
-}
+template <class Body>
+class Block {
+ public:
+  using Table = BinTable<Body>;
+  using Key = typename Body::Key;
+  using Item = typename Body::Item;
+  using Update = totals::Update<Key, Item>;
+  static constexpr int lanes = Body::lanes;
 
-template <class Body, class Add>
-RICCI_FN void add_updates(const Body& body, Add add) {
-  using Index = typename Body::Index;
-  constexpr Index tile = Body::threads * Body::packs;
-  const auto end = Index(body.schedule.packs);
-  for (i64 first = i64{block_number()} * tile + thread_number(); first < end; first += i64{block_count()} * tile) {
-    visit_packs<0, Body::rank>(body, {}, Index(first), Body::threads, end,
-                               [&](const auto& at, const auto& in, auto width) {
-                                 RICCI_UNROLL
-                                 for (int lane = 0; lane < width.value; ++lane)
-                                   body.run(moved<Body::rank - 1>(at, lane), in, lane, add);
-                               });
+  RICCI_FN explicit Block(const Body& body) : body_(body), table_(body.schedule.table) {}
+
+  RICCI_FN void run() {
+    int tiles = 0;
+    const auto after_tile = [&] {
+      if (!Body::keyed || ++tiles < int(body_.schedule.period)) return;
+      // A table that is full of cold bins starts afresh, which costs no more than its misses would have.
+      const bool is_cold =
+          sync_any(4 * misses_ > tiles * Body::packs * lanes / Body::bundle);  // the updates, before the flush
+      tiles = misses_ = 0;
+      if (!is_cold) return;
+      table_.flush();
+      sync_block();  // the empty slots, before any update
+    };
+    for_each_update(
+        body_, body_.schedule.packs, [&](auto run_lane) { take(run_lane); }, after_tile);
+    sync_block();  // the updates, before the flush
+    table_.flush();
   }
-}
+
+ private:
+  RICCI_FN static Item merged(Item a, Item b) { return atomics::folded<typename Body::Reducer>(a, b); }
+
+  RICCI_FN void add(Key key, const typename Table::Items& items) {
+    if (key != Table::none && !table_.add(key, items)) ++misses_;
+  }
+
+  /// Every thread of the warp must call this.
+  template <class RunLane>
+  RICCI_FN void take(RunLane run_lane) {
+    Update updates[lanes];
+    RICCI_UNROLL
+    for (int lane = 0; lane < lanes; ++lane) {
+      updates[lane] = {Table::none, {}};
+      run_lane(lane, [&](i64 bin, auto value) {
+        updates[lane] = totals::update_of<Body>(body_.schedule.layout, bin, value);
+      });
+    }
+    if constexpr (Body::bundle > 1) {
+      add(updates[0].key, {updates[0].item, updates[1].item, updates[2].item, updates[3].item});
+    } else {
+      if (body_.schedule.table.copy_bits < 5) merge_runs(updates);
+      RICCI_UNROLL
+      for (const Update& update : updates) add(update.key, {update.item});
+    }
+  }
+
+  /// If several of the warp's threads end in the bin that their neighbours do, merges each run into one update.
+  RICCI_FN static void merge_runs(Update (&updates)[lanes]) {
+    Update& last = updates[lanes - 1];
+    const u32 continues = ballot(shuffle(last.key, lane_number() - 1) == last.key) & ~1U;
+    if (count_bits(continues) < 4) return;
+    RICCI_UNROLL
+    for (int lane = 1; lane < lanes; ++lane) {
+      if (updates[lane].key != updates[lane - 1].key) continue;
+      updates[lane].item = merged(updates[lane - 1].item, updates[lane].item);
+      updates[lane - 1].key = Table::none;
+    }
+    const u32 after = continues >> lane_number() >> 1;
+    const int followers = lowest_bit(~after);
+    RICCI_UNROLL
+    for (int distance = 1; distance < warp_size; distance *= 2) {
+      const Item later = shuffle(last.item, lane_number() + distance);
+      if (distance <= followers) last.item = merged(last.item, later);
+    }
+    if ((continues >> lane_number() & 1) != 0) last.key = Table::none;
+  }
+
+  const Body& body_;
+  Table table_;
+  int misses_ = 0;
+};
 
 template <class Body>
 RICCI_FN void run(const Body& body) {
-  using Item = typename Body::Item;
-  using Total = typename Body::Total;
-  auto* const totals = static_cast<Total*>(body.schedule.totals);
-  if constexpr (!Body::private_bins) {
-    add_updates(body, [&](i64 bin, Item item) { add_to<true>(totals + bin, convert<Total>(item)); });
-  } else {
-    auto* const own = shared_memory<Item>(body.schedule.bins * body.schedule.copies);
-    const int bins = int(body.schedule.bins);
-    const int copies = int(body.schedule.copies);
-    const int copy = thread_number() & (copies - 1);
-    for (int k = thread_number(); k < bins * copies; k += Body::threads) own[k] = {};
-    sync_block();  // the zeros, before any update
-    add_updates(body, [&](i64 bin, Item item) { add_to<false>(own + (int(bin) * copies + copy), item); });
-    sync_block();  // every update, before the bins are read
-    for (int bin = thread_number(); bin < bins; bin += Body::threads) {
-      Total total{};
-      // Each thread starts at its own copy, so that a warp reads different banks.
-      for (int k = 0; k < copies; ++k)
-        total = op::add(total, convert<Total>(own[bin * copies + ((copy + k) & (copies - 1))]));
-      if (convert<bool>(total)) add_to<true>(totals + bin, total);
-    }
-  }
+  Block<Body>(body).run();
 }
 
 }  // namespace ricci::kernel::scatter

@@ -1,6 +1,5 @@
 #include "classify/classify.hpp"
 
-#include "classify/affine.hpp"
 #include "ir/dependence.hpp"
 
 namespace ricci {
@@ -23,14 +22,15 @@ class Classifier {
 
   Form run() {
     if (serial_.empty()) return {Pointwise{statement_}, independent_};
-    if (const auto addend = elsewhere_.empty() ? find_addend() : std::nullopt) {
-      const auto on_left = [&](const Loop& loop) {
-        return any_of(statement_.subscripts, [&](ExprId id) { return contains(program_[id].free, loop.index); });
-      };
-      if (!any_of(serial_, on_left)) return {as_sum(*addend), independent_};
-      return {Scatter{*addend, !has_formula_target()}, independent_};
-    }
-    if (!elsewhere_.empty() && has_formula_target()) return {Recurrence{}, independent_};
+    if (!elsewhere_.empty())
+      return has_formula_target() ? Form{Recurrence{}, independent_} : Form{PlainLoop{}, independent_};
+    const bool may_fold = !own_.empty() && !program_.exprs.reads(statement_.filter, statement_.array);
+    const auto fold = may_fold ? find_fold(program_.exprs, statement_.value, own_) : std::nullopt;
+    const auto on_left = [&](const Loop& loop) {
+      return any_of(statement_.subscripts, [&](ExprId id) { return contains(program_[id].free, loop.index); });
+    };
+    if (any_of(serial_, on_left)) return {Scatter{own_, fold, !has_formula_target()}, independent_};
+    if (fold && fold->op == Op::add) return {as_sum(fold->item), independent_};
     return {PlainLoop{}, independent_};
   }
 
@@ -38,13 +38,6 @@ class Classifier {
   [[nodiscard]] DType state_type() const { return computed(program_.arrays[statement_.array].type); }
   [[nodiscard]] bool has_formula_target() const {
     return all_of(statement_.subscripts, [&](ExprId id) { return program_[id].formula; });
-  }
-
-  std::optional<ExprId> find_addend() {
-    if (program_.exprs.reads(statement_.filter, statement_.array)) return std::nullopt;
-    const auto algebra = find_affine_step(program_, statement_.value, own_, state_type());
-    const auto* const step = std::get_if<AffineStep>(&algebra);
-    return step && step->only_adds && program_.exprs.is_true(step->live) ? std::optional(step->shift) : std::nullopt;
   }
 
   Pointwise as_sum(ExprId addend) {
@@ -87,15 +80,18 @@ std::string to_string(const Program& program, const Statement& statement, const 
                        pointwise.statement.value, [](const Expr& expr) { return expr.as<Reduce>() != nullptr; });
                    return std::string(reduces ? "reduction" : "map");
                  },
-                 [](const Scatter&) { return std::string("scatter"); },
+                 [](const Scatter& scatter) {
+                   return scatter.fold ? concat("scatter by ", spelling_of(scatter.fold->op))
+                                       : std::string(scatter.old.empty() ? "scatter, in which the last write wins"
+                                                                         : "scatter, in order within each bin");
+                 },
                  [&](const Recurrence&) {
                    return concat("recurrence, because it reads ",
                                  to_string(program, reads_elsewhere(program, statement).back().expr));
                  },
                  [&](const PlainLoop&) {
                    const std::vector<Use> reads = reads_elsewhere(program, statement);
-                   if (reads.empty())
-                     return std::string("plain loop, because its writes may collide and do more than add");
+                   if (reads.empty()) return std::string("plain loop, because it updates one element again and again");
                    return concat("plain loop, because it reads ", to_string(program, reads.back().expr),
                                  ", which it also writes");
                  }},

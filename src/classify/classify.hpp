@@ -4,6 +4,7 @@
 #include <variant>
 #include <vector>
 
+#include "classify/fold.hpp"
 #include "ir/program.hpp"
 
 namespace ricci {
@@ -14,9 +15,10 @@ struct Pointwise {
   Statement statement;
 };
 
-/// Iterations may collide, but each only adds to its element.
+/// Iterations may collide, but each reads no element of the target other than its own.
 struct Scatter {
-  ExprId addend;
+  std::vector<ExprId> old;  ///< the loads of that element; with none, the last write wins
+  std::optional<Fold> fold;
   bool collides_by_data = false;
 };
 

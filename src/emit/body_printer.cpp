@@ -15,11 +15,15 @@ std::string constants(const Routine& routine) {
   std::string text = concat(
       "  using Index = ", shape.narrow ? "i32" : "i64", ";\n  using Value = ", spelled(routine.value_type),
       ";\n  using Item = ", spelled(routine.item_type), ";\n  using Total = ", spelled(routine.total_type), ";\n");
-  if (!routine.reducer.empty()) text += concat("  using Reducer = reducers::", routine.reducer, "<Item>;\n");
+  if (!routine.reducer.empty())
+    text += concat("  template <class T>\n  using Fold = reducers::", routine.reducer,
+                   "<T>;\n  using Reducer = Fold<Item>;\n");
   text += concat("  static constexpr int outer_rank = ", shape.outer_rank,
                  ", rank = ", shape.outer_rank + shape.inner_rank, ", lane_dim = ", shape.lane_dim,
                  ", lanes = ", shape.lanes, ", packs = ", shape.packs, ", threads = ", shape.threads, ";\n");
-  text += concat("  static constexpr bool private_bins = ", shape.private_bins, ";\n");
+  const Binning& binning = routine.binning;
+  text += concat("  using Key = ", spelled(binning.key), ";\n  static constexpr bool keyed = ", binning.keyed,
+                 ", exact = ", binning.exact, ";\n  static constexpr int bundle = ", shape.bundle, ";\n");
   return text + "  using Point = Lanes<Index, rank>;\n";
 }
 
@@ -54,13 +58,20 @@ std::string sweep_access(const Routine& routine) {
                   spelled(sweep.strides[routine.shape.lane_dim]), ", count");
   };
   std::vector<std::string> loads;
-  for (const Sweep& sweep : routine.sweeps) {
-    if (sweep.fetched) loads.push_back(concat("read_lanes", access(sweep), ")"));
+  std::vector<std::string> moving_loads;
+  for (std::size_t k = 0; k < routine.sweeps.size(); ++k) {
+    const Sweep& sweep = routine.sweeps[k];
+    if (!sweep.fetched) continue;
+    loads.push_back(concat("read_lanes", access(sweep), ")"));
+    moving_loads.push_back(lane_step(routine, sweep) == "0" ? concat("fixed.s", k)
+                                                            : concat("{read(", address_of(sweep), ")}"));
   }
   std::string text =
       concat(packs(routine, "Inputs", &Sweep::fetched),
              "  template <int N>\n  RICCI_FN Inputs<N> fetch(const Point& at, int count = N) const {\n    return {",
-             join(loads, ",\n            "), "};\n  }\n");
+             join(loads, ",\n            "), "};\n  }\n",
+             "  RICCI_FN Inputs<1> fetch_moving(const Point& at, const Inputs<1>& fixed) const {\n    return {",
+             join(moving_loads, ", "), "};\n  }\n");
   if (routine.target < 0) return text;
   return concat(text, "  template <int N>\n",
                 "  RICCI_FN void store(const Point& at, const Pack<Value, N>& values, int count = N) const {\n",
@@ -95,8 +106,7 @@ std::string sweep_types(const Routine& routine) {
 std::string state(const Routine& routine) {
   const Carrying& carrying = routine.carrying;
   std::string text = concat("  static constexpr int order = ", carrying.order, ", slot_bytes = ", carrying.slot_bytes,
-                            ", bundle = ", carrying.bundle, ", run_bytes = ", carrying.run_bytes,
-                            ", status_bytes = ", carrying.status_bytes, ";\n",
+                            ", run_bytes = ", carrying.run_bytes, ", status_bytes = ", carrying.status_bytes, ";\n",
                             "  static constexpr bool constant_scale = ", carrying.constant_scale,
                             ", guarded = ", carrying.guarded, ";\n  template <int N>\n  struct State {\n");
   for (std::size_t k = 0; k < carrying.state.size(); ++k)

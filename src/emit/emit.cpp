@@ -38,13 +38,15 @@ bool any_instruction(const Routine& routine, Test test) {
 std::string entry_points(const Routine& routine, DeviceKind device) {
   std::string text;
   for (const std::string_view entry : {"run", "finish"}) {
-    if (entry == "finish" && routine.skeleton != Skeleton::reduce && !routine.carrying.guarded) continue;
+    constexpr std::array two_passes = {Skeleton::reduce, Skeleton::ragged, Skeleton::sort};
+    if (entry == "finish" && !contains(two_passes, routine.skeleton) && !routine.carrying.guarded) continue;
     const std::string call = concat("ricci::kernel::", name_of(routine.skeleton), "::", entry);
     if (device == DeviceKind::cpu) {
       text += concat("extern \"C\" RICCI_EXPORT void ricci_", entry, "(const void* body, long long task) {\n  ", call,
                      "(ricci::kernel::from_bytes<ricci::kernel::Body>(body), task);\n}\n");
     } else {
-      text += concat("RICCI_KERNEL(ricci_", entry, ", ", routine.shape.threads, ", ", call, ")\n");
+      text += concat("RICCI_KERNEL(ricci_", entry, ", ", call, ", ", routine.shape.threads,
+                     routine.shape.resident > 0 ? concat(", ", routine.shape.resident) : "", ")\n");
     }
   }
   return text;
@@ -73,6 +75,8 @@ std::string emit(const Routine& routine, DeviceKind device) {
   if (any_instruction(routine, [](const Instruction& instruction) { return instruction.code == Code::fault; }))
     include(source, "kernels/common/fault.hpp", included);
   include(source, "kernels/common/reducers.hpp", included);
+  if (any_instruction(routine, [](const Instruction& instruction) { return instruction.code == Code::combine; }))
+    include(source, "kernels/common/totals.hpp", included);
   include(source, concat(cpu ? "kernels/cpu/" : "kernels/cuda/", name_of(routine.skeleton), cpu ? ".hpp" : ".cuh"),
           included);
   if (!routine.carrying.algebra.empty())

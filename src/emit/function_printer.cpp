@@ -41,6 +41,7 @@ class FunctionPrinter {
       case Role::value: return concat("template <int N> RICCI_FN ", type, " value", inputs, ")");
       case Role::run:
         return concat("template <int N, class Argument> RICCI_FN void run", inputs, ", Argument argument)");
+      case Role::update: return concat("template <int N> RICCI_FN void update", inputs, ")");
       case Role::step: return "template <int N, int M> RICCI_FN void step" + step;
       case Role::edge: return "template <int N, int M> RICCI_FN void edge" + step;
       case Role::compose:
@@ -50,7 +51,7 @@ class FunctionPrinter {
       case Role::recall: return "template <int M> RICCI_FN void recall" + start;
       case Role::finish:
         return concat("template <class Argument> RICCI_FN ", type, " finish(const Point& at, Argument argument)");
-      case Role::items: return "template <class Argument> RICCI_FN void items" + turn;
+      case Role::items: return "template <class Argument> RICCI_FN auto items" + turn;
       case Role::act: return "template <class Argument> RICCI_FN void act" + turn;
     }
     throw InternalError("an unknown role");
@@ -111,7 +112,12 @@ class FunctionPrinter {
         return concat("auto ", name, " = reducers::", name_of(static_cast<Reducer>(detail)), "<", type, ">::none();");
       case Code::accumulate: return concat(operand(0), ".add(", list(operands, 1), ");");
       case Code::total: return define(operand(0), ".result()");
-      case Code::fault: return concat("record_fault(p", detail, ", ", list(operands), ");");
+      case Code::fault: {
+        const bool delivers = function_.role == Role::run || function_.role == Role::items;
+        return concat(delivers ? "report_fault(argument, p" : "record_fault(p", detail, ", ", list(operands), ");");
+      }
+      case Code::combine:
+        return define("totals::combine<Body>(", address_of(routine_.sweeps[detail]), ", ", list(operands), ")");
       case Code::deliver: return concat("argument(", list(operands), ");");
       case Code::result: return concat("return ", operand(0), ";");
     }

@@ -12,6 +12,7 @@ std::size_t hash_of(const Node& node, DType type, const std::vector<ExprId>& ope
   const auto number = [](auto id) { return static_cast<std::size_t>(id); };
   std::size_t hash = std::visit(
       Overloaded{[](const Literal& literal) { return bits_of(literal.value)[0] + 31 * bits_of(literal.value)[1]; },
+                 [&](const Given& given) { return number(given.value); },
                  [](const HostScalar& scalar) { return scalar.argument; },
                  [&](const Extent& extent) { return number(extent.array) * max_rank + extent.axis; },
                  [&](const IndexValue& value) { return number(value.index); },
@@ -142,14 +143,15 @@ bool Exprs::reads(ExprId root, ArrayId array) const {
   return any_under(root, [array](const Expr& expr) { return expr.as<Load>() && expr.as<Load>()->array == array; });
 }
 
-ExprId Exprs::rewrite(ExprId root, const std::function<std::optional<ExprId>(ExprId)>& replace) {
+ExprId Exprs::rewrite(ExprId root, const std::function<std::optional<ExprId>(ExprId)>& replace, bool in_bounds) {
   std::unordered_map<ExprId, ExprId> done;
   const std::function<ExprId(ExprId)> visit = [&](ExprId id) {
     if (const auto known = done.find(id); known != done.end()) return known->second;
     if (const auto replaced = replace(id)) return done[id] = *replaced;
     const Expr& expr = (*this)[id];
     std::vector<ExprId> operands = expr.operands;
-    for (std::size_t k = 0; k < (expr.as<Reduce>() ? 2 : operands.size()); ++k) operands[k] = visit(operands[k]);
+    for (std::size_t k = 0; k < (expr.as<Reduce>() && !in_bounds ? 2 : operands.size()); ++k)
+      operands[k] = visit(operands[k]);
     return done[id] = make(expr.node, expr.type, std::move(operands), expr.span);
   };
   return visit(root);

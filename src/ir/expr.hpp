@@ -26,6 +26,11 @@ struct Literal {
   Scalar value;
   bool operator==(const Literal& other) const { return bits_of(value) == bits_of(other.value); }
 };
+/// A size that a plan has worked out.
+struct Given {
+  std::int64_t value;
+  bool operator==(const Given&) const = default;
+};
 /// The call's argument at this position.
 struct HostScalar {
   std::size_t argument;
@@ -83,7 +88,7 @@ struct Foreign {
   bool operator==(const Foreign&) const = default;
 };
 
-using Node = std::variant<Literal, HostScalar, Extent, IndexValue, Load, Apply, Convert, Select, Reduce, Require,
+using Node = std::variant<Literal, Given, HostScalar, Extent, IndexValue, Load, Apply, Convert, Select, Reduce, Require,
                           Sequence, Foreign>;
 
 struct Expr {
@@ -122,6 +127,10 @@ class Exprs {
 
   ExprId literal(const Scalar& value, DType type) { return make(Literal{ricci::convert(value, type)}, computed(type)); }
   ExprId integer(std::int64_t value) { return literal(value, DType::int64); }
+  /// An int64 that kernels take as an argument, so that another value needs no other kernel. 0, 1 and -1 are literals.
+  ExprId given(std::int64_t value) {
+    return value >= -1 && value <= 1 ? integer(value) : make(Given{value}, DType::int64);
+  }
   ExprId boolean(bool value) { return literal(value, DType::boolean); }
   ExprId index(IndexId index) { return make(IndexValue{index}, DType::int64); }
   ExprId apply(Op op, ExprId a) { return make(Apply{op}, result_of(op, (*this)[a].type), {a}); }
@@ -146,8 +155,9 @@ class Exprs {
   [[nodiscard]] bool any_under(ExprId root, const std::function<bool(const Expr&)>& test) const;
   [[nodiscard]] bool reads(ExprId root, ArrayId array) const;
 
-  /// `root` with each node for which `replace` has an answer replaced. The bounds of reductions stay as they are.
-  ExprId rewrite(ExprId root, const std::function<std::optional<ExprId>(ExprId)>& replace);
+  /// `root` with each node for which `replace` has an answer replaced. The bounds of reductions stay as their
+  /// indices have them, unless `in_bounds`.
+  ExprId rewrite(ExprId root, const std::function<std::optional<ExprId>(ExprId)>& replace, bool in_bounds = false);
 
  private:
   std::optional<ExprId> fold(const Node& node, DType type, const std::vector<ExprId>& operands);

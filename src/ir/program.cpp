@@ -15,6 +15,7 @@ class Printer {
     const auto& operands = expr.operands;
     return std::visit(
         Overloaded{[&](const Literal& literal) { return to_string(literal.value); },
+                   [&](const Given& given) { return concat(given.value); },
                    [&](const HostScalar& scalar) { return program_.arguments[scalar.argument].name; },
                    [&](const Extent& extent) {
                      return concat(program_.arrays[extent.array].name, ".shape[", extent.axis, "]");

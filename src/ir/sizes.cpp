@@ -64,6 +64,7 @@ Scalar Sizes::evaluate(const Expr& expr) {
   const auto unknown = []() -> Scalar { throw InternalError("a size depends on data"); };
   return std::visit(
       Overloaded{[&](const Literal& literal) { return literal.value; },
+                 [&](const Given& given) { return Scalar(given.value); },
                  [&](const HostScalar& scalar) {
                    consulted_.insert(scalar.argument);
                    return std::get<Scalar>(arguments_[scalar.argument].value);

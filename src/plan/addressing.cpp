@@ -98,8 +98,8 @@ Reg Lowering::load_from_memory(ExprId id) {
   return result;
 }
 
-void Lowering::at_target(const std::vector<std::int64_t>& strides, const std::function<void(Reg)>& use) {
-  const Statement& statement = program_.statements[draft_.statement];
+void Lowering::at_target(const Statement& statement, const std::vector<std::int64_t>& strides,
+                         const std::function<void(Reg)>& use) {
   const auto [offset, inside] = address(std::nullopt, statement.array, statement.subscripts, strides);
   return inside ? branch(*inside, [&, offset = offset] { use(offset); }) : use(offset);
 }
@@ -126,14 +126,13 @@ std::pair<Reg, std::optional<Reg>> Lowering::address(std::optional<ExprId> id, A
     const Reg value = lower(subscripts[axis]);
     offset = linear(offset, value, strides[axis]);
     note_strides(subscripts[axis], static_cast<double>(strides[axis]) * bytes_of(program_.arrays[array].type));
-    const std::int64_t extent = draft_.request.binding.shapes[array][axis];
+    const std::int64_t extent = draft_.request.sizes.extent(array, axis);
     if (speculative_ ? draft_.request.sizes.always_within(subscripts[axis], extent)
                      : draft_.request.binding.is_proved(site))
       continue;
 
     const std::uint64_t key =
-        (static_cast<std::uint64_t>(subscripts[axis]) * limits::arrays + static_cast<std::uint64_t>(array)) * max_rank +
-        axis;
+        static_cast<std::uint64_t>(subscripts[axis]) << 32 | (static_cast<std::uint64_t>(array) * max_rank + axis);
     std::optional<Reg> test = tested_.find(key);
     if (!test) {
       const Reg limit = given(extent);

@@ -28,7 +28,9 @@ class Draft {
   [[nodiscard]] std::size_t position_of(const Statement& one) const { return &one - program.statements.data(); }
 
   [[nodiscard]] bool is_gpu() const { return request.target.is_gpu(); }
-  [[nodiscard]] std::int64_t count(IndexId index) const { return request.binding.counts[index]; }
+  [[nodiscard]] std::int64_t count(IndexId index) const {
+    return program.is_fixed(index) ? request.sizes.steps(index).count : request.binding.counts[index];
+  }
   [[nodiscard]] std::int64_t size(BufferId buffer) const { return saturating_product(plan.buffers[buffer].shape); }
   /// Whether the statement being planned has a site that is checked as it runs.
   [[nodiscard]] bool can_fail() const { return request.binding.can_fail[statement]; }

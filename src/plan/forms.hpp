@@ -9,8 +9,10 @@
 namespace ricci {
 
 bool plan_pointwise(Draft& draft, const Statement& statement);
-/// Raises its own faults. With `check_first`, it does so before it writes to the target.
-bool plan_scatter(Draft& draft, const Statement& statement, const Scatter& scatter, bool check_first);
+/// For a pointwise statement with a plain target, and a reduction whose range is not fixed.
+bool plan_ragged(Draft& draft, const Statement& statement);
+/// Raises its own faults. With `protect`, it does so before it writes to the target.
+bool plan_scatter(Draft& draft, const Statement& statement, const Scatter& scatter, bool protect);
 void plan_plain_loop(Draft& draft, const Statement& statement, std::vector<IndexId> independent);
 
 /// The region's machine, if it has one, and its faults can be found before it runs.
@@ -18,6 +20,9 @@ void plan_plain_loop(Draft& draft, const Statement& statement, std::vector<Index
                                                 const std::vector<Row>& rows);
 /// Raises the region's faults before it writes anything.
 void plan_machine(Draft& draft, const Region& region, const Machine& machine);
+
+/// Only its launches, which do not fail.
+void schedule_machine(Draft& draft, const Machine& machine, std::string_view purpose = {});
 
 /// For a region whose other loops are independent within each step, and have too little work for launches of their own.
 bool plan_team(Draft& draft, const Region& region, Loop time, const std::vector<Row>& rows);
@@ -27,6 +32,10 @@ bool plan_wavefront(Draft& draft, const Statement& statement, const Loop& outer,
 
 /// Runs all of the statement's checks, in parallel, and stores nothing. Its faults must not depend on what it writes.
 void plan_checks(Draft& draft, const Statement& statement);
+/// The same if it can fail, and then raises its faults.
+void check_first(Draft& draft, const Statement& statement);
+/// Whether the region's faults can be found before it runs: none depends on what it writes.
+[[nodiscard]] bool has_early_faults(const Draft& draft, const Region& region);
 
 /// Gives kernels of their own to the reductions in `statement` that would be repeated, or are too large for a loop
 /// inside a kernel. `kept` stays where it is.

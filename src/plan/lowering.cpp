@@ -1,5 +1,7 @@
 #include "plan/lowering.hpp"
 
+#include <utility>
+
 namespace ricci {
 
 void Lowering::add_axis(const Loop& loop, bool inner) {
@@ -73,10 +75,43 @@ void Lowering::iterate(const Statement& statement, bool stores) {
   const BufferId buffer = draft_.buffers[statement.array];
   filtered(statement.filter, [&] {
     const Reg value = lower(statement.value);
-    at_target(draft_.plan.buffers[buffer].strides, [&](Reg offset) {
+    at_target(statement, draft_.plan.buffers[buffer].strides, [&](Reg offset) {
       if (stores) nest_.emit(Code::store, DType::boolean, {offset, value}, pointer(buffer));
     });
   });
+}
+
+void Lowering::elsewhere(const Loop& loop, Reg position, const std::function<void()>& body) {
+  auto known = std::exchange(known_, {});
+  auto tested = std::exchange(tested_, {});
+  bind(loop, position);
+  body();
+  serial_.pop_back();
+  known_ = std::move(known);
+  tested_ = std::move(tested);
+}
+
+void Lowering::add_ragged_functions(ExprId reduction) {
+  const Expr& expr = program_[reduction];
+  const Range range = range_of(expr, 0);
+  const auto bounds = [&] {
+    reductions_.push_back(reduction);
+    std::vector<Reg> regs = {lower(range.start), lower(range.stop), lower(range.step)};
+    reductions_.pop_back();
+    return regs;
+  };
+  begin(Role::value);
+  nest_.emit(Code::result, DType::int64, {nest_.emit(Code::count, DType::int64, bounds())});
+
+  // It returns whether the index has left an array.
+  begin(Role::items);
+  const std::vector<Reg> regs = bounds();
+  const Reg overrun = nest_.emit(Code::variable, DType::boolean);
+  const Reg position = nest_.emit(Code::turn, DType::int64, {}, 3);
+  serial_.push_back({expr.as<Reduce>()->indices[0],
+                     nest_.apply(Op::add, regs[0], nest_.apply(Op::multiply, position, regs[2])), overrun});
+  deliver(reduction);
+  nest_.emit(Code::result, DType::boolean, {overrun});
 }
 
 void Lowering::deliver(ExprId reduction) {
@@ -102,7 +137,8 @@ Reg Lowering::evaluate(ExprId id) {
   if (expr.uniform() && !expr.as<Literal>()) return uniform(id);
   return std::visit(
       Overloaded{[&](const Literal& literal) { return nest_.literal(literal.value, expr.type); },
-                 [&](const HostScalar&) { return uniform(id); }, [&](const Extent&) { return uniform(id); },
+                 [&](const Given&) { return uniform(id); }, [&](const HostScalar&) { return uniform(id); },
+                 [&](const Extent&) { return uniform(id); },
                  [&](const IndexValue& value) { return index_value(value.index); },
                  [&](const Load&) { return load(id); }, [&](const Apply& apply) { return operation(expr, apply.op); },
                  [&](const Convert& conversion) { return nest_.convert(lower(expr.operands[0]), conversion.to); },
@@ -232,7 +268,7 @@ void Lowering::reduce_from(const Expr& expr, std::size_t depth, Reg accumulator)
 Reg Lowering::require(ExprId id) {
   const Expr& expr = program_[id];
   const Site site{draft_.statement, id, 0};
-  if (speculative_ || !draft_.can_fail() || draft_.request.binding.is_proved(site)) return lower(expr.operands[1]);
+  if ((!speculative_ && !draft_.can_fail()) || draft_.request.binding.is_proved(site)) return lower(expr.operands[1]);
   const Reg condition = lower(expr.operands[0]);
   const Reg value = lower(expr.operands[1]);
   const Reg result = nest_.emit(Code::variable, expr.type);
@@ -243,7 +279,7 @@ Reg Lowering::require(ExprId id) {
       },
       [&] {
         const Reg zero = nest_.size(0);
-        fault(site, zero, zero);
+        if (!speculative_) fault(site, zero, zero);
       });
   return result;
 }

@@ -28,7 +28,11 @@ class Lowering {
   void filtered(ExprId filter, const std::function<void()>& body);
   /// Delivers the reduction's item, if it passes the filter.
   void deliver(ExprId reduction);
-  /// One iteration of the statement being planned. Without `stores`, only its checks remain.
+  /// For the ragged skeleton: the length of the reduction's range, and its item at a position.
+  void add_ragged_functions(ExprId reduction);
+  /// Runs `body` with the index at another position, and nothing known so far.
+  void elsewhere(const Loop& loop, Reg position, const std::function<void()>& body);
+  /// One iteration. Without `stores`, only its checks remain.
   void iterate(const Statement& statement, bool stores = true);
   void branch(Reg condition, const std::function<void()>& then, const std::function<void()>& otherwise = {});
 
@@ -50,7 +54,8 @@ class Lowering {
   void write(BufferId buffer, const Affine& offset, Reg value);
 
   /// Runs `use` on the offset of the statement's target in an array with these strides, if it is in bounds.
-  void at_target(const std::vector<std::int64_t>& strides, const std::function<void(Reg)>& use);
+  void at_target(const Statement& statement, const std::vector<std::int64_t>& strides,
+                 const std::function<void(Reg)>& use);
   std::int64_t pointer(BufferId buffer);
   /// The offset of an element that is always in bounds, if it is affine.
   std::optional<Affine> offset_of(BufferId buffer, const std::vector<ExprId>& subscripts);

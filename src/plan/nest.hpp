@@ -60,6 +60,8 @@ class Nest {
   [[nodiscard]] std::int64_t outer_count() const;
   [[nodiscard]] std::int64_t inner_count() const;
   [[nodiscard]] std::int64_t lane_extent() const { return dims_[routine.shape.lane_dim].count; }
+  /// The axis of the lanes' dimension, or the innermost of its axes.
+  [[nodiscard]] std::optional<std::size_t> lane_axis() const { return dims_[routine.shape.lane_dim].origin; }
   /// Gives each GPU thread vector accesses where sweeps allow them, and up to `packs` in flight where code stays
   /// small.
   void vectorize(std::int64_t packs);

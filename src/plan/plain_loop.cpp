@@ -5,7 +5,7 @@
 namespace ricci {
 namespace {
 
-void run_loops(Draft& draft, const Statement& statement, const std::vector<IndexId>& independent, bool stores) {
+void run_loops(Draft& draft, const Statement& statement, const std::vector<IndexId>& independent) {
   Nest nest(draft.request, draft.plan);
   Lowering lowering(draft, nest);
   for (const Loop& loop : statement.loops) {
@@ -13,8 +13,8 @@ void run_loops(Draft& draft, const Statement& statement, const std::vector<Index
       lowering.add_axis(loop, !contains(independent, loop.index));
   }
   lowering.begin(Role::run);
-  lowering.iterate(statement, stores);
-  schedule_loop(draft, nest, stores ? "" : "check the subscripts first");
+  lowering.iterate(statement);
+  schedule_loop(draft, nest, "");
 }
 
 void launch_for_each(Draft& draft, Stepping steps, const std::function<void()>& plan_step) {
@@ -31,7 +31,7 @@ bool run_by_steps(Draft& draft, const Statement& statement, const std::vector<Lo
   std::erase_if(gained, [&](const Loop& loop) { return !contains(inside, loop.index); });
   if (iterations(draft, gained) < draft.tuning.step_width) return false;
   launch_for_each(draft, {serial[0].index, draft.request.sizes.steps(serial[0])},
-                  [&] { run_loops(draft, statement, inside, true); });
+                  [&] { run_loops(draft, statement, inside); });
   return true;
 }
 
@@ -66,7 +66,7 @@ bool run_as_recurrences(Draft& draft, const Statement& statement, const std::vec
 
   if (rest.count < all.count) {
     launch_for_each(draft, {outer, {all.start, all.step, all.count - rest.count}},
-                    [&] { run_loops(draft, statement, independent, true); });
+                    [&] { run_loops(draft, statement, independent); });
   }
   sizes.narrow(outer, rest);
   launch_for_each(draft, {outer, rest}, [&] { plan_machine(draft, {&statement}, *machine); });
@@ -105,13 +105,7 @@ void plan_plain_loop(Draft& draft, const Statement& statement, std::vector<Index
     }
   }
   hoist_reductions(draft, statement);
-  if (!run_nested(draft, statement, independent)) run_loops(draft, statement, independent, true);
-}
-
-void plan_checks(Draft& draft, const Statement& statement) {
-  std::vector<IndexId> all;
-  for (const Loop& loop : statement.loops) all.push_back(loop.index);
-  run_loops(draft, statement, all, false);
+  if (!run_nested(draft, statement, independent)) run_loops(draft, statement, independent);
 }
 
 }  // namespace ricci

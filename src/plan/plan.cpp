@@ -185,7 +185,7 @@ class Planner {
   /// Each of these raises the statement's faults itself.
   bool plan_with_own_checks(const Statement& statement, const Form& form, bool protect) {
     if (const auto* scatter = std::get_if<Scatter>(&form.kind))
-      return (!protect || !reduces(statement)) && plan_scatter(draft_, statement, *scatter, protect);
+      return plan_scatter(draft_, statement, *scatter, protect);
     if (std::holds_alternative<Pointwise>(form.kind)) return false;
     const std::vector<Row> rows = find_rows(program_, request_.sizes, {&statement});
     const std::vector<Loop> serial = serial_loops(statement, rows, form.independent);
@@ -207,19 +207,18 @@ class Planner {
                    (program_.arrays[statement.array].argument || named_.contains(statement.array));
     const bool fast = request_.tuning.plain == 0;
     if (fast && plan_with_own_checks(statement, form, protect)) return;
-    const bool checks_first =
-        protect && (std::holds_alternative<Scatter>(form.kind) || std::holds_alternative<Pointwise>(form.kind)) &&
-        !reduces(statement) && 2 * draft_.size(draft_.buffers[statement.array]) > iterations(draft_, statement.loops);
+    const bool checks_first = protect && !reduces(statement) && has_early_faults(draft_, {&statement}) &&
+                              2 * draft_.size(draft_.buffers[statement.array]) > iterations(draft_, statement.loops);
     if (checks_first) {
-      plan_checks(draft_, statement);
-      draft_.await_faults();
+      check_first(draft_, statement);
       protect = false;
     }
 
     const DType type = draft_.plan.buffers[draft_.buffers[statement.array]].type;
     std::optional<BufferId> home;
     if (protect) home = divert(statement.array, computed(type), "stage the target, in case the statement fails");
-    if (!fast || !plan_form(statement, form)) {
+    const auto* const pointwise = std::get_if<Pointwise>(&form.kind);
+    if (!fast || !pointwise || !plan_pointwise(draft_, pointwise->statement)) {
       const bool rereads =
           form.independent.size() < statement.loops.size() && reads(program_, statement, statement.array);
       if (!home && is_half(type) && rereads)
@@ -228,14 +227,6 @@ class Planner {
     }
     if (draft_.can_fail() && !checks_first) draft_.await_faults();
     if (home) restore(statement.array, *home);
-  }
-
-  bool plan_form(const Statement& statement, const Form& form) {
-    return std::visit(
-        Overloaded{[&](const Pointwise& pointwise) { return plan_pointwise(draft_, pointwise.statement); },
-                   [&](const Scatter& scatter) { return plan_scatter(draft_, statement, scatter, false); },
-                   [](const Recurrence&) { return false; }, [](const PlainLoop&) { return false; }},
-        form.kind);
   }
 
   [[nodiscard]] bool reduces(const Statement& statement) const {
@@ -264,7 +255,8 @@ Plan plan(const Request& request) {
 }
 
 std::string_view name_of(Skeleton skeleton) {
-  constexpr std::array<std::string_view, 7> names = {"map", "loop", "reduce", "scatter", "scan", "chain", "team"};
+  constexpr std::array names = {"map",  "loop",  "reduce", "ragged", "scatter", "owned",
+                                "sort", "check", "scan",   "chain",  "team"};
   return names[static_cast<std::size_t>(skeleton)];
 }
 
@@ -272,18 +264,22 @@ std::string to_string(const Launch& launch) {
   const Routine& routine = launch.routine;
   const Shape& shape = routine.shape;
   if (launch.entry != "run") return concat("then: ", launch.purpose);
-  constexpr std::array<std::string_view, 7> manners = {
-      "in parallel",
-      "in parallel over its independent indices, and in order over the rest",
-      "in parallel, with the rest of the expression fused in",
-      "in parallel",
-      "in parallel, in one pass",
-      "in parallel across rows, and in order along each",
-      "in parallel across rows and within each step"};
+  constexpr std::array manners = {"in parallel",
+                                  "in parallel over its independent indices, and in order over the rest",
+                                  "in parallel, with the rest of the expression fused in",
+                                  "in parallel, with more threads for longer ranges",
+                                  "in parallel",
+                                  "in parallel across bins, and in order within each",
+                                  "",
+                                  "the subscripts first",
+                                  "in parallel, in one pass",
+                                  "in parallel across rows, and in order along each",
+                                  "in parallel across rows and within each step"};
   std::string text =
       concat(name_of(routine.skeleton), ": ",
              launch.purpose.empty() ? manners[static_cast<std::size_t>(routine.skeleton)] : launch.purpose);
-  if (shape.private_bins) text += "; private bins";
+  if (routine.skeleton == Skeleton::scatter) text += routine.binning.keyed ? "; a table of hot bins" : "; private bins";
+  if (routine.skeleton == Skeleton::scatter && routine.binning.exact) text += "; exact sums";
   if (any_of(routine.sweeps, [](const Sweep& sweep) { return sweep.aligned; }))
     text += concat("; vectors of ", shape.lanes);
   return text + "; " +

@@ -175,7 +175,8 @@ bool plan_pointwise(Draft& draft, const Statement& statement) {
   if (!draft.program.exprs.is_true(statement.filter) || !has_plain_target(draft, statement) ||
       (regrouped && !draft.request.options.regroup))
     return false;
-  plan_into(draft, statement, draft.buffers[statement.array], std::nullopt, false);
+  if (main_reduction(draft, statement) || !plan_ragged(draft, statement))
+    plan_into(draft, statement, draft.buffers[statement.array], std::nullopt, false);
   return true;
 }
 

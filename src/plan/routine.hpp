@@ -11,7 +11,7 @@
 namespace ricci {
 
 /// The hand-written loops under kernels/cpu and kernels/cuda.
-enum class Skeleton : std::uint8_t { map, loop, reduce, scatter, scan, chain, team };
+enum class Skeleton : std::uint8_t { map, loop, reduce, ragged, scatter, owned, sort, check, scan, chain, team };
 
 [[nodiscard]] std::string_view name_of(Skeleton skeleton);
 
@@ -49,6 +49,7 @@ enum class Code : std::uint8_t {
   accumulator,  ///< of `Reducer(detail)`
   accumulate,   ///< into an accumulator, a value and its position
   total,        ///< of an accumulator
+  combine,      ///< a scatter's totals at sweep `detail`: their bins, width, planes and parts, then the old value
   fault,        ///< the record is parameter `detail`; a tag, a site, a value, an extent, then the order of the fault
   deliver,      ///< its operands to the skeleton
   result,
@@ -68,13 +69,14 @@ struct Instruction {
 enum class Role : std::uint8_t {
   value,    ///< the target's element
   run,      ///< one iteration, which stores or delivers its own results
+  update,   ///< one iteration of a scatter, which stores its own result
   step,     ///< a recurrence's step, away from the ends of its row
   edge,     ///< any of its steps
   compose,  ///< its step, on an algebra's numbers
   enter,    ///< its state before the first step
   recall,   ///< the inputs that it keeps at hand, before any step
   finish,   ///< the target's element, from a reduction's total
-  items,    ///< delivers an item of a team's reduction
+  items,    ///< delivers an item of a team's reduction, or of a ragged one
   act,      ///< a team member's iteration
 };
 
@@ -122,9 +124,18 @@ struct Shape {
   int lanes = 1;     ///< items in one access
   int packs = 1;     ///< accesses that a thread has in flight, or holds
   int threads = 1;
-  bool narrow = false;        ///< every count and sweep offset fits 32 bits
-  bool private_bins = false;  ///< scatter
+  int resident = 0;     ///< if not 0, the blocks that a multiprocessor must have registers for
+  int bundle = 1;       ///< neighbouring rows or bins that go together; on a CPU, any number of them if it is not 1
+  bool narrow = false;  ///< every count and sweep offset fits 32 bits
   auto operator<=>(const Shape&) const = default;
+};
+
+/// What a scatter's skeleton knows of its bins.
+struct Binning {
+  DType key = DType::uint32;  ///< of a position among the totals
+  bool keyed = false;         ///< a GPU's shared memory has room for only some of them
+  bool exact = false;         ///< see kernels/common/totals.hpp
+  auto operator<=>(const Binning&) const = default;
 };
 
 /// What a recurrence's skeleton knows of its state.
@@ -132,7 +143,7 @@ struct Carrying {
   std::vector<DType> state;  ///< the held values, then the recent inputs
   int order = 0;             ///< how many are held
   int slot_bytes = 0;        ///< that a GPU stages for each pack; with 0, it stages nothing
-  int bundle = 1;            ///< rows that one access can stage
+
   std::string_view algebra;  ///< a scan's header under kernels/common
   bool constant_scale = false;
   bool guarded = false;  ///< its summaries can be wrong
@@ -146,6 +157,7 @@ struct Carrying {
 struct Routine {
   Skeleton skeleton = Skeleton::map;
   Shape shape;
+  Binning binning;
   Carrying carrying;
   std::string_view reducer;         ///< in kernels/common/reducers.hpp, if the skeleton needs one
   DType value_type = DType::int64;  ///< that the skeleton stores in the target, or of a scan's state

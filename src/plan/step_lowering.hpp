@@ -12,8 +12,8 @@ void lower_machine(Draft& draft, Nest& nest, const Machine& machine, const Algeb
                    const Table<ArrayId, BufferId>& targets);
 
 /// Each adds the launches of a lowered machine. The chain runs it in order.
-void schedule_chain(Draft& draft, Nest& nest, std::int64_t head);
-void schedule_scan(Draft& draft, Nest& nest, std::int64_t head);
+void schedule_chain(Draft& draft, Nest& nest, std::int64_t head, std::string_view purpose);
+void schedule_scan(Draft& draft, Nest& nest, std::int64_t head, std::string_view purpose);
 
 /// Whether a scan would be faster than the chain.
 [[nodiscard]] bool scan_pays(const Draft& draft, const Nest& nest, std::int64_t run_bytes);

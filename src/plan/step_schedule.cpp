@@ -29,7 +29,7 @@ std::int64_t step_bytes(const Routine& routine) {
 /// Lays out a GPU's slots. An output takes the place of an input of its size, if there is one.
 void stage(Nest& nest) {
   Routine& routine = nest.routine;
-  (nest.lanes_are_inner() ? routine.shape.lanes : routine.carrying.bundle) = nest.aligned_lanes();
+  (nest.lanes_are_inner() ? routine.shape.lanes : routine.shape.bundle) = nest.aligned_lanes();
   routine.shape.packs = nest.weight() > 8 ? 1 : routine.shape.lanes == 1 ? 4 : 2;
   std::multimap<int, int> free_planes;
   int& total = routine.carrying.slot_bytes;
@@ -88,7 +88,7 @@ class GpuScan {
     while (!tile() && threads_ > 32) threads_ /= 2;
   }
 
-  void launch() {
+  void launch(std::string_view purpose) {
     RICCI_ASSERT(tile());
     nest_.routine.shape.threads = static_cast<int>(threads_);
     const bool guarded = carrying_.guarded;
@@ -105,7 +105,7 @@ class GpuScan {
     const std::int64_t bytes = shared_bytes();
     Launch launch = nest_.launch(Skeleton::scan, std::move(schedule), groups() * tiles_);
     launch.shared_bytes = bytes;
-    draft_.add(std::move(launch), "");
+    draft_.add(std::move(launch), purpose);
     if (!guarded) return;
     Launch& finish = draft_.add_finish(ceil_div(rows_, threads_), "run again in order, if the replay does not agree");
     std::copy(chain_tiling.begin(), chain_tiling.end(), finish.words.begin());
@@ -120,7 +120,7 @@ class GpuScan {
     } else {
       // A row's tiles follow each other at the pace of the look back, so few rows need a wide window.
       stretches_ = threads_ / std::min(draft_.tuning.scan_rows, std::int64_t{1} << bits_for(rows_));
-      while (threads_ / stretches_ > 8 && groups() * stretches_ < draft_.tuning.scan_window) stretches_ *= 2;
+      while (threads_ / stretches_ > 8 && groups() * stretches_ < 2 * draft_.tuning.scan_window) stretches_ *= 2;
     }
     tiles_ = ceil_div(row_packs_, stretches_ * most_packs_);
     packs_ = std::max(least_packs_, ceil_div(row_packs_, stretches_ * tiles_) | 1);
@@ -139,7 +139,7 @@ class GpuScan {
 
   [[nodiscard]] std::int64_t ahead() const {
     const std::int64_t bytes = threads_ * packs_ * carrying_.slot_bytes;
-    return bytes == 0 || tiles_ == 1 ? 0 : draft_.tuning.scan_ahead_bytes / bytes;
+    return bytes == 0 || tiles_ == 1 || !nest_.lanes_are_inner() ? 0 : draft_.tuning.scan_ahead_bytes / bytes;
   }
 
   [[nodiscard]] std::int64_t shared_bytes() const {
@@ -165,7 +165,7 @@ class GpuScan {
 constexpr std::int64_t cpu_square = 16;
 constexpr std::int64_t cpu_lead = 16;
 
-void scan_on_cpu(Draft& draft, Nest& nest, std::int64_t head) {
+void scan_on_cpu(Draft& draft, Nest& nest, std::int64_t head, std::string_view purpose) {
   nest.put_lanes_on_inner();
   const Carrying carrying = nest.routine.carrying;
   const std::int64_t rows = nest.outer_count();
@@ -184,14 +184,14 @@ void scan_on_cpu(Draft& draft, Nest& nest, std::int64_t head) {
   std::vector<Word> schedule = constants({head, grain, 0, 0, tile_steps, tiles});
   schedule[2] = schedule[3] = Word::address(status);
   schedule[3].value = line_bytes;
-  draft.add(nest.launch(Skeleton::scan, std::move(schedule), ceil_div(rows * tiles, grain)), "");
+  draft.add(nest.launch(Skeleton::scan, std::move(schedule), ceil_div(rows * tiles, grain)), purpose);
   if (carrying.guarded) {
     draft.add_finish(ceil_div(rows, rows_per_task), "run again in order, if the replay does not agree").words[1] =
         Word::constant(rows_per_task);
   }
 }
 
-void chain_on_cpu(Draft& draft, Nest& nest, std::int64_t head) {
+void chain_on_cpu(Draft& draft, Nest& nest, std::int64_t head, std::string_view purpose) {
   Shape& shape = nest.routine.shape;
   const std::int64_t rows = nest.outer_count();
   std::int64_t grain = std::max<std::int64_t>(1, draft.tuning.task_items / nest.weight() / nest.inner_count());
@@ -206,7 +206,7 @@ void chain_on_cpu(Draft& draft, Nest& nest, std::int64_t head) {
     shape.lanes = cpu_square;
     grain = ceil_div(grain, cpu_square) * cpu_square;
   }
-  draft.add(nest.launch(Skeleton::chain, constants({head, grain}), ceil_div(rows, grain)), "");
+  draft.add(nest.launch(Skeleton::chain, constants({head, grain}), ceil_div(rows, grain)), purpose);
 }
 
 }  // namespace
@@ -220,8 +220,8 @@ bool scan_pays(const Draft& draft, const Nest& nest, std::int64_t run_bytes) {
          draft.request.target.shared_bytes;
 }
 
-void schedule_chain(Draft& draft, Nest& nest, std::int64_t head) {
-  if (!draft.is_gpu()) return chain_on_cpu(draft, nest, head);
+void schedule_chain(Draft& draft, Nest& nest, std::int64_t head, std::string_view purpose) {
+  if (!draft.is_gpu()) return chain_on_cpu(draft, nest, head, purpose);
   stage(nest);
   const Target& target = draft.request.target;
   const std::int64_t rows = nest.outer_count();
@@ -231,11 +231,11 @@ void schedule_chain(Draft& draft, Nest& nest, std::int64_t head) {
   const auto [tiling, bytes] = tile_chain(draft, nest, head);
   Launch launch = nest.launch(Skeleton::chain, tiling, ceil_div(rows, threads));
   launch.shared_bytes = bytes;
-  draft.add(std::move(launch), "");
+  draft.add(std::move(launch), purpose);
 }
 
-void schedule_scan(Draft& draft, Nest& nest, std::int64_t head) {
-  draft.is_gpu() ? GpuScan(draft, nest, head).launch() : scan_on_cpu(draft, nest, head);
+void schedule_scan(Draft& draft, Nest& nest, std::int64_t head, std::string_view purpose) {
+  draft.is_gpu() ? GpuScan(draft, nest, head).launch(purpose) : scan_on_cpu(draft, nest, head, purpose);
 }
 
 }  // namespace ricci

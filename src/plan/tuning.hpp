@@ -33,18 +33,23 @@ struct Target {
   X(member_packs, 0, 8)                /* that each of the threads on one output should have: the same */ \
   X(part_items, 1 << 16, 1 << 12)      /* the least in one part of a split reduction */ \
   X(blocks_per_multiprocessor, 0, 8) \
+  X(ragged_items, 0, 4)                /* that each of the threads on one ragged range should have */ \
   X(scatter_threads, 0, 512) \
   X(scatter_packs, 0, 2) \
-  X(private_bytes, 0, 96 << 10)        /* of shared memory for a block's own bins */ \
-  X(replicated_bytes, 0, 32 << 10)     /* up to which few bins are replicated */ \
-  X(bins_per_update, 4, 4)             /* beyond which updates go straight to the target */ \
+  X(scatter_resident, 0, 2048)         /* the threads that a multiprocessor must have registers for */ \
+  X(private_bytes, 1 << 20, 100 << 10) /* of bins that stay in a CPU's cache, or in a GPU's shared memory */ \
+  X(table_bytes, 0, 32 << 10)          /* for hot bins, or for copies of few bins */ \
+  X(table_period, 0, 8)                /* updates for each slot, between judgements of a table of hot bins */ \
+  X(bins_per_update, 4, 4)             /* beyond which totals for every bin cost too much */ \
+  X(exact_cells, 1 << 19, 1 << 19)     /* totals that cost little, however few the updates */ \
+  X(sort_items, 1 << 12, 1 << 10)      /* updates in order from which sorting pays, and the least in a chunk */ \
   X(across_rows, 8, 8)                 /* neighbours in memory, from which a recurrence's lanes go across rows */ \
   X(chain_rows, 256, 1 << 15)          /* from which a scan gains nothing */ \
   X(chain_bytes, 0, 128)               /* that a thread of a chain stages at a time, at least */ \
   X(scan_steps, 1024, 192)             /* the shortest row that is scanned */ \
   X(scan_threads, 0, 256) \
   X(scan_bytes, 1 << 19, 272)          /* that a GPU thread stages, or that a CPU tile moves */ \
-  X(scan_window, 0, 128)               /* the tiles that one look back covers */ \
+  X(scan_window, 0, 64)                /* the tiles that one look back covers: recur/biquad, H200 */ \
   X(scan_ahead_bytes, 0, 4 << 20)      /* how far ahead a tile prefetches: recur/discount-one-row, H200 */ \
   X(scan_rows, 0, 32)                  /* in a tile, where they are neighbours in memory */ \
   X(staged_run_bytes, 0, 192)          /* of a summary, beyond which stretches are long and not staged */ \

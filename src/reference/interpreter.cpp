@@ -183,35 +183,35 @@ class Interpreter {
   Scalar evaluate(ExprId id, const Expr& expr) {
     const auto& operands = expr.operands;
     return std::visit(
-        Overloaded{[&](const Literal& literal) { return literal.value; },
-                   [&](const HostScalar&) { return sizes_.value(id); }, [&](const Extent&) { return sizes_.value(id); },
-                   [&](const IndexValue& of) { return indices_[of.index].value; },
-                   [&](const Load& load) {
-                     const void* const address = locate(id, load.array, operands);
-                     return address != nullptr ? read_element(address, views_[load.array].type)
-                                               : convert(false, expr.type);
-                   },
-                   [&](const Apply& apply) {
-                     const Scalar first = value(operands.front());
-                     return compute(apply.op, program_[operands[0]].type, first, value(operands.back()));
-                   },
-                   [&](const Convert& conversion) { return convert(value(operands[0]), conversion.to); },
-                   [&](const Select&) { return value(operands[to_bool(value(operands[0])) ? 1 : 2]); },
-                   [&](const Reduce& reduce) { return reduction(expr, reduce); },
-                   [&](const Require&) {
-                     const bool holds = to_bool(value(operands[0]));
-                     const Scalar result = value(operands[1]);
-                     if (!holds) fail({statement_, id, 0}, 0, 0);
-                     return holds ? result : convert(false, expr.type);
-                   },
-                   [&](const Sequence&) {
-                     for (const ExprId operand : operands) value(operand);
-                     return value(operands.back());
-                   },
-                   [&](const Foreign& call) -> Scalar {
-                     refuse(ErrorKind::environment, concat(call.name, " is C++, and there is no C++ compiler"),
-                            {expr.span}, "install g++ or clang++, or name a compiler in RICCI_CXX");
-                   }},
+        Overloaded{
+            [&](const Literal& literal) { return literal.value; }, [&](const Given&) { return sizes_.value(id); },
+            [&](const HostScalar&) { return sizes_.value(id); }, [&](const Extent&) { return sizes_.value(id); },
+            [&](const IndexValue& of) { return indices_[of.index].value; },
+            [&](const Load& load) {
+              const void* const address = locate(id, load.array, operands);
+              return address != nullptr ? read_element(address, views_[load.array].type) : convert(false, expr.type);
+            },
+            [&](const Apply& apply) {
+              const Scalar first = value(operands.front());
+              return compute(apply.op, program_[operands[0]].type, first, value(operands.back()));
+            },
+            [&](const Convert& conversion) { return convert(value(operands[0]), conversion.to); },
+            [&](const Select&) { return value(operands[to_bool(value(operands[0])) ? 1 : 2]); },
+            [&](const Reduce& reduce) { return reduction(expr, reduce); },
+            [&](const Require&) {
+              const bool holds = to_bool(value(operands[0]));
+              const Scalar result = value(operands[1]);
+              if (!holds) fail({statement_, id, 0}, 0, 0);
+              return holds ? result : convert(false, expr.type);
+            },
+            [&](const Sequence&) {
+              for (const ExprId operand : operands) value(operand);
+              return value(operands.back());
+            },
+            [&](const Foreign& call) -> Scalar {
+              refuse(ErrorKind::environment, concat(call.name, " is C++, and there is no C++ compiler"), {expr.span},
+                     "install g++ or clang++, or name a compiler in RICCI_CXX");
+            }},
         expr.node);
   }
 

@@ -11,7 +11,7 @@
 #define RICCI_UNROLL_SHORT
 #define RICCI_UNROLL_BY(count)
 #define RICCI_NO_UNROLL
-#define RICCI_KERNEL(name, threads, function)                           \
+#define RICCI_KERNEL(name, function, ...)                               \
   extern "C" {                                                          \
   extern const int name##_bytes = sizeof(ricci::kernel::Body);          \
   void name(const void* bytes) {                                        \
@@ -56,6 +56,15 @@ inline unsigned ballot(bool vote) {
   return bits;
 }
 
+inline unsigned lanes_alike(unsigned word) {
+  const unsigned* const words = emulated_exchange(word);
+  unsigned bits = 0;
+  for (int lane = 0; lane < 32; ++lane) bits |= (words[lane] == word ? 1U : 0U) << lane;
+  return bits;
+}
+
+inline int count_bits(unsigned bits) { return __builtin_popcount(bits); }
+inline int leading_zeros(unsigned long long bits) { return __builtin_clzll(bits); }
 inline int lowest_bit(unsigned bits) { return __builtin_ctz(bits); }
 inline int bits_for(unsigned count) { return count == 1 ? 0 : 32 - __builtin_clz(count - 1); }
 inline void prefetch_line(const void* /*address*/) {}
@@ -106,7 +115,17 @@ T atomic_add(T* address, T value) {
   return old;
 }
 
-inline void atomic_min(int* address, int value) { *address = value < *address ? value : *address; }
+// clang-format off
+template <class T> void atomic_min(T* address, T value) { *address = value < *address ? value : *address; }
+template <class T> void atomic_max(T* address, T value) { *address = value > *address ? value : *address; }
+template <class T> void atomic_xor(T* address, T value) { *address ^= value; }
+// clang-format on
+
+template <class Four>
+void atomic_add_four(float* address, const Four& values) {
+  emulated_require_aligned(address, 16);
+  for (int k = 0; k < 4; ++k) address[k] += values[k];
+}
 
 template <class T>
 void copy_soon(T* to, const T* from) {

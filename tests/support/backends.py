@@ -10,8 +10,9 @@ from ricci import _core
 # So that inputs of a few hundred elements have several tiles, parts and tasks.
 TINY = dict(reduce_items=2, hoist_items=3, part_items=8, bins_per_update=1, scan_steps=2, step_width=3)
 TINY |= dict(across_rows=2, chain_rows=100, team_items=300, wave_height=4, wave_width=4)
-TINY_CPU = TINY | dict(task_items=8, strip_items=4, scan_bytes=1)
-TINY_GPU = TINY | dict(threads=64, member_packs=1, scatter_threads=64, replicated_bytes=256, private_bytes=512)
+TINY |= dict(sort_items=40, exact_cells=2000)
+TINY_CPU = TINY | dict(private_bytes=1, task_items=8, strip_items=4, scan_bytes=1)
+TINY_GPU = TINY | dict(threads=64, member_packs=1, scatter_threads=64, table_bytes=512, private_bytes=1024)
 TINY_GPU |= dict(scan_threads=64, scan_bytes=48, scan_window=2, chain_bytes=4, team_threads=64, wide=1)
 
 

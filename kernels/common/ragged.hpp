@@ -1,0 +1,83 @@
+#pragma once
+
+#include "kernels/common/team.hpp"
+#include "kernels/common/updates.hpp"
+
+// A reduction whose length differs from output to output: `Body::value` gives it. `run` takes the short ones. It cuts a
+// long one into chunks and queues them for `finish`, or takes them itself if the queue is full. How items are grouped
+// depends on the length alone, so the bits are the same either way.
+
+namespace ricci::kernel::ragged {
+
+struct Schedule {
+  i64 share;        ///< the threads on one output of a GPU, or the outputs in a task of a CPU
+  i64 short_items;  ///< beyond which a GPU gives an output a whole warp
+  i64 chunk_items;  ///< at least
+  i64 capacity;
+  i64 finishers;  ///< that share the queue
+  u64* queued;    ///< zeroed
+  void* entries;
+};
+
+template <class Reducer>
+struct alignas(64) Entry {
+  i64 output;  ///< or -1
+  i64 first;   ///< the entry of the output's first chunk
+  i64 items;
+  u64 done;  ///< in the first: how many chunks are
+  Reducer total;
+};
+
+struct Chunks {
+  i64 count;
+  i64 length;
+};
+
+RICCI_FN Chunks chunks_of(const Schedule& schedule, i64 items) {
+  constexpr i64 most = 4096;
+  const i64 length = items / most < schedule.chunk_items ? schedule.chunk_items : items / most + 1;
+  return {(items - 1) / length + 1, length};
+}
+
+/// Items `begin`, `begin + stride` and so on, up to `end`.
+template <class Body>
+RICCI_FN typename Body::Reducer total_of(const Body& body, const typename Body::Point& at, i64 begin, i64 end,
+                                         int stride) {
+  constexpr team::Phase<0> phase;
+  constexpr int batch = Body::packs;
+  auto total = Body::Reducer::none();
+  const auto add = [&](typename Body::Item item) { total.add(item, 0); };
+  int failed = 0;
+  i64 item = begin;
+  for (; failed == 0 && end - item > (batch - 1) * stride; item += batch * stride) {
+    RICCI_UNROLL_SHORT
+    for (int k = 0; k < batch; ++k) body.items(phase, at, {0, 0, 0, item + k * stride}, quick(add, failed));
+  }
+  RICCI_NO_UNROLL
+  for (; failed == 0 && item < end; item += stride) body.items(phase, at, {0, 0, 0, item}, quick(add, failed));
+  if (failed == 0) return total;
+  // A range from bad data may be endless, so this stops once the index itself has left an array.
+  total = Body::Reducer::none();
+  RICCI_NO_UNROLL
+  for (item = begin; item < end && !body.items(phase, at, {0, 0, 0, item}, add); item += stride) {
+  }
+  return total;
+}
+
+/// Writes the entries from `first` on, every `stride`th from the `own`th. Returns whether they all fit.
+template <class Body>
+RICCI_FN bool fill_entries(const Body& body, i64 first, i64 output, i64 items, int own, int stride) {
+  const Schedule& schedule = body.schedule;
+  const i64 end = first + chunks_of(schedule, items).count;
+  auto* const entries = static_cast<Entry<typename Body::Reducer>*>(schedule.entries);
+  for (i64 k = first + own; k < lesser(end, schedule.capacity); k += stride)
+    entries[k] = {end <= schedule.capacity ? output : -1, first, items, 0, {}};
+  return end <= schedule.capacity;
+}
+
+template <class Body>
+RICCI_FN void store_total(const Body& body, const typename Body::Point& at, const typename Body::Reducer& total) {
+  body.template store<1>(at, {body.finish(at, total.result())});
+}
+
+}  // namespace ricci::kernel::ragged

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "kernels/common/types.hpp"
+
+// One pass of a stable radix sort of keys and their first positions. `run` counts the digits in each chunk; once those
+// counts have been summed up, `finish` moves each chunk's keys to their places.
+
+namespace ricci::kernel::sort {
+
+inline constexpr int digits = 256;
+
+struct Schedule {
+  i64 count;
+  i64 chunk_length;
+  i64 chunks;
+  i64 shift;
+  void* counts;  ///< by digit, then by chunk: for `finish`, their running sums
+  const void* keys;
+  const void* order;  ///< null in the first pass
+  void* sorted_keys;
+  void* sorted_order;
+};
+
+template <class Body>
+struct Chunk {
+  using Key = typename Body::Key;
+  using Position = typename Body::Total;
+
+  const Schedule& schedule;
+  i64 number;
+
+  RICCI_FN i64 begin() const { return number * schedule.chunk_length; }
+  RICCI_FN i64 end() const { return lesser(begin() + schedule.chunk_length, schedule.count); }
+  RICCI_FN Key key(i64 k) const { return static_cast<const Key*>(schedule.keys)[k]; }
+  RICCI_FN int digit(Key of) const { return int(of >> schedule.shift) & (digits - 1); }
+  RICCI_FN Position* count(int of) const {
+    return static_cast<Position*>(schedule.counts) + of * schedule.chunks + number;
+  }
+  RICCI_FN Position start(int of) const { return of == 0 && number == 0 ? 0 : count(of)[-1]; }
+
+  RICCI_FN Position origin(i64 k) const {
+    return schedule.order == nullptr ? Position(k) : static_cast<const Position*>(schedule.order)[k];
+  }
+
+  RICCI_FN void put(Position place, Key value, Position from) const {
+    static_cast<Key*>(schedule.sorted_keys)[place] = value;
+    static_cast<Position*>(schedule.sorted_order)[place] = from;
+  }
+};
+
+}  // namespace ricci::kernel::sort

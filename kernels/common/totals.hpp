@@ -1,0 +1,148 @@
+#pragma once
+
+#include "kernels/common/reducers.hpp"
+
+// A scatter's totals: a plane of bins for each part of the updates, and for an exact sum, several.
+//
+// An exact sum of float32 items is a sum of integers, so it does not depend on their order. Each plane takes the items
+// of `width` neighbouring exponents, which the plan makes few enough that no total can overflow. Three more planes
+// count the infinities and the NaNs.
+
+namespace ricci::kernel::totals {
+
+struct Layout {
+  i64 bins;
+  i64 width;       ///< of an exact sum's planes
+  i64 reciprocal;  ///< 65536 / width, rounded up
+  i64 planes;      ///< in each part
+};
+
+template <class Key, class Item>
+struct Update {
+  Key key;
+  Item item;
+};
+
+template <class Key>
+RICCI_FN Update<Key, u64> split(const Layout& layout, i64 bin, f32 value) {
+  const u32 bits = bit_cast<u32>(value);
+  const u32 field = bits >> 23 & 0xFF;
+  const u32 fraction = bits & 0x7FFFFF;
+  const u32 exponent = field == 0 ? 0 : field - 1;
+  const u32 plane = exponent * u32(layout.reciprocal) >> 16;
+  const u64 size = u64(field == 0 ? fraction : fraction | 0x800000) << (exponent - plane * u32(layout.width));
+  const u32 special = u32(layout.planes) - (fraction != 0 ? 1 : 2 + (bits >> 31));
+  return {Key(field == 0xFF ? special : plane) * Key(layout.bins) + Key(bin), field == 0xFF     ? 1
+                                                                              : bits >> 31 != 0 ? -size
+                                                                                                : size};
+}
+
+/// An update as the totals take it.
+template <class Body, class Value>
+RICCI_FN auto update_of(const Layout& layout, i64 bin, Value value) {
+  using Key = typename Body::Key;
+  if constexpr (Body::exact) {
+    return split<Key>(layout, bin, value);
+  } else {
+    return Update<Key, typename Body::Item>{Key(bin), value};
+  }
+}
+
+template <template <class> class Fold, class T>
+RICCI_FN T fold(T a, T b) {
+  Fold<T> total{a};
+  total.add(b, 0);
+  return total.value;
+}
+
+/// A signed multiple of the least float32, with room for any sum of them.
+class Fixed {
+ public:
+  RICCI_FN void add(u64 value, int exponent) {
+    const int first = exponent / 64;
+    const int shift = exponent % 64;
+    const u64 sign = u64(i64(value) >> 63);
+    u64 carry = 0;
+    RICCI_UNROLL_SHORT
+    for (int k = 0; k < count; ++k) {
+      const u64 upper = shift == 0 ? sign : u64(i64(value) >> (64 - shift));
+      const u64 term = k < first ? 0 : k == first ? value << shift : k == first + 1 ? upper : sign;
+      const u64 sum = words_[k] + term;
+      words_[k] = sum + carry;
+      carry = sum < term || words_[k] < sum ? 1 : 0;
+    }
+  }
+
+  /// To nearest. The bits that a double cannot hold are kept as one sticky bit, so the second rounding is right.
+  RICCI_FN f32 rounded() const {
+    const bool negative = i64(words_[count - 1]) < 0;
+    u64 carry = negative ? 1 : 0;
+    u64 high = 0;
+    u64 low = 0;
+    bool sticky = false;
+    u64 previous = 0;
+    bool below = false;
+    int top = 0;
+    RICCI_UNROLL_SHORT
+    for (int k = 0; k < count; ++k) {
+      const u64 word = (negative ? ~words_[k] : words_[k]) + carry;
+      carry = word == 0 ? carry : 0;
+      if (word != 0) {
+        high = word;
+        low = previous;
+        sticky = below;
+        top = k;
+      }
+      below = below || previous != 0;
+      previous = word;
+    }
+    if (high == 0) return 0;
+    const int spare = leading_zeros(high);
+    const u64 leading = spare == 0 ? high : high << spare | low >> (64 - spare);
+    const u64 kept = leading >> 11 | (sticky || low << spare != 0 || (leading & 0x7FF) != 0 ? 1 : 0);
+    const f64 size = f64(kept) * from_bits<f64>(u64(1023 + 64 * top - spare + 11 - 149) << 52);
+    return f32(negative ? -size : size);
+  }
+
+ private:
+  static constexpr int count = 6;
+  u64 words_[count] = {};
+};
+
+/// `old`, with one bin's totals from all the parts.
+template <class Body, class Total, class Value>
+RICCI_FN Value combine(const Total* first, i64 bins, i64 width, i64 planes, i64 parts, Value old) {
+  if constexpr (!Body::exact) {
+    typename Body::Reducer total{convert<typename Body::Item>(old)};
+    for (i64 part = 0; part < parts; ++part) total.add(convert<typename Body::Item>(first[part * bins]), 0);
+    return convert<Value>(total.value);
+  } else {
+    Fixed sum;
+    f32 special = op::isfinite(old) ? 0 : old;
+    bool touched = false;
+    RICCI_NO_UNROLL
+    for (int batch = 0; batch < planes; batch += 8) {
+      u64 totals[8] = {};
+      for (i64 part = 0; part < parts; ++part) {
+        RICCI_UNROLL_SHORT
+        for (int k = 0; k < 8; ++k) totals[k] += batch + k < planes ? first[(part * planes + batch + k) * bins] : 0;
+      }
+      RICCI_UNROLL_SHORT
+      for (int k = 0; k < 8; ++k) {
+        if (totals[k] == 0) continue;
+        const int from_end = int(planes) - (batch + k);
+        touched = true;
+        if (from_end > 3) sum.add(totals[k], (batch + k) * int(width));
+        if (from_end <= 3)
+          special += from_bits<f32>(from_end == 1 ? 0x7FC00000 : from_end == 2 ? 0x7F800000 : 0xFF800000);
+      }
+    }
+    if (!touched) return old;
+    if (special != 0) return op::isnan(special) ? from_bits<f32>(0x7FC00000) : special;
+    const auto [exponent, size] = split<u32>({1, 1, 65536, 0}, 0, old);
+    sum.add(size, int(exponent));
+    return sum.rounded();
+  }
+}
+
+}  // namespace ricci::kernel::totals

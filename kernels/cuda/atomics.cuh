@@ -1,0 +1,70 @@
+#pragma once
+
+#include "kernels/common/reducers.hpp"
+
+// Folds into memory that other threads fold into too.
+
+namespace ricci::kernel::atomics {
+
+template <class Fold, template <class> class Named, class T>
+inline constexpr bool is = is_same<Fold, Named<T>>;
+
+/// Zeros of either sign, and NaNs, give the same bits in any order.
+template <class Fold, class T>
+RICCI_FN T folded(T old, T item) {
+  if constexpr (Real<T> && !is<Fold, reducers::sum, T> && !is<Fold, reducers::prod, T>) {
+    const bool least = is<Fold, reducers::min, T> || is<Fold, reducers::fmin, T>;
+    const auto a = bit_cast<Wrapping<T>>(old);
+    const auto b = bit_cast<Wrapping<T>>(item);
+    if (old == item) return bit_cast<T>(least ? a | b : a & b);
+    if (op::isnan(item)) item = from_bits<T>(~0ULL);
+  }
+  Fold total{old};
+  total.add(item, 0);
+  return total.value;
+}
+
+/// Most updates of a minimum or a maximum change nothing, and only read.
+template <class Fold, class T>
+RICCI_FN void by_swapping(T* cell, T item) {
+  using Word = Wrapping<T>;
+  auto* const word = reinterpret_cast<Word*>(cell);
+  for (;;) {
+    const Word old = load_relaxed(word);
+    const Word next = bit_cast<Word>(folded<Fold>(bit_cast<T>(old), item));
+    if (next == old || compare_and_swap(word, old, next)) return;
+  }
+}
+
+/// The hardware's float32 addition in global memory flushes subnormals to zero.
+RICCI_FN bool is_tiny(f32 item) { return op::fabs(item) < 0x1p-100F && item != 0; }
+
+template <template <class> class Named, bool Global, class T>
+RICCI_FN void fold(T* cell, T item) {
+  using Fold = Named<T>;
+  if constexpr (IsComplex<T> && is<Fold, reducers::sum, T>) {
+    fold<Named, Global>(&cell->re, item.re);
+    fold<Named, Global>(&cell->im, item.im);
+  } else if constexpr (Global && is_same<Fold, reducers::sum<f32>>) {
+    is_tiny(item) ? by_swapping<Fold>(cell, item) : void(atomic_add(cell, item));
+  } else if constexpr (is<Fold, reducers::sum, T>) {
+    atomic_add(cell, item);
+  } else if constexpr (Integer<T> && is<Fold, reducers::min, T>) {
+    atomic_min(cell, item);
+  } else if constexpr (Integer<T> && is<Fold, reducers::max, T>) {
+    atomic_max(cell, item);
+  } else if constexpr (is<Fold, reducers::bit_xor, T>) {
+    atomic_xor(cell, item);
+  } else {
+    by_swapping<Fold>(cell, item);
+  }
+}
+
+/// Neighbouring sums, in global memory.
+RICCI_FN void add_four(f32* cells, const Pack<f32, 4>& items) {
+  if (!(is_tiny(items[0]) | is_tiny(items[1]) | is_tiny(items[2]) | is_tiny(items[3])))
+    return atomic_add_four(cells, items);
+  for (int k = 0; k < 4; ++k) fold<reducers::sum, true>(cells + k, items[k]);
+}
+
+}  // namespace ricci::kernel::atomics

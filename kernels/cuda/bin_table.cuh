@@ -1,0 +1,133 @@
+#pragma once
+
+#include "kernels/common/totals.hpp"
+#include "kernels/cuda/atomics.cuh"
+#include "kernels/cuda/warp.cuh"
+
+namespace ricci::kernel {
+
+struct BinLayout {
+  void* totals;
+  i64 slots;      ///< in all copies; with keys, a power of two
+  i64 copy_bits;  ///< neighbouring threads use different copies
+};
+
+/// A block's own bins, in shared memory. With `Body::keyed`, there are too many for a slot each: a slot goes to the
+/// first bin that asks for it, which is likely to be a hot one, and the rest go to global memory.
+/// A slot holds `Body::bundle` neighbouring bins.
+template <class Body>
+class BinTable {
+ public:
+  using Key = typename Body::Key;
+  using Item = typename Body::Item;
+  using Total = typename Body::Total;
+  using Items = Pack<Item, Body::bundle>;
+  static constexpr Key none = ~Key{};
+
+  /// Every thread of the block must call this.
+  RICCI_FN explicit BinTable(const BinLayout& layout)
+      : totals_(static_cast<Total*>(layout.totals)),
+        slots_(int(layout.slots)),
+        copy_bits_(int(layout.copy_bits)),
+        hash_bits_(bits_for(u32(slots_)) - copy_bits_),
+        copy_(thread_number() & ((1 << copy_bits_) - 1)) {
+    u8* const memory = shared_memory<u8>(slots_ * i64(sizeof(Items) + (Body::keyed ? sizeof(Key) : 0)));
+    cells_ = reinterpret_cast<Item*>(memory);
+    keys_ = reinterpret_cast<Key*>(memory + slots_ * sizeof(Items));
+    for (int slot = thread_number(); slot < slots_; slot += Body::threads) empty(slot);
+    sync_block();  // the empty slots, before any update
+  }
+
+  /// Returns whether the table took it.
+  RICCI_FN bool add(Key key, const Items& items) const {
+    const int slot = (Body::keyed ? hash(key) : int(key)) << copy_bits_ | copy_;
+    if constexpr (Body::keyed) {
+      Key owner = load_relaxed(keys_ + slot);
+      if (owner == none) owner = compare_and_swap(keys_ + slot, none, key) ? key : load_relaxed(keys_ + slot);
+      if (owner != key) return add_to_totals(key, items), false;
+    }
+    if constexpr (halves) {
+      // Two of the hardware's own additions are faster than a loop that swaps 64 bits.
+      const auto low = u32(items[0]);
+      const u32 high = u32(items[0] >> 32) + (atomic_add(words() + slot, low) + low < low ? 1 : 0);
+      if (high != 0) atomic_add(words() + slots_ + slot, high);
+    } else {
+      RICCI_UNROLL
+      for (int k = 0; k < Body::bundle; ++k)
+        atomics::fold<Body::template Fold, false>(cells_ + k * slots_ + slot, items[k]);
+    }
+    return true;
+  }
+
+  /// Moves all to global memory. Every thread of the block must call this, after a barrier that follows the updates.
+  RICCI_FN void flush() const {
+    const int copies = 1 << copy_bits_;
+    // A warp merges neighbouring copies, if they are sure to be of one bin.
+    const int merged = Body::keyed ? 1 : lesser(copies, warp_size);
+    for (int first = 0; first < slots_; first += Body::threads) {
+      const int slot = first + thread_number();
+      const bool exists = slot < slots_;
+      if constexpr (Body::keyed) {
+        if (exists && keys_[slot] != none) add_to_totals(keys_[slot], get(slot));
+      } else {
+        using Fold = typename Body::template Fold<Total>;
+        const Total nothing = convert<Total>(Body::Reducer::none().value);
+        Total total = exists ? convert<Total>(get(slot)[0]) : nothing;
+        for (int distance = merged / 2; distance > 0; distance /= 2)
+          total = atomics::folded<Fold>(total, shuffle(total, lane_number() + distance));
+        if (exists && slot % merged == 0 && !op::equal(total, nothing))
+          atomics::fold<Body::template Fold, true>(totals_ + (slot >> copy_bits_), total);
+      }
+      if (exists && Body::keyed) empty(slot);
+    }
+  }
+
+ private:
+  static constexpr bool halves = is_same<typename Body::Reducer, reducers::sum<u64>>;
+
+  RICCI_FN u32* words() const { return reinterpret_cast<u32*>(cells_); }
+
+  /// Neither a range of bins nor a stride of a power of two crowds a slot.
+  RICCI_FN int hash(Key key) const {
+    const Key bundle = key / Body::bundle;
+    return int(bundle + (bundle >> hash_bits_) + (bundle >> hash_bits_ >> hash_bits_)) & ((1 << hash_bits_) - 1);
+  }
+
+  RICCI_FN void empty(int slot) const {
+    if constexpr (Body::keyed) keys_[slot] = none;
+    if constexpr (halves) {
+      words()[slot] = words()[slots_ + slot] = 0;
+    } else {
+      for (int k = 0; k < Body::bundle; ++k) cells_[k * slots_ + slot] = Body::Reducer::none().value;
+    }
+  }
+
+  RICCI_FN Items get(int slot) const {
+    Items items;
+    if constexpr (halves) {
+      items[0] = u64{words()[slots_ + slot]} << 32 | words()[slot];
+    } else {
+      RICCI_UNROLL
+      for (int k = 0; k < Body::bundle; ++k) items[k] = cells_[k * slots_ + slot];
+    }
+    return items;
+  }
+
+  RICCI_FN void add_to_totals(Key key, const Items& items) const {
+    if constexpr (Body::bundle > 1) {
+      atomics::add_four(totals_ + key, items);
+    } else {
+      atomics::fold<Body::template Fold, true>(totals_ + key, convert<Total>(items[0]));
+    }
+  }
+
+  Total* totals_;
+  int slots_;
+  int copy_bits_;
+  int hash_bits_;
+  int copy_;
+  Item* cells_;
+  Key* keys_;
+};
+
+}  // namespace ricci::kernel

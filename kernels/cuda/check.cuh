@@ -1,0 +1,22 @@
+#pragma once
+
+#include "kernels/cuda/updates.cuh"
+
+// Runs every iteration for its faults alone.
+
+namespace ricci::kernel::check {
+
+struct Schedule {
+  i64 packs;
+};
+
+template <class Body>
+RICCI_FN void run(const Body& body) {
+  const auto take = [](auto run_lane) {
+    RICCI_UNROLL
+    for (int lane = 0; lane < Body::lanes; ++lane) run_lane(lane, Careful{});
+  };
+  for_each_update(body, body.schedule.packs, take, [] {});
+}
+
+}  // namespace ricci::kernel::check

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "kernels/common/updates.hpp"
+#include "kernels/cuda/packs.cuh"
+
+namespace ricci::kernel {
+
+/// Runs the block's share of the first `end` packs, and records their faults. For each of a thread's packs, calls
+/// `take(run)`, in which `run(lane, deliver)` runs a lane if it exists; after each tile, `after()`. Every thread of the
+/// block must call this, and all make the same calls.
+template <class Body, class Take, class After>
+RICCI_FN void for_each_update(const Body& body, i64 end, Take take, After after) {
+  using Index = typename Body::Index;
+  constexpr int lanes = Body::lanes;
+  constexpr int last = Body::rank - 1;
+  constexpr i64 tile = i64{Body::threads} * Body::packs;
+  int failed = 0;
+  const auto run_tile = [&](Index first, auto is_full) {
+    typename Body::Point points[Body::packs];
+    typename Body::template Inputs<lanes> inputs[Body::packs];
+    int lengths[Body::packs];
+    RICCI_UNROLL
+    for (int k = 0; k < Body::packs; ++k) {
+      const Index pack = first + k * Body::threads + thread_number();
+      locate_pack<0, Body::rank>(body, pack, points[k]);
+      lengths[k] = is_full.value ? lanes : pack < end ? pack_length<Body::rank>(body, points[k]) : 0;
+      inputs[k] = body.template fetch<lanes>(points[k], lengths[k]);
+    }
+    RICCI_UNROLL
+    for (int k = 0; k < Body::packs; ++k) {
+      take([&](int lane, auto deliver) {
+        if (lane < lengths[k]) body.run(moved<last>(points[k], lane), inputs[k], lane, quick(deliver, failed));
+      });
+    }
+  };
+  const i64 whole = body.extent[last] % lanes == 0 ? end : Body::rank == 1 ? end - 1 : 0;
+  for (i64 first = block_number() * tile; first < end; first += block_count() * tile) {
+    first + tile <= whole ? run_tile(Index(first), Flag<true>{}) : run_tile(Index(first), Flag<false>{});
+    after();
+  }
+  if (failed == 0) return;
+  for (i64 first = block_number() * tile; first < end; first += block_count() * tile) {
+    RICCI_NO_UNROLL
+    for (i64 pack = first + thread_number(); pack < lesser(first + tile, end); pack += Body::threads) {
+      typename Body::Point at{};
+      locate_pack<0, Body::rank>(body, Index(pack), at);
+      RICCI_NO_UNROLL
+      for (int left = pack_length<Body::rank>(body, at); left > 0; --left, ++at[last])
+        body.run(at, body.template fetch<1>(at), 0, Careful{});
+    }
+  }
+}
+
+}  // namespace ricci::kernel

@@ -1,0 +1,108 @@
+// Reductions whose ranges differ from output to output.
+
+#include <bit>
+
+#include "plan/forms.hpp"
+#include "plan/lowering.hpp"
+
+namespace ricci {
+namespace {
+
+std::optional<ExprId> ragged_reduction(const Draft& draft, const Statement& statement) {
+  std::optional<ExprId> found;
+  for (const Use& use : uses_in(draft.program, statement)) {
+    const Expr& expr = draft.program[use.expr];
+    const auto* const reduce = expr.as<Reduce>();
+    if (!reduce || !use.guards.empty() || !use.within.empty() || draft.hoisted.contains(use.expr)) continue;
+    const bool may_regroup = !is_inexact(expr.type) || needs_items(reduce->reducer) || draft.request.options.regroup;
+    // `any` and `all` stop at their answer.
+    if (may_regroup && reduce->indices.size() == 1 && !draft.program.is_fixed(reduce->indices[0]) &&
+        !gives_index(reduce->reducer) && expr.type != DType::boolean)
+      found = use.expr;
+  }
+  return found;
+}
+
+/// The longest axis that the reduction's index runs along. The ranges usually share it out between them.
+std::int64_t pool_of_items(Draft& draft, const Expr& reduction) {
+  std::int64_t longest = 1;
+  static_cast<void>(draft.program.exprs.any_under(reduction.operands[0], [&](const Expr& expr) {
+    for (std::size_t axis = 0; expr.as<Load>() && axis < expr.operands.size(); ++axis) {
+      const Expr& subscript = draft.program[expr.operands[axis]];
+      if (subscript.formula && contains(subscript.free, reduction.as<Reduce>()->indices[0]))
+        longest = std::max(longest, draft.request.sizes.extent(expr.as<Load>()->array, axis));
+    }
+    return false;
+  }));
+  return longest;
+}
+
+}  // namespace
+
+bool plan_ragged(Draft& draft, const Statement& statement) {
+  const auto reduction = ragged_reduction(draft, statement);
+  if (!reduction) return false;
+  hoist_reductions(draft, statement, reduction);
+  const Program& program = draft.program;
+  const Tuning& tuning = draft.tuning;
+  const Expr& expr = program[*reduction];
+  const Range range = range_of(expr, 0);
+  const BufferId target = draft.buffers[statement.array];
+
+  Nest nest(draft.request, draft.plan);
+  Lowering lowering(draft, nest);
+  std::vector<Loop> ranged;
+  for (const Loop& loop : statement.loops) {
+    lowering.add_axis({loop.index}, false);
+    if (contains(program[range.start].free, loop.index) || contains(program[range.stop].free, loop.index))
+      ranged.push_back(loop);
+  }
+  nest.set_target(lowering.place_of(target, lowering.offset_of(target, statement.subscripts).value()).value());
+  nest.routine.reducer = name_of(expr.as<Reduce>()->reducer);
+  nest.routine.item_type = program[expr.operands[0]].type;
+  lowering.add_ragged_functions(*reduction);
+  lowering.add_function(Role::finish, statement.value, {*reduction});
+  nest.arrange(false);
+
+  const auto lane = nest.lane_axis();
+  const bool across = lane && nest.lane_extent() >= tuning.across_rows &&
+                      !any_of(ranged, [&](const Loop& loop) { return loop.index == statement.loops[*lane].index; });
+  const std::int64_t outputs = nest.outer_count();
+  const std::int64_t typical = ceil_div(pool_of_items(draft, expr), iterations(draft, ranged));
+  const std::int64_t capacity =
+      std::min<std::int64_t>(saturating_product(std::array{outputs, typical}) / tuning.part_items, 1 << 16) * 2 + 8;
+  Shape& shape = nest.routine.shape;
+  shape.packs = nest.weight() < 8 ? 4 : 1;
+  std::int64_t share = std::max<std::int64_t>(1, tuning.task_items / typical);
+  std::int64_t finish_tasks = std::min(capacity / 2 - 3, 4 * draft.request.target.multiprocessors);
+  std::int64_t finishers = finish_tasks;
+  std::int64_t tasks = 0;
+  if (draft.is_gpu()) {
+    shape.threads = static_cast<int>(tuning.threads);
+    share = across ? 1
+                   : std::clamp<std::int64_t>(static_cast<std::int64_t>(std::bit_floor(
+                                                  static_cast<std::uint64_t>(typical / tuning.ragged_items))),
+                                              1, 32);
+    tasks = ceil_div(outputs, tuning.threads / share);
+    finishers *= tuning.threads / 32;
+  } else {
+    nest.routine.shape.bundle = across ? 2 : 1;
+    if (across) share = ceil_div(share, nest.lane_extent()) * std::min(nest.lane_extent(), tuning.strip_items);
+    tasks = ceil_div(outputs, share);
+  }
+  constexpr std::int64_t entry_bytes = 64;
+  const BufferId queued = draft.add_scratch(DType::uint64, {1});
+  draft.clear(queued);
+  const std::int64_t short_items =
+      std::min(tuning.part_items, across ? tuning.part_items / 8 : 8 * tuning.ragged_items * share);
+  draft.add(nest.launch(Skeleton::ragged,
+                        {Word::constant(share), Word::constant(short_items), Word::constant(tuning.part_items),
+                         Word::constant(capacity), Word::constant(finishers), Word::address(queued),
+                         Word::address(draft.add_scratch(DType::uint8, {capacity * entry_bytes}))},
+                        tasks),
+            "");
+  draft.add_finish(finish_tasks, "share out the long ranges");
+  return true;
+}
+
+}  // namespace ricci

@@ -1,0 +1,222 @@
+#include <bit>
+
+#include "classify/algebra.hpp"
+#include "ir/memory.hpp"
+#include "plan/helpers.hpp"
+#include "plan/lowering.hpp"
+#include "plan/scatters.hpp"
+
+namespace ricci {
+namespace {
+
+/// As in kernels/common/sort.hpp.
+constexpr int digit_bits = 8;
+
+DType type_for(std::int64_t largest) { return largest >> 32 == 0 ? DType::uint32 : DType::uint64; }
+
+class Sorting {
+ public:
+  Sorting(Draft& draft, const Statement& statement, const Scatter& scatter)
+      : draft_(draft),
+        statement_(statement),
+        scatter_(scatter),
+        helpers_(draft),
+        count_(iterations(draft, statement.loops)),
+        bins_(draft.size(draft.buffers[statement.array])),
+        loop_(helpers_.loop(count_)),
+        at_(exprs_.index(loop_.index)),
+        filters_early_(!exprs_.reads(statement.filter, statement.array)) {}
+
+  void run() {
+    write_keys();
+    for (int shift = 0; bins_ >> shift != 0; shift += digit_bits) sort_by_digit(shift);
+    const ExprId real = exprs_.apply(Op::less, exprs_.convert(key(0), DType::int64), exprs_.given(bins_));
+    const ExprId ends_run = exprs_.both(real, exprs_.either(exprs_.apply(Op::equal, at_, exprs_.given(count_ - 1)),
+                                                            exprs_.apply(Op::not_equal, key(0), key(1))));
+    if (scatter_.old.empty()) return write(sorted(statement_.value), ends_run);
+
+    // `state` stands for the bin's value so far.
+    const bool folds = scatter_.fold && draft_.request.options.regroup;
+    const DType own = draft_.program[scatter_.old[0]].type;
+    const DType type = folds ? wide_total(own) : own;
+    const ArrayId values = helpers_.array(type, count_);
+    const ExprId state = helpers_.load(values, {exprs_.plus(at_, -1)});
+    const ExprId continues =
+        exprs_.both(exprs_.apply(Op::less, exprs_.integer(0), at_), exprs_.apply(Op::equal, key(0), key(-1)));
+    const ExprId old = exprs_.convert(sorted(scatter_.old[0]), type);
+    const ExprId step =
+        folds ? exprs_.apply(scatter_.fold->op, state, stored(exprs_.convert(sorted(scatter_.fold->item), type)))
+              : gathered_step(state);
+    if (!is_scanned(step, state))
+      return walk_runs(step, state, old, exprs_.both(real, exprs_.apply(Op::invert, continues)));
+    const ExprId before =
+        exprs_.select(continues, state, stored(exprs_.select(continues, exprs_.literal(false, type), old)));
+    const ExprId value =
+        exprs_.rewrite(step, [&](ExprId id) { return id == state ? std::optional(before) : std::nullopt; });
+    helpers_.run_recurrence(helpers_.statement(values, {at_}, value, {loop_}), "take each bin's updates");
+    write(helpers_.load(values, {at_}), ends_run);
+  }
+
+ private:
+  ExprId key(std::int64_t ahead) { return helpers_.load(keys_, {exprs_.plus(at_, ahead)}); }
+  ExprId sorted(ExprId id) { return helpers_.in_iteration(id, statement_.loops, helpers_.load(order_.value(), {at_})); }
+
+  /// Computes it in parallel, for a later loop to read in order.
+  ExprId stored(ExprId value) {
+    if (exprs_[value].formula) return value;
+    const ArrayId array = helpers_.array(exprs_[value].type, count_);
+    helpers_.run(helpers_.statement(array, {at_}, value, {loop_}), "gather in that order");
+    return helpers_.load(array, {at_});
+  }
+
+  /// A bin's position in a dense target. An update that is skipped goes after all of them.
+  void write_keys() {
+    const std::vector<std::int64_t> shape = draft_.plan.buffers[draft_.buffers[statement_.array]].shape;
+    ExprId bin = exprs_.integer(0);
+    ExprId inside = draft_.program.always;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      const ExprId subscript = statement_.subscripts[axis];
+      bin = exprs_.apply(Op::add, exprs_.apply(Op::multiply, bin, exprs_.given(shape[axis])), subscript);
+      inside = exprs_.both(inside, exprs_.apply(Op::bit_and, exprs_.apply(Op::less_equal, exprs_.integer(0), subscript),
+                                                exprs_.apply(Op::less, subscript, exprs_.given(shape[axis]))));
+    }
+    if (filters_early_) inside = exprs_.both(statement_.filter, inside);
+    keys_ = helpers_.array(type_for(bins_), count_);
+    const ExprId value = exprs_.select(inside, bin, exprs_.given(bins_));
+    helpers_.run(helpers_.statement(keys_, {helpers_.iteration_number(statement_.loops)}, value, statement_.loops),
+                 "find each update's bin");
+  }
+
+  void sort_by_digit(int shift) {
+    const std::int64_t most_chunks = draft_.request.target.multiprocessors * (draft_.is_gpu() ? 32 : 4);
+    const std::int64_t length =
+        std::clamp<std::int64_t>(ceil_div(count_, most_chunks), draft_.tuning.sort_items, 1 << 30);
+    const std::int64_t chunks = ceil_div(count_, length);
+    const DType position = type_for(count_);
+    const ArrayId counts = helpers_.array(position, chunks << digit_bits);
+    const ArrayId sums = helpers_.array(position, chunks << digit_bits);
+    const ArrayId keys = helpers_.array(type_for(bins_), count_);
+    const ArrayId order = helpers_.array(position, count_);
+    const auto launch = [&](std::string_view entry, ArrayId totals, std::string_view purpose) {
+      const auto address = [&](ArrayId array) { return Word::address(draft_.buffers[array]); };
+      Nest nest(draft_.request, draft_.plan);
+      nest.arrange(false);
+      nest.routine.binning.key = type_for(bins_);
+      nest.routine.total_type = position;
+      nest.routine.shape.threads = draft_.is_gpu() ? 32 : 1;
+      Launch result = nest.launch(
+          Skeleton::sort,
+          {Word::constant(count_), Word::constant(length), Word::constant(chunks), Word::constant(shift),
+           address(totals), address(keys_), order_ ? address(*order_) : Word{}, address(keys), address(order)},
+          chunks);
+      result.entry = entry;
+      result.shared_bytes = bytes_of(position) << digit_bits;
+      draft_.add(std::move(result), purpose);
+    };
+    launch("run", counts, "count the bins' digits");
+    const Loop loop = helpers_.loop(chunks << digit_bits);
+    const ExprId k = exprs_.index(loop.index);
+    const ExprId sum = exprs_.apply(Op::add, helpers_.load(sums, {exprs_.plus(k, -1)}), helpers_.load(counts, {k}));
+    helpers_.run_recurrence(helpers_.statement(sums, {k}, sum, {loop}), "sum up the counts");
+    launch("finish", sums, "sort by that digit");
+    keys_ = keys;
+    order_ = order;
+  }
+
+  /// The statement's value and any filter on the bin itself, with what they read gathered.
+  ExprId gathered_step(ExprId state) {
+    const auto replace = [&](ExprId id) -> std::optional<ExprId> {
+      if (contains(scatter_.old, id)) return state;
+      const Expr& expr = exprs_[id];
+      if (expr.as<IndexValue>() || expr.as<Reduce>() || expr.as<Load>()) return stored(sorted(id));
+      return std::nullopt;
+    };
+    const ExprId value =
+        filters_early_ ? statement_.value : exprs_.select(statement_.filter, statement_.value, scatter_.old[0]);
+    return exprs_.rewrite(value, replace);
+  }
+
+  bool is_scanned(ExprId step, ExprId state) {
+    const auto found = find_algebra(draft_.program, {state}, {step}, loop_.index);
+    constexpr int most_nodes = 200;
+    int nodes = 0;
+    return draft_.is_gpu() && std::holds_alternative<Algebra>(found) &&
+           (draft_.request.options.regroup || !is_inexact(exprs_[state].type)) &&
+           !exprs_.any_under(step, [&](const Expr& /*expr*/) { return ++nodes > most_nodes; });
+  }
+
+  Statement final_write(ExprId value) {
+    std::vector<ExprId> subscripts;
+    for (const ExprId subscript : statement_.subscripts) subscripts.push_back(sorted(subscript));
+    return helpers_.statement(statement_.array, subscripts, value, {loop_});
+  }
+
+  void write(ExprId value, ExprId filter) {
+    Statement statement = final_write(value);
+    statement.filter = filter;
+    helpers_.run(statement, "store each bin");
+  }
+
+  /// The first update of each bin takes them all.
+  void walk_runs(ExprId step, ExprId state, ExprId old, ExprId starts_run) {
+    const DType type = exprs_[state].type;
+    const Statement store = final_write(state);
+    Nest nest(draft_.request, draft_.plan);
+    Lowering lowering(draft_, nest, true);
+    lowering.add_axis(loop_, false);
+    lowering.begin(Role::run);
+    lowering.filtered(starts_run, [&] {
+      const Reg first = lowering.index_value(loop_.index);
+      const Reg own_key = lowering.lower(key(0));
+      const Reg total = nest.emit(Code::variable, type);
+      nest.emit(Code::assign, type, {total, lowering.lower(old)});
+      const Reg taken =
+          nest.emit(Code::repeat, DType::int64, {nest.apply(Op::subtract, lowering.given(count_), first)});
+      lowering.elsewhere(loop_, nest.apply(Op::add, first, taken), [&] {
+        lowering.give(state, total);
+        const Reg next = lowering.lower(step);
+        lowering.branch(nest.apply(Op::not_equal, lowering.lower(key(0)), own_key),
+                        [&] { nest.emit(Code::stop, DType::boolean); });
+        nest.emit(Code::assign, type, {total, next});
+      });
+      nest.emit(Code::end, DType::boolean);
+      lowering.give(state, total);
+      lowering.iterate(store);
+    });
+    schedule_loop(draft_, nest, "take each bin's updates in order");
+  }
+
+  Draft& draft_;
+  const Statement& statement_;
+  const Scatter& scatter_;
+  Helpers helpers_;
+  Exprs& exprs_ = helpers_.exprs;
+  std::int64_t count_;
+  std::int64_t bins_;
+  Loop loop_;  ///< over the updates, in their sorted order
+  ExprId at_;
+  bool filters_early_;
+  ArrayId keys_{};
+  std::optional<ArrayId> order_;
+};
+
+}  // namespace
+
+bool scatter_by_sorting(Draft& draft, const Statement& statement, const Scatter& scatter) {
+  // What is gathered is evaluated whatever guards it, and without the bin's value.
+  const Program& program = draft.program;
+  const auto resists = [&](const Use& use) {
+    const Expr& expr = program[use.expr];
+    const auto reads_bin = [&](ExprId id) { return program.exprs.reads(id, statement.array); };
+    const auto* const reduce = expr.as<Reduce>();
+    return !expr.as<Require>() &&
+           (any_of(expr.operands, reads_bin) ||
+            (reduce && !all_of(reduce->indices, [&](IndexId index) { return program.is_fixed(index); })));
+  };
+  if (!has_early_faults(draft, {&statement}) || any_of(uses_in(program, statement), resists)) return false;
+  check_first(draft, statement);
+  Sorting(draft, statement, scatter).run();
+  return true;
+}
+
+}  // namespace ricci

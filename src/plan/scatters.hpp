@@ -1,0 +1,22 @@
+#pragma once
+
+#include "plan/forms.hpp"
+
+// The ways to run a scatter. With `protect`, each leaves the target as it was if the statement fails. Each raises its
+// own faults, or returns false having added nothing.
+
+namespace ricci {
+
+/// Updates meet in any order: in totals, or on a GPU in the target itself. For a fold, or a last write.
+bool scatter_by_folding(Draft& draft, const Statement& statement, const Scatter& scatter, bool protect);
+
+/// Sorts the updates by bin, and takes each bin's in order: by a scan, if they have an algebra.
+bool scatter_by_sorting(Draft& draft, const Statement& statement, const Scatter& scatter);
+
+/// On a CPU, each thread makes the updates of its own bins, in order.
+bool scatter_by_owning(Draft& draft, const Statement& statement);
+
+/// The type in which a fold's items meet, if they are to do so without rounding more than the loop does.
+[[nodiscard]] DType wide_total(DType type);
+
+}  // namespace ricci
