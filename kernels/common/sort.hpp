@@ -7,7 +7,9 @@
 
 namespace ricci::kernel::sort {
 
-inline constexpr int digits = 256;
+/// Few enough that the places which all chunks are writing to stay in a GPU's cache.
+inline constexpr int digit_bits = 6;
+inline constexpr int digits = 1 << digit_bits;
 
 struct Schedule {
   i64 count;

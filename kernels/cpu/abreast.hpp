@@ -11,7 +11,7 @@ namespace ricci::kernel {
 
 template <class Body, class Outputs>
 RICCI_FN void store_outputs(const Body& body, const typename Body::Point& at, const Outputs& out) {
-  Body::each_output([&](auto sweep) RICCI_INLINE { write(body.address(sweep, at), sweep.of(out)[0]); });
+  Body::each_output([&](auto sweep) RICCI_INLINE { write(sweep.address(body, at), sweep.of(out)[0]); });
 }
 
 /// Calls `take(step, is_edge)` for steps `[begin, end)`, with `is_edge` known at compile time.
@@ -74,7 +74,7 @@ class Abreast {
   RICCI_FN void read(i64 step, int count) {
     for (int lane = 0; lane < square; ++lane) {
       Body::each_input([&](auto sweep)
-                           RICCI_INLINE { __builtin_prefetch(body_.address(sweep, at(lane, step + ahead))); });
+                           RICCI_INLINE { __builtin_prefetch(sweep.address(body_, at(lane, step + ahead))); });
       inputs[lane] = count == square ? body_.template fetch<square>(at(lane, step))
                                      : body_.template fetch<square>(at(lane, step), count);
     }
@@ -86,9 +86,9 @@ class Abreast {
     Body::each_output([&](auto sweep) RICCI_INLINE {
       transpose([&](int k) -> auto& { return sweep.of(outputs[k]); });
       for (int lane = 0; lane < lanes; ++lane) {
-        __builtin_prefetch(body_.address(sweep, at(lane, step + ahead)), 1);
+        __builtin_prefetch(sweep.address(body_, at(lane, step + ahead)), 1);
         const auto store = [&](int length) RICCI_INLINE {
-          write_lanes<square, decltype(sweep)::step, false>(body_.address(sweep, at(lane, step)), body_.stride(sweep),
+          write_lanes<square, decltype(sweep)::step, false>(sweep.address(body_, at(lane, step)), sweep.stride(body_),
                                                             length, sweep.of(outputs[lane]));
         };
         count == square ? store(square) : store(count);

@@ -37,6 +37,7 @@ template <class T> RICCI_FN void store_relaxed(T* address, T value) { __atomic_s
 template <class T> RICCI_FN void store_release(T* address, T value) { __atomic_store_n(address, value, __ATOMIC_RELEASE); }
 template <class T> RICCI_FN T atomic_add(T* address, T value) { return __atomic_fetch_add(address, value, __ATOMIC_ACQ_REL); }
 template <class T> RICCI_FN T load_pack(const T* address) { return *address; }
+template <class T> RICCI_FN T load_unchanging(const T* address) { return *address; }
 template <class T> RICCI_FN void store_pack(T* address, const T& value) { *address = value; }
 // clang-format on
 

@@ -46,7 +46,11 @@ RICCI_FN void fold(T* cell, T item) {
     fold<Named, Global>(&cell->re, item.re);
     fold<Named, Global>(&cell->im, item.im);
   } else if constexpr (Global && is_same<Fold, reducers::sum<f32>>) {
-    is_tiny(item) ? by_swapping<Fold>(cell, item) : void(atomic_add(cell, item));
+    is_tiny(item) ? by_swapping<Fold>(cell, item) : global_add(cell, item);
+  } else if constexpr (Global && is<Fold, reducers::sum, T>) {
+    global_add(cell, item);
+  } else if constexpr (Global && is_same<Fold, reducers::max<u32>>) {
+    global_max(cell, item);
   } else if constexpr (is<Fold, reducers::sum, T>) {
     atomic_add(cell, item);
   } else if constexpr (Integer<T> && is<Fold, reducers::min, T>) {

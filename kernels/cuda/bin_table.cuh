@@ -61,28 +61,40 @@ class BinTable {
 
   /// Moves all to global memory. Every thread of the block must call this, after a barrier that follows the updates.
   RICCI_FN void flush() const {
+    // A group of threads merges a slot's copies, as many atomic operations on one bin would wait for each other.
     const int copies = 1 << copy_bits_;
-    // A warp merges neighbouring copies, if they are sure to be of one bin.
-    const int merged = Body::keyed ? 1 : lesser(copies, warp_size);
-    for (int first = 0; first < slots_; first += Body::threads) {
-      const int slot = first + thread_number();
+    const int group = lesser(copies, warp_size);
+    const int member = thread_number() & (group - 1);
+    for (int first = 0; first < slots_ >> copy_bits_; first += Body::threads / group) {
+      const int number = first + thread_number() / group;
+      const int slot = (number << copy_bits_) + member;
       const bool exists = slot < slots_;
-      if constexpr (Body::keyed) {
-        if (exists && keys_[slot] != none) add_to_totals(keys_[slot], get(slot));
+      const Key key = !exists ? none : Body::keyed ? keys_[slot] : Key(number);
+      if constexpr (Body::bundle > 1) {
+        if (key != none) add_to_totals(key, get(slot));
       } else {
-        using Fold = typename Body::template Fold<Total>;
-        const Total nothing = convert<Total>(Body::Reducer::none().value);
-        Total total = exists ? convert<Total>(get(slot)[0]) : nothing;
-        for (int distance = merged / 2; distance > 0; distance /= 2)
-          total = atomics::folded<Fold>(total, shuffle(total, lane_number() + distance));
-        if (exists && slot % merged == 0 && !op::equal(total, nothing))
-          atomics::fold<Body::template Fold, true>(totals_ + (slot >> copy_bits_), total);
+        flush_copies(key, slot, group, member);
       }
       if (exists && Body::keyed) empty(slot);
     }
   }
 
  private:
+  /// Every thread of the warp must call this.
+  RICCI_FN void flush_copies(Key key, int slot, int group, int member) const {
+    using Fold = typename Body::template Fold<Total>;
+    const Total nothing = convert<Total>(Body::Reducer::none().value);
+    const bool joins = shuffle(key, lane_number() - member) == key && key != none;
+    if (key != none && !joins) add_to_totals(key, get(slot));
+    Total total = nothing;
+    for (int copy = 0; joins && copy < 1 << copy_bits_; copy += group)
+      total = atomics::folded<Fold>(total, convert<Total>(get(slot + copy)[0]));
+    for (int distance = group / 2; distance > 0; distance /= 2)
+      total = atomics::folded<Fold>(total, shuffle(total, lane_number() + distance));
+    if (joins && member == 0 && !op::equal(total, nothing))
+      atomics::fold<Body::template Fold, true>(totals_ + key, total);
+  }
+
   static constexpr bool halves = is_same<typename Body::Reducer, reducers::sum<u64>>;
 
   RICCI_FN u32* words() const { return reinterpret_cast<u32*>(cells_); }

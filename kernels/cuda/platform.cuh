@@ -9,15 +9,16 @@
 #define RICCI_MATH(name) ::name
 #define RICCI_ELEMENTARY(name, suffix) ::name##suffix
 #define RICCI_FMA(name, a, b, c) ::name(a, b, c)
+// A loop whose counter a lambda captures by reference is not unrolled.
 #define RICCI_UNROLL _Pragma("unroll")
 #define RICCI_UNROLL_SHORT RICCI_UNROLL
 #define RICCI_NO_UNROLL _Pragma("unroll 1")
 #define RICCI_PRAGMA(text) _Pragma(#text)
 #define RICCI_UNROLL_BY(count) RICCI_PRAGMA(unroll(count))
 #define RICCI_HAS_FLOAT16
-#define RICCI_KERNEL(name, function, ...)                                                                            \
-  extern "C" __global__ __launch_bounds__(__VA_ARGS__) void name(const __grid_constant__ ricci::kernel::Body body) { \
-    if (body.gate == nullptr || *body.gate == 0) function(body);                                                     \
+#define RICCI_KERNEL(name, function, threads)                                                                    \
+  extern "C" __global__ __launch_bounds__(threads) void name(const __grid_constant__ ricci::kernel::Body body) { \
+    if (body.gate == nullptr || *body.gate == 0) function(body);                                                 \
   }
 
 #endif
@@ -44,8 +45,6 @@ RICCI_FN bool sync_any(bool vote) { return __syncthreads_or(vote) != 0; }
 RICCI_FN void sync_warp() { __syncwarp(); }
 RICCI_FN u32 shuffle_word(u32 word, int lane) { return __shfl_sync(~0U, word, lane); }
 RICCI_FN u32 ballot(bool vote) { return __ballot_sync(~0U, vote); }
-
-RICCI_FN u32 lanes_alike(u32 word) { return __match_any_sync(~0U, word); }
 
 RICCI_FN int count_bits(u32 bits) { return __popc(bits); }
 RICCI_FN int leading_zeros(u64 bits) { return __clzll(i64(bits)); }
@@ -100,6 +99,19 @@ template <class T> RICCI_FN void atomic_max(T* address, T value) { atomicMax(add
 template <class T> RICCI_FN void atomic_xor(T* address, T value) { atomicXor(address, value); }
 // clang-format on
 
+// In global memory. In a kernel that has a fence, the compiler's own atomic operations fetch the old value even if
+// nothing uses it, which made scatter/bins-1m take 1.4 times as long on an H200.
+#define RICCI_REDUCE(name, T, operation, constraint)                                                 \
+  RICCI_FN void name(T* address, T value) {                                                          \
+    asm volatile("red.global." operation " [%0], %1;" ::"l"(address), constraint(value) : "memory"); \
+  }
+RICCI_REDUCE(global_add, f32, "add.f32", "f")
+RICCI_REDUCE(global_add, f64, "add.f64", "d")
+RICCI_REDUCE(global_add, u32, "add.u32", "r")
+RICCI_REDUCE(global_add, u64, "add.u64", "l")
+RICCI_REDUCE(global_max, u32, "max.u32", "r")
+#undef RICCI_REDUCE
+
 /// In global memory, aligned to 16 bytes.
 RICCI_FN void atomic_add_four(f32* address, const Pack<f32, 4>& values) {
 #if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
@@ -121,6 +133,22 @@ RICCI_FN T load_pack(const T* address) {
   T value;
   memcpy(&value, &moved, sizeof value);
   return value;
+}
+
+/// From global memory that the kernel does not write. It stays one access even where each use takes only a part.
+template <class T>
+RICCI_FN T load_unchanging(const T* address) {
+  if constexpr (sizeof(T) == 16) {
+    uint4 moved;
+    asm("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
+        : "=r"(moved.x), "=r"(moved.y), "=r"(moved.z), "=r"(moved.w)
+        : "l"(address));
+    T value;
+    memcpy(&value, &moved, sizeof value);
+    return value;
+  } else {
+    return load_pack(address);
+  }
 }
 
 template <class T>

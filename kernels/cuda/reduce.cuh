@@ -31,7 +31,7 @@ RICCI_FN typename Body::Reducer thread_total(const Body& body, const typename Bo
           RICCI_UNROLL
           for (int lane = 0; lane < width.value; ++lane) {
             body.run(moved<last>(at, lane), in, lane,
-                     [&](typename Body::Item item) { total.add(item, at[last] + lane); });
+                     [&, lane](typename Body::Item item) { total.add(item, at[last] + lane); });
           }
         });
   }

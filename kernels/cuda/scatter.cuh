@@ -58,7 +58,7 @@ class Block {
     RICCI_UNROLL
     for (int lane = 0; lane < lanes; ++lane) {
       updates[lane] = {Table::none, {}};
-      run_lane(lane, [&](i64 bin, auto value) {
+      run_lane(lane, [&, lane](i64 bin, auto value) {
         updates[lane] = totals::update_of<Body>(body_.schedule.layout, bin, value);
       });
     }
@@ -67,7 +67,7 @@ class Block {
     } else {
       if (body_.schedule.table.copy_bits < 5) merge_runs(updates);
       RICCI_UNROLL
-      for (const Update& update : updates) add(update.key, {update.item});
+      for (int lane = 0; lane < lanes; ++lane) add(updates[lane].key, {updates[lane].item});
     }
   }
 

@@ -26,7 +26,12 @@ RICCI_FN void rank_keys(const Chunk<Body>& chunk, typename Body::Total* places, 
     for (int k = 0; k < ahead; ++k) {
       const bool exists = first + k * warp_size < chunk.end();
       const int digit = chunk.digit(keys[k]);
-      const u32 alike = lanes_alike(exists ? u32(digit) : u32{digits});
+      u32 alike = ballot(exists);
+      RICCI_UNROLL
+      for (int bit = 0; bit < digit_bits; ++bit) {
+        const u32 ones = ballot((digit >> bit & 1) != 0);
+        alike &= (digit >> bit & 1) != 0 ? ones : ~ones;
+      }
       const auto place = places[digit] + count_bits(alike & lower_lanes);
       sync_warp();  // every lane's read of its digit's place, before the last of them moves it on
       if (exists && alike >> lane_number() == 1) places[digit] = place + 1;

@@ -81,7 +81,7 @@ class Stage {
 
   RICCI_FN void prefetch() const {
     for_each_moved<false>([&](int /*slot*/, const Point& at, int /*length*/) {
-      Body::each_input([&](auto sweep) { prefetch_line(body_.address(sweep, at)); });
+      Body::each_input([&](auto sweep) { prefetch_line(sweep.address(body_, at)); });
     });
   }
 
@@ -140,7 +140,7 @@ class Stage {
   RICCI_FN void move(Sweep sweep, int slot, const Point& at, int length, Transfer transfer) const {
     using Element = Stored<typename Sweep::Element>;
     auto* const shared = slot_of(sweep, slot);
-    auto* const global = reinterpret_cast<Element*>(body_.address(sweep, at)) - position(sweep, 0);
+    auto* const global = reinterpret_cast<Element*>(sweep.address(body_, at)) - position(sweep, 0);
     using Whole = Pack<Element, lanes * Body::bundle>;
     if (lanes * Body::bundle > 1 && length == lanes)
       return transfer(reinterpret_cast<Whole*>(shared), reinterpret_cast<Whole*>(global));
@@ -188,7 +188,7 @@ class Stage {
       for (int lane = 0; lane < lanes; ++lane) pack[position(sweep, lane)] = to_stored<Element>(values[lane]);
       store_pack(slot_of(sweep, slot), pack);
     } else {
-      write_lanes<lanes, Sweep::step, true>(body_.address(sweep, at), body_.stride(sweep), length, values);
+      write_lanes<lanes, Sweep::step, true>(sweep.address(body_, at), sweep.stride(body_), length, values);
     }
   }
 

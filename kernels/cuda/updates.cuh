@@ -5,6 +5,26 @@
 
 namespace ricci::kernel {
 
+template <bool Full, class Body, class Take>
+RICCI_FN void run_tile(const Body& body, typename Body::Index first, i64 end, int& failed, Take take) {
+  typename Body::Point points[Body::packs];
+  typename Body::template Inputs<Body::lanes> inputs[Body::packs];
+  int lengths[Body::packs];
+  RICCI_UNROLL
+  for (int k = 0; k < Body::packs; ++k) {
+    const auto pack = first + k * Body::threads + thread_number();
+    locate_pack<0, Body::rank>(body, pack, points[k]);
+    lengths[k] = Full ? Body::lanes : pack < end ? pack_length<Body::rank>(body, points[k]) : 0;
+    inputs[k] = body.template fetch<Body::lanes>(points[k], lengths[k]);
+  }
+  RICCI_UNROLL
+  for (int k = 0; k < Body::packs; ++k) {
+    take([&, k](int lane, auto deliver) {
+      if (lane < lengths[k]) body.run(moved<Body::rank - 1>(points[k], lane), inputs[k], lane, quick(deliver, failed));
+    });
+  }
+}
+
 /// Runs the block's share of the first `end` packs, and records their faults. For each of a thread's packs, calls
 /// `take(run)`, in which `run(lane, deliver)` runs a lane if it exists; after each tile, `after()`. Every thread of the
 /// block must call this, and all make the same calls.
@@ -15,27 +35,10 @@ RICCI_FN void for_each_update(const Body& body, i64 end, Take take, After after)
   constexpr int last = Body::rank - 1;
   constexpr i64 tile = i64{Body::threads} * Body::packs;
   int failed = 0;
-  const auto run_tile = [&](Index first, auto is_full) {
-    typename Body::Point points[Body::packs];
-    typename Body::template Inputs<lanes> inputs[Body::packs];
-    int lengths[Body::packs];
-    RICCI_UNROLL
-    for (int k = 0; k < Body::packs; ++k) {
-      const Index pack = first + k * Body::threads + thread_number();
-      locate_pack<0, Body::rank>(body, pack, points[k]);
-      lengths[k] = is_full.value ? lanes : pack < end ? pack_length<Body::rank>(body, points[k]) : 0;
-      inputs[k] = body.template fetch<lanes>(points[k], lengths[k]);
-    }
-    RICCI_UNROLL
-    for (int k = 0; k < Body::packs; ++k) {
-      take([&](int lane, auto deliver) {
-        if (lane < lengths[k]) body.run(moved<last>(points[k], lane), inputs[k], lane, quick(deliver, failed));
-      });
-    }
-  };
   const i64 whole = body.extent[last] % lanes == 0 ? end : Body::rank == 1 ? end - 1 : 0;
   for (i64 first = block_number() * tile; first < end; first += block_count() * tile) {
-    first + tile <= whole ? run_tile(Index(first), Flag<true>{}) : run_tile(Index(first), Flag<false>{});
+    first + tile <= whole ? run_tile<true>(body, Index(first), end, failed, take)
+                          : run_tile<false>(body, Index(first), end, failed, take);
     after();
   }
   if (failed == 0) return;

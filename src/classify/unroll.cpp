@@ -9,7 +9,7 @@ class Total {
   Total(Exprs& exprs, Reducer reducer, DType type) : exprs_(exprs), reducer_(reducer), position_(exprs.integer(0)) {
     const bool least = reducer == Reducer::min || reducer == Reducer::argmin;
     const bool extreme = needs_items(reducer) || reducer == Reducer::logsumexp;
-    value_ = exprs.literal(
+    value_ = nothing_ = exprs.literal(
         extreme ? (least ? highest(type) : lowest(type)) : Scalar(reducer == Reducer::prod || reducer == Reducer::all),
         type);
   }
@@ -33,7 +33,7 @@ class Total {
                                          {Reducer::any, Op::bit_or},
                                          {Reducer::all, Op::bit_and},
                                          {Reducer::logsumexp, Op::logaddexp}};
-      value_ = exprs_.select(filter, exprs_.apply(ops.at(reducer_), value_, item), value_);
+      value_ = exprs_.apply(ops.at(reducer_), value_, exprs_.select(filter, item, nothing_));
     }
     first_ = false;
   }
@@ -44,6 +44,7 @@ class Total {
   Exprs& exprs_;
   Reducer reducer_;
   ExprId position_;
+  ExprId nothing_{};
   ExprId value_{};
   bool first_ = true;
 };

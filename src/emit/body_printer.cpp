@@ -92,12 +92,16 @@ std::string sweep_types(const Routine& routine) {
     const Sweep& sweep = routine.sweeps[k];
     if (!sweep.fetched && !sweep.output) continue;
     const std::string name = (sweep.output ? outputs : inputs).emplace_back(concat("Sweep", k));
-    text += concat("  struct ", name, " {\n    using Element = ", spelled(routine.parameters[sweep.pointer].type),
-                   ";\n    static constexpr int step = ", lane_step(routine, sweep), ", plane = ", sweep.plane, ";\n",
-                   "    template <class Packs>\n    RICCI_FN static auto& of(Packs& packs) { return packs.s", k,
-                   "; }\n  };\n", "  RICCI_FN auto* address(", name, ", const Point& at) const { return ",
-                   address_of(sweep), "; }\n", "  RICCI_FN Index stride(", name, ") const { return ",
-                   spelled(sweep.strides[routine.shape.lane_dim]), "; }\n");
+    text += concat("  RICCI_FN auto* address", k, "(const Point& at) const { return ", address_of(sweep), "; }\n");
+    text += concat("  RICCI_FN Index stride", k, "() const { return ", spelled(sweep.strides[routine.shape.lane_dim]),
+                   "; }\n");
+    text +=
+        concat("  struct ", name, " {\n    using Element = ", spelled(routine.parameters[sweep.pointer].type), ";\n");
+    text += concat("    static constexpr int step = ", lane_step(routine, sweep), ", plane = ", sweep.plane, ";\n");
+    text += concat("    template <class Packs> RICCI_FN static auto& of(Packs& packs) { return packs.s", k, "; }\n");
+    text += concat("    RICCI_FN static Element* address(const Body& body, const Point& at) { return body.address", k,
+                   "(at); }\n");
+    text += concat("    RICCI_FN static Index stride(const Body& body) { return body.stride", k, "(); }\n  };\n");
   }
   return concat(text, visitor("each_input", inputs), visitor("each_output", outputs),
                 packs(routine, "Outputs", &Sweep::output));

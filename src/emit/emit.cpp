@@ -45,8 +45,7 @@ std::string entry_points(const Routine& routine, DeviceKind device) {
       text += concat("extern \"C\" RICCI_EXPORT void ricci_", entry, "(const void* body, long long task) {\n  ", call,
                      "(ricci::kernel::from_bytes<ricci::kernel::Body>(body), task);\n}\n");
     } else {
-      text += concat("RICCI_KERNEL(ricci_", entry, ", ", call, ", ", routine.shape.threads,
-                     routine.shape.resident > 0 ? concat(", ", routine.shape.resident) : "", ")\n");
+      text += concat("RICCI_KERNEL(ricci_", entry, ", ", call, ", ", routine.shape.threads, ")\n");
     }
   }
   return text;

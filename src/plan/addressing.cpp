@@ -85,6 +85,15 @@ Reg Lowering::load(ExprId id) {
   return result;
 }
 
+bool Lowering::is_packed(const Expr& load) const {
+  const BufferId id = draft_.buffers[load.as<Load>()->array];
+  const Buffer& buffer = draft_.plan.buffers[id];
+  const auto uses_it = [&](ExprId subscript) { return contains(program_[subscript].free, packed_); };
+  return packed_ && program_[load.operands.back()].as<IndexValue>() && uses_it(load.operands.back()) &&
+         std::none_of(load.operands.begin(), load.operands.end() - 1, uses_it) && draft_.size(id) > 0 &&
+         buffer.shape.back() >= draft_.count(*packed_) && buffer.is_in_fours();
+}
+
 Reg Lowering::load_from_memory(ExprId id) {
   const Expr& expr = program_[id];
   const ArrayId array = expr.as<Load>()->array;
@@ -93,6 +102,7 @@ Reg Lowering::load_from_memory(ExprId id) {
   const auto [offset, inside] = address(id, array, expr.operands, draft_.plan.buffers[buffer].strides);
   const auto element = [&, offset = offset] { return nest_.emit(Code::load, expr.type, {offset}, pointer(buffer)); };
   if (!inside) return element();
+  if (is_packed(expr)) return nest_.emit(Code::load_lane, expr.type, {offset, *inside}, pointer(buffer));
   const Reg result = nest_.emit(Code::variable, expr.type);
   branch(*inside, [&] { nest_.emit(Code::assign, expr.type, {result, element()}); });
   return result;

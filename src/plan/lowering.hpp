@@ -43,6 +43,8 @@ class Lowering {
   void intercept(ExprId load, Reg condition, std::function<Reg()> shortcut) {
     intercepted_[load] = {condition, std::move(shortcut)};
   }
+  /// The lanes will be aligned fours of this index, so a gathered row can be read as packs.
+  void gather_packs_along(IndexId index) { packed_ = index; }
   /// An argument, whatever its value.
   Reg given(std::int64_t value) { return nest_.parameter(nest_.add_parameter({}, Word::constant(value))); }
   /// For the rest of this function, the index has the value at `position` in its loop. Returns whether it has one
@@ -85,6 +87,7 @@ class Lowering {
 
   Reg load(ExprId id);
   Reg load_from_memory(ExprId id);
+  [[nodiscard]] bool is_packed(const Expr& load) const;
   Reg evaluate_offset(BufferId buffer, const Affine& offset);
   Reg read(BufferId buffer, const Affine& offset, ExprId id);
   /// The offset, and whether it is in bounds if that is in doubt.
@@ -100,6 +103,7 @@ class Lowering {
   bool speculative_;
   std::map<IndexId, AxisIndex> axes_;
   std::optional<ExprId> in_skeleton_;
+  std::optional<IndexId> packed_;
   std::vector<ExprId> arguments_;
   std::vector<ExprId> reductions_;  ///< around the point being lowered
   std::vector<Serial> serial_;

@@ -15,6 +15,14 @@ bool is_compiled_in(std::int64_t value) { return value >= -1 && value <= 1; }
 
 }  // namespace
 
+void Nest::reset() {
+  routine = {};
+  axes_.clear();
+  dims_.clear();
+  places_.clear();
+  words_.clear();
+}
+
 std::size_t Nest::add_axis(std::int64_t count, bool inner) {
   axes_.push_back({count, inner, false, 0, 0, axes_.size()});
   return axes_.size() - 1;

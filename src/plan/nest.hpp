@@ -23,6 +23,9 @@ class Nest {
  public:
   Nest(const Request& request, const Plan& plan) : request_(request), plan_(plan) {}
 
+  /// Forgets all that was added.
+  void reset();
+
   /// Outer axes run in parallel. Inner ones are reduced, or run in order.
   std::size_t add_axis(std::int64_t count, bool inner);
 

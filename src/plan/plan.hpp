@@ -23,6 +23,12 @@ struct Buffer {
   std::vector<std::int64_t> shape;
   std::vector<std::int64_t> strides;
   std::int64_t misalignment = 0;  ///< its address modulo 16
+
+  /// Whether each row starts a run of aligned packs of four elements.
+  [[nodiscard]] bool is_in_fours() const {
+    return misalignment == 0 && strides.back() == 1 &&
+           std::all_of(strides.begin(), strides.end() - 1, [](std::int64_t stride) { return stride % 4 == 0; });
+  }
 };
 
 /// How to make eight bytes of a kernel's arguments: `base + value + per_step * step`, where the step is that of the

@@ -28,6 +28,7 @@ enum class Code : std::uint8_t {
   remember,    ///< a team member's value in this round
   recall,      ///< what was remembered a number of rounds ago, by the member a number of places before
   load,        ///< parameter `detail`, at an offset
+  load_lane,   ///< the same, if a condition holds, where the lanes read one aligned pack
   store,       ///< into parameter `detail`: an offset and a value
   held,        ///< value `detail` of the state
   hold,        ///< makes its operand that value
@@ -124,7 +125,7 @@ struct Shape {
   int lanes = 1;     ///< items in one access
   int packs = 1;     ///< accesses that a thread has in flight, or holds
   int threads = 1;
-  int resident = 0;     ///< if not 0, the blocks that a multiprocessor must have registers for
+
   int bundle = 1;       ///< neighbouring rows or bins that go together; on a CPU, any number of them if it is not 1
   bool narrow = false;  ///< every count and sweep offset fits 32 bits
   auto operator<=>(const Shape&) const = default;

@@ -134,10 +134,11 @@ class Folding {
   }
 
   /// Delivers `offset - lowest` and the item.
-  void lower(const std::vector<std::int64_t>& strides, std::int64_t lowest, bool checked) {
+  void lower(const std::vector<std::int64_t>& strides, std::int64_t lowest, bool checked, bool packs = false) {
     if (!checked) hoist_reductions(draft_, statement_);
     Lowering lowering(draft_, nest_, checked);
     for (const Loop& loop : statement_.loops) lowering.add_axis(loop, false);
+    if (packs) lowering.gather_packs_along(draft_.program[statement_.subscripts.back()].free[0]);
     describe(nest_.routine, item_);
     lowering.begin(Role::run);
     lowering.filtered(statement_.filter, [&] {
@@ -174,9 +175,7 @@ class Folding {
     const Buffer& target = draft_.plan.buffers[target_];
     const auto is_row = [&](const Loop& loop) { return axis_of(loop.index) == target.shape.size() - 1; };
     return fold_.op == Op::add && stored_ == DType::float32 && any_of(statement_.loops, is_row) &&
-           target.misalignment == 0 && target.strides.back() == 1 && target.shape.back() % 4 == 0 &&
-           std::all_of(target.strides.begin(), target.strides.end() - 1,
-                       [](std::int64_t stride) { return stride % 4 == 0; });
+           target.shape.back() % 4 == 0 && target.is_in_fours();
   }
 
   void into_target(bool bundles) {
@@ -191,9 +190,14 @@ class Folding {
     const bool checked = draft_.can_fail() && (protect_ || (bundles && has_early_faults(draft_, {&statement_})));
     if (checked) check_first(draft_, statement_);
     lower(target.strides, lowest, checked);
+    bundles = bundles && lane_row() == target.shape.size() - 1 && !nest_.has_loops();
+    if (bundles) {
+      nest_.reset();
+      lower(target.strides, lowest, checked, true);
+    }
     Word address = Word::address(target_);
     address.value = lowest * bytes_of(stored_);
-    launch_on_gpu(address, item_, span, true, bundles && lane_row() == target.shape.size() - 1);
+    launch_on_gpu(address, item_, span, true, bundles);
     if (draft_.can_fail()) draft_.await_faults();
   }
 
@@ -206,20 +210,21 @@ class Folding {
     routine.binning.keyed = keyed;
     routine.binning.key = keys >> 31 == 0 ? DType::uint32 : DType::uint64;
     nest_.vectorize(tuning_.scatter_packs);
-    if (lane_row()) shape.lanes = bundles && !nest_.has_loops() ? 4 : 1;
+    if (lane_row()) shape.lanes = bundles ? 4 : 1;
+    if (shape.lanes > 1) shape.packs = std::min(shape.packs, static_cast<int>(tuning_.scatter_packs));
     routine.shape.bundle = lane_row() ? shape.lanes : 1;
 
     const std::int64_t slot_bytes =
         routine.shape.bundle * bytes_of(item_) + (keyed ? bytes_of(routine.binning.key) : 0);
     const std::int64_t most_slots = std::min(floor_power((is_exact() ? room() : tuning_.table_bytes) / slot_bytes),
                                              std::max<std::int64_t>(32, floor_power(updates_)));
-    const std::int64_t copies =
-        std::clamp<std::int64_t>(floor_power(most_slots / keys), 1, keyed ? 32 : tuning_.scatter_threads);
+    const std::int64_t copies = std::clamp<std::int64_t>(floor_power(most_slots / keys), 1, keyed ? 32 : 256);
     const std::int64_t slots = keyed ? most_slots : keys * copies;
     const std::int64_t shared_bytes = slots * slot_bytes;
     const Target& target = draft_.request.target;
     const std::int64_t fitting = target.shared_bytes / (shared_bytes + 1024);
-    shape.threads = static_cast<int>(std::min<std::int64_t>(1024, tuning_.scatter_threads * (fitting < 4 ? 2 : 1)));
+    shape.threads =
+        static_cast<int>(std::min<std::int64_t>(1024, tuning_.scatter_threads * (fitting < (keyed ? 3 : 4) ? 2 : 1)));
 
     const std::int64_t packs = nest_.pack_count(updates_);
     const std::int64_t tile = std::int64_t{shape.threads} * shape.packs;
@@ -232,8 +237,7 @@ class Folding {
     schedule.insert(schedule.end(), {totals, Word::constant(slots),
                                      Word::constant(std::countr_zero(static_cast<std::uint64_t>(copies))),
                                      Word::constant(packs), Word::constant(period)});
-    shape.resident =
-        static_cast<int>(std::min(resident / target.multiprocessors, tuning_.scatter_resident / shape.threads));
+
     Launch launch = nest_.launch(Skeleton::scatter, std::move(schedule), blocks);
     launch.shared_bytes = shared_bytes;
     draft_.add(std::move(launch), "");

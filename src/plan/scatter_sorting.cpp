@@ -10,7 +10,7 @@ namespace ricci {
 namespace {
 
 /// As in kernels/common/sort.hpp.
-constexpr int digit_bits = 8;
+constexpr int digit_bits = 6;
 
 DType type_for(std::int64_t largest) { return largest >> 32 == 0 ? DType::uint32 : DType::uint64; }
 

@@ -48,7 +48,10 @@ void schedule_map(Draft& draft, Nest& nest, std::string_view purpose) {
   }
   Shape& shape = nest.routine.shape;
   shape.threads = static_cast<int>(draft.tuning.threads);
-  nest.vectorize(draft.tuning.map_packs);
+  // A small map is all latency, which more threads hide better than more packs.
+  const std::int64_t resident =
+      draft.request.target.multiprocessors * draft.tuning.blocks_per_multiprocessor * shape.threads;
+  nest.vectorize(nest.outer_count() > 4 * resident ? draft.tuning.map_packs : 1);
   const std::int64_t packs = nest.pack_count(nest.outer_count());
   draft.add(
       nest.launch(Skeleton::map, {Word::constant(packs)}, ceil_div(packs, std::int64_t{shape.threads} * shape.packs)),

@@ -23,7 +23,7 @@ struct Target {
   X(plain, 0, 0)                       /* if not 0, every statement runs as its plain loop */ \
   X(wide, 0, 0)                        /* if not 0, offsets have 64 bits even where 32 would do */ \
   X(threads, 0, 256)                   /* in a block */ \
-  X(map_packs, 0, 2)                   /* accesses in flight for each thread; 1 to 4 tie on map/product-int32, H200 */ \
+  X(map_packs, 0, 2)                   /* accesses in flight for each thread: map/product-int32, H200 */ \
   X(task_items, 1 << 15, 0)            /* that a CPU task should have, to be worth handing to a thread */ \
   X(strip_items, 512, 0)               /* outputs that a CPU task advances side by side */ \
   X(step_width, 1 << 17, 32)           /* parallel iterations from which a launch for each outer step pays */ \
@@ -33,12 +33,12 @@ struct Target {
   X(member_packs, 0, 8)                /* that each of the threads on one output should have: the same */ \
   X(part_items, 1 << 16, 1 << 12)      /* the least in one part of a split reduction */ \
   X(blocks_per_multiprocessor, 0, 8) \
-  X(ragged_items, 0, 4)                /* that each of the threads on one ragged range should have */ \
+  X(ragged_items, 0, 6)                /* that each of the threads on one ragged range should have */ \
   X(scatter_threads, 0, 512) \
   X(scatter_packs, 0, 2) \
-  X(scatter_resident, 0, 2048)         /* the threads that a multiprocessor must have registers for */ \
+  
   X(private_bytes, 1 << 20, 100 << 10) /* of bins that stay in a CPU's cache, or in a GPU's shared memory */ \
-  X(table_bytes, 0, 32 << 10)          /* for hot bins, or for copies of few bins */ \
+  X(table_bytes, 0, 64 << 10)          /* for hot bins, or for copies of few bins */ \
   X(table_period, 0, 8)                /* updates for each slot, between judgements of a table of hot bins */ \
   X(bins_per_update, 4, 4)             /* beyond which totals for every bin cost too much */ \
   X(exact_cells, 1 << 19, 1 << 19)     /* totals that cost little, however few the updates */ \

@@ -50,7 +50,9 @@ class Wavefront {
         tiled_(tiled),
         height_(draft.count(loops[0].index)),
         length_(draft.count(loops[1].index)),
-        band_(std::min(height_, draft.tuning.wave_height)),
+        // Low bands leave fewer members idle, where there are teams enough without them.
+        band_(std::min(height_, draft.tuning.wave_height /
+                                    (iterations(draft, rows) > 4 * draft.request.target.multiprocessors ? 4 : 1))),
         columns_(length_ + skew * (height_ - 1)),
         width_(tiled ? draft.tuning.wave_width : columns_) {}
 

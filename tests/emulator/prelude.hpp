@@ -11,7 +11,7 @@
 #define RICCI_UNROLL_SHORT
 #define RICCI_UNROLL_BY(count)
 #define RICCI_NO_UNROLL
-#define RICCI_KERNEL(name, function, ...)                               \
+#define RICCI_KERNEL(name, function, threads)                           \
   extern "C" {                                                          \
   extern const int name##_bytes = sizeof(ricci::kernel::Body);          \
   void name(const void* bytes) {                                        \
@@ -53,13 +53,6 @@ inline unsigned ballot(bool vote) {
   const unsigned* const votes = emulated_exchange(vote ? 1 : 0);
   unsigned bits = 0;
   for (int lane = 0; lane < 32; ++lane) bits |= votes[lane] << lane;
-  return bits;
-}
-
-inline unsigned lanes_alike(unsigned word) {
-  const unsigned* const words = emulated_exchange(word);
-  unsigned bits = 0;
-  for (int lane = 0; lane < 32; ++lane) bits |= (words[lane] == word ? 1U : 0U) << lane;
   return bits;
 }
 
@@ -118,6 +111,8 @@ T atomic_add(T* address, T value) {
 // clang-format off
 template <class T> void atomic_min(T* address, T value) { *address = value < *address ? value : *address; }
 template <class T> void atomic_max(T* address, T value) { *address = value > *address ? value : *address; }
+template <class T> void global_add(T* address, T value) { *address += value; }
+template <class T> void global_max(T* address, T value) { atomic_max(address, value); }
 template <class T> void atomic_xor(T* address, T value) { *address ^= value; }
 // clang-format on
 
@@ -145,6 +140,11 @@ template <class T>
 T load_pack(const T* address) {
   emulated_require_aligned(address, alignof(T));
   return *address;
+}
+
+template <class T>
+T load_unchanging(const T* address) {
+  return load_pack(address);
 }
 
 template <class T>
