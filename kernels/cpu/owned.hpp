@@ -20,7 +20,7 @@ RICCI_FN void run(const Body body, i64 task) {
                 RICCI_INLINE { owner = (u32(bin >> 6) * 2654435761U >> 16) * u32(body.schedule.tasks) >> 16; });
     owners[k] = owner;
   };
-  const auto update = [&](const auto& first, int length) RICCI_INLINE {
+  const auto update = [&](const auto& first, int length, auto /*prefetch*/) RICCI_INLINE {
     u8 own[batch];
     int count = 0;
     for (int k = 0; k < length; ++k) {

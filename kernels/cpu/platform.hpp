@@ -42,6 +42,7 @@ template <class T> RICCI_FN void store_pack(T* address, const T& value) { *addre
 // clang-format on
 
 RICCI_FN int leading_zeros(u64 bits) { return __builtin_clzll(bits); }
+RICCI_FN void prefetch_line(const void* address) { __builtin_prefetch(address); }
 RICCI_FN void fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
 RICCI_FN bool compare_and_swap(u64* address, u64 expected, u64 desired) {

@@ -12,7 +12,7 @@ RICCI_FN typename Body::Reducer chunk_total(const Body& body, const typename Bod
 }
 
 template <class Body>
-RICCI_APART void run_long(const Body& body, const typename Body::Point& at, i64 output, i64 items) {
+RICCI_APART void run_long(const Body body, const typename Body::Point at, i64 output, i64 items) {
   const i64 chunks = chunks_of(body.schedule, items).count;
   if (fill_entries(body, i64(atomic_add(body.schedule.queued, u64(chunks))), output, items, 0, 1)) return;
   auto total = Body::Reducer::none();

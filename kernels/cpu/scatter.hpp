@@ -35,10 +35,13 @@ class Bins {
     cell = totals::fold<Body::template Fold>(cell, item);
   }
 
-  RICCI_FN void add_all(const Key* keys, const Item* items, int length) const {
+  template <class Prefetch>
+  RICCI_FN void add_all(const Key* keys, const Item* items, int length, Prefetch prefetch) const {
     constexpr int group = 16;
     int done = 0;
     for (; done + group <= length; done += group, keys += group, items += group) {
+      prefetch(done);
+      prefetch(done + group / 2);
       if (keys[0] == keys[group - 1] && keys[0] == keys[group / 2] && add_run<group>(keys, items)) continue;
       RICCI_UNROLL_SHORT
       for (int k = 0; k < group; ++k) add(keys[k], items[k], k % copies);
@@ -93,8 +96,8 @@ RICCI_FN void run(const Body body, i64 task) {
   };
   // With a bundle, a batch's bins are all different, and are folded into directly.
   for_each_batch(body, share_of(body, task, body.schedule.grain), take,
-                 [&](const auto& /*first*/, int length) RICCI_INLINE {
-                   if constexpr (Body::bundle == 1) bins.add_all(keys, items, length);
+                 [&](const auto& /*first*/, int length, auto prefetch) RICCI_INLINE {
+                   if constexpr (Body::bundle == 1) bins.add_all(keys, items, length, prefetch);
                  });
 }
 

@@ -41,9 +41,9 @@ class Tile {
         stretch_(Layout::stretch_of(schedule_.tiling, thread_number())) {
     const int staged = Layout::block_bytes(schedule_.tiling);
     const int runs = rows_ * int(schedule_.window + 1);
-    memory_ = shared_memory<u8>(staged + runs * i64{sizeof(Run)} + (rows_ + 1) * i64{sizeof(int)});
+    memory_ = shared_memory<u8>(staged + runs * i64{Body::run_bytes} + (rows_ + 1) * i64{sizeof(int)});
     runs_ = reinterpret_cast<Run*>(memory_ + staged) + row_ * int(schedule_.window + 1);
-    numbers_ = reinterpret_cast<int*>(memory_ + staged + runs * sizeof(Run));
+    numbers_ = reinterpret_cast<int*>(memory_ + staged + runs * Body::run_bytes);
   }
 
   /// Every thread of the block must call this.

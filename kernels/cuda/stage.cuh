@@ -80,9 +80,7 @@ class Stage {
   }
 
   RICCI_FN void prefetch() const {
-    for_each_moved<false>([&](int /*slot*/, const Point& at, int /*length*/) {
-      Body::each_input([&](auto sweep) { prefetch_line(sweep.address(body_, at)); });
-    });
+    for_each_moved<false>([&](int /*slot*/, const Point& at, int /*length*/) { body_.prefetch(at); });
   }
 
   template <bool RowsFirst>

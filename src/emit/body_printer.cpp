@@ -59,19 +59,21 @@ std::string sweep_access(const Routine& routine) {
   };
   std::vector<std::string> loads;
   std::vector<std::string> moving_loads;
+  std::string prefetches;
   for (std::size_t k = 0; k < routine.sweeps.size(); ++k) {
     const Sweep& sweep = routine.sweeps[k];
     if (!sweep.fetched) continue;
     loads.push_back(concat("read_lanes", access(sweep), ")"));
+    if (lane_step(routine, sweep) != "0") prefetches += concat(" prefetch_line(", address_of(sweep), ");");
     moving_loads.push_back(lane_step(routine, sweep) == "0" ? concat("fixed.s", k)
                                                             : concat("{read(", address_of(sweep), ")}"));
   }
-  std::string text =
-      concat(packs(routine, "Inputs", &Sweep::fetched),
-             "  template <int N>\n  RICCI_FN Inputs<N> fetch(const Point& at, int count = N) const {\n    return {",
-             join(loads, ",\n            "), "};\n  }\n",
-             "  RICCI_FN Inputs<1> fetch_moving(const Point& at, const Inputs<1>& fixed) const {\n    return {",
-             join(moving_loads, ", "), "};\n  }\n");
+  std::string text = concat(
+      packs(routine, "Inputs", &Sweep::fetched),
+      "  template <int N>\n  RICCI_FN Inputs<N> fetch(const Point& at, int count = N) const {\n    return {",
+      join(loads, ",\n            "), "};\n  }\n",
+      "  RICCI_FN Inputs<1> fetch_moving(const Point& at, const Inputs<1>& fixed) const {\n    return {",
+      join(moving_loads, ", "), "};\n  }\n", "  RICCI_FN void prefetch(const Point& at) const {", prefetches, " }\n");
   if (routine.target < 0) return text;
   return concat(text, "  template <int N>\n",
                 "  RICCI_FN void store(const Point& at, const Pack<Value, N>& values, int count = N) const {\n",

@@ -72,7 +72,7 @@ bool plan_ragged(Draft& draft, const Statement& statement) {
   const std::int64_t capacity =
       std::min<std::int64_t>(saturating_product(std::array{outputs, typical}) / tuning.part_items, 1 << 16) * 2 + 8;
   Shape& shape = nest.routine.shape;
-  shape.packs = nest.weight() < 8 ? 4 : 1;
+  shape.packs = draft.is_gpu() && nest.weight() < 8 ? 4 : 1;
   std::int64_t share = std::max<std::int64_t>(1, tuning.task_items / typical);
   std::int64_t finish_tasks = std::min(capacity / 2 - 3, 4 * draft.request.target.multiprocessors);
   std::int64_t finishers = finish_tasks;

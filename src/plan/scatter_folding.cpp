@@ -30,6 +30,7 @@ class Folding {
         helpers_(draft),
         protect_(protect),
         is_last_write_(!scatter.fold),
+        old_(is_last_write_ ? std::nullopt : std::optional(scatter.old[0])),
         target_(draft.buffers[statement.array]),
         stored_(draft.plan.buffers[target_].type),
         bins_(draft.size(target_)),
@@ -142,6 +143,8 @@ class Folding {
     describe(nest_.routine, item_);
     lowering.begin(Role::run);
     lowering.filtered(statement_.filter, [&] {
+      // Only for its check, which the loop makes where it reads the bin.
+      if (old_ && !checked && draft_.can_fail()) lowering.lower(*old_);
       const Reg item = nest_.convert(lowering.lower(fold_.item), is_exact() ? DType::float32 : item_);
       lowering.at_target(statement_, strides, [&](Reg offset) {
         nest_.emit(Code::deliver, DType::boolean, {nest_.apply(Op::subtract, offset, nest_.size(lowest)), item});
@@ -286,6 +289,7 @@ class Folding {
   Helpers helpers_;
   bool protect_;
   bool is_last_write_;
+  std::optional<ExprId> old_;
   BufferId target_;
   DType stored_;
   std::int64_t bins_;

@@ -36,7 +36,6 @@ struct Target {
   X(ragged_items, 0, 6)                /* that each of the threads on one ragged range should have */ \
   X(scatter_threads, 0, 512) \
   X(scatter_packs, 0, 2) \
-  
   X(private_bytes, 1 << 20, 100 << 10) /* of bins that stay in a CPU's cache, or in a GPU's shared memory */ \
   X(table_bytes, 0, 64 << 10)          /* for hot bins, or for copies of few bins */ \
   X(table_period, 0, 8)                /* updates for each slot, between judgements of a table of hot bins */ \

@@ -75,6 +75,8 @@ bool host_compiler_accepts(Program& program) {
                                       "-std=c++20",
                                       "-O0",
                                       "-ffp-contract=off",
+                                      "-fsanitize=alignment",
+                                      "-fsanitize-undefined-trap-on-error",
                                       "-fPIC",
                                       "-shared",
                                       "-pipe",
