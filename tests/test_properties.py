@@ -56,8 +56,8 @@ def test_random_program(seed):
 
 
 def test_most_random_programs_run():
-    errors = [outcome(backends.REFERENCE, Program(seed), 0)[0] for seed in range(200)]
-    assert 0 < sum(error is not None for error in errors) < 50
+    errors = [outcome(backends.REFERENCE, Program(seed), draw)[0] for seed in range(150) for draw in range(DRAWS)]
+    assert 0 < sum(error is not None for error in errors) < 100
 
 
 @pytest.mark.skipif(device.REAL, reason="faults are planted by the emulator")

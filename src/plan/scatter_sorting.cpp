@@ -30,7 +30,7 @@ class Sorting {
   void run() {
     write_keys();
     for (int shift = 0; bins_ >> shift != 0; shift += digit_bits) sort_by_digit(shift);
-    const ExprId real = exprs_.apply(Op::less, exprs_.convert(key(0), DType::int64), exprs_.given(bins_));
+    const ExprId real = is_real();
     const ExprId ends_run = exprs_.both(real, exprs_.either(exprs_.apply(Op::equal, at_, exprs_.given(count_ - 1)),
                                                             exprs_.apply(Op::not_equal, key(0), key(1))));
     if (scatter_.old.empty()) return write(sorted(statement_.value), ends_run);
@@ -61,10 +61,14 @@ class Sorting {
   ExprId key(std::int64_t ahead) { return helpers_.load(keys_, {exprs_.plus(at_, ahead)}); }
   ExprId sorted(ExprId id) { return helpers_.in_iteration(id, statement_.loops, helpers_.load(order_.value(), {at_})); }
 
+  /// Whether the update is not one that is skipped.
+  ExprId is_real() { return exprs_.apply(Op::less, exprs_.convert(key(0), DType::int64), exprs_.given(bins_)); }
+
   /// Computes it in parallel, for a later loop to read in order.
   ExprId stored(ExprId value) {
     if (exprs_[value].formula) return value;
     const ArrayId array = helpers_.array(exprs_[value].type, count_);
+    value = exprs_.select(is_real(), value, exprs_.literal(false, exprs_[value].type));
     helpers_.run(helpers_.statement(array, {at_}, value, {loop_}), "gather in that order");
     return helpers_.load(array, {at_});
   }
@@ -174,10 +178,10 @@ class Sorting {
           nest.emit(Code::repeat, DType::int64, {nest.apply(Op::subtract, lowering.given(count_), first)});
       lowering.elsewhere(loop_, nest.apply(Op::add, first, taken), [&] {
         lowering.give(state, total);
-        const Reg next = lowering.lower(step);
+
         lowering.branch(nest.apply(Op::not_equal, lowering.lower(key(0)), own_key),
                         [&] { nest.emit(Code::stop, DType::boolean); });
-        nest.emit(Code::assign, type, {total, next});
+        nest.emit(Code::assign, type, {total, lowering.lower(step)});
       });
       nest.emit(Code::end, DType::boolean);
       lowering.give(state, total);
