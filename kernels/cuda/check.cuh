@@ -12,11 +12,7 @@ struct Schedule {
 
 template <class Body>
 RICCI_FN void run(const Body& body) {
-  const auto take = [](auto run_lane) {
-    RICCI_UNROLL
-    for (int lane = 0; lane < Body::lanes; ++lane) run_lane(lane, Careful{});
-  };
-  for_each_update(body, body.schedule.packs, take, [] {});
+  check_updates(body, 0, body.schedule.packs);
 }
 
 }  // namespace ricci::kernel::check

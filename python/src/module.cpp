@@ -67,7 +67,7 @@ class PythonCaller final : public Caller {
   }
 
   void* add_new_result(DType type, std::span<const std::int64_t> shape) override {
-    auto [array, memory] = allocate(first(), type, shape);
+    auto [array, memory] = allocate(model_for(type), type, shape);
     results_.push_back(std::move(array));
     return memory;
   }
@@ -76,9 +76,10 @@ class PythonCaller final : public Caller {
 
   void* allocate_scratch(std::size_t bytes) override {
     if (device_.kind == DeviceKind::cpu) return (host_scratch_ = allocate_host(bytes)).get();
-    const std::array shape = {static_cast<std::int64_t>(bytes)};
+    const DType type = std::get<View>(first()->value).type;
+    const std::array shape = {static_cast<std::int64_t>(bytes - 1) / bytes_of(type) + 1};
     void* memory = nullptr;
-    std::tie(device_scratch_, memory) = allocate(first(), DType::uint8, shape);
+    std::tie(device_scratch_, memory) = allocate(first(), type, shape);
     return memory;
   }
 
@@ -131,6 +132,17 @@ class PythonCaller final : public Caller {
     const auto found = std::find_if(operands_.begin(), operands_.end(),
                                     [](const Operand& operand) { return operand.array.is_valid(); });
     return found == operands_.end() ? nullptr : &*found;
+  }
+
+  /// An array like the first. One that has the type already is the quickest to allocate from.
+  [[nodiscard]] const Operand* model_for(DType type) const {
+    const Operand* const like = first();
+    for (const Operand& operand : operands_) {
+      if (operand.array.is_valid() && operand.array.type().is(like->array.type()) &&
+          std::get<View>(operand.value).type == type)
+        return &operand;
+    }
+    return like;
   }
 
   Lists lists_;

@@ -66,7 +66,7 @@ BufferId Draft::snapshot(BufferId buffer, DType type, std::string_view purpose) 
 }
 
 void Draft::await_faults() {
-  if (request.deferred || stepping || plan.sites.empty() || std::holds_alternative<Await>(plan.steps.back())) return;
+  if (!waits_for_faults() || std::holds_alternative<Await>(plan.steps.back())) return;
   plan.steps.emplace_back(Mark{});
   plan.steps.emplace_back(Await{});
 }

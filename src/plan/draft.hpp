@@ -39,6 +39,8 @@ class Draft {
   BufferId add_scratch(DType type, std::vector<std::int64_t> shape);
 
   void add(Launch launch, std::string_view purpose);
+  /// Adds a step that records no fault, and so may run while the host has yet to learn of one.
+  void add_ahead(Step step);
   void clear(BufferId scratch) { add_ahead(Clear{scratch}); }
   /// Adds a second launch of the last one's routine and arguments.
   Launch& add_finish(std::int64_t tasks, std::string_view purpose);
@@ -48,6 +50,7 @@ class Draft {
   BufferId snapshot(BufferId buffer, DType type, std::string_view purpose);
   /// Raises the faults so far, unless they are deferred or the end of a block will.
   void await_faults();
+  [[nodiscard]] bool waits_for_faults() const { return !request.deferred && !stepping && !plan.sites.empty(); }
 
   void begin_repeat(Stepping steps);
   void end_repeat();
@@ -62,8 +65,6 @@ class Draft {
   std::map<ExprId, Hoisted> hoisted;
 
  private:
-  /// Adds a step that may run while the host has yet to learn of a fault.
-  void add_ahead(Step step);
   Launch& last_launch();
 
   std::size_t repeat_ = 0;

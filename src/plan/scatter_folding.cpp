@@ -103,7 +103,7 @@ class Folding {
                    "start the totals");
     }
     lower(dense_strides(draft_.plan.buffers[target_].shape), 0, false);
-    launch_on_gpu(Word::address(totals), total, bins_ * planes_, !fits, false);
+    launch_on_gpu(Word::address(totals), total, bins_ * planes_, !fits, false, draft_.can_fail());
     finish(totals, 1);
     return true;
   }
@@ -200,11 +200,11 @@ class Folding {
     }
     Word address = Word::address(target_);
     address.value = lowest * bytes_of(stored_);
-    launch_on_gpu(address, item_, span, true, bundles);
+    launch_on_gpu(address, item_, span, true, bundles, draft_.can_fail() && !checked);
     if (draft_.can_fail()) draft_.await_faults();
   }
 
-  void launch_on_gpu(Word totals, DType total, std::int64_t keys, bool keyed, bool bundles) {
+  void launch_on_gpu(Word totals, DType total, std::int64_t keys, bool keyed, bool bundles, bool checks) {
     // A block's float32 bins see few enough updates to keep counting.
     constexpr std::int64_t most_updates_per_block = 1 << 22;
     Routine& routine = nest_.routine;
@@ -236,14 +236,25 @@ class Folding {
     const std::int64_t blocks = std::max(std::min({ceil_div(packs, tile), resident, ceil_div(updates_, 2 * slots)}),
                                          ceil_div(updates_, most_updates_per_block));
     const std::int64_t period = ceil_div(tuning_.table_period * slots * routine.shape.bundle, tile * shape.lanes);
+    // The first launch checks the last updates too, so that the host can wait for it while a second makes them.
+    const std::int64_t last_packs = tuning_.overlap_items / shape.lanes;
+    const bool overlaps = checks && draft_.waits_for_faults() && packs >= 2 * last_packs;
+    const std::int64_t split = overlaps ? packs - last_packs : packs;
     std::vector<Word> schedule = layout();
     schedule.insert(schedule.end(), {totals, Word::constant(slots),
-                                     Word::constant(std::countr_zero(static_cast<std::uint64_t>(copies))),
-                                     Word::constant(packs), Word::constant(period)});
-
+                                     Word::constant(std::countr_zero(static_cast<std::uint64_t>(copies)))});
+    const std::size_t range = schedule.size();
+    for (const std::int64_t value : {std::int64_t{0}, split, packs, period}) schedule.push_back(Word::constant(value));
     Launch launch = nest_.launch(Skeleton::scatter, std::move(schedule), blocks);
     launch.shared_bytes = shared_bytes;
-    draft_.add(std::move(launch), "");
+    draft_.add(launch, "");
+    if (!overlaps) return;
+    draft_.await_faults();
+    launch.words[range] = Word::constant(split);
+    launch.words[range + 1] = Word::constant(packs);
+    launch.statement = draft_.statement;
+    launch.purpose = "the last updates, while the host waits";
+    draft_.add_ahead(std::move(launch));
   }
 
   void finish(BufferId totals, std::int64_t parts) {

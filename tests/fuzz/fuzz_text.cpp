@@ -21,16 +21,16 @@ std::optional<Argument> argument_named(std::string_view name) {
   switch (name[0]) {
     case 'x':
     case 'r':
-    case 'v': return array(DType::float32, {5000});
+    case 'v': return array(DType::float32, {300});
     case 'a':
-    case 'p': return array(DType::int32, {5000});
-    case 'c': return array(DType::int64, {5000});
+    case 'p': return array(DType::int32, {300});
+    case 'c': return array(DType::int64, {300});
     case 'u': return array(DType::float16, {3});
     case 'w': return array(DType::complex64, {0});
-    case 'q': return array(DType::boolean, {5000});
+    case 'q': return array(DType::boolean, {300});
     case 'A':
-    case 'X': return array(DType::float64, {5000, 5000});
-    case 'B': return array(DType::uint8, {3, 5000});
+    case 'X': return array(DType::float64, {300, 300});
+    case 'B': return array(DType::uint8, {3, 300});
     case 'g': return Argument(name, 0.5);
     case 'n':
     case 'm': return Argument(name, 5);
@@ -56,8 +56,11 @@ void compile(std::string_view text) {
   for (const auto& shape : binding.shapes) {
     if (saturating_product(shape) > std::int64_t{1} << 40) return;  // a call refuses what no memory holds
   }
-  for (const Target& target : {Target{}, Target{DeviceKind::cuda, 132, 227 << 10}})
-    static_cast<void>(plan({forms, binding, sizes, arguments, {}, false, target, tuning_for(target.kind)}));
+  for (const Target& target : {Target{}, Target{DeviceKind::cuda, 132, 227 << 10}}) {
+    Tuning tuning = tuning_for(target.kind);
+    tuning.scan_steps = tuning.sort_items = 100;
+    static_cast<void>(plan({forms, binding, sizes, arguments, {}, false, target, tuning}));
+  }
 }
 
 }  // namespace
