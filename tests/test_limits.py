@@ -22,8 +22,9 @@ DOUBLING = "def f0(u) = u + u\n" + "".join(f"def f{k + 1}(u) = f{k}(u) + f{k}(u 
         ("y[" + "0," * 16 + "0] = 1", {}, "limit of 16"),
         ("y = x", dict(x=np.ones((1,) * 17)), "limit of 16"),
         ("".join(f"y{k}[i] = x[i]\n" for k in range(128)), dict(x=ONE), "limit of 128"),
+        ("s = sum[i in range(n), j in range(n)](x[0])", dict(x=ONE, n=2**32), "never finish"),
     ],
-    ids=["source", "brackets", "signs", "subscripts", "nodes", "functions", "new axes", "axes", "arrays"],
+    ids=["source", "brackets", "signs", "subscripts", "nodes", "functions", "new axes", "axes", "arrays", "iterations"],
 )
 def test_a_limit_is_refused_by_name(source, arguments, limit):
     with pytest.raises(ricci.Error, match=limit) as caught:

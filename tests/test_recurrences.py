@@ -116,3 +116,20 @@ def test_a_reduction_in_each_step(on_device, source, states):
 def test_a_plan_is_not_reused_for_a_scalar_that_shaped_it(on_device):
     kernel = on_device.kernel("d[t] = g for t in range(len(x)); y[t] = x[t] if d[t] > 1 else (y[t-1] ?? 7)")
     assert [on_device.call(kernel, dict(x=[5], g=g))[0] for g in (0.5, 1.5, 0.5)] == [7, 5, 7]
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((1, 40_001), "f4"), ((5, 1000), "f2"), ((40, 200), "f8")])
+def test_bits_do_not_depend_on_addresses(tiled, shape, dtype):
+    values, results = np.random.default_rng(0).standard_normal(shape), set()
+    for offset in (0, 1, 2):
+        x = np.empty(values.size + offset, dtype)[offset:].reshape(shape)
+        x[:] = values
+        results.add(tiled.run("y[b,t] = x[b,t] + 0.99 * (y[b,t-1] ?? 0)", x=x).tobytes())
+    assert len(results) == 1
+
+
+def test_a_carried_scalar_is_read_before_the_last_tile_stores_it():
+    source = "for t in range(len(x)):\n    s[0] = x[t] if r[t] else s[0] + x[t]\n    y[t] = s[0]"
+    given = dict(x=np.ones(50_000, int), r=np.arange(50_000) % 100 == 99, s=np.array([100]))
+    assert "keep the old values" in GPU.explain(source, **given)
+    assert_same(GPU.run(source, **given), np.arange(1, 50_001) % 100 + np.where(np.arange(50_000) < 99, 100, 1))

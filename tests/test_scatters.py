@@ -87,6 +87,12 @@ def test_a_total_does_not_stall(on_device, bins):
     assert on_device.run("c[a[i]] += b[i]", c=np.zeros(bins, "f4"), a=a, b=b)[0] == pytest.approx(10**8, rel=1e-5)
 
 
+def test_subnormals_are_not_flushed(on_device):
+    c, b = np.full(100, 1e-40, "f4"), np.float32([0, 1e-40])
+    expected = c + np.pad(b, (0, 98))
+    assert_same(on_device.run("c[a[i]] += b[i]", c=c, a=[0, 1], b=b), expected, ulps=0)
+
+
 def rounded(exact):
     """The nearest float32, with no second rounding."""
     near = np.float32(float(exact))

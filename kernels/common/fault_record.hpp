@@ -13,7 +13,13 @@ struct FaultRecord {
   long long value;
   long long extent;
   long long length;
-  long long order[capacity];  ///< of two faults, the first has the lexicographically lesser one
+  long long order[capacity];  ///< the call's number first; of two faults, the first has the lexicographically lesser
+};
+
+/// Stops a GPU kernel that was queued before the host knew of a fault. The record may serve another call by then.
+struct Gate {
+  long long call;
+  const FaultRecord* record;  ///< or null
 };
 
 }  // namespace ricci::kernel

@@ -48,18 +48,22 @@ RICCI_FN typename Body::Reducer total_of(const Body& body, const typename Body::
   auto total = Body::Reducer::none();
   const auto add = [&](typename Body::Item item) { total.add(item, 0); };
   int failed = 0;
-  i64 item = begin;
-  for (; failed == 0 && end - item > (batch - 1) * stride; item += batch * stride) {
+  // What a batch has beyond the end repeats its first item, so that no branch keeps its loads from being in flight.
+  for (i64 left = end - begin; failed == 0 && left > 0; left -= batch * stride) {
     RICCI_UNROLL_SHORT
-    for (int k = 0; k < batch; ++k) body.items(phase, at, {0, 0, 0, item + k * stride}, quick(add, failed));
+    for (int k = 0; k < batch; ++k) {
+      const bool exists = k == 0 || k * stride < left;
+      const auto add_once = [&](typename Body::Item item) {
+        if (exists) add(item);
+      };
+      body.items(phase, at, {0, 0, 0, end - left + (exists ? k * stride : 0)}, quick(add_once, failed));
+    }
   }
-  RICCI_NO_UNROLL
-  for (; failed == 0 && item < end; item += stride) body.items(phase, at, {0, 0, 0, item}, quick(add, failed));
   if (failed == 0) return total;
   // A range from bad data may be endless, so this stops once the index itself has left an array.
   total = Body::Reducer::none();
   RICCI_NO_UNROLL
-  for (item = begin; item < end && !body.items(phase, at, {0, 0, 0, item}, add); item += stride) {
+  for (i64 item = begin; item < end && !body.items(phase, at, {0, 0, 0, item}, add); item += stride) {
   }
   return total;
 }

@@ -48,11 +48,28 @@ RICCI_FN auto update_of(const Layout& layout, i64 bin, Value value) {
   }
 }
 
-template <template <class> class Fold, class T>
-RICCI_FN T fold(T a, T b) {
-  Fold<T> total{a};
-  total.add(b, 0);
-  return total.value;
+template <class Fold, template <class> class Named, class T>
+inline constexpr bool is = is_same<Fold, Named<T>>;
+
+template <class Fold, class T>
+inline constexpr bool is_real_extreme = Real<T> && !is<Fold, reducers::sum, T> && !is<Fold, reducers::prod, T>;
+
+template <class Fold, class T>
+inline constexpr bool is_least = is<Fold, reducers::min, T> || is<Fold, reducers::fmin, T>;
+
+/// Zeros of either sign, and NaNs, give the same bits in any order.
+template <class Fold, class T>
+RICCI_FN T folded(T old, T item) {
+  Fold total{old};
+  if constexpr (is_real_extreme<Fold, T>) {
+    const auto a = bit_cast<Wrapping<T>>(old);
+    const auto b = bit_cast<Wrapping<T>>(item);
+    total.add(op::isnan(item) ? from_bits<T>(~0ULL) : item, 0);
+    return old == item ? bit_cast<T>(is_least<Fold, T> ? a | b : a & b) : total.value;
+  } else {
+    total.add(item, 0);
+    return total.value;
+  }
 }
 
 /// A signed multiple of the least float32, with room for any sum of them.
@@ -113,9 +130,11 @@ class Fixed {
 template <class Body, class Total, class Value>
 RICCI_FN Value combine(const Total* first, i64 bins, i64 width, i64 planes, i64 parts, Value old) {
   if constexpr (!Body::exact) {
-    typename Body::Reducer total{convert<typename Body::Item>(old)};
-    for (i64 part = 0; part < parts; ++part) total.add(convert<typename Body::Item>(first[part * bins]), 0);
-    return convert<Value>(total.value);
+    using Item = typename Body::Item;
+    Item total = convert<Item>(old);
+    for (i64 part = 0; part < parts; ++part)
+      total = folded<typename Body::Reducer>(total, convert<Item>(first[part * bins]));
+    return convert<Value>(total);
   } else {
     Fixed sum;
     f32 special = op::isfinite(old) ? 0 : old;

@@ -24,7 +24,7 @@ struct Format {
 
 template <Real T>
 RICCI_FN T mad(T a, T b, T c) {
-  if constexpr (sizeof(T) == 4) {
+  if constexpr (sizeof(T) == 4) {  // NOLINT(bugprone-branch-clone): they differ where there is such an instruction
     return RICCI_FMA(fmaf, a, b, c);
   } else {
     return RICCI_FMA(fma, a, b, c);

@@ -20,6 +20,7 @@ class Bins {
  public:
   using Key = typename Body::Key;
   using Item = typename Body::Item;
+  using Fold = typename Body::Reducer;
   static constexpr int copies = Body::packs;
 
   RICCI_FN Bins(const Schedule& schedule, i64 task)
@@ -32,7 +33,10 @@ class Bins {
 
   RICCI_FN void add(Key key, Item item, int copy = 0) const {
     Item& cell = (cells_ + copy * size_)[key];
-    cell = totals::fold<Body::template Fold>(cell, item);
+    if constexpr (totals::is_real_extreme<Fold, Item> && Body::bundle == 1) {
+      if (totals::is_least<Fold, Item> ? cell < item : item < cell) return;  // as most updates do
+    }
+    cell = totals::folded<Fold>(cell, item);
   }
 
   template <class Prefetch>
@@ -67,7 +71,7 @@ class Bins {
     } else {
       Item halves[Count / 2];
       RICCI_LANES
-      for (int k = 0; k < Count / 2; ++k) halves[k] = totals::fold<Body::template Fold>(items[k], items[k + Count / 2]);
+      for (int k = 0; k < Count / 2; ++k) halves[k] = totals::folded<Fold>(items[k], items[k + Count / 2]);
       return tree<Count / 2>(halves);
     }
   }

@@ -1,28 +1,13 @@
 #pragma once
 
-#include "kernels/common/reducers.hpp"
+#include "kernels/common/totals.hpp"
 
 // Folds into memory that other threads fold into too.
 
 namespace ricci::kernel::atomics {
 
-template <class Fold, template <class> class Named, class T>
-inline constexpr bool is = is_same<Fold, Named<T>>;
-
-/// Zeros of either sign, and NaNs, give the same bits in any order.
-template <class Fold, class T>
-RICCI_FN T folded(T old, T item) {
-  if constexpr (Real<T> && !is<Fold, reducers::sum, T> && !is<Fold, reducers::prod, T>) {
-    const bool least = is<Fold, reducers::min, T> || is<Fold, reducers::fmin, T>;
-    const auto a = bit_cast<Wrapping<T>>(old);
-    const auto b = bit_cast<Wrapping<T>>(item);
-    if (old == item) return bit_cast<T>(least ? a | b : a & b);
-    if (op::isnan(item)) item = from_bits<T>(~0ULL);
-  }
-  Fold total{old};
-  total.add(item, 0);
-  return total.value;
-}
+using totals::folded;
+using totals::is;
 
 /// Most updates of a minimum or a maximum change nothing, and only read.
 template <class Fold, class T>
@@ -46,7 +31,7 @@ RICCI_FN void fold(T* cell, T item) {
     fold<Named, Global>(&cell->re, item.re);
     fold<Named, Global>(&cell->im, item.im);
   } else if constexpr (Global && is_same<Fold, reducers::sum<f32>>) {
-    is_tiny(item) ? by_swapping<Fold>(cell, item) : global_add(cell, item);
+    is_tiny(item) || item == 0 ? by_swapping<Fold>(cell, item) : global_add(cell, item);
   } else if constexpr (Global && is<Fold, reducers::sum, T>) {
     global_add(cell, item);
   } else if constexpr (Global && is_same<Fold, reducers::max<u32>>) {
@@ -64,7 +49,7 @@ RICCI_FN void fold(T* cell, T item) {
   }
 }
 
-/// Neighbouring sums, in global memory.
+/// Neighbouring sums, in global memory. Zeros are too common to take the slow way, and so may flush a subnormal sum.
 RICCI_FN void add_four(f32* cells, const Pack<f32, 4>& items) {
   if (!(is_tiny(items[0]) | is_tiny(items[1]) | is_tiny(items[2]) | is_tiny(items[3])))
     return atomic_add_four(cells, items);

@@ -29,8 +29,21 @@ class Block {
   RICCI_FN explicit Block(const Body& body) : body_(body), table_(body.schedule.table) {}
 
   RICCI_FN void run() {
+    // A whole tile's updates are found before any is made, so that what they gather is in flight together.
+    Update updates[Body::packs][lanes];
+    const auto find = [&](int k, auto run_lane) {
+      RICCI_UNROLL
+      for (int lane = 0; lane < lanes; ++lane) {
+        updates[k][lane] = {Table::none, {}};
+        run_lane(lane, [&, lane](i64 bin, auto value) {
+          updates[k][lane] = totals::update_of<Body>(body_.schedule.layout, bin, value);
+        });
+      }
+    };
     int tiles = 0;
     const auto after_tile = [&] {
+      RICCI_UNROLL
+      for (int k = 0; k < Body::packs; ++k) make(updates[k]);
       if (!Body::keyed || ++tiles < int(body_.schedule.period)) return;
       // A table that is full of cold bins starts afresh, which costs no more than its misses would have.
       const bool is_cold =
@@ -40,8 +53,7 @@ class Block {
       table_.flush();
       sync_block();  // the empty slots, before any update
     };
-    for_each_update(
-        body_, body_.schedule.begin, body_.schedule.end, [&](auto run_lane) { take(run_lane); }, after_tile);
+    for_each_update(body_, body_.schedule.begin, body_.schedule.end, find, after_tile);
     sync_block();  // the updates, before the flush
     table_.flush();
   }
@@ -54,16 +66,7 @@ class Block {
   }
 
   /// Every thread of the warp must call this.
-  template <class RunLane>
-  RICCI_FN void take(RunLane run_lane) {
-    Update updates[lanes];
-    RICCI_UNROLL
-    for (int lane = 0; lane < lanes; ++lane) {
-      updates[lane] = {Table::none, {}};
-      run_lane(lane, [&, lane](i64 bin, auto value) {
-        updates[lane] = totals::update_of<Body>(body_.schedule.layout, bin, value);
-      });
-    }
+  RICCI_FN void make(Update (&updates)[lanes]) {
     if constexpr (Body::bundle > 1) {
       add(updates[0].key, {updates[0].item, updates[1].item, updates[2].item, updates[3].item});
     } else {

@@ -15,7 +15,7 @@ struct Tiling {
   i64 rows;
   i64 row_bits;      ///< a block has 2 to this power of rows
   i64 stretch_bits;  ///< and of stretches in each
-  i64 packs;         ///< in a stretch; odd if a row has several
+  i64 packs;         ///< in a stretch
   i64 head;          ///< the steps at the start of a row that need `Body::edge`, as does its last
 };
 
@@ -38,17 +38,16 @@ class Stage {
     return along ? thread & ((1 << int(tiling.stretch_bits)) - 1) : thread >> int(tiling.row_bits);
   }
 
-  /// An odd pitch keeps the threads of a warp on different banks.
-  RICCI_FN static int block_bytes(const Tiling& tiling) {
-    return Body::threads * (int(tiling.packs) | 1) * Body::slot_bytes;
-  }
+  /// An odd pitch keeps the threads of a warp on different banks. A row's stretches must follow without a gap.
+  RICCI_FN static int pitch(const Tiling& tiling) { return int(tiling.packs) | (tiling.stretch_bits == 0 ? 1 : 0); }
+  RICCI_FN static int block_bytes(const Tiling& tiling) { return Body::threads * pitch(tiling) * Body::slot_bytes; }
 
   /// For the tile that starts at this row and step.
   RICCI_FN Stage(const Body& body, u8* block_memory, Index row, Index step)
       : body_(body),
         tiling_(body.schedule.tiling),
         packs_(int(tiling_.packs)),
-        pitch_(packs_ | 1),
+        pitch_(pitch(tiling_)),
         memory_(block_memory + warp_number() * warp_size * pitch_ * Body::slot_bytes),
         row_(row),
         step_(step),

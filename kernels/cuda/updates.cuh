@@ -19,15 +19,15 @@ RICCI_FN void run_tile(const Body& body, typename Body::Index first, i64 end, in
   }
   RICCI_UNROLL
   for (int k = 0; k < Body::packs; ++k) {
-    take([&, k](int lane, auto deliver) {
+    take(k, [&, k](int lane, auto deliver) {
       if (lane < lengths[k]) body.run(moved<Body::rank - 1>(points[k], lane), inputs[k], lane, quick(deliver, failed));
     });
   }
 }
 
 /// Runs the block's share of packs `[begin, end)`, and records their faults. For each of a thread's packs, calls
-/// `take(run)`, in which `run(lane, deliver)` runs a lane if it exists; after each tile, `after()`. Every thread of the
-/// block must call this, and all make the same calls.
+/// `take(k, run)`, in which `run(lane, deliver)` runs a lane if it exists; after each tile, `after()`. Every thread of
+/// the block must call this, and all make the same calls.
 template <class Body, class Take, class After>
 RICCI_FN void for_each_update(const Body& body, i64 begin, i64 end, Take take, After after) {
   using Index = typename Body::Index;
@@ -57,7 +57,7 @@ RICCI_FN void for_each_update(const Body& body, i64 begin, i64 end, Take take, A
 /// The same, for the faults alone.
 template <class Body>
 RICCI_FN void check_updates(const Body& body, i64 begin, i64 end) {
-  const auto take = [](auto run_lane) {
+  const auto take = [](int /*pack*/, auto run_lane) {
     RICCI_UNROLL
     for (int lane = 0; lane < Body::lanes; ++lane) run_lane(lane, Careful{});
   };

@@ -9,7 +9,7 @@ import functools
 import math
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -73,7 +73,7 @@ def numpy_dtype(dtype: int) -> np.dtype[Any]:
     if _core.DTYPES[dtype] != "bfloat16":
         return np.dtype(_core.DTYPES[dtype])
     try:
-        return np.dtype(__import__("ml_dtypes").bfloat16)
+        return np.dtype(cast("type[np.generic]", __import__("ml_dtypes").bfloat16))
     except ImportError:
         raise BadType(
             "a result is bfloat16, which this library lacks\n  install ml_dtypes, or cast the result"

@@ -4,6 +4,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include <thread>
+
 #include "api/engine.hpp"
 #include "ir/dtype.hpp"
 #include "ir/table.hpp"
@@ -21,6 +23,15 @@ nb::object to_str(std::string_view text) {
 }
 
 /// One call: reads the keyword arguments, and lets the first array's library allocate.
+/// At exit, Python ends a daemon thread here by unwinding it, which a destructor cannot survive. It sleeps instead.
+void resume_python(PyThreadState* thread) noexcept {
+  try {
+    PyEval_RestoreThread(thread);
+  } catch (...) {
+    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+  }
+}
+
 class PythonCaller final : public Caller {
  public:
   /// `keywords` is a dictionary, or null.
@@ -93,7 +104,7 @@ class PythonCaller final : public Caller {
   }
 
   void pause() override { thread_ = PyEval_SaveThread(); }
-  void resume() override { PyEval_RestoreThread(thread_); }
+  void resume() override { resume_python(thread_); }
 
   nb::object finish(bool as_tuple) {
     if (mixes_streams_) first()->library.attr("wait")(device_.ordinal);
@@ -221,7 +232,10 @@ void define(nb::module_& module) {
                       {deterministic, regroup, deferred ? Check::deferred : Check::now, std::move(cpp)},
                       {interpret, std::move(tuning)});
   });
-  module.def("synchronize", synchronize, nb::call_guard<nb::gil_scoped_release>());
+  module.def("synchronize", [] {
+    const std::unique_ptr<PyThreadState, void (*)(PyThreadState*)> paused(PyEval_SaveThread(), resume_python);
+    synchronize();
+  });
   module.def("cuda_device_count", cuda_device_count);
   module.def("add_package_directory", add_package_directory);
   module.def("set_adapters", set_adapters);

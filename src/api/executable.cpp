@@ -4,6 +4,7 @@
 
 #include "emit/emit.hpp"
 #include "runtime/disk_cache.hpp"
+#include "runtime/system.hpp"
 
 namespace ricci {
 namespace {
@@ -30,10 +31,9 @@ void* entry_of(const Launch& launch, Runtime& runtime) {
     void* handle;
     std::map<std::string_view, void*> entries;
   };
-  static std::mutex mutex;
   static auto* const modules = new std::map<Runtime*, std::map<Routine, Module>>;
 
-  std::unique_lock lock(mutex);
+  std::unique_lock lock(tables_mutex());
   auto& loaded = (*modules)[&runtime];
   auto module = loaded.find(launch.routine);
   if (module == loaded.end()) {
@@ -113,7 +113,7 @@ void Executable::run(std::span<const Argument> arguments, std::span<const std::s
   }
   plan_.tape.run(arguments, frame.tape_values, frame.tape);
 
-  frame.call_number = tag_ ? next_call_number() : 0;
+  frame.call_number = plan_.sites.empty() ? 0 : next_call_number();
 
   const Paused paused(caller, !is_brief_);
   if (!plan_.sites.empty() && !tag_) frame.watch = runtime_.borrow_watch();

@@ -3,11 +3,12 @@
 #include <atomic>
 #include <mutex>
 
+#include "runtime/system.hpp"
+
 namespace ricci {
 namespace {
 
 struct Deferred {
-  std::mutex mutex;
   std::vector<std::pair<std::shared_ptr<const Checked>, std::vector<FaultSite>>> tables;
   std::multimap<const Checked*, std::size_t> tags;
   std::vector<Runtime*> runtimes;
@@ -33,7 +34,7 @@ Fault decode(const kernel::FaultRecord& record, const std::vector<FaultSite>& si
 std::int64_t register_deferred(Runtime& runtime, const std::shared_ptr<const Checked>& checked,
                                const std::vector<FaultSite>& sites) {
   Deferred& state = deferred();
-  const std::lock_guard lock(state.mutex);
+  const std::lock_guard lock(tables_mutex());
   if (!contains(state.runtimes, &runtime)) state.runtimes.push_back(&runtime);
   for (auto [known, end] = state.tags.equal_range(checked.get()); known != end; ++known) {
     if (state.tables[known->second].second == sites) return static_cast<std::int64_t>(known->second);
@@ -48,13 +49,13 @@ std::int64_t next_call_number() {
 }
 
 void defer(const Error& error) {
-  const std::lock_guard lock(deferred().mutex);
+  const std::lock_guard lock(tables_mutex());
   if (!deferred().waiting) deferred().waiting = error;
 }
 
 void synchronize() {
   Deferred& state = deferred();
-  std::unique_lock lock(state.mutex);
+  std::unique_lock lock(tables_mutex());
   const std::vector<Runtime*> runtimes = state.runtimes;
   std::optional<Error> error = std::exchange(state.waiting, std::nullopt);
   lock.unlock();

@@ -144,6 +144,26 @@ class SiteProver {
   std::map<std::tuple<std::size_t, std::optional<ExprId>, std::size_t>, bool> sites_;
 };
 
+/// Later passes multiply these counts.
+void refuse_endless(const Program& program, const Binding& binding, const Statement& statement,
+                    const std::vector<std::int64_t>& loops) {
+  const auto test = [&](const std::vector<std::int64_t>& counts) {
+    if (saturating_product(counts) <= most_elements) return;
+    refuse(ErrorKind::value, "this statement would never finish", {statement.span},
+           concat("it has ", join(counts, " x "), " iterations"));
+  };
+  test(loops);
+  for (const Use& use : uses_in(program, statement)) {
+    const auto* const reduce = program[use.expr].as<Reduce>();
+    if (!reduce) continue;
+    std::vector<std::int64_t> counts = loops;
+    for (const auto* const indices : {&use.within, &reduce->indices}) {
+      for (const IndexId index : *indices) counts.push_back(program.is_fixed(index) ? binding.counts[index] : 1);
+    }
+    test(counts);
+  }
+}
+
 }  // namespace
 
 bool Binding::runs(const Program& program, const Statement& statement) const {
@@ -170,10 +190,7 @@ Binding bind(const Program& program, Sizes& sizes) {
     if (!binding.runs(program, statement)) continue;
     std::vector<std::int64_t> counts;
     for (const Loop& loop : loops_with_block(program, statement)) counts.push_back(binding.counts[loop.index]);
-    if (saturating_product(counts) > most_elements) {
-      refuse(ErrorKind::value, "this statement would never finish", {statement.span},
-             concat("it has ", join(counts, " x "), " iterations"));
-    }
+    refuse_endless(program, binding, statement, counts);
     SiteProver(program, sizes, k, binding).run();
     if (statement.must_not_collide) refuse_collisions(program, sizes, binding, statement);
   }

@@ -33,7 +33,7 @@ std::string fields(const Routine& routine) {
     const Parameter& parameter = routine.parameters[k];
     text += concat("  alignas(8) ", spelled(parameter.type), parameter.is_pointer ? "* p" : " p", k, ";\n");
   }
-  return text + "  const u64* gate;\n";
+  return text + "  Gate gate;\n";
 }
 
 std::string lane_step(const Routine& routine, const Sweep& sweep) {

@@ -45,7 +45,9 @@ std::string entry_points(const Routine& routine, DeviceKind device) {
       text += concat("extern \"C\" RICCI_EXPORT void ricci_", entry, "(const void* body, long long task) {\n  ", call,
                      "(ricci::kernel::from_bytes<ricci::kernel::Body>(body), task);\n}\n");
     } else {
-      text += concat("RICCI_KERNEL(ricci_", entry, ", ", call, ", ", routine.shape.threads, ")\n");
+      const Shape& shape = routine.shape;
+      text += concat("RICCI_KERNEL(ricci_", entry, ", ", call, ", ", shape.threads,
+                     shape.residents > 0 ? concat(", ", shape.residents) : "", ")\n");
     }
   }
   return text;
@@ -69,6 +71,7 @@ std::string emit(const Routine& routine, DeviceKind device) {
   const bool cpu = device == DeviceKind::cpu;
   include(source, cpu ? "kernels/cpu/platform.hpp" : "kernels/cuda/platform.cuh", included);
   include(source, "kernels/common/arithmetic.hpp", included);
+  include(source, "kernels/common/fault_record.hpp", included);
   if (any_of(routine.parameters, is_complex) || any_instruction(routine, is_complex))
     include(source, "kernels/common/complex.hpp", included);
   if (any_instruction(routine, [](const Instruction& instruction) { return instruction.code == Code::fault; }))

@@ -116,7 +116,7 @@ ExprId Exprs::count(const Range& range) {
 
 ExprId Exprs::last(const Range& range) {
   const auto step = integer_of(range.step);
-  if (step == 1 || step == -1) return apply(Op::subtract, range.stop, range.step);
+  if (step && (*step == 1 || *step == -1)) return apply(Op::subtract, range.stop, range.step);
   return apply(Op::add, range.start, apply(Op::multiply, plus(count(range), -1), range.step));
 }
 

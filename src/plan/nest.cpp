@@ -215,7 +215,7 @@ std::int64_t Nest::pack_bytes() const {
   return ceil_div(std::max(fetched, stored), alignment) * alignment;
 }
 
-int Nest::aligned_lanes() const {
+int Nest::aligned_lanes(bool at_best) const {
   std::vector<Place> moved;
   std::int64_t widest = 2;
   for (std::size_t k = 0; k < places_.size(); ++k) {
@@ -225,12 +225,12 @@ int Nest::aligned_lanes() const {
     widest = std::max<std::int64_t>(widest, bytes_of(plan_.buffers[places_[k].buffer].type));
   }
   int lanes = has_loops() || instruction_count() > 400 ? 1 : static_cast<int>(vector_bytes / widest);
-  const auto fits = [&](const Place& place) { return is_aligned(place, lanes); };
+  const auto fits = [&](const Place& place) { return is_aligned(place, lanes, at_best); };
   while (lanes > 1 && !(all_of(moved, fits) && (lanes_are_inner() || lane_extent() % lanes == 0))) lanes /= 2;
   return lanes;
 }
 
-bool Nest::is_aligned(const Place& place, int lanes) const {
+bool Nest::is_aligned(const Place& place, int lanes, bool at_best) const {
   const Buffer& buffer = plan_.buffers[place.buffer];
   const std::int64_t bytes = bytes_of(buffer.type);
   const std::int64_t width = std::min(lanes * bytes, vector_bytes);
@@ -238,7 +238,7 @@ bool Nest::is_aligned(const Place& place, int lanes) const {
   const std::int64_t step = stride(place, along);
   const std::int64_t lowest = place.offset + (step < 0 ? 1 - lanes : 0);
   return request_.target.is_gpu() && lanes > 1 && std::abs(step) == 1 &&
-         (buffer.misalignment + lowest * bytes) % width == 0 && place.per_step * bytes % width == 0 &&
+         ((at_best ? 0 : buffer.misalignment) + lowest * bytes) % width == 0 && place.per_step * bytes % width == 0 &&
          all_of(dims_, [&](const Axis& dim) { return &dim == &along || stride(place, dim) * bytes % width == 0; });
 }
 
@@ -270,7 +270,7 @@ Launch Nest::launch(Skeleton skeleton, std::vector<Word> schedule, std::int64_t 
   result.words = std::move(schedule);
   for (const Axis& dim : dims_) result.words.push_back(Word::constant(dim.count));
   result.words.insert(result.words.end(), words_.begin(), words_.end());
-  result.words.emplace_back();
+  result.words.insert(result.words.end(), {{Word::Base::call_number, 0, 0, 0}, {}});
   result.routine = std::move(routine);
   result.tasks = tasks;
   return result;

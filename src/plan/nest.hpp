@@ -72,8 +72,9 @@ class Nest {
   [[nodiscard]] std::int64_t pack_count(std::int64_t count) const;
   /// The bytes of what the skeleton fetches for the routine's lanes, or of what it stores if that is more.
   [[nodiscard]] std::int64_t pack_bytes() const;
-  /// The most lanes for which every sweep that the skeleton moves has vector accesses.
-  [[nodiscard]] int aligned_lanes() const;
+  /// The most lanes for which every sweep that the skeleton moves has vector accesses. With `at_best`, as if every
+  /// buffer's address were aligned.
+  [[nodiscard]] int aligned_lanes(bool at_best) const;
   [[nodiscard]] bool has_loops() const;
   /// Roughly, the simple operations in one iteration.
   [[nodiscard]] std::int64_t weight() const;
@@ -95,7 +96,7 @@ class Nest {
 
   [[nodiscard]] static std::int64_t stride(const Place& place, const Axis& axis);
   [[nodiscard]] bool can_merge(const Axis& outer, const Axis& inner) const;
-  [[nodiscard]] bool is_aligned(const Place& place, int lanes) const;
+  [[nodiscard]] bool is_aligned(const Place& place, int lanes, bool at_best = false) const;
   [[nodiscard]] bool fits_32_bits() const;
   [[nodiscard]] std::int64_t instruction_count() const;
   [[nodiscard]] std::int64_t count_of(bool inner) const;

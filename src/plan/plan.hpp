@@ -47,7 +47,7 @@ struct Word {
 struct Launch {
   Routine routine;
   std::string_view entry = "run";
-  /// The schedule, the extents, the parameters, and last a gate: a fault record that stops a GPU kernel if it is set.
+  /// The schedule, the extents, the parameters, and last a `kernel::Gate`.
   std::vector<Word> words;
   std::int64_t tasks = 1;  ///< blocks on a GPU
   std::int64_t shared_bytes = 0;

@@ -78,9 +78,12 @@ void schedule_machine(Draft& draft, const Machine& machine, std::string_view pur
   if ((!exact && !draft.request.options.regroup) || !scan_pays(draft, chain, described.carrying.run_bytes))
     return schedule_chain(draft, chain, machine.head, purpose);
 
-  // Should the scan have to be run again in order, the old values must still be there.
-  for (const ArrayId array : described.carrying.guarded ? machine.rereads : std::set<ArrayId>{}) {
-    if (any_of(machine.stores, [&](const Machine::Store& store) { return store.array == array; }))
+  // The old values must still be there for a run again in order, and for a first tile that the last one overtakes.
+  for (const ArrayId array : machine.rereads) {
+    const auto loses_them = [&](const Machine::Store& store) {
+      return store.array == array && (described.carrying.guarded || (store.once && draft.is_gpu()));
+    };
+    if (any_of(machine.stores, loses_them))
       draft.buffers[array] =
           draft.snapshot(targets[array], draft.plan.buffers[targets[array]].type, "keep the old values");
   }

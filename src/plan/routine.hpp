@@ -125,6 +125,7 @@ struct Shape {
   int lanes = 1;     ///< items in one access
   int packs = 1;     ///< accesses that a thread has in flight, or holds
   int threads = 1;
+  int residents = 0;  ///< blocks that share a multiprocessor's registers; with 0, the compiler chooses
 
   int bundle = 1;       ///< neighbouring rows or bins that go together; on a CPU, any number of them if it is not 1
   bool narrow = false;  ///< every count and sweep offset fits 32 bits

@@ -231,8 +231,11 @@ class Folding {
 
     const std::int64_t packs = nest_.pack_count(updates_);
     const std::int64_t tile = std::int64_t{shape.threads} * shape.packs;
-    const std::int64_t resident =
-        target.multiprocessors * std::clamp<std::int64_t>(2048 / shape.threads, 1, std::max<std::int64_t>(fitting, 1));
+    const std::int64_t each =
+        std::clamp<std::int64_t>((tuning_.scatter_residents ? tuning_.scatter_residents : 2048) / shape.threads, 1,
+                                 std::max<std::int64_t>(fitting, 1));
+    if (tuning_.scatter_residents) shape.residents = static_cast<int>(each);
+    const std::int64_t resident = target.multiprocessors * each;
     const std::int64_t blocks = std::max(std::min({ceil_div(packs, tile), resident, ceil_div(updates_, 2 * slots)}),
                                          ceil_div(updates_, most_updates_per_block));
     const std::int64_t period = ceil_div(tuning_.table_period * slots * routine.shape.bundle, tile * shape.lanes);

@@ -27,12 +27,12 @@ std::int64_t step_bytes(const Routine& routine) {
 }
 
 /// Lays out a GPU's slots. An output takes the place of an input of its size, if there is one.
-void stage(Nest& nest) {
+void stage(Nest& nest, int lanes) {
   Routine& routine = nest.routine;
-  (nest.lanes_are_inner() ? routine.shape.lanes : routine.shape.bundle) = nest.aligned_lanes();
+  (nest.lanes_are_inner() ? routine.shape.lanes : routine.shape.bundle) = lanes;
   routine.shape.packs = nest.weight() > 8 ? 1 : routine.shape.lanes == 1 ? 4 : 2;
   std::multimap<int, int> free_planes;
-  int& total = routine.carrying.slot_bytes;
+  int& total = routine.carrying.slot_bytes = 0;
   for (const bool outputs : {false, true}) {
     for (Sweep& sweep : routine.sweeps) {
       if (outputs ? !sweep.output || !nest.lanes_are_inner() : !sweep.fetched) continue;
@@ -68,7 +68,7 @@ class GpuScan {
  public:
   GpuScan(Draft& draft, Nest& nest, std::int64_t head)
       : draft_(draft), nest_(nest), carrying_(nest.routine.carrying), head_(head), rows_(nest.outer_count()) {
-    stage(nest);
+    stage(nest, nest.aligned_lanes(true));
     const std::int64_t lanes = nest.routine.shape.lanes;
     row_packs_ = ceil_div(nest.inner_count(), lanes);
     // The first stretch of a row holds all of its head.
@@ -90,6 +90,7 @@ class GpuScan {
 
   void launch(std::string_view purpose) {
     RICCI_ASSERT(tile());
+    narrow_to_addresses();
     nest_.routine.shape.threads = static_cast<int>(threads_);
     const bool guarded = carrying_.guarded;
     const auto [chain_tiling, chain_bytes] = tile_chain(draft_, nest_, head_);
@@ -113,7 +114,17 @@ class GpuScan {
   }
 
  private:
-  /// Returns whether the tile fits in shared memory, and a chain's for as many threads.
+  /// Where stretches end decides a result's bits, so addresses change only the width of the accesses.
+  void narrow_to_addresses() {
+    const Shape& shape = nest_.routine.shape;
+    const std::int64_t steps = packs_ * shape.lanes;
+    const bool staged = carrying_.slot_bytes > 0;
+    stage(nest_, std::min(nest_.aligned_lanes(true), nest_.aligned_lanes(false)));
+    if (!staged) nest_.routine.carrying.slot_bytes = 0;
+    packs_ = steps / shape.lanes;
+  }
+
+  /// Returns whether the tile fits in shared memory however it is narrowed, and a chain's for as many threads.
   bool tile() {
     if (nest_.lanes_are_inner()) {
       stretches_ = std::min(threads_, std::int64_t{1} << bits_for(ceil_div(row_packs_, most_packs_)));
@@ -126,7 +137,7 @@ class GpuScan {
     packs_ = std::max(least_packs_, ceil_div(row_packs_, stretches_ * tiles_) | 1);
     tiles_ = ceil_div(row_packs_, stretches_ * packs_);
     const std::int64_t room = draft_.request.target.shared_bytes;
-    return shared_bytes() <= room && 6 * threads_ * carrying_.slot_bytes <= room;
+    return shared_bytes() + threads_ * carrying_.slot_bytes <= room && 6 * threads_ * carrying_.slot_bytes <= room;
   }
 
   [[nodiscard]] std::int64_t groups() const { return ceil_div(rows_, threads_ / stretches_); }
@@ -144,7 +155,8 @@ class GpuScan {
 
   [[nodiscard]] std::int64_t shared_bytes() const {
     const std::int64_t rows = threads_ / stretches_;
-    return threads_ * packs_ * carrying_.slot_bytes + rows * (window() + 1) * carrying_.run_bytes + 4 * (rows + 1);
+    return threads_ * (packs_ | 1) * carrying_.slot_bytes + rows * (window() + 1) * carrying_.run_bytes +
+           4 * (rows + 1);
   }
 
   Draft& draft_;
@@ -222,7 +234,7 @@ bool scan_pays(const Draft& draft, const Nest& nest, std::int64_t run_bytes) {
 
 void schedule_chain(Draft& draft, Nest& nest, std::int64_t head, std::string_view purpose) {
   if (!draft.is_gpu()) return chain_on_cpu(draft, nest, head, purpose);
-  stage(nest);
+  stage(nest, nest.aligned_lanes(false));
   const Target& target = draft.request.target;
   const std::int64_t rows = nest.outer_count();
   // Small blocks spread few rows over every multiprocessor.

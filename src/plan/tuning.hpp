@@ -34,6 +34,11 @@ struct Target {
   X(part_items, 1 << 16, 1 << 12)      /* the least in one part of a split reduction */ \
   X(blocks_per_multiprocessor, 0, 8) \
   X(ragged_items, 0, 6)                /* that each of the threads on one ragged range should have */ \
+  X(ragged_packs, 0, 4) \
+  X(ragged_slack, 0, 8) \
+  X(ragged_threads, 0, 256) \
+  X(ragged_residents, 0, 0) \
+  X(scatter_residents, 0, 0) \
   X(scatter_threads, 0, 512) \
   X(scatter_packs, 0, 2) \
   X(private_bytes, 1 << 20, 100 << 10) /* of bins that stay in a CPU's cache, or in a GPU's shared memory */ \

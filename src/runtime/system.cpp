@@ -12,6 +12,15 @@
 
 namespace ricci {
 
+std::mutex& tables_mutex() {
+  static auto* const mutex = [] {
+    const auto unlock = [] { tables_mutex().unlock(); };
+    pthread_atfork([] { tables_mutex().lock(); }, unlock, unlock);
+    return new std::mutex;
+  }();
+  return *mutex;
+}
+
 std::string environment(const char* name) {
   const char* const value = std::getenv(name);
   return value == nullptr ? "" : value;

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,6 +18,9 @@ bool write_all(int descriptor, std::string_view bytes);
 
 /// The file's real path, size and time: enough to notice that a compiler has been replaced.
 [[nodiscard]] std::string identity_of(const std::filesystem::path& path);
+
+/// Guards the tables that all kernels share. A fork waits for it, so that the child finds it free.
+[[nodiscard]] std::mutex& tables_mutex();
 
 /// Runs `work` on a thread whose stack fits the deepest expression that the limits allow, and passes on what it throws.
 void run_on_deep_stack(const std::function<void()>& work);

@@ -7,9 +7,11 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "machine.hpp"
@@ -32,6 +34,17 @@ thread_local std::vector<void*> contexts;
 std::mutex mutex;
 std::map<const char*, std::size_t> allocations;
 const char* last_failure = "";
+
+/// Kernels on a stream of the caller's own run as late as they may: when that stream is next used for anything else.
+std::map<void*, std::vector<std::function<const char*()>>> queued;
+
+int drain(void* stream) {
+  const std::lock_guard lock(mutex);
+  for (const auto& kernel : std::exchange(queued[stream], {})) {
+    if (const char* const failure = kernel()) return last_failure = failure, launch_failed;
+  }
+  return 0;
+}
 
 }  // namespace
 
@@ -89,17 +102,19 @@ int cuFuncSetAttribute(void* /*function*/, int /*attribute*/, int value) {
 }
 
 int cuLaunchKernel(void* handle, unsigned blocks, unsigned /*y*/, unsigned /*z*/, unsigned threads,
-                   unsigned /*threads_y*/, unsigned /*threads_z*/, unsigned shared_bytes, void* /*stream*/,
+                   unsigned /*threads_y*/, unsigned /*threads_z*/, unsigned shared_bytes, void* stream,
                    void** arguments, void** /*extra*/) {
   if (contexts.empty()) return invalid_context;
   if (blocks == 0 || threads == 0 || threads > 1024 || shared_bytes > most_shared_bytes) return invalid_value;
-  const std::lock_guard lock(mutex);
+  std::unique_lock lock(mutex);
   const Function& function = *static_cast<Function*>(handle);
   const auto* const words = static_cast<const std::uint64_t*>(arguments[0]);
   const std::vector<std::uint64_t> copy(words, words + function.argument_bytes / sizeof(std::uint64_t));
-  const char* const failure =
-      emulator::run({function.kernel, copy.data(), static_cast<int>(blocks), static_cast<int>(threads), shared_bytes});
-  return failure == nullptr ? 0 : (last_failure = failure, launch_failed);
+  queued[stream].emplace_back([=, kernel = function.kernel] {
+    return emulator::run({kernel, copy.data(), static_cast<int>(blocks), static_cast<int>(threads), shared_bytes});
+  });
+  lock.unlock();
+  return stream == nullptr ? drain(stream) : 0;
 }
 
 int cuMemAlloc_v2(void** memory, std::size_t bytes) {
@@ -122,19 +137,21 @@ int cuMemPoolSetAttribute(void* /*pool*/, int /*attribute*/, void* /*value*/) { 
 int cuMemAllocFromPoolAsync(void** memory, std::size_t bytes, void* /*pool*/, void* /*stream*/) {
   return cuMemAlloc_v2(memory, bytes);
 }
-int cuMemFreeAsync(void* memory, void* /*stream*/) { return cuMemFree_v2(memory); }
-int cuMemsetD8Async(void* memory, unsigned char value, std::size_t bytes, void* /*stream*/) {
-  return std::memset(memory, value, bytes), 0;
+int cuMemFreeAsync(void* memory, void* stream) { return drain(stream) | cuMemFree_v2(memory); }
+int cuMemsetD8Async(void* memory, unsigned char value, std::size_t bytes, void* stream) {
+  const int status = drain(stream);
+  return std::memset(memory, value, bytes), status;
 }
-int cuMemcpyAsync(void* to, const void* from, std::size_t bytes, void* /*stream*/) {
-  return std::memcpy(to, from, bytes), 0;
+int cuMemcpyAsync(void* to, const void* from, std::size_t bytes, void* stream) {
+  const int status = drain(stream);
+  return std::memcpy(to, from, bytes), status;
 }
 int cuMemHostAlloc(void** memory, std::size_t bytes, unsigned /*flags*/) { return *memory = std::malloc(bytes), 0; }
 int cuMemFreeHost(void* memory) { return std::free(memory), 0; }
 int cuEventCreate(void** event, unsigned /*flags*/) { return *event = &the_context, 0; }
 int cuEventDestroy_v2(void* /*event*/) { return 0; }
-int cuEventRecord(void* /*event*/, void* /*stream*/) { return 0; }
+int cuEventRecord(void* /*event*/, void* stream) { return drain(stream); }
 int cuEventSynchronize(void* /*event*/) { return 0; }
-int cuStreamSynchronize(void* /*stream*/) { return 0; }
+int cuStreamSynchronize(void* stream) { return drain(stream); }
 int cuStreamIsCapturing(void* /*stream*/, int* status) { return *status = 0, 0; }
 }

@@ -40,6 +40,17 @@ def test_running_out_of_memory(place):
         ricci.run("y[i] = x for i in range(n)", x=torch.ones((), device=place), n=2**50)
 
 
+def test_workers_follow_the_callers_treatment_of_subnormals():
+    double, x = ricci.kernel("y[i] = 2 * x[i]"), torch.full((4_000_000,), 1e-40)
+    try:
+        flushes = torch.set_flush_denormal(True)
+        flushed = double(x=x)
+    finally:
+        torch.set_flush_denormal(False)
+    assert flushed.any() != flushes
+    assert double(x=x).all()
+
+
 def test_lazy_and_sparse_tensors_are_refused():
     ricci.run("y[i] = x[i]", x=torch.ones(1))
     lazy = torch.tensor([1j]).conj()

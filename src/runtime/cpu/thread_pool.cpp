@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
@@ -38,6 +39,7 @@ struct Job {
   TaskFunction function;
   const void* arguments;
   std::int64_t count;
+  std::fenv_t rounding{};  ///< the caller's, so that no result depends on which thread takes a task
   std::atomic<std::int64_t> next = 0;
 
   void work() {
@@ -99,7 +101,10 @@ class Pool {
       }
       seen = generation_;
       ++inside_;
-      if (Job* const job = job_) job->work();
+      if (Job* const job = job_) {
+        std::fesetenv(&job->rounding);
+        job->work();
+      }
       --inside_;
     }
   }
@@ -129,6 +134,7 @@ Pool& pool() {
 void run_tasks(TaskFunction function, const void* arguments, std::int64_t count) {
   if (count == 1) return function(arguments, 0);
   Job job{function, arguments, count};
+  std::fegetenv(&job.rounding);
   pool().run(job);
 }
 
