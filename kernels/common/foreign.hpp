@@ -62,6 +62,18 @@ T auto_copy(T value);
 
 namespace ricci::kernel {
 
+#define RICCI_COMPLEX_OPERATOR(symbol, name)                                      \
+  template <class A, class B>                                                     \
+  requires IsComplex<A> || IsComplex<B> RICCI_FN auto operator symbol(A a, B b) { \
+    using Common = If<IsComplex<A>, A, B>;                                        \
+    return op::name(convert<Common>(a), convert<Common>(b));                      \
+  }
+RICCI_COMPLEX_OPERATOR(+, add)
+RICCI_COMPLEX_OPERATOR(-, subtract)
+RICCI_COMPLEX_OPERATOR(*, multiply)
+RICCI_COMPLEX_OPERATOR(/, divide)
+#undef RICCI_COMPLEX_OPERATOR
+
 /// `long` and `long long` are one type to the language.
 template <class A, class B>
 constexpr bool is_alike() {

@@ -112,14 +112,17 @@ ExprId Builder::stored_value(const ResolvedStatement& statement) {
   const TermId written = statement.written->update ? resolved_[statement.value].operands[1] : statement.value;
   if (kind_of(type) > kind_of(array.type)) {
     const std::string cast = kind_of(type) == Kind::complex ? "real" : std::string(name_of(array.type));
-    const std::string whole =
-        statement.written->update
-            ? concat(text(statement.target), " ", spelling_of(*statement.written->update), " (", text(written), ")")
-            : text(written);
+    const std::optional<Op> update = statement.written->update;
+    const std::string target = text(statement.target);
+    std::string fix = concat(target, " = ", cast, "(", text(written), ")");
+    if (update == Op::add || update == Op::subtract) {
+      fix = concat(target, " ", spelling_of(*update), "= ", cast, "(", text(written), ")");
+    } else if (update) {
+      fix = concat(target, " = ", cast, "(", target, " ", spelling_of(*update), " (", text(written), "))");
+    }
     refuse(ErrorKind::type,
            concat("a ", name_of(type), " cannot be stored in ", array.name, ", which is ", name_of(array.type)),
-           {resolved_[written].span},
-           concat("pass an array that can hold it, or cast: ", text(statement.target), " = ", cast, "(", whole, ")"));
+           {resolved_[written].span}, concat("pass an array that can hold it, or cast: ", fix));
   }
   require_fit(written, array.type);
   return exprs_.convert(build(statement.value), computed(array.type));
@@ -231,8 +234,11 @@ ExprId Builder::comparison(const Term& term, Op op) {
                               : exprs_.apply(Op::bit_and, exprs_.apply(Op::invert, negative), test);
     }
   }
-  a = exprs_.convert(a, computed(type));
-  b = exprs_.convert(b, computed(type));
+  // A literal is rounded as a half array's elements were, so that it can equal one.
+  const bool rounds = any_of(term.operands, [&](TermId id) { return types_[id].strength == Strength::literal; }) &&
+                      any_of(term.operands, [&](TermId id) { return resolved_[id].as<term::Element>() != nullptr; });
+  a = exprs_.convert(a, rounds && left.weak() ? type : computed(type));
+  b = exprs_.convert(b, rounds && right.weak() ? type : computed(type));
   return exprs_.apply(op, a, b);
 }
 
@@ -273,7 +279,7 @@ ExprId Builder::reduction(TermId id, const term::Reduction& written) {
   }
   const ExprId filter = term.operands.size() == 2 ? build(term.operands[1]) : exprs_.boolean(true);
   const DType type = computed(types_[id].dtype);
-  const DType summed = body_type == DType::boolean ? DType::int64 : computed(body_type);
+  const DType summed = body_type == DType::boolean ? DType::int64 : type;
   const ExprId body = exprs_.convert(build(term.operands[0]), gives_index(reducer)       ? computed(body_type)
                                                               : reducer == Reducer::mean ? summed
                                                                                          : type);

@@ -90,7 +90,14 @@ class Checker {
     } else if (has_old_values(statement, origins)) {
       refuse_ambiguous_reads(program_, statement, syntax_.source);
     } else {
-      order_recurrence(program_, statement);
+      for (const ExprId lag : order_recurrence(program_, statement)) {
+        builder_.require(program_.exprs.apply(Op::less, program_.exprs.integer(0), lag),
+                         {ErrorKind::value,
+                          concat("the lag ", to_string(program_, lag), " of a recurrence must be positive"),
+                          {written.span},
+                          "it is {}; to run the other way, change the sign before it"},
+                         {lag});
+      }
     }
 
     program_.statements.push_back(std::move(statement));

@@ -53,9 +53,14 @@ class IndexRules {
     const std::string& name = program_.indices[index].name;
     const TermId inner = smallest_holding(statement_.value, index);
     std::string fix = concat("to add up the whole right side, write sum[", name, "](", text(statement_.value), ")");
+    const bool filters = statement_.filter && holds(*statement_.filter, index);
+    if (filters) {
+      fix = concat("to add up the whole right side, move the filter in: sum[", name, "](", text(statement_.value),
+                   " if ", text(statement_.filter.value()), ")");
+    }
     const Span whole = resolved_[statement_.value].span;
     const Span part = resolved_[inner].span;
-    if (inner != statement_.value && whole.begin <= part.begin && part.end <= whole.end) {
+    if (!filters && inner != statement_.value && whole.begin <= part.begin && part.end <= whole.end) {
       fix += concat("\nto add up first, write ", quote(syntax_.source, {whole.begin, part.begin}), "sum[", name, "](",
                     text(inner), ")", quote(syntax_.source, {part.end, whole.end}));
     }
@@ -92,8 +97,9 @@ void settle_indices(const syntax::Syntax& syntax, const Program& program, Resolv
   const std::optional<Op> update = statement.written->update;
   for (const IndexId index : statement.loops) {
     if (!resolved.ranges[index] && rules.subscripts_holding(index) == 0) {
-      refuse_missing(syntax, program, program.indices[index].name, program.indices[index].span,
-                     concat("; if it is an index, give it a range: for ", program.indices[index].name, " in range(n)"));
+      refuse_missing(
+          syntax, program, program.indices[index].name, program.indices[index].span,
+          concat("; if it is an index, give it a range: for ", program.indices[index].name, " in range(stop)"));
     }
   }
   std::vector<IndexId> summed;

@@ -1,20 +1,27 @@
 #include "check/order.hpp"
 
+#include <set>
+
 #include "ir/dependence.hpp"
 
 namespace ricci {
 
-void order_recurrence(const Program& program, Statement& statement) {
-  const std::vector<Use> reads = reads_elsewhere(program, statement);
-  if (reads.empty()) return;
+namespace {
+
+/// None if there is no order even where all of `lags` are positive. `culprits` are then a read behind and one ahead.
+std::optional<std::vector<Loop>> find_order(const Program& program, const Statement& statement,
+                                            const std::vector<Use>& reads, const std::vector<ExprId>& lags,
+                                            std::vector<Span>& culprits) {
   std::vector<Loop> ordered;
   // A loop can go next if, with those before it fixed, no read is fed by one of its later iterations. Taking any such
   // loop leaves every order possible that was possible before.
   const auto fed_late = [&](const Loop& loop) {
     return std::find_if(reads.begin(), reads.end(), [&](const Use& read) {
       Prover prover(program);
-      return prover.possible(comes_later(prover, program, loop) && agree_on(prover, ordered) &&
-                             feeds(prover, program, statement, read));
+      Claim late =
+          comes_later(prover, program, loop) && agree_on(prover, ordered) && feeds(prover, program, statement, read);
+      for (const ExprId lag : lags) late = late && below(Linear{}, prover.value(lag));
+      return prover.possible(late);
     });
   };
   for (std::vector<Loop> left = statement.loops; !left.empty();) {
@@ -23,18 +30,54 @@ void order_recurrence(const Program& program, Statement& statement) {
       return !loop.backward || fed_late(loop) == reads.end();
     });
     if (next == left.end()) {
-      const std::string& name = program.arrays[statement.array].name;
-      refuse(
-          ErrorKind::value,
-          concat("no order of the loops is sure to write each element of ", name, " before it is read"),
-          {program[fed_late({left[0].index, false})->expr].span, program[fed_late({left[0].index, true})->expr].span},
-          concat("if the loop as written is what you mean, give ", name,
-                 " its starting values in an earlier statement, and end this one with: in order"));
+      for (const bool backward : {false, true})
+        culprits.push_back(program[fed_late({left[0].index, backward})->expr].span);
+      return std::nullopt;
     }
     ordered.push_back(*next);
     left.erase(next);
   }
-  statement.loops = std::move(ordered);
+  return ordered;
+}
+
+/// The integer host scalars in the subscripts of `reads`, but not in the target's.
+std::vector<ExprId> lags_of(const Program& program, const Statement& statement, const std::vector<Use>& reads) {
+  std::vector<ExprId> lags;
+  std::set<ExprId> seen;
+  for (const bool of_reads : {false, true}) {
+    std::vector<ExprId> pending = of_reads ? std::vector<ExprId>{} : statement.subscripts;
+    for (const Use& read : of_reads ? reads : std::vector<Use>{})
+      pending.insert(pending.end(), program[read.expr].operands.begin(), program[read.expr].operands.end());
+    while (!pending.empty()) {
+      const ExprId id = pending.back();
+      const Expr& expr = program[id];
+      pending.pop_back();
+      if (!seen.insert(id).second) continue;
+      if (of_reads && expr.as<HostScalar>() && expr.type == DType::int64) lags.push_back(id);
+      pending.insert(pending.end(), expr.operands.begin(), expr.operands.end());
+    }
+  }
+  return lags;
+}
+
+}  // namespace
+
+std::vector<ExprId> order_recurrence(const Program& program, Statement& statement) {
+  const std::vector<Use> reads = reads_elsewhere(program, statement);
+  if (reads.empty()) return {};
+  std::vector<Span> culprits;
+  for (const std::vector<ExprId>& lags : {{}, lags_of(program, statement, reads)}) {
+    culprits.clear();
+    if (auto order = find_order(program, statement, reads, lags, culprits)) {
+      statement.loops = std::move(*order);
+      return lags;
+    }
+  }
+  const std::string& name = program.arrays[statement.array].name;
+  refuse(ErrorKind::value,
+         concat("no order of the loops is sure to write each element of ", name, " before it is read"), culprits,
+         concat("if the loop as written is what you mean, give ", name,
+                " its starting values in an earlier statement, and end this one with: in order"));
 }
 
 void refuse_ambiguous_reads(const Program& program, const Statement& statement, std::string_view source) {
@@ -68,7 +111,7 @@ void refuse_ambiguous_reads(const Program& program, const Statement& statement, 
          concat(quote(source, span), " could mean the old value or the new, since this statement also writes it"),
          {span},
          concat("for the loop as written, which sees its own writes: ", quote(source, statement.span), " in order\n",
-                "to run that loop backwards: for i in reversed(range(n))\n",
+                "to run that loop backwards: for i in reversed(range(start, stop))\n",
                 "for the old values, write to another name: ", name, "_new[...] = ..."));
 }
 

@@ -93,11 +93,24 @@ class RangeFinder {
 
   bool from_new_arrays(IndexId index) {
     if (from_axes(index, holding(index, [&](const Access& a) { return is_whole(a) && !is_own(a); }))) return true;
-    const bool recurs = !holding(index, [&](const Access& a) { return is_own(a) && !is_whole(a); }).empty();
-    if (recurs && progress_[statement_.array] != Progress::bulk) return false;
+    const auto outgrows = [&](const Access& a) { return is_own(a) && !is_whole(a) && !is_spanned(a.axis); };
+    if (!holding(index, outgrows).empty()) return false;
     if (!from_axes(index, holding(index, [&](const Access& a) { return is_whole(a); }))) return false;
     origins_[index].borrowed = true;
     return true;
+  }
+
+  /// Whether an earlier statement has run along this axis of the target, over a range of its own.
+  [[nodiscard]] bool is_spanned(std::size_t axis) const {
+    const auto has_own_range = [&](IndexId index) {
+      return !exprs_.any_under(program_.indices[index].range.stop, [&](const Expr& expr) {
+        return expr.as<Extent>() && expr.as<Extent>()->array == statement_.array;
+      });
+    };
+    return progress_[statement_.array] == Progress::bulk ||
+           any_of(program_.arrays[statement_.array].definers, [&](std::size_t earlier) {
+             return any_of(program_[program_.statements[earlier].subscripts[axis]].free, has_own_range);
+           });
   }
 
   bool from_axes(IndexId index, const Accesses& axes) {
@@ -155,6 +168,9 @@ class RangeFinder {
     ExprId stop = within_bounds(index, *givers[0]).stop;
     for (const Access* access : givers) stop = exprs_.apply(Op::min, stop, within_bounds(index, *access).stop);
     settle(index, stop, false, givers);
+    origins_[index].shifted = any_of(givers, [&](const Access* access) {
+      return index_count(*access) == 1 && exprs_.integer_of(access->form.value().coefficients.at(index)) == 1;
+    });
     return true;
   }
 
@@ -208,6 +224,13 @@ class RangeFinder {
           exprs_.apply(Op::subtract, room_above, extreme(exprs_, Op::max, coefficient, program_.indices[other].range));
     }
     const ExprId coefficient = form.coefficients.at(index);
+    if (index_count(access) == 1 && exprs_.integer_of(coefficient).value_or(0) < 0 &&
+        exprs_.integer_of(form.offset).value_or(1) <= 0) {
+      refuse(ErrorKind::value, "this subscript is negative, and only a negative literal counts from the end",
+             {access.span},
+             concat("count from the extent: ", program_.arrays[access.element.array].name, ".shape[", access.axis,
+                    "] - 1 - ", program_.indices[index].name));
+    }
     const ExprId magnitude = exprs_.apply(Op::abs, coefficient);
     builder_.require(exprs_.apply(Op::less, exprs_.integer(0), magnitude),
                      {ErrorKind::value,

@@ -20,6 +20,7 @@ struct Origin {
   /// Its stop, narrowed by other arrays, if every array that gave it is also read at a shift.
   std::optional<ExprId> cut_stop;
   bool borrowed = false;  ///< from the shape of the new target, for want of anything else
+  bool shifted = false;   ///< given by a subscript such as `x[t+1]`, and so perhaps shorter than the user thinks
 };
 
 /// Sets the range of each of the statement's indices, but for those of reductions whose bounds the host cannot know,

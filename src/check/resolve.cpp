@@ -168,7 +168,8 @@ class StatementResolver {
                                                             : "[k,...] = 0 for k in range(m), ...";
     refuse_missing(
         syntax_, program_, name, target.span,
-        concat(", or fill it first: ", name, start, "\na statement with ", cause, " needs an array that exists"));
+        concat(", or fill it first: ", name, start, "\na statement with ", cause, " needs an array that exists",
+               statement.filter ? "; for a value where the condition is false, add: else ..." : ""));
   }
 
   const syntax::Syntax& syntax_;

@@ -12,11 +12,32 @@ Shapes::Shapes(Program& program) : program_(program) {
 void Shapes::close(ArrayId array) {
   progress_[array] = Progress::exists;
   closed_[array] = 1;
+  for (auto& [id, axis] : axes_) {
+    if (id.first == array) axis.shortened.reset();
+  }
+}
+
+/// `d[t] = x[t+1] - x[t]; d[-1] = 0`
+void Shapes::refuse_unclear_end(AxisId id) const {
+  const Axis& axis = axes_.at(id);
+  if (!axis.written_from_end || !axis.shortened) return;
+  const std::string& name = program_.arrays[id.first].name;
+  refuse(ErrorKind::value,
+         concat("the end of ", name, " could be the last element that a shifted read fills, or one after it"),
+         {*axis.written_from_end, *axis.shortened},
+         concat("give ", name, " its whole shape first, as in: ", name, "[k] = 0 for k in range(n)"));
 }
 
 void Shapes::record(const std::vector<Access>& target, const std::map<IndexId, Origin>& origins) {
   const Statement& statement = program_.statements.back();
   const ArrayId array = statement.array;
+  const auto from_end = [](const Access& access) { return (access.element.from_end >> access.axis & 1) != 0; };
+  for (const Access& access : target) {
+    if (!from_end(access) || program_.arrays[array].argument) continue;
+    Axis& axis = axes_[{array, access.axis}];
+    if (closed_[array] == 0 || axis.resolved) axis.written_from_end = access.span;
+    refuse_unclear_end({array, access.axis});
+  }
   if (closed_[array] != 0) return;
   ArrayInfo& info = program_.arrays[array];
   info.definers.push_back(program_.statements.size() - 1);
@@ -25,10 +46,13 @@ void Shapes::record(const std::vector<Access>& target, const std::map<IndexId, O
   if (progress_[array] == Progress::unwritten && fills_from_zero(target, origins)) {
     bool whole = true;
     for (const Access& access : target) {
-      const ExprId stop = program_.indices[program_[statement.subscripts[access.axis]].free[0]].range.stop;
+      const IndexId index = program_[statement.subscripts[access.axis]].free[0];
+      const ExprId stop = program_.indices[index].range.stop;
       const ExprId extent = reach(statement, access, origins, true);
       whole = whole && extent == program_.exprs.apply(Op::max, stop, program_.exprs.integer(0));
       axes_[{array, access.axis}].reaches = {{extent, extent}};
+      if (origins.at(index).shifted || extent != reach(statement, access, origins, false))
+        axes_[{array, access.axis}].shortened = access.span;
       resolve({array, access.axis}, false);
     }
     progress_[array] = Progress::exists;
@@ -39,7 +63,9 @@ void Shapes::record(const std::vector<Access>& target, const std::map<IndexId, O
   bool spans_every_axis = true;
   for (const Access& access : target) {
     Axis& axis = axes_[{array, access.axis}];
-    axis.written_from_end = axis.written_from_end || (access.element.from_end >> access.axis & 1) != 0;
+    const auto index = access.form ? access.form->whole(program_.exprs) : std::nullopt;
+    if (index && origins.at(*index).shifted) axis.shortened = access.span;
+    refuse_unclear_end({array, access.axis});
     axis.reaches.push_back({reach(statement, access, origins, false), reach(statement, access, origins, true)});
     spans_every_axis = spans_every_axis && any_of(program_[statement.subscripts[access.axis]].free, [&](IndexId index) {
                          return !origins.contains(index) || !origins.at(index).borrowed;

@@ -26,11 +26,13 @@ class Shapes {
   };
   struct Axis {
     std::vector<Reach> reaches;
-    bool written_from_end = false;
+    std::optional<Span> written_from_end;
+    std::optional<Span> shortened;  ///< a subscript that stops early because of a shift, and sets the extent
     bool resolved = false;
   };
   using AxisId = std::pair<ArrayId, std::size_t>;
 
+  void refuse_unclear_end(AxisId id) const;
   ExprId reach(const Statement& statement, const Access& access, const std::map<IndexId, Origin>& origins, bool cut);
   [[nodiscard]] bool fills_from_zero(const std::vector<Access>& target, const std::map<IndexId, Origin>& origins) const;
   [[nodiscard]] std::vector<AxisId> waits_for(ExprId size) const;

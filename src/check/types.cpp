@@ -1,5 +1,6 @@
 #include "check/types.hpp"
 
+#include <bitset>
 #include <map>
 #include <set>
 
@@ -27,6 +28,7 @@ class Inference {
  public:
   Inference(const Resolved& resolved, const Program& program)
       : resolved_(resolved), program_(program), types_(resolved.terms.size()), arrays_(program.arrays.size()) {
+    trace_blocks();
     for (const ResolvedStatement& statement : resolved.statements) {
       statements_[statement.value].push_back(&statement);
       if (statement.written->update || accumulates(statement)) totals_.insert(statement.value);
@@ -46,6 +48,37 @@ class Inference {
 
  private:
   enum class Stage : std::uint8_t { floats, all, weak_arrays_count };
+  using Sources = std::bitset<limits::arrays>;
+
+  void trace_blocks() {
+    for (const ResolvedStatement& statement : resolved_.statements) {
+      if (!statement.written->block) continue;
+      Sources& sources = sources_[*statement.written->block][statement.array];
+      std::set<TermId> seen;
+      for (std::vector<TermId> pending = {statement.value}; !pending.empty();) {
+        const Term& term = resolved_[pending.back()];
+        pending.pop_back();
+        if (const auto* element = term.as<term::Element>()) sources.set(static_cast<std::size_t>(element->array));
+        for (const TermId operand : value_operands(term)) {
+          if (seen.insert(operand).second) pending.push_back(operand);
+        }
+      }
+    }
+    for (auto& [block, arrays] : sources_) {
+      for (const auto& [between, its_sources] : arrays) {
+        for (auto& [array, sources] : arrays) {
+          if (sources[static_cast<std::size_t>(between)]) sources |= its_sources;
+        }
+      }
+    }
+  }
+
+  /// Whether the statement's block passes its target's values on to `array`.
+  [[nodiscard]] bool flows_to(const ResolvedStatement& statement, ArrayId array) const {
+    if (!statement.written->block) return false;
+    const auto& arrays = sources_.at(*statement.written->block);
+    return arrays.contains(array) && arrays.at(array)[static_cast<std::size_t>(statement.array)];
+  }
 
   /// Whether the statement is a recurrence that adds or multiplies its own value.
   [[nodiscard]] bool accumulates(const ResolvedStatement& statement) const {
@@ -60,6 +93,7 @@ class Inference {
       if (const auto known = carries.find(id); known != carries.end()) return known->second;
       const Term& term = resolved_[id];
       if (const auto* element = term.as<term::Element>()) {
+        if (flows_to(statement, element->array)) return true;
         return element->array == statement.array && (repeats || !std::equal(term.operands.begin(), term.operands.end(),
                                                                             target.operands.begin(), same_index));
       }
@@ -189,6 +223,7 @@ class Inference {
   Table<TermId, char> widened_;
   std::map<TermId, std::vector<const ResolvedStatement*>> statements_;
   std::set<TermId> totals_;
+  std::map<std::size_t, std::map<ArrayId, Sources>> sources_;  ///< by block: the arrays whose values reach each target
   Stage stage_ = Stage::floats;
 };
 

@@ -89,7 +89,7 @@ Scalar compute_inexact(Op op, Number a, Number b) {
     case Op::add: return a + b;
     case Op::subtract: return a - b;
     case Op::multiply: return a * b;
-    case Op::divide: return a / b;
+    case Op::divide: return b == 0.0 ? a / 0.0 : a / b;  // as in NumPy, a zero has no direction
     case Op::equal: return a == b;
     case Op::not_equal: return a != b;
     case Op::abs: return std::abs(a);

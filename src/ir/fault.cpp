@@ -34,8 +34,10 @@ Mistake describe(const Program& program, const Fault& fault) {
       program[shown].type == DType::uint64 ? concat(static_cast<std::uint64_t>(fault.value)) : concat(fault.value);
   const std::string text = to_string(program, shown);
   const bool is_read = expr != nullptr && !(array == statement.array && expr->operands == statement.subscripts);
-  std::string fix = concat("to skip such positions, end the statement with: if 0 <= ", text, " < ", name, ".shape[",
-                           fault.site.axis, "]");
+  const bool is_filtered = !program.exprs.is_true(statement.filter);
+  std::string fix =
+      concat("to skip such positions, ", is_filtered ? "add to the filter: and" : "end the statement with: if",
+             " 0 <= ", text, " < ", name, ".shape[", fault.site.axis, "]");
   if (is_read) fix = concat("to read a default there, write (", name, "[...] ?? 0)");
   if (fault.value < 0) fix += "\nonly a negative literal counts from the end";
   return {ErrorKind::index,
