@@ -89,7 +89,8 @@ Scalar compute_inexact(Op op, Number a, Number b) {
     case Op::add: return a + b;
     case Op::subtract: return a - b;
     case Op::multiply: return a * b;
-    case Op::divide: return b == 0.0 ? a / 0.0 : a / b;  // as in NumPy, a zero has no direction
+    case Op::divide:  // as in NumPy, a complex zero has no direction
+      return !std::is_floating_point_v<Number> && b == 0.0 ? a / 0.0 : a / b;
     case Op::equal: return a == b;
     case Op::not_equal: return a != b;
     case Op::abs: return std::abs(a);
