@@ -57,6 +57,5 @@ if(RICCI_EXAMPLES)
   target_link_libraries(five_jobs PRIVATE ricci::ricci)
 endif()
 if(BUILD_TESTING)
-  
   add_subdirectory(tests)
 endif()

@@ -12,7 +12,11 @@ struct Schedule {
 
 template <class Body>
 RICCI_FN void run(const Body& body) {
-  check_updates(body, 0, body.schedule.packs);
+  const auto take = [](int /*pack*/, auto run_lane) {
+    RICCI_UNROLL
+    for (int lane = 0; lane < Body::lanes; ++lane) run_lane(lane, Careful{});
+  };
+  for_each_update(body, body.schedule.packs, take, [] {});
 }
 
 }  // namespace ricci::kernel::check

@@ -11,10 +11,8 @@ namespace ricci::kernel::scatter {
 struct Schedule {
   totals::Layout layout;
   BinLayout table;
-  i64 begin;  ///< of its packs
-  i64 end;
-  i64 checked;  ///< the packs from `end` to this are only checked, and left to a second launch
-  i64 period;   ///< in tiles: how often a table with keys is judged
+  i64 packs;
+  i64 period;  ///< in tiles: how often a table with keys is judged
 };
 
 template <class Body>
@@ -53,7 +51,7 @@ class Block {
       table_.flush();
       sync_block();  // the empty slots, before any update
     };
-    for_each_update(body_, body_.schedule.begin, body_.schedule.end, find, after_tile);
+    for_each_update(body_, body_.schedule.packs, find, after_tile);
     sync_block();  // the updates, before the flush
     table_.flush();
   }
@@ -105,7 +103,6 @@ class Block {
 template <class Body>
 RICCI_FN void run(const Body& body) {
   Block<Body>(body).run();
-  check_updates(body, body.schedule.end, body.schedule.checked);
 }
 
 }  // namespace ricci::kernel::scatter

@@ -25,24 +25,24 @@ RICCI_FN void run_tile(const Body& body, typename Body::Index first, i64 end, in
   }
 }
 
-/// Runs the block's share of packs `[begin, end)`, and records their faults. For each of a thread's packs, calls
+/// Runs the block's share of the first `end` packs, and records their faults. For each of a thread's packs, calls
 /// `take(k, run)`, in which `run(lane, deliver)` runs a lane if it exists; after each tile, `after()`. Every thread of
 /// the block must call this, and all make the same calls.
 template <class Body, class Take, class After>
-RICCI_FN void for_each_update(const Body& body, i64 begin, i64 end, Take take, After after) {
+RICCI_FN void for_each_update(const Body& body, i64 end, Take take, After after) {
   using Index = typename Body::Index;
   constexpr int lanes = Body::lanes;
   constexpr int last = Body::rank - 1;
   constexpr i64 tile = i64{Body::threads} * Body::packs;
   int failed = 0;
   const i64 whole = body.extent[last] % lanes == 0 ? end : Body::rank == 1 ? end - 1 : 0;
-  for (i64 first = begin + block_number() * tile; first < end; first += block_count() * tile) {
+  for (i64 first = block_number() * tile; first < end; first += block_count() * tile) {
     first + tile <= whole ? run_tile<true>(body, Index(first), end, failed, take)
                           : run_tile<false>(body, Index(first), end, failed, take);
     after();
   }
   if (failed == 0) return;
-  for (i64 first = begin + block_number() * tile; first < end; first += block_count() * tile) {
+  for (i64 first = block_number() * tile; first < end; first += block_count() * tile) {
     RICCI_NO_UNROLL
     for (i64 pack = first + thread_number(); pack < lesser(first + tile, end); pack += Body::threads) {
       typename Body::Point at{};
@@ -52,16 +52,6 @@ RICCI_FN void for_each_update(const Body& body, i64 begin, i64 end, Take take, A
         body.run(at, body.template fetch<1>(at), 0, Careful{});
     }
   }
-}
-
-/// The same, for the faults alone.
-template <class Body>
-RICCI_FN void check_updates(const Body& body, i64 begin, i64 end) {
-  const auto take = [](int /*pack*/, auto run_lane) {
-    RICCI_UNROLL
-    for (int lane = 0; lane < Body::lanes; ++lane) run_lane(lane, Careful{});
-  };
-  for_each_update(body, begin, end, take, [] {});
 }
 
 }  // namespace ricci::kernel

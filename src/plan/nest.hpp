@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <optional>
 #include <vector>
 
@@ -8,6 +9,14 @@
 namespace ricci {
 
 [[nodiscard]] inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+/// The nearest powers of two.
+[[nodiscard]] inline std::int64_t floor_power(std::int64_t value) {
+  return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(value)));
+}
+[[nodiscard]] inline std::int64_t ceil_power(std::int64_t value) {
+  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(value)));
+}
 
 /// An element at each point of a nest. All in elements.
 struct Place {

@@ -1,7 +1,5 @@
 // Reductions whose ranges differ from output to output.
 
-#include <bit>
-
 #include "plan/forms.hpp"
 #include "plan/lowering.hpp"
 
@@ -72,18 +70,14 @@ bool plan_ragged(Draft& draft, const Statement& statement) {
   const std::int64_t capacity =
       std::min<std::int64_t>(saturating_product(std::array{outputs, typical}) / tuning.part_items, 1 << 16) * 2 + 8;
   Shape& shape = nest.routine.shape;
-  shape.packs = draft.is_gpu() && nest.weight() < 8 ? static_cast<int>(tuning.ragged_packs) : 1;
+  shape.packs = draft.is_gpu() && nest.weight() < 8 ? static_cast<int>(tuning.reduce_packs) : 1;
   std::int64_t share = std::max<std::int64_t>(1, tuning.task_items / typical);
   std::int64_t finish_tasks = std::min(capacity / 2 - 3, 4 * draft.request.target.multiprocessors);
   std::int64_t finishers = finish_tasks;
   std::int64_t tasks = 0;
   if (draft.is_gpu()) {
     shape.threads = static_cast<int>(tuning.ragged_threads);
-    shape.residents = static_cast<int>(tuning.ragged_residents / shape.threads);
-    share = across ? 1
-                   : std::clamp<std::int64_t>(static_cast<std::int64_t>(std::bit_floor(
-                                                  static_cast<std::uint64_t>(typical / tuning.ragged_items))),
-                                              1, 32);
+    share = across ? 1 : std::clamp<std::int64_t>(floor_power(typical / tuning.ragged_items), 1, 32);
     tasks = ceil_div(outputs, shape.threads / share);
     finish_tasks = std::min(capacity / 2 - 3, draft.request.target.multiprocessors * 2048 / shape.threads);
     finishers = finish_tasks * shape.threads / 32;
@@ -96,7 +90,7 @@ bool plan_ragged(Draft& draft, const Statement& statement) {
   const BufferId queued = draft.add_scratch(DType::uint64, {1});
   draft.clear(queued);
   const std::int64_t short_items =
-      std::min(tuning.part_items, across ? tuning.part_items / 8 : tuning.ragged_slack * tuning.ragged_items * share);
+      std::min(tuning.part_items, across ? tuning.part_items / 8 : 2 * tuning.ragged_items * share);
   draft.add(nest.launch(Skeleton::ragged,
                         {Word::constant(share), Word::constant(short_items), Word::constant(tuning.part_items),
                          Word::constant(capacity), Word::constant(finishers), Word::address(queued),

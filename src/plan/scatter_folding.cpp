@@ -17,10 +17,6 @@ DType item_type(Op op, DType type) {
   return bytes_of(type) == 8 ? (is_signed ? DType::int64 : DType::uint64) : is_signed ? DType::int32 : DType::uint32;
 }
 
-std::int64_t floor_power(std::int64_t value) {
-  return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(value)));
-}
-
 class Folding {
  public:
   Folding(Draft& draft, const Statement& statement, const Scatter& scatter, bool protect)
@@ -103,7 +99,7 @@ class Folding {
                    "start the totals");
     }
     lower(dense_strides(draft_.plan.buffers[target_].shape), 0, false);
-    launch_on_gpu(Word::address(totals), total, bins_ * planes_, !fits, false, draft_.can_fail());
+    launch_on_gpu(Word::address(totals), total, bins_ * planes_, !fits, false);
     finish(totals, 1);
     return true;
   }
@@ -200,11 +196,11 @@ class Folding {
     }
     Word address = Word::address(target_);
     address.value = lowest * bytes_of(stored_);
-    launch_on_gpu(address, item_, span, true, bundles, draft_.can_fail() && !checked);
+    launch_on_gpu(address, item_, span, true, bundles);
     if (draft_.can_fail()) draft_.await_faults();
   }
 
-  void launch_on_gpu(Word totals, DType total, std::int64_t keys, bool keyed, bool bundles, bool checks) {
+  void launch_on_gpu(Word totals, DType total, std::int64_t keys, bool keyed, bool bundles) {
     // A block's float32 bins see few enough updates to keep counting.
     constexpr std::int64_t most_updates_per_block = 1 << 22;
     Routine& routine = nest_.routine;
@@ -212,9 +208,10 @@ class Folding {
     routine.total_type = total;
     routine.binning.keyed = keyed;
     routine.binning.key = keys >> 31 == 0 ? DType::uint32 : DType::uint64;
-    nest_.vectorize(tuning_.scatter_packs);
+    const std::int64_t in_flight = bundles ? tuning_.bundle_packs : tuning_.scatter_packs;
+    nest_.vectorize(in_flight);
     if (lane_row()) shape.lanes = bundles ? 4 : 1;
-    if (shape.lanes > 1) shape.packs = std::min(shape.packs, static_cast<int>(tuning_.scatter_packs));
+    if (shape.lanes > 1) shape.packs = std::min(shape.packs, static_cast<int>(in_flight));
     routine.shape.bundle = lane_row() ? shape.lanes : 1;
 
     const std::int64_t slot_bytes =
@@ -231,33 +228,20 @@ class Folding {
 
     const std::int64_t packs = nest_.pack_count(updates_);
     const std::int64_t tile = std::int64_t{shape.threads} * shape.packs;
-    const std::int64_t each =
-        std::clamp<std::int64_t>((tuning_.scatter_residents ? tuning_.scatter_residents : 2048) / shape.threads, 1,
-                                 std::max<std::int64_t>(fitting, 1));
-    if (tuning_.scatter_residents) shape.residents = static_cast<int>(each);
+    const std::int64_t each = std::clamp<std::int64_t>(2048 / shape.threads, 1, std::max<std::int64_t>(fitting, 1));
+    // A light body is better held to the registers that let a multiprocessor fill up.
+    if (!bundles && nest_.weight() < 4) shape.residents = static_cast<int>(each);
     const std::int64_t resident = target.multiprocessors * each;
     const std::int64_t blocks = std::max(std::min({ceil_div(packs, tile), resident, ceil_div(updates_, 2 * slots)}),
                                          ceil_div(updates_, most_updates_per_block));
     const std::int64_t period = ceil_div(tuning_.table_period * slots * routine.shape.bundle, tile * shape.lanes);
-    // The first launch checks the last updates too, so that the host can wait for it while a second makes them.
-    const std::int64_t last_packs = tuning_.overlap_items / shape.lanes;
-    const bool overlaps = checks && draft_.waits_for_faults() && packs >= 2 * last_packs;
-    const std::int64_t split = overlaps ? packs - last_packs : packs;
     std::vector<Word> schedule = layout();
     schedule.insert(schedule.end(), {totals, Word::constant(slots),
-                                     Word::constant(std::countr_zero(static_cast<std::uint64_t>(copies)))});
-    const std::size_t range = schedule.size();
-    for (const std::int64_t value : {std::int64_t{0}, split, packs, period}) schedule.push_back(Word::constant(value));
+                                     Word::constant(std::countr_zero(static_cast<std::uint64_t>(copies))),
+                                     Word::constant(packs), Word::constant(period)});
     Launch launch = nest_.launch(Skeleton::scatter, std::move(schedule), blocks);
     launch.shared_bytes = shared_bytes;
-    draft_.add(launch, "");
-    if (!overlaps) return;
-    draft_.await_faults();
-    launch.words[range] = Word::constant(split);
-    launch.words[range + 1] = Word::constant(packs);
-    launch.statement = draft_.statement;
-    launch.purpose = "the last updates, while the host waits";
-    draft_.add_ahead(std::move(launch));
+    draft_.add(std::move(launch), "");
   }
 
   void finish(BufferId totals, std::int64_t parts) {

@@ -1,7 +1,5 @@
 // How the points of a nest are dealt out to threads, for the skeletons that several forms share.
 
-#include <bit>
-
 #include "plan/draft.hpp"
 
 namespace ricci {
@@ -17,24 +15,20 @@ std::int64_t grain(const Draft& draft, const Nest& nest, std::int64_t items) {
   return even < lines ? even : ceil_div(even, lines) * lines;
 }
 
-std::int64_t power_of_two_from(std::int64_t value) {
-  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(value)));
-}
-
 /// The threads that share one output on a GPU.
 std::int64_t group_size(const Draft& draft, const Nest& nest, std::int64_t packs) {
   const Tuning& tuning = draft.tuning;
-  const std::int64_t most = std::min(tuning.threads, power_of_two_from(std::min(packs, tuning.threads)));
+  const std::int64_t most = std::min(tuning.threads, ceil_power(std::min(packs, tuning.threads)));
   const std::int64_t filling = ceil_div(
       draft.request.target.multiprocessors * tuning.blocks_per_multiprocessor * tuning.threads, nest.outer_count());
   if (!nest.lanes_are_inner()) {
     // Neighbouring threads take neighbouring outputs, a warp of them if there are that many.
-    const std::int64_t width = std::min<std::int64_t>(32, power_of_two_from(nest.outer_count()));
-    return std::min({most, power_of_two_from(filling), tuning.threads / width});
+    const std::int64_t width = std::min<std::int64_t>(32, ceil_power(nest.outer_count()));
+    return std::min({most, ceil_power(filling), tuning.threads / width});
   }
   constexpr std::int64_t coalesced = 8;
-  return std::min(most, power_of_two_from(std::max({packs / tuning.member_packs, coalesced,
-                                                    std::min(filling, packs / nest.routine.shape.packs)})));
+  return std::min(most, ceil_power(std::max({packs / tuning.member_packs, coalesced,
+                                             std::min(filling, packs / nest.routine.shape.packs)})));
 }
 
 }  // namespace

@@ -33,18 +33,14 @@ struct Target {
   X(member_packs, 0, 8)                /* that each of the threads on one output should have: the same */ \
   X(part_items, 1 << 16, 1 << 12)      /* the least in one part of a split reduction */ \
   X(blocks_per_multiprocessor, 0, 8) \
-  X(ragged_items, 0, 6)                /* that each of the threads on one ragged range should have */ \
-  X(ragged_packs, 0, 4) \
-  X(ragged_slack, 0, 8) \
-  X(ragged_threads, 0, 256) \
-  X(ragged_residents, 0, 0) \
-  X(scatter_residents, 0, 0) \
+  X(ragged_items, 0, 8)                /* for each of the threads on one ragged range: more/scatter/sparse, H200 */ \
+  X(ragged_threads, 0, 64)             /* the same */ \
   X(scatter_threads, 0, 512) \
-  X(scatter_packs, 0, 2) \
+  X(scatter_packs, 0, 2)               /* scatter/bins-8, H200 */ \
+  X(bundle_packs, 0, 4)                /* the same, for whole rows: scatter/graph-messages, H200 */ \
   X(private_bytes, 1 << 20, 100 << 10) /* of bins that stay in a CPU's cache, or in a GPU's shared memory */ \
   X(table_bytes, 0, 64 << 10)          /* for hot bins, or for copies of few bins */ \
   X(table_period, 0, 8)                /* updates for each slot, between judgements of a table of hot bins */ \
-  X(overlap_items, 0, 1 << 24)         /* updates that take about as long as the host does between two calls */ \
   X(bins_per_update, 4, 4)             /* beyond which totals for every bin cost too much */ \
   X(exact_cells, 1 << 19, 1 << 19)     /* totals that cost little, however few the updates */ \
   X(sort_items, 1 << 12, 1 << 10)      /* updates in order from which sorting pays, and the least in a chunk */ \

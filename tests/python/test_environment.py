@@ -38,6 +38,13 @@ def test_a_failing_compiler_is_named(fresh):
     assert "RICCI_CXX" in fresh(PRODUCT, RICCI_CXX=shutil.which("false"))
 
 
+def test_an_optimiser_that_fails_is_tried_again_with_less(fresh, tmp_path):
+    compiler = tmp_path / "fragile"
+    compiler.write_text('#!/bin/sh\ncase "$*" in *-O1) exec c++ "$@";; *) kill -KILL $$;; esac\n')
+    compiler.chmod(0o700)
+    assert fresh(PRODUCT, RICCI_CXX=str(compiler)) == "[0. 2. 4.]\n"
+
+
 @pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
 def test_clang_compiles_every_form(fresh):
     program = "y[t] = x[t] + 0.5 * (y[t-1] ?? 0); c[k] = 0 for k in range(2); c[a[t]] += y[t]; s = c[k] + sum[t](x[t])"

@@ -13,7 +13,6 @@ TINY |= dict(across_rows=2, chain_rows=100, team_items=300, wave_height=4, wave_
 TINY |= dict(sort_items=40, exact_cells=2000)
 TINY_CPU = TINY | dict(private_bytes=1, task_items=8, strip_items=4, scan_bytes=1)
 TINY_GPU = TINY | dict(threads=64, member_packs=1, scatter_threads=64, table_bytes=512, private_bytes=1024)
-TINY_GPU |= dict(overlap_items=200)
 TINY_GPU |= dict(scan_threads=64, scan_bytes=48, scan_window=2, chain_bytes=4, team_threads=64, wide=1)
 
 

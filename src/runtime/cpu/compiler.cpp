@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -102,20 +103,24 @@ class TemporaryFolder {
   fs::path path_;
 };
 
-/// With no shell. Returns whether it succeeded, as far as a process that ignores SIGCHLD can tell.
-bool spawn(std::vector<std::string> command, const std::string& log) {
+/// With no shell, and with a limit on processor time. Returns whether it succeeded, as far as a process that ignores
+/// SIGCHLD can tell.
+bool spawn(std::vector<std::string> command, const std::string& log, rlim_t seconds) {
   std::vector<char*> words;
   for (std::string& word : command) words.push_back(word.data());
   words.push_back(nullptr);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_TRUNC,
+                                   S_IRUSR | S_IWUSR);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   pid_t child = 0;
   const int error = posix_spawn(&child, words[0], &actions, nullptr, words.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) fail(concat("cannot start the C++ compiler ", command[0]), error);
+  const rlimit limit{seconds, seconds};
+  if (seconds != RLIM_INFINITY) prlimit(child, RLIMIT_CPU, &limit, nullptr);
   int status = 0;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
@@ -130,7 +135,10 @@ std::string compile(const fs::path& compiler, const std::string& source) {
   command.insert(command.begin(), compiler);
   command.insert(command.end(),
                  {"-I", folder.file(""), folder.write("kernel.cpp", source), "-o", folder.file("kernel.so")});
-  const bool succeeded = spawn(command, folder.file("log"));
+  // Optimisers have bugs: g++ 13 never finishes some loops over infinities. Optimising less changes no value.
+  bool succeeded = spawn(command, folder.file("log"), 10 + source.size() / 20000);
+  command.emplace_back("-O1");
+  succeeded = succeeded || spawn(command, folder.file("log"), RLIM_INFINITY);
   if (const auto binary = read_file(folder.file("kernel.so")); succeeded && binary) return *binary;
 
   std::string log = read_file(folder.file("log")).value_or("");
