@@ -26,7 +26,9 @@ def main(device: str, *requests: str) -> None:
             for values in itertools.product(*(choice.split(",") for choice in choices.values())):
                 tuning = dict(zip(choices, map(int, values), strict=True))
                 deterministic = workload.options.get("deterministic", False)
-                kernel = _core.make_kernel(workload.program.encode(), deterministic, True, False, "", False, tuning)
+                kernel = _core.make_kernel(
+                    workload.program.encode(), deterministic, True, False, "", False, tuning, False
+                )
                 try:
                     kernel(**arrays)
                     seconds = seconds_per_call(lambda f=kernel, a=arrays: f(**a), gpu, workload.latency)

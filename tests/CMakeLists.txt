@@ -1,4 +1,5 @@
-add_library(ricci_emulator SHARED emulator/machine.cpp emulator/fake_driver.cpp emulator/fake_nvrtc.cpp)
+add_library(ricci_emulator SHARED emulator/machine.cpp emulator/fake_cublas.cpp emulator/fake_driver.cpp
+                                  emulator/fake_nvrtc.cpp)
 target_compile_features(ricci_emulator PRIVATE cxx_std_20)
 # The fortified longjmp refuses to jump between stacks.
 target_compile_options(ricci_emulator PRIVATE ${RICCI_WARNINGS} -U_FORTIFY_SOURCE -fcf-protection=none)

@@ -11,6 +11,7 @@ import backends
 import device
 import numpy as np
 import pytest
+import random_tensors
 from compare import assert_same, is_exact, widened
 from random_programs import Program
 
@@ -51,6 +52,18 @@ def test_random_program(seed):
     for draw in range(DRAWS):
         expected = outcome(backends.REFERENCE, program, draw)
         for backend in backends.COMPILED if CHOSEN else pairs[(0, 1, 1, 1, 2)[seed % 5]]:
+            print(f"draw {draw} on {backend.name}")
+            check(backend, program, draw, expected)
+
+
+@pytest.mark.parametrize("seed", SEEDS if CHOSEN else range(12))
+def test_random_tensor_program(seed):
+    program = random_tensors.Program(seed)
+    print(program.source, program.options, sep="\n")
+    for draw in range(DRAWS if CHOSEN else 1):
+        expected = outcome(backends.REFERENCE, program, draw)
+        assert expected[0] is None
+        for backend in backends.COMPILED[0 if CHOSEN else 2 : 4]:
             print(f"draw {draw} on {backend.name}")
             check(backend, program, draw, expected)
 

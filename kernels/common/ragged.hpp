@@ -43,7 +43,7 @@ RICCI_FN Chunks chunks_of(const Schedule& schedule, i64 items) {
 template <class Body>
 RICCI_FN typename Body::Reducer total_of(const Body& body, const typename Body::Point& at, i64 begin, i64 end,
                                          int stride) {
-  constexpr team::Phase<0> phase;
+  constexpr Phase<0> phase;
   constexpr int batch = Body::packs;
   auto total = Body::Reducer::none();
   const auto add = [&](typename Body::Item item) { total.add(item, 0); };

@@ -16,7 +16,6 @@ namespace ricci::kernel::reducers {
     RICCI_FN void merge(const name& other) { add(other.value, 0); }                 \
     RICCI_FN T result() const { return value; }                                     \
   };
-RICCI_FOLD(sum, T{}, op::add)
 RICCI_FOLD(prod, convert<T>(1), op::multiply)
 RICCI_FOLD(min, highest<T>(), op::min)
 RICCI_FOLD(max, lowest<T>(), op::max)
@@ -31,6 +30,17 @@ RICCI_FOLD(bit_xor, T{}, op::bit_xor)
 RICCI_FOLD(logaddexp, lowest<T>(), op::logaddexp)
 #undef RICCI_FOLD
 
+template <class T>
+struct sum {
+  T value;
+  RICCI_FN static sum none() { return {T{}}; }
+  RICCI_FN void add(T item, i64 /*position*/) { value = op::add(value, item); }
+  /// An item that is the product of two reals.
+  RICCI_FN void add(T a, T b, i64 /*position*/) { value = op::fused(a, b, value); }
+  RICCI_FN void merge(const sum& other) { add(other.value, 0); }
+  RICCI_FN T result() const { return value; }
+};
+
 /// The position of the first extreme, or of the first NaN.
 template <class T, bool Largest>
 struct Extreme {
@@ -38,11 +48,16 @@ struct Extreme {
   i64 position;
 
   RICCI_FN static Extreme none() { return {Largest ? lowest<T>() : highest<T>(), highest<i64>()}; }
-  RICCI_FN void add(T item, i64 at) {
-    const bool tie = item == value || (op::isnan(item) && op::isnan(value));
-    if (tie ? at < position : op::isnan(item) || (Largest ? item > value : item < value)) *this = {item, at};
+  /// Positions must rise.
+  RICCI_FN void add(T item, i64 at) { take(is_beaten(item) | (position == highest<i64>()), item, at); }
+  RICCI_FN void merge(const Extreme& other) {
+    take(is_beaten(other.value) | (!other.is_beaten(value) & (other.position < position)), other.value, other.position);
   }
-  RICCI_FN void merge(const Extreme& other) { add(other.value, other.position); }
+  RICCI_FN bool is_beaten(T item) const { return !(Largest ? item <= value : item >= value) & !op::isnan(value); }
+  RICCI_FN void take(bool better, T item, i64 at) {
+    value = better ? item : value;
+    position = better ? at : position;
+  }
   RICCI_FN i64 result() const { return position; }
 };
 template <class T>

@@ -22,11 +22,6 @@ struct Schedule {
 /// The step, the round, the member and the item.
 using Turn = Lanes<i64, 4>;
 
-template <int Number>
-struct Phase {
-  static constexpr int number = Number;
-};
-
 template <class Body, class AnyPhase>
 concept Reduces = requires(AnyPhase phase) {
   Body::none(phase);

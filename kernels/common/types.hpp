@@ -102,17 +102,30 @@ struct Lanes {
   RICCI_FN const T& operator[](int k) const { return items[k]; }
 };
 
+/// A place in a pack. A CPU's compiler vectorises loops better if it is as wide as their counters.
+#ifdef RICCI_LANES
+using Slot = i64;
+#else
+using Slot = int;
+#endif
+
 /// Lanes that one vector access can move.
 template <class T, int N>
-struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
+struct alignas(sizeof(T) * (N & -N) < 16 ? sizeof(T) * (N & -N) : 16) Pack {
   T items[N];
-  RICCI_FN T& operator[](int k) { return items[k]; }
-  RICCI_FN const T& operator[](int k) const { return items[k]; }
+  RICCI_FN T& operator[](Slot k) { return items[k]; }
+  RICCI_FN const T& operator[](Slot k) const { return items[k]; }
 };
 
 template <bool Value>
 struct Flag {
   static constexpr bool value = Value;
+};
+
+/// Picks one of a body's functions of the same name.
+template <int Number>
+struct Phase {
+  static constexpr int number = Number;
 };
 
 template <class T>

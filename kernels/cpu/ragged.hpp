@@ -30,7 +30,7 @@ RICCI_FN bool run_across(const Body& body, const typename Body::Point& first, in
     RICCI_INDEPENDENT
     for (int k = 0; k < length; ++k) {
       const auto add = [&](typename Body::Item value) RICCI_INLINE { totals[k].add(value, 0); };
-      body.items(team::Phase<0>{}, moved<Body::rank - 1>(first, k), {0, 0, 0, item}, quick(add, failed));
+      body.items(Phase<0>{}, moved<Body::rank - 1>(first, k), {0, 0, 0, item}, quick(add, failed));
     }
   }
   for (int k = 0; failed == 0 && k < length; ++k) store_total(body, moved<Body::rank - 1>(first, k), totals[k]);

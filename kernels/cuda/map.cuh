@@ -1,25 +1,105 @@
 #pragma once
 
-#include "kernels/cuda/packs.cuh"
+#include "kernels/common/map.hpp"
+
+// A thread takes `Body::packs` packs: a block's width apart, or with `Body::stacked`, from consecutive rows. Stacked
+// packs share the loads of a stencil, and turn an input that lies crosswise in registers. For that, a warp covers eight
+// packs of each of four stacks, and `Body::bundle` stacks go together, so that accesses coalesce in both directions.
 
 namespace ricci::kernel::map {
 
 struct Schedule {
-  i64 packs;
+  i64 count;      ///< of packs, or of stacks
+  i64 row_packs;  ///< or runs of eight packs
+  i64 bands;      ///< of `Body::bundle` stacks, in the dimension before the last
+  i64 shift;      ///< how far before a row's start its first pack is, so that packs are aligned
 };
+
+/// The first point of a pack, or of a stack.
+template <class Body>
+RICCI_FN typename Body::Point corner(const Body& body, typename Body::Index number) {
+  using Index = typename Body::Index;
+  constexpr int last = Body::rank - 1;
+  auto rest = Wrapping<Index>(number);
+  const auto take = [&](i64 extent) {
+    const auto digit = Index(rest % Wrapping<Index>(extent));
+    rest /= Wrapping<Index>(extent);
+    return digit;
+  };
+  typename Body::Point at{};
+  if constexpr (Body::stacked) {
+    constexpr int across = Body::bundle > 1 ? 8 : 1;
+    const Index pack = take(across);
+    const Index stack = take(Body::bundle);
+    at[last] = take(body.schedule.row_packs) * across + pack;
+    at[last - 1] = ((last > 1 ? take(body.schedule.bands) : Index(rest)) * Body::bundle + stack) * Body::packs;
+    locate<0, last - 1>(body, Index(rest), at);
+  } else {
+    at[last] = last > 0 ? take(body.schedule.row_packs) : number;
+    locate<0, last>(body, Index(rest), at);
+  }
+  at[last] = at[last] * Body::lanes - Index(body.schedule.shift);
+  return at;
+}
+
+template <class Body>
+RICCI_FN void run_whole(const Body& body, const typename Body::Point (&points)[Body::packs]) {
+  constexpr int last = Body::rank - 1;
+  typename Body::template Inputs<Body::lanes> inputs[Body::packs];
+  RICCI_UNROLL
+  for (int k = 0; k < Body::packs; ++k) inputs[k] = body.template fetch<Body::lanes>(points[k]);
+  Body::each_staged([&]<class Sweep>(Sweep) {
+    RICCI_UNROLL
+    for (int lane = 0; lane < Body::lanes; ++lane) {
+      const auto column = read_lanes<Body::packs, 1, Sweep::aligned_across>(
+          Sweep::address(body, moved<last>(points[0], lane)), 1, Body::packs);
+      RICCI_UNROLL
+      for (int k = 0; k < Body::packs; ++k) Sweep::of(inputs[k])[lane] = column[k];
+    }
+  });
+  Pack<typename Body::Value, Body::lanes> values[Body::packs];
+  RICCI_UNROLL
+  for (int k = 0; k < Body::packs; ++k) {
+    RICCI_UNROLL
+    for (int lane = 0; lane < Body::lanes; ++lane)
+      values[k][lane] = body.value(moved<last>(points[k], lane), inputs[k], lane);
+  }
+  RICCI_UNROLL
+  for (int k = 0; k < Body::packs; ++k) body.store(points[k], values[k]);
+}
 
 template <class Body>
 RICCI_FN void run(const Body& body) {
   using Index = typename Body::Index;
-  const Index first = Index(block_number()) * (Body::threads * Body::packs) + thread_number();
-  visit_packs<0, Body::rank>(body, {}, first, Body::threads, Index(body.schedule.packs),
-                             [&](const auto& at, const auto& in, auto width) {
-                               Pack<typename Body::Value, decltype(width)::value> values;
-                               RICCI_UNROLL
-                               for (int lane = 0; lane < width.value; ++lane)
-                                 values[lane] = body.value(moved<Body::rank - 1>(at, lane), in, lane);
-                               body.store(at, values);
-                             });
+  constexpr int last = Body::rank - 1;
+  const Index first = Index(block_number()) * (Body::threads * (Body::stacked ? 1 : Body::packs)) + thread_number();
+  // Finds the pack, and says whether it exists.
+  const auto find = [&](int k, typename Body::Point& at) {
+    const Index number = Body::stacked ? first : first + k * Body::threads;
+    at = corner(body, number);
+    if constexpr (Body::stacked) {
+      if ((at[last - 1] += k) >= Index(body.extent[last - 1])) return false;
+    }
+    return number < Index(body.schedule.count);
+  };
+
+  typename Body::Point points[Body::packs];
+  bool whole = true;
+  RICCI_UNROLL
+  for (int k = 0; k < Body::packs; ++k) {
+    whole &= find(k, points[k]);
+    whole &= (points[k][last] >= 0) & (points[k][last] + Body::lanes <= Index(body.extent[last]));
+    whole &= is_inside(body, points[k]) & is_inside(body, moved<last>(points[k], Body::lanes - 1));
+  }
+  if (whole) return run_whole(body, points);
+  RICCI_NO_UNROLL
+  for (int k = 0; k < Body::packs; ++k) {
+    typename Body::Point at;
+    if (!find(k, at)) return;
+    const Index end = lesser(at[last] + Body::lanes, Index(body.extent[last]));
+    RICCI_NO_UNROLL
+    for (at[last] = at[last] < 0 ? 0 : at[last]; at[last] < end; ++at[last]) run_anywhere(body, at);
+  }
 }
 
 }  // namespace ricci::kernel::map

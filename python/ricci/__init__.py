@@ -32,6 +32,7 @@ def kernel(
     *,
     deterministic: bool = False,
     regroup: bool = True,
+    tf32: bool = False,
     check: Literal["now", "deferred"] = "now",
     cpp: str = "",
     functions: Mapping[str, Callable[..., Any]] | None = None,
@@ -40,6 +41,7 @@ def kernel(
 
     deterministic: give the same bits on every run, even where data makes float updates collide.
     regroup: if false, keep the loop's own operations, in its own order.
+    tf32: let cuBLAS round the factors of a float32 matrix product to 11 bits, which is several times faster.
     check: "deferred" leaves subscripts that are out of bounds for `synchronize` to report, so that no call waits.
     cpp: C++ source whose functions the program may call, on either device.
     functions: not supported yet.
@@ -51,7 +53,7 @@ def kernel(
     if functions:
         raise Error("functions= is not supported yet\n  write def h(v) = ... in the program, or pass C++ as cpp=")
     text = source.encode(errors="surrogatepass")
-    return _core.make_kernel(text, bool(deterministic), bool(regroup), check == "deferred", cpp, False, {})
+    return _core.make_kernel(text, bool(deterministic), bool(regroup), check == "deferred", cpp, False, {}, bool(tf32))
 
 
 _recent_kernel = functools.lru_cache(maxsize=256)(kernel)

@@ -18,6 +18,7 @@ def make_kernel(
     cpp: str,
     interpret: bool,
     tuning: dict[str, int],
+    tf32: bool,
     /,
 ) -> Kernel: ...
 def synchronize() -> None: ...

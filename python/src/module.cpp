@@ -227,9 +227,9 @@ void define(nb::module_& module) {
            [](const Engine& engine) { return nb::str("ricci.kernel({!r})").format(to_str(engine.source())); });
 
   module.def("make_kernel", [](const nb::bytes& source, bool deterministic, bool regroup, bool deferred,
-                               std::string cpp, bool interpret, std::map<std::string, std::int64_t> tuning) {
+                               std::string cpp, bool interpret, std::map<std::string, std::int64_t> tuning, bool tf32) {
     return new Engine({source.c_str(), source.size()},
-                      {deterministic, regroup, deferred ? Check::deferred : Check::now, std::move(cpp)},
+                      {deterministic, regroup, deferred ? Check::deferred : Check::now, std::move(cpp), tf32},
                       {interpret, std::move(tuning)});
   });
   module.def("synchronize", [] {

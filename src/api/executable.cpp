@@ -1,5 +1,6 @@
 #include "api/executable.hpp"
 
+#include <bit>
 #include <mutex>
 
 #include "emit/emit.hpp"
@@ -79,8 +80,10 @@ Executable::Executable(Plan plan, Runtime& runtime, const std::shared_ptr<const 
              "compute some of its parts in earlier statements");
     }
     entries_.push_back(launch ? entry_of(*launch, runtime) : nullptr);
+    if (std::holds_alternative<Multiply>(step)) runtime.prepare_blas();
     waits_ = waits_ || std::holds_alternative<Await>(step);
     is_brief_ = is_brief_ && !waits_ && !std::holds_alternative<Repeat>(step) &&
+                !std::holds_alternative<Multiply>(step) &&
                 (!launch || gpu || (launch->tasks == 1 && launch->routine.skeleton == Skeleton::map));
     if (launch) launch->routine.functions = {};
   }
@@ -135,15 +138,22 @@ void Executable::run_steps(std::size_t first, std::size_t end, std::int64_t step
     }
     return 0;
   };
+  const auto value_of = [&](const Word& word) {
+    return base_of(word) + word.value + static_cast<std::uint64_t>(word.per_step) * step;
+  };
   for (std::size_t k = first; k < end; ++k) {
     std::visit(Overloaded{[&](const Launch& launch) {
                             frame.words.clear();
-                            for (const Word& word : launch.words)
-                              frame.words.push_back(base_of(word) + word.value +
-                                                    static_cast<std::uint64_t>(word.per_step) * step);
+                            for (const Word& word : launch.words) frame.words.push_back(value_of(word));
                             runtime_.launch(entries_[k], frame.words,
                                             {launch.tasks, launch.routine.shape.threads, launch.shared_bytes},
                                             frame.stream);
+                          },
+                          [&](const Multiply& multiply) {
+                            ProductMemory memory{};
+                            std::transform(multiply.words.begin(), multiply.words.end(), memory.begin(),
+                                           [&](const Word& word) { return std::bit_cast<void*>(value_of(word)); });
+                            runtime_.multiply(multiply.product, memory, frame.stream);
                           },
                           [&](const Clear& clear) {
                             const Buffer& buffer = plan_.buffers[clear.buffer];

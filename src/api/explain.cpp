@@ -51,6 +51,8 @@ std::string explain(const Request& request, const Plan& plan, std::string_view s
     for (const Step& step : plan.steps) {
       if (const auto* launch = std::get_if<Launch>(&step); launch && launch->statement == k)
         text += concat("  ", to_string(*launch), "\n");
+      if (const auto* multiply = std::get_if<Multiply>(&step); multiply && multiply->statement == k)
+        text += concat("  ", to_string(multiply->product), "\n");
     }
   }
   return text;

@@ -99,9 +99,9 @@ ExprId Unroller::reduction(ExprId id) {
   const Reduce& reduce = *expr.as<Reduce>();
   const ExprId body = expr.operands[0];
   const ExprId filter = expr.operands[1];
-  if ((!gives_index(reduce.reducer) || exprs_.is_true(filter)) && for_each_item(expr, 0, most_items, [] {})) {
+  if ((!gives_index(reduce.reducer) || exprs_.is_true(filter)) && for_each_item(expr, 0, room_(id), [] {})) {
     Total total(exprs_, reduce.reducer, exprs_[body].type);
-    for_each_item(expr, 0, most_items, [&] {
+    for_each_item(expr, 0, room_(id), [&] {
       const ExprId passes = rewrite(filter);
       if (!exprs_.is_false(passes)) total.add(rewrite(body), passes, rewrite(exprs_.index(reduce.indices[0])));
     });

@@ -12,9 +12,12 @@ class Unroller {
  public:
   static constexpr std::int64_t most_items = 17;
 
-  /// `on_load` gets each load, with its subscripts rewritten, and gives what stands for it.
-  Unroller(Program& program, Sizes& sizes, std::function<ExprId(ExprId)> on_load)
-      : program_(program), exprs_(program.exprs), sizes_(sizes), on_load_(std::move(on_load)) {}
+  /// `on_load` gets each load, with its subscripts rewritten, and gives what stands for it. `room` says how many
+  /// items of a reduction may be written out.
+  Unroller(
+      Program& program, Sizes& sizes, std::function<ExprId(ExprId)> on_load,
+      std::function<std::int64_t(ExprId)> room = [](ExprId /*reduction*/) { return most_items; })
+      : program_(program), exprs_(program.exprs), sizes_(sizes), on_load_(std::move(on_load)), room_(std::move(room)) {}
 
   /// Forgets all that was rewritten before.
   void start(const std::map<IndexId, ExprId>& indices);
@@ -33,6 +36,7 @@ class Unroller {
   Exprs& exprs_;
   Sizes& sizes_;
   std::function<ExprId(ExprId)> on_load_;
+  std::function<std::int64_t(ExprId)> room_;
   Scopes<ExprId, ExprId> known_;
   int budget_ = 2000;
 };

@@ -1,5 +1,7 @@
 #include "emit/body_printer.hpp"
 
+#include <algorithm>
+
 #include "emit/function_printer.hpp"
 #include "ir/text.hpp"
 
@@ -24,6 +26,7 @@ std::string constants(const Routine& routine) {
   const Binning& binning = routine.binning;
   text += concat("  using Key = ", spelled(binning.key), ";\n  static constexpr bool keyed = ", binning.keyed,
                  ", exact = ", binning.exact, ";\n  static constexpr int bundle = ", shape.bundle, ";\n");
+  text += concat("  static constexpr bool stacked = ", shape.stacked, ", fills_rows = ", shape.fills_rows, ";\n");
   return text + "  using Point = Lanes<Index, rank>;\n";
 }
 
@@ -85,26 +88,30 @@ std::string visitor(std::string_view name, const std::vector<std::string>& types
                 join(types, "", [](const std::string& type) { return concat(" visit(", type, "{});"); }), " }\n");
 }
 
-/// A type for each sweep that a recurrence's skeleton moves.
+/// A type for each sweep that the skeleton moves by itself.
 std::string sweep_types(const Routine& routine) {
   std::string text;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  std::vector<std::string> staged;
   for (std::size_t k = 0; k < routine.sweeps.size(); ++k) {
     const Sweep& sweep = routine.sweeps[k];
-    if (!sweep.fetched && !sweep.output) continue;
-    const std::string name = (sweep.output ? outputs : inputs).emplace_back(concat("Sweep", k));
+    if (is_recurrence(routine) ? !sweep.fetched && !sweep.output : !sweep.staged) continue;
+    const std::string name = (sweep.output ? outputs : sweep.staged ? staged : inputs).emplace_back(concat("Sweep", k));
     text += concat("  RICCI_FN auto* address", k, "(const Point& at) const { return ", address_of(sweep), "; }\n");
     text += concat("  RICCI_FN Index stride", k, "() const { return ", spelled(sweep.strides[routine.shape.lane_dim]),
                    "; }\n");
     text +=
         concat("  struct ", name, " {\n    using Element = ", spelled(routine.parameters[sweep.pointer].type), ";\n");
     text += concat("    static constexpr int step = ", lane_step(routine, sweep), ", plane = ", sweep.plane, ";\n");
+    text += concat("    static constexpr bool aligned_across = ", sweep.aligned_across, ";\n");
     text += concat("    template <class Packs> RICCI_FN static auto& of(Packs& packs) { return packs.s", k, "; }\n");
     text += concat("    RICCI_FN static Element* address(const Body& body, const Point& at) { return body.address", k,
                    "(at); }\n");
     text += concat("    RICCI_FN static Index stride(const Body& body) { return body.stride", k, "(); }\n  };\n");
   }
+  if (!is_recurrence(routine))
+    return concat(text, visitor("each_staged", staged), packs(routine, "Staged", &Sweep::staged));
   return concat(text, visitor("each_input", inputs), visitor("each_output", outputs),
                 packs(routine, "Outputs", &Sweep::output));
 }
@@ -129,27 +136,62 @@ std::string state(const Routine& routine) {
                 "  using Algebra = algebras::", carrying.algebra, "<Body>;\n");
 }
 
+std::string reducer_of(const Function& function) {
+  return concat("reducers::", function.reducer, "<", spelled(function.type), ">");
+}
+
 std::string phases(const Routine& routine) {
   std::string text;
   std::vector<std::string> types;
   for (const Function& function : routine.functions) {
-    const std::string type = concat("team::Phase<", function.phase, ">");
-    if (function.role == Role::act) {
-      types.push_back(type);
-    } else {
-      text += concat("  RICCI_FN static auto none(", type, ") { return reducers::", function.reducer, "<",
-                     spelled(function.type), ">::none(); }\n");
-    }
+    const std::string type = concat("Phase<", function.phase, ">");
+    const bool reduces = !function.reducer.empty() && function.role != Role::act;
+    if (reduces)
+      text += concat("  RICCI_FN static auto none(", type, ") { return ", reducer_of(function), "::none(); }\n");
+    if (function.role == Role::act || (function.role == Role::pass && reduces)) types.push_back(type);
+    if (function.role != Role::pass) continue;
+    text += reduces ? concat("  RICCI_FN static auto& total_of(", type, ", Side0<1>& totals) { return totals.s",
+                             function.phase, "[0]; }\n")
+                    : concat("  using LastPhase = ", type, ";\n");
   }
   return text + visitor("each_phase", types);
+}
+
+std::string sides(const Routine& routine) {
+  std::string text;
+  for (std::size_t side = 0; side < routine.sides.size(); ++side) {
+    std::string copies;
+    text += concat("  template <int N>\n  struct Side", side, " {\n");
+    for (std::size_t k = 0; k < routine.sides[side].size(); ++k) {
+      text += concat("    Pack<", spelled(routine.sides[side][k]), ", N> s", k, ";\n");
+      copies += concat(" s", k, "[to] = other.s", k, "[from];");
+    }
+    text += concat("    template <int M> RICCI_FN void copy(Slot to, const Side", side, "<M>& other, Slot from) {",
+                   copies, " }\n  };\n");
+  }
+  return text;
+}
+
+std::string tiling(const Routine& routine) {
+  const Tiling& tiling = routine.tiling;
+  const auto pair = std::find_if(routine.functions.begin(), routine.functions.end(),
+                                 [](const Function& function) { return function.role == Role::pair; });
+  return concat("  using Inner = ", reducer_of(*pair), ";\n  static constexpr int row_dim = ", tiling.row_dim,
+                ", column_dim = ", tiling.column_dim, ", depth_dim = ", tiling.depth_dim, ", height = ", tiling.height,
+                ", width = ", tiling.width, ", chunk = ", tiling.chunk,
+                ";\n  static constexpr bool rows_along_depth = ", tiling.along_depth[0],
+                ", columns_along_depth = ", tiling.along_depth[1], ", fixed_columns = ", tiling.fixed_columns,
+                ", nested = ", tiling.nested, ", split = ", tiling.split, ";\n");
 }
 
 }  // namespace
 
 std::string print_body(const Routine& routine) {
   std::string text = concat("struct Body {\n", constants(routine), fields(routine), sweep_access(routine));
-  if (is_recurrence(routine)) text += sweep_types(routine) + state(routine);
-  if (routine.skeleton == Skeleton::team) text += phases(routine);
+  text += sweep_types(routine) + sides(routine);
+  if (is_recurrence(routine)) text += state(routine);
+  if (routine.skeleton == Skeleton::team || routine.skeleton == Skeleton::rows) text += phases(routine);
+  if (routine.skeleton == Skeleton::tile) text += tiling(routine);
   for (const Function& function : routine.functions) text += print_function(routine, function);
   return text + "};\n";
 }

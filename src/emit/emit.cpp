@@ -39,7 +39,8 @@ std::string entry_points(const Routine& routine, DeviceKind device) {
   std::string text;
   for (const std::string_view entry : {"run", "finish"}) {
     constexpr std::array two_passes = {Skeleton::reduce, Skeleton::ragged, Skeleton::sort};
-    if (entry == "finish" && !contains(two_passes, routine.skeleton) && !routine.carrying.guarded) continue;
+    const bool finishes = contains(two_passes, routine.skeleton) || routine.carrying.guarded || routine.tiling.split;
+    if (entry == "finish" && !finishes) continue;
     const std::string call = concat("ricci::kernel::", name_of(routine.skeleton), "::", entry);
     if (device == DeviceKind::cpu) {
       text += concat("extern \"C\" RICCI_EXPORT void ricci_", entry, "(const void* body, long long task) {\n  ", call,

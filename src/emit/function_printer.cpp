@@ -36,7 +36,8 @@ class FunctionPrinter {
     const std::string step = inputs + ", State<M>& state, int slot, Outputs<N>& out)";
     const std::string start = "(const Point& at, State<M>& state, int slot)";
     const std::string turn =
-        concat("(team::Phase<", function_.phase, ">, const Point& at, const team::Turn& turn, Argument argument)");
+        concat("(Phase<", function_.phase, ">, const Point& at, const team::Turn& turn, Argument argument)");
+    const std::string phase = concat("Phase<", function_.phase, ">, const Point& at");
     switch (function_.role) {
       case Role::value: return concat("template <int N> RICCI_FN ", type, " value", inputs, ")");
       case Role::run:
@@ -50,7 +51,19 @@ class FunctionPrinter {
       case Role::enter: return "template <int M> RICCI_FN void enter" + start;
       case Role::recall: return "template <int M> RICCI_FN void recall" + start;
       case Role::finish:
-        return concat("template <class Argument> RICCI_FN ", type, " finish(const Point& at, Argument argument)");
+        return concat("template <class Argument> RICCI_FN ", type, " finish(const Point& at, Argument total)");
+      case Role::pass:
+        return concat("template <int N, class Argument> RICCI_FN void pass(", phase,
+                      ", const Inputs<N>& in, int lane, const Side0<1>& in0, Argument argument, Slot k0 = 0)");
+      case Role::inside: return "RICCI_FN bool inside(const Point& at)";
+      case Role::border: return concat("RICCI_FN ", type, " border(const Point& at)");
+      case Role::stage: return concat("template <class Side> RICCI_FN void stage(", phase, ", Side& out, Slot lane)");
+      case Role::pair:
+        return "template <int M, int N, class Argument> RICCI_FN void pair(const Side0<M>& in0, Slot k0, "
+               "const Side1<N>& in1, Slot k1, Argument argument)";
+      case Role::fold:
+        return "template <class Paired, class Argument> RICCI_FN void fold(const Point& at, Paired total, "
+               "Argument argument)";
       case Role::items: return "template <class Argument> RICCI_FN auto items" + turn;
       case Role::act: return "template <class Argument> RICCI_FN void act" + turn;
     }
@@ -80,7 +93,8 @@ class FunctionPrinter {
         return sweep.fetched && takes_inputs(function_.role) ? define("in.s", detail, "[lane]")
                                                              : define("read(", address_of(sweep), ")");
       }
-      case Code::argument: return define("argument");
+      case Code::argument: return define(function_.role == Role::act ? "argument" : "total");
+      case Code::staged: return define("in", instruction.bits[0], ".s", detail, "[k", instruction.bits[0], "]");
       case Code::turn: return define("turn[", detail, "]");
       case Code::remember: return concat("team::remember<threads>(turn, ", operand(0), ");");
       case Code::recall: return define("team::recall<threads, ", type, ">(turn, ", list(operands), ")");
@@ -142,10 +156,16 @@ std::string spelled(const Stride& stride) { return concat("Index(", stride.param
 
 std::string address_of(const Sweep& sweep) {
   std::string offset = "Index(0)";
+  std::int64_t constant = 0;
   for (std::size_t dim = 0; dim < sweep.strides.size(); ++dim) {
-    if (sweep.strides[dim] != Stride{}) offset += concat(" + at[", dim, "] * ", spelled(sweep.strides[dim]));
+    if (sweep.strides[dim] == Stride{}) continue;
+    const int shift = sweep.shifts.empty() ? 0 : sweep.shifts[dim];
+    // A constant step stays outside the sum, where it becomes part of the load.
+    if (shift != 0 && !sweep.strides[dim].parameter) constant += shift * sweep.strides[dim].value;
+    const bool moves = shift != 0 && sweep.strides[dim].parameter;
+    offset += concat(" + (at[", dim, "]", moves ? concat(" + ", shift) : "", ") * ", spelled(sweep.strides[dim]));
   }
-  return concat("p", sweep.pointer, " + (", offset, ")");
+  return concat("p", sweep.pointer, " + (", offset, ")", constant != 0 ? concat(" + ", constant) : "");
 }
 
 std::string print_function(const Routine& routine, const Function& function) {

@@ -157,4 +157,16 @@ ExprId Exprs::rewrite(ExprId root, const std::function<std::optional<ExprId>(Exp
   return visit(root);
 }
 
+ExprId Exprs::transform(ExprId root, const std::function<ExprId(ExprId)>& change) {
+  std::unordered_map<ExprId, ExprId> done;
+  const std::function<ExprId(ExprId)> visit = [&](ExprId id) {
+    if (const auto known = done.find(id); known != done.end()) return known->second;
+    const Expr& expr = (*this)[id];
+    std::vector<ExprId> operands = expr.operands;
+    for (std::size_t k = 0; k < (expr.as<Reduce>() ? 2 : operands.size()); ++k) operands[k] = visit(operands[k]);
+    return done[id] = change(make(expr.node, expr.type, std::move(operands), expr.span));
+  };
+  return visit(root);
+}
+
 }  // namespace ricci

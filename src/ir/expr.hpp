@@ -158,6 +158,8 @@ class Exprs {
   /// `root` with each node for which `replace` has an answer replaced. The bounds of reductions stay as their
   /// indices have them, unless `in_bounds`.
   ExprId rewrite(ExprId root, const std::function<std::optional<ExprId>(ExprId)>& replace, bool in_bounds = false);
+  /// `root` with `change` applied to each node, after its operands. The bounds of reductions stay.
+  ExprId transform(ExprId root, const std::function<ExprId(ExprId)>& change);
 
  private:
   std::optional<ExprId> fold(const Node& node, DType type, const std::vector<ExprId>& operands);

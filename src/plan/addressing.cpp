@@ -6,13 +6,8 @@
 namespace ricci {
 namespace {
 
-/// More sweeps than this would not stay in registers.
-constexpr std::size_t most_sweeps = 16;
-
-/// Terms of an offset may wrap, as long as their sum is in bounds.
-void add_wrapping(std::int64_t& total, std::int64_t a, std::int64_t b) {
-  total = static_cast<std::int64_t>(static_cast<std::uint64_t>(total) + static_cast<std::uint64_t>(a) * b);
-}
+/// Beyond these, a sweep's arguments would cost more than working its offset out.
+constexpr std::size_t most_sweeps = 128;
 
 }  // namespace
 
@@ -23,16 +18,9 @@ std::int64_t Lowering::pointer(BufferId buffer) {
 }
 
 std::optional<Affine> Lowering::offset_of(BufferId buffer, const std::vector<ExprId>& subscripts) {
-  const Buffer& info = draft_.plan.buffers[buffer];
-  Sizes& sizes = draft_.request.sizes;
-  Affine offset;
-  for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
-    if (!sizes.always_within(subscripts[axis], info.shape[axis])) return std::nullopt;
-    const Affine form = sizes.affine(subscripts[axis]).value();
-    add_wrapping(offset.constant, form.constant, info.strides[axis]);
-    for (const auto& [index, coefficient] : form.coefficients)
-      add_wrapping(offset.coefficients[index], coefficient, info.strides[axis]);
-  }
+  for (const auto& [index, steps] : box_) draft_.request.sizes.narrow(index, steps);
+  std::optional<Affine> offset = draft_.offset_of(buffer, subscripts);
+  for (const auto& [index, steps] : box_) draft_.request.sizes.narrow(index, std::nullopt);
   return offset;
 }
 
@@ -53,7 +41,10 @@ std::optional<Place> Lowering::place_of(BufferId buffer, const Affine& offset) c
 
 Reg Lowering::read(BufferId buffer, const Affine& offset, ExprId id) {
   if (const auto place = place_of(buffer, offset)) {
-    if (!sweeps_.contains(id) && nest_.sweep_count() < most_sweeps) sweeps_[id] = nest_.add_sweep(*place);
+    const Role role = nest_.routine.functions.back().role;
+    const bool is_recurrence = role >= Role::step && role <= Role::recall;
+    if (!sweeps_.contains(id) && nest_.sweep_count() < (is_recurrence ? Nest::most_fetched : most_sweeps))
+      sweeps_[id] = nest_.add_sweep(*place);
     if (sweeps_.contains(id)) return nest_.read(sweeps_[id]);
   }
   return nest_.emit(Code::load, computed(draft_.plan.buffers[buffer].type), {evaluate_offset(buffer, offset)},

@@ -4,6 +4,19 @@
 
 namespace ricci {
 
+std::optional<Affine> Draft::offset_of(BufferId buffer, const std::vector<ExprId>& subscripts) const {
+  const Buffer& info = plan.buffers[buffer];
+  Affine offset;
+  for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
+    if (!request.sizes.always_within(subscripts[axis], info.shape[axis])) return std::nullopt;
+    const Affine form = request.sizes.affine(subscripts[axis]).value();
+    add_wrapping(offset.constant, form.constant, info.strides[axis]);
+    for (const auto& [index, coefficient] : form.coefficients)
+      add_wrapping(offset.coefficients[index], coefficient, info.strides[axis]);
+  }
+  return offset;
+}
+
 BufferId Draft::add_scratch(DType type, std::vector<std::int64_t> shape) {
   std::vector<std::int64_t> strides = dense_strides(shape);
   return plan.buffers.add({Buffer::Source::scratch, 0, type, std::move(shape), std::move(strides), 0});

@@ -7,8 +7,8 @@
 
 namespace ricci {
 
-/// A reduction that a kernel of its own has computed, for every value of the indices that it depends on.
-struct Hoisted {
+/// Where a value is, for every value of the indices that it depends on.
+struct Stored {
   BufferId buffer{};
   Affine offset;
 };
@@ -34,6 +34,9 @@ class Draft {
   [[nodiscard]] std::int64_t size(BufferId buffer) const { return saturating_product(plan.buffers[buffer].shape); }
   /// Whether the statement being planned has a site that is checked as it runs.
   [[nodiscard]] bool can_fail() const { return request.binding.can_fail[statement]; }
+
+  /// The offset of an element that is always in bounds, if it is affine.
+  [[nodiscard]] std::optional<Affine> offset_of(BufferId buffer, const std::vector<ExprId>& subscripts) const;
 
   /// Dense memory.
   BufferId add_scratch(DType type, std::vector<std::int64_t> shape);
@@ -62,7 +65,7 @@ class Draft {
   Table<ArrayId, BufferId> buffers;  ///< where each array is now
   std::size_t statement = 0;
   std::optional<Stepping> stepping;
-  std::map<ExprId, Hoisted> hoisted;
+  std::map<ExprId, Stored> hoisted;  ///< the reductions that launches of their own have computed
 
  private:
   Launch& last_launch();
@@ -74,6 +77,10 @@ class Draft {
 void schedule_map(Draft& draft, Nest& nest, std::string_view purpose);
 void schedule_loop(Draft& draft, Nest& nest, std::string_view purpose);
 void schedule_reduce(Draft& draft, Nest& nest, std::string_view purpose);
+/// Room for each part's result, if there are several.
+[[nodiscard]] Word add_partials(Draft& draft, std::int64_t outputs, std::int64_t parts);
+/// How many totals a CPU deals a reduction's items out to.
+[[nodiscard]] int lanes_along(const Nest& nest);
 /// For a nest that is already arranged: a thread, or a lane, for each outer point.
 [[nodiscard]] Launch launch_in_order(Draft& draft, Nest& nest, Skeleton skeleton);
 

@@ -38,8 +38,8 @@ void check_first(Draft& draft, const Statement& statement);
 [[nodiscard]] bool has_early_faults(const Draft& draft, const Region& region);
 
 /// Gives kernels of their own to the reductions in `statement` that would be repeated, or are too large for a loop
-/// inside a kernel. `kept` stays where it is.
-void hoist_reductions(Draft& draft, const Statement& statement, std::optional<ExprId> kept = std::nullopt,
+/// inside a kernel. Those `kept` stay where they are.
+void hoist_reductions(Draft& draft, const Statement& statement, const std::vector<ExprId>& kept = {},
                       bool speculative = false);
 
 /// Whether the target's subscripts are affine and in bounds, whatever the filter says, over loops that are fixed.

@@ -2,35 +2,55 @@
 
 #include "check/writes.hpp"
 #include "ir/uses.hpp"
+#include "plan/sides.hpp"
 
 namespace ricci {
 namespace {
 
 class Inliner {
  public:
-  Inliner(Forms& forms, const Binding& binding) : forms_(forms), program_(forms.program), binding_(binding) {}
+  Inliner(Forms& forms, const Binding& binding, const Tuning& tuning)
+      : forms_(forms), program_(forms.program), binding_(binding), tuning_(tuning) {}
+
+  /// Last first, so that what several hidden statements read has one reader by its turn.
+  std::set<std::size_t> run() {
+    for (std::size_t k = program_.statements.size(); k-- > 0;) {
+      if (try_inline(k)) gone_.insert(k);
+    }
+    return gone_;
+  }
+
+ private:
+  struct Read {
+    const Statement* reader;
+    Use use;
+    bool once;  ///< for each element
+  };
 
   bool try_inline(std::size_t position) {
     const Statement& map = program_.statements[position];
     if (!is_hidden_map(position)) return false;
     std::vector<std::size_t> readers;
-    std::size_t reads_so_far = 0;
+    std::vector<Read> found;
     for (std::size_t k = position + 1; k < program_.statements.size(); ++k) {
       const Statement& later = program_.statements[k];
+      if (gone_.contains(k)) continue;
+      if (program_.exprs.reads(map.value, later.array)) return false;
       if (!reads(program_, later, map.array)) continue;
-      if (binding_.can_fail[k] || !takes_it(later, map, reads_so_far)) return false;
+      if (binding_.can_fail[k] || !find_reads(later, map.array, found)) return false;
       readers.push_back(k);
     }
-    const auto overwrites_input = [&](const Statement& later) { return program_.exprs.reads(map.value, later.array); };
-    if (std::any_of(program_.statements.begin() + static_cast<std::ptrdiff_t>(position), program_.statements.end(),
-                    overwrites_input))
-      return false;
+    std::vector<ExprId> reductions;
+    for (const Use& use : uses_in(program_, map)) {
+      if (program_[use.expr].as<Reduce>() && use.within.empty()) reductions.push_back(use.expr);
+    }
+    const auto fuses = [&](ExprId id) { return fuses_with(program_[id], map, found); };
+    if (reductions.empty() ? !is_cheap_again(map, found, readers.size()) : !all_of(reductions, fuses)) return false;
     for (const std::size_t k : readers) substitute(k, map);
     return true;
   }
 
- private:
-  /// A cheap map, with one element for each iteration, that alone writes an array that is not passed or returned.
+  /// A statement with one element for each iteration, that alone writes an array that is not passed or returned.
   [[nodiscard]] bool is_hidden_map(std::size_t position) const {
     const Statement& map = program_.statements[position];
     const ArrayInfo& array = program_.arrays[map.array];
@@ -43,24 +63,93 @@ class Inliner {
            all_of(map.loops, is_subscript) && program_.exprs.is_true(map.filter) &&
            !any_of(program_.statements,
                    [&](const Statement& other) { return &other != &map && other.array == map.array; }) &&
-           !program_.exprs.any_under(map.value,
-                                     [](const Expr& expr) { return expr.as<Reduce>() || expr.as<Require>(); });
+           !program_.exprs.reads(map.value, map.array) && !program_.exprs.any_under(map.value, [&](const Expr& expr) {
+             return expr.as<Reduce>() &&
+                    !all_of(expr.as<Reduce>()->indices, [&](IndexId index) { return program_.is_fixed(index); });
+           });
   }
 
-  [[nodiscard]] bool takes_it(const Statement& reader, const Statement& map, std::size_t& reads_so_far) const {
+  /// Fails if the bound of a reduction reads the array.
+  bool find_reads(const Statement& reader, ArrayId array, std::vector<Read>& found) const {
+    std::map<IndexId, ExprId> owners;
     for (const Use& use : uses_in(program_, reader)) {
       const Expr& expr = program_[use.expr];
-      const auto reads_map = [&](ExprId id) { return program_.exprs.reads(id, map.array); };
-      if (expr.as<Reduce>() && std::any_of(expr.operands.begin() + 2, expr.operands.end(), reads_map)) return false;
-      if (!expr.as<Load>() || expr.as<Load>()->array != map.array || program_[map.value].uniform()) continue;
-      std::vector<IndexId> around = use.within;
-      for (const Loop& loop : loops_with_block(program_, reader)) around.push_back(loop.index);
+      if (const auto* reduce = expr.as<Reduce>()) {
+        const auto reads_it = [&](ExprId id) { return program_.exprs.reads(id, array); };
+        if (std::any_of(expr.operands.begin() + 2, expr.operands.end(), reads_it)) return false;
+        owners[reduce->indices.back()] = use.expr;
+      }
+      if (!expr.as<Load>() || expr.as<Load>()->array != array) continue;
+      // A reduction runs once for each value of the indices that it depends on.
+      std::vector<IndexId> around;
+      if (!use.within.empty() && owners.contains(use.within.back())) {
+        const Expr& owner = program_[owners[use.within.back()]];
+        around = owner.free;
+        around.insert(around.end(), owner.as<Reduce>()->indices.begin(), owner.as<Reduce>()->indices.end());
+      } else {
+        around = use.within;
+        for (const Loop& loop : reader.loops) around.push_back(loop.index);
+      }
+      if (reader.block) around.push_back(program_.blocks[*reader.block].index);
       const bool once =
           all_of(around, [&](IndexId index) { return contains(expr.free, index) || binding_.counts[index] == 1; }) &&
           all_of(expr.operands, [&](ExprId id) { return program_[id].formula && program_[id].free.size() <= 1; });
-      if (!once || ++reads_so_far > 1) return false;
+      found.push_back({&reader, use, once});
     }
     return true;
+  }
+
+  /// Whether computing a map at each of its reads costs less than a trip through memory.
+  [[nodiscard]] bool is_cheap_again(const Statement& map, const std::vector<Read>& found, std::size_t readers) const {
+    constexpr std::size_t most_cost = 96;
+    if (program_[map.value].uniform()) return true;
+    std::size_t cost = 0;
+    std::size_t streams = 0;
+    static_cast<void>(program_.exprs.any_under(map.value, [&](const Expr& expr) {
+      const bool calls = expr.as<Apply>() && facts_of(expr.as<Apply>()->op).rule == Rule::floating;
+      cost += expr.as<Foreign>() ? most_cost : calls ? 16 : expr.as<Load>() ? 4 : expr.formula ? 0 : 1;
+      streams += expr.as<Load>() && expr.free.size() >= map.loops.size() ? 1 : 0;
+      return false;
+    }));
+    return all_of(found, [](const Read& read) { return read.once; }) &&
+           (found.size() <= 1 || (found.size() * cost <= most_cost && readers * streams <= streams + 1 + readers));
+  }
+
+  /// Whether the reduction's one reader can have a kernel that computes it too, once for each of its results.
+  [[nodiscard]] bool fuses_with(const Expr& reduction, const Statement& map, const std::vector<Read>& found) const {
+    if (found.empty()) return true;
+    const Read& first = found[0];
+    const Statement& reader = *first.reader;
+    const Expr& load = program_[first.use.expr];
+    const auto is_own_loop = [&](IndexId index) {
+      return any_of(reader.loops, [&](const Loop& loop) { return loop.index == index; });
+    };
+    const auto is_plain = [&](ExprId id) {
+      if (!program_[id].as<IndexValue>()) return false;
+      const IndexId index = program_[id].free[0];
+      return program_.is_fixed(index) && program_.exprs.integer_of(program_.indices[index].range.step) == 1;
+    };
+    const bool guarded = any_of(found, [](const Read& read) { return !read.use.guards.empty(); });
+    if (reader.block || !program_.exprs.is_true(reader.filter) ||
+        !std::holds_alternative<Pointwise>(forms_.forms[&reader - program_.statements.data()].kind) ||
+        !all_of(found, [&](const Read& read) { return read.reader == &reader && read.use.expr == first.use.expr; }) ||
+        !all_of(load.operands, is_plain) || load.free.size() != load.operands.size() ||
+        (guarded &&
+         program_.exprs.any_under(map.value, [](const Expr& expr) { return expr.as<Foreign>() != nullptr; })))
+      return false;
+
+    const bool contracts = is_contraction(program_, reduction);
+    if (found.size() == 1 && first.once && !guarded) return contracts || first.use.within.empty();
+    // Otherwise as passes over rows, which should be the last axis.
+    const std::vector<IndexId>& along = reduction.as<Reduce>()->indices;
+    std::vector<std::int64_t> counts;
+    for (const IndexId index : along) counts.push_back(binding_.counts[index]);
+    return !contracts && all_of(load.free, is_own_loop) && saturating_product(counts) >= tuning_.reduce_items &&
+           any_of(reads_of(program_, reduction), [&](ExprId id) {
+             const Expr& read = program_[id];
+             return read.as<Load>() && !read.operands.empty() && depends_on(program_[read.operands.back()], along) &&
+                    read.free.size() == reduction.free.size() + along.size();
+           });
   }
 
   ExprId value_at(const Statement& map, const std::vector<ExprId>& subscripts) {
@@ -90,17 +179,14 @@ class Inliner {
   Forms& forms_;
   Program& program_;
   const Binding& binding_;
+  const Tuning& tuning_;
+  std::set<std::size_t> gone_;
 };
 
 }  // namespace
 
-std::set<std::size_t> inline_maps(Forms& forms, const Binding& binding) {
-  Inliner inliner(forms, binding);
-  std::set<std::size_t> gone;
-  for (std::size_t k = 0; k < forms.program.statements.size(); ++k) {
-    if (inliner.try_inline(k)) gone.insert(k);
-  }
-  return gone;
+std::set<std::size_t> inline_maps(Forms& forms, const Binding& binding, const Tuning& tuning) {
+  return Inliner(forms, binding, tuning).run();
 }
 
 }  // namespace ricci

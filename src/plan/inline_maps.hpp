@@ -4,11 +4,12 @@
 
 #include "check/bind.hpp"
 #include "classify/classify.hpp"
+#include "plan/tuning.hpp"
 
 namespace ricci {
 
-/// Moves the value of each map whose result nothing else can see into the later statements that read it, where that
-/// repeats no work. Returns the positions of the maps, which need no longer run.
-[[nodiscard]] std::set<std::size_t> inline_maps(Forms& forms, const Binding& binding);
+/// Moves the value of each map or reduction whose result nothing else can see into the later statements that read it,
+/// where that is cheaper than storing it. Returns the positions of those statements, which need no longer run.
+[[nodiscard]] std::set<std::size_t> inline_maps(Forms& forms, const Binding& binding, const Tuning& tuning);
 
 }  // namespace ricci

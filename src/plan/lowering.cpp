@@ -4,8 +4,8 @@
 
 namespace ricci {
 
-void Lowering::add_axis(const Loop& loop, bool inner) {
-  axes_[loop.index] = {nest_.add_axis(draft_.count(loop.index), inner), loop};
+void Lowering::add_axis(const Loop& loop, bool inner, int group) {
+  axes_[loop.index] = {nest_.add_axis(draft_.count(loop.index), inner, group), loop};
 }
 
 void Lowering::reduce_in_skeleton(ExprId reduction) {
@@ -19,6 +19,7 @@ void Lowering::reduce_in_skeleton(ExprId reduction) {
 void Lowering::begin(Role role, DType type, std::vector<ExprId> arguments) {
   nest_.begin(role, type);
   arguments_ = std::move(arguments);
+  staged_.clear();
   serial_.clear();
   known_.leave(0);
   tested_.leave(0);
@@ -117,8 +118,44 @@ void Lowering::add_ragged_functions(ExprId reduction) {
 void Lowering::deliver(ExprId reduction) {
   const Expr& expr = program_[reduction];
   reductions_.push_back(reduction);
-  filtered(expr.operands[1], [&] { nest_.emit(Code::deliver, DType::boolean, {lower(expr.operands[0])}); });
+  deliver(expr.operands[0], expr.operands[1]);
   reductions_.pop_back();
+}
+
+void Lowering::deliver(ExprId item, ExprId filter, bool fuses) {
+  filtered(filter, [&] {
+    std::vector<Reg> parts;
+    for (const ExprId part : fuses&& is_product(item) ? program_[item].operands : std::vector{item})
+      parts.push_back(lower(part));
+    nest_.emit(Code::deliver, DType::boolean, std::move(parts));
+  });
+}
+
+Reg Lowering::staged(DType type, std::size_t side, std::size_t number) {
+  const Reg value = nest_.emit(Code::staged, type, {}, static_cast<std::int64_t>(number));
+  nest_.last().bits[0] = side;
+  return value;
+}
+
+void Lowering::take_staged(ExprId id, std::size_t side, std::size_t number) {
+  staged_.push_back(id);
+  give(id, staged(program_[id].type, side, number));
+}
+
+void Lowering::take_total(ExprId reduction, std::size_t number) {
+  give(reduction, from_total(program_[reduction], staged(program_[reduction].type, 0, number)));
+}
+
+Reg Lowering::from_total(const Expr& reduction, Reg total) {
+  if (!reduction.as<Reduce>() || !gives_index(reduction.as<Reduce>()->reducer)) return total;
+  const Steps steps = draft_.request.sizes.steps(reduction.as<Reduce>()->indices[0]);
+  return linear(nest_.size(steps.start), total, steps.step);
+}
+
+/// Of reals, and still to be computed.
+bool Lowering::is_product(ExprId id) const {
+  const Expr& expr = program_[id];
+  return expr.is(Op::multiply) && kind_of(expr.type) == Kind::real && !expr.uniform() && !contains(staged_, id);
 }
 
 Reg Lowering::lower(ExprId id) {
@@ -128,12 +165,7 @@ Reg Lowering::lower(ExprId id) {
 
 Reg Lowering::evaluate(ExprId id) {
   const Expr& expr = program_[id];
-  if (contains(arguments_, id)) {
-    const Reg argument = nest_.emit(Code::argument, expr.type);
-    if (!expr.as<Reduce>() || !gives_index(expr.as<Reduce>()->reducer)) return argument;
-    const Steps steps = draft_.request.sizes.steps(expr.as<Reduce>()->indices[0]);
-    return linear(nest_.size(steps.start), argument, steps.step);
-  }
+  if (contains(arguments_, id)) return from_total(expr, nest_.emit(Code::argument, expr.type));
   if (expr.uniform() && !expr.as<Literal>()) return uniform(id);
   return std::visit(
       Overloaded{[&](const Literal& literal) { return nest_.literal(literal.value, expr.type); },
@@ -184,10 +216,9 @@ Reg Lowering::index_value(IndexId index) {
 
 Reg Lowering::operation(const Expr& expr, Op op) {
   const auto& operands = expr.operands;
-  const auto is_product = [&](ExprId id) { return program_[id].is(Op::multiply) && !program_[id].uniform(); };
   // Fusing here, and never in the compilers, gives the same bits in every variant of a kernel. With two products,
   // neither is fused, so that equal ones cancel.
-  if ((op == Op::add || op == Op::subtract) && kind_of(expr.type) == Kind::real && draft_.request.options.regroup &&
+  if ((op == Op::add || op == Op::subtract) && draft_.request.options.regroup &&
       is_product(operands[0]) != is_product(operands[1])) {
     const bool product_first = is_product(operands[0]);
     if (!product_first) lower(operands[0]);

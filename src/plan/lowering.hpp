@@ -8,6 +8,9 @@
 
 namespace ricci {
 
+/// Narrower ranges for some indices.
+using Box = std::map<IndexId, Steps>;
+
 /// Lowers the expressions of the statement being planned into a nest's functions.
 class Lowering {
  public:
@@ -15,7 +18,11 @@ class Lowering {
   Lowering(Draft& draft, Nest& nest, bool speculative = false)
       : draft_(draft), program_(draft.program), nest_(nest), speculative_(speculative) {}
 
-  void add_axis(const Loop& loop, bool inner);
+  void add_axis(const Loop& loop, bool inner, int group = 0);
+  /// What is lowered from here on runs only within the box.
+  void assume(Box box) { box_ = std::move(box); }
+  /// How many values of its axis come before the index's.
+  Reg position(IndexId index) { return nest_.coordinate(axes_.at(index).axis); }
   /// Makes the reduction's indices inner axes, and `deliver` and its own value the skeleton's business.
   void reduce_in_skeleton(ExprId reduction);
 
@@ -28,6 +35,12 @@ class Lowering {
   void filtered(ExprId filter, const std::function<void()>& body);
   /// Delivers the reduction's item, if it passes the filter.
   void deliver(ExprId reduction);
+  /// If `fuses`, a product of reals goes as its two factors.
+  void deliver(ExprId item, ExprId filter, bool fuses = false);
+  /// For the rest of this function, a value of one of the routine's sides stands for the expression.
+  void take_staged(ExprId id, std::size_t side, std::size_t number);
+  /// The same, where the first side has the reduction's total.
+  void take_total(ExprId reduction, std::size_t number);
   /// For the ragged skeleton: the length of the reduction's range, and its item at a position.
   void add_ragged_functions(ExprId reduction);
   /// Runs `body` with the index at another position, and nothing known so far.
@@ -78,6 +91,10 @@ class Lowering {
 
   Reg evaluate(ExprId id);
   Reg uniform(ExprId id);
+  Reg staged(DType type, std::size_t side, std::size_t number);
+  /// The value of a reduction, from its reducer's result.
+  Reg from_total(const Expr& reduction, Reg total);
+  [[nodiscard]] bool is_product(ExprId id) const;
   Reg operation(const Expr& expr, Op op);
   Reg select(const Expr& expr);
   Reg reduce(ExprId id);
@@ -104,7 +121,9 @@ class Lowering {
   std::map<IndexId, AxisIndex> axes_;
   std::optional<ExprId> in_skeleton_;
   std::optional<IndexId> packed_;
+  Box box_;
   std::vector<ExprId> arguments_;
+  std::vector<ExprId> staged_;
   std::vector<ExprId> reductions_;  ///< around the point being lowered
   std::vector<Serial> serial_;
   Scopes<ExprId, Reg> known_;

@@ -15,6 +15,17 @@ bool is_compiled_in(std::int64_t value) { return value >= -1 && value <= 1; }
 
 }  // namespace
 
+std::int64_t cost_of(const Function& function) {
+  std::int64_t cost = 0;
+  for (const Instruction& instruction : function.body) {
+    const bool calls =
+        instruction.code == Code::foreign ||
+        (instruction.code == Code::apply && facts_of(static_cast<Op>(instruction.detail)).rule == Rule::floating);
+    cost += instruction.code == Code::repeat ? 1024 : calls ? 64 : instruction.code == Code::staged ? 0 : 1;
+  }
+  return cost;
+}
+
 void Nest::reset() {
   routine = {};
   axes_.clear();
@@ -23,8 +34,8 @@ void Nest::reset() {
   words_.clear();
 }
 
-std::size_t Nest::add_axis(std::int64_t count, bool inner) {
-  axes_.push_back({count, inner, false, 0, 0, axes_.size()});
+std::size_t Nest::add_axis(std::int64_t count, bool inner, int group) {
+  axes_.push_back({count, inner, false, 0, 0, axes_.size(), group});
   return axes_.size() - 1;
 }
 
@@ -53,7 +64,9 @@ Reg Nest::coordinate(std::size_t axis) {
 }
 
 Reg Nest::read(std::int64_t sweep) {
-  if (takes_inputs(routine.functions.back().role)) routine.sweeps[sweep].fetched = true;
+  const Role role = routine.functions.back().role;
+  if (takes_inputs(role) && (role >= Role::step || sweep < static_cast<std::int64_t>(most_fetched)))
+    routine.sweeps[sweep].fetched = true;
   return emit(Code::sweep, computed(plan_.buffers[places_[sweep].buffer].type), {}, sweep);
 }
 
@@ -98,9 +111,9 @@ std::int64_t Nest::stride(const Place& place, const Axis& axis) {
 }
 
 bool Nest::can_merge(const Axis& outer, const Axis& inner) const {
-  return outer.inner == inner.inner && !outer.named && !inner.named && all_of(places_, [&](const Place& place) {
-           return stride(place, outer) == stride(place, inner) * inner.count;
-         });
+  return outer.inner == inner.inner && outer.group == inner.group && !outer.named && !inner.named &&
+         all_of(places_,
+                [&](const Place& place) { return stride(place, outer) == stride(place, inner) * inner.count; });
 }
 
 void Nest::arrange(bool ordered) {
@@ -112,6 +125,7 @@ void Nest::arrange(bool ordered) {
     return std::tuple(axis.lines, !writes_densely, axis.distance);
   };
   std::stable_sort(sorted.begin(), sorted.end(), [&](const Axis& a, const Axis& b) {
+    if (a.group != b.group) return a.group < b.group;
     return a.inner != b.inner ? b.inner : !(a.inner && ordered) && cost(b) < cost(a);
   });
   for (const Axis& axis : sorted) {
@@ -132,13 +146,23 @@ void Nest::arrange(bool ordered) {
   if (shape.outer_rank == 0 || (shape.inner_rank > 0 && dims_.back().lines <= dims_[shape.lane_dim].lines))
     put_lanes_on_inner();
 
+  renumber_coordinates([&](std::size_t axis) {
+    return std::find_if(dims_.begin(), dims_.end(), [&](const Axis& dim) { return dim.origin == axis; }) -
+           dims_.begin();
+  });
+}
+
+void Nest::renumber_coordinates(const std::function<std::int64_t(std::size_t)>& renumbered) {
   for (Function& function : routine.functions) {
     for (Instruction& instruction : function.body) {
-      if (instruction.code != Code::coordinate) continue;
-      const auto is_it = [&](const Axis& dim) { return dim.origin == static_cast<std::size_t>(instruction.detail); };
-      instruction.detail = std::find_if(dims_.begin(), dims_.end(), is_it) - dims_.begin();
+      if (instruction.code == Code::coordinate) instruction.detail = renumbered(instruction.detail);
     }
   }
+}
+
+int Nest::first_dim(int group) const {
+  return static_cast<int>(
+      std::count_if(dims_.begin(), dims_.end(), [&](const Axis& dim) { return dim.group < group; }));
 }
 
 std::int64_t Nest::count_of(bool inner) const {
@@ -158,14 +182,7 @@ std::int64_t Nest::instruction_count() const {
 
 std::int64_t Nest::weight() const {
   std::int64_t cost = 0;
-  for (const Function& function : routine.functions) {
-    for (const Instruction& instruction : is_main(function) ? function.body : std::vector<Instruction>{}) {
-      const bool calls =
-          instruction.code == Code::foreign ||
-          (instruction.code == Code::apply && facts_of(static_cast<Op>(instruction.detail)).rule == Rule::floating);
-      cost += instruction.code == Code::repeat ? 1024 : calls ? 64 : 1;
-    }
-  }
+  for (const Function& function : routine.functions) cost += is_main(function) ? cost_of(function) : 0;
   return ceil_div(cost + 1, 16);
 }
 
@@ -176,7 +193,7 @@ bool Nest::has_loops() const {
   });
 }
 
-void Nest::vectorize(std::int64_t packs) {
+void Nest::vectorize(std::int64_t packs, std::int64_t most_lanes) {
   if (has_loops() || instruction_count() > 200) return;
   Shape& shape = routine.shape;
   const Axis& along = dims_[shape.lane_dim];
@@ -185,10 +202,10 @@ void Nest::vectorize(std::int64_t packs) {
   for (std::size_t k = 0; k < places_.size(); ++k) {
     const std::int64_t step = stride(places_[k], along);
     if (step != 0) widest = std::max<std::int64_t>(widest, bytes_of(plan_.buffers[places_[k].buffer].type));
-    strided = strided || !is_compiled_in(step);
+    strided = strided || (!is_compiled_in(step) && !(routine.sweeps[k].staged && !lanes_are_inner()));
   }
   const std::int64_t lanes =
-      widest == 0 ? 1 : std::clamp<std::int64_t>(vector_bytes / widest, widest == vector_bytes ? 1 : 2, 8);
+      widest == 0 ? 1 : std::clamp<std::int64_t>(vector_bytes / widest, widest == vector_bytes ? 1 : 2, most_lanes);
   // A short row that is not whole packs would leave most of its lanes to the slow path.
   if (!strided && (dims_.size() == 1 || along.count % lanes == 0 || along.count >= 16 * lanes))
     shape.lanes = static_cast<int>(lanes);
@@ -232,13 +249,19 @@ int Nest::aligned_lanes(bool at_best) const {
 
 bool Nest::is_aligned(const Place& place, int lanes, bool at_best) const {
   const Buffer& buffer = plan_.buffers[place.buffer];
-  const std::int64_t bytes = bytes_of(buffer.type);
-  const std::int64_t width = std::min(lanes * bytes, vector_bytes);
   const Axis& along = dims_[routine.shape.lane_dim];
+  return is_aligned_along(place, along, lanes,
+                          (at_best ? 0 : buffer.misalignment) - shift_ * stride(place, along) * bytes_of(buffer.type));
+}
+
+/// `start` is added, in bytes, to the place's own offset.
+bool Nest::is_aligned_along(const Place& place, const Axis& along, int lanes, std::int64_t start) const {
+  const std::int64_t bytes = bytes_of(plan_.buffers[place.buffer].type);
+  const std::int64_t width = std::min(lanes * bytes, vector_bytes);
   const std::int64_t step = stride(place, along);
   const std::int64_t lowest = place.offset + (step < 0 ? 1 - lanes : 0);
-  return request_.target.is_gpu() && lanes > 1 && std::abs(step) == 1 &&
-         ((at_best ? 0 : buffer.misalignment) + lowest * bytes) % width == 0 && place.per_step * bytes % width == 0 &&
+  return request_.target.is_gpu() && lanes > 1 && std::abs(step) == 1 && (start + lowest * bytes) % width == 0 &&
+         place.per_step * bytes % width == 0 &&
          all_of(dims_, [&](const Axis& dim) { return &dim == &along || stride(place, dim) * bytes % width == 0; });
 }
 
@@ -246,7 +269,10 @@ bool Nest::fits_32_bits() const {
   // With room to spare for a thread's position beyond the end.
   constexpr std::int64_t limit = std::int64_t{1} << 30;
   const std::array counts = {outer_count(), inner_count()};
-  return saturating_product(counts) < limit && all_of(places_, [&](const Place& place) {
+  // A tile's skeleton counts no outputs and items together.
+  const bool fits =
+      routine.skeleton == Skeleton::tile ? std::max(counts[0], counts[1]) < limit : saturating_product(counts) < limit;
+  return fits && !(routine.shape.stacked && counts[0] >= limit / 16) && all_of(places_, [&](const Place& place) {
            std::int64_t reach = 0;
            for (const Axis& dim : dims_) reach += std::abs(stride(place, dim)) * (dim.count - 1);
            return reach < limit;
@@ -258,12 +284,22 @@ Launch Nest::launch(Skeleton skeleton, std::vector<Word> schedule, std::int64_t 
   routine.shape.narrow = request_.target.is_gpu() && request_.tuning.wide == 0 && fits_32_bits();
   if (!routine.foreign.empty()) routine.cpp = request_.options.cpp;
   for (std::size_t k = 0; k < places_.size(); ++k) {
-    routine.sweeps[k].aligned = is_aligned(places_[k], routine.shape.lanes);
+    Sweep& sweep = routine.sweeps[k];
+    const Place& place = places_[k];
+    sweep.aligned = is_aligned(place, routine.shape.lanes);
+    sweep.aligned_across =
+        sweep.staged && skeleton == Skeleton::map &&
+        is_aligned_along(place, dims_[dims_.size() - 2], routine.shape.packs, plan_.buffers[place.buffer].misalignment);
+    if (!sweep.shifts.empty()) {
+      sweep.strides = std::find_if(routine.sweeps.begin(), routine.sweeps.end(), [&](const Sweep& base) {
+                        return base.pointer == sweep.pointer;
+                      })->strides;
+      continue;
+    }
     for (const Axis& dim : dims_) {
-      const std::int64_t step = stride(places_[k], dim);
-      const Stride entry =
-          is_compiled_in(step) ? Stride{step, false} : Stride{add_parameter({}, Word::constant(step)), true};
-      routine.sweeps[k].strides.push_back(entry);
+      const std::int64_t step = stride(place, dim);
+      sweep.strides.push_back(is_compiled_in(step) ? Stride{step, false}
+                                                   : Stride{add_parameter({}, Word::constant(step)), true});
     }
   }
   Launch result;

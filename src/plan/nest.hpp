@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -18,6 +19,14 @@ namespace ricci {
   return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(value)));
 }
 
+/// Terms of an offset may wrap, as long as their sum is in bounds.
+inline void add_wrapping(std::int64_t& total, std::int64_t a, std::int64_t b) {
+  total = static_cast<std::int64_t>(static_cast<std::uint64_t>(total) + static_cast<std::uint64_t>(a) * b);
+}
+
+/// Roughly, its instructions.
+[[nodiscard]] std::int64_t cost_of(const Function& function);
+
 /// An element at each point of a nest. All in elements.
 struct Place {
   BufferId buffer{};
@@ -30,13 +39,16 @@ struct Place {
 /// then the caller fills in the routine's shape, and `launch` makes the arguments.
 class Nest {
  public:
+  /// More sweeps than this would not stay in registers. The rest are read where they are used.
+  static constexpr std::size_t most_fetched = 16;
+
   Nest(const Request& request, const Plan& plan) : request_(request), plan_(plan) {}
 
   /// Forgets all that was added.
   void reset();
 
-  /// Outer axes run in parallel. Inner ones are reduced, or run in order.
-  std::size_t add_axis(std::int64_t count, bool inner);
+  /// Outer axes run in parallel. Inner ones are reduced, or run in order. Groups stay apart, in order.
+  std::size_t add_axis(std::int64_t count, bool inner, int group = 0);
 
   void begin(Role role, DType type = DType::int64);
   Reg emit(Code code, DType type, std::vector<Reg> operands = {}, std::int64_t detail = 0);
@@ -72,11 +84,15 @@ class Nest {
   [[nodiscard]] std::int64_t outer_count() const;
   [[nodiscard]] std::int64_t inner_count() const;
   [[nodiscard]] std::int64_t lane_extent() const { return dims_[routine.shape.lane_dim].count; }
+  /// Of the dimension before the last.
+  [[nodiscard]] std::int64_t cross_extent() const { return dims_[dims_.size() - 2].count; }
+  /// How many dimensions earlier groups have.
+  [[nodiscard]] int first_dim(int group) const;
   /// The axis of the lanes' dimension, or the innermost of its axes.
   [[nodiscard]] std::optional<std::size_t> lane_axis() const { return dims_[routine.shape.lane_dim].origin; }
   /// Gives each GPU thread vector accesses where sweeps allow them, and up to `packs` in flight where code stays
   /// small.
-  void vectorize(std::int64_t packs);
+  void vectorize(std::int64_t packs, std::int64_t most_lanes = 8);
   /// How many accesses of the routine's lanes cover `count` points, which are whole rows along the lanes.
   [[nodiscard]] std::int64_t pack_count(std::int64_t count) const;
   /// The bytes of what the skeleton fetches for the routine's lanes, or of what it stores if that is more.
@@ -87,6 +103,15 @@ class Nest {
   [[nodiscard]] bool has_loops() const;
   /// Roughly, the simple operations in one iteration.
   [[nodiscard]] std::int64_t weight() const;
+
+  /// If the target and some inputs are dense along different dimensions, each `least` long, makes those the last two,
+  /// and marks the inputs as staged.
+  bool turn_crosswise(std::int64_t least);
+  /// Writes sweeps that are a few points apart as shifts of one, so that a compiler sees which loads are the same.
+  /// Returns whether any is shifted along the dimension before the last.
+  bool share_pointers();
+  /// Starts each row's packs this many points early, if that aligns the target's.
+  std::int64_t align_target();
 
   /// `schedule` fills the skeleton's `Schedule`, field by field.
   Launch launch(Skeleton skeleton, std::vector<Word> schedule, std::int64_t tasks);
@@ -101,11 +126,15 @@ class Nest {
     double lines = 0;    ///< bytes of cache lines that a step along it newly touches
     double distance = 0;
     std::optional<std::size_t> origin;  ///< of a dimension: the innermost of its axes
+    int group = 0;
   };
 
   [[nodiscard]] static std::int64_t stride(const Place& place, const Axis& axis);
   [[nodiscard]] bool can_merge(const Axis& outer, const Axis& inner) const;
   [[nodiscard]] bool is_aligned(const Place& place, int lanes, bool at_best = false) const;
+  [[nodiscard]] bool is_aligned_along(const Place& place, const Axis& along, int lanes, std::int64_t start) const;
+  [[nodiscard]] std::optional<std::vector<int>> shifts_between(const Place& from, const Place& to) const;
+  void renumber_coordinates(const std::function<std::int64_t(std::size_t)>& renumbered);
   [[nodiscard]] bool fits_32_bits() const;
   [[nodiscard]] std::int64_t instruction_count() const;
   [[nodiscard]] std::int64_t count_of(bool inner) const;
@@ -116,6 +145,7 @@ class Nest {
   std::vector<Axis> dims_;
   std::vector<Place> places_;
   std::vector<Word> words_;
+  std::int64_t shift_ = 0;
 };
 
 }  // namespace ricci

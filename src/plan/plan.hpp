@@ -7,6 +7,7 @@
 
 #include "check/bind.hpp"
 #include "classify/classify.hpp"
+#include "plan/matrix_product.hpp"
 #include "plan/routine.hpp"
 #include "plan/tape.hpp"
 #include "plan/tuning.hpp"
@@ -55,6 +56,13 @@ struct Launch {
   std::string_view purpose;
 };
 
+/// A call to the device's BLAS.
+struct Multiply {
+  MatrixProduct product;
+  std::array<Word, 4> words;  ///< its `ProductMemory`
+  std::size_t statement = 0;
+};
+
 /// Zeroes a scratch buffer.
 struct Clear {
   BufferId buffer;
@@ -68,7 +76,7 @@ struct Repeat {
   std::int64_t count;
   std::size_t length;
 };
-using Step = std::variant<Launch, Clear, Mark, Await, Repeat>;
+using Step = std::variant<Launch, Multiply, Clear, Mark, Await, Repeat>;
 
 /// How to read a fault that a kernel has recorded.
 struct FaultSite {
@@ -111,5 +119,6 @@ struct Request {
 [[nodiscard]] Plan plan(const Request& request);
 
 [[nodiscard]] std::string to_string(const Launch& launch);
+[[nodiscard]] std::string to_string(const MatrixProduct& product);
 
 }  // namespace ricci

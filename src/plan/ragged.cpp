@@ -40,7 +40,7 @@ std::int64_t pool_of_items(Draft& draft, const Expr& reduction) {
 bool plan_ragged(Draft& draft, const Statement& statement) {
   const auto reduction = ragged_reduction(draft, statement);
   if (!reduction) return false;
-  hoist_reductions(draft, statement, reduction);
+  hoist_reductions(draft, statement, {*reduction});
   const Program& program = draft.program;
   const Tuning& tuning = draft.tuning;
   const Expr& expr = program[*reduction];

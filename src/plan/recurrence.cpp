@@ -49,7 +49,7 @@ void hoist_from_steps(Draft& draft, const Statement& statement, const Machine& m
   steps.subscripts.clear();
   steps.loops = {machine.time};
   for (const IndexId row : machine.rows) steps.loops.push_back({row});
-  hoist_reductions(draft, steps, std::nullopt, true);
+  hoist_reductions(draft, steps, {}, true);
 }
 
 }  // namespace

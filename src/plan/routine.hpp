@@ -11,7 +11,22 @@
 namespace ricci {
 
 /// The hand-written loops under kernels/cpu and kernels/cuda.
-enum class Skeleton : std::uint8_t { map, loop, reduce, ragged, scatter, owned, sort, check, scan, chain, team };
+enum class Skeleton : std::uint8_t {
+  map,
+  patch,
+  loop,
+  reduce,
+  rows,
+  tile,
+  ragged,
+  scatter,
+  owned,
+  sort,
+  check,
+  scan,
+  chain,
+  team
+};
 
 [[nodiscard]] std::string_view name_of(Skeleton skeleton);
 
@@ -24,6 +39,7 @@ enum class Code : std::uint8_t {
   coordinate,  ///< along dimension `detail`
   sweep,       ///< the element of sweep `detail` at this point
   argument,    ///< the total that the skeleton passes
+  staged,      ///< value `detail` of side `bits[0]`
   turn,        ///< part `detail` of a team's turn
   remember,    ///< a team member's value in this round
   recall,      ///< what was remembered a number of rounds ago, by the member a number of places before
@@ -32,7 +48,8 @@ enum class Code : std::uint8_t {
   store,       ///< into parameter `detail`: an offset and a value
   held,        ///< value `detail` of the state
   hold,        ///< makes its operand that value
-  output,      ///< makes its operand the element of sweep `detail` at this point
+  output,      ///< makes its operand the element of sweep `detail` at this point, or value `detail` of the side being
+               ///< staged
   move,        ///< `Move(detail)` of an algebra
   apply,       ///< `Op(detail)`
   fused,       ///< a * b + c, rounded once
@@ -71,6 +88,7 @@ enum class Role : std::uint8_t {
   value,    ///< the target's element
   run,      ///< one iteration, which stores or delivers its own results
   update,   ///< one iteration of a scatter, which stores its own result
+  pass,     ///< delivers an item of one of a row's reductions, or last, the target's element
   step,     ///< a recurrence's step, away from the ends of its row
   edge,     ///< any of its steps
   compose,  ///< its step, on an algebra's numbers
@@ -79,6 +97,11 @@ enum class Role : std::uint8_t {
   finish,   ///< the target's element, from a reduction's total
   items,    ///< delivers an item of a team's reduction, or of a ragged one
   act,      ///< a team member's iteration
+  inside,   ///< whether `value` holds at a point of a map
+  border,   ///< the target's element where it may not
+  stage,    ///< the values of a tile's row, or of its column, at one depth
+  pair,     ///< delivers the item for those
+  fold,     ///< delivers an item of the outer reduction, from the total of the pairs
 };
 
 /// Whether the skeleton fetches sweeps for the function, rather than leaving it to read its own.
@@ -88,8 +111,8 @@ struct Function {
   Role role = Role::value;
   DType type = DType::int64;  ///< of its result, or of the items that it delivers
   std::vector<Instruction> body;
-  int phase = 0;             ///< of a team
-  std::string_view reducer;  ///< of a team's items
+  int phase = 0;             ///< of a team or a row, or the side of a tile
+  std::string_view reducer;  ///< of the items that it delivers, where the routine has several
   auto operator<=>(const Function&) const = default;
 };
 
@@ -110,10 +133,13 @@ struct Stride {
 struct Sweep {
   std::int64_t pointer = 0;  ///< a parameter
   std::vector<Stride> strides;
-  bool fetched = false;  ///< the skeleton reads it ahead, several lanes at once
-  bool aligned = false;  ///< so that one vector access can serve the lanes
-  bool output = false;   ///< of a recurrence's step
-  int plane = 0;         ///< where a GPU stages it: the bytes of a slot that come before
+  bool fetched = false;         ///< the skeleton reads it ahead, several lanes at once
+  bool aligned = false;         ///< so that one vector access can serve the lanes
+  bool output = false;          ///< of a recurrence's step
+  int plane = 0;                ///< where a GPU stages it: the bytes of a slot that come before
+  std::vector<int> shifts;      ///< of the coordinates, if it shares another sweep's pointer and strides
+  bool staged = false;          ///< a map turns it, as it lies crosswise; or it stays in registers for a row's passes
+  bool aligned_across = false;  ///< so that one vector access can serve a stack of packs
   auto operator<=>(const Sweep&) const = default;
 };
 
@@ -127,9 +153,26 @@ struct Shape {
   int threads = 1;
   int residents = 0;  ///< blocks that share a multiprocessor's registers; with 0, the compiler chooses
 
-  int bundle = 1;       ///< neighbouring rows or bins that go together; on a CPU, any number of them if it is not 1
-  bool narrow = false;  ///< every count and sweep offset fits 32 bits
+  int bundle = 1;           ///< neighbouring rows or bins that go together; on a CPU, any number of them if it is not 1
+  bool narrow = false;      ///< every count and sweep offset fits 32 bits
+  bool stacked = false;     ///< see the map and rows skeletons
+  bool fills_rows = false;  ///< the same
   auto operator<=>(const Shape&) const = default;
+};
+
+/// See kernels/common/tile.hpp.
+struct Tiling {
+  int row_dim = 0;  ///< the first of each group of dimensions
+  int column_dim = 0;
+  int depth_dim = 0;
+  int height = 1;  ///< of the totals that are in registers
+  int width = 1;
+  int chunk = 1;                      ///< of the depth, that is staged at a time
+  std::array<bool, 2> along_depth{};  ///< for each side, whether neighbours in memory are at neighbouring depths
+  bool fixed_columns = false;
+  bool nested = false;
+  bool split = false;  ///< into parts
+  auto operator<=>(const Tiling&) const = default;
 };
 
 /// What a scatter's skeleton knows of its bins.
@@ -161,6 +204,9 @@ struct Routine {
   Shape shape;
   Binning binning;
   Carrying carrying;
+  Tiling tiling;
+  /// The values that a tile's rows and columns stage, or as one side, the totals of a row's passes.
+  std::vector<std::vector<DType>> sides;
   std::string_view reducer;         ///< in kernels/common/reducers.hpp, if the skeleton needs one
   DType value_type = DType::int64;  ///< that the skeleton stores in the target, or of a scan's state
   DType item_type = DType::int64;   ///< that `run` delivers

@@ -33,24 +33,12 @@ std::int64_t group_size(const Draft& draft, const Nest& nest, std::int64_t packs
 
 }  // namespace
 
-void schedule_map(Draft& draft, Nest& nest, std::string_view purpose) {
-  nest.arrange(false);
-  if (!draft.is_gpu()) {
-    const std::int64_t outputs = grain(draft, nest, 1);
-    return draft.add(nest.launch(Skeleton::map, {Word::constant(outputs)}, ceil_div(nest.outer_count(), outputs)),
-                     purpose);
-  }
-  Shape& shape = nest.routine.shape;
-  shape.threads = static_cast<int>(draft.tuning.threads);
-  // A small map is all latency, which more threads hide better than more packs.
-  const std::int64_t resident =
-      draft.request.target.multiprocessors * draft.tuning.blocks_per_multiprocessor * shape.threads;
-  nest.vectorize(nest.outer_count() > 4 * resident ? draft.tuning.map_packs : 1);
-  const std::int64_t packs = nest.pack_count(nest.outer_count());
-  draft.add(
-      nest.launch(Skeleton::map, {Word::constant(packs)}, ceil_div(packs, std::int64_t{shape.threads} * shape.packs)),
-      purpose);
+Word add_partials(Draft& draft, std::int64_t outputs, std::int64_t parts) {
+  // No reducer's state is larger than a complex128.
+  return parts > 1 ? Word::address(draft.add_scratch(DType::complex128, {outputs, parts})) : Word{};
 }
+
+int lanes_along(const Nest& nest) { return nest.lane_extent() >= 256 ? 64 : nest.lane_extent() >= 32 ? 16 : 8; }
 
 Launch launch_in_order(Draft& draft, Nest& nest, Skeleton skeleton) {
   if (!draft.is_gpu()) {
@@ -91,7 +79,7 @@ void schedule_reduce(Draft& draft, Nest& nest, std::string_view purpose) {
                                 1, draft.request.target.multiprocessors * tuning.blocks_per_multiprocessor / tiles));
   } else {
     constexpr std::int64_t enough_tasks = 1024;
-    if (nest.lanes_are_inner()) shape.lanes = nest.lane_extent() >= 256 && nest.weight() < 4 ? 64 : 8;
+    if (nest.lanes_are_inner()) shape.lanes = lanes_along(nest);
     if (!nest.lanes_are_inner())
       parts = ceil_div(items, std::max<std::int64_t>(256, tuning.part_items / std::min(outputs, tuning.strip_items)));
     share = grain(draft, nest, ceil_div(items, parts));
@@ -101,8 +89,7 @@ void schedule_reduce(Draft& draft, Nest& nest, std::string_view purpose) {
   const std::int64_t part_items = ceil_div(items, parts);
   parts = ceil_div(items, part_items);
 
-  // No reducer's state is larger than a complex128.
-  const Word partials = parts > 1 ? Word::address(draft.add_scratch(DType::complex128, {outputs, parts})) : Word{};
+  const Word partials = add_partials(draft, outputs, parts);
   Launch launch =
       nest.launch(Skeleton::reduce,
                   {Word::constant(share), Word::constant(parts), Word::constant(part_items), partials}, tiles * parts);

@@ -23,10 +23,11 @@ std::map<BufferId, Lifetime> lifetimes(const Plan& plan) {
       if (plan.buffers[id].source == Buffer::Source::scratch) lives.emplace(id, now).first->second.last = now.last;
     };
     if (const auto* clear = std::get_if<Clear>(&plan.steps[k])) use(clear->buffer);
-    if (const auto* launch = std::get_if<Launch>(&plan.steps[k])) {
-      for (const Word& word : launch->words) {
-        if (word.base == Word::Base::buffer) use(static_cast<BufferId>(word.position));
-      }
+    std::span<const Word> words;
+    if (const auto* launch = std::get_if<Launch>(&plan.steps[k])) words = launch->words;
+    if (const auto* multiply = std::get_if<Multiply>(&plan.steps[k])) words = multiply->words;
+    for (const Word& word : words) {
+      if (word.base == Word::Base::buffer) use(static_cast<BufferId>(word.position));
     }
   }
   return lives;

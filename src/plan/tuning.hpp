@@ -14,6 +14,8 @@ struct Target {
   std::int64_t multiprocessors = 1;
   std::int64_t shared_bytes = 0;  ///< that one block can have
 
+  bool (*has_blas)() = [] { return false; };  ///< which opens it, so ask last
+
   [[nodiscard]] bool is_gpu() const { return kind == DeviceKind::cuda; }
 };
 
@@ -24,15 +26,31 @@ struct Target {
   X(wide, 0, 0)                        /* if not 0, offsets have 64 bits even where 32 would do */ \
   X(threads, 0, 256)                   /* in a block */ \
   X(map_packs, 0, 2)                   /* accesses in flight for each thread: map/product-int32, H200 */ \
+  X(map_lanes, 0, 16) \
+  X(special_work, 1 << 14, 1 << 14)    /* items from which code that suits the sizes and layouts pays for its compile */ \
+  X(patch_height, 64, 16)              /* rows on a CPU, and stacks on a GPU: map/add-transposed */ \
+  X(patch_bytes, 64 << 10, 0)          /* that a task turns: the same */ \
+  X(stack_packs, 0, 4)                 /* rows for each thread: map/stencil, H200 */ \
+  X(stack_lanes, 0, 4)                 /* the same */ \
   X(task_items, 1 << 15, 0)            /* that a CPU task should have, to be worth handing to a thread */ \
   X(strip_items, 512, 0)               /* outputs that a CPU task advances side by side */ \
   X(step_width, 1 << 17, 32)           /* parallel iterations from which a launch for each outer step pays */ \
   X(reduce_items, 8, 8)                /* from which a reduction is more than a loop inside a map */ \
+  X(unroll_items, 16, 16)              /* up to which an inner reduction is written out */ \
+  X(window_items, 49, 49)              /* the same, for a sliding window */ \
   X(hoist_items, 256, 256)             /* from which a second reduction gets a kernel of its own */ \
   X(reduce_packs, 0, 4)                /* accesses in flight for each thread: reduce/h-of-Ax-large, H200 */ \
   X(member_packs, 0, 8)                /* that each of the threads on one output should have: the same */ \
   X(part_items, 1 << 16, 1 << 12)      /* the least in one part of a split reduction */ \
   X(blocks_per_multiprocessor, 0, 8) \
+  X(row_items, 1 << 17, 1 << 15)       /* beyond which a few rows are split, though each pass then reads memory */ \
+  X(row_thread_items, 0, 16)           /* of a row, for each thread: reduce/softmax, H200 */ \
+  X(tile_columns, 16, 16)              /* from which a contraction is tiled */ \
+  X(tile_items, 32, 8)                 /* rows and columns of a GPU thread; a CPU task's rows, in those of its registers */ \
+  X(tile_bytes, 32 << 10, 32)          /* staged at a time, by a CPU's panel or a GPU's thread: reduce/min-plus */ \
+  X(tile_code, 0, 1024)                /* instructions in the unrolled loop over a chunk: the same, H200 */ \
+  X(tile_part, 1024, 256)              /* the least in one part of a split contraction */ \
+  X(library_work, 1 << 22, 1 << 24)    /* products from which a BLAS pays: in one matrix on a CPU, in all on a GPU */ \
   X(ragged_items, 0, 8)                /* for each of the threads on one ragged range: more/scatter/sparse, H200 */ \
   X(ragged_threads, 0, 64)             /* the same */ \
   X(scatter_threads, 0, 512) \

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernels/common/fault_record.hpp"
+#include "plan/matrix_product.hpp"
 #include "plan/tuning.hpp"
 #include "ricci/view.hpp"
 
@@ -58,6 +59,10 @@ class Runtime {
   virtual void* load(const std::string& source) = 0;
   virtual void* entry(void* module, const std::string& name) = 0;
   virtual void launch(void* entry, std::span<std::uint64_t> arguments, const Grid& grid, Stream stream) = 0;
+
+  /// These need a target that has a BLAS. The first does what a graph capture would forbid the second.
+  virtual void prepare_blas() {}
+  virtual void multiply(const MatrixProduct& product, const ProductMemory& memory, Stream stream) = 0;
 
   /// Aligned for any vector access.
   virtual std::shared_ptr<void> allocate(std::size_t bytes, Stream stream) = 0;

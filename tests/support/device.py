@@ -36,7 +36,7 @@ def find_nvrtc():
 
 REAL = has_real_gpu()
 if not REAL:
-    os.environ["RICCI_CUDA_DRIVER"] = os.environ["RICCI_NVRTC"] = str(EMULATOR)
+    os.environ["RICCI_CUDA_DRIVER"] = os.environ["RICCI_NVRTC"] = os.environ["RICCI_CUBLAS"] = str(EMULATOR)
     os.environ.setdefault("RICCI_EMULATOR_NVRTC", find_nvrtc())
 
 

@@ -5,6 +5,7 @@
 
 #include "ir/mistake.hpp"
 #include "kernels/common/fault_record.hpp"
+#include "runtime/cpu/cblas.hpp"
 #include "runtime/cpu/compiler.hpp"
 #include "runtime/cpu/memory.hpp"
 #include "runtime/cpu/thread_pool.hpp"
@@ -29,7 +30,7 @@ class CpuRuntime final : public Runtime {
  public:
   [[nodiscard]] Target target() const override {
     static const std::int64_t threads = thread_count();
-    return {DeviceKind::cpu, threads, 0};
+    return {DeviceKind::cpu, threads, 0, has_cblas};
   }
   void* load(const std::string& source) override { return load_cpu_library(source); }
 
@@ -41,6 +42,10 @@ class CpuRuntime final : public Runtime {
 
   void launch(void* entry, std::span<std::uint64_t> arguments, const Grid& grid, Stream /*stream*/) override {
     run_tasks(reinterpret_cast<TaskFunction>(entry), arguments.data(), grid.tasks);
+  }
+
+  void multiply(const MatrixProduct& product, const ProductMemory& memory, Stream /*stream*/) override {
+    multiply_by_cblas(product, memory);
   }
 
   std::shared_ptr<void> allocate(std::size_t bytes, Stream /*stream*/) override { return allocate_host(bytes); }

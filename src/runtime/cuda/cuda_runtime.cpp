@@ -5,6 +5,7 @@
 #include "ir/memory.hpp"
 #include "ir/mistake.hpp"
 #include "kernels/common/fault_record.hpp"
+#include "runtime/cuda/cublas.hpp"
 #include "runtime/cuda/driver.hpp"
 #include "runtime/cuda/nvrtc.hpp"
 #include "runtime/runtime.hpp"
@@ -71,7 +72,7 @@ class CudaRuntime final : public Runtime {
   CudaRuntime(Handle context, unsigned long long id) : context_(context), id_(id) {
     const Entered entered(*this);
     check(driver().cuCtxGetDevice(&ordinal_), "find a context's device");
-    target_ = {DeviceKind::cuda, attribute(multiprocessor_count), attribute(most_shared_bytes)};
+    target_ = {DeviceKind::cuda, attribute(multiprocessor_count), attribute(most_shared_bytes), has_cublas};
   }
 
   [[nodiscard]] int ordinal() const { return ordinal_; }
@@ -98,10 +99,7 @@ class CudaRuntime final : public Runtime {
   void* load(const std::string& source) override {
     // Made now, because a graph capture, which needs the record, forbids making it.
     if (source.find("record_fault") != std::string::npos) deferred_record();
-    int version = 0;
-    check(driver().cuDriverGetVersion(&version), "give its version");
-    const std::string image =
-        compile_cuda(source, 10 * attribute(capability_major) + attribute(capability_minor), version / 1000);
+    const std::string image = compile_cuda(source, 10 * attribute(capability_major) + attribute(capability_minor));
     Handle module = nullptr;
     check(driver().cuModuleLoadData(&module, image.data()), "load a kernel");
     return module;
@@ -123,6 +121,11 @@ class CudaRuntime final : public Runtime {
     check(driver().cuLaunchKernel(entry, grid.tasks, 1, 1, grid.threads, 1, 1, grid.shared_bytes, stream, &block,
                                   nullptr),
           "launch a kernel");
+  }
+
+  void prepare_blas() override { cublas_.prepare(); }
+  void multiply(const MatrixProduct& product, const ProductMemory& memory, Stream stream) override {
+    cublas_.multiply(product, memory, stream);
   }
 
   std::shared_ptr<void> allocate(std::size_t bytes, Stream stream) override {
@@ -194,6 +197,7 @@ class CudaRuntime final : public Runtime {
   unsigned long long id_;
   int ordinal_ = 0;
   Target target_;
+  Cublas cublas_;
   std::once_flag pool_made_;
   std::once_flag record_made_;
   Handle pool_ = nullptr;

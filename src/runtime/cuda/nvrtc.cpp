@@ -2,11 +2,11 @@
 
 #include <dlfcn.h>
 
-#include <mutex>
 #include <vector>
 
 #include "ir/mistake.hpp"
 #include "ir/table.hpp"
+#include "runtime/cuda/libraries.hpp"
 #include "runtime/disk_cache.hpp"
 #include "runtime/runtime.hpp"
 #include "runtime/system.hpp"
@@ -39,31 +39,6 @@ struct Nvrtc {
   std::string identity;
 };
 
-std::mutex packages_mutex;
-
-std::vector<fs::path>& package_directories() {
-  static std::vector<fs::path> directories;
-  return directories;
-}
-
-std::vector<fs::path> candidates(int driver_major) {
-  if (const std::string named = environment("RICCI_NVRTC"); !named.empty()) return {named};
-  std::vector<fs::path> paths;
-  const std::lock_guard lock(packages_mutex);
-  for (int major = driver_major; major >= 12; --major) {
-    const std::string file = concat("libnvrtc.so.", major);
-    for (const fs::path& packages : package_directories()) {
-      paths.push_back(packages / "nvidia" / (major == 12 ? "cuda_nvrtc" : concat("cu", major)) / "lib" / file);
-    }
-    paths.emplace_back(file);
-    for (const std::string& root : {environment("CONDA_PREFIX"), environment("CUDA_HOME"), environment("CUDA_PATH"),
-                                    std::string("/usr/local/cuda")}) {
-      if (!root.empty()) paths.insert(paths.end(), {fs::path(root) / "lib64" / file, fs::path(root) / "lib" / file});
-    }
-  }
-  return paths;
-}
-
 std::optional<Nvrtc> try_open(const fs::path& path) {
   void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) return std::nullopt;
@@ -91,8 +66,9 @@ std::optional<Nvrtc> try_open(const fs::path& path) {
   return nvrtc;
 }
 
-Nvrtc open_nvrtc(int driver_major) {
-  for (const fs::path& path : candidates(driver_major)) {
+Nvrtc open_nvrtc() {
+  const int driver_major = driver_major_version();
+  for (const fs::path& path : library_candidates("nvrtc", "cuda_nvrtc", "RICCI_NVRTC")) {
     if (auto nvrtc = try_open(path)) return std::move(*nvrtc);
   }
   throw Error(
@@ -133,13 +109,8 @@ std::string compile(const Nvrtc& nvrtc, const std::string& source, const std::ve
 
 }  // namespace
 
-void add_package_directory(std::string path) {
-  const std::lock_guard lock(packages_mutex);
-  package_directories().emplace_back(std::move(path));
-}
-
-std::string compile_cuda(const std::string& source, int capability, int driver_major) {
-  static const Nvrtc nvrtc = open_nvrtc(driver_major);
+std::string compile_cuda(const std::string& source, int capability) {
+  static const Nvrtc nvrtc = open_nvrtc();
   int nearest = 0;
   for (const int known : nvrtc.capabilities) nearest = known <= capability ? std::max(nearest, known) : nearest;
   if (nearest < 70) {

@@ -6,6 +6,6 @@ namespace ricci {
 
 /// Compiles CUDA source, through the disk cache, into an image that the driver can load on a GPU of this compute
 /// capability (90 for 9.0). NVRTC is opened on first use: one whose major version is not above the driver's.
-[[nodiscard]] std::string compile_cuda(const std::string& source, int capability, int driver_major);
+[[nodiscard]] std::string compile_cuda(const std::string& source, int capability);
 
 }  // namespace ricci

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "kernels/cpu/bank.hpp"
+
+// Several passes over each row, while it is in the cache. Each phase reduces, and later ones can use its result. The
+// last gives the target's elements: a row of them with `Body::fills_rows`, and otherwise one.
+
+namespace ricci::kernel::rows {
+
+struct Schedule {
+  i64 grain;
+};
+
+template <class Body>
+RICCI_FN void run(const Body body, i64 task) {
+  const auto [begin, end] = share_of(body, task, body.schedule.grain);
+  const i64 length = count_points<Body::outer_rank, Body::rank>(body);
+  for_each_point<0, Body::outer_rank>(body, {}, begin, end, [&](const auto& row, i64 /*position*/) RICCI_INLINE {
+    typename Body::template Side0<1> totals{};
+    Body::each_phase([&](auto phase) RICCI_INLINE {
+      const auto run_point = [&](const auto& at, auto deliver)
+                                 RICCI_INLINE { body.pass(phase, at, body.template fetch<1>(at), 0, totals, deliver); };
+      Body::total_of(phase, totals) =
+          total_along<decltype(Body::none(phase))>(body, row, 0, length, run_point).result();
+    });
+    const auto put = [&](const auto& at) RICCI_INLINE {
+      body.pass(typename Body::LastPhase{}, at, body.template fetch<1>(at), 0, totals,
+                [&](typename Body::Value value) RICCI_INLINE { body.template store<1>(at, {value}); });
+    };
+    if constexpr (!Body::fills_rows) return put(row);
+    for_each_run<Body::outer_rank, Body::rank>(body, row, 0, length, length,
+                                               [&](const auto& first, i64 /*position*/, i64 count) RICCI_INLINE {
+                                                 RICCI_INDEPENDENT
+                                                 for (i64 k = 0; k < count; ++k) put(moved<Body::rank - 1>(first, k));
+                                               });
+  });
+}
+
+}  // namespace ricci::kernel::rows

@@ -1,0 +1,74 @@
+// How the points of a map are dealt out.
+
+#include "plan/draft.hpp"
+
+namespace ricci {
+namespace {
+
+Launch patches_on_cpu(const Draft& draft, Nest& nest) {
+  Routine& routine = nest.routine;
+  std::int64_t bytes = 0;
+  for (const Sweep& sweep : routine.sweeps)
+    bytes += sweep.staged ? std::max(4, bytes_of(computed(routine.parameters[sweep.pointer].type))) : 0;
+  const std::int64_t height = draft.tuning.patch_height;
+  const std::int64_t width = std::max<std::int64_t>(16, floor_power(draft.tuning.patch_bytes / height / bytes));
+  routine.shape.bundle = static_cast<int>(height);
+  routine.shape.lanes = static_cast<int>(width);
+  const std::int64_t down = ceil_div(nest.cross_extent(), height);
+  const std::int64_t across = ceil_div(nest.lane_extent(), width);
+  return nest.launch(Skeleton::patch, {Word::constant(down), Word::constant(across)},
+                     nest.outer_count() / nest.lane_extent() / nest.cross_extent() * down * across);
+}
+
+Launch map_on_gpu(const Draft& draft, Nest& nest, bool turns, bool slides) {
+  const Tuning& tuning = draft.tuning;
+  Shape& shape = nest.routine.shape;
+  shape.threads = static_cast<int>(tuning.threads);
+  // A small map is all latency, which more threads hide better than more packs.
+  const std::int64_t resident = draft.request.target.multiprocessors * tuning.blocks_per_multiprocessor * shape.threads;
+  const bool is_large = nest.outer_count() > 4 * resident;
+  nest.vectorize(is_large ? tuning.map_packs : 1, tuning.map_lanes);
+  // Rows that are not whole packs would send a thread of most warps the slow way.
+  if (shape.outer_rank > 1 && nest.lane_extent() % shape.lanes != 0 && nest.lane_extent() < 256 * shape.lanes) {
+    shape.packs = std::min(shape.packs * shape.lanes, 4);
+    shape.lanes = 1;
+  }
+  shape.stacked =
+      turns || (slides && nest.cross_extent() >= 4 * tuning.stack_packs && !nest.has_loops() && nest.weight() < 64);
+  if (shape.stacked) {
+    shape.lanes = static_cast<int>(std::min<std::int64_t>(shape.lanes, turns ? 4 : tuning.stack_lanes));
+    shape.packs = static_cast<int>(turns ? std::clamp<std::int64_t>(floor_power(256 / nest.pack_bytes()), 2, 4)
+                                         : tuning.stack_packs);
+  }
+  const std::int64_t shift = nest.align_target();
+  std::int64_t row_packs = ceil_div(nest.lane_extent() + shift, shape.lanes);
+  std::int64_t rows = nest.outer_count() / nest.lane_extent();
+  std::int64_t bands = 1;
+  if (shape.stacked) {
+    const std::int64_t stacks = ceil_div(nest.cross_extent(), shape.packs);
+    if (turns) shape.bundle = static_cast<int>(std::min(ceil_power(stacks), tuning.patch_height));
+    bands = ceil_div(stacks, shape.bundle);
+    rows = rows / nest.cross_extent() * bands * shape.bundle;
+  }
+  const std::int64_t run = shape.bundle > 1 ? 8 : 1;
+  row_packs = ceil_div(row_packs, run);
+  const std::int64_t count = rows * row_packs * run;
+  return nest.launch(Skeleton::map,
+                     {Word::constant(count), Word::constant(row_packs), Word::constant(bands), Word::constant(shift)},
+                     ceil_div(count, std::int64_t{shape.threads} * (shape.stacked ? 1 : shape.packs)));
+}
+
+}  // namespace
+
+void schedule_map(Draft& draft, Nest& nest, std::string_view purpose) {
+  nest.arrange(false);
+  const bool is_special = nest.outer_count() >= draft.tuning.special_work;
+  const bool bordered = nest.routine.functions.size() > 1;
+  const bool turns =
+      is_special && (draft.is_gpu() || !bordered) && !nest.has_loops() && nest.turn_crosswise(draft.tuning.across_rows);
+  const bool slides = is_special && !turns && nest.share_pointers();
+  if (draft.is_gpu()) return draft.add(map_on_gpu(draft, nest, turns, slides), purpose);
+  draft.add(turns ? patches_on_cpu(draft, nest) : launch_in_order(draft, nest, Skeleton::map), purpose);
+}
+
+}  // namespace ricci

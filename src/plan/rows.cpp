@@ -1,0 +1,156 @@
+// Several reductions over the same rows, and the map that uses their totals, as one kernel.
+
+#include "plan/pointwise.hpp"
+#include "plan/sides.hpp"
+
+namespace ricci {
+namespace {
+
+constexpr std::size_t most_passes = 8;
+
+class Rows {
+ public:
+  Rows(Draft& draft, const Assignment& assignment)
+      : draft_(draft), program_(draft.program), assignment_(assignment), nest_(draft.request, draft.plan) {}
+
+  bool run() {
+    if (draft_.can_fail() || !find_reductions() || !find_indices()) return false;
+    lower();
+    nest_.arrange(false);
+    // A few long rows need more threads than one each, or one block each, would give them.
+    const std::int64_t enough_rows = draft_.is_gpu() ? draft_.request.target.multiprocessors : 8;
+    if (!nest_.lanes_are_inner() ||
+        (nest_.outer_count() < enough_rows && nest_.inner_count() > draft_.tuning.row_items))
+      return false;
+    draft_.add(draft_.is_gpu() ? on_gpu() : on_cpu(), assignment_.purpose);
+    return true;
+  }
+
+ private:
+  /// Each after those that it uses, which have lesser ids.
+  bool find_reductions() {
+    std::vector<IndexId> hoisted;
+    for (const Use& use : uses_in(program_, assignment_.statement)) {
+      const Expr& expr = program_[use.expr];
+      if (!expr.as<Reduce>() || any_of(use.within, [&](IndexId index) { return contains(hoisted, index); })) continue;
+      if (draft_.hoisted.contains(use.expr)) {
+        hoisted.insert(hoisted.end(), expr.as<Reduce>()->indices.begin(), expr.as<Reduce>()->indices.end());
+        continue;
+      }
+      if (!suits_skeleton(draft_, expr, draft_.tuning.reduce_items) || is_contraction(program_, expr) ||
+          (!use.guards.empty() && !is_harmless(draft_, use.expr)))
+        return false;
+      guarded_ = guarded_ || !use.guards.empty();
+      reductions_.insert(use.expr);
+    }
+    return !reductions_.empty() && reductions_.size() <= most_passes;
+  }
+
+  bool find_indices() {
+    const Expr& first = program_[*reductions_.begin()];
+    for (const Loop& loop : assignment_.statement.loops)
+      (contains(first.free, loop.index) || draft_.count(loop.index) == 1 ? rows_ : along_).push_back(loop.index);
+    fills_rows_ = !along_.empty();
+    if (!fills_rows_) along_ = first.as<Reduce>()->indices;
+    const auto is_row = [&](IndexId index) { return contains(rows_, index) || program_.indices[index].steps_block; };
+    const auto runs_alike = [&](IndexId a, IndexId b) {
+      return draft_.request.sizes.steps(a) == draft_.request.sizes.steps(b);
+    };
+    return (fills_rows_ || reductions_.size() > 1) && all_of(reductions_, [&](ExprId id) {
+             const std::vector<IndexId>& own = program_[id].as<Reduce>()->indices;
+             return all_of(program_[id].free, is_row) &&
+                    std::equal(own.begin(), own.end(), along_.begin(), along_.end(), runs_alike);
+           });
+  }
+
+  /// With the same indices, the passes share their loads.
+  ExprId on_shared_indices(ExprId id, const std::vector<IndexId>& own) {
+    return program_.exprs.rewrite(id, [&](ExprId part) -> std::optional<ExprId> {
+      if (program_[part].as<Reduce>()) return part;
+      if (!program_[part].as<IndexValue>() || !contains(own, program_[part].free[0])) return std::nullopt;
+      return program_.exprs.index(along_[std::find(own.begin(), own.end(), program_[part].free[0]) - own.begin()]);
+    });
+  }
+
+  void lower() {
+    Lowering lowering(draft_, nest_, assignment_.speculative || guarded_);
+    for (const IndexId index : rows_) lowering.add_axis({index}, false);
+    for (const IndexId index : along_) lowering.add_axis({index}, true);
+    set_target(nest_, lowering, assignment_);
+    nest_.routine.shape.fills_rows = fills_rows_;
+    std::vector<ExprId> known;
+    const auto add_pass = [&](ExprId item, ExprId filter, std::string_view reducer) {
+      lowering.begin(Role::pass, program_[item].type);
+      nest_.routine.functions.back().phase = static_cast<int>(known.size());
+      nest_.routine.functions.back().reducer = reducer;
+      for (std::size_t k = 0; k < known.size(); ++k) lowering.take_total(known[k], k);
+      lowering.deliver(item, filter);
+    };
+    std::vector<DType>& totals = nest_.routine.sides.emplace_back();
+    for (const ExprId id : reductions_) {
+      const Expr& expr = program_[id];
+      const Reduce& reduce = *expr.as<Reduce>();
+      add_pass(on_shared_indices(expr.operands[0], reduce.indices), on_shared_indices(expr.operands[1], reduce.indices),
+               name_of(reduce.reducer));
+      known.push_back(id);
+      totals.push_back(expr.type);
+    }
+    add_pass(assignment_.statement.value, program_.always, "");
+  }
+
+  Launch on_cpu() {
+    nest_.routine.shape.lanes = lanes_along(nest_);
+    const std::int64_t grain =
+        std::max<std::int64_t>(1, draft_.tuning.task_items / nest_.weight() / nest_.inner_count());
+    return nest_.launch(Skeleton::rows, {Word::constant(grain)}, ceil_div(nest_.outer_count(), grain));
+  }
+
+  Launch on_gpu() {
+    const Tuning& tuning = draft_.tuning;
+    Routine& routine = nest_.routine;
+    Shape& shape = routine.shape;
+    std::int64_t staged_bytes = 1;
+    for (std::size_t k = 0; k < routine.sweeps.size(); ++k) {
+      const auto reads_it = [&](const Function& function) {
+        return any_of(function.body, [&](const Instruction& instruction) {
+          return instruction.code == Code::sweep && instruction.detail == static_cast<std::int64_t>(k);
+        });
+      };
+      Sweep& sweep = routine.sweeps[k];
+      sweep.staged = sweep.fetched && std::count_if(routine.functions.begin(), routine.functions.end(), reads_it) > 1;
+      if (sweep.staged) staged_bytes += bytes_of(computed(routine.parameters[sweep.pointer].type));
+    }
+    nest_.vectorize(tuning.reduce_packs);
+    if (nest_.lane_extent() % shape.lanes != 0) shape.lanes = 1;
+    const std::int64_t packs = nest_.pack_count(nest_.inner_count());
+    const std::int64_t wanted = std::max<std::int64_t>(1, tuning.row_thread_items / shape.lanes);
+    constexpr std::int64_t coalesced = 8;
+    const std::int64_t group =
+        std::min(ceil_power(std::max(ceil_div(packs, wanted), std::min(packs, coalesced))), tuning.team_threads);
+    const std::int64_t each = ceil_div(packs, group);
+    shape.stacked = each <= 2 * wanted && each * shape.lanes * staged_bytes <= 160 && each * nest_.weight() <= 256;
+    if (shape.stacked) shape.packs = static_cast<int>(each);
+    shape.bundle = static_cast<int>(group);
+    shape.threads = static_cast<int>(std::max(group, tuning.threads));
+    Launch launch =
+        nest_.launch(Skeleton::rows, {Word::constant(packs)}, ceil_div(nest_.outer_count(), shape.threads / group));
+    launch.shared_bytes = static_cast<std::int64_t>(reductions_.size()) * 32 * bytes_of(DType::complex128);
+    return launch;
+  }
+
+  Draft& draft_;
+  Program& program_;
+  const Assignment& assignment_;
+  Nest nest_;
+  std::set<ExprId> reductions_;
+  std::vector<IndexId> rows_;
+  std::vector<IndexId> along_;
+  bool fills_rows_ = false;
+  bool guarded_ = false;
+};
+
+}  // namespace
+
+bool plan_rows(Draft& draft, const Assignment& assignment) { return Rows(draft, assignment).run(); }
+
+}  // namespace ricci

@@ -1,0 +1,164 @@
+// Rewrites of a statement that cannot fail, which its sizes make worthwhile.
+
+#include "classify/unroll.hpp"
+#include "plan/pointwise.hpp"
+#include "plan/sides.hpp"
+
+namespace ricci {
+namespace {
+
+/// Drops what is evaluated only for its faults.
+ExprId without_checks(Exprs& exprs, ExprId root) {
+  return exprs.transform(root, [&](ExprId id) {
+    return exprs[id].as<Sequence>() || exprs[id].as<Require>() ? exprs[id].operands.back() : id;
+  });
+}
+
+class Regrouper {
+ public:
+  explicit Regrouper(Draft& draft) : draft_(draft), program_(draft.program) {}
+
+  ExprId regroup(ExprId id) {
+    const Expr& expr = program_[id];
+    const auto* const reduce = expr.as<Reduce>();
+    if (!reduce || reduce->indices.size() < 2 || !suits_skeleton(draft_, expr, draft_.tuning.hoist_items) ||
+        !fixed_count(draft_, outputs(expr.free)) || !is_harmless(draft_, id))
+      return id;
+    const auto ordered = reduce->reducer == Reducer::sum ? in_cheap_order(expr) : std::nullopt;
+    return ordered ? *ordered : by_first_index(expr).value_or(id);
+  }
+
+ private:
+  [[nodiscard]] std::vector<IndexId> outputs(std::vector<IndexId> free) const {
+    std::erase_if(free, [&](IndexId index) { return program_.indices[index].steps_block; });
+    return free;
+  }
+
+  [[nodiscard]] double points(const std::vector<IndexId>& indices) const {
+    double count = 1;
+    for (const IndexId index : outputs(indices)) count *= static_cast<double>(draft_.count(index));
+    return count;
+  }
+
+  /// Sums over one index after another, each time the cheapest, with only the factors that hold it.
+  std::optional<ExprId> in_cheap_order(const Expr& sum) {
+    if (!program_.exprs.is_true(sum.operands[1])) return std::nullopt;
+    std::vector<ExprId> factors = factors_of(program_, sum.operands[0]);
+    std::vector<IndexId> left = sum.as<Reduce>()->indices;
+    const double before = points(sum.free) * points(left);
+    double after = 0;
+    while (!left.empty()) {
+      std::optional<ExprId> best;
+      const auto cost = [&](ExprId id) { return points(program_[program_[id].operands[0]].free); };
+      for (const IndexId index : left) {
+        const auto step = sum_out(factors, left, index);
+        if (!step) return std::nullopt;
+        const bool fits =
+            program_[*step].as<Reduce>()->indices == left || can_store(draft_, outputs(program_[*step].free));
+        if (fits && (!best || cost(*step) < cost(*best))) best = step;
+      }
+      if (!best) return std::nullopt;
+      after += cost(*best);
+      const std::vector<IndexId>& gone = program_[*best].as<Reduce>()->indices;
+      std::erase_if(factors, [&](ExprId id) { return depends_on(program_[id], gone); });
+      std::erase_if(left, [&](IndexId index) { return contains(gone, index); });
+      factors.push_back(*best);
+    }
+    return 4 * after <= before ? std::optional(product_of(program_.exprs, factors)) : std::nullopt;
+  }
+
+  /// The sum of the factors that hold `index`, over every index that only they hold.
+  std::optional<ExprId> sum_out(const std::vector<ExprId>& factors, std::vector<IndexId> indices, IndexId index) {
+    std::vector<ExprId> holders;
+    for (const ExprId id : factors) {
+      if (contains(program_[id].free, index)) {
+        holders.push_back(id);
+      } else {
+        std::erase_if(indices, [&](IndexId other) { return contains(program_[id].free, other); });
+      }
+    }
+    if (holders.empty()) return std::nullopt;
+    return make_reduce(program_, Reducer::sum, indices, product_of(program_.exprs, holders), program_.always);
+  }
+
+  /// All pairs into one number become a number for each first member, which tiles can compute.
+  std::optional<ExprId> by_first_index(const Expr& expr) {
+    const Reduce& reduce = *expr.as<Reduce>();
+    const std::vector first = {reduce.indices[0]};
+    const std::vector rest(reduce.indices.begin() + 1, reduce.indices.end());
+    const std::vector<ExprId> reads = reads_of(program_, expr);
+    const auto is_pair = [&](ExprId id) {
+      const Expr& read = program_[id];
+      return depends_on(read, first) && depends_on(read, rest) &&
+             !(read.as<Reduce>() && is_contraction(program_, read));
+    };
+    const auto least = static_cast<double>(draft_.tuning.hoist_items);
+    if (!outputs(expr.free).empty() || reads.empty() || any_of(reads, is_pair) || points(first) < least ||
+        points(rest) < least)
+      return std::nullopt;
+    const ExprId each = make_reduce(program_, reduce.reducer, rest, expr.operands[0], expr.operands[1]);
+    return make_reduce(program_, reduce.reducer, first, each, program_.always);
+  }
+
+  Draft& draft_;
+  Program& program_;
+};
+
+/// Whether threads or lanes are better spent on the outputs than on the reduction's few items.
+bool is_short(const Draft& draft, const Statement& statement, const Use& use) {
+  const Program& program = draft.program;
+  const Expr& expr = program[use.expr];
+  const Reduce& reduce = *expr.as<Reduce>();
+  const auto items = fixed_count(draft, reduce.indices);
+  const std::vector<ExprId> reads = reads_of(program, expr);
+  if (!(items > 0) || reduce.reducer == Reducer::logsumexp ||
+      (reduce.reducer == Reducer::prod && kind_of(expr.type) == Kind::complex) ||
+      any_of(reads, [&](ExprId id) { return program[id].as<Reduce>() && depends_on(program[id], reduce.indices); }))
+    return false;
+  if (*items < draft.tuning.reduce_items) return true;
+  const auto is_repeated_by = [&](IndexId index) { return !contains(expr.free, index); };
+  if (any_of(use.within, is_repeated_by) || any_of(statement.loops, [&](const Loop& loop) {
+        return draft.count(loop.index) > 1 && is_repeated_by(loop.index);
+      }))
+    return false;
+  const bool slides = any_of(reads, [&](ExprId id) {
+    return program[id].as<Load>() && any_of(program[id].operands, [&](ExprId subscript) {
+             return depends_on(program[subscript], reduce.indices) && depends_on(program[subscript], expr.free);
+           });
+  });
+  if (slides) return *items <= draft.tuning.window_items;
+  return *items <= draft.tuning.unroll_items && (!use.within.empty() || !draft.is_gpu()) &&
+         (!use.within.empty() || !is_contraction(program, expr));
+}
+
+}  // namespace
+
+Statement simplify(Draft& draft, Statement statement) {
+  // The code of a small statement is better shared between sizes.
+  const std::vector<Use> uses = uses_in(draft.program, statement);
+  double work = 1;
+  for (const Use& use : uses) work = std::max(work, static_cast<double>(fixed_count(draft, use.within).value_or(1)));
+  work *= static_cast<double>(iterations(draft, statement.loops));
+  if (draft.can_fail() || work < static_cast<double>(draft.tuning.special_work)) return statement;
+
+  Exprs& exprs = draft.program.exprs;
+  Regrouper regrouper(draft);
+  statement.value =
+      exprs.transform(without_checks(exprs, statement.value), [&](ExprId id) { return regrouper.regroup(id); });
+
+  std::set<ExprId> chosen;
+  for (const Use& use : uses_in(draft.program, statement)) {
+    if (exprs[use.expr].as<Reduce>() && is_short(draft, statement, use)) chosen.insert(use.expr);
+  }
+  if (chosen.empty()) return statement;
+  Unroller unroller(
+      draft.program, draft.request.sizes, [](ExprId load) { return load; },
+      [&](ExprId id) {
+        return chosen.contains(id) ? fixed_count(draft, exprs[id].as<Reduce>()->indices).value() : -1;
+      });
+  const ExprId unrolled = unroller.rewrite(statement.value);
+  if (!unroller.has_failed()) statement.value = unrolled;
+  return statement;
+}
+
+}  // namespace ricci

@@ -1,0 +1,186 @@
+// Contractions with any body: what to stage for a tile's rows and columns, and what is left to do for each pair.
+
+#include "plan/tiles.hpp"
+
+#include "plan/pointwise.hpp"
+#include "plan/sides.hpp"
+
+namespace ricci {
+namespace {
+
+constexpr std::int64_t most_side_bytes = 160;
+
+class Tiles {
+ public:
+  /// `paired` is the main reduction, or one inside it.
+  Tiles(Draft& draft, const Assignment& assignment, ExprId main, ExprId paired)
+      : draft_(draft), program_(draft.program), assignment_(assignment), main_(main), paired_(paired) {}
+
+  bool run() {
+    if (!choose_sides()) return false;
+    std::vector<ExprId> kept = {main_, paired_};
+    hoist_reductions(draft_, assignment_.statement, kept, assignment_.speculative);
+    if (!split(program_[paired_].operands[1]) || !split(program_[paired_].operands[0])) return false;
+    for (const std::vector<ExprId>& side : leaves_) {
+      std::int64_t bytes = 0;
+      for (const ExprId id : side) bytes += bytes_of(program_[id].type);
+      if (bytes > most_side_bytes) return false;
+    }
+    lower();
+    return true;
+  }
+
+ private:
+  [[nodiscard]] bool is_nested() const { return main_ != paired_; }
+  [[nodiscard]] std::int64_t count(const std::vector<IndexId>& indices) const {
+    return fixed_count(draft_, indices).value();
+  }
+  [[nodiscard]] const Reduce& reduce_of(ExprId id) const { return *program_[id].as<Reduce>(); }
+
+  bool choose_sides() {
+    std::vector<IndexId> outputs;
+    for (const Loop& loop : assignment_.statement.loops) outputs.push_back(loop.index);
+    outputs = by_stride(outputs, assignment_.target.offset);
+    const std::vector<ExprId> reads = reads_of(program_, program_[paired_]);
+    const std::vector<IndexId>& depth = reduce_of(paired_).indices;
+    const auto found = is_nested() ? sides_with(draft_, reads, outputs, reduce_of(main_).indices, depth)
+                                   : find_sides(draft_, reads, outputs, depth);
+    if (!found) return false;
+    sides_ = *found;
+    const Tuning& tuning = draft_.tuning;
+    const std::int64_t pairs = saturating_product(std::array{count(sides_.rows), count(sides_.columns)});
+    // With one row, only columns whose values stay in registers gain anything.
+    const bool streams = any_of(
+        reads, [&](ExprId id) { return depends_on(program_[id], sides_.columns) && depends_on(program_[id], depth); });
+    return count(sides_.columns) >= tuning.tile_columns && pairs >= 4 * tuning.tile_columns &&
+           !(sides_.rows.empty() && (streams || is_nested())) &&
+           saturating_product(std::array{count(sides_.batch), pairs, count(depth)}) >= tuning.special_work;
+  }
+
+  /// Finds the largest parts that belong to one side.
+  bool split(ExprId id) {
+    const Expr& expr = program_[id];
+    if (expr.uniform() || !seen_.insert(id).second) return true;
+    const bool of_row = !depends_on(expr, sides_.columns);
+    if (of_row || !depends_on(expr, sides_.rows.empty() ? sides_.depth : sides_.rows)) {
+      leaves_[of_row ? 0 : 1].push_back(id);
+      return true;
+    }
+    return !expr.as<Load>() && !expr.as<Reduce>() && all_of(expr.operands, [&](ExprId part) { return split(part); });
+  }
+
+  /// Whether a side's loads find their neighbours in memory at the next depth.
+  [[nodiscard]] bool lies_along_depth(std::size_t side) const {
+    const std::vector<IndexId>& own = side == 0 ? sides_.rows : sides_.columns;
+    int votes = 0;
+    for (const ExprId leaf : leaves_[side]) {
+      static_cast<void>(program_.exprs.any_under(leaf, [&](const Expr& expr) {
+        for (std::size_t axis = 0; expr.as<Load>() && axis < expr.operands.size(); ++axis) {
+          const Buffer& buffer = draft_.plan.buffers[draft_.buffers[expr.as<Load>()->array]];
+          const Expr& subscript = program_[expr.operands[axis]];
+          if (std::abs(buffer.strides[axis]) == 1)
+            votes += depends_on(subscript, own) ? -1 : depends_on(subscript, sides_.depth) ? 1 : 0;
+        }
+        return false;
+      }));
+    }
+    return own.empty() || votes > 0;
+  }
+
+  void lower() {
+    Nest nest(draft_.request, draft_.plan);
+    // A side is staged whatever the branches of a pair will want of it.
+    Lowering lowering(draft_, nest, true);
+    int group = 0;
+    for (const auto* indices : {&sides_.batch, &sides_.rows, &sides_.columns, &sides_.depth}) {
+      for (const IndexId index : *indices) lowering.add_axis({index}, group >= (is_nested() ? 2 : 3), group);
+      ++group;
+    }
+    set_target(nest, lowering, assignment_);
+    Routine& routine = nest.routine;
+    routine.reducer = name_of(reduce_of(main_).reducer);
+    routine.item_type = program_[program_[main_].operands[0]].type;
+    for (std::size_t side = 0; side < leaves_.size(); ++side) {
+      lowering.begin(Role::stage);
+      routine.functions.back().phase = static_cast<int>(side);
+      std::vector<DType>& types = routine.sides.emplace_back();
+      for (const ExprId id : leaves_[side]) {
+        nest.emit(Code::output, DType::boolean, {lowering.lower(id)}, static_cast<std::int64_t>(types.size()));
+        types.push_back(program_[id].type);
+      }
+    }
+    const Pairing pairing = lower_pair(nest, lowering);
+    if (is_nested()) {
+      lowering.begin(Role::fold, routine.item_type, {paired_});
+      lowering.deliver(main_);
+    }
+    lowering.add_function(Role::finish, assignment_.statement.value, {main_});
+
+    nest.arrange(false);
+    Tiling& tiling = routine.tiling;
+    tiling.row_dim = nest.first_dim(1);
+    tiling.column_dim = nest.first_dim(2);
+    tiling.depth_dim = nest.first_dim(3);
+    tiling.nested = is_nested();
+    tiling.fixed_columns = !any_of(leaves_[1], [&](ExprId id) { return depends_on(program_[id], sides_.depth); });
+    tiling.along_depth = {lies_along_depth(0), !tiling.fixed_columns && lies_along_depth(1)};
+    routine.shape.lane_dim = routine.shape.outer_rank - 1;
+    schedule_tiles(draft_, nest, pairing, assignment_.purpose);
+  }
+
+  Pairing lower_pair(Nest& nest, Lowering& lowering) const {
+    const Expr& expr = program_[paired_];
+    const Reducer reducer = reduce_of(paired_).reducer;
+    const DType item = program_[expr.operands[0]].type;
+    lowering.begin(Role::pair, item);
+    nest.routine.functions.back().reducer = name_of(reducer);
+    for (std::size_t side = 0; side < leaves_.size(); ++side) {
+      for (std::size_t k = 0; k < leaves_[side].size(); ++k) lowering.take_staged(leaves_[side][k], side, k);
+    }
+    lowering.deliver(expr.operands[0], expr.operands[1], reducer == Reducer::sum);
+    const bool scales = reducer == Reducer::logsumexp;
+    return {count(sides_.batch),
+            count(sides_.rows),
+            count(sides_.columns),
+            count(sides_.depth),
+            bytes_of(item) * (scales ? 2 : 1) + (gives_index(reducer) ? 8 : 0),
+            cost_of(nest.routine.functions.back()) + (scales ? 64 : 0)};
+  }
+
+  Draft& draft_;
+  const Program& program_;
+  const Assignment& assignment_;
+  ExprId main_;
+  ExprId paired_;
+  Sides sides_;
+  std::array<std::vector<ExprId>, 2> leaves_;
+  std::set<ExprId> seen_;
+};
+
+}  // namespace
+
+bool plan_tiles(Draft& draft, const Assignment& assignment, ExprId reduction) {
+  const Program& program = draft.program;
+  const Expr& main = program[reduction];
+  const auto holds = [&](auto kind) {
+    return program.exprs.any_under(reduction, [](const Expr& expr) { return expr.as<decltype(kind)>() != nullptr; });
+  };
+  // The user's C++ must not see what a branch would have kept from it.
+  const bool branches = holds(Select{}) || !program.exprs.is_true(main.operands[1]);
+  const auto is_plain = [&](const Expr& expr) {
+    return !expr.as<Reduce>() || (fixed_count(draft, expr.as<Reduce>()->indices) &&
+                                  (!holds(Foreign{}) || program.exprs.is_true(expr.operands[1])));
+  };
+  if (draft.can_fail() || (branches && holds(Foreign{})) ||
+      program.exprs.any_under(reduction, [&](const Expr& expr) { return !is_plain(expr); }))
+    return false;
+  for (const ExprId id : reads_of(program, main)) {
+    const Expr& inner = program[id];
+    if (inner.as<Reduce>() && !draft.hoisted.contains(id) && suits_skeleton(draft, inner, 2) &&
+        inner.free.size() == main.free.size() + main.as<Reduce>()->indices.size())
+      return Tiles(draft, assignment, reduction, id).run();
+  }
+  return Tiles(draft, assignment, reduction, reduction).run();
+}
+
+}  // namespace ricci

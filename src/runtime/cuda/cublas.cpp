@@ -1,0 +1,106 @@
+#include "runtime/cuda/cublas.hpp"
+
+#include <dlfcn.h>
+
+#include <complex>
+#include <optional>
+
+#include "ir/dtype.hpp"
+#include "ir/mistake.hpp"
+#include "runtime/cuda/libraries.hpp"
+
+namespace ricci {
+namespace {
+
+#define RICCI_CUBLAS_FUNCTIONS(X)                                                                              \
+  X(cublasCreate_v2, void**)                                                                                   \
+  X(cublasSetMathMode, void*, int)                                                                             \
+  X(cublasSetStream_v2, void*, Stream)                                                                         \
+  X(cublasSetWorkspace_v2, void*, void*, std::size_t)                                                          \
+  X(cublasGemmStridedBatchedEx, void*, int, int, int, int, int, const void*, const void*, int, int, long long, \
+    const void*, int, int, long long, const void*, void*, int, int, long long, int, int, int)
+
+struct CublasFunctions {
+#define RICCI_MEMBER(name, ...) int (*name)(__VA_ARGS__) = nullptr;
+  RICCI_CUBLAS_FUNCTIONS(RICCI_MEMBER)
+#undef RICCI_MEMBER
+};
+
+std::optional<CublasFunctions> open_cublas() {
+  for (const auto& path : library_candidates("cublas", "cublas", "RICCI_CUBLAS")) {
+    void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    CublasFunctions functions;
+    bool complete = library != nullptr;
+#define RICCI_FIND(name, ...)                                                                       \
+  if (complete) functions.name = reinterpret_cast<decltype(functions.name)>(dlsym(library, #name)); \
+  complete = functions.name != nullptr;
+    RICCI_CUBLAS_FUNCTIONS(RICCI_FIND)
+#undef RICCI_FIND
+    if (complete) return functions;
+  }
+  return std::nullopt;
+}
+
+const std::optional<CublasFunctions>& cublas() {
+  static const std::optional<CublasFunctions> functions = open_cublas();
+  return functions;
+}
+
+void check_cublas(int status, std::string_view doing) {
+  if (status != 0) {
+    throw Error(ErrorKind::environment, concat("cuBLAS failed to ", doing, " (status ", status,
+                                               ")\n  with deterministic=True, ricci uses its own kernel instead"));
+  }
+}
+
+int code_of(DType type) {
+  switch (type) {
+    case DType::float64: return 1;
+    case DType::float16: return 2;
+    case DType::complex64: return 4;
+    case DType::complex128: return 5;
+    case DType::bfloat16: return 14;
+    default: return 0;
+  }
+}
+
+}  // namespace
+
+bool has_cublas() { return cublas().has_value(); }
+
+void Cublas::prepare() {
+  constexpr int no_sums_in_half_types = 16;
+  const std::lock_guard lock(mutex_);
+  if (handle_ != nullptr) return;
+  void* made = nullptr;
+  check_cublas(cublas()->cublasCreate_v2(&made), "start");
+  check_cublas(cublas()->cublasSetMathMode(made, no_sums_in_half_types), "set its precision");
+  handle_ = made;
+}
+
+void Cublas::multiply(const MatrixProduct& product, const ProductMemory& memory, Stream stream) {
+  enum Compute : int { in_float32 = 68, in_float64 = 70, in_tf32 = 77 };
+  constexpr int any_algorithm = -1;
+  static constexpr std::complex<float> one = 1;
+  static constexpr std::complex<double> wide_one = 1;
+  static constexpr std::complex<double> zero = 0;
+  const auto& [a, b, c] = product.matrices;
+  const bool wide = component_of(a.type) == DType::float64;
+  const Compute compute = wide ? in_float64 : product.tf32 && !is_half(a.type) ? in_tf32 : in_float32;
+  const auto narrow = [](std::int64_t number) { return static_cast<int>(number); };
+
+  const std::lock_guard lock(mutex_);
+  check_cublas(cublas()->cublasSetStream_v2(handle_, stream), "take a stream");
+  check_cublas(cublas()->cublasSetWorkspace_v2(handle_, memory[3], MatrixProduct::gpu_workspace_bytes),
+               "take a workspace");
+  // To cuBLAS, which is column-major, each matrix is its transpose.
+  check_cublas(cublas()->cublasGemmStridedBatchedEx(
+                   handle_, b.transposed ? 1 : 0, a.transposed ? 1 : 0, narrow(product.columns), narrow(product.rows),
+                   narrow(product.depth), wide ? static_cast<const void*>(&wide_one) : &one, memory[1], code_of(b.type),
+                   narrow(b.leading), b.batch_stride, memory[0], code_of(a.type), narrow(a.leading), a.batch_stride,
+                   &zero, memory[2], code_of(c.type), narrow(c.leading), c.batch_stride, narrow(product.batches),
+                   compute, any_algorithm),
+               "multiply matrices");
+}
+
+}  // namespace ricci
