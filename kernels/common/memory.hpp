@@ -6,10 +6,14 @@ namespace ricci::kernel {
 
 RICCI_FN f32 widen(bf16 value) { return bit_cast<f32>(u32{value.bits} << 16); }
 
+#ifndef RICCI_HAS_BFLOAT16
 RICCI_FN bf16 to_bfloat16(f32 value) {
   const u32 bits = bit_cast<u32>(value);
-  return {value != value ? u16{0x7FFF} : static_cast<u16>((bits + 0x7FFF + (bits >> 16 & 1)) >> 16)};
+  // With masks, as g++ moves nothing out of a loop past a choice.
+  const u32 nan = -u32(value != value);
+  return {static_cast<u16>(((bits + 0x7FFF + (bits >> 16 & 1)) >> 16 & ~nan) | (nan & 0x7FFF))};
 }
+#endif
 
 #ifndef RICCI_HAS_FLOAT16
 RICCI_FN f32 widen(f16 value) {

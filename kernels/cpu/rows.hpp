@@ -18,11 +18,13 @@ RICCI_FN void run(const Body body, i64 task) {
   for_each_point<0, Body::outer_rank>(body, {}, begin, end, [&](const auto& row, i64 /*position*/) RICCI_INLINE {
     typename Body::template Side0<1> totals{};
     Body::each_phase([&](auto phase) RICCI_INLINE {
+      body.derive(phase, row, totals, totals);
       const auto run_point = [&](const auto& at, auto deliver)
                                  RICCI_INLINE { body.pass(phase, at, body.template fetch<1>(at), 0, totals, deliver); };
       Body::total_of(phase, totals) =
           total_along<decltype(Body::none(phase))>(body, row, 0, length, run_point).result();
     });
+    body.derive(typename Body::LastPhase{}, row, totals, totals);
     const auto put = [&](const auto& at) RICCI_INLINE {
       body.pass(typename Body::LastPhase{}, at, body.template fetch<1>(at), 0, totals,
                 [&](typename Body::Value value) RICCI_INLINE { body.template store<1>(at, {value}); });

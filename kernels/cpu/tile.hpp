@@ -9,9 +9,11 @@
 namespace ricci::kernel::tile {
 
 #ifdef __AVX512F__
-inline constexpr int panel_bytes = 256;
+inline constexpr int vector_bytes = 64;
+inline constexpr int panel_vectors = 4;
 #else
-inline constexpr int panel_bytes = 64;
+inline constexpr int vector_bytes = 32;
+inline constexpr int panel_vectors = 2;
 #endif
 
 template <class Body>
@@ -31,8 +33,10 @@ class Task {
 
  private:
   using Inner = typename Body::Inner;
-  static constexpr int fitting = panel_bytes / int(sizeof(decltype(Inner::none().result())));
-  static constexpr int width = Body::width < fitting ? Body::width : fitting;
+  static constexpr int fitting = vector_bytes / int(sizeof(typename Body::InnerItem));
+  static constexpr int lanes = Body::width < fitting ? Body::width : fitting;
+  static constexpr int vectors = Body::width < panel_vectors * lanes ? Body::width / lanes : panel_vectors;
+  static constexpr int width = vectors * lanes;
   static constexpr int chunk = Body::chunk;
 
   RICCI_FN int row_count() const { return int(tile_.rows.end - tile_.rows.begin); }
@@ -66,25 +70,28 @@ class Task {
   }
   RICCI_FN static i64 column_slot(i64 column, i64 deep) { return Body::fixed_columns ? column : deep * width + column; }
 
-  template <int Height>
   RICCI_APART void pair(const Body body, int row, int column, Span<i64> depth) {
-    Bank<Inner, width> held[Height];
+    // Each loop over lanes becomes one vector operation, which leaves the totals in registers.
+    Bank<Inner, lanes> held[Body::height][vectors];
     const auto for_each = [&](auto visit) RICCI_INLINE {
       RICCI_LANES
-      for (i64 n = 0; n < width; ++n) {
+      for (i64 lane = 0; lane < lanes; ++lane) {
         RICCI_UNROLL_SHORT
-        for (int m = 0; m < Height; ++m) visit(m, n);
+        for (int m = 0; m < Body::height; ++m) {
+          RICCI_UNROLL_SHORT
+          for (int k = 0; k < vectors; ++k) visit(held[m][k], lane, row + m, k * lanes + lane);
+        }
       }
     };
-    for_each([&](int m, i64 n) RICCI_INLINE { held[m].set(n, totals_[row + m].get(column + n)); });
+    for_each([&](auto& bank, i64 lane, i64 m, i64 n) RICCI_INLINE { bank.set(lane, totals_[m].get(column + n)); });
     for (i64 k = 0; k < depth.end - depth.begin; ++k) {
-      for_each([&](int m, i64 n) RICCI_INLINE {
-        add_to(held[m], n, depth.begin + k, [&](auto deliver) RICCI_INLINE {
-          body.pair(rows_, row_slot(row + m, k), columns_, column_slot(n, k), deliver);
+      for_each([&](auto& bank, i64 lane, i64 m, i64 n) RICCI_INLINE {
+        add_to(bank, lane, depth.begin + k, [&](auto deliver) RICCI_INLINE {
+          body.pair(rows_, row_slot(m, k), columns_, column_slot(n, k), deliver);
         });
       });
     }
-    for_each([&](int m, i64 n) RICCI_INLINE { totals_[row + m].set(column + n, held[m].get(n)); });
+    for_each([&](auto& bank, i64 lane, i64 m, i64 n) RICCI_INLINE { totals_[m].set(column + n, bank.get(lane)); });
   }
 
   /// Places beyond the end repeat the first.
@@ -105,8 +112,7 @@ class Task {
         for (i64 k = 0; count < width && k < depths; ++k) {
           for (i64 n = count; n < width; ++n) columns_.copy(column_slot(n, k), columns_, column_slot(0, k));
         }
-        for (int row = 0; row < rows; row += Body::height)
-          pair<Body::height>(body_, row, int(first - span.begin), depth);
+        for (int row = 0; row < rows; row += Body::height) pair(body_, row, int(first - span.begin), depth);
       }
     }
   }
@@ -126,8 +132,8 @@ class Task {
   }
 
   RICCI_FN void run_nested() {
-    constexpr int lanes = Body::lanes < 16 ? Body::lanes : 16;
-    Bank<typename Body::Reducer, lanes> outer[Body::bundle];
+    constexpr int folds = Body::lanes < 16 ? Body::lanes : 16;
+    Bank<typename Body::Reducer, folds> outer[Body::bundle];
     for (int row = 0; row < row_count(); ++row) empty(outer[row]);
     for (i64 first = tile_.columns.begin; first < tile_.columns.end; first += Body::lanes) {
       const Span<i64> span{first, lesser(first + Body::lanes, tile_.columns.end)};
@@ -142,11 +148,11 @@ class Task {
           }
         };
         for_each_run<Body::column_dim, Body::depth_dim>(body_, tile_.point(tile_.rows.begin + row, 0), span.begin,
-                                                        span.end, lanes, fold_run);
+                                                        span.end, folds, fold_run);
       }
     }
     for (i64 row = tile_.rows.begin; row < tile_.rows.end; ++row)
-      put(tile_.point(row, 0), tile_.output(row, 0), merged<lanes / 2>(outer[row - tile_.rows.begin]));
+      put(tile_.point(row, 0), tile_.output(row, 0), merged<folds / 2>(outer[row - tile_.rows.begin]));
   }
 
   RICCI_FN void put(const typename Body::Point& at, i64 output, const typename Body::Reducer& total) const {

@@ -180,6 +180,14 @@ RICCI_FN void await_copy_groups() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 }
 
+#define RICCI_HAS_BFLOAT16
+RICCI_FN bf16 to_bfloat16(f32 value) {
+  // The instruction for two values has the higher throughput.
+  u32 pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(0.0F), "f"(value));
+  return {u16(pair)};
+}
+
 #define RICCI_HAS_MIN_OR_NAN
 RICCI_FN f32 min_or_nan(f32 a, f32 b) {
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));

@@ -16,58 +16,93 @@ struct Schedule {
 };
 
 template <class Body>
-RICCI_FN typename Body::Reducer thread_total(const Body& body, const typename Body::Point& output, int part,
-                                             int member) {
+inline constexpr bool along = Body::lane_dim >= Body::outer_rank;
+
+/// For one output, or if the lanes go across outputs, for a whole pack of them.
+template <class Body>
+using Totals = Lanes<typename Body::Reducer, along<Body> ? 1 : Body::lanes>;
+
+template <class Body>
+RICCI_FN void add_part(const Body& body, const typename Body::Point& output, int part, int member,
+                       Totals<Body>& totals) {
   using Index = typename Body::Index;
+  constexpr int outer = Body::outer_rank;
   constexpr int last = Body::rank - 1;
   const auto group = Index(body.schedule.group);
   const Index begin = part * Index(body.schedule.part_packs);
-  const Index packs = count_points<Body::outer_rank, last>(body) * packs_per_row<Body::rank>(body);
+  const Index packs = along<Body> ? count_points<outer, last>(body) * packs_per_row<Body::rank>(body)
+                                  : count_points<outer, Body::rank>(body);
   const Index end = lesser(begin + Index(body.schedule.part_packs), packs);
-  auto total = Body::Reducer::none();
+  const auto add = [&](const auto& first, const auto& in, auto width) {
+    RICCI_UNROLL
+    for (int lane = 0; lane < width.value; ++lane) {
+      const auto at = moved<Body::lane_dim>(first, lane);
+      body.run(at, in, lane,
+               [&, lane](typename Body::Item item) { totals[along<Body> ? 0 : lane].add(item, at[last]); });
+    }
+  };
   for (Index first = begin + member; first < end; first += group * Body::packs) {
-    visit_packs<Body::outer_rank, Body::rank>(
-        body, output, first, group, end, [&](const auto& at, const auto& in, auto width) {
-          RICCI_UNROLL
-          for (int lane = 0; lane < width.value; ++lane) {
-            body.run(moved<last>(at, lane), in, lane,
-                     [&, lane](typename Body::Item item) { total.add(item, at[last] + lane); });
-          }
-        });
+    if constexpr (along<Body>) {
+      visit_packs<outer, Body::rank>(body, output, first, group, end, add);
+    } else {
+      typename Body::Point points[Body::packs];
+      typename Body::template Inputs<Body::lanes> inputs[Body::packs];
+      RICCI_UNROLL
+      for (int k = 0; k < Body::packs; ++k) {
+        points[k] = output;
+        locate<outer, Body::rank>(body, lesser(first + k * group, end - 1), points[k]);
+        inputs[k] = body.template fetch<Body::lanes>(points[k]);
+      }
+      RICCI_UNROLL
+      for (int k = 0; k < Body::packs; ++k) {
+        if (first + k * group < end) add(points[k], inputs[k], Width<Body::lanes>{});
+      }
+    }
   }
-  return total;
 }
 
 template <class Body>
 RICCI_FN void run(const Body& body) {
   using Index = typename Body::Index;
-  using Reducer = typename Body::Reducer;
-  constexpr bool along = Body::lane_dim >= Body::outer_rank;
+  constexpr int width = along<Body> ? 1 : Body::lanes;
   const int group = int(body.schedule.group);
   const int parts = int(body.schedule.parts);
   const int groups = Body::threads / group;
   const int thread = thread_number();
-  const int member = along ? thread % group : thread / groups;
+  const int member = along<Body> ? thread % group : thread / groups;
   const int part = block_number() % parts;
-  const Index output = Index(block_number() / parts) * groups + (along ? thread / group : thread % groups);
+  const Index output =
+      (Index(block_number() / parts) * groups + (along<Body> ? thread / group : thread % groups)) * width;
   const bool exists = output < count_points<0, Body::outer_rank>(body);
 
   typename Body::Point at{};
   locate<0, Body::outer_rank>(body, output, at);
-  Reducer total = exists ? thread_total(body, at, part, member) : Reducer::none();
-  if constexpr (along) merge_lanes(total, lesser(group, warp_size));
+  Totals<Body> totals;
+  RICCI_UNROLL
+  for (auto& total : totals.items) total = Body::Reducer::none();
+  if (exists) add_part(body, at, part, member, totals);
+  if constexpr (along<Body>) merge_lanes(totals[0], lesser(group, warp_size));
 
-  const int spacing = along ? warp_size : groups;
-  const int sharers = along ? group / warp_size : group;
-  if (sharers > 1) {
-    auto* const shared = shared_memory<Reducer>(Body::threads);
-    shared[thread] = total;
-    sync_block();  // each thread's total, before its group's first thread reads it
-    for (int k = 1; member == 0 && k < sharers; ++k) total.merge(shared[thread + k * spacing]);
+  // The threads that still have a share of one total are `spacing` apart.
+  const int spacing = along<Body> ? warp_size : groups;
+  const int sharer = along<Body> ? (member % warp_size == 0 ? member / warp_size : group) : member;
+  for (int half = (along<Body> ? group / warp_size : group) / 2; half > 0; half /= 2) {
+    auto* const shared = shared_memory<Totals<Body>>(Body::threads);
+    if (sharer >= half && sharer < 2 * half) shared[thread] = totals;
+    sync_block();  // each thread's total, before an earlier thread of its group reads it
+    RICCI_UNROLL
+    for (int lane = 0; lane < width; ++lane) {
+      if (sharer < half) totals[lane].merge(shared[thread + half * spacing][lane]);
+    }
   }
   if (!exists || member != 0) return;
-  if (parts == 1) return body.template store<1>(at, {body.finish(at, total.result())});
-  static_cast<Reducer*>(body.schedule.partials)[i64{output} * parts + part] = total;
+  RICCI_UNROLL
+  for (int lane = 0; lane < width; ++lane) {
+    const auto own = moved<Body::lane_dim>(at, lane);
+    if (parts == 1) body.template store<1>(own, {body.finish(own, totals[lane].result())});
+    if (parts > 1)
+      static_cast<typename Body::Reducer*>(body.schedule.partials)[i64{output + lane} * parts + part] = totals[lane];
+  }
 }
 
 /// A warp for each output.
@@ -79,7 +114,17 @@ RICCI_FN void finish(const Body& body) {
   const auto* const partials =
       static_cast<const typename Body::Reducer*>(body.schedule.partials) + output * body.schedule.parts;
   auto total = Body::Reducer::none();
-  for (int part = lane_number(); part < body.schedule.parts; part += warp_size) total.merge(partials[part]);
+  constexpr int in_flight = 8;
+  for (int first = lane_number(); first < body.schedule.parts; first += in_flight * warp_size) {
+    typename Body::Reducer parts[in_flight];
+    RICCI_UNROLL
+    for (int k = 0; k < in_flight; ++k)
+      parts[k] = partials[lesser(first + k * warp_size, int(body.schedule.parts) - 1)];
+    RICCI_UNROLL
+    for (int k = 0; k < in_flight; ++k) {
+      if (first + k * warp_size < body.schedule.parts) total.merge(parts[k]);
+    }
+  }
   merge_lanes(total, warp_size);
   typename Body::Point at{};
   locate<0, Body::outer_rank>(body, output, at);

@@ -66,6 +66,7 @@ RICCI_FN void run(const Body& body) {
 
   typename Body::template Side0<1> totals{};
   Body::each_phase([&](auto phase) {
+    body.derive(phase, row, totals, totals);
     auto total = Body::none(phase);
     for_each_pack([&](const auto& at, const auto& in, auto width) {
       RICCI_UNROLL
@@ -76,6 +77,7 @@ RICCI_FN void run(const Body& body) {
     });
     Body::total_of(phase, totals) = group_total<Body>(total, phase.number).result();
   });
+  body.derive(typename Body::LastPhase{}, row, totals, totals);
   const auto put = [&](const auto& at, const auto& in, auto width) {
     Pack<typename Body::Value, decltype(width)::value> values;
     RICCI_UNROLL

@@ -86,7 +86,7 @@ class PythonCaller final : public Caller {
   void add_given_result(std::size_t argument) override { results_.push_back(operands_[argument].array); }
 
   void* allocate_scratch(std::size_t bytes) override {
-    if (device_.kind == DeviceKind::cpu) return (host_scratch_ = allocate_host(bytes)).get();
+    if (device_.kind == DeviceKind::cpu) return host_scratch_.emplace(cpu_runtime(), bytes, nullptr).memory();
     const DType type = std::get<View>(first()->value).type;
     const std::array shape = {static_cast<std::int64_t>(bytes - 1) / bytes_of(type) + 1};
     void* memory = nullptr;
@@ -161,7 +161,7 @@ class PythonCaller final : public Caller {
   std::vector<Argument>& arguments_ = lists_.arguments;
   std::vector<nb::object>& results_ = lists_.results;
   Device device_;
-  std::shared_ptr<void> host_scratch_;
+  std::optional<Scratch> host_scratch_;
   nb::object device_scratch_;
   bool mixes_streams_ = false;
   PyThreadState* thread_ = nullptr;

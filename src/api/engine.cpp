@@ -145,13 +145,17 @@ void Engine::with_call(std::span<const Argument> arguments, Caller& caller, Work
   reporting(source(), [&] {
     const Device device = device_of(arguments);
     Typed& typed = typed_for(arguments, caller);
-    std::vector<Argument> reordered;
+    // Taken rather than borrowed: an allocator may run code that makes a call of its own.
+    thread_local std::vector<Argument> spare;
+    std::vector<Argument> reordered = std::move(spare);
+    reordered.clear();
     if (!std::is_sorted(typed.positions.begin(), typed.positions.end())) {
       for (const std::size_t position : typed.positions) reordered.push_back(arguments[position]);
     }
     Runtime& runtime = runtime_for(device, arguments, caller.trusts_arrays());
     const Entered entered(runtime);
     work(Call{typed, reordered.empty() ? arguments : reordered, caller, device, runtime});
+    spare = std::move(reordered);
   });
 }
 

@@ -29,7 +29,7 @@ class CppCaller final : public Caller {
   }
 
   void add_given_result(std::size_t argument) override { results_[count_++] = Array(*view_in(arguments_[argument])); }
-  void* allocate_scratch(std::size_t bytes) override { return (scratch_ = runtime_->allocate(bytes, stream_)).get(); }
+  void* allocate_scratch(std::size_t bytes) override { return scratch_.emplace(*runtime_, bytes, stream_).memory(); }
   void warn(const std::string& text) override { std::fprintf(stderr, "warning: %s\n", text.c_str()); }
 
  private:
@@ -39,7 +39,7 @@ class CppCaller final : public Caller {
   Stream stream_;
   Device device_;
   Runtime* runtime_ = nullptr;
-  std::shared_ptr<void> scratch_;
+  std::optional<Scratch> scratch_;
 };
 
 }  // namespace

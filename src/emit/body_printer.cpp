@@ -176,10 +176,10 @@ std::string tiling(const Routine& routine) {
   const Tiling& tiling = routine.tiling;
   const auto pair = std::find_if(routine.functions.begin(), routine.functions.end(),
                                  [](const Function& function) { return function.role == Role::pair; });
-  return concat("  using Inner = ", reducer_of(*pair), ";\n  static constexpr int row_dim = ", tiling.row_dim,
-                ", column_dim = ", tiling.column_dim, ", depth_dim = ", tiling.depth_dim, ", height = ", tiling.height,
-                ", width = ", tiling.width, ", chunk = ", tiling.chunk,
-                ";\n  static constexpr bool rows_along_depth = ", tiling.along_depth[0],
+  return concat("  using InnerItem = ", spelled(pair->type), ";\n  using Inner = ", reducer_of(*pair),
+                ";\n  static constexpr int row_dim = ", tiling.row_dim, ", column_dim = ", tiling.column_dim,
+                ", depth_dim = ", tiling.depth_dim, ", height = ", tiling.height, ", width = ", tiling.width,
+                ", chunk = ", tiling.chunk, ";\n  static constexpr bool rows_along_depth = ", tiling.along_depth[0],
                 ", columns_along_depth = ", tiling.along_depth[1], ", fixed_columns = ", tiling.fixed_columns,
                 ", nested = ", tiling.nested, ", split = ", tiling.split, ";\n");
 }

@@ -55,6 +55,9 @@ class FunctionPrinter {
       case Role::pass:
         return concat("template <int N, class Argument> RICCI_FN void pass(", phase,
                       ", const Inputs<N>& in, int lane, const Side0<1>& in0, Argument argument, Slot k0 = 0)");
+      case Role::derive:
+        return concat("RICCI_FN void derive(", phase,
+                      ", const Side0<1>& in0, Side0<1>& out, Slot k0 = 0, Slot lane = 0)");
       case Role::inside: return "RICCI_FN bool inside(const Point& at)";
       case Role::border: return concat("RICCI_FN ", type, " border(const Point& at)");
       case Role::stage: return concat("template <class Side> RICCI_FN void stage(", phase, ", Side& out, Slot lane)");

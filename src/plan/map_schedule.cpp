@@ -23,22 +23,22 @@ Launch patches_on_cpu(const Draft& draft, Nest& nest) {
 Launch map_on_gpu(const Draft& draft, Nest& nest, bool turns, bool slides) {
   const Tuning& tuning = draft.tuning;
   Shape& shape = nest.routine.shape;
-  shape.threads = static_cast<int>(tuning.threads);
-  // A small map is all latency, which more threads hide better than more packs.
-  const std::int64_t resident = draft.request.target.multiprocessors * tuning.blocks_per_multiprocessor * shape.threads;
-  const bool is_large = nest.outer_count() > 4 * resident;
-  nest.vectorize(is_large ? tuning.map_packs : 1, tuning.map_lanes);
+  shape.threads = static_cast<int>(turns || slides ? tuning.threads : tuning.small_threads);
+  nest.vectorize(tuning.map_items, 16);
   // Rows that are not whole packs would send a thread of most warps the slow way.
-  if (shape.outer_rank > 1 && nest.lane_extent() % shape.lanes != 0 && nest.lane_extent() < 256 * shape.lanes) {
-    shape.packs = std::min(shape.packs * shape.lanes, 4);
-    shape.lanes = 1;
-  }
+  const bool is_odd = shape.outer_rank > 1 && nest.lane_extent() % shape.lanes != 0;
+  if (is_odd && nest.lane_extent() < 256 * shape.lanes) shape.lanes = 1;
+  // A small map is all latency, which more threads hide better than more packs.
+  const bool is_large = nest.outer_count() > 4 * draft.request.target.multiprocessors * 2048;
+  shape.packs =
+      static_cast<int>(std::min<std::int64_t>(shape.packs, is_large ? ceil_div(tuning.map_items, shape.lanes) : 1));
   shape.stacked =
-      turns || (slides && nest.cross_extent() >= 4 * tuning.stack_packs && !nest.has_loops() && nest.weight() < 64);
+      turns || (slides && nest.cross_extent() >= 2 * tuning.stack_packs && !nest.has_loops() && nest.weight() < 64);
   if (shape.stacked) {
-    shape.lanes = static_cast<int>(std::min<std::int64_t>(shape.lanes, turns ? 4 : tuning.stack_lanes));
-    shape.packs = static_cast<int>(turns ? std::clamp<std::int64_t>(floor_power(256 / nest.pack_bytes()), 2, 4)
-                                         : tuning.stack_packs);
+    shape.lanes = static_cast<int>(std::min<std::int64_t>(shape.lanes, turns ? (is_odd ? 1 : 4) : tuning.stack_lanes));
+    shape.packs =
+        static_cast<int>(turns ? std::clamp<std::int64_t>(floor_power(256 / nest.pack_bytes()), 2, 4)
+                               : std::clamp<std::int64_t>(floor_power(64 / nest.weight()), 2, tuning.stack_packs));
   }
   const std::int64_t shift = nest.align_target();
   std::int64_t row_packs = ceil_div(nest.lane_extent() + shift, shape.lanes);
@@ -46,7 +46,7 @@ Launch map_on_gpu(const Draft& draft, Nest& nest, bool turns, bool slides) {
   std::int64_t bands = 1;
   if (shape.stacked) {
     const std::int64_t stacks = ceil_div(nest.cross_extent(), shape.packs);
-    if (turns) shape.bundle = static_cast<int>(std::min(ceil_power(stacks), tuning.patch_height));
+    if (turns) shape.bundle = static_cast<int>(std::min(ceil_power(stacks), is_odd ? 4 : tuning.patch_height));
     bands = ceil_div(stacks, shape.bundle);
     rows = rows / nest.cross_extent() * bands * shape.bundle;
   }

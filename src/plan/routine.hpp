@@ -97,6 +97,7 @@ enum class Role : std::uint8_t {
   finish,   ///< the target's element, from a reduction's total
   items,    ///< delivers an item of a team's reduction, or of a ragged one
   act,      ///< a team member's iteration
+  derive,   ///< what a pass needs of earlier totals, and is the same all along the row
   inside,   ///< whether `value` holds at a point of a map
   border,   ///< the target's element where it may not
   stage,    ///< the values of a tile's row, or of its column, at one depth
@@ -205,7 +206,7 @@ struct Routine {
   Binning binning;
   Carrying carrying;
   Tiling tiling;
-  /// The values that a tile's rows and columns stage, or as one side, the totals of a row's passes.
+  /// The values that a tile's rows and columns stage, or as one side, a row's totals and what follows from them.
   std::vector<std::vector<DType>> sides;
   std::string_view reducer;         ///< in kernels/common/reducers.hpp, if the skeleton needs one
   DType value_type = DType::int64;  ///< that the skeleton stores in the target, or of a scan's state

@@ -78,24 +78,56 @@ class Rows {
     for (const IndexId index : along_) lowering.add_axis({index}, true);
     set_target(nest_, lowering, assignment_);
     nest_.routine.shape.fills_rows = fills_rows_;
+    std::vector<DType>& side = nest_.routine.sides.emplace_back();
+    for (const ExprId id : reductions_) side.push_back(program_[id].type);
     std::vector<ExprId> known;
-    const auto add_pass = [&](ExprId item, ExprId filter, std::string_view reducer) {
-      lowering.begin(Role::pass, program_[item].type);
+    const auto begin = [&](Role role, DType type) {
+      lowering.begin(role, type);
       nest_.routine.functions.back().phase = static_cast<int>(known.size());
-      nest_.routine.functions.back().reducer = reducer;
       for (std::size_t k = 0; k < known.size(); ++k) lowering.take_total(known[k], k);
+    };
+    const auto add_pass = [&](ExprId item, ExprId filter, std::string_view reducer) {
+      const std::vector<ExprId> derived = derived_in(item);
+      const std::size_t first = side.size();
+      begin(Role::derive, DType::boolean);
+      for (const ExprId id : derived) {
+        nest_.emit(Code::output, DType::boolean, {lowering.lower(id)}, static_cast<std::int64_t>(side.size()));
+        side.push_back(program_[id].type);
+      }
+      begin(Role::pass, program_[item].type);
+      nest_.routine.functions.back().reducer = reducer;
+      for (std::size_t k = 0; k < derived.size(); ++k) lowering.take_staged(derived[k], 0, first + k);
       lowering.deliver(item, filter);
     };
-    std::vector<DType>& totals = nest_.routine.sides.emplace_back();
     for (const ExprId id : reductions_) {
       const Expr& expr = program_[id];
       const Reduce& reduce = *expr.as<Reduce>();
       add_pass(on_shared_indices(expr.operands[0], reduce.indices), on_shared_indices(expr.operands[1], reduce.indices),
                name_of(reduce.reducer));
       known.push_back(id);
-      totals.push_back(expr.type);
     }
     add_pass(assignment_.statement.value, program_.always, "");
+  }
+
+  /// The largest parts that are arithmetic on totals alone.
+  [[nodiscard]] std::vector<ExprId> derived_in(ExprId item) const {
+    std::map<ExprId, bool> answers;
+    std::set<ExprId> found;
+    const auto keep = [&](ExprId id) {
+      if (!program_[id].uniform() && !reductions_.contains(id)) found.insert(id);
+    };
+    const std::function<bool(ExprId)> is_derived = [&](ExprId id) {
+      const Expr& expr = program_[id];
+      if (expr.uniform() || expr.as<Reduce>()) return expr.uniform() || reductions_.contains(id);
+      if (answers.contains(id)) return answers[id];
+      std::vector<ExprId> parts = expr.operands;
+      std::erase_if(parts, std::not_fn(std::cref(is_derived)));
+      const bool whole = !expr.formula && !expr.as<Load>() && !expr.as<Foreign>() && parts == expr.operands;
+      if (!whole) std::for_each(parts.begin(), parts.end(), keep);
+      return answers[id] = whole;
+    };
+    if (is_derived(item)) keep(item);
+    return {found.begin(), found.end()};
   }
 
   Launch on_cpu() {
@@ -121,17 +153,23 @@ class Rows {
       if (sweep.staged) staged_bytes += bytes_of(computed(routine.parameters[sweep.pointer].type));
     }
     nest_.vectorize(tuning.reduce_packs);
-    if (nest_.lane_extent() % shape.lanes != 0) shape.lanes = 1;
-    const std::int64_t packs = nest_.pack_count(nest_.inner_count());
-    const std::int64_t wanted = std::max<std::int64_t>(1, tuning.row_thread_items / shape.lanes);
-    constexpr std::int64_t coalesced = 8;
+    const int lanes = shape.lanes;
+    if (nest_.lane_extent() % lanes != 0) shape.lanes = 1;
+    std::int64_t packs = nest_.pack_count(nest_.inner_count());
+    // Narrow elements leave less time for a thread's fixed costs.
+    const std::int64_t wanted = ceil_div(tuning.row_thread_items * (lanes > 4 ? 4 : 1), shape.lanes);
     const std::int64_t group =
-        std::min(ceil_power(std::max(ceil_div(packs, wanted), std::min(packs, coalesced))), tuning.team_threads);
+        std::min(ceil_power(std::max(ceil_div(packs, wanted), std::min<std::int64_t>(packs, 4))), tuning.team_threads);
     const std::int64_t each = ceil_div(packs, group);
-    shape.stacked = each <= 2 * wanted && each * shape.lanes * staged_bytes <= 160 && each * nest_.weight() <= 256;
-    if (shape.stacked) shape.packs = static_cast<int>(each);
+    shape.stacked = each <= 4 * wanted && each * shape.lanes * staged_bytes <= 160 && each * nest_.weight() <= 256;
+    if (shape.stacked) {
+      shape.packs = static_cast<int>(each);
+    } else {
+      shape.lanes = lanes;
+      packs = nest_.pack_count(nest_.inner_count());
+    }
     shape.bundle = static_cast<int>(group);
-    shape.threads = static_cast<int>(std::max(group, tuning.threads));
+    shape.threads = static_cast<int>(std::max(group, tuning.small_threads));
     Launch launch =
         nest_.launch(Skeleton::rows, {Word::constant(packs)}, ceil_div(nest_.outer_count(), shape.threads / group));
     launch.shared_bytes = static_cast<std::int64_t>(reductions_.size()) * 32 * bytes_of(DType::complex128);

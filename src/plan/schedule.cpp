@@ -15,20 +15,22 @@ std::int64_t grain(const Draft& draft, const Nest& nest, std::int64_t items) {
   return even < lines ? even : ceil_div(even, lines) * lines;
 }
 
-/// The threads that share one output on a GPU.
-std::int64_t group_size(const Draft& draft, const Nest& nest, std::int64_t packs) {
+/// The threads that share one output on a GPU, or one pack of them.
+std::int64_t group_size(const Draft& draft, const Nest& nest, std::int64_t groups, std::int64_t packs) {
   const Tuning& tuning = draft.tuning;
   const std::int64_t most = std::min(tuning.threads, ceil_power(std::min(packs, tuning.threads)));
-  const std::int64_t filling = ceil_div(
-      draft.request.target.multiprocessors * tuning.blocks_per_multiprocessor * tuning.threads, nest.outer_count());
+  const std::int64_t filling =
+      ceil_div(draft.request.target.multiprocessors * tuning.blocks_per_multiprocessor * tuning.threads, groups);
   if (!nest.lanes_are_inner()) {
     // Neighbouring threads take neighbouring outputs, a warp of them if there are that many.
-    const std::int64_t width = std::min<std::int64_t>(32, ceil_power(nest.outer_count()));
+    const std::int64_t width = std::min<std::int64_t>(32, ceil_power(groups));
     return std::min({most, ceil_power(filling), tuning.threads / width});
   }
-  constexpr std::int64_t coalesced = 8;
-  return std::min(most, ceil_power(std::max({packs / tuning.member_packs, coalesced,
-                                             std::min(filling, packs / nest.routine.shape.packs)})));
+  // A short row's threads should each have a few accesses in flight, and a longer row's should coalesce.
+  const std::int64_t least = std::clamp<std::int64_t>(packs / 3, 1, 8);
+  return std::min(
+      most,
+      ceil_power(std::max({packs / tuning.member_packs, least, std::min(filling, packs / nest.routine.shape.packs)})));
 }
 
 }  // namespace
@@ -61,6 +63,7 @@ void schedule_reduce(Draft& draft, Nest& nest, std::string_view purpose) {
   Shape& shape = nest.routine.shape;
   nest.arrange(false);
   const std::int64_t outputs = nest.outer_count();
+  const bool is_across = !nest.lanes_are_inner();
   std::int64_t items = nest.inner_count();
   std::int64_t parts = ceil_div(items, tuning.part_items);
   std::int64_t share = 0;  // a GPU's threads for each output, or a CPU's outputs for each task
@@ -72,9 +75,13 @@ void schedule_reduce(Draft& draft, Nest& nest, std::string_view purpose) {
       items = nest.pack_count(items);
     } else if (nest.weight() < 16) {
       shape.packs = static_cast<int>(2 * tuning.reduce_packs);
+      // Neighbouring outputs are neighbours in memory, so a thread can take a pack of them.
+      if (nest.lane_extent() % 4 == 0 && outputs >= 32) nest.vectorize(tuning.reduce_packs, 4);
     }
-    share = group_size(draft, nest, items);
-    tiles = ceil_div(outputs, tuning.threads / share);
+    const std::int64_t groups = outputs / (nest.lanes_are_inner() ? 1 : shape.lanes);
+    share = group_size(draft, nest, groups, items);
+    tiles = ceil_div(groups, tuning.threads / share);
+    if (!nest.lanes_are_inner()) parts = ceil_div(items * (tuning.threads / share), 2 * tuning.part_items);
     parts = std::min(parts, std::max<std::int64_t>(
                                 1, draft.request.target.multiprocessors * tuning.blocks_per_multiprocessor / tiles));
   } else {
@@ -93,7 +100,8 @@ void schedule_reduce(Draft& draft, Nest& nest, std::string_view purpose) {
   Launch launch =
       nest.launch(Skeleton::reduce,
                   {Word::constant(share), Word::constant(parts), Word::constant(part_items), partials}, tiles * parts);
-  launch.shared_bytes = draft.is_gpu() ? tuning.threads * bytes_of(DType::complex128) : 0;
+  launch.shared_bytes =
+      draft.is_gpu() ? tuning.threads * (is_across ? launch.routine.shape.lanes : 1) * bytes_of(DType::complex128) : 0;
   draft.add(std::move(launch), purpose);
   if (parts > 1) draft.add_finish(draft.is_gpu() ? ceil_div(outputs, tuning.threads / 32) : tiles, "combine the parts");
 }

@@ -28,9 +28,11 @@ void choose_registers(const Draft& draft, Routine& routine, const Pairing& pairi
   constexpr std::int64_t most_cost = 1024;
   int& height = routine.tiling.height;
   int& width = routine.tiling.width;
-  const bool fills = pairing.batches * ceil_div(pairing.rows, 128) * ceil_div(pairing.columns, 128) >=
-                     draft.request.target.multiprocessors;
-  height = width = static_cast<int>(draft.tuning.tile_items / (fills && pairing.rows > 1 ? 1 : 2));
+  const bool fills = pairing.rows == 1
+                         ? pairing.columns >= 1 << 14
+                         : pairing.batches * ceil_div(pairing.rows, 128) * ceil_div(pairing.columns, 128) >=
+                               draft.request.target.multiprocessors;
+  height = width = static_cast<int>(draft.tuning.tile_items / (fills ? 1 : 2));
   const auto fit = [](int& own, std::int64_t count) {
     while (own > 1 && count <= (own > 4 ? 8 * own : own / 2)) own /= 2;
   };
@@ -51,7 +53,7 @@ TileGrid tiles_on_gpu(const Draft& draft, Nest& nest, const Pairing& pairing) {
   Tiling& tiling = routine.tiling;
   Shape& shape = routine.shape;
   choose_registers(draft, routine, pairing);
-  const std::int64_t threads = tuning.threads / (pairing.rows > 1 ? 1 : 2);
+  const std::int64_t threads = pairing.rows > 1 ? tuning.threads : tuning.small_threads;
   const std::int64_t row_threads = ceil_power(ceil_div(pairing.rows, tiling.height));
   std::int64_t across = std::min({threads / std::min<std::int64_t>(row_threads, 16), tiling.nested ? 32 : threads,
                                   ceil_power(ceil_div(pairing.columns, tiling.width))});
@@ -72,9 +74,9 @@ TileGrid tiles_on_gpu(const Draft& draft, Nest& nest, const Pairing& pairing) {
     return (height + padding) * side_bytes(routine, 0) +
            (tiling.fixed_columns ? 0 : width + padding) * side_bytes(routine, 1);
   };
-  const std::int64_t chunk =
-      std::clamp<std::int64_t>(floor_power(tuning.tile_bytes * shape.threads / staged_bytes(0)), 1,
-                               std::min<std::int64_t>(shape.threads, ceil_power(pairing.depth)));
+  const std::int64_t chunk = std::clamp<std::int64_t>(
+      floor_power(tuning.tile_bytes / (tiling.nested ? 2 : 1) * shape.threads / staged_bytes(0)), 1,
+      std::min<std::int64_t>(shape.threads, ceil_power(pairing.depth)));
   tiling.chunk = static_cast<int>(chunk);
   shape.packs = static_cast<int>(std::clamp<std::int64_t>(
       floor_power(tuning.tile_code / (pairing.cost * tiling.height * tiling.width)), 1, chunk));

@@ -25,13 +25,13 @@ struct Target {
   X(plain, 0, 0)                       /* if not 0, every statement runs as its plain loop */ \
   X(wide, 0, 0)                        /* if not 0, offsets have 64 bits even where 32 would do */ \
   X(threads, 0, 256)                   /* in a block */ \
-  X(map_packs, 0, 2)                   /* accesses in flight for each thread: map/product-int32, H200 */ \
-  X(map_lanes, 0, 16) \
+  X(small_threads, 0, 128)             /* in one that only streams: map/bias-gelu and reduce/softmax, H200 */ \
+  X(map_items, 0, 4)                   /* for each thread, at least: the same */ \
   X(special_work, 1 << 14, 1 << 14)    /* items from which code that suits the sizes and layouts pays for its compile */ \
-  X(patch_height, 64, 16)              /* rows on a CPU, and stacks on a GPU: map/add-transposed */ \
+  X(patch_height, 128, 16)              /* rows on a CPU, and stacks on a GPU: map/add-transposed */ \
   X(patch_bytes, 64 << 10, 0)          /* that a task turns: the same */ \
-  X(stack_packs, 0, 4)                 /* rows for each thread: map/stencil, H200 */ \
-  X(stack_lanes, 0, 4)                 /* the same */ \
+  X(stack_packs, 0, 8)                 /* rows for each thread: map/stencil, H200 */ \
+  X(stack_lanes, 0, 2)                 /* the same */ \
   X(task_items, 1 << 15, 0)            /* that a CPU task should have, to be worth handing to a thread */ \
   X(strip_items, 512, 0)               /* outputs that a CPU task advances side by side */ \
   X(step_width, 1 << 17, 32)           /* parallel iterations from which a launch for each outer step pays */ \
@@ -44,11 +44,11 @@ struct Target {
   X(part_items, 1 << 16, 1 << 12)      /* the least in one part of a split reduction */ \
   X(blocks_per_multiprocessor, 0, 8) \
   X(row_items, 1 << 17, 1 << 15)       /* beyond which a few rows are split, though each pass then reads memory */ \
-  X(row_thread_items, 0, 16)           /* of a row, for each thread: reduce/softmax, H200 */ \
+  X(row_thread_items, 0, 8)            /* of a row, for each thread: reduce/softmax, H200 */ \
   X(tile_columns, 16, 16)              /* from which a contraction is tiled */ \
   X(tile_items, 32, 8)                 /* rows and columns of a GPU thread; a CPU task's rows, in those of its registers */ \
-  X(tile_bytes, 32 << 10, 32)          /* staged at a time, by a CPU's panel or a GPU's thread: reduce/min-plus */ \
-  X(tile_code, 0, 1024)                /* instructions in the unrolled loop over a chunk: the same, H200 */ \
+  X(tile_bytes, 32 << 10, 64)          /* staged at a time, by a CPU's panel or a GPU's thread: reduce/min-plus */ \
+  X(tile_code, 0, 2048)                /* instructions in the unrolled loop over a chunk: the same, H200 */ \
   X(tile_part, 1024, 256)              /* the least in one part of a split contraction */ \
   X(library_work, 1 << 22, 1 << 24)    /* products from which a BLAS pays: in one matrix on a CPU, in all on a GPU */ \
   X(ragged_items, 0, 8)                /* for each of the threads on one ragged range: more/scatter/sparse, H200 */ \
@@ -58,7 +58,7 @@ struct Target {
   X(bundle_packs, 0, 4)                /* the same, for whole rows: scatter/graph-messages, H200 */ \
   X(private_bytes, 1 << 20, 100 << 10) /* of bins that stay in a CPU's cache, or in a GPU's shared memory */ \
   X(table_bytes, 0, 64 << 10)          /* for hot bins, or for copies of few bins */ \
-  X(table_period, 0, 8)                /* updates for each slot, between judgements of a table of hot bins */ \
+  X(table_period, 0, 32)                /* updates for each slot, between judgements of a table of hot bins */ \
   X(bins_per_update, 4, 4)             /* beyond which totals for every bin cost too much */ \
   X(exact_cells, 1 << 19, 1 << 19)     /* totals that cost little, however few the updates */ \
   X(sort_items, 1 << 12, 1 << 10)      /* updates in order from which sorting pays, and the least in a chunk */ \

@@ -66,6 +66,9 @@ class Runtime {
 
   /// Aligned for any vector access.
   virtual std::shared_ptr<void> allocate(std::size_t bytes, Stream stream) = 0;
+  /// The same for the work of one call, with no allocation on the host's heap once it is warm. See `Scratch`.
+  virtual void* take_scratch(std::size_t bytes, Stream stream) = 0;
+  virtual void drop_scratch(void* memory, Stream stream) noexcept = 0;
   virtual void clear(void* memory, std::size_t bytes, Stream stream) = 0;
   /// To or from the host, too. Returns when the copy is complete.
   virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
@@ -108,6 +111,23 @@ class Entered {
  private:
   Runtime& runtime_;
   bool entered_;
+};
+
+/// Holds a call's scratch memory, which the thread must have finished with before it takes more.
+class Scratch {
+ public:
+  Scratch(Runtime& runtime, std::size_t bytes, Stream stream)
+      : runtime_(runtime), stream_(stream), memory_(runtime.take_scratch(bytes, stream)) {}
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() { runtime_.drop_scratch(memory_, stream_); }
+
+  [[nodiscard]] void* memory() const { return memory_; }
+
+ private:
+  Runtime& runtime_;
+  Stream stream_;
+  void* memory_;
 };
 
 [[nodiscard]] Runtime& cpu_runtime();

@@ -1,6 +1,7 @@
 // The C++ interface. With no arguments this lists its tests; with a test's name and "cpu" or "gpu", it runs that.
 
 #include <cstdio>
+#include <cstdlib>
 #include <functional>
 #include <map>
 #include <numeric>
@@ -8,6 +9,16 @@
 #include <thread>
 
 #define EXPECT(condition) ((condition) ? void() : throw std::logic_error("expected " #condition))
+
+thread_local std::size_t allocations = 0;
+
+[[gnu::noinline]] void* operator new(std::size_t bytes) {
+  ++allocations;
+  void* const memory = std::malloc(bytes);
+  return memory != nullptr ? memory : throw std::bad_alloc();
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
 
 namespace {
 
@@ -106,6 +117,23 @@ void threads_share_a_kernel(Device device) {
   EXPECT(lasts == (Floats{30'000, 30'001, 30'002, 30'003}));
 }
 
+void a_warm_call_allocates_nothing(Device device) {
+  const Array x = on(device, Floats(200'000, 1));
+  const Array bins = on(device, std::vector<int>(200'000, 0));
+  const Array total = on(device, Floats(1));
+  const Kernel sum("s[k] = g * sum[i](x[i]) for k in range(1)");
+  const Kernel add("c[a[i]] += x[i]");
+  std::size_t before = 0;
+  for (int round = 0; round < 2; ++round) {
+    before = allocations;
+    sum({{"out", total}, {"x", x}, {"g", 0.5}});
+    add({{"c", total}, {"a", bins}, {"x", x}});
+  }
+  // The emulator makes allocations of its own.
+  EXPECT(allocations == before || (device != ricci::cpu() && std::getenv("RICCI_CUDA_DRIVER") != nullptr));
+  EXPECT(floats(total) == Floats{300'000});
+}
+
 void explain(Device device) {
   const std::string text = Kernel("s = sum[i](x[i])").explain({{"x", on(device, Floats(100))}});
   EXPECT(text.find("form: reduction") != std::string::npos);
@@ -116,10 +144,16 @@ void explain(Device device) {
 int main(int count, char** words) try {
 #define TEST(name) \
   { #name, name }
-  const std::map<std::string, void (*)(Device)> tests = {
-      TEST(strided_views),   TEST(scalars_are_weak),       TEST(given_memory_is_the_result),
-      TEST(several_results), TEST(bad_calls_say_why),      TEST(a_host_pointer_is_not_launched_on),
-      TEST(deferred_checks), TEST(threads_share_a_kernel), TEST(explain)};
+  const std::map<std::string, void (*)(Device)> tests = {TEST(strided_views),
+                                                         TEST(scalars_are_weak),
+                                                         TEST(given_memory_is_the_result),
+                                                         TEST(several_results),
+                                                         TEST(bad_calls_say_why),
+                                                         TEST(a_host_pointer_is_not_launched_on),
+                                                         TEST(deferred_checks),
+                                                         TEST(threads_share_a_kernel),
+                                                         TEST(explain),
+                                                         TEST(a_warm_call_allocates_nothing)};
   if (count == 3) {
     tests.at(words[1])(std::string_view(words[2]) == "gpu" ? ricci::cuda() : ricci::cpu());
   } else {

@@ -16,7 +16,7 @@ TINY |= dict(library_work=1500, tile_items=4)
 TINY_CPU = TINY | dict(private_bytes=1, task_items=8, strip_items=4, scan_bytes=1)
 TINY_CPU |= dict(patch_height=32, patch_bytes=4096, tile_bytes=512)
 TINY_GPU = TINY | dict(threads=64, member_packs=1, scatter_threads=64, table_bytes=512, private_bytes=1024)
-TINY_GPU |= dict(patch_height=2, stack_packs=2, row_thread_items=2, tile_bytes=8)
+TINY_GPU |= dict(small_threads=32, patch_height=2, stack_packs=2, row_thread_items=2, tile_bytes=8)
 TINY_GPU |= dict(scan_threads=64, scan_bytes=48, scan_window=2, chain_bytes=4, team_threads=64, wide=1)
 
 

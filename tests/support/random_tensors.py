@@ -43,7 +43,7 @@ class Program:
         names = ["sum", "sum", "min", "max"] + (["argmin", "argmax"] if len(indices) == 1 else [])
         name = self.pick(names)
         test = f" if {self.pick(filters)}" if filters and name == "sum" and self.random.random() < 0.3 else ""
-        return f"{name}[{','.join(indices)}{test}]({body})"
+        return f"{name}[{','.join(indices)}]({body}{test})"
 
     def groups(self):
         return (self.pick(choices) for choices in (["", "", "b"], ["", "i", "i", "ih"], ["j", "jl"], ["k", "k", "kd"]))
@@ -59,7 +59,8 @@ class Program:
     def nested(self):
         batch, rows, columns, depth = self.groups()
         rows = rows or "i"
-        inner = f"sum[{','.join(depth)}]({self.pair(self.read(*batch, *rows, *depth), self.read(*batch, *columns, *depth))})"
+        pair = self.pair(self.read(*batch, *rows, *depth), self.read(*batch, *columns, *depth))
+        inner = f"sum[{','.join(depth)}]({pair})"
         hidden = f"D[{','.join(batch + rows + columns)}]"
         first, item = self.pick([("", inner), (f"{hidden} = {inner}\n", hidden)])
         item += f" * {self.read(*columns)}" if self.random.random() < 0.5 else ""

@@ -26,6 +26,14 @@ class CpuWatch final : public Watch {
   kernel::FaultRecord record_{};
 };
 
+/// Each thread keeps its last scratch memory, unless that is large.
+struct KeptScratch {
+  static constexpr std::size_t most_bytes = std::size_t{16} << 20;
+  std::shared_ptr<void> memory;
+  std::size_t bytes = 0;
+};
+thread_local KeptScratch kept_scratch;
+
 class CpuRuntime final : public Runtime {
  public:
   [[nodiscard]] Target target() const override {
@@ -49,6 +57,15 @@ class CpuRuntime final : public Runtime {
   }
 
   std::shared_ptr<void> allocate(std::size_t bytes, Stream /*stream*/) override { return allocate_host(bytes); }
+  void* take_scratch(std::size_t bytes, Stream /*stream*/) override {
+    if (kept_scratch.bytes < bytes) kept_scratch = {allocate_host(bytes), bytes};
+    return kept_scratch.memory.get();
+  }
+
+  void drop_scratch(void* /*memory*/, Stream /*stream*/) noexcept override {
+    if (kept_scratch.bytes > KeptScratch::most_bytes) kept_scratch = {};
+  }
+
   void clear(void* memory, std::size_t bytes, Stream /*stream*/) override { std::memset(memory, 0, bytes); }
   void copy(void* to, const void* from, std::size_t bytes, Stream /*stream*/) override { std::memcpy(to, from, bytes); }
   void* deferred_record() override { return &record_; }

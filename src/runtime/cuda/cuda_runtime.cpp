@@ -129,13 +129,24 @@ class CudaRuntime final : public Runtime {
   }
 
   std::shared_ptr<void> allocate(std::size_t bytes, Stream stream) override {
+    return {take_scratch(bytes, stream), [this, stream](void* freed) { drop_scratch(freed, stream); }};
+  }
+
+  void* take_scratch(std::size_t bytes, Stream stream) override {
     std::call_once(pool_made_, [&] { make_pool(); });
     void* memory = nullptr;
     bytes = std::max<std::size_t>(bytes, 1);
     const int status = pool_ != nullptr ? driver().cuMemAllocFromPoolAsync(&memory, bytes, pool_, stream)
                                         : driver().cuMemAlloc_v2(&memory, bytes);
     if (status != 0) check(status, concat("allocate ", bytes, " bytes"));
-    return {memory, [this, stream](void* freed) { release(freed, stream); }};
+    return memory;
+  }
+
+  /// At exit the driver may have shut down, and then there is nothing to free.
+  void drop_scratch(void* memory, Stream stream) noexcept override {
+    if (functions_.cuCtxPushCurrent_v2(context_) != 0) return;
+    static_cast<void>(pool_ != nullptr ? functions_.cuMemFreeAsync(memory, stream) : functions_.cuMemFree_v2(memory));
+    leave(true);
   }
 
   void clear(void* memory, std::size_t bytes, Stream stream) override {
@@ -183,13 +194,6 @@ class CudaRuntime final : public Runtime {
     check(driver().cuMemPoolCreate(&pool_, &properties), "make a memory pool");
     std::uint64_t kept_bytes = std::uint64_t{1} << 30;
     check(driver().cuMemPoolSetAttribute(pool_, release_threshold, &kept_bytes), "set up a memory pool");
-  }
-
-  /// At exit the driver may have shut down, and then there is nothing to free.
-  void release(void* memory, Stream stream) noexcept {
-    if (functions_.cuCtxPushCurrent_v2(context_) != 0) return;
-    static_cast<void>(pool_ != nullptr ? functions_.cuMemFreeAsync(memory, stream) : functions_.cuMemFree_v2(memory));
-    leave(true);
   }
 
   const cuda_driver::Functions& functions_ = driver();

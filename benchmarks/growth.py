@@ -1,0 +1,43 @@
+"""How time and scratch memory grow with ten times the work.
+
+growth.py cpu|cuda
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+
+import torch
+from measure import seconds_per_call
+from more_maps import LAYER_NORM, PADDED
+
+import ricci
+
+# Each program, and the shapes of its arrays, where 0 stands for the extent that grows.
+PROGRAMS = {
+    "transposed": ("C[i,j] = A[i,j] + B[j,i]", 1000, dict(A=(0, 4096), B=(4096, 0))),
+    "stencil": (PADDED, 1000, dict(U=(0, 4096))),
+    "columns": ("s[j] = sum[i](X[i,j]**2)", 200_000, dict(X=(0, 64))),
+    "layer norm": (LAYER_NORM.format("float32"), 4000, dict(X=(0, 1024), g=(1024,), b=(1024,))),
+    "nearest": ("r[i] = min[j](sum[d]((X[i,d] - Y[j,d])**2))", 1000, dict(X=(0, 32), Y=(2048, 32))),
+    "min-plus": ("C[i,j] = min[k](A[i,k] + B[k,j])", 500, dict(A=(0, 512), B=(512, 512))),
+}
+
+
+def main(device: str) -> None:
+    gpu = device == "cuda"
+    for name, (program, extent, shapes) in PROGRAMS.items():
+        kernel, results = ricci.kernel(program), []
+        for size in (extent * (16 if gpu else 2) * factor for factor in (1, 10)):
+            arrays = {key: torch.rand([n or size for n in shape], device=device) for key, shape in shapes.items()}
+            arrays["out"] = kernel(**arrays)
+            scratch = re.findall(r"(\d+) bytes of scratch", kernel.explain(**arrays))[0]
+            results.append((seconds_per_call(functools.partial(kernel, **arrays), gpu), scratch))
+        (small, before), (large, after) = results
+        print(f"{name:12} time x {large / small:4.1f}; scratch {before} and {after} bytes", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
