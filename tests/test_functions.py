@@ -40,15 +40,18 @@ def pairs(values, dtype):
     return (np.array(column, dtype) for column in zip(*itertools.product(values, repeat=2), strict=True))
 
 
-def check_table(backend, table, a, b, wide, ulps, scale=0):
+def run_table(backend, table, a, b):
     """One kernel computes all the rows of the table."""
     branches = list(table)
     while len(branches) > 1:
         step = next(size for size in (1, 2, 4, 8, 16, 32, 64) if -(-len(table) // size) == len(branches))
         halves = itertools.zip_longest(branches[::2], branches[1::2])
         branches = [f"where(f & {step}, {odd}, {even})" if odd else even for even, odd in halves]
-    result = backend.run(f"y[f,i] = {branches[0]} for f in range({len(table)})", a=a, b=b)
-    for (text, function), row in zip(table.items(), result, strict=True):
+    return backend.run(f"y[f,i] = {branches[0]} for f in range({len(table)})", a=a, b=b)
+
+
+def check_table(backend, table, a, b, wide, ulps, scale=0):
+    for (text, function), row in zip(table.items(), run_table(backend, table, a, b), strict=True):
         with np.errstate(all="ignore"):
             expected = np.asarray(function(a.astype(wide), b.astype(wide))).astype(a.dtype)
         print(text)
@@ -64,21 +67,47 @@ def test_reals(backend, dtype):
     check_table(backend, table, a, b, np.float64, 16 if dtype == np.float32 else 256, 1e-30)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh"])
-def test_the_vectorised_functions_are_within_three_units(name, dtype):
+def hard_operands(dtype, count=20_000):
+    """Pairs of special values, of any bits, of ordinary numbers, and of those whose power spans the whole range."""
     random, info = np.random.default_rng(0), np.finfo(dtype)
-    patterns = random.integers(0, 256, 100_000 * info.dtype.itemsize, np.uint8).view(dtype)
-    ordinary = random.uniform(-1, 1, 400_000) * np.tile([1, 3, 110, 760], 100_000)
-    x = np.concatenate([patterns, ordinary, [0, -0.0, 1, -1, np.inf, -np.inf, info.max]], dtype=dtype)
-    actual = CPU.run(f"y[i] = {name}(x[i])", x=x)
-    with np.errstate(all="ignore"):
-        exact = getattr(np, name)(x.astype(np.longdouble))
-        rounded = exact.astype(dtype)
-        finite = np.isfinite(rounded) & (rounded != 0) & (abs(rounded) != info.max)
-        assert np.max(abs(actual - exact)[finite] / np.spacing(abs(rounded[finite]))) <= 3
-    np.testing.assert_allclose(actual[~finite], rounded[~finite], rtol=0, atol=info.smallest_subnormal)
-    assert np.signbit(actual[rounded == 0]).tolist() == np.signbit(rounded[rounded == 0]).tolist()
+    edges = [0, 0.5, 1, 2, 3, 2**23 + 1, 1 - info.epsneg, 1 + info.eps, info.smallest_subnormal, info.tiny]
+    edges += [89.4, 710.4, info.max * 0.7, info.max, np.inf, np.nan]  # sinh is finite a little further than exp
+    edges += [16367173 * 2.0**72]  # a float32 within 2e-9 of a multiple of pi/2
+    groups = [list(pairs(edges + [-float(edge) for edge in edges], dtype))]
+    patterns = random.integers(0, 256, (2, 4 * count * info.dtype.itemsize), np.uint8).view(dtype)
+    groups += [np.where(np.isnan(patterns), np.nan, patterns)]  # C's results differ for a signalling NaN
+    groups += [random.uniform(-size, size, (2, count)) for size in (1, 3, 11, 160, 1100)]
+    groups += [[random.uniform(-11, 11, count), random.integers(-40, 40, count)]]
+    near_one = 1 + random.uniform(-1, 1, count) * 2 ** random.uniform(-24, 0, count)
+    groups += [[near_one, random.uniform(-150, 150, count) / np.log2(near_one)]]
+    return np.concatenate(groups, axis=1, dtype=dtype)
+
+
+@pytest.mark.parametrize(("dtype", "wide"), [(np.float32, np.float64), (np.float64, np.longdouble)])
+def test_the_vectorised_functions_are_within_three_units(dtype, wide):
+    names = "exp exp2 expm1 log log2 log10 log1p sinh cosh tanh asinh acosh atanh atan cbrt"
+    table = binary(atan2=np.atan2, hypot=np.hypot) | {"log1p(a[i])": lambda a, b: np.log1p(a)}
+    if dtype == np.float32:
+        names += " sin cos tan asin acos erf erfc"
+        table |= operators("**")
+    table = {f"{name}(a[i])": ON_REALS[f"{name}(a[i])"] for name in names.split()} | table
+    info, (a, b) = np.finfo(dtype), hard_operands(dtype)
+    for (text, function), actual in zip(table.items(), run_table(CPU, table, a, b), strict=True):
+        with np.errstate(all="ignore"):
+            exact = function(a.astype(wide), b.astype(wide))
+            rounded = exact.astype(dtype)
+        finite = np.isfinite(rounded) & (exact != 0)
+        unit = np.spacing(np.minimum(abs(rounded[finite]), np.nextafter(info.max, 0)))
+        assert np.max(abs(actual[finite] - exact[finite]) / unit) <= 3, text
+        np.testing.assert_array_equal(actual[~finite], rounded[~finite], text)
+        np.testing.assert_array_equal(np.signbit(actual[rounded == 0]), np.signbit(rounded[rounded == 0]), text)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_whole_results_are_exact(dtype):
+    table = {"log2(exp2(a[i]))": lambda a, b: a, "log10(b[i])": lambda a, b: a, "cbrt(a[i] ** 3)": lambda a, b: a}
+    table |= {"hypot(3 * a[i], 4 * a[i])": lambda a, b: 5 * a, "10 ** a[i]": lambda a, b: b}
+    check_table(CPU, table, np.arange(11, dtype=dtype), (10 ** np.arange(11)).astype(dtype), dtype, 0)
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])

@@ -38,21 +38,34 @@ namespace op {
 #define RICCI_MATH_1(name) \
   RICCI_FN f32 name(f32 a) { return RICCI_MATH(name##f)(a); } \
   RICCI_FN f64 name(f64 a) { return RICCI_MATH(name)(a); }
-#define RICCI_ELEMENTARY_1(name) \
-  RICCI_FN f32 name(f32 a) { return RICCI_ELEMENTARY(name, f)(a); } \
-  RICCI_FN f64 name(f64 a) { return RICCI_ELEMENTARY(name, )(a); }
-#define RICCI_MATH_2(name, function) \
-  RICCI_FN f32 name(f32 a, f32 b) { return RICCI_MATH(function##f)(a, b); } \
-  RICCI_FN f64 name(f64 a, f64 b) { return RICCI_MATH(function)(a, b); }
+#define RICCI_MATH_2(name) \
+  RICCI_FN f32 name(f32 a, f32 b) { return RICCI_MATH(name##f)(a, b); } \
+  RICCI_FN f64 name(f64 a, f64 b) { return RICCI_MATH(name)(a, b); }
+// Templates, so that a kernel compiles only those that it calls. `wide` is the function for float64.
+#define RICCI_ELEMENTARY_1_WITH(name, wide) template <Real T> RICCI_FN T name(T a) { \
+  if constexpr (sizeof(T) == 4) return RICCI_ELEMENTARY(name, f)(a); else return wide(a); }
+#define RICCI_ELEMENTARY_2_WITH(name, function, wide) template <Real T> RICCI_FN T name(T a, T b) { \
+  if constexpr (sizeof(T) == 4) return RICCI_ELEMENTARY(function, f)(a, b); else return wide(a, b); }
+#define RICCI_ELEMENTARY_1(name) RICCI_ELEMENTARY_1_WITH(name, RICCI_ELEMENTARY(name, ))
+#define RICCI_ELEMENTARY_2(name) RICCI_ELEMENTARY_2_WITH(name, name, RICCI_ELEMENTARY(name, ))
+#define RICCI_ELEMENTARY_F32(name) RICCI_ELEMENTARY_1_WITH(name, RICCI_MATH(name))
 RICCI_MATH_1(floor) RICCI_MATH_1(ceil) RICCI_MATH_1(trunc) RICCI_MATH_1(rint) RICCI_MATH_1(fabs) RICCI_MATH_1(sqrt)
-RICCI_MATH_1(cbrt) RICCI_MATH_1(exp2) RICCI_MATH_1(log2) RICCI_MATH_1(log10) RICCI_MATH_1(sin) RICCI_MATH_1(cos)
-RICCI_MATH_1(tan) RICCI_MATH_1(asin) RICCI_MATH_1(acos) RICCI_MATH_1(atan) RICCI_MATH_1(sinh) RICCI_MATH_1(cosh)
-RICCI_ELEMENTARY_1(exp) RICCI_ELEMENTARY_1(expm1) RICCI_ELEMENTARY_1(log) RICCI_ELEMENTARY_1(log1p)
-RICCI_ELEMENTARY_1(tanh) RICCI_MATH_1(asinh)
-RICCI_MATH_1(acosh) RICCI_MATH_1(atanh) RICCI_MATH_1(erf) RICCI_MATH_1(erfc) RICCI_MATH_1(lgamma)
-RICCI_MATH_2(power, pow) RICCI_MATH_2(atan2, atan2) RICCI_MATH_2(hypot, hypot) RICCI_MATH_2(copysign, copysign)
-RICCI_MATH_2(fmod, fmod)
+RICCI_MATH_1(lgamma) RICCI_MATH_2(copysign) RICCI_MATH_2(fmod)
+// NOLINTBEGIN(bugprone-branch-clone): they differ on CUDA
+RICCI_ELEMENTARY_1(exp) RICCI_ELEMENTARY_1(exp2) RICCI_ELEMENTARY_1(expm1) RICCI_ELEMENTARY_1(cbrt)
+RICCI_ELEMENTARY_1(log) RICCI_ELEMENTARY_1(log2) RICCI_ELEMENTARY_1(log10) RICCI_ELEMENTARY_1(log1p)
+RICCI_ELEMENTARY_1(sinh) RICCI_ELEMENTARY_1(cosh) RICCI_ELEMENTARY_1(tanh)
+RICCI_ELEMENTARY_1(asinh) RICCI_ELEMENTARY_1(acosh) RICCI_ELEMENTARY_1(atanh)
+RICCI_ELEMENTARY_1(atan) RICCI_ELEMENTARY_2(atan2) RICCI_ELEMENTARY_2(hypot)
+RICCI_ELEMENTARY_F32(sin) RICCI_ELEMENTARY_F32(cos) RICCI_ELEMENTARY_F32(tan)
+RICCI_ELEMENTARY_F32(asin) RICCI_ELEMENTARY_F32(acos)
+RICCI_ELEMENTARY_F32(erf) RICCI_ELEMENTARY_F32(erfc) RICCI_ELEMENTARY_2_WITH(power, pow, RICCI_MATH(pow))
+// NOLINTEND(bugprone-branch-clone)
 #undef RICCI_ELEMENTARY_1
+#undef RICCI_ELEMENTARY_2
+#undef RICCI_ELEMENTARY_F32
+#undef RICCI_ELEMENTARY_1_WITH
+#undef RICCI_ELEMENTARY_2_WITH
 #undef RICCI_MATH_1
 #undef RICCI_MATH_2
 

@@ -7,6 +7,14 @@
 
 namespace ricci::kernel::elementary {
 
+/// For the functions whose float64 form is the C library's.
+template <class T>
+concept Single = is_same<T, f32>;
+
+inline constexpr f64 pi = 3.141592653589793;
+inline constexpr f64 ln2 = 0.6931471805599453;
+inline constexpr f64 log2_e = 1.4426950408889634;
+
 template <Real T>
 struct Format {
   static constexpr bool single = sizeof(T) == 4;
@@ -31,8 +39,24 @@ RICCI_FN T mad(T a, T b, T c) {
   }
 }
 
-/// `1/K! + r/(K+1)! + ...`, as far as `Last`.
-template <int K, int Last, Real T>
+// clang-format off
+RICCI_FN f32 magnitude(f32 x) { return __builtin_fabsf(x); }
+RICCI_FN f64 magnitude(f64 x) { return __builtin_fabs(x); }
+RICCI_FN f32 with_sign(f32 x, f32 sign) { return __builtin_copysignf(x, sign); }
+RICCI_FN f64 with_sign(f64 x, f64 sign) { return __builtin_copysign(x, sign); }
+RICCI_FN f32 root(f32 x) { return __builtin_sqrtf(x); }
+RICCI_FN f64 root(f64 x) { return __builtin_sqrt(x); }
+// clang-format on
+
+/// `condition ? a : b`. GCC merges the paths through several related `?:` into branches that it cannot vectorise.
+template <Real T>
+RICCI_FN T select(bool condition, T a, T b) {
+  const auto mask = -Wrapping<T>(condition);
+  return bit_cast<T>((bit_cast<Wrapping<T>>(a) & mask) | (bit_cast<Wrapping<T>>(b) & ~mask));
+}
+
+/// `1/K! + r/(K+Step)! + ...`, as far as `Last`.
+template <int K, int Last, int Step = 1, Real T>
 RICCI_FN T exponential_series(T r) {
   constexpr T coefficient = [] {
     f64 factorial = 1;
@@ -42,36 +66,46 @@ RICCI_FN T exponential_series(T r) {
   if constexpr (K == Last) {
     return coefficient;
   } else {
-    return mad(exponential_series<K + 1, Last>(r), r, coefficient);
+    return mad(exponential_series<K + Step, Last, Step>(r), r, coefficient);
   }
 }
 
 /// `exp(x) = (1 + excess) * lower * upper`. Two powers of two reach the subnormals, and overflow only when they should.
-template <Real T>
+/// `Last` ends the series: a caller that needs fewer digits than `T` has may lower it.
+template <Real T, int Last = Format<T>::single ? 7 : 13>
 struct Exponential {
   T excess;
   T lower;
   T upper;
 
-  RICCI_FN explicit Exponential(T x) {
+  /// With `binary`, of `2^x`.
+  RICCI_FN explicit Exponential(T x, bool binary = false) {
     using F = Format<T>;
-    constexpr T limit = F::single ? 110 : 760;
+    const T limit = binary ? (F::single ? 160 : 1100) : (F::single ? 110 : 760);
     x = x > limit ? limit : x;
     x = x < -limit ? -limit : x;
-    const T shifted = mad(x, T(1.4426950408889634), F::shifter);
+    const T shifted = binary ? x + F::shifter : mad(x, T(log2_e), F::shifter);
     const T whole = shifted - F::shifter;
     const auto exponent = typename F::Bits(bit_cast<Wrapping<T>>(shifted) - bit_cast<Wrapping<T>>(F::shifter));
-    const T r = mad(whole, -F::ln2_low, mad(whole, -F::ln2_high, x));
-    excess = mad(r * r, exponential_series<2, (F::single ? 7 : 13)>(r), r);
+    const T r = binary ? (x - whole) * T(ln2) : mad(whole, -F::ln2_low, mad(whole, -F::ln2_high, x));
+    excess = mad(r * r, exponential_series<2, Last>(r), r);
     lower = F::power_of_two(exponent >> 1);
     upper = F::power_of_two(exponent - (exponent >> 1));
   }
+
+  RICCI_FN T value() const { return mad(excess, lower, lower) * upper; }
+  /// Finite even where the value has just overflowed.
+  RICCI_FN T half() const { return mad(excess, lower, lower) * (upper / 2); }
 };
 
 template <Real T>
 RICCI_FN T exp(T x) {
-  const Exponential<T> parts(x);
-  return mad(parts.excess, parts.lower, parts.lower) * parts.upper;
+  return Exponential<T>(x).value();
+}
+
+template <Real T>
+RICCI_FN T exp2(T x) {
+  return Exponential<T>(x, true).value();
 }
 
 template <Real T>
@@ -79,18 +113,8 @@ RICCI_FN T expm1(T x) {
   const Exponential<T> parts(x);
   const T power = parts.lower * parts.upper;
   const T near = mad(parts.excess, power, power - 1);
-  const T far = mad(parts.excess, parts.lower, parts.lower) * parts.upper;
+  const T far = parts.value();
   return x == 0 ? x : x > 40 ? far : near;
-}
-
-template <Real T>
-RICCI_FN T tanh(T x) {
-  const T size = x < 0 ? -x : x;
-  const Exponential<T> parts(size > 20 ? T(40) : 2 * size);
-  const T power = parts.lower * parts.upper;
-  const T excess = mad(parts.excess, power, power - 1);
-  const T result = excess / (excess + 2);
-  return x == 0 ? x : x < 0 ? -result : result;
 }
 
 /// `2/K + 2z/(K+2) + ...`, as far as `Last`.
@@ -103,24 +127,45 @@ RICCI_FN T atanh_series(T z) {
   }
 }
 
+/// `log(x) = whole * ln 2 + f + s * tail`, for a finite positive x. `Last` ends the series, as in `Exponential`.
+template <Real T, int Last = Format<T>::single ? 9 : 21>
+struct Logarithm {
+  T whole;
+  T f;
+  T s;
+  T tail;
+
+  RICCI_FN explicit Logarithm(T x) {
+    using F = Format<T>;
+    using Bits = typename F::Bits;
+    const bool subnormal = x < F::power_of_two(1 - F::bias);
+    const auto bits = bit_cast<Wrapping<T>>(x * (subnormal ? F::power_of_two(F::fraction_bits) : T(1)));
+    // The fraction is taken between the square roots of a half and of two.
+    const Bits exponent = Bits(bits - bit_cast<Wrapping<T>>(T(0.7071067811865476))) >> F::fraction_bits;
+    f = bit_cast<T>(bits - (Wrapping<T>(exponent) << F::fraction_bits)) - 1;
+    whole = bit_cast<T>(bit_cast<Bits>(F::shifter) + exponent) - F::shifter - T(subnormal ? F::fraction_bits : 0);
+    // log(1 + f) = 2 atanh(s), and 2s = f - sf.
+    s = f / (2 + f);
+    tail = mad(s * s, atanh_series<3, Last>(s * s), -f);
+  }
+
+  RICCI_FN T binary() const { return mad(mad(s, tail, f), T(log2_e), whole); }
+};
+
+/// `result` for a finite positive x, and otherwise what a logarithm of x is in any base.
+template <Real T>
+RICCI_FN T log_or_special(T x, T result) {
+  const T special = x == 0 ? lowest<T>() : x > 0 ? x : T(__builtin_nan(""));
+  return (x > 0) & (x < highest<T>()) ? result : special;
+}
+
 /// `log(x) + correction`, for a correction far smaller than the result.
 template <Real T>
 RICCI_FN T corrected_log(T x, T correction) {
   using F = Format<T>;
-  using Bits = typename F::Bits;
-  const bool subnormal = x < F::power_of_two(1 - F::bias);
-  const auto bits = bit_cast<Wrapping<T>>(x * (subnormal ? F::power_of_two(F::fraction_bits) : T(1)));
-  // The fraction is taken between the square roots of a half and of two.
-  const Bits exponent = Bits(bits - bit_cast<Wrapping<T>>(T(0.7071067811865476))) >> F::fraction_bits;
-  const T f = bit_cast<T>(bits - (Wrapping<T>(exponent) << F::fraction_bits)) - 1;
-  const T whole = bit_cast<T>(bit_cast<Bits>(F::shifter) + exponent) - F::shifter - T(subnormal ? F::fraction_bits : 0);
-  // log(1 + f) = 2 atanh(s), and 2s = f - sf.
-  const T s = f / (2 + f);
-  const T small =
-      mad(s, mad(s * s, atanh_series<3, (F::single ? 9 : 21)>(s * s), -f), mad(whole, F::ln2_low, correction));
-  const T result = mad(whole, F::ln2_high, f + small);
-  const T special = x == 0 ? lowest<T>() : x > 0 ? x : T(__builtin_nan(""));
-  return (x > 0) & (x < highest<T>()) ? result : special;
+  const Logarithm<T> parts(x);
+  const T small = mad(parts.s, parts.tail, mad(parts.whole, F::ln2_low, correction));
+  return log_or_special(x, mad(parts.whole, F::ln2_high, parts.f + small));
 }
 
 template <Real T>
@@ -133,6 +178,22 @@ RICCI_FN T log1p(T x) {
   const T sum = 1 + x;
   const T result = corrected_log(sum, (x - (sum - 1)) / sum);
   return sum == 1 ? x : result;
+}
+
+template <Real T>
+RICCI_FN T log2(T x) {
+  return log_or_special(x, Logarithm<T>(x).binary());
+}
+
+template <Real T>
+RICCI_FN T log10(T x) {
+  constexpr T log10_e = T(0.4342944819032518);
+  // The first part of log10(2) has so few bits that its product with any exponent is exact.
+  constexpr T high = T(0x1.344p-2);
+  constexpr T low = T(4.605038981195214e-06);
+  const Logarithm<T> parts(x);
+  const T small = mad(parts.s * parts.tail, log10_e, parts.whole * low);
+  return log_or_special(x, mad(parts.whole, high, mad(parts.f, log10_e, small)));
 }
 
 }  // namespace ricci::kernel::elementary

@@ -27,6 +27,10 @@
 
 #include "kernels/common/types.hpp"
 #include "kernels/cpu/elementary.hpp"
+#include "kernels/cpu/erf.hpp"
+#include "kernels/cpu/hyperbolic.hpp"
+#include "kernels/cpu/powers.hpp"
+#include "kernels/cpu/trigonometric.hpp"
 
 namespace ricci::kernel {
 
