@@ -2,8 +2,8 @@
 
     calls.py cpu|cuda
 
-A warm call is on arrays of four elements, so nearly all of it is overhead; on a GPU, nothing waits for the kernel. A first
-call is timed in a fresh process, with empty caches, after a different call has loaded the libraries.
+A warm call is on arrays of four elements, so nearly all of it is overhead; on a GPU, nothing waits for the kernel.
+A first call is timed in a fresh process, with empty caches, after a different call has loaded the libraries.
 """
 
 from __future__ import annotations
@@ -90,7 +90,8 @@ def warm_calls(device: str) -> dict[str, float]:
 
 def main(device: str, library: str = "") -> None:
     if library:
-        return print(json.dumps(first_calls(device, library)))
+        print(json.dumps(first_calls(device, library)))
+        return
     print("warm call, us:", warm_calls(device))
     with tempfile.TemporaryDirectory() as folder:
         caches = ("RICCI_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH")

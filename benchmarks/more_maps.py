@@ -140,7 +140,7 @@ def workloads(device: str) -> Iterator[Workload]:
     )
     yield Workload(
         "more/reduce/product-int32",
-        "C[i,j] = int32(A[i,k] * B[k,j])",
+        "C[i,j] = sum[k](int32(A[i,k] * B[k,j]))",
         lambda: {name: ints(99, order // 2, order // 2, dtype=torch.int32) for name in "AB"},
         {native: product[native], "jax": jax.jit(lambda A, B: A @ B)},
         tolerance=1e-9,

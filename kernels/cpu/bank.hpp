@@ -64,29 +64,45 @@ RICCI_FN Reducer merged(Bank<Reducer, N>& bank) {
   }
 }
 
-/// The total of inner points `[begin, end)` of one output, which are dealt out to `Body::lanes` vector lanes.
-/// `run(at, deliver)` delivers a point's item.
-template <class Reducer, class Body, class Run>
-RICCI_FN Reducer total_along(const Body& body, const typename Body::Point& output, i64 begin, i64 end, Run run) {
-  constexpr int lanes = Body::lanes;
+/// The totals of inner points `[begin, end)` for each of `Count` outputs, whose reads are then in flight together.
+/// The points are dealt out to `Body::lanes` vector lanes. `run(at, deliver)` delivers a point's item.
+template <class Reducer, int Count, class Body, class Run>
+RICCI_FN Lanes<Reducer, Count> totals_along(const Body& body, const Lanes<typename Body::Point, Count>& outputs,
+                                            i64 begin, i64 end, Run run) {
   constexpr int last = Body::rank - 1;
-  Bank<Reducer, lanes> bank;
-  empty(bank);
+  // Each loop over lanes becomes one vector operation, or a few, which leaves the totals in registers.
+  constexpr int lanes = Body::lanes < Body::packs * 16 ? Body::lanes : Body::lanes / Body::packs;
+  constexpr int vectors = Body::lanes / lanes;
+  Bank<Reducer, Body::lanes> banks[Count];
+  for (auto& bank : banks) empty(bank);
   const auto add_run = [&](const auto& first, i64 /*position*/, i64 length) RICCI_INLINE {
-    const auto add = [&](i64 done, i64 k) RICCI_INLINE {
-      const auto at = moved<last>(first, done + k);
-      add_to(bank, k, at[last], [&](auto deliver) RICCI_INLINE { run(at, deliver); });
+    const auto add = [&](auto& bank, i64 slot, int output, i64 k) RICCI_INLINE {
+      auto at = moved<last>(first, k);
+      for (int dim = 0; dim < Body::outer_rank; ++dim) at[dim] = outputs[output][dim];
+      add_to(bank, slot, at[last], [&](auto deliver) RICCI_INLINE { run(at, deliver); });
     };
     i64 done = 0;
-    for (; done + lanes <= length; done += lanes) {
+    for (; done + Body::lanes <= length; done += Body::lanes) {
       RICCI_LANES
-      for (i64 k = 0; k < lanes; ++k) add(done, k);
+      for (i64 lane = 0; lane < lanes; ++lane) {
+        RICCI_UNROLL_SHORT
+        for (int k = 0; k < Count * vectors; ++k) {
+          const i64 slot = k % vectors * lanes + lane;
+          add(banks[k / vectors], slot, k / vectors, done + slot);
+        }
+      }
     }
-    RICCI_LANES
-    for (i64 k = 0; k < length - done; ++k) add(done, k);
+    RICCI_NO_UNROLL
+    for (int output = 0; output < Count; ++output) {
+      RICCI_LANES
+      for (i64 k = 0; k < length - done; ++k) add(banks[output], k, output, done + k);
+    }
   };
-  for_each_run<Body::outer_rank, Body::rank>(body, output, begin, end, end, add_run);
-  return merged<lanes / 2>(bank);
+  for_each_run<Body::outer_rank, Body::rank>(body, outputs[0], begin, end, end, add_run);
+  Lanes<Reducer, Count> totals;
+  RICCI_NO_UNROLL
+  for (int output = 0; output < Count; ++output) totals[output] = merged<Body::lanes / 2>(banks[output]);
+  return totals;
 }
 
 }  // namespace ricci::kernel

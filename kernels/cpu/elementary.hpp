@@ -82,8 +82,9 @@ struct Exponential {
   RICCI_FN explicit Exponential(T x, bool binary = false) {
     using F = Format<T>;
     const T limit = binary ? (F::single ? 160 : 1100) : (F::single ? 110 : 760);
-    x = x > limit ? limit : x;
-    x = x < -limit ? -limit : x;
+    const auto sign = bit_cast<Wrapping<T>>(x) & bit_cast<Wrapping<T>>(T(-0.0));
+    const bool is_far = bit_cast<T>(bit_cast<Wrapping<T>>(x) ^ sign) > limit;
+    x = select(is_far, bit_cast<T>(bit_cast<Wrapping<T>>(limit) | sign), x);
     const T shifted = binary ? x + F::shifter : mad(x, T(log2_e), F::shifter);
     const T whole = shifted - F::shifter;
     const auto exponent = typename F::Bits(bit_cast<Wrapping<T>>(shifted) - bit_cast<Wrapping<T>>(F::shifter));

@@ -59,6 +59,8 @@ RICCI_FN void run(const Body body, i64 task) {
   typename Body::template Staged<Body::bundle * pitch<Body>> turned;
   Body::each_staged([&]<class Sweep>(Sweep) { turn<Sweep>(body, corner, height, width, Sweep::of(turned).items); });
   for (int row = 0; row < height; ++row) {
+    // A patch's rows are too short for the processor to see them coming.
+    for (int k = 0; k < width; k += 16) body.prefetch(moved<last>(moved<last - 1>(corner, row + 4), k));
     RICCI_INDEPENDENT
     for (i64 k = 0; k < width; ++k) {
       const auto at = moved<last>(moved<last - 1>(corner, row), k);

@@ -45,8 +45,15 @@ RICCI_FN void run(const Body body, i64 task) {
       for (i64 k = 0; k < length; ++k) put(moved<Body::lane_dim>(first, k), output + k, totals.get(k));
     });
   } else {
-    for_each_point<0, outer>(body, {}, begin, end, [&](const auto& at, i64 output) RICCI_INLINE {
-      put(at, output, total_along<Reducer>(body, at, first_item, end_item, run_point));
+    constexpr int bundle = Body::bundle;
+    for_each_run<0, outer>(body, {}, begin, end, bundle, [&](const auto& first, i64 output, i64 length) RICCI_INLINE {
+      // Outputs beyond the run's end repeat its last.
+      Lanes<typename Body::Point, bundle> points;
+      for (int k = 0; k < bundle; ++k)
+        points[k] = moved<(outer > 0 ? outer - 1 : 0)>(first, lesser<i64>(k, length - 1));
+      const auto totals = totals_along<Reducer>(body, points, first_item, end_item, run_point);
+      RICCI_NO_UNROLL
+      for (int k = 0; k < length; ++k) put(points[k], output + k, totals[k]);
     });
   }
 }

@@ -22,7 +22,7 @@ RICCI_FN void run(const Body body, i64 task) {
       const auto run_point = [&](const auto& at, auto deliver)
                                  RICCI_INLINE { body.pass(phase, at, body.template fetch<1>(at), 0, totals, deliver); };
       Body::total_of(phase, totals) =
-          total_along<decltype(Body::none(phase))>(body, row, 0, length, run_point).result();
+          totals_along<decltype(Body::none(phase)), 1>(body, {row}, 0, length, run_point)[0].result();
     });
     body.derive(typename Body::LastPhase{}, row, totals, totals);
     const auto put = [&](const auto& at) RICCI_INLINE {

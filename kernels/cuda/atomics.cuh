@@ -22,7 +22,8 @@ RICCI_FN void by_swapping(T* cell, T item) {
 }
 
 /// The hardware's float32 addition in global memory flushes subnormals to zero.
-RICCI_FN bool is_tiny(f32 item) { return op::fabs(item) < 0x1p-100F && item != 0; }
+inline constexpr f32 tiny = 0x1p-100F;
+RICCI_FN bool is_tiny(f32 item) { return op::fabs(item) < tiny && item != 0; }
 
 template <template <class> class Named, bool Global, class T>
 RICCI_FN void fold(T* cell, T item) {
@@ -51,7 +52,9 @@ RICCI_FN void fold(T* cell, T item) {
 
 /// Neighbouring sums, in global memory. Zeros are too common to take the slow way, and so may flush a subnormal sum.
 RICCI_FN void add_four(f32* cells, const Pack<f32, 4>& items) {
-  if (!(is_tiny(items[0]) | is_tiny(items[1]) | is_tiny(items[2]) | is_tiny(items[3])))
+  const auto size = [&](int k) { return op::fabs(items[k]); };
+  if (op::min(op::min(size(0), size(1)), op::min(size(2), size(3))) >= tiny ||
+      !(is_tiny(items[0]) | is_tiny(items[1]) | is_tiny(items[2]) | is_tiny(items[3])))
     return atomic_add_four(cells, items);
   for (int k = 0; k < 4; ++k) fold<reducers::sum, true>(cells + k, items[k]);
 }

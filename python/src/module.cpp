@@ -8,6 +8,7 @@
 
 #include "api/engine.hpp"
 #include "ir/dtype.hpp"
+#include "ir/sizes.hpp"
 #include "ir/table.hpp"
 
 #include "operand.hpp"
@@ -22,7 +23,6 @@ nb::object to_str(std::string_view text) {
   return nb::steal(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
 
-/// One call: reads the keyword arguments, and lets the first array's library allocate.
 /// At exit, Python ends a daemon thread here by unwinding it, which a destructor cannot survive. It sleeps instead.
 void resume_python(PyThreadState* thread) noexcept {
   try {
@@ -32,6 +32,7 @@ void resume_python(PyThreadState* thread) noexcept {
   }
 }
 
+/// One call: reads the keyword arguments, and lets the first array's library allocate.
 class PythonCaller final : public Caller {
  public:
   /// `keywords` is a dictionary, or null.
@@ -79,6 +80,7 @@ class PythonCaller final : public Caller {
 
   void* add_new_result(DType type, std::span<const std::int64_t> shape) override {
     auto [array, memory] = allocate(model_for(type), type, shape);
+    if (device_.kind == DeviceKind::cpu) advise_huge_pages(memory, saturating_product(shape) * bytes_of(type));
     results_.push_back(std::move(array));
     return memory;
   }

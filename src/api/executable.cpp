@@ -1,61 +1,9 @@
 #include "api/executable.hpp"
 
 #include <bit>
-#include <mutex>
-
-#include "emit/emit.hpp"
-#include "runtime/disk_cache.hpp"
-#include "runtime/system.hpp"
+#include "api/code.hpp"
 
 namespace ricci {
-namespace {
-
-[[noreturn]] void report(const CompileFailure& failure, const Routine& routine, const std::string& source) {
-  constexpr std::size_t longest_log = 4000;
-  const std::string log = failure.log.substr(0, longest_log);
-  if (routine.foreign.empty()) {
-    throw InternalError(
-        concat("a kernel does not compile; its source is saved as ", save_failed_source(source), "\n", log));
-  }
-  const std::string names = join(routine.foreign, " or ");
-  if (failure.log.find(wrong_return_type) != std::string::npos) {
-    refuse(ErrorKind::type, concat("the C++ function ", names, " ", wrong_return_type), {},
-           concat("a call has the common type of its arguments; to give it another, cast it directly, as in float64(",
-                  routine.foreign[0], "(v))\n", log));
-  }
-  refuse(ErrorKind::value, concat("the C++ source, or its call to ", names, ", does not compile"), {}, log);
-}
-
-/// Code is shared by all kernels, and never unloaded: a captured graph may still use it.
-void* entry_of(const Launch& launch, Runtime& runtime) {
-  struct Module {
-    void* handle;
-    std::map<std::string_view, void*> entries;
-  };
-  static auto* const modules = new std::map<Runtime*, std::map<Routine, Module>>;
-
-  std::unique_lock lock(tables_mutex());
-  auto& loaded = (*modules)[&runtime];
-  auto module = loaded.find(launch.routine);
-  if (module == loaded.end()) {
-    lock.unlock();
-    const std::string source = emit(launch.routine, runtime.target().kind);
-    void* handle = nullptr;
-    try {
-      handle = runtime.load(source);
-    } catch (const CompileFailure& failure) {
-      report(failure, launch.routine, source);
-    }
-    lock.lock();
-    module = loaded.emplace(launch.routine, Module{handle, {}}).first;
-  }
-  void*& entry = module->second.entries[launch.entry];
-  if (entry == nullptr) entry = runtime.entry(module->second.handle, concat("ricci_", launch.entry));
-  return entry;
-}
-
-}  // namespace
-
 /// What one call's steps need. Its vectors are the thread's own, so that a warm call allocates nothing.
 struct Executable::Frame {
   std::vector<char*> buffers;
@@ -79,13 +27,15 @@ Executable::Executable(Plan plan, Runtime& runtime, const std::shared_ptr<const 
              {checked->forms.program.statements[launch->statement].span},
              "compute some of its parts in earlier statements");
     }
-    entries_.push_back(launch ? entry_of(*launch, runtime) : nullptr);
     if (std::holds_alternative<Multiply>(step)) runtime.prepare_blas();
     waits_ = waits_ || std::holds_alternative<Await>(step);
     is_brief_ = is_brief_ && !waits_ && !std::holds_alternative<Repeat>(step) &&
                 !std::holds_alternative<Multiply>(step) &&
                 (!launch || gpu || (launch->tasks == 1 && launch->routine.skeleton == Skeleton::map));
-    if (launch) launch->routine.functions = {};
+  }
+  entries_ = entries_of(plan_.steps, runtime);
+  for (Step& step : plan_.steps) {
+    if (auto* const launch = std::get_if<Launch>(&step)) launch->routine.functions = {};
   }
   if (deferred && !plan_.sites.empty()) tag_ = register_deferred(runtime, checked, plan_.sites);
 }

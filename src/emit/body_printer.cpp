@@ -67,10 +67,13 @@ std::string sweep_access(const Routine& routine) {
     const Sweep& sweep = routine.sweeps[k];
     if (!sweep.fetched) continue;
     loads.push_back(concat("read_lanes", access(sweep), ")"));
-    if (lane_step(routine, sweep) != "0") prefetches += concat(" prefetch_line(", address_of(sweep), ");");
+    if (lane_step(routine, sweep) != "0" && !sweep.staged)
+      prefetches += concat(" prefetch_line(", address_of(sweep), ");");
     moving_loads.push_back(lane_step(routine, sweep) == "0" ? concat("fixed.s", k)
                                                             : concat("{read(", address_of(sweep), ")}"));
   }
+  if (routine.skeleton == Skeleton::patch)
+    prefetches += concat(" prefetch_line(", address_of(routine.sweeps[routine.target]), ");");
   std::string text = concat(
       packs(routine, "Inputs", &Sweep::fetched),
       "  template <int N>\n  RICCI_FN Inputs<N> fetch(const Point& at, int count = N) const {\n    return {",

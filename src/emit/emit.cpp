@@ -34,24 +34,16 @@ bool any_instruction(const Routine& routine, Test test) {
   return any_of(routine.functions, [&](const Function& function) { return any_of(function.body, test); });
 }
 
-/// The skeleton's own entry points call it with the body.
-std::string entry_points(const Routine& routine, DeviceKind device) {
-  std::string text;
-  for (const std::string_view entry : {"run", "finish"}) {
-    constexpr std::array two_passes = {Skeleton::reduce, Skeleton::ragged, Skeleton::sort};
-    const bool finishes = contains(two_passes, routine.skeleton) || routine.carrying.guarded || routine.tiling.split;
-    if (entry == "finish" && !finishes) continue;
-    const std::string call = concat("ricci::kernel::", name_of(routine.skeleton), "::", entry);
-    if (device == DeviceKind::cpu) {
-      text += concat("extern \"C\" RICCI_EXPORT void ricci_", entry, "(const void* body, long long task) {\n  ", call,
-                     "(ricci::kernel::from_bytes<ricci::kernel::Body>(body), task);\n}\n");
-    } else {
-      const Shape& shape = routine.shape;
-      text += concat("RICCI_KERNEL(ricci_", entry, ", ", call, ", ", shape.threads,
-                     shape.residents > 0 ? concat(", ", shape.residents) : "", ")\n");
-    }
+/// It calls the skeleton's function with the body.
+std::string entry_point(const Routine& routine, std::string_view entry, DeviceKind device) {
+  const std::string call = concat("ricci::kernel::", name_of(routine.skeleton), "::", entry);
+  if (device == DeviceKind::cpu) {
+    return concat("extern \"C\" RICCI_EXPORT void ricci_", entry, "(const void* body, long long task) {\n  ", call,
+                  "(ricci::kernel::from_bytes<ricci::kernel::Body>(body), task);\n}\n");
   }
-  return text;
+  const Shape& shape = routine.shape;
+  return concat("RICCI_KERNEL(ricci_", entry, ", ", call, ", ", shape.threads,
+                shape.residents > 0 ? concat(", ", shape.residents) : "", ")\n");
 }
 
 /// The user's C++, and for each function that is called, an object that can say which arguments it takes.
@@ -65,7 +57,7 @@ std::string foreign_functions(const Routine& routine) {
 
 }  // namespace
 
-std::string emit(const Routine& routine, DeviceKind device) {
+std::string emit(const Routine& routine, std::string_view entry, DeviceKind device) {
   std::string source;
   std::set<std::string_view> included;
   const auto is_complex = [](const auto& typed) { return kind_of(typed.type) == Kind::complex; };
@@ -88,7 +80,7 @@ std::string emit(const Routine& routine, DeviceKind device) {
     include(source, "kernels/common/foreign.hpp", included);
     source += foreign_functions(routine);
   }
-  return concat(source, "namespace ricci::kernel {\n", print_body(routine), "}\n", entry_points(routine, device));
+  return concat(source, "namespace ricci::kernel {\n", print_body(routine), "}\n", entry_point(routine, entry, device));
 }
 
 }  // namespace ricci

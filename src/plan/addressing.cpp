@@ -92,8 +92,11 @@ Reg Lowering::load_from_memory(ExprId id) {
   if (const auto offset = offset_of(buffer, expr.operands)) return read(buffer, *offset, id);
   const auto [offset, inside] = address(id, array, expr.operands, draft_.plan.buffers[buffer].strides);
   const auto element = [&, offset = offset] { return nest_.emit(Code::load, expr.type, {offset}, pointer(buffer)); };
+  if (is_packed(expr) && (inside || trusted_)) {
+    return nest_.emit(Code::load_lane, expr.type, {offset, inside ? *inside : nest_.literal(true, DType::boolean)},
+                      pointer(buffer));
+  }
   if (!inside) return element();
-  if (is_packed(expr)) return nest_.emit(Code::load_lane, expr.type, {offset, *inside}, pointer(buffer));
   const Reg result = nest_.emit(Code::variable, expr.type);
   branch(*inside, [&] { nest_.emit(Code::assign, expr.type, {result, element()}); });
   return result;
@@ -128,6 +131,7 @@ std::pair<Reg, std::optional<Reg>> Lowering::address(std::optional<ExprId> id, A
     offset = linear(offset, value, strides[axis]);
     note_strides(subscripts[axis], static_cast<double>(strides[axis]) * bytes_of(program_.arrays[array].type));
     const std::int64_t extent = draft_.request.sizes.extent(array, axis);
+    if (trusted_) continue;
     if (speculative_ ? draft_.request.sizes.always_within(subscripts[axis], extent)
                      : draft_.request.binding.is_proved(site))
       continue;

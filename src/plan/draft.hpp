@@ -33,7 +33,7 @@ class Draft {
   }
   [[nodiscard]] std::int64_t size(BufferId buffer) const { return saturating_product(plan.buffers[buffer].shape); }
   /// Whether the statement being planned has a site that is checked as it runs.
-  [[nodiscard]] bool can_fail() const { return request.binding.can_fail[statement]; }
+  [[nodiscard]] bool can_fail() const { return request.binding.can_fail[statement] && !is_checked; }
 
   /// The offset of an element that is always in bounds, if it is affine.
   [[nodiscard]] std::optional<Affine> offset_of(BufferId buffer, const std::vector<ExprId>& subscripts) const;
@@ -64,6 +64,7 @@ class Draft {
   Plan plan;
   Table<ArrayId, BufferId> buffers;  ///< where each array is now
   std::size_t statement = 0;
+  bool is_checked = false;  ///< its faults are raised before any launch that is still to be planned can run
   std::optional<Stepping> stepping;
   std::map<ExprId, Stored> hoisted;  ///< the reductions that launches of their own have computed
 
@@ -79,8 +80,8 @@ void schedule_loop(Draft& draft, Nest& nest, std::string_view purpose);
 void schedule_reduce(Draft& draft, Nest& nest, std::string_view purpose);
 /// Room for each part's result, if there are several.
 [[nodiscard]] Word add_partials(Draft& draft, std::int64_t outputs, std::int64_t parts);
-/// How many totals a CPU deals a reduction's items out to.
-[[nodiscard]] int lanes_along(const Nest& nest);
+/// Chooses how many totals a CPU deals a reduction's items out to, and in how many vectors.
+void deal_to_lanes(Nest& nest);
 /// For a nest that is already arranged: a thread, or a lane, for each outer point.
 [[nodiscard]] Launch launch_in_order(Draft& draft, Nest& nest, Skeleton skeleton);
 

@@ -7,6 +7,9 @@
 namespace ricci {
 namespace {
 
+/// An array of all pairs is so much larger than its inputs that it is better computed this many times than stored.
+constexpr std::int64_t few_repeats = 4;
+
 class Inliner {
  public:
   Inliner(Forms& forms, const Binding& binding, const Tuning& tuning)
@@ -24,7 +27,7 @@ class Inliner {
   struct Read {
     const Statement* reader;
     Use use;
-    bool once;  ///< for each element
+    std::int64_t repeats;  ///< for each element
   };
 
   bool try_inline(std::size_t position) {
@@ -91,10 +94,12 @@ class Inliner {
         for (const Loop& loop : reader.loops) around.push_back(loop.index);
       }
       if (reader.block) around.push_back(program_.blocks[*reader.block].index);
-      const bool once =
-          all_of(around, [&](IndexId index) { return contains(expr.free, index) || binding_.counts[index] == 1; }) &&
+      std::vector<std::int64_t> counts;
+      for (const IndexId index : around) counts.push_back(contains(expr.free, index) ? 1 : binding_.counts[index]);
+      const bool is_known =
+          all_of(around, [&](IndexId index) { return contains(expr.free, index) || binding_.counts[index] > 0; }) &&
           all_of(expr.operands, [&](ExprId id) { return program_[id].formula && program_[id].free.size() <= 1; });
-      found.push_back({&reader, use, once});
+      found.push_back({&reader, use, is_known ? saturating_product(counts) : few_repeats + 1});
     }
     return true;
   }
@@ -111,7 +116,8 @@ class Inliner {
       streams += expr.as<Load>() && expr.free.size() >= map.loops.size() ? 1 : 0;
       return false;
     }));
-    return all_of(found, [](const Read& read) { return read.once; }) &&
+    const std::int64_t most_repeats = streams == 0 && cost <= most_cost ? few_repeats : 1;
+    return all_of(found, [&](const Read& read) { return read.repeats <= most_repeats; }) &&
            (found.size() <= 1 || (found.size() * cost <= most_cost && readers * streams <= streams + 1 + readers));
   }
 
@@ -139,7 +145,8 @@ class Inliner {
       return false;
 
     const bool contracts = is_contraction(program_, reduction);
-    if (found.size() == 1 && first.once && !guarded) return contracts || first.use.within.empty();
+    if (found.size() == 1 && first.use.within.empty() && first.repeats == 1) return !guarded;
+    if (found.size() == 1 && !first.use.within.empty() && contracts) return first.repeats <= few_repeats;
     // Otherwise as passes over rows, which should be the last axis.
     const std::vector<IndexId>& along = reduction.as<Reduce>()->indices;
     std::vector<std::int64_t> counts;

@@ -58,6 +58,8 @@ class Lowering {
   }
   /// The lanes will be aligned fours of this index, so a gathered row can be read as packs.
   void gather_packs_along(IndexId index) { packed_ = index; }
+  /// The launch runs only if an earlier one has found every subscript in bounds.
+  void trust_subscripts() { trusted_ = true; }
   /// An argument, whatever its value.
   Reg given(std::int64_t value) { return nest_.parameter(nest_.add_parameter({}, Word::constant(value))); }
   /// For the rest of this function, the index has the value at `position` in its loop. Returns whether it has one
@@ -118,6 +120,7 @@ class Lowering {
   const Program& program_;
   Nest& nest_;
   bool speculative_;
+  bool trusted_ = false;
   std::map<IndexId, AxisIndex> axes_;
   std::optional<ExprId> in_skeleton_;
   std::optional<IndexId> packed_;

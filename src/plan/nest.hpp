@@ -84,6 +84,7 @@ class Nest {
   [[nodiscard]] std::int64_t outer_count() const;
   [[nodiscard]] std::int64_t inner_count() const;
   [[nodiscard]] std::int64_t lane_extent() const { return dims_[routine.shape.lane_dim].count; }
+  [[nodiscard]] std::int64_t extent(int dim) const { return dims_[dim].count; }
   /// Of the dimension before the last.
   [[nodiscard]] std::int64_t cross_extent() const { return dims_[dims_.size() - 2].count; }
   /// How many dimensions earlier groups have.
@@ -107,6 +108,8 @@ class Nest {
   /// If the target and some inputs are dense along different dimensions, each `least` long, makes those the last two,
   /// and marks the inputs as staged.
   bool turn_crosswise(std::int64_t least);
+  /// Whether an input is dense along an outer dimension, and moves along the lanes too.
+  [[nodiscard]] bool reads_crosswise() const;
   /// Writes sweeps that are a few points apart as shifts of one, so that a compiler sees which loads are the same.
   /// Returns whether any is shifted along the dimension before the last.
   bool share_pointers();

@@ -6,6 +6,7 @@
 #include "plan/forms.hpp"
 #include "plan/inline_maps.hpp"
 #include "plan/scratch.hpp"
+#include "plan/sides.hpp"
 
 namespace ricci {
 namespace {
@@ -208,17 +209,23 @@ class Planner {
                    (program_.arrays[statement.array].argument || named_.contains(statement.array));
     const bool fast = request_.tuning.plain == 0;
     if (fast && plan_with_own_checks(statement, form, protect)) return;
-    const bool checks_first = protect && !reduces(statement) && has_early_faults(draft_, {&statement}) &&
-                              2 * draft_.size(draft_.buffers[statement.array]) > iterations(draft_, statement.loops);
+    const auto* const pointwise = std::get_if<Pointwise>(&form.kind);
+    // A contraction's checks are few beside its work, and its fast kernels make none.
+    const bool contracts = fast && pointwise && draft_.can_fail() && !request_.deferred && !statement.block &&
+                           has_large_contraction(pointwise->statement);
+    const bool checks_first =
+        (contracts || (protect && !reduces(statement) &&
+                       2 * draft_.size(draft_.buffers[statement.array]) > iterations(draft_, statement.loops))) &&
+        has_early_faults(draft_, {&statement});
     if (checks_first) {
       check_first(draft_, statement);
       protect = false;
+      draft_.is_checked = contracts;
     }
 
     const DType type = draft_.plan.buffers[draft_.buffers[statement.array]].type;
     std::optional<BufferId> home;
     if (protect) home = divert(statement.array, computed(type), "stage the target, in case the statement fails");
-    const auto* const pointwise = std::get_if<Pointwise>(&form.kind);
     if (!fast || !pointwise || !plan_pointwise(draft_, pointwise->statement)) {
       const bool rereads =
           form.independent.size() < statement.loops.size() && reads(program_, statement, statement.array);
@@ -228,6 +235,19 @@ class Planner {
     }
     if (draft_.can_fail() && !checks_first) draft_.await_faults();
     if (home) restore(statement.array, *home);
+    draft_.is_checked = false;
+  }
+
+  [[nodiscard]] bool has_large_contraction(const Statement& statement) const {
+    return any_of(uses_in(program_, statement), [&](const Use& use) {
+      const Expr& expr = program_[use.expr];
+      if (!expr.as<Reduce>() || !is_contraction(program_, expr)) return false;
+      std::vector<std::int64_t> counts;
+      for (const auto* indices : {&expr.free, &expr.as<Reduce>()->indices}) {
+        for (const IndexId index : *indices) counts.push_back(draft_.count(index));
+      }
+      return saturating_product(counts) >= 16 * request_.tuning.special_work;
+    });
   }
 
   [[nodiscard]] bool reduces(const Statement& statement) const {

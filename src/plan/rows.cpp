@@ -19,7 +19,7 @@ class Rows {
     nest_.arrange(false);
     // A few long rows need more threads than one each, or one block each, would give them.
     const std::int64_t enough_rows = draft_.is_gpu() ? draft_.request.target.multiprocessors : 8;
-    if (!nest_.lanes_are_inner() ||
+    if (!nest_.lanes_are_inner() || nest_.reads_crosswise() ||
         (nest_.outer_count() < enough_rows && nest_.inner_count() > draft_.tuning.row_items))
       return false;
     draft_.add(draft_.is_gpu() ? on_gpu() : on_cpu(), assignment_.purpose);
@@ -131,7 +131,7 @@ class Rows {
   }
 
   Launch on_cpu() {
-    nest_.routine.shape.lanes = lanes_along(nest_);
+    deal_to_lanes(nest_);
     const std::int64_t grain =
         std::max<std::int64_t>(1, draft_.tuning.task_items / nest_.weight() / nest_.inner_count());
     return nest_.launch(Skeleton::rows, {Word::constant(grain)}, ceil_div(nest_.outer_count(), grain));

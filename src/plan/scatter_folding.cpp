@@ -134,6 +134,7 @@ class Folding {
   void lower(const std::vector<std::int64_t>& strides, std::int64_t lowest, bool checked, bool packs = false) {
     if (!checked) hoist_reductions(draft_, statement_);
     Lowering lowering(draft_, nest_, checked);
+    if (checked && draft_.waits_for_faults()) lowering.trust_subscripts();
     for (const Loop& loop : statement_.loops) lowering.add_axis(loop, false);
     if (packs) lowering.gather_packs_along(draft_.program[statement_.subscripts.back()].free[0]);
     describe(nest_.routine, item_);
@@ -228,9 +229,10 @@ class Folding {
 
     const std::int64_t packs = nest_.pack_count(updates_);
     const std::int64_t tile = std::int64_t{shape.threads} * shape.packs;
-    const std::int64_t each = std::clamp<std::int64_t>(2048 / shape.threads, 1, std::max<std::int64_t>(fitting, 1));
+    const std::int64_t each =
+        std::clamp<std::int64_t>((bundles ? 1024 : 2048) / shape.threads, 1, std::max<std::int64_t>(fitting, 1));
     // A light body is better held to the registers that let a multiprocessor fill up.
-    if (!bundles && nest_.weight() < 4) shape.residents = static_cast<int>(each);
+    if (nest_.weight() < 4) shape.residents = static_cast<int>(each);
     const std::int64_t resident = target.multiprocessors * each;
     const std::int64_t blocks = std::max(std::min({ceil_div(packs, tile), resident, ceil_div(updates_, 2 * slots)}),
                                          ceil_div(updates_, most_updates_per_block));

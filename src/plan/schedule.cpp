@@ -40,7 +40,13 @@ Word add_partials(Draft& draft, std::int64_t outputs, std::int64_t parts) {
   return parts > 1 ? Word::address(draft.add_scratch(DType::complex128, {outputs, parts})) : Word{};
 }
 
-int lanes_along(const Nest& nest) { return nest.lane_extent() >= 256 ? 64 : nest.lane_extent() >= 32 ? 16 : 8; }
+void deal_to_lanes(Nest& nest) {
+  Shape& shape = nest.routine.shape;
+  shape.lanes = nest.lane_extent() >= 256 ? 64 / std::min(shape.bundle, 2) : nest.lane_extent() >= 32 ? 16 : 8;
+  const bool is_narrow = any_of(nest.routine.parameters,
+                                [](const Parameter& array) { return array.is_pointer && bytes_of(array.type) < 4; });
+  shape.packs = is_narrow || nest.weight() >= 8 ? 1 : std::max(1, shape.lanes / 16);
+}
 
 Launch launch_in_order(Draft& draft, Nest& nest, Skeleton skeleton) {
   if (!draft.is_gpu()) {
@@ -86,10 +92,13 @@ void schedule_reduce(Draft& draft, Nest& nest, std::string_view purpose) {
                                 1, draft.request.target.multiprocessors * tuning.blocks_per_multiprocessor / tiles));
   } else {
     constexpr std::int64_t enough_tasks = 1024;
-    if (nest.lanes_are_inner()) shape.lanes = lanes_along(nest);
-    if (!nest.lanes_are_inner())
+    const bool bundles = !is_across && shape.outer_rank > 0 && nest.weight() == 1 && nest.lane_extent() >= 256 &&
+                         nest.extent(shape.outer_rank - 1) >= 4 * tuning.reduce_bundle;
+    if (bundles) shape.bundle = static_cast<int>(tuning.reduce_bundle);
+    if (!is_across) deal_to_lanes(nest);
+    if (is_across)
       parts = ceil_div(items, std::max<std::int64_t>(256, tuning.part_items / std::min(outputs, tuning.strip_items)));
-    share = grain(draft, nest, ceil_div(items, parts));
+    share = ceil_div(grain(draft, nest, ceil_div(items, parts)), shape.bundle) * shape.bundle;
     tiles = ceil_div(outputs, share);
     parts = std::min(parts, std::max<std::int64_t>(1, enough_tasks / tiles));
   }

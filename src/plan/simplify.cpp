@@ -47,6 +47,7 @@ class Regrouper {
     std::vector<IndexId> left = sum.as<Reduce>()->indices;
     const double before = points(sum.free) * points(left);
     double after = 0;
+    bool contracts = false;
     while (!left.empty()) {
       std::optional<ExprId> best;
       const auto cost = [&](ExprId id) { return points(program_[program_[id].operands[0]].free); };
@@ -63,8 +64,11 @@ class Regrouper {
       std::erase_if(factors, [&](ExprId id) { return depends_on(program_[id], gone); });
       std::erase_if(left, [&](IndexId index) { return contains(gone, index); });
       factors.push_back(*best);
+      contracts = contracts || (!left.empty() && is_contraction(program_, program_[*best]));
     }
-    return 4 * after <= before ? std::optional(product_of(program_.exprs, factors)) : std::nullopt;
+    // A contraction has a kernel so much faster that it need save no work.
+    return after <= (contracts ? 1.25 : 0.25) * before ? std::optional(product_of(program_.exprs, factors))
+                                                       : std::nullopt;
   }
 
   /// The sum of the factors that hold `index`, over every index that only they hold.

@@ -29,7 +29,7 @@ struct Target {
   X(map_items, 0, 4)                   /* for each thread, at least: the same */ \
   X(special_work, 1 << 14, 1 << 14)    /* items from which code that suits the sizes and layouts pays for its compile */ \
   X(patch_height, 128, 16)              /* rows on a CPU, and stacks on a GPU: map/add-transposed */ \
-  X(patch_bytes, 64 << 10, 0)          /* that a task turns: the same */ \
+  X(patch_bytes, 128 << 10, 0)         /* that a task turns: the same */ \
   X(stack_packs, 0, 8)                 /* rows for each thread: map/stencil, H200 */ \
   X(stack_lanes, 0, 2)                 /* the same */ \
   X(task_items, 1 << 15, 0)            /* that a CPU task should have, to be worth handing to a thread */ \
@@ -40,6 +40,7 @@ struct Target {
   X(window_items, 49, 49)              /* the same, for a sliding window */ \
   X(hoist_items, 256, 256)             /* from which a second reduction gets a kernel of its own */ \
   X(reduce_packs, 0, 4)                /* accesses in flight for each thread: reduce/h-of-Ax-large, H200 */ \
+  X(reduce_bundle, 4, 0)               /* long rows that advance together: reduce/h-of-Ax-large */ \
   X(member_packs, 0, 8)                /* that each of the threads on one output should have: the same */ \
   X(part_items, 1 << 16, 1 << 12)      /* the least in one part of a split reduction */ \
   X(blocks_per_multiprocessor, 0, 8) \

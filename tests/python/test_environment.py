@@ -52,6 +52,12 @@ def test_clang_compiles_every_form(fresh):
     assert fresh(script, RICCI_CXX="clang++") == "12286.0\n"
 
 
+def test_with_no_blas_a_product_is_tiled(fresh):
+    script = "f, A = ricci.kernel('C[i,j] = A[i,k] * A[k,j]'), np.ones((200, 200))\n"
+    script += "print('tile:' in f.explain(A=A), f(A=A).min())"
+    assert fresh(script, RICCI_BLAS="libabsent.so") == "True 200.0\n"
+
+
 ON_GPU = "import backends, device; {}; backends.GPU.run('y[i] = x[i]', x=[1])"
 
 

@@ -57,6 +57,11 @@ Spares& spares() {
 
 }  // namespace
 
+void advise_huge_pages(void* memory, std::size_t bytes) {
+  constexpr std::size_t page = large_allocation_bytes;
+  if (std::align(page, page, memory, bytes) != nullptr) madvise(memory, bytes / page * page, MADV_HUGEPAGE);
+}
+
 std::shared_ptr<void> allocate_host(std::size_t bytes) {
   const bool large = bytes >= large_allocation_bytes;
   const std::size_t alignment = large ? large_allocation_bytes : 64;
@@ -66,7 +71,7 @@ std::shared_ptr<void> allocate_host(std::size_t bytes) {
     memory = std::aligned_alloc(alignment, rounded);
     if (memory == nullptr) throw std::bad_alloc();
     if (!large) return {memory, std::free};
-    madvise(memory, rounded, MADV_HUGEPAGE);
+    advise_huge_pages(memory, rounded);
   }
   return {memory, [rounded](void* freed) { spares().give({freed, rounded}); }};
 }
