@@ -81,6 +81,36 @@ def test_a_hidden_array_is_read_before_its_input_changes(on_device):
     assert_same(on_device.run(source, X=X), expected, 0)
 
 
+def test_a_hidden_product_is_rounded_for_every_reader(on_device):
+    x = np.float32([1, 2, 3e10] * 3)
+    for source in ("h[j] = x[j] * c; y[j] = exp(h[j] - max[k](h[k]))", "y[j] = exp(x[j] * c - max[k](x[k] * c))"):
+        assert on_device.run(source, x=x, c=0.3).tolist() == [0, 0, 1] * 3
+    assert on_device.run("h[i] = x[i] * 0.7; y[i] = h[i] - floor(h[i])", x=np.arange(100.0)).min() == 0
+
+
+def test_hidden_subscripts_may_collide(on_device):
+    source = "h[i,j] = i + j for i in range(3), j in range(3); c[h[i,j] % 5] = x[i,j]"
+    assert on_device.run(source, x=np.arange(9.0).reshape(3, 3).T, c=np.zeros(5)).tolist() == [0, 1, 2, 5, 8]
+
+
+def test_a_broadcast_reduction_is_computed_once(on_device):
+    source = "m[i] = sum[j](A[i,j]); y[i,k] = m[i] for k in range(50)"
+    assert steps(on_device, source, A=numbers(20, 64)) == ["reduce", "map"]
+
+
+def test_passes_over_the_rows_of_a_product(on_device):
+    source = "y[i] = max[j](sum[d](Q[i,d] * K[j,d])) - min[j](sum[d](Q[i,d] * K[j,d]))"
+    Q, K = numbers(20, 24), numbers(30, 24)
+    assert steps(with_any_blas(on_device), source, Q=Q, K=K)[-1] == "rows"
+    assert_same(with_any_blas(on_device).run(source, Q=Q, K=K), np.ptp(Q @ K.T, 1), 0)
+
+
+def test_a_tile_with_many_columns_fits_shared_memory():
+    a, b = numbers(2, 8), numbers(7, 8, 4096)
+    source = f"y[i,j] = sum[k](max({', '.join(f'b[{n},k,j] - a[i,k]' for n in range(7))}))"
+    assert_same(backends.GPU.run(source, a=a, b=b), (b.max(0) - a[:, :, None]).sum(1), 0)
+
+
 def test_min_plus_keeps_nan_and_infinity(on_device):
     A, B = numbers(67, 45), numbers(45, 150)
     A[3, 44], A[5], B[0, 149], B[7, 7] = np.nan, np.inf, np.nan, -np.inf

@@ -18,7 +18,7 @@ class Hoister {
       if (!reduce || contains(kept, use.expr) ||
           any_of(use.within, [&](IndexId index) { return contains(gone, index); }))
         continue;
-      if (draft_.hoisted.contains(use.expr) || (use.expr != statement_.value && try_hoist(use))) {
+      if (draft_.hoisted.contains(use.expr) || try_hoist(use)) {
         gone.insert(gone.end(), reduce->indices.begin(), reduce->indices.end());
       }
     }
@@ -37,8 +37,8 @@ class Hoister {
 
     const bool saves_work = repeats != 1 && (!items || *items >= draft_.tuning.reduce_items);
     const bool gains_tiles = is_contraction(program_, expr) && suits_skeleton(draft_, expr, draft_.tuning.unroll_items);
-    const bool gains_threads =
-        !draft_.can_fail() && (gains_tiles || suits_skeleton(draft_, expr, draft_.tuning.hoist_items));
+    const bool gains_threads = use.expr != statement_.value && !draft_.can_fail() &&
+                               (gains_tiles || suits_skeleton(draft_, expr, draft_.tuning.hoist_items));
     const bool guarded = !use.guards.empty() || !repeats;
     if ((!saves_work && !gains_threads) || (guarded && !is_harmless(draft_, use.expr)) ||
         program_.exprs.reads(use.expr, statement_.array))

@@ -10,6 +10,9 @@ namespace {
 /// An array of all pairs is so much larger than its inputs that it is better computed this many times than stored.
 constexpr std::int64_t few_repeats = 4;
 
+/// Compilers take far longer over one large kernel than over its parts.
+constexpr std::size_t most_nodes = 600;
+
 class Inliner {
  public:
   Inliner(Forms& forms, const Binding& binding, const Tuning& tuning)
@@ -40,7 +43,8 @@ class Inliner {
       if (gone_.contains(k)) continue;
       if (program_.exprs.reads(map.value, later.array)) return false;
       if (!reads(program_, later, map.array)) continue;
-      if (binding_.can_fail[k] || !find_reads(later, map.array, found)) return false;
+      if (binding_.can_fail[k] || size_of(map) + size_of(later) > most_nodes || !find_reads(later, map.array, found))
+        return false;
       readers.push_back(k);
     }
     std::vector<ExprId> reductions;
@@ -72,16 +76,25 @@ class Inliner {
            });
   }
 
-  /// Fails if the bound of a reduction reads the array.
+  [[nodiscard]] std::size_t size_of(const Statement& statement) const {
+    std::size_t nodes = 0;
+    static_cast<void>(
+        program_.exprs.any_under(statement.value, [&](const Expr& /*node*/) { return ++nodes > most_nodes; }));
+    return nodes;
+  }
+
+  /// Fails if a subscript or the bound of a reduction reads the array: those were checked as data, not as formulas.
   bool find_reads(const Statement& reader, ArrayId array, std::vector<Read>& found) const {
+    const auto reads_it = [&](ExprId id) { return program_.exprs.reads(id, array); };
+    if (any_of(reader.subscripts, reads_it)) return false;
     std::map<IndexId, ExprId> owners;
     for (const Use& use : uses_in(program_, reader)) {
       const Expr& expr = program_[use.expr];
       if (const auto* reduce = expr.as<Reduce>()) {
-        const auto reads_it = [&](ExprId id) { return program_.exprs.reads(id, array); };
         if (std::any_of(expr.operands.begin() + 2, expr.operands.end(), reads_it)) return false;
         owners[reduce->indices.back()] = use.expr;
       }
+      if (expr.as<Load>() && any_of(expr.operands, reads_it)) return false;
       if (!expr.as<Load>() || expr.as<Load>()->array != array) continue;
       // A reduction runs once for each value of the indices that it depends on.
       std::vector<IndexId> around;
@@ -161,11 +174,15 @@ class Inliner {
 
   ExprId value_at(const Statement& map, const std::vector<ExprId>& subscripts) {
     Exprs& exprs = program_.exprs;
-    const ExprId value = exprs.rewrite(map.value, [&](ExprId id) -> std::optional<ExprId> {
+    ExprId value = exprs.rewrite(map.value, [&](ExprId id) -> std::optional<ExprId> {
       const auto axis = std::find(map.subscripts.begin(), map.subscripts.end(), id) - map.subscripts.begin();
       return static_cast<std::size_t>(axis) < subscripts.size() ? std::optional(subscripts[axis]) : std::nullopt;
     });
-    return exprs.convert(value, program_.arrays[map.array].type);
+    value = exprs.convert(value, program_.arrays[map.array].type);
+    while (exprs[value].as<Sequence>()) value = exprs[value].operands.back();
+    // Every reader must see the element as it would have been stored, so a product must not fuse with their sums.
+    return exprs[value].is(Op::multiply) && kind_of(exprs[value].type) == Kind::real ? exprs.apply(Op::real, value)
+                                                                                     : value;
   }
 
   void substitute(std::size_t position, const Statement& map) {
@@ -179,7 +196,6 @@ class Inliner {
     Statement& reader = program_.statements[position];
     reader.value = exprs.rewrite(reader.value, replace);
     reader.filter = exprs.rewrite(reader.filter, replace);
-    for (ExprId& subscript : reader.subscripts) subscript = exprs.rewrite(subscript, replace);
     forms_.forms[position] = classify(program_, reader);
   }
 

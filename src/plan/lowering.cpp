@@ -216,10 +216,14 @@ Reg Lowering::index_value(IndexId index) {
 
 Reg Lowering::operation(const Expr& expr, Op op) {
   const auto& operands = expr.operands;
-  // Fusing here, and never in the compilers, gives the same bits in every variant of a kernel. With two products,
-  // neither is fused, so that equal ones cancel.
+  const auto is_extreme = [&](ExprId id) {
+    const Expr& part = program_[program_[id].as<Require>() ? program_[id].operands[1] : id];
+    return part.as<Reduce>() && needs_items(part.as<Reduce>()->reducer);
+  };
+  // Fusing here, and never in the compilers, gives the same bits in every variant of a kernel. A product is not fused
+  // beside another, or beside a minimum or a maximum, so that equal ones cancel.
   if ((op == Op::add || op == Op::subtract) && draft_.request.options.regroup &&
-      is_product(operands[0]) != is_product(operands[1])) {
+      is_product(operands[0]) != is_product(operands[1]) && !any_of(operands, is_extreme)) {
     const bool product_first = is_product(operands[0]);
     if (!product_first) lower(operands[0]);
     const auto& factors = program_[operands[product_first ? 0 : 1]].operands;

@@ -65,11 +65,22 @@ class Rows {
 
   /// With the same indices, the passes share their loads.
   ExprId on_shared_indices(ExprId id, const std::vector<IndexId>& own) {
-    return program_.exprs.rewrite(id, [&](ExprId part) -> std::optional<ExprId> {
-      if (program_[part].as<Reduce>()) return part;
-      if (!program_[part].as<IndexValue>() || !contains(own, program_[part].free[0])) return std::nullopt;
-      return program_.exprs.index(along_[std::find(own.begin(), own.end(), program_[part].free[0]) - own.begin()]);
-    });
+    const auto shared = [&](IndexId index) {
+      return contains(own, index) ? along_[std::find(own.begin(), own.end(), index) - own.begin()] : index;
+    };
+    Exprs& exprs = program_.exprs;
+    const auto renamed = [&](ExprId root) {
+      return exprs.rewrite(root, [&](ExprId part) -> std::optional<ExprId> {
+        if (!depends_on(exprs[part], own)) return part;
+        return exprs[part].as<IndexValue>() ? std::optional(exprs.index(shared(exprs[part].free[0]))) : std::nullopt;
+      });
+    };
+    for (const auto& [reduction, stored] : std::map(draft_.hoisted)) {
+      Stored moved{stored.buffer, {stored.offset.constant, {}}};
+      for (const auto& [index, stride] : stored.offset.coefficients) moved.offset.coefficients[shared(index)] += stride;
+      draft_.hoisted.emplace(renamed(reduction), std::move(moved));
+    }
+    return renamed(id);
   }
 
   void lower() {

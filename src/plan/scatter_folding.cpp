@@ -209,10 +209,9 @@ class Folding {
     routine.total_type = total;
     routine.binning.keyed = keyed;
     routine.binning.key = keys >> 31 == 0 ? DType::uint32 : DType::uint64;
-    const std::int64_t in_flight = bundles ? tuning_.bundle_packs : tuning_.scatter_packs;
-    nest_.vectorize(in_flight);
+    nest_.vectorize(tuning_.scatter_packs);
     if (lane_row()) shape.lanes = bundles ? 4 : 1;
-    if (shape.lanes > 1) shape.packs = std::min(shape.packs, static_cast<int>(in_flight));
+    if (shape.lanes > 1) shape.packs = std::min(shape.packs, static_cast<int>(tuning_.scatter_packs));
     routine.shape.bundle = lane_row() ? shape.lanes : 1;
 
     const std::int64_t slot_bytes =
@@ -224,19 +223,19 @@ class Folding {
     const std::int64_t shared_bytes = slots * slot_bytes;
     const Target& target = draft_.request.target;
     const std::int64_t fitting = target.shared_bytes / (shared_bytes + 1024);
-    shape.threads =
-        static_cast<int>(std::min<std::int64_t>(1024, tuning_.scatter_threads * (fitting < (keyed ? 3 : 4) ? 2 : 1)));
+    shape.threads = static_cast<int>(
+        std::min<std::int64_t>(1024, tuning_.scatter_threads * (bundles || fitting < (keyed ? 3 : 4) ? 2 : 1)));
 
     const std::int64_t packs = nest_.pack_count(updates_);
     const std::int64_t tile = std::int64_t{shape.threads} * shape.packs;
-    const std::int64_t each =
-        std::clamp<std::int64_t>((bundles ? 1024 : 2048) / shape.threads, 1, std::max<std::int64_t>(fitting, 1));
+    const std::int64_t each = std::clamp<std::int64_t>(2048 / shape.threads, 1, std::max<std::int64_t>(fitting, 1));
     // A light body is better held to the registers that let a multiprocessor fill up.
     if (nest_.weight() < 4) shape.residents = static_cast<int>(each);
     const std::int64_t resident = target.multiprocessors * each;
     const std::int64_t blocks = std::max(std::min({ceil_div(packs, tile), resident, ceil_div(updates_, 2 * slots)}),
                                          ceil_div(updates_, most_updates_per_block));
-    const std::int64_t period = ceil_div(tuning_.table_period * slots * routine.shape.bundle, tile * shape.lanes);
+    // A miss costs a bundle no more than a single bin, but a flush does: scatter/graph-messages, H200.
+    const std::int64_t period = ceil_div(tuning_.table_period * slots * (bundles ? 32 : 1), tile * shape.lanes);
     std::vector<Word> schedule = layout();
     schedule.insert(schedule.end(), {totals, Word::constant(slots),
                                      Word::constant(std::countr_zero(static_cast<std::uint64_t>(copies))),

@@ -33,6 +33,58 @@ std::int64_t group_size(const Draft& draft, const Nest& nest, std::int64_t group
       ceil_power(std::max({packs / tuning.member_packs, least, std::min(filling, packs / nest.routine.shape.packs)})));
 }
 
+/// How a reduction is shared out.
+struct Split {
+  std::int64_t items;  ///< of each output, in packs
+  std::int64_t share;  ///< a GPU's threads for each output, or a CPU's outputs for each task
+  std::int64_t tiles;  ///< of outputs
+  std::int64_t parts;  ///< of their items
+};
+
+Split split_on_gpu(const Draft& draft, Nest& nest) {
+  const Tuning& tuning = draft.tuning;
+  Shape& shape = nest.routine.shape;
+  const bool along = nest.lanes_are_inner();
+  shape.threads = static_cast<int>(tuning.threads);
+  if (along) {
+    nest.vectorize(tuning.reduce_packs);
+  } else if (nest.weight() < 16) {
+    shape.packs = static_cast<int>(2 * tuning.reduce_packs);
+    // Neighbouring outputs are neighbours in memory, so a thread can take a pack of them.
+    if (nest.lane_extent() % 4 == 0 && nest.outer_count() >= 32) nest.vectorize(tuning.reduce_packs, 4);
+  }
+  const std::int64_t items = along ? nest.pack_count(nest.inner_count()) : nest.inner_count();
+  const std::int64_t groups = nest.outer_count() / (along ? 1 : shape.lanes);
+  const std::int64_t group = group_size(draft, nest, groups, items);
+  const std::int64_t tiles = ceil_div(groups, tuning.threads / group);
+  const std::int64_t parts = along ? ceil_div(nest.inner_count(), tuning.part_items)
+                                   : ceil_div(items, ceil_div(2 * tuning.part_items, tuning.threads / group));
+  // Where a few tiles have many outputs each, more parts cost more to merge than they gain: reduce/columns, H200.
+  const std::int64_t blocks = tuning.blocks_per_multiprocessor / (shape.lanes > 1 && !along && tiles <= 4 ? 2 : 1);
+  return {items, group, tiles,
+          std::clamp<std::int64_t>(draft.request.target.multiprocessors * blocks / tiles, 1, parts)};
+}
+
+Split split_on_cpu(const Draft& draft, Nest& nest) {
+  constexpr std::int64_t enough_tasks = 1024;
+  const Tuning& tuning = draft.tuning;
+  Shape& shape = nest.routine.shape;
+  const std::int64_t items = nest.inner_count();
+  std::int64_t part_items = tuning.part_items;
+  if (nest.lanes_are_inner()) {
+    const bool bundles = shape.outer_rank > 0 && nest.weight() == 1 && nest.lane_extent() >= 256 &&
+                         nest.extent(shape.outer_rank - 1) >= 4 * tuning.reduce_bundle;
+    if (bundles) shape.bundle = static_cast<int>(tuning.reduce_bundle);
+    deal_to_lanes(nest);
+  } else {
+    part_items = std::max<std::int64_t>(256, part_items / std::min(nest.outer_count(), tuning.strip_items));
+  }
+  const std::int64_t parts = ceil_div(items, part_items);
+  const std::int64_t share = ceil_div(grain(draft, nest, ceil_div(items, parts)), shape.bundle) * shape.bundle;
+  const std::int64_t tiles = ceil_div(nest.outer_count(), share);
+  return {items, share, tiles, std::clamp<std::int64_t>(enough_tasks / tiles, 1, parts)};
+}
+
 }  // namespace
 
 Word add_partials(Draft& draft, std::int64_t outputs, std::int64_t parts) {
@@ -65,54 +117,20 @@ void schedule_loop(Draft& draft, Nest& nest, std::string_view purpose) {
 }
 
 void schedule_reduce(Draft& draft, Nest& nest, std::string_view purpose) {
-  const Tuning& tuning = draft.tuning;
-  Shape& shape = nest.routine.shape;
   nest.arrange(false);
   const std::int64_t outputs = nest.outer_count();
-  const bool is_across = !nest.lanes_are_inner();
-  std::int64_t items = nest.inner_count();
-  std::int64_t parts = ceil_div(items, tuning.part_items);
-  std::int64_t share = 0;  // a GPU's threads for each output, or a CPU's outputs for each task
-  std::int64_t tiles = 0;
-  if (draft.is_gpu()) {
-    shape.threads = static_cast<int>(tuning.threads);
-    if (nest.lanes_are_inner()) {
-      nest.vectorize(tuning.reduce_packs);
-      items = nest.pack_count(items);
-    } else if (nest.weight() < 16) {
-      shape.packs = static_cast<int>(2 * tuning.reduce_packs);
-      // Neighbouring outputs are neighbours in memory, so a thread can take a pack of them.
-      if (nest.lane_extent() % 4 == 0 && outputs >= 32) nest.vectorize(tuning.reduce_packs, 4);
-    }
-    const std::int64_t groups = outputs / (nest.lanes_are_inner() ? 1 : shape.lanes);
-    share = group_size(draft, nest, groups, items);
-    tiles = ceil_div(groups, tuning.threads / share);
-    if (!nest.lanes_are_inner()) parts = ceil_div(items * (tuning.threads / share), 2 * tuning.part_items);
-    parts = std::min(parts, std::max<std::int64_t>(
-                                1, draft.request.target.multiprocessors * tuning.blocks_per_multiprocessor / tiles));
-  } else {
-    constexpr std::int64_t enough_tasks = 1024;
-    const bool bundles = !is_across && shape.outer_rank > 0 && nest.weight() == 1 && nest.lane_extent() >= 256 &&
-                         nest.extent(shape.outer_rank - 1) >= 4 * tuning.reduce_bundle;
-    if (bundles) shape.bundle = static_cast<int>(tuning.reduce_bundle);
-    if (!is_across) deal_to_lanes(nest);
-    if (is_across)
-      parts = ceil_div(items, std::max<std::int64_t>(256, tuning.part_items / std::min(outputs, tuning.strip_items)));
-    share = ceil_div(grain(draft, nest, ceil_div(items, parts)), shape.bundle) * shape.bundle;
-    tiles = ceil_div(outputs, share);
-    parts = std::min(parts, std::max<std::int64_t>(1, enough_tasks / tiles));
-  }
-  const std::int64_t part_items = ceil_div(items, parts);
-  parts = ceil_div(items, part_items);
-
-  const Word partials = add_partials(draft, outputs, parts);
-  Launch launch =
-      nest.launch(Skeleton::reduce,
-                  {Word::constant(share), Word::constant(parts), Word::constant(part_items), partials}, tiles * parts);
-  launch.shared_bytes =
-      draft.is_gpu() ? tuning.threads * (is_across ? launch.routine.shape.lanes : 1) * bytes_of(DType::complex128) : 0;
+  const Split split = draft.is_gpu() ? split_on_gpu(draft, nest) : split_on_cpu(draft, nest);
+  const std::int64_t part_items = ceil_div(split.items, split.parts);
+  const std::int64_t parts = ceil_div(split.items, part_items);
+  const std::int64_t totals = draft.tuning.threads * (nest.lanes_are_inner() ? 1 : nest.routine.shape.lanes);
+  Launch launch = nest.launch(Skeleton::reduce,
+                              {Word::constant(split.share), Word::constant(parts), Word::constant(part_items),
+                               add_partials(draft, outputs, parts)},
+                              split.tiles * parts);
+  launch.shared_bytes = totals * bytes_of(DType::complex128);
   draft.add(std::move(launch), purpose);
-  if (parts > 1) draft.add_finish(draft.is_gpu() ? ceil_div(outputs, tuning.threads / 32) : tiles, "combine the parts");
+  if (parts > 1)
+    draft.add_finish(draft.is_gpu() ? ceil_div(outputs, draft.tuning.threads / 32) : split.tiles, "combine the parts");
 }
 
 }  // namespace ricci

@@ -44,6 +44,7 @@ class Regrouper {
   std::optional<ExprId> in_cheap_order(const Expr& sum) {
     if (!program_.exprs.is_true(sum.operands[1])) return std::nullopt;
     std::vector<ExprId> factors = factors_of(program_, sum.operands[0]);
+    if (factors.size() < 3) return std::nullopt;
     std::vector<IndexId> left = sum.as<Reduce>()->indices;
     const double before = points(sum.free) * points(left);
     double after = 0;

@@ -58,6 +58,10 @@ TileGrid tiles_on_gpu(const Draft& draft, Nest& nest, const Pairing& pairing) {
   std::int64_t across = std::min({threads / std::min<std::int64_t>(row_threads, 16), tiling.nested ? 32 : threads,
                                   ceil_power(ceil_div(pairing.columns, tiling.width))});
   std::int64_t down = std::min(threads / across, row_threads);
+  // One depth of both sides must leave room in any GPU's shared memory, twice over.
+  constexpr std::int64_t most_line_bytes = 12 << 10;
+  while (down * tiling.height * side_bytes(routine, 0) > most_line_bytes / 2) down /= 2;
+  while (!tiling.fixed_columns && across * tiling.width * side_bytes(routine, 1) > most_line_bytes) across /= 2;
   while (down * across < 32) {
     (tiling.height > 1 ? down : across) *= 2;
     int& own = tiling.height > 1 ? tiling.height : tiling.width;
@@ -71,7 +75,7 @@ TileGrid tiles_on_gpu(const Draft& draft, Nest& nest, const Pairing& pairing) {
   const std::int64_t height = down * tiling.height;
   const std::int64_t width = across * tiling.width;
   const auto staged_bytes = [&](std::int64_t padding) {
-    return (height + padding) * side_bytes(routine, 0) +
+    return (height < 4 ? height : height + padding) * side_bytes(routine, 0) +
            (tiling.fixed_columns ? 0 : width + padding) * side_bytes(routine, 1);
   };
   const std::int64_t chunk = std::clamp<std::int64_t>(

@@ -27,8 +27,8 @@ struct Target {
   X(threads, 0, 256)                   /* in a block */ \
   X(small_threads, 0, 128)             /* in one that only streams: map/bias-gelu and reduce/softmax, H200 */ \
   X(map_items, 0, 4)                   /* for each thread, at least: the same */ \
-  X(special_work, 1 << 14, 1 << 14)    /* items from which code that suits the sizes and layouts pays for its compile */ \
-  X(patch_height, 128, 16)              /* rows on a CPU, and stacks on a GPU: map/add-transposed */ \
+  X(special_work, 1 << 14, 1 << 14)    /* items from which code for their sizes and layouts pays for its compile */ \
+  X(patch_height, 128, 16)             /* rows on a CPU, and stacks on a GPU: map/add-transposed */ \
   X(patch_bytes, 128 << 10, 0)         /* that a task turns: the same */ \
   X(stack_packs, 0, 8)                 /* rows for each thread: map/stencil, H200 */ \
   X(stack_lanes, 0, 2)                 /* the same */ \
@@ -41,13 +41,13 @@ struct Target {
   X(hoist_items, 256, 256)             /* from which a second reduction gets a kernel of its own */ \
   X(reduce_packs, 0, 4)                /* accesses in flight for each thread: reduce/h-of-Ax-large, H200 */ \
   X(reduce_bundle, 4, 0)               /* long rows that advance together: reduce/h-of-Ax-large */ \
-  X(member_packs, 0, 8)                /* that each of the threads on one output should have: the same */ \
+  X(member_packs, 0, 8)                /* for each of the threads on one output: reduce/h-of-Ax-large, H200 */ \
   X(part_items, 1 << 16, 1 << 12)      /* the least in one part of a split reduction */ \
   X(blocks_per_multiprocessor, 0, 8) \
   X(row_items, 1 << 17, 1 << 15)       /* beyond which a few rows are split, though each pass then reads memory */ \
   X(row_thread_items, 0, 8)            /* of a row, for each thread: reduce/softmax, H200 */ \
   X(tile_columns, 16, 16)              /* from which a contraction is tiled */ \
-  X(tile_items, 32, 8)                 /* rows and columns of a GPU thread; a CPU task's rows, in those of its registers */ \
+  X(tile_items, 32, 8)                 /* a GPU thread's rows and columns, or a CPU task's groups of rows */ \
   X(tile_bytes, 32 << 10, 64)          /* staged at a time, by a CPU's panel or a GPU's thread: reduce/min-plus */ \
   X(tile_code, 0, 2048)                /* instructions in the unrolled loop over a chunk: the same, H200 */ \
   X(tile_part, 1024, 256)              /* the least in one part of a split contraction */ \
@@ -56,10 +56,9 @@ struct Target {
   X(ragged_threads, 0, 64)             /* the same */ \
   X(scatter_threads, 0, 512) \
   X(scatter_packs, 0, 2)               /* scatter/bins-8, H200 */ \
-  X(bundle_packs, 0, 4)                /* the same, for whole rows: scatter/graph-messages, H200 */ \
   X(private_bytes, 1 << 20, 100 << 10) /* of bins that stay in a CPU's cache, or in a GPU's shared memory */ \
   X(table_bytes, 0, 64 << 10)          /* for hot bins, or for copies of few bins */ \
-  X(table_period, 0, 32)                /* updates for each slot, between judgements of a table of hot bins */ \
+  X(table_period, 0, 32)               /* updates for each slot, between judgements of a table of hot bins */ \
   X(bins_per_update, 4, 4)             /* beyond which totals for every bin cost too much */ \
   X(exact_cells, 1 << 19, 1 << 19)     /* totals that cost little, however few the updates */ \
   X(sort_items, 1 << 12, 1 << 10)      /* updates in order from which sorting pays, and the least in a chunk */ \

@@ -78,7 +78,7 @@ def test_mixed_devices():
 
 def test_new_sizes_and_scalars_do_not_recompile(fresh, tmp_path):
     fresh("for n in range(2000, 9000, 100): ricci.run('y[t] = x[t] + g * (y[t-1] ?? n)', x=np.ones(n), g=1 / n, n=n)")
-    assert len(list((tmp_path / "cache").iterdir())) == 1
+    assert len(list((tmp_path / "cache").iterdir())) == 2  # the scan, and its rerun in order
 
 
 def test_the_disk_cache_is_used_and_repaired(fresh, tmp_path):

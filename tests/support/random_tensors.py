@@ -51,9 +51,11 @@ class Program:
     def contraction(self):
         batch, rows, columns, depth = self.groups()
         a = self.read(*batch, *rows, *depth)
-        along = [] if not rows else [f"{columns[0]}+{depth[0]}", *depth[1:]] if self.random.random() < 0.2 else depth
-        b = self.read(*batch, *(columns[1:] if along and "+" in along[0] else columns), *along)
-        body = self.reduce(depth, self.pair(a, b), [f"{a} != 1", f"{depth[0]} <= {columns[0]}"])
+        slides = rows and self.random.random() < 0.2
+        axes = [f"{columns[0]}+{depth[0]}", *columns[1:], *depth[1:]] if slides else columns + (rows and depth)
+        b = self.read(*batch, *axes)
+        filters = [] if slides else [f"{a} != 1", f"{depth[0]} <= {columns[0]}"]
+        body = self.reduce(depth, self.pair(a, b) if not slides else f"{a} * {b}", filters)
         return f"{self.target(batch + rows + columns)} = {body}" + self.pick(["", " + 1", f" - {columns[0]}"])
 
     def nested(self):
