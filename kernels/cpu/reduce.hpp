@@ -30,32 +30,32 @@ RICCI_FN void run(const Body body, i64 task) {
   const auto run_point = [&](const auto& at, auto deliver)
                              RICCI_INLINE { body.run(at, body.template fetch<1>(at), 0, deliver); };
 
-  if constexpr (Body::lane_dim < outer) {
-    for_each_run<0, outer>(body, {}, begin, end, strip, [&](const auto& first, i64 output, i64 length) RICCI_INLINE {
-      Bank<Reducer, strip> totals;
+  constexpr int last_outer = outer > 0 ? outer - 1 : 0;
+  for_each_run<0, outer>(body, {}, begin, end, strip, [&](const auto& first, i64 output, i64 length) RICCI_INLINE {
+    Bank<Reducer, strip> totals;
+    if constexpr (Body::lane_dim < outer) {
       empty(totals, length);
       const auto add_line = [&](const auto& at, i64 /*position*/) RICCI_INLINE {
         RICCI_INDEPENDENT
         for (i64 k = 0; k < length; ++k) {
           add_to(totals, k, at[Body::rank - 1],
-                 [&](auto deliver) RICCI_INLINE { run_point(moved<Body::lane_dim>(at, k), deliver); });
+                 [&](auto deliver) RICCI_INLINE { run_point(moved<last_outer>(at, k), deliver); });
         }
       };
       for_each_point<outer, Body::rank>(body, first, first_item, end_item, add_line);
-      for (i64 k = 0; k < length; ++k) put(moved<Body::lane_dim>(first, k), output + k, totals.get(k));
-    });
-  } else {
-    constexpr int bundle = Body::bundle;
-    for_each_run<0, outer>(body, {}, begin, end, bundle, [&](const auto& first, i64 output, i64 length) RICCI_INLINE {
-      // Outputs beyond the run's end repeat its last.
-      Lanes<typename Body::Point, bundle> points;
-      for (int k = 0; k < bundle; ++k)
-        points[k] = moved<(outer > 0 ? outer - 1 : 0)>(first, lesser<i64>(k, length - 1));
-      const auto totals = totals_along<Reducer>(body, points, first_item, end_item, run_point);
-      RICCI_NO_UNROLL
-      for (int k = 0; k < length; ++k) put(points[k], output + k, totals[k]);
-    });
-  }
+    } else {
+      static_assert(strip % Body::bundle == 0);
+      for (i64 done = 0; done < length; done += Body::bundle) {
+        // Outputs beyond the run's end repeat its last.
+        Lanes<typename Body::Point, Body::bundle> points;
+        for (int k = 0; k < Body::bundle; ++k) points[k] = moved<last_outer>(first, lesser(done + k, length - 1));
+        const auto bundle = totals_along<Reducer>(body, points, first_item, end_item, run_point);
+        for (int k = 0; k < Body::bundle; ++k) totals.set(done + k, bundle[k]);
+      }
+    }
+    RICCI_INDEPENDENT
+    for (i64 k = 0; k < length; ++k) put(moved<last_outer>(first, k), output + k, totals.get(k));
+  });
 }
 
 template <class Body>
