@@ -74,6 +74,13 @@ def test_softmax_in_place_and_down_columns(on_device):
     assert_same(X, expected, 32)
 
 
+def test_passes_into_memory_that_an_input_shares():
+    X, Y = numbers(20, 300), numbers(20, 301)[:, 1:]
+    expected = special.softmax(X, 1) + Y
+    backends.CPU.run(SOFTMAX + " + Y[i,j]", X=X, Y=Y, out=Y)
+    assert_same(Y, expected, 32)
+
+
 def test_a_hidden_array_is_read_before_its_input_changes(on_device):
     X = numbers(40, 64)
     expected = 1 + X.sum(1, keepdims=True) + 0 * X
