@@ -230,12 +230,12 @@ class Folding {
     const std::int64_t tile = std::int64_t{shape.threads} * shape.packs;
     const std::int64_t each = std::clamp<std::int64_t>(2048 / shape.threads, 1, std::max<std::int64_t>(fitting, 1));
     // A light body is better held to the registers that let a multiprocessor fill up.
-    if (nest_.weight() < 4) shape.residents = static_cast<int>(each);
+    if (!is_exact() && nest_.weight() < 4) shape.residents = static_cast<int>(each);
     const std::int64_t resident = target.multiprocessors * each;
     const std::int64_t blocks = std::max(std::min({ceil_div(packs, tile), resident, ceil_div(updates_, 2 * slots)}),
                                          ceil_div(updates_, most_updates_per_block));
     // A miss costs a bundle no more than a single bin, but a flush does: scatter/graph-messages, H200.
-    const std::int64_t period = ceil_div(tuning_.table_period * slots * (bundles ? 32 : 1), tile * shape.lanes);
+    const std::int64_t period = ceil_div(tuning_.table_period * slots * (bundles ? 128 : 1), tile * shape.lanes);
     std::vector<Word> schedule = layout();
     schedule.insert(schedule.end(), {totals, Word::constant(slots),
                                      Word::constant(std::countr_zero(static_cast<std::uint64_t>(copies))),

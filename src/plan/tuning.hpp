@@ -58,7 +58,7 @@ struct Target {
   X(scatter_packs, 0, 2)               /* scatter/bins-8, H200 */ \
   X(private_bytes, 1 << 20, 100 << 10) /* of bins that stay in a CPU's cache, or in a GPU's shared memory */ \
   X(table_bytes, 0, 64 << 10)          /* for hot bins, or for copies of few bins */ \
-  X(table_period, 0, 32)               /* updates for each slot, between judgements of a table of hot bins */ \
+  X(table_period, 0, 8)                /* updates for each slot, between judgements of a table of hot bins */ \
   X(bins_per_update, 4, 4)             /* beyond which totals for every bin cost too much */ \
   X(exact_cells, 1 << 19, 1 << 19)     /* totals that cost little, however few the updates */ \
   X(sort_items, 1 << 12, 1 << 10)      /* updates in order from which sorting pays, and the least in a chunk */ \
