@@ -55,6 +55,16 @@ RICCI_FN T select(bool condition, T a, T b) {
   return bit_cast<T>((bit_cast<Wrapping<T>>(a) & mask) | (bit_cast<Wrapping<T>>(b) & ~mask));
 }
 
+/// `constant + x * (next + x * ...)`.
+template <Real T, class... Higher>
+RICCI_FN T polynomial(T x, f64 constant, Higher... higher) {
+  if constexpr (sizeof...(higher) == 0) {
+    return T(constant);
+  } else {
+    return mad(polynomial(x, higher...), x, T(constant));
+  }
+}
+
 /// `1/K! + r/(K+Step)! + ...`, as far as `Last`.
 template <int K, int Last, int Step = 1, Real T>
 RICCI_FN T exponential_series(T r) {
@@ -72,26 +82,42 @@ RICCI_FN T exponential_series(T r) {
 
 /// `exp(x) = (1 + excess) * lower * upper`. Two powers of two reach the subnormals, and overflow only when they should.
 /// `Last` ends the series: a caller that needs fewer digits than `T` has may lower it.
-template <Real T, int Last = Format<T>::single ? 7 : 13>
+template <Real T, int Last = Format<T>::single ? 6 : 13>
 struct Exponential {
+  using F = Format<T>;
+
   T excess;
   T lower;
   T upper;
+  T power;  ///< `lower * upper`, if that is a normal number
 
   /// With `binary`, of `2^x`.
-  RICCI_FN explicit Exponential(T x, bool binary = false) {
-    using F = Format<T>;
-    const T limit = binary ? (F::single ? 160 : 1100) : (F::single ? 110 : 760);
-    const auto sign = bit_cast<Wrapping<T>>(x) & bit_cast<Wrapping<T>>(T(-0.0));
-    const bool is_far = bit_cast<T>(bit_cast<Wrapping<T>>(x) ^ sign) > limit;
-    x = select(is_far, bit_cast<T>(bit_cast<Wrapping<T>>(limit) | sign), x);
-    const T shifted = binary ? x + F::shifter : mad(x, T(log2_e), F::shifter);
-    const T whole = shifted - F::shifter;
-    const auto exponent = typename F::Bits(bit_cast<Wrapping<T>>(shifted) - bit_cast<Wrapping<T>>(F::shifter));
+  RICCI_FN explicit Exponential(T x, bool binary = false)
+      : Exponential(x, binary, binary ? (F::single ? 160 : 1100) : (F::single ? 110 : 760)) {}
+
+  /// An `x` beyond `limit`, in either direction, counts as that.
+  RICCI_FN Exponential(T x, bool binary, T limit) {
+    x = with_sign(magnitude(x) > limit ? limit : magnitude(x), x);
+    // The lowest bits of `shifted` are then the sum of the two powers' biased exponents.
+    constexpr T shifter = F::shifter + 2 * F::bias;
+    const T shifted = binary ? x + shifter : mad(x, T(log2_e), shifter);
+    const T whole = shifted - shifter;
     const T r = binary ? (x - whole) * T(ln2) : mad(whole, -F::ln2_low, mad(whole, -F::ln2_high, x));
-    excess = mad(r * r, exponential_series<2, Last>(r), r);
-    lower = F::power_of_two(exponent >> 1);
-    upper = F::power_of_two(exponent - (exponent >> 1));
+    excess = mad(r * r, tail(r), r);
+    const auto both = bit_cast<Wrapping<T>>(shifted);
+    lower = bit_cast<T>(both >> 1 << F::fraction_bits);
+    upper = bit_cast<T>((both << F::fraction_bits) - bit_cast<Wrapping<T>>(lower));
+    power = bit_cast<T>((both - F::bias) << F::fraction_bits);
+  }
+
+  /// `(expm1(r) - r) / r^2`.
+  RICCI_FN static T tail(T r) {
+    if constexpr (F::single && Last == 6) {
+      // A minimax fit, in the relative error of expm1, for r within ln(2)/2 of zero.
+      return polynomial(r, 0.49999997, 0.16666543, 0.0416672, 0.008366538, 0.0013882518);
+    } else {
+      return exponential_series<2, Last>(r);
+    }
   }
 
   RICCI_FN T value() const { return mad(excess, lower, lower) * upper; }

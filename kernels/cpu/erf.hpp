@@ -6,16 +6,6 @@
 
 namespace ricci::kernel::elementary {
 
-/// `constant + x * (next + x * ...)`.
-template <Real T, class... Higher>
-RICCI_FN T polynomial(T x, f64 constant, Higher... higher) {
-  if constexpr (sizeof...(higher) == 0) {
-    return T(constant);
-  } else {
-    return mad(polynomial(x, higher...), x, T(constant));
-  }
-}
-
 template <Single T>
 RICCI_FN T erf(T x) {
   const T size = magnitude(x);

@@ -23,12 +23,9 @@ RICCI_FN T cosh(T x) {
 
 template <Real T>
 RICCI_FN T tanh(T x) {
-  const T size = x < 0 ? -x : x;
-  const Exponential<T> parts(size > 20 ? T(40) : 2 * size);
-  const T power = parts.lower * parts.upper;
-  const T excess = mad(parts.excess, power, power - 1);
-  const T result = excess / (excess + 2);
-  return x == 0 ? x : x < 0 ? -result : result;
+  const Exponential<T> parts(2 * magnitude(x), false, 40);
+  const T excess = mad(parts.excess, parts.power, parts.power - 1);
+  return with_sign(excess / (excess + 2), x);
 }
 
 /// Beyond this, asinh(x) and acosh(x) are both `log1p(x) + ln 2`, which needs no square that might overflow.
