@@ -138,13 +138,12 @@ ExprId Shapes::reach(const Statement& statement, const Access& access, const std
 
 std::vector<Shapes::AxisId> Shapes::waits_for(ExprId size) const {
   std::vector<AxisId> waiting;
-  static_cast<void>(program_.exprs.any_under(size, [&](const Expr& expr) {
+  program_.exprs.for_each_under(size, [&](const Expr& expr) {
     const auto* const extent = expr.as<Extent>();
-    if (!extent || program_.arrays[extent->array].argument) return false;
+    if (!extent || program_.arrays[extent->array].argument) return;
     const auto axis = axes_.find({extent->array, extent->axis});
     if (axis == axes_.end() || !axis->second.resolved) waiting.emplace_back(extent->array, extent->axis);
-    return false;
-  }));
+  });
   return waiting;
 }
 

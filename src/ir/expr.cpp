@@ -139,6 +139,13 @@ bool Exprs::any_under(ExprId root, const std::function<bool(const Expr&)>& test)
   return false;
 }
 
+void Exprs::for_each_under(ExprId root, const std::function<void(const Expr&)>& visit) const {
+  static_cast<void>(any_under(root, [&](const Expr& expr) {
+    visit(expr);
+    return false;
+  }));
+}
+
 bool Exprs::reads(ExprId root, ArrayId array) const {
   return any_under(root, [array](const Expr& expr) { return expr.as<Load>() && expr.as<Load>()->array == array; });
 }

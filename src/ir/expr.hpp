@@ -153,6 +153,8 @@ class Exprs {
 
   /// Whether `test` holds for `root` or anything under it.
   [[nodiscard]] bool any_under(ExprId root, const std::function<bool(const Expr&)>& test) const;
+  /// Visits `root` and each node under it, once.
+  void for_each_under(ExprId root, const std::function<void(const Expr&)>& visit) const;
   [[nodiscard]] bool reads(ExprId root, ArrayId array) const;
 
   /// `root` with each node for which `replace` has an answer replaced. The bounds of reductions stay as their

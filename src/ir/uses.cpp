@@ -76,6 +76,15 @@ std::vector<Use> uses_in(const Program& program, const Statement& statement) {
   return std::move(walker.uses);
 }
 
+void offer_reductions(const Program& program, const Statement& statement, const std::function<bool(const Use&)>& take) {
+  std::vector<IndexId> taken;
+  for (const Use& use : uses_in(program, statement)) {
+    const auto* const reduce = program[use.expr].as<Reduce>();
+    if (reduce && !any_of(use.within, [&](IndexId index) { return contains(taken, index); }) && take(use))
+      taken.insert(taken.end(), reduce->indices.begin(), reduce->indices.end());
+  }
+}
+
 Claim reached(Prover& prover, const Use& use, Iteration iteration) {
   // Innermost first: those guards are the likeliest to matter, should the prover's budget run out.
   Claim claim;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -46,6 +47,9 @@ struct Use {
 /// In the order of evaluation. A node that an enclosing scope has evaluated is not evaluated again.
 /// Refuses a statement whose branches would repeat more nodes than the limit.
 [[nodiscard]] std::vector<Use> uses_in(const Program& program, const Statement& statement);
+
+/// Offers `take` each use of a reduction, in that order, except those inside a reduction that it has taken.
+void offer_reductions(const Program& program, const Statement& statement, const std::function<bool(const Use&)>& take);
 
 /// What is known wherever `use` is reached.
 [[nodiscard]] Claim reached(Prover& prover, const Use& use, Iteration iteration = Iteration::one);

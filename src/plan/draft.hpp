@@ -42,8 +42,6 @@ class Draft {
   BufferId add_scratch(DType type, std::vector<std::int64_t> shape);
 
   void add(Launch launch, std::string_view purpose);
-  /// Adds a step that records no fault, and so may run while the host has yet to learn of one.
-  void add_ahead(Step step);
   void clear(BufferId scratch) { add_ahead(Clear{scratch}); }
   /// Adds a second launch of the last one's routine and arguments.
   Launch& add_finish(std::int64_t tasks, std::string_view purpose);
@@ -69,6 +67,8 @@ class Draft {
   std::map<ExprId, Stored> hoisted;  ///< the reductions that launches of their own have computed
 
  private:
+  /// Adds a step that records no fault, and so may run while the host has yet to learn of one.
+  void add_ahead(Step step);
   Launch& last_launch();
 
   std::size_t repeat_ = 0;

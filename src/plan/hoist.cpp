@@ -12,16 +12,9 @@ class Hoister {
       : draft_(draft), program_(draft.program), statement_(statement), speculative_(speculative) {}
 
   void run(const std::vector<ExprId>& kept) {
-    std::vector<IndexId> gone;
-    for (const Use& use : uses_in(program_, statement_)) {
-      const auto* const reduce = program_[use.expr].as<Reduce>();
-      if (!reduce || contains(kept, use.expr) ||
-          any_of(use.within, [&](IndexId index) { return contains(gone, index); }))
-        continue;
-      if (draft_.hoisted.contains(use.expr) || try_hoist(use)) {
-        gone.insert(gone.end(), reduce->indices.begin(), reduce->indices.end());
-      }
-    }
+    offer_reductions(program_, statement_, [&](const Use& use) {
+      return !contains(kept, use.expr) && (draft_.hoisted.contains(use.expr) || try_hoist(use));
+    });
   }
 
  private:
@@ -81,7 +74,7 @@ Stored add_storage(Draft& draft, DType type, const std::vector<IndexId>& indices
     const Steps steps = draft.request.sizes.steps(indices[axis]);
     const std::int64_t stride = draft.plan.buffers[result.buffer].strides[axis] * steps.step;
     result.offset.coefficients[indices[axis]] = stride;
-    result.offset.constant = Steps{result.offset.constant, -stride, 0}.at(steps.start);
+    add_wrapping(result.offset.constant, -stride, steps.start);
   }
   return result;
 }

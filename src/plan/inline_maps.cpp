@@ -123,12 +123,11 @@ class Inliner {
     if (program_[map.value].uniform()) return true;
     std::size_t cost = 0;
     std::size_t streams = 0;
-    static_cast<void>(program_.exprs.any_under(map.value, [&](const Expr& expr) {
+    program_.exprs.for_each_under(map.value, [&](const Expr& expr) {
       const bool calls = expr.as<Apply>() && facts_of(expr.as<Apply>()->op).rule == Rule::floating;
       cost += expr.as<Foreign>() ? most_cost : calls ? 16 : expr.as<Load>() ? 4 : expr.formula ? 0 : 1;
       streams += expr.as<Load>() && expr.free.size() >= map.loops.size() ? 1 : 0;
-      return false;
-    }));
+    });
     const std::int64_t most_repeats = streams == 0 && cost <= most_cost ? few_repeats : 1;
     return all_of(found, [&](const Read& read) { return read.repeats <= most_repeats; }) &&
            (found.size() <= 1 || (found.size() * cost <= most_cost && readers * streams <= streams + 1 + readers));

@@ -2,6 +2,8 @@
 
 #include "plan/pointwise.hpp"
 
+#include "plan/sides.hpp"
+
 namespace ricci {
 namespace {
 
@@ -59,6 +61,12 @@ bool suits_skeleton(const Draft& draft, const Expr& expr, std::int64_t items) {
 
 void set_target(Nest& nest, const Lowering& lowering, const Assignment& assignment) {
   nest.set_target(lowering.place_of(assignment.target.buffer, assignment.target.offset).value());
+}
+
+std::vector<IndexId> outputs_by_stride(const Assignment& assignment) {
+  std::vector<IndexId> outputs;
+  for (const Loop& loop : assignment.statement.loops) outputs.push_back(loop.index);
+  return by_stride(std::move(outputs), assignment.target.offset);
 }
 
 void plan_assignment(Draft& draft, const Assignment& assignment) {

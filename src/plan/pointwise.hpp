@@ -17,6 +17,8 @@ struct Assignment {
 
 void plan_assignment(Draft& draft, const Assignment& assignment);
 void set_target(Nest& nest, const Lowering& lowering, const Assignment& assignment);
+/// The indices of its loops, in order of the target's falling stride.
+[[nodiscard]] std::vector<IndexId> outputs_by_stride(const Assignment& assignment);
 
 /// Sums products in a cheaper order, and writes short reductions out item by item.
 [[nodiscard]] Statement simplify(Draft& draft, Statement statement);

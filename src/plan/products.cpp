@@ -13,9 +13,7 @@ class ProductPlanner {
 
   bool suits_library() {
     const Reduce& reduce = *sum_.as<Reduce>();
-    std::vector<IndexId> outputs;
-    for (const Loop& loop : assignment_.statement.loops) outputs.push_back(loop.index);
-    outputs = by_stride(outputs, assignment_.target.offset);
+    std::vector<IndexId> outputs = outputs_by_stride(assignment_);
     outputs.insert(outputs.end(), use_.within.begin(), use_.within.end());
     std::erase_if(outputs, [&](IndexId index) { return !contains(sum_.free, index); });
     if (reduce.reducer != Reducer::sum || !is_inexact(sum_.type) || !program_.exprs.is_true(sum_.operands[1]) ||
@@ -138,7 +136,7 @@ class ProductPlanner {
     for (const auto& [index, coefficient] : stored.offset.coefficients) {
       const bool stepped = draft_.stepping && draft_.stepping->index == index;
       const Steps steps = stepped ? draft_.stepping->steps : draft_.request.sizes.steps(index);
-      word.value = Steps{word.value, coefficient, 0}.at(steps.start);
+      add_wrapping(word.value, coefficient, steps.start);
       if (stepped && steps.count > 1) word.per_step = coefficient * steps.step * bytes;
     }
     word.value *= bytes;
@@ -183,18 +181,15 @@ class ProductPlanner {
 
 bool plan_products(Draft& draft, const Assignment& assignment) {
   if (draft.request.options.deterministic) return false;
-  std::vector<IndexId> gone;
-  for (const Use& use : uses_in(draft.program, assignment.statement)) {
-    const auto* const reduce = draft.program[use.expr].as<Reduce>();
-    if (!reduce || any_of(use.within, [&](IndexId index) { return contains(gone, index); })) continue;
-    if (!draft.hoisted.contains(use.expr)) {
-      ProductPlanner planner(draft, assignment, use);
-      if (!planner.suits_library()) continue;
-      if (planner.run()) return true;
-    }
-    gone.insert(gone.end(), reduce->indices.begin(), reduce->indices.end());
-  }
-  return false;
+  bool is_planned = false;
+  offer_reductions(draft.program, assignment.statement, [&](const Use& use) {
+    if (is_planned || draft.hoisted.contains(use.expr)) return true;
+    ProductPlanner planner(draft, assignment, use);
+    if (!planner.suits_library()) return false;
+    is_planned = planner.run();
+    return true;
+  });
+  return is_planned;
 }
 
 }  // namespace ricci

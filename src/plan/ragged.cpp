@@ -24,14 +24,13 @@ std::optional<ExprId> ragged_reduction(const Draft& draft, const Statement& stat
 /// The longest axis that the reduction's index runs along. The ranges usually share it out between them.
 std::int64_t pool_of_items(Draft& draft, const Expr& reduction) {
   std::int64_t longest = 1;
-  static_cast<void>(draft.program.exprs.any_under(reduction.operands[0], [&](const Expr& expr) {
+  draft.program.exprs.for_each_under(reduction.operands[0], [&](const Expr& expr) {
     for (std::size_t axis = 0; expr.as<Load>() && axis < expr.operands.size(); ++axis) {
       const Expr& subscript = draft.program[expr.operands[axis]];
       if (subscript.formula && contains(subscript.free, reduction.as<Reduce>()->indices[0]))
         longest = std::max(longest, draft.request.sizes.extent(expr.as<Load>()->array, axis));
     }
-    return false;
-  }));
+  });
   return longest;
 }
 

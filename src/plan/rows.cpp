@@ -29,21 +29,17 @@ class Rows {
  private:
   /// Each after those that it uses, which have lesser ids.
   bool find_reductions() {
-    std::vector<IndexId> hoisted;
-    for (const Use& use : uses_in(program_, assignment_.statement)) {
-      const Expr& expr = program_[use.expr];
-      if (!expr.as<Reduce>() || any_of(use.within, [&](IndexId index) { return contains(hoisted, index); })) continue;
-      if (draft_.hoisted.contains(use.expr)) {
-        hoisted.insert(hoisted.end(), expr.as<Reduce>()->indices.begin(), expr.as<Reduce>()->indices.end());
-        continue;
-      }
-      if (!suits_skeleton(draft_, expr, draft_.tuning.reduce_items) || is_contraction(program_, expr) ||
-          (!use.guards.empty() && !is_harmless(draft_, use.expr)))
-        return false;
-      guarded_ = guarded_ || !use.guards.empty();
+    offer_reductions(program_, assignment_.statement, [&](const Use& use) {
+      if (draft_.hoisted.contains(use.expr)) return true;
       reductions_.insert(use.expr);
-    }
-    return !reductions_.empty() && reductions_.size() <= most_passes;
+      if (!use.guards.empty()) guarded_.insert(use.expr);
+      return false;
+    });
+    const auto is_pass = [&](ExprId id) {
+      return suits_skeleton(draft_, program_[id], draft_.tuning.reduce_items) &&
+             !is_contraction(program_, program_[id]) && (!guarded_.contains(id) || is_harmless(draft_, id));
+    };
+    return !reductions_.empty() && reductions_.size() <= most_passes && all_of(reductions_, is_pass);
   }
 
   bool find_indices() {
@@ -84,7 +80,7 @@ class Rows {
   }
 
   void lower() {
-    Lowering lowering(draft_, nest_, assignment_.speculative || guarded_);
+    Lowering lowering(draft_, nest_, assignment_.speculative || !guarded_.empty());
     for (const IndexId index : rows_) lowering.add_axis({index}, false);
     for (const IndexId index : along_) lowering.add_axis({index}, true);
     set_target(nest_, lowering, assignment_);
@@ -192,10 +188,10 @@ class Rows {
   const Assignment& assignment_;
   Nest nest_;
   std::set<ExprId> reductions_;
+  std::set<ExprId> guarded_;
   std::vector<IndexId> rows_;
   std::vector<IndexId> along_;
   bool fills_rows_ = false;
-  bool guarded_ = false;
 };
 
 }  // namespace

@@ -57,8 +57,7 @@ std::pair<std::vector<Word>, std::int64_t> tile_chain(const Draft& draft, const 
   const std::int64_t most = target.shared_bytes / threads / 2 - slot_bytes;
   const std::int64_t fair = target.shared_bytes / 2 / ceil_div(rows, target.multiprocessors);
   const std::int64_t bytes = std::min(most, std::clamp(fair, draft.tuning.chain_bytes, 8 * draft.tuning.chain_bytes));
-  const auto fitting = static_cast<std::uint64_t>(std::max<std::int64_t>(1, bytes / slot_bytes));
-  const auto length = static_cast<std::int64_t>(std::bit_floor(fitting));
+  const std::int64_t length = floor_power(std::max<std::int64_t>(1, bytes / slot_bytes));
   const std::int64_t packs = row_packs <= 2 * length ? row_packs : length;
   return {constants({rows, bits_for(threads), 0, packs, head}),
           (packs < row_packs ? 2 : 1) * threads * (packs | 1) * slot_bytes};

@@ -1,7 +1,5 @@
 #include "plan/teams.hpp"
 
-#include <bit>
-
 namespace ricci {
 
 Teams::Teams(Draft& draft, const std::vector<Row>& rows)
@@ -29,8 +27,7 @@ void Teams::launch(std::int64_t steps, std::int64_t rounds, std::vector<Work> ph
   std::int64_t per_task = grain;
   Shape& shape = nest.routine.shape;
   if (draft_.is_gpu()) {
-    const auto wanted = static_cast<std::uint64_t>(std::min(members, draft_.tuning.team_threads));
-    grain = static_cast<std::int64_t>(std::bit_ceil(wanted));
+    grain = ceil_power(std::min(members, draft_.tuning.team_threads));
     shape.threads = static_cast<int>(std::max<std::int64_t>(grain, 32));
     per_task = shape.threads / grain;
   } else if (members > 1) {

@@ -38,9 +38,7 @@ class Tiles {
   [[nodiscard]] const Reduce& reduce_of(ExprId id) const { return *program_[id].as<Reduce>(); }
 
   bool choose_sides() {
-    std::vector<IndexId> outputs;
-    for (const Loop& loop : assignment_.statement.loops) outputs.push_back(loop.index);
-    outputs = by_stride(outputs, assignment_.target.offset);
+    const std::vector<IndexId> outputs = outputs_by_stride(assignment_);
     const std::vector<ExprId> reads = reads_of(program_, program_[paired_]);
     const std::vector<IndexId>& depth = reduce_of(paired_).indices;
     const auto found = is_nested() ? sides_with(draft_, reads, outputs, reduce_of(main_).indices, depth)
@@ -74,15 +72,14 @@ class Tiles {
     const std::vector<IndexId>& own = side == 0 ? sides_.rows : sides_.columns;
     int votes = 0;
     for (const ExprId leaf : leaves_[side]) {
-      static_cast<void>(program_.exprs.any_under(leaf, [&](const Expr& expr) {
+      program_.exprs.for_each_under(leaf, [&](const Expr& expr) {
         for (std::size_t axis = 0; expr.as<Load>() && axis < expr.operands.size(); ++axis) {
           const Buffer& buffer = draft_.plan.buffers[draft_.buffers[expr.as<Load>()->array]];
           const Expr& subscript = program_[expr.operands[axis]];
           if (std::abs(buffer.strides[axis]) == 1)
             votes += depends_on(subscript, own) ? -1 : depends_on(subscript, sides_.depth) ? 1 : 0;
         }
-        return false;
-      }));
+      });
     }
     return own.empty() || votes > 0;
   }
