@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "api/engine.hpp"
+#include "api/survey.hpp"
 #include "ir/dtype.hpp"
 #include "ir/sizes.hpp"
 #include "ir/table.hpp"
@@ -237,6 +238,11 @@ void define(nb::module_& module) {
   module.def("synchronize", [] {
     const std::unique_ptr<PyThreadState, void (*)(PyThreadState*)> paused(PyEval_SaveThread(), resume_python);
     synchronize();
+  });
+  module.def("survey", [] {
+    nb::list findings;
+    for (const auto& [what, found, text] : survey()) findings.append(nb::make_tuple(what, found, to_str(text)));
+    return findings;
   });
   module.def("cuda_device_count", cuda_device_count);
   module.def("add_package_directory", add_package_directory);
