@@ -1,7 +1,8 @@
-# make examples   build ricci and run the five jobs, from C++ and from Python
-# make test       build ricci and run all the tests
-# make lint       clang-format, clang-tidy, ruff and mypy
-# make fuzz       libFuzzer on the parser and the checker, for FUZZ_SECONDS
+# make examples    build ricci and run the five jobs, from C++ and from Python
+# make test        build ricci and run all but the slow tests
+# make test-slow   the tests that build ricci again: installing it, and the thread sanitizer
+# make lint        clang-format, clang-tidy, ruff and mypy
+# make fuzz        libFuzzer on the parser and the checker, for FUZZ_SECONDS
 #
 # Each installs what it needs into .venv. With OFFLINE=1, they use PYTHON's own packages and the cmake on the PATH.
 
@@ -25,9 +26,9 @@ else
 endif
 
 IN_BUILD = PYTHONPATH=$(abspath $(BUILD))/python$${PYTHONPATH:+:$$PYTHONPATH} $(WITH_NVRTC)
-CXX_FILES = $(shell find include src kernels python tests examples benchmarks -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
+CXX_FILES = $(shell find include src kernels python tests examples benchmarks -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: examples test lint fuzz build configure
+.PHONY: examples test test-slow lint fuzz build configure
 .NOTPARALLEL:
 
 examples: build $(call needs,$(GPU_NEEDS))
@@ -35,7 +36,10 @@ examples: build $(call needs,$(GPU_NEEDS))
 	$(IN_BUILD) $(RUN_PYTHON) examples/five_jobs.py
 
 test: build $(call needs,test $(GPU_NEEDS))
-	$(IN_BUILD) $(RUN_PYTHON) -m pytest -q -n $(JOBS) --dist worksteal $(PYTEST_FLAGS)
+	$(IN_BUILD) $(RUN_PYTHON) -m pytest -q -n $(JOBS) --dist worksteal -m 'not slow' $(PYTEST_FLAGS)
+
+test-slow: build $(call needs,test $(GPU_NEEDS))
+	$(IN_BUILD) $(RUN_PYTHON) -m pytest -q -m slow $(PYTEST_FLAGS)
 
 lint: configure $(call needs,lint)
 	$(RUN_PYTHON) -m ruff format --check
