@@ -12,7 +12,7 @@ import sys
 from measure import all_workloads, handed_to, seconds_per_call
 
 import ricci
-from ricci import _core
+from ricci._kernel import Recipe
 
 
 def main(device: str, *requests: str) -> None:
@@ -26,9 +26,7 @@ def main(device: str, *requests: str) -> None:
             for values in itertools.product(*(choice.split(",") for choice in choices.values())):
                 tuning = dict(zip(choices, map(int, values), strict=True))
                 deterministic = workload.options.get("deterministic", False)
-                kernel = _core.make_kernel(
-                    workload.program.encode(), deterministic, True, False, "", False, tuning, False
-                )
+                kernel = Recipe(workload.program, deterministic, tuning=tuning).kernel()
                 try:
                     kernel(**arrays)
                     seconds = seconds_per_call(lambda f=kernel, a=arrays: f(**a), gpu, workload.latency)

@@ -40,9 +40,9 @@ RICCI_FN Chunks chunks_of(const Schedule& schedule, i64 items) {
 }
 
 /// Items `begin`, `begin + stride` and so on, up to `end`.
-template <class Body>
+template <class Body, class... Progress>
 RICCI_FN typename Body::Reducer total_of(const Body& body, const typename Body::Point& at, i64 begin, i64 end,
-                                         int stride) {
+                                         int stride, Progress... progress) {
   constexpr Phase<0> phase;
   constexpr int batch = Body::packs;
   auto total = Body::Reducer::none();
@@ -50,6 +50,7 @@ RICCI_FN typename Body::Reducer total_of(const Body& body, const typename Body::
   int failed = 0;
   // What a batch has beyond the end repeats its first item, so that no branch keeps its loads from being in flight.
   for (i64 left = end - begin; failed == 0 && left > 0; left -= batch * stride) {
+    (progress(left), ...);
     RICCI_UNROLL_SHORT
     for (int k = 0; k < batch; ++k) {
       const bool exists = k == 0 || k * stride < left;

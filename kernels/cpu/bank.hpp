@@ -98,7 +98,7 @@ RICCI_FN Lanes<Reducer, Count> totals_along(const Body& body, const Lanes<typena
       for (i64 k = 0; k < length - done; ++k) add(banks[output], k, output, done + k);
     }
   };
-  for_each_run<Body::outer_rank, Body::rank>(body, outputs[0], begin, end, end, add_run);
+  for_each_run<Body::outer_rank, Body::rank>(body, outputs[0], begin, end, 64 * poll_period * Body::lanes, add_run);
   Lanes<Reducer, Count> totals;
   RICCI_NO_UNROLL
   for (int output = 0; output < Count; ++output) totals[output] = merged<Body::lanes / 2>(banks[output]);

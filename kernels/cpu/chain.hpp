@@ -73,6 +73,7 @@ RICCI_FN void run_abreast(const Body& body, Share rows) {
         }
       });
       abreast.write(first, count, lanes);
+      if ((first + square) % poll_period == 0) poll();
     }
   }
 }

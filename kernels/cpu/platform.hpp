@@ -32,7 +32,16 @@
 #include "kernels/cpu/powers.hpp"
 #include "kernels/cpu/trigonometric.hpp"
 
+/// Set by the library that loads the kernel.
+extern "C" RICCI_EXPORT void (*ricci_poll)();
+
 namespace ricci::kernel {
+
+/// For long loops to call now and then. If the call has been interrupted, it throws, so no lock may be held.
+inline RICCI_COLD void poll() { ricci_poll(); }
+
+/// The iterations between polls.
+inline constexpr i64 poll_period = 1024;
 
 // clang-format off
 template <class T> RICCI_FN T load_relaxed(const T* address) { return __atomic_load_n(address, __ATOMIC_RELAXED); }
@@ -56,7 +65,10 @@ RICCI_FN bool compare_and_swap(u64* address, u64 expected, u64 desired) {
 int yield_thread() __asm__("sched_yield");
 
 /// For each turn of a loop that waits for another thread.
-RICCI_FN void relax() { yield_thread(); }
+RICCI_FN void relax() {
+  yield_thread();
+  poll();
+}
 
 /// A copy that nothing else can point to, and that can therefore live in registers.
 template <class T>

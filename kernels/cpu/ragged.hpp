@@ -8,7 +8,10 @@ namespace ricci::kernel::ragged {
 template <class Body>
 RICCI_FN typename Body::Reducer chunk_total(const Body& body, const typename Body::Point& at, i64 items, i64 chunk) {
   const i64 length = chunks_of(body.schedule, items).length;
-  return total_of(body, at, chunk * length, chunk * length + lesser(length, items - chunk * length), 1);
+  const auto now_and_then = [](i64 left) RICCI_INLINE {
+    if (left % (poll_period * poll_period) < Body::packs) poll();
+  };
+  return total_of(body, at, chunk * length, chunk * length + lesser(length, items - chunk * length), 1, now_and_then);
 }
 
 template <class Body>
@@ -32,6 +35,7 @@ RICCI_FN bool run_across(const Body& body, const typename Body::Point& first, in
       const auto add = [&](typename Body::Item value) RICCI_INLINE { totals[k].add(value, 0); };
       body.items(Phase<0>{}, moved<Body::rank - 1>(first, k), {0, 0, 0, item}, quick(add, failed));
     }
+    if ((item + 1) % poll_period == 0) poll();
   }
   for (int k = 0; failed == 0 && k < length; ++k) store_total(body, moved<Body::rank - 1>(first, k), totals[k]);
   return failed == 0;

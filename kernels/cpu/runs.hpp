@@ -20,6 +20,7 @@ RICCI_FN void for_each_run(const Body& body, typename Body::Point at, i64 begin,
     while (begin < end) {
       const i64 length = lesser(lesser(end - begin, longest), body.extent[To - 1] - at[To - 1]);
       visit(at, begin, length);
+      if ((begin ^ (begin + length)) >= poll_period) poll();
       begin += length;
       at[To - 1] += length;
       for (int dim = To - 1; dim > From; --dim) {
@@ -34,9 +35,10 @@ RICCI_FN void for_each_run(const Body& body, typename Body::Point at, i64 begin,
 /// Calls `visit(at, position)` for points `[begin, end)` of dimensions `[From, To)`, in order.
 template <int From, int To, class Body, class Visit>
 RICCI_FN void for_each_point(const Body& body, const typename Body::Point& start, i64 begin, i64 end, Visit visit) {
-  for_each_run<From, To>(body, start, begin, end, end, [&](const auto& at, i64 position, i64 length) RICCI_INLINE {
-    for (i64 k = 0; k < length; ++k) visit(moved<(To > 0 ? To - 1 : 0)>(at, k), position + k);
-  });
+  for_each_run<From, To>(body, start, begin, end, poll_period,
+                         [&](const auto& at, i64 position, i64 length) RICCI_INLINE {
+                           for (i64 k = 0; k < length; ++k) visit(moved<(To > 0 ? To - 1 : 0)>(at, k), position + k);
+                         });
 }
 
 /// The outer points of a task, when each has `grain` of them.

@@ -36,8 +36,10 @@ template <class Body>
 RICCI_FN void run(const Body body, i64 task) {
   const auto [begin, end] = share_of(body, task, body.schedule.grain);
   for_each_point<0, Body::rank>(body, {}, begin, end, [&](const auto& at, i64 /*position*/) RICCI_INLINE {
-    for_each_phase(body,
-                   [&](auto phase, i64 step, i64 round) RICCI_INLINE { run_phase(body, at, phase, step, round); });
+    for_each_phase(body, [&](auto phase, i64 step, i64 round) RICCI_INLINE {
+      run_phase(body, at, phase, step, round);
+      if (((step + round) & 255) == 255) poll();
+    });
   });
 }
 

@@ -7,19 +7,21 @@ array([1.  , 1.5 , 1.75])
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import os
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy
 
-from ricci import _arrays, _core, _errors
-from ricci._core import Kernel
+from ricci import _arrays, _core, _errors, _kernel, _tracing
+from ricci._einsum import einsum
 from ricci._errors import Error
+from ricci._kernel import Kernel
 
-__all__ = ["Error", "Kernel", "kernel", "run", "synchronize"]
+__all__ = ["Error", "Kernel", "einsum", "kernel", "run", "synchronize"]
 
 _core.set_adapters(_arrays, numpy.ndarray)
 for _folder in sys.path:
@@ -44,16 +46,28 @@ def kernel(
     tf32: let cuBLAS round the factors of a float32 matrix product to 11 bits, so that it can use tensor cores.
     check: "deferred" leaves subscripts that are out of bounds for `synchronize` to report, so that no call waits.
     cpp: C++ source whose functions the program may call, on either device.
-    functions: not supported yet.
+    functions: Python functions of scalars that the program may call, by name. They are traced now, with symbols for
+        their arguments, so they may use arithmetic, branches and NumPy's ufuncs.
     """
     if not isinstance(source, str) or not isinstance(cpp, str):
         raise _errors.BadType("the program and cpp must be strings")
     if check not in ("now", "deferred"):
         raise _errors.BadValue(f'check is "now" or "deferred", not {check!r}')
-    if functions:
-        raise Error("functions= is not supported yet\n  write def h(v) = ... in the program, or pass C++ as cpp=")
-    text = source.encode(errors="surrogatepass")
-    return _core.make_kernel(text, bool(deterministic), bool(regroup), check == "deferred", cpp, False, {}, bool(tf32))
+    options = bool(deterministic), bool(regroup), bool(tf32), check == "deferred", cpp
+    if _kernel.is_dynamo_tracing():
+        from ricci import _dynamo
+
+        if functions:
+            raise Error("a kernel with functions= must be made outside the function that torch.compile compiles")
+        return cast(Kernel, _dynamo.Unmade(_dynamo.text_of(source, *options)))
+    plain = _kernel.Recipe(source, *options).kernel()
+    if functions is None:
+        return plain
+    if not isinstance(functions, Mapping) or not all(isinstance(k, str) and callable(f) for k, f in functions.items()):
+        raise _errors.BadType('functions maps names to functions, as in functions={"h": np.tanh}')
+    named = {_core.canonical_name(name): function for name, function in functions.items()}
+    traced = [_tracing.trace(name, named[name], arity) for name, arity in sorted(plain._calls()) if name in named]
+    return dataclasses.replace(plain._recipe, functions=traced).kernel()
 
 
 _recent_kernel = functools.lru_cache(maxsize=256)(kernel)
@@ -61,7 +75,8 @@ _recent_kernel = functools.lru_cache(maxsize=256)(kernel)
 
 def run(source: str, /, **arguments: Any) -> Any:
     """Run a program on keyword arguments, with the default options. See `kernel`."""
-    return (_recent_kernel(source) if isinstance(source, str) else kernel(source))(**arguments)
+    cached = isinstance(source, str) and not _kernel.is_dynamo_tracing()
+    return (_recent_kernel(source) if cached else kernel(source))(**arguments)
 
 
 def synchronize() -> None:

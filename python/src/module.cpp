@@ -1,20 +1,20 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/complex.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
-#include <thread>
+#include <bit>
 
-#include "api/engine.hpp"
+#include "api/faults.hpp"
 #include "api/survey.hpp"
-#include "ir/dtype.hpp"
-#include "ir/sizes.hpp"
-#include "ir/table.hpp"
-
-#include "operand.hpp"
+#include "dlpack.hpp"
+#include "outline.hpp"
+#include "python_caller.hpp"
 #include "runtime/cpu/memory.hpp"
-#include "runtime/runtime.hpp"
+#include "syntax/token.hpp"
 
 namespace ricci::python {
 namespace {
@@ -24,156 +24,28 @@ nb::object to_str(std::string_view text) {
   return nb::steal(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
 
-/// At exit, Python ends a daemon thread here by unwinding it, which a destructor cannot survive. It sleeps instead.
-void resume_python(PyThreadState* thread) noexcept {
-  try {
-    PyEval_RestoreThread(thread);
-  } catch (...) {
-    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
-  }
-}
-
-/// One call: reads the keyword arguments, and lets the first array's library allocate.
-class PythonCaller final : public Caller {
- public:
-  /// `keywords` is a dictionary, or null.
-  PythonCaller(const Engine& engine, nb::handle keywords) : lists_(std::move(spare_lists())) {
-    PyObject* name = nullptr;
-    PyObject* value = nullptr;
-    std::pair<nb::handle, nb::handle> out;
-    for (Py_ssize_t position = 0; keywords.is_valid() && PyDict_Next(keywords.ptr(), &position, &name, &value) != 0;) {
-      if (text_of(name) == "out" && engine.takes_out()) {
-        out = {name, value};
-      } else {
-        add(name, value);
-      }
-    }
-    if (!out.first.is_valid() || out.second.is_none()) return;
-    if (nb::isinstance<nb::tuple>(out.second)) {
-      for (const nb::handle array : nb::borrow<nb::tuple>(out.second)) add(out.first, array);
-    } else {
-      add(out.first, out.second);
-    }
-  }
-
-  ~PythonCaller() override {
-    operands_.clear();
-    arguments_.clear();
-    results_.clear();
-    spare_lists() = std::move(lists_);
-  }
-
-  [[nodiscard]] std::span<const Argument> arguments() const { return arguments_; }
-  [[nodiscard]] bool trusts_arrays() const override { return true; }
-
-  Stream begin(Device device, Runtime& /*runtime*/) override {
-    device_ = device;
-    if (device.kind == DeviceKind::cpu) return nullptr;
-    Stream stream = current_stream(*first());
-    for (const Operand& operand : operands_) {
-      if (!operand.array.is_valid() || operand.library.is(first()->library) || current_stream(operand) == stream)
-        continue;
-      operand.library.attr("wait")(device.ordinal);
-      mixes_streams_ = true;
-    }
-    return stream;
-  }
-
-  void* add_new_result(DType type, std::span<const std::int64_t> shape) override {
-    auto [array, memory] = allocate(model_for(type), type, shape);
-    if (device_.kind == DeviceKind::cpu) advise_huge_pages(memory, saturating_product(shape) * bytes_of(type));
-    results_.push_back(std::move(array));
-    return memory;
-  }
-
-  void add_given_result(std::size_t argument) override { results_.push_back(operands_[argument].array); }
-
-  void* allocate_scratch(std::size_t bytes) override {
-    if (device_.kind == DeviceKind::cpu) return host_scratch_.emplace(cpu_runtime(), bytes, nullptr).memory();
-    const DType type = std::get<View>(first()->value).type;
-    const std::array shape = {static_cast<std::int64_t>(bytes - 1) / bytes_of(type) + 1};
-    void* memory = nullptr;
-    std::tie(device_scratch_, memory) = allocate(first(), type, shape);
-    return memory;
-  }
-
-  void will_write(std::size_t argument) override {
-    static const nb::handle method = PyUnicode_InternFromString("will_write");
-    operands_[argument].library.attr(method)(operands_[argument].array);
-  }
-
-  void warn(const std::string& text) override {
-    if (PyErr_WarnEx(PyExc_RuntimeWarning, text.c_str(), 1) != 0) throw nb::python_error();
-  }
-
-  void pause() override { thread_ = PyEval_SaveThread(); }
-  void resume() override { resume_python(thread_); }
-
-  nb::object finish(bool as_tuple) {
-    if (mixes_streams_) first()->library.attr("wait")(device_.ordinal);
-    if (!as_tuple) return results_[0];
-    nb::list all;
-    for (const nb::object& result : results_) all.append(result);
-    return nb::tuple(all);
-  }
-
- private:
-  struct Lists {
-    std::vector<Operand> operands;
-    std::vector<Argument> arguments;
-    std::vector<nb::object> results;
-  };
-
-  /// Empty, but with memory from an earlier call. The interpreter's lock guards it.
-  static Lists& spare_lists() {
-    static Lists lists;
-    return lists;
-  }
-
-  static std::string_view text_of(nb::handle name) {
-    Py_ssize_t size = 0;
-    const char* const text = PyUnicode_AsUTF8AndSize(name.ptr(), &size);
-    if (text == nullptr) throw nb::python_error();
-    return {text, static_cast<std::size_t>(size)};
-  }
-
-  void add(nb::handle name, nb::handle value) {
-    const Operand& operand = operands_.emplace_back(read_operand(name, value));
-    arguments_.emplace_back(text_of(name), false).value = operand.value;
-  }
-
-  [[nodiscard]] const Operand* first() const {
-    const auto found = std::find_if(operands_.begin(), operands_.end(),
-                                    [](const Operand& operand) { return operand.array.is_valid(); });
-    return found == operands_.end() ? nullptr : &*found;
-  }
-
-  /// An array like the first. One that has the type already is the quickest to allocate from.
-  [[nodiscard]] const Operand* model_for(DType type) const {
-    const Operand* const like = first();
-    for (const Operand& operand : operands_) {
-      if (operand.array.is_valid() && operand.array.type().is(like->array.type()) &&
-          std::get<View>(operand.value).type == type)
-        return &operand;
-    }
-    return like;
-  }
-
-  Lists lists_;
-  std::vector<Operand>& operands_ = lists_.operands;
-  std::vector<Argument>& arguments_ = lists_.arguments;
-  std::vector<nb::object>& results_ = lists_.results;
-  Device device_;
-  std::optional<Scratch> host_scratch_;
-  nb::object device_scratch_;
-  bool mixes_streams_ = false;
-  PyThreadState* thread_ = nullptr;
-};
-
 nb::ndarray<nb::numpy, std::uint8_t> host_bytes(std::size_t count) {
   auto* const memory = new std::shared_ptr<void>(allocate_host(count));
   const nb::capsule owner(memory, [](void* held) noexcept { delete static_cast<std::shared_ptr<void>*>(held); });
   return {memory->get(), {count}, owner};
+}
+
+/// The owner and the address of memory in the current context. Freeing it waits for all that may be using it.
+nb::tuple device_bytes(int gpu, std::size_t count) {
+  Runtime& runtime = current_cuda_runtime(gpu);
+  const Entered entered(runtime);
+  const std::shared_ptr<void> memory = runtime.allocate(count, nullptr);
+  runtime.wait(nullptr);
+  using Held = std::pair<Runtime*, std::shared_ptr<void>>;
+  const nb::capsule owner(new Held(&runtime, memory), [](void* opaque) noexcept {
+    const std::unique_ptr<Held> held(static_cast<Held*>(opaque));
+    try {
+      const Entered again(*held->first);
+      held->first->wait();
+    } catch (const Error&) {  // the context has gone, and its memory with it
+    }
+  });
+  return nb::make_tuple(owner, reinterpret_cast<std::uintptr_t>(memory.get()));
 }
 
 void set_error(const Error& error) {
@@ -199,42 +71,92 @@ PyObject* call(PyObject* self, PyObject* positional, PyObject* keywords) {
     }
     Engine& engine = *nb::inst_ptr<Engine>(self);
     PythonCaller caller(engine, keywords);
+    if (caller.detour().is_valid()) return caller.detour()(nb::handle(self), nb::handle(keywords)).release().ptr();
     engine.call(caller.arguments(), caller);
     return caller.finish(engine.returns_tuple()).release().ptr();
   } catch (nb::python_error& error) {
     error.restore();
   } catch (const Error& error) {
     set_error(error);
+  } catch (const nb::cast_error&) {
+    set_error(Error(ErrorKind::type, "an array describes itself with something other than integers that fit 64 bits"));
   } catch (const std::exception& error) {
     set_error(InternalError(error.what()));
   }
   return nullptr;
 }
 
+std::vector<syntax::Traced> read_functions(const nb::list& functions) {
+  std::vector<syntax::Traced> all;
+  for (const nb::handle function : functions) {
+    syntax::Traced& traced = all.emplace_back();
+    traced = {
+        nb::cast<std::string>(function[0]), nb::cast<std::size_t>(function[1]), {}, nb::cast<std::size_t>(function[3])};
+    for (const nb::handle step : nb::object(function[2])) {
+      const nb::object number = step[2];
+      traced.steps.push_back({nb::cast<std::string>(step[0]), nb::cast<std::vector<std::size_t>>(step[1]),
+                              read_number(nb::str("a number in a function"), number.ptr()).value()});
+    }
+  }
+  return all;
+}
+
+void construct(Engine* engine, const nb::bytes& source, bool deterministic, bool regroup, bool tf32, bool deferred,
+               std::string cpp, const nb::list& functions, bool interpret, std::map<std::string, std::int64_t> tuning) {
+  new (engine) Engine({source.c_str(), source.size()},
+                      {deterministic, regroup, deferred ? Check::deferred : Check::now, std::move(cpp), tf32},
+                      {interpret, std::move(tuning)}, read_functions(functions));
+}
+
+/// A method that takes a dictionary of arguments. It gives None unless they all have memory, or stand in for some.
+template <auto Method>
+nb::object with_arguments(Engine& engine, const nb::dict& arguments) {
+  PythonCaller caller(engine, arguments);
+  return caller.detour().is_valid() ? nb::none() : Method(engine, caller);
+}
+
+nb::object explain(Engine& engine, PythonCaller& caller) { return to_str(engine.explain(caller.arguments(), caller)); }
+
+nb::object outline(Engine& engine, PythonCaller& caller) {
+  return outline_of(engine.checked_for(caller.arguments(), caller)->forms.program);
+}
+
+nb::object shapes(Engine& engine, PythonCaller& caller) {
+  std::vector<std::vector<std::int64_t>> found;
+  engine.inspect(caller.arguments(), caller, [&](const Request& request) {
+    for (const ArrayId id : request.forms.program.results) found.push_back(request.binding.shapes[id]);
+  });
+  return nb::cast(found);
+}
+
+/// The name and the number of operands of each call in the text.
+nb::set calls_in(const Engine& engine) {
+  nb::set calls;
+  for (const syntax::Node& node : engine.syntax().nodes) {
+    if (const auto* call = node.as<syntax::Call>()) calls.add(nb::make_tuple(call->name, node.operands.size()));
+  }
+  return calls;
+}
+
 void define(nb::module_& module) {
   nb::set_leak_warnings(false);  // kernels in module-level caches are alive at exit, and that is no leak
   nb::register_exception_translator(translate);
   static const std::array<PyType_Slot, 2> slots = {{{Py_tp_call, reinterpret_cast<void*>(call)}, {0, nullptr}}};
-  nb::class_<Engine>(
-      module, "Kernel", nb::type_slots(slots.data()),
-      "A program that compiles itself for the keyword arguments that it is called with, runs on their "
-      "device, and returns its result or a tuple of them. `out` gives memory for them. Made by ricci.kernel.")
-      .def(
-          "explain",
-          [](Engine& engine, const nb::kwargs& keywords) {
-            PythonCaller caller(engine, keywords);
-            return to_str(engine.explain(caller.arguments(), caller));
-          },
-          "Say, for these arguments: types, ranges, what would run in parallel, and why the rest would not.")
-      .def("__repr__",
-           [](const Engine& engine) { return nb::str("ricci.kernel({!r})").format(to_str(engine.source())); });
+  nb::class_<Engine>(module, "Engine", nb::type_slots(slots.data()))
+      .def("__init__", construct)
+      .def("_explain", with_arguments<explain>)
+      .def("_outline", with_arguments<outline>)
+      .def("_shapes", with_arguments<shapes>)
+      .def("_calls", calls_in)
+      .def_prop_ro("_takes_out", &Engine::takes_out)
+      .def_prop_ro("_returns_tuple", &Engine::returns_tuple);
 
-  module.def("make_kernel", [](const nb::bytes& source, bool deterministic, bool regroup, bool deferred,
-                               std::string cpp, bool interpret, std::map<std::string, std::int64_t> tuning, bool tf32) {
-    return new Engine({source.c_str(), source.size()},
-                      {deterministic, regroup, deferred ? Check::deferred : Check::now, std::move(cpp), tf32},
-                      {interpret, std::move(tuning)});
-  });
+  module.def("skip_python_call",
+             [](const nb::type_object& subclass) { reinterpret_cast<PyTypeObject*>(subclass.ptr())->tp_call = call; });
+  module.def("canonical_name", canonical_name);
+  module.def("read_capsule", read_capsule);
+  module.def("gpu_of", [](std::uintptr_t address) { return cuda_device_of(std::bit_cast<void*>(address)); });
+  module.def("device_bytes", device_bytes);
   module.def("synchronize", [] {
     const std::unique_ptr<PyThreadState, void (*)(PyThreadState*)> paused(PyEval_SaveThread(), resume_python);
     synchronize();
@@ -249,6 +171,11 @@ void define(nb::module_& module) {
   module.def("set_adapters", set_adapters);
   module.def("host_bytes", host_bytes);
   module.attr("LARGE_BYTES") = large_allocation_bytes;
+  nb::dict operations;
+#define RICCI_ARITY(name, arity, ...) operations[#name] = arity;
+  RICCI_OPS(RICCI_ARITY)
+#undef RICCI_ARITY
+  module.attr("OPERATIONS") = operations;
   nb::list names;
   for (int type = 0; type < dtype_count; ++type) names.append(name_of(static_cast<DType>(type)));
   module.attr("DTYPES") = nb::tuple(names);

@@ -3,39 +3,16 @@
 #include <nanobind/stl/string_view.h>
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 
+#include "dlpack.hpp"
 #include "ir/dtype.hpp"
+#include "ir/memory.hpp"
 #include "ir/mistake.hpp"
 
 namespace ricci::python {
 namespace {
-
-// DLPack 1.3's tensor, and its table of functions for exchanging one without a capsule.
-struct DLTensor {
-  void* data;
-  std::int32_t device_type;
-  std::int32_t device_id;
-  std::int32_t rank;
-  std::uint8_t code;
-  std::uint8_t bits;
-  std::uint16_t lanes;
-  std::int64_t* shape;
-  std::int64_t* strides;
-  std::uint64_t byte_offset;
-};
-
-struct ExchangeApi {
-  std::uint32_t major;
-  std::uint32_t minor;
-  void* previous;
-  std::array<void*, 3> unused;
-  int (*describe)(void* object, DLTensor* tensor);
-  int (*current_stream)(std::int32_t device_type, std::int32_t device_id, void** stream);
-};
-
-constexpr std::int32_t dl_cpu = 1;
-constexpr std::int32_t dl_cuda = 2;
 
 /// Lives as long as the process. Making it must run no Python: a thread that waits for a static to be made keeps the
 /// interpreter's lock.
@@ -49,28 +26,16 @@ struct Known {
   nb::handle new_empty = PyUnicode_InternFromString("new_empty");
   nb::handle torch;
   nb::handle tensor;
+  nb::handle is_jit_tracing;
+  nb::handle dispatch_modes;
+  nb::handle forward_gradients;
+  nb::handle current_level = PyUnicode_InternFromString("_current_level");
   const ExchangeApi* exchange = nullptr;
 };
 
 Known& known() {
   static Known instance;
   return instance;
-}
-
-std::optional<DType> find_dtype(Kind kind, bool is_unsigned_integer, std::int64_t bytes) {
-  const auto key = [](Kind of, bool is_unsigned_type, std::int64_t size) {
-    return (2 * static_cast<std::size_t>(of) + (is_unsigned_type ? 1 : 0)) * 32 + size;
-  };
-  // Backwards, so that float16 takes the place of bfloat16.
-  static const auto table = [&] {
-    std::array<std::optional<DType>, 8 * 32> types;
-    for (int k = dtype_count; k-- > 0;) {
-      const auto type = static_cast<DType>(k);
-      types[key(kind_of(type), is_unsigned(type), bytes_of(type))] = type;
-    }
-    return types;
-  }();
-  return bytes < 32 ? table[key(kind, is_unsigned_integer, bytes)] : std::nullopt;
 }
 
 std::optional<View> read_ndarray(nb::handle object) {
@@ -111,22 +76,7 @@ std::optional<View> read_tensor(nb::handle object) {
     PyErr_Clear();
     return std::nullopt;
   }
-  enum Code : std::uint8_t { signed_integer = 0, unsigned_integer = 1, real = 2, bfloat = 4, boolean = 6 };
-  std::optional<DType> type = tensor.code == bfloat ? std::optional(DType::bfloat16) : std::nullopt;
-  if (tensor.code <= real || tensor.code == boolean) {
-    type = find_dtype(tensor.code == boolean ? Kind::boolean
-                      : tensor.code == real  ? Kind::real
-                                             : Kind::integer,
-                      tensor.code == unsigned_integer, tensor.bits / 8);
-  }
-  if (!type || tensor.lanes != 1 || tensor.rank > max_rank ||
-      (tensor.device_type != dl_cpu && tensor.device_type != dl_cuda))
-    return std::nullopt;
-  View view{static_cast<char*>(tensor.data) + tensor.byte_offset,           *type, tensor.rank, {}, {},
-            tensor.device_type == dl_cuda ? cuda(tensor.device_id) : cpu(), true};
-  std::copy_n(tensor.shape, tensor.rank, view.extents.begin());
-  std::copy_n(tensor.strides, tensor.rank, view.strides.begin());
-  return view;
+  return tensor.code != DLTensor::complex ? view_of(tensor) : std::nullopt;
 }
 
 /// After the first plain tensor has come the slow way, the rest can come directly.
@@ -138,8 +88,13 @@ void learn_tensor_type(nb::handle type, nb::handle library) {
   if (exchange->major != 1 || exchange->describe == nullptr) return;
   known().exchange = exchange;
   known().torch = library.inc_ref();
+  known().is_jit_tracing = nb::object(library.attr("is_jit_tracing")).release();
+  known().dispatch_modes = nb::object(library.attr("dispatch_modes")).release();
+  known().forward_gradients = nb::object(library.attr("forward_gradients")).release();
   known().tensor = type.inc_ref();
 }
+
+}  // namespace
 
 std::optional<Scalar> read_number(nb::handle name, PyObject* object) {
   if (PyBool_Check(object)) return object == Py_True;
@@ -156,6 +111,8 @@ std::optional<Scalar> read_number(nb::handle name, PyObject* object) {
   throw Error(ErrorKind::value,
               concat(nb::cast<std::string_view>(name), " does not fit in 64 bits\n  pass it as a float"));
 }
+
+namespace {
 
 /// Of the type of `like`, which is a plain tensor.
 nb::object new_tensor(nb::handle like, nb::handle extents) {
@@ -191,7 +148,7 @@ std::pair<nb::object, void*> allocate(const Operand* like, DType type, std::span
   if (array.type().is(known().tensor) && known().exchange->describe(array.ptr(), &tensor) == 0)
     return {std::move(array), static_cast<char*>(tensor.data) + tensor.byte_offset};
   PyErr_Clear();
-  void* const memory = std::get<View>(read_operand(known().empty, array).value).data;
+  void* const memory = std::get<View>(read_operand(nb::str("a result"), array, true).value).data;
   return {std::move(array), memory};
 }
 
@@ -201,40 +158,62 @@ void set_adapters(nb::handle module, nb::handle ndarray) {
   known().ndarray = ndarray.inc_ref();
 }
 
-Operand read_operand(nb::handle name, nb::handle object) {
+bool is_plain_tensor(nb::handle object) { return object.type().is(known().tensor); }
+
+bool is_torch_watching() {
+  return (known().is_jit_tracing().is(nb::handle(Py_True)) || PyObject_IsTrue(known().dispatch_modes().ptr()) != 0 ||
+          nb::cast<int>(known().forward_gradients.attr(known().current_level)) >= 0);
+}
+
+Operand read_operand(nb::handle name, nb::handle object, bool directly) {
   const nb::handle type = object.type();
-  const bool is_ndarray = type.is(known().ndarray);
-  if (const auto view = is_ndarray                ? read_ndarray(object)
-                        : type.is(known().tensor) ? read_tensor(object)
-                                                  : std::nullopt) {
-    return {*view, nb::borrow(object), nb::borrow(is_ndarray ? known().numpy : known().torch)};
+  if (type.is(known().ndarray)) {
+    if (const auto view = read_ndarray(object)) return {*view, nb::borrow(object), nb::borrow(known().numpy)};
+  } else if (directly && type.is(known().tensor)) {
+    if (const auto view = read_tensor(object)) return {*view, nb::borrow(object), nb::borrow(known().torch)};
   }
-  if (const auto number = read_number(name, object.ptr())) return {*number, {}, {}};
+  if (const auto number = read_number(name, object.ptr())) return {*number};
 
   const nb::object described = known().adapters.attr("describe")(name, object);
-  if (const auto number = read_number(name, described.ptr())) return {*number, {}, {}};
-  Operand operand{View{}, described.attr("array"), described.attr("library")};
+  if (const auto number = read_number(name, described.ptr())) return {*number};
+  if (!nb::isinstance<nb::tuple>(described)) return {.value = false, .detour = described};
+  auto next = [&, position = 0]() mutable { return nb::borrow(PyTuple_GET_ITEM(described.ptr(), position++)); };
+  Operand operand{View{}, next(), next()};
   View& view = std::get<View>(operand.value);
-  view.data = PyLong_AsVoidPtr(nb::object(described.attr("address")).ptr());
-  view.type = dtype_named(nb::cast<std::string_view>(described.attr("dtype"))).value();
-  view.rank = static_cast<int>(nb::len(nb::object(described.attr("shape"))));
+  view.data = PyLong_AsVoidPtr(next().ptr());
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  view.type = dtype_named(nb::cast<std::string_view>(next())).value();
+  const nb::object shape = next();
+  const nb::object strides = next();
+  view.rank = static_cast<int>(nb::len(shape));
   for (int axis = 0; axis < std::min(view.rank, max_rank); ++axis) {
-    view.extents[axis] = nb::cast<std::int64_t>(described.attr("shape")[axis]);
-    view.strides[axis] = nb::cast<std::int64_t>(described.attr("strides")[axis]);
+    view.extents[axis] = nb::cast<std::int64_t>(shape[axis]);
+    view.strides[axis] = nb::cast<std::int64_t>(strides[axis]);
   }
-  view.device = described.attr("gpu").is_none() ? cpu() : cuda(nb::cast<int>(described.attr("gpu")));
-  view.writable = nb::cast<bool>(described.attr("writable"));
+  const nb::object gpu = next();
+  view.device = gpu.is_none() ? cpu() : cuda(nb::cast<int>(gpu));
+  view.writable = nb::cast<bool>(next());
+  operand.stream = std::bit_cast<Stream>(nb::cast<std::uintptr_t>(next()));
+  operand.sharing = static_cast<Sharing>(nb::cast<int>(next()));
+  operand.holder = next();
   if (!known().tensor.is_valid() && type.is(nb::getattr(operand.library, "tensor_type", nb::none())))
     learn_tensor_type(type, operand.library);
   return operand;
 }
 
-Stream current_stream(const Operand& operand) {
-  const int ordinal = std::get<View>(operand.value).device.ordinal;
+std::optional<Scalar> number_in(const Operand& operand) {
+  const View* const view = std::get_if<View>(&operand.value);
+  if (view == nullptr || view->rank != 0 || view->device != cpu() || view->data == nullptr) return std::nullopt;
+  const Scalar number = read_element(view->data, view->type);
+  const auto* const large = std::get_if<std::uint64_t>(&number);
+  return large != nullptr && static_cast<std::int64_t>(*large) >= 0 ? static_cast<std::int64_t>(*large) : number;
+}
+
+Stream stream_of(const Operand& operand) {
+  if (operand.stream) return *operand.stream;
   void* stream = nullptr;
-  if (!operand.library.is(known().torch))
-    return static_cast<Stream>(PyLong_AsVoidPtr(operand.library.attr("stream")(ordinal).ptr()));
-  if (known().exchange->current_stream(dl_cuda, ordinal, &stream) != 0) throw nb::python_error();
+  if (known().exchange->current_stream(DLTensor::cuda, std::get<View>(operand.value).device.ordinal, &stream) != 0)
+    throw nb::python_error();
   return static_cast<Stream>(stream);
 }
 

@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <optional>
 #include <variant>
 
 #include "ricci/kernel.hpp"
@@ -10,23 +11,42 @@ namespace ricci::python {
 
 namespace nb = nanobind;
 
+/// How far a library's GPU arrays can be relied on. As in ricci._arrays.
+enum class Sharing : std::uint8_t {
+  pooled,   ///< valid, in the primary context, and from a pool that is ordered on its stream
+  ordered,  ///< the library's later work, and its frees, follow the work on its stream
+  lent,     ///< only for the length of the call
+};
+
 /// A Python value as an argument, with no copy.
 struct Operand {
   std::variant<View, Scalar> value;
-  nb::object array;    ///< keeps the memory alive
-  nb::object library;  ///< its adapter in ricci._arrays
+  nb::object array{};
+  nb::object library{};            ///< its adapter in ricci._arrays
+  std::optional<Stream> stream{};  ///< none for a tensor that was read directly
+  Sharing sharing = Sharing::pooled;
+  nb::object holder{};  ///< keeps the memory alive, if the array does not
+  nb::object detour{};  ///< if the value has no memory to read: a function of the kernel and all the arguments
 };
 
-/// NumPy arrays, PyTorch tensors and Python numbers are read directly; all else, and any of those that is unusual, goes
-/// through `ricci._arrays.describe`, which also makes the errors.
-[[nodiscard]] Operand read_operand(nb::handle name, nb::handle object);
+/// NumPy arrays, Python numbers and, if `directly`, PyTorch tensors are read here; all else, and any of those that is
+/// unusual, goes through `ricci._arrays.describe`, which also makes the errors.
+[[nodiscard]] Operand read_operand(nb::handle name, nb::handle object, bool directly);
+[[nodiscard]] std::optional<Scalar> read_number(nb::handle name, PyObject* object);
+
+[[nodiscard]] bool is_plain_tensor(nb::handle object);
+/// Whether PyTorch is recording what is done with tensors, in a way that they do not show. Needs a plain tensor.
+[[nodiscard]] bool is_torch_watching();
+
+/// The value of an array that has no axes and is on the CPU.
+[[nodiscard]] std::optional<Scalar> number_in(const Operand& operand);
 
 /// A dense array of the library and on the device of `like`, or else of NumPy, and its memory.
 [[nodiscard]] std::pair<nb::object, void*> allocate(const Operand* like, DType type,
                                                     std::span<const std::int64_t> shape);
 
-/// The stream that the operand's library is using on its device.
-[[nodiscard]] Stream current_stream(const Operand& operand);
+/// The stream that has the pending work of an array on a GPU.
+[[nodiscard]] Stream stream_of(const Operand& operand);
 
 /// Takes the module ricci._arrays and NumPy's array type, before any call.
 void set_adapters(nb::handle module, nb::handle ndarray);

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
 #include "ricci/view.hpp"
+#include "runtime/cpu/interruption.hpp"
 
 namespace ricci {
 
@@ -17,7 +19,7 @@ class Caller {
   Caller& operator=(const Caller&) = delete;
   virtual ~Caller() = default;
 
-  /// Whether device arrays come from a library, and so are valid and in the primary context.
+  /// Whether device arrays are known to be valid and in the primary context.
   [[nodiscard]] virtual bool trusts_arrays() const = 0;
   /// Called once, before any of the below.
   virtual Stream begin(Device device, Runtime& runtime) = 0;
@@ -31,15 +33,19 @@ class Caller {
   virtual void will_write(std::size_t /*argument*/) {}
   virtual void warn(const std::string& text) = 0;
 
-  /// Between these, the call may take long, and makes no other use of the caller.
+  /// Between these, the call may take long, and makes no other use of the caller than `check_interruption`.
   virtual void pause() {}
   virtual void resume() {}
+  /// Called now and then during long work on the CPU, which ends if this throws.
+  virtual void check_interruption() {}
 };
 
 class Paused {
  public:
   explicit Paused(Caller& caller, bool needed = true) : caller_(needed ? &caller : nullptr) {
-    if (caller_ != nullptr) caller_->pause();
+    if (!needed) return;
+    interruptible_.emplace([&caller] { caller.check_interruption(); });
+    caller.pause();
   }
   Paused(const Paused&) = delete;
   Paused& operator=(const Paused&) = delete;
@@ -49,6 +55,7 @@ class Paused {
 
  private:
   Caller* caller_;
+  std::optional<Interruptible> interruptible_;
 };
 
 }  // namespace ricci

@@ -92,9 +92,13 @@ struct Engine::Call {
   Runtime& runtime;
 };
 
-Engine::Engine(std::string_view source, Options options, Overrides overrides)
+Engine::Engine(std::string_view source, Options options, Overrides overrides, std::vector<syntax::Traced> traced)
     : options_(std::move(options)), overrides_(std::move(overrides)) {
-  reporting(source, [&] { syntax_ = std::make_unique<syntax::Syntax>(syntax::parse(source)); });
+  reporting(source, [&] {
+    auto parsed = std::make_unique<syntax::Syntax>(syntax::parse(source));
+    parsed->traced = std::move(traced);
+    syntax_ = std::move(parsed);
+  });
   takes_out_ = !syntax_->names.contains("out");
 }
 
@@ -129,7 +133,9 @@ Engine::Typed& Engine::typed_for(std::span<const Argument> arguments, Caller& ca
   {
     const Paused paused(caller);
     // Each function can double the size of those before it.
-    with_stack_for(syntax_->nodes.size() << std::min<std::size_t>(2 * syntax_->functions.size(), 16), [&] {
+    std::size_t nodes = syntax_->nodes.size();
+    for (const syntax::Traced& function : syntax_->traced) nodes += syntax_->nodes.size() * function.steps.size();
+    with_stack_for(nodes << std::min<std::size_t>(2 * syntax_->functions.size(), 16), [&] {
       typed->checked =
           std::make_shared<Checked>(Checked{source(), classify(check(*syntax_, std::move(named), options_.cpp))});
     });
@@ -236,11 +242,25 @@ void Engine::run_interpreter(const Call& call) const {
   for (const std::size_t position : call.typed.written) call.caller.will_write(call.typed.positions[position]);
   const Paused paused(call.caller);
   with_stack_for(program.exprs.size(), [&] {
-    interpret(program, call.arguments, results, [&](const Fault& fault) {
-      if (options_.check == Check::now) refuse(describe(program, fault));
-      defer(to_error(describe(program, fault), source()));
-    });
+    interpret(
+        program, call.arguments, results,
+        [&](const Fault& fault) {
+          if (options_.check == Check::now) refuse(describe(program, fault));
+          defer(to_error(describe(program, fault), source()));
+        },
+        Interruptible::poll);
   });
+}
+
+std::shared_ptr<const Checked> Engine::checked_for(std::span<const Argument> arguments, Caller& caller) {
+  std::shared_ptr<const Checked> checked;
+  with_call(arguments, caller, [&](const Call& call) { checked = call.typed.checked; });
+  return checked;
+}
+
+void Engine::inspect(std::span<const Argument> arguments, Caller& caller,
+                     const std::function<void(const Request&)>& use) {
+  with_call(arguments, caller, [&](const Call& call) { with_request(call, false, use); });
 }
 
 std::string Engine::explain(std::span<const Argument> arguments, Caller& caller) {

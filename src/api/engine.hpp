@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -8,12 +9,12 @@
 
 #include "api/caller.hpp"
 #include "ricci/kernel.hpp"
+#include "syntax/syntax.hpp"
 
 namespace ricci {
 
-namespace syntax {
-struct Syntax;
-}
+struct Checked;
+struct Request;
 
 /// Settings for tests and benchmarks, which are no part of the public interface.
 struct Overrides {
@@ -24,14 +25,19 @@ struct Overrides {
 /// A parsed program and all that has been made from it: where the passes meet.
 class Engine {
  public:
-  Engine(std::string_view source, Options options, Overrides overrides = {});
+  Engine(std::string_view source, Options options, Overrides overrides = {}, std::vector<syntax::Traced> traced = {});
   ~Engine();
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
 
   void call(std::span<const Argument> arguments, Caller& caller);
   [[nodiscard]] std::string explain(std::span<const Argument> arguments, Caller& caller);
+  /// The program that these arguments' types make.
+  [[nodiscard]] std::shared_ptr<const Checked> checked_for(std::span<const Argument> arguments, Caller& caller);
+  /// Raises what follows from the arguments' sizes, and shows `use` the call, with the caller paused. Reads no array.
+  void inspect(std::span<const Argument> arguments, Caller& caller, const std::function<void(const Request&)>& use);
 
+  [[nodiscard]] const syntax::Syntax& syntax() const { return *syntax_; }
   [[nodiscard]] const std::string& source() const;
   [[nodiscard]] bool returns_tuple() const;
   [[nodiscard]] std::size_t result_count() const;

@@ -118,8 +118,10 @@ void Executable::run_steps(std::size_t first, std::size_t end, std::int64_t step
                             refuse(describe(checked_->forms.program, decode(*record, plan_.sites)));
                           },
                           [&](const Repeat& repeat) {
-                            for (std::int64_t next = 0; next < repeat.count; ++next)
+                            for (std::int64_t next = 0; next < repeat.count; ++next) {
                               run_steps(k + 1, k + 1 + repeat.length, next, frame);
+                              Interruptible::poll();
+                            }
                             k += repeat.length;
                           }},
                plan_.steps[k]);

@@ -286,6 +286,13 @@ TermId TermResolver::reduction(const syntax::Node& node, const syntax::Reduction
 
 TermId TermResolver::call(const syntax::Node& node, const std::string& name, Guarding guarding) {
   const syntax::Function* const function = look_up(functions_, name).value_or(nullptr);
+  for (const syntax::Traced& traced : syntax_.traced) {
+    if (traced.name != name || traced.arity != node.operands.size()) continue;
+    if (function || cpp_.declared.contains(name))
+      refuse(ErrorKind::value, concat(name, " is defined twice"), {node.span},
+             "remove it from functions, or rename it");
+    return replay(node, traced, guarding);
+  }
   const std::uint32_t visible_before = frame_.function ? frame_.function->name.span.begin : node.span.begin;
   if (function && function->name.span.begin < visible_before) return expand(node, *function, guarding);
   if (function) {
@@ -325,6 +332,27 @@ TermId TermResolver::expand(const syntax::Node& node, const syntax::Function& fu
   operands.push_back(resolve(function.body, guarding));
   std::swap(frame_, inner);
   --expansion_depth_;
+  return add(term::Expansion{}, std::move(operands), node.span);
+}
+
+TermId TermResolver::replay(const syntax::Node& node, const syntax::Traced& function, Guarding guarding) {
+  std::vector<TermId> operands = arguments(node, guarding);
+  std::vector<TermId> values = operands;
+  for (const syntax::Traced::Step& step : function.steps) {
+    std::vector<TermId> parts;
+    for (const std::size_t position : step.operands) parts.push_back(values.at(position));
+    decltype(Term::node) made = Literal{step.number};
+    if (step.operation == "where") {
+      made = Select{};
+      parts.at(0) = add(term::Truth{}, {parts.at(0)}, node.span);
+    } else if (const auto type = dtype_named(step.operation)) {
+      made = term::Cast{*type};
+    } else if (!step.operation.empty()) {
+      made = Apply{op_with_name(step.operation).value()};
+    }
+    values.push_back(add(std::move(made), std::move(parts), node.span));
+  }
+  operands.push_back(values.at(function.result));
   return add(term::Expansion{}, std::move(operands), node.span);
 }
 

@@ -51,6 +51,7 @@ class TermResolver {
   TermId reduction(const syntax::Node& node, const syntax::Reduction& written, Guarding guarding);
   TermId call(const syntax::Node& node, const std::string& name, Guarding guarding);
   TermId expand(const syntax::Node& node, const syntax::Function& function, Guarding guarding);
+  TermId replay(const syntax::Node& node, const syntax::Traced& function, Guarding guarding);
   std::optional<TermId> built_in(const syntax::Node& node, const std::string& name, Guarding guarding);
   std::vector<TermId> arguments(const syntax::Node& node, Guarding guarding);
   [[nodiscard]] std::optional<std::int64_t> integer_literal(syntax::NodeId id) const;

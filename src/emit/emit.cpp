@@ -38,7 +38,8 @@ bool any_instruction(const Routine& routine, Test test) {
 std::string entry_point(const Routine& routine, std::string_view entry, DeviceKind device) {
   const std::string call = concat("ricci::kernel::", name_of(routine.skeleton), "::", entry);
   if (device == DeviceKind::cpu) {
-    return concat("extern \"C\" RICCI_EXPORT void ricci_", entry, "(const void* body, long long task) {\n  ", call,
+    return concat("void (*ricci_poll)();\nextern \"C\" RICCI_EXPORT void ricci_", entry,
+                  "(const void* body, long long task) {\n  ", call,
                   "(ricci::kernel::from_bytes<ricci::kernel::Body>(body), task);\n}\n");
   }
   const Shape& shape = routine.shape;

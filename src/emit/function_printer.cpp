@@ -123,7 +123,9 @@ class FunctionPrinter {
       case Code::assign: return concat(operand(0), " = ", operand(1), ";");
       case Code::branch: return concat("if (", operand(0), ") {");
       case Code::otherwise: return "} else {";
-      case Code::repeat: return concat("for (i64 ", name, " = 0; ", name, " < ", operand(0), "; ++", name, ") {");
+      case Code::repeat:
+        return concat("for (i64 ", name, " = 0; ", name, " < ", operand(0), "; ++", name, ") {",
+                      detail == 1 ? concat(" if (", name, " % poll_period == 0) poll();") : "");
       case Code::stop: return "break;";
       case Code::end: return "}";
       case Code::accumulator:

@@ -46,6 +46,21 @@ std::optional<DType> dtype_named(std::string_view name) {
   return std::nullopt;
 }
 
+std::optional<DType> find_dtype(Kind kind, bool is_unsigned_integer, std::int64_t bytes) {
+  const auto key = [](Kind of, bool is_unsigned_type, std::int64_t size) {
+    return (2 * static_cast<std::size_t>(of) + (is_unsigned_type ? 1 : 0)) * 32 + size;
+  };
+  static const auto table = [&] {
+    std::array<std::optional<DType>, 8 * 32> types;
+    for (int k = dtype_count; k-- > 0;) {
+      const auto type = static_cast<DType>(k);
+      types[key(kind_of(type), is_unsigned(type), bytes_of(type))] = type;
+    }
+    return types;
+  }();
+  return bytes < 32 ? table[key(kind, is_unsigned_integer, bytes)] : std::nullopt;
+}
+
 DType component_of(DType type) {
   return type == DType::complex64 ? DType::float32 : type == DType::complex128 ? DType::float64 : type;
 }

@@ -17,6 +17,8 @@ inline constexpr int dtype_count = static_cast<int>(DType::complex128) + 1;
 [[nodiscard]] int bytes_of(DType type);
 [[nodiscard]] std::string_view name_of(DType type);
 [[nodiscard]] std::optional<DType> dtype_named(std::string_view name);
+/// Of two types with one size, such as the halves, the first.
+[[nodiscard]] std::optional<DType> find_dtype(Kind kind, bool is_unsigned_integer, std::int64_t bytes);
 
 [[nodiscard]] inline bool is_integer(DType type) { return kind_of(type) == Kind::integer; }
 [[nodiscard]] inline bool is_inexact(DType type) { return kind_of(type) >= Kind::real; }

@@ -19,6 +19,13 @@ constexpr std::array<std::string_view, 10> reducers = {"sum", "prod",   "min",  
 
 const OpFacts& facts_of(Op op) { return ops[static_cast<std::size_t>(op)]; }
 
+std::optional<Op> op_with_name(std::string_view name) {
+  for (std::size_t k = 0; k < ops.size(); ++k) {
+    if (ops[k].name == name) return static_cast<Op>(k);
+  }
+  return std::nullopt;
+}
+
 std::string_view spelling_of(Op op) {
   if (op == Op::bit_xor) return "xor";  // a keyword of C++, and so not the operation's own name
   return facts_of(op).symbol.empty() ? facts_of(op).name : facts_of(op).symbol;

@@ -102,6 +102,8 @@ struct OpFacts {
 };
 
 [[nodiscard]] const OpFacts& facts_of(Op op);
+/// By the name in `OpFacts`.
+[[nodiscard]] std::optional<Op> op_with_name(std::string_view name);
 /// The symbol or the function name that programs use.
 [[nodiscard]] std::string_view spelling_of(Op op);
 [[nodiscard]] DType result_of(Op op, DType operands);

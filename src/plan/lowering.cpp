@@ -268,8 +268,10 @@ void Lowering::reduce_from(const Expr& expr, std::size_t depth, Reg accumulator)
   const bool ragged = !program_[range.start].formula || !program_[range.stop].formula;
   const auto overrun = ragged ? std::optional(nest_.emit(Code::variable, DType::boolean)) : std::nullopt;
 
+  const bool is_long = !draft_.is_gpu() && draft_.count(reduce.indices[depth]) > std::int64_t{1} << 24;
+
   const std::pair marks(known_.mark(), tested_.mark());
-  const Reg position = nest_.emit(Code::repeat, DType::int64, {count});
+  const Reg position = nest_.emit(Code::repeat, DType::int64, {count}, is_long ? 1 : 0);
   serial_.push_back({reduce.indices[depth],
                      nest_.apply(Op::add, bounds[0], nest_.apply(Op::multiply, position, bounds[2])), overrun});
   const auto accumulate = [&] {

@@ -61,7 +61,7 @@ enum class Code : std::uint8_t {
   assign,      ///< to a variable, a value
   branch,      ///< up to its `otherwise` or `end`
   otherwise,
-  repeat,  ///< a count of times, up to its `end`; its result counts from 0
+  repeat,  ///< a count of times, up to its `end`; its result counts from 0. With a detail of 1, it polls
   stop,    ///< leaves the innermost `repeat`
   end,
   accumulator,  ///< of `Reducer(detail)`

@@ -77,10 +77,11 @@ class Total {
 class Interpreter {
  public:
   Interpreter(const Program& program, std::span<const Argument> arguments,
-              const std::function<void(const Fault&)>& on_fault)
+              const std::function<void(const Fault&)>& on_fault, const std::function<void()>& poll)
       : program_(program),
         arguments_(arguments),
         on_fault_(on_fault),
+        poll_(poll),
         sizes_(program, arguments),
         indices_(program.indices.size()),
         known_(program.exprs.size()) {}
@@ -163,6 +164,7 @@ class Interpreter {
     for (std::int64_t k = 0; k < steps.count && !contains(stopping_, index); ++k) {
       indices_[index] = {steps.at(k), ++clock_};
       run_loops(loops, depth + 1, body);
+      poll_();
     }
     std::erase(stopping_, index);
     position_.pop_back();
@@ -261,6 +263,7 @@ class Interpreter {
   const Program& program_;
   std::span<const Argument> arguments_;
   const std::function<void(const Fault&)>& on_fault_;
+  const std::function<void()>& poll_;
   Sizes sizes_;
   std::deque<Owned> owned_;
   Table<ArrayId, View> views_;
@@ -276,8 +279,8 @@ class Interpreter {
 }  // namespace
 
 void interpret(const Program& program, std::span<const Argument> arguments, std::span<const View> results,
-               const std::function<void(const Fault&)>& on_fault) {
-  Interpreter(program, arguments, on_fault).run(results);
+               const std::function<void(const Fault&)>& on_fault, const std::function<void()>& poll) {
+  Interpreter(program, arguments, on_fault, poll).run(results);
 }
 
 }  // namespace ricci

@@ -11,8 +11,8 @@ namespace ricci {
 /// shares nothing with the planner or the kernels.
 ///
 /// `results` is memory for each result. `on_fault` may throw; if it returns, a bad read gives 0 and a bad write is
-/// skipped.
+/// skipped. `poll` is called now and then, and may throw too.
 void interpret(const Program& program, std::span<const Argument> arguments, std::span<const View> results,
-               const std::function<void(const Fault&)>& on_fault);
+               const std::function<void(const Fault&)>& on_fault, const std::function<void()>& poll);
 
 }  // namespace ricci

@@ -74,6 +74,9 @@ class Runtime {
   virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
   /// Waits for the work on every stream.
   virtual void wait() {}
+  virtual void wait(Stream /*stream*/) {}
+  /// Makes what is queued on `later` from now on wait for what has been queued on `earlier`.
+  virtual void order(Stream /*earlier*/, Stream /*later*/) {}
   virtual bool is_capturing(Stream /*stream*/) { return false; }
 
   /// Where kernels record faults that no call waits for.
@@ -113,7 +116,7 @@ class Entered {
   bool entered_;
 };
 
-/// Holds a call's scratch memory, which the thread must have finished with before it takes more.
+/// Holds a call's scratch memory. A thread drops what it took last first.
 class Scratch {
  public:
   Scratch(Runtime& runtime, std::size_t bytes, Stream stream)
@@ -138,6 +141,8 @@ class Scratch {
 /// The runtime of the context that owns the view's memory, or null if no context does, as with a pool's memory.
 /// Throws if the view is not within memory that its device can reach.
 [[nodiscard]] Runtime* cuda_runtime_owning(const View& view, std::string_view name);
+/// The device that holds an address; for one that none holds, the current device.
+[[nodiscard]] int cuda_device_of(const void* address);
 /// The runtime of the current context if that is on the device, and otherwise of the primary one.
 [[nodiscard]] Runtime& current_cuda_runtime(int ordinal);
 

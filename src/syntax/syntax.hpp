@@ -93,6 +93,19 @@ struct Function {
   NodeId body{};
 };
 
+/// A function that came as its operations rather than as text, so that no name of the program means anything in it.
+struct Traced {
+  struct Step {
+    std::string operation;              ///< the name of an `Op` or a type, "where", or nothing for a number
+    std::vector<std::size_t> operands;  ///< positions among the parameters, which the earlier steps follow
+    Scalar number;
+  };
+  std::string name;
+  std::size_t arity = 0;
+  std::vector<Step> steps;
+  std::size_t result = 0;
+};
+
 /// A program as it was written.
 struct Syntax {
   std::string source;
@@ -100,6 +113,7 @@ struct Syntax {
   std::vector<Assignment> assignments;
   std::vector<Binder> blocks;
   std::vector<Function> functions;
+  std::vector<Traced> traced;
   std::vector<Name> returns;
   bool returns_tuple = false;
   std::set<std::string, std::less<>> names;  ///< all that could refer to an argument

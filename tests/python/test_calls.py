@@ -66,7 +66,6 @@ def test_explain_gives_types_ranges_and_reasons():
         (lambda: ricci.kernel("y[i] = x[i]")(np.ones(1)), TypeError, "by name"),
         (lambda: ricci.kernel(b"y = 1"), TypeError, "must be strings"),
         (lambda: ricci.kernel("y = 1", check="later"), ValueError, "deferred"),
-        (lambda: ricci.kernel("y = h(1)", functions={"h": abs}), ricci.Error, "not supported yet"),
         (lambda: ricci.run("y = x", x="1"), TypeError, "builtins.str"),
         (lambda: ricci.run("y = x", x=None), TypeError, "NoneType"),
         (lambda: ricci.run("y = x", x=2**64), ValueError, "does not fit"),

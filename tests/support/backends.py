@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import device
 import numpy as np
 
-from ricci import _core
+from ricci._kernel import Recipe
 
 # So that inputs of a few hundred elements have several tiles, parts and tasks.
 TINY = dict(reduce_items=2, hoist_items=3, part_items=8, bins_per_update=1, scan_steps=2, step_width=3)
@@ -28,9 +28,9 @@ class Backend:
     tuning: dict = field(default_factory=dict, compare=False)
 
     def kernel(self, source, deterministic=False, regroup=True, check="now", cpp="", tf32=False):
-        text = source.encode() if isinstance(source, str) else source
-        deferred = check == "deferred"
-        return _core.make_kernel(text, deterministic, regroup, deferred, cpp, self.interpret, self.tuning, tf32)
+        text = source if isinstance(source, str) else source.decode(errors="surrogateescape")
+        options = deterministic, regroup, tf32, check == "deferred", cpp
+        return Recipe(text, *options, interpret=self.interpret, tuning=self.tuning).kernel()
 
     def run(self, source, options=None, /, **arguments):
         return self.call(self.kernel(source, **options or {}), arguments)

@@ -14,6 +14,7 @@ from numpy.lib.array_utils import byte_bounds
 
 import ricci
 from ricci import _arrays
+from ricci._arrays.library import Library, numpy_dtype
 
 EMULATOR = Path(ricci.__file__).parents[2] / "tests" / "libricci_emulator.so"
 MARGIN = 256  # bytes on each side of an allocation, which no kernel may touch
@@ -83,21 +84,21 @@ class Array:
         self.host, self.memory, self.address = host, memory, address
 
 
-class Adapter(_arrays.Library):
+class Adapter(Library):
     def __init__(self, _module):
         pass
 
     def describe(self, name, array):
-        described = _arrays.describe_strided(name, array.host, self, array.address, 0)
-        return described._replace(array=array, writable=array.host.flags.writeable)
+        described = self.describe_strided(name, array.host, array.address, 0)
+        return described._replace(array=array, writable=array.host.flags.writeable, stream=self.stream())
 
     def empty(self, like, shape, dtype):
-        element = _arrays.numpy_dtype(dtype)
+        element = numpy_dtype(dtype)
         memory = Memory(math.prod(shape) * element.itemsize)
         like.allocated.append(array := Array(np.empty(shape, element), memory, memory.address))
         return array
 
-    def stream(self, gpu):
+    def stream(self):
         return 0
 
 

@@ -26,13 +26,14 @@ class CpuWatch final : public Watch {
   kernel::FaultRecord record_{};
 };
 
-/// Each thread keeps its last scratch memory, unless that is large.
+/// Each thread keeps its last scratch memory, unless that is large. A call that interrupts another has its own.
 struct KeptScratch {
   static constexpr std::size_t most_bytes = std::size_t{16} << 20;
   std::shared_ptr<void> memory;
   std::size_t bytes = 0;
 };
-thread_local KeptScratch kept_scratch;
+thread_local std::vector<KeptScratch> kept_scratch;
+thread_local std::size_t scratch_in_use = 0;
 
 class CpuRuntime final : public Runtime {
  public:
@@ -40,7 +41,12 @@ class CpuRuntime final : public Runtime {
     static const std::int64_t threads = thread_count();
     return {DeviceKind::cpu, threads, 0, has_cblas};
   }
-  void* load(const std::string& source) override { return load_cpu_library(source); }
+
+  void* load(const std::string& source) override {
+    void* const module = load_cpu_library(source);
+    *static_cast<void (**)()>(entry(module, "ricci_poll")) = poll_task;
+    return module;
+  }
 
   void* entry(void* module, const std::string& name) override {
     void* const function = dlsym(module, name.c_str());
@@ -58,12 +64,16 @@ class CpuRuntime final : public Runtime {
 
   std::shared_ptr<void> allocate(std::size_t bytes, Stream /*stream*/) override { return allocate_host(bytes); }
   void* take_scratch(std::size_t bytes, Stream /*stream*/) override {
-    if (kept_scratch.bytes < bytes) kept_scratch = {allocate_host(bytes), bytes};
-    return kept_scratch.memory.get();
+    if (kept_scratch.size() == scratch_in_use) kept_scratch.emplace_back();
+    KeptScratch& kept = kept_scratch[scratch_in_use];
+    if (kept.bytes < bytes) kept = {allocate_host(bytes), bytes};
+    ++scratch_in_use;
+    return kept.memory.get();
   }
 
   void drop_scratch(void* /*memory*/, Stream /*stream*/) noexcept override {
-    if (kept_scratch.bytes > KeptScratch::most_bytes) kept_scratch = {};
+    KeptScratch& kept = kept_scratch[--scratch_in_use];
+    if (kept.bytes > KeptScratch::most_bytes) kept = {};
   }
 
   void clear(void* memory, std::size_t bytes, Stream /*stream*/) override { std::memset(memory, 0, bytes); }

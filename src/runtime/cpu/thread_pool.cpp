@@ -14,6 +14,7 @@
 #include <sstream>
 #include <thread>
 
+#include "runtime/cpu/interruption.hpp"
 #include "runtime/system.hpp"
 
 namespace ricci {
@@ -41,11 +42,32 @@ struct Job {
   std::int64_t count;
   std::fenv_t rounding{};  ///< the caller's, so that no result depends on which thread takes a task
   std::atomic<std::int64_t> next = 0;
+  std::atomic<bool> stopped = false;
+  std::exception_ptr reason{};  ///< written by the thread that sets `stopped`
 
-  void work() {
-    for (std::int64_t task = next++; task < count; task = next++) function(arguments, task);
+  void work() noexcept {
+    attempt([this] {
+      for (std::int64_t task = next++; task < count; task = next++) {
+        poll_task();
+        function(arguments, task);
+      }
+    });
+  }
+
+  template <class Work>
+  void attempt(Work work) noexcept {
+    try {
+      work();
+    } catch (...) {
+      if (!stopped.exchange(true)) reason = std::current_exception();
+    }
   }
 };
+
+struct Stopped {};
+
+/// The job that a worker is helping with.
+thread_local const Job* helping = nullptr;
 
 class Pool {
  public:
@@ -57,8 +79,10 @@ class Pool {
     if (job.count - 1 > workers_ - sleepers_) wake(job.count - 1);
     job.work();
     job_ = nullptr;
-    for (int spins = 0; inside_ != 0; ++spins) {
-      if (spins > 20000) std::this_thread::yield();
+    for (std::int64_t spins = 0; inside_ != 0; ++spins) {
+      if (spins <= 20000) continue;
+      std::this_thread::yield();
+      if (!job.stopped) job.attempt(Interruptible::poll);
     }
     busy_ = false;
   }
@@ -103,6 +127,7 @@ class Pool {
       ++inside_;
       if (Job* const job = job_) {
         std::fesetenv(&job->rounding);
+        helping = job;
         job->work();
       }
       --inside_;
@@ -136,6 +161,12 @@ void run_tasks(TaskFunction function, const void* arguments, std::int64_t count)
   Job job{function, arguments, count};
   std::fegetenv(&job.rounding);
   pool().run(job);
+  if (job.reason) std::rethrow_exception(job.reason);
+}
+
+void poll_task() {
+  if (helping == nullptr) return Interruptible::poll();
+  if (helping->stopped) throw Stopped{};
 }
 
 }  // namespace ricci

@@ -7,8 +7,12 @@ namespace ricci {
 using TaskFunction = void (*)(const void* arguments, long long task);
 
 /// Runs tasks `[0, count)`, starting them in order, on the caller and the library's threads. While another call has the
-/// threads, the caller runs them all itself. A forked child gets new threads.
+/// threads, the caller runs them all itself. A forked child gets new threads. If the caller is interrupted, this
+/// throws once all the threads have left their tasks.
 void run_tasks(TaskFunction function, const void* arguments, std::int64_t count);
+
+/// Long tasks call this now and then. It throws, through the task, if the work has been interrupted.
+void poll_task();
 
 /// RICCI_THREADS, or else the processors that this process may use and that its control group pays for.
 [[nodiscard]] std::int64_t thread_count();

@@ -155,10 +155,13 @@ class CudaRuntime final : public Runtime {
 
   void copy(void* to, const void* from, std::size_t bytes, Stream stream) override {
     check(driver().cuMemcpyAsync(to, from, bytes, stream), "copy memory");
-    check(driver().cuStreamSynchronize(stream), "finish a stream's work");
+    wait(stream);
   }
 
   void wait() override { check(driver().cuCtxSynchronize(), "finish its work"); }
+  void wait(Stream stream) override { check(driver().cuStreamSynchronize(stream), "finish a stream's work"); }
+
+  void order(Stream earlier, Stream /*later*/) override { wait(earlier); }
 
   bool is_capturing(Stream stream) override {
     int status = 0;
@@ -242,6 +245,18 @@ Runtime& cuda_runtime(int ordinal) {
   Handle context = nullptr;
   check(functions.cuDevicePrimaryCtxRetain(&context, ordinal), "open a device");
   return *(runtime = &runtime_of(context));
+}
+
+int cuda_device_of(const void* address) {
+  constexpr std::array attributes = {2, 9};
+  unsigned type = 0;
+  int ordinal = 0;
+  std::array<void*, attributes.size()> answers = {&type, &ordinal};
+  if (address != nullptr) {
+    check(driver().cuPointerGetAttributes(attributes.size(), attributes.data(), answers.data(), address),
+          "describe a pointer");
+  }
+  return type != 0 || driver().cuCtxGetDevice(&ordinal) == 0 ? ordinal : 0;
 }
 
 Runtime& current_cuda_runtime(int ordinal) {

@@ -1,0 +1,109 @@
+"""What ricci needs to know of an array, and of the library that it comes from."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+import numpy as np
+
+from ricci import _core
+from ricci._errors import BadType, BadValue
+
+if TYPE_CHECKING:
+    from ricci._kernel import Kernel
+
+Shape = tuple[int, ...]
+
+# Makes a call whose arguments cannot simply be read, such as lazy or traced ones.
+Detour = Callable[["Kernel", dict[str, Any]], Any]
+
+
+class Sharing(enum.IntEnum):
+    """How far a GPU array can be relied on."""
+
+    POOLED = 0  # valid, in the primary context, and from a pool that is ordered on its stream
+    ORDERED = 1  # the library's later work, and its frees, follow the work on its stream
+    LENT = 2  # only for the length of the call, which therefore waits
+
+
+class Described(NamedTuple):
+    """The extension reads these by position."""
+
+    array: Any
+    library: Library
+    address: int
+    dtype: str
+    shape: Shape
+    strides: Sequence[int]  # in elements
+    gpu: int | None
+    writable: bool = True
+    stream: int = 0  # which has the array's pending work
+    sharing: Sharing = Sharing.POOLED
+    holder: object = None  # keeps the memory alive, if the array does not
+
+
+class Library:
+    def describe(self, name: str, array: Any) -> Described | Detour:
+        raise NotImplementedError
+
+    def empty(self, like: Any, shape: Shape, dtype: int) -> Any:
+        """A dense array on the device of `like`, ready for work on its stream. `dtype` is a position in DTYPES."""
+        raise NotImplementedError
+
+    def will_write(self, array: Any) -> None:
+        pass
+
+    def is_out_of_memory(self, error: BaseException) -> bool:
+        return isinstance(error, MemoryError)
+
+    def describe_strided(self, name: str, array: Any, address: int, gpu: int | None, **rest: Any) -> Described:
+        """For an array with NumPy's dtypes, and strides in bytes."""
+        dtype, size = supported(name, array.dtype.name), array.dtype.itemsize
+        if not array.dtype.isnative:
+            raise BadValue(f"{name} has its bytes swapped\n  pass {name}.astype('{dtype}')")
+        if any(stride % size and extent > 1 for stride, extent in zip(array.strides, array.shape, strict=True)):
+            raise BadValue(f"{name} has strides that are not whole elements\n  pass {name}.copy()")
+        return Described(array, self, address, dtype, array.shape, [s // size for s in array.strides], gpu, **rest)
+
+
+def supported(name: str, dtype: str) -> str:
+    if dtype not in _core.DTYPES:
+        raise BadType(f"{name} has elements of type {dtype}\n  convert it to one of: {', '.join(_core.DTYPES)}")
+    return dtype
+
+
+def dense_strides(shape: Shape, unit: int = 1) -> list[int]:
+    return [unit * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+@functools.cache
+def numpy_dtype(dtype: int) -> np.dtype[Any]:
+    if _core.DTYPES[dtype] != "bfloat16":
+        return np.dtype(_core.DTYPES[dtype])
+    try:
+        return np.dtype(cast("type[np.generic]", __import__("ml_dtypes").bfloat16))
+    except ImportError:
+        raise BadType(
+            "a result is bfloat16, which this library lacks\n  install ml_dtypes, or cast the result"
+        ) from None
+
+
+class NumPy(Library):
+    def describe(self, name: str, array: Any) -> Described:
+        if isinstance(array, np.ma.MaskedArray):
+            raise BadType(f"{name} is a masked array, and its mask would be ignored\n  pass {name}.filled(value)")
+        return self.describe_strided(name, array, array.ctypes.data, None, writable=array.flags.writeable)
+
+    def empty(self, like: Any, shape: Shape, dtype: int) -> Any:
+        element = numpy_dtype(dtype)
+        size = math.prod(shape) * element.itemsize
+        return (
+            np.empty(shape, element) if size < _core.LARGE_BYTES else np.ndarray(shape, element, _core.host_bytes(size))
+        )
+
+
+NUMPY = NumPy()

@@ -1,0 +1,65 @@
+"""pandas. A program reads a Series by position; its labels only go along to the results."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ricci._arrays.library import Detour, Library
+from ricci._errors import BadValue
+
+if TYPE_CHECKING:
+    from ricci._kernel import Kernel
+
+
+class Pandas(Library):
+    def __init__(self, pandas: Any) -> None:
+        self.pandas = pandas
+
+    def describe(self, name: str, array: Any) -> Detour:
+        return self.call
+
+    def values_of(self, name: str, value: Any) -> Any:
+        if isinstance(value, tuple) and name == "out":
+            return tuple(self.values_of(name, item) for item in value)
+        if not isinstance(value, self.pandas.Series | self.pandas.Index):
+            return value
+        if isinstance(value.dtype, self.pandas.CategoricalDtype):
+            raise BadValue(f"{name} is categorical\n  pass {name}.cat.codes, or {name}.to_numpy() for its values")
+        if not isinstance(value.dtype, np.dtype) and value.hasnans:
+            raise BadValue(f"{name} has missing values\n  pass {name}.fillna(0), or {name}.astype(float) for NaN")
+        # pandas shares memory between objects that it presents as copies.
+        values = value.to_numpy(getattr(value.dtype, "numpy_dtype", None)).view()
+        values.flags.writeable = False
+        return values
+
+    def call(self, kernel: Kernel, arguments: dict[str, Any]) -> Any:
+        from ricci._outline import Call, is_array
+
+        plain = {name: self.values_of(name, value) for name, value in arguments.items()}
+        labels = {name: value.index for name, value in arguments.items() if isinstance(value, self.pandas.Series)}
+        call = Call(kernel, plain)
+        groups = [{name for name, _ in axes} & labels.keys() for axes in call.outline.matched_axes()]
+        for first, *others in (sorted(group) for group in groups if group):
+            for other in others:
+                if len(labels[first]) == len(labels[other]) and not labels[first].equals(labels[other]):
+                    raise BadValue(
+                        f"{first} and {other} are read side by side, but their labels differ\n"
+                        f"  pass {other}.reindex({first}.index) to match labels, or {other}.to_numpy() for positions"
+                    )
+        returned = kernel(**plain)
+        if call.outs or next(name for name, value in plain.items() if is_array(value)) not in labels:
+            return returned
+
+        results = []
+        for result, array in zip(call.outline.results, call.unpack(returned), strict=True):
+            if not isinstance(array, np.ndarray) or array.ndim > 1 or result.name in arguments:
+                results.append(arguments.get(result.name, array))
+            elif array.ndim == 0:
+                results.append(array[()])
+            else:
+                sources = sorted({name for name, _ in call.outline.axes_behind(result.shape[0])} & labels.keys())
+                index = next((labels[name] for name in sources if len(labels[name]) == len(array)), None)
+                results.append(self.pandas.Series(array, index, name=result.name, copy=False))
+        return call.pack(results)
