@@ -1,0 +1,192 @@
+#include "typed/print.hpp"
+
+#include "ir/mistake.hpp"
+#include "runtime/system.hpp"
+#include "typed/sharing.hpp"
+
+namespace ricci::typed {
+namespace {
+
+Level tighter(Level level) { return static_cast<Level>(static_cast<int>(level) + 1); }
+
+/// The loosest that an operand may bind without parentheses.
+Level level_for(const Node& node, std::size_t slot) {
+  if (node.form == Form::prefix) return node.level;
+  if (node.form != Form::infix) return Level::fallback;
+  if (node.level == Level::fallback) return Level::sign;
+  if (node.level == Level::power) return Level::atom;
+  return slot == 0 && node.level != Level::comparison ? node.level : tighter(node.level);
+}
+
+std::string binder_text(const Binder& binder, const std::vector<std::string>& bounds) {
+  if (bounds.empty()) return binder.name;
+  const std::string range = concat("range(", join(bounds, ", "), ")");
+  return concat(binder.name, " in ", binder.reversed ? concat("reversed(", range, ")") : range);
+}
+
+/// A node's text, given those of its operands and its binders.
+std::string node_text(const Node& node, const std::vector<std::string>& operands, const std::string& binders) {
+  switch (node.form) {
+    case Form::name:
+    case Form::literal:
+    case Form::extent: return node.text;
+    case Form::element: return concat(node.text, "[", join(operands, ","), "]");
+    case Form::call: return concat(node.text, "(", join(operands, ", "), ")");
+    case Form::prefix: return node.text + operands[0];
+    case Form::infix: return concat(operands[0], " ", node.text, " ", operands[1]);
+    case Form::reduction: break;
+  }
+  return concat(node.text, "[", binders, "](", join(operands, " if "), ")");
+}
+
+bool needs_parentheses(const Node& user, std::size_t slot) {
+  const Level level = user.operands[slot]->level;
+  return level < level_for(user, slot) || (user.level == Level::fallback && level == Level::power);
+}
+
+std::string sketch_to(const Node& node, int depth) {
+  if (depth == 0 && !node.operands.empty()) return "...";
+  std::vector<std::string> operands;
+  for (std::size_t slot = 0; slot < node.operands.size(); ++slot) {
+    const std::string text = sketch_to(*node.operands[slot], depth - 1);
+    operands.push_back(needs_parentheses(node, slot) ? concat("(", text, ")") : text);
+  }
+  return node_text(node, operands, join(node.binders, ",", [](const Binder& binder) { return binder.name; }));
+}
+
+class Printer {
+ public:
+  std::string script(const Script& script) {
+    std::vector<std::string> lines;
+    for (const Section& section : script.sections) {
+      if (section.steps) lines.push_back(concat("for ", binders({*section.steps}), ":"));
+      for (const Assignment& each : section.assignments)
+        lines.push_back((section.steps ? "  " : "") + assignment(each));
+    }
+    if (!script.results.empty()) lines.push_back("return " + join(script.results, ", "));
+    return functions_ + join(lines, "\n");
+  }
+
+ private:
+  /// What holds for a part of an expression.
+  struct Scope {
+    const Parameters& known;
+    bool repeats;
+  };
+
+  std::string assignment(const Assignment& assignment) {
+    std::string text = concat(target(*assignment.target), " ", assignment.symbol, " ");
+    text += whole(*assignment.value);
+    if (!assignment.loops.empty()) text += " for " + binders(assignment.loops);
+    if (assignment.filter) text += " if " + whole(*assignment.filter);
+    return assignment.in_order ? text + " in order" : text;
+  }
+
+  std::string target(const Node& node) {
+    std::vector<std::string> subscripts;
+    for (const NodePointer& subscript : node.operands) subscripts.push_back(whole(*subscript));
+    return node_text(node, subscripts, {});
+  }
+
+  std::string binders(const std::vector<Binder>& list) {
+    return join(list, ", ", [&](const Binder& binder) {
+      std::vector<std::string> bounds;
+      for (const NodePointer& bound : binder.bounds) bounds.push_back(whole(*bound));
+      return binder_text(binder, bounds);
+    });
+  }
+
+  std::string whole(const Node& node, const Parameters& known = {}) {
+    return expression(node, {known, repeats_much(node, known)});
+  }
+
+  std::string expression(const Node& node, Scope scope, bool parenthesize = false) {
+    if (++printed_ > limits::nodes) {
+      throw Error(ErrorKind::value,
+                  concat("the program has more than the limit of ", limits::nodes, " nodes once it is written out\n",
+                         "  give what is reused across reductions or branches a statement of its own"));
+    }
+    if (const auto found = scope.known.find(&node); found != scope.known.end()) return found->second;
+    if (scope.repeats) {
+      const std::vector<Round> rounds = values_to_share(node, scope.known);
+      if (!rounds.empty()) return share(node, rounds, scope.known);
+    }
+    const std::string bound = binders(node.binders);
+    std::vector<std::string> operands;
+    for (std::size_t slot = 0; slot < node.operands.size(); ++slot) {
+      // Inside a reduction a name may be another index, so no value from outside is reused.
+      const Node& operand = *node.operands[slot];
+      operands.push_back(node.form == Form::reduction ? whole(operand)
+                                                      : expression(operand, scope, needs_parentheses(node, slot)));
+    }
+    const std::string text = node_text(node, operands, bound);
+    return parenthesize ? concat("(", text, ")") : text;
+  }
+
+  /// A call of the first of a chain of functions. Each passes the next the values of one round; the last gives `root`.
+  std::string share(const Node& root, const std::vector<Round>& rounds, Parameters known) {
+    if (rounds.size() > static_cast<std::size_t>(limits::nesting)) {
+      throw Error(ErrorKind::value, concat("an expression reuses values in more than the limit of ", limits::nesting,
+                                           " steps\n  write the loop as a block"));
+    }
+    std::vector<std::string> calls;
+    std::vector<std::string> heads;
+    for (const Round& round : rounds) {
+      std::unordered_map<const Node*, std::string> values;
+      for (const SharedValue& value : round) {
+        const std::string text = whole(*value.node, known);
+        values[value.node] = value.guarded ? concat("where(True, ", text, ", False)") : text;
+      }
+      for (const SharedValue& value : round) known[value.node] = concat("_v", ++values_);
+
+      // Names come first, so that the indices keep their order of appearance.
+      std::vector<std::string> parameters = root.names;
+      std::vector<std::string> arguments = root.names;
+      for (const Node* const used : parameters_used(root, known)) {
+        parameters.push_back(known.at(used));
+        arguments.push_back(values.contains(used) ? values.at(used) : known.at(used));
+      }
+      const std::string name = concat("_f", ++function_count_);
+      calls.push_back(concat(name, "(", join(arguments, ", "), ")"));
+      heads.push_back(concat("def ", name, "(", join(parameters, ", "), ") = "));
+    }
+    calls.push_back(whole(root, known));
+    for (std::size_t k = heads.size(); k-- > 0;) functions_ += concat(heads[k], calls[k + 1], "\n");
+    return calls[0];
+  }
+
+  std::string functions_;
+  std::size_t printed_ = 0;
+  int values_ = 0;
+  int function_count_ = 0;
+};
+
+int depth_of(const Script& script) {
+  int depth = 0;
+  const auto include = [&](const NodePointer& node) { depth = std::max(depth, node ? node->depth : 0); };
+  const auto include_bounds = [&](const Binder& binder) {
+    for (const NodePointer& bound : binder.bounds) include(bound);
+  };
+  for (const Section& section : script.sections) {
+    if (section.steps) include_bounds(*section.steps);
+    for (const Assignment& assignment : section.assignments) {
+      for (const NodePointer& node : {assignment.target, assignment.value, assignment.filter}) include(node);
+      for (const Binder& binder : assignment.loops) include_bounds(binder);
+    }
+  }
+  return depth;
+}
+
+}  // namespace
+
+std::string print(const Script& script) {
+  constexpr int shallow = 50;
+  std::string text;
+  const auto work = [&] { text = Printer().script(script); };
+  depth_of(script) <= shallow ? work() : run_on_deep_stack(work);
+  return text;
+}
+
+std::string sketch(const Node& node) { return sketch_to(node, 4); }
+
+}  // namespace ricci::typed

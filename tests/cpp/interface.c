@@ -1,0 +1,160 @@
+/* The C interface, on the device that the argument names: "cpu" or "gpu". */
+
+#include <ricci/ricci.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define EXPECT(condition) ((condition) ? (void)0 : (printf("line %d: expected %s\n", __LINE__, #condition), exit(1)))
+
+static int32_t device;
+
+static int fails(int32_t kind, const char* text, ricci_error* error) {
+  const int as_expected = ricci_error_kind(error) == kind && strstr(ricci_error_text(error), text) != NULL;
+  if (!as_expected) puts(ricci_error_text(error));
+  ricci_error_free(error);
+  return as_expected;
+}
+
+static int works(ricci_error* error) { return fails(0, "", error); }
+
+static ricci_kernel* kernel_of(const char* source, const char* option, const char* value) {
+  ricci_kernel* kernel;
+  EXPECT(works(ricci_kernel_create(source, &(ricci_option){option, value}, option != NULL, &kernel)));
+  return kernel;
+}
+
+static ricci_array* on_device(void* values, int32_t type, int64_t count) {
+  ricci_array* array;
+  EXPECT(works(ricci_copy(&(ricci_view){values, type, 1, &count}, device, 0, NULL, &array)));
+  return array;
+}
+
+/* Frees the array. */
+static int holds(ricci_array* array, void* stream, const float* expected, size_t count) {
+  ricci_array* host;
+  EXPECT(works(ricci_copy(ricci_array_view(array), RICCI_CPU, 0, stream, &host)));
+  const ricci_view* view = ricci_array_view(host);
+  const int same = view->type == RICCI_FLOAT32 && (view->rank == 0 ? 1 : (size_t)view->extents[0]) == count &&
+                   memcmp(view->data, expected, count * sizeof(float)) == 0;
+  ricci_array_free(host);
+  ricci_array_free(array);
+  return same;
+}
+
+static void a_column_major_layer_on_a_stream(void) {
+  void* const per_thread_stream = (void*)2;
+  ricci_kernel* layer = kernel_of("z[i] = h(g * sum[j](A[i,j]))", "cpp", "float h(float d) { return d + 5; }");
+  ricci_array* memory = on_device((float[]){1, 2, 3, 4, 5, 6}, RICCI_FLOAT32, 6);
+  const ricci_argument arguments[] = {
+      {"A", {ricci_array_view(memory)->data, RICCI_FLOAT32, 2, (int64_t[]){2, 3}, (int64_t[]){1, 2}, device}},
+      {"g", {.data = &(double){0.5}, .type = RICCI_FLOAT64, .flags = RICCI_SCALAR}}};
+  char* text;
+  EXPECT(works(ricci_kernel_explain(layer, arguments, 2, &text)) && strstr(text, "form: reduction") != NULL);
+  ricci_text_free(text);
+  ricci_array* z;
+  EXPECT(works(ricci_kernel_run(layer, arguments, 2, per_thread_stream, &z, 1)));
+  ricci_kernel_free(layer);
+  EXPECT(ricci_array_view(z)->device == device && ricci_array_view(z)->strides[0] == 1);
+  EXPECT(holds(z, per_thread_stream, (float[]){9.5, 11}, 2));
+  ricci_array_free(memory);
+}
+
+static void several_results(void) {
+  ricci_kernel* kernel = kernel_of("low = min[i](x[i]); high = max[i](x[i]); return low, high", NULL, NULL);
+  ricci_array* x = on_device((float[]){3, 1, 4}, RICCI_FLOAT32, 3);
+  const ricci_argument argument = {"x", *ricci_array_view(x)};
+  ricci_array* results[2] = {x, x};
+  EXPECT(ricci_kernel_result_count(kernel) == 2);
+  EXPECT(fails(RICCI_TYPE_ERROR, "2 results", ricci_kernel_run(kernel, &argument, 1, NULL, results, 1)) && !results[0]);
+  EXPECT(works(ricci_kernel_run(kernel, &argument, 1, NULL, results, 2)));
+  EXPECT(holds(results[0], NULL, (float[]){1}, 1) && holds(results[1], NULL, (float[]){4}, 1));
+  ricci_array_free(x);
+  ricci_kernel_free(kernel);
+}
+
+static void bins_in_place(void) {
+  ricci_kernel* now = kernel_of("c[a[i]] += 1", "check", "now");
+  ricci_kernel* deferred = kernel_of("c[a[i]] += 1", "check", "deferred");
+  ricci_array* c = on_device((float[]){0, 0}, RICCI_FLOAT32, 2);
+  ricci_array* a = on_device((int32_t[]){1, 1, 2}, RICCI_INT32, 3);
+  ricci_argument arguments[] = {{"c", *ricci_array_view(c)}, {"a", *ricci_array_view(a)}};
+  EXPECT(fails(RICCI_INDEX_ERROR, "at i = 2", ricci_kernel_run(now, arguments, 2, NULL, NULL, 0)));
+  EXPECT(works(ricci_kernel_run(deferred, arguments, 2, NULL, NULL, 0)));
+  EXPECT(fails(RICCI_INDEX_ERROR, "at i = 2", ricci_synchronize()) && works(ricci_synchronize()));
+  arguments[0].view.flags = RICCI_READ_ONLY;
+  EXPECT(fails(RICCI_VALUE_ERROR, "read-only", ricci_kernel_run(now, arguments, 2, NULL, NULL, 0)));
+  EXPECT(holds(c, NULL, (float[]){0, 2}, 2));
+  ricci_array_free(a);
+  ricci_kernel_free(now);
+  ricci_kernel_free(deferred);
+}
+
+static int view_fails(int32_t kind, const char* text, ricci_view view) {
+  ricci_kernel* kernel = kernel_of("y[i] = x[i]", NULL, NULL);
+  const int as_expected = fails(kind, text, ricci_kernel_run(kernel, &(ricci_argument){"x", view}, 1, NULL, NULL, 0));
+  ricci_kernel_free(kernel);
+  return as_expected;
+}
+
+static void bad_views(void) {
+  float x[1];
+  const int64_t one = 1;
+  EXPECT(view_fails(RICCI_TYPE_ERROR, "element type 0", (ricci_view){x}));
+  EXPECT(view_fails(RICCI_VALUE_ERROR, "17 axes", (ricci_view){x, RICCI_FLOAT32, 17, &one}));
+  EXPECT(view_fails(RICCI_VALUE_ERROR, "-1 axes", (ricci_view){x, RICCI_FLOAT32, -1, &one}));
+  EXPECT(view_fails(RICCI_VALUE_ERROR, "no extents", (ricci_view){x, RICCI_FLOAT32, 1}));
+  EXPECT(view_fails(RICCI_VALUE_ERROR, "negative", (ricci_view){x, RICCI_FLOAT32, 1, &(int64_t){-1}}));
+  EXPECT(view_fails(RICCI_VALUE_ERROR, "no memory", (ricci_view){NULL, RICCI_FLOAT32, 1, &one}));
+  EXPECT(view_fails(RICCI_VALUE_ERROR, "device 7", (ricci_view){x, RICCI_FLOAT32, 1, &one, .device = 7}));
+  EXPECT(view_fails(RICCI_VALUE_ERROR, "device's memory", (ricci_view){x, RICCI_FLOAT32, 1, &one, NULL, RICCI_CUDA}));
+  EXPECT(view_fails(RICCI_VALUE_ERROR, "flags", (ricci_view){x, RICCI_FLOAT32, 1, &one, .flags = 4}));
+  EXPECT(view_fails(RICCI_VALUE_ERROR, "rank 0", (ricci_view){x, RICCI_FLOAT32, 1, &one, .flags = RICCI_SCALAR}));
+  EXPECT(view_fails(RICCI_VALUE_ERROR, "data", (ricci_view){NULL, RICCI_FLOAT32, .flags = RICCI_SCALAR}));
+}
+
+static void bad_calls(void) {
+  ricci_kernel* good = kernel_of("s = 1", "deterministic", "true");
+  ricci_kernel* kernel = good;
+  ricci_array* array;
+  char* text;
+  EXPECT(fails(RICCI_VALUE_ERROR, "^", ricci_kernel_create("y[i] = x[i] +", NULL, 0, &kernel)) && kernel == NULL);
+  EXPECT(fails(RICCI_VALUE_ERROR, "no option", ricci_kernel_create("s = 1", &(ricci_option){"a", "b"}, 1, &kernel)));
+  EXPECT(fails(RICCI_VALUE_ERROR, "or false", ricci_kernel_create("s = 1", &(ricci_option){"tf32", "1"}, 1, &kernel)));
+  ricci_error* const nulls[] = {ricci_kernel_create(NULL, NULL, 0, &kernel),
+                                ricci_kernel_create("s = 1", NULL, 0, NULL),
+                                ricci_kernel_create("s = 1", NULL, 1, &kernel),
+                                ricci_kernel_create("s = 1", &(ricci_option){NULL, ""}, 1, &kernel),
+                                ricci_kernel_create("s = 1", &(ricci_option){"cpp", NULL}, 1, &kernel),
+                                ricci_kernel_run(NULL, NULL, 0, NULL, NULL, 0),
+                                ricci_kernel_run(good, NULL, 1, NULL, NULL, 0),
+                                ricci_kernel_run(good, &(ricci_argument){NULL}, 1, NULL, NULL, 0),
+                                ricci_kernel_run(good, NULL, 0, NULL, NULL, 1),
+                                ricci_kernel_explain(NULL, NULL, 0, &text),
+                                ricci_kernel_explain(good, NULL, 0, NULL),
+                                ricci_copy(NULL, RICCI_CPU, 0, NULL, &array)};
+  for (size_t k = 0; k < sizeof nulls / sizeof nulls[0]; ++k) EXPECT(fails(RICCI_VALUE_ERROR, "is null", nulls[k]));
+  EXPECT(ricci_kernel_result_count(NULL) == 0 && ricci_array_view(NULL) == NULL);
+
+  const ricci_view number = {&(float){1}, RICCI_FLOAT32};
+  EXPECT(fails(RICCI_VALUE_ERROR, "no device cuda:99", ricci_copy(&number, RICCI_CUDA, 99, NULL, &array)) && !array);
+  ricci_kernel* huge = kernel_of("y[i] = 0 for i in range(2 ** 46)", NULL, NULL);
+  EXPECT(fails(RICCI_ENVIRONMENT_ERROR, "", ricci_kernel_run(huge, NULL, 0, NULL, &array, 1)) && !array);
+  ricci_kernel_free(huge);
+  ricci_kernel_free(good);
+  ricci_kernel_free(NULL);
+  ricci_array_free(NULL);
+  ricci_text_free(NULL);
+}
+
+int main(int count, char** words) {
+  EXPECT(count == 2 && ricci_cuda_device_count() > 0);
+  device = strcmp(words[1], "gpu") == 0 ? RICCI_CUDA : RICCI_CPU;
+  a_column_major_layer_on_a_stream();
+  several_results();
+  bins_in_place();
+  bad_views();
+  bad_calls();
+  printf("ricci %s\n", ricci_version());
+  return 0;
+}
