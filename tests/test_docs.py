@@ -1,19 +1,15 @@
 """The examples in the README and under docs/ run.
 
-A page's `python` blocks run in order, and its `pycon` blocks as doctests, in one namespace. A `cpp` block is a program.
+A page's `python` blocks run in order, and its `pycon` blocks as doctests, in one namespace.
+A `cpp` or `c` block is a program.
 """
 
 import doctest
-import os
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
+from programs import ROOT, built, output_of
 
-import ricci
-
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -43,12 +39,9 @@ def test_python_examples(page):
     assert runner.failures == 0
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "cpp")], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "cpp|c")], ids=lambda page: page.name)
 def test_cpp_examples(page, tmp_path):
-    library = Path(ricci.__file__).parents[2] / "libricci.a"
-    for _, text in blocks(page, "cpp"):
-        (tmp_path / "main.cpp").write_text(text)
-        command = [os.environ.get("CXX", "c++"), "-std=c++20", f"-I{ROOT}/include", "main.cpp", library, "-pthread"]
-        subprocess.run([*command, "-ldl"], cwd=tmp_path, check=True)
-        printed = subprocess.run([tmp_path / "a.out"], capture_output=True, text=True, check=True).stdout
-        assert printed.splitlines() == re.findall(r"// prints (.*)", text)
+    for language, text in blocks(page, "cpp|c"):
+        source = tmp_path / f"main.{language}"
+        source.write_text(text)
+        assert output_of(built(source, tmp_path)).splitlines() == re.findall(r"// prints (.*)", text)
