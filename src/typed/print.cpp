@@ -1,6 +1,9 @@
 #include "typed/print.hpp"
 
+#include <map>
+
 #include "ir/mistake.hpp"
+#include "ir/table.hpp"
 #include "runtime/system.hpp"
 #include "typed/sharing.hpp"
 
@@ -132,19 +135,24 @@ class Printer {
     std::vector<std::string> calls;
     std::vector<std::string> heads;
     for (const Round& round : rounds) {
-      std::unordered_map<const Node*, std::string> values;
+      // Each x(i) in a loop is a node of its own, but one parameter serves them all.
+      std::map<std::string, std::string> parameter_for;
+      std::map<std::string, std::string> argument_for;
       for (const SharedValue& value : round) {
-        const std::string text = whole(*value.node, known);
-        values[value.node] = value.guarded ? concat("where(True, ", text, ", False)") : text;
+        const std::string plain = whole(*value.node, known);
+        const std::string text = value.guarded ? concat("where(True, ", plain, ", False)") : plain;
+        if (!parameter_for.contains(text)) argument_for[parameter_for[text] = concat("_v", ++values_)] = text;
+        known[value.node] = parameter_for[text];
       }
-      for (const SharedValue& value : round) known[value.node] = concat("_v", ++values_);
 
       // Names come first, so that the indices keep their order of appearance.
       std::vector<std::string> parameters = root.names;
       std::vector<std::string> arguments = root.names;
       for (const Node* const used : parameters_used(root, known)) {
-        parameters.push_back(known.at(used));
-        arguments.push_back(values.contains(used) ? values.at(used) : known.at(used));
+        const std::string& parameter = known.at(used);
+        if (contains(parameters, parameter)) continue;
+        parameters.push_back(parameter);
+        arguments.push_back(argument_for.contains(parameter) ? argument_for[parameter] : parameter);
       }
       const std::string name = concat("_f", ++function_count_);
       calls.push_back(concat(name, "(", join(arguments, ", "), ")"));

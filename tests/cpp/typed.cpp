@@ -157,6 +157,10 @@ HOST_TEST(typed_reuse_stays_linear) {
   const auto nested = program(z(i) = x(i), z(i) *= z(i), s() = newton_root(sum(j, newton_root(z(j), 30)) - 4, 30));
   EXPECT(near(floats(Kernel(nested)({{"x", squares}})), {5}));
 
+  Symbol rereads = 1;
+  for (int step = 0; step < 100; ++step) rereads = (rereads + x(i) / rereads) / 2;
+  EXPECT(std::string_view(y(i) = rereads).size() < 10'000);
+
   Symbol chain = x(i);
   for (int step = 0; step < 1500; ++step) chain += 1;
   EXPECT(std::string_view(y(i) = chain).size() == 11 + 4 * 1500);
