@@ -20,6 +20,7 @@ Twin random_twin(std::mt19937& random) {
     const auto [u, U] = pick();
     const auto [v, V] = pick();
     const auto [w, W] = pick();
+    // NOLINTBEGIN(performance-inefficient-string-concatenation)
     const std::vector<Twin> choices = {
         {u - v, U + "-" + V},
         {u + -v, U + "+(-" + V + ")"},
@@ -31,6 +32,7 @@ Twin random_twin(std::mt19937& random) {
         {x(cast<int>(u > v)) - u, "x[int32(" + U + ">" + V + ")]-" + U},
         {u - mean(i.in(1, 3), v), U + "-mean[i in range(1,3)](" + V + ")"},
     };
+    // NOLINTEND(performance-inefficient-string-concatenation)
     const Twin& chosen = choices[random() % choices.size()];
     pool.push_back({chosen.symbol, "(" + chosen.text + ")"});
   }
