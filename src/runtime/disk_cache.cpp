@@ -6,10 +6,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
+#include <chrono>
 #include <cstdint>
 #include <vector>
 
-#include "ir/text.hpp"
+#include "ir/mistake.hpp"
 #include "runtime/system.hpp"
 
 namespace ricci {
@@ -17,62 +19,112 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::uintmax_t most_bytes = std::uintmax_t{512} << 20;
+constexpr std::int64_t most_cached_bytes = std::int64_t{512} << 20;
 constexpr std::string_view entry_prefix = "kernel-";
+constexpr std::string_view draft_suffix = ".draft";
 
-/// FNV-1a, as 16 hexadecimal digits.
-std::string digest(std::string_view bytes) {
-  std::uint64_t hash = 0xCBF29CE484222325;
-  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001B3;
-  std::string text;
-  for (int shift = 60; shift >= 0; shift -= 4) text += "0123456789abcdef"[hash >> shift & 15];
-  return text;
+bool is_private(const struct stat& status) {
+  return status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
-bool is_private(const fs::path& path) {
-  struct stat status {};
-  return stat(path.c_str(), &status) == 0 && status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+fs::path cache_path() {
+  if (const fs::path named = environment("RICCI_CACHE_DIR"); !named.empty())
+    return named.has_filename() ? named : named.parent_path();
+  if (const fs::path caches = environment("XDG_CACHE_HOME"); caches.is_absolute()) return caches / "ricci";
+  const fs::path home = environment("HOME");
+  return home.empty() ? home : home / ".cache" / "ricci";
 }
 
-std::optional<fs::path> directory() {
-  fs::path path = environment("RICCI_CACHE_DIR");
-  if (path.empty() && !environment("XDG_CACHE_HOME").empty()) path = fs::path(environment("XDG_CACHE_HOME")) / "ricci";
-  if (path.empty() && !environment("HOME").empty()) path = fs::path(environment("HOME")) / ".cache" / "ricci";
-  if (!path.has_filename()) path = path.parent_path();
-  std::error_code ignored;
-  fs::create_directories(path.parent_path(), ignored);
-  mkdir(path.c_str(), S_IRWXU);
-  return is_private(path) ? std::optional(path) : std::nullopt;
-}
+/// Works through descriptors, so that what was found to be private is what is used, whoever can rename its parents.
+class CacheFolder {
+ public:
+  struct Entry {
+    std::time_t used;
+    std::int64_t bytes;
+    std::string name;
+    auto operator<=>(const Entry&) const = default;
+  };
 
-/// Readers see the old file, no file or the whole new one.
-bool publish(const fs::path& path, std::string_view bytes) {
-  std::string temporary = path.string() + ".XXXXXX";
-  const int descriptor = mkostemp(temporary.data(), O_CLOEXEC);
-  if (descriptor < 0) return false;
-  const bool written = write_all(descriptor, bytes);
-  if (close(descriptor) == 0 && written && rename(temporary.c_str(), path.c_str()) == 0) return true;
-  unlink(temporary.c_str());
-  return false;
-}
-
-/// Removes the entries that were used longest ago.
-void evict(const fs::path& folder) {
-  std::vector<std::tuple<fs::file_time_type, std::uintmax_t, fs::path>> entries;
-  std::uintmax_t total = 0;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    std::error_code gone;
-    const std::uintmax_t bytes = entry->file_size(gone);
-    if (gone || !entry->path().filename().string().starts_with(entry_prefix)) continue;
-    entries.emplace_back(entry->last_write_time(gone), bytes, entry->path());
-    total += bytes;
+  CacheFolder() {
+    std::error_code ignored;
+    fs::create_directories(path_.parent_path(), ignored);
+    const int error = mkdir(path_.c_str(), S_IRWXU) == 0 ? 0 : errno;
+    Descriptor folder(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    struct stat status {};
+    if (path_.empty()) {
+      refusal_ = "there is no home directory";
+    } else if (!folder || fstat(folder.get(), &status) != 0) {
+      const int reason = error != 0 && error != EEXIST ? error : errno;
+      refusal_ = concat(path_.string(), " cannot be opened: ", error_text(reason));
+    } else if (!is_private(status)) {
+      refusal_ = concat(path_.string(), " is not trusted, because another user can write to it");
+    } else {
+      folder_ = std::move(folder);
+    }
   }
-  std::sort(entries.begin(), entries.end());
-  for (const auto& [time, bytes, path] : entries) {
-    if (total <= most_bytes) break;
-    fs::remove(path, error);
+
+  [[nodiscard]] const fs::path& path() const { return path_; }
+  /// Why it is not used, or an empty string. A folder that is not used holds nothing and takes nothing.
+  [[nodiscard]] const std::string& refusal() const { return refusal_; }
+
+  [[nodiscard]] std::optional<std::string> read(const std::string& name) const {
+    const Descriptor file(openat(folder_.get(), name.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+    struct stat status {};
+    if (!file || fstat(file.get(), &status) != 0) return std::nullopt;
+    if (!S_ISREG(status.st_mode) || !is_private(status) || status.st_size > most_cached_bytes) return std::nullopt;
+    futimens(file.get(), nullptr);
+    return read_all(file.get());
+  }
+
+  /// Readers see the old file, no file or the whole new one. Returns 0, or the number of the error.
+  [[nodiscard]] int publish(const std::string& name, std::string_view bytes) const {
+    // Containers and hosts that share a cache have the same thread numbers, hence the time.
+    const std::string draft =
+        concat(name, ".", gettid(), ".", std::chrono::system_clock::now().time_since_epoch().count(), draft_suffix);
+    const int file = openat(folder_.get(), draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (file < 0) return errno;
+    int error = write_all(file, bytes) ? 0 : errno;
+    if (close(file) != 0 && error == 0) error = errno;
+    if (error == 0 && renameat(folder_.get(), draft.c_str(), folder_.get(), name.c_str()) != 0) error = errno;
+    if (error != 0) remove(draft);
+    return error;
+  }
+
+  void remove(const std::string& name) const { unlinkat(folder_.get(), name.c_str(), 0); }
+
+  /// The files that are ricci's, from the one that was used longest ago.
+  [[nodiscard]] std::vector<Entry> entries() const {
+    std::vector<Entry> found;
+    for (std::string& name : names_in(path_, entry_prefix)) {
+      struct stat status {};
+      if (fstatat(folder_.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode))
+        found.push_back({status.st_mtime, status.st_size, std::move(name)});
+    }
+    std::sort(found.begin(), found.end());
+    return found;
+  }
+
+ private:
+  fs::path path_ = cache_path();
+  std::string refusal_;
+  Descriptor folder_;
+};
+
+std::int64_t total_bytes(const std::vector<CacheFolder::Entry>& entries) {
+  std::int64_t total = 0;
+  for (const auto& entry : entries) total += entry.bytes;
+  return total;
+}
+
+/// Removes the entries that were used longest ago, and the drafts of processes that were killed.
+void evict(const CacheFolder& folder) {
+  constexpr std::time_t longest_write_seconds = 600;
+  const auto entries = folder.entries();
+  std::int64_t total = total_bytes(entries);
+  for (const auto& [used, bytes, name] : entries) {
+    const bool abandoned = name.ends_with(draft_suffix) && used < std::time(nullptr) - longest_write_seconds;
+    if (total <= most_cached_bytes && !abandoned) continue;
+    folder.remove(name);
     total -= bytes;
   }
 }
@@ -80,28 +132,47 @@ void evict(const fs::path& folder) {
 }  // namespace
 
 std::string find_or_build(const std::string& key, const std::function<std::string()>& build) {
-  const auto folder = directory();
-  if (!folder) return build();
-  const fs::path path = *folder / concat(entry_prefix, digest(key));
+  const CacheFolder folder;
+  if (!folder.refusal().empty()) return build();
+  const std::string name = concat(entry_prefix, digest(key));
   const std::string header = concat("ricci kernel, key of ", key.size(), " bytes\n", key);
   const std::size_t start = header.size() + digest("").size();
-  if (const auto entry = is_private(path) ? read_file(path) : std::nullopt;
-      entry && entry->size() > start && entry->starts_with(header)) {
+  if (const auto entry = folder.read(name); entry && entry->size() > start && entry->starts_with(header)) {
     std::string binary = entry->substr(start);
-    utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
     if (entry->compare(header.size(), start - header.size(), digest(binary)) == 0) return binary;
   }
   std::string binary = build();
+  static_cast<void>(folder.publish(name, header + digest(binary) + binary));
   static std::atomic<unsigned> stored = 0;
   constexpr unsigned stores_between_evictions = 256;
-  if (publish(path, header + digest(binary) + binary) && stored++ % stores_between_evictions == 0) evict(*folder);
+  if (stored++ % stores_between_evictions == 0) evict(folder);
   return binary;
 }
 
 std::string save_failed_source(const std::string& source) {
-  const auto folder = directory();
-  const fs::path path = folder.value_or("") / concat(entry_prefix, digest(source), ".cpp");
-  return folder && publish(path, source) ? path.string() : "";
+  const CacheFolder folder;
+  const std::string name = concat(entry_prefix, digest(source), ".cpp");
+  return folder.publish(name, source) == 0 ? (folder.path() / name).string() : "";
+}
+
+std::string describe_cache() {
+  const CacheFolder folder;
+  std::string refusal = folder.refusal();
+  if (refusal.empty()) {
+    constexpr std::size_t usual_entry_bytes = std::size_t{64} << 10;
+    const std::string probe = concat(entry_prefix, "probe", draft_suffix);
+    if (const int error = folder.publish(probe, std::string(usual_entry_bytes, '\0')); error != 0)
+      refusal = concat(folder.path().string(), " cannot be written: ", error_text(error));
+    folder.remove(probe);
+  }
+  if (!refusal.empty()) {
+    throw Error(ErrorKind::environment, concat(refusal,
+                                               "\n  each process compiles new kernels again; set "
+                                               "RICCI_CACHE_DIR to a directory that only you can write"));
+  }
+  const auto entries = folder.entries();
+  return concat(folder.path().string(), ", with ", counted(entries.size(), "kernel", "kernels"), " in ",
+                (total_bytes(entries) + (1 << 20) - 1) >> 20, " of ", most_cached_bytes >> 20, " MiB");
 }
 
 }  // namespace ricci

@@ -14,4 +14,7 @@ namespace ricci {
 /// Saves source that did not compile, for a bug report. Returns its path, or an empty string.
 [[nodiscard]] std::string save_failed_source(const std::string& source);
 
+/// Where the cache is, and how much it holds. Throws, saying why, if nothing can be stored in it.
+[[nodiscard]] std::string describe_cache();
+
 }  // namespace ricci

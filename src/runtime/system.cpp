@@ -1,12 +1,18 @@
 #include "runtime/system.hpp"
 
+#include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <cstdint>
 #include <cstdlib>
+#include <sstream>
+#include <system_error>
 
 #include "ir/mistake.hpp"
 
@@ -26,26 +32,74 @@ std::string environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+std::string error_text(int error) { return std::generic_category().message(error); }
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
+}
+
 std::optional<std::string> read_file(const std::filesystem::path& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return std::nullopt;
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  return file ? read_all(file.get()) : std::nullopt;
+}
+
+std::optional<std::string> read_all(int descriptor) {
   std::string bytes;
   std::array<char, 1 << 14> piece{};
   ssize_t count = 0;
   while ((count = read(descriptor, piece.data(), piece.size())) > 0 || (count < 0 && errno == EINTR)) {
     bytes.append(piece.data(), std::max<ssize_t>(count, 0));
   }
-  close(descriptor);
   return count == 0 ? std::optional(std::move(bytes)) : std::nullopt;
 }
 
 bool write_all(int descriptor, std::string_view bytes) {
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes.size() > limit.rlim_cur) {
+    errno = EFBIG;
+    return false;
+  }
   while (!bytes.empty()) {
     const ssize_t count = write(descriptor, bytes.data(), bytes.size());
     if (count < 0 && errno != EINTR) return false;
     bytes.remove_prefix(std::max<ssize_t>(count, 0));
   }
   return true;
+}
+
+std::vector<std::string> names_in(const std::filesystem::path& folder, std::string_view prefix) {
+  std::vector<std::string> names;
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
+  while (const dirent* const entry = listing ? readdir(listing.get()) : nullptr) {
+    if (std::string_view(entry->d_name).starts_with(prefix)) names.emplace_back(entry->d_name);
+  }
+  return names;
+}
+
+std::optional<std::filesystem::path> find_program(const std::string& name) {
+  const auto as_program = [](const std::filesystem::path& path) {
+    std::error_code ignored;
+    const bool runs = std::filesystem::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0;
+    return runs ? std::optional(std::filesystem::absolute(path, ignored)) : std::nullopt;
+  };
+  if (name.find('/') != std::string::npos) return as_program(name);
+  std::istringstream folders(environment("PATH"));
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (auto found = folder.empty() ? std::nullopt : as_program(std::filesystem::path(folder) / name)) return found;
+  }
+  return std::nullopt;
+}
+
+std::filesystem::path library_of(const void* function) {
+  Dl_info found{};
+  return dladdr(function, &found) != 0 ? found.dli_fname : "";
+}
+
+std::string digest(std::string_view bytes) {
+  std::uint64_t hash = 0xCBF29CE484222325;
+  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001B3;
+  std::string text;
+  for (int shift = 60; shift >= 0; shift -= 4) text += "0123456789abcdef"[hash >> shift & 15];
+  return text;
 }
 
 std::string identity_of(const std::filesystem::path& path) {

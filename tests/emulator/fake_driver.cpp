@@ -1,10 +1,14 @@
 // The part of libcuda that ricci uses, on host memory. Naming this library in RICCI_CUDA_DRIVER and RICCI_NVRTC runs
 // the real CUDA skeletons, and the real runtime around them, with no GPU.
+//
+// RICCI_EMULATOR_VERSION (13000), RICCI_EMULATOR_CAPABILITY (90) and RICCI_EMULATOR_BYTES (2^32, the largest
+// allocation) describe another machine.
 
 #include <dlfcn.h>
 
 #include <array>
 #include <cstdint>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <functional>
@@ -46,12 +50,17 @@ int drain(void* stream) {
   return 0;
 }
 
+std::int64_t setting(const char* name, std::int64_t usual) {
+  const char* const value = std::getenv(name);
+  return value == nullptr ? usual : std::strtoll(value, nullptr, 10);
+}
+
 }  // namespace
 
 extern "C" {
 
 int cuInit(unsigned /*flags*/) { return 0; }
-int cuDriverGetVersion(int* version) { return *version = 13000, 0; }
+int cuDriverGetVersion(int* version) { return *version = setting("RICCI_EMULATOR_VERSION", 13000), 0; }
 int cuGetErrorString(int status, const char** text) {
   return *text = status == launch_failed   ? last_failure
                  : status == out_of_memory ? "out of memory"
@@ -59,9 +68,12 @@ int cuGetErrorString(int status, const char** text) {
          0;
 }
 int cuDeviceGetCount(int* count) { return *count = 1, 0; }
+int cuDeviceGetName(char* name, int bytes, int /*device*/) { return std::snprintf(name, bytes, "the emulator"), 0; }
 
 int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
-  const std::map<int, int> values = {{16, 2}, {75, 9}, {76, 0}, {97, most_shared_bytes}, {115, 1}};
+  const auto capability = static_cast<int>(setting("RICCI_EMULATOR_CAPABILITY", 90));
+  const std::map<int, int> values = {
+      {16, 2}, {75, capability / 10}, {76, capability % 10}, {97, most_shared_bytes}, {115, 1}};
   return values.contains(attribute) ? (*value = values.at(attribute), 0) : invalid_value;
 }
 
@@ -118,7 +130,7 @@ int cuLaunchKernel(void* handle, unsigned blocks, unsigned /*y*/, unsigned /*z*/
 }
 
 int cuMemAlloc_v2(void** memory, std::size_t bytes) {
-  constexpr std::size_t capacity = std::size_t{1} << 32;
+  const std::size_t capacity = setting("RICCI_EMULATOR_BYTES", std::int64_t{1} << 32);
   if (contexts.empty()) return invalid_context;
   if (bytes > capacity || posix_memalign(memory, 256, bytes) != 0) return out_of_memory;
   std::memset(*memory, 0xFF, bytes);

@@ -79,13 +79,15 @@ bool host_compiler_accepts(Program& program) {
                                       "-fsanitize-undefined-trap-on-error",
                                       "-fPIC",
                                       "-shared",
+                                      "-nodefaultlibs",  // this library has loaded them, and linking is the quicker
                                       "-pipe",
                                       "-w",
                                       "-I",
                                       folder,
                                       folder / "kernel.cpp",
                                       "-o",
-                                      folder / "kernel.so"};
+                                      folder / "kernel.so",
+                                      "-lgcc"};
   std::vector<char*> words;
   for (std::string& word : command) words.push_back(word.data());
   words.push_back(nullptr);
@@ -110,6 +112,8 @@ bool host_compiler_accepts(Program& program) {
 extern "C" {
 
 void* emulated_open(const void* image) {
+  // A real NVRTC's cubin starts as any ELF file does.
+  if (std::memcmp(image, "\177ELF", 4) == 0) return nullptr;
   // Kernels call back into this library.
   Dl_info self{};
   dladdr(reinterpret_cast<void*>(emulated_open), &self);

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <csetjmp>
 #include <cstdint>
 #include <cstring>
 #include <list>
@@ -19,6 +18,9 @@ namespace {
 constexpr int warp_size = 32;
 constexpr std::size_t resident_blocks = 5;
 
+/// For the compiler's own setjmp.
+using Place = std::array<void*, 5>;
+
 struct Block;
 
 struct Copy {
@@ -29,7 +31,7 @@ struct Copy {
 };
 
 struct Fiber {
-  std::jmp_buf place;
+  Place place;
   std::vector<Copy> copies;  ///< each takes place as late as it may
   int group = 0;
   Block* block = nullptr;
@@ -60,7 +62,7 @@ struct Machine {
   Launch launch{};
   const char* failure = nullptr;
   std::minstd_rand random{1};
-  std::jmp_buf scheduler{};
+  Place scheduler{};
   Fiber* current = nullptr;
   std::vector<Fiber*> runnable;
   std::vector<Fiber*> idle;
@@ -69,14 +71,16 @@ struct Machine {
 
 Machine machine;
 
-/// Switches by longjmp, which unlike swapcontext makes no system call.
+/// Unlike swapcontext, this makes no system call; unlike the C library's longjmp, the thread sanitizer leaves it alone.
+[[noreturn, gnu::noinline]] void jump(Place& place) { __builtin_longjmp(place.data(), 1); }
+
 void suspend() {
-  if (_setjmp(machine.current->place) == 0) _longjmp(machine.scheduler, 1);
+  if (__builtin_setjmp(machine.current->place.data()) == 0) jump(machine.scheduler);
 }
 
 void resume(Fiber* fiber) {
   machine.current = fiber;
-  if (_setjmp(machine.scheduler) == 0) _longjmp(fiber->place, 1);
+  if (__builtin_setjmp(machine.scheduler.data()) == 0) jump(fiber->place);
 }
 
 bool release_if_full(Barrier& barrier) {
@@ -106,7 +110,7 @@ void add_fiber() {
       stack_bytes};
   makecontext(&context, serve, 0);
   machine.current = new Fiber;
-  if (_setjmp(machine.scheduler) == 0) setcontext(&context);
+  if (__builtin_setjmp(machine.scheduler.data()) == 0) setcontext(&context);
 }
 
 void start_block(int number) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/dtype.hpp"
+#include "ir/mistake.hpp"
 #include "ir/table.hpp"
 #include "ir/text.hpp"
 #include "runtime/system.hpp"
@@ -93,6 +94,15 @@ void call_gemm(const MatrixProduct& product, const ProductMemory& memory) {
 }  // namespace
 
 bool has_cblas() { return cblas().has_value(); }
+
+std::string describe_cblas() {
+  if (has_cblas()) return library_of(cblas()->gemms[0]).lexically_normal();
+  const std::string named = environment("RICCI_BLAS");
+  throw Error(ErrorKind::environment, concat(named.empty() ? "no OpenBLAS, MKL or BLIS was found"
+                                                           : concat("RICCI_BLAS names ", named, ", which is no CBLAS"),
+                                             ", so large matrix products are slower\n"
+                                             "  install one: apt install libopenblas0, or conda install libopenblas"));
+}
 
 void multiply_by_cblas(const MatrixProduct& product, const ProductMemory& memory) {
   cblas()->wide_integers ? call_gemm<std::int64_t>(product, memory) : call_gemm<int>(product, memory);

@@ -1,20 +1,19 @@
 #include "runtime/cpu/compiler.hpp"
 
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <spawn.h>
+#include <link.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
+#include <cstring>
 #include <sstream>
-#include <system_error>
 #include <vector>
 
 #include "ir/mistake.hpp"
+#include "runtime/cpu/process.hpp"
+#include "runtime/cpu/work_folder.hpp"
 #include "runtime/disk_cache.hpp"
 #include "runtime/runtime.hpp"
 #include "runtime/system.hpp"
@@ -23,20 +22,6 @@ namespace ricci {
 namespace {
 
 namespace fs = std::filesystem;
-
-[[noreturn]] void fail(std::string_view what, int error) {
-  throw Error(ErrorKind::environment, concat(what, ": ", std::generic_category().message(error)));
-}
-
-std::optional<fs::path> find_program(const std::string& name) {
-  if (name.find('/') != std::string::npos)
-    return access(name.c_str(), X_OK) == 0 ? std::optional(fs::path(name)) : std::nullopt;
-  std::istringstream folders(environment("PATH"));
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    if (!folder.empty() && access((fs::path(folder) / name).c_str(), X_OK) == 0) return fs::path(folder) / name;
-  }
-  return std::nullopt;
-}
 
 std::vector<std::string> flags() {
   // The planner fuses products itself. The two -fno- flags change no value: they let loops with branches vectorise.
@@ -60,7 +45,7 @@ std::vector<std::string> flags() {
   };
 }
 
-/// What -march=native sees.
+/// What -march=native sees. Empty if the system does not say.
 std::string processor() {
   std::istringstream lines(read_file("/proc/cpuinfo").value_or(""));
   std::string text;
@@ -73,101 +58,93 @@ std::string processor() {
   return text;
 }
 
-class TemporaryFolder {
- public:
-  TemporaryFolder() {
-    std::string pattern = concat(environment("TMPDIR").empty() ? "/tmp" : environment("TMPDIR"), "/ricci-XXXXXX");
-    if (mkdtemp(pattern.data()) == nullptr)
-      fail(concat("cannot make a folder to compile in at ", pattern, " (set TMPDIR)"), errno);
-    path_ = pattern;
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
+/// A kernel needs the versions of its C library's functions that it was linked with.
+std::string c_library() {
+  std::array<char, 64> text{};
+#ifdef _CS_GNU_LIBC_VERSION
+  confstr(_CS_GNU_LIBC_VERSION, text.data(), text.size());
+#endif
+  return text.data();
+}
 
-  [[nodiscard]] std::string write(std::string_view name, std::string_view bytes) const {
-    std::string path = file(name);
-    const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, S_IRWXU);
-    const bool written = descriptor >= 0 && write_all(descriptor, bytes);
-    const int error = errno;
-    if (descriptor >= 0) close(descriptor);
-    if (!written) fail(concat("cannot write ", path), error);
-    return path;
-  }
-  [[nodiscard]] std::string file(std::string_view name) const { return path_ / name; }
+/// Whether it is a whole shared library with a name of ours. The loader would crash on one that was cut short.
+bool is_kernel_library(std::string_view binary) {
+  ElfW(Ehdr) header{};
+  if (binary.size() < sizeof header || !binary.starts_with(ELFMAG)) return false;
+  std::memcpy(&header, binary.data(), sizeof header);
+  // Linkers put the table of sections after all that is loaded.
+  return header.e_type == ET_DYN && header.e_shoff != 0 && header.e_shoff <= binary.size() &&
+         std::size_t{header.e_shnum} * header.e_shentsize <= binary.size() - header.e_shoff &&
+         binary.find("ricci_") != std::string_view::npos;
+}
 
- private:
-  fs::path path_;
-};
+[[noreturn]] void blame(const fs::path& compiler, std::string_view how, std::string_view log) {
+  constexpr std::size_t longest_log = 4000;
+  throw Error(ErrorKind::environment, concat("the C++ compiler ", compiler.string(), " ", how,
+                                             "\n  ricci needs g++ 11, clang++ 14 or later, which RICCI_CXX can name",
+                                             log.empty() ? "" : "\n", log.substr(0, longest_log)));
+}
 
-/// With no shell, and with a limit on processor time. Returns whether it succeeded, as far as a process that ignores
-/// SIGCHLD can tell.
-bool spawn(std::vector<std::string> command, const std::string& log, rlim_t seconds) {
-  std::vector<char*> words;
-  for (std::string& word : command) words.push_back(word.data());
-  words.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_TRUNC,
-                                   S_IRUSR | S_IWUSR);
-  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-  pid_t child = 0;
-  const int error = posix_spawn(&child, words[0], &actions, nullptr, words.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) fail(concat("cannot start the C++ compiler ", command[0]), error);
-  const rlimit limit{seconds, seconds};
-  if (seconds != RLIM_INFINITY) prlimit(child, RLIMIT_CPU, &limit, nullptr);
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+std::string compile_in(const WorkFolder& folder, const fs::path& compiler, const std::string& source) {
+  // The toolkit's headers have nothing for the CPU, but C++ that was written for a GPU includes them.
+  for (const std::string_view header : {"cuda.h", "cuda_runtime.h"}) folder.write(header, "");
+  folder.write("kernel.cpp", source);
+  std::vector<std::string> command = flags();
+  command.insert(command.begin(), compiler);
+  command.insert(command.end(), {"-I", folder.file(""), folder.file("kernel.cpp"), "-o", folder.file("kernel.so")});
+
+  Ending ending;
+  const auto logs = [&](std::string_view text) { return ending.log.find(text) != std::string::npos; };
+  // Optimisers have bugs: g++ 13 never finishes some loops over infinities. Optimising less changes no value.
+  for (const bool is_last : {false, true}) {
+    ending = run_compiler(command, folder, is_last ? std::nullopt : std::optional(10 + source.size() / 20000));
+    std::string binary = read_file(folder.file("kernel.so")).value_or("");
+    if (ending.status == 0 && is_kernel_library(binary)) return binary;
+    if (ending.was_interrupted()) throw Error(ErrorKind::environment, "the C++ compiler was interrupted");
+    // The compiler's messages are in the C locale, which this process's need not be.
+    for (const char* const reason : {"No space left on device", "Disk quota exceeded", "File too large"}) {
+      if (logs(reason)) throw UnfitFolder{reason};
+    }
+    command.emplace_back("-O1");
   }
-  return status == 0;
+  const bool names_a_line = logs("cpp:") || logs("ricci:");
+  if (names_a_line && !logs("out of memory") && !logs("memory exhausted")) throw CompileFailure{std::move(ending.log)};
+  blame(compiler, ending.status == 0 ? "made no usable library" : concat("failed with ", ending.describe()),
+        ending.log);
 }
 
 std::string compile(const fs::path& compiler, const std::string& source) {
-  const TemporaryFolder folder;
-  // The toolkit's headers have nothing for the CPU, but C++ that was written for a GPU includes them.
-  for (const std::string_view header : {"cuda.h", "cuda_runtime.h"}) static_cast<void>(folder.write(header, ""));
-  std::vector<std::string> command = flags();
-  command.insert(command.begin(), compiler);
-  command.insert(command.end(),
-                 {"-I", folder.file(""), folder.write("kernel.cpp", source), "-o", folder.file("kernel.so")});
-  // Optimisers have bugs: g++ 13 never finishes some loops over infinities. Optimising less changes no value.
-  bool succeeded = spawn(command, folder.file("log"), 10 + source.size() / 20000);
-  command.emplace_back("-O1");
-  succeeded = succeeded || spawn(command, folder.file("log"), RLIM_INFINITY);
-  if (const auto binary = read_file(folder.file("kernel.so")); succeeded && binary) return *binary;
-
-  std::string log = read_file(folder.file("log")).value_or("");
-  if (log.find("kernel.cpp:") == std::string::npos && log.find("cpp:") == std::string::npos &&
-      log.find("ricci:") == std::string::npos) {
-    throw Error(ErrorKind::environment,
-                concat("the C++ compiler ", compiler.string(),
-                       " failed; ricci needs g++ 11, clang++ 14 or later, which RICCI_CXX can name\n", log));
-  }
-  throw CompileFailure{std::move(log)};
+  std::string binary;
+  in_work_folder("compile a kernel", [&](const WorkFolder& folder) { binary = compile_in(folder, compiler, source); });
+  return binary;
 }
 
-/// From memory, so that neither a mount without exec nor a change to the cache matters.
+/// Null if the system does not run code from memory, or has no /proc.
+void* open_from_memory(const std::string& binary) {
+  const Descriptor file(memfd_create("ricci-kernel", MFD_CLOEXEC));
+  if (!file || !write_all(file.get(), binary)) return nullptr;
+  // The loader takes a path that it has seen before for the same library, so each one spells a new number.
+  static std::atomic<std::uint64_t> loaded = 1;
+  std::string path = "/proc/self/fd/";
+  for (std::uint64_t number = loaded++; number != 0; number /= 2) path += number % 2 == 1 ? "./" : "/";
+  return dlopen(concat(path, file.get()).c_str(), RTLD_NOW | RTLD_LOCAL);
+}
+
+/// Never from the cache's own file, so that neither a mount without exec nor a change to the cache matters.
 void* open_library(const std::string& binary) {
-  const int descriptor = memfd_create("ricci-kernel", MFD_CLOEXEC);
-  void* library = nullptr;
-  if (descriptor >= 0 && write_all(descriptor, binary)) {
-    // The loader takes a path that it has seen before for the same library, so each one spells a new number.
-    static std::atomic<std::uint64_t> loaded = 1;
-    std::string path = "/proc/self/fd/";
-    for (std::uint64_t number = loaded++; number != 0; number /= 2) path += number % 2 == 1 ? "./" : "/";
-    library = dlopen(concat(path, descriptor).c_str(), RTLD_NOW | RTLD_LOCAL);
-  }
-  if (descriptor >= 0) close(descriptor);
-  if (library == nullptr) library = dlopen(TemporaryFolder().write("kernel.so", binary).c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* library = open_from_memory(binary);
   if (library != nullptr) return library;
-  const std::string reason = dlerror();
-  if (reason.find("undefined symbol") != std::string::npos) throw CompileFailure{reason};
-  throw Error(ErrorKind::environment, concat("cannot load a compiled kernel: ", reason));
+  in_work_folder("load a compiled kernel", [&](const WorkFolder& folder) {
+    folder.write("kernel.so", binary);
+    library = dlopen(folder.file("kernel.so").c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (library != nullptr) return;
+    const std::string reason = dlerror();
+    if (reason.find("undefined symbol") != std::string::npos) throw CompileFailure{reason};
+    if (reason.find("failed to map segment") != std::string::npos)
+      throw UnfitFolder{"it is mounted noexec, or memory has run out"};
+    blame(cpu_compiler().value(), "made a library that cannot be loaded", reason);
+  });
+  return library;
 }
 
 }  // namespace
@@ -185,8 +162,45 @@ const std::optional<fs::path>& cpu_compiler() {
 
 void* load_cpu_library(const std::string& source) {
   const fs::path compiler = cpu_compiler().value();
-  static const std::string toolchain = concat(identity_of(compiler), "\n", join(flags(), " "), "\n", processor(), "\n");
-  return open_library(find_or_build(toolchain + source, [&] { return compile(compiler, source); }));
+  static const std::string machine = processor();
+  static const std::string toolchain =
+      concat(identity_of(compiler), "\n", join(flags(), " "), "\n", machine, "\n", c_library(), "\n");
+  // Code for an unknown processor might come back on another, and code that does not load must not be stored.
+  if (machine.empty()) return open_library(compile(compiler, source));
+  void* library = nullptr;
+  const std::string binary = find_or_build(toolchain + source, [&] {
+    std::string built = compile(compiler, source);
+    library = open_library(built);
+    return built;
+  });
+  return library != nullptr ? library : open_library(binary);
+}
+
+std::string describe_cpu_compiler() {
+  if (!cpu_compiler()) {
+    const std::string named = environment("RICCI_CXX");
+    throw Error(ErrorKind::environment,
+                concat(named.empty() ? "none of c++, g++ and clang++ is on the PATH"
+                                     : concat("RICCI_CXX names ", named, ", which is not a program"),
+                       ", so the CPU interprets programs, about a hundred times slower\n"
+                       "  install one: apt install g++, dnf install gcc-c++, or conda install cxx-compiler"));
+  }
+  const fs::path& compiler = *cpu_compiler();
+  constexpr const char* probe = R"(
+      static_assert(__cplusplus >= 202002L);
+      extern "C" [[gnu::visibility("default")]] const char ricci_compiler[] =
+      #ifndef __clang__
+          "GCC "
+      #endif
+          __VERSION__;
+  )";
+  try {
+    const void* const version = dlsym(open_library(compile(compiler, probe)), "ricci_compiler");
+    if (version == nullptr) blame(compiler, "made no usable library", "");
+    return concat(compiler.string(), ", ", static_cast<const char*>(version));
+  } catch (const CompileFailure& failure) {
+    blame(compiler, "does not compile C++20", failure.log);
+  }
 }
 
 }  // namespace ricci

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <cstdlib>
 #include <mutex>
 #include <vector>
@@ -19,6 +20,8 @@ struct Block {
 /// their pages back whenever it needs them. The lock is only ever tried, so a fork cannot leave anyone waiting for it.
 class Spares {
  public:
+  Spares() { blocks_.reserve(most_blocks + 1); }  // so that freeing memory needs none
+
   void* take(std::size_t bytes) {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock) return nullptr;
@@ -32,8 +35,6 @@ class Spares {
   }
 
   void give(Block block) {
-    constexpr std::size_t most_bytes = std::size_t{512} << 20;
-    constexpr std::size_t most_blocks = 8;
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock || block.bytes > most_bytes) return std::free(block.memory);
     madvise(block.memory, block.bytes, MADV_FREE);
@@ -44,7 +45,18 @@ class Spares {
     }
   }
 
+  void release() {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return;
+    for (const Block& block : blocks_) std::free(block.memory);
+    blocks_.clear();
+    total_ = 0;
+  }
+
  private:
+  static constexpr std::size_t most_bytes = std::size_t{512} << 20;
+  static constexpr std::size_t most_blocks = 8;
+
   std::mutex mutex_;
   std::vector<Block> blocks_;
   std::size_t total_ = 0;
@@ -63,12 +75,18 @@ void advise_huge_pages(void* memory, std::size_t bytes) {
 }
 
 std::shared_ptr<void> allocate_host(std::size_t bytes) {
+  if (bytes > PTRDIFF_MAX) throw std::bad_alloc();
   const bool large = bytes >= large_allocation_bytes;
   const std::size_t alignment = large ? large_allocation_bytes : 64;
   const std::size_t rounded = (std::max<std::size_t>(bytes, 1) + alignment - 1) / alignment * alignment;
   void* memory = large ? spares().take(rounded) : nullptr;
   if (memory == nullptr) {
     memory = std::aligned_alloc(alignment, rounded);
+    if (memory == nullptr) {
+      // Spare blocks count against a limit on address space.
+      spares().release();
+      memory = std::aligned_alloc(alignment, rounded);
+    }
     if (memory == nullptr) throw std::bad_alloc();
     if (!large) return {memory, std::free};
     advise_huge_pages(memory, rounded);

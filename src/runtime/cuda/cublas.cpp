@@ -8,6 +8,7 @@
 #include "ir/dtype.hpp"
 #include "ir/mistake.hpp"
 #include "runtime/cuda/libraries.hpp"
+#include "runtime/system.hpp"
 
 namespace ricci {
 namespace {
@@ -26,30 +27,36 @@ struct CublasFunctions {
 #undef RICCI_MEMBER
 };
 
-std::optional<CublasFunctions> open_cublas() {
-  for (const auto& path : library_candidates("cublas", "cublas", "RICCI_CUBLAS")) {
-    void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-    CublasFunctions functions;
-    bool complete = library != nullptr;
-#define RICCI_FIND(name, ...)                                                                       \
-  if (complete) functions.name = reinterpret_cast<decltype(functions.name)>(dlsym(library, #name)); \
-  complete = functions.name != nullptr;
+CublasFunctions open_cublas() {
+  CublasFunctions functions;
+  open_nvidia_library({"cuBLAS", "cublas", "cublas", "libcublas", "RICCI_CUBLAS"}, [&](void* library) {
+#define RICCI_FIND(name, ...)                                                         \
+  functions.name = reinterpret_cast<decltype(functions.name)>(dlsym(library, #name)); \
+  if (functions.name == nullptr) return "it has no " #name;
     RICCI_CUBLAS_FUNCTIONS(RICCI_FIND)
 #undef RICCI_FIND
-    if (complete) return functions;
-  }
-  return std::nullopt;
+    return "";
+  });
+  return functions;
 }
 
 const std::optional<CublasFunctions>& cublas() {
-  static const std::optional<CublasFunctions> functions = open_cublas();
+  static const auto functions = []() -> std::optional<CublasFunctions> {
+    try {
+      return open_cublas();
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }();
   return functions;
 }
 
 void check_cublas(int status, std::string_view doing) {
+  constexpr int allocation_failed = 3;
   if (status != 0) {
-    throw Error(ErrorKind::environment, concat("cuBLAS failed to ", doing, " (status ", status,
-                                               ")\n  with deterministic=True, ricci uses its own kernel instead"));
+    throw Error(ErrorKind::environment,
+                concat("cuBLAS failed to ", doing, status == allocation_failed ? ": out of memory" : "", " (status ",
+                       status, ")\n  with deterministic=True, ricci uses its own kernel instead"));
   }
 }
 
@@ -67,6 +74,8 @@ int code_of(DType type) {
 }  // namespace
 
 bool has_cublas() { return cublas().has_value(); }
+
+std::string describe_cublas() { return library_of(reinterpret_cast<void*>(open_cublas().cublasCreate_v2)); }
 
 void Cublas::prepare() {
   constexpr int no_sums_in_half_types = 16;

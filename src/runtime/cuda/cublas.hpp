@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <string>
 
 #include "plan/matrix_product.hpp"
 
@@ -8,6 +9,8 @@ namespace ricci {
 
 /// Opens cuBLAS on first use.
 [[nodiscard]] bool has_cublas();
+/// Its path. Throws, saying what to install, if there is none.
+[[nodiscard]] std::string describe_cublas();
 
 /// One context's handle. That context must be current.
 class Cublas {

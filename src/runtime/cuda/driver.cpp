@@ -59,6 +59,12 @@ const Functions& driver() {
   return functions;
 }
 
+int version() {
+  int number = 0;
+  check(driver().cuDriverGetVersion(&number), "give its version");
+  return number;
+}
+
 void check(int status, std::string_view doing) {
   if (status != 0)
     throw Error(ErrorKind::environment, concat("CUDA failed to ", doing, ": ", describe(driver(), status)));

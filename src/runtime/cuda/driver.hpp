@@ -27,6 +27,7 @@ struct PoolProperties {
   X(cuDriverGetVersion, int*)                                                                                     \
   X(cuGetErrorString, int, const char**)                                                                          \
   X(cuDeviceGetCount, int*)                                                                                       \
+  X(cuDeviceGetName, char*, int, int)                                                                             \
   X(cuDeviceGetAttribute, int*, int, int)                                                                         \
   X(cuDevicePrimaryCtxRetain, Handle*, int)                                                                       \
   X(cuCtxGetCurrent, Handle*)                                                                                     \
@@ -66,6 +67,9 @@ struct Functions {
 
 /// Opens and initialises the driver on first use. Throws, saying what to install, if it cannot.
 [[nodiscard]] const Functions& driver();
+
+/// The newest CUDA that the driver supports: 12040 for 12.4.
+[[nodiscard]] int version();
 
 /// Throws unless `status` is success.
 void check(int status, std::string_view doing);

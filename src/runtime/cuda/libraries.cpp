@@ -1,8 +1,14 @@
 #include "runtime/cuda/libraries.hpp"
 
-#include <mutex>
+#include <dlfcn.h>
+#include <unistd.h>
 
-#include "ir/text.hpp"
+#include <algorithm>
+#include <mutex>
+#include <vector>
+
+#include "ir/mistake.hpp"
+#include "ir/table.hpp"
 #include "runtime/cuda/driver.hpp"
 #include "runtime/runtime.hpp"
 #include "runtime/system.hpp"
@@ -12,41 +18,120 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::mutex packages_mutex;
+constexpr int oldest_major = 12;
+#ifdef __x86_64__
+constexpr std::string_view target_folder = "targets/x86_64-linux/lib";
+#else
+constexpr std::string_view target_folder = "targets/sbsa-linux/lib";
+#endif
 
+/// `tables_mutex` guards it.
 std::vector<fs::path>& package_directories() {
-  static std::vector<fs::path> directories;
-  return directories;
+  static auto* const directories = new std::vector<fs::path>;
+  return *directories;
+}
+
+/// For <prefix>/bin/program, or a link to it.
+fs::path prefix_of(const fs::path& program) {
+  std::error_code ignored;
+  return fs::canonical(program, ignored).parent_path().parent_path();
+}
+
+/// A conda environment need not be activated: its Python, or a program that is installed in it, runs all the same.
+std::vector<fs::path> conda_prefixes(const std::vector<fs::path>& packages) {
+  std::vector<fs::path> prefixes;
+  for (const fs::path& folder : packages) {
+    if (folder.filename() == "site-packages") prefixes.push_back(folder.parent_path().parent_path().parent_path());
+  }
+  prefixes.insert(prefixes.end(), {prefix_of("/proc/self/exe"), environment("CONDA_PREFIX")});
+  return prefixes;
+}
+
+std::vector<fs::path> toolkits(int major) {
+  return {environment("CUDA_HOME"), environment("CUDA_PATH"),          prefix_of(find_program("nvcc").value_or("")),
+          "/usr/local/cuda",        concat("/usr/local/cuda-", major), "/opt/cuda"};
+}
+
+struct Candidate {
+  fs::path path;
+  bool only_if_loaded = false;
+};
+
+std::vector<Candidate> candidates(const NvidiaLibrary& library, int newest_major) {
+  if (const std::string named = environment(library.variable); !named.empty()) return {{named}};
+  std::unique_lock lock(tables_mutex());
+  const std::vector<fs::path> packages = package_directories();
+  lock.unlock();
+
+  std::vector<Candidate> found;
+  const auto file = [&](int major) { return concat("lib", library.stem, ".so.", major); };
+  const auto add = [&](const fs::path& folder, int major) {
+    const fs::path path = folder / file(major);
+    if (access(path.c_str(), F_OK) == 0 && !any_of(found, [&](const Candidate& known) { return known.path == path; }))
+      found.push_back({path});
+  };
+  const auto add_under = [&](const std::vector<fs::path>& roots, int major) {
+    for (const fs::path& root : roots) {
+      if (root.empty()) continue;
+      for (const fs::path& folder : {root / "lib64", root / "lib", root / target_folder}) add(folder, major);
+    }
+  };
+  std::vector<int> majors;
+  for (int major = newest_major; major >= oldest_major; --major) majors.push_back(major);
+  std::string old_folder(library.package);
+  std::replace(old_folder.begin(), old_folder.end(), '-', '_');
+
+  // A second copy would be bound to the first one's companions, such as cuBLASLt, whatever their version.
+  for (const int major : majors) found.push_back({file(major), true});
+  for (const fs::path& folder : packages) {
+    for (const int major : majors)
+      add(folder / "nvidia" / (major == 12 ? old_folder : concat("cu", major)) / "lib", major);
+  }
+  for (const fs::path& prefix : conda_prefixes(packages)) {
+    for (const int major : majors) add_under({prefix}, major);
+  }
+  for (const int major : majors) {
+    found.push_back({file(major)});
+    add_under(toolkits(major), major);
+  }
+  return found;
 }
 
 }  // namespace
 
 void add_package_directory(std::string path) {
-  const std::lock_guard lock(packages_mutex);
-  package_directories().emplace_back(std::move(path));
+  std::error_code error;
+  const fs::path folder = fs::absolute(path.empty() ? "." : std::move(path), error);
+  const std::lock_guard lock(tables_mutex());
+  if (!error && !contains(package_directories(), folder)) package_directories().push_back(folder);
 }
 
-int driver_major_version() {
-  int version = 0;
-  cuda_driver::check(cuda_driver::driver().cuDriverGetVersion(&version), "give its version");
-  return version / 1000;
-}
-
-std::vector<fs::path> library_candidates(std::string_view name, std::string_view folder, const char* variable) {
-  if (const std::string named = environment(variable); !named.empty()) return {named};
-  std::vector<fs::path> paths;
-  const std::lock_guard lock(packages_mutex);
-  for (int major = driver_major_version(); major >= 12; --major) {
-    const std::string file = concat("lib", name, ".so.", major);
-    for (const fs::path& packages : package_directories())
-      paths.push_back(packages / "nvidia" / (major == 12 ? std::string(folder) : concat("cu", major)) / "lib" / file);
-    paths.emplace_back(file);
-    for (const std::string& root : {environment("CONDA_PREFIX"), environment("CUDA_HOME"), environment("CUDA_PATH"),
-                                    std::string("/usr/local/cuda")}) {
-      if (!root.empty()) paths.insert(paths.end(), {fs::path(root) / "lib64" / file, fs::path(root) / "lib" / file});
+void open_nvidia_library(const NvidiaLibrary& library, const std::function<std::string(void*)>& take) {
+  const int major = cuda_driver::version() / 1000;
+  const bool is_named = !environment(library.variable).empty();
+  std::string reasons;
+  std::vector<void*> refused;
+  for (const auto& [path, only_if_loaded] : candidates(library, major)) {
+    void* const handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | (only_if_loaded ? RTLD_NOLOAD : 0));
+    if (handle == nullptr) {
+      const char* const reason = dlerror();
+      if (reason != nullptr && (is_named || path.has_parent_path())) reasons += concat("\n  ", reason);
+    } else if (!contains(refused, handle)) {
+      const std::string reason = take(handle);
+      if (reason.empty()) return;
+      refused.push_back(handle);
+      reasons += concat("\n  ", path.string(), ": ", reason);
     }
   }
-  return paths;
+  const int wanted = std::clamp(major, oldest_major, 13);
+  const std::string wheel = wanted == 12 ? concat("nvidia-", library.package, "-cu12")
+                                         : concat("'nvidia-", library.package, "==", wanted, ".*'");
+  throw Error(
+      ErrorKind::environment,
+      concat(reasons.empty() ? "no " : "no usable ", library.title, " was found",
+             is_named ? concat(" at ", library.variable) : "", reasons, "\n  install it with: pip install ", wheel,
+             "\n  or: conda install -c conda-forge ", library.conda_package, " cuda-version=", wanted,
+             "\n  or install the CUDA toolkit, or set ", library.variable, " to the path of lib", library.stem, ".so"));
 }
 
 }  // namespace ricci

@@ -1,16 +1,25 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <string>
 #include <string_view>
-#include <vector>
 
 namespace ricci {
 
-[[nodiscard]] int driver_major_version();
+/// One of the libraries that NVIDIA ships apart from the driver.
+struct NvidiaLibrary {
+  std::string_view title;    ///< as people write it
+  std::string_view stem;     ///< of lib<stem>.so
+  std::string_view package;  ///< of the wheel nvidia-<package>
+  std::string_view conda_package;
+  const char* variable;  ///< if the environment has it, that is the only place
+};
 
-/// Where one of NVIDIA's libraries may be, best first, in versions that are not above the driver's. `folder` is that of
-/// its wheel for CUDA 12. If the environment has `variable`, that is the only place.
-[[nodiscard]] std::vector<std::filesystem::path> library_candidates(std::string_view name, std::string_view folder,
-                                                                    const char* variable);
+/// Opens each copy of the library, best first, until `take` accepts one. It is given a handle for `dlsym`, and returns
+/// why that copy does not do, or an empty string. Copies are looked for in the process, in wheels, in conda, on the
+/// loader's path and in toolkits, in versions that are not above the driver's. With none, throws, saying what to
+/// install.
+void open_nvidia_library(const NvidiaLibrary& library, const std::function<std::string(void*)>& take);
 
 }  // namespace ricci

@@ -2,10 +2,13 @@
 
 #include <dlfcn.h>
 
+#include <map>
+#include <mutex>
 #include <vector>
 
 #include "ir/mistake.hpp"
 #include "ir/table.hpp"
+#include "runtime/cuda/driver.hpp"
 #include "runtime/cuda/libraries.hpp"
 #include "runtime/disk_cache.hpp"
 #include "runtime/runtime.hpp"
@@ -30,52 +33,66 @@ namespace fs = std::filesystem;
   X(nvrtcGetPTXSize, void*, std::size_t*)                                                              \
   X(nvrtcGetPTX, void*, char*)
 
+constexpr int oldest_capability = 70;
+
 struct Nvrtc {
 #define RICCI_MEMBER(name, ...) int (*name)(__VA_ARGS__) = nullptr;
   RICCI_NVRTC_FUNCTIONS(RICCI_MEMBER)
 #undef RICCI_MEMBER
-  int version = 0;  ///< 1209 for 12.9
-  std::vector<int> capabilities;
+  int version = 0;     ///< 1209 for 12.9
+  int capability = 0;  ///< the newest that it knows, of those that are not above the GPU's
+  fs::path path;
   std::string identity;
 };
 
-std::optional<Nvrtc> try_open(const fs::path& path) {
-  void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) return std::nullopt;
-  Nvrtc nvrtc;
-  bool complete = true;
+/// Fills `nvrtc`. Returns why this copy does not do, or an empty string.
+std::string take_nvrtc(void* library, int capability, Nvrtc& nvrtc) {
 #define RICCI_FIND(name, ...)                                                 \
   nvrtc.name = reinterpret_cast<decltype(nvrtc.name)>(dlsym(library, #name)); \
-  complete = complete && nvrtc.name != nullptr;
+  if (nvrtc.name == nullptr) return "it has no " #name;
   RICCI_NVRTC_FUNCTIONS(RICCI_FIND)
 #undef RICCI_FIND
-  Dl_info found{};
-  if (!complete || dladdr(reinterpret_cast<void*>(nvrtc.nvrtcVersion), &found) == 0) return std::nullopt;
   int major = 0;
   int minor = 0;
-  int count = 0;
   nvrtc.nvrtcVersion(&major, &minor);
   nvrtc.version = 100 * major + minor;
+  if (const int newest = cuda_driver::version() / 1000; major < 12 || major > newest)
+    return concat("it is from CUDA ", major, ", but ricci needs 12 or later, and the driver ", newest, " or earlier");
+
+  int count = 0;
   nvrtc.nvrtcGetNumSupportedArchs(&count);
-  nvrtc.capabilities.resize(count);
-  nvrtc.nvrtcGetSupportedArchs(nvrtc.capabilities.data());
-  nvrtc.identity = concat("nvrtc ", nvrtc.version, " ", identity_of(found.dli_fname));
+  std::vector<int> capabilities(count);
+  nvrtc.nvrtcGetSupportedArchs(capabilities.data());
+  nvrtc.capability = 0;
+  for (const int known : capabilities) {
+    if (known <= capability) nvrtc.capability = std::max(nvrtc.capability, known);
+  }
+  if (nvrtc.capability < oldest_capability)
+    return "it is too new for this GPU, which needs that of CUDA 12: pip install nvidia-cuda-nvrtc-cu12";
+
+  nvrtc.path = library_of(reinterpret_cast<void*>(nvrtc.nvrtcVersion));
+  nvrtc.identity = concat("nvrtc ", nvrtc.version, " ", identity_of(nvrtc.path));
   // NVRTC opens this by its bare name, and some builds do not look beside themselves.
-  dlopen((fs::path(found.dli_fname).parent_path() / concat("libnvrtc-builtins.so.", major, ".", minor)).c_str(),
-         RTLD_NOW | RTLD_LOCAL);
-  return nvrtc;
+  std::error_code ignored;
+  const fs::path folder = fs::canonical(nvrtc.path, ignored).parent_path();
+  dlopen((folder / concat("libnvrtc-builtins.so.", major, ".", minor)).c_str(), RTLD_NOW | RTLD_LOCAL);
+  return "";
 }
 
-Nvrtc open_nvrtc() {
-  const int driver_major = driver_major_version();
-  for (const fs::path& path : library_candidates("nvrtc", "cuda_nvrtc", "RICCI_NVRTC")) {
-    if (auto nvrtc = try_open(path)) return std::move(*nvrtc);
+/// A failure is not remembered, so that a process can go on once NVRTC has been installed.
+const Nvrtc& nvrtc_for(int capability) {
+  if (capability < oldest_capability) {
+    throw Error(ErrorKind::environment, concat("this GPU has compute capability ", capability / 10, ".",
+                                               capability % 10, "; ricci needs 7.0 or later"));
   }
-  throw Error(
-      ErrorKind::environment,
-      concat("NVRTC, which compiles kernels for the GPU, was not found\n  install it with: pip install ",
-             driver_major == 12 ? "nvidia-cuda-nvrtc-cu12" : concat("'nvidia-cuda-nvrtc==", driver_major, ".*'"),
-             "\n  or install the CUDA toolkit, or set RICCI_NVRTC to the path of libnvrtc.so"));
+  static std::mutex mutex;
+  static auto* const opened = new std::map<int, Nvrtc>;
+  const std::lock_guard lock(mutex);
+  if (const auto known = opened->find(capability); known != opened->end()) return known->second;
+  Nvrtc nvrtc;
+  open_nvidia_library({"NVRTC", "nvrtc", "cuda-nvrtc", "cuda-nvrtc", "RICCI_NVRTC"},
+                      [&](void* library) { return take_nvrtc(library, capability, nvrtc); });
+  return (*opened)[capability] = std::move(nvrtc);
 }
 
 std::string compile(const Nvrtc& nvrtc, const std::string& source, const std::vector<std::string>& flags, bool native) {
@@ -110,21 +127,19 @@ std::string compile(const Nvrtc& nvrtc, const std::string& source, const std::ve
 }  // namespace
 
 std::string compile_cuda(const std::string& source, int capability) {
-  static const Nvrtc nvrtc = open_nvrtc();
-  int nearest = 0;
-  for (const int known : nvrtc.capabilities) nearest = known <= capability ? std::max(nearest, known) : nearest;
-  if (nearest < 70) {
-    throw Error(ErrorKind::environment,
-                concat("this GPU has compute capability ", capability / 10, ".", capability % 10,
-                       "; ricci needs 7.0 or later, and for 7.0 the NVRTC of CUDA 12"));
-  }
+  const Nvrtc& nvrtc = nvrtc_for(capability);
   // For a GPU that is newer than NVRTC, the driver compiles PTX. The planner fuses products itself.
-  const bool native = nearest / 10 == capability / 10;
-  std::vector<std::string> flags = {concat("-arch=", native ? "sm_" : "compute_", nearest), "-std=c++20",
+  const bool native = nvrtc.capability / 10 == capability / 10;
+  std::vector<std::string> flags = {concat("-arch=", native ? "sm_" : "compute_", nvrtc.capability), "-std=c++20",
                                     "-default-device", "--fmad=false", "-w"};
   if (nvrtc.version >= 1209) flags.emplace_back("--no-cache");
   return find_or_build(concat(nvrtc.identity, "\n", join(flags, " "), "\n", source),
                        [&] { return compile(nvrtc, source, flags, native); });
+}
+
+std::string describe_nvrtc(int capability) {
+  const Nvrtc& nvrtc = nvrtc_for(capability);
+  return concat(nvrtc.path.string(), ", version ", nvrtc.version / 100, ".", nvrtc.version % 100);
 }
 
 }  // namespace ricci

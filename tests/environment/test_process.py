@@ -1,9 +1,4 @@
-"""What a fresh process does with and without compilers, drivers, caches and threads."""
-
-import os
-import shutil
-import subprocess
-import sys
+"""What a fresh process does with its imports, threads, forks and streams."""
 
 import device
 import numpy as np
@@ -11,45 +6,9 @@ import pytest
 
 import ricci
 
-PRODUCT = "print(ricci.run('y[i] = g * x[i]', x=np.arange(3.0), g=2))"
-
-
-@pytest.fixture
-def fresh(tmp_path):
-    def run(script, **variables):
-        environment = os.environ | dict(PYTHONPATH=os.pathsep.join(sys.path), RICCI_CACHE_DIR=str(tmp_path / "cache"))
-        command = [sys.executable, "-c", f"import numpy as np, os, sys, ricci\n{script}"]
-        done = subprocess.run(command, env=environment | variables, capture_output=True, text=True, check=False)
-        return done.stdout + done.stderr
-
-    return run
-
 
 def test_no_other_array_library_is_imported(fresh):
-    assert fresh(PRODUCT + "; print({'torch', 'cupy', 'jax'} & set(sys.modules))") == "[0. 2. 4.]\nset()\n"
-
-
-def test_with_no_compiler_the_interpreter_runs_after_one_warning(fresh):
-    output = fresh(f"{PRODUCT}; {PRODUCT}", PATH="", RICCI_CXX="", PYTHONWARNINGS="always")
-    assert (output.count("[0. 2. 4.]"), output.count("no C++ compiler")) == (2, 1)
-
-
-def test_a_failing_compiler_is_named(fresh):
-    assert "RICCI_CXX" in fresh(PRODUCT, RICCI_CXX=shutil.which("false"))
-
-
-def test_an_optimiser_that_fails_is_tried_again_with_less(fresh, tmp_path):
-    compiler = tmp_path / "fragile"
-    compiler.write_text('#!/bin/sh\ncase "$*" in *-O1) exec c++ "$@";; *) kill -KILL $$;; esac\n')
-    compiler.chmod(0o700)
-    assert fresh(PRODUCT, RICCI_CXX=str(compiler)) == "[0. 2. 4.]\n"
-
-
-@pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
-def test_clang_compiles_every_form(fresh):
-    program = "y[t] = x[t] + 0.5 * (y[t-1] ?? 0); c[k] = 0 for k in range(2); c[a[t]] += y[t]; s = c[k] + sum[t](x[t])"
-    script = f"print(ricci.run('{program} for k in range(1)', x=np.ones(4096, 'f4'), a=np.zeros(4096, int)))"
-    assert fresh(script, RICCI_CXX="clang++") == "12286.0\n"
+    assert fresh("print(double()); print({'torch', 'cupy', 'jax'} & set(sys.modules))") == "[0. 2. 4.]\nset()\n"
 
 
 def test_with_no_blas_a_product_is_tiled(fresh):
@@ -58,41 +17,10 @@ def test_with_no_blas_a_product_is_tiled(fresh):
     assert fresh(script, RICCI_BLAS="libabsent.so") == "True 200.0\n"
 
 
-ON_GPU = "import backends, device; {}; backends.GPU.run('y[i] = x[i]', x=[1])"
-
-
-def test_no_driver(fresh):
-    script = ON_GPU.format("device.driver(); os.environ['RICCI_CUDA_DRIVER'] = 'libabsent.so'")
-    assert "install NVIDIA's driver" in fresh(script)
-
-
-def test_no_nvrtc(fresh):
-    assert "pip install 'nvidia-cuda-nvrtc" in fresh(ON_GPU.format("os.environ['RICCI_NVRTC'] = 'libabsent.so'"))
-
-
 def test_mixed_devices():
     host = np.ones(2)
     with pytest.raises(TypeError, match="a is on the CPU, but b is on cuda:0"):
         ricci.run("y[i] = a[i] + b[i]", a=host, b=device.Mirror([host]).of(host))
-
-
-def test_new_sizes_and_scalars_do_not_recompile(fresh, tmp_path):
-    fresh("for n in range(2000, 9000, 100): ricci.run('y[t] = x[t] + g * (y[t-1] ?? n)', x=np.ones(n), g=1 / n, n=n)")
-    assert len(list((tmp_path / "cache").iterdir())) == 2  # the scan, and its rerun in order
-
-
-def test_the_disk_cache_is_used_and_repaired(fresh, tmp_path):
-    fresh(PRODUCT)
-    (entry,) = (tmp_path / "cache").iterdir()
-    assert fresh(PRODUCT, TMPDIR=str(tmp_path / "no room to compile")) == "[0. 2. 4.]\n"
-    size = entry.stat().st_size
-    entry.write_bytes(entry.read_bytes()[:-100])
-    assert fresh(PRODUCT) == "[0. 2. 4.]\n"
-    assert entry.stat().st_size == size
-
-
-def test_a_cache_that_cannot_be_made_costs_only_time(fresh):
-    assert fresh(PRODUCT, RICCI_CACHE_DIR="/dev/null/cache") == "[0. 2. 4.]\n"
 
 
 def test_bits_do_not_depend_on_threads_or_addresses(fresh):
