@@ -28,7 +28,7 @@ endif
 IN_BUILD = PYTHONPATH=$(abspath $(BUILD))/python$${PYTHONPATH:+:$$PYTHONPATH} $(WITH_NVRTC)
 CXX_FILES = $(shell find include src kernels python tests examples benchmarks -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: examples test test-slow lint fuzz build configure
+.PHONY: examples test test-slow lint lint-python lint-cpp packages fuzz build configure
 .NOTPARALLEL:
 
 examples: build $(call needs,$(GPU_NEEDS))
@@ -41,12 +41,18 @@ test: build $(call needs,test $(GPU_NEEDS))
 test-slow: build $(call needs,test $(GPU_NEEDS))
 	$(IN_BUILD) $(RUN_PYTHON) -m pytest -q -m slow $(PYTEST_FLAGS)
 
-lint: configure $(call needs,lint)
+lint: lint-python lint-cpp
+
+lint-python: $(call needs,build lint)
 	$(RUN_PYTHON) -m ruff format --check
 	$(RUN_PYTHON) -m ruff check
 	$(RUN_PYTHON) -m mypy
+
+lint-cpp: configure
 	@echo clang-format; clang-format --dry-run --Werror $(CXX_FILES)
 	$(RUN_PYTHON) cmake/tidy.py $(BUILD) $(JOBS)
+
+packages: $(call needs,build lint test $(GPU_NEEDS))
 
 fuzz: $(call needs,build)
 	cmake -S . -B $(BUILD)/fuzz -DCMAKE_CXX_COMPILER=clang++ -DRICCI_FUZZ=ON
