@@ -13,7 +13,7 @@ import ricci
 
 PRELUDE = """import numpy as np, os, sys, ricci
 def double(): return ricci.run('y[i] = g * x[i]', x=np.arange(3.0), g=2)
-def mount(words): assert os.system('mount ' + words) == 0
+def mount(words): os.system('mount ' + words) and sys.exit('cannot mount ' + words)
 """
 
 
@@ -27,7 +27,9 @@ def start(cache):
     """Runs a command, with a cache of its own. A variable that is None is unset."""
 
     def run(command, **variables):
-        merged = os.environ | dict(PYTHONPATH=os.pathsep.join(sys.path), RICCI_CACHE_DIR=cache) | variables
+        # OpenBLAS's threads would spin for as long as most of these processes live.
+        usual = dict(PYTHONPATH=os.pathsep.join(sys.path), RICCI_CACHE_DIR=cache, OPENBLAS_NUM_THREADS=1)
+        merged = os.environ | usual | variables
         environment = {name: str(value) for name, value in merged.items() if value is not None}
         return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
@@ -59,7 +61,14 @@ def isolated(fresh):
     """The same as `fresh`, where the script may `mount` what no other process sees."""
     if unshare() is None:
         pytest.skip("this machine allows no private mount namespace")
-    return functools.partial(fresh, under=unshare())
+
+    def run(*script, **variables):
+        output = fresh(*script, under=unshare(), **variables)
+        if "cannot mount " in output:
+            pytest.skip(f"this machine {output[output.index('cannot mount ') :].strip()}")
+        return output
+
+    return run
 
 
 @pytest.fixture
