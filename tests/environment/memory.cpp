@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <ricci/ricci.hpp>
@@ -45,26 +46,24 @@ void test(ricci::Device device, long calls) {
   EXPECT(first_of(fill({{"a", a}, {"n", 2}})) == 2);
   EXPECT(first_of(count({{"a", a}, {"n", 2}})) == 5);
 
-  // A device's memory is not on the heap, but if it is freed, then its addresses come round again.
+  std::vector<const void*> addresses(calls / 4);
   const auto repeat = [&](long rounds) {
-    std::array<const void*, 64> seen{};
-    long reused = 0;
     for (long round = 0; round < rounds; ++round) {
-      const void* const address = fill({{"a", a}, {"n", 2}}).view().data;
-      for (const void* const earlier : seen) reused += earlier == address ? 1 : 0;
-      seen[round % seen.size()] = address;
+      addresses[round] = fill({{"a", a}, {"n", 2}}).view().data;
       count({{"a", a}, {"n", 2}});
       error_of(ErrorKind::index, [&] { count({{"a", a}, {"n", 1}}); });
       error_of(ErrorKind::type, [&] { count({{"a", a}}); });
     }
-    return reused;
   };
   repeat(calls / 40);
   const long before = heap_bytes();
-  EXPECT(repeat(calls / 4) > 0);
+  repeat(calls / 4);
   const long grown = heap_bytes() - before;
   // The least that one kind of call can leak is 32 bytes a round.
   if (grown >= 24 * (calls / 4)) throw std::logic_error("the heap grew by " + std::to_string(grown) + " bytes");
+  // A device's memory is not on the heap, but if it is freed, then its addresses come round again.
+  std::sort(addresses.begin(), addresses.end());
+  EXPECT(std::unique(addresses.begin(), addresses.end()) - addresses.begin() < 10000);
 }
 
 }  // namespace
