@@ -83,7 +83,14 @@ class Kernel {
     return explain(std::span(arguments.begin(), arguments.size()));
   }
 
+  /// The kernel whose results are the gradients of these array arguments. It takes this one's arguments, which it only
+  /// reads, and the gradient of each result or updated argument `y` that has one, as "grad y". If `y` itself is still
+  /// there, passing it as "result y" saves computing it again.
+  [[nodiscard]] Kernel gradient(const std::vector<std::string>& wanted) const;
+
  private:
+  explicit Kernel(std::shared_ptr<Engine> engine) : engine_(std::move(engine)) {}
+
   std::shared_ptr<Engine> engine_;
 };
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import os
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, cast
@@ -25,7 +24,7 @@ __all__ = ["Error", "Kernel", "einsum", "kernel", "run", "synchronize"]
 
 _core.set_adapters(_arrays, numpy.ndarray)
 for _folder in sys.path:
-    if isinstance(_folder, str) and os.path.isdir(os.path.join(_folder, "nvidia")):
+    if isinstance(_folder, str):
         _core.add_package_directory(_folder)
 
 

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ class Engine:
         deferred: bool,
         cpp: str,
         functions: list[Any],
+        gradients: Sequence[Sequence[str]],
+        trusted: bool,
         interpret: bool,
         tuning: dict[str, int],
         /,
@@ -25,6 +28,7 @@ class Engine:
     def _explain(self, arguments: dict[str, Any], /) -> str | None: ...
     def _outline(self, arguments: dict[str, Any], /) -> tuple[Any, ...]: ...
     def _shapes(self, arguments: dict[str, Any], /) -> list[list[int]]: ...
+    def _reads(self, arguments: dict[str, Any], /) -> list[str]: ...
     def _calls(self) -> set[tuple[str, int]]: ...
     @property
     def _takes_out(self) -> bool: ...

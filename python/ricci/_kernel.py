@@ -25,6 +25,8 @@ class Recipe:
     deferred: bool = False
     cpp: str = ""
     functions: Sequence[Any] = ()  # see _tracing.Traced
+    gradients: Sequence[Sequence[str]] = ()  # the arguments that it is differentiated for, and then its gradient
+    trusted: bool = False  # a gradient whose forward call has checked the subscripts
     # For tests and benchmarks.
     interpret: bool = False
     tuning: Mapping[str, int] = dataclasses.field(default_factory=dict)
@@ -72,7 +74,13 @@ class Kernel(_core.Engine):
     def _start(self, recipe: Recipe) -> None:
         options = recipe.deterministic, recipe.regroup, recipe.tf32, recipe.deferred, recipe.cpp
         super().__init__(
-            encoded(recipe.source), *options, list(recipe.functions), recipe.interpret, dict(recipe.tuning)
+            encoded(recipe.source),
+            *options,
+            list(recipe.functions),
+            recipe.gradients,
+            recipe.trusted,
+            recipe.interpret,
+            dict(recipe.tuning),
         )
         self._recipe = recipe
         self._text = recipe.text()

@@ -121,8 +121,19 @@ class Call:
 
     @functools.cached_property
     def outline(self) -> Outline:
+        if gradients := self.kernel._recipe.gradients:
+            return self.outline_of_gradients(gradients[-1])
         results, *rest = self.kernel._outline(self.stand_ins(lambda _: 1))
         return Outline([Result(*result) for result in results], *rest)
+
+    def outline_of_gradients(self, wanted: Sequence[str]) -> Outline:
+        outline = Outline([], [], [], [])
+        for name in wanted:
+            dtype, shape = type_and_shape(name, self.arguments[name])
+            first = len(outline.steps)
+            outline.steps.extend(("extent", name, axis) for axis in range(len(shape)))
+            outline.results.append(Result(f"grad {name}", dtype, range(first, len(outline.steps))))
+        return outline
 
     def shapes(self, writable: bool = True) -> list[Shape]:
         """Of the results. Raises all that follows from the sizes."""

@@ -102,10 +102,11 @@ std::vector<syntax::Traced> read_functions(const nb::list& functions) {
 }
 
 void construct(Engine* engine, const nb::bytes& source, bool deterministic, bool regroup, bool tf32, bool deferred,
-               std::string cpp, const nb::list& functions, bool interpret, std::map<std::string, std::int64_t> tuning) {
+               std::string cpp, const nb::list& functions, std::vector<std::vector<std::string>> gradients,
+               bool trusted, bool interpret, std::map<std::string, std::int64_t> tuning) {
   new (engine) Engine({source.c_str(), source.size()},
                       {deterministic, regroup, deferred ? Check::deferred : Check::now, std::move(cpp), tf32},
-                      {interpret, std::move(tuning)}, read_functions(functions));
+                      {interpret, std::move(tuning)}, {read_functions(functions), std::move(gradients), trusted});
 }
 
 /// A method that takes a dictionary of arguments. It gives None unless they all have memory, or stand in for some.
@@ -129,6 +130,19 @@ nb::object shapes(Engine& engine, PythonCaller& caller) {
   return nb::cast(found);
 }
 
+/// The names of the arrays whose elements the call would read.
+nb::object reads(Engine& engine, PythonCaller& caller) {
+  std::vector<std::string> names;
+  engine.inspect(caller.arguments(), caller, [&](const Request& request) {
+    const Program& program = request.forms.program;
+    for (const ArrayId id : program.arrays.ids()) {
+      const auto reads_it = [&](const Statement& statement) { return ricci::reads(program, statement, id); };
+      if (program.arrays[id].argument && any_of(program.statements, reads_it)) names.push_back(program.arrays[id].name);
+    }
+  });
+  return nb::cast(names);
+}
+
 /// The name and the number of operands of each call in the text.
 nb::set calls_in(const Engine& engine) {
   nb::set calls;
@@ -147,6 +161,7 @@ void define(nb::module_& module) {
       .def("_explain", with_arguments<explain>)
       .def("_outline", with_arguments<outline>)
       .def("_shapes", with_arguments<shapes>)
+      .def("_reads", with_arguments<reads>)
       .def("_calls", calls_in)
       .def_prop_ro("_takes_out", &Engine::takes_out)
       .def_prop_ro("_returns_tuple", &Engine::returns_tuple);

@@ -10,6 +10,7 @@
 #include "ir/dtype.hpp"
 #include "ir/memory.hpp"
 #include "ir/mistake.hpp"
+#include "ir/scalar.hpp"
 
 namespace ricci::python {
 namespace {

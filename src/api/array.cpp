@@ -40,6 +40,8 @@ Array copy(const View& source, Device device, Stream stream) {
     return Array(dense_view(memory.get(), source.type, shape_of(source), device), memory);
   } catch (const Mistake& mistake) {
     throw to_error(mistake, "");
+  } catch (const std::bad_alloc&) {
+    throw Error(ErrorKind::environment, "out of memory");
   }
 }
 

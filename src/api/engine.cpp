@@ -6,6 +6,7 @@
 #include "api/executable.hpp"
 #include "api/explain.hpp"
 #include "check/check.hpp"
+#include "gradient/gradient.hpp"
 #include "ir/memory.hpp"
 #include "reference/interpreter.hpp"
 #include "runtime/system.hpp"
@@ -48,6 +49,7 @@ struct Engine::Typed {
   std::vector<ArgumentType> given;     ///< in the caller's order and spelling
   std::vector<std::size_t> positions;  ///< in `given`, of the program's arguments and then of each out
   std::shared_ptr<const Checked> checked;
+  std::vector<Derivation> derivations;
   std::set<std::size_t> shaping;  ///< the host scalars whose values any plan has used
   std::vector<std::size_t> written;
   /// By all else that a plan depends on: see `signature`.
@@ -92,11 +94,11 @@ struct Engine::Call {
   Runtime& runtime;
 };
 
-Engine::Engine(std::string_view source, Options options, Overrides overrides, std::vector<syntax::Traced> traced)
-    : options_(std::move(options)), overrides_(std::move(overrides)) {
+Engine::Engine(std::string_view source, Options options, Overrides overrides, Additions additions)
+    : options_(std::move(options)), overrides_(std::move(overrides)), additions_(std::move(additions)) {
   reporting(source, [&] {
     auto parsed = std::make_unique<syntax::Syntax>(syntax::parse(source));
-    parsed->traced = std::move(traced);
+    parsed->traced = additions_.traced;
     syntax_ = std::move(parsed);
   });
   takes_out_ = !syntax_->names.contains("out");
@@ -105,8 +107,24 @@ Engine::Engine(std::string_view source, Options options, Overrides overrides, st
 Engine::~Engine() = default;
 
 const std::string& Engine::source() const { return syntax_->source; }
-bool Engine::returns_tuple() const { return syntax_->returns_tuple; }
-std::size_t Engine::result_count() const { return std::max<std::size_t>(1, syntax_->returns.size()); }
+bool Engine::returns_tuple() const { return syntax_->returns_tuple || !additions_.gradients.empty(); }
+
+std::size_t Engine::result_count() const {
+  const auto& gradients = additions_.gradients;
+  return gradients.empty() ? std::max<std::size_t>(1, syntax_->returns.size()) : gradients.back().size();
+}
+
+std::shared_ptr<Engine> Engine::gradient(const std::vector<std::string>& wanted) const {
+  Additions additions = additions_;
+  std::vector<std::string>& names = additions.gradients.emplace_back();
+  for (const std::string& name : wanted) {
+    if (contains(names, canonical_name(name)))
+      throw Error(ErrorKind::type, concat("the gradient of ", name, " is asked for twice"));
+    names.push_back(canonical_name(name));
+  }
+  if (names.empty()) throw Error(ErrorKind::type, "name at least one argument to differentiate for");
+  return std::make_shared<Engine>(source(), options_, overrides_, std::move(additions));
+}
 
 Engine::Typed& Engine::typed_for(std::span<const Argument> arguments, Caller& caller) {
   std::unique_lock lock(mutex_);
@@ -116,20 +134,26 @@ Engine::Typed& Engine::typed_for(std::span<const Argument> arguments, Caller& ca
   lock.unlock();
 
   auto typed = std::make_unique<Typed>();
-  std::vector<ArgumentType> named;
-  std::vector<std::size_t> outs;
+  // The program's own, then those of each derivation, then each out.
+  const std::size_t last = additions_.gradients.size() + 1;
+  std::vector<std::vector<ArgumentType>> groups(last + 1);
+  std::vector<std::vector<std::size_t>> positions(last + 1);
   for (std::size_t k = 0; k < arguments.size(); ++k) {
     typed->given.push_back(type_of(arguments[k]));
     typed->given[k].name = arguments[k].name;
-    const bool is_out = arguments[k].name == "out" && takes_out();
-    (is_out ? outs : typed->positions).push_back(k);
-    if (is_out) continue;
     const std::string name = canonical_name(arguments[k].name);
-    if (any_of(named, [&](const ArgumentType& other) { return other.name == name; }))
+    const bool is_out = name == plain_out || (name == "out" && takes_out());
+    const std::size_t group = is_out ? last : order_of_argument(name) < last ? order_of_argument(name) : 0;
+    if (!is_out && any_of(groups[group], [&](const ArgumentType& other) { return other.name == name; }))
       refuse(ErrorKind::type, concat(name, " is passed twice"), {});
-    named.push_back({name, typed->given[k].type, typed->given[k].rank});
+    groups[group].push_back({name, typed->given[k].type, typed->given[k].rank});
+    positions[group].push_back(k);
   }
-  typed->positions.insert(typed->positions.end(), outs.begin(), outs.end());
+  for (std::size_t group = 0; group <= last; ++group) {
+    typed->positions.insert(typed->positions.end(), positions[group].begin(), positions[group].end());
+    if (group > 0 && group < last)
+      typed->derivations.push_back({additions_.gradients[group - 1], group, groups[group]});
+  }
   {
     const Paused paused(caller);
     // Each function can double the size of those before it.
@@ -137,11 +161,12 @@ Engine::Typed& Engine::typed_for(std::span<const Argument> arguments, Caller& ca
     for (const syntax::Traced& function : syntax_->traced) nodes += syntax_->nodes.size() * function.steps.size();
     with_stack_for(nodes << std::min<std::size_t>(2 * syntax_->functions.size(), 16), [&] {
       typed->checked =
-          std::make_shared<Checked>(Checked{source(), classify(check(*syntax_, std::move(named), options_.cpp))});
+          std::make_shared<Checked>(Checked{source(), classify(check(*syntax_, std::move(groups[0]), options_.cpp))});
     });
   }
 
-  typed->written = written_arguments(typed->checked->forms.program, outs.size());
+  if (typed->derivations.empty()) typed->written = written_arguments(typed->checked->forms.program, 0);
+  for (std::size_t k = arguments.size() - groups[last].size(); k < arguments.size(); ++k) typed->written.push_back(k);
   lock.lock();
   return *typed_.emplace_back(std::move(typed));
 }
@@ -165,18 +190,38 @@ void Engine::with_call(std::span<const Argument> arguments, Caller& caller, Work
   });
 }
 
+std::shared_ptr<const Checked> Engine::derived_for(const Call& call, std::set<std::size_t>& consulted) const {
+  std::shared_ptr<const Checked> derived;
+  run_on_deep_stack([&] {
+    Program program = call.typed.checked->forms.program;
+    Sizes sizes(program, call.arguments);
+    static_cast<void>(bind(program, sizes));
+    consulted = sizes.consulted();
+    for (const Derivation& derivation : call.typed.derivations)
+      program = differentiate(std::move(program), derivation, call.arguments, consulted);
+    program.is_trusted = additions_.is_trusted;
+    derived = std::make_shared<Checked>(Checked{source(), classify(std::move(program))});
+  });
+  return derived;
+}
+
 template <class Use>
-void Engine::with_request(const Call& call, bool deferred, Use use) const {
-  const Forms& forms = call.typed.checked->forms;
+std::shared_ptr<const Checked> Engine::with_request(const Call& call, bool deferred, Use use) const {
   const Paused paused(call.caller);
+  std::set<std::size_t> consulted;
+  std::shared_ptr<const Checked> checked =
+      call.typed.derivations.empty() ? call.typed.checked : derived_for(call, consulted);
+  const Forms& forms = checked->forms;
   with_stack_for(forms.program.exprs.size(), [&] {
     Sizes sizes(forms.program, call.arguments);
+    sizes.note_consulted(consulted);
     const Binding binding = bind(forms.program, sizes);
     check_targets(forms.program, call.arguments, binding.shapes);
     Tuning tuning = tuning_for(call.device.kind);
     for (const auto& [name, value] : overrides_.tuning) tuning.set(name, value);
     use(Request{forms, binding, sizes, call.arguments, options_, deferred, call.runtime.target(), tuning});
   });
+  return checked;
 }
 
 std::shared_ptr<const Engine::Ready> Engine::ready_for(const Call& call, bool deferred) {
@@ -187,12 +232,12 @@ std::shared_ptr<const Engine::Ready> Engine::ready_for(const Call& call, bool de
   lock.unlock();
 
   Plan made;
-  with_request(call, deferred, [&](const Request& request) { made = plan(request); });
+  const auto checked = with_request(call, deferred, [&](const Request& request) { made = plan(request); });
   const std::set<std::size_t> consulted = made.consulted;
   std::shared_ptr<const Ready> ready;
   {
     const Paused paused(call.caller);
-    ready = std::make_shared<Ready>(Ready{{std::move(made), call.runtime, call.typed.checked, deferred}});
+    ready = std::make_shared<Ready>(Ready{{std::move(made), call.runtime, checked, deferred}});
   }
   // Planning again is cheap, and compiled code is kept elsewhere.
   constexpr std::size_t most_plans = 256;
@@ -223,9 +268,9 @@ void Engine::run_interpreter(const Call& call) const {
         "ricci found no C++ compiler, so it interprets programs on the CPU, which is about a hundred times slower: "
         "install g++ or clang++, or name a compiler in RICCI_CXX");
   }
-  const Program& program = call.typed.checked->forms.program;
   Table<ArrayId, std::vector<std::int64_t>> shapes;
-  with_request(call, false, [&](const Request& request) { shapes = request.binding.shapes; });
+  const auto checked = with_request(call, false, [&](const Request& request) { shapes = request.binding.shapes; });
+  const Program& program = checked->forms.program;
 
   call.caller.begin(call.device, call.runtime);
   std::vector<View> results;
@@ -245,6 +290,7 @@ void Engine::run_interpreter(const Call& call) const {
     interpret(
         program, call.arguments, results,
         [&](const Fault& fault) {
+          if (program.is_trusted) return;
           if (options_.check == Check::now) refuse(describe(program, fault));
           defer(to_error(describe(program, fault), source()));
         },

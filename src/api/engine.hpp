@@ -22,17 +22,30 @@ struct Overrides {
   std::map<std::string, std::int64_t> tuning;
 };
 
+/// What a program has beyond its text.
+struct Additions {
+  std::vector<syntax::Traced> traced;
+  /// The arguments that it is differentiated for; then those that its gradient is, and so on.
+  std::vector<std::vector<std::string>> gradients;
+  bool is_trusted = false;  ///< see `Program`
+};
+
+/// Always means `out`, even beside an array of that name.
+inline constexpr std::string_view plain_out = " out";
+
 /// A parsed program and all that has been made from it: where the passes meet.
 class Engine {
  public:
-  Engine(std::string_view source, Options options, Overrides overrides = {}, std::vector<syntax::Traced> traced = {});
+  Engine(std::string_view source, Options options, Overrides overrides = {}, Additions additions = {});
   ~Engine();
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
 
   void call(std::span<const Argument> arguments, Caller& caller);
   [[nodiscard]] std::string explain(std::span<const Argument> arguments, Caller& caller);
-  /// The program that these arguments' types make.
+  /// A new engine for the gradients of these arguments.
+  [[nodiscard]] std::shared_ptr<Engine> gradient(const std::vector<std::string>& wanted) const;
+  /// The program that these arguments' types make of the text.
   [[nodiscard]] std::shared_ptr<const Checked> checked_for(std::span<const Argument> arguments, Caller& caller);
   /// Raises what follows from the arguments' sizes, and shows `use` the call, with the caller paused. Reads no array.
   void inspect(std::span<const Argument> arguments, Caller& caller, const std::function<void(const Request&)>& use);
@@ -53,14 +66,17 @@ class Engine {
   void with_call(std::span<const Argument> arguments, Caller& caller, Work work);
   Typed& typed_for(std::span<const Argument> arguments, Caller& caller);
   std::shared_ptr<const Ready> ready_for(const Call& call, bool deferred);
+  std::shared_ptr<const Checked> derived_for(const Call& call, std::set<std::size_t>& consulted) const;
+  /// Returns the program that the request is for.
   template <class Use>
-  void with_request(const Call& call, bool deferred, Use use) const;
+  std::shared_ptr<const Checked> with_request(const Call& call, bool deferred, Use use) const;
   void run_interpreter(const Call& call) const;
 
   std::unique_ptr<const syntax::Syntax> syntax_;
   bool takes_out_ = true;
   Options options_;
   Overrides overrides_;
+  Additions additions_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Typed>> typed_;
 };

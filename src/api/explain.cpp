@@ -27,13 +27,15 @@ std::string explain(const Request& request, const Plan& plan, std::string_view s
                             " bytes of scratch\n");
   for (const ArrayId id : program.arrays.ids()) {
     const ArrayInfo& array = program.arrays[id];
+    if (program.is_derived && !array.argument && !program.is_written(id)) continue;
     text += concat(array.name, ": ", name_of(array.type), "[", join(request.binding.shapes[id], ", "), "]",
                    array.argument ? "" : ", new", "\n");
   }
   for (std::size_t k = 0; k < program.statements.size(); ++k) {
     const Statement& statement = program.statements[k];
     const Form& form = request.forms.forms[k];
-    text += concat("\n", quote(source, statement.span), "\n  form: ", to_string(program, statement, form), "\n");
+    text += concat("\n", program.is_derived ? to_string(program, statement) : quote(source, statement.span),
+                   "\n  form: ", to_string(program, statement, form), "\n");
     for (const Loop& loop : loops_with_block(program, statement)) {
       text += concat("  ", describe_loop(request, loop, contains(form.independent, loop.index)),
                      program.indices[loop.index].steps_block ? ", the block's steps" : "", "\n");

@@ -62,15 +62,8 @@ void synchronize() {
 
   std::optional<kernel::FaultRecord> first;
   for (Runtime* const runtime : runtimes) {
-    const Entered entered(*runtime);
-    runtime->wait();
-    kernel::FaultRecord record{};
-    runtime->copy(&record, runtime->deferred_record(), sizeof record, nullptr);
-    // An odd version is a fault that another thread's call is still writing: the next synchronize reports it.
-    if (record.version == 0 || record.version % 2 == 1) continue;
-    const kernel::FaultRecord none{};
-    runtime->copy(runtime->deferred_record(), &none, sizeof none, nullptr);
-    if (!first || record.order[0] < first->order[0]) first = record;
+    const auto record = runtime->take_deferred();
+    if (record && (!first || record->order[0] < first->order[0])) first = record;
   }
   if (first && !error) {
     lock.lock();

@@ -62,6 +62,8 @@ std::vector<Array> Kernel::run(std::span<const Argument> arguments, Stream strea
   return results;
 }
 
+Kernel Kernel::gradient(const std::vector<std::string>& wanted) const { return Kernel(engine_->gradient(wanted)); }
+
 std::string Kernel::explain(std::span<const Argument> arguments) const {
   CppCaller caller(arguments, {}, nullptr);
   return engine_->explain(arguments, caller);

@@ -89,6 +89,9 @@ struct Program {
   std::vector<Condition> conditions;
   std::vector<ArrayId> results;
   bool returns_tuple = false;
+  bool is_derived = false;  ///< by a pass, so that its statements are not those of the text
+  /// Its faults have been raised already, by the call that it is the gradient of. Bad reads give 0.
+  bool is_trusted = false;
   std::size_t version_count = 0;
 
   [[nodiscard]] const Expr& operator[](ExprId id) const { return exprs[id]; }

@@ -64,6 +64,8 @@ class Sizes {
   /// The positions of the host scalars whose values have been used.
   [[nodiscard]] const std::set<std::size_t>& consulted() const { return consulted_; }
 
+  void note_consulted(const std::set<std::size_t>& more) { consulted_.insert(more.begin(), more.end()); }
+
   /// The form of an int64 expression, if it is affine in its indices and its terms do not overflow.
   std::optional<Affine> affine(ExprId id);
   /// The exact least and greatest values, if all its indices have fixed ranges that are not empty, and none overflows.

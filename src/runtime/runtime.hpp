@@ -81,6 +81,8 @@ class Runtime {
 
   /// Where kernels record faults that no call waits for.
   virtual void* deferred_record() = 0;
+  /// Waits for all work, and takes the fault that is there. Each goes to one caller.
+  virtual std::optional<kernel::FaultRecord> take_deferred() = 0;
 
   std::unique_ptr<Watch> borrow_watch() {
     std::unique_lock lock(watches_mutex_, std::try_to_lock);

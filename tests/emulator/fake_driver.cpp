@@ -164,6 +164,7 @@ int cuEventCreate(void** event, unsigned /*flags*/) { return *event = &the_conte
 int cuEventDestroy_v2(void* /*event*/) { return 0; }
 int cuEventRecord(void* /*event*/, void* stream) { return drain(stream); }
 int cuEventSynchronize(void* /*event*/) { return 0; }
+int cuStreamWaitEvent(void* /*stream*/, void* /*event*/, unsigned /*flags*/) { return 0; }
 int cuStreamSynchronize(void* stream) { return drain(stream); }
 int cuStreamIsCapturing(void* /*stream*/, int* status) { return *status = 0, 0; }
 }

@@ -26,6 +26,7 @@ constexpr Form forms[] = {
 };
 
 std::atomic<int> failures = 0;
+std::atomic<int> deferred_errors = 0;
 
 void expect(bool condition, const char* what) {
   if (condition) return;
@@ -53,8 +54,15 @@ void call_every_form(const std::vector<Kernel>& shared, std::size_t first, std::
   } catch (const ricci::Error& error) {
     expect(error.kind() == ricci::ErrorKind::index, error.what());
   }
-  Kernel("y[i] = x[a[i]]", {.check = ricci::Check::deferred})({{"x", x}, {"a", a}});
-  ricci::synchronize();
+  Kernel("y[i] = x[a[i]]",
+         {.check = ricci::Check::deferred})({{"x", ricci::view(x.data<double>(), {2}, device)}, {"a", a}});
+  // Any thread may be the one to learn of it.
+  try {
+    ricci::synchronize();
+  } catch (const ricci::Error& error) {
+    expect(std::string_view(error.what()).find("axis 0 of x has 2 elements") != std::string_view::npos, error.what());
+    ++deferred_errors;
+  }
 }
 
 }  // namespace
@@ -79,6 +87,7 @@ int main(int count, char** words) {
     });
   }
   for (std::thread& caller : callers) caller.join();
+  expect(deferred_errors > 0, "no deferred error was raised");
   std::printf("%d failures\n", failures.load());
   return failures == 0 ? 0 : 1;
 }

@@ -13,7 +13,6 @@ import numpy as np
 
 INTEGERS = ["int8", "int16", "int32", "int32", "int64", "uint8", "uint16", "uint32"]
 REALS = ["float32", "float32", "float32", "float64", "float16", ml_dtypes.bfloat16]
-EXTENTS = [0, 1, 2, 3, 4, 5, 8, 17, 31, 32, 33, 64, 70, 129, 256, 300, 600, 1100, 2100, 5000]
 INDICES = "ijk"
 
 
@@ -25,9 +24,13 @@ class Argument:
 
 
 class Program:
+    families = ("integer", "integer", "real", "real", "real", "mixed", "complex", "uint64")
+    extents = (0, 1, 2, 3, 4, 5, 8, 17, 31, 32, 33, 64, 70, 129, 256, 300, 600, 1100, 2100, 5000)
+    most_points = 6000
+
     def __init__(self, seed):
         self.random = random.Random(seed)
-        self.family = self.pick(["integer", "integer", "real", "real", "real", "mixed", "complex", "uint64"])
+        self.family = self.pick(self.families)
         self.dtypes = [self.draw_dtype(), self.draw_dtype()]
         self.arrays, self.scalars, self.defined, self.ranged = {}, {}, [], set()
         self.options = {"regroup": not self.chance(0.1), "deterministic": self.chance(0.1)}
@@ -250,8 +253,11 @@ class Program:
         names = set(re.findall(r"\w+", self.source))
         used = [index for index in INDICES if index in names]
         sizes = dict.fromkeys(INDICES, 10**9)
-        while np.prod([max(1, sizes[index]) for index in used], dtype=float) > 6000 or max(sizes.values()) > 5000:
-            sizes = {index: chooser.choice(EXTENTS[0 if chooser.random() < 0.1 else 2 :]) for index in INDICES}
+        while (
+            np.prod([max(1, sizes[index]) for index in used], dtype=float) > self.most_points
+            or max(sizes.values()) > 5000
+        ):
+            sizes = {index: chooser.choice(self.extents[0 if chooser.random() < 0.1 else 2 :]) for index in INDICES}
         values = {name: sizes[index] if index else chooser.choice([0, 1, 2]) for name, index in self.scalars.items()}
         for name, argument in self.arrays.items():
             if name in names:

@@ -1,6 +1,9 @@
 #include <dlfcn.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cstring>
+#include <thread>
 #include <utility>
 
 #include "ir/mistake.hpp"
@@ -79,6 +82,23 @@ class CpuRuntime final : public Runtime {
   void clear(void* memory, std::size_t bytes, Stream /*stream*/) override { std::memset(memory, 0, bytes); }
   void copy(void* to, const void* from, std::size_t bytes, Stream /*stream*/) override { std::memcpy(to, from, bytes); }
   void* deferred_record() override { return &record_; }
+
+  std::optional<kernel::FaultRecord> take_deferred() override {
+    // An odd version locks the record, as it does for kernels.
+    const std::atomic_ref version(record_.version);
+    for (auto seen = version.load(); seen != 0; seen = version.load()) {
+      if (seen % 2 == 1 || !version.compare_exchange_strong(seen, seen + 1)) {
+        std::this_thread::yield();
+        continue;
+      }
+      kernel::FaultRecord taken{seen,          nullptr,        record_.tag,    record_.site,
+                                record_.value, record_.extent, record_.length, {}};
+      std::copy_n(record_.order, taken.length, taken.order);
+      version.store(0);
+      return taken;
+    }
+    return std::nullopt;
+  }
 
  private:
   std::unique_ptr<Watch> make_watch() override { return std::make_unique<CpuWatch>(); }

@@ -1,6 +1,7 @@
 #include <limits>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "ir/memory.hpp"
 #include "ir/mistake.hpp"
@@ -25,13 +26,14 @@ enum DeviceAttribute : int {
   has_memory_pools = 115
 };
 
+constexpr unsigned without_timing = 2;
+
 /// A fault also sets a word of the host's memory, so that waiting copies nothing.
 /// It is made and destroyed with its context current.
 class CudaWatch final : public Watch {
  public:
   explicit CudaWatch(Runtime& runtime) : runtime_(runtime) {
     constexpr unsigned mapped_everywhere = 3;
-    constexpr unsigned without_timing = 2;
     void* made = nullptr;
     check(driver().cuMemHostAlloc(&made, sizeof(long long), mapped_everywhere), "allocate host memory");
     alarm_ = {made, driver().cuMemFreeHost};
@@ -161,7 +163,13 @@ class CudaRuntime final : public Runtime {
   void wait() override { check(driver().cuCtxSynchronize(), "finish its work"); }
   void wait(Stream stream) override { check(driver().cuStreamSynchronize(stream), "finish a stream's work"); }
 
-  void order(Stream earlier, Stream /*later*/) override { wait(earlier); }
+  void order(Stream earlier, Stream later) override {
+    Handle made = nullptr;
+    check(driver().cuEventCreate(&made, without_timing), "make an event");
+    const std::shared_ptr<void> event(made, driver().cuEventDestroy_v2);
+    check(driver().cuEventRecord(made, earlier), "record an event");
+    check(driver().cuStreamWaitEvent(later, made, 0), "make a stream wait");
+  }
 
   bool is_capturing(Stream stream) override {
     int status = 0;
@@ -177,6 +185,25 @@ class CudaRuntime final : public Runtime {
       copy(record_, &none, sizeof none, nullptr);
     });
     return record_;
+  }
+
+  std::optional<kernel::FaultRecord> take_deferred() override {
+    if (!is_alive()) return std::nullopt;
+    const Entered entered(*this);
+    const std::lock_guard lock(record_mutex_);
+    // Another thread's kernel may be writing the record, so a copy counts only if the version is the same around it.
+    for (;;) {
+      wait();
+      kernel::FaultRecord record{};
+      copy(&record.version, deferred_record(), sizeof record.version, nullptr);
+      if (record.version == 0) return std::nullopt;
+      auto version = record.version;
+      copy(&record, record_, sizeof record, nullptr);
+      copy(&record.version, record_, sizeof record.version, nullptr);
+      if (version % 2 == 1 || std::exchange(version, 0) != record.version) continue;
+      copy(record_, &version, sizeof version, nullptr);
+      return record;
+    }
   }
 
  private:
@@ -207,6 +234,7 @@ class CudaRuntime final : public Runtime {
   Cublas cublas_;
   std::once_flag pool_made_;
   std::once_flag record_made_;
+  std::mutex record_mutex_;
   Handle pool_ = nullptr;
   void* record_ = nullptr;
 };

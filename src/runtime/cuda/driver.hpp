@@ -56,6 +56,7 @@ struct PoolProperties {
   X(cuEventDestroy_v2, Handle)                                                                                    \
   X(cuEventRecord, Handle, Stream)                                                                                \
   X(cuEventSynchronize, Handle)                                                                                   \
+  X(cuStreamWaitEvent, Stream, Handle, unsigned)                                                                  \
   X(cuStreamSynchronize, Stream)                                                                                  \
   X(cuStreamIsCapturing, Stream, int*)
 

@@ -1,0 +1,146 @@
+#include "gradient/assemble.hpp"
+
+#include "ir/dependence.hpp"
+
+namespace ricci {
+namespace {
+
+/// Gives each statement, reduction and block indices of its own, and each load its real array.
+std::vector<Statement> renamed(Workbench& bench, History& history, std::vector<Statement> statements) {
+  Program& program = bench.program;
+  std::map<std::size_t, IndexId> steps;
+  for (Statement& statement : statements) {
+    Values values;
+    bench.span = statement.span;
+    if (const auto block = statement.block) {
+      const IndexId old = program.blocks[*block].index;
+      if (!steps.contains(*block)) {
+        Index step = program.indices[old];
+        if (*block >= bench.first_backward_block) {
+          const Steps back = bench.sizes.steps(old).reversed();
+          step.range = {bench.exprs.given(back.start), bench.exprs.given(back.last() + (back.step > 0 ? 1 : -1)),
+                        bench.exprs.given(back.step)};
+        }
+        steps[*block] = program.indices.add(std::move(step));
+      }
+      values[old] = bench.exprs.index(steps[*block]);
+    }
+    Substitution substitution(bench, values, [&](ExprId load) { return history.resolve(load); });
+    for (Loop& loop : statement.loops)
+      loop.index = substitution.bind(loop.index, Range(program.indices[loop.index].range));
+    for (ExprId& subscript : statement.subscripts) subscript = substitution(subscript);
+    statement.value = substitution(statement.value);
+    statement.filter = substitution(statement.filter);
+  }
+  for (const auto& [block, step] : steps) program.blocks[block].index = step;
+  return statements;
+}
+
+std::vector<Statement> needed(const Program& program, const std::vector<Statement>& statements) {
+  std::set<ArrayId> live(program.results.begin(), program.results.end());
+  std::vector<bool> keeps(statements.size());
+  for (std::size_t end = statements.size(), first = end; end > 0; end = first) {
+    for (--first; first > 0 && statements[first].block && statements[first - 1].block == statements[first].block;)
+      --first;
+    // A step may read what any statement of its block wrote in the step before.
+    for (bool grows = true; std::exchange(grows, false);) {
+      for (std::size_t k = first; k < end; ++k) {
+        if (keeps[k] || !live.contains(statements[k].array) || program.exprs.is_false(statements[k].filter)) continue;
+        keeps[k] = grows = true;
+        for (const Use& use : uses_in(program, statements[k])) {
+          if (const auto* load = program[use.expr].as<Load>()) live.insert(load->array);
+        }
+      }
+    }
+  }
+  std::vector<Statement> kept;
+  for (std::size_t k = 0; k < statements.size(); ++k) {
+    if (keeps[k]) kept.push_back(statements[k]);
+  }
+  return kept;
+}
+
+/// Whether the statement sets every element of its array, from other arrays.
+bool fills(Workbench& bench, const Statement& statement) {
+  const Program& program = bench.program;
+  std::set<IndexId> seen;
+  for (std::size_t axis = 0; axis < statement.subscripts.size(); ++axis) {
+    const Expr& subscript = program[statement.subscripts[axis]];
+    if (!subscript.as<IndexValue>() || !seen.insert(subscript.free[0]).second || statement.block ||
+        bench.sizes.steps(subscript.free[0]) != Steps{0, 1, bench.sizes.extent(statement.array, axis)})
+      return false;
+  }
+  return seen.size() == statement.loops.size() && !statement.block && program.exprs.is_true(statement.filter) &&
+         !reads(program, statement, statement.array);
+}
+
+/// Numbers the versions of the arrays, and lists the blocks that are left.
+void number(Workbench& bench) {
+  Program& program = bench.program;
+  const std::vector<Block> blocks = std::exchange(program.blocks, {});
+  const auto new_version = [&] { return static_cast<VersionId>(program.version_count++); };
+  Table<ArrayId, VersionId> versions;
+  while (versions.size() < program.arrays.size()) versions.add(new_version());
+  std::vector<Statement>& statements = program.statements;
+  std::vector<ArrayId> carried;
+  for (std::size_t k = 0; k < statements.size(); ++k) {
+    Statement& statement = statements[k];
+    if (statement.block && (program.blocks.empty() || program.blocks.back().end <= k)) {
+      Block& block = program.blocks.emplace_back(Block{blocks[*statement.block].index, k, k, {}});
+      for (carried.clear(); block.end < statements.size() && statements[block.end].block == statement.block;
+           ++block.end) {
+        const ArrayId array = statements[block.end].array;
+        if (contains(carried, array)) continue;
+        carried.push_back(array);
+        const VersionId initial = std::exchange(versions[array], new_version());
+        block.state.push_back({initial, versions[array], {}});
+      }
+    }
+    statement.previous = std::exchange(versions[statement.array], statement.result = new_version());
+    if (statement.block) {
+      statement.block = program.blocks.size() - 1;
+      program.blocks.back()
+          .state[std::find(carried.begin(), carried.end(), statement.array) - carried.begin()]
+          .leaving = statement.result;
+    }
+    Substitution versioned(bench, {}, [&](ExprId id) {
+      const Expr& load = program[id];
+      const ArrayId array = load.as<Load>()->array;
+      return program.exprs.make(Load{array, versions[array], load.as<Load>()->covered}, load.type, load.operands,
+                                load.span);
+    });
+    for (ExprId& subscript : statement.subscripts) subscript = versioned(subscript);
+    statement.value = versioned(statement.value);
+    statement.filter = versioned(statement.filter);
+  }
+}
+
+}  // namespace
+
+void assemble(Workbench& bench, History& history, std::size_t own_arrays) {
+  Program& program = bench.program;
+  std::vector<Statement> all = history.statements();
+  all.insert(all.end(), bench.statements.begin(), bench.statements.end());
+  program.statements = needed(program, renamed(bench, history, std::move(all)));
+  number(bench);
+
+  for (ArrayInfo& array : program.arrays) array.definers.clear();
+  std::set<ArrayId> written;
+  for (std::size_t k = 0; k < program.statements.size(); ++k) {
+    Statement& statement = program.statements[k];
+    if (written.insert(statement.array).second && fills(bench, statement))
+      program.arrays[statement.array].definers = {k};
+    // The sizes may prove what the forms, which are found without them, could not.
+    statement.must_not_collide = false;
+    statement.must_not_collide =
+        all_of(statement.subscripts, [&](ExprId id) { return program[id].formula; }) &&
+        independent_indices(program, statement, {}, &bench.sizes).size() == statement.loops.size();
+  }
+  for (const ArrayId id : program.arrays.ids()) {
+    ArrayInfo& array = program.arrays[id];
+    if (static_cast<std::size_t>(id) >= own_arrays && !array.argument && !written.contains(id))
+      std::fill(array.shape.begin(), array.shape.end(), program.exprs.integer(0));
+  }
+}
+
+}  // namespace ricci

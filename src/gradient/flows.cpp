@@ -1,0 +1,260 @@
+#include "gradient/flows.hpp"
+
+#include "gradient/derivatives.hpp"
+
+namespace ricci {
+namespace {
+
+class ChainRule {
+ public:
+  ChainRule(Workbench& bench, Activity& active, const std::map<ExprId, ExprId>& known, bool keeps_indices)
+      : bench_(bench),
+        program_(bench.program),
+        exprs_(bench.exprs),
+        active_(active),
+        known_(known),
+        keeps_indices_(keeps_indices) {}
+
+  /// Takes each node once, after all its users.
+  void walk(ExprId root, const Flow& seed) {
+    Pending pending;
+    pass(pending, root, seed, seed.value);
+    while (!pending.empty()) {
+      const auto entry = pending.extract(pending.begin());
+      visit(pending, entry.key(), merged(entry.mapped()));
+    }
+  }
+
+  std::vector<Flow> flows;
+
+ private:
+  using Pending = std::map<ExprId, std::vector<Flow>, std::greater<>>;
+
+  struct Opened {
+    std::vector<IndexId> indices;
+    ExprId body;
+    ExprId filter;
+  };
+
+  ExprId primal(ExprId root) {
+    return exprs_.rewrite(root, [&](ExprId id) {
+      return exprs_[id].formula ? std::optional(id) : known_.contains(id) ? std::optional(known_.at(id)) : std::nullopt;
+    });
+  }
+
+  static Flow guarded(Flow flow, ExprId condition) {
+    if (!contains(flow.guard, condition)) flow.guard.push_back(condition);
+    return flow;
+  }
+
+  void pass(Pending& pending, ExprId to, Flow flow, ExprId value) {
+    std::erase(flow.guard, program_.always);
+    flow.value = value;
+    if (active_(to) && !exprs_.is_false(bench_.all(flow.guard))) pending[to].push_back(std::move(flow));
+  }
+
+  void branch(Pending& pending, ExprId condition, ExprId then, ExprId otherwise, const Flow& flow) {
+    pass(pending, then, guarded(flow, condition), flow.value);
+    pass(pending, otherwise, guarded(flow, exprs_.apply(Op::invert, condition)), flow.value);
+  }
+
+  /// A node is reached where any of its users takes it.
+  Flow merged(const std::vector<Flow>& terms) {
+    Flow total = terms[0];
+    for (const Flow& term : terms) {
+      total.guard.erase(
+          std::mismatch(total.guard.begin(), total.guard.end(), term.guard.begin(), term.guard.end()).first,
+          total.guard.end());
+    }
+    std::vector<ExprId> conditions;
+    for (const Flow& term : terms) {
+      conditions.push_back(bench_.all({term.guard.begin() + std::ssize(total.guard), term.guard.end()}));
+      const ExprId value = bench_.only_if(conditions.back(), term.value);
+      total.value = &term == terms.data() ? value : exprs_.apply(Op::add, total.value, value);
+    }
+    ExprId reached = exprs_.boolean(false);
+    for (const ExprId condition : conditions) {
+      if (exprs_.is_true(condition) || contains(conditions, exprs_.apply(Op::invert, condition))) return total;
+      reached = exprs_.either(reached, condition);
+    }
+    return guarded(total, reached);
+  }
+
+  void visit(Pending& pending, ExprId id, Flow flow) {
+    const Expr& expr = exprs_[id];
+    const auto& operands = expr.operands;
+    if (const auto* load = expr.as<Load>()) {
+      flow.source = *load;
+      flow.subscripts.clear();
+      for (std::size_t axis = 0; axis < program_.arrays[load->array].shape.size(); ++axis)
+        flow.subscripts.push_back(primal(operands[axis]));
+      flows.push_back(std::move(flow));
+    } else if (const auto* apply = expr.as<Apply>()) {
+      operation(pending, id, apply->op, flow);
+    } else if (expr.as<Convert>()) {
+      pass(pending, operands[0], flow, convert_back(exprs_, exprs_[operands[0]].type, flow.value));
+    } else if (expr.as<Select>()) {
+      branch(pending, primal(operands[0]), operands[1], operands[2], flow);
+    } else if (expr.as<Reduce>()) {
+      reduction(id, std::move(flow));
+    } else if (const auto* call = expr.as<Foreign>()) {
+      refuse(ErrorKind::value, concat("the C++ function ", call->name, " cannot be differentiated"), {expr.span},
+             concat("define it in the program, as def ", call->name, "(v) = ..., or ask for no gradient through it"));
+    } else {
+      pass(pending, operands.back(), flow, flow.value);
+    }
+  }
+
+  void operation(Pending& pending, ExprId id, Op op, const Flow& flow) {
+    const auto& operands = exprs_[id].operands;
+    const ExprId a = primal(operands.front());
+    const ExprId b = primal(operands.back());
+    if (const auto first = takes_first(exprs_, op, a, b))
+      return branch(pending, *first, operands[0], operands[1], flow);
+    if (op == Op::multiply && a == b)
+      return pass(pending, operands[0], flow,
+                  pull_back(exprs_, op, a, a, id, 0, exprs_.apply(Op::add, flow.value, flow.value)));
+    for (std::size_t k = 0; k < operands.size(); ++k) {
+      if (active_(operands[k]) && has_slope(op, exprs_[a].type, k))
+        pass(pending, operands[k], flow, pull_back(exprs_, op, a, b, primal(id), k, flow.value));
+    }
+  }
+
+  /// The value, computed once for each of its indices if there is room.
+  ExprId stored(ExprId value, const Flow& where) {
+    if (exprs_[value].formula || exprs_[value].as<Load>()) return value;
+    return bench_.store(bench_.only_if(bench_.all(where.guard), value)).value_or(value);
+  }
+
+  /// Sums a reduction's gradient over the indices that it does not depend on, so that its items are visited once.
+  void sum_over_repeats(const Expr& expr, Flow& flow) {
+    std::vector<IndexId> needed = expr.free;
+    std::vector<IndexId> repeats;
+    for (auto index = flow.indices.rbegin(); index != flow.indices.rend(); ++index) {
+      if (!contains(needed, *index)) {
+        repeats.insert(repeats.begin(), *index);
+        continue;
+      }
+      const auto& outer = exprs_[exprs_.count(program_.indices[*index].range)].free;
+      needed.insert(needed.end(), outer.begin(), outer.end());
+    }
+    if (repeats.empty()) return;
+    std::erase_if(flow.indices, [&](IndexId index) { return contains(repeats, index); });
+    const bool fixed = all_of(repeats, [&](IndexId index) { return program_.is_fixed(index); });
+    const auto inner = std::find_if(flow.guard.begin(), flow.guard.end(), [&](ExprId condition) {
+      return !fixed || any_of(exprs_[condition].free, [&](IndexId index) { return contains(repeats, index); });
+    });
+    const ExprId filter = bench_.all({inner, flow.guard.end()});
+    flow.guard.erase(inner, flow.guard.end());
+    flow.value = make_reduce(program_, Reducer::sum, repeats, flow.value, filter);
+    if (!fixed || !exprs_.is_true(filter))
+      flow.guard.push_back(stored(make_reduce(program_, Reducer::any, repeats, program_.always, filter), flow));
+  }
+
+  /// With ranges that are empty wherever the reduction is not reached.
+  Opened open(const Expr& expr, const Flow& flow) {
+    Substitution renamed(bench_, {});
+    Opened opened{expr.as<Reduce>()->indices, {}, {}};
+    for (std::size_t k = 0; k < opened.indices.size(); ++k) {
+      if (program_.is_fixed(opened.indices[k])) continue;
+      Range range = range_of(expr, k);
+      if (!exprs_[range.start].formula || !exprs_[range.stop].formula) {
+        for (ExprId* const bound : {&range.start, &range.stop})
+          *bound = bench_.only_if(bench_.all(flow.guard), primal(*bound));
+      }
+      opened.indices[k] = renamed.bind(opened.indices[k], range);
+    }
+    opened.body = renamed(expr.operands[0]);
+    opened.filter = primal(renamed(expr.operands[1]));
+    return opened;
+  }
+
+  void reduction(ExprId id, Flow flow) {
+    const Expr& expr = exprs_[id];
+    const Reducer reducer = expr.as<Reduce>()->reducer;
+    if (any_of(expr.as<Reduce>()->indices,
+               [&](IndexId index) { return program_.is_fixed(index) && bench_.sizes.steps(index).count == 0; }))
+      return;
+    sum_over_repeats(expr, flow);
+    flow.value = stored(flow.value, flow);
+    const Opened items = open(expr, flow);
+    if (needs_items(reducer)) return extreme(reducer, items, std::move(flow));
+    const ExprId item = primal(items.body);
+    if (reducer == Reducer::prod) {
+      flow.value = pull_back(exprs_, Op::multiply, item, other_factors(id, items, flow), id, 0, flow.value);
+    } else if (reducer == Reducer::logsumexp) {
+      const ExprId share = exprs_.apply(Op::exp, exprs_.apply(Op::subtract, item, stored(primal(id), flow)));
+      flow.value = exprs_.apply(Op::multiply, flow.value, share);
+    }
+    flow.indices.insert(flow.indices.end(), items.indices.begin(), items.indices.end());
+    flow.guard.push_back(items.filter);
+    // Such an item is no part of the total, even if all the others are like it.
+    if (reducer == Reducer::logsumexp)
+      flow.guard.push_back(exprs_.apply(Op::not_equal, item, exprs_.literal(lowest(expr.type), expr.type)));
+    walk(items.body, flow);
+  }
+
+  /// The product of all the items but one, in a form whose own derivative is right at zeros too.
+  ExprId other_factors(ExprId id, const Opened& items, const Flow& flow) {
+    const ExprId item = primal(items.body);
+    const ExprId one = bench_.number(1, exprs_[id].type);
+    const ExprId is_zero = exprs_.apply(Op::equal, item, bench_.number(0, exprs_[id].type));
+    const auto over_items = [&](Reducer reducer, ExprId body) {
+      return stored(make_reduce(program_, reducer, items.indices, body, items.filter), flow);
+    };
+    const ExprId zeros = over_items(Reducer::sum, exprs_.convert(is_zero, DType::int64));
+    const auto has_zeros = [&](int count) { return exprs_.apply(Op::equal, zeros, exprs_.integer(count)); };
+    const ExprId other_zero = exprs_.apply(Op::subtract, over_items(Reducer::sum, bench_.only_if(is_zero, item)), item);
+    const ExprId at_zero = exprs_.apply(Op::multiply, over_items(Reducer::prod, exprs_.select(is_zero, one, item)),
+                                        exprs_.select(has_zeros(1), one, bench_.only_if(has_zeros(2), other_zero)));
+    return exprs_.select(is_zero, at_zero, exprs_.apply(Op::divide, stored(primal(id), flow), item));
+  }
+
+  /// By position rather than by value, since a value that is computed again need not have the same bits.
+  void extreme(Reducer reducer, const Opened& items, Flow flow) {
+    const IndexId first = items.indices[0];
+    const std::vector rest(items.indices.begin() + 1, items.indices.end());
+    const bool is_whole =
+        exprs_.is_true(items.filter) && all_of(rest, [&](IndexId index) { return program_.is_fixed(index); });
+    const ExprId body = rest.empty() ? items.body : make_reduce(program_, reducer, rest, items.body, items.filter);
+    const ExprId filter = rest.empty() || is_whole
+                              ? items.filter
+                              : make_reduce(program_, Reducer::any, rest, program_.always, items.filter);
+    const Reducer finder = reducer == Reducer::min ? Reducer::argmin : Reducer::argmax;
+    const ExprId winner = stored(make_reduce(program_, finder, {first}, primal(body), filter), flow);
+    if (!keeps_indices_) return walk(bench_.substitute(body, {{first, winner}}), flow);
+    flow.indices.push_back(first);
+    walk(body, guarded(flow, exprs_.apply(Op::equal, exprs_.index(first), winner)));
+  }
+
+  Workbench& bench_;
+  Program& program_;
+  Exprs& exprs_;
+  Activity& active_;
+  const std::map<ExprId, ExprId>& known_;
+  bool keeps_indices_;
+};
+
+}  // namespace
+
+bool Activity::operator()(ExprId id) {
+  const Expr& expr = exprs_[id];
+  if (expr.formula || !is_inexact(expr.type)) return false;
+  if (const auto* load = expr.as<Load>()) return wanted_(*load);
+  if (const auto known = known_.find(id); known != known_.end()) return known->second;
+  bool active = false;
+  for (std::size_t k = expr.as<Sequence>() ? expr.operands.size() - 1 : 0; !active && k < expr.operands.size(); ++k) {
+    active = (!expr.as<Apply>() || has_slope(expr.as<Apply>()->op, exprs_[expr.operands[k]].type, k)) &&
+             (*this)(expr.operands[k]);
+  }
+  return known_[id] = active;
+}
+
+std::vector<Flow> flows_under(Workbench& bench, ExprId root, const Flow& seed, Activity& active,
+                              const std::map<ExprId, ExprId>& known, bool keeps_indices) {
+  ChainRule rule(bench, active, known, keeps_indices);
+  rule.walk(root, seed);
+  return std::move(rule.flows);
+}
+
+}  // namespace ricci

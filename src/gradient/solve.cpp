@@ -1,0 +1,205 @@
+#include "gradient/solve.hpp"
+
+namespace ricci {
+namespace {
+
+/// The multiple of the index that an expression holds, if the rest does not depend on it.
+std::optional<std::int64_t> coefficient_of(Workbench& bench, ExprId id, IndexId index, int depth = 0) {
+  constexpr std::int64_t largest = std::int64_t{1} << 40;
+  constexpr int deepest = 12;
+  const Expr& expr = bench.exprs[id];
+  if (!contains(expr.free, index)) return 0;
+  if (expr.as<IndexValue>()) return 1;
+  if (expr.type != DType::int64 || depth > deepest) return std::nullopt;
+  const auto of = [&](ExprId operand) { return coefficient_of(bench, operand, index, depth + 1); };
+  if (expr.as<Sequence>()) return of(expr.operands.back());
+  if (!expr.is(Op::add) && !expr.is(Op::subtract) && !expr.is(Op::negate) && !expr.is(Op::multiply))
+    return std::nullopt;
+  const auto a = of(expr.operands.front());
+  const auto b = of(expr.operands.back());
+  if (!a || !b) return std::nullopt;
+  if (!expr.is(Op::multiply)) return expr.is(Op::negate) ? -*a : expr.is(Op::add) ? *a + *b : *a - *b;
+  const ExprId factor = expr.operands[bench.exprs[expr.operands[0]].uniform() ? 0 : 1];
+  std::int64_t product = 0;
+  if (!bench.exprs[factor].uniform() || __builtin_mul_overflow(*a + *b, bench.sizes.integer(factor), &product) ||
+      product > largest || product < -largest)
+    return std::nullopt;
+  return product;
+}
+
+/// Applies a substitution to all of a flow. Ranges that it changes are empty unless `valid`.
+void change(Workbench& bench, Flow& flow, Substitution& substitution, ExprId valid) {
+  std::stable_partition(flow.indices.begin(), flow.indices.end(),
+                        [&](IndexId index) { return bench.program.is_fixed(index); });
+  for (IndexId& index : flow.indices) {
+    const Range old = bench.program.indices[index].range;
+    if (substitution(old.start) == old.start && substitution(old.stop) == old.stop) continue;
+    index = substitution.bind(index, old);
+    Range range = bench.program.indices[index].range;
+    for (ExprId* const bound : {&range.start, &range.stop}) *bound = bench.only_if(valid, *bound);
+    bench.program.indices[index].range = range;
+  }
+  for (auto* const ids : {&flow.subscripts, &flow.guard}) {
+    for (ExprId& id : *ids) id = substitution(id);
+  }
+  flow.value = substitution(flow.value);
+}
+
+struct Anchor {
+  ExprId subscript;
+  std::int64_t extent;
+};
+
+/// A subscript that is in bounds wherever the flow is reached, and can be solved for the index.
+std::optional<Anchor> anchor_of(Workbench& bench, const Flow& flow, ArrayId array,
+                                const std::vector<ExprId>& subscripts, IndexId index) {
+  std::vector<ExprId> pending;
+  for (std::size_t axis = 0; axis < bench.program.arrays[array].shape.size(); ++axis) {
+    if (can_solve(bench, flow, subscripts[axis], index))
+      return Anchor{subscripts[axis], bench.sizes.extent(array, axis)};
+    pending.push_back(subscripts[axis]);
+  }
+  for (std::set<ExprId> seen; !pending.empty();) {
+    const ExprId id = pending.back();
+    const Expr& expr = bench.exprs[id];
+    pending.pop_back();
+    if (!contains(expr.free, index) || !seen.insert(id).second) continue;
+    if (expr.as<Apply>() || expr.as<Convert>())
+      pending.insert(pending.end(), expr.operands.begin(), expr.operands.end());
+    if (const auto found =
+            expr.as<Load>() ? anchor_of(bench, flow, expr.as<Load>()->array, expr.operands, index) : std::nullopt)
+      return found;
+  }
+  return std::nullopt;
+}
+
+/// The stretch of an axis that a ragged index covers, in terms of the indices around it.
+struct Stretch {
+  ExprId exists;
+  ExprId low;
+  ExprId high;
+};
+
+/// The range of `row` outside which no stretch holds `element`. It is exact where the stretches are in order.
+Range rows_around(Workbench& bench, const Stretch& stretch, IndexId row, std::vector<IndexId> others, IndexId element) {
+  Exprs& exprs = bench.exprs;
+  const std::int64_t extent = bench.sizes.steps(element).count;
+  const Range all = bench.program.indices[row].range;
+  std::vector<std::int64_t> shape;
+  std::vector<ExprId> subscripts;
+  for (const IndexId index : others) {
+    shape.push_back(bench.sizes.steps(index).count);
+    subscripts.push_back(bench.position_of(index));
+  }
+  shape.push_back(extent);
+  const auto at = [&](ExprId position) {
+    std::vector whole = subscripts;
+    whole.push_back(position);
+    return whole;
+  };
+  const auto along = [&](IndexId index) {
+    std::vector loops = others;
+    loops.push_back(index);
+    return loops;
+  };
+  // The last row that starts at or before each element, and the first that ends at or after it.
+  const auto table = [&](Op op, ExprId none, ExprId end, ExprId value) {
+    const ArrayId array = bench.add_array(op == Op::max ? "last row" : "first row", DType::int64, shape);
+    bench.fill(array, [&](const auto& /*element*/) { return none; });
+    const auto bin = at(exprs.apply(Op::min, exprs.apply(Op::max, end, exprs.integer(0)), exprs.given(extent - 1)));
+    Statement marks = bench.statement(array, bin, exprs.apply(op, bench.load(array, bin), value), along(row));
+    marks.filter = stretch.exists;
+    bench.emit(marks);
+    const IndexId next = bench.add_index(extent - 1);
+    const auto own = at(exprs.plus(exprs.index(next), op == Op::max ? 1 : 0));
+    const auto earlier = at(exprs.plus(exprs.index(next), op == Op::max ? 0 : 1));
+    Statement spreads =
+        bench.statement(array, own, exprs.apply(op, bench.load(array, earlier), bench.load(array, own)), along(next));
+    spreads.loops.back().backward = op == Op::min;
+    bench.emit(spreads);
+    return bench.load(array, at(exprs.index(element)));
+  };
+  return {table(Op::min, all.stop, stretch.high, exprs.index(row)),
+          table(Op::max, all.start, stretch.low, exprs.plus(exprs.index(row), 1)), all.step};
+}
+
+/// After a ragged index has become `element`, keeps each element from looking at every row.
+void narrow_rows(Workbench& bench, Flow& flow, const Stretch& stretch, IndexId element) {
+  constexpr std::int64_t few_rows = 4;
+  std::vector<IndexId> outer = bench.exprs[bench.exprs.apply(Op::add, stretch.low, stretch.high)].free;
+  std::erase(outer, bench.step());
+  if (!all_of(outer, [&](IndexId index) { return bench.program.is_fixed(index) && contains(flow.indices, index); }) ||
+      bench.sizes.steps(element).count == 0)
+    return;
+  std::optional<IndexId> row;
+  for (const IndexId index : outer) {
+    const Steps steps = bench.sizes.steps(index);
+    if (steps.step == 1 && steps.count > (row ? bench.sizes.steps(*row).count : few_rows) &&
+        !any_of(flow.subscripts, [&](ExprId id) { return contains(bench.exprs[id].free, index); }))
+      row = index;
+  }
+  if (!row) return;
+  std::erase(outer, *row);
+  const IndexId near =
+      bench.add_index(bench.program.indices[*row].name, rows_around(bench, stretch, *row, outer, element));
+  std::erase(flow.indices, *row);
+  flow.indices.insert(flow.indices.begin(), near);
+  Substitution substitution(bench, {{*row, bench.exprs.index(near)}});
+  change(bench, flow, substitution, bench.program.always);
+}
+
+}  // namespace
+
+bool can_solve(Workbench& bench, const Flow& flow, ExprId subscript, IndexId index) {
+  // What replaces the index may use fixed indices, which can be moved outwards, but no other that it encloses.
+  const auto place = std::find(flow.indices.begin(), flow.indices.end(), index);
+  return coefficient_of(bench, subscript, index).value_or(0) != 0 &&
+         std::none_of(place + 1, flow.indices.end(), [&](IndexId inner) {
+           return !bench.program.is_fixed(inner) && contains(bench.exprs[subscript].free, inner);
+         });
+}
+
+void solve(Workbench& bench, Flow& flow, ExprId subscript, IndexId index, ExprId element) {
+  constexpr std::int64_t compiled_in = 16;
+  Exprs& exprs = bench.exprs;
+  const std::int64_t coefficient = coefficient_of(bench, subscript, index).value();
+  const ExprId rest = bench.safe(bench.substitute(subscript, {{index, exprs.integer(0)}}));
+  ExprId value = coefficient > 0 ? exprs.apply(Op::subtract, element, rest) : exprs.apply(Op::subtract, rest, element);
+  ExprId divides = bench.program.always;
+  if (const std::int64_t size = std::abs(coefficient); size > 1) {
+    const ExprId divisor = size <= compiled_in ? exprs.integer(size) : exprs.given(size);
+    divides = exprs.apply(Op::equal, exprs.apply(Op::modulo, value, divisor), exprs.integer(0));
+    value = exprs.apply(Op::floor_divide, value, divisor);
+  }
+  const ExprId valid = bench.all({divides, bench.within(bench.program.indices[index].range, value)});
+  std::erase(flow.indices, index);
+  Substitution substitution(bench, {{index, value}});
+  substitution.know(subscript, element);
+  change(bench, flow, substitution, valid);
+  flow.guard.insert(flow.guard.begin(), valid);
+}
+
+void fix_ragged_indices(Workbench& bench, Flow& flow) {
+  Exprs& exprs = bench.exprs;
+  // Each turn takes the innermost that is left. It may bring the indices of its range into the subscripts.
+  for (std::size_t turns = flow.indices.size(); turns-- > 0;) {
+    std::optional<Anchor> anchor;
+    const auto ragged = std::find_if(flow.indices.rbegin(), flow.indices.rend(), [&](IndexId index) {
+      return !bench.program.is_fixed(index) &&
+             (anchor = anchor_of(bench, flow, flow.source.array, flow.subscripts, index));
+    });
+    if (ragged == flow.indices.rend()) return;
+    const IndexId index = *ragged;
+    const Range range = bench.program.indices[index].range;
+    const ExprId first = bench.safe(bench.substitute(anchor->subscript, {{index, range.start}}));
+    const ExprId last = bench.safe(bench.substitute(anchor->subscript, {{index, exprs.last(range)}}));
+    const Stretch stretch{exprs.apply(Op::less, exprs.integer(0), exprs.count(range)),
+                          exprs.apply(Op::min, first, last), exprs.apply(Op::max, first, last)};
+    const IndexId element = bench.add_index(anchor->extent);
+    flow.indices.insert(flow.indices.begin(), element);
+    solve(bench, flow, anchor->subscript, index, exprs.index(element));
+    narrow_rows(bench, flow, stretch, element);
+  }
+}
+
+}  // namespace ricci

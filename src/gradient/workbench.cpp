@@ -1,0 +1,265 @@
+#include "gradient/workbench.hpp"
+
+#include "check/writes.hpp"
+
+namespace ricci {
+
+std::vector<IndexId> indices_of(const std::vector<Loop>& loops) {
+  std::vector<IndexId> indices;
+  for (const Loop& loop : loops) indices.push_back(loop.index);
+  return indices;
+}
+
+Workbench::Workbench(Program& target, std::span<const Argument> arguments)
+    : program(target), exprs(target.exprs), sizes(target, arguments) {
+  for (const ArrayId id : program.arrays.ids()) largest_ = std::max(largest_, saturating_product(sizes.shape(id)));
+}
+
+ArrayId Workbench::add_array(std::string name, DType type, const std::vector<std::int64_t>& shape) {
+  ArrayInfo info{std::move(name), type, std::nullopt, {}, {}, span};
+  if (shape.size() > max_rank)
+    refuse(ErrorKind::value, concat("the gradient needs an array with more than ", max_rank, " axes"), {span});
+  for (const std::int64_t extent : shape) info.shape.push_back(exprs.given(extent));
+  return program.arrays.add(std::move(info));
+}
+
+IndexId Workbench::add_index(std::string name, const Range& range) {
+  return program.indices.add({std::move(name), range, span, false});
+}
+
+IndexId Workbench::add_index(std::int64_t count) {
+  return add_index("e", {exprs.integer(0), exprs.given(count), exprs.integer(1)});
+}
+
+std::vector<IndexId> Workbench::add_indices(ArrayId array) {
+  std::vector<IndexId> indices;
+  for (const std::int64_t extent : sizes.shape(array)) {
+    indices.push_back(add_index(extent));
+    program.indices[indices.back()].name += concat(indices.size() - 1);
+  }
+  return indices;
+}
+
+ExprId Workbench::load(ArrayId array, std::vector<ExprId> subscripts) {
+  return exprs.make(Load{array, {}}, computed(program.arrays[array].type), std::move(subscripts), span);
+}
+
+std::vector<ExprId> Workbench::values_of(const std::vector<IndexId>& indices) {
+  std::vector<ExprId> values;
+  for (const IndexId index : indices) values.push_back(exprs.index(index));
+  return values;
+}
+
+ExprId Workbench::all(const std::vector<ExprId>& conditions) {
+  ExprId result = program.always;
+  for (const ExprId condition : conditions) {
+    if (exprs.is_false(condition)) return condition;
+    if (condition != result) result = exprs.both(result, condition);
+  }
+  return result;
+}
+
+ExprId Workbench::within(const Range& range, ExprId value) {
+  const Expr& expr = exprs[value];
+  if (expr.as<IndexValue>() && program.is_fixed(expr.free[0]) && exprs[range.start].uniform() &&
+      exprs[range.stop].uniform() && sizes.steps(expr.free[0]) == sizes.steps(range))
+    return program.always;
+  const std::int64_t step = sizes.integer(range.step);
+  const auto test = [&](Op op, ExprId a, ExprId b) {
+    return settled(step > 0 ? exprs.apply(op, a, b) : exprs.apply(op, b, a));
+  };
+  const ExprId offset = exprs.apply(Op::modulo, exprs.apply(Op::subtract, value, range.start), range.step);
+  return all({test(Op::less_equal, range.start, value), test(Op::less, value, range.stop),
+              std::abs(step) == 1 ? program.always : exprs.apply(Op::equal, offset, exprs.integer(0))});
+}
+
+ExprId Workbench::in_bounds(ArrayId array, const std::vector<ExprId>& subscripts) {
+  std::vector<ExprId> tests;
+  for (std::size_t axis = 0; axis < program.arrays[array].shape.size(); ++axis)
+    tests.push_back(
+        within({exprs.integer(0), exprs.given(sizes.extent(array, axis)), exprs.integer(1)}, subscripts[axis]));
+  return all(tests);
+}
+
+ExprId Workbench::safe(ExprId root) {
+  std::map<ExprId, ExprId> done;
+  const std::function<ExprId(ExprId)> visit = [&](ExprId id) {
+    const Expr& expr = exprs[id];
+    if (expr.formula) return id;
+    if (const auto known = done.find(id); known != done.end()) return known->second;
+    std::vector<ExprId> operands;
+    for (const ExprId operand : expr.operands) operands.push_back(visit(operand));
+    if (expr.as<Require>()) return done[id] = only_if(operands[0], operands[1]);
+    const ExprId made = exprs.make(expr.node, expr.type, operands, expr.span);
+    return done[id] = expr.as<Load>() ? only_if(in_bounds(expr.as<Load>()->array, operands), made) : made;
+  };
+  return visit(root);
+}
+
+ExprId Workbench::position_of(IndexId index) {
+  const Range range = program.indices[index].range;
+  const std::int64_t step = sizes.integer(range.step);
+  if (step == -1) return exprs.apply(Op::subtract, range.start, exprs.index(index));
+  const ExprId offset = exprs.apply(Op::subtract, exprs.index(index), range.start);
+  return step == 1 ? offset : exprs.apply(Op::floor_divide, offset, range.step);
+}
+
+std::int64_t Workbench::most_values(IndexId index) {
+  const Range range = program.indices[index].range;
+  std::vector<Loop> steps;
+  for (const IndexId outer : exprs[exprs.count(range)].free) steps.push_back({outer});
+  std::int64_t most = 0;
+  for_each_iteration(sizes, steps, [&] {
+    most = std::max(most, sizes.steps(range).count);
+    return true;
+  });
+  return most;
+}
+
+bool Workbench::has_reduction(ExprId root) const {
+  return exprs.any_under(root, [](const Expr& expr) { return expr.as<Reduce>() != nullptr; });
+}
+
+ExprId Workbench::settled(ExprId id) {
+  const Expr& expr = exprs[id];
+  if (!expr.is(Op::less) && !expr.is(Op::less_equal) && !expr.is(Op::equal)) return id;
+  const auto bounds_of = [&](ExprId part) {
+    const auto form = sizes.affine(part);
+    return form ? sizes.interval(*form) : std::nullopt;
+  };
+  const ExprId left = expr.operands[0];
+  const ExprId right = expr.operands[1];
+  if (!expr.formula || exprs[left].type != DType::int64) return id;
+  // A side whose arithmetic wraps is not its affine form.
+  const auto wraps = [&](ExprId side) {
+    return !bounds_of(side) && all_of(exprs[side].free, [&](IndexId index) { return program.is_fixed(index); });
+  };
+  const auto gap = wraps(left) || wraps(right) ? std::nullopt : bounds_of(exprs.apply(Op::subtract, right, left));
+  if (!gap) return id;
+  if (expr.is(Op::equal))
+    return gap->low > 0 || gap->high < 0 || gap->low == gap->high ? exprs.boolean(gap->low == 0) : id;
+  const std::int64_t least = expr.is(Op::less) ? 1 : 0;
+  return gap->low >= least || gap->high < least ? exprs.boolean(gap->low >= least) : id;
+}
+
+ExprId Workbench::substitute(ExprId root, const Values& values) { return Substitution(*this, values)(root); }
+
+std::vector<IndexId> Workbench::twins_of(const std::vector<IndexId>& indices, Values& values) {
+  std::vector<IndexId> twins;
+  for (const IndexId index : indices) {
+    const Index info = program.indices[index];
+    twins.push_back(add_index(info.name, Substitution(*this, values)(info.range)));
+    values[index] = exprs.index(twins.back());
+  }
+  return twins;
+}
+
+Statement Workbench::statement(ArrayId array, std::vector<ExprId> subscripts, ExprId value,
+                               const std::vector<IndexId>& loops) const {
+  Statement made{array, {}, {}, std::move(subscripts), value, program.always, {}, false, std::nullopt, span, span};
+  for (const IndexId index : loops) made.loops.push_back({index});
+  return made;
+}
+
+void Workbench::emit(Statement statement) {
+  statement.block = block_;
+  if (block_) written_in_block_.insert(statement.array);
+  statements.push_back(std::move(statement));
+}
+
+void Workbench::fill(ArrayId array, const std::function<ExprId(const std::vector<ExprId>&)>& value_at) {
+  const std::vector<IndexId> indices = add_indices(array);
+  const ExprId value = exprs.convert(value_at(values_of(indices)), computed(program.arrays[array].type));
+  emit(statement(array, values_of(indices), value, indices));
+}
+
+std::optional<ExprId> Workbench::store(ExprId value) {
+  if (const auto known = stored_.find(value); known != stored_.end()) return known->second;
+  const auto reads = [&](const std::set<ArrayId>& arrays) {
+    return exprs.any_under(
+        value, [&](const Expr& expr) { return expr.as<Load>() && arrays.contains(expr.as<Load>()->array); });
+  };
+  std::vector<IndexId> indices = exprs[value].free;
+  const bool inside = block_ && reads(written_in_block_);
+  if (reads(growing) || !all_of(indices, [&](IndexId index) { return program.is_fixed(index); }) ||
+      (inside && !has_reduction(value)) || indices.size() > max_rank)
+    return std::nullopt;
+  if (inside) std::erase(indices, step());
+  std::vector<std::int64_t> shape;
+  std::vector<std::int64_t> each_step;
+  std::vector<ExprId> subscripts;
+  for (const IndexId index : indices) {
+    shape.push_back(sizes.steps(index).count);
+    if (!program.indices[index].steps_block) each_step.push_back(shape.back());
+    subscripts.push_back(position_of(index));
+  }
+  if (saturating_product(each_step) > largest_) return std::nullopt;
+
+  const ArrayId array = add_array(concat("part ", program.arrays.size()), exprs[value].type, shape);
+  Statement made = statement(array, subscripts, value, indices);
+  if (block_ && !inside) {
+    statements.insert(statements.begin() + static_cast<std::ptrdiff_t>(block_start_++), std::move(made));
+  } else {
+    emit(std::move(made));
+  }
+  if (!inside) stored_[value] = load(array, subscripts);
+  return load(array, subscripts);
+}
+
+void Workbench::open_block(IndexId index) {
+  block_ = program.blocks.size();
+  program.blocks.push_back({index, 0, 0, {}});
+  block_start_ = statements.size();
+  written_in_block_.clear();
+}
+
+std::optional<IndexId> Workbench::step() const {
+  return block_ ? std::optional(program.blocks[*block_].index) : std::nullopt;
+}
+
+std::vector<ExprId> Substitution::key_of(ExprId id) const {
+  std::vector key = {id};
+  for (const IndexId index : bench_.exprs[id].free)
+    key.push_back(values_.contains(index) ? values_.at(index) : bench_.exprs.index(index));
+  return key;
+}
+
+ExprId Substitution::operator()(ExprId id) {
+  const Expr& expr = bench_.exprs[id];
+  if (!rename_ && !any_of(expr.free, [&](IndexId index) { return values_.contains(index); })) return id;
+  const std::vector<ExprId> key = key_of(id);
+  if (expr.as<IndexValue>()) return key[1];
+  if (const auto known = known_.find(key); known != known_.end()) return known->second;
+  const ExprId result = rewrite(expr);
+  return known_[key] = rename_ && expr.as<Load>() ? rename_(result) : result;
+}
+
+IndexId Substitution::bind(IndexId index, const Range& range) {
+  const IndexId twin = bench_.add_index(bench_.program.indices[index].name, (*this)(range));
+  values_[index] = bench_.exprs.index(twin);
+  return twin;
+}
+
+ExprId Substitution::rewrite(const Expr& expr) {
+  Exprs& exprs = bench_.exprs;
+  if (const auto* reduce = expr.as<Reduce>()) {
+    const Values outside = values_;
+    std::vector<IndexId> twins;
+    for (std::size_t k = 0; k < reduce->indices.size(); ++k)
+      twins.push_back(bind(reduce->indices[k], range_of(expr, k)));
+    const ExprId body = (*this)(expr.operands[0]);
+    const ExprId filter = (*this)(expr.operands[1]);
+    values_ = outside;
+    if (reduce->reducer == Reducer::sum && exprs.is_false(filter)) return bench_.number(0, expr.type);
+    return make_reduce(bench_.program, reduce->reducer, twins, body, filter, expr.span);
+  }
+  std::vector<ExprId> operands;
+  for (const ExprId operand : expr.operands) {
+    operands.push_back((*this)(operand));
+    if (expr.as<Select>() && exprs[operands[0]].as<Literal>())
+      return (*this)(expr.operands[exprs.is_true(operands[0]) ? 1 : 2]);
+  }
+  return bench_.settled(exprs.make(expr.node, expr.type, std::move(operands), expr.span));
+}
+
+}  // namespace ricci

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+
+#include "ir/sizes.hpp"
+
+namespace ricci {
+
+using Values = std::map<IndexId, ExprId>;
+
+/// A gradient's program while it is being written, for one call's sizes.
+///
+/// Until `assemble` renames them, indices are only names: one may be bound again inside its own scope.
+class Workbench {
+ public:
+  Workbench(Program& target, std::span<const Argument> arguments);
+
+  Program& program;
+  Exprs& exprs;
+  Sizes sizes;
+
+  ArrayId add_array(std::string name, DType type, const std::vector<std::int64_t>& shape);
+  IndexId add_index(std::string name, const Range& range);
+  IndexId add_index(std::int64_t count);
+  /// An index for each axis.
+  std::vector<IndexId> add_indices(ArrayId array);
+
+  ExprId number(double value, DType type) { return exprs.literal(value, type); }
+  ExprId load(ArrayId array, std::vector<ExprId> subscripts);
+  [[nodiscard]] std::vector<ExprId> values_of(const std::vector<IndexId>& indices);
+  /// Each is a branch of those before it.
+  ExprId all(const std::vector<ExprId>& conditions);
+  /// The value where the condition holds, and 0 elsewhere.
+  ExprId only_if(ExprId condition, ExprId value) {
+    return exprs.select(condition, value, number(0, exprs[value].type));
+  }
+  ExprId within(const Range& range, ExprId value);
+  ExprId in_bounds(ArrayId array, const std::vector<ExprId>& subscripts);
+  /// The same value wherever it has one, with nothing that can fail.
+  ExprId safe(ExprId root);
+  /// How many of its values come before an index's current one.
+  ExprId position_of(IndexId index);
+  /// The most values that an index has in any step of a block. Its range must be a formula.
+  std::int64_t most_values(IndexId index);
+  [[nodiscard]] bool has_reduction(ExprId root) const;
+
+  /// A comparison that the sizes decide becomes a literal.
+  ExprId settled(ExprId id);
+  /// Replaces indices, renames the indices of the reductions that this changes, and settles comparisons.
+  ExprId substitute(ExprId root, const Values& values);
+  /// Adds a twin for each index, whose range is in terms of `values`, and then puts the twin in `values`.
+  std::vector<IndexId> twins_of(const std::vector<IndexId>& indices, Values& values);
+
+  /// The statements that follow the forward program.
+  std::vector<Statement> statements;
+  /// The statement of the forward program that is being undone, for errors.
+  Span span;
+
+  [[nodiscard]] Statement statement(ArrayId array, std::vector<ExprId> subscripts, ExprId value,
+                                    const std::vector<IndexId>& loops) const;
+  /// Appends a statement, to the open block if there is one.
+  void emit(Statement statement);
+  /// Sets each element of an array.
+  void fill(ArrayId array, const std::function<ExprId(const std::vector<ExprId>&)>& value_at);
+  /// An array of `value` for each value of its indices, as a load. None if that array would be larger than any of the
+  /// program's own, or cannot be computed ahead.
+  std::optional<ExprId> store(ExprId value);
+
+  /// Until `close_block`, statements go in a block that takes this index's values backwards.
+  void open_block(IndexId index);
+  void close_block() { block_.reset(); }
+  [[nodiscard]] std::optional<IndexId> step() const;
+  /// The blocks that run backwards are those from this one on.
+  std::size_t first_backward_block = 0;
+  /// Arrays that are not complete yet, so that nothing which reads them can be stored ahead.
+  std::set<ArrayId> growing;
+
+ private:
+  std::optional<std::size_t> block_;
+  std::size_t block_start_ = 0;
+  std::set<ArrayId> written_in_block_;
+  std::map<ExprId, ExprId> stored_;
+  std::int64_t largest_ = 1;
+};
+
+/// Rewrites expressions with other values for their indices.
+class Substitution {
+ public:
+  /// With `rename`, it renames the indices of every reduction, and passes each load through `rename`.
+  Substitution(Workbench& bench, Values values, std::function<ExprId(ExprId)> rename = nullptr)
+      : bench_(bench), values_(std::move(values)), rename_(std::move(rename)) {}
+
+  /// Says what an expression becomes, where that is simpler than what its parts become.
+  void know(ExprId id, ExprId result) { known_[key_of(id)] = result; }
+  ExprId operator()(ExprId id);
+  Range operator()(const Range& range) { return {(*this)(range.start), (*this)(range.stop), range.step}; }
+  /// From here on, the index is its twin.
+  IndexId bind(IndexId index, const Range& range);
+
+ private:
+  [[nodiscard]] std::vector<ExprId> key_of(ExprId id) const;
+  ExprId rewrite(const Expr& expr);
+
+  Workbench& bench_;
+  Values values_;
+  std::function<ExprId(ExprId)> rename_;
+  std::map<std::vector<ExprId>, ExprId> known_;
+};
+
+[[nodiscard]] std::vector<IndexId> indices_of(const std::vector<Loop>& loops);
+
+}  // namespace ricci

@@ -1,0 +1,79 @@
+"""The gradients of random programs agree with finite differences, and each device gives the interpreter's.
+
+RICCI_TEST_SEEDS=first:end chooses other programs, and runs each of them on every backend.
+"""
+
+import os
+
+import backends
+import numpy as np
+import pytest
+import random_programs
+import random_tensors
+from gradients import check_by_differences, gradient_of, is_inexact, noise_like, outputs_of
+
+import ricci
+
+CHOSEN = os.environ.get("RICCI_TEST_SEEDS")
+SEEDS = range(*map(int, (CHOSEN or "0:240").split(":")))
+
+
+class Smooth(random_programs.Program):
+    families = ("real", "real", "complex")
+    extents = (0, 1, 2, 3, 4, 5, 7, 12, 20)
+    most_points = 300
+
+    def draw_dtype(self):
+        return self.pick(["float64", "complex128"]) if self.family == "complex" else "float64"
+
+    def target(self, axes):
+        return self.array(axes, "target", "complex128" if self.family == "complex" else None)
+
+    def leaf(self, scope):
+        shapes = ["{}"] * 6 + ["sin({})", "tanh({} / 4)"]
+        return self.pick(shapes).format(super().leaf(scope))
+
+
+def draw(seed):
+    """Data with no ties, at which the program is smooth."""
+    random = np.random.default_rng(seed)
+    program = random_tensors.Program(seed // 8) if seed % 8 == 0 else Smooth(seed)
+    arguments = program.arguments(0)
+    for name, value in arguments.items():
+        if isinstance(value, np.ndarray) and (seed % 8 == 0 or is_inexact(value)):
+            whole = np.nan_to_num(value.astype(complex if value.dtype.kind == "c" else float), posinf=1, neginf=-1)
+            whole = whole[(slice(9),) * whole.ndim] if seed % 8 == 0 and "+k" not in program.source else whole
+            arguments[name] = np.asarray(0.6 * whole + 0.3 * noise_like(whole, random))
+    return program, arguments, random
+
+
+def some_of(arguments, random):
+    names = [name for name, value in arguments.items() if is_inexact(value)]
+    return [name for name in names if random.random() < 0.8] or names
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_gradient(seed):
+    program, arguments, random = draw(seed)
+    options = program.options | dict(check="now")
+    kernel, wanted = backends.REFERENCE.kernel(program.source, **options), some_of(arguments, random)
+    print(program.source, options, wanted, {name: np.shape(value) for name, value in arguments.items()}, sep="\n")
+    try:
+        if not wanted or not outputs_of(kernel, arguments):
+            return
+    except ricci.Error:
+        return
+    try:
+        backward, given, expected = check_by_differences(kernel, arguments, wanted, random, saved=seed % 2 == 1)
+    except ValueError as error:
+        assert "cannot be differentiated inside a block" in str(error)
+        return
+
+    chosen = backends.COMPILED if CHOSEN else backends.COMPILED[seed // 6 % 4 :][: seed % 6 == 0]
+    for backend in [] if os.environ.get("QUICK") else chosen:
+        print("on", backend.name)
+        compiled = gradient_of(backend.kernel(program.source, **options), wanted, trusted=True)
+        for actual, gradient in zip(backend.call(compiled, given), expected, strict=True):
+            np.testing.assert_allclose(actual, gradient, rtol=1e-9, atol=1e-9 * np.abs(gradient).max(initial=1))
+
+    check_by_differences(backward, given, some_of(given, random), random, saved=seed % 4 == 1)
