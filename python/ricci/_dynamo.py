@@ -9,6 +9,7 @@ import torch
 
 from ricci import _einsum, _torch
 from ricci._kernel import Recipe, kernel_of
+from ricci._torch.operation import Boxed
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
@@ -18,7 +19,7 @@ def text_of(*fields: Any) -> str:
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def call_in_graph(text: str, names: list[str], values: list[Any], scalars: list[bool]) -> Any:
-    operands = [_torch.Boxed(value) if scalar else value for value, scalar in zip(values, scalars, strict=True)]
+    operands = [Boxed(value) if scalar else value for value, scalar in zip(values, scalars, strict=True)]
     return _torch.call(kernel_of(text), dict(zip(names, operands, strict=True)))
 
 

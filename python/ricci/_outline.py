@@ -36,6 +36,7 @@ class Result(NamedTuple):
     name: str
     dtype: str
     shape: Sequence[int]  # positions in the steps
+    is_new: bool = True  # rather than an argument
 
 
 class Outline(NamedTuple):
@@ -45,6 +46,10 @@ class Outline(NamedTuple):
     written: list[str]  # the arguments that it updates
     equal: list[tuple[int, int]]  # steps whose values must be equal
     steps: list[tuple[Any, ...]]  # an operation, and its operands or their positions
+
+    def outputs(self) -> list[str]:
+        """The updated arguments, and then the new results."""
+        return self.written + [result.name for result in self.results if result.is_new]
 
     def matched_axes(self) -> list[set[Axis]]:
         """The groups of axes that indices run over together."""
@@ -89,6 +94,8 @@ def is_array(value: Any) -> bool:
 
 def type_and_shape(name: str, array: Any) -> tuple[str, Any]:
     """Of an array of any kind, lazy and traced ones included."""
+    if isinstance(array, StandIn):
+        return array.dtype, array.shape
     if _arrays.library_of(array) and hasattr(array, "shape") and hasattr(array, "dtype"):
         dtype = str(getattr(array.dtype, "name", array.dtype)).rpartition(".")[2]
         if dtype in _core.DTYPES:
@@ -138,6 +145,12 @@ class Call:
     def shapes(self, writable: bool = True) -> list[Shape]:
         """Of the results. Raises all that follows from the sizes."""
         return [tuple(shape) for shape in self.kernel._shapes(self.stand_ins(writable=writable))]
+
+    def outputs(self) -> dict[str, StandIn]:
+        """See `Outline.outputs`."""
+        results = zip(self.outline.results, self.shapes(), strict=True)
+        known = self.stand_ins() | {result.name: StandIn(result.dtype, shape, 0) for result, shape in results}
+        return {name: known[name] for name in self.outline.outputs()}
 
     def unpack(self, returned: Any) -> tuple[Any, ...]:
         return returned if self.kernel._returns_tuple else (returned,)

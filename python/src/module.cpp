@@ -15,6 +15,7 @@
 #include "python_caller.hpp"
 #include "runtime/cpu/memory.hpp"
 #include "syntax/token.hpp"
+#include "xla.hpp"
 
 namespace ricci::python {
 namespace {
@@ -130,17 +131,19 @@ nb::object shapes(Engine& engine, PythonCaller& caller) {
   return nb::cast(found);
 }
 
-/// The names of the arrays whose elements the call would read.
+/// The names of the arrays whose elements the call would read, and of the host scalars that have decided this.
 nb::object reads(Engine& engine, PythonCaller& caller) {
   std::vector<std::string> names;
+  std::vector<std::string> consulted;
   engine.inspect(caller.arguments(), caller, [&](const Request& request) {
     const Program& program = request.forms.program;
     for (const ArrayId id : program.arrays.ids()) {
       const auto reads_it = [&](const Statement& statement) { return ricci::reads(program, statement, id); };
       if (program.arrays[id].argument && any_of(program.statements, reads_it)) names.push_back(program.arrays[id].name);
     }
+    for (const std::size_t position : request.sizes.consulted()) consulted.push_back(program.arguments[position].name);
   });
-  return nb::cast(names);
+  return nb::make_tuple(names, consulted);
 }
 
 /// The name and the number of operands of each call in the text.
@@ -184,6 +187,8 @@ void define(nb::module_& module) {
   module.def("cuda_device_count", cuda_device_count);
   module.def("add_package_directory", add_package_directory);
   module.def("set_adapters", set_adapters);
+  module.def("xla_handler", xla_handler, nb::arg("gpu"));
+  module.def("add_xla_call", add_xla_call);
   module.def("host_bytes", host_bytes);
   module.attr("LARGE_BYTES") = large_allocation_bytes;
   nb::dict operations;

@@ -27,8 +27,7 @@ struct Known {
   nb::handle new_empty = PyUnicode_InternFromString("new_empty");
   nb::handle torch;
   nb::handle tensor;
-  nb::handle is_jit_tracing;
-  nb::handle dispatch_modes;
+  nb::handle watchers;
   nb::handle forward_gradients;
   nb::handle current_level = PyUnicode_InternFromString("_current_level");
   const ExchangeApi* exchange = nullptr;
@@ -89,8 +88,7 @@ void learn_tensor_type(nb::handle type, nb::handle library) {
   if (exchange->major != 1 || exchange->describe == nullptr) return;
   known().exchange = exchange;
   known().torch = library.inc_ref();
-  known().is_jit_tracing = nb::object(library.attr("is_jit_tracing")).release();
-  known().dispatch_modes = nb::object(library.attr("dispatch_modes")).release();
+  known().watchers = nb::object(library.attr("watchers")).release();
   known().forward_gradients = nb::object(library.attr("forward_gradients")).release();
   known().tensor = type.inc_ref();
 }
@@ -162,8 +160,10 @@ void set_adapters(nb::handle module, nb::handle ndarray) {
 bool is_plain_tensor(nb::handle object) { return object.type().is(known().tensor); }
 
 bool is_torch_watching() {
-  return (known().is_jit_tracing().is(nb::handle(Py_True)) || PyObject_IsTrue(known().dispatch_modes().ptr()) != 0 ||
-          nb::cast<int>(known().forward_gradients.attr(known().current_level)) >= 0);
+  for (const nb::handle watcher : nb::borrow<nb::tuple>(known().watchers)) {
+    if (PyObject_IsTrue(watcher().ptr()) != 0) return true;
+  }
+  return nb::cast<int>(known().forward_gradients.attr(known().current_level)) >= 0;
 }
 
 Operand read_operand(nb::handle name, nb::handle object, bool directly) {

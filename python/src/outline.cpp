@@ -59,7 +59,7 @@ nb::tuple outline_of(const Program& program) {
     const ArrayInfo& array = program.arrays[id];
     nb::list shape;
     for (const ExprId extent : array.shape) shape.append(formulas.add(extent));
-    results.append(nb::make_tuple(array.name, name_of(array.type), shape));
+    results.append(nb::make_tuple(array.name, name_of(array.type), shape, !array.argument));
   }
   nb::list written;
   for (const ArrayId id : program.arrays.ids()) {

@@ -142,7 +142,7 @@ Engine::Typed& Engine::typed_for(std::span<const Argument> arguments, Caller& ca
     typed->given.push_back(type_of(arguments[k]));
     typed->given[k].name = arguments[k].name;
     const std::string name = canonical_name(arguments[k].name);
-    const bool is_out = name == plain_out || (name == "out" && takes_out());
+    const bool is_out = name == "out" && takes_out();
     const std::size_t group = is_out ? last : order_of_argument(name) < last ? order_of_argument(name) : 0;
     if (!is_out && any_of(groups[group], [&](const ArgumentType& other) { return other.name == name; }))
       refuse(ErrorKind::type, concat(name, " is passed twice"), {});

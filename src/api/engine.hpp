@@ -30,9 +30,6 @@ struct Additions {
   bool is_trusted = false;  ///< see `Program`
 };
 
-/// Always means `out`, even beside an array of that name.
-inline constexpr std::string_view plain_out = " out";
-
 /// A parsed program and all that has been made from it: where the passes meet.
 class Engine {
  public:

@@ -45,6 +45,20 @@ TEST(several_results) {
   EXPECT(throws(ErrorKind::type, "run", [&] { kernel({{"x", x}}); }));
 }
 
+TEST(a_gradient_is_a_kernel) {
+  const Kernel backward = Kernel("y[t] = x[t] + g * (y[t-1] ?? 0)").gradient({"x", "g"});
+  const Array ones = on(device, Floats{1, 1, 1});
+  const Array half = on(device, Floats{0.5});
+  const ricci::View g = ricci::view(half.data<float>(), {}, device);
+  const std::vector<Array> gradients = backward.run({{"x", ones}, {"g", g}, {"grad y", ones}});
+  EXPECT(floats(gradients[0]) == (Floats{1.75, 1.5, 1}) && floats(gradients[1]) == Floats{3});
+  const Array second = backward.gradient({"g"})({{"x", ones}, {"g", g}, {"grad y", ones}, {"grad2 grad g", g}});
+  EXPECT(floats(second) == Floats{1});
+  EXPECT(throws(ErrorKind::type, "\"grad y\" is missing", [&] { backward.run({{"x", ones}, {"g", g}}); }));
+  EXPECT(throws(ErrorKind::value, "shape", [&] { backward.run({{"x", ones}, {"g", g}, {"grad y", half}}); }));
+  EXPECT(throws(ErrorKind::type, "no axes", [&] { backward.run({{"x", ones}, {"g", 0.5}, {"grad y", ones}}); }));
+}
+
 TEST(bad_calls_say_why) {
   const Array x = on(device, Floats{1, 2});
   const Kernel doubling("x[i] *= 2");

@@ -13,6 +13,8 @@ import random_tensors
 from gradients import check_by_differences, gradient_of, is_inexact, noise_like, outputs_of
 
 import ricci
+from ricci._backward import needed_by_gradient
+from ricci._outline import Call
 
 CHOSEN = os.environ.get("RICCI_TEST_SEEDS")
 SEEDS = range(*map(int, (CHOSEN or "0:240").split(":")))
@@ -52,6 +54,19 @@ def some_of(arguments, random):
     return [name for name in names if random.random() < 0.8] or names
 
 
+def check_unneeded_values_are_unread(kernel, arguments, wanted, given, random):
+    """What a framework drops, before it knows which results will have a gradient."""
+    needed = needed_by_gradient(kernel, tuple(wanted), Call(kernel, arguments).stand_ins())
+    seeds = [name for name in given if name.startswith("grad ")]
+    kept = {
+        f"result {name}": y for name, y in outputs_of(kernel, arguments, True).items() if f"result {name}" in needed
+    }
+    kept |= {
+        name: given[name] for name in random.choice(seeds, random.integers(len(seeds)) + 1, replace=False).tolist()
+    }
+    assert set(gradient_of(kernel, wanted)._reads(arguments | kept)[0]) <= needed
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_gradient(seed):
     program, arguments, random = draw(seed)
@@ -70,10 +85,11 @@ def test_random_gradient(seed):
         return
 
     chosen = backends.COMPILED if CHOSEN else backends.COMPILED[seed // 6 % 4 :][: seed % 6 == 0]
-    for backend in [] if os.environ.get("QUICK") else chosen:
+    for backend in chosen:
         print("on", backend.name)
         compiled = gradient_of(backend.kernel(program.source, **options), wanted, trusted=True)
         for actual, gradient in zip(backend.call(compiled, given), expected, strict=True):
             np.testing.assert_allclose(actual, gradient, rtol=1e-9, atol=1e-9 * np.abs(gradient).max(initial=1))
 
+    check_unneeded_values_are_unread(kernel, arguments, wanted, given, random)
     check_by_differences(backward, given, some_of(given, random), random, saved=seed % 4 == 1)

@@ -27,14 +27,6 @@ def test_an_update_is_in_place_and_autograd_knows(place):
     assert y._version > version
 
 
-def test_a_gradient_is_never_silently_dropped(place):
-    x = torch.ones(2, device=place, requires_grad=True)
-    with pytest.raises(ricci.Error, match="requires a gradient"):
-        ricci.run("y[i] = 2 * x[i]", x=x)
-    with torch.no_grad():
-        assert ricci.run("y[i] = 2 * x[i]", x=x).tolist() == [2, 2]
-
-
 def test_running_out_of_memory(place):
     with pytest.raises(ricci.Error, match="out of memory"):
         ricci.run("y[i] = x for i in range(n)", x=torch.ones((), device=place), n=2**50)

@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from ricci._backward import name_of
 from ricci._outline import Call
 
 STEP = 1e-6
@@ -14,22 +15,17 @@ def gradient_of(kernel, wanted, trusted=False):
     return dataclasses.replace(recipe, gradients=[*recipe.gradients, list(wanted)], trusted=trusted).kernel()
 
 
-def prefix(role, kernel):
-    order = len(kernel._recipe.gradients) + 1
-    return f"{role}{order if order > 1 else ''} "
-
-
 def is_inexact(value):
     return isinstance(value, np.ndarray) and value.dtype.kind in "fc"
 
 
-def outputs_of(kernel, arguments):
+def outputs_of(kernel, arguments, exact_too=False):
     """The results and the updated arguments that can have a gradient, by name."""
     copies = {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in arguments.items()}
     call = Call(kernel, copies)
     outputs = dict(zip((result.name for result in call.outline.results), call.unpack(kernel(**copies)), strict=True))
     outputs |= {name: copies[name] for name in call.outline.written}
-    return {name: value for name, value in outputs.items() if is_inexact(value)}
+    return {name: value for name, value in outputs.items() if exact_too or is_inexact(value)}
 
 
 def noise_like(array, random):
@@ -47,8 +43,8 @@ def check_by_differences(kernel, arguments, wanted, random, saved=False):
     """Checks each wanted gradient along a random direction. Returns the gradient's kernel, arguments and results."""
     outputs = outputs_of(kernel, arguments)
     weights = {name: noise_like(value, random) for name, value in outputs.items()}
-    given = arguments | {prefix("grad", kernel) + name: weight for name, weight in weights.items()}
-    given |= {prefix("result", kernel) + name: value for name, value in outputs.items() if saved}
+    given = arguments | {name_of("grad", name, kernel): weight for name, weight in weights.items()}
+    given |= {name_of("result", name, kernel): value for name, value in outputs.items() if saved}
     backward = gradient_of(kernel, wanted)
     gradients = backward(**given)
     size = sum(np.abs(value).sum() for value in outputs.values())

@@ -14,20 +14,25 @@ class Torch(Library):
     def __init__(self, torch: Any) -> None:
         self.torch = torch
         self.dtypes = [getattr(torch, name, None) for name in _core.DTYPES]
-        # The extension reads plain tensors itself, while these three say that nothing is being recorded.
+        # The extension reads plain tensors itself, while these say that nothing is being recorded.
         self.tensor_type = torch.Tensor
-        self.is_jit_tracing = getattr(torch._C, "_is_tracing", bool)
-        self.dispatch_modes = torch._C._len_torch_dispatch_stack
+        self.watchers = (
+            getattr(torch._C, "_is_tracing", bool),
+            torch._C._len_torch_dispatch_stack,
+            torch._C._are_functorch_transforms_active,
+        )
         self.forward_gradients = torch.autograd.forward_ad
+
+    def is_watching(self) -> bool:
+        return any(watcher() for watcher in self.watchers)
+
+    def is_intercepted(self, array: Any) -> bool:
+        return type(array).__torch_dispatch__ is not self.tensor_type.__torch_dispatch__
 
     def is_recorded(self, array: Any) -> bool:
         """Whether PyTorch must see the call, as one of its own operations."""
-        return bool(
-            (array.requires_grad and self.torch.is_grad_enabled())
-            or type(array).__torch_dispatch__ is not self.tensor_type.__torch_dispatch__
-            or self.is_jit_tracing()
-            or self.dispatch_modes()
-        )
+        needs_gradient = array.requires_grad and self.torch.is_grad_enabled()
+        return needs_gradient or self.is_intercepted(array) or self.is_watching()
 
     def describe(self, name: str, array: Any) -> Described | Detour:
         if self.forward_gradients.unpack_dual(array).tangent is not None:
@@ -85,7 +90,9 @@ class Jax(Library):
 
     def describe(self, name: str, array: Any) -> Described | Detour:
         if isinstance(array, self.jax.core.Tracer):
-            raise Error(f"{name} is being traced by JAX, which ricci does not support yet\n  call outside jax.jit")
+            from ricci._jax import call
+
+            return call
         supported(name, str(array.dtype))
         if array.is_deleted():
             raise BadValue(f"{name} has been deleted, or donated to a JAX computation")
@@ -94,9 +101,10 @@ class Jax(Library):
         capsule = array.block_until_ready().__dlpack__()
         return describe_capsule(name, array, self, capsule)._replace(writable=False, sharing=Sharing.LENT)
 
-    def element_type(self, dtype: int) -> Any:
+    @staticmethod
+    def element_type(jax: Any, dtype: int) -> Any:
         element = numpy_dtype(dtype)
-        if (narrowed := self.jax.dtypes.canonicalize_dtype(element)) != element:
+        if (narrowed := jax.dtypes.canonicalize_dtype(element)) != element:
             raise BadType(
                 f"a result is {element}, which JAX would narrow\n"
                 f'  cast it, as in {narrowed}(...), or call jax.config.update("jax_enable_x64", True)'
@@ -105,7 +113,7 @@ class Jax(Library):
 
     def empty(self, like: Any, shape: Shape, dtype: int) -> Any:
         with self.jax.ensure_compile_time_eval(), self.jax.default_device(*like.devices()):
-            return self.fresh(shape, self.element_type(dtype)).block_until_ready()
+            return self.fresh(shape, self.element_type(self.jax, dtype)).block_until_ready()
 
     def is_out_of_memory(self, error: BaseException) -> bool:
         return "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error)

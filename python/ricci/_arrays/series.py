@@ -54,7 +54,7 @@ class Pandas(Library):
 
         results = []
         for result, array in zip(call.outline.results, call.unpack(returned), strict=True):
-            if not isinstance(array, np.ndarray) or array.ndim > 1 or result.name in arguments:
+            if not isinstance(array, np.ndarray) or array.ndim > 1 or not result.is_new:
                 results.append(arguments.get(result.name, array))
             elif array.ndim == 0:
                 results.append(array[()])

@@ -1,0 +1,138 @@
+"""The operation in PyTorch's graphs. It writes no argument: its outputs are the updated ones, then the new results."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from ricci._arrays.frameworks import Torch
+from ricci._arrays.stand_ins import StandIn
+from ricci._kernel import Kernel, kernel_of
+from ricci._outline import Call, Outline
+
+LIBRARY = Torch(torch)
+
+
+class Boxed:
+    """A host scalar that a graph holds in a tensor, so that a new value needs no new graph."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self.tensor = tensor
+
+
+class Layout(NamedTuple):
+    """Arguments, taken apart into what a graph holds as text, and what flows through it."""
+
+    roles: Sequence[Sequence[Any]]  # a name, a kind, and the parts of a number
+    tensors: Sequence[Any]
+    integers: Sequence[Any]
+
+    @staticmethod
+    def of(arguments: Mapping[str, Any]) -> Layout:
+        roles: list[tuple[Any, ...]] = []
+        tensors, integers = [], []
+        for name, value in arguments.items():
+            if isinstance(value, torch.Tensor | Boxed):
+                roles.append((name, "boxed" if isinstance(value, Boxed) else "tensor"))
+                tensors.append(value.tensor if isinstance(value, Boxed) else value)
+            elif isinstance(value, torch.SymInt):
+                roles.append((name, "integer"))
+                integers.append(value)
+            else:
+                roles.append((name, "number", *((value.real, value.imag) if isinstance(value, complex) else (value,))))
+        return Layout(roles, tensors, integers)
+
+    def arguments(self, unbox: Callable[[Any], Any] = Boxed) -> dict[str, Any]:
+        tensors, integers = iter(self.tensors), iter(self.integers)
+        arguments = {}
+        for name, role, *parts in self.roles:
+            if role == "number":
+                arguments[name] = complex(*parts) if len(parts) == 2 else parts[0]
+            elif role == "integer":
+                arguments[name] = next(integers)
+            else:
+                arguments[name] = unbox(next(tensors)) if role == "boxed" else next(tensors)
+        return arguments
+
+
+@functools.cache
+def name_of(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def type_of(value: Any) -> Any:
+    """A tensor's type and rank, or a number of the same type as a host scalar."""
+    if isinstance(value, torch.Tensor):
+        return value.dtype, value.ndim
+    if isinstance(value, Boxed):
+        kind = value.tensor.dtype
+        return 1j if kind.is_complex else 1.0 if kind.is_floating_point else True if kind == torch.bool else 1
+    if isinstance(value, torch.SymInt):
+        return 1
+    return 2**63 if isinstance(value, int) and value >= 2**63 else type(value)(1)
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def outline_for(kernel: Kernel, names: tuple[str, ...], *types: Any) -> Outline:
+    examples = [StandIn(name_of(kind[0]), (1,) * kind[1], 0) if isinstance(kind, tuple) else kind for kind in types]
+    return Call(kernel, dict(zip(names, examples, strict=True))).outline
+
+
+def outline_of(kernel: Kernel, arguments: Mapping[str, Any]) -> Outline:
+    return outline_for(kernel, tuple(arguments), *map(type_of, arguments.values()))
+
+
+def run_on_copies(kernel: Kernel, layout: Layout, written: Sequence[str]) -> list[torch.Tensor]:
+    arguments = layout._replace(tensors=[tensor.detach() for tensor in layout.tensors]).arguments(torch.Tensor.item)
+    copies = {name: arguments[name].clone(memory_format=torch.contiguous_format) for name in written}
+    arguments |= copies
+    returned = kernel(**arguments)
+    given = set(map(id, arguments.values()))
+    results = returned if kernel._returns_tuple else (returned,)
+    return [*copies.values(), *(result for result in results if id(result) not in given)]
+
+
+@torch.library.custom_op("ricci::call", mutates_args=())  # type: ignore[untyped-decorator]
+def operation(kernel: str, layout: str, tensors: list[torch.Tensor], integers: list[int]) -> list[torch.Tensor]:
+    roles, written = json.loads(layout)
+    return run_on_copies(kernel_of(kernel), Layout(roles, tensors, integers), written)
+
+
+@operation.register_fake  # type: ignore[untyped-decorator]
+def fake_outputs(kernel: str, layout: str, tensors: list[torch.Tensor], integers: list[int]) -> list[torch.Tensor]:
+    arguments = Layout(json.loads(layout)[0], tensors, integers).arguments(lambda tensor: type_of(Boxed(tensor)))
+    outline = outline_of(kernel_of(kernel), arguments)
+    try:
+        operators = dict(min=torch.sym_min, max=torch.sym_max)
+        shapes: Any = [[outline.evaluate(step, arguments, **operators) for step in r.shape] for r in outline.results]
+    except KeyError:
+        known = {name: int(v) if isinstance(v, torch.SymInt) else v for name, v in arguments.items()}
+        shapes = Call(kernel_of(kernel), known).shapes()
+    like = next(value for value in arguments.values() if isinstance(value, torch.Tensor))
+    return [arguments[name].new_empty(arguments[name].shape) for name in outline.written] + [
+        like.new_empty(shape, dtype=getattr(torch, result.dtype))
+        for result, shape in zip(outline.results, shapes, strict=True)
+        if result.is_new
+    ]
+
+
+@operation.register_vmap  # type: ignore[untyped-decorator]
+def one_by_one(batch: Any, axes: Any, kernel: str, layout: str, tensors: list[torch.Tensor], integers: Any) -> Any:
+    def example(position: int) -> list[torch.Tensor]:
+        return [t if axis is None else t.select(axis, position) for t, axis in zip(tensors, axes[2], strict=True)]
+
+    each = [operation(kernel, layout, example(position), integers) for position in range(batch.batch_size)]
+    outputs = [torch.stack(parts) for parts in zip(*each, strict=True)]
+    return outputs, [0] * len(outputs)
+
+
+def compute(kernel: Kernel, layout: Layout, written: Sequence[str]) -> list[torch.Tensor]:
+    """The operation's outputs. It costs a few times a small call, and so is left out if only autograd would see it."""
+    if LIBRARY.is_watching() or any(map(LIBRARY.is_intercepted, layout.tensors)):
+        roles = json.dumps([layout.roles, written])
+        return list(operation(kernel._text, roles, list(layout.tensors), list(layout.integers)))
+    return run_on_copies(kernel, layout, written)
