@@ -1,4 +1,4 @@
-"""The examples in the README and under docs/ run.
+"""The examples in the README and under docs/ run, and the files that they name exist.
 
 A page's `python` blocks run in order, and its `pycon` blocks as doctests, in one namespace.
 A `cpp` or `c` block is a program.
@@ -45,3 +45,9 @@ def test_cpp_examples(page, tmp_path):
         source = tmp_path / f"main.{language}"
         source.write_text(text)
         assert output_of(built(source, tmp_path)).splitlines() == re.findall(r"// prints (.*)", text)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_named_files_exist(page):
+    named = re.findall(r"`((?:benchmarks|examples|include|kernels|python|src|tests)/[\w./*]*)`", page.read_text())
+    assert [path for path in named if not any(ROOT.glob(path))] == []
