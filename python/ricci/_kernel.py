@@ -10,7 +10,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ricci import _core
+from ricci import _arrays, _core
 from ricci._errors import BadType, BadValue
 
 FORMAT = 1  # of the text, which pickles and exported graphs store
@@ -103,7 +103,9 @@ class Kernel(_core.Engine):
             return text
         from ricci._outline import Call
 
-        return str(self._explain(Call(self, arguments).stand_ins()))
+        text = str(self._explain(Call(self, arguments).stand_ins()))
+        libraries = dict.fromkeys(filter(None, map(_arrays.library_of, arguments.values())))
+        return text + "".join(library.explain(self, arguments) for library in libraries)
 
     def __setstate__(self, text: str) -> None:
         self._start(Recipe.read(text))

@@ -14,6 +14,7 @@
 #include "outline.hpp"
 #include "python_caller.hpp"
 #include "runtime/cpu/memory.hpp"
+#include "steps.hpp"
 #include "syntax/token.hpp"
 #include "xla.hpp"
 
@@ -169,6 +170,7 @@ void define(nb::module_& module) {
       .def_prop_ro("_takes_out", &Engine::takes_out)
       .def_prop_ro("_returns_tuple", &Engine::returns_tuple);
 
+  define_steps(module);
   module.def("skip_python_call",
              [](const nb::type_object& subclass) { reinterpret_cast<PyTypeObject*>(subclass.ptr())->tp_call = call; });
   module.def("canonical_name", canonical_name);

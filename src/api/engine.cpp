@@ -9,6 +9,7 @@
 #include "gradient/gradient.hpp"
 #include "ir/memory.hpp"
 #include "reference/interpreter.hpp"
+#include "runtime/cpu/thread_pool.hpp"
 #include "runtime/system.hpp"
 #include "syntax/token.hpp"
 
@@ -104,10 +105,18 @@ Engine::Engine(std::string_view source, Options options, Overrides overrides, Ad
   takes_out_ = !syntax_->names.contains("out");
 }
 
+Engine::Engine(const Engine& whole, const std::function<Program()>& make_piece)
+    : syntax_(whole.syntax_), options_(whole.options_), overrides_(whole.overrides_) {
+  options_.check = Check::now;
+  reporting(source(), [&] {
+    run_on_deep_stack([&] { piece_ = std::make_shared<Checked>(Checked{source(), classify(make_piece())}); });
+  });
+}
+
 Engine::~Engine() = default;
 
 const std::string& Engine::source() const { return syntax_->source; }
-bool Engine::returns_tuple() const { return syntax_->returns_tuple || !additions_.gradients.empty(); }
+bool Engine::returns_tuple() const { return syntax_->returns_tuple || piece_ || !additions_.gradients.empty(); }
 
 std::size_t Engine::result_count() const {
   const auto& gradients = additions_.gradients;
@@ -154,7 +163,10 @@ Engine::Typed& Engine::typed_for(std::span<const Argument> arguments, Caller& ca
     if (group > 0 && group < last)
       typed->derivations.push_back({additions_.gradients[group - 1], group, groups[group]});
   }
-  {
+  if (piece_) {
+    RICCI_ASSERT(groups[0] == piece_->forms.program.arguments);
+    typed->checked = piece_;
+  } else {
     const Paused paused(caller);
     // Each function can double the size of those before it.
     std::size_t nodes = syntax_->nodes.size();
@@ -257,6 +269,8 @@ void Engine::call(std::span<const Argument> arguments, Caller& caller) {
     Stream stream = caller.begin(call.device, call.runtime);
     if (ready->executable.waits() && call.runtime.is_capturing(stream)) ready = ready_for(call, true);
     for (const std::size_t position : call.typed.written) caller.will_write(call.typed.positions[position]);
+    std::optional<Alone> alone;
+    if (piece_) alone.emplace();
     ready->executable.run(call.arguments, call.typed.positions, caller, stream);
   });
 }

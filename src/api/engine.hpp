@@ -14,6 +14,7 @@
 namespace ricci {
 
 struct Checked;
+struct Program;
 struct Request;
 
 /// Settings for tests and benchmarks, which are no part of the public interface.
@@ -34,6 +35,8 @@ struct Additions {
 class Engine {
  public:
   Engine(std::string_view source, Options options, Overrides overrides = {}, Additions additions = {});
+  /// For a piece of the program of `whole`. It takes the piece's arguments in their order, and returns nothing.
+  Engine(const Engine& whole, const std::function<Program()>& make_piece);
   ~Engine();
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
@@ -69,7 +72,8 @@ class Engine {
   std::shared_ptr<const Checked> with_request(const Call& call, bool deferred, Use use) const;
   void run_interpreter(const Call& call) const;
 
-  std::unique_ptr<const syntax::Syntax> syntax_;
+  std::shared_ptr<const syntax::Syntax> syntax_;
+  std::shared_ptr<const Checked> piece_;
   bool takes_out_ = true;
   Options options_;
   Overrides overrides_;

@@ -1,5 +1,6 @@
 #include "gradient/assemble.hpp"
 
+#include "derive/versions.hpp"
 #include "ir/dependence.hpp"
 
 namespace ricci {
@@ -74,35 +75,14 @@ bool fills(Workbench& bench, const Statement& statement) {
          !reads(program, statement, statement.array);
 }
 
-/// Numbers the versions of the arrays, and lists the blocks that are left.
-void number(Workbench& bench) {
+}  // namespace
+
+void assemble(Workbench& bench, History& history, std::size_t own_arrays) {
   Program& program = bench.program;
-  const std::vector<Block> blocks = std::exchange(program.blocks, {});
-  const auto new_version = [&] { return static_cast<VersionId>(program.version_count++); };
-  Table<ArrayId, VersionId> versions;
-  while (versions.size() < program.arrays.size()) versions.add(new_version());
-  std::vector<Statement>& statements = program.statements;
-  std::vector<ArrayId> carried;
-  for (std::size_t k = 0; k < statements.size(); ++k) {
-    Statement& statement = statements[k];
-    if (statement.block && (program.blocks.empty() || program.blocks.back().end <= k)) {
-      Block& block = program.blocks.emplace_back(Block{blocks[*statement.block].index, k, k, {}});
-      for (carried.clear(); block.end < statements.size() && statements[block.end].block == statement.block;
-           ++block.end) {
-        const ArrayId array = statements[block.end].array;
-        if (contains(carried, array)) continue;
-        carried.push_back(array);
-        const VersionId initial = std::exchange(versions[array], new_version());
-        block.state.push_back({initial, versions[array], {}});
-      }
-    }
-    statement.previous = std::exchange(versions[statement.array], statement.result = new_version());
-    if (statement.block) {
-      statement.block = program.blocks.size() - 1;
-      program.blocks.back()
-          .state[std::find(carried.begin(), carried.end(), statement.array) - carried.begin()]
-          .leaving = statement.result;
-    }
+  std::vector<Statement> all = history.statements();
+  all.insert(all.end(), bench.statements.begin(), bench.statements.end());
+  program.statements = needed(program, renamed(bench, history, std::move(all)));
+  number_versions(program, [&](Statement& statement, const Versions& versions) {
     Substitution versioned(bench, {}, [&](ExprId id) {
       const Expr& load = program[id];
       const ArrayId array = load.as<Load>()->array;
@@ -112,17 +92,7 @@ void number(Workbench& bench) {
     for (ExprId& subscript : statement.subscripts) subscript = versioned(subscript);
     statement.value = versioned(statement.value);
     statement.filter = versioned(statement.filter);
-  }
-}
-
-}  // namespace
-
-void assemble(Workbench& bench, History& history, std::size_t own_arrays) {
-  Program& program = bench.program;
-  std::vector<Statement> all = history.statements();
-  all.insert(all.end(), bench.statements.begin(), bench.statements.end());
-  program.statements = needed(program, renamed(bench, history, std::move(all)));
-  number(bench);
+  });
 
   for (ArrayInfo& array : program.arrays) array.definers.clear();
   std::set<ArrayId> written;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gradient/workbench.hpp"
+#include "derive/workbench.hpp"
 
 namespace ricci {
 

@@ -26,5 +26,7 @@ struct Fault {
 };
 
 [[nodiscard]] Mistake describe(const Program& program, const Fault& fault);
+/// For a statement that need not be one of the program's own.
+[[nodiscard]] Mistake describe(const Program& program, const Statement& statement, const Fault& fault);
 
 }  // namespace ricci

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +14,7 @@ struct ArgumentType {
   std::string name;
   DType type = DType::float64;
   std::optional<std::size_t> rank;  ///< none for a host scalar
+  bool operator==(const ArgumentType&) const = default;
 };
 
 struct ArrayInfo {
@@ -76,6 +78,8 @@ struct Condition {
   std::vector<ExprId> values;
 };
 
+struct Fault;
+
 /// A checked program: typed, with functions inlined, `??` turned into branches, and sizes still symbolic.
 /// Each version of an array is assigned once, and is dead once the next is, so all can share one buffer.
 struct Program {
@@ -90,8 +94,10 @@ struct Program {
   std::vector<ArrayId> results;
   bool returns_tuple = false;
   bool is_derived = false;  ///< by a pass, so that its statements are not those of the text
-  /// Its faults have been raised already, by the call that it is the gradient of. Bad reads give 0.
+  /// Its faults are raised by another program, such as the one that it is the gradient of. Bad reads give 0.
   bool is_trusted = false;
+  /// If it is a piece of a larger program: describes a fault in that one's terms.
+  std::function<Mistake(const Fault&)> describe_in_whole;
   std::size_t version_count = 0;
 
   [[nodiscard]] const Expr& operator[](ExprId id) const { return exprs[id]; }

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ricci import _core
-from ricci._arrays import frameworks, protocols, series, stand_ins
+from ricci._arrays import frameworks, lazy, protocols, series, stand_ins
 from ricci._arrays.library import NUMPY, Described, Detour, Library
 from ricci._errors import BadType, BadValue
 
@@ -24,6 +24,7 @@ ADAPTERS: dict[tuple[str, str], Callable[[Any], Library]] = {
     ("numba.cuda.cudadrv.devicearray", "DeviceNDArrayBase"): protocols.Numba,
     ("pandas", "Series"): series.Pandas,
     ("pandas", "Index"): series.Pandas,
+    ("dask.array", "Array"): lazy.Dask,
     (stand_ins.__name__, "StandIn"): stand_ins.StandIns,
 }
 

@@ -54,6 +54,10 @@ class Library:
         """A dense array on the device of `like`, ready for work on its stream. `dtype` is a position in DTYPES."""
         raise NotImplementedError
 
+    def explain(self, kernel: Kernel, arguments: dict[str, Any]) -> str:
+        """What it adds to the explanation of a call that takes its detour."""
+        return ""
+
     def will_write(self, array: Any) -> None:
         pass
 

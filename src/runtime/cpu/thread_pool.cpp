@@ -68,11 +68,12 @@ struct Stopped {};
 
 /// The job that a worker is helping with.
 thread_local const Job* helping = nullptr;
+thread_local int alone = 0;
 
 class Pool {
  public:
   void run(Job& job) {
-    if (busy_.exchange(true)) return job.work();
+    if (alone > 0 || busy_.exchange(true)) return job.work();
     start_workers(std::min(job.count, most_threads_) - 1);
     job_ = &job;
     ++generation_;
@@ -163,6 +164,9 @@ void run_tasks(TaskFunction function, const void* arguments, std::int64_t count)
   pool().run(job);
   if (job.reason) std::rethrow_exception(job.reason);
 }
+
+Alone::Alone() { ++alone; }
+Alone::~Alone() { --alone; }
 
 void poll_task() {
   if (helping == nullptr) return Interruptible::poll();

@@ -11,6 +11,15 @@ using TaskFunction = void (*)(const void* arguments, long long task);
 /// throws once all the threads have left their tasks.
 void run_tasks(TaskFunction function, const void* arguments, std::int64_t count);
 
+/// While one exists, its thread runs all its tasks itself: for a caller whose scheduler keeps the processors busy.
+class Alone {
+ public:
+  Alone();
+  ~Alone();
+  Alone(const Alone&) = delete;
+  Alone& operator=(const Alone&) = delete;
+};
+
 /// Long tasks call this now and then. It throws, through the task, if the work has been interrupted.
 void poll_task();
 

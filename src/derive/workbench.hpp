@@ -10,9 +10,9 @@ namespace ricci {
 
 using Values = std::map<IndexId, ExprId>;
 
-/// A gradient's program while it is being written, for one call's sizes.
+/// A program that a pass is writing, for one call's sizes.
 ///
-/// Until `assemble` renames them, indices are only names: one may be bound again inside its own scope.
+/// Until the pass renames them, indices are only names: one may be bound again inside its own scope.
 class Workbench {
  public:
   Workbench(Program& target, std::span<const Argument> arguments);
@@ -53,9 +53,9 @@ class Workbench {
   /// Adds a twin for each index, whose range is in terms of `values`, and then puts the twin in `values`.
   std::vector<IndexId> twins_of(const std::vector<IndexId>& indices, Values& values);
 
-  /// The statements that follow the forward program.
+  /// Those that follow the program's own.
   std::vector<Statement> statements;
-  /// The statement of the forward program that is being undone, for errors.
+  /// Of the user's statement that is being worked on, for errors.
   Span span;
 
   [[nodiscard]] Statement statement(ArrayId array, std::vector<ExprId> subscripts, ExprId value,

@@ -1,4 +1,4 @@
-#include "gradient/workbench.hpp"
+#include "derive/workbench.hpp"
 
 #include "check/writes.hpp"
 
@@ -18,7 +18,7 @@ Workbench::Workbench(Program& target, std::span<const Argument> arguments)
 ArrayId Workbench::add_array(std::string name, DType type, const std::vector<std::int64_t>& shape) {
   ArrayInfo info{std::move(name), type, std::nullopt, {}, {}, span};
   if (shape.size() > max_rank)
-    refuse(ErrorKind::value, concat("the gradient needs an array with more than ", max_rank, " axes"), {span});
+    refuse(ErrorKind::value, concat("this needs an array with more than ", max_rank, " axes"), {span});
   for (const std::int64_t extent : shape) info.shape.push_back(exprs.given(extent));
   return program.arrays.add(std::move(info));
 }

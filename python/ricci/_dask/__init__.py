@@ -1,0 +1,121 @@
+"""A call on Dask arrays. The compiler says how the program splits; this makes a graph of that, and runs nothing."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import pickle
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.base import tokenize
+from dask.highlevelgraph import HighLevelGraph
+from dask.utils import parse_bytes
+
+from ricci import _arrays, _core
+from ricci._arrays.library import NUMPY, numpy_dtype
+from ricci._dask.blocks import Source
+from ricci._dask.graph import Graph
+from ricci._dask.steps import ArrayInfo, Task, steps_of
+from ricci._dask.tasks import library_name, library_named
+from ricci._errors import BadType, BadValue
+from ricci._kernel import Kernel
+from ricci._outline import Call, is_array
+
+Edges = list[int]
+
+
+def lazy(name: str, value: Any) -> Any:
+    """A Dask array whose chunks ricci can take. Any other array is copied into one chunk."""
+    if not isinstance(value, da.Array):
+        if library_name(value) != "cupy":
+            if _arrays.library_of(value) not in (None, NUMPY):
+                raise BadType(f"{name} cannot go beside a Dask array\n  pass a Dask, NumPy or CuPy array")
+            value = value if isinstance(value, np.ndarray) else _arrays.host_array(name, value)
+            NUMPY.describe(name, value)
+        return da.from_array(value, chunks=-1, asarray=False)
+    if any(math.isnan(extent) for extent in value.shape):
+        raise BadValue(f"the sizes of the chunks of {name} are not known\n  pass {name}.compute_chunk_sizes()")
+    if library_name(value._meta) is None:
+        raise BadType(f"a chunk of {name} is a {type(value._meta).__name__}\n  chunks must be NumPy or CuPy arrays")
+    return value
+
+
+def edges_of(array: Any) -> list[Edges]:
+    return [[0, *itertools.accumulate(map(int, sizes))] for sizes in array.chunks]
+
+
+class LazyCall:
+    def __init__(self, kernel: Kernel, given: Mapping[str, Any]) -> None:
+        call = Call(kernel, given)
+        if call.outs:
+            raise BadType("a call on Dask arrays takes no out\n  store what it returns, as with dask.array.store")
+        self.arrays = {name: lazy(name, value) for name, value in call.arguments.items() if is_array(value)}
+        self.call = Call(kernel, call.arguments | self.arrays)
+        self.stand_ins = self.call.stand_ins()
+        self.edges: dict[str, Any] = {name: edges_of(array) for name, array in self.arrays.items()}
+        self.small_bytes = parse_bytes(dask.config.get("array.chunk-size"))
+        self.split = _core.Split(kernel, self.stand_ins, (self.edges, self.small_bytes))
+        for name in self.call.outline.written:
+            if all(result.name != name for result in self.call.outline.results):
+                raise BadValue(
+                    f"{name} is updated but not returned, and a call on Dask arrays changes no argument\n"
+                    f"  add {name} to the return statement"
+                )
+
+    def results(self) -> Any:
+        scalars = [name for name in self.stand_ins if name not in self.arrays]
+        program = pickle.dumps((self.call.kernel._text, self.stand_ins, scalars, self.split.decisions()))
+        token = tokenize(program, [array.name for array in self.arrays.values()], self.edges, self.small_bytes)
+        on_gpu = any(library_name(array._meta) == "cupy" for array in self.arrays.values())
+        graph = Graph(token, program, "cupy" if on_gpu else "numpy", [ArrayInfo(*a) for a in self.split.arrays()])
+        for info, blocks in zip(graph.arrays, graph.blocks, strict=True):
+            if not info.is_argument:
+                continue
+            stretches = [list(enumerate(itertools.pairwise(edges))) for edges in self.edges[info.name]]
+            chunks = {tuple(k for k, _ in at): tuple(s for _, s in at) for at in itertools.product(*stretches)}
+            blocks.refine(chunks.values())
+            for position, box in chunks.items():
+                blocks.write(Source((self.arrays[info.name].name, *position), box, box))
+        for position, step in enumerate(steps_of(self.split)):
+            graph.add_step(position, step, [Task(*task) for task in self.split.tasks(position)])
+
+        layer = HighLevelGraph.from_collections(f"ricci-{token}", {}, list(self.arrays.values()))
+        return self.call.pack([self.result(graph, array, layer) for array in self.split.results()])
+
+    def result(self, graph: Graph, array: int, inputs: Any) -> Any:
+        info, name = graph.arrays[array], f"ricci-result-{graph.token}{array:x}"
+        edges = self.edges[info.name] if info.is_argument else list(map(self.chunks_like, graph.blocks[array].edges))
+        chunks = graph.chunks_of(name, array, edges)
+        work = f"ricci-{graph.token}"
+        layers = HighLevelGraph(
+            {**inputs.layers, work: graph.tasks, name: chunks},
+            {**inputs.dependencies, name: {work, *inputs.dependencies[work]}},
+        )
+        dtype = numpy_dtype(_core.DTYPES.index(info.dtype))
+        meta = library_named(graph.library).empty((0,) * len(info.shape), dtype)
+        return da.Array(layers, name, tuple(tuple(np.diff(axis).tolist()) for axis in edges), meta=meta)
+
+    def chunks_like(self, written: Edges) -> Sequence[int]:
+        """For an axis of a new array: an argument's chunks, if the tasks nearly kept to them, or else the tasks'."""
+        longest = max(np.diff(written), default=0)
+        given = itertools.chain(*self.edges.values())
+        for edges in sorted(given, key=lambda edges: len(set(edges) ^ set(written))):
+            if edges[-1] == written[-1] and longest / 2 <= max(np.diff(edges)) <= longest + longest // 8:
+                return list(edges)
+        kept = [0]
+        for edge in written:
+            if min(edge - kept[-1], written[-1] - edge) > longest // 16:
+                kept.append(edge)
+        return [*kept, written[-1]]
+
+
+def call(kernel: Kernel, given: dict[str, Any]) -> Any:
+    return LazyCall(kernel, given).results()
+
+
+def explain(kernel: Kernel, given: dict[str, Any]) -> str:
+    return "\non Dask\n" + "".join(step.explanation for step in steps_of(LazyCall(kernel, given).split))

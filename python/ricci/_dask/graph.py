@@ -1,0 +1,178 @@
+"""Turns the steps of a split into Dask tasks."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ricci._dask.blocks import Blocks, Key, Source
+from ricci._dask.steps import ArrayInfo, Box, Kind, Role, Step, Task, shape_of, slices
+from ricci._dask.tasks import Carry, Join, Part, Piece, Window
+
+FAN_IN = 4  # partial results that one task holds
+
+
+class Read(NamedTuple):
+    window: Window
+    keys: Sequence[Key]
+
+
+class Graph:
+    def __init__(self, token: str, call: bytes, library: str, arrays: Sequence[ArrayInfo]) -> None:
+        self.token, self.call, self.library, self.arrays = token, call, library, arrays
+        self.tasks: dict[Key, Any] = {}
+        self.blocks = [Blocks(array.shape) for array in arrays]
+        self.dtypes = [array.dtype for array in arrays]  # of the sources
+        self.taken: dict[tuple[Key, Box], Key] = {}
+        self.unseen: list[Key] = []  # tasks that can write nothing, but may have an error to raise
+        self.position = 0  # of the step
+
+    def add(self, label: str, function: Callable[..., Any], *arguments: Any) -> Key:
+        key = (f"{label}-{self.token}{self.position:x}", len(self.tasks))
+        self.tasks[key] = (function, *arguments)
+        return key
+
+    def add_several(self, label: str, count: int, function: Callable[..., Any], *keys: Key) -> list[Key]:
+        """A key for each result of a task, which returns a tuple unless it has one."""
+        key = self.add(label, function, *keys)
+        return [key] if count == 1 else [self.add(f"{label}-item", operator.getitem, key, k) for k in range(count)]
+
+    def window(self, array: int, box: Box, parts: Sequence[tuple[Source, Box]], dtype: str) -> Read:
+        placed, keys = [], []
+        for source, wanted in parts:
+            key, shape = source.key, shape_of(wanted)
+            part = Part(self.arrays[array].name, self.dtypes[array], shape_of(source.box), slices(wanted, source.box))
+            if 2 * math.prod(shape) <= math.prod(part.shape):
+                if (key, wanted) not in self.taken:
+                    self.taken[key, wanted] = self.add("slice", part.__call__, key)
+                key, part = self.taken[key, wanted], part._replace(shape=shape, where=())
+            placed.append((part, slices(wanted, box)))
+            keys.append(key)
+        return Read(Window(self.library, dtype, shape_of(box), placed), keys)
+
+    def read(self, array: int, box: Box, dtype: str | None = None) -> Read:
+        return self.window(array, box, self.blocks[array].read(box), dtype or self.dtypes[array])
+
+    def convert(self, array: int, dtype: str) -> None:
+        """Holds the array in another type from here on."""
+        if self.dtypes[array] == dtype:
+            return
+        blocks = self.blocks[array]
+        for position in set(blocks.cells.values()):
+            source = blocks.sources[position]
+            window, keys = self.window(array, source.written, [(source, source.written)], dtype)
+            blocks.sources[position] = Source(self.add("convert", window.__call__, *keys), *[source.written] * 2)
+        self.dtypes[array] = dtype
+
+    def add_step(self, position: int, step: Step, tasks: Sequence[Task]) -> None:
+        self.position = position
+        targets = [port for port, box in enumerate(tasks[0].written) if box is not None]
+        for port in targets:
+            self.convert(step.ports[port].array, step.ports[port].dtype)
+            self.blocks[step.ports[port].array].refine(task.written[port] or () for task in tasks)
+        add = {Kind.IN_ORDER: self.add_in_order, Kind.COMBINED: self.add_combined, Kind.SCANNED: self.add_scanned}
+        add[Kind(step.kind)](step, tasks, targets)
+        for port in targets:
+            self.convert(step.ports[port].array, self.arrays[step.ports[port].array].dtype)
+
+    def piece(
+        self, step: Step, task: Task, role: Role, returned: Sequence[int], given: Mapping[int, Read]
+    ) -> tuple[Piece, list[Key]]:
+        """With the keys of its chunks. A window that is not `given` is read from its array as that is now."""
+        reads = {
+            port: given.get(port) or self.read(step.ports[port].array, task.windows[port], step.ports[port].dtype)
+            for port in step.ports_in[role]
+        }
+        windows = {port: read.window for port, read in reads.items()}
+        keys = [key for read in reads.values() for key in read.keys]
+        return Piece(self.call, self.position, role, task.stretches, windows, returned), keys
+
+    def write(self, step: Step, task: Task, targets: Sequence[int], keys: Sequence[Key]) -> None:
+        self.note_if_unseen(task, keys[0])
+        for port, key in zip(targets, keys, strict=False):
+            self.blocks[step.ports[port].array].write(Source(key, task.windows[port], task.written[port] or ()))
+
+    def note_if_unseen(self, task: Task, key: Key) -> None:
+        if not all(math.prod(shape_of(box)) for box in task.written if box is not None):
+            self.unseen.append(self.add("check", operator.is_, key, None))
+
+    def whole(self, step: Step, port: int, box: Box, key: Key) -> Read:
+        return self.window(step.ports[port].array, box, [(Source(key, box, box), box)], step.ports[port].dtype)
+
+    def add_in_order(self, step: Step, tasks: Sequence[Task], targets: Sequence[int]) -> None:
+        for task in tasks:
+            piece, keys = self.piece(step, task, Role.RUN, targets, {})
+            self.write(step, task, targets, self.add_several("ricci", len(targets), piece, *keys))
+
+    def add_combined(self, step: Step, tasks: Sequence[Task], targets: Sequence[int]) -> None:
+        """The targets have one shape, and are written alike."""
+        ports = [step.ports[port] for port in targets]
+        grid = Blocks(self.arrays[ports[0].array].shape)
+        grid.refine(task.written[targets[0]] or () for task in tasks)
+        partials: dict[Box, list[list[Read]]] = {}
+        for task in tasks:
+            box = task.windows[targets[0]]
+            fresh = {
+                port: Read(Window(self.library, step.ports[port].dtype, shape_of(box), (), step.starts[port]), ())
+                for port in targets
+            }
+            piece, keys = self.piece(step, task, Role.RUN, targets, fresh)
+            sources = [Source(key, box, box) for key in self.add_several("ricci-part", len(targets), piece, *keys)]
+            self.note_if_unseen(task, sources[0].key)
+            for cell in grid.cells_in(task.written[targets[0]] or ()):
+                partials.setdefault(cell, []).append(
+                    [self.window(p.array, cell, [(s, cell)], p.dtype) for p, s in zip(ports, sources, strict=True)]
+                )
+
+        for cell, level in partials.items():
+            if step.joins_old:
+                old = [self.read(port.array, cell) for port in ports]
+                level.insert(0, [Read(read.window._replace(start=0), read.keys) for read in old])
+            while True:
+                joined = [self.join(level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]
+                if len(joined) == 1:
+                    break
+                level = [[self.whole(step, p, cell, k) for p, k in zip(targets, keys, strict=True)] for keys in joined]
+            for port, key in zip(ports, joined[0], strict=True):
+                self.blocks[port.array].write(Source(key, cell, cell))
+
+    def join(self, partials: Sequence[Sequence[Read]]) -> list[Key]:
+        join = Join(self.call, self.position, [[read.window for read in partial] for partial in partials])
+        keys = (key for partial in partials for read in partial for key in read.keys)
+        return self.add_several("ricci-join", len(partials[0]), join, *keys)
+
+    def add_scanned(self, step: Step, tasks: Sequence[Task], targets: Sequence[int]) -> None:
+        """Every task reads the arrays as they were before the step, and the state that enters it."""
+        state_port, *summary_ports = step.carried.values()
+        results = []
+        for _, group in itertools.groupby(tasks, lambda task: task.stretches[:-1]):
+            first, *others = group
+            piece, keys = self.piece(step, first, Role.RUN, [*targets, state_port], {})
+            results.append(self.add_several("ricci", len(targets) + 1, piece, *keys))
+            state = results[-1][-1]
+            for task in others:
+                entering = {state_port: self.whole(step, state_port, task.windows[state_port], state)}
+                resume, keys = self.piece(step, task, Role.RESUME, targets, entering)
+                results.append(self.add_several("ricci", len(targets), resume, *keys))
+                if task is not others[-1]:
+                    summarise, inputs = self.piece(step, task, Role.SUMMARISE, summary_ports, {})
+                    summary = self.add("ricci-summary", summarise, *inputs)
+                    state = self.add("ricci-carry", Carry(resume), state, summary, *keys)
+        for task, keys in zip(tasks, results, strict=True):
+            self.write(step, task, targets, keys)
+
+    def chunks_of(self, name: str, array: int, edges: Sequence[Sequence[int]]) -> dict[Key, Any]:
+        """The array's chunks as the tasks of a Dask array."""
+        if len(self.unseen) > 1:
+            self.unseen = [self.add("check", max, *self.unseen)]
+        chunks = {}
+        for numbered in itertools.product(*(enumerate(itertools.pairwise(axis)) for axis in edges)):
+            window, keys = self.read(array, tuple(stretch for _, stretch in numbered))
+            keys = [*keys, *self.unseen]
+            is_whole = len(keys) == len(window.parts) == 1 and window.parts[0][0].shape == window.shape
+            is_whole = is_whole and keys[0] in self.tasks
+            chunks[name, *(k for k, _ in numbered)] = keys[0] if is_whole else (window.__call__, *keys)
+        return chunks

@@ -1,0 +1,185 @@
+#include "split/partials.hpp"
+
+#include "classify/fold.hpp"
+#include "ir/uses.hpp"
+
+namespace ricci::split {
+namespace {
+
+Op operation_of(Reducer reducer) {
+  switch (reducer) {
+    case Reducer::prod: return Op::multiply;
+    case Reducer::min:
+    case Reducer::argmin: return Op::min;
+    case Reducer::max:
+    case Reducer::argmax: return Op::max;
+    case Reducer::any: return Op::bit_or;
+    case Reducer::all: return Op::bit_and;
+    case Reducer::logsumexp: return Op::logaddexp;
+    default: return Op::add;
+  }
+}
+
+bool cannot_fail(Workbench& bench, ExprId root) {
+  return !bench.exprs.any_under(root, [&](const Expr& expr) {
+    for (std::size_t axis = 0; expr.as<Load>() && axis < expr.operands.size(); ++axis) {
+      if (!bench.sizes.always_within(expr.operands[axis], bench.sizes.extent(expr.as<Load>()->array, axis)))
+        return true;
+    }
+    return expr.as<Require>() != nullptr || expr.as<Foreign>() != nullptr;
+  });
+}
+
+/// The statement's loops, and those of the reductions around a use.
+std::vector<IndexId> loops_around(const Statement& statement, const Use& use) {
+  std::vector<IndexId> indices = indices_of(statement.loops);
+  indices.insert(indices.end(), use.within.begin(), use.within.end());
+  return indices;
+}
+
+/// For which values of its free indices a reduction must be computed: where it is reached, unless it cannot fail.
+ExprId needed_where(Workbench& bench, const Statement& statement, ExprId reduction) {
+  Program& program = bench.program;
+  if (cannot_fail(bench, reduction)) return program.always;
+  ExprId anywhere = bench.exprs.boolean(false);
+  for (const Use& use : uses_in(program, statement)) {
+    if (use.expr != reduction) continue;
+    std::vector<ExprId> tests;
+    for (const auto& [condition, truth] : use.guards)
+      tests.push_back(truth ? condition : bench.exprs.apply(Op::invert, condition));
+    ExprId reached = bench.all(tests);
+    const std::vector<IndexId> around = loops_around(statement, use);
+    for (auto index = around.rbegin(); index != around.rend(); ++index) {
+      const bool matters =
+          contains(program[reached].free, *index) || !program.is_fixed(*index) || bench.sizes.steps(*index).count == 0;
+      if (matters && !contains(program[reduction].free, *index))
+        reached = make_reduce(program, Reducer::any, {*index}, reached, program.always, statement.span);
+    }
+    anywhere = bench.exprs.either(anywhere, reached);
+  }
+  return anywhere;
+}
+
+/// Adds a statement like the step's own, which writes a new array.
+ArrayId add_twin_target(Workbench& bench, Step& step, std::string_view what, ExprId value) {
+  Statement twin = step.own.statements[0];
+  twin.array = bench.add_array(concat(what, " ", bench.program.arrays[twin.array].name), bench.exprs[value].type,
+                               bench.sizes.shape(twin.array));
+  twin.value = value;
+  return step.own.statements.emplace_back(std::move(twin)).array;
+}
+
+}  // namespace
+
+bool may_regroup(Op op, DType type, bool regroup) {
+  return regroup || !is_inexact(type) || (op != Op::add && op != Op::multiply && op != Op::logaddexp);
+}
+
+std::string spelled(Op op, std::string_view a, std::string_view b) {
+  const std::string_view symbol = facts_of(op).symbol;
+  return symbol.empty() ? concat(spelling_of(op), "(", a, ", ", b, ")") : concat(a, " ", symbol, " ", b);
+}
+
+Scalar start_of(Op op, DType type) {
+  if (op == Op::add && kind_of(type) == Kind::complex) return std::complex(-0.0, -0.0);
+  if (op == Op::add && kind_of(type) == Kind::real) return -0.0;
+  return op == Op::logaddexp ? lowest(type) : neutral(op, type);
+}
+
+std::vector<ExprId> movable_reductions(Workbench& bench, const Statement& statement, bool regroup) {
+  const Program& program = bench.program;
+  std::vector<ExprId> found;
+  for (const Use& use : uses_in(program, statement)) {
+    const Expr& expr = program[use.expr];
+    if (expr.as<Reduce>() && !contains(found, use.expr) && expr.free.size() <= max_rank &&
+        may_regroup(operation_of(expr.as<Reduce>()->reducer), expr.type, regroup) &&
+        all_of(expr.free, [&](IndexId index) { return program.is_fixed(index); }) &&
+        !program.exprs.reads(use.expr, statement.array) &&
+        !program.exprs.reads(needed_where(bench, statement, use.expr), statement.array))
+      found.push_back(use.expr);
+  }
+  return found;
+}
+
+Statement move_out(Workbench& bench, Statement& statement, ExprId reduction) {
+  Program& program = bench.program;
+  const Expr& expr = program[reduction];
+  const std::vector<Use> uses = uses_in(program, statement);
+  std::vector<IndexId> free = loops_around(
+      statement, *std::find_if(uses.begin(), uses.end(), [&](const Use& use) { return use.expr == reduction; }));
+  std::erase_if(free, [&](IndexId index) { return !contains(expr.free, index); });
+
+  std::vector<std::int64_t> shape;
+  std::vector<ExprId> element;
+  for (const IndexId index : free) {
+    shape.push_back(bench.sizes.steps(index).count);
+    element.push_back(bench.position_of(index));
+  }
+  const ArrayId array = bench.add_array(to_string(program, reduction), expr.type, shape);
+  Statement moved = bench.statement(array, element, reduction, free);
+  Substitution renamed(bench, {}, [](ExprId load) { return load; });
+  for (Loop& loop : moved.loops) loop.index = renamed.bind(loop.index, Range(program.indices[loop.index].range));
+  for (ExprId& subscript : moved.subscripts) subscript = renamed(subscript);
+  moved.value = renamed(reduction);
+  moved.filter = renamed(needed_where(bench, statement, reduction));
+  moved.must_not_collide = true;
+
+  const ExprId stored = bench.load(array, element);
+  const auto replace = [&](ExprId& root) {
+    root = program.exprs.rewrite(
+        root, [&](ExprId id) { return id == reduction ? std::optional(stored) : std::nullopt; }, true);
+  };
+  for (ExprId& subscript : statement.subscripts) replace(subscript);
+  replace(statement.value);
+  replace(statement.filter);
+  return moved;
+}
+
+void combine_reduction(Workbench& bench, Step& step) {
+  Program& program = bench.program;
+  const ArrayId array = step.own.statements[0].array;
+  const Expr& expr = program[step.own.statements[0].value];
+  const auto [reducer, indices] = *expr.as<Reduce>();
+  const Op op = operation_of(reducer);
+  if (gives_index(reducer)) {
+    const auto over_items = [&, &indices = indices](Reducer other, ExprId body, ExprId filter) {
+      return make_reduce(program, other, indices, body, filter, expr.span);
+    };
+    const ExprId best = over_items(op == Op::min ? Reducer::min : Reducer::max, expr.operands[0], expr.operands[1]);
+    const ExprId found = over_items(Reducer::any, expr.operands[1], program.always);
+    step.starts = {{array, std::int64_t{0}},
+                   {add_twin_target(bench, step, "value at", best), false},
+                   {add_twin_target(bench, step, "items in", found), false}};
+    step.kind = Step::Kind::combined;
+    step.joiner = concat("wins[i] = b2[i] and (not a2[i] or (not isnan(a1[i]) and (isnan(b1[i]) or b1[i] ",
+                         op == Op::min ? "<" : ">", R"( a1[i])))
+c0[i] = b0[i] if wins[i] else a0[i]
+c1[i] = b1[i] if wins[i] else a1[i]
+c2[i] = a2[i] or b2[i]
+return c0, c1, c2)");
+  } else {
+    combine_fold(bench, step, op);
+  }
+  step.joins_old = false;
+  step.manner = concat("partial results of ", name_of(reducer), " are joined in a tree");
+}
+
+void combine_fold(Workbench& bench, Step& step, Op op) {
+  const ArrayId array = step.own.statements[0].array;
+  step.kind = Step::Kind::combined;
+  step.starts = {{array, start_of(op, computed(bench.program.arrays[array].type))}};
+  step.joins_old = true;
+  step.joiner = concat("c0[i] = ", spelled(op, "a0[i]", "b0[i]"));
+  step.manner = concat("partial bins are joined by ", spelling_of(op), " in a tree");
+}
+
+void combine_last_writes(Workbench& bench, Step& step) {
+  step.kind = Step::Kind::combined;
+  step.starts = {{step.own.statements[0].array, false},
+                 {add_twin_target(bench, step, "written in", bench.program.always), false}};
+  step.joins_old = true;
+  step.joiner = "c0[i] = b0[i] if b1[i] else a0[i]; c1[i] = a1[i] or b1[i]; return c0, c1";
+  step.manner = "partial bins are joined in a tree, in which the last write wins";
+}
+
+}  // namespace ricci::split

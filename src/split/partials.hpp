@@ -1,0 +1,30 @@
+#pragma once
+
+#include "derive/workbench.hpp"
+#include "split/step.hpp"
+
+// Reductions and scatters, whose tasks each give a partial result.
+
+namespace ricci::split {
+
+/// Whether the result is the same however the items are grouped, or else may differ.
+[[nodiscard]] bool may_regroup(Op op, DType type, bool regroup);
+
+/// The statement's reductions that can be computed before it and in parts, in the order of evaluation.
+[[nodiscard]] std::vector<ExprId> movable_reductions(Workbench& bench, const Statement& statement, bool regroup);
+
+/// Makes the statement read one of those from a new array. Returns the statement that fills that array, whose value is
+/// the reduction, and whose indices are its own.
+[[nodiscard]] Statement move_out(Workbench& bench, Statement& statement, ExprId reduction);
+
+/// Each of these makes a step of one statement `combined`.
+void combine_reduction(Workbench& bench, Step& step);
+void combine_fold(Workbench& bench, Step& step, Op op);
+void combine_last_writes(Workbench& bench, Step& step);
+
+/// The text for an operation on two values.
+[[nodiscard]] std::string spelled(Op op, std::string_view a, std::string_view b);
+/// The value that an operation leaves alone, to the bit.
+[[nodiscard]] Scalar start_of(Op op, DType type);
+
+}  // namespace ricci::split

@@ -1,0 +1,225 @@
+#include "split/split.hpp"
+
+#include "ir/dependence.hpp"
+#include "plan/inline_maps.hpp"
+#include "split/partials.hpp"
+#include "split/summaries.hpp"
+#include "split/windows.hpp"
+
+namespace ricci::split {
+namespace {
+
+/// Of a block that runs a step at a time.
+constexpr std::int64_t most_unrolled_statements = 4096;
+
+class Splitter {
+ public:
+  Splitter(Split& made, Program& program, const std::variant<Chunks, Decisions>& guide, bool regroup)
+      : made_(made), program_(program), bench_(program, made.arguments), guide_(guide), regroup_(regroup) {
+    if (const auto* chunks = std::get_if<Chunks>(&guide)) cutter_.emplace(program, sizes_, *chunks);
+  }
+
+  /// Cuts its independent loops; and all the others of a fold, or else the outermost.
+  void add_statement(const Statement& statement) {
+    const std::vector<Row> rows = find_rows(program_, sizes_, {&statement});
+    const std::vector<IndexId> independent = independent_indices(program_, statement, {}, &sizes_);
+    const auto fold = fold_of(statement);
+    Step step = step_of({std::nullopt, {statement}});
+    std::vector<Loop> serial;
+    for (const Loop& loop : statement.loops) {
+      if (!contains(independent, loop.index) && !is_row(rows, loop.index)) {
+        serial.push_back(loop);
+      } else {
+        add_dimension(step, loop, true);
+      }
+    }
+    for (std::size_t k = 0; k < serial.size() && (k == 0 || fold); ++k) add_dimension(step, serial[k], false);
+    if (!cut_or_move(step, [&](const Statement& rest) { add_statement(rest); })) return;
+
+    if (is_in_parts(step)) {
+      if (fold) {
+        combine_fold(bench_, step, *fold);
+      } else if (!reads(program_, statement, statement.array)) {
+        combine_last_writes(bench_, step);
+      } else {
+        scan_if_possible(bench_, step, rows, regroup_);
+      }
+    }
+    finish(std::move(step));
+  }
+
+  /// Cuts its rows and its time. If that is not enough, each statement of each of its steps is split by itself.
+  void add_block(IndexId time, const std::vector<Statement>& statements) {
+    Step step = step_of({Loop{time}, statements});
+    Region region;
+    for (const Statement& statement : statements) region.push_back(&statement);
+    const std::vector<Row> rows = find_rows(program_, sizes_, region);
+    for (const Row& row : rows) step.dimensions.push_back({row});
+    add_dimension(step, {time}, false);
+
+    const Steps steps = sizes_.steps(time);
+    const bool may_unroll =
+        steps.count <= most_unrolled_statements / std::ssize(statements) &&
+        !any_of(statements, [&](const Statement& s) { return is_half(program_.arrays[s.array].type); });
+    if (const auto cut = decide(step, step.dimensions.size(), may_unroll)) {
+      keep_dimensions(step, *cut);
+      if (is_in_parts(step)) scan_if_possible(bench_, step, rows, regroup_);
+      return finish(std::move(step));
+    }
+    for (std::int64_t k = 0; k < steps.count; ++k) {
+      for (const Statement& statement : statements) {
+        const Statement once = at_time(statement, time, steps.at(k));
+        if (all_of(once.loops, [&](const Loop& loop) { return sizes_.steps(loop).count > 0; })) add_statement(once);
+      }
+    }
+  }
+
+ private:
+  /// A statement from `move_out`.
+  void add_reduction(const Statement& statement) {
+    if (!program_[statement.value].as<Reduce>()) return add_statement(statement);
+    Step step = step_of({std::nullopt, {statement}});
+    for (const Loop& loop : statement.loops) add_dimension(step, loop, true);
+    for (const IndexId index : program_[statement.value].as<Reduce>()->indices) add_dimension(step, {index}, false);
+    if (!cut_or_move(
+            step, [&](const Statement& rest) { add_reduction(rest); }, statement.value))
+      return;
+    if (is_in_parts(step)) combine_reduction(bench_, step);
+    finish(std::move(step));
+  }
+
+  Step step_of(Nest own) {
+    bench_.span = own.statements[0].span;
+    Step step;
+    step.own = std::move(own);
+    step.manner = "all run in parallel";
+    return step;
+  }
+
+  void add_dimension(Step& step, const Loop& loop, bool is_independent) {
+    if (program_.is_fixed(loop.index) && sizes_.steps(loop).count > 1)
+      step.dimensions.push_back({{loop.index}, loop.backward, is_independent});
+  }
+
+  [[nodiscard]] static bool is_in_parts(const Step& step) {
+    return !step.dimensions.empty() && !step.dimensions.back().is_independent;
+  }
+
+  [[nodiscard]] std::optional<Op> fold_of(const Statement& statement) {
+    std::vector<ExprId> old;
+    for (const Use& use : uses_in(program_, statement)) {
+      const auto* const load = program_[use.expr].as<Load>();
+      if (load && load->array == statement.array) old.push_back(use.expr);
+    }
+    if (old.empty() || !reads_elsewhere(program_, statement).empty() ||
+        program_.exprs.reads(statement.filter, statement.array))
+      return std::nullopt;
+    const auto fold = find_fold(program_.exprs, statement.value, old);
+    const DType type = program_[old[0]].type;
+    // No complex factor leaves an infinity alone.
+    if (!fold || !may_regroup(fold->op, type, regroup_) || (fold->op == Op::multiply && kind_of(type) == Kind::complex))
+      return std::nullopt;
+    return fold->op;
+  }
+
+  /// Cuts a step of one statement. If a reduction other than `own` has to be cut, it becomes a step by itself instead,
+  /// `again` gets what is left, and this returns false.
+  bool cut_or_move(Step& step, const std::function<void(const Statement&)>& again, std::optional<ExprId> own = {}) {
+    Statement statement = step.own.statements[0];
+    const std::size_t tentative = step.dimensions.size();
+    std::vector<ExprId> reductions;
+    for (const ExprId id : movable_reductions(bench_, statement, regroup_)) {
+      if (id == own) continue;
+      for (const IndexId index : program_[id].as<Reduce>()->indices) {
+        if (!any_of(step.dimensions, [&](const Dimension& known) { return known.indices[0] == index; }))
+          add_dimension(step, {index}, true);
+      }
+      reductions.resize(step.dimensions.size() - tentative, id);
+    }
+    const std::vector<std::size_t> cut = decide(step, tentative, false).value();
+    const auto first = std::lower_bound(cut.begin(), cut.end(), tentative);
+    if (first == cut.end()) return keep_dimensions(step, cut), true;
+    const Statement moved = move_out(bench_, statement, reductions[*first - tentative]);
+    if (all_of(moved.loops, [&](const Loop& loop) { return sizes_.steps(loop).count > 0; })) add_reduction(moved);
+    again(statement);
+    return false;
+  }
+
+  /// The dimensions to cut. If none would do, it refuses, unless `may_fail`.
+  std::optional<std::vector<std::size_t>> decide(Step& step, std::size_t tentative, bool may_fail) {
+    if (!cutter_) return made_.decisions.emplace_back(std::get<Decisions>(guide_).at(made_.decisions.size()));
+    Step trial = step;
+    trial.scripts[Role::run] = {step.own};
+    add_ports(program_, sizes_, trial);
+    if (auto mistake = cutter_->cut(trial, tentative)) {
+      if (!may_fail) refuse(std::move(*mistake));
+      return made_.decisions.emplace_back();
+    }
+    step.dimensions = std::move(trial.dimensions);
+    std::vector<std::size_t> cut;
+    for (std::size_t k = 0; k < step.dimensions.size(); ++k) {
+      if (step.dimensions[k].edges.size() > 2) cut.push_back(k);
+    }
+    return made_.decisions.emplace_back(std::move(cut));
+  }
+
+  static void keep_dimensions(Step& step, const std::vector<std::size_t>& positions) {
+    const std::vector<Dimension> all = std::exchange(step.dimensions, {});
+    for (const std::size_t position : positions) step.dimensions.push_back(all.at(position));
+  }
+
+  void finish(Step step) {
+    step.scripts.emplace(Role::run, Script{step.own});
+    add_ports(program_, sizes_, step);
+    if (cutter_) cutter_->note_writes(step);
+    made_.steps.push_back(std::move(step));
+  }
+
+  /// A block's statement in one of its steps. A loop with one value keeps the time in its errors.
+  Statement at_time(Statement statement, IndexId time, std::int64_t value) {
+    Exprs& exprs = program_.exprs;
+    Substitution substitution(bench_, {{time, exprs.given(value)}});
+    for (Loop& loop : statement.loops)
+      loop.index = substitution.bind(loop.index, Range(program_.indices[loop.index].range));
+    for (ExprId& subscript : statement.subscripts) subscript = substitution(subscript);
+    statement.value = substitution(statement.value);
+    statement.filter = substitution(statement.filter);
+    statement.block.reset();
+    const Range once{exprs.given(value), exprs.given(value + 1), exprs.integer(1)};
+    statement.loops.insert(statement.loops.begin(), {bench_.add_index(program_.indices[time].name, once)});
+    return statement;
+  }
+
+  Split& made_;
+  Program& program_;
+  Workbench bench_;
+  Sizes& sizes_ = bench_.sizes;
+  const std::variant<Chunks, Decisions>& guide_;
+  bool regroup_;
+  std::optional<Cutter> cutter_;
+};
+
+}  // namespace
+
+Split split(const Request& request, const std::variant<Chunks, Decisions>& guide) {
+  Forms forms = request.forms;
+  const std::set<std::size_t> inlined = inline_maps(forms, request.binding, request.tuning);
+  const auto program = std::make_shared<Program>(std::move(forms.program));
+  Split made{program, {request.arguments.begin(), request.arguments.end()}, {}, {}};
+  for (Argument& argument : made.arguments) argument.name = {};
+
+  Splitter splitter(made, *program, guide, request.options.regroup);
+  for (std::size_t k = 0; k < program->statements.size();) {
+    const auto block = program->statements[k].block;
+    std::vector<Statement> running;
+    for (const std::size_t end = block ? program->blocks[*block].end : k + 1; k < end; ++k) {
+      if (!inlined.contains(k) && request.binding.runs(*program, program->statements[k]))
+        running.push_back(program->statements[k]);
+    }
+    if (running.empty()) continue;
+    block ? splitter.add_block(program->blocks[*block].index, running) : splitter.add_statement(running[0]);
+  }
+  return made;
+}
+
+}  // namespace ricci::split
