@@ -10,13 +10,17 @@
 
 import builtins
 import contextlib
+import itertools
 import re
 from pathlib import Path
 
+import dask
+import dask.array as da
 import ml_dtypes
 import numpy as np
 import pytest
-from backends import REFERENCE
+from backends import CPU, REFERENCE
+from chunked import as_tuple
 from compare import assert_same
 
 import ricci
@@ -71,3 +75,35 @@ def test_case(backend, source, fields):
             assert_same(value, final[name])
     if "form" in fields:
         assert fields["form"] in backend.explain(source, options, **arguments)
+
+
+def fits_dask(source, fields):
+    """It has an array to cut, and no memory that it shares or is given for results."""
+    arrays = [value for value in bindings(fields.get("given", "")).values() if isinstance(value, np.ndarray)]
+    shared = any(np.shares_memory(a, b) for a, b in itertools.combinations(arrays, 2))
+    about_memory = re.search("read-only|overlap|share memory|out=|out =|deferred", str(fields))
+    return bool(arrays) and not shared and not about_memory
+
+
+@pytest.mark.parametrize(("source", "fields"), [case for case in read_cases() if fits_dask(*case.values)])
+@pytest.mark.parametrize("size", [1, 2])
+def test_case_in_chunks(source, fields, size):
+    given, options = bindings(fields.get("given", "")), bindings(fields.get("options", ""))
+    lazy = {
+        name: da.from_array(value, chunks=[max(size, extent // 5) for extent in value.shape])
+        for name, value in given.items()
+        if isinstance(value, np.ndarray)
+    }
+    backend, final = CPU if "cpp" in options else REFERENCE, bindings(fields.get("after", ""))
+    if "error" in fields:
+        # Of several bad positions, any may be found first.
+        with raising(fields["error"].partition(" | ")[0].replace("t = 1, i = 0", "t = 1")):
+            dask.compute(backend.run(source, options, **given | lazy), scheduler="sync")
+    elif final:
+        updated = backend.run(
+            re.sub(r"(?m)^return .*", "", source) + f"return {', '.join(final)}", options, **given | lazy
+        )
+        assert_same(dask.compute(*as_tuple(updated), scheduler="sync"), tuple(final.values()))
+    else:
+        (result,) = dask.compute(backend.run(source, options, **given | lazy), scheduler="sync")
+        assert_same(result, eval(fields["expect"], NAMES | given))

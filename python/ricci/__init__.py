@@ -75,7 +75,15 @@ _recent_kernel = functools.lru_cache(maxsize=256)(kernel)
 def run(source: str, /, **arguments: Any) -> Any:
     """Run a program on keyword arguments, with the default options. See `kernel`."""
     cached = isinstance(source, str) and not _kernel.is_dynamo_tracing()
-    return (_recent_kernel(source) if cached else kernel(source))(**arguments)
+    try:
+        return (_recent_kernel(source) if cached else kernel(source))(**arguments)
+    except Error as error:
+        for option in arguments.keys() & (kernel.__kwdefaults__ or {}):
+            if option not in str(source):
+                raise _errors.BadType(
+                    f"run takes no options\n  write ricci.kernel(source, {option}=...)(...)"
+                ) from error
+        raise
 
 
 def synchronize() -> None:

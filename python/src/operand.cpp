@@ -27,6 +27,8 @@ struct Known {
   nb::handle new_empty = PyUnicode_InternFromString("new_empty");
   nb::handle torch;
   nb::handle tensor;
+  nb::handle parameter;
+  nb::handle is_grad_enabled;
   nb::handle watchers;
   nb::handle forward_gradients;
   nb::handle current_level = PyUnicode_InternFromString("_current_level");
@@ -66,11 +68,14 @@ std::optional<View> read_ndarray(nb::handle object) {
   return usable ? std::optional(view) : std::nullopt;
 }
 
+bool is_recorded(nb::handle tensor) {
+  return !tensor.attr(known().requires_grad).is(nb::handle(Py_False)) &&
+         !known().is_grad_enabled().is(nb::handle(Py_False));
+}
+
 /// The exchange table skips PyTorch's own tests for gradients and lazy negation or conjugation.
 std::optional<View> read_tensor(nb::handle object) {
-  if (!object.attr(known().requires_grad).is(nb::handle(Py_False)) ||
-      !object.attr(known().is_neg)().is(nb::handle(Py_False)))
-    return std::nullopt;
+  if (is_recorded(object) || !object.attr(known().is_neg)().is(nb::handle(Py_False))) return std::nullopt;
   DLTensor tensor{};
   if (known().exchange->describe(object.ptr(), &tensor) != 0) {
     PyErr_Clear();
@@ -80,7 +85,8 @@ std::optional<View> read_tensor(nb::handle object) {
 }
 
 /// After the first plain tensor has come the slow way, the rest can come directly.
-void learn_tensor_type(nb::handle type, nb::handle library) {
+void learn_tensor_type(nb::handle library) {
+  const nb::object type = library.attr("tensor_type");
   const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
   if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return;
   const auto* const exchange =
@@ -90,6 +96,8 @@ void learn_tensor_type(nb::handle type, nb::handle library) {
   known().torch = library.inc_ref();
   known().watchers = nb::object(library.attr("watchers")).release();
   known().forward_gradients = nb::object(library.attr("forward_gradients")).release();
+  known().parameter = nb::object(library.attr("parameter_type")).release();
+  known().is_grad_enabled = nb::object(library.attr("is_grad_enabled")).release();
   known().tensor = type.inc_ref();
 }
 
@@ -157,7 +165,9 @@ void set_adapters(nb::handle module, nb::handle ndarray) {
   known().ndarray = ndarray.inc_ref();
 }
 
-bool is_plain_tensor(nb::handle object) { return object.type().is(known().tensor); }
+bool is_plain_tensor(nb::handle object) {
+  return object.type().is(known().tensor) || object.type().is(known().parameter);
+}
 
 bool is_torch_watching() {
   for (const nb::handle watcher : nb::borrow<nb::tuple>(known().watchers)) {
@@ -170,7 +180,7 @@ Operand read_operand(nb::handle name, nb::handle object, bool directly) {
   const nb::handle type = object.type();
   if (type.is(known().ndarray)) {
     if (const auto view = read_ndarray(object)) return {*view, nb::borrow(object), nb::borrow(known().numpy)};
-  } else if (directly && type.is(known().tensor)) {
+  } else if (directly && is_plain_tensor(object)) {
     if (const auto view = read_tensor(object)) return {*view, nb::borrow(object), nb::borrow(known().torch)};
   }
   if (const auto number = read_number(name, object.ptr())) return {*number};
@@ -197,8 +207,7 @@ Operand read_operand(nb::handle name, nb::handle object, bool directly) {
   operand.stream = std::bit_cast<Stream>(nb::cast<std::uintptr_t>(next()));
   operand.sharing = static_cast<Sharing>(nb::cast<int>(next()));
   operand.holder = next();
-  if (!known().tensor.is_valid() && type.is(nb::getattr(operand.library, "tensor_type", nb::none())))
-    learn_tensor_type(type, operand.library);
+  if (!known().tensor.is_valid() && nb::hasattr(operand.library, "tensor_type")) learn_tensor_type(operand.library);
   return operand;
 }
 

@@ -70,7 +70,7 @@ class Split {
       for (const ArrayId array : step.carried)
         carried[split_.program->arrays[array].name.c_str()] = step.port_of_target.at(array);
       all.append(nb::make_tuple(static_cast<int>(step.kind), ports, ports_in, step.joiner, starts, step.joins_old,
-                                carried, explain(step)));
+                                carried, step.can_fail, explain(step)));
     }
     return all;
   }

@@ -115,7 +115,7 @@ void check_targets(const Program& program, std::span<const Argument> arguments,
     const View& view = *view_in(arguments[position]);
     if (!view.writable)
       refuse(ErrorKind::value, concat(name, " is written, but is read-only"), assignment_to(program, position),
-             "pass a copy");
+             "pass an array that can be written, or update a copy that the program makes");
     if (overlaps_itself(view)) {
       refuse(ErrorKind::value, concat(name, " is written, but some of its elements share memory"),
              assignment_to(program, position), "pass a copy, not a broadcast or overlapping view");

@@ -91,7 +91,7 @@ void refuse_unknown_function(const std::string& name, Span span, std::vector<std
   const std::string nearest = name.size() > 2 ? nearest_name(name, defined) : "";
   refuse(ErrorKind::value, headline, {span},
          concat(nearest.empty() ? "" : concat("did you mean ", nearest, "? If not, "),
-                "define it above its use, with def ", name, "(v) = ..., or in the C++ source that you pass as cpp"));
+                "define it above its use, with def ", name, "(v) = ..., or give it to the kernel in cpp or functions"));
 }
 
 }  // namespace ricci

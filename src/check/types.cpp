@@ -31,7 +31,9 @@ class Inference {
     trace_blocks();
     for (const ResolvedStatement& statement : resolved.statements) {
       statements_[statement.value].push_back(&statement);
-      if (statement.written->update || accumulates(statement)) totals_.insert(statement.value);
+      const bool updates = statement.written->update.has_value();
+      if (updates ? !is_cast(resolved_[statement.value].operands[1]) : accumulates(statement))
+        totals_.insert(statement.value);
     }
   }
 
@@ -202,10 +204,14 @@ class Inference {
     return type.dtype == DType::boolean && !needs_items(reducer) ? Type{DType::int64, type.strength} : type;
   }
 
-  void widen_total(TermId id) {
+  [[nodiscard]] bool is_cast(TermId id) const {
     const Term* term = &resolved_[id];
     while (term->as<term::Expansion>()) term = &resolved_[term->operands.back()];
-    if (!term->as<term::Cast>()) widen(id, types_[id].dtype == DType::uint64);
+    return term->as<term::Cast>() != nullptr;
+  }
+
+  void widen_total(TermId id) {
+    if (!is_cast(id)) widen(id, types_[id].dtype == DType::uint64);
   }
 
   /// Has an integer term computed in 64 bits, down to its reads and casts.

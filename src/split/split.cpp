@@ -212,12 +212,16 @@ Split split(const Request& request, const std::variant<Chunks, Decisions>& guide
   for (std::size_t k = 0; k < program->statements.size();) {
     const auto block = program->statements[k].block;
     std::vector<Statement> running;
+    bool can_fail = false;
     for (const std::size_t end = block ? program->blocks[*block].end : k + 1; k < end; ++k) {
+      can_fail = can_fail || request.binding.can_fail[k];
       if (!inlined.contains(k) && request.binding.runs(*program, program->statements[k]))
         running.push_back(program->statements[k]);
     }
     if (running.empty()) continue;
+    const std::size_t first = made.steps.size();
     block ? splitter.add_block(program->blocks[*block].index, running) : splitter.add_statement(running[0]);
+    for (Step& step : std::span(made.steps).subspan(first)) step.can_fail = can_fail;
   }
   return made;
 }

@@ -71,6 +71,7 @@ struct Step {
   std::map<Role, Script> scripts;
   std::string joiner;  ///< a program's text
   std::string manner;  ///< for `explain`
+  bool can_fail = false;
 
   std::vector<std::pair<ArrayId, Scalar>> starts;
   bool joins_old = false;  ///< the targets' old values are the earliest result

@@ -185,3 +185,25 @@ def test_compiled_graphs(place, way):
 def test_a_gated_model_learns(place):
     losses = list(runpy.run_path(ROOT / "examples/train.py")["train"](place))
     assert np.mean(losses[-10:]) < losses[0] / 20
+
+
+def test_transforms_nest():
+    rows = torch.tensor([[1.0, 2], [3, 4]])
+    each = torch.func.vmap(lambda x: DISCOUNT(x=x * x, g=0.5))
+    assert torch.func.grad(lambda rows: each(rows).sum())(rows).tolist() == [[3, 4], [9, 8]]
+    assert each(rows[:0]).shape == (0, 2)
+    second = torch.func.jacrev(torch.func.jacrev(lambda x: DISCOUNT(x=x * x, g=0.5).sum()))
+    assert second(rows[0]).tolist() == [[3, 0], [0, 2]]
+    with pytest.raises(ricci.Error, match="forward-mode"):
+        torch.func.hessian(lambda x: DISCOUNT(x=x, g=0.5).sum())(rows[0])
+
+
+def test_calls_that_differ_only_in_a_number_or_in_what_needs_a_gradient():
+    kernel = ricci.kernel("y[i] = copysign(x[i] * w[i], g)")
+    x, w = torch.nn.Parameter(torch.tensor([2.0])), torch.tensor([3.0])
+    for g, sign in [(0.0, 1), (-0.0, -1), (0.0, 1)]:
+        assert torch.autograd.grad(kernel(x=x, w=w, g=g), x)[0].item() == 3 * sign
+    w.requires_grad_()
+    assert [found.item() for found in torch.autograd.grad(kernel(x=x, w=w, g=0.0), (x, w))] == [3, 2]
+    with torch.no_grad():
+        assert not kernel(x=x, w=w, g=0.0).requires_grad

@@ -46,7 +46,8 @@ def test_second_derivatives(phase):
     kernel = ricci.kernel("y[t] = sin(x[t] + g * (y[t-1] ?? 0)); s = sum[t](abs(y[t]) * x[a[t]]); return y, s")
     with jax.enable_x64():
         inputs = jnp.array([0.3, -1, 2, 0.7]) * phase, jnp.array(0.3) * phase
-        check_grads(lambda x, g: kernel(x=x, g=g, a=jnp.array([1, 1, 0, 3])), inputs, 2, modes=["rev"])
+        a = jnp.array([1, 1, 0, 3])
+        check_grads(lambda x, g: kernel(x=jnp.asarray(x), g=jnp.asarray(g), a=a), inputs, 2, modes=["rev"])
 
 
 def test_results_that_are_integers_arguments_or_unused():

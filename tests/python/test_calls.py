@@ -75,7 +75,8 @@ def test_explain_gives_types_ranges_and_reasons():
         (lambda: ricci.run("y[i] = x[i]", x=np.ones(2, np.longdouble)), TypeError, "has elements of type"),
         (lambda: ricci.run("y[i] = x[i]", x=np.ma.masked_array([1], [True])), TypeError, "mask"),
         (lambda: ricci.run("y[i] = x[i]", x=np.ones(2, "u1,f4")["f1"]), ValueError, "strides"),
-        (lambda: ricci.run("y[i] = x[i]", x=np.ones(9, "u1")[1:].view("f4")), ValueError, "not aligned"),
+        (lambda: ricci.run("x[i] = 0", x=np.ones(9, "u1")[1:].view("f4")), ValueError, "read-only"),
+        (lambda: ricci.run("y = 1", deterministic=True), TypeError, "run takes no options"),
         (lambda: ricci.run("y[i] = x[i]", x=[1], out=3), TypeError, "out must be an array"),
         (lambda: ricci.run("y[i] = 1 for i in range(n)", n=2**50), ricci.Error, "out of memory"),
     ],
@@ -84,3 +85,8 @@ def test_a_bad_call_says_why(call, kind, text):
     with pytest.raises(kind, match=text) as caught:
         call()
     assert isinstance(caught.value, ricci.Error)
+
+
+def test_an_array_that_is_not_aligned_can_be_read():
+    x = np.frombuffer(b"." + np.arange(3.0).tobytes(), offset=1)
+    assert ricci.run("y[i] = 2 * x[i]", x=x).tolist() == [0, 2, 4]

@@ -1,4 +1,5 @@
 import device
+import numpy as np
 import pytest
 
 import ricci
@@ -38,3 +39,22 @@ def test_beside_pytorch():
     torch = pytest.importorskip("torch", reason="PyTorch is not installed")
     y = ricci.run("y[i] = a[i] + b[i]", a=torch.ones(2, device="cuda"), b=cupy.ones(2, "float32"))
     assert (type(y), y.tolist()) == (torch.Tensor, [2, 2])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "y[i] = (x[i-1] ?? i) + w[i % 3]",
+        "y[t] = x[t] + w[t % 3] * (y[t-1] ?? 0)",
+        "y[t] = min(abs((y[t-1] ?? 0) - x[t]), w[2])",
+        "y[j] = argmax[i](x[i] * w[j])",
+        "w[int(x[i]) % 3] += x[i]",
+        "w[int(x[i]) % 3] = i",
+    ],
+)
+def test_as_the_chunks_of_a_dask_array(source):
+    da = pytest.importorskip("dask.array", reason="Dask is not installed")
+    x, w = np.random.default_rng(0).integers(0, 99, 100_000).astype(float), np.array([1, -1, 0.5])
+    y = ricci.run(source, x=da.from_array(cupy.asarray(x), ((30_000, 0, 45_001, 24_999),), asarray=False), w=w)
+    assert type(y._meta) is type(result := y.compute()) is cupy.ndarray
+    np.testing.assert_allclose(result.get(), ricci.run(source, x=x, w=w.copy()), rtol=1e-12, atol=1e-9)

@@ -65,3 +65,9 @@ def test_a_series_is_never_written():
 def test_scalars_are_weak(g):
     y = ricci.run("y[i] = g * x[i]", g=g, x=np.ones(1, "f4"))
     assert (y.dtype, y[0]) == ("float32", 2)
+
+
+@pytest.mark.parametrize("program", ["d[t] = p[t] - q[t] for t in range(len(p))", "d[t] = p[t] - (q[t-1] ?? 0)"])
+def test_shared_labels_in_another_order_are_refused_however_they_are_read(program):
+    with pytest.raises(ValueError, match="labels differ"):
+        ricci.run(program, p=PRICES, q=PRICES[::-1])

@@ -1,5 +1,8 @@
 """Calls that PyTorch records: torch.compile, export and tracing."""
 
+import subprocess
+import sys
+
 import device
 import numpy as np
 import pytest
@@ -91,3 +94,13 @@ def test_a_tangent_is_never_dropped():
 @pytest.mark.skipif(not device.REAL, reason="CUDA graphs need a real GPU")
 def test_in_cuda_graphs():
     agrees(lambda x: DISCOUNT(x=x + 1, g=0.5), *((ramp(100_000) * k,) for k in range(4)), mode="reduce-overhead")
+
+
+def test_an_exported_graph_loads_in_another_process(tmp_path):
+    class Layer(torch.nn.Module):
+        def forward(self, x):
+            return ricci.run("y[t] = x[t] + (y[t-1] ?? 0)", x=x)
+
+    torch.export.save(torch.export.export(Layer(), (torch.ones(3),)), tmp_path / "layer.pt2")
+    script = "import ricci.pytorch, torch; print(torch.export.load('layer.pt2').module()(torch.ones(3)).tolist())"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "[1.0, 2.0, 3.0]\n"

@@ -11,6 +11,7 @@ import numpy as np
 from compare import assert_same, is_exact, widened
 
 import ricci
+from ricci._outline import Call
 
 
 def random_chunks(extent, chooser):
@@ -33,41 +34,42 @@ def chunked_at_random(arguments, seed):
     return lazy
 
 
-def returning_all(program):
-    """A random program's text, with its targets among its results."""
-    names = set(re.findall(r"\w+", program.source))
-    targets = [
-        name for name, argument in program.arrays.items() if getattr(argument, "role", "") == "target" and name in names
-    ]
-    return program.source + (", " if program.defined else "\nreturn ") * bool(targets) + ", ".join(targets)
+def returning_all(source, arguments):
+    """The program, with every argument that it updates among its results."""
+    outline = Call(ricci.kernel(source), arguments).outline
+    names = dict.fromkeys([result.name for result in outline.results] + outline.written)
+    return re.sub(r"(?m)^return .*", "", source) + "\nreturn " + ", ".join(names)
 
 
 def as_tuple(result):
     return result if isinstance(result, tuple) else (result,)
 
 
-def outcome(function):
+def attempt(function):
     try:
-        return [np.asarray(array) for array in function()], None
+        return function(), None
     except ricci.Error as error:
         assert isinstance(error, ValueError | TypeError | IndexError), error
         return None, error
 
 
 def check_random_program(program, draw, backend, **compute):
-    """Returns whether it ran. A lazy call may miss an error in a value that no result needs."""
-    source, options = returning_all(program), program.options | dict(check="now")
+    """Returns whether it gave results, rather than the error that it should."""
+    source, error = attempt(lambda: returning_all(program.source, program.arguments(draw)))
+    if error is not None:
+        return False
+    options = program.options | dict(check="now")
     lazy = chunked_at_random(program.arguments(draw), f"{source} {draw}")
     print(source, options, {name: getattr(value, "chunks", value) for name, value in lazy.items()}, sep="\n")
     if not any(isinstance(value, da.Array) for value in lazy.values()):
         return False
-    expected, error = outcome(lambda: as_tuple(backends.REFERENCE.run(source, options, **program.arguments(draw))))
-    found, raised = outcome(lambda: dask.compute(*as_tuple(backend.run(source, options, **lazy)), **compute))
+    expected, error = attempt(lambda: as_tuple(backends.REFERENCE.run(source, options, **program.arguments(draw))))
+    found, raised = attempt(lambda: dask.compute(*as_tuple(backend.run(source, options, **lazy)), **compute))
     if error is not None:
-        assert raised is not None or len(re.findall(r"^\S", source, re.MULTILINE)) > 2, error
+        assert raised is not None, error
         return False
     assert raised is None, raised
     for actual, wanted in zip(found, expected, strict=True):
         sizes = [0] if is_exact(wanted.dtype) else np.abs(widened(wanted))
-        assert_same(actual, wanted, scale=np.max(sizes, where=np.isfinite(sizes), initial=0))
+        assert_same(np.asarray(actual), wanted, scale=np.max(sizes, where=np.isfinite(sizes), initial=0))
     return True

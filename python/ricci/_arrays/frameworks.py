@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from ricci import _core
@@ -15,7 +16,8 @@ class Torch(Library):
         self.torch = torch
         self.dtypes = [getattr(torch, name, None) for name in _core.DTYPES]
         # The extension reads plain tensors itself, while these say that nothing is being recorded.
-        self.tensor_type = torch.Tensor
+        self.tensor_type, self.parameter_type = torch.Tensor, torch.nn.Parameter
+        self.is_grad_enabled = torch.is_grad_enabled
         self.watchers = (
             getattr(torch._C, "_is_tracing", bool),
             torch._C._len_torch_dispatch_stack,
@@ -24,7 +26,8 @@ class Torch(Library):
         self.forward_gradients = torch.autograd.forward_ad
 
     def is_watching(self) -> bool:
-        return any(watcher() for watcher in self.watchers)
+        tracing, modes, transforms = self.watchers
+        return bool(tracing() or modes() or transforms())
 
     def is_intercepted(self, array: Any) -> bool:
         return type(array).__torch_dispatch__ is not self.tensor_type.__torch_dispatch__
@@ -34,18 +37,23 @@ class Torch(Library):
         needs_gradient = array.requires_grad and self.torch.is_grad_enabled()
         return needs_gradient or self.is_intercepted(array) or self.is_watching()
 
+    @functools.cached_property
+    def recorded_call(self) -> Detour:
+        from ricci._torch import call
+
+        return call
+
     def describe(self, name: str, array: Any) -> Described | Detour:
-        if self.forward_gradients.unpack_dual(array).tangent is not None:
+        forward = self.forward_gradients
+        if forward._current_level >= 0 and forward.unpack_dual(array).tangent is not None:
             raise Error(f"{name} has a forward-mode tangent, which ricci does not carry\n  pass {name}.detach()")
-        if array.layout != self.torch.strided or array.is_nested or array.device.type not in ("cpu", "cuda"):
+        if array.layout != self.torch.strided or array.is_nested or not (array.is_cuda or array.is_cpu):
             raise BadType(f"{name} is not a dense tensor on the CPU or a CUDA device")
         dtype = supported(name, str(array.dtype).removeprefix("torch."))
         if array.is_conj() or array.is_neg():
             raise BadValue(f"{name} is lazily conjugated or negated\n  pass {name}.resolve_conj().resolve_neg()")
         if self.is_recorded(array):
-            from ricci._torch import call
-
-            return call
+            return self.recorded_call
         try:
             address = array.data_ptr()
         except RuntimeError as error:
@@ -116,4 +124,4 @@ class Jax(Library):
             return self.fresh(shape, self.element_type(self.jax, dtype)).block_until_ready()
 
     def is_out_of_memory(self, error: BaseException) -> bool:
-        return "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error)
+        return isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error)

@@ -100,7 +100,12 @@ class NumPy(Library):
     def describe(self, name: str, array: Any) -> Described:
         if isinstance(array, np.ma.MaskedArray):
             raise BadType(f"{name} is a masked array, and its mask would be ignored\n  pass {name}.filled(value)")
-        return self.describe_strided(name, array, array.ctypes.data, None, writable=array.flags.writeable)
+        described = self.describe_strided(name, array, array.ctypes.data, None, writable=array.flags.writeable)
+        if array.flags.aligned:
+            return described
+        # As arrays that have come over a network often are.
+        copy = array.copy()
+        return self.describe(name, copy)._replace(array=array, writable=False, holder=copy)
 
     def empty(self, like: Any, shape: Shape, dtype: int) -> Any:
         element = numpy_dtype(dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,13 +42,14 @@ class Pandas(Library):
         labels = {name: value.index for name, value in arguments.items() if isinstance(value, self.pandas.Series)}
         call = Call(kernel, plain)
         groups = [{name for name, _ in axes} & labels.keys() for axes in call.outline.matched_axes()]
-        for first, *others in (sorted(group) for group in groups if group):
-            for other in others:
-                if len(labels[first]) == len(labels[other]) and not labels[first].equals(labels[other]):
-                    raise BadValue(
-                        f"{first} and {other} are read side by side, but their labels differ\n"
-                        f"  pass {other}.reindex({first}.index) to match labels, or {other}.to_numpy() for positions"
-                    )
+        for (first, one), (other, two) in itertools.combinations(sorted(labels.items()), 2):
+            if len(one) != len(two) or one.equals(two):
+                continue
+            if any({first, other} <= group for group in groups) or (one.dtype == two.dtype and one.isin(two).any()):
+                raise BadValue(
+                    f"{first} and {other} are read by position, but their labels differ\n"
+                    f"  pass {other}.reindex({first}.index) to match labels, or {other}.to_numpy() for positions"
+                )
         returned = kernel(**plain)
         if call.outs or next(name for name, value in plain.items() if is_array(value)) not in labels:
             return returned

@@ -17,7 +17,7 @@ from dask.utils import parse_bytes
 
 from ricci import _arrays, _core
 from ricci._arrays.library import NUMPY, numpy_dtype
-from ricci._dask.blocks import Source
+from ricci._dask.blocks import Blocks, Source, numbered_boxes
 from ricci._dask.graph import Graph
 from ricci._dask.steps import ArrayInfo, Task, steps_of
 from ricci._dask.tasks import library_name, library_named
@@ -56,7 +56,7 @@ class LazyCall:
         self.arrays = {name: lazy(name, value) for name, value in call.arguments.items() if is_array(value)}
         self.call = Call(kernel, call.arguments | self.arrays)
         self.stand_ins = self.call.stand_ins()
-        self.edges: dict[str, Any] = {name: edges_of(array) for name, array in self.arrays.items()}
+        self.edges: dict[str, Sequence[Sequence[int]]] = {name: edges_of(array) for name, array in self.arrays.items()}
         self.small_bytes = parse_bytes(dask.config.get("array.chunk-size"))
         self.split = _core.Split(kernel, self.stand_ins, (self.edges, self.small_bytes))
         for name in self.call.outline.written:
@@ -66,38 +66,43 @@ class LazyCall:
                     f"  add {name} to the return statement"
                 )
 
-    def results(self) -> Any:
+    def graph(self) -> Graph:
         scalars = [name for name in self.stand_ins if name not in self.arrays]
         program = pickle.dumps((self.call.kernel._text, self.stand_ins, scalars, self.split.decisions()))
         token = tokenize(program, [array.name for array in self.arrays.values()], self.edges, self.small_bytes)
         on_gpu = any(library_name(array._meta) == "cupy" for array in self.arrays.values())
         graph = Graph(token, program, "cupy" if on_gpu else "numpy", [ArrayInfo(*a) for a in self.split.arrays()])
         for info, blocks in zip(graph.arrays, graph.blocks, strict=True):
-            if not info.is_argument:
-                continue
-            stretches = [list(enumerate(itertools.pairwise(edges))) for edges in self.edges[info.name]]
-            chunks = {tuple(k for k, _ in at): tuple(s for _, s in at) for at in itertools.product(*stretches)}
+            chunks = dict(numbered_boxes(self.edges[info.name])) if info.is_argument else {}
             blocks.refine(chunks.values())
-            for position, box in chunks.items():
-                blocks.write(Source((self.arrays[info.name].name, *position), box, box))
+            for numbers, box in chunks.items():
+                blocks.write(Source((self.arrays[info.name].name, *numbers), box, box))
         for position, step in enumerate(steps_of(self.split)):
             graph.add_step(position, step, [Task(*task) for task in self.split.tasks(position)])
+        return graph
 
-        layer = HighLevelGraph.from_collections(f"ricci-{token}", {}, list(self.arrays.values()))
-        return self.call.pack([self.result(graph, array, layer) for array in self.split.results()])
-
-    def result(self, graph: Graph, array: int, inputs: Any) -> Any:
-        info, name = graph.arrays[array], f"ricci-result-{graph.token}{array:x}"
-        edges = self.edges[info.name] if info.is_argument else list(map(self.chunks_like, graph.blocks[array].edges))
-        chunks = graph.chunks_of(name, array, edges)
+    def results(self) -> Any:
+        graph = self.graph()
+        edges = {array: self.edges_for(graph.arrays[array], graph.blocks[array]) for array in self.split.results()}
+        chunks = {array: graph.chunks_of(array, edges[array]) for array in edges}
+        checks = graph.checks_beside(chunk for each in chunks.values() for chunk in each.values())
         work = f"ricci-{graph.token}"
-        layers = HighLevelGraph(
-            {**inputs.layers, work: graph.tasks, name: chunks},
-            {**inputs.dependencies, name: {work, *inputs.dependencies[work]}},
-        )
-        dtype = numpy_dtype(_core.DTYPES.index(info.dtype))
-        meta = library_named(graph.library).empty((0,) * len(info.shape), dtype)
-        return da.Array(layers, name, tuple(tuple(np.diff(axis).tolist()) for axis in edges), meta=meta)
+        base = HighLevelGraph.from_collections(work, graph.tasks, list(self.arrays.values()))
+
+        def result(array: int) -> Any:
+            name = f"ricci-result-{graph.token}{array:x}"
+            layer = {(name, *numbers): graph.task_for(chunk, checks) for numbers, chunk in chunks[array].items()}
+            layers = HighLevelGraph(
+                {**base.layers, name: layer}, {**base.dependencies, name: {work, *base.dependencies[work]}}
+            )
+            dtype = numpy_dtype(_core.DTYPES.index(graph.arrays[array].dtype))
+            meta = library_named(graph.library).empty((0,) * len(edges[array]), dtype)
+            return da.Array(layers, name, tuple(tuple(np.diff(axis).tolist()) for axis in edges[array]), meta=meta)
+
+        return self.call.pack([result(array) for array in self.split.results()])
+
+    def edges_for(self, result: ArrayInfo, blocks: Blocks) -> Sequence[Sequence[int]]:
+        return self.edges[result.name] if result.is_argument else list(map(self.chunks_like, blocks.edges))
 
     def chunks_like(self, written: Edges) -> Sequence[int]:
         """For an axis of a new array: an argument's chunks, if the tasks nearly kept to them, or else the tasks'."""

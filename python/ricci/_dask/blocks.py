@@ -23,6 +23,12 @@ def box_around(boxes: Sequence[Box]) -> Box:
     return tuple((min(axis)[0], max(end for _, end in axis)) for axis in zip(*boxes, strict=True))
 
 
+def numbered_boxes(edges: Sequence[Sequence[int]]) -> Iterator[tuple[Corner, Box]]:
+    """The chunks of a Dask array."""
+    for parts in itertools.product(*(enumerate(itertools.pairwise(axis)) for axis in edges)):
+        yield tuple(number for number, _ in parts), tuple(stretch for _, stretch in parts)
+
+
 class Blocks:
     """An array as a grid of cells, each of which is blank, or within what one task wrote."""
 

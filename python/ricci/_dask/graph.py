@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ricci._dask.blocks import Blocks, Key, Source
+from ricci._dask.blocks import Blocks, Key, Source, numbered_boxes
 from ricci._dask.steps import ArrayInfo, Box, Kind, Role, Step, Task, shape_of, slices
 from ricci._dask.tasks import Carry, Join, Part, Piece, Window
 
@@ -27,7 +27,7 @@ class Graph:
         self.blocks = [Blocks(array.shape) for array in arrays]
         self.dtypes = [array.dtype for array in arrays]  # of the sources
         self.taken: dict[tuple[Key, Box], Key] = {}
-        self.unseen: list[Key] = []  # tasks that can write nothing, but may have an error to raise
+        self.fallible: list[Key] = []
         self.position = 0  # of the step
 
     def add(self, label: str, function: Callable[..., Any], *arguments: Any) -> Key:
@@ -74,7 +74,11 @@ class Graph:
             self.convert(step.ports[port].array, step.ports[port].dtype)
             self.blocks[step.ports[port].array].refine(task.written[port] or () for task in tasks)
         add = {Kind.IN_ORDER: self.add_in_order, Kind.COMBINED: self.add_combined, Kind.SCANNED: self.add_scanned}
+        first = len(self.tasks)
         add[Kind(step.kind)](step, tasks, targets)
+        if step.can_fail:
+            added = itertools.islice(reversed(self.tasks.items()), len(self.tasks) - first)
+            self.fallible += [key for key, (run, *_) in added if isinstance(run, Piece) and run.role != Role.SUMMARISE]
         for port in targets:
             self.convert(step.ports[port].array, self.arrays[step.ports[port].array].dtype)
 
@@ -91,13 +95,8 @@ class Graph:
         return Piece(self.call, self.position, role, task.stretches, windows, returned), keys
 
     def write(self, step: Step, task: Task, targets: Sequence[int], keys: Sequence[Key]) -> None:
-        self.note_if_unseen(task, keys[0])
         for port, key in zip(targets, keys, strict=False):
             self.blocks[step.ports[port].array].write(Source(key, task.windows[port], task.written[port] or ()))
-
-    def note_if_unseen(self, task: Task, key: Key) -> None:
-        if not all(math.prod(shape_of(box)) for box in task.written if box is not None):
-            self.unseen.append(self.add("check", operator.is_, key, None))
 
     def whole(self, step: Step, port: int, box: Box, key: Key) -> Read:
         return self.window(step.ports[port].array, box, [(Source(key, box, box), box)], step.ports[port].dtype)
@@ -121,7 +120,6 @@ class Graph:
             }
             piece, keys = self.piece(step, task, Role.RUN, targets, fresh)
             sources = [Source(key, box, box) for key in self.add_several("ricci-part", len(targets), piece, *keys)]
-            self.note_if_unseen(task, sources[0].key)
             for cell in grid.cells_in(task.written[targets[0]] or ()):
                 partials.setdefault(cell, []).append(
                     [self.window(p.array, cell, [(s, cell)], p.dtype) for p, s in zip(ports, sources, strict=True)]
@@ -164,15 +162,24 @@ class Graph:
         for task, keys in zip(tasks, results, strict=True):
             self.write(step, task, targets, keys)
 
-    def chunks_of(self, name: str, array: int, edges: Sequence[Sequence[int]]) -> dict[Key, Any]:
-        """The array's chunks as the tasks of a Dask array."""
-        if len(self.unseen) > 1:
-            self.unseen = [self.add("check", max, *self.unseen)]
-        chunks = {}
-        for numbered in itertools.product(*(enumerate(itertools.pairwise(axis)) for axis in edges)):
-            window, keys = self.read(array, tuple(stretch for _, stretch in numbered))
-            keys = [*keys, *self.unseen]
-            is_whole = len(keys) == len(window.parts) == 1 and window.parts[0][0].shape == window.shape
-            is_whole = is_whole and keys[0] in self.tasks
-            chunks[name, *(k for k, _ in numbered)] = keys[0] if is_whole else (window.__call__, *keys)
-        return chunks
+    def chunks_of(self, array: int, edges: Sequence[Sequence[int]]) -> dict[Key, Read]:
+        """By their numbers in a Dask array."""
+        return {numbers: self.read(array, box) for numbers, box in numbered_boxes(edges)}
+
+    def checks_beside(self, results: Iterable[Read]) -> list[Key]:
+        """A task that waits for those which no result needs, but which may have an error to raise; or none."""
+        pending = [key for read in results for key in read.keys] if self.fallible else []
+        needed = set(pending)
+        while pending:
+            new = {key for key in self.tasks.get(pending.pop(), ())[1:] if isinstance(key, tuple)} - needed
+            needed |= new
+            pending += new
+        checks = [self.add("check", operator.is_, key, None) for key in self.fallible if key not in needed]
+        return [self.add("check", any, checks)] if checks else []
+
+    def task_for(self, chunk: Read, checks: Sequence[Key]) -> Any:
+        """Just another name for a task, where that gives the whole chunk."""
+        window, keys = chunk
+        if len(keys) == 1 and not checks and window.parts[0][0].shape == window.shape and keys[0] in self.tasks:
+            return keys[0]
+        return window.__call__, *keys, *checks

@@ -52,6 +52,7 @@ class Step(NamedTuple):
     starts: dict[int, complex]  # by port
     joins_old: bool
     carried: dict[str, int]  # the ports of the state, and then of the summary
+    can_fail: bool
     explanation: str
 
 

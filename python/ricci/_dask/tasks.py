@@ -76,7 +76,7 @@ class Window(NamedTuple):
             raise BadType("a chunk is a CuPy array, but its Dask array says NumPy\n  pass meta= where that is made")
         parts = [(library.asarray(part), place) for part, place in parts]
         if len(parts) == 1 and not own and (parts[0][0].shape, parts[0][0].dtype) == (self.shape, numpy_dtype(code)):
-            return parts[0][0] if library is not np else np.require(parts[0][0], requirements="A")
+            return parts[0][0]
         window = NUMPY.empty(None, self.shape, code) if library is np else library.empty(self.shape, numpy_dtype(code))
         if self.start is not None:
             window[...] = self.start
@@ -94,9 +94,11 @@ class Program:
         self.steps = steps_of(self.split)
         self.scalars = {name: stand_ins[name] for name in scalars}
         interpret = kernel_of(text)._recipe.interpret
-        self.joiners = [
-            step.joiner and kernel_of(Recipe(step.joiner, interpret=interpret).text()) for step in self.steps
-        ]
+        self.joiners = {
+            k: kernel_of(Recipe(step.joiner, interpret=interpret).text())
+            for k, step in enumerate(self.steps)
+            if step.joiner
+        }
 
 
 @functools.lru_cache(maxsize=64)
@@ -137,8 +139,8 @@ class Carry:
     def __call__(self, state: Any, summary: Any, *chunks: Any) -> Any:
         program = program_of(self.resume.call)
         step: Step = program.steps[self.resume.step]
-        summary = summary if isinstance(summary, tuple) else (summary,)
-        after, doubt = program.joiners[self.resume.step](**dict(zip(step.carried, (state, *summary), strict=True)))
+        given = (state, *summary) if isinstance(summary, tuple | list) else (state, summary)
+        after, doubt = program.joiners[self.resume.step](**dict(zip(step.carried, given, strict=True)))
         return self.resume.run(iter(chunks))[step.carried["state"]] if doubt else after
 
 

@@ -12,6 +12,7 @@ from ricci._arrays.library import NUMPY
 from ricci._errors import BadType, BadValue
 from ricci._kernel import Kernel
 from ricci._outline import Call
+from ricci._torch import eager
 from ricci._torch.autograd import outputs_of
 from ricci._torch.operation import Boxed, outline_of
 
@@ -44,6 +45,9 @@ def operand_of(name: str, value: Any, device: torch.device) -> Any:
 
 def call(kernel: Kernel, given: dict[str, Any]) -> Any:
     """Updates and `out` are copies into their tensors, to which PyTorch then applies its own rules."""
+    known, tensors = eager.recall(kernel, given)
+    if known:
+        return eager.Ricci.apply(known[0], *tensors)
     request = Call(kernel, given)
     devices = [
         value.device for value in (*request.arguments.values(), *request.outs) if isinstance(value, torch.Tensor)
@@ -54,6 +58,10 @@ def call(kernel: Kernel, given: dict[str, Any]) -> Any:
     if not any(isinstance(value, torch.Tensor) for value in arguments.values()):
         raise BadType("a call that PyTorch records needs a tensor among its arguments, other than out")
     outline = outline_of(kernel, arguments)
+    gives_only_new = not request.outs and not outline.written and all(result.is_new for result in outline.results)
+    if known is not None and gives_only_new and len(set(devices)) == 1:
+        known[:] = [eager.Known(kernel, arguments, outline)]
+        return eager.Ricci.apply(known[0], *tensors)
     targets = {name: request.arguments[name] for name in outline.written}
     check_targets([*targets.items(), *(("out", out) for out in request.outs)], len(request.outs), len(outline.results))
 

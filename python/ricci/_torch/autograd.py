@@ -11,9 +11,20 @@ import torch
 
 from ricci import _backward
 from ricci._arrays.stand_ins import StandIn
+from ricci._errors import Error
 from ricci._kernel import Kernel, kernel_of
 from ricci._outline import Outline
 from ricci._torch.operation import Boxed, Layout, compute, name_of, operation, outline_of
+
+
+def needs_gradient(value: Any) -> bool:
+    """For any of the transforms of `torch.func` that it is inside."""
+    if not isinstance(value, torch.Tensor):
+        return False
+    wrappers = torch._C._functorch
+    return value.requires_grad or (
+        wrappers.is_functorch_wrapped_tensor(value) and needs_gradient(wrappers.get_unwrapped(value))
+    )
 
 
 @dataclasses.dataclass
@@ -29,7 +40,7 @@ class Node:
 
     @staticmethod
     def of(kernel: Kernel, arguments: Mapping[str, Any], outline: Outline) -> Node:
-        wanted = tuple(name for name, value in arguments.items() if getattr(value, "requires_grad", False))
+        wanted = tuple(name for name, value in arguments.items() if needs_gradient(value))
         stand_ins = stand_ins_for(arguments)
         needed = None if stand_ins is None else _backward.needed_by_gradient(kernel, wanted, stand_ins)
         layout = Layout.of(arguments)._replace(tensors=())
@@ -107,6 +118,10 @@ class Ricci(torch.autograd.Function):  # type: ignore[misc]
     def backward(context: Any, *gradients: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
         return None, *pull_back(context, gradients)
 
+    @staticmethod
+    def jvp(*_: Any) -> None:
+        raise Error("an argument has a forward-mode tangent, which ricci does not carry\n  use vjp or jacrev")
+
 
 def keep_in_graph(ctx: Any, inputs: Any, output: Any) -> None:
     """For a graph that was exported or traced, and so holds the operation without the function above."""
@@ -129,7 +144,7 @@ def outputs_of(
     kernel: Kernel, arguments: dict[str, Any], outline: Outline | None, targets: Sequence[torch.Tensor] = ()
 ) -> Sequence[torch.Tensor]:
     """The operation's outputs, which the caller is going to copy into `targets`. A gradient needs no outline."""
-    if not torch.is_grad_enabled() or not any(getattr(value, "requires_grad", False) for value in arguments.values()):
+    if not torch.is_grad_enabled() or not any(map(needs_gradient, arguments.values())):
         return compute(kernel, Layout.of(arguments), outline.written if outline else ())
     node = Node.of(kernel, arguments, outline or outline_of(kernel, arguments))
     named = zip(node.tensor_names(), Layout.of(arguments).tensors, strict=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import torch
@@ -122,11 +123,15 @@ def fake_outputs(kernel: str, layout: str, tensors: list[torch.Tensor], integers
 
 @operation.register_vmap  # type: ignore[untyped-decorator]
 def one_by_one(batch: Any, axes: Any, kernel: str, layout: str, tensors: list[torch.Tensor], integers: Any) -> Any:
-    def example(position: int) -> list[torch.Tensor]:
-        return [t if axis is None else t.select(axis, position) for t, axis in zip(tensors, axes[2], strict=True)]
+    def example(take: Callable[[torch.Tensor], torch.Tensor]) -> list[torch.Tensor]:
+        return [t if axis is None else take(t.movedim(axis, 0)) for t, axis in zip(tensors, axes[2], strict=True)]
 
-    each = [operation(kernel, layout, example(position), integers) for position in range(batch.batch_size)]
-    outputs = [torch.stack(parts) for parts in zip(*each, strict=True)]
+    if batch.batch_size == 0:
+        models = fake_outputs(kernel, layout, example(lambda t: t.new_empty(t.shape[1:])), integers)
+        outputs = [model.new_empty(0, *model.shape) for model in models]
+    else:
+        each = [operation(kernel, layout, example(itemgetter(k)), integers) for k in range(batch.batch_size)]
+        outputs = [torch.stack(parts) for parts in zip(*each, strict=True)]
     return outputs, [0] * len(outputs)
 
 
