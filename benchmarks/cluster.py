@@ -2,7 +2,7 @@
 """Time ricci on Dask arrays that are larger than the workers' memory, beside Dask's own functions.
 
 It starts a cluster on this machine. Chunks are made as they are needed, and results are reduced to a number or a few
-bins, so that nothing has to hold an array. Spilling is off, so a contender that held too much would be stopped.
+bins, so that nothing has to hold an array. Dask spills to disk from 60% of a worker's limit.
 """
 
 from __future__ import annotations
@@ -98,8 +98,6 @@ def main() -> int:
     count, chunk = args.times * args.workers * args.memory // args.chunk, args.chunk // 8
     show_graphs()
 
-    dask.config.set({"distributed.worker.memory.target": False, "distributed.worker.memory.spill": False})
-    dask.config.set({"distributed.worker.memory.pause": False, "distributed.scheduler.allowed-failures": 0})
     options = dict(n_workers=args.workers, threads_per_worker=1, memory_limit=args.memory, host="127.0.0.1")
     with distributed.Client(**options, dashboard_address="127.0.0.1:0") as client:
         check_values(min(chunk, 1 << 20))

@@ -1,6 +1,7 @@
 #include "api/engine.hpp"
 
 #include <atomic>
+#include <limits>
 
 #include "api/arguments.hpp"
 #include "api/executable.hpp"
@@ -230,6 +231,8 @@ std::shared_ptr<const Checked> Engine::with_request(const Call& call, bool defer
     const Binding binding = bind(forms.program, sizes);
     check_targets(forms.program, call.arguments, binding.shapes);
     Tuning tuning = tuning_for(call.device.kind);
+    // A piece has one thread, for which a scan is only more work.
+    if (piece_ && call.device.kind == DeviceKind::cpu) tuning.scan_steps = std::numeric_limits<std::int64_t>::max();
     for (const auto& [name, value] : overrides_.tuning) tuning.set(name, value);
     use(Request{forms, binding, sizes, call.arguments, options_, deferred, call.runtime.target(), tuning});
   });

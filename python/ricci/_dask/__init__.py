@@ -12,13 +12,13 @@ import dask
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
-from dask.highlevelgraph import HighLevelGraph
 from dask.utils import parse_bytes
 
 from ricci import _arrays, _core
 from ricci._arrays.library import NUMPY, numpy_dtype
-from ricci._dask.blocks import Blocks, Source, numbered_boxes
+from ricci._dask.blocks import Blocks
 from ricci._dask.graph import Graph
+from ricci._dask.layers import inlets_for, layers_of
 from ricci._dask.steps import ArrayInfo, Task, steps_of
 from ricci._dask.tasks import library_name, library_named
 from ricci._errors import BadType, BadValue
@@ -71,33 +71,28 @@ class LazyCall:
         program = pickle.dumps((self.call.kernel._text, self.stand_ins, scalars, self.split.decisions()))
         token = tokenize(program, [array.name for array in self.arrays.values()], self.edges, self.small_bytes)
         on_gpu = any(library_name(array._meta) == "cupy" for array in self.arrays.values())
-        graph = Graph(token, program, "cupy" if on_gpu else "numpy", [ArrayInfo(*a) for a in self.split.arrays()])
-        for info, blocks in zip(graph.arrays, graph.blocks, strict=True):
-            chunks = dict(numbered_boxes(self.edges[info.name])) if info.is_argument else {}
-            blocks.refine(chunks.values())
-            for numbers, box in chunks.items():
-                blocks.write(Source((self.arrays[info.name].name, *numbers), box, box))
-        for position, step in enumerate(steps_of(self.split)):
-            graph.add_step(position, step, [Task(*task) for task in self.split.tasks(position)])
-        return graph
+        return Graph(token, program, "cupy" if on_gpu else "numpy", [ArrayInfo(*a) for a in self.split.arrays()])
 
     def results(self) -> Any:
         graph = self.graph()
+        inlets = inlets_for(self.arrays, self.call.outline.matched_axes(), graph.token)
+        for info, blocks in zip(graph.arrays, graph.blocks, strict=True):
+            for inlet in inlets if info.is_argument else ():
+                inlet.fill(info.name, self.edges[info.name], blocks)
+        for position, step in enumerate(steps_of(self.split)):
+            graph.add_step(position, step, [Task(*task) for task in self.split.tasks(position)])
+
         edges = {array: self.edges_for(graph.arrays[array], graph.blocks[array]) for array in self.split.results()}
-        chunks = {array: graph.chunks_of(array, edges[array]) for array in edges}
-        checks = graph.checks_beside(chunk for each in chunks.values() for chunk in each.values())
-        work = f"ricci-{graph.token}"
-        base = HighLevelGraph.from_collections(work, graph.tasks, list(self.arrays.values()))
+        names = {array: f"ricci-result-{graph.token}{array:x}" for array in edges}
+        chunks = {(names[array], *k): read for array in edges for k, read in graph.chunks_of(array, edges[array])}
+        checks = graph.checks_beside(chunks.values())
+        tasks = graph.tasks | {key: graph.task_for(chunk, checks) for key, chunk in chunks.items()}
+        layers = layers_of(tasks, inlets, f"ricci-tasks-{graph.token}", names.values())
 
         def result(array: int) -> Any:
-            name = f"ricci-result-{graph.token}{array:x}"
-            layer = {(name, *numbers): graph.task_for(chunk, checks) for numbers, chunk in chunks[array].items()}
-            layers = HighLevelGraph(
-                {**base.layers, name: layer}, {**base.dependencies, name: {work, *base.dependencies[work]}}
-            )
             dtype = numpy_dtype(_core.DTYPES.index(graph.arrays[array].dtype))
             meta = library_named(graph.library).empty((0,) * len(edges[array]), dtype)
-            return da.Array(layers, name, tuple(tuple(np.diff(axis).tolist()) for axis in edges[array]), meta=meta)
+            return da.Array(layers, names[array], tuple(tuple(np.diff(e).tolist()) for e in edges[array]), meta=meta)
 
         return self.call.pack([result(array) for array in self.split.results()])
 

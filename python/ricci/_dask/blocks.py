@@ -17,6 +17,7 @@ class Source(NamedTuple):
     key: Key
     box: Box  # that the task's array spans
     written: Box  # the part of that which counts
+    item: int | None = None  # if the task gives a tuple of arrays
 
 
 def box_around(boxes: Sequence[Box]) -> Box:

@@ -26,7 +26,7 @@ class Graph:
         self.tasks: dict[Key, Any] = {}
         self.blocks = [Blocks(array.shape) for array in arrays]
         self.dtypes = [array.dtype for array in arrays]  # of the sources
-        self.taken: dict[tuple[Key, Box], Key] = {}
+        self.taken: dict[tuple[Source, Box], Key] = {}
         self.fallible: list[Key] = []
         self.position = 0  # of the step
 
@@ -44,11 +44,17 @@ class Graph:
         placed, keys = [], []
         for source, wanted in parts:
             key, shape = source.key, shape_of(wanted)
-            part = Part(self.arrays[array].name, self.dtypes[array], shape_of(source.box), slices(wanted, source.box))
+            part = Part(
+                self.arrays[array].name,
+                self.dtypes[array],
+                shape_of(source.box),
+                slices(wanted, source.box),
+                source.item,
+            )
             if 2 * math.prod(shape) <= math.prod(part.shape):
-                if (key, wanted) not in self.taken:
-                    self.taken[key, wanted] = self.add("slice", part.__call__, key)
-                key, part = self.taken[key, wanted], part._replace(shape=shape, where=())
+                if (source, wanted) not in self.taken:
+                    self.taken[source, wanted] = self.add("slice", part.__call__, key)
+                key, part = self.taken[source, wanted], part._replace(shape=shape, where=(), item=None)
             placed.append((part, slices(wanted, box)))
             keys.append(key)
         return Read(Window(self.library, dtype, shape_of(box), placed), keys)
@@ -64,7 +70,9 @@ class Graph:
         for position in set(blocks.cells.values()):
             source = blocks.sources[position]
             window, keys = self.window(array, source.written, [(source, source.written)], dtype)
-            blocks.sources[position] = Source(self.add("convert", window.__call__, *keys), *[source.written] * 2)
+            blocks.sources[position] = Source(
+                self.add("convert", window.__call__, *keys), source.written, source.written
+            )
         self.dtypes[array] = dtype
 
     def add_step(self, position: int, step: Step, tasks: Sequence[Task]) -> None:
@@ -162,9 +170,9 @@ class Graph:
         for task, keys in zip(tasks, results, strict=True):
             self.write(step, task, targets, keys)
 
-    def chunks_of(self, array: int, edges: Sequence[Sequence[int]]) -> dict[Key, Read]:
+    def chunks_of(self, array: int, edges: Sequence[Sequence[int]]) -> list[tuple[Key, Read]]:
         """By their numbers in a Dask array."""
-        return {numbers: self.read(array, box) for numbers, box in numbered_boxes(edges)}
+        return [(numbers, self.read(array, box)) for numbers, box in numbered_boxes(edges)]
 
     def checks_beside(self, results: Iterable[Read]) -> list[Key]:
         """A task that waits for those which no result needs, but which may have an error to raise; or none."""

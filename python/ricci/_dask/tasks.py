@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 import pickle
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +31,19 @@ def library_name(chunk: Any) -> str | None:
     return "cupy" if type(chunk).__module__.partition(".")[0] == "cupy" else None
 
 
+@dataclasses.dataclass(frozen=True)
+class First:
+    """The first task on some arguments' chunks, which takes them, as one value, `count` times."""
+
+    run: Callable[..., Any] | None = None  # None passes them on
+    count: int = 0
+
+
+def run_first(first: First, *chunks: Any) -> Any:
+    value = chunks if len(chunks) > 1 else chunks[0]
+    return value if first.run is None else first.run(*[value] * first.count)
+
+
 class Part(NamedTuple):
     """Some of another task's array."""
 
@@ -38,12 +51,14 @@ class Part(NamedTuple):
     dtype: str
     shape: Shape  # of all that the task gives
     where: Slices
+    item: int | None  # if the task gives a tuple of arrays
 
     def __call__(self, chunk: Any) -> Any:
         """A copy, so that only the part moves, and the rest can be freed."""
         return self.of(chunk).copy()
 
     def of(self, chunk: Any) -> Any:
+        chunk = chunk if self.item is None else chunk[self.item]
         library = library_name(chunk)
         if library is None:
             raise BadType(f"a chunk of {self.name} is a {type(chunk).__name__}\n  chunks must be NumPy or CuPy arrays")
