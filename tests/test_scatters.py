@@ -3,12 +3,14 @@
 import math
 from fractions import Fraction
 
+import backends
 import device
 import ml_dtypes
 import numpy as np
 import pytest
 from backends import CPU, CPU_TINY, GPU, GPU_TINY, REFERENCE
 from compare import assert_same
+from gradients import gradient_of
 
 C = "c[a[i]]"
 UPDATES = {
@@ -150,3 +152,32 @@ def test_ragged_ranges_of_any_length(tiled, features):
 def test_overlapping_ranges_fill_the_queue(tiled):
     x, ends = np.arange(5000) % 7, np.arange(0, 5000, 250)
     assert_same(tiled.run("y[i] = sum[k in range(ends[i])](x[k])", x=x, ends=ends), np.cumsum([0, *x])[ends])
+
+
+MESSAGES = "H[v,f] = 0 for v in range(m), f in range(X.shape[1]); H[dst[e],f] += w[e] * X[src[e],f]"
+
+
+@pytest.mark.parametrize(("width", "wanted", "together"), [(64, "Xw", True), (4, "wX", True), (12, "Xw", False)])
+def test_a_sum_over_the_rows_of_a_scatter(width, wanted, together):
+    """The gradient of weighted messages is such a pair."""
+    numbers = np.random.default_rng(0)
+    X, seed = numbers.integers(-3, 4, (2, 700, width)).astype("f4")
+    src, dst = numbers.integers(0, 700, (2, 1111))
+    src[5], dst[7] = 700, -1
+    w = numbers.integers(-3, 4, 1111).astype("f4")
+    arguments = dict(X=X, src=src, dst=dst, w=w, m=700) | {"grad H": seed}
+    expected = gradient_of(backends.REFERENCE.kernel(MESSAGES), wanted, trusted=True)(**arguments)
+    for backend in (backends.GPU, backends.GPU_TINY):
+        kernel = gradient_of(backend.kernel(MESSAGES), wanted, trusted=True)
+        assert ("found by the scatter" in backend.call(kernel.explain, arguments)) == together
+        assert_same(backend.call(kernel, arguments), expected, ulps=0)
+
+
+@pytest.mark.parametrize(("dtype", "name"), [("f4", "sum"), ("f8", "argmax"), ("f2", "max"), ("i1", "sum")])
+def test_a_reduction_along_gathered_rows_has_the_same_bits_at_any_address(dtype, name):
+    numbers = np.random.default_rng(0)
+    source, a = f"y[e] = {name}[f](X[a[e],f] * (X[a[e]+1,f] ?? 2) + w[f])", numbers.integers(0, 30, 70)
+    memory, w = (5 * numbers.normal(size=1201)).astype(dtype), np.arange(40).astype(dtype)
+    results = [backends.GPU.run(source, X=X.reshape(30, 40), a=a, w=w) for X in (memory[1:], memory[1:].copy())]
+    assert_same(*results, ulps=0)
+    assert_same(results[0], backends.REFERENCE.run(source, X=memory[1:].reshape(30, 40), a=a, w=w), scale=1000)

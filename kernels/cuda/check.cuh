@@ -12,7 +12,7 @@ struct Schedule {
 
 template <class Body>
 RICCI_FN void run(const Body& body) {
-  const auto take = [](int /*pack*/, auto run_lane) {
+  const auto take = [](int /*pack*/, const auto& /*at*/, int /*length*/, auto run_lane) {
     RICCI_UNROLL
     for (int lane = 0; lane < Body::lanes; ++lane) run_lane(lane, Careful{});
   };

@@ -29,13 +29,22 @@ class Block {
   RICCI_FN void run() {
     // A whole tile's updates are found before any is made, so that what they gather is in flight together.
     Update updates[Body::packs][lanes];
-    const auto find = [&](int k, auto run_lane) {
+    const auto find = [&](int k, const auto& at, int length, auto run_lane) {
+      reducers::sum<f32> beside = reducers::sum<f32>::none();
       RICCI_UNROLL
       for (int lane = 0; lane < lanes; ++lane) {
         updates[k][lane] = {Table::none, {}};
-        run_lane(lane, [&, lane](i64 bin, auto value) {
-          updates[k][lane] = totals::update_of<Body>(body_.schedule.layout, bin, value);
+        run_lane(lane, [&, lane](auto first, auto... value) {
+          if constexpr (sizeof...(value) == 0) {
+            beside.add(first, 0);
+          } else {
+            updates[k][lane] = totals::update_of<Body>(body_.schedule.layout, i64(first), value...);
+          }
         });
+      }
+      if constexpr (Body::sums_rows) {
+        merge_lanes(beside, int(body_.extent[Body::rank - 1]) / lanes);
+        if (length > 0 && at[Body::rank - 1] == 0) body_.template store<1>(at, {beside.result()});
       }
     };
     int tiles = 0;

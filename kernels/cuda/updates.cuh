@@ -22,15 +22,15 @@ RICCI_FN void run_tile(const Body& body, typename Body::Index first, i64 end, in
   }
   RICCI_UNROLL
   for (int k = 0; k < Body::packs; ++k) {
-    take(k, [&, k](int lane, auto deliver) {
+    take(k, points[k], lengths[k], [&, k](int lane, auto deliver) {
       if (lane < lengths[k]) body.run(moved<Body::rank - 1>(points[k], lane), inputs[k], lane, quick(deliver, failed));
     });
   }
 }
 
 /// Runs the block's share of the first `end` packs, and records their faults. For each of a thread's packs, calls
-/// `take(k, run)`, in which `run(lane, deliver)` runs a lane if it exists; after each tile, `after()`. Every thread of
-/// the block must call this, and all make the same calls.
+/// `take(k, at, length, run)`, in which `run(lane, deliver)` runs a lane if it exists; after each tile, `after()`.
+/// Every thread of the block must call this, and all make the same calls.
 template <class Body, class Take, class After>
 RICCI_FN void for_each_update(const Body& body, i64 end, Take take, After after) {
   using Index = typename Body::Index;

@@ -25,7 +25,8 @@ std::string constants(const Routine& routine) {
                  ", lanes = ", shape.lanes, ", packs = ", shape.packs, ", threads = ", shape.threads, ";\n");
   const Binning& binning = routine.binning;
   text += concat("  using Key = ", spelled(binning.key), ";\n  static constexpr bool keyed = ", binning.keyed,
-                 ", exact = ", binning.exact, ";\n  static constexpr int bundle = ", shape.bundle, ";\n");
+                 ", exact = ", binning.exact, ", sums_rows = ", binning.sums_rows,
+                 ";\n  static constexpr int bundle = ", shape.bundle, ";\n");
   text += concat("  static constexpr bool stacked = ", shape.stacked, ", fills_rows = ", shape.fills_rows, ";\n");
   return text + "  using Point = Lanes<Index, rank>;\n";
 }

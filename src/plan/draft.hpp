@@ -63,6 +63,8 @@ class Draft {
   Table<ArrayId, BufferId> buffers;  ///< where each array is now
   std::size_t statement = 0;
   bool is_checked = false;  ///< its faults are raised before any launch that is still to be planned can run
+  /// A statement for the scatter being planned to take along, if it can. See row_sums.hpp.
+  std::optional<std::size_t> row_sum;
   std::optional<Stepping> stepping;
   std::map<ExprId, Stored> hoisted;  ///< the reductions that launches of their own have computed
 

@@ -120,6 +120,7 @@ class Nest {
   Launch launch(Skeleton skeleton, std::vector<Word> schedule, std::int64_t tasks);
 
   Routine routine;
+  std::optional<std::size_t> fours_axis;  ///< the lanes must be aligned fours along this
 
  private:
   struct Axis {

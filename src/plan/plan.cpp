@@ -5,6 +5,7 @@
 #include "ir/uses.hpp"
 #include "plan/forms.hpp"
 #include "plan/inline_maps.hpp"
+#include "plan/row_sums.hpp"
 #include "plan/scratch.hpp"
 #include "plan/sides.hpp"
 
@@ -25,11 +26,16 @@ class Planner {
   Plan run() {
     place_arrays();
     read_aliases_first();
+    const auto row_sums = find_row_sums(draft_, inlined_);
     for (std::size_t k = 0; k < program_.statements.size();) {
       const auto block = program_.statements[k].block;
       if (block) {
         plan_block(program_.blocks[*block]);
-      } else {
+      } else if (row_sums.contains(k)) {
+        draft_.row_sum = row_sums.at(k);
+        plan_statement(k);
+        if (const auto left = std::exchange(draft_.row_sum, std::nullopt)) plan_statement(*left);
+      } else if (!any_of(row_sums, [k](const auto& pair) { return pair.second == k; })) {
         plan_statement(k);
       }
       k = block ? program_.blocks[*block].end : k + 1;

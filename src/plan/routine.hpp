@@ -181,6 +181,7 @@ struct Binning {
   DType key = DType::uint32;  ///< of a position among the totals
   bool keyed = false;         ///< a GPU's shared memory has room for only some of them
   bool exact = false;         ///< see kernels/common/totals.hpp
+  bool sums_rows = false;     ///< a second item is summed along each row, into the routine's target
   auto operator<=>(const Binning&) const = default;
 };
 

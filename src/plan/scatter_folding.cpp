@@ -3,6 +3,7 @@
 #include "ir/memory.hpp"
 #include "plan/helpers.hpp"
 #include "plan/lowering.hpp"
+#include "plan/row_sums.hpp"
 #include "plan/scatters.hpp"
 
 namespace ricci {
@@ -133,12 +134,15 @@ class Folding {
   /// Delivers `offset - lowest` and the item.
   void lower(const std::vector<std::int64_t>& strides, std::int64_t lowest, bool checked, bool packs = false) {
     if (!checked) hoist_reductions(draft_, statement_);
-    Lowering lowering(draft_, nest_, checked);
+    // What is proved of this statement's reads need not hold for the sum's.
+    const bool sums_rows = packs && draft_.row_sum;
+    Lowering lowering(draft_, nest_, checked || sums_rows);
     if (checked && draft_.waits_for_faults()) lowering.trust_subscripts();
     for (const Loop& loop : statement_.loops) lowering.add_axis(loop, false);
     if (packs) lowering.gather_packs_along(draft_.program[statement_.subscripts.back()].free[0]);
     describe(nest_.routine, item_);
     lowering.begin(Role::run);
+    if (sums_rows) add_row_sum(lowering, *std::exchange(draft_.row_sum, std::nullopt));
     lowering.filtered(statement_.filter, [&] {
       // Only for its check, which the loop makes where it reads the bin.
       if (old_ && !checked && draft_.can_fail()) lowering.lower(*old_);
@@ -148,6 +152,16 @@ class Folding {
       });
     });
     nest_.arrange(false);
+  }
+
+  void add_row_sum(Lowering& lowering, std::size_t position) {
+    const Statement& sum = draft_.program.statements[position];
+    const auto [item, subscripts] = in_terms_of(draft_.program, sum, statement_);
+    const BufferId buffer = draft_.buffers[sum.array];
+    nest_.set_target(lowering.place_of(buffer, lowering.offset_of(buffer, subscripts).value()).value());
+    nest_.emit(Code::deliver, DType::boolean, {lowering.lower(item)});
+    nest_.routine.binning.sums_rows = true;
+    draft_.plan.notes.emplace(position, "found by the scatter over the same rows");
   }
 
   /// The target's axis that a loop alone runs along, in full, if nothing else about where an update goes depends on it.

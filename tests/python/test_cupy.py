@@ -44,7 +44,7 @@ def test_beside_pytorch():
 @pytest.mark.parametrize(
     "source",
     [
-        "y[i] = (x[i-1] ?? i) + w[i % 3]",
+        "y[i] = x[i] - (x[i-1] ?? i) + w[i % 3]",
         "y[t] = x[t] + w[t % 3] * (y[t-1] ?? 0)",
         "y[t] = min(abs((y[t-1] ?? 0) - x[t]), w[2])",
         "y[j] = argmax[i](x[i] * w[j])",
