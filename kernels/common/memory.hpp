@@ -68,11 +68,12 @@ RICCI_FN void write(T* address, Computed<T> value) {
   *reinterpret_cast<Stored<T>*>(address) = to_stored<T>(value);
 }
 
-/// This lane's element of an aligned pack, or 0 if it is not `inside` the array. With no branch, the lanes' reads
-/// become one.
-template <int N, class T>
-RICCI_FN Computed<T> read_in_pack(const T* array, i64 offset, bool inside, int lane) {
-  const auto pack = load_unchanging(reinterpret_cast<const Pack<Stored<T>, N>*>(array + (inside ? offset - lane : 0)));
+/// This lane's element of an aligned pack, at `column` of its row, or 0 if it is not `inside` the array. With no
+/// branch, and an address that is plainly the same for each, the lanes' reads become one.
+template <int N, class T, class Index>
+RICCI_FN Computed<T> read_in_pack(const T* array, i64 row, bool inside, Index column, int lane) {
+  const i64 first = row + (column - lane);
+  const auto pack = load_unchanging(reinterpret_cast<const Pack<Stored<T>, N>*>(array + (inside ? first : 0)));
   return inside ? from_stored<T>(pack[lane]) : Computed<T>{};
 }
 

@@ -109,7 +109,7 @@ class FunctionPrinter {
                    ? define("Number::constant(", operand(0), ")")
                    : define(operand(0), ".", name_of(static_cast<Move>(detail)), "(", list(operands, 1), ")");
       case Code::load: return define("read(p", detail, " + ", operand(0), ")");
-      case Code::load_lane: return define("read_in_pack<N>(p", detail, ", ", list(operands), ", lane)");
+      case Code::load_lane: return define("read_in_pack<N>(p", detail, ", ", list(operands), ", at[lane_dim], lane)");
       case Code::store: return concat("write(p", detail, " + ", operand(0), ", ", operand(1), ");");
       case Code::apply: return define("op::", facts_of(static_cast<Op>(detail)).name, "(", list(operands), ")");
       case Code::fused: return define("op::fused(", list(operands), ")");

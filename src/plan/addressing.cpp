@@ -90,12 +90,17 @@ Reg Lowering::load_from_memory(ExprId id) {
   const ArrayId array = expr.as<Load>()->array;
   const BufferId buffer = draft_.buffers[array];
   if (const auto offset = offset_of(buffer, expr.operands)) return read(buffer, *offset, id);
-  const auto [offset, inside] = address(id, array, expr.operands, draft_.plan.buffers[buffer].strides);
-  const auto element = [&, offset = offset] { return nest_.emit(Code::load, expr.type, {offset}, pointer(buffer)); };
-  if (is_packed(expr) && (inside || trusted_)) {
-    return nest_.emit(Code::load_lane, expr.type, {offset, inside ? *inside : nest_.literal(true, DType::boolean)},
-                      pointer(buffer));
+  const std::vector<std::int64_t>& strides = draft_.plan.buffers[buffer].strides;
+  if (is_packed(expr)) {
+    std::vector<ExprId> row_start = expr.operands;
+    row_start.back() = draft_.program.exprs.integer(0);
+    const auto [row, inside] = address(id, array, row_start, strides);
+    if (inside || trusted_)
+      return nest_.emit(Code::load_lane, expr.type, {row, inside ? *inside : nest_.literal(true, DType::boolean)},
+                        pointer(buffer));
   }
+  const auto [offset, inside] = address(id, array, expr.operands, strides);
+  const auto element = [&, offset = offset] { return nest_.emit(Code::load, expr.type, {offset}, pointer(buffer)); };
   if (!inside) return element();
   const Reg result = nest_.emit(Code::variable, expr.type);
   branch(*inside, [&] { nest_.emit(Code::assign, expr.type, {result, element()}); });

@@ -59,7 +59,7 @@ class Lowering {
   /// The lanes will be aligned fours of this index, so a gathered row can be read as packs.
   void gather_packs_along(IndexId index) {
     packed_ = index;
-    nest_.fours_axis = axes_.at(index).axis;
+    nest_.set_fours_axis(axes_.at(index).axis);
   }
   /// The launch runs only if an earlier one has found every subscript in bounds.
   void trust_subscripts() { trusted_ = true; }

@@ -28,7 +28,7 @@ std::int64_t cost_of(const Function& function) {
 
 void Nest::reset() {
   routine = {};
-  fours_axis.reset();
+  fours_axis_.reset();
   axes_.clear();
   dims_.clear();
   places_.clear();
@@ -126,7 +126,7 @@ void Nest::arrange(bool ordered) {
     return std::tuple(axis.lines, !writes_densely, axis.distance);
   };
   std::stable_sort(sorted.begin(), sorted.end(), [&](const Axis& a, const Axis& b) {
-    if (fours_axis && (a.origin == fours_axis) != (b.origin == fours_axis)) return b.origin == fours_axis;
+    if (fours_axis_ && (a.origin == fours_axis_) != (b.origin == fours_axis_)) return b.origin == fours_axis_;
     if (a.group != b.group) return a.group < b.group;
     return a.inner != b.inner ? b.inner : !(a.inner && ordered) && cost(b) < cost(a);
   });
@@ -146,7 +146,7 @@ void Nest::arrange(bool ordered) {
   shape.outer_rank = static_cast<int>(dims_.size()) - shape.inner_rank;
   shape.lane_dim = shape.outer_rank - 1;
   if (shape.outer_rank == 0 ||
-      (shape.inner_rank > 0 && (fours_axis || dims_.back().lines <= dims_[shape.lane_dim].lines)))
+      (shape.inner_rank > 0 && (fours_axis_ || dims_.back().lines <= dims_[shape.lane_dim].lines)))
     put_lanes_on_inner();
 
   renumber_coordinates([&](std::size_t axis) {
@@ -198,7 +198,7 @@ bool Nest::has_loops() const {
 
 void Nest::vectorize(std::int64_t packs, std::int64_t most_lanes) {
   Shape& shape = routine.shape;
-  if (fours_axis) shape.lanes = 4;
+  if (fours_axis_) shape.lanes = 4;
   if (has_loops() || instruction_count() > 200) return;
   const Axis& along = dims_[shape.lane_dim];
   std::int64_t widest = 0;
@@ -211,7 +211,7 @@ void Nest::vectorize(std::int64_t packs, std::int64_t most_lanes) {
   const std::int64_t lanes =
       widest == 0 ? 1 : std::clamp<std::int64_t>(vector_bytes / widest, widest == vector_bytes ? 1 : 2, most_lanes);
   // A short row that is not whole packs would leave most of its lanes to the slow path.
-  if (!fours_axis && !strided && (dims_.size() == 1 || along.count % lanes == 0 || along.count >= 16 * lanes))
+  if (!fours_axis_ && !strided && (dims_.size() == 1 || along.count % lanes == 0 || along.count >= 16 * lanes))
     shape.lanes = static_cast<int>(lanes);
   const std::int64_t wanted = shape.lanes == 1 ? 2 * packs : packs;
   shape.packs = static_cast<int>(std::clamp<std::int64_t>(256 / pack_bytes(), 1, wanted));

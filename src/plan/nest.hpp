@@ -50,6 +50,12 @@ class Nest {
   /// Outer axes run in parallel. Inner ones are reduced, or run in order. Groups stay apart, in order.
   std::size_t add_axis(std::int64_t count, bool inner, int group = 0);
 
+  /// The lanes will be aligned fours along this axis, which stays a dimension by itself.
+  void set_fours_axis(std::size_t axis) {
+    fours_axis_ = axis;
+    axes_[axis].named = true;
+  }
+
   void begin(Role role, DType type = DType::int64);
   Reg emit(Code code, DType type, std::vector<Reg> operands = {}, std::int64_t detail = 0);
   Reg literal(const Scalar& value, DType type);
@@ -120,7 +126,6 @@ class Nest {
   Launch launch(Skeleton skeleton, std::vector<Word> schedule, std::int64_t tasks);
 
   Routine routine;
-  std::optional<std::size_t> fours_axis;  ///< the lanes must be aligned fours along this
 
  private:
   struct Axis {
@@ -150,6 +155,7 @@ class Nest {
   std::vector<Place> places_;
   std::vector<Word> words_;
   std::int64_t shift_ = 0;
+  std::optional<std::size_t> fours_axis_;
 };
 
 }  // namespace ricci

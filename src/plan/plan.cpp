@@ -5,6 +5,7 @@
 #include "ir/uses.hpp"
 #include "plan/forms.hpp"
 #include "plan/inline_maps.hpp"
+#include "plan/pointwise.hpp"
 #include "plan/row_sums.hpp"
 #include "plan/scratch.hpp"
 #include "plan/sides.hpp"
@@ -216,17 +217,17 @@ class Planner {
     const bool fast = request_.tuning.plain == 0;
     if (fast && plan_with_own_checks(statement, form, protect)) return;
     const auto* const pointwise = std::get_if<Pointwise>(&form.kind);
-    // A contraction's checks are few beside its work, and its fast kernels make none.
-    const bool contracts = fast && pointwise && draft_.can_fail() && !request_.deferred && !statement.block &&
-                           has_large_contraction(pointwise->statement);
+    // The checks of a contraction, or of gathered rows, are few beside the work, and its fast kernels make none.
+    const bool rarely_checks = fast && pointwise && draft_.can_fail() && !request_.deferred && !statement.block &&
+                               has_few_checks_for_its_work(pointwise->statement);
     const bool checks_first =
-        (contracts || (protect && !reduces(statement) &&
-                       2 * draft_.size(draft_.buffers[statement.array]) > iterations(draft_, statement.loops))) &&
+        (rarely_checks || (protect && !reduces(statement) &&
+                           2 * draft_.size(draft_.buffers[statement.array]) > iterations(draft_, statement.loops))) &&
         has_early_faults(draft_, {&statement});
     if (checks_first) {
       check_first(draft_, statement);
       protect = false;
-      draft_.is_checked = contracts;
+      draft_.is_checked = rarely_checks;
     }
 
     const DType type = draft_.plan.buffers[draft_.buffers[statement.array]].type;
@@ -244,10 +245,11 @@ class Planner {
     draft_.is_checked = false;
   }
 
-  [[nodiscard]] bool has_large_contraction(const Statement& statement) const {
+  [[nodiscard]] bool has_few_checks_for_its_work(const Statement& statement) const {
     return any_of(uses_in(program_, statement), [&](const Use& use) {
       const Expr& expr = program_[use.expr];
-      if (!expr.as<Reduce>() || !is_contraction(program_, expr)) return false;
+      if (!expr.as<Reduce>() || (!is_contraction(program_, expr) && !index_of_gathered_rows(draft_, expr)))
+        return false;
       std::vector<std::int64_t> counts;
       for (const auto* indices : {&expr.free, &expr.as<Reduce>()->indices}) {
         for (const IndexId index : *indices) counts.push_back(draft_.count(index));

@@ -21,21 +21,6 @@ std::optional<ExprId> main_reduction(const Draft& draft, const Statement& statem
   return main;
 }
 
-/// The reduction's one index, if it runs in fours along rows that data choose.
-std::optional<IndexId> index_of_gathered_rows(const Draft& draft, const Expr& reduction) {
-  const Program& program = draft.program;
-  const std::vector<IndexId>& indices = reduction.as<Reduce>()->indices;
-  const std::int64_t count = draft.count(indices[0]);
-  if (indices.size() > 1 || count % 4 != 0 || draft.request.sizes.steps(indices[0]) != Steps{0, 1, count})
-    return std::nullopt;
-  const bool gathers = program.exprs.any_under(reduction.operands[0], [&](const Expr& load) {
-    return load.as<Load>() && load.operands.size() > 1 && !program[load.operands[0]].formula &&
-           program[load.operands.back()].as<IndexValue>() && program[load.operands.back()].free == indices &&
-           draft.plan.buffers[draft.buffers[load.as<Load>()->array]].strides.back() == 1;
-  });
-  return gathers ? std::optional(indices[0]) : std::nullopt;
-}
-
 }  // namespace
 
 std::int64_t iterations(const Draft& draft, const std::vector<Loop>& loops) {
@@ -74,6 +59,21 @@ bool suits_skeleton(const Draft& draft, const Expr& expr, std::int64_t items) {
          fixed_count(draft, reduce.indices) >= std::max<std::int64_t>(items, 1);
 }
 
+std::optional<IndexId> index_of_gathered_rows(const Draft& draft, const Expr& reduction) {
+  const Program& program = draft.program;
+  const std::vector<IndexId>& indices = reduction.as<Reduce>()->indices;
+  const std::int64_t count = draft.count(indices[0]);
+  if (!draft.is_gpu() || indices.size() > 1 || !program.is_fixed(indices[0]) || count % 4 != 0 ||
+      draft.request.sizes.steps(indices[0]) != Steps{0, 1, count})
+    return std::nullopt;
+  const bool gathers = program.exprs.any_under(reduction.operands[0], [&](const Expr& load) {
+    return load.as<Load>() && load.operands.size() > 1 && !program[load.operands[0]].formula &&
+           program[load.operands.back()].as<IndexValue>() && program[load.operands.back()].free == indices &&
+           draft.plan.buffers[draft.buffers[load.as<Load>()->array]].strides.back() == 1;
+  });
+  return gathers ? std::optional(indices[0]) : std::nullopt;
+}
+
 void set_target(Nest& nest, const Lowering& lowering, const Assignment& assignment) {
   nest.set_target(lowering.place_of(assignment.target.buffer, assignment.target.offset).value());
 }
@@ -100,8 +100,7 @@ void plan_assignment(Draft& draft, const Assignment& assignment) {
     if (!lower_with_border(draft, nest, lowering, statement)) lowering.add_function(Role::value, statement.value);
     return schedule_map(draft, nest, assignment.purpose);
   }
-  if (const auto index = draft.is_gpu() ? index_of_gathered_rows(draft, draft.program[*reduction]) : std::nullopt)
-    lowering.gather_packs_along(*index);
+  if (const auto index = index_of_gathered_rows(draft, draft.program[*reduction])) lowering.gather_packs_along(*index);
   lowering.begin(Role::run);
   lowering.deliver(*reduction);
   lowering.add_function(Role::finish, statement.value, {*reduction});

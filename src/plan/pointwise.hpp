@@ -51,4 +51,7 @@ Stored add_storage(Draft& draft, DType type, const std::vector<IndexId>& indices
 Stored store_ahead(Draft& draft, const Statement& statement, ExprId id, DType type, const std::vector<IndexId>& indices,
                    bool speculative);
 
+/// On a GPU, the reduction's one index, if it runs in fours along rows that data choose.
+[[nodiscard]] std::optional<IndexId> index_of_gathered_rows(const Draft& draft, const Expr& reduction);
+
 }  // namespace ricci

@@ -44,7 +44,7 @@ enum class Code : std::uint8_t {
   remember,    ///< a team member's value in this round
   recall,      ///< what was remembered a number of rounds ago, by the member a number of places before
   load,        ///< parameter `detail`, at an offset
-  load_lane,   ///< the same, if a condition holds, where the lanes read one aligned pack
+  load_lane,   ///< the same, if a condition holds, from a row's offset: the lanes read one aligned pack of it
   store,       ///< into parameter `detail`: an offset and a value
   held,        ///< value `detail` of the state
   hold,        ///< makes its operand that value

@@ -242,7 +242,8 @@ class Folding {
 
     const std::int64_t packs = nest_.pack_count(updates_);
     const std::int64_t tile = std::int64_t{shape.threads} * shape.packs;
-    const std::int64_t each = std::clamp<std::int64_t>(2048 / shape.threads, 1, std::max<std::int64_t>(fitting, 1));
+    const std::int64_t together = routine.binning.sums_rows ? tuning_.row_sum_threads : 2048;
+    const std::int64_t each = std::clamp<std::int64_t>(together / shape.threads, 1, std::max<std::int64_t>(fitting, 1));
     // A light body is better held to the registers that let a multiprocessor fill up.
     if (!is_exact() && nest_.weight() < 4) shape.residents = static_cast<int>(each);
     const std::int64_t resident = target.multiprocessors * each;
