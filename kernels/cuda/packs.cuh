@@ -8,6 +8,7 @@ namespace ricci::kernel {
 
 template <int To, class Body>
 RICCI_FN typename Body::Index packs_per_row(const Body& body) {
+  if constexpr (Body::row_length > 0 && To == Body::rank) return Body::row_length / Body::lanes;
   return (typename Body::Index(body.extent[To - 1]) + Body::lanes - 1) / Body::lanes;
 }
 

@@ -29,28 +29,29 @@ class Block {
   RICCI_FN void run() {
     // A whole tile's updates are found before any is made, so that what they gather is in flight together.
     Update updates[Body::packs][lanes];
+    RowSum sums[Body::packs];
     const auto find = [&](int k, const auto& at, int length, auto run_lane) {
-      reducers::sum<f32> beside = reducers::sum<f32>::none();
+      sums[k] = {reducers::sum<f32>::none(), at, length > 0};
       RICCI_UNROLL
       for (int lane = 0; lane < lanes; ++lane) {
         updates[k][lane] = {Table::none, {}};
         run_lane(lane, [&, lane](auto first, auto... value) {
           if constexpr (sizeof...(value) == 0) {
-            beside.add(first, 0);
+            sums[k].total.add(first, 0);
           } else {
             updates[k][lane] = totals::update_of<Body>(body_.schedule.layout, i64(first), value...);
           }
         });
-      }
-      if constexpr (Body::sums_rows) {
-        merge_lanes(beside, int(body_.extent[Body::rank - 1]) / lanes);
-        if (length > 0 && at[Body::rank - 1] == 0) body_.template store<1>(at, {beside.result()});
       }
     };
     int tiles = 0;
     const auto after_tile = [&] {
       RICCI_UNROLL
       for (int k = 0; k < Body::packs; ++k) make(updates[k]);
+      if constexpr (Body::sums_rows) {
+        RICCI_UNROLL
+        for (RowSum& sum : sums) store(sum);
+      }
       if (!Body::keyed || ++tiles < int(body_.schedule.period)) return;
       // A table that is full of cold bins starts afresh, which costs no more than its misses would have.
       const bool is_cold =
@@ -66,6 +67,19 @@ class Block {
   }
 
  private:
+  /// A thread's share of the sum along its row.
+  struct RowSum {
+    reducers::sum<f32> total;
+    typename Body::Point at;
+    bool exists;
+  };
+
+  /// Every thread of the warp must call this.
+  RICCI_FN void store(RowSum& sum) const {
+    merge_lanes(sum.total, Body::row_length / lanes);
+    if (sum.exists && sum.at[Body::rank - 1] == 0) body_.template store<1>(sum.at, {sum.total.result()});
+  }
+
   RICCI_FN static Item merged(Item a, Item b) { return atomics::folded<typename Body::Reducer>(a, b); }
 
   RICCI_FN void add(Key key, const typename Table::Items& items) {

@@ -26,7 +26,7 @@ std::string constants(const Routine& routine) {
   const Binning& binning = routine.binning;
   text += concat("  using Key = ", spelled(binning.key), ";\n  static constexpr bool keyed = ", binning.keyed,
                  ", exact = ", binning.exact, ", sums_rows = ", binning.sums_rows,
-                 ";\n  static constexpr int bundle = ", shape.bundle, ";\n");
+                 ";\n  static constexpr int bundle = ", shape.bundle, ", row_length = ", shape.row_length, ";\n");
   text += concat("  static constexpr bool stacked = ", shape.stacked, ", fills_rows = ", shape.fills_rows, ";\n");
   return text + "  using Point = Lanes<Index, rank>;\n";
 }

@@ -155,6 +155,7 @@ struct Shape {
   int residents = 0;  ///< blocks that share a multiprocessor's registers; with 0, the compiler chooses
 
   int bundle = 1;           ///< neighbouring rows or bins that go together; on a CPU, any number of them if it is not 1
+  int row_length = 0;       ///< the extent of the last dimension, unless it is 0
   bool narrow = false;      ///< every count and sweep offset fits 32 bits
   bool stacked = false;     ///< see the map and rows skeletons
   bool fills_rows = false;  ///< the same

@@ -39,11 +39,8 @@ bool sums_rows_of(const Draft& draft, const Statement& sum, const Statement& sca
     return program.is_fixed(a) && program.is_fixed(b) && draft.request.sizes.steps(a) == draft.request.sizes.steps(b);
   };
   if (!std::equal(own.begin(), own.end(), other.begin(), other.end(), are_alike)) return false;
-  // A row's threads, with four items each, must be a whole part of a warp.
-  const std::int64_t length = draft.count(own.back());
   const Expr& along = program[scatter.subscripts.back()];
-  return length >= 4 && length <= 128 && length == floor_power(length) && along.as<IndexValue>() &&
-         along.free[0] == other.back();
+  return is_part_of_warp(draft.count(own.back())) && along.as<IndexValue>() && along.free[0] == other.back();
 }
 
 bool may_move(const Program& program, std::size_t from, std::size_t to) {

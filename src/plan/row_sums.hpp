@@ -10,6 +10,11 @@
 
 namespace ricci {
 
+/// Whether a row's threads, with four items each, divide a warp.
+[[nodiscard]] inline bool is_part_of_warp(std::int64_t length) {
+  return length >= 4 && length <= 128 && length == floor_power(length);
+}
+
 /// By a scatter's position, that of a statement which only sums over its rows, and may run at the same time. Neither
 /// can fail. The statements in `skipped` do not run.
 [[nodiscard]] std::map<std::size_t, std::size_t> find_row_sums(const Draft& draft,

@@ -227,6 +227,8 @@ class Folding {
     if (lane_row()) shape.lanes = bundles ? 4 : 1;
     if (shape.lanes > 1) shape.packs = std::min(shape.packs, static_cast<int>(tuning_.scatter_packs));
     routine.shape.bundle = lane_row() ? shape.lanes : 1;
+    // These few lengths are common, and dividing by one takes a tenth of the instructions.
+    if (bundles && is_part_of_warp(nest_.lane_extent())) shape.row_length = static_cast<int>(nest_.lane_extent());
 
     const std::int64_t slot_bytes =
         routine.shape.bundle * bytes_of(item_) + (keyed ? bytes_of(routine.binning.key) : 0);
