@@ -227,8 +227,11 @@ class Folding {
     if (lane_row()) shape.lanes = bundles ? 4 : 1;
     if (shape.lanes > 1) shape.packs = std::min(shape.packs, static_cast<int>(tuning_.scatter_packs));
     routine.shape.bundle = lane_row() ? shape.lanes : 1;
-    // These few lengths are common, and dividing by one takes a tenth of the instructions.
-    if (bundles && is_part_of_warp(nest_.lane_extent())) shape.row_length = static_cast<int>(nest_.lane_extent());
+    // These few lengths are common. Compiled in, they make a pack so cheap that one is enough: train/graph, H200.
+    if (bundles && is_part_of_warp(nest_.lane_extent())) {
+      shape.row_length = static_cast<int>(nest_.lane_extent());
+      shape.packs = 1;
+    }
 
     const std::int64_t slot_bytes =
         routine.shape.bundle * bytes_of(item_) + (keyed ? bytes_of(routine.binning.key) : 0);
@@ -244,8 +247,7 @@ class Folding {
 
     const std::int64_t packs = nest_.pack_count(updates_);
     const std::int64_t tile = std::int64_t{shape.threads} * shape.packs;
-    const std::int64_t together = routine.binning.sums_rows ? tuning_.row_sum_threads : 2048;
-    const std::int64_t each = std::clamp<std::int64_t>(together / shape.threads, 1, std::max<std::int64_t>(fitting, 1));
+    const std::int64_t each = std::clamp<std::int64_t>(2048 / shape.threads, 1, std::max<std::int64_t>(fitting, 1));
     // A light body is better held to the registers that let a multiprocessor fill up.
     if (!is_exact() && nest_.weight() < 4) shape.residents = static_cast<int>(each);
     const std::int64_t resident = target.multiprocessors * each;

@@ -56,7 +56,6 @@ struct Target {
   X(ragged_threads, 0, 64)             /* the same */ \
   X(scatter_threads, 0, 512) \
   X(scatter_packs, 0, 2)               /* scatter/bins-8, H200 */ \
-  X(row_sum_threads, 0, 1024)          /* on a multiprocessor, for a scatter that sums its rows: train/graph, H200 */ \
   X(private_bytes, 1 << 20, 100 << 10) /* of bins that stay in a CPU's cache, or in a GPU's shared memory */ \
   X(table_bytes, 0, 64 << 10)          /* for hot bins, or for copies of few bins */ \
   X(table_period, 0, 8)                /* updates for each slot, between judgements of a table of hot bins */ \
