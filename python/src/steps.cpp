@@ -42,6 +42,8 @@ class Split {
   [[nodiscard]] const split::Decisions& decisions() const { return split_.decisions; }
   [[nodiscard]] std::vector<std::size_t> results() const { return numbers(split_.program->results); }
 
+  [[nodiscard]] const std::vector<std::vector<split::Edges>>& result_edges() const { return split_.result_edges; }
+
   [[nodiscard]] nb::list arrays() const {
     Sizes sizes(*split_.program, split_.arguments);
     nb::list all;
@@ -134,6 +136,7 @@ void define_steps(nb::module_& module) {
       .def("decisions", &Split::decisions)
       .def("arrays", &Split::arrays)
       .def("results", &Split::results)
+      .def("result_edges", &Split::result_edges)
       .def("steps", &Split::steps)
       .def("tasks", &Split::tasks)
       .def("piece", &Split::piece, nb::rv_policy::take_ownership);

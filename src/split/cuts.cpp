@@ -25,13 +25,13 @@ Box first_iteration(Box task) {
   return task;
 }
 
-}  // namespace
-
 std::int64_t task_count(const std::vector<Dimension>& dimensions) {
   std::vector<std::int64_t> counts;
   for (const Dimension& dimension : dimensions) counts.push_back(std::ssize(dimension.edges) - 1);
   return saturating_product(counts);
 }
+
+}  // namespace
 
 Cutter::Cutter(const Program& program, Sizes& sizes, const Chunks& chunks)
     : program_(program), sizes_(sizes), small_bytes_(chunks.small_bytes) {
@@ -54,7 +54,7 @@ std::optional<Mistake> Cutter::cut(Step& step, std::size_t tentative) {
     for (std::size_t k = tentative; k < dimensions.size(); ++k) {
       if (dimensions[k].edges.size() > 2) return std::nullopt;
     }
-    if (task_count(dimensions) > most_tasks) {
+    if (task_count(dimensions) > most_tasks - tasks_) {
       return Mistake{ErrorKind::value,
                      concat("this would take more than ", most_tasks, " tasks"),
                      {step.own.statements[0].span},
@@ -178,15 +178,30 @@ Mistake Cutter::too_large(const Step& step, const Port& port, const Box& window)
              "], which is ", size_of(window) * bytes_of(port.type), " bytes\nif a worker has room for that, ", fix)};
 }
 
-void Cutter::note_writes(const Step& step) {
-  for_each_task(step.dimensions, [&](const Box& task) {
-    Windows windows(program_, sizes_, step, task);
-    for (const Port& port : step.ports) {
-      const Box written = port.writes.empty() ? Box{} : windows.around(port.array, port.writes);
-      for (std::size_t axis = 0; axis < written.size(); ++axis)
-        edges_[{port.array, axis}].insert({0, written[axis].begin, sizes_.extent(port.array, axis)});
-    }
-  });
+void Cutter::note(const Step& step) {
+  tasks_ += task_count(step.dimensions);
+  for (const Port& port : step.ports) {
+    const std::vector<std::int64_t> shape = sizes_.shape(port.array);
+    if (port.writes.empty() || program_.arrays[port.array].argument ||
+        written_[port.array] >= static_cast<double>(saturating_product(shape)))
+      continue;
+    for_each_task(step.dimensions, [&](const Box& task) {
+      const Box box = Windows(program_, sizes_, step, task).around(port.array, port.writes);
+      written_[port.array] += static_cast<double>(size_of(box));
+      for (std::size_t axis = 0; axis < box.size(); ++axis)
+        edges_[{port.array, axis}].insert({0, box[axis].begin, shape[axis]});
+    });
+  }
+}
+
+std::vector<Edges> Cutter::edges_of(ArrayId array) {
+  std::vector<Edges> all;
+  for (const std::int64_t extent : sizes_.shape(array)) {
+    std::set<std::int64_t> edges = edges_[{array, all.size()}];
+    edges.insert({0, extent});
+    all.push_back(without_slivers({edges.begin(), edges.end()}));
+  }
+  return all;
 }
 
 }  // namespace ricci::split

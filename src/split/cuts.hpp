@@ -22,8 +22,9 @@ class Cutter {
   /// Sets the edges of each dimension, or says why no cuts would do. It stops once it has cut a dimension from position
   /// `tentative` on.
   std::optional<Mistake> cut(Step& step, std::size_t tentative);
-  /// The step's targets are held in the chunks that its tasks write.
-  void note_writes(const Step& step);
+  /// Counts the step's tasks. A new array is held in the chunks that tasks first write.
+  void note(const Step& step);
+  [[nodiscard]] std::vector<Edges> edges_of(ArrayId array);
 
  private:
   [[nodiscard]] Edges edges_at_chunks(const Step& step, const Dimension& dimension);
@@ -36,9 +37,9 @@ class Cutter {
   Sizes& sizes_;
   std::int64_t small_bytes_;
   std::int64_t largest_chunk_ = 0;
+  std::int64_t tasks_ = 0;
+  std::map<ArrayId, double> written_;                                        ///< elements so far, counting each time
   std::map<std::pair<ArrayId, std::size_t>, std::set<std::int64_t>> edges_;  ///< by axis
 };
-
-[[nodiscard]] std::int64_t task_count(const std::vector<Dimension>& dimensions);
 
 }  // namespace ricci::split

@@ -32,7 +32,7 @@ std::string linear_joiner(Joined joined) {
   return filled(joined, concat(next, "huge = ", safe_size(joined.type), R"(
 size[0@] = sum[k](float64(abs(state[k@])))
 overflows[j@] = not (isfinite(next[j@]) and bounds[0@] * size[0@] < huge)
-cancels[j@] = bounds[0@] > 2 and abs(next[j@]) < 1e-3 * abs(share[j@])
+cancels[j@] = bounds[3@] > 100 or (bounds[0@] > 2 and abs(next[j@]) < 1e-3 * abs(share[j@]))
 regrows[0@] = bounds[2@] > 1 and size[0@] > 0 and bounds[1@] * min(size[0@], 1) < 1 / huge
 matters[j@] = offset[j@] == 0 or size[0@] > 1e30 or abs(share[j@]) > 1e-9 * abs(offset[j@])
 doubt = any[j@](overflows[j@] or cancels[j@] or (regrows[0@] and matters[j@])))"));

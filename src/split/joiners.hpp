@@ -5,7 +5,8 @@
 #include "ir/op.hpp"
 
 // For each algebra, the text of a program that applies a stretch's summary to a state. It is in doubt wherever the
-// plain loop might overflow, underflow, wrap or meet a NaN in a way that the summary does not show.
+// plain loop might overflow, underflow, wrap or meet a NaN in a way that the summary does not show, and where
+// the summary's terms are so much larger than their sum that it would round far more than the loop.
 
 namespace ricci::split {
 

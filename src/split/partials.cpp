@@ -2,6 +2,7 @@
 
 #include "classify/fold.hpp"
 #include "ir/uses.hpp"
+#include "split/windows.hpp"
 
 namespace ricci::split {
 namespace {
@@ -99,6 +100,44 @@ std::vector<ExprId> movable_reductions(Workbench& bench, const Statement& statem
       found.push_back(use.expr);
   }
   return found;
+}
+
+Statement with_fixed_ranges(Workbench& bench, Statement statement) {
+  Program& program = bench.program;
+  Exprs& exprs = bench.exprs;
+  Windows whole(program, bench.sizes, Step{}, {});
+  const auto can_widen = [&](IndexId index) {
+    constexpr std::int64_t far = std::int64_t{1} << 56;
+    const Range& range = program.indices[index].range;
+    const auto [low, high] = whole.reach(exprs.index(index));
+    return !program.is_fixed(index) && exprs[range.start].formula && exprs[range.stop].formula &&
+           std::abs(bench.sizes.integer(range.step)) == 1 && low > -far && high < far;
+  };
+  const auto widened = [&](ExprId id) {
+    const Expr& expr = exprs[id];
+    const auto* const reduce = expr.as<Reduce>();
+    if (!reduce || !any_of(reduce->indices, can_widen)) return id;
+    Substitution renamed(bench, {});
+    std::vector<IndexId> twins;
+    std::vector<ExprId> tests;
+    for (const IndexId index : reduce->indices) {
+      const Range range = range_of(expr, twins.size());
+      if (!can_widen(index)) {
+        twins.push_back(renamed.bind(index, range));
+        continue;
+      }
+      const auto [low, high] = whole.reach(exprs.index(index));
+      const bool rises = bench.sizes.integer(range.step) > 0;
+      twins.push_back(
+          renamed.bind(index, {exprs.given(rises ? low : high), exprs.given(rises ? high + 1 : low - 1), range.step}));
+      tests.push_back(bench.within(renamed(range), exprs.index(twins.back())));
+    }
+    tests.push_back(renamed(expr.operands[1]));
+    return make_reduce(program, reduce->reducer, twins, renamed(expr.operands[0]), bench.all(tests), expr.span);
+  };
+  statement.value = exprs.transform(statement.value, widened);
+  statement.filter = exprs.transform(statement.filter, widened);
+  return statement;
 }
 
 Statement move_out(Workbench& bench, Statement& statement, ExprId reduction) {

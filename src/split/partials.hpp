@@ -13,6 +13,10 @@ namespace ricci::split {
 /// The statement's reductions that can be computed before it and in parts, in the order of evaluation.
 [[nodiscard]] std::vector<ExprId> movable_reductions(Workbench& bench, const Statement& statement, bool regroup);
 
+/// The same statement, in which each reduction whose bounds follow from other indices has the widest of its ranges, and
+/// a filter.
+[[nodiscard]] Statement with_fixed_ranges(Workbench& bench, Statement statement);
+
 /// Makes the statement read one of those from a new array. Returns the statement that fills that array, whose value is
 /// the reduction, and whose indices are its own.
 [[nodiscard]] Statement move_out(Workbench& bench, Statement& statement, ExprId reduction);

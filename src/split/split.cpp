@@ -61,7 +61,10 @@ class Splitter {
     const bool may_unroll =
         steps.count <= most_unrolled_statements / std::ssize(statements) &&
         !any_of(statements, [&](const Statement& s) { return is_half(program_.arrays[s.array].type); });
-    if (const auto cut = decide(step, step.dimensions.size(), may_unroll)) {
+    const std::string why_not =
+        concat("a block runs a step at a time only if its steps have at most ", most_unrolled_statements,
+               " statements in all, and no half type among their targets");
+    if (const auto cut = decide(step, step.dimensions.size(), may_unroll, why_not)) {
       keep_dimensions(step, *cut);
       if (is_in_parts(step)) scan_if_possible(bench_, step, rows, regroup_);
       return finish(std::move(step));
@@ -72,6 +75,11 @@ class Splitter {
         if (all_of(once.loops, [&](const Loop& loop) { return sizes_.steps(loop).count > 0; })) add_statement(once);
       }
     }
+  }
+
+  void note_results() {
+    for (const ArrayId array : cutter_ ? program_.results : std::vector<ArrayId>{})
+      made_.result_edges.push_back(cutter_->edges_of(array));
   }
 
  private:
@@ -123,7 +131,7 @@ class Splitter {
   }
 
   /// Cuts a step of one statement. If a reduction other than `own` has to be cut, it becomes a step by itself instead,
-  /// `again` gets what is left, and this returns false.
+  /// `again` gets what is left, and this returns false. So it does if reductions need fixed ranges to be cut.
   bool cut_or_move(Step& step, const std::function<void(const Statement&)>& again, std::optional<ExprId> own = {}) {
     Statement statement = step.own.statements[0];
     const std::size_t tentative = step.dimensions.size();
@@ -136,7 +144,11 @@ class Splitter {
       }
       reductions.resize(step.dimensions.size() - tentative, id);
     }
-    const std::vector<std::size_t> cut = decide(step, tentative, false).value();
+    const Statement squared = own ? statement : with_fixed_ranges(bench_, statement);
+    const auto decided =
+        decide(step, tentative, squared.value != statement.value || squared.filter != statement.filter);
+    if (!decided) return again(squared), false;
+    const std::vector<std::size_t>& cut = *decided;
     const auto first = std::lower_bound(cut.begin(), cut.end(), tentative);
     if (first == cut.end()) return keep_dimensions(step, cut), true;
     const Statement moved = move_out(bench_, statement, reductions[*first - tentative]);
@@ -146,12 +158,14 @@ class Splitter {
   }
 
   /// The dimensions to cut. If none would do, it refuses, unless `may_fail`.
-  std::optional<std::vector<std::size_t>> decide(Step& step, std::size_t tentative, bool may_fail) {
+  std::optional<std::vector<std::size_t>> decide(Step& step, std::size_t tentative, bool may_fail,
+                                                 const std::string& remark = {}) {
     if (!cutter_) return made_.decisions.emplace_back(std::get<Decisions>(guide_).at(made_.decisions.size()));
     Step trial = step;
     trial.scripts[Role::run] = {step.own};
     add_ports(program_, sizes_, trial);
     if (auto mistake = cutter_->cut(trial, tentative)) {
+      if (!remark.empty()) mistake->detail += "\n" + remark;
       if (!may_fail) refuse(std::move(*mistake));
       return made_.decisions.emplace_back();
     }
@@ -171,7 +185,7 @@ class Splitter {
   void finish(Step step) {
     step.scripts.emplace(Role::run, Script{step.own});
     add_ports(program_, sizes_, step);
-    if (cutter_) cutter_->note_writes(step);
+    if (cutter_) cutter_->note(step);
     made_.steps.push_back(std::move(step));
   }
 
@@ -223,6 +237,7 @@ Split split(const Request& request, const std::variant<Chunks, Decisions>& guide
     block ? splitter.add_block(program->blocks[*block].index, running) : splitter.add_statement(running[0]);
     for (Step& step : std::span(made.steps).subspan(first)) step.can_fail = can_fail;
   }
+  splitter.note_results();
   return made;
 }
 

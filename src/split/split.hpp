@@ -17,6 +17,7 @@ struct Split {
   std::vector<Argument> arguments;         ///< for their sizes
   std::vector<Step> steps;                 ///< with edges only if the chunks were given
   Decisions decisions;
+  std::vector<std::vector<Edges>> result_edges{};  ///< at which tasks write each result, if the chunks were given
 };
 
 /// Refuses a program that would need too much of an array on one worker.

@@ -186,21 +186,22 @@ class Scanner {
                 if (move == Move::negated) return exprs_.apply(Op::negate, of);
                 return apply(move == Move::plus ? Op::add : move == Move::scaled ? Op::multiply : Op::divide, of, with);
               });
-    // For floats: the greatest and least size that a state of size 1 reaches, and the most that a step can grow it.
-    const auto bounds = is_inexact(wide) ? std::optional(add_carried("bounds", DType::float64, {3})) : std::nullopt;
-    const auto widen = [&](ExprId greatest, ExprId least, ExprId growth) {
-      set(at(*bounds, {0}), apply(Op::max, at(*bounds, {0}), greatest));
-      set(at(*bounds, {1}), apply(Op::min, at(*bounds, {1}), least));
-      set(at(*bounds, {2}), apply(Op::max, at(*bounds, {2}), growth));
+    // For floats: the greatest and least size that a state of size 1 reaches, the most that a step can grow it, and the
+    // greatest size whose rounding errors have no time to die away.
+    const auto bounds = is_inexact(wide) ? std::optional(add_carried("bounds", DType::float64, {4})) : std::nullopt;
+    const auto widen = [&](std::int64_t k, Op op, ExprId size) {
+      set(at(*bounds, {k}), apply(op, at(*bounds, {k}), size));
     };
-    for (std::int64_t k = 0; bounds && k < 3; ++k) set(at(*bounds, {k}), real(1));
+    for (std::int64_t k = 0; bounds && k < 4; ++k) set(at(*bounds, {k}), real(1));
+    const ExprId first = exprs_.index(step_.ends->first);
+    const ExprId after = exprs_.index(step_.ends->second);
 
     if (order_ == 1 && algebra_.is_constant && wide != DType::complex128) {
-      const ExprId span = exprs_.apply(Op::subtract, exprs_.index(step_.ends->second), exprs_.index(step_.ends->first));
-      const ExprId count = exprs_.apply(Op::floor_divide, span, exprs_.given(bench_.sizes.steps(machine_.time).step));
+      const ExprId count = exprs_.apply(Op::floor_divide, exprs_.apply(Op::subtract, after, first),
+                                        exprs_.given(bench_.sizes.steps(machine_.time).step));
       set(at(scale, {0, 0}), apply(Op::power, scaled({bench_.number(1, wide)})[0], count));
-      const ExprId size = exprs_.apply(Op::abs, at(scale, {0, 0}));
-      if (bounds) widen(size, size, size);
+      for (std::int64_t k = 0; bounds && k < 3; ++k)
+        widen(k, k == 1 ? Op::min : Op::max, exprs_.apply(Op::abs, at(scale, {0, 0})));
       return;
     }
     const ExprId size = in_row(add_array("size", DType::float64, {bench_.sizes.steps(machine_.time).count}),
@@ -215,9 +216,16 @@ class Scanner {
       iterate(held, unit, scaled(held));
       if (!bounds) continue;
       summary_.back().statements.push_back(assignment(size, total_size(held)));
+      widen(0, Op::max, over_time(Reducer::max, size));
+      widen(1, Op::min, over_time(Reducer::min, size));
       // With constant factors, a state that has died away does not come back.
-      widen(over_time(Reducer::max, size), over_time(Reducer::min, size),
-            algebra_.is_constant ? total_size(held) : over_time(Reducer::max, total_size(scaled(unit))));
+      widen(2, Op::max, algebra_.is_constant ? total_size(held) : over_time(Reducer::max, total_size(scaled(unit))));
+      const auto distance_to = [&](ExprId end) {
+        return exprs_.apply(Op::abs, apply(Op::subtract, end, exprs_.index(machine_.time.index)));
+      };
+      const ExprId is_late =
+          algebra_.is_constant ? apply(Op::less_equal, distance_to(after), distance_to(first)) : bench_.program.always;
+      if (order_ > 1) widen(3, Op::max, over_time(Reducer::max, bench_.only_if(is_late, size)));
     }
   }
 

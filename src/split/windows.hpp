@@ -25,11 +25,12 @@ class Windows {
   /// Holds every element within bounds that these accesses can reach.
   Box around(ArrayId array, const std::vector<std::vector<ExprId>>& accesses);
   Box of(const Port& port) { return around(port.array, port.accesses); }
+  /// Holds every value of an integer expression.
+  Interval reach(ExprId id);
   [[nodiscard]] bool narrows(IndexId index) const { return contains(narrowed_, index); }
 
  private:
   void narrow(IndexId index, const Steps& steps);
-  Interval reach(ExprId id);
   Interval reach_of_index(IndexId index);
   Interval reach_of_operation(const Expr& expr);
 

@@ -11,7 +11,9 @@ import dask.array as da
 import numpy as np
 import pytest
 import random_programs
+import scipy.signal
 from compare import assert_same
+from dask.sizeof import sizeof
 
 import ricci
 
@@ -43,6 +45,7 @@ def check(source, manner, options=None, backend=backends.CPU, ulps=64, **argumen
     assert manner in backend.explain(source, options, **lazy(arguments)).partition("on Dask")[2]
     result = backend.run(source, options, **lazy(arguments))
     assert all(isinstance(array, da.Array) for array in chunked.as_tuple(result))
+    chunked.as_tuple(result)[0].dask.validate()
     assert_same(dask.compute(result)[0], expected, ulps, scale=1)
 
 
@@ -80,6 +83,17 @@ def test_the_first_extreme_or_nan_wins_across_chunks():
     assert ricci.run("k = argmin[i](x[i])", **lazy(dict(x=values))).compute() == 0
     values[[10, 70, 110]] = -1, np.nan, np.nan
     assert ricci.run("k = argmin[i](x[i])", **lazy(dict(x=values))).compute() == 70
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "r[k] = sum[t in range(len(x) - k)](x[t] * x[t+k]) for k in range(3)",
+        "y[i] = argmax[j in reversed(range(i, len(x)))](x[j]) for i in range(len(x))",
+    ],
+)
+def test_a_long_range_that_depends_on_an_index(source):
+    check(source, "joined in a tree", backend=backends.REFERENCE, x=x)
 
 
 def test_softmax_along_a_chunked_axis():
@@ -122,6 +136,19 @@ def test_recurrences(source, manner):
     check(source, manner, x=x, g=gates)
 
 
+def test_the_chunks_of_a_scan_share_only_small_values():
+    y = backends.REFERENCE.run("y[t] = x[t] + (x[t-1] ?? 0) + 0.5 * (y[t-1] ?? 0)", x=da.ones(8000, chunks=1000))
+    needs = y.dask.get_all_dependencies()
+    large = {key for key, value in zip(needs, dask.get(y.dask, list(needs)), strict=True) if sizeof(value) > 4000}
+    assert all(len(keys & large) <= 1 for keys in needs.values())
+
+    def work_before(key):
+        """The longest chain of tasks that each give a whole chunk."""
+        return (key in large) + max(map(work_before, needs[key]), default=0)
+
+    assert max(map(work_before, needs)) <= 4
+
+
 def test_rows_of_a_recurrence_are_cut_too():
     check("y[t,j] = sin(A[t,j] + (y[t-1,j] ?? j))", "j in 3 and t in 4", backend=backends.REFERENCE, A=A)
 
@@ -151,6 +178,18 @@ def planted(base, **changes):
 )
 def test_summaries_that_cannot_be_trusted(g, x):
     check("y[t] = g[t] * (y[t-1] ?? 1) + x[t]", "affine", g=g, x=x)
+
+
+@pytest.mark.parametrize(("order", "cutoff", "chunk"), [(8, 0.02, 500), (8, 0.05, 100), (3, 0.001, 700), (4, 0.2, 500)])
+@pytest.mark.parametrize("kind", ["lowpass", "highpass"])
+def test_a_filter_that_rings_is_as_accurate_as_its_loop(order, cutoff, chunk, kind):
+    source = """
+        fed[t] = sum[k](b[k] * (x[t-k] ?? 0)) for t in range(len(x))
+        y[t] = fed[t] - sum[k in range(1, len(a))](a[k] * (y[t-k] ?? 0))"""
+    (b, a), noise = scipy.signal.butter(order, cutoff, kind), np.random.default_rng(0).normal(size=4000)
+    exact = scipy.signal.lfilter(*(array.astype(np.longdouble) for array in (b, a, noise)))
+    whole, cut = (backends.REFERENCE.run(source, a=a, b=b, x=x) for x in (noise, da.from_array(noise, chunk)))
+    assert np.abs(cut.compute() - exact).max() < 10 * np.abs(whole - exact).max()
 
 
 def test_a_nan_in_a_maximum_that_is_spelled_as_a_branch():
@@ -252,6 +291,8 @@ def test_other_refusals():
         (ValueError, "compute_chunk_sizes", "y[i] = x[i]", dict(x=values[values > 0])),
         (ValueError, "add x to the return", "x[i] += 1; y[i] = x[i]", dict(x=values)),
         (TypeError, "MaskedArray", "y[i] = x[i]", dict(x=da.ma.masked_less(values, 0))),
+        (TypeError, "dask.array.stack", "y[i,j] = x[i,j]", dict(x=[values, values])),
+        (ValueError, "a step at a time", "for t in range(5000): x[i] = x[i] + sum[j](x[j]) in order", dict(x=values)),
         (TypeError, "elements of type", "y[i] = x[i]", dict(x=values.astype(object))),
         (ValueError, "two different extents", "y[i] = x[i] + w[i]", dict(x=values, w=values[1:])),
         (ValueError, "use larger chunks", "s = sum[i,j](x[i] * x[j] + 1)", dict(x=da.zeros(5000, chunks=1))),
@@ -273,6 +314,17 @@ def test_a_chunk_that_is_not_what_its_array_says(lie):
 def test_the_graph_grows_linearly(source):
     small, large = (len(ricci.run(source, x=da.zeros(10 * n, dtype=int, chunks=10)).dask) / n for n in (100, 1000))
     assert large < 1.05 * small < 10
+
+
+def test_diagonals_and_shared_tables_make_no_square_graphs():
+    n = 200
+    square, table = da.zeros((10 * n, 10 * n), chunks=(10, -1)), da.zeros(10 * n, chunks=10)
+    with dask.config.set({"array.chunk-size": "1 MiB"}):
+        marked = ricci.run("Y[i,j] = X[i,j]; Y[i,i] = 1", X=square)
+        gathered = ricci.run("y[i] = w[int(x[i])]", w=table, x=table + 1)
+    assert marked.chunks == square.chunks
+    for result in (marked, gathered):
+        assert sum(map(len, result.dask.get_all_dependencies().values())) < 10 * n
 
 
 def test_importing_ricci_does_not_import_dask():

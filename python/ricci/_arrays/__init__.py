@@ -58,6 +58,11 @@ def number_in(value: Any) -> complex | None:
 def host_array(name: str, value: Any) -> np.ndarray[Any, Any]:
     """A list's numbers, or the memory of anything that has a buffer."""
     if isinstance(value, list | tuple | range):
+        first: Any = value
+        while isinstance(first, list | tuple) and first:
+            first = first[0]
+        if isinstance(library_of(first), lazy.Dask):
+            raise BadType(f"{name} is a list of Dask arrays\n  pass dask.array.stack({name})")
         try:
             return np.array(value)
         except (ValueError, TypeError, RuntimeError) as error:
@@ -67,7 +72,7 @@ def host_array(name: str, value: Any) -> np.ndarray[Any, Any]:
     try:
         return np.asarray(memoryview(value))
     except TypeError:
-        fix = f"pass {name}.to_numpy()" if hasattr(value, "to_numpy") else "pass a number, a list or an array"
+        fix = f"pass {name}.to_numpy()" if hasattr(type(value), "to_numpy") else "pass a number, a list or an array"
         raise BadType(
             f"{name} is a {type(value).__module__}.{type(value).__qualname__}, which ricci does not take\n  {fix}"
         ) from None

@@ -16,7 +16,6 @@ from dask.utils import parse_bytes
 
 from ricci import _arrays, _core
 from ricci._arrays.library import NUMPY, numpy_dtype
-from ricci._dask.blocks import Blocks
 from ricci._dask.graph import Graph
 from ricci._dask.layers import inlets_for, layers_of
 from ricci._dask.steps import ArrayInfo, Task, steps_of
@@ -35,7 +34,7 @@ def lazy(name: str, value: Any) -> Any:
             if _arrays.library_of(value) not in (None, NUMPY):
                 raise BadType(f"{name} cannot go beside a Dask array\n  pass a Dask, NumPy or CuPy array")
             value = value if isinstance(value, np.ndarray) else _arrays.host_array(name, value)
-            NUMPY.describe(name, value)
+            value = np.asarray(NUMPY.describe(name, value).array)
         return da.from_array(value, chunks=-1, asarray=False)
     if any(math.isnan(extent) for extent in value.shape):
         raise BadValue(f"the sizes of the chunks of {name} are not known\n  pass {name}.compute_chunk_sizes()")
@@ -82,7 +81,8 @@ class LazyCall:
         for position, step in enumerate(steps_of(self.split)):
             graph.add_step(position, step, [Task(*task) for task in self.split.tasks(position)])
 
-        edges = {array: self.edges_for(graph.arrays[array], graph.blocks[array]) for array in self.split.results()}
+        written = dict(zip(self.split.results(), self.split.result_edges(), strict=True))
+        edges = {array: self.edges_for(graph.arrays[array], written[array]) for array in written}
         names = {array: f"ricci-result-{graph.token}{array:x}" for array in edges}
         chunks = {(names[array], *k): read for array in edges for k, read in graph.chunks_of(array, edges[array])}
         checks = graph.checks_beside(chunks.values())
@@ -96,21 +96,17 @@ class LazyCall:
 
         return self.call.pack([result(array) for array in self.split.results()])
 
-    def edges_for(self, result: ArrayInfo, blocks: Blocks) -> Sequence[Sequence[int]]:
-        return self.edges[result.name] if result.is_argument else list(map(self.chunks_like, blocks.edges))
+    def edges_for(self, result: ArrayInfo, written: Sequence[Sequence[int]]) -> Sequence[Sequence[int]]:
+        return self.edges[result.name] if result.is_argument else list(map(self.chunks_like, written))
 
-    def chunks_like(self, written: Edges) -> Sequence[int]:
+    def chunks_like(self, written: Sequence[int]) -> Sequence[int]:
         """For an axis of a new array: an argument's chunks, if the tasks nearly kept to them, or else the tasks'."""
         longest = max(np.diff(written), default=0)
         given = itertools.chain(*self.edges.values())
         for edges in sorted(given, key=lambda edges: len(set(edges) ^ set(written))):
             if edges[-1] == written[-1] and longest / 2 <= max(np.diff(edges)) <= longest + longest // 8:
                 return list(edges)
-        kept = [0]
-        for edge in written:
-            if min(edge - kept[-1], written[-1] - edge) > longest // 16:
-                kept.append(edge)
-        return [*kept, written[-1]]
+        return written
 
 
 def call(kernel: Kernel, given: dict[str, Any]) -> Any:

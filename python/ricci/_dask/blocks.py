@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ricci._dask.steps import Box
@@ -30,47 +30,69 @@ def numbered_boxes(edges: Sequence[Sequence[int]]) -> Iterator[tuple[Corner, Box
         yield tuple(number for number, _ in parts), tuple(stretch for _, stretch in parts)
 
 
-class Blocks:
-    """An array as a grid of cells, each of which is blank, or within what one task wrote."""
+def cells_in(box: Box, edges: Sequence[Sequence[int]]) -> Iterator[Box]:
+    """The parts of a box that lie in each cell of a grid."""
+    axes = []
+    for (begin, end), axis in zip(box, edges, strict=True):
+        inner = axis[bisect.bisect(axis, begin) : bisect.bisect_left(axis, end)]
+        axes.append(list(itertools.pairwise([begin, *inner, end])) if begin < end else [])
+    return itertools.product(*axes)
+
+
+class Slabs:
+    """A box, cut along its first axis into slabs, each of which is cut along the next. With no axes, a cell."""
 
     def __init__(self, shape: Sequence[int]) -> None:
-        self.edges = [sorted({0, extent}) for extent in shape]
-        self.cells: dict[Corner, int] = {}  # positions in `sources`
-        self.sources: list[Source] = []
+        self.edges = [0, shape[0]] if shape else []
+        self.slabs = [Slabs(shape[1:])] if shape else []
+        self.source: int | None = None
 
-    def refine(self, boxes: Iterable[Box]) -> None:
-        """Makes cells end where these do, so that each can be written."""
-        old, self.edges = self.edges, [list(edges) for edges in self.edges]
-        for axis, stretches in enumerate(zip(*boxes, strict=True)):
-            self.edges[axis] = sorted({*old[axis], *itertools.chain(*stretches)})
-        if self.edges == old:
-            return
-        cells, self.cells = self.cells, {}
-        for corner, source in cells.items():
-            box = tuple((at, edges[bisect.bisect(edges, at)]) for at, edges in zip(corner, old, strict=True))
-            self.paint(box, source)
+    def copy(self) -> Slabs:
+        twin = Slabs(())
+        twin.edges, twin.slabs, twin.source = list(self.edges), [slab.copy() for slab in self.slabs], self.source
+        return twin
 
-    def cells_in(self, box: Box) -> Iterator[Box]:
-        """The parts of the box that lie in each cell."""
-        axes = []
-        for (begin, end), edges in zip(box, self.edges, strict=True):
-            inner = edges[bisect.bisect(edges, begin) : bisect.bisect_left(edges, end)]
-            axes.append(list(itertools.pairwise([begin, *inner, end])) if begin < end else [])
-        return itertools.product(*axes)
+    def cut(self, edge: int) -> int:
+        position = bisect.bisect_left(self.edges, edge)
+        if self.edges[position] != edge:
+            self.edges.insert(position, edge)
+            self.slabs.insert(position, self.slabs[position - 1].copy())
+        return position
 
     def paint(self, box: Box, source: int) -> None:
-        for cell in self.cells_in(box):
-            self.cells[tuple(begin for begin, _ in cell)] = source
+        if not box:
+            self.source = source
+            return
+        first = self.cut(box[0][0])
+        for slab in self.slabs[first : self.cut(box[0][1])]:
+            slab.paint(box[1:], source)
+
+    def cells(self, box: Box) -> Iterator[tuple[int, Box]]:
+        """The parts of the box that have been painted, each with its source."""
+        if not box:
+            yield from [] if self.source is None else [(self.source, ())]
+            return
+        begin, end = box[0]
+        for k in range(bisect.bisect(self.edges, begin) - 1, bisect.bisect_left(self.edges, end)):
+            stretch = max(begin, self.edges[k]), min(end, self.edges[k + 1])
+            yield from ((source, (stretch, *rest)) for source, rest in self.slabs[k].cells(box[1:]))
+
+
+class Blocks:
+    """An array, each part of which is blank, or was last written by one task."""
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        self.slabs = Slabs(shape)
+        self.sources: list[Source] = []
 
     def write(self, source: Source) -> None:
-        self.paint(source.written, len(self.sources))
-        self.sources.append(source)
+        if all(begin < end for begin, end in source.written):
+            self.slabs.paint(source.written, len(self.sources))
+            self.sources.append(source)
 
     def read(self, box: Box) -> list[tuple[Source, Box]]:
         """What to copy from where, in an order in which each may overwrite those before it."""
         found: dict[int, list[Box]] = {}
-        for cell in self.cells_in(box) if self.cells else ():
-            corner = tuple(e[bisect.bisect(e, begin) - 1] for (begin, _), e in zip(cell, self.edges, strict=True))
-            if corner in self.cells:
-                found.setdefault(self.cells[corner], []).append(cell)
+        for source, cell in self.slabs.cells(box) if all(begin < end for begin, end in box) else ():
+            found.setdefault(source, []).append(cell)
         return [(self.sources[source], box_around(cells)) for source, cells in sorted(found.items())]

@@ -8,11 +8,12 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ricci._dask.blocks import Blocks, Key, Source, numbered_boxes
+from ricci._dask.blocks import Blocks, Key, Source, cells_in, numbered_boxes
 from ricci._dask.steps import ArrayInfo, Box, Kind, Role, Step, Task, shape_of, slices
 from ricci._dask.tasks import Carry, Join, Part, Piece, Window
 
 FAN_IN = 4  # partial results that one task holds
+MANY_PARTS = 9  # beyond which a window is put together once, by a task of its own
 
 
 class Read(NamedTuple):
@@ -27,6 +28,7 @@ class Graph:
         self.blocks = [Blocks(array.shape) for array in arrays]
         self.dtypes = [array.dtype for array in arrays]  # of the sources
         self.taken: dict[tuple[Source, Box], Key] = {}
+        self.gathered: dict[tuple[Any, ...], Read] = {}
         self.fallible: list[Key] = []
         self.position = 0  # of the step
 
@@ -60,19 +62,27 @@ class Graph:
         return Read(Window(self.library, dtype, shape_of(box), placed), keys)
 
     def read(self, array: int, box: Box, dtype: str | None = None) -> Read:
-        return self.window(array, box, self.blocks[array].read(box), dtype or self.dtypes[array])
+        dtype = dtype or self.dtypes[array]
+        moment = array, box, dtype, len(self.blocks[array].sources)
+        if moment in self.gathered:
+            return self.gathered[moment]
+        read = self.window(array, box, self.blocks[array].read(box), dtype)
+        if len(read.keys) > MANY_PARTS:
+            part = Part(self.arrays[array].name, dtype, read.window.shape, (), None)
+            key = self.add("gather", read.window.__call__, *read.keys)
+            read = self.gathered[moment] = Read(read.window._replace(parts=[(part, ())]), [key])
+        return read
 
     def convert(self, array: int, dtype: str) -> None:
         """Holds the array in another type from here on."""
         if self.dtypes[array] == dtype:
             return
-        blocks = self.blocks[array]
-        for position in set(blocks.cells.values()):
-            source = blocks.sources[position]
-            window, keys = self.window(array, source.written, [(source, source.written)], dtype)
-            blocks.sources[position] = Source(
-                self.add("convert", window.__call__, *keys), source.written, source.written
-            )
+        shape = self.arrays[array].shape
+        old, self.blocks[array] = self.blocks[array], Blocks(shape)
+        for source, box in old.read(tuple((0, extent) for extent in shape)):
+            window, keys = self.window(array, box, [(source, box)], dtype)
+            self.blocks[array].write(Source(self.add("convert", window.__call__, *keys), box, box))
+        self.gathered.clear()
         self.dtypes[array] = dtype
 
     def add_step(self, position: int, step: Step, tasks: Sequence[Task]) -> None:
@@ -80,7 +90,6 @@ class Graph:
         targets = [port for port, box in enumerate(tasks[0].written) if box is not None]
         for port in targets:
             self.convert(step.ports[port].array, step.ports[port].dtype)
-            self.blocks[step.ports[port].array].refine(task.written[port] or () for task in tasks)
         add = {Kind.IN_ORDER: self.add_in_order, Kind.COMBINED: self.add_combined, Kind.SCANNED: self.add_scanned}
         first = len(self.tasks)
         add[Kind(step.kind)](step, tasks, targets)
@@ -117,8 +126,8 @@ class Graph:
     def add_combined(self, step: Step, tasks: Sequence[Task], targets: Sequence[int]) -> None:
         """The targets have one shape, and are written alike."""
         ports = [step.ports[port] for port in targets]
-        grid = Blocks(self.arrays[ports[0].array].shape)
-        grid.refine(task.written[targets[0]] or () for task in tasks)
+        boxes = (task.written[targets[0]] or () for task in tasks)
+        edges = [sorted(set(itertools.chain(*stretches))) for stretches in zip(*boxes, strict=True)]
         partials: dict[Box, list[list[Read]]] = {}
         for task in tasks:
             box = task.windows[targets[0]]
@@ -128,7 +137,7 @@ class Graph:
             }
             piece, keys = self.piece(step, task, Role.RUN, targets, fresh)
             sources = [Source(key, box, box) for key in self.add_several("ricci-part", len(targets), piece, *keys)]
-            for cell in grid.cells_in(task.written[targets[0]] or ()):
+            for cell in cells_in(task.written[targets[0]] or (), edges):
                 partials.setdefault(cell, []).append(
                     [self.window(p.array, cell, [(s, cell)], p.dtype) for p, s in zip(ports, sources, strict=True)]
                 )

@@ -31,10 +31,8 @@ class Inlet:
         """Says where the argument's chunks are, if it is one of these."""
         if name not in self.arrays:
             return
-        chunks = dict(numbered_boxes(edges))
         item = list(self.arrays).index(name) if len(self.arrays) > 1 else None
-        blocks.refine(chunks.values())
-        for numbers, box in chunks.items():
+        for numbers, box in numbered_boxes(edges):
             blocks.write(Source((self.source, *numbers), box, box, item))
 
     def sole_readers(self, tasks: Mapping[Key, Any], readers: Mapping[Key, set[Key]]) -> dict[Key, Key]:
@@ -83,20 +81,18 @@ def layers_of(tasks: dict[Key, Any], inlets: Sequence[Inlet], work: str, results
     """A graph with a layer for each result, and one for all the tasks behind them."""
     readers = collections.defaultdict(set)
     for key, task in tasks.items():
-        for read in keys_in(task):
-            readers[read].add(key)
+        for needed in keys_in(task):
+            readers[needed].add(key)
     own: dict[str, dict[Key, Any]] = {name: {} for name in (work, *results)}
     given = HighLevelGraph.merge(*(array.dask for inlet in inlets for array in inlet.arrays.values()))
     layers, dependencies = dict(given.layers), dict(given.dependencies)
 
-    sources = set()
     names: dict[Key, Key] = {}
     for inlet in inlets:
         sole = inlet.sole_readers(tasks, readers) if inlet.first.npartitions > 1 else {}
         if any(key[0] in own for key in sole.values()):
             sole = {}
-        sources.add(inlet.layer if sole else inlet.source)
-        if inlet.layer in sources:
+        if sole or inlet.source == inlet.layer:
             layers[inlet.layer] = inlet.as_layer(
                 {k: First(tasks[key][0], len(tasks[key]) - 1) for k, key in sole.items()}
             )
@@ -105,5 +101,7 @@ def layers_of(tasks: dict[Key, Any], inlets: Sequence[Inlet], work: str, results
     for key, task in tasks.items():
         if key not in names:
             own[key[0] if key[0] in own else work][key] = renamed(task, names)
-    dependencies |= {name: sources if name == work else sources | {work} for name in own}
+    for name, layer in own.items():
+        read = {key[0] for task in layer.values() for key in keys_in(task)}
+        dependencies[name] = {label if label in layers else work for label in read} - {name}
     return HighLevelGraph(layers | own, dependencies)
