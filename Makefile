@@ -1,6 +1,6 @@
 # make examples    build ricci and run the five jobs, from C++ and from Python
 # make test        build ricci and run all but the slow tests
-# make test-slow   the tests that build ricci again: installing it, and the thread sanitizer
+# make test-slow   the rest: installing it, the thread sanitizer, and without a GPU, two thirds of the sweeps
 # make lint        clang-format, clang-tidy, ruff and mypy
 # make fuzz        libFuzzer on the parser and the checker, for FUZZ_SECONDS
 #
@@ -39,7 +39,7 @@ test: build $(call needs,test $(GPU_NEEDS))
 	$(IN_BUILD) $(RUN_PYTHON) -m pytest -q -n $(JOBS) --dist worksteal -m 'not slow' $(PYTEST_FLAGS)
 
 test-slow: build $(call needs,test $(GPU_NEEDS))
-	$(IN_BUILD) $(RUN_PYTHON) -m pytest -q -m slow $(PYTEST_FLAGS)
+	$(IN_BUILD) $(RUN_PYTHON) -m pytest -q -n $(JOBS) --dist worksteal -m slow $(PYTEST_FLAGS)
 
 lint: lint-python lint-cpp
 

@@ -1,4 +1,5 @@
 import os
+import zlib
 from pathlib import Path
 
 import backends
@@ -8,6 +9,15 @@ import pytest
 import ricci
 
 os.environ.setdefault("RICCI_CACHE_DIR", str(Path(ricci.__file__).parents[2] / "kernels"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    if device.REAL or "RICCI_TEST_SEEDS" in os.environ:
+        return
+    for item in items:
+        if item.get_closest_marker("sweep") and zlib.crc32(item.name.encode()) % 3:
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -45,6 +45,7 @@ def check(backend, program, draw, expected):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.sweep
 def test_random_program(seed):
     program = Program(seed)
     print(program.source, program.options, sep="\n")
@@ -57,6 +58,7 @@ def test_random_program(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS if CHOSEN else range(12))
+@pytest.mark.sweep
 def test_random_tensor_program(seed):
     program = random_tensors.Program(seed)
     print(program.source, program.options, sep="\n")

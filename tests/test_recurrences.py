@@ -52,6 +52,7 @@ def check(backend, source, **given):
 
 @pytest.mark.parametrize("backend", [CPU_TINY, GPU_TINY, *[CPU, GPU] * device.REAL], ids=lambda backend: backend.name)
 @pytest.mark.parametrize("name", STEPS)
+@pytest.mark.sweep
 def test_algebra(backend, name):
     source, dtype, explanation = STEPS[name]
     given = arguments(source, dtype, (3, 2400 if "tiny" in backend.name else 100_000))
@@ -63,6 +64,7 @@ def test_algebra(backend, name):
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("step", ["x[b,t] + (x[b,t+1] ?? 1) - {s}", "abs(x[b,t] - {s})"], ids=["scan", "chain"])
+@pytest.mark.sweep
 def test_layouts(tiled, order, step):
     source = f"y[t,b] = {step}" if order == "F" else f"y[b,t] = {step}"
     source = source.format(s="(y[t+1,b] ?? 2)" if order == "F" else "(y[b,t+1] ?? 2)")
@@ -82,6 +84,7 @@ def test_a_block_stores_only_what_is_seen(on_device):
     ["min(D[n,i-1,j] ?? 9, D[n,i,j-1] ?? 9, D[n,i-1,j-1] ?? 0)", "max(D[n,i,j+1] ?? 0, (D[n,i-2,j-1] ?? 0) - 1)"],
     ids=["time warping", "skewed"],
 )
+@pytest.mark.sweep
 def test_two_dimensions(tiled, batch, step):
     source = f"D[n,i,j] = abs(x[n,i] - a[n,j]) + {step}"
     height, width = (
@@ -119,6 +122,7 @@ def test_a_plan_is_not_reused_for_a_scalar_that_shaped_it(on_device):
 
 
 @pytest.mark.parametrize(("shape", "dtype"), [((1, 40_001), "f4"), ((5, 1000), "f2"), ((40, 200), "f8")])
+@pytest.mark.sweep
 def test_bits_do_not_depend_on_addresses(tiled, shape, dtype):
     values, results = np.random.default_rng(0).standard_normal(shape), set()
     for offset in (0, 1, 2):

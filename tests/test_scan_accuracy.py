@@ -32,6 +32,7 @@ def check(backend, source, exact, **given):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", FILTERS)
+@pytest.mark.sweep
 def test_filter(on_device, name, dtype):
     x, b, a = samples(on_device, dtype), *(np.array(part, dtype) for part in FILTERS[name])
     check(on_device, FILTER, signal.lfilter(*(part.astype(np.longdouble) for part in (b, a, x))), x=x, b=b, a=a)

@@ -40,6 +40,7 @@ def distributions(count):
 
 @pytest.mark.parametrize("backend", [CPU_TINY, GPU_TINY, *[CPU, GPU] * device.REAL], ids=lambda backend: backend.name)
 @pytest.mark.parametrize("name", UPDATES)
+@pytest.mark.sweep
 def test_update(backend, name):
     source, dtype, explanation = UPDATES[name]
     count = 1501 if "tiny" in backend.name else 200_003
@@ -137,6 +138,7 @@ RAGGED = "y[i{f}] = 1 + sum[k in range(ptr[i], ptr[i+1])](val[k] * x[col[k]{f}])
 
 
 @pytest.mark.parametrize("features", [(), (9,)], ids=["vector", "matrix"])
+@pytest.mark.sweep
 def test_ragged_ranges_of_any_length(tiled, features):
     random = np.random.default_rng(0)
     lengths = [0, 1, 3, 40, 0, 700, 2, 140_000 if device.REAL or not tiled.gpu else 9000, *[5] * 100]

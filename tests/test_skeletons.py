@@ -48,6 +48,7 @@ def test_scan_of_one_row(tiled):
 
 
 @pytest.mark.parametrize("order", "CF")
+@pytest.mark.sweep
 def test_scan_of_rows_backwards(tiled, order):
     for shape in SHAPES:
         X = np.asarray(whole_numbers(shape), order=order)

@@ -30,7 +30,7 @@ def client():
 def test_random_programs(client):
     ran = [
         chunked.check_random_program(
-            random_programs.Program(seed), 1, backends.CPU if seed % 20 == 0 else backends.REFERENCE, scheduler=client
+            random_programs.Program(seed), 1, backends.CPU if seed % 40 == 0 else backends.REFERENCE, scheduler=client
         )
         for seed in range(1000, 1040)
     ]

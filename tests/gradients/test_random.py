@@ -68,6 +68,7 @@ def check_unneeded_values_are_unread(kernel, arguments, wanted, given, random):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.sweep
 def test_random_gradient(seed):
     program, arguments, random = draw(seed)
     options = program.options | dict(check="now")

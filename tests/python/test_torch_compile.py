@@ -96,6 +96,7 @@ def test_in_cuda_graphs():
     agrees(lambda x: DISCOUNT(x=x + 1, g=0.5), *((ramp(100_000) * k,) for k in range(4)), mode="reduce-overhead")
 
 
+@pytest.mark.slow
 def test_an_exported_graph_loads_in_another_process(tmp_path):
     class Layer(torch.nn.Module):
         def forward(self, x):
