@@ -188,11 +188,12 @@ class Scanner {
               });
     // For floats: the greatest and least size that a state of size 1 reaches, the most that a step can grow it, and the
     // greatest size whose rounding errors have no time to die away.
-    const auto bounds = is_inexact(wide) ? std::optional(add_carried("bounds", DType::float64, {4})) : std::nullopt;
+    const bool rounds = is_inexact(wide);
+    const ArrayId bounds = rounds ? add_carried("bounds", DType::float64, {4}) : ArrayId{};
     const auto widen = [&](std::int64_t k, Op op, ExprId size) {
-      set(at(*bounds, {k}), apply(op, at(*bounds, {k}), size));
+      set(at(bounds, {k}), apply(op, at(bounds, {k}), size));
     };
-    for (std::int64_t k = 0; bounds && k < 4; ++k) set(at(*bounds, {k}), real(1));
+    for (std::int64_t k = 0; rounds && k < 4; ++k) set(at(bounds, {k}), real(1));
     const ExprId first = exprs_.index(step_.ends->first);
     const ExprId after = exprs_.index(step_.ends->second);
 
@@ -200,7 +201,7 @@ class Scanner {
       const ExprId count = exprs_.apply(Op::floor_divide, exprs_.apply(Op::subtract, after, first),
                                         exprs_.given(bench_.sizes.steps(machine_.time).step));
       set(at(scale, {0, 0}), apply(Op::power, scaled({bench_.number(1, wide)})[0], count));
-      for (std::int64_t k = 0; bounds && k < 3; ++k)
+      for (std::int64_t k = 0; rounds && k < 3; ++k)
         widen(k, k == 1 ? Op::min : Op::max, exprs_.apply(Op::abs, at(scale, {0, 0})));
       return;
     }
@@ -214,7 +215,7 @@ class Scanner {
         unit.push_back(bench_.number(k == column ? 1 : 0, wide));
       }
       iterate(held, unit, scaled(held));
-      if (!bounds) continue;
+      if (!rounds) continue;
       summary_.back().statements.push_back(assignment(size, total_size(held)));
       widen(0, Op::max, over_time(Reducer::max, size));
       widen(1, Op::min, over_time(Reducer::min, size));

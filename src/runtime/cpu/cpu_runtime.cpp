@@ -91,9 +91,17 @@ class CpuRuntime final : public Runtime {
         std::this_thread::yield();
         continue;
       }
-      kernel::FaultRecord taken{seen,          nullptr,        record_.tag,    record_.site,
-                                record_.value, record_.extent, record_.length, {}};
-      std::copy_n(record_.order, taken.length, taken.order);
+      // Kernels publish these with a fence, which the thread sanitizer does not follow to a plain read.
+      const auto read = [](auto& word) { return std::atomic_ref(word).load(std::memory_order_relaxed); };
+      kernel::FaultRecord taken{seen,
+                                nullptr,
+                                read(record_.tag),
+                                read(record_.site),
+                                read(record_.value),
+                                read(record_.extent),
+                                read(record_.length),
+                                {}};
+      std::transform(record_.order, record_.order + taken.length, taken.order, read);
       version.store(0);
       return taken;
     }
