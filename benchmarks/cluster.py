@@ -28,7 +28,7 @@ SCATTER = ricci.kernel("c[k] = 0 for k in range(m); c[a[i]] += x[i]")
 
 
 def made(count: int, chunk: int, dtype: str, below: int | None = None) -> Any:
-    """Each chunk repeats a short random run, so that making it takes little of the time."""
+    """Each chunk repeats a short random run, which is far quicker to make than a whole chunk of random numbers."""
 
     def make(block_id: tuple[int]) -> Any:
         numbers = np.random.default_rng(block_id)

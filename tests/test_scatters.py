@@ -3,7 +3,6 @@
 import math
 from fractions import Fraction
 
-import backends
 import device
 import ml_dtypes
 import numpy as np
@@ -168,8 +167,8 @@ def test_a_sum_over_the_rows_of_a_scatter(width, wanted, together):
     src[5], dst[7] = 700, -1
     w = numbers.integers(-3, 4, 1111).astype("f4")
     arguments = dict(X=X, src=src, dst=dst, w=w, m=700) | {"grad H": seed}
-    expected = gradient_of(backends.REFERENCE.kernel(MESSAGES), wanted, trusted=True)(**arguments)
-    for backend in (backends.GPU, backends.GPU_TINY):
+    expected = gradient_of(REFERENCE.kernel(MESSAGES), wanted, trusted=True)(**arguments)
+    for backend in (GPU, GPU_TINY):
         kernel = gradient_of(backend.kernel(MESSAGES), wanted, trusted=True)
         assert ("found by the scatter" in backend.call(kernel.explain, arguments)) == together
         assert_same(backend.call(kernel, arguments), expected, ulps=0)
@@ -180,6 +179,6 @@ def test_a_reduction_along_gathered_rows_has_the_same_bits_at_any_address(dtype,
     numbers = np.random.default_rng(0)
     source, a = f"y[e] = {name}[f](X[a[e],f] * (X[a[e]+1,f] ?? 2) + w[f])", numbers.integers(0, 30, 70)
     memory, w = (5 * numbers.normal(size=1201)).astype(dtype), np.arange(40).astype(dtype)
-    results = [backends.GPU.run(source, X=X.reshape(30, 40), a=a, w=w) for X in (memory[1:], memory[1:].copy())]
+    results = [GPU.run(source, X=X.reshape(30, 40), a=a, w=w) for X in (memory[1:], memory[1:].copy())]
     assert_same(*results, ulps=0)
-    assert_same(results[0], backends.REFERENCE.run(source, X=memory[1:].reshape(30, 40), a=a, w=w), scale=1000)
+    assert_same(results[0], REFERENCE.run(source, X=memory[1:].reshape(30, 40), a=a, w=w), scale=1000)
