@@ -84,6 +84,11 @@ class Array:
         self.host, self.memory, self.address = host, memory, address
 
 
+def unread(host):
+    """For `explain`, which looks only at an array's layout and alignment."""
+    return Array(host, None, host.ctypes.data)
+
+
 class Adapter(Library):
     def __init__(self, _module):
         pass
