@@ -1,6 +1,7 @@
 # make examples    build ricci and run the five jobs, from C++ and from Python
 # make test        build ricci and run all but the slow tests
 # make test-slow   the rest: installing it, the thread sanitizer, and without a GPU, two thirds of the sweeps
+# make oracle      random programs beside their plain loops: PLANS of them planned, ON_CPU and ON_GPU run; it takes hours
 # make lint        clang-format, clang-tidy, ruff and mypy
 # make fuzz        libFuzzer on the parser and the checker, for FUZZ_SECONDS
 #
@@ -10,6 +11,9 @@ PYTHON ?= python3
 BUILD ?= build
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 60
+PLANS ?= 200000
+ON_CPU ?= 10000
+ON_GPU ?= 3000
 
 ifdef OFFLINE
   RUN_PYTHON := $(PYTHON)
@@ -28,7 +32,7 @@ endif
 IN_BUILD = PYTHONPATH=$(abspath $(BUILD))/python$${PYTHONPATH:+:$$PYTHONPATH} $(WITH_NVRTC)
 CXX_FILES = $(shell find include src kernels python tests examples benchmarks -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: examples test test-slow lint lint-python lint-cpp packages fuzz build configure
+.PHONY: examples test test-slow oracle lint lint-python lint-cpp packages fuzz build configure
 .NOTPARALLEL:
 
 examples: build $(call needs,$(GPU_NEEDS))
@@ -40,6 +44,12 @@ test: build $(call needs,test $(GPU_NEEDS))
 
 test-slow: build $(call needs,test $(GPU_NEEDS))
 	$(IN_BUILD) $(RUN_PYTHON) -m pytest -q -n $(JOBS) --dist worksteal -m slow $(PYTEST_FLAGS)
+
+ORACLE = PYTHONPATH=$(abspath $(BUILD))/python:tests/support $(WITH_NVRTC) $(RUN_PYTHON) -m oracle.long_run --jobs $(JOBS)
+oracle: build $(call needs,test $(GPU_NEEDS))
+	$(ORACLE) plans 0 $(PLANS)
+	$(ORACLE) cpu 0 $(ON_CPU)
+	$(ORACLE) gpu 0 $(ON_GPU)
 
 lint: lint-python lint-cpp
 

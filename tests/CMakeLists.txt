@@ -9,7 +9,9 @@ target_link_options(ricci_emulator PRIVATE -Wl,-Bsymbolic)
 target_link_libraries(ricci_emulator PRIVATE ${CMAKE_DL_LIBS})
 set_source_files_properties(emulator/fake_nvrtc.cpp PROPERTIES OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/emulator/prelude.hpp)
 
-add_executable(test_interface cpp/interface.cpp cpp/adapters.cpp cpp/typed.cpp cpp/typed_random.cpp)
+add_executable(test_interface cpp/interface.cpp cpp/adapters.cpp cpp/typed.cpp cpp/typed_random.cpp
+                              cpp/verifier.cpp)
+target_include_directories(test_interface PRIVATE ../src)
 # Optimising these tests would take longer than running them.
 target_compile_options(test_interface PRIVATE ${RICCI_WARNINGS} -O0)
 target_link_libraries(test_interface PRIVATE ricci::ricci)

@@ -4,6 +4,7 @@ RICCI_TEST_SEEDS=first:end chooses other programs, and runs each of them on ever
 """
 
 import os
+import re
 import subprocess
 import sys
 
@@ -95,7 +96,9 @@ def test_a_broken_skeleton_is_caught(mutation, tmp_path):
     environment |= dict(PYTHONPATH=os.pathsep.join([os.path.dirname(__file__), *sys.path]), RICCI_EMULATOR_NVRTC="")
     command = [sys.executable, "-c", script, "scan:" if "through" in mutation else "reduce:"]
     finished = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    assert "AssertionError" in finished.stderr
+    assert finished.returncode == 1 and re.search(
+        "^AssertionError: \n(Not equal|Arrays are not)", finished.stderr, re.M
+    )
 
 
 def uses(program, skeleton):

@@ -58,3 +58,26 @@ def test_a_rotation(on_device):
     x, pole = samples(on_device, np.complex64), np.complex64(np.exp(0.01j))
     exact = signal.lfilter([1], [1, -complex(pole)], x.astype(complex))
     check(on_device, "y[t] = x[t] + p * (y[t-1] ?? 0)", exact, x=x, p=complex(pole))
+
+
+SLOW = {
+    "average": "y[t-1] + a * (x[t] - y[t-1])",
+    "weighted": "(1 - a) * y[t-1] + a * x[t]",
+    "sum": "y[t-1] + x[t] * 2e-8",
+    "level": "min(max(y[t-1] + x[t] * 2e-8, 0), 1e4)",
+    "log sum": "logaddexp(y[t-1], x[t] - 10)",
+}
+
+
+@pytest.mark.parametrize("name", SLOW)
+@pytest.mark.parametrize("length", [10_000, 4_000_000])
+def test_nothing_jumps_where_stretches_meet(on_device, name, length):
+    """The loop's steps are about as small as a float32 can take, so that it stalls where a summary does not."""
+    length = min(length, 100_000) if on_device.gpu and not device.REAL else length
+    prices = (4000 + 0.002 * np.random.default_rng(0).choice([-1, 1], length).cumsum()).astype(np.float32)
+    source = f"y[0] = x[0]; y[t] = {SLOW[name]}"
+    given = dict(x=prices) | (dict(a=1e-3) if "a *" in source else {})
+    assert "scan:" in on_device.explain(source, **given)
+    result, loop = on_device.run(source, **given), CPU.run(source, dict(regroup=False), **given)
+    assert np.abs(np.diff(result)).max() <= np.abs(np.diff(loop)).max() + np.spacing(result.max())
+    assert result.tobytes() != loop.tobytes()

@@ -10,6 +10,10 @@
 //   Run             a summary, with `constant`, `is_constant`, `apply` and `then`
 //   Summary<N>      makes N runs side by side: `begin`, `add` before each step, and `end`. Afterwards, `agrees` says
 //                   whether the replay bears a run out. If not, the recurrence is run again in order.
+//   Guide<N>        follows N replays as exactly as the summaries do: `begin`, and `take` for the state after a step
+//
+// The loop rounds at each step, and even stalls where its steps are below half a unit in the last place. Summaries do
+// not, so the results would jump where stretches meet. With `Body::steered`, the replay follows its guide instead.
 //
 // `Body::compose` is the step on any kind of number that has the algebra's operations. Each operation takes the part
 // that depends on the state as `this`.
@@ -71,6 +75,38 @@ struct Track {
   RICCI_FN void take(const Step& step) {
     set(step.slot, step(get(step.slot)));
   }
+};
+
+/// The replays of N stretches.
+template <class Body, int N>
+class Replay {
+ public:
+  using Algebra = typename Body::Algebra;
+
+  RICCI_FN void begin(int slot, const typename Algebra::Carry& entering) {
+    if constexpr (Body::steered) guide_.begin(slot, entering);
+  }
+
+  /// What `Body::step` steers by. It leaves a value that is not within `tolerance` of the guide's, so that zeros,
+  /// overflows and underflows are the loop's own.
+  template <class Step>
+  RICCI_FN auto take(const Step& step, f32 tolerance = near) {
+    if constexpr (Body::steered) {
+      return [wanted = guide_.take(step), tolerance](int k, auto own) {
+        return size_of(op::subtract(own, wanted[k])) < tolerance * size_of(own) ? wanted[k] : own;
+      };
+    } else {
+      return Unsteered{};
+    }
+  }
+
+  static constexpr f32 near = 0x1p-14F;
+
+ private:
+  RICCI_FN static f32 size_of(f32 a) { return op::fabs(a); }
+  RICCI_FN static f32 size_of(c64 a) { return op::fabs(a.re) + op::fabs(a.im); }
+
+  typename Algebra::template Guide<N> guide_;
 };
 
 /// Both finite, both NaN, or the same infinity.

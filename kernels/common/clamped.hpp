@@ -64,7 +64,7 @@ struct clamped {
     Track<Reach, 1, N> reach;
 
     RICCI_FN Held begin(int slot) {
-      offset.set(slot, {});
+      offset.set(slot, {Offset{minus_zero<Carry>()}});
       low.set(slot, {Bound{lowest<Carry>()}});
       high.set(slot, {Bound{highest<Carry>()}});
       reach.set(slot, {Reach{1}});
@@ -87,6 +87,24 @@ struct clamped {
 
     RICCI_FN bool agrees(int /*slot*/, const Run& /*run*/, Carry /*entering*/, Carry leaving, Held replayed) const {
       return Real<Value> ? is_same_class(leaving, widen(replayed)) : leaving == widen(replayed);
+    }
+  };
+
+  /// Applies the summary of the steps so far.
+  template <int N>
+  struct Guide {
+    Summary<N> summary;
+    Carry entering[N];
+
+    RICCI_FN void begin(int slot, Carry carry) {
+      summary.begin(slot);
+      entering[slot] = carry;
+    }
+
+    template <class Step>
+    RICCI_FN Held take(const Step& step) {
+      summary.add(step);
+      return narrow(summary.end(step, {}, 0).apply(entering[step.slot]));
     }
   };
 };

@@ -14,7 +14,7 @@ struct linear {
   using Held = Lanes<Value, order>;
   /// A sum has no factor, and needs no guard.
   using Wide = If<is_same<Value, f64> && !Body::guarded, f64, wide::Of<Value>>;
-  using Run = LinearRun<Wide, order>;
+  using Run = LinearRun<Wide, order, Body::only_scales>;
   using Carry = typename Run::Carry;
 
   RICCI_FN static Carry widen(const Held& held) {
@@ -47,6 +47,25 @@ struct linear {
   };
 
   template <int N>
+  struct Guide {
+    Track<Number<true>, order, N> state;
+
+    RICCI_FN void begin(int slot, const Carry& entering) {
+      RICCI_UNROLL
+      for (int k = 0; k < order; ++k) state.items[k][slot] = {entering[k]};
+    }
+
+    template <class Step>
+    RICCI_FN Held take(const Step& step) {
+      state.take(step);
+      Carry carry;
+      RICCI_UNROLL
+      for (int k = 0; k < order; ++k) carry[k] = state.items[k][step.slot].value;
+      return narrow(carry);
+    }
+  };
+
+  template <int N>
   class Summary {
    public:
     RICCI_FN Held begin(int slot) {
@@ -56,9 +75,14 @@ struct linear {
         for (int i = 0; i < order; ++i) columns_[j].items[i][slot] = {wide::from<Wide>(i == j ? 1 : 0)};
         reach_.items[j][slot] = {1U << j};
       }
-      shift_.set(slot, {});
+      Held zero;
+      RICCI_UNROLL
+      for (int i = 0; i < order; ++i) {
+        zero[i] = minus_zero<Value>();
+        shift_.items[i][slot] = {wide::from<Wide>(zero[i])};
+      }
       rise_[slot] = peak_[slot] = 1;
-      return {};
+      return zero;
     }
 
     template <class Step>
@@ -110,7 +134,8 @@ struct linear {
     static constexpr f64 epsilon = single ? 0x1p-23 : 0x1p-52;
     static constexpr f64 smallest = single ? 0x1p-126 : 0x1p-1022;
     /// From a state of zero, a filter can swing far more widely than it really does, and round accordingly.
-    static constexpr bool wide_shift = order > 1 && !Integer<Value>;
+    /// Stretches that go side by side are long enough to stall.
+    static constexpr bool wide_shift = (order > 1 && !Integer<Value>) || (Body::steered && N > 1);
 
     RICCI_FN static f64 distance(Wide a, Wide b) { return wide::magnitude(wide::add(a, wide::negate(b))); }
 

@@ -4,8 +4,9 @@
 
 namespace ricci::kernel {
 
-/// `scale * state + shift`, for a state of `Order` values.
-template <class Wide, int Order>
+/// `scale * state + shift`, for a state of `Order` values. With `OnlyScales`, only a constant has a shift: adding even
+/// a zero would lose the sign of a product that is zero.
+template <class Wide, int Order, bool OnlyScales>
 struct LinearRun {
   using Carry = Lanes<Wide, Order>;
   /// Beyond this, products of matrices are loops over memory, which keeps compiles short.
@@ -24,6 +25,7 @@ struct LinearRun {
   }
 
   RICCI_FN Carry apply(const Carry& state) const {
+    if constexpr (OnlyScales) return reach[0] == 0 ? shift : Carry{wide::multiply(scale[0][0], state[0])};
     Carry result = shift;
     for_each([&](int i) {
       for_each([&](int j) {

@@ -111,4 +111,18 @@ RICCI_FN void write_lanes(T* first, Index step, int count, const Pack<Computed<T
   }
 }
 
+/// The same, but a NaN does not replace a NaN. A half that is read and written back would lose that one's bits.
+template <int N, int Step, bool Aligned, class T, class Index>
+RICCI_FN void update_lanes(T* first, Index step, int count, const Pack<Computed<T>, N>& lanes) {
+  bool has_nan = false;
+  RICCI_UNROLL
+  for (int k = 0; k < N; ++k) has_nan |= lanes[k] != lanes[k];
+  if (!has_nan) return write_lanes<N, Step, Aligned>(first, step, count, lanes);
+  RICCI_UNROLL
+  for (int k = 0; k < N; ++k) {
+    T* const address = first + k * step;
+    if (k < count && (lanes[k] == lanes[k] || read(address) == read(address))) write(address, lanes[k]);
+  }
+}
+
 }  // namespace ricci::kernel

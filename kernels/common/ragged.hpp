@@ -46,7 +46,7 @@ RICCI_FN typename Body::Reducer total_of(const Body& body, const typename Body::
   constexpr Phase<0> phase;
   constexpr int batch = Body::packs;
   auto total = Body::Reducer::none();
-  const auto add = [&](typename Body::Item item) { total.add(item, 0); };
+  const auto add = [&](auto... item) { total.add(item..., 0); };
   int failed = 0;
   // What a batch has beyond the end repeats its first item, so that no branch keeps its loads from being in flight.
   for (i64 left = end - begin; failed == 0 && left > 0; left -= batch * stride) {
@@ -54,18 +54,20 @@ RICCI_FN typename Body::Reducer total_of(const Body& body, const typename Body::
     RICCI_UNROLL_SHORT
     for (int k = 0; k < batch; ++k) {
       const bool exists = k == 0 || k * stride < left;
-      const auto add_once = [&](typename Body::Item item) {
-        if (exists) add(item);
+      const auto add_once = [&](auto... item) {
+        if (exists) add(item...);
       };
-      body.items(phase, at, {0, 0, 0, end - left + (exists ? k * stride : 0)}, quick(add_once, failed));
+      const bool overruns =
+          body.items(phase, at, {0, 0, 0, end - left + (exists ? k * stride : 0)}, quick(add_once, failed));
+      failed |= int{overruns};
     }
   }
   if (failed == 0) return total;
   // A range from bad data may be endless, so this stops once the index itself has left an array.
   total = Body::Reducer::none();
   RICCI_NO_UNROLL
-  for (i64 item = begin; item < end && !body.items(phase, at, {0, 0, 0, item}, add); item += stride) {
-  }
+  for (i64 item = begin; item < end && !body.items(phase, at, {0, 0, 0, item}, add); item += stride)
+    (progress(end - item), ...);
   return total;
 }
 

@@ -52,7 +52,7 @@ template <class Fold, template <class> class Named, class T>
 inline constexpr bool is = is_same<Fold, Named<T>>;
 
 template <class Fold, class T>
-inline constexpr bool is_real_extreme = Real<T> && !is<Fold, reducers::sum, T> && !is<Fold, reducers::prod, T>;
+inline constexpr bool is_real_extreme = Real<T> && !is<Fold, reducers::sum, T>;
 
 template <class Fold, class T>
 inline constexpr bool is_least = is<Fold, reducers::min, T> || is<Fold, reducers::fmin, T>;
@@ -126,15 +126,19 @@ class Fixed {
   u64 words_[count] = {};
 };
 
-/// `old`, with one bin's totals from all the parts.
+/// `old`, with one bin's totals from all the parts. A bin that no update has named keeps its bits.
 template <class Body, class Total, class Value>
 RICCI_FN Value combine(const Total* first, i64 bins, i64 width, i64 planes, i64 parts, Value old) {
   if constexpr (!Body::exact) {
     using Item = typename Body::Item;
+    const Total nothing = Body::template Fold<Total>::none().value;
     Item total = convert<Item>(old);
-    for (i64 part = 0; part < parts; ++part)
+    bool touched = false;
+    for (i64 part = 0; part < parts; ++part) {
       total = folded<typename Body::Reducer>(total, convert<Item>(first[part * bins]));
-    return convert<Value>(total);
+      touched |= !has_same_bits(first[part * bins], nothing);
+    }
+    return touched ? convert<Value>(total) : old;
   } else {
     Fixed sum;
     f32 special = op::isfinite(old) ? 0 : old;

@@ -95,6 +95,29 @@ RICCI_FN T lowest() {
   }
 }
 
+/// What adding leaves every value as it is, a zero of either sign too.
+template <class T>
+RICCI_FN T minus_zero() {
+  if constexpr (IsComplex<T>) {
+    return {minus_zero<decltype(T::re)>(), minus_zero<decltype(T::re)>()};
+  } else if constexpr (Real<T>) {
+    return from_bits<T>(1ULL << (8 * sizeof(T) - 1));
+  } else {
+    return T{};
+  }
+}
+
+template <class T>
+RICCI_FN bool has_same_bits(T a, T b) {
+  if constexpr (IsComplex<T>) {
+    return has_same_bits(a.re, b.re) && has_same_bits(a.im, b.im);
+  } else if constexpr (Real<T>) {
+    return bit_cast<Wrapping<T>>(a) == bit_cast<Wrapping<T>>(b);
+  } else {
+    return a == b;
+  }
+}
+
 template <class T, int N>
 struct Lanes {
   T items[N];
@@ -107,6 +130,10 @@ struct Lanes {
 using Slot = i64;
 #else
 using Slot = int;
+/// Only a CPU's kernels can be interrupted: see its platform.hpp.
+struct Meter {
+  u64 unused;
+};
 #endif
 
 /// Lanes that one vector access can move.
@@ -126,6 +153,14 @@ struct Flag {
 template <int Number>
 struct Phase {
   static constexpr int number = Number;
+};
+
+/// Leaves a recurrence's state as its step gives it: see algebra.hpp.
+struct Unsteered {
+  template <class T>
+  RICCI_FN T operator()(int /*k*/, T own) const {
+    return own;
+  }
 };
 
 template <class T>

@@ -39,7 +39,7 @@ template <class T> RICCI_FN T multiply(T a, T b) { return op::multiply(a, b); }
 template <class T> RICCI_FN T divide(T a, T b) { return a / b; }
 // clang-format on
 
-RICCI_FN f64 rounded(Twofold a) { return op::isfinite(a.low) ? a.high + a.low : a.high; }
+RICCI_FN f64 rounded(Twofold a) { return op::isfinite(a.low) && a.low != 0 ? a.high + a.low : a.high; }
 RICCI_FN c128 rounded(Complex<Twofold> a) { return {rounded(a.re), rounded(a.im)}; }
 RICCI_FN Twofold negate(Twofold a) { return {-a.high, -a.low}; }
 

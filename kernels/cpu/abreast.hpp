@@ -21,7 +21,7 @@ RICCI_FN void for_each_step(const Body& body, i64 begin, i64 end, Take take) {
   for (i64 step = begin; step < end; ++step) {
     if (step >= body.schedule.head) {
       for (; step < steady_end; step < steady_end ? poll() : void()) {
-        for (const i64 pause = lesser(steady_end, step + 16 * poll_period); step < pause; ++step)
+        for (const i64 pause = lesser(steady_end, step + 4 * poll_period); step < pause; ++step)
           take(step, Flag<false>{});
       }
       if (step == end) break;

@@ -35,6 +35,17 @@ struct Bank<reducers::logsumexp<T>, N> {
   }
 };
 
+template <class T, int N>
+struct Bank<reducers::scaled_prod<T>, N> {
+  T values[N];
+  i64 exponents[N];
+  RICCI_FN reducers::scaled_prod<T> get(i64 k) const { return {values[k], exponents[k]}; }
+  RICCI_FN void set(i64 k, const reducers::scaled_prod<T>& total) {
+    values[k] = total.value;
+    exponents[k] = total.exponent;
+  }
+};
+
 template <class Reducer, int N>
 RICCI_FN void empty(Bank<Reducer, N>& bank, i64 count = N) {
   for (i64 k = 0; k < count; ++k) bank.set(k, Reducer::none());
@@ -98,7 +109,7 @@ RICCI_FN Lanes<Reducer, Count> totals_along(const Body& body, const Lanes<typena
       for (i64 k = 0; k < length - done; ++k) add(banks[output], k, output, done + k);
     }
   };
-  for_each_run<Body::outer_rank, Body::rank>(body, outputs[0], begin, end, 64 * poll_period * Body::lanes, add_run);
+  for_each_run<Body::outer_rank, Body::rank>(body, outputs[0], begin, end, 4 * poll_period * Body::lanes, add_run);
   Lanes<Reducer, Count> totals;
   RICCI_NO_UNROLL
   for (int output = 0; output < Count; ++output) totals[output] = merged<Body::lanes / 2>(banks[output]);

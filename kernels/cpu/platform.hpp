@@ -43,6 +43,18 @@ inline RICCI_COLD void poll() { ricci_poll(); }
 /// The iterations between polls.
 inline constexpr i64 poll_period = 1024;
 
+/// Polls for loops whose lengths the plan cannot know, or that run inside each other, however short each one is.
+struct Meter {
+  mutable u64 iterations;
+
+  RICCI_FN void count(i64 more) const {
+    iterations += u64(more);
+    if (__builtin_expect(iterations < 16 * poll_period, 1)) return;
+    iterations = 0;
+    poll();
+  }
+};
+
 // clang-format off
 template <class T> RICCI_FN T load_relaxed(const T* address) { return __atomic_load_n(address, __ATOMIC_RELAXED); }
 template <class T> RICCI_FN T load_acquire(const T* address) { return __atomic_load_n(address, __ATOMIC_ACQUIRE); }

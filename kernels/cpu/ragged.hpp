@@ -9,7 +9,7 @@ template <class Body>
 RICCI_FN typename Body::Reducer chunk_total(const Body& body, const typename Body::Point& at, i64 items, i64 chunk) {
   const i64 length = chunks_of(body.schedule, items).length;
   const auto now_and_then = [](i64 left) RICCI_INLINE {
-    if (left % (poll_period * poll_period) < Body::packs) poll();
+    if (left % (16 * poll_period) < Body::packs) poll();
   };
   return total_of(body, at, chunk * length, chunk * length + lesser(length, items - chunk * length), 1, now_and_then);
 }
@@ -32,10 +32,12 @@ RICCI_FN bool run_across(const Body& body, const typename Body::Point& first, in
   for (i64 item = 0; item < items && failed == 0; ++item) {
     RICCI_INDEPENDENT
     for (int k = 0; k < length; ++k) {
-      const auto add = [&](typename Body::Item value) RICCI_INLINE { totals[k].add(value, 0); };
-      body.items(Phase<0>{}, moved<Body::rank - 1>(first, k), {0, 0, 0, item}, quick(add, failed));
+      const auto add = [&](auto... value) RICCI_INLINE { totals[k].add(value..., 0); };
+      const bool overruns =
+          body.items(Phase<0>{}, moved<Body::rank - 1>(first, k), {0, 0, 0, item}, quick(add, failed));
+      failed |= int{overruns};
     }
-    if ((item + 1) % poll_period == 0) poll();
+    body.meter.count(length);
   }
   for (int k = 0; failed == 0 && k < length; ++k) store_total(body, moved<Body::rank - 1>(first, k), totals[k]);
   return failed == 0;
@@ -52,6 +54,7 @@ RICCI_FN void run(const Body body, i64 task) {
     for (i64 k = 0; k < length; ++k) {
       const auto at = moved<Body::rank - 1>(first, k);
       const i64 items = items_at(at);
+      body.meter.count(items);
       items > body.schedule.chunk_items ? run_long(body, at, output + k, items)
                                         : store_total(body, at, total_of(body, at, 0, items, 1));
     }

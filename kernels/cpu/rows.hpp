@@ -30,7 +30,7 @@ RICCI_FN void run(const Body body, i64 task) {
                 [&](typename Body::Value value) RICCI_INLINE { body.template store<1>(at, {value}); });
     };
     if constexpr (!Body::fills_rows) return put(row);
-    for_each_run<Body::outer_rank, Body::rank>(body, row, 0, length, length,
+    for_each_run<Body::outer_rank, Body::rank>(body, row, 0, length, 64 * poll_period,
                                                [&](const auto& first, i64 /*position*/, i64 count) RICCI_INLINE {
                                                  RICCI_INDEPENDENT
                                                  for (i64 k = 0; k < count; ++k) put(moved<Body::rank - 1>(first, k));

@@ -64,7 +64,10 @@ class Tile {
   /// Stores the tile's elements, and returns whether they bear its summaries out.
   RICCI_FN bool replay() {
     if (steps_ == 0) return true;
-    for (int lane = 0; lane < square; ++lane) state_.set(lane, Algebra::narrow(carries_[lane]));
+    for (int lane = 0; lane < square; ++lane) {
+      state_.set(lane, Algebra::narrow(carries_[lane]));
+      replay_.begin(lane, carries_[lane]);
+    }
     walk<true>(state_);
     if constexpr (Body::guarded) {
       RICCI_NO_UNROLL
@@ -85,9 +88,13 @@ class Tile {
         RICCI_LANES
         for (int lane = 0; lane < square; ++lane) {
           const auto at = abreast_.at(lane, first + k);
-          if constexpr (!Stores)
-            summary_.add(StepOf<Body, square, square>{body_, at, abreast_.inputs[k], lane, state, lane});
-          body_.step(at, abreast_.inputs[k], lane, state, lane, abreast_.outputs[k]);
+          const StepOf<Body, square, square> step{body_, at, abreast_.inputs[k], lane, state, lane};
+          if constexpr (Stores) {
+            body_.step(at, abreast_.inputs[k], lane, state, lane, abreast_.outputs[k], replay_.take(step));
+          } else {
+            summary_.add(step);
+            body_.step(at, abreast_.inputs[k], lane, state, lane, abreast_.outputs[k]);
+          }
         }
       }
       if constexpr (Stores) abreast_.write(first, square, square);
@@ -99,6 +106,7 @@ class Tile {
   i64 steps_;  ///< in each stretch
   alignas(64) typename Body::template State<square> state_;
   alignas(64) typename Algebra::template Summary<square> summary_;
+  alignas(64) Replay<Body, square> replay_;
   typename Algebra::Run runs_[square];
   Carry carries_[square + 1];
 };

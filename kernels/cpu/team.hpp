@@ -18,8 +18,9 @@ RICCI_FN void run_phase(const Body& body, const typename Body::Point& at, AnyPha
         RICCI_INDEPENDENT
         for (i64 k = 0; k < count; ++k) {
           body.items(phase, at, Turn{step, round, first + k, item},
-                     [&](auto value) RICCI_INLINE { totals[k].add(value, item); });
+                     [&](auto... value) RICCI_INLINE { totals[k].add(value..., item); });
         }
+        if (item % poll_period == poll_period - 1) poll();
       }
       RICCI_INDEPENDENT
       for (i64 k = 0; k < count; ++k) body.act(phase, at, Turn{step, round, first + k, 0}, totals[k].result());
@@ -38,7 +39,8 @@ RICCI_FN void run(const Body body, i64 task) {
   for_each_point<0, Body::rank>(body, {}, begin, end, [&](const auto& at, i64 /*position*/) RICCI_INLINE {
     for_each_phase(body, [&](auto phase, i64 step, i64 round) RICCI_INLINE {
       run_phase(body, at, phase, step, round);
-      if (((step + round) & 255) == 255) poll();
+      const Work& work = body.schedule.phases[phase.number];
+      body.meter.count(work.members * (work.items + 1));
     });
   });
 }

@@ -91,7 +91,7 @@ class BinTable {
       total = atomics::folded<Fold>(total, convert<Total>(get(slot + copy)[0]));
     for (int distance = group / 2; distance > 0; distance /= 2)
       total = atomics::folded<Fold>(total, shuffle(total, lane_number() + distance));
-    if (joins && member == 0 && !op::equal(total, nothing))
+    if (joins && member == 0 && !has_same_bits(total, nothing))
       atomics::fold<Body::template Fold, true>(totals_ + key, total);
   }
 

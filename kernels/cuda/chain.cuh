@@ -35,7 +35,7 @@ RICCI_FN void run(const Body& body) {
     stage(step + length, buffer ^ 1).template read<true>();
     await_copy_groups<1>();
     sync_warp();  // the warp's inputs, before each thread reads its own
-    if (exists) stage(step, buffer).template walk<true>(state, [](const auto&... /*step*/) {});
+    if (exists) stage(step, buffer).template walk<true>(state, [](const auto&... /*step*/) { return Unsteered{}; });
     sync_warp();  // each thread's outputs, before the warp writes them out
     stage(step, buffer).template write<true>();
     sync_warp();  // those reads, before the next inputs replace them

@@ -37,8 +37,7 @@ RICCI_FN void add_part(const Body& body, const typename Body::Point& output, int
     RICCI_UNROLL
     for (int lane = 0; lane < width.value; ++lane) {
       const auto at = moved<Body::lane_dim>(first, lane);
-      body.run(at, in, lane,
-               [&, lane](typename Body::Item item) { totals[along<Body> ? 0 : lane].add(item, at[last]); });
+      body.run(at, in, lane, [&, lane](auto... item) { totals[along<Body> ? 0 : lane].add(item..., at[last]); });
     }
   };
   for (Index first = begin + member; first < end; first += group * Body::packs) {

@@ -72,7 +72,7 @@ RICCI_FN void run(const Body& body) {
       RICCI_UNROLL
       for (int lane = 0; lane < width.value; ++lane) {
         body.pass(phase, moved<last>(at, lane), in, lane, totals,
-                  [&, lane](auto item) { total.add(item, at[last] + lane); });
+                  [&, lane](auto... item) { total.add(item..., at[last] + lane); });
       }
     });
     Body::total_of(phase, totals) = group_total<Body>(total, phase.number).result();

@@ -73,6 +73,7 @@ class Tile {
       auto trial = state;
       stage.template walk<false>(trial, [&](const auto& at, const auto& in, int lane) {
         summary.add(StepOf<Body, Body::lanes, 1>{body_, at, in, lane, trial, 0});
+        return Unsteered{};
       });
       own = starts_row ? Run::constant(Algebra::widen(trial.get(0)))
                        : summary.end(StepOf<Body, 1, 1>{body_, start, {}, 0, state, 0}, trial.get(0), length);
@@ -82,7 +83,14 @@ class Tile {
     const Carry tile_entering = enter_tile(number, through);
     const Carry entering = stretch_ == 0 ? tile_entering : before.apply(tile_entering);
     if (!starts_row) state.set(0, Algebra::narrow(entering));
-    if (exists) stage.template walk<true>(state, [](const auto&... /*step*/) {});
+    Replay<Body, 1> replay;
+    replay.begin(0, entering);
+    const f32 tolerance = starts_row ? 0 : Replay<Body, 1>::near;
+    if (exists) {
+      stage.template walk<true>(state, [&](const auto& at, const auto& in, int lane) {
+        return replay.take(StepOf<Body, Body::lanes, 1>{body_, at, in, lane, state, 0}, tolerance);
+      });
+    }
     sync_warp();  // each thread's outputs, before the warp writes them out
     stage.template write<false>();
     if constexpr (Body::guarded) {

@@ -94,7 +94,8 @@ class Stage {
     }
   }
 
-  /// Takes this thread's steps, which must exist. `observe(at, in, lane)` comes before each that is not an edge.
+  /// Takes this thread's steps, which must exist. `observe(at, in, lane)` comes before each that is not an edge, and
+  /// gives what it steers by.
   template <bool Stores, class Observe>
   RICCI_FN void walk(typename Body::template State<1>& state, Observe observe) const {
     const Point first = start();
@@ -106,8 +107,7 @@ class Stage {
         RICCI_UNROLL_BY(Body::packs)
         for (; k < steady_end; ++k) {
           take_pack<Stores>(first, k, lanes, [&](const Point& at, const auto& in, int lane, auto& out) {
-            observe(at, in, lane);
-            body_.step(at, in, lane, state, 0, out);
+            body_.step(at, in, lane, state, 0, out, observe(at, in, lane));
           });
         }
         if (k == count) break;

@@ -29,7 +29,7 @@ RICCI_FN void take_turn(const Body& body, const typename Body::Point& at, AnyPha
     auto total = Body::none(phase);
     RICCI_UNROLL_BY(8)
     for (int item = 0; item < int(body.schedule.phases[AnyPhase::number].items); ++item)
-      body.items(phase, at, moved<3>(turn, item), [&, item](auto value) { total.add(value, item); });
+      body.items(phase, at, moved<3>(turn, item), [&, item](auto... value) { total.add(value..., item); });
     body.act(phase, at, turn, total.result());
   } else {
     body.act(phase, at, turn, 0);

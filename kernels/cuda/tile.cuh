@@ -151,7 +151,7 @@ class Block {
         RICCI_UNROLL
         for (int m = 0; m < Body::height; ++m) {
           body_.fold(tile_.point(lesser(row(m), tile_.rows.end - 1), own), totals_[m][n].result(),
-                     [&, m](typename Body::Item item) { outer[m].add(item, own); });
+                     [&, m](auto... item) { outer[m].add(item..., own); });
         }
       }
     }

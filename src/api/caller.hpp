@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 
+#include "ir/interruption.hpp"
 #include "ricci/view.hpp"
-#include "runtime/cpu/interruption.hpp"
 
 namespace ricci {
 

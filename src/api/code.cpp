@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "emit/emit.hpp"
+#include "ir/interruption.hpp"
 #include "runtime/cpu/thread_pool.hpp"
 #include "runtime/disk_cache.hpp"
 #include "runtime/system.hpp"
@@ -59,13 +60,25 @@ std::vector<void*> entries_of(const std::vector<Step>& steps, Runtime& runtime) 
   for (std::size_t first = 0; first < missing.size(); first += at_once) {
     lock.unlock();
     // The first is this thread's own, as is any for which the system has no thread.
-    std::vector<std::future<void*>> compiles;
-    for (std::size_t k = first; k < std::min(first + at_once, missing.size()); ++k) {
-      compiles.push_back(std::async(k == first ? std::launch::deferred : std::launch::async | std::launch::deferred,
-                                    load, std::cref(*missing[k].first), std::ref(runtime)));
+    Deputies deputies;
+    std::vector<void*> made(std::min(at_once, missing.size() - first));
+    std::vector<std::future<void>> compiles;
+    for (std::size_t k = 1; k < made.size(); ++k) {
+      compiles.push_back(std::async(std::launch::async | std::launch::deferred, [&, k] {
+        deputies.run([&] { made[k] = load(*missing[first + k].first, runtime); });
+      }));
     }
-    std::vector<void*> made;
-    for (std::future<void*>& compile : compiles) made.push_back(compile.get());
+    try {
+      made[0] = load(*missing[first].first, runtime);
+    } catch (...) {
+      deputies.stop();
+      throw;
+    }
+    for (std::future<void>& compile : compiles) {
+      deputies.wait(
+          [&](std::chrono::milliseconds time) { return compile.wait_for(time) != std::future_status::timeout; });
+      compile.get();
+    }
     lock.lock();
     for (std::size_t k = 0; k < made.size(); ++k) *missing[first + k].second = made[k];
   }

@@ -6,7 +6,7 @@
 #include "api/arguments.hpp"
 #include "api/executable.hpp"
 #include "api/explain.hpp"
-#include "check/check.hpp"
+#include "api/passes.hpp"
 #include "gradient/gradient.hpp"
 #include "ir/memory.hpp"
 #include "reference/interpreter.hpp"
@@ -31,6 +31,10 @@ void reporting(std::string_view source, Work work) {
     throw to_error(mistake, source);
   } catch (const std::bad_alloc&) {
     throw Error(ErrorKind::environment, "out of memory");
+  } catch (const std::logic_error& error) {
+    throw InternalError(error.what());
+  } catch (const std::bad_optional_access& error) {
+    throw InternalError(error.what());
   }
 }
 
@@ -174,7 +178,7 @@ Engine::Typed& Engine::typed_for(std::span<const Argument> arguments, Caller& ca
     for (const syntax::Traced& function : syntax_->traced) nodes += syntax_->nodes.size() * function.steps.size();
     with_stack_for(nodes << std::min<std::size_t>(2 * syntax_->functions.size(), 16), [&] {
       typed->checked =
-          std::make_shared<Checked>(Checked{source(), classify(check(*syntax_, std::move(groups[0]), options_.cpp))});
+          std::make_shared<Checked>(Checked{source(), run_typed_passes(*syntax_, std::move(groups[0]), options_)});
     });
   }
 
@@ -203,37 +207,26 @@ void Engine::with_call(std::span<const Argument> arguments, Caller& caller, Work
   });
 }
 
-std::shared_ptr<const Checked> Engine::derived_for(const Call& call, std::set<std::size_t>& consulted) const {
-  std::shared_ptr<const Checked> derived;
-  run_on_deep_stack([&] {
-    Program program = call.typed.checked->forms.program;
-    Sizes sizes(program, call.arguments);
-    static_cast<void>(bind(program, sizes));
-    consulted = sizes.consulted();
-    for (const Derivation& derivation : call.typed.derivations)
-      program = differentiate(std::move(program), derivation, call.arguments, consulted);
-    program.is_trusted = additions_.is_trusted;
-    derived = std::make_shared<Checked>(Checked{source(), classify(std::move(program))});
-  });
-  return derived;
-}
-
 template <class Use>
 std::shared_ptr<const Checked> Engine::with_request(const Call& call, bool deferred, Use use) const {
   const Paused paused(call.caller);
-  std::set<std::size_t> consulted;
-  std::shared_ptr<const Checked> checked =
-      call.typed.derivations.empty() ? call.typed.checked : derived_for(call, consulted);
-  const Forms& forms = checked->forms;
-  with_stack_for(forms.program.exprs.size(), [&] {
+  Tuning tuning = tuning_for(call.device.kind);
+  // A piece has one thread, for which a scan is only more work.
+  if (piece_ && call.device.kind == DeviceKind::cpu) tuning.scan_steps = std::numeric_limits<std::int64_t>::max();
+  for (const auto& [name, value] : overrides_.tuning) tuning.set(name, value);
+
+  std::shared_ptr<const Checked> checked = call.typed.checked;
+  const std::vector<Derivation>& derivations = call.typed.derivations;
+  with_stack_for(derivations.empty() ? checked->forms.program.exprs.size() : limits::nodes, [&] {
+    std::set<std::size_t> consulted;
+    const SizedCall sized{call.arguments, derivations, additions_.is_trusted, options_, tuning};
+    if (auto made = piece_ ? std::nullopt : run_sized_passes(checked->forms.program, sized, consulted))
+      checked = std::make_shared<Checked>(Checked{source(), std::move(*made)});
+    const Forms& forms = checked->forms;
     Sizes sizes(forms.program, call.arguments);
     sizes.note_consulted(consulted);
     const Binding binding = bind(forms.program, sizes);
     check_targets(forms.program, call.arguments, binding.shapes);
-    Tuning tuning = tuning_for(call.device.kind);
-    // A piece has one thread, for which a scan is only more work.
-    if (piece_ && call.device.kind == DeviceKind::cpu) tuning.scan_steps = std::numeric_limits<std::int64_t>::max();
-    for (const auto& [name, value] : overrides_.tuning) tuning.set(name, value);
     use(Request{forms, binding, sizes, call.arguments, options_, deferred, call.runtime.target(), tuning});
   });
   return checked;

@@ -66,7 +66,6 @@ class Engine {
   void with_call(std::span<const Argument> arguments, Caller& caller, Work work);
   Typed& typed_for(std::span<const Argument> arguments, Caller& caller);
   std::shared_ptr<const Ready> ready_for(const Call& call, bool deferred);
-  std::shared_ptr<const Checked> derived_for(const Call& call, std::set<std::size_t>& consulted) const;
   /// Returns the program that the request is for.
   template <class Use>
   std::shared_ptr<const Checked> with_request(const Call& call, bool deferred, Use use) const;

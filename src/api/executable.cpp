@@ -4,6 +4,19 @@
 #include "api/code.hpp"
 
 namespace ricci {
+namespace {
+
+/// Whether a CPU is sure to finish it at once.
+bool is_brief(const Launch& launch) {
+  const auto polls = [](const Instruction& instruction) {
+    return instruction.code == Code::repeat && static_cast<Polling>(instruction.detail) != Polling::none;
+  };
+  return launch.tasks == 1 && launch.routine.skeleton == Skeleton::map &&
+         !any_of(launch.routine.functions, [&](const Function& function) { return any_of(function.body, polls); });
+}
+
+}  // namespace
+
 /// What one call's steps need. Its vectors are the thread's own, so that a warm call allocates nothing.
 struct Executable::Frame {
   std::vector<char*> buffers;
@@ -30,8 +43,7 @@ Executable::Executable(Plan plan, Runtime& runtime, const std::shared_ptr<const 
     if (std::holds_alternative<Multiply>(step)) runtime.prepare_blas();
     waits_ = waits_ || std::holds_alternative<Await>(step);
     is_brief_ = is_brief_ && !waits_ && !std::holds_alternative<Repeat>(step) &&
-                !std::holds_alternative<Multiply>(step) &&
-                (!launch || gpu || (launch->tasks == 1 && launch->routine.skeleton == Skeleton::map));
+                !std::holds_alternative<Multiply>(step) && (!launch || gpu || is_brief(*launch));
   }
   entries_ = entries_of(plan_.steps, runtime);
   for (Step& step : plan_.steps) {

@@ -29,7 +29,7 @@ std::string explain(const Request& request, const Plan& plan, std::string_view s
     const ArrayInfo& array = program.arrays[id];
     if (program.is_derived && !array.argument && !program.is_written(id)) continue;
     text += concat(array.name, ": ", name_of(array.type), "[", join(request.binding.shapes[id], ", "), "]",
-                   array.argument ? "" : ", new", "\n");
+                   array.argument ? "" : ", new", array.half ? ", held wider" : "", "\n");
   }
   for (std::size_t k = 0; k < program.statements.size(); ++k) {
     const Statement& statement = program.statements[k];
@@ -44,7 +44,8 @@ std::string explain(const Request& request, const Plan& plan, std::string_view s
       const auto* const reduce = program[use.expr].as<Reduce>();
       if (!reduce || program[use.expr].span == Span{}) continue;
       for (const IndexId index : reduce->indices)
-        text += concat("  ", describe_loop(request, {index}, false), ", in ", name_of(reduce->reducer), "\n");
+        text += concat("  ", describe_loop(request, {index}, false), ", in ", name_of(reduce->reducer),
+                       program.is_in_order(*reduce) ? ", in order, as it is repeated" : "", "\n");
     }
     if (request.binding.can_fail[k])
       text += concat("  checked as it runs",

@@ -20,19 +20,20 @@ void test_conditions(const Program& program, Sizes& sizes) {
     };
     std::vector<Loop> block;
     for (const IndexId index : program[condition.holds].free) block.push_back({index});
-    for_each_iteration(sizes, block, test);
+    sizes.for_each_iteration(block, test);
   }
 }
 
 std::int64_t most_values(const Program& program, Sizes& sizes, IndexId index) {
   if (program.is_fixed(index)) return sizes.steps(index).count;
   const Range& range = program.indices[index].range;
-  if (!program.known_per_step(range.start) || !program.known_per_step(range.stop)) return 0;
+  if (program.is_ragged(index)) return 0;
   std::int64_t most = 0;
-  for_each_iteration(sizes, {{program[program[range.start].uniform() ? range.stop : range.start].free[0]}}, [&] {
-    most = std::max(most, sizes.steps(index).count);
-    return true;
-  });
+  sizes.for_each_iteration(std::array{Loop{program[program[range.start].uniform() ? range.stop : range.start].free[0]}},
+                           [&] {
+                             most = std::max(most, sizes.steps(index).count);
+                             return true;
+                           });
   return most;
 }
 
@@ -166,8 +167,14 @@ void refuse_endless(const Program& program, const Binding& binding, const Statem
 
 }  // namespace
 
+std::int64_t Binding::count(const Program& program, Sizes& sizes, IndexId index) const {
+  const bool is_known = !program.is_fixed(index) && static_cast<std::size_t>(index) < counts.size();
+  return is_known ? counts[index] : most_values(program, sizes, index);
+}
+
 bool Binding::runs(const Program& program, const Statement& statement) const {
-  return all_of(loops_with_block(program, statement), [&](const Loop& loop) { return counts[loop.index] > 0; });
+  return all_of(loops_with_block(program, statement),
+                [&](const Loop& loop) { return counts[loop.index] > 0 || program.is_ragged(loop.index); });
 }
 
 Binding bind(const Program& program, Sizes& sizes) {

@@ -21,6 +21,8 @@ struct Binding {
   [[nodiscard]] bool is_proved(const Site& site) const {
     return proved.contains({site.statement, site.expr, site.axis});
   }
+  /// The same as `counts`, also for an index that has been added since. 0 if the host cannot know.
+  [[nodiscard]] std::int64_t count(const Program& program, Sizes& sizes, IndexId index) const;
   [[nodiscard]] bool runs(const Program& program, const Statement& statement) const;
 };
 

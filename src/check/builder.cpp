@@ -29,7 +29,8 @@ Builder::Builder(const syntax::Syntax& syntax, const Resolved& resolved, const T
       program_(program),
       exprs_(program.exprs),
       built_(resolved.terms.size()) {
-  for (std::size_t k = 0; k < program.arrays.size(); ++k) versions.add(static_cast<VersionId>(program.version_count++));
+  for (std::size_t k = 0; k < program.arrays.size(); ++k) versions.add(program.new_version());
+  begin_statement({});
 }
 
 void Builder::require(ExprId holds, Mistake mistake, std::vector<ExprId> values) {
@@ -48,7 +49,7 @@ ExprId Builder::as(TermId id, DType type) {
 }
 
 void Builder::require_fit(TermId id, DType type) {
-  const Term& term = resolved_[id];
+  const Term& term = resolved_.behind(id);
   const DType from = types_[id].dtype;
   if (types_[id].strength != Strength::literal || from == type) return;
   if (term.as<Select>() && !term.on_host()) {
@@ -145,6 +146,7 @@ ExprId Builder::natural(TermId id) {
                                computed(program_.arrays[element.array].type), std::move(subscripts), term.span);
           },
           [&](const term::Alias& alias) { return build(alias.value); },
+          [&](const term::Parameter&) { return build(operands[0]); },
           [&](const Apply& apply) { return operation(id, apply.op); },
           [&](const term::Cast& cast) {
             if (kind_of(types_[operands[0]].dtype) == Kind::complex && kind_of(cast.to) != Kind::complex &&
@@ -235,8 +237,9 @@ ExprId Builder::comparison(const Term& term, Op op) {
     }
   }
   // A literal is rounded as a half array's elements were, so that it can equal one.
-  const bool rounds = any_of(term.operands, [&](TermId id) { return types_[id].strength == Strength::literal; }) &&
-                      any_of(term.operands, [&](TermId id) { return resolved_[id].as<term::Element>() != nullptr; });
+  const bool rounds =
+      any_of(term.operands, [&](TermId id) { return types_[id].strength == Strength::literal; }) &&
+      any_of(term.operands, [&](TermId id) { return resolved_.behind(id).as<term::Element>() != nullptr; });
   a = exprs_.convert(a, rounds && left.weak() ? type : computed(type));
   b = exprs_.convert(b, rounds && right.weak() ? type : computed(type));
   return exprs_.apply(op, a, b);
@@ -284,32 +287,16 @@ ExprId Builder::reduction(TermId id, const term::Reduction& written) {
                                                               : reducer == Reducer::mean ? summed
                                                                                          : type);
 
-  const ExprId total = make_reduce(program_, reducer == Reducer::mean ? Reducer::sum : reducer, written.indices, body,
+  const ExprId total = make_reduce(program_, {reducer == Reducer::mean ? Reducer::sum : reducer, written.indices}, body,
                                    filter, term.span);
   if (reducer == Reducer::mean) {
-    return exprs_.apply(Op::divide, exprs_.convert(total, type),
-                        exprs_.convert(count_items(Reducer::sum, written.indices, filter), type));
+    const ExprId count = count_items(program_, Reducer::sum, written.indices, filter);
+    presence_->know(count, program_.always);  // wherever the total has a value
+    return exprs_.apply(Op::divide, exprs_.convert(total, type), exprs_.convert(count, type));
   }
   if (!needs_items(reducer) || written.guarding == Guarding::fallback) return total;
-  return exprs_.make(Require{Requirement::not_empty}, type, {count_items(Reducer::any, written.indices, filter), total},
-                     term.span);
-}
-
-ExprId Builder::count_items(Reducer reducer, const std::vector<IndexId>& indices, ExprId filter) {
-  const bool any = reducer == Reducer::any;
-  const ExprId one = any ? exprs_.boolean(true) : exprs_.integer(1);
-  ExprId result = one;
-  for (const IndexId index : indices) {
-    const Range& range = program_.indices[index].range;
-    const ExprId count = exprs_.count(range);
-    if (!exprs_.is_true(filter) ||
-        any_of(exprs_[count].free, [&](IndexId other) { return contains(indices, other); })) {
-      return make_reduce(program_, reducer, indices, one, filter);
-    }
-    result = any ? exprs_.both(result, exprs_.apply(Op::less, exprs_.integer(0), count))
-                 : exprs_.apply(Op::multiply, result, count);
-  }
-  return result;
+  return exprs_.make(Require{Requirement::not_empty}, type,
+                     {count_items(program_, Reducer::any, written.indices, filter), total}, term.span);
 }
 
 ExprId Builder::expansion(const Term& term) {

@@ -3,7 +3,10 @@
 #include <map>
 #include <set>
 
+#include <memory>
+
 #include "check/types.hpp"
+#include "ir/presence.hpp"
 
 namespace ricci {
 
@@ -31,9 +34,10 @@ class Builder {
 
   [[nodiscard]] std::string text(TermId id) const { return quote(syntax_.source, resolved_[id].span); }
 
+  /// `bounded` has, by extent, the subscripts that each of the statement's iterations finds in bounds.
+  void begin_statement(std::multimap<ExprId, ExprId> bounded);
+
   Table<ArrayId, VersionId> versions;  ///< that reads see
-  std::multimap<ExprId, ExprId>
-      bounded;  ///< by extent, subscripts that a call finds in bounds before the statement runs
 
  private:
   ExprId natural(TermId id);
@@ -47,12 +51,7 @@ class Builder {
   void require_fit(TermId id, DType type);
   void require_operands(const Term& term, Op op, DType type) const;
 
-  /// False where a read in `id` is out of bounds or a reduction in it has no value. Itself never fails.
-  ExprId has_value(ExprId id);
-  ExprId reduction_has_value(const Expr& expr);
   ExprId in_bounds(ExprId subscript, ExprId extent);
-  /// How many items a reduction has, or with `Reducer::any` whether it has one.
-  ExprId count_items(Reducer reducer, const std::vector<IndexId>& indices, ExprId filter);
 
   const syntax::Syntax& syntax_;
   const Resolved& resolved_;
@@ -60,7 +59,8 @@ class Builder {
   Program& program_;
   Exprs& exprs_;
   Table<TermId, std::optional<ExprId>> built_;
-  std::map<ExprId, ExprId> has_value_;
+  std::multimap<ExprId, ExprId> bounded_;
+  std::unique_ptr<Presence> presence_;  ///< in this statement
   std::set<ExprId> required_;
 };
 

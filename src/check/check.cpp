@@ -3,6 +3,7 @@
 #include "check/order.hpp"
 #include "check/shapes.hpp"
 #include "ir/dependence.hpp"
+#include "ir/verify.hpp"
 
 namespace ricci {
 namespace {
@@ -34,8 +35,6 @@ class Checker {
   }
 
  private:
-  VersionId new_version() { return static_cast<VersionId>(program_.version_count++); }
-
   void open_block(std::size_t first, Block& block) {
     program_.indices[block.index].range = builder_.range(resolved_.ranges[block.index].value(), true);
     block.first = program_.statements.size();
@@ -43,17 +42,15 @@ class Checker {
     for (std::size_t k = first;
          k < statements.size() && statements[k].written->block == statements[first].written->block; ++k) {
       const ArrayId array = statements[k].array;
-      if (contains(carried_, array)) continue;
-      carried_.push_back(array);
-      const VersionId initial = std::exchange(builder_.versions[array], new_version());
-      block.state.push_back({initial, builder_.versions[array], {}});
+      if (any_of(block.state, [&](const Carried& known) { return known.array == array; })) continue;
+      const VersionId initial = std::exchange(builder_.versions[array], program_.new_version());
+      block.state.push_back({array, initial, builder_.versions[array], {}});
     }
   }
 
   void close_block(Block& block) {
     block.end = program_.statements.size();
-    for (std::size_t k = 0; k < carried_.size(); ++k) block.state[k].leaving = builder_.versions[carried_[k]];
-    carried_.clear();
+    for (Carried& carried : block.state) carried.leaving = builder_.versions[carried.array];
   }
 
   void add_statement(const ResolvedStatement& resolved) {
@@ -65,15 +62,16 @@ class Checker {
     Statement statement;
     statement.array = resolved.array;
     statement.previous = builder_.versions[resolved.array];
-    statement.result = builder_.versions[resolved.array] = new_version();
+    statement.result = builder_.versions[resolved.array] = program_.new_version();
     statement.block = written.block;
     statement.span = written.span;
     statement.target_span = target.span;
 
+    builder_.begin_statement({});
     std::vector<Access> accesses = accesses_of(resolved_, resolved, builder_, program_.exprs);
     const std::map<IndexId, Origin> origins =
         infer_ranges(resolved_, resolved, accesses, shapes_.progress(), builder_, program_);
-    note_bounded(resolved);
+    builder_.begin_statement(bounded_subscripts(resolved));
     statement.filter = resolved.filter ? builder_.build(*resolved.filter) : program_.always;
     for (const TermId subscript : target.operands)
       statement.subscripts.push_back(builder_.integer(subscript, "subscript"));
@@ -105,19 +103,21 @@ class Checker {
     shapes_.record(accesses, origins);
   }
 
-  /// Tells the builder of the subscripts that `??` may take to be in bounds.
-  void note_bounded(const ResolvedStatement& statement) {
-    builder_.bounded.clear();
+  /// Those that `??` may take to be in bounds, because every iteration reads there. A reduction may have no item.
+  std::multimap<ExprId, ExprId> bounded_subscripts(const ResolvedStatement& statement) {
+    std::multimap<ExprId, ExprId> bounded;
     for (const TermId id : statement.elements) {
       const term::Element& element = *resolved_[id].as<term::Element>();
-      for (std::size_t axis = 0; element.guarding == Guarding::none && axis < resolved_[id].operands.size(); ++axis) {
+      if (element.guarding != Guarding::none || element.is_in_reduction) continue;
+      for (std::size_t axis = 0; axis < resolved_[id].operands.size(); ++axis) {
         const TermId subscript = resolved_[id].operands[axis];
         if (resolved_[subscript].data ||
             !all_of(resolved_[subscript].free, [&](IndexId index) { return contains(statement.loops, index); }))
           continue;
-        builder_.bounded.emplace(program_.arrays[element.array].shape[axis], builder_.integer(subscript, "subscript"));
+        bounded.emplace(program_.arrays[element.array].shape[axis], builder_.integer(subscript, "subscript"));
       }
     }
+    return bounded;
   }
 
   /// Whether the target is there already, rather than being defined by this statement but for its borders.
@@ -139,7 +139,6 @@ class Checker {
   Table<TermId, Type> types_;
   Builder builder_;
   Shapes shapes_;
-  std::vector<ArrayId> carried_;
 };
 
 }  // namespace
@@ -148,6 +147,7 @@ Program check(const syntax::Syntax& syntax, std::vector<ArgumentType> arguments,
   Program program;
   program.arguments = std::move(arguments);
   Checker(syntax, cpp, program).run();
+  verify(program, "check");
   return program;
 }
 

@@ -124,18 +124,25 @@ class Coverage {
     for (const std::size_t k : definers_) {
       const Statement& statement = program_.statements[k];
       const std::vector<Loop> loops = loops_with_block(program_, statement);
+      distinct = distinct && all_of(loops, [&](const Loop& loop) { return program_.is_fixed(loop.index); });
       std::vector<std::int64_t> counts;
       for (const Loop& loop : loops) counts.push_back(binding_.counts[loop.index]);
       total = std::min(total + saturating_product(counts), size_ + 1);
-      distinct =
-          distinct && statement.must_not_collide && !statement.block && !any_of(definers_, [&](std::size_t other) {
-            Prover prover(program_, &sizes_);
-            return other < k && prover.possible(writes(prover, program_.statements[other], statement.subscripts));
-          });
+      distinct = distinct && !any_of(definers_, [&](std::size_t other) { return other <= k && may_collide(k, other); });
     }
     constexpr std::int64_t worth_finding = 1 << 20;
     if (total < size_ && total > worth_finding) refuse_hole(std::nullopt);
     return distinct && total == size_;
+  }
+
+  /// Whether two iterations of these statements, which may be one, may write one element.
+  bool may_collide(std::size_t one, std::size_t other) {
+    const Statement& statement = program_.statements[one];
+    if (one == other && statement.must_not_collide && !statement.block) return false;
+    Prover prover(program_, &sizes_);
+    prover.let_steps_differ();
+    const Claim apart = one == other ? comes_later(prover, program_, loops_with_block(program_, statement)) : Claim{};
+    return prover.possible(apart && writes(prover, program_.statements[other], statement.subscripts));
   }
 
   /// Whether `writer` may write what `use` reads, at that time or later.
@@ -158,17 +165,17 @@ class Coverage {
     const auto run_statement = [&](std::size_t k) {
       const Statement& statement = program_.statements[k];
       const bool defines = contains(definers_, k);
-      return (!defines && doubtful[k].empty()) || for_each_iteration(sizes_, statement.loops, [&] {
-               for (const Use& use : doubtful[k]) test_read(use);
-               if (const auto position = defines ? position_of(statement.subscripts) : std::nullopt)
-                 written_.insert(*position);
-               return written_.size() < size_;
-             });
+      return (!defines && doubtful[k].empty()) || sizes_.for_each_iteration(statement.loops, [&] {
+        for (const Use& use : doubtful[k]) test_read(use);
+        if (const auto position = defines ? position_of(statement.subscripts) : std::nullopt)
+          written_.insert(*position);
+        return written_.size() < size_;
+      });
     };
     for (std::size_t k = 0; k < end_ && written_.size() < size_;) {
       const auto block = program_.statements[k].block;
       const std::size_t end = block ? program_.blocks[*block].end : k + 1;
-      for_each_iteration(sizes_, block ? std::vector<Loop>{{program_.blocks[*block].index}} : std::vector<Loop>{}, [&] {
+      sizes_.for_each_iteration(block ? std::vector<Loop>{{program_.blocks[*block].index}} : std::vector<Loop>{}, [&] {
         bool going = true;
         for (std::size_t inner = k; going && inner < end; ++inner) going = run_statement(inner);
         return going;
@@ -193,7 +200,7 @@ class Coverage {
              {load.span},
              concat("its subscripts depend on data, so fill all of ", info_.name, " in an earlier statement"));
     }
-    for_each_iteration(sizes_, within, [&] {
+    sizes_.for_each_iteration(within, [&] {
       if (any_of(use.guards, [&](Guard guard) {
             return is_formula(guard.condition) && to_bool(sizes_.value(guard.condition)) != guard.truth;
           }))

@@ -1,4 +1,5 @@
 #include "check/shapes.hpp"
+#include "ir/substitute.hpp"
 
 namespace ricci {
 
@@ -133,7 +134,7 @@ ExprId Shapes::reach(const Statement& statement, const Access& access, const std
     const Range range = range_of_index(index);
     operands.insert(operands.end(), {range.start, range.stop, range.step});
   }
-  return exprs.make(std::move(largest), DType::int64, std::move(operands));
+  return Substitution(program_).rebind(exprs.make(std::move(largest), DType::int64, std::move(operands)));
 }
 
 std::vector<Shapes::AxisId> Shapes::waits_for(ExprId size) const {

@@ -23,7 +23,7 @@ class AffineFinder {
     }
     if (const auto* value = term.as<IndexValue>())
       return AffineSubscript{exprs_.integer(0), {{value->index, exprs_.integer(1)}}};
-    if (term.as<term::Expansion>()) return find(term.operands.back());
+    if (term.as<term::Expansion>() || term.as<term::Parameter>()) return find(term.operands.back());
     if (!term.is(Op::add) && !term.is(Op::subtract) && !term.is(Op::multiply) && !term.is(Op::negate))
       return std::nullopt;
 

@@ -128,7 +128,11 @@ std::optional<std::int64_t> TermResolver::integer_literal(NodeId id) const {
 std::optional<TermId> TermResolver::local(const std::string& name, Span span) {
   for (auto entry = frame_.locals.rbegin(); entry != frame_.locals.rend(); ++entry) {
     if (entry->first != name) continue;
-    if (const auto* parameter = std::get_if<TermId>(&entry->second)) return *parameter;
+    if (const auto* argument = std::get_if<TermId>(&entry->second)) {
+      const Term& term = resolved_[*argument];
+      const bool is_weak = term.operands.empty() && !term.data;
+      return is_weak ? *argument : add(term::Parameter{}, {*argument}, term.span);
+    }
     const IndexId index = std::get<IndexId>(entry->second);
     Span& first = program_.indices[index].span;
     if (!resolved_.ranges[index] && span.begin < first.begin) first = span;
@@ -186,7 +190,7 @@ TermId TermResolver::element(const syntax::Node& node, ArrayId array, Guarding g
            info.shape.empty() ? concat("write ", info.name, " alone")
                               : "give each axis one subscript; there is no broadcasting by rank");
   }
-  term::Element result{array, guarding, is_target, 0};
+  term::Element result{array, guarding, is_target, 0, reduction_depth_ > 0};
   std::vector<TermId> subscripts = arguments(node, guarding);
   for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
     if (integer_literal(node.operands[axis]).value_or(0) >= 0) continue;
@@ -268,6 +272,7 @@ TermId TermResolver::reduction(const syntax::Node& node, const syntax::Reduction
            "find each index in its own statement, or run one index over the flattened positions");
   }
   term::Reduction result{written.reducer, {}, guarding};
+  ++reduction_depth_;
   for (const syntax::Binder& binder : written.binders) {
     if (any_of(result.indices, [&](IndexId index) { return program_.indices[index].name == binder.name.text; })) {
       refuse(ErrorKind::value, concat(binder.name.text, " is listed twice"), {binder.name.span});
@@ -280,6 +285,7 @@ TermId TermResolver::reduction(const syntax::Node& node, const syntax::Reduction
   const bool filtered = node.operands.size() == 2;
   std::vector<TermId> operands = {resolve(node.operands[0], filtered ? in_branch(guarding) : guarding)};
   if (filtered) operands.push_back(condition(node.operands[1], guarding));
+  --reduction_depth_;
   frame_.locals.resize(frame_.locals.size() - result.indices.size());
   return add(std::move(result), std::move(operands), node.span);
 }
@@ -337,7 +343,8 @@ TermId TermResolver::expand(const syntax::Node& node, const syntax::Function& fu
 
 TermId TermResolver::replay(const syntax::Node& node, const syntax::Traced& function, Guarding guarding) {
   std::vector<TermId> operands = arguments(node, guarding);
-  std::vector<TermId> values = operands;
+  std::vector<TermId> values;
+  for (const TermId operand : operands) values.push_back(add(term::Parameter{}, {operand}, resolved_[operand].span));
   for (const syntax::Traced::Step& step : function.steps) {
     std::vector<TermId> parts;
     for (const std::size_t position : step.operands) parts.push_back(values.at(position));

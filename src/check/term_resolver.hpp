@@ -69,6 +69,7 @@ class TermResolver {
   ResolvedStatement* statement_ = nullptr;
   Frame frame_;
   int expansion_depth_ = 0;
+  int reduction_depth_ = 0;
 };
 
 }  // namespace ricci

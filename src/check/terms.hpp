@@ -23,6 +23,7 @@ struct Element {
   Guarding guarding;
   bool is_target = false;
   std::uint32_t from_end = 0;  ///< a bit for each axis whose subscript was a negative literal
+  bool is_in_reduction = false;
 };
 /// A name that is assigned once, from host scalars and extents.
 struct Alias {
@@ -43,6 +44,10 @@ struct Reduction {
 };
 /// Operands: a function's arguments, then its body, in which they are shared.
 struct Expansion {};
+/// One use of a function's argument, which is its operand. That has been computed before the function's body, and so
+/// not in the 64 bits of a subscript or a total there.
+struct Parameter {};
+
 struct CppCall {
   std::string name;
 };
@@ -52,7 +57,7 @@ struct CppCall {
 /// An expression whose names are resolved and whose functions are expanded, but which has no types yet.
 struct Term {
   std::variant<Literal, HostScalar, Extent, IndexValue, term::Element, term::Alias, Apply, term::Cast, term::Truth,
-               Select, term::Fallback, term::Reduction, term::Expansion, term::CppCall>
+               Select, term::Fallback, term::Reduction, term::Expansion, term::Parameter, term::CppCall>
       node;
   std::vector<TermId> operands;
   Span span;
@@ -93,6 +98,10 @@ struct Resolved {
   std::vector<ResolvedStatement> statements;
 
   const Term& operator[](TermId id) const { return terms[id]; }
+  /// The term, or if it is a parameter, its argument.
+  [[nodiscard]] const Term& behind(TermId id) const {
+    return terms[id].as<term::Parameter>() ? behind(terms[id].operands[0]) : terms[id];
+  }
   TermId add(decltype(Term::node) node, std::vector<TermId> operands, Span span, const Program& program);
 };
 

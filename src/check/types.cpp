@@ -115,7 +115,7 @@ class Inference {
     if (const auto* reduction = term.as<term::Reduction>(); reduction && !gives_index(reduction->reducer))
       return {operands[0]};
     if (term.as<Select>()) return {operands[1], operands[2]};
-    if (term.as<term::Expansion>()) return {operands.back()};
+    if (term.as<term::Expansion>() || term.as<term::Parameter>()) return {operands.back()};
     return term.as<term::Fallback>() ? operands : std::vector<TermId>{};
   }
 
@@ -126,7 +126,7 @@ class Inference {
     }
     for (bool changed = true; changed;) {
       changed = false;
-      widened_ = Table<TermId, char>(types_.size());
+      widened_ = Table<TermId, int>(types_.size());
       for (const TermId id : types_.ids()) {
         types_[id] = infer(resolved_[id]);
         if (stage == Stage::floats && !is_inexact(types_[id].dtype)) types_[id] = {};
@@ -183,6 +183,7 @@ class Inference {
                    [&](const term::Fallback&) { return common(operands); },
                    [&](const term::Reduction& reduction) { return infer_reduction(reduction, operands[0]); },
                    [&](const term::Expansion&) { return types_[operands.back()]; },
+                   [&](const term::Parameter&) { return types_[operands[0]]; },
                    [&](const term::CppCall&) {
                      return operands.empty() ? Type{DType::float64, Strength::counter} : varying(common(operands));
                    }},
@@ -206,7 +207,7 @@ class Inference {
 
   [[nodiscard]] bool is_cast(TermId id) const {
     const Term* term = &resolved_[id];
-    while (term->as<term::Expansion>()) term = &resolved_[term->operands.back()];
+    while (term->as<term::Expansion>() || term->as<term::Parameter>()) term = &resolved_[term->operands.back()];
     return term->as<term::Cast>() != nullptr;
   }
 
@@ -214,19 +215,24 @@ class Inference {
     if (!is_cast(id)) widen(id, types_[id].dtype == DType::uint64);
   }
 
-  /// Has an integer term computed in 64 bits, down to its reads and casts.
-  void widen(TermId id, bool is_unsigned) {
+  /// Has an integer term computed in 64 bits, down to its reads and casts, and to the parameters of the function that
+  /// it is in. It has gone into `calls` others, whose arguments are part of it.
+  void widen(TermId id, bool is_unsigned, int calls = 0) {
     Type& type = types_[id];
-    if (!is_integer(type.dtype) || type.weak() || std::exchange(widened_[id], 1) != 0) return;
+    if (!is_integer(type.dtype) || type.weak() || widened_[id] > calls) return;
+    widened_[id] = calls + 1;
     type.dtype = is_unsigned ? DType::uint64 : DType::int64;
-    for (const TermId operand : value_operands(resolved_[id])) widen(operand, is_unsigned);
+    const Term& term = resolved_[id];
+    calls += term.as<term::Expansion>() ? 1 : term.as<term::Parameter>() ? -1 : 0;
+    for (const TermId operand : calls < 0 ? std::vector<TermId>{} : value_operands(term))
+      widen(operand, is_unsigned, calls);
   }
 
   const Resolved& resolved_;
   const Program& program_;
   Table<TermId, Type> types_;
   Table<ArrayId, Type> arrays_;
-  Table<TermId, char> widened_;
+  Table<TermId, int> widened_;  ///< one more than the most calls that it has been widened through
   std::map<TermId, std::vector<const ResolvedStatement*>> statements_;
   std::set<TermId> totals_;
   std::map<std::size_t, std::map<ArrayId, Sources>> sources_;  ///< by block: the arrays whose values reach each target

@@ -3,28 +3,10 @@
 #include "ir/dependence.hpp"
 
 namespace ricci {
-namespace {
-
-bool visit_from(Sizes& sizes, const std::vector<Loop>& loops, std::size_t depth, const std::function<bool()>& visit) {
-  if (depth == loops.size()) return visit();
-  const Steps steps = sizes.steps(loops[depth]);
-  for (std::int64_t k = 0; k < steps.count; ++k) {
-    sizes.set(loops[depth].index, steps.at(k));
-    if (!visit_from(sizes, loops, depth + 1, visit)) return false;
-  }
-  return true;
-}
-
-}  // namespace
-
 std::vector<Loop> loops_with_block(const Program& program, const Statement& statement) {
   std::vector<Loop> loops = statement.loops;
   if (statement.block) loops.insert(loops.begin(), {program.blocks[*statement.block].index});
   return loops;
-}
-
-bool for_each_iteration(Sizes& sizes, const std::vector<Loop>& loops, const std::function<bool()>& visit) {
-  return visit_from(sizes, loops, 0, visit);
 }
 
 void refuse_collisions(const Program& program, Sizes& sizes, const Binding& binding, const Statement& statement) {
@@ -47,9 +29,9 @@ void refuse_collisions(const Program& program, Sizes& sizes, const Binding& bind
   const ArrayInfo& array = program.arrays[statement.array];
   const std::vector<std::int64_t>& shape = binding.shapes[statement.array];
   if (statement.block) apart.insert(apart.begin(), {program.blocks[*statement.block].index});
-  for_each_iteration(sizes, apart, [&] {
+  sizes.for_each_iteration(apart, [&] {
     PositionSet written;
-    return for_each_iteration(sizes, suspect, [&] {
+    return sizes.for_each_iteration(suspect, [&] {
       if (program[statement.filter].formula && !to_bool(sizes.value(statement.filter))) return true;
       std::uint64_t position = 0;
       for (std::size_t axis = 0; axis < shape.size(); ++axis) {

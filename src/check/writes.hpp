@@ -20,9 +20,6 @@ void refuse_unwritten(const Program& program, Sizes& sizes, const Binding& bindi
 /// The statement's loops, inside its block's if it has one.
 [[nodiscard]] std::vector<Loop> loops_with_block(const Program& program, const Statement& statement);
 
-/// Sets the indices to each of their values in turn, until `visit` returns false. Returns whether it never did.
-bool for_each_iteration(Sizes& sizes, const std::vector<Loop>& loops, const std::function<bool()>& visit);
-
 /// A set of positions, in memory that follows the number of its members.
 class PositionSet {
  public:

@@ -30,6 +30,7 @@ class AlgebraFinder {
     if (const auto obstacle = term->move == Move::plus ? visit(*term->with) : std::nullopt) return obstacle;
     algebra_.terms.emplace(id, *term);
     algebra_.only_adds = algebra_.only_adds && (term->move == Move::shifted || term->move == Move::same);
+    algebra_.only_scales = algebra_.only_scales && term->move != Move::shifted && term->move != Move::plus;
     return std::nullopt;
   }
 
@@ -150,6 +151,7 @@ std::variant<Algebra, std::string> find_algebra(Program& program, const std::vec
     }
     Algebra algebra = finder.algebra();
     algebra.only_adds = algebra.only_adds && state.size() == 1;
+    algebra.only_scales = algebra.only_scales && state.size() == 1;
     if (family == Algebra::Family::associative && algebra.op == Op::add) algebra.op = Op::bit_or;
     return algebra;
   }

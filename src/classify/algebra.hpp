@@ -34,6 +34,7 @@ struct Algebra {
   std::map<ExprId, bool> depends;  ///< on the state; for all that the step's result is made from
   bool is_constant = true;         ///< its factors and branches do not change with time
   bool only_adds = true;           ///< the state is used once, with a factor of 1
+  bool only_scales = true;         ///< it is used once, and nothing is added to it
   bool converts = false;           ///< or spells a minimum or a maximum as a branch
 
   [[nodiscard]] bool has_state(ExprId id) const { return depends.contains(id) && depends.at(id); }

@@ -1,6 +1,7 @@
 #include "classify/classify.hpp"
 
 #include "ir/dependence.hpp"
+#include "ir/verify.hpp"
 
 namespace ricci {
 namespace {
@@ -29,7 +30,8 @@ class Classifier {
     const auto on_left = [&](const Loop& loop) {
       return any_of(statement_.subscripts, [&](ExprId id) { return contains(program_[id].free, loop.index); });
     };
-    if (any_of(serial_, on_left)) return {Scatter{own_, fold, !has_formula_target()}, independent_};
+    if (any_of(serial_, on_left) || program_.has_ragged_loop(statement_))
+      return {Scatter{own_, fold, !has_formula_target()}, independent_};
     if (fold && fold->op == Op::add) return {as_sum(fold->item), independent_};
     return {PlainLoop{}, independent_};
   }
@@ -49,7 +51,8 @@ class Classifier {
     sum.loops = parallel_;
     sum.filter = program_.exprs.boolean(true);
     sum.value = program_.exprs.apply(
-        Op::add, old, make_reduce(program_, Reducer::sum, summed, addend, statement_.filter, statement_.span));
+        Op::add, old, make_reduce(program_, {Reducer::sum, summed, true}, addend, statement_.filter, statement_.span));
+    verify(program_, sum, "classify");
     return {std::move(sum)};
   }
 

@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <map>
+#include "ir/arithmetic.hpp"
 
 namespace ricci {
 namespace {
@@ -74,14 +75,6 @@ class FoldFinder {
 };
 
 }  // namespace
-
-Scalar neutral(Op op, DType type) {
-  const bool skips_nan = (op == Op::fmin || op == Op::fmax) && is_inexact(type);
-  if (skips_nan) return std::numeric_limits<double>::quiet_NaN();
-  if (op == Op::min || op == Op::fmin) return highest(type);
-  if (op == Op::max || op == Op::fmax) return lowest(type);
-  return convert(std::int64_t{op == Op::multiply ? 1 : op == Op::bit_and ? -1 : 0}, type);
-}
 
 std::optional<Fold> find_fold(Exprs& exprs, ExprId value, const std::vector<ExprId>& old) {
   const DType type = exprs[value].type;

@@ -16,7 +16,4 @@ struct Fold {
 /// The fold that `value` spells, if any. `old` are the loads of the element that it replaces, of which there are some.
 [[nodiscard]] std::optional<Fold> find_fold(Exprs& exprs, ExprId value, const std::vector<ExprId>& old);
 
-/// The value that `op` leaves alone.
-[[nodiscard]] Scalar neutral(Op op, DType type);
-
 }  // namespace ricci

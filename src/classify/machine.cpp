@@ -2,6 +2,7 @@
 
 #include "classify/timeline.hpp"
 #include "classify/unroll.hpp"
+#include "ir/verify.hpp"
 
 namespace ricci {
 namespace {
@@ -25,8 +26,7 @@ class MachineBuilder {
         unroller_(program, sizes, [this](ExprId load) { return read(load); }) {}
 
   /// `indices` has the values of the loops before `depth`, and the names of the rows.
-  bool add_iterations(const Statement& statement, std::map<IndexId, ExprId> indices, std::size_t depth,
-                      std::size_t room) {
+  bool add_iterations(const Statement& statement, Values indices, std::size_t depth, std::size_t room) {
     if (depth == statement.loops.size()) return add_iteration(statement, indices);
     const Loop& loop = statement.loops[depth];
     if (indices.contains(loop.index)) return add_iterations(statement, indices, depth + 1, room);
@@ -67,7 +67,7 @@ class MachineBuilder {
   };
   struct Iteration {
     const Statement* statement;
-    std::map<IndexId, ExprId> indices;
+    Values indices;
     std::size_t write;
   };
   struct Input {
@@ -75,11 +75,11 @@ class MachineBuilder {
     ExprId load;
   };
 
-  bool add_iteration(const Statement& statement, const std::map<IndexId, ExprId>& indices) {
+  bool add_iteration(const Statement& statement, const Values& indices) {
     if (!all_of(statement.subscripts, [&](ExprId id) { return exprs_[id].formula; })) return false;
     unroller_.start(indices);
     std::vector<ExprId> subscripts;
-    for (const ExprId subscript : statement.subscripts) subscripts.push_back(unroller_.rewrite(subscript));
+    for (const ExprId subscript : statement.subscripts) subscripts.push_back(unroller_(subscript));
     const auto element = timeline_.element(statement.array, subscripts);
     if (!element || !timeline_.is_always_within(*element)) return false;
     std::size_t position = writes_.size();
@@ -96,8 +96,8 @@ class MachineBuilder {
   ExprId run(const Iteration& iteration) {
     unroller_.start(iteration.indices);
     Write& write = writes_[iteration.write];
-    const ExprId passes = unroller_.rewrite(iteration.statement->filter);
-    const ExprId value = unroller_.rewrite(iteration.statement->value);
+    const ExprId passes = unroller_(iteration.statement->filter);
+    const ExprId value = unroller_(iteration.statement->value);
     return *(write.value = exprs_.is_true(passes) ? value : exprs_.select(passes, value, read(load_of(write.element))));
   }
 
@@ -127,7 +127,7 @@ class MachineBuilder {
   ExprId held(Write& write, std::size_t lag) {
     while (write.held.size() < lag) {
       const Element element = timeline_.earlier(write.element, static_cast<std::int64_t>(write.held.size()) + 1);
-      const ExprId load = load_of(element, static_cast<VersionId>(program_.version_count++));
+      const ExprId load = load_of(element, program_.new_version());
       const auto start = timeline_.at_start(element);
       write.held.push_back(machine_.held.size());
       machine_.held.push_back({load, start ? load_of(*start) : exprs_.literal(false, exprs_[load].type)});
@@ -183,8 +183,9 @@ class MachineBuilder {
       machine_.head = std::max(machine_.head, truth->second);
       return exprs_.boolean(truth->first);
     };
+    Rewrite rewrite(program_, settle);
     for (auto* ids : {&step.values, &step.next, &step.stored}) {
-      for (ExprId& id : *ids) id = exprs_.rewrite(id, settle);
+      for (ExprId& id : *ids) id = rewrite(id);
     }
     return step;
   }
@@ -216,12 +217,25 @@ std::optional<Machine> find_machine(Program& program, Sizes& sizes, const Region
 
   MachineBuilder builder(program, sizes, region, std::move(machine), fixed);
   for (std::size_t k = 0; k < region.size(); ++k) {
-    std::map<IndexId, ExprId> indices = {{time.index, program.exprs.index(time.index)}};
+    Values indices = {{time.index, program.exprs.index(time.index)}};
     if (outer) indices[*outer] = program.exprs.index(*outer);
     for (const Row& row : rows) indices[row[k]] = program.exprs.index(row[0]);
     if (!builder.add_iterations(*region[k], indices, 0, most_iterations)) return std::nullopt;
   }
-  return builder.finish(kept);
+  auto made = builder.finish(kept);
+  if (made) verify(program, as_statement(program, *region[0], *made), "find_machine", outer);
+  return made;
+}
+
+Statement as_statement(Program& program, Statement like, const Machine& machine) {
+  std::vector<ExprId> values = machine.edge.values;
+  values.insert(values.end(), machine.steady.values.begin(), machine.steady.values.end());
+  like.value = program.exprs.make(Sequence{}, program[values.back()].type, values);
+  like.filter = program.always;
+  like.subscripts.clear();
+  like.loops = {machine.time};
+  for (const IndexId row : machine.rows) like.loops.push_back({row});
+  return like;
 }
 
 }  // namespace ricci

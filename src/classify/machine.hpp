@@ -51,4 +51,7 @@ struct Machine {
                                                   const std::vector<Row>& rows, const std::set<ArrayId>& kept,
                                                   std::optional<IndexId> outer);
 
+/// A statement like this one, with no subscripts, that evaluates all that the machine's steps do.
+[[nodiscard]] Statement as_statement(Program& program, Statement like, const Machine& machine);
+
 }  // namespace ricci

@@ -1,4 +1,5 @@
 #include "classify/timeline.hpp"
+#include "ir/substitute.hpp"
 
 namespace ricci {
 
@@ -33,11 +34,9 @@ bool Timeline::is_always_within(const Element& element) const {
 }
 
 Element Timeline::with_time(const Element& element, ExprId time) const {
-  const ExprId index = program_.exprs.index(time_);
   Element result{element.array, {}, {}};
   for (const ExprId subscript : element.subscripts) {
-    result.subscripts.push_back(
-        program_.exprs.rewrite(subscript, [&](ExprId id) { return id == index ? std::optional(time) : std::nullopt; }));
+    result.subscripts.push_back(substitute(program_, subscript, {{time_, time}}));
     result.forms.push_back(sizes_.affine(result.subscripts.back()).value());
   }
   return result;

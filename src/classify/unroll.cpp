@@ -1,4 +1,5 @@
 #include "classify/unroll.hpp"
+#include "ir/arithmetic.hpp"
 
 namespace ricci {
 namespace {
@@ -6,13 +7,11 @@ namespace {
 /// A reduction's total so far.
 class Total {
  public:
-  Total(Exprs& exprs, Reducer reducer, DType type) : exprs_(exprs), reducer_(reducer), position_(exprs.integer(0)) {
-    const bool least = reducer == Reducer::min || reducer == Reducer::argmin;
-    const bool extreme = needs_items(reducer) || reducer == Reducer::logsumexp;
-    value_ = nothing_ = exprs.literal(
-        extreme ? (least ? highest(type) : lowest(type)) : Scalar(reducer == Reducer::prod || reducer == Reducer::all),
-        type);
-  }
+  Total(Exprs& exprs, const Reduce& reduce, DType type)
+      : exprs_(exprs),
+        reducer_(reduce.reducer),
+        position_(exprs.integer(0)),
+        value_(exprs.literal(start_of(reduce, type), type)) {}
 
   void add(ExprId item, ExprId filter, ExprId index) {
     if (gives_index(reducer_)) {
@@ -23,17 +22,22 @@ class Total {
       const ExprId takes = first_ ? exprs_.boolean(true) : exprs_.apply(Op::bit_and, open, better);
       position_ = exprs_.select(takes, index, position_);
       value_ = exprs_.select(takes, item, value_);
-    } else if (first_ && exprs_.is_true(filter) && reducer_ != Reducer::sum) {
-      value_ = item;
     } else {
-      const std::map<Reducer, Op> ops = {{Reducer::sum, Op::add},
-                                         {Reducer::prod, Op::multiply},
-                                         {Reducer::min, Op::min},
-                                         {Reducer::max, Op::max},
-                                         {Reducer::any, Op::bit_or},
-                                         {Reducer::all, Op::bit_and},
-                                         {Reducer::logsumexp, Op::logaddexp}};
-      value_ = exprs_.apply(ops.at(reducer_), value_, exprs_.select(filter, item, nothing_));
+      const Op op = operation_of(reducer_);
+      const DType type = exprs_[item].type;
+      const auto if_passed = [&](ExprId value, ExprId otherwise) { return exprs_.select(filter, value, otherwise); };
+      if (first_ && reducer_ != Reducer::sum) {
+        value_ = if_passed(item, value_);
+      } else if (exprs_[item].is_fused() && !exprs_.is_true(filter)) {
+        // It must stay an operand of the sum, so the filter goes on its factors.
+        const std::vector<ExprId>& factors = exprs_[item].operands;
+        const ExprId product = exprs_.make(
+            exprs_[item].node, type,
+            {if_passed(factors[0], exprs_.literal(-0.0, type)), if_passed(factors[1], exprs_.literal(0.0, type))});
+        value_ = exprs_.apply(op, value_, product);
+      } else {
+        value_ = exprs_.apply(op, value_, if_passed(item, exprs_.literal(neutral(op, type), type)));
+      }
     }
     first_ = false;
   }
@@ -44,73 +48,69 @@ class Total {
   Exprs& exprs_;
   Reducer reducer_;
   ExprId position_;
-  ExprId nothing_{};
-  ExprId value_{};
+  ExprId value_;
   bool first_ = true;
 };
 
 }  // namespace
 
-void Unroller::start(const std::map<IndexId, ExprId>& indices) {
-  known_.leave(0);
-  for (const auto& [index, value] : indices) known_.remember(exprs_.index(index), value);
+Unroller::Unroller(Program& program, Sizes& sizes, std::function<ExprId(ExprId)> on_load,
+                   std::function<std::int64_t(ExprId)> room)
+    : program_(program), sizes_(sizes), on_load_(std::move(on_load)), room_(std::move(room)) {
+  start({});
 }
 
-ExprId Unroller::rewrite(ExprId id) {
-  if (const auto known = known_.find(id)) return *known;
-  if (exprs_[id].uniform() || --budget_ < 0) return id;
-  return known_.remember(id, rewrite_anew(id));
+void Unroller::start(const Values& indices) {
+  const auto before = [this](ExprId id) {
+    const Expr& expr = program_[id];
+    if (expr.uniform() || expr.as<IndexValue>() || --budget_ < 0) return std::optional(id);
+    return expr.as<Reduce>() ? written_out(id) : std::nullopt;
+  };
+  const auto after = [this](ExprId original, ExprId made) {
+    if (program_[original].as<Load>()) return on_load_(made);
+    const Expr& expr = program_[made];
+    if (!expr.as<Require>()) return made;
+    return program_.exprs.select(expr.operands[0], expr.operands[1], program_.exprs.literal(false, expr.type));
+  };
+  substitution_.emplace(program_, indices);
+  rewrite_.emplace(program_, before, after);
 }
 
-ExprId Unroller::rewrite_anew(ExprId id) {
-  const Expr& expr = exprs_[id];
-  if (expr.as<Reduce>()) return reduction(id);
-  std::vector<ExprId> operands;
-  for (const ExprId operand : expr.operands) {
-    operands.push_back(rewrite(operand));
-    const Expr& first = exprs_[operands[0]];
-    if (expr.as<Select>() && first.as<Literal>()) return rewrite(expr.operands[exprs_.is_true(operands[0]) ? 1 : 2]);
-  }
-  if (expr.as<Require>()) return exprs_.select(operands[0], operands[1], exprs_.literal(false, expr.type));
-  const ExprId result = exprs_.make(expr.node, expr.type, std::move(operands), expr.span);
-  return expr.as<Load>() ? on_load_(result) : result;
-}
-
-bool Unroller::for_each_item(const Expr& expr, std::size_t depth, std::int64_t room,
-                             const std::function<void()>& visit) {
+bool Unroller::list_items(const Expr& expr, const Values& outer, std::int64_t room, std::vector<Values>& items) {
   const auto& indices = expr.as<Reduce>()->indices;
-  if (depth == indices.size()) return visit(), true;
-  const Range written = range_of(expr, depth);
-  const Range range{rewrite(written.start), rewrite(written.stop), written.step};
-  if (!exprs_[range.start].uniform() || !exprs_[range.stop].uniform()) return false;
+  if (outer.size() == indices.size()) return items.push_back(outer), true;
+  const Range range = Substitution(program_, outer)(range_of(expr, outer.size()));
+  if (!program_[range.start].uniform() || !program_[range.stop].uniform()) return false;
   const Steps steps = sizes_.steps(range);
   bool fits = steps.count <= room;
   for (std::int64_t k = 0; fits && k < steps.count; ++k) {
-    const std::size_t mark = known_.mark();
-    known_.remember(exprs_.index(indices[depth]), exprs_.integer(steps.at(k)));
-    fits = for_each_item(expr, depth + 1, room / steps.count, visit);
-    known_.leave(mark);
+    Values inner = outer;
+    inner[indices[outer.size()]] = program_.exprs.integer(steps.at(k));
+    fits = list_items(expr, inner, room / steps.count, items);
   }
   return fits;
 }
 
-ExprId Unroller::reduction(ExprId id) {
-  const Expr& expr = exprs_[id];
+std::optional<ExprId> Unroller::written_out(ExprId id) {
+  const Expr& expr = program_[id];
   const Reduce& reduce = *expr.as<Reduce>();
   const ExprId body = expr.operands[0];
   const ExprId filter = expr.operands[1];
-  if ((!gives_index(reduce.reducer) || exprs_.is_true(filter)) && for_each_item(expr, 0, room_(id), [] {})) {
-    Total total(exprs_, reduce.reducer, exprs_[body].type);
-    for_each_item(expr, 0, room_(id), [&] {
-      const ExprId passes = rewrite(filter);
-      if (!exprs_.is_false(passes)) total.add(rewrite(body), passes, rewrite(exprs_.index(reduce.indices[0])));
-    });
-    return total.result();
+  // A kernel's loop takes a logsumexp by other operations than these.
+  const bool must_loop = gives_index(reduce.reducer)
+                             ? !program_.exprs.is_true(filter)
+                             : reduce.reducer == Reducer::logsumexp && program_.is_in_order(reduce);
+  std::vector<Values> items;
+  if (must_loop || !list_items(expr, {}, room_(id), items)) return std::nullopt;
+
+  Total total(program_.exprs, reduce, program_[body].type);
+  for (const Values& item : items) {
+    if (has_failed()) break;
+    Substitution at(program_, item);
+    const ExprId passes = rewrite_.value()(at(filter));
+    if (!program_.exprs.is_false(passes)) total.add(rewrite_.value()(at(body)), passes, item.at(reduce.indices[0]));
   }
-  std::vector<ExprId> operands = expr.operands;
-  for (ExprId& operand : operands) operand = rewrite(operand);
-  if (!std::equal(operands.begin() + 2, operands.end(), expr.operands.begin() + 2)) budget_ = -1;
-  return exprs_.make(expr.node, expr.type, std::move(operands), expr.span);
+  return total.result();
 }
 
 }  // namespace ricci

@@ -2,12 +2,12 @@
 
 #include <functional>
 
-#include "ir/uses.hpp"
+#include "ir/sizes.hpp"
+#include "ir/substitute.hpp"
 
 namespace ricci {
 
-/// Rewrites expressions for given values of some indices, and writes short reductions out item by item.
-/// The results evaluate what the originals do, but do not fail.
+/// Writes short reductions out item by item. The results evaluate what the originals do, but do not fail.
 class Unroller {
  public:
   static constexpr std::int64_t most_items = 17;
@@ -16,28 +16,27 @@ class Unroller {
   /// items of a reduction may be written out.
   Unroller(
       Program& program, Sizes& sizes, std::function<ExprId(ExprId)> on_load,
-      std::function<std::int64_t(ExprId)> room = [](ExprId /*reduction*/) { return most_items; })
-      : program_(program), exprs_(program.exprs), sizes_(sizes), on_load_(std::move(on_load)), room_(std::move(room)) {}
+      std::function<std::int64_t(ExprId)> room = [](ExprId /*reduction*/) { return most_items; });
+  Unroller(const Unroller&) = delete;
+  Unroller& operator=(const Unroller&) = delete;
 
-  /// Forgets all that was rewritten before.
-  void start(const std::map<IndexId, ExprId>& indices);
-  ExprId rewrite(ExprId id);
-
-  /// The code has grown too large, or a reduction that stays has bounds that would change. The results are then void.
+  /// Asks `on_load` again for each load, and gives these indices values.
+  void start(const Values& indices);
+  ExprId operator()(ExprId id) { return rewrite_.value()(substitution_.value()(id)); }
+  /// The code has grown too large. The results are then void.
   [[nodiscard]] bool has_failed() const { return budget_ < 0; }
 
  private:
-  ExprId rewrite_anew(ExprId id);
-  ExprId reduction(ExprId id);
-  /// Calls `visit` with the reduction's indices set to each of their values, unless there are too many.
-  bool for_each_item(const Expr& expr, std::size_t depth, std::int64_t room, const std::function<void()>& visit);
+  std::optional<ExprId> written_out(ExprId id);
+  /// Adds the values of the reduction's indices at each of its items, unless there are more than `room`.
+  bool list_items(const Expr& expr, const Values& outer, std::int64_t room, std::vector<Values>& items);
 
   Program& program_;
-  Exprs& exprs_;
   Sizes& sizes_;
   std::function<ExprId(ExprId)> on_load_;
   std::function<std::int64_t(ExprId)> room_;
-  Scopes<ExprId, ExprId> known_;
+  std::optional<Substitution> substitution_;
+  std::optional<Rewrite> rewrite_;
   int budget_ = 2000;
 };
 

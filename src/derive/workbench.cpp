@@ -82,18 +82,13 @@ ExprId Workbench::in_bounds(ArrayId array, const std::vector<ExprId>& subscripts
 }
 
 ExprId Workbench::safe(ExprId root) {
-  std::map<ExprId, ExprId> done;
-  const std::function<ExprId(ExprId)> visit = [&](ExprId id) {
-    const Expr& expr = exprs[id];
-    if (expr.formula) return id;
-    if (const auto known = done.find(id); known != done.end()) return known->second;
-    std::vector<ExprId> operands;
-    for (const ExprId operand : expr.operands) operands.push_back(visit(operand));
-    if (expr.as<Require>()) return done[id] = only_if(operands[0], operands[1]);
-    const ExprId made = exprs.make(expr.node, expr.type, operands, expr.span);
-    return done[id] = expr.as<Load>() ? only_if(in_bounds(expr.as<Load>()->array, operands), made) : made;
+  const auto guard = [&](ExprId original, ExprId made) {
+    const Expr& expr = exprs[made];
+    if (exprs[original].as<Load>()) return only_if(in_bounds(expr.as<Load>()->array, expr.operands), made);
+    return expr.as<Require>() ? only_if(expr.operands[0], expr.operands[1]) : made;
   };
-  return visit(root);
+  return Rewrite(
+      program, [&](ExprId id) { return exprs[id].formula ? std::optional(id) : std::nullopt; }, guard)(root);
 }
 
 ExprId Workbench::position_of(IndexId index) {
@@ -109,7 +104,7 @@ std::int64_t Workbench::most_values(IndexId index) {
   std::vector<Loop> steps;
   for (const IndexId outer : exprs[exprs.count(range)].free) steps.push_back({outer});
   std::int64_t most = 0;
-  for_each_iteration(sizes, steps, [&] {
+  sizes.for_each_iteration(steps, [&] {
     most = std::max(most, sizes.steps(range).count);
     return true;
   });
@@ -142,13 +137,16 @@ ExprId Workbench::settled(ExprId id) {
   return gap->low >= least || gap->high < least ? exprs.boolean(gap->low >= least) : id;
 }
 
-ExprId Workbench::substitute(ExprId root, const Values& values) { return Substitution(*this, values)(root); }
+Substitution Workbench::substitution(Values values, Substitution::Renames renames) {
+  return Substitution(
+      program, std::move(values), [this](ExprId id) { return settled(id); }, renames);
+}
 
 std::vector<IndexId> Workbench::twins_of(const std::vector<IndexId>& indices, Values& values) {
   std::vector<IndexId> twins;
   for (const IndexId index : indices) {
     const Index info = program.indices[index];
-    twins.push_back(add_index(info.name, Substitution(*this, values)(info.range)));
+    twins.push_back(add_index(info.name, substitution(values)(info.range)));
     values[index] = exprs.index(twins.back());
   }
   return twins;
@@ -215,51 +213,6 @@ void Workbench::open_block(IndexId index) {
 
 std::optional<IndexId> Workbench::step() const {
   return block_ ? std::optional(program.blocks[*block_].index) : std::nullopt;
-}
-
-std::vector<ExprId> Substitution::key_of(ExprId id) const {
-  std::vector key = {id};
-  for (const IndexId index : bench_.exprs[id].free)
-    key.push_back(values_.contains(index) ? values_.at(index) : bench_.exprs.index(index));
-  return key;
-}
-
-ExprId Substitution::operator()(ExprId id) {
-  const Expr& expr = bench_.exprs[id];
-  if (!rename_ && !any_of(expr.free, [&](IndexId index) { return values_.contains(index); })) return id;
-  const std::vector<ExprId> key = key_of(id);
-  if (expr.as<IndexValue>()) return key[1];
-  if (const auto known = known_.find(key); known != known_.end()) return known->second;
-  const ExprId result = rewrite(expr);
-  return known_[key] = rename_ && expr.as<Load>() ? rename_(result) : result;
-}
-
-IndexId Substitution::bind(IndexId index, const Range& range) {
-  const IndexId twin = bench_.add_index(bench_.program.indices[index].name, (*this)(range));
-  values_[index] = bench_.exprs.index(twin);
-  return twin;
-}
-
-ExprId Substitution::rewrite(const Expr& expr) {
-  Exprs& exprs = bench_.exprs;
-  if (const auto* reduce = expr.as<Reduce>()) {
-    const Values outside = values_;
-    std::vector<IndexId> twins;
-    for (std::size_t k = 0; k < reduce->indices.size(); ++k)
-      twins.push_back(bind(reduce->indices[k], range_of(expr, k)));
-    const ExprId body = (*this)(expr.operands[0]);
-    const ExprId filter = (*this)(expr.operands[1]);
-    values_ = outside;
-    if (reduce->reducer == Reducer::sum && exprs.is_false(filter)) return bench_.number(0, expr.type);
-    return make_reduce(bench_.program, reduce->reducer, twins, body, filter, expr.span);
-  }
-  std::vector<ExprId> operands;
-  for (const ExprId operand : expr.operands) {
-    operands.push_back((*this)(operand));
-    if (expr.as<Select>() && exprs[operands[0]].as<Literal>())
-      return (*this)(expr.operands[exprs.is_true(operands[0]) ? 1 : 2]);
-  }
-  return bench_.settled(exprs.make(expr.node, expr.type, std::move(operands), expr.span));
 }
 
 }  // namespace ricci

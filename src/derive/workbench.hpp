@@ -5,10 +5,9 @@
 #include <set>
 
 #include "ir/sizes.hpp"
+#include "ir/substitute.hpp"
 
 namespace ricci {
-
-using Values = std::map<IndexId, ExprId>;
 
 /// A program that a pass is writing, for one call's sizes.
 ///
@@ -44,12 +43,15 @@ class Workbench {
   ExprId position_of(IndexId index);
   /// The most values that an index has in any step of a block. Its range must be a formula.
   std::int64_t most_values(IndexId index);
+  /// Of the arrays that the program had at first.
+  [[nodiscard]] std::int64_t largest_size() const { return largest_; }
   [[nodiscard]] bool has_reduction(ExprId root) const;
 
   /// A comparison that the sizes decide becomes a literal.
   ExprId settled(ExprId id);
-  /// Replaces indices, renames the indices of the reductions that this changes, and settles comparisons.
-  ExprId substitute(ExprId root, const Values& values);
+  /// One that also settles comparisons.
+  Substitution substitution(Values values = {}, Substitution::Renames renames = Substitution::Renames::changed);
+  ExprId substitute(ExprId root, const Values& values) { return substitution(values)(root); }
   /// Adds a twin for each index, whose range is in terms of `values`, and then puts the twin in `values`.
   std::vector<IndexId> twins_of(const std::vector<IndexId>& indices, Values& values);
 
@@ -83,30 +85,6 @@ class Workbench {
   std::set<ArrayId> written_in_block_;
   std::map<ExprId, ExprId> stored_;
   std::int64_t largest_ = 1;
-};
-
-/// Rewrites expressions with other values for their indices.
-class Substitution {
- public:
-  /// With `rename`, it renames the indices of every reduction, and passes each load through `rename`.
-  Substitution(Workbench& bench, Values values, std::function<ExprId(ExprId)> rename = nullptr)
-      : bench_(bench), values_(std::move(values)), rename_(std::move(rename)) {}
-
-  /// Says what an expression becomes, where that is simpler than what its parts become.
-  void know(ExprId id, ExprId result) { known_[key_of(id)] = result; }
-  ExprId operator()(ExprId id);
-  Range operator()(const Range& range) { return {(*this)(range.start), (*this)(range.stop), range.step}; }
-  /// From here on, the index is its twin.
-  IndexId bind(IndexId index, const Range& range);
-
- private:
-  [[nodiscard]] std::vector<ExprId> key_of(ExprId id) const;
-  ExprId rewrite(const Expr& expr);
-
-  Workbench& bench_;
-  Values values_;
-  std::function<ExprId(ExprId)> rename_;
-  std::map<std::vector<ExprId>, ExprId> known_;
 };
 
 [[nodiscard]] std::vector<IndexId> indices_of(const std::vector<Loop>& loops);

@@ -37,7 +37,7 @@ std::string fields(const Routine& routine) {
     const Parameter& parameter = routine.parameters[k];
     text += concat("  alignas(8) ", spelled(parameter.type), parameter.is_pointer ? "* p" : " p", k, ";\n");
   }
-  return text + "  Gate gate;\n";
+  return text + "  Meter meter;\n  Gate gate;\n";
 }
 
 std::string lane_step(const Routine& routine, const Sweep& sweep) {
@@ -84,7 +84,8 @@ std::string sweep_access(const Routine& routine) {
   if (routine.target < 0) return text;
   return concat(text, "  template <int N>\n",
                 "  RICCI_FN void store(const Point& at, const Pack<Value, N>& values, int count = N) const {\n",
-                "    write_lanes", access(routine.sweeps[routine.target]), ", values);\n  }\n");
+                routine.keeps_nans ? "    update_lanes" : "    write_lanes", access(routine.sweeps[routine.target]),
+                ", values);\n  }\n");
 }
 
 std::string visitor(std::string_view name, const std::vector<std::string>& types) {
@@ -125,7 +126,8 @@ std::string state(const Routine& routine) {
   std::string text = concat("  static constexpr int order = ", carrying.order, ", slot_bytes = ", carrying.slot_bytes,
                             ", run_bytes = ", carrying.run_bytes, ", status_bytes = ", carrying.status_bytes, ";\n",
                             "  static constexpr bool constant_scale = ", carrying.constant_scale,
-                            ", guarded = ", carrying.guarded, ";\n  template <int N>\n  struct State {\n");
+                            ", guarded = ", carrying.guarded, ", steered = ", carrying.steered,
+                            ", only_scales = ", carrying.only_scales, ";\n  template <int N>\n  struct State {\n");
   for (std::size_t k = 0; k < carrying.state.size(); ++k)
     text += concat("    Lanes<", spelled(carrying.state[k]), ", N> m", k, ";\n");
   if (carrying.algebra.empty()) return text + "  };\n";

@@ -73,6 +73,8 @@ std::string emit(const Routine& routine, std::string_view entry, DeviceKind devi
   include(source, "kernels/common/reducers.hpp", included);
   if (any_instruction(routine, [](const Instruction& instruction) { return instruction.code == Code::combine; }))
     include(source, "kernels/common/totals.hpp", included);
+  if (any_instruction(routine, [](const Instruction& instruction) { return instruction.code == Code::add_to; }))
+    include(source, "kernels/cuda/atomics.cuh", included);
   include(source, concat(cpu ? "kernels/cpu/" : "kernels/cuda/", name_of(routine.skeleton), cpu ? ".hpp" : ".cuh"),
           included);
   if (!routine.carrying.algebra.empty())

@@ -33,7 +33,7 @@ class FunctionPrinter {
   [[nodiscard]] std::string signature() const {
     const std::string type(spelled(function_.type));
     const std::string inputs = "(const Point& at, const Inputs<N>& in, int lane";
-    const std::string step = inputs + ", State<M>& state, int slot, Outputs<N>& out)";
+    const std::string step = inputs + ", State<M>& state, int slot, Outputs<N>& out";
     const std::string start = "(const Point& at, State<M>& state, int slot)";
     const std::string turn =
         concat("(Phase<", function_.phase, ">, const Point& at, const team::Turn& turn, Argument argument)");
@@ -43,8 +43,10 @@ class FunctionPrinter {
       case Role::run:
         return concat("template <int N, class Argument> RICCI_FN void run", inputs, ", Argument argument)");
       case Role::update: return concat("template <int N> RICCI_FN void update", inputs, ")");
-      case Role::step: return "template <int N, int M> RICCI_FN void step" + step;
-      case Role::edge: return "template <int N, int M> RICCI_FN void edge" + step;
+      case Role::step:
+        return concat("template <int N, int M, class Steer = Unsteered> RICCI_FN void step", step,
+                      ", Steer steer = {})");
+      case Role::edge: return concat("template <int N, int M> RICCI_FN void edge", step, ")");
       case Role::compose:
         return concat("template <int N, int M, class Number> RICCI_FN void compose", inputs,
                       ", const State<M>& state, int slot, Lanes<Number, order>& held)");
@@ -98,6 +100,7 @@ class FunctionPrinter {
       }
       case Code::argument: return define(function_.role == Role::act ? "argument" : "total");
       case Code::staged: return define("in", instruction.bits[0], ".s", detail, "[k", instruction.bits[0], "]");
+      case Code::overflows: return define("total.overflows");
       case Code::turn: return define("turn[", detail, "]");
       case Code::remember: return concat("team::remember<threads>(turn, ", operand(0), ");");
       case Code::recall: return define("team::recall<threads, ", type, ">(turn, ", list(operands), ")");
@@ -111,6 +114,9 @@ class FunctionPrinter {
       case Code::load: return define("read(p", detail, " + ", operand(0), ")");
       case Code::load_lane: return define("read_in_pack<N>(p", detail, ", ", list(operands), ", at[lane_dim], lane)");
       case Code::store: return concat("write(p", detail, " + ", operand(0), ", ", operand(1), ");");
+      case Code::add_to:
+        return concat("atomics::fold<reducers::sum, true>(p", detail, " + ", operand(0), ", ", operand(1), ");");
+      case Code::steer: return define("steer(", detail, ", ", operand(0), ")");
       case Code::apply: return define("op::", facts_of(static_cast<Op>(detail)).name, "(", list(operands), ")");
       case Code::fused: return define("op::fused(", list(operands), ")");
       case Code::convert: return define("convert<", spelled(static_cast<DType>(detail)), ">(", operand(0), ")");
@@ -123,13 +129,18 @@ class FunctionPrinter {
       case Code::assign: return concat(operand(0), " = ", operand(1), ";");
       case Code::branch: return concat("if (", operand(0), ") {");
       case Code::otherwise: return "} else {";
-      case Code::repeat:
-        return concat("for (i64 ", name, " = 0; ", name, " < ", operand(0), "; ++", name, ") {",
-                      detail == 1 ? concat(" if (", name, " % poll_period == 0) poll();") : "");
+      case Code::repeat: {
+        const auto polling = static_cast<Polling>(detail);
+        return concat(polling == Polling::none ? "" : concat("meter.count(", operand(0), "); "), "for (i64 ", name,
+                      " = 0; ", name, " < ", operand(0), "; ++", name, ") {",
+                      polling == Polling::inside ? concat(" if ((", name, " + 1) % poll_period == 0) poll();") : "");
+      }
       case Code::stop: return "break;";
       case Code::end: return "}";
       case Code::accumulator:
-        return concat("auto ", name, " = reducers::", name_of(static_cast<Reducer>(detail)), "<", type, ">::none();");
+        return concat("auto ", name, " = reducers::",
+                      instruction.bits[0] != 0 ? "continued_sum" : name_of(static_cast<Reducer>(detail)), "<", type,
+                      ">::none();");
       case Code::accumulate: return concat(operand(0), ".add(", list(operands, 1), ");");
       case Code::total: return define(operand(0), ".result()");
       case Code::fault: {

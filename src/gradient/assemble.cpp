@@ -26,12 +26,8 @@ std::vector<Statement> renamed(Workbench& bench, History& history, std::vector<S
       }
       values[old] = bench.exprs.index(steps[*block]);
     }
-    Substitution substitution(bench, values, [&](ExprId load) { return history.resolve(load); });
-    for (Loop& loop : statement.loops)
-      loop.index = substitution.bind(loop.index, Range(program.indices[loop.index].range));
-    for (ExprId& subscript : statement.subscripts) subscript = substitution(subscript);
-    statement.value = substitution(statement.value);
-    statement.filter = substitution(statement.filter);
+    changing_loads(program, [&](ExprId /*original*/, ExprId load) { return history.resolve(load); })(statement);
+    bench.substitution(values, Substitution::Renames::all)(statement);
   }
   for (const auto& [block, step] : steps) program.blocks[block].index = step;
   return statements;
@@ -83,15 +79,12 @@ void assemble(Workbench& bench, History& history, std::size_t own_arrays) {
   all.insert(all.end(), bench.statements.begin(), bench.statements.end());
   program.statements = needed(program, renamed(bench, history, std::move(all)));
   number_versions(program, [&](Statement& statement, const Versions& versions) {
-    Substitution versioned(bench, {}, [&](ExprId id) {
+    changing_loads(program, [&](ExprId /*original*/, ExprId id) {
       const Expr& load = program[id];
       const ArrayId array = load.as<Load>()->array;
       return program.exprs.make(Load{array, versions[array], load.as<Load>()->covered}, load.type, load.operands,
                                 load.span);
-    });
-    for (ExprId& subscript : statement.subscripts) subscript = versioned(subscript);
-    statement.value = versioned(statement.value);
-    statement.filter = versioned(statement.filter);
+    })(statement);
   });
 
   for (ArrayInfo& array : program.arrays) array.definers.clear();
@@ -102,9 +95,9 @@ void assemble(Workbench& bench, History& history, std::size_t own_arrays) {
       program.arrays[statement.array].definers = {k};
     // The sizes may prove what the forms, which are found without them, could not.
     statement.must_not_collide = false;
-    statement.must_not_collide =
-        all_of(statement.subscripts, [&](ExprId id) { return program[id].formula; }) &&
-        independent_indices(program, statement, {}, &bench.sizes).size() == statement.loops.size();
+    statement.must_not_collide = !program.has_ragged_loop(statement) && all_of(statement.subscripts, [&](ExprId id) {
+      return program[id].formula;
+    }) && independent_indices(program, statement, {}, &bench.sizes).size() == statement.loops.size();
   }
   for (const ArrayId id : program.arrays.ids()) {
     ArrayInfo& array = program.arrays[id];

@@ -12,7 +12,7 @@ class ChainRule {
         program_(bench.program),
         exprs_(bench.exprs),
         active_(active),
-        known_(known),
+        with_known_(replacing(bench.program, known)),
         keeps_indices_(keeps_indices) {}
 
   /// Takes each node once, after all its users.
@@ -36,11 +36,7 @@ class ChainRule {
     ExprId filter;
   };
 
-  ExprId primal(ExprId root) {
-    return exprs_.rewrite(root, [&](ExprId id) {
-      return exprs_[id].formula ? std::optional(id) : known_.contains(id) ? std::optional(known_.at(id)) : std::nullopt;
-    });
-  }
+  ExprId primal(ExprId root) { return with_known_(root); }
 
   static Flow guarded(Flow flow, ExprId condition) {
     if (!contains(flow.guard, condition)) flow.guard.push_back(condition);
@@ -146,14 +142,14 @@ class ChainRule {
     });
     const ExprId filter = bench_.all({inner, flow.guard.end()});
     flow.guard.erase(inner, flow.guard.end());
-    flow.value = make_reduce(program_, Reducer::sum, repeats, flow.value, filter);
+    flow.value = make_reduce(program_, {Reducer::sum, repeats}, flow.value, filter);
     if (!fixed || !exprs_.is_true(filter))
-      flow.guard.push_back(stored(make_reduce(program_, Reducer::any, repeats, program_.always, filter), flow));
+      flow.guard.push_back(stored(make_reduce(program_, {Reducer::any, repeats}, program_.always, filter), flow));
   }
 
   /// With ranges that are empty wherever the reduction is not reached.
   Opened open(const Expr& expr, const Flow& flow) {
-    Substitution renamed(bench_, {});
+    Substitution renamed = bench_.substitution();
     Opened opened{expr.as<Reduce>()->indices, {}, {}};
     for (std::size_t k = 0; k < opened.indices.size(); ++k) {
       if (program_.is_fixed(opened.indices[k])) continue;
@@ -177,37 +173,82 @@ class ChainRule {
       return;
     sum_over_repeats(expr, flow);
     flow.value = stored(flow.value, flow);
-    const Opened items = open(expr, flow);
+    Opened items = open(expr, flow);
     if (needs_items(reducer)) return extreme(reducer, items, std::move(flow));
     const ExprId item = primal(items.body);
     if (reducer == Reducer::prod) {
       flow.value = pull_back(exprs_, Op::multiply, item, other_factors(id, items, flow), id, 0, flow.value);
     } else if (reducer == Reducer::logsumexp) {
-      const ExprId share = exprs_.apply(Op::exp, exprs_.apply(Op::subtract, item, stored(primal(id), flow)));
-      flow.value = exprs_.apply(Op::multiply, flow.value, share);
+      // Such an item is no part of the total, even if all the others are like it.
+      const ExprId counts = exprs_.apply(Op::not_equal, item, exprs_.literal(lowest(expr.type), expr.type));
+      flow.value = shared_out(items, counts, flow);
+      items.filter = exprs_.both(items.filter, counts);
     }
     flow.indices.insert(flow.indices.end(), items.indices.begin(), items.indices.end());
     flow.guard.push_back(items.filter);
-    // Such an item is no part of the total, even if all the others are like it.
-    if (reducer == Reducer::logsumexp)
-      flow.guard.push_back(exprs_.apply(Op::not_equal, item, exprs_.literal(lowest(expr.type), expr.type)));
     walk(items.body, flow);
   }
 
-  /// The product of all the items but one, in a form whose own derivative is right at zeros too.
+  /// A reduction over the items for which `condition` holds.
+  ExprId over(const Opened& items, const Flow& flow, Reducer reducer, ExprId body, ExprId condition) {
+    return stored(make_reduce(program_, {reducer, items.indices}, body, exprs_.both(items.filter, condition)), flow);
+  }
+
+  /// An item's share of a logsumexp's gradient. The total itself is of no use: it has rounded away what tells them
+  /// apart.
+  ExprId shared_out(const Opened& items, ExprId counts, const Flow& flow) {
+    const ExprId item = primal(items.body);
+    const DType type = exprs_[item].type;
+    const ExprId peak = over(items, flow, Reducer::max, item, program_.always);
+    const ExprId weight =
+        exprs_.apply(Op::exp, bench_.only_if(exprs_.apply(Op::not_equal, item, exprs_.literal(highest(type), type)),
+                                             exprs_.apply(Op::subtract, item, peak)));
+    const ExprId scale = exprs_.apply(Op::divide, flow.value, over(items, flow, Reducer::sum, weight, counts));
+    return exprs_.apply(Op::multiply, scale, weight);
+  }
+
+  /// Whether an item is the first with the least key.
+  ExprId is_least(const Opened& items, const Flow& flow, ExprId key) {
+    ExprId is_it = exprs_.apply(Op::equal, key, over(items, flow, Reducer::min, key, program_.always));
+    ExprId is_there = program_.always;
+    for (const ExprId index : bench_.values_of(items.indices)) {
+      const ExprId is_first = exprs_.apply(Op::equal, index, over(items, flow, Reducer::min, index, is_it));
+      is_it = exprs_.both(is_first, is_it);
+      is_there = exprs_.both(is_there, is_first);
+    }
+    return is_there;
+  }
+
+  /// The product of all the items but one, in a form whose own derivative is right at zeros too. It is the whole
+  /// product over that item, unless the whole is out of range. Then it follows from the product without the zeros, or
+  /// without the one item that does most to put it out of range.
   ExprId other_factors(ExprId id, const Opened& items, const Flow& flow) {
     const ExprId item = primal(items.body);
-    const ExprId one = bench_.number(1, exprs_[id].type);
-    const ExprId is_zero = exprs_.apply(Op::equal, item, bench_.number(0, exprs_[id].type));
-    const auto over_items = [&](Reducer reducer, ExprId body) {
-      return stored(make_reduce(program_, reducer, items.indices, body, items.filter), flow);
-    };
-    const ExprId zeros = over_items(Reducer::sum, exprs_.convert(is_zero, DType::int64));
+    const DType type = exprs_[id].type;
+    const DType real = component_of(type);
+    const ExprId whole = stored(primal(id), flow);
+    const ExprId size = exprs_.apply(Op::abs, whole);
+    const ExprId underflows =
+        exprs_.apply(Op::less, size, bench_.number(real == DType::float32 ? 0x1p-126 : 0x1p-1022, real));
+    const ExprId is_lost = exprs_.either(underflows, exprs_.apply(Op::isinf, size));
+    const ExprId own_size = exprs_.apply(Op::abs, item);
+    const ExprId is_pivot =
+        is_least(items, flow, exprs_.select(underflows, own_size, exprs_.apply(Op::negate, own_size)));
+
+    const ExprId is_zero = exprs_.apply(Op::equal, item, bench_.number(0, type));
+    const ExprId zeros = over(items, flow, Reducer::sum, exprs_.integer(1), is_zero);
     const auto has_zeros = [&](int count) { return exprs_.apply(Op::equal, zeros, exprs_.integer(count)); };
-    const ExprId other_zero = exprs_.apply(Op::subtract, over_items(Reducer::sum, bench_.only_if(is_zero, item)), item);
-    const ExprId at_zero = exprs_.apply(Op::multiply, over_items(Reducer::prod, exprs_.select(is_zero, one, item)),
-                                        exprs_.select(has_zeros(1), one, bench_.only_if(has_zeros(2), other_zero)));
-    return exprs_.select(is_zero, at_zero, exprs_.apply(Op::divide, stored(primal(id), flow), item));
+    const ExprId has_pivot = exprs_.both(is_lost, has_zeros(0));
+    const ExprId is_left_out = exprs_.either(is_zero, exprs_.both(has_pivot, is_pivot));
+    const ExprId left_out = over(items, flow, Reducer::sum, item, is_left_out);
+    const ExprId rest = over(items, flow, Reducer::prod, item, exprs_.apply(Op::invert, is_left_out));
+
+    const ExprId beside_a_zero = bench_.only_if(
+        exprs_.either(exprs_.apply(Op::isnan, rest), exprs_.both(has_zeros(2), exprs_.apply(Op::isfinite, rest))),
+        exprs_.apply(Op::multiply, rest, exprs_.apply(Op::subtract, left_out, item)));
+    const ExprId beside_the_pivot = exprs_.apply(Op::multiply, rest, exprs_.apply(Op::divide, left_out, item));
+    return exprs_.select(is_left_out, exprs_.select(exprs_.either(has_pivot, has_zeros(1)), rest, beside_a_zero),
+                         exprs_.select(has_pivot, beside_the_pivot, exprs_.apply(Op::divide, whole, item)));
   }
 
   /// By position rather than by value, since a value that is computed again need not have the same bits.
@@ -216,12 +257,12 @@ class ChainRule {
     const std::vector rest(items.indices.begin() + 1, items.indices.end());
     const bool is_whole =
         exprs_.is_true(items.filter) && all_of(rest, [&](IndexId index) { return program_.is_fixed(index); });
-    const ExprId body = rest.empty() ? items.body : make_reduce(program_, reducer, rest, items.body, items.filter);
+    const ExprId body = rest.empty() ? items.body : make_reduce(program_, {reducer, rest}, items.body, items.filter);
     const ExprId filter = rest.empty() || is_whole
                               ? items.filter
-                              : make_reduce(program_, Reducer::any, rest, program_.always, items.filter);
+                              : make_reduce(program_, {Reducer::any, rest}, program_.always, items.filter);
     const Reducer finder = reducer == Reducer::min ? Reducer::argmin : Reducer::argmax;
-    const ExprId winner = stored(make_reduce(program_, finder, {first}, primal(body), filter), flow);
+    const ExprId winner = stored(make_reduce(program_, {finder, {first}}, primal(body), filter), flow);
     if (!keeps_indices_) return walk(bench_.substitute(body, {{first, winner}}), flow);
     flow.indices.push_back(first);
     walk(body, guarded(flow, exprs_.apply(Op::equal, exprs_.index(first), winner)));
@@ -231,7 +272,7 @@ class ChainRule {
   Program& program_;
   Exprs& exprs_;
   Activity& active_;
-  const std::map<ExprId, ExprId>& known_;
+  Rewrite with_known_;
   bool keeps_indices_;
 };
 

@@ -7,6 +7,7 @@
 #include "gradient/manner.hpp"
 #include "gradient/transpose.hpp"
 #include "gradient/undo.hpp"
+#include "ir/verify.hpp"
 
 namespace ricci {
 namespace {
@@ -34,8 +35,9 @@ class Differentiator {
 
     std::vector<Statement> forward = program_.statements;
     std::erase_if(forward, [&](const Statement& statement) {
-      return any_of(loops_with_block(program_, statement),
-                    [&](const Loop& loop) { return bench_.most_values(loop.index) == 0; });
+      return any_of(loops_with_block(program_, statement), [&](const Loop& loop) {
+        return !program_.is_ragged(loop.index) && bench_.most_values(loop.index) == 0;
+      });
     });
     const auto active = active_arrays(program_, forward, {wanted.begin(), wanted.end()});
     for (Statement& statement : forward) {
@@ -140,6 +142,7 @@ Program differentiate(Program forward, const Derivation& derivation, std::span<c
                       std::set<std::size_t>& consulted) {
   Differentiator differentiator(forward, derivation, arguments);
   differentiator.run();
+  verify(forward, "differentiate");
   consulted.insert(differentiator.consulted().begin(), differentiator.consulted().end());
   return forward;
 }

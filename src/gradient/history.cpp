@@ -162,21 +162,13 @@ ExprId History::resolve(ExprId load) {
 /// Arguments are left alone, and a final value that was saved is not computed again.
 Statement History::on_own_arrays(Statement statement, std::size_t position) {
   const auto [first, end] = unit_of(position);
-  std::map<ExprId, ExprId> done;
-  const std::function<ExprId(ExprId)> moved = [&, first = first, end = end](ExprId id) {
-    const Expr& expr = program_[id];
-    if (expr.formula) return id;
-    if (const auto known = done.find(id); known != done.end()) return known->second;
-    std::vector<ExprId> operands;
-    for (const ExprId operand : expr.operands) operands.push_back(moved(operand));
-    Node node = expr.node;
-    if (auto* const load = std::get_if<Load>(&node); load && next_write(load->array, 0).value_or(end) < end)
-      load->array = next_write(load->array, first) ? working_[load->array] : array_at(load->array, first);
-    return done[id] = bench_.exprs.make(node, expr.type, std::move(operands), expr.span);
-  };
-  for (ExprId& subscript : statement.subscripts) subscript = moved(subscript);
-  statement.value = moved(statement.value);
-  statement.filter = moved(statement.filter);
+  changing_loads(program_, [&, first = first, end = end](ExprId /*original*/, ExprId made) {
+    const Expr& expr = program_[made];
+    Load load = *expr.as<Load>();
+    if (next_write(load.array, 0).value_or(end) >= end) return made;
+    load.array = next_write(load.array, first) ? working_[load.array] : array_at(load.array, first);
+    return bench_.exprs.make(load, expr.type, expr.operands, expr.span);
+  })(statement);
   if (working_.contains(statement.array)) statement.array = working_[statement.array];
   return statement;
 }

@@ -22,11 +22,7 @@ Statement in_block(Workbench& bench, Statement statement, const std::vector<Loop
         exprs.apply(Op::add, exprs.given(steps.start), exprs.apply(Op::multiply, position, exprs.given(steps.step)));
     rest = exprs.apply(Op::floor_divide, rest, exprs.given(steps.count));
   }
-  Substitution substitution(bench, values);
-  for (ExprId& subscript : statement.subscripts) subscript = substitution(subscript);
-  statement.value = substitution(statement.value);
-  statement.filter = substitution(statement.filter);
-  std::erase_if(statement.loops, [&](const Loop& loop) { return values.contains(loop.index); });
+  bench.substitution(values)(statement);
   statement.block = bench.program.blocks.size();
   bench.program.blocks.push_back({step, 0, 0, {}});
   return statement;

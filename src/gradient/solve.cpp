@@ -123,14 +123,28 @@ Range rows_around(Workbench& bench, const Stretch& stretch, IndexId row, std::ve
           table(Op::max, all.start, stretch.low, exprs.plus(exprs.index(row), 1)), all.step};
 }
 
-/// After a ragged index has become `element`, keeps each element from looking at every row.
-void narrow_rows(Workbench& bench, Flow& flow, const Stretch& stretch, IndexId element) {
+/// Whether the elements would look at many more rows than hold them.
+ExprId is_wasteful(Workbench& bench, const Stretch& stretch, const Range& near) {
+  constexpr std::int64_t most_waste = 8;
+  Exprs& exprs = bench.exprs;
+  const auto total = [&](ExprId count, ExprId filter) {
+    const std::vector<IndexId> indices = exprs[count].free;
+    return bench.store(make_reduce(bench.program, {Reducer::sum, indices}, count, filter)).value();
+  };
+  const ExprId held = total(exprs.plus(exprs.apply(Op::subtract, stretch.high, stretch.low), 1), stretch.exists);
+  return exprs.apply(Op::less, exprs.apply(Op::multiply, held, exprs.integer(most_waste)),
+                     total(exprs.count(near), bench.program.always));
+}
+
+/// After a ragged index has become `element`, keeps each element from looking at every row. Returns whether it gives
+/// up.
+ExprId narrow_rows(Workbench& bench, Flow& flow, const Stretch& stretch, IndexId element, bool may_give_up) {
   constexpr std::int64_t few_rows = 4;
   std::vector<IndexId> outer = bench.exprs[bench.exprs.apply(Op::add, stretch.low, stretch.high)].free;
   std::erase(outer, bench.step());
   if (!all_of(outer, [&](IndexId index) { return bench.program.is_fixed(index) && contains(flow.indices, index); }) ||
       bench.sizes.steps(element).count == 0)
-    return;
+    return bench.exprs.boolean(false);
   std::optional<IndexId> row;
   for (const IndexId index : outer) {
     const Steps steps = bench.sizes.steps(index);
@@ -138,14 +152,17 @@ void narrow_rows(Workbench& bench, Flow& flow, const Stretch& stretch, IndexId e
         !any_of(flow.subscripts, [&](ExprId id) { return contains(bench.exprs[id].free, index); }))
       row = index;
   }
-  if (!row) return;
+  if (!row) return bench.exprs.boolean(false);
   std::erase(outer, *row);
-  const IndexId near =
-      bench.add_index(bench.program.indices[*row].name, rows_around(bench, stretch, *row, outer, element));
+  Range around = rows_around(bench, stretch, *row, outer, element);
+  const ExprId gives_up = may_give_up ? is_wasteful(bench, stretch, around) : bench.exprs.boolean(false);
+  around.stop = bench.exprs.select(gives_up, around.start, around.stop);
+  const IndexId near = bench.add_index(bench.program.indices[*row].name, around);
   std::erase(flow.indices, *row);
   flow.indices.insert(flow.indices.begin(), near);
-  Substitution substitution(bench, {{*row, bench.exprs.index(near)}});
+  Substitution substitution = bench.substitution({{*row, bench.exprs.index(near)}});
   change(bench, flow, substitution, bench.program.always);
+  return gives_up;
 }
 
 }  // namespace
@@ -173,14 +190,15 @@ void solve(Workbench& bench, Flow& flow, ExprId subscript, IndexId index, ExprId
   }
   const ExprId valid = bench.all({divides, bench.within(bench.program.indices[index].range, value)});
   std::erase(flow.indices, index);
-  Substitution substitution(bench, {{index, value}});
+  Substitution substitution = bench.substitution({{index, value}});
   substitution.know(subscript, element);
   change(bench, flow, substitution, valid);
   flow.guard.insert(flow.guard.begin(), valid);
 }
 
-void fix_ragged_indices(Workbench& bench, Flow& flow) {
+ExprId fix_ragged_indices(Workbench& bench, Flow& flow, bool may_give_up) {
   Exprs& exprs = bench.exprs;
+  ExprId gives_up = exprs.boolean(false);
   // Each turn takes the innermost that is left. It may bring the indices of its range into the subscripts.
   for (std::size_t turns = flow.indices.size(); turns-- > 0;) {
     std::optional<Anchor> anchor;
@@ -188,7 +206,7 @@ void fix_ragged_indices(Workbench& bench, Flow& flow) {
       return !bench.program.is_fixed(index) &&
              (anchor = anchor_of(bench, flow, flow.source.array, flow.subscripts, index));
     });
-    if (ragged == flow.indices.rend()) return;
+    if (ragged == flow.indices.rend()) break;
     const IndexId index = *ragged;
     const Range range = bench.program.indices[index].range;
     const ExprId first = bench.safe(bench.substitute(anchor->subscript, {{index, range.start}}));
@@ -198,8 +216,11 @@ void fix_ragged_indices(Workbench& bench, Flow& flow) {
     const IndexId element = bench.add_index(anchor->extent);
     flow.indices.insert(flow.indices.begin(), element);
     solve(bench, flow, anchor->subscript, index, exprs.index(element));
-    narrow_rows(bench, flow, stretch, element);
+    const bool is_in_order =
+        bench.sizes.affine(range.start) && bench.sizes.affine(range.stop) && bench.sizes.affine(anchor->subscript);
+    gives_up = exprs.either(gives_up, narrow_rows(bench, flow, stretch, element, may_give_up && !is_in_order));
   }
+  return gives_up;
 }
 
 }  // namespace ricci

@@ -14,6 +14,9 @@ void solve(Workbench& bench, Flow& flow, ExprId subscript, IndexId index, ExprId
 
 /// Replaces each index of the subscripts whose range is not fixed by one along an axis that it runs over, if there is
 /// such an axis. In compressed rows, that turns "for each row, its items" into "for each item, its rows".
-void fix_ragged_indices(Workbench& bench, Flow& flow);
+///
+/// Where the rows' ranges are out of order, an item would have to look at most of the rows. If `may_give_up`, the flow
+/// is then empty, and the condition that is returned holds.
+ExprId fix_ragged_indices(Workbench& bench, Flow& flow, bool may_give_up);
 
 }  // namespace ricci

@@ -50,12 +50,11 @@ ExprId sum_over_indices(Workbench& bench, const Flow& flow) {
   if (flow.indices.empty()) return bench.only_if(bench.all(flow.guard), flow.value);
   const ExprId filter = bench.all(flow.guard);
   if (bench.exprs.is_false(filter)) return bench.number(0, bench.exprs[flow.value].type);
-  return make_reduce(bench.program, Reducer::sum, flow.indices, flow.value, filter, bench.span);
+  return make_reduce(bench.program, {Reducer::sum, flow.indices}, flow.value, filter, bench.span);
 }
 
 /// A statement whose value is what the flow adds. An axis that is solved has its index from `elements`.
 Statement placed(Workbench& bench, ArrayId array, Flow flow, const std::vector<IndexId>& elements) {
-  fix_ragged_indices(bench, flow);
   std::vector<IndexId> loops;
   for (const std::size_t axis : axes_in_order(bench, flow)) {
     const std::vector<IndexId> unknowns = unknowns_in(bench, flow, flow.subscripts[axis]);
@@ -85,6 +84,18 @@ Statement placed(Workbench& bench, ArrayId array, Flow flow, const std::vector<I
   return statement;
 }
 
+/// The same, and for rows whose ranges turn out to be out of order, a scatter along each.
+std::vector<Statement> parts_of(Workbench& bench, ArrayId array, const Flow& flow,
+                                const std::vector<IndexId>& elements) {
+  Flow fixed = flow;
+  // Such a scatter would keep a block from being one kernel.
+  std::vector guard = {fix_ragged_indices(bench, fixed, !bench.step())};
+  guard.insert(guard.end(), flow.guard.begin(), flow.guard.end());
+  Statement scatter = bench.statement(array, flow.subscripts, flow.value, flow.indices);
+  scatter.filter = bench.all(guard);
+  return {placed(bench, array, std::move(fixed), elements), std::move(scatter)};
+}
+
 bool adds_nothing(Workbench& bench, const Statement& statement) {
   return bench.exprs.is_false(statement.filter) ||
          statement.value == bench.number(0, bench.exprs[statement.value].type);
@@ -105,12 +116,19 @@ Flow reaching(Workbench& bench, Flow flow, const std::vector<ExprId>& element) {
 
 ExprId received_by(Workbench& bench, const Flow& flow, const std::vector<ExprId>& element) {
   Flow fixed = flow;
-  fix_ragged_indices(bench, fixed);
-  return sum_over_indices(bench, reaching(bench, std::move(fixed), element));
+  fix_ragged_indices(bench, fixed, false);
+  fixed = reaching(bench, std::move(fixed), element);
+  // An element that all iterations read must be the only one to visit them.
+  const auto inner = std::stable_partition(fixed.guard.begin(), fixed.guard.end(), [&](ExprId condition) {
+    return bench.exprs[condition].formula && unknowns_in(bench, fixed, condition).empty();
+  });
+  const ExprId outer = bench.all({fixed.guard.begin(), inner});
+  fixed.guard.erase(fixed.guard.begin(), inner);
+  return bench.only_if(outer, sum_over_indices(bench, fixed));
 }
 
 void add_flow(Workbench& bench, ArrayId array, const Flow& flow) {
-  emit_addition(bench, placed(bench, array, flow, bench.add_indices(array)));
+  for (Statement& part : parts_of(bench, array, flow, bench.add_indices(array))) emit_addition(bench, std::move(part));
 }
 
 Flow flow_of(Workbench& bench, ArrayId array) {
@@ -125,12 +143,13 @@ ArrayId total_of(Workbench& bench, ArrayId like, const std::vector<Flow>& flows,
   std::optional<ExprId> gathered;
   std::vector<Statement> updates;
   for (const Flow& flow : flows) {
-    Statement part = placed(bench, like, flow, elements);
-    if (adds_nothing(bench, part)) continue;
-    if (part.subscripts == element && bench.exprs.is_true(part.filter)) {
-      gathered = gathered ? bench.exprs.apply(Op::add, *gathered, part.value) : part.value;
-    } else {
-      updates.push_back(std::move(part));
+    for (Statement& part : parts_of(bench, like, flow, elements)) {
+      if (adds_nothing(bench, part)) continue;
+      if (part.subscripts == element && bench.exprs.is_true(part.filter)) {
+        gathered = gathered ? bench.exprs.apply(Op::add, *gathered, part.value) : part.value;
+      } else {
+        updates.push_back(std::move(part));
+      }
     }
   }
   const ExprId value = gathered.value_or(bench.number(0, type));

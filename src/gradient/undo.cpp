@@ -20,13 +20,12 @@ class Undoing {
         position_(position),
         written_(history.forward()[position]),
         manner_(manner_of(bench, written_)),
-        statement_(written_),
-        loops_(indices_of(written_.loops)) {
+        statement_(written_) {
     bench.span = written_.span;
     for (const Use& use : uses_in(program_, written_)) uses_[use.expr].push_back(use);
-    for (ExprId& subscript : statement_.subscripts) subscript = recalled(subscript);
-    statement_.filter = recalled(statement_.filter);
-    statement_.value = recalled(manner_.fold ? manner_.fold->item : statement_.value);
+    if (manner_.fold) statement_.value = manner_.fold->item;
+    recalling()(statement_);
+    loops_ = indices_of(statement_.loops);
     note_known_values();
   }
 
@@ -90,19 +89,19 @@ class Undoing {
   }
 
  private:
-  ExprId recalled(ExprId id) {
+  Rewrite recalling() {
+    return changing_loads(program_, [this](ExprId load, ExprId made) { return recall(load, exprs_[made].operands); });
+  }
+
+  /// The load, at these subscripts.
+  ExprId recall(ExprId id, const std::vector<ExprId>& operands) {
     const Expr& expr = exprs_[id];
-    if (expr.formula) return id;
-    if (const auto known = recalled_.find(id); known != recalled_.end()) return known->second;
-    std::vector<ExprId> operands;
-    for (const ExprId operand : expr.operands) operands.push_back(recalled(operand));
-    if (!expr.as<Load>()) return recalled_[id] = exprs_.make(expr.node, expr.type, std::move(operands), expr.span);
     // The prover needs only the load; where it is used can only narrow what it reads.
     const std::vector<Use> uses = uses_.contains(id) ? uses_[id] : std::vector{Use{id, {}, {}}};
     const auto at = [&](bool after) { return history_.recall(position_, after, uses, operands); };
     if (manner_.kind != Kind::recurs || expr.as<Load>()->array != written_.array ||
         expr.operands == written_.subscripts)
-      return recalled_[id] = history_.as_old(at(false));
+      return history_.as_old(at(false));
 
     const bool is_overwritten = history_.has_values(written_.array, position_) && any_of(uses, [&](const Use& use) {
                                   Prover prover(program_, &bench_.sizes);
@@ -111,7 +110,7 @@ class Undoing {
                                   return prover.possible(late && feeds(prover, program_, written_, use));
                                 });
     const ExprId is_new = is_written_by(bench_, written_, operands, true).value();
-    return recalled_[id] = exprs_.select(is_new, at(true), history_.as_old(at(!is_overwritten)));
+    return exprs_.select(is_new, at(true), history_.as_old(at(!is_overwritten)));
   }
 
   /// The statement's own result, and reductions that would be computed again and again.
@@ -122,9 +121,7 @@ class Undoing {
       if (!exprs_[use->expr].as<Reduce>() || !use->guards.empty() || !all_of(use->within, runs) ||
           !all_of(loops_, runs))
         continue;
-      const ExprId value = exprs_.rewrite(
-          use->expr, [&](ExprId id) { return known_.contains(id) ? std::optional(known_[id]) : std::nullopt; });
-      if (const auto stored = bench_.store(value)) known_[use->expr] = *stored;
+      if (const auto stored = bench_.store(replacing(program_, known_)(use->expr))) known_[use->expr] = *stored;
     }
     const auto& forward = history_.forward();
     const bool is_last = std::none_of(forward.begin() + static_cast<std::ptrdiff_t>(position_) + 1, forward.end(),
@@ -134,6 +131,9 @@ class Undoing {
       return;
     ExprId value = statement_.value;
     while (exprs_[value].as<Sequence>() || exprs_[value].as<Require>()) value = exprs_[value].operands.back();
+    // What stands for a value may depend on no more indices than that does.
+    const auto is_own = [&](IndexId index) { return contains(exprs_[value].free, index); };
+    if (!all_of(statement_.subscripts, [&](ExprId id) { return all_of(exprs_[id].free, is_own); })) return;
     // Anything cheaper than a reduction is better computed again than makes its caller keep the result unchanged.
     if (manner_.kind == Kind::recurs || bench_.has_reduction(value))
       known_[value] = history_.recall_final(written_.array, statement_.subscripts);
@@ -189,7 +189,7 @@ class Undoing {
                           exprs_.apply(Op::bit_and, exprs_.apply(Op::isnan, value), exprs_.apply(Op::isnan, extreme)));
     };
     const ExprId old =
-        recalled(exprs_.make(Load{written_.array, written_.result}, exprs_[item].type, written_.subscripts));
+        recalling()(exprs_.make(Load{written_.array, written_.result}, exprs_[item].type, written_.subscripts));
     const ExprId never = exprs_.literal(highest(DType::int64), DType::int64);
     bench_.emit(each_iteration(extremes, old));
     bench_.emit(each_iteration(extremes, exprs_.apply(manner_.fold.value().op, extreme, item)));
@@ -232,7 +232,6 @@ class Undoing {
   Statement statement_;  ///< for a fold, its value is the item
   std::vector<IndexId> loops_;
   std::map<ExprId, std::vector<Use>> uses_;
-  std::map<ExprId, ExprId> recalled_;
   std::map<ExprId, ExprId> known_;
   ExprId winner_{};  ///< the number of the iteration whose value an element keeps, or -1 for its old value
 };

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include <limits>
 #include "ir/mistake.hpp"
 
 namespace ricci {
@@ -193,6 +194,15 @@ Scalar compute(Op op, DType type, const Scalar& a, const Scalar& b) {
     return compute_integer(op, to_int64(a), to_int64(second));
   };
   return convert(wide(), result_of(op, type));
+}
+
+Scalar neutral(Op op, DType type) {
+  const bool skips_nan = (op == Op::fmin || op == Op::fmax) && is_inexact(type);
+  if (skips_nan) return std::numeric_limits<double>::quiet_NaN();
+  if (op == Op::min || op == Op::fmin) return highest(type);
+  if (op == Op::max || op == Op::fmax || op == Op::logaddexp) return lowest(type);
+  if (op == Op::add && is_inexact(type)) return convert(Complex(-0.0, -0.0), type);
+  return convert(std::int64_t{op == Op::multiply ? 1 : op == Op::bit_and ? -1 : 0}, type);
 }
 
 }  // namespace ricci

@@ -33,6 +33,11 @@ std::size_t hash_of(const Node& node, DType type, const std::vector<ExprId>& ope
 
 }  // namespace
 
+Scalar start_of(const Reduce& reduce, DType type) {
+  return reduce.reducer == Reducer::sum && !reduce.continues ? convert(false, type)
+                                                             : neutral(operation_of(reduce.reducer), type);
+}
+
 ExprId Exprs::make(Node node, DType type, std::vector<ExprId> operands, Span span) {
   if (const auto folded = fold(node, type, operands)) return *folded;
   const std::size_t hash = hash_of(node, type, operands);
@@ -42,7 +47,8 @@ ExprId Exprs::make(Node node, DType type, std::vector<ExprId> operands, Span spa
   }
 
   Expr expr{std::move(node), type, std::move(operands), span, {}, true};
-  expr.formula = !expr.as<Load>() && !expr.as<Foreign>() && !expr.as<Reduce>() && !expr.as<Require>();
+  expr.formula =
+      !expr.as<Load>() && !expr.as<Foreign>() && !expr.as<Reduce>() && !expr.as<Require>() && !expr.is_fused();
   if (const auto* value = expr.as<IndexValue>()) expr.free = {value->index};
   for (const ExprId id : expr.operands) {
     const Expr& operand = (*this)[id];
@@ -66,7 +72,8 @@ std::optional<ExprId> Exprs::fold(const Node& node, DType type, const std::vecto
   if (const auto* apply = std::get_if<Apply>(&node)) {
     RICCI_ASSERT(first.type == (*this)[operands.back()].type);
     const auto* const b = (*this)[operands.back()].as<Literal>();
-    if (a && b) return literal(compute(apply->op, first.type, a->value, b->value), type);
+    if (a && b && apply->rounding != Rounding::fused)
+      return literal(compute(apply->op, first.type, a->value, b->value), type);
     if (is_integer(first.type) && operands.size() == 2) return fold_integer(apply->op, operands[0], operands[1]);
   } else if (const auto* conversion = std::get_if<Convert>(&node)) {
     if (conversion->to == first.type) return operands[0];
@@ -148,32 +155,6 @@ void Exprs::for_each_under(ExprId root, const std::function<void(const Expr&)>& 
 
 bool Exprs::reads(ExprId root, ArrayId array) const {
   return any_under(root, [array](const Expr& expr) { return expr.as<Load>() && expr.as<Load>()->array == array; });
-}
-
-ExprId Exprs::rewrite(ExprId root, const std::function<std::optional<ExprId>(ExprId)>& replace, bool in_bounds) {
-  std::unordered_map<ExprId, ExprId> done;
-  const std::function<ExprId(ExprId)> visit = [&](ExprId id) {
-    if (const auto known = done.find(id); known != done.end()) return known->second;
-    if (const auto replaced = replace(id)) return done[id] = *replaced;
-    const Expr& expr = (*this)[id];
-    std::vector<ExprId> operands = expr.operands;
-    for (std::size_t k = 0; k < (expr.as<Reduce>() && !in_bounds ? 2 : operands.size()); ++k)
-      operands[k] = visit(operands[k]);
-    return done[id] = make(expr.node, expr.type, std::move(operands), expr.span);
-  };
-  return visit(root);
-}
-
-ExprId Exprs::transform(ExprId root, const std::function<ExprId(ExprId)>& change) {
-  std::unordered_map<ExprId, ExprId> done;
-  const std::function<ExprId(ExprId)> visit = [&](ExprId id) {
-    if (const auto known = done.find(id); known != done.end()) return known->second;
-    const Expr& expr = (*this)[id];
-    std::vector<ExprId> operands = expr.operands;
-    for (std::size_t k = 0; k < (expr.as<Reduce>() ? 2 : operands.size()); ++k) operands[k] = visit(operands[k]);
-    return done[id] = change(make(expr.node, expr.type, std::move(operands), expr.span));
-  };
-  return visit(root);
 }
 
 }  // namespace ricci

@@ -52,8 +52,16 @@ struct Load {
   bool covered = false;  ///< it was left of `??`, so a branch around it has tested its subscripts
   bool operator==(const Load&) const = default;
 };
+/// What becomes of a product of reals. See derive/fuse_products.hpp.
+enum class Rounding : std::uint8_t {
+  open,     ///< nothing has decided yet, so it is rounded
+  rounded,  ///< in every program that is derived from this one too
+  fused,    ///< the sum or difference that takes it takes its two factors, and rounds once
+};
+
 struct Apply {
   Op op;
+  Rounding rounding = Rounding::open;
   bool operator==(const Apply&) const = default;
 };
 /// To a half type, this rounds, and the result is a float32.
@@ -69,10 +77,14 @@ struct Select {
 struct Reduce {
   Reducer reducer;
   std::vector<IndexId> indices;
+  bool continues = false;  ///< a sum that is added to a total, and so starts at -0, which leaves any total as it is
   bool operator==(const Reduce&) const = default;
 };
+
+/// A reduction's total before its first item, which has this type.
+[[nodiscard]] Scalar start_of(const Reduce& reduce, DType type);
 enum class Requirement : std::uint8_t { not_empty, exponent_not_negative };
-/// Operands: a condition and the value. Both are evaluated, and a false condition is an error.
+/// Operands: a condition and the value. Both are evaluated, the value first, and a false condition is an error.
 struct Require {
   Requirement requirement;
   bool operator==(const Require&) const = default;
@@ -105,6 +117,7 @@ struct Expr {
     return std::get_if<T>(&node);
   }
   [[nodiscard]] bool is(Op op) const { return as<Apply>() != nullptr && as<Apply>()->op == op; }
+  [[nodiscard]] bool is_fused() const { return as<Apply>() != nullptr && as<Apply>()->rounding == Rounding::fused; }
   /// The host can evaluate it before anything runs.
   [[nodiscard]] bool uniform() const { return formula && free.empty(); }
 };
@@ -114,6 +127,7 @@ struct Range {
   ExprId start;
   ExprId stop;
   ExprId step;
+  bool operator==(const Range&) const = default;
 };
 
 /// Scalar expressions, each held once. Operands come before their users, and references stay valid as it grows.
@@ -157,12 +171,6 @@ class Exprs {
   void for_each_under(ExprId root, const std::function<void(const Expr&)>& visit) const;
   [[nodiscard]] bool reads(ExprId root, ArrayId array) const;
 
-  /// `root` with each node for which `replace` has an answer replaced. The bounds of reductions stay as their
-  /// indices have them, unless `in_bounds`.
-  ExprId rewrite(ExprId root, const std::function<std::optional<ExprId>(ExprId)>& replace, bool in_bounds = false);
-  /// `root` with `change` applied to each node, after its operands. The bounds of reductions stay.
-  ExprId transform(ExprId root, const std::function<ExprId(ExprId)>& change);
-
  private:
   std::optional<ExprId> fold(const Node& node, DType type, const std::vector<ExprId>& operands);
   std::optional<ExprId> fold_integer(Op op, ExprId a, ExprId b);
@@ -174,6 +182,11 @@ class Exprs {
 /// The range of a reduction's `position`th index.
 [[nodiscard]] inline Range range_of(const Expr& reduce, std::size_t position) {
   return {reduce.operands[2 + 3 * position], reduce.operands[3 + 3 * position], reduce.operands[4 + 3 * position]};
+}
+
+/// Whether a reduction is one whose parts can overflow or underflow where the whole does not.
+[[nodiscard]] inline bool is_float_product(const Expr& reduce) {
+  return reduce.as<Reduce>()->reducer == Reducer::prod && is_inexact(reduce.type);
 }
 
 }  // namespace ricci

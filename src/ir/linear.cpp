@@ -33,8 +33,13 @@ bool insert(Rows& rows, Linear row) {
   return true;
 }
 
-/// The unknown that is cheapest to eliminate, preferring those for which elimination is exact; 0 if none is left.
-std::size_t pick_unknown(const Rows& rows) {
+struct Choice {
+  std::size_t unknown = 0;  ///< 0 if none is left
+  bool is_exact = true;
+};
+
+/// The unknown that is cheapest to eliminate, preferring those for which elimination is exact.
+Choice pick_unknown(const Rows& rows) {
   std::size_t width = 0;
   for (const Linear& row : rows) width = std::max(width, row.terms.size());
   std::size_t best = 0;
@@ -57,13 +62,46 @@ std::size_t pick_unknown(const Rows& rows) {
       best_cost = cost;
     }
   }
-  return best;
+  return {best, !best_cost.first};
+}
+
+/// If two rows make an equation, eliminates one of its unknowns exactly: a change of unknowns by Euclid's algorithm
+/// leaves it with only one. Returns false if there is no equation.
+bool solve_equation(Rows& rows) {
+  const auto is_equation = [&](const Linear& row) {
+    const Linear opposite = -1 * row;
+    return std::any_of(rows.begin(), rows.end(), [&](const Linear& other) { return other.terms == opposite.terms; });
+  };
+  const auto position = static_cast<std::size_t>(std::find_if(rows.begin(), rows.end(), is_equation) - rows.begin());
+  if (position == rows.size()) return false;
+  for (;;) {
+    const Linear equation = rows[position];
+    if (equation.overflowed) return true;
+    std::size_t least = 0;
+    for (std::size_t k = 1; k < equation.terms.size(); ++k) {
+      if (equation.terms[k] != 0 && (least == 0 || std::abs(equation.terms[k]) < std::abs(equation.terms[least])))
+        least = k;
+    }
+    // With a coefficient of 1, this is the whole solution.
+    const bool solves = std::abs(equation.terms[least]) == 1;
+    Linear shift = equation;
+    for (std::int64_t& coefficient : shift.terms) coefficient /= equation.terms[least];
+    if (!solves) shift.terms[0] = shift.terms[least] = 0;
+    for (Linear& row : rows) row = combine(1, row, -term(row, least), shift);
+    if (solves) return true;
+  }
 }
 
 bool rows_may_hold(Rows rows, std::int64_t& budget) {
   constexpr std::size_t most_rows = 200;
-  while (const std::size_t unknown = pick_unknown(rows)) {
+  for (Choice choice = pick_unknown(rows); choice.unknown != 0; choice = pick_unknown(rows)) {
+    const std::size_t unknown = choice.unknown;
     Rows next;
+    if (!choice.is_exact && solve_equation(rows)) {
+      if (!std::all_of(rows.begin(), rows.end(), [&](const Linear& row) { return insert(next, row); })) return false;
+      rows = std::move(next);
+      continue;
+    }
     for (const Linear& lower : rows) {
       const std::int64_t a = term(lower, unknown);
       if (a == 0) insert(next, lower);

@@ -37,8 +37,8 @@ struct Claim {
 [[nodiscard]] inline Claim same(const Linear& x, const Linear& y) { return {{y - x, x - y}, {}}; }
 [[nodiscard]] inline Claim differs(const Linear& x, const Linear& y) { return below(x, y) || below(y, x); }
 
-/// False only if no integers satisfy `claim`. Fourier-Motzkin elimination with the rounding of Pugh's Omega test
-/// (1991), under a fixed budget: beyond that, the answer is true.
+/// False only if no integers satisfy `claim`. Fourier-Motzkin elimination with the rounding and the
+/// equations of Pugh's Omega test (1991), under a fixed budget: beyond that, the answer is true.
 [[nodiscard]] bool may_hold(const Claim& claim);
 
 }  // namespace ricci

@@ -66,6 +66,12 @@ void refuse(ErrorKind kind, std::string headline, std::vector<Span> spans, std::
   throw Mistake{kind, std::move(headline), std::move(spans), std::move(detail)};
 }
 
+void refuse_too_many_nodes(Span span) {
+  refuse(ErrorKind::value,
+         concat("the statement has more than the limit of ", limits::nodes, " nodes once its branches are expanded"),
+         {span}, "compute some of its parts in earlier statements");
+}
+
 Error to_error(const Mistake& mistake, std::string_view source) {
   std::map<std::size_t, std::vector<std::size_t>> carets_by_line;
   for (const Span span : mistake.spans) {

@@ -31,6 +31,9 @@ struct Mistake {
 [[noreturn]] void refuse(ErrorKind kind, std::string headline, std::vector<Span> spans, std::string detail = {});
 [[noreturn]] inline void refuse(Mistake mistake) { throw std::move(mistake); }
 
+/// For a statement that has grown beyond `limits::nodes` since it was resolved.
+[[noreturn]] void refuse_too_many_nodes(Span span);
+
 /// The headline, the source lines with a caret under each span, and the detail.
 [[nodiscard]] Error to_error(const Mistake& mistake, std::string_view source);
 

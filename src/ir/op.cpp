@@ -49,6 +49,22 @@ const std::vector<Op>& named_ops() {
 
 std::string_view name_of(Reducer reducer) { return reducers[static_cast<std::size_t>(reducer)]; }
 
+Op operation_of(Reducer reducer) {
+  switch (reducer) {
+    case Reducer::sum:
+    case Reducer::mean: break;
+    case Reducer::prod: return Op::multiply;
+    case Reducer::min:
+    case Reducer::argmin: return Op::min;
+    case Reducer::max:
+    case Reducer::argmax: return Op::max;
+    case Reducer::any: return Op::bit_or;
+    case Reducer::all: return Op::bit_and;
+    case Reducer::logsumexp: return Op::logaddexp;
+  }
+  return Op::add;
+}
+
 std::optional<Reducer> reducer_named(std::string_view name) {
   for (std::size_t k = 0; k < reducers.size(); ++k) {
     if (reducers[k] == name) return static_cast<Reducer>(k);

@@ -115,6 +115,8 @@ enum class Reducer : std::uint8_t { sum, prod, min, max, any, all, argmin, argma
 
 [[nodiscard]] std::string_view name_of(Reducer reducer);
 [[nodiscard]] std::optional<Reducer> reducer_named(std::string_view name);
+/// What a reducer joins two values with.
+[[nodiscard]] Op operation_of(Reducer reducer);
 [[nodiscard]] inline bool gives_index(Reducer reducer) {
   return reducer == Reducer::argmin || reducer == Reducer::argmax;
 }

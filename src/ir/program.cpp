@@ -67,20 +67,27 @@ class Printer {
 
 }  // namespace
 
-bool reads(const Program& program, const Statement& statement, ArrayId array) {
-  const auto has_load = [&](ExprId id) { return program.exprs.reads(id, array); };
-  return has_load(statement.value) || has_load(statement.filter) || any_of(statement.subscripts, has_load);
+std::vector<ExprId> parts_of(const Program& program, const Statement& statement) {
+  std::vector<ExprId> parts;
+  for (const Loop& loop : statement.loops)
+    parts.insert(parts.end(), {program.indices[loop.index].range.start, program.indices[loop.index].range.stop});
+  parts.insert(parts.end(), {statement.filter, statement.value});
+  parts.insert(parts.end(), statement.subscripts.begin(), statement.subscripts.end());
+  return parts;
 }
 
-ExprId make_reduce(Program& program, Reducer reducer, const std::vector<IndexId>& indices, ExprId body, ExprId filter,
-                   Span span) {
+bool reads(const Program& program, const Statement& statement, ArrayId array) {
+  return any_of(parts_of(program, statement), [&](ExprId id) { return program.exprs.reads(id, array); });
+}
+
+ExprId make_reduce(Program& program, Reduce reduce, ExprId body, ExprId filter, Span span) {
   std::vector<ExprId> operands = {body, filter};
-  for (const IndexId index : indices) {
+  for (const IndexId index : reduce.indices) {
     const Range& range = program.indices[index].range;
     operands.insert(operands.end(), {range.start, range.stop, range.step});
   }
-  return program.exprs.make(Reduce{reducer, indices}, gives_index(reducer) ? DType::int64 : program[body].type,
-                            std::move(operands), span);
+  const DType type = gives_index(reduce.reducer) ? DType::int64 : program[body].type;
+  return program.exprs.make(std::move(reduce), type, std::move(operands), span);
 }
 
 std::string to_string(const Program& program, ExprId id) { return Printer(program).show(id); }

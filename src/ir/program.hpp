@@ -26,6 +26,7 @@ struct ArrayInfo {
   /// The statements that must, between them, write all of an array that the program defines.
   std::vector<std::size_t> definers;
   Span span;
+  std::optional<DType> half{};  ///< the type that the program gives it, if it is held wider
 };
 
 struct Index {
@@ -33,6 +34,7 @@ struct Index {
   Range range{};
   Span span;
   bool steps_block = false;  ///< a scalar, as far as any one statement can tell
+  bool is_in_order = false;  ///< its reduction must not be regrouped: see derive/tabulate.hpp
 };
 
 struct Loop {
@@ -58,6 +60,7 @@ struct Statement {
 
 /// An array that a block writes: `entering` is `initial` in the first step, and the last step's `leaving` after that.
 struct Carried {
+  ArrayId array;
   VersionId initial;
   VersionId entering;
   VersionId leaving;
@@ -100,6 +103,7 @@ struct Program {
   std::function<Mistake(const Fault&)> describe_in_whole;
   std::size_t version_count = 0;
 
+  VersionId new_version() { return static_cast<VersionId>(version_count++); }
   [[nodiscard]] const Expr& operator[](ExprId id) const { return exprs[id]; }
 
   /// Whether the host knows `id` once it knows which step of a block is running.
@@ -110,16 +114,25 @@ struct Program {
   [[nodiscard]] bool is_fixed(IndexId index) const {
     return exprs[indices[index].range.start].uniform() && exprs[indices[index].range.stop].uniform();
   }
+  /// Whether its range depends on data, or on any index but a block's.
+  [[nodiscard]] bool is_ragged(IndexId index) const {
+    return !known_per_step(indices[index].range.start) || !known_per_step(indices[index].range.stop);
+  }
+  [[nodiscard]] bool has_ragged_loop(const Statement& statement) const {
+    return any_of(statement.loops, [&](const Loop& loop) { return is_ragged(loop.index); });
+  }
+  [[nodiscard]] bool is_in_order(const Reduce& reduce) const { return indices[reduce.indices[0]].is_in_order; }
   [[nodiscard]] bool is_written(ArrayId array) const {
     return any_of(statements, [array](const Statement& statement) { return statement.array == array; });
   }
 };
 
+/// All that a statement evaluates: its loops' bounds, its filter, its value and its subscripts.
+[[nodiscard]] std::vector<ExprId> parts_of(const Program& program, const Statement& statement);
 [[nodiscard]] bool reads(const Program& program, const Statement& statement, ArrayId array);
 
-/// `reducer` over the indices' ranges.
-ExprId make_reduce(Program& program, Reducer reducer, const std::vector<IndexId>& indices, ExprId body, ExprId filter,
-                   Span span = {});
+/// A reduction over the indices' ranges. Nothing else may bind them: see `reduce_over`.
+ExprId make_reduce(Program& program, Reduce reduce, ExprId body, ExprId filter, Span span = {});
 
 [[nodiscard]] std::string to_string(const Program& program, ExprId id);
 [[nodiscard]] std::string to_string(const Program& program, const Statement& statement);

@@ -70,20 +70,35 @@ Linear Prover::express_apply(const Expr& expr, Iteration iteration) {
   if (op == Op::multiply && a.is_constant()) return a.terms[0] * b;
   if (op == Op::multiply && b.is_constant()) return b.terms[0] * a;
 
-  Linear result = opaque(expr.type);
   const bool by_positive = b.is_constant() && b.terms[0] > 0;
+  if (op == Op::floor_divide && by_positive) return quotient(a, b.terms[0]);
+
+  Linear result = opaque(expr.type);
   if (op == Op::min || op == Op::fmin) {
     assume(at_most(result, a) && at_most(result, b) && (at_most(a, result) || at_most(b, result)));
   } else if (op == Op::max || op == Op::fmax || op == Op::abs) {
     assume(at_most(a, result) && at_most(b, result) && (at_most(result, a) || at_most(result, b)));
-  } else if (op == Op::floor_divide && by_positive) {
-    assume(at_most(b.terms[0] * result, a) && below(a, b.terms[0] * (result + 1)));
   } else if (op == Op::modulo) {
     assume(at_most(b, zero) || (at_most(zero, result) && below(result, b)));
-    if (by_positive) assume(same(a, result + b.terms[0] * fresh()));
+    if (by_positive) assume(same(a, result + b.terms[0] * quotient(a, b.terms[0])));
   } else if (op == Op::bit_and) {
     assume(below(b, zero) || (at_most(zero, result) && at_most(result, b)));
   }
+  return result;
+}
+
+/// One unknown serves `a // divisor` and `a % divisor`, and one `a // b // c` and `a // (b * c)`.
+Linear Prover::quotient(const Linear& a, std::int64_t divisor) {
+  const auto known = quotients_.find({a.terms, divisor});
+  if (known != quotients_.end() && !a.overflowed) return known->second;
+  const auto inner = std::find_if(quotients_.begin(), quotients_.end(),
+                                  [&](const auto& entry) { return !a.overflowed && entry.second.terms == a.terms; });
+  std::int64_t both = 0;
+  const bool nests =
+      inner != quotients_.end() && divisor > 1 && !__builtin_mul_overflow(inner->first.second, divisor, &both);
+  Linear result = nests ? quotient({inner->first.first}, both) : fresh();
+  assume(at_most(divisor * result, a) && below(a, divisor * (result + 1)));
+  if (!a.overflowed) quotients_[{a.terms, divisor}] = result;
   return result;
 }
 

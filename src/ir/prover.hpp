@@ -34,6 +34,7 @@ class Prover {
   void assume(const Claim& fact) { facts_ = std::move(facts_) && fact; }
   Linear express(ExprId id, Iteration iteration);
   Linear express_apply(const Expr& expr, Iteration iteration);
+  Linear quotient(const Linear& a, std::int64_t divisor);
   Linear opaque(DType type);
   double magnitude(ExprId id);
 
@@ -45,6 +46,7 @@ class Prover {
   int budget_ = 400;  ///< nodes that may still be expressed
   std::map<std::pair<ExprId, Iteration>, Linear> values_;
   std::map<std::pair<IndexId, Iteration>, Linear> indices_;
+  std::map<std::pair<std::vector<std::int64_t>, std::int64_t>, Linear> quotients_;
   std::map<ExprId, double> magnitudes_;
 };
 

@@ -3,6 +3,8 @@
 #include <limits>
 
 #include "ir/arithmetic.hpp"
+#include "ir/extremes.hpp"
+#include "ir/interruption.hpp"
 
 namespace ricci {
 namespace {
@@ -43,6 +45,7 @@ void Sizes::narrow(IndexId index, std::optional<Steps> steps) {
 }
 
 void Sizes::set(IndexId index, std::int64_t value) {
+  while (indices_.size() < program_.indices.size()) indices_.add(0);
   indices_[index] = value;
   ++generation_;
 }
@@ -78,25 +81,32 @@ Scalar Sizes::evaluate(const Expr& expr) {
                  [&](const Convert& conversion) { return convert(value(operands[0]), conversion.to); },
                  [&](const Select&) { return value(operands[to_bool(value(operands[0])) ? 1 : 2]); },
                  [&](const Sequence&) { return value(operands.back()); },
-                 [&](const Reduce& reduce) { return reduce.reducer == Reducer::max ? largest(expr, 0) : unknown(); },
+                 [&](const Reduce& reduce) { return reduce.reducer == Reducer::max ? largest(expr) : unknown(); },
                  [&](const Load&) { return unknown(); }, [&](const Require&) { return unknown(); },
                  [&](const Foreign&) { return unknown(); }},
       expr.node);
 }
 
 /// The span of a new array whose subscripts are not affine is the largest that they reach.
-Scalar Sizes::largest(const Expr& reduce, std::size_t position) {
+Scalar Sizes::largest(const Expr& reduce) {
   const auto& indices = reduce.as<Reduce>()->indices;
-  if (position == indices.size()) return value(reduce.operands[0]);
-  const Steps range = steps(range_of(reduce, position));
-  const std::int64_t saved = indices_[indices[position]];
-  std::int64_t best = 0;
-  for (std::int64_t k = 0; k < range.count; ++k) {
-    set(indices[position], range.at(k));
-    best = std::max(best, to_int64(largest(reduce, position + 1)));
-  }
-  set(indices[position], saved);
+  const auto proved = greatest(program_, *this, reduce.operands[0], indices);
+  std::int64_t best = std::max<std::int64_t>(proved.value_or(0), 0);
+  std::vector<Loop> loops;
+  for (const IndexId index : indices) loops.push_back({index});
+  if (!proved) for_each_iteration(loops, [&] { return best = std::max(best, integer(reduce.operands[0])), true; });
   return best;
+}
+
+bool Sizes::for_each_iteration(std::span<const Loop> loops, const std::function<bool()>& visit) {
+  if (loops.empty()) return visit();
+  const Steps range = steps(loops[0]);
+  for (std::int64_t k = 0; k < range.count; ++k) {
+    set(loops[0].index, range.at(k));
+    if (generation_ % 64 == 0) Interruptible::poll();
+    if (!for_each_iteration(loops.subspan(1), visit)) return false;
+  }
+  return true;
 }
 
 std::int64_t Sizes::extent(ArrayId array, std::size_t axis) {

@@ -61,6 +61,8 @@ class Sizes {
 
   /// From here on, takes the index to have only these of its values; with none, all of them again.
   void narrow(IndexId index, std::optional<Steps> steps);
+  /// Sets the indices to each of their values in turn, until `visit` returns false. Returns whether it never did.
+  bool for_each_iteration(std::span<const Loop> loops, const std::function<bool()>& visit);
   /// The positions of the host scalars whose values have been used.
   [[nodiscard]] const std::set<std::size_t>& consulted() const { return consulted_; }
 
@@ -75,7 +77,7 @@ class Sizes {
 
  private:
   Scalar evaluate(const Expr& expr);
-  Scalar largest(const Expr& reduce, std::size_t position);
+  Scalar largest(const Expr& reduce);
   std::optional<Affine> find_affine(const Expr& expr);
 
   struct Known {

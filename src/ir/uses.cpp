@@ -11,12 +11,7 @@ class Walker {
     const Expr& expr = program_[id];
     if (expr.operands.empty() && expr.formula) return;
     if (seen_.find(id)) return;
-    if (++visits_ > 10 * limits::nodes) {
-      refuse(
-          ErrorKind::value,
-          concat("the statement has more than the limit of ", limits::nodes, " nodes once its branches are expanded"),
-          {span_}, "compute some of its parts in earlier statements");
-    }
+    if (++visits_ > 10 * limits::nodes) refuse_too_many_nodes(span_);
     if (expr.as<Select>()) {
       visit(expr.operands[0]);
       visit_guarded({expr.operands[0], true}, {expr.operands[1]});
@@ -25,6 +20,7 @@ class Walker {
       uses.push_back({id, guards_, within_});
       visit_loops(expr, reduce->indices);
     } else {
+      if (expr.as<Require>()) visit(expr.operands[1]);
       for (const ExprId operand : expr.operands) visit(operand);
       if (expr.as<Load>() || expr.as<Require>()) uses.push_back({id, guards_, within_});
     }
@@ -71,6 +67,10 @@ std::vector<Use> uses_in(const Program& program, const Statement& statement) {
   Walker walker(program, statement.span);
   std::vector<ExprId> guarded = {statement.value};
   guarded.insert(guarded.end(), statement.subscripts.begin(), statement.subscripts.end());
+  for (const Loop& loop : statement.loops) {
+    walker.visit(program.indices[loop.index].range.start);
+    walker.visit(program.indices[loop.index].range.stop);
+  }
   walker.visit(statement.filter);
   walker.visit_guarded({statement.filter, true}, guarded);
   return std::move(walker.uses);

@@ -80,9 +80,10 @@ bool Lowering::is_packed(const Expr& load) const {
   const BufferId id = draft_.buffers[load.as<Load>()->array];
   const Buffer& buffer = draft_.plan.buffers[id];
   const auto uses_it = [&](ExprId subscript) { return contains(program_[subscript].free, packed_); };
-  return packed_ && program_[load.operands.back()].as<IndexValue>() && uses_it(load.operands.back()) &&
-         std::none_of(load.operands.begin(), load.operands.end() - 1, uses_it) && draft_.size(id) > 0 &&
-         buffer.shape.back() >= draft_.count(*packed_) && buffer.is_in_fours();
+  const auto runs_it = [&](const Serial& loop) { return loop.index == packed_; };
+  return packed_ && !any_of(serial_, runs_it) && program_[load.operands.back()].as<IndexValue>() &&
+         uses_it(load.operands.back()) && std::none_of(load.operands.begin(), load.operands.end() - 1, uses_it) &&
+         draft_.size(id) > 0 && buffer.shape.back() >= draft_.count(*packed_) && buffer.is_in_fours();
 }
 
 Reg Lowering::load_from_memory(ExprId id) {
@@ -126,7 +127,8 @@ void Lowering::note_strides(ExprId subscript, double bytes) {
 std::pair<Reg, std::optional<Reg>> Lowering::address(std::optional<ExprId> id, ArrayId array,
                                                      const std::vector<ExprId>& subscripts,
                                                      const std::vector<std::int64_t>& strides) {
-  const bool silent = speculative_ || !draft_.can_fail() || (id && program_[*id].as<Load>()->covered);
+  const bool covered = id && program_[*id].as<Load>()->covered;
+  const bool silent = speculative_ || !draft_.can_fail() || covered;
   for (const ExprId subscript : subscripts) lower(subscript);
   Reg offset = nest_.size(0);
   std::optional<Reg> inside;
@@ -151,6 +153,7 @@ std::pair<Reg, std::optional<Reg>> Lowering::address(std::optional<ExprId> id, A
         branch(nest_.apply(Op::invert, *test), [&] { fault(site, value, limit); });
         tested_.remember(key, *test);
       }
+      if (!covered) overrun(subscripts[axis], *test);
     }
     inside = inside ? nest_.apply(Op::bit_and, *inside, *test) : *test;
   }
@@ -190,7 +193,9 @@ void Lowering::fault(const Site& site, Reg value, Reg extent) {
   order.push_back(number(draft_.statement));
   for (const Loop& loop : statement.loops) add_index(loop);
   for (const ExprId reduction : reductions_) {
-    order.push_back(number(program_[reduction].span.end));
+    // One with no text counts the items of another, which meets the same faults.
+    const Span span = program_[reduction].span;
+    order.push_back(number(span == Span{} ? statement.span.end + 1 : span.end));
     for (const IndexId index : program_[reduction].as<Reduce>()->indices) add_index({index});
   }
   order.push_back(number(site.expr ? program_[*site.expr].span.end : statement.span.end + 1));
@@ -201,13 +206,14 @@ void Lowering::fault(const Site& site, Reg value, Reg extent) {
   operands.insert(operands.end(), order.begin(), order.end());
   draft_.plan.sites.push_back(std::move(description));
   nest_.emit(Code::fault, DType::boolean, std::move(operands), *fault_parameters_);
+}
 
-  if (!site.expr || !program_[*site.expr].as<Load>()) return;
-  const Expr& subscript = program_[program_[*site.expr].operands[site.axis]];
+void Lowering::overrun(ExprId subscript, Reg inside) {
   for (const Serial& loop : serial_) {
-    if (loop.overrun && subscript.formula && contains(subscript.free, loop.index)) {
+    if (!loop.overrun || !program_[subscript].formula || !contains(program_[subscript].free, loop.index)) continue;
+    branch(nest_.apply(Op::invert, inside), [&] {
       nest_.emit(Code::assign, DType::boolean, {*loop.overrun, nest_.literal(true, DType::boolean)});
-    }
+    });
   }
 }
 

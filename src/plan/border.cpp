@@ -1,5 +1,6 @@
 // Maps that test their indices near an edge, as `??` does in a stencil.
 
+#include "ir/substitute.hpp"
 #include "plan/pointwise.hpp"
 
 namespace ricci {
@@ -50,14 +51,14 @@ bool lower_with_border(Draft& draft, Nest& nest, Lowering& lowering, const State
   std::map<IndexId, Steps> whole;
   for (const Loop& loop : statement.loops) whole[loop.index] = sizes.steps(loop.index);
   Box box;
-  const ExprId interior = exprs.transform(statement.value, [&](ExprId id) {
+  const ExprId interior = Rewrite(draft.program, nullptr, [&](ExprId /*original*/, ExprId id) {
     const Expr& test = exprs[id];
     if (!compares_one_index(test) || !whole.contains(test.free[0])) return id;
     const Steps inner = trim(sizes, test, whole[test.free[0]]);
     if (inner != whole[test.free[0]]) box[test.free[0]] = inner;
     const auto answer = settled(sizes, test);
     return answer ? exprs.boolean(*answer) : id;
-  });
+  })(statement.value);
   for (const auto& [index, steps] : whole) sizes.narrow(index, std::nullopt);
   if (box.empty()) return false;
 

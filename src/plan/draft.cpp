@@ -1,6 +1,8 @@
 #include "plan/draft.hpp"
 
 #include "ir/memory.hpp"
+#include "ir/verify.hpp"
+#include "plan/verify_routine.hpp"
 
 namespace ricci {
 
@@ -17,12 +19,19 @@ std::optional<Affine> Draft::offset_of(BufferId buffer, const std::vector<ExprId
   return offset;
 }
 
+void Draft::verify(const Statement& made, std::string_view pass) const {
+  Statement placed = made;
+  placed.block = program.statements[statement].block;
+  ricci::verify(program, placed, pass, stepping ? std::optional(stepping->index) : std::nullopt);
+}
+
 BufferId Draft::add_scratch(DType type, std::vector<std::int64_t> shape) {
   std::vector<std::int64_t> strides = dense_strides(shape);
   return plan.buffers.add({Buffer::Source::scratch, 0, type, std::move(shape), std::move(strides), 0});
 }
 
 void Draft::add(Launch launch, std::string_view purpose) {
+  ricci::verify(launch.routine);
   launch.statement = statement;
   launch.purpose = purpose;
   launch.words.back() = {};
@@ -54,7 +63,7 @@ Launch& Draft::add_finish(std::int64_t tasks, std::string_view purpose) {
   return last_launch();
 }
 
-void Draft::copy(BufferId from, BufferId to, std::string_view purpose) {
+void Draft::copy(BufferId from, BufferId to, std::string_view purpose, bool keeps_nans) {
   const Buffer target = plan.buffers[to];
   if (contains(target.shape, 0)) return;
   Nest nest(request, plan);
@@ -66,6 +75,7 @@ void Draft::copy(BufferId from, BufferId to, std::string_view purpose) {
     return place;
   };
   nest.set_target(everywhere(to));
+  nest.routine.keeps_nans = keeps_nans;
   nest.begin(Role::value, computed(target.type));
   nest.emit(Code::result, computed(target.type),
             {nest.convert(nest.read(nest.add_sweep(everywhere(from))), computed(target.type))});

@@ -28,15 +28,16 @@ class Draft {
   [[nodiscard]] std::size_t position_of(const Statement& one) const { return &one - program.statements.data(); }
 
   [[nodiscard]] bool is_gpu() const { return request.target.is_gpu(); }
-  [[nodiscard]] std::int64_t count(IndexId index) const {
-    return program.is_fixed(index) ? request.sizes.steps(index).count : request.binding.counts[index];
-  }
+  [[nodiscard]] std::int64_t count(IndexId index) const { return request.binding.count(program, request.sizes, index); }
   [[nodiscard]] std::int64_t size(BufferId buffer) const { return saturating_product(plan.buffers[buffer].shape); }
   /// Whether the statement being planned has a site that is checked as it runs.
   [[nodiscard]] bool can_fail() const { return request.binding.can_fail[statement] && !is_checked; }
 
   /// The offset of an element that is always in bounds, if it is affine.
   [[nodiscard]] std::optional<Affine> offset_of(BufferId buffer, const std::vector<ExprId>& subscripts) const;
+
+  /// Of a statement that this pass has made of the one being planned.
+  void verify(const Statement& made, std::string_view pass) const;
 
   /// Dense memory.
   BufferId add_scratch(DType type, std::vector<std::int64_t> shape);
@@ -45,8 +46,8 @@ class Draft {
   void clear(BufferId scratch) { add_ahead(Clear{scratch}); }
   /// Adds a second launch of the last one's routine and arguments.
   Launch& add_finish(std::int64_t tasks, std::string_view purpose);
-  /// Copies between buffers of one shape, converting the elements.
-  void copy(BufferId from, BufferId to, std::string_view purpose);
+  /// Copies between buffers of one shape, converting the elements. With `keeps_nans`, one NaN replaces no other.
+  void copy(BufferId from, BufferId to, std::string_view purpose, bool keeps_nans = false);
   /// A copy of the buffer in scratch memory.
   BufferId snapshot(BufferId buffer, DType type, std::string_view purpose);
   /// Raises the faults so far, unless they are deferred or the end of a block will.
@@ -81,7 +82,7 @@ void schedule_map(Draft& draft, Nest& nest, std::string_view purpose);
 void schedule_loop(Draft& draft, Nest& nest, std::string_view purpose);
 void schedule_reduce(Draft& draft, Nest& nest, std::string_view purpose);
 /// Room for each part's result, if there are several.
-[[nodiscard]] Word add_partials(Draft& draft, std::int64_t outputs, std::int64_t parts);
+[[nodiscard]] Word add_partials(Draft& draft, const Routine& routine, std::int64_t outputs, std::int64_t parts);
 /// Chooses how many totals a CPU deals a reduction's items out to, and in how many vectors.
 void deal_to_lanes(Nest& nest);
 /// For a nest that is already arranged: a thread, or a lane, for each outer point.

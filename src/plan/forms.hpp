@@ -13,6 +13,8 @@ bool plan_pointwise(Draft& draft, const Statement& statement);
 bool plan_ragged(Draft& draft, const Statement& statement);
 /// Raises its own faults. With `protect`, it does so before it writes to the target.
 bool plan_scatter(Draft& draft, const Statement& statement, const Scatter& scatter, bool protect);
+/// For a statement with a ragged loop. Raises its own faults.
+void plan_ragged_scatter(Draft& draft, const Statement& statement, const Form& form);
 void plan_plain_loop(Draft& draft, const Statement& statement, std::vector<IndexId> independent);
 
 /// The region's machine, if it has one, and its faults can be found before it runs.

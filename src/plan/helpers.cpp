@@ -1,5 +1,6 @@
 #include "plan/helpers.hpp"
 
+#include "ir/substitute.hpp"
 #include "plan/forms.hpp"
 #include "plan/lowering.hpp"
 
@@ -33,6 +34,7 @@ Statement Helpers::statement(ArrayId array, std::vector<ExprId> subscripts, Expr
 }
 
 void Helpers::run(const Statement& statement, std::string_view purpose) {
+  draft_.verify(statement, purpose);
   Nest nest(draft_.request, draft_.plan);
   Lowering lowering(draft_, nest, true);
   for (const Loop& loop : statement.loops) lowering.add_axis(loop, false);
@@ -67,17 +69,16 @@ ExprId Helpers::iteration_number(const std::vector<Loop>& loops) {
 }
 
 ExprId Helpers::in_iteration(ExprId id, const std::vector<Loop>& loops, ExprId number) {
-  std::map<ExprId, ExprId> values;
+  Values values;
   number = exprs.convert(number, DType::int64);
   for (std::size_t k = loops.size(); k-- > 0;) {
     const Steps steps = draft_.request.sizes.steps(loops[k]);
     const ExprId position = k == 0 ? number : exprs.apply(Op::modulo, number, exprs.given(steps.count));
     number = exprs.apply(Op::floor_divide, number, exprs.given(steps.count));
-    values[exprs.index(loops[k].index)] =
+    values[loops[k].index] =
         exprs.apply(Op::add, exprs.given(steps.start), exprs.apply(Op::multiply, position, exprs.given(steps.step)));
   }
-  const auto replace = [&](ExprId part) { return values.contains(part) ? std::optional(values[part]) : std::nullopt; };
-  return exprs.rewrite(id, replace, true);
+  return substitute(draft_.program, id, std::move(values));
 }
 
 }  // namespace ricci

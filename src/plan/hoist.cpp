@@ -29,7 +29,7 @@ class Hoister {
     if (!can_store(draft_, kept) || repeats == 0) return false;
 
     const bool saves_work = repeats != 1 && (!items || *items >= draft_.tuning.reduce_items);
-    const bool gains_tiles = is_contraction(program_, expr) && suits_skeleton(draft_, expr, draft_.tuning.unroll_items);
+    const bool gains_tiles = is_contraction(program_, expr) && suits_tiles(draft_, expr, draft_.tuning.unroll_items);
     const bool gains_threads = use.expr != statement_.value && !draft_.can_fail() &&
                                (gains_tiles || suits_skeleton(draft_, expr, draft_.tuning.hoist_items));
     const bool guarded = !use.guards.empty() || !repeats;
@@ -88,6 +88,7 @@ Stored store_ahead(Draft& draft, const Statement& statement, ExprId id, DType ty
   part.statement.subscripts.clear();
   part.statement.loops.clear();
   for (const IndexId index : indices) part.statement.loops.push_back({index});
+  draft.verify(part.statement, "hoist");
   plan_assignment(draft, part);
   return part.target;
 }

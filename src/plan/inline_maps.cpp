@@ -1,7 +1,9 @@
 #include "plan/inline_maps.hpp"
 
 #include "check/writes.hpp"
+#include "ir/substitute.hpp"
 #include "ir/uses.hpp"
+#include "ir/verify.hpp"
 #include "plan/sides.hpp"
 
 namespace ricci {
@@ -15,8 +17,8 @@ constexpr std::size_t most_nodes = 600;
 
 class Inliner {
  public:
-  Inliner(Forms& forms, const Binding& binding, const Tuning& tuning)
-      : forms_(forms), program_(forms.program), binding_(binding), tuning_(tuning) {}
+  Inliner(Forms& forms, Sizes& sizes, const Binding& binding, const Tuning& tuning)
+      : forms_(forms), program_(forms.program), sizes_(sizes), binding_(binding), tuning_(tuning) {}
 
   /// Last first, so that what several hidden statements read has one reader by its turn.
   std::set<std::size_t> run() {
@@ -32,6 +34,8 @@ class Inliner {
     Use use;
     std::int64_t repeats;  ///< for each element
   };
+
+  [[nodiscard]] std::int64_t count(IndexId index) const { return binding_.count(program_, sizes_, index); }
 
   bool try_inline(std::size_t position) {
     const Statement& map = program_.statements[position];
@@ -53,7 +57,7 @@ class Inliner {
     }
     const auto fuses = [&](ExprId id) { return fuses_with(program_[id], map, found); };
     if (reductions.empty() ? !is_cheap_again(map, found, readers.size()) : !all_of(reductions, fuses)) return false;
-    for (const std::size_t k : readers) substitute(k, map);
+    for (const std::size_t k : readers) put_in(k, map);
     return true;
   }
 
@@ -86,7 +90,7 @@ class Inliner {
   /// Fails if a subscript or the bound of a reduction reads the array: those were checked as data, not as formulas.
   bool find_reads(const Statement& reader, ArrayId array, std::vector<Read>& found) const {
     const auto reads_it = [&](ExprId id) { return program_.exprs.reads(id, array); };
-    if (any_of(reader.subscripts, reads_it)) return false;
+    if (any_of(reader.subscripts, reads_it) || program_.has_ragged_loop(reader)) return false;
     std::map<IndexId, ExprId> owners;
     for (const Use& use : uses_in(program_, reader)) {
       const Expr& expr = program_[use.expr];
@@ -108,9 +112,9 @@ class Inliner {
       }
       if (reader.block) around.push_back(program_.blocks[*reader.block].index);
       std::vector<std::int64_t> counts;
-      for (const IndexId index : around) counts.push_back(contains(expr.free, index) ? 1 : binding_.counts[index]);
+      for (const IndexId index : around) counts.push_back(contains(expr.free, index) ? 1 : count(index));
       const bool is_known =
-          all_of(around, [&](IndexId index) { return contains(expr.free, index) || binding_.counts[index] > 0; }) &&
+          all_of(around, [&](IndexId index) { return contains(expr.free, index) || count(index) > 0; }) &&
           all_of(expr.operands, [&](ExprId id) { return program_[id].formula && program_[id].free.size() <= 1; });
       found.push_back({&reader, use, is_known ? saturating_product(counts) : few_repeats + 1});
     }
@@ -162,7 +166,7 @@ class Inliner {
     // Otherwise as passes over rows, which should be the last axis.
     const std::vector<IndexId>& along = reduction.as<Reduce>()->indices;
     std::vector<std::int64_t> counts;
-    for (const IndexId index : along) counts.push_back(binding_.counts[index]);
+    for (const IndexId index : along) counts.push_back(count(index));
     return !contracts && all_of(load.free, is_own_loop) && saturating_product(counts) >= tuning_.reduce_items &&
            any_of(reads_of(program_, reduction), [&](ExprId id) {
              const Expr& read = program_[id];
@@ -173,33 +177,28 @@ class Inliner {
 
   ExprId value_at(const Statement& map, const std::vector<ExprId>& subscripts) {
     Exprs& exprs = program_.exprs;
-    ExprId value = exprs.rewrite(map.value, [&](ExprId id) -> std::optional<ExprId> {
-      const auto axis = std::find(map.subscripts.begin(), map.subscripts.end(), id) - map.subscripts.begin();
-      return static_cast<std::size_t>(axis) < subscripts.size() ? std::optional(subscripts[axis]) : std::nullopt;
-    });
+    Values values;
+    for (std::size_t axis = 0; axis < subscripts.size(); ++axis)
+      values[program_[map.subscripts[axis]].free[0]] = subscripts[axis];
+    ExprId value = substitute(program_, map.value, std::move(values));
     value = exprs.convert(value, program_.arrays[map.array].type);
     while (exprs[value].as<Sequence>()) value = exprs[value].operands.back();
-    // Every reader must see the element as it would have been stored, so a product must not fuse with their sums.
-    return exprs[value].is(Op::multiply) && kind_of(exprs[value].type) == Kind::real ? exprs.apply(Op::real, value)
-                                                                                     : value;
+    return value;
   }
 
-  void substitute(std::size_t position, const Statement& map) {
-    Exprs& exprs = program_.exprs;
-    const auto replace = [&](ExprId id) -> std::optional<ExprId> {
-      const Expr& expr = exprs[id];
-      if (expr.formula) return id;
-      if (expr.as<Load>() && expr.as<Load>()->array == map.array) return value_at(map, expr.operands);
-      return std::nullopt;
-    };
+  void put_in(std::size_t position, const Statement& map) {
     Statement& reader = program_.statements[position];
-    reader.value = exprs.rewrite(reader.value, replace);
-    reader.filter = exprs.rewrite(reader.filter, replace);
+    changing_loads(program_, [&](ExprId /*original*/, ExprId id) {
+      const Expr& load = program_[id];
+      return load.as<Load>()->array == map.array ? value_at(map, load.operands) : id;
+    })(reader);
+    verify(program_, reader, "inline_maps");
     forms_.forms[position] = classify(program_, reader);
   }
 
   Forms& forms_;
   Program& program_;
+  Sizes& sizes_;
   const Binding& binding_;
   const Tuning& tuning_;
   std::set<std::size_t> gone_;
@@ -207,8 +206,8 @@ class Inliner {
 
 }  // namespace
 
-std::set<std::size_t> inline_maps(Forms& forms, const Binding& binding, const Tuning& tuning) {
-  return Inliner(forms, binding, tuning).run();
+std::set<std::size_t> inline_maps(Forms& forms, Sizes& sizes, const Binding& binding, const Tuning& tuning) {
+  return Inliner(forms, sizes, binding, tuning).run();
 }
 
 }  // namespace ricci

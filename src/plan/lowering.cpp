@@ -4,6 +4,12 @@
 
 namespace ricci {
 
+std::string_view reducer_for(const Expr& reduction, bool regroups) {
+  const Reduce& reduce = *reduction.as<Reduce>();
+  if (regroups && is_float_product(reduction)) return "scaled_prod";
+  return reduce.continues ? "continued_sum" : name_of(reduce.reducer);
+}
+
 void Lowering::add_axis(const Loop& loop, bool inner, int group) {
   axes_[loop.index] = {nest_.add_axis(draft_.count(loop.index), inner, group), loop};
 }
@@ -12,14 +18,14 @@ void Lowering::reduce_in_skeleton(ExprId reduction) {
   const Reduce& reduce = *program_[reduction].as<Reduce>();
   for (const IndexId index : reduce.indices) add_axis({index}, true);
   in_skeleton_ = reduction;
-  nest_.routine.reducer = name_of(reduce.reducer);
+  nest_.routine.reducer = reducer_for(program_[reduction], true);
   nest_.routine.item_type = program_[program_[reduction].operands[0]].type;
 }
 
 void Lowering::begin(Role role, DType type, std::vector<ExprId> arguments) {
   nest_.begin(role, type);
   arguments_ = std::move(arguments);
-  staged_.clear();
+  steered_.clear();
   serial_.clear();
   known_.leave(0);
   tested_.leave(0);
@@ -61,8 +67,12 @@ std::optional<Reg> Lowering::bind(const Loop& loop, Reg position) {
   return inside;
 }
 
+void Lowering::only_if(ExprId condition, const std::function<void()>& body) {
+  return program_.exprs.is_true(condition) ? body() : branch(lower(condition), body);
+}
+
 void Lowering::filtered(ExprId filter, const std::function<void()>& body) {
-  const auto pass = [&] { return program_.exprs.is_true(filter) ? body() : branch(lower(filter), body); };
+  const auto pass = [&] { only_if(filter, body); };
   // An axis whose range changes with the block's step is as long as it ever gets.
   std::optional<Reg> exists;
   for (const auto& [index, axis] : axes_) {
@@ -122,13 +132,13 @@ void Lowering::deliver(ExprId reduction) {
   reductions_.pop_back();
 }
 
-void Lowering::deliver(ExprId item, ExprId filter, bool fuses) {
-  filtered(filter, [&] {
-    std::vector<Reg> parts;
-    for (const ExprId part : fuses&& is_product(item) ? program_[item].operands : std::vector{item})
-      parts.push_back(lower(part));
-    nest_.emit(Code::deliver, DType::boolean, std::move(parts));
-  });
+void Lowering::deliver(ExprId item, ExprId filter) {
+  filtered(filter, [&] { nest_.emit(Code::deliver, DType::boolean, item_of(item)); });
+}
+
+std::vector<Reg> Lowering::item_of(ExprId id) {
+  if (!program_[id].is_fused()) return {lower(id)};
+  return {lower(program_[id].operands[0]), lower(program_[id].operands[1])};
 }
 
 Reg Lowering::staged(DType type, std::size_t side, std::size_t number) {
@@ -138,34 +148,45 @@ Reg Lowering::staged(DType type, std::size_t side, std::size_t number) {
 }
 
 void Lowering::take_staged(ExprId id, std::size_t side, std::size_t number) {
-  staged_.push_back(id);
   give(id, staged(program_[id].type, side, number));
 }
 
 void Lowering::take_total(ExprId reduction, std::size_t number) {
-  give(reduction, from_total(program_[reduction], staged(program_[reduction].type, 0, number)));
+  give(reduction, from_total(reduction, staged(program_[reduction].type, 0, number)));
 }
 
-Reg Lowering::from_total(const Expr& reduction, Reg total) {
-  if (!reduction.as<Reduce>() || !gives_index(reduction.as<Reduce>()->reducer)) return total;
-  const Steps steps = draft_.request.sizes.steps(reduction.as<Reduce>()->indices[0]);
+Reg Lowering::from_total(ExprId reduction, Reg total) {
+  const auto* const reduce = program_[reduction].as<Reduce>();
+  if (nest_.routine.reducer == "scaled_prod") return unless_loop_is_finite(reduction, total);
+  if (!reduce || !gives_index(reduce->reducer)) return total;
+  const Steps steps = draft_.request.sizes.steps(reduce->indices[0]);
   return linear(nest_.size(steps.start), total, steps.step);
 }
 
-/// Of reals, and still to be computed.
-bool Lowering::is_product(ExprId id) const {
-  const Expr& expr = program_[id];
-  return expr.is(Op::multiply) && kind_of(expr.type) == Kind::real && !expr.uniform() && !contains(staged_, id);
+/// A product that overflows as a whole may underflow first in the loop, which is then its value.
+Reg Lowering::unless_loop_is_finite(ExprId product, Reg total) {
+  const DType type = program_[product].type;
+  const Reg result = nest_.emit(Code::variable, type);
+  nest_.emit(Code::assign, type, {result, total});
+  branch(nest_.emit(Code::overflows, DType::boolean), [&] {
+    const Reg looped = reduce(product);
+    branch(nest_.apply(Op::isfinite, looped), [&] { nest_.emit(Code::assign, type, {result, looped}); });
+  });
+  return result;
 }
 
 Reg Lowering::lower(ExprId id) {
   if (const auto known = known_.find(id)) return *known;
-  return known_.remember(id, evaluate(id));
+  const Reg value = evaluate(id);
+  const auto held = steered_.find(id);
+  if (held == steered_.end()) return known_.remember(id, value);
+  return known_.remember(id,
+                         nest_.emit(Code::steer, program_[id].type, {value}, static_cast<std::int64_t>(held->second)));
 }
 
 Reg Lowering::evaluate(ExprId id) {
   const Expr& expr = program_[id];
-  if (contains(arguments_, id)) return from_total(expr, nest_.emit(Code::argument, expr.type));
+  if (contains(arguments_, id)) return from_total(id, nest_.emit(Code::argument, expr.type));
   if (expr.uniform() && !expr.as<Literal>()) return uniform(id);
   return std::visit(
       Overloaded{[&](const Literal& literal) { return nest_.literal(literal.value, expr.type); },
@@ -216,15 +237,9 @@ Reg Lowering::index_value(IndexId index) {
 
 Reg Lowering::operation(const Expr& expr, Op op) {
   const auto& operands = expr.operands;
-  const auto is_extreme = [&](ExprId id) {
-    const Expr& part = program_[program_[id].as<Require>() ? program_[id].operands[1] : id];
-    return part.as<Reduce>() && needs_items(part.as<Reduce>()->reducer);
-  };
-  // Fusing here, and never in the compilers, gives the same bits in every variant of a kernel. A product is not fused
-  // beside another, or beside a minimum or a maximum, so that equal ones cancel.
-  if ((op == Op::add || op == Op::subtract) && draft_.request.options.regroup &&
-      is_product(operands[0]) != is_product(operands[1]) && !any_of(operands, is_extreme)) {
-    const bool product_first = is_product(operands[0]);
+  const auto is_fused = [&](ExprId id) { return program_[id].is_fused(); };
+  if ((op == Op::add || op == Op::subtract) && any_of(operands, is_fused)) {
+    const bool product_first = !is_fused(operands[1]);
     if (!product_first) lower(operands[0]);
     const auto& factors = program_[operands[product_first ? 0 : 1]].operands;
     std::vector<Reg> parts = {lower(factors[0]), lower(factors[1]), lower(operands[product_first ? 1 : 0])};
@@ -251,6 +266,7 @@ Reg Lowering::reduce(ExprId id) {
   const Expr& expr = program_[id];
   const Reducer reducer = expr.as<Reduce>()->reducer;
   const Reg accumulator = nest_.emit(Code::accumulator, program_[expr.operands[0]].type, {}, static_cast<int>(reducer));
+  nest_.last().bits[0] = expr.as<Reduce>()->continues ? 1 : 0;
   reductions_.push_back(id);
   reduce_from(expr, 0, accumulator);
   reductions_.pop_back();
@@ -260,54 +276,84 @@ Reg Lowering::reduce(ExprId id) {
   return nest_.apply(Op::add, start, nest_.apply(Op::multiply, total, lower(range_of(expr, 0).step)));
 }
 
-void Lowering::reduce_from(const Expr& expr, std::size_t depth, Reg accumulator) {
-  const Reduce& reduce = *expr.as<Reduce>();
-  const Range range = range_of(expr, depth);
-  const std::vector<Reg> bounds = {lower(range.start), lower(range.stop), lower(range.step)};
-  const Reg count = nest_.emit(Code::count, DType::int64, bounds);
-  const bool ragged = !program_[range.start].formula || !program_[range.stop].formula;
-  const auto overrun = ragged ? std::optional(nest_.emit(Code::variable, DType::boolean)) : std::nullopt;
-
-  const bool is_long = !draft_.is_gpu() && draft_.count(reduce.indices[depth]) > std::int64_t{1} << 24;
-
+void Lowering::repeat(Reg count, std::optional<std::int64_t> most, const std::function<void(Reg)>& body) {
+  constexpr std::int64_t most_uncounted = 64;
+  constexpr std::int64_t most_between_polls = 1 << 16;
   const std::pair marks(known_.mark(), tested_.mark());
-  const Reg position = nest_.emit(Code::repeat, DType::int64, {count}, is_long ? 1 : 0);
-  serial_.push_back({reduce.indices[depth],
-                     nest_.apply(Op::add, bounds[0], nest_.apply(Op::multiply, position, bounds[2])), overrun});
-  const auto accumulate = [&] {
-    nest_.emit(Code::accumulate, DType::boolean, {accumulator, lower(expr.operands[0]), position});
-  };
-  if (depth + 1 < reduce.indices.size()) {
-    reduce_from(expr, depth + 1, accumulator);
-  } else if (program_.exprs.is_true(expr.operands[1])) {
-    accumulate();
-  } else {
-    branch(lower(expr.operands[1]), accumulate);
-  }
-  const auto stop = [&] { nest_.emit(Code::stop, DType::boolean); };
-  // A range from bad data may be endless, and all the rest of it would fail too.
-  if (overrun) branch(*overrun, stop);
-  const bool holds_check = draft_.can_fail() && any_of(expr.operands, [&](ExprId operand) {
-                             return program_.exprs.any_under(operand, [](const Expr& part) {
-                               return part.as<Require>() || (part.as<Load>() && !part.as<Load>()->covered);
-                             });
-                           });
-  if ((reduce.reducer == Reducer::any || reduce.reducer == Reducer::all) && !holds_check) {
-    const Reg so_far = nest_.emit(Code::total, DType::boolean, {accumulator});
-    branch(reduce.reducer == Reducer::any ? so_far : nest_.apply(Op::invert, so_far), stop);
-  }
-  serial_.pop_back();
+  const std::int64_t beside = std::exchange(uncounted_, 1);
+  const Reg position = nest_.emit(Code::repeat, DType::int64, {count});
+  body(position);
   nest_.emit(Code::end, DType::boolean);
   known_.leave(marks.first);
   tested_.leave(marks.second);
+
+  const std::int64_t work = saturating_product(std::array{most.value_or(most_between_polls + 1), uncounted_});
+  const Polling polling = draft_.is_gpu() || work <= most_uncounted ? Polling::none
+                          : work <= most_between_polls              ? Polling::before
+                                                                    : Polling::inside;
+  nest_.routine.functions.back().body[static_cast<std::size_t>(position)].detail = static_cast<int>(polling);
+  uncounted_ = std::max(beside, polling == Polling::none ? work : 1);
+}
+
+void Lowering::run_through(IndexId index, const Range& range, const std::function<void(Reg)>& body) {
+  const std::vector<Reg> bounds = {lower(range.start), lower(range.stop), lower(range.step)};
+  const Reg count = nest_.emit(Code::count, DType::int64, bounds);
+  const bool by_data = !program_[range.start].formula || !program_[range.stop].formula;
+  const auto overrun = by_data ? std::optional(nest_.emit(Code::variable, DType::boolean)) : std::nullopt;
+  repeat(count, program_.is_fixed(index) ? std::optional(draft_.count(index)) : std::nullopt, [&](Reg position) {
+    serial_.push_back(
+        {index, nest_.apply(Op::add, bounds[0], nest_.apply(Op::multiply, position, bounds[2])), overrun});
+    body(position);
+    // A range from bad data may be endless, and all the rest of it would fail too.
+    if (overrun) stop_if(*overrun);
+    serial_.pop_back();
+  });
+}
+
+void Lowering::stop_if(Reg condition) {
+  branch(condition, [&] { nest_.emit(Code::stop, DType::boolean); });
+}
+
+void Lowering::reduce_from(const Expr& expr, std::size_t depth, Reg accumulator) {
+  const Reduce& reduce = *expr.as<Reduce>();
+  run_through(reduce.indices[depth], range_of(expr, depth), [&](Reg position) {
+    const auto accumulate = [&] {
+      std::vector<Reg> operands = item_of(expr.operands[0]);
+      operands.insert(operands.begin(), accumulator);
+      operands.push_back(position);
+      nest_.emit(Code::accumulate, DType::boolean, std::move(operands));
+    };
+    if (depth + 1 < reduce.indices.size()) {
+      reduce_from(expr, depth + 1, accumulator);
+    } else {
+      only_if(expr.operands[1], accumulate);
+    }
+    if (const auto settled = is_settled(expr, accumulator)) stop_if(*settled);
+  });
+}
+
+/// Whether no more items can matter, if a reduction can get that far.
+std::optional<Reg> Lowering::is_settled(const Expr& reduction, Reg accumulator) {
+  const Reducer reducer = reduction.as<Reduce>()->reducer;
+  const auto so_far = [&] { return nest_.emit(Code::total, reduction.type, {accumulator}); };
+  if (!arguments_.empty() && &program_[arguments_[0]] == &reduction)  // see `unless_loop_is_finite`
+    return nest_.apply(Op::invert, nest_.apply(Op::isfinite, so_far()));
+  const auto checks = [](const Expr& part) {
+    return part.as<Require>() || (part.as<Load>() && !part.as<Load>()->covered);
+  };
+  if ((reducer != Reducer::any && reducer != Reducer::all) ||
+      (draft_.can_fail() &&
+       any_of(reduction.operands, [&](ExprId id) { return program_.exprs.any_under(id, checks); })))
+    return std::nullopt;
+  return reducer == Reducer::any ? so_far() : nest_.apply(Op::invert, so_far());
 }
 
 Reg Lowering::require(ExprId id) {
   const Expr& expr = program_[id];
   const Site site{draft_.statement, id, 0};
   if ((!speculative_ && !draft_.can_fail()) || draft_.request.binding.is_proved(site)) return lower(expr.operands[1]);
-  const Reg condition = lower(expr.operands[0]);
   const Reg value = lower(expr.operands[1]);
+  const Reg condition = lower(expr.operands[0]);
   const Reg result = nest_.emit(Code::variable, expr.type);
   branch(
       condition,

@@ -11,6 +11,9 @@ namespace ricci {
 /// Narrower ranges for some indices.
 using Box = std::map<IndexId, Steps>;
 
+/// The reducer in kernels/common/reducers.hpp. If `regroups`, it can take its items in any order.
+[[nodiscard]] std::string_view reducer_for(const Expr& reduction, bool regroups);
+
 /// Lowers the expressions of the statement being planned into a nest's functions.
 class Lowering {
  public:
@@ -35,8 +38,8 @@ class Lowering {
   void filtered(ExprId filter, const std::function<void()>& body);
   /// Delivers the reduction's item, if it passes the filter.
   void deliver(ExprId reduction);
-  /// If `fuses`, a product of reals goes as its two factors.
-  void deliver(ExprId item, ExprId filter, bool fuses = false);
+  /// A product that is fused goes as its two factors.
+  void deliver(ExprId item, ExprId filter);
   /// For the rest of this function, a value of one of the routine's sides stands for the expression.
   void take_staged(ExprId id, std::size_t side, std::size_t number);
   /// The same, where the first side has the reduction's total.
@@ -56,6 +59,15 @@ class Lowering {
   void intercept(ExprId load, Reg condition, std::function<Reg()> shortcut) {
     intercepted_[load] = {condition, std::move(shortcut)};
   }
+  /// For the rest of this function, a scan's replay steers the expression, as that value of its state.
+  void steer(ExprId id, std::size_t held) { steered_.emplace(id, held); }
+  /// Runs `body` on each position in a loop of `count` iterations, which are at most `most` if that is known.
+  void repeat(Reg count, std::optional<std::int64_t> most, const std::function<void(Reg)>& body);
+  /// The same for each value of an index.
+  void run_through(IndexId index, const Range& range, const std::function<void(Reg)>& body);
+  /// Leaves the innermost of those loops.
+  void stop_if(Reg condition);
+  void only_if(ExprId condition, const std::function<void()>& body);
   /// The lanes will be aligned fours of this index, so a gathered row can be read as packs.
   void gather_packs_along(IndexId index) {
     packed_ = index;
@@ -98,12 +110,15 @@ class Lowering {
   Reg uniform(ExprId id);
   Reg staged(DType type, std::size_t side, std::size_t number);
   /// The value of a reduction, from its reducer's result.
-  Reg from_total(const Expr& reduction, Reg total);
-  [[nodiscard]] bool is_product(ExprId id) const;
+  Reg from_total(ExprId reduction, Reg total);
+  Reg unless_loop_is_finite(ExprId product, Reg total);
+  /// The value, or the two factors of a product that is fused.
+  std::vector<Reg> item_of(ExprId id);
   Reg operation(const Expr& expr, Op op);
   Reg select(const Expr& expr);
   Reg reduce(ExprId id);
   void reduce_from(const Expr& expr, std::size_t depth, Reg accumulator);
+  std::optional<Reg> is_settled(const Expr& reduction, Reg accumulator);
   Reg require(ExprId id);
   Reg foreign(const Expr& expr);
 
@@ -117,6 +132,8 @@ class Lowering {
                                              const std::vector<ExprId>& subscripts,
                                              const std::vector<std::int64_t>& strides);
   void note_strides(ExprId subscript, double bytes);
+  /// Ends the ragged loops whose indices a subscript follows from, unless it is `inside` its array.
+  void overrun(ExprId subscript, Reg inside);
   void fault(const Site& site, Reg value, Reg extent);
 
   Draft& draft_;
@@ -129,7 +146,8 @@ class Lowering {
   std::optional<IndexId> packed_;
   Box box_;
   std::vector<ExprId> arguments_;
-  std::vector<ExprId> staged_;
+  std::map<ExprId, std::size_t> steered_;
+  std::int64_t uncounted_ = 1;      ///< the most iterations that the loops lowered so far run without a poll
   std::vector<ExprId> reductions_;  ///< around the point being lowered
   std::vector<Serial> serial_;
   Scopes<ExprId, Reg> known_;

@@ -310,7 +310,7 @@ Launch Nest::launch(Skeleton skeleton, std::vector<Word> schedule, std::int64_t 
   result.words = std::move(schedule);
   for (const Axis& dim : dims_) result.words.push_back(Word::constant(dim.count));
   result.words.insert(result.words.end(), words_.begin(), words_.end());
-  result.words.insert(result.words.end(), {{Word::Base::call_number, 0, 0, 0}, {}});
+  result.words.insert(result.words.end(), {{}, {Word::Base::call_number, 0, 0, 0}, {}});
   result.routine = std::move(routine);
   result.tasks = tasks;
   return result;

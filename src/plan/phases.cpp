@@ -119,7 +119,7 @@ bool plan_team(Draft& draft, const Region& region, Loop time, const std::vector<
     if (phase.reduction) {
       const Expr& expr = draft.program[*phase.reduction];
       teams.begin(Role::items, works.size(), draft.program[expr.operands[0]].type);
-      teams.nest.routine.functions.back().reducer = name_of(expr.as<Reduce>()->reducer);
+      teams.nest.routine.functions.back().reducer = reducer_for(expr, false);
       with_member(draft, teams, phase, time, [&] {
         teams.lowering.bind({expr.as<Reduce>()->indices[0]}, teams.turn(Turn::item));
         teams.lowering.deliver(*phase.reduction);

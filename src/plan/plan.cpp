@@ -21,7 +21,7 @@ class Planner {
       : request_(request),
         program_(forms.program),
         draft_(request, forms.program),
-        inlined_(request.tuning.plain == 0 ? inline_maps(forms, request.binding, request.tuning)
+        inlined_(request.tuning.plain == 0 ? inline_maps(forms, request.sizes, request.binding, request.tuning)
                                            : std::set<std::size_t>{}) {}
 
   Plan run() {
@@ -150,7 +150,8 @@ class Planner {
   }
 
   void restore(ArrayId array, BufferId home) {
-    draft_.copy(draft_.buffers[array], home, "copy the target back");
+    draft_.copy(draft_.buffers[array], home, "copy the target back",
+                is_half(program_.arrays[array].type) && program_.arrays[array].argument);
     draft_.buffers[array] = home;
   }
 
@@ -210,6 +211,7 @@ class Planner {
     const Form& form = request_.forms.forms[position];
     draft_.statement = position;
     draft_.hoisted.clear();
+    if (program_.has_ragged_loop(statement)) return plan_ragged_scatter(draft_, statement, form);
 
     // A statement that fails must leave an array that was passed by name as it was.
     bool protect = draft_.can_fail() && !request_.deferred && !statement.block &&

@@ -48,7 +48,7 @@ struct Word {
 struct Launch {
   Routine routine;
   std::string_view entry = "run";
-  /// The schedule, the extents, the parameters, and last a `kernel::Gate`.
+  /// The schedule, the extents, the parameters, a `kernel::Meter`, and last a `kernel::Gate`.
   std::vector<Word> words;
   std::int64_t tasks = 1;  ///< blocks on a GPU
   std::int64_t shared_bytes = 0;

@@ -16,7 +16,7 @@ std::optional<ExprId> main_reduction(const Draft& draft, const Statement& statem
     const bool repeats = any_of(statement.loops, [&](const Loop& loop) {
       return draft.count(loop.index) > 1 && !contains(expr.free, loop.index);
     });
-    if (!repeats && suits_skeleton(draft, expr, draft.tuning.reduce_items)) main = use.expr;
+    if (!repeats && suits_tiles(draft, expr, draft.tuning.reduce_items)) main = use.expr;
   }
   return main;
 }
@@ -52,11 +52,19 @@ std::optional<std::int64_t> fixed_count(const Draft& draft, const std::vector<In
   return iterations(draft, loops);
 }
 
-bool suits_skeleton(const Draft& draft, const Expr& expr, std::int64_t items) {
+bool suits_tiles(const Draft& draft, const Expr& expr, std::int64_t items) {
   const Reduce& reduce = *expr.as<Reduce>();
   const bool exact = !is_inexact(expr.type) || needs_items(reduce.reducer);
   return (exact || draft.request.options.regroup) &&
          fixed_count(draft, reduce.indices) >= std::max<std::int64_t>(items, 1);
+}
+
+bool suits_skeleton(const Draft& draft, const Expr& expr, std::int64_t items) {
+  return suits_tiles(draft, expr, items) && !draft.program.is_in_order(*expr.as<Reduce>());
+}
+
+bool needs_order(const Program& program, const Expr& reduction) {
+  return is_float_product(reduction) || program.is_in_order(*reduction.as<Reduce>());
 }
 
 std::optional<IndexId> index_of_gathered_rows(const Draft& draft, const Expr& reduction) {
@@ -87,23 +95,23 @@ std::vector<IndexId> outputs_by_stride(const Assignment& assignment) {
 void plan_assignment(Draft& draft, const Assignment& assignment) {
   if (plan_products(draft, assignment) || plan_rows(draft, assignment)) return;
   const Statement& statement = assignment.statement;
-  const std::optional<ExprId> reduction = main_reduction(draft, statement);
-  if (reduction && plan_tiles(draft, assignment, *reduction)) return;
-  hoist_reductions(draft, statement, reduction ? std::vector{*reduction} : std::vector<ExprId>{},
-                   assignment.speculative);
+  const std::optional<ExprId> main = main_reduction(draft, statement);
+  if (main && plan_tiles(draft, assignment, *main)) return;
+  const bool reduces = main && suits_skeleton(draft, draft.program[*main], 1);
+  hoist_reductions(draft, statement, reduces ? std::vector{*main} : std::vector<ExprId>{}, assignment.speculative);
   Nest nest(draft.request, draft.plan);
   Lowering lowering(draft, nest, assignment.speculative);
   for (const Loop& loop : statement.loops) lowering.add_axis({loop.index}, false);
-  if (reduction) lowering.reduce_in_skeleton(*reduction);
+  if (reduces) lowering.reduce_in_skeleton(*main);
   set_target(nest, lowering, assignment);
-  if (!reduction) {
+  if (!reduces) {
     if (!lower_with_border(draft, nest, lowering, statement)) lowering.add_function(Role::value, statement.value);
     return schedule_map(draft, nest, assignment.purpose);
   }
-  if (const auto index = index_of_gathered_rows(draft, draft.program[*reduction])) lowering.gather_packs_along(*index);
+  if (const auto index = index_of_gathered_rows(draft, draft.program[*main])) lowering.gather_packs_along(*index);
   lowering.begin(Role::run);
-  lowering.deliver(*reduction);
-  lowering.add_function(Role::finish, statement.value, {*reduction});
+  lowering.deliver(*main);
+  lowering.add_function(Role::finish, statement.value, {*main});
   schedule_reduce(draft, nest, assignment.purpose);
 }
 

@@ -37,8 +37,12 @@ bool lower_with_border(Draft& draft, Nest& nest, Lowering& lowering, const State
 
 /// The product of their counts. None if a range is not fixed.
 [[nodiscard]] std::optional<std::int64_t> fixed_count(const Draft& draft, const std::vector<IndexId>& indices);
-/// Whether a skeleton may regroup the reduction, and it has at least `items`.
+/// Whether the reduction has at least `items`, and the call's options let it leave the plain loop.
+[[nodiscard]] bool suits_tiles(const Draft& draft, const Expr& expr, std::int64_t items);
+/// The same, and a skeleton may regroup it.
 [[nodiscard]] bool suits_skeleton(const Draft& draft, const Expr& expr, std::int64_t items);
+/// Whether a plain reducer must take the reduction's items in their order.
+[[nodiscard]] bool needs_order(const Program& program, const Expr& reduction);
 /// Whether it may run where a guard would have kept it from running.
 [[nodiscard]] bool is_harmless(const Draft& draft, ExprId id);
 

@@ -44,8 +44,14 @@ class ProductPlanner {
     // Halves are multiplied as they are, and added in float32.
     const auto second = in_place(1);
     const auto type_of = [&](const Stored& stored) { return draft_.plan.buffers[stored.buffer].type; };
-    const bool halves = draft_.is_gpu() && first && second && type_of(*first) == type_of(*second);
-    const DType type = halves ? type_of(*first) : sum_.type;
+    const auto narrowest = [&](const std::optional<Stored>& stored, std::size_t matrix) {
+      const auto* const load = program_[operands_[matrix]].as<Load>();
+      return !stored ? sum_.type
+             : load  ? program_.arrays[load->array].half.value_or(type_of(*stored))
+                     : type_of(*stored);
+    };
+    const bool halves = draft_.is_gpu() && narrowest(first, 0) == narrowest(second, 1);
+    const DType type = halves ? narrowest(first, 0) : sum_.type;
     std::array<Stored, 3> stored;
     for (std::size_t k = 0; k < 2; ++k) {
       const auto& given = k == 0 ? first : second;

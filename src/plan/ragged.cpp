@@ -12,7 +12,8 @@ std::optional<ExprId> ragged_reduction(const Draft& draft, const Statement& stat
     const Expr& expr = draft.program[use.expr];
     const auto* const reduce = expr.as<Reduce>();
     if (!reduce || !use.guards.empty() || !use.within.empty() || draft.hoisted.contains(use.expr)) continue;
-    const bool may_regroup = !is_inexact(expr.type) || needs_items(reduce->reducer) || draft.request.options.regroup;
+    const bool may_regroup = !is_inexact(expr.type) || needs_items(reduce->reducer) ||
+                             (draft.request.options.regroup && !draft.program.is_in_order(*reduce));
     // `any` and `all` stop at their answer.
     if (may_regroup && reduce->indices.size() == 1 && !draft.program.is_fixed(reduce->indices[0]) &&
         !gives_index(reduce->reducer) && expr.type != DType::boolean)
@@ -55,7 +56,7 @@ bool plan_ragged(Draft& draft, const Statement& statement) {
       ranged.push_back(loop);
   }
   nest.set_target(lowering.place_of(target, lowering.offset_of(target, statement.subscripts).value()).value());
-  nest.routine.reducer = name_of(expr.as<Reduce>()->reducer);
+  nest.routine.reducer = reducer_for(expr, true);
   nest.routine.item_type = program[expr.operands[0]].type;
   lowering.add_ragged_functions(*reduction);
   lowering.add_function(Role::finish, statement.value, {*reduction});

@@ -28,6 +28,7 @@ void describe_algebra(Routine& routine, const Algebra& algebra, DType type, std:
   if (associative) routine.reducer = facts_of(algebra.op).name;
   carrying.algebra = linear ? "linear" : associative ? "associative" : "clamped";
   carrying.constant_scale = linear && algebra.is_constant;
+  carrying.only_scales = linear && algebra.only_scales;
   carrying.guarded = linear ? is_inexact(type) && !algebra.only_adds : !associative || algebra.converts;
 
   const std::int64_t wide = !is_inexact(type)                             ? 8
@@ -38,18 +39,6 @@ void describe_algebra(Routine& routine, const Algebra& algebra, DType type, std:
   carrying.run_bytes = static_cast<int>(8 * words);
   carrying.status_bytes = static_cast<int>(gpu ? 16 * ceil_div(words + ceil_div(words, 31), 2)
                                                : 64 * ceil_div(8 + count * std::max<std::int64_t>(wide, 8), 64));
-}
-
-/// Gives kernels of their own to the reductions that feed a statement's steps.
-void hoist_from_steps(Draft& draft, const Statement& statement, const Machine& machine) {
-  Statement steps = statement;
-  const std::vector<ExprId>& values = machine.edge.values;
-  steps.value = draft.program.exprs.make(Sequence{}, draft.program[values.back()].type, values);
-  steps.filter = draft.program.always;
-  steps.subscripts.clear();
-  steps.loops = {machine.time};
-  for (const IndexId row : machine.rows) steps.loops.push_back({row});
-  hoist_reductions(draft, steps, {}, true);
 }
 
 }  // namespace
@@ -88,6 +77,9 @@ void schedule_machine(Draft& draft, const Machine& machine, std::string_view pur
           draft.snapshot(targets[array], draft.plan.buffers[targets[array]].type, "keep the old values");
   }
   Nest scan(draft.request, draft.plan);
+  // A half's own rounding hides where stretches meet, and a float64 has no cheap wider type.
+  const auto shows_it = [&](const Machine::Store& store) { return !is_half(draft.program.arrays[store.array].type); };
+  scan.routine.carrying.steered = !exact && component_of(type) == DType::float32 && any_of(machine.stores, shows_it);
   lower_machine(draft, scan, machine, algebra, targets);
   draft.buffers = targets;
   describe_algebra(scan.routine, *algebra, type, state.size(), draft.is_gpu());
@@ -121,7 +113,8 @@ void plan_machine(Draft& draft, const Region& region, const Machine& machine) {
   }
   draft.statement = first;
   if (machine.stores.empty()) return;
-  if (region.size() == 1 && !draft.can_fail()) hoist_from_steps(draft, *region[0], machine);
+  if (region.size() == 1 && !draft.can_fail())
+    hoist_reductions(draft, as_statement(draft.program, *region[0], machine), {}, true);
   schedule_machine(draft, machine);
 }
 

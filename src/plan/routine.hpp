@@ -39,6 +39,7 @@ enum class Code : std::uint8_t {
   coordinate,  ///< along dimension `detail`
   sweep,       ///< the element of sweep `detail` at this point
   argument,    ///< the total that the skeleton passes
+  overflows,   ///< whether that total is a product that does
   staged,      ///< value `detail` of side `bits[0]`
   turn,        ///< part `detail` of a team's turn
   remember,    ///< a team member's value in this round
@@ -46,8 +47,10 @@ enum class Code : std::uint8_t {
   load,        ///< parameter `detail`, at an offset
   load_lane,   ///< the same, if a condition holds, from a row's offset: the lanes read one aligned pack of it
   store,       ///< into parameter `detail`: an offset and a value
+  add_to,      ///< the same, adding atomically
   held,        ///< value `detail` of the state
   hold,        ///< makes its operand that value
+  steer,       ///< what a scan's replay takes as that value, where the step itself gives its operand
   output,      ///< makes its operand the element of sweep `detail` at this point, or value `detail` of the side being
                ///< staged
   move,        ///< `Move(detail)` of an algebra
@@ -61,16 +64,23 @@ enum class Code : std::uint8_t {
   assign,      ///< to a variable, a value
   branch,      ///< up to its `otherwise` or `end`
   otherwise,
-  repeat,  ///< a count of times, up to its `end`; its result counts from 0. With a detail of 1, it polls
+  repeat,  ///< a count of times, up to its `end`; its result counts from 0. It has `Polling(detail)`
   stop,    ///< leaves the innermost `repeat`
   end,
-  accumulator,  ///< of `Reducer(detail)`
+  accumulator,  ///< of `Reducer(detail)`; with `bits[0]`, of a sum that continues a total
   accumulate,   ///< into an accumulator, a value and its position
   total,        ///< of an accumulator
   combine,      ///< a scatter's totals at sweep `detail`: their bins, width, planes and parts, then the old value
   fault,        ///< the record is parameter `detail`; a tag, a site, a value, an extent, then the order of the fault
   deliver,      ///< its operands to the skeleton
   result,
+};
+
+/// How a loop lets a CPU's call be interrupted.
+enum class Polling : std::uint8_t {
+  none,
+  before,  ///< its iterations count towards the next poll
+  inside,  ///< it also polls as it runs
 };
 
 struct Instruction {
@@ -195,6 +205,8 @@ struct Carrying {
   std::string_view algebra;  ///< a scan's header under kernels/common
   bool constant_scale = false;
   bool guarded = false;  ///< its summaries can be wrong
+  bool steered = false;  ///< see kernels/common/algebra.hpp
+  bool only_scales = false;
   int run_bytes = 0;     ///< the room that the plan leaves for a summary
   int status_bytes = 0;  ///< and for what a tile publishes
   auto operator<=>(const Carrying&) const = default;
@@ -217,6 +229,7 @@ struct Routine {
   std::vector<Parameter> parameters;
   std::vector<Sweep> sweeps;
   std::int64_t target = -1;  ///< the sweep that the skeleton stores to, if any
+  bool keeps_nans = false;   ///< a NaN there is not replaced by another
   std::vector<Function> functions;
   std::vector<std::string> foreign;
   std::string cpp;  ///< if it calls any

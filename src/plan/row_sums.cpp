@@ -1,4 +1,5 @@
 #include "plan/row_sums.hpp"
+#include "ir/substitute.hpp"
 
 namespace ricci {
 namespace {
@@ -29,9 +30,9 @@ bool sums_rows_of(const Draft& draft, const Statement& sum, const Statement& sca
   const Expr& value = program[sum.value];
   const auto is_reduction = [](const Expr& expr) { return expr.as<Reduce>() != nullptr; };
   if (!value.as<Reduce>() || value.as<Reduce>()->reducer != Reducer::sum || value.as<Reduce>()->indices.size() > 1 ||
-      value.type != DType::float32 || !program.exprs.is_true(sum.filter) || !program.exprs.is_true(value.operands[1]) ||
-      program.exprs.any_under(value.operands[0], is_reduction) || reads(program, sum, sum.array) ||
-      !draft.offset_of(draft.buffers[sum.array], sum.subscripts))
+      program.is_in_order(*value.as<Reduce>()) || value.type != DType::float32 || !program.exprs.is_true(sum.filter) ||
+      !program.exprs.is_true(value.operands[1]) || program.exprs.any_under(value.operands[0], is_reduction) ||
+      reads(program, sum, sum.array) || !draft.offset_of(draft.buffers[sum.array], sum.subscripts))
     return false;
   const std::vector<IndexId> own = indices_in(program, sum);
   const std::vector<IndexId> other = indices_in(program, scatter);
@@ -79,13 +80,9 @@ std::map<std::size_t, std::size_t> find_row_sums(const Draft& draft, const std::
 
 RowSum in_terms_of(Program& program, const Statement& sum, const Statement& scatter) {
   const std::vector<IndexId> own = indices_in(program, sum);
-  const auto renamed = [&](ExprId root) {
-    return program.exprs.rewrite(root, [&](ExprId id) -> std::optional<ExprId> {
-      const auto* const value = program[id].as<IndexValue>();
-      if (!value) return std::nullopt;
-      return program.exprs.index(scatter.loops[std::find(own.begin(), own.end(), value->index) - own.begin()].index);
-    });
-  };
+  Values values;
+  for (std::size_t k = 0; k < own.size(); ++k) values[own[k]] = program.exprs.index(scatter.loops[k].index);
+  Substitution renamed(program, std::move(values));
   RowSum result{renamed(program[sum.value].operands[0]), {}};
   for (const ExprId subscript : sum.subscripts) result.subscripts.push_back(renamed(subscript));
   return result;

@@ -1,5 +1,6 @@
 // Several reductions over the same rows, and the map that uses their totals, as one kernel.
 
+#include "ir/substitute.hpp"
 #include "plan/pointwise.hpp"
 #include "plan/sides.hpp"
 
@@ -36,7 +37,7 @@ class Rows {
       return false;
     });
     const auto is_pass = [&](ExprId id) {
-      return suits_skeleton(draft_, program_[id], draft_.tuning.reduce_items) &&
+      return suits_skeleton(draft_, program_[id], draft_.tuning.reduce_items) && !is_float_product(program_[id]) &&
              !is_contraction(program_, program_[id]) && (!guarded_.contains(id) || is_harmless(draft_, id));
     };
     return !reductions_.empty() && reductions_.size() <= most_passes && all_of(reductions_, is_pass);
@@ -59,24 +60,21 @@ class Rows {
            });
   }
 
-  /// With the same indices, the passes share their loads.
-  ExprId on_shared_indices(ExprId id, const std::vector<IndexId>& own) {
-    const auto shared = [&](IndexId index) {
-      return contains(own, index) ? along_[std::find(own.begin(), own.end(), index) - own.begin()] : index;
-    };
-    Exprs& exprs = program_.exprs;
-    const auto renamed = [&](ExprId root) {
-      return exprs.rewrite(root, [&](ExprId part) -> std::optional<ExprId> {
-        if (!depends_on(exprs[part], own)) return part;
-        return exprs[part].as<IndexValue>() ? std::optional(exprs.index(shared(exprs[part].free[0]))) : std::nullopt;
-      });
-    };
-    for (const auto& [reduction, stored] : std::map(draft_.hoisted)) {
-      Stored moved{stored.buffer, {stored.offset.constant, {}}};
-      for (const auto& [index, stride] : stored.offset.coefficients) moved.offset.coefficients[shared(index)] += stride;
-      draft_.hoisted.emplace(renamed(reduction), std::move(moved));
+  /// A pass's item and filter. With the same indices, the passes share their loads.
+  std::pair<ExprId, ExprId> on_shared_indices(const Expr& reduction) {
+    const std::vector<IndexId>& own = reduction.as<Reduce>()->indices;
+    Values values;
+    for (std::size_t k = 0; k < own.size(); ++k) {
+      if (own[k] != along_[k]) values[own[k]] = program_.exprs.index(along_[k]);
     }
-    return renamed(id);
+    Substitution renamed(program_, values);
+    for (const auto& [hoisted, stored] : std::map(draft_.hoisted)) {
+      Stored moved{stored.buffer, {stored.offset.constant, {}}};
+      for (const auto& [index, stride] : stored.offset.coefficients)
+        moved.offset.coefficients[values.contains(index) ? program_[values[index]].free[0] : index] += stride;
+      draft_.hoisted.emplace(renamed(hoisted), std::move(moved));
+    }
+    return {renamed(reduction.operands[0]), renamed(reduction.operands[1])};
   }
 
   void lower() {
@@ -107,10 +105,8 @@ class Rows {
       lowering.deliver(item, filter);
     };
     for (const ExprId id : reductions_) {
-      const Expr& expr = program_[id];
-      const Reduce& reduce = *expr.as<Reduce>();
-      add_pass(on_shared_indices(expr.operands[0], reduce.indices), on_shared_indices(expr.operands[1], reduce.indices),
-               name_of(reduce.reducer));
+      const auto [item, filter] = on_shared_indices(program_[id]);
+      add_pass(item, filter, reducer_for(program_[id], false));
       known.push_back(id);
     }
     add_pass(assignment_.statement.value, program_.always, "");
@@ -120,8 +116,12 @@ class Rows {
   [[nodiscard]] std::vector<ExprId> derived_in(ExprId item) const {
     std::map<ExprId, bool> answers;
     std::set<ExprId> found;
-    const auto keep = [&](ExprId id) {
-      if (!program_[id].uniform() && !reductions_.contains(id)) found.insert(id);
+    const std::function<void(ExprId)> keep = [&](ExprId id) {
+      if (program_[id].is_fused()) {
+        for (const ExprId factor : program_[id].operands) keep(factor);
+      } else if (!program_[id].uniform() && !reductions_.contains(id)) {
+        found.insert(id);
+      }
     };
     const std::function<bool(ExprId)> is_derived = [&](ExprId id) {
       const Expr& expr = program_[id];

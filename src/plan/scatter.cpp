@@ -5,6 +5,10 @@ namespace ricci {
 
 DType wide_total(DType type) { return is_inexact(type) ? widest(kind_of(type)) : type; }
 
+bool multiplies_floats(const Program& program, const Scatter& scatter) {
+  return scatter.fold && scatter.fold->op == Op::multiply && is_inexact(program[scatter.fold->item].type);
+}
+
 bool scatter_by_owning(Draft& draft, const Statement& statement) {
   const BufferId target = draft.buffers[statement.array];
   const std::int64_t tasks = draft.request.target.multiprocessors;
@@ -32,9 +36,10 @@ bool plan_scatter(Draft& draft, const Statement& statement, const Scatter& scatt
   const BufferId target = draft.buffers[statement.array];
   const DType stored = draft.plan.buffers[target].type;
   if (draft.size(target) == 0) return false;
-  const bool rounds =
-      scatter.fold && is_inexact(stored) && (scatter.fold->op == Op::add || scatter.fold->op == Op::multiply);
-  const bool may_reorder = rounds ? draft.request.options.regroup : scatter.fold || scatter.old.empty();
+  const bool rounds = scatter.fold && is_inexact(stored) && scatter.fold->op == Op::add;
+  const bool may_reorder = rounds         ? draft.request.options.regroup
+                           : scatter.fold ? !multiplies_floats(program, scatter)
+                                          : scatter.old.empty();
   if (may_reorder && scatter_by_folding(draft, statement, scatter, protect)) return true;
   if (!all_of(statement.loops, [&](const Loop& loop) { return program.is_fixed(loop.index); })) return false;
 

@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "ir/arithmetic.hpp"
 #include "ir/memory.hpp"
 #include "plan/helpers.hpp"
 #include "plan/lowering.hpp"
@@ -13,7 +14,7 @@ std::string_view reducer_of(Op op) { return op == Op::add ? "sum" : op == Op::mu
 
 /// The type that atomic operations take for a fold of `type`.
 DType item_type(Op op, DType type) {
-  if (is_inexact(type)) return op == Op::multiply ? wide_total(type) : computed(type);
+  if (is_inexact(type)) return computed(type);
   const bool is_signed = is_integer(type) && !is_unsigned(type) && (op == Op::min || op == Op::max);
   return bytes_of(type) == 8 ? (is_signed ? DType::int64 : DType::uint64) : is_signed ? DType::int32 : DType::uint32;
 }
@@ -34,14 +35,14 @@ class Folding {
         updates_(iterations(draft, statement.loops)),
         fold_(scatter.fold ? *scatter.fold : latest()),
         item_(item_type(fold_.op, is_last_write_ ? (updates_ >> 32 == 0 ? DType::uint32 : DType::uint64) : stored_)),
-        rounds_(is_inexact(item_) && (fold_.op == Op::add || fold_.op == Op::multiply)),
+        rounds_(is_inexact(item_) && fold_.op == Op::add),
         reproducible_(rounds_ && (draft.request.options.deterministic || !scatter.collides_by_data)),
         nest_(draft.request, draft.plan) {
     // See kernels/common/totals.hpp.
     const std::int64_t width =
         std::min<std::int64_t>(16, 40 - std::bit_width(static_cast<std::uint64_t>(updates_ - 1)));
     const bool wanted = reproducible_ && (draft.is_gpu() || draft.request.options.deterministic);
-    if (!wanted || fold_.op != Op::add || item_ != DType::float32 || width < 4) return;
+    if (!wanted || item_ != DType::float32 || width < 4) return;
     const std::int64_t planes = ceil_div(254, width) + 3;
     if (bins_ > std::max(updates_ * tuning_.bins_per_update, tuning_.exact_cells) / planes) return;
     width_ = width;
@@ -79,7 +80,7 @@ class Folding {
   }
 
   bool on_gpu() {
-    if ((reproducible_ && !is_exact()) || (kind_of(item_) == Kind::complex && fold_.op != Op::add)) return false;
+    if (reproducible_ && !is_exact()) return false;
     const bool fits = bins_ * bytes_of(item_) <= room() && !is_exact() && updates_ >= 4 * bins_;
     const bool has_atomics = !is_last_write_ && !is_exact() && bytes_of(stored_) == bytes_of(item_);
     const bool bundles = !fits && has_atomics && can_bundle();
@@ -292,6 +293,7 @@ class Folding {
     for (const std::int64_t extent : target.shape) nest.add_axis(extent, false);
     describe(nest.routine, fold_.op == Op::add ? wide_total(total) : total);
     nest.set_target({into, 0, target.strides, 0});
+    nest.routine.keeps_nans = is_half(target.type);
     nest.begin(Role::value, type);
     std::vector<Reg> operands;
     for (const std::int64_t value : {bins_, width_, planes_, parts}) operands.push_back(nest.size(value));

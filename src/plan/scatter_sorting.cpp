@@ -2,6 +2,7 @@
 
 #include "classify/algebra.hpp"
 #include "ir/memory.hpp"
+#include "ir/substitute.hpp"
 #include "plan/helpers.hpp"
 #include "plan/lowering.hpp"
 #include "plan/scatters.hpp"
@@ -36,7 +37,7 @@ class Sorting {
     if (scatter_.old.empty()) return write(sorted(statement_.value), ends_run);
 
     // `state` stands for the bin's value so far.
-    const bool folds = scatter_.fold && draft_.request.options.regroup;
+    const bool folds = scatter_.fold && draft_.request.options.regroup && !multiplies_floats(draft_.program, scatter_);
     const DType own = draft_.program[scatter_.old[0]].type;
     const DType type = folds ? wide_total(own) : own;
     const ArrayId values = helpers_.array(type, count_);
@@ -51,8 +52,7 @@ class Sorting {
       return walk_runs(step, state, old, exprs_.both(real, exprs_.apply(Op::invert, continues)));
     const ExprId before =
         exprs_.select(continues, state, stored(exprs_.select(continues, exprs_.literal(false, type), old)));
-    const ExprId value =
-        exprs_.rewrite(step, [&](ExprId id) { return id == state ? std::optional(before) : std::nullopt; });
+    const ExprId value = replacing(draft_.program, {{state, before}})(step);
     helpers_.run_recurrence(helpers_.statement(values, {at_}, value, {loop_}), "take each bin's updates");
     write(helpers_.load(values, {at_}), ends_run);
   }
@@ -130,14 +130,14 @@ class Sorting {
   /// The statement's value and any filter on the bin itself, with what they read gathered.
   ExprId gathered_step(ExprId state) {
     const auto replace = [&](ExprId id) -> std::optional<ExprId> {
-      if (contains(scatter_.old, id)) return state;
       const Expr& expr = exprs_[id];
-      if (expr.as<IndexValue>() || expr.as<Reduce>() || expr.as<Load>()) return stored(sorted(id));
+      if (expr.as<Load>() && expr.as<Load>()->array == statement_.array) return state;
+      if (expr.as<Reduce>() || expr.as<Load>()) return stored(id);
       return std::nullopt;
     };
     const ExprId value =
         filters_early_ ? statement_.value : exprs_.select(statement_.filter, statement_.value, scatter_.old[0]);
-    return exprs_.rewrite(value, replace);
+    return Rewrite(draft_.program, replace)(sorted(value));
   }
 
   bool is_scanned(ExprId step, ExprId state) {
@@ -174,16 +174,13 @@ class Sorting {
       const Reg own_key = lowering.lower(key(0));
       const Reg total = nest.emit(Code::variable, type);
       nest.emit(Code::assign, type, {total, lowering.lower(old)});
-      const Reg taken =
-          nest.emit(Code::repeat, DType::int64, {nest.apply(Op::subtract, lowering.given(count_), first)});
-      lowering.elsewhere(loop_, nest.apply(Op::add, first, taken), [&] {
-        lowering.give(state, total);
-
-        lowering.branch(nest.apply(Op::not_equal, lowering.lower(key(0)), own_key),
-                        [&] { nest.emit(Code::stop, DType::boolean); });
-        nest.emit(Code::assign, type, {total, lowering.lower(step)});
+      lowering.repeat(nest.apply(Op::subtract, lowering.given(count_), first), std::nullopt, [&](Reg taken) {
+        lowering.elsewhere(loop_, nest.apply(Op::add, first, taken), [&] {
+          lowering.give(state, total);
+          lowering.stop_if(nest.apply(Op::not_equal, lowering.lower(key(0)), own_key));
+          nest.emit(Code::assign, type, {total, lowering.lower(step)});
+        });
       });
-      nest.emit(Code::end, DType::boolean);
       lowering.give(state, total);
       lowering.iterate(store);
     });

@@ -19,4 +19,7 @@ bool scatter_by_owning(Draft& draft, const Statement& statement);
 /// The type in which a fold's items meet, if they are to do so without rounding more than the loop does.
 [[nodiscard]] DType wide_total(DType type);
 
+/// In another order, such updates could overflow where the loop's do not.
+[[nodiscard]] bool multiplies_floats(const Program& program, const Scatter& scatter);
+
 }  // namespace ricci

@@ -85,11 +85,15 @@ Split split_on_cpu(const Draft& draft, Nest& nest) {
   return {items, share, tiles, std::clamp<std::int64_t>(enough_tasks / tiles, 1, parts)};
 }
 
+/// Room for the state of the routine's reducer.
+std::int64_t total_bytes(const Routine& routine) {
+  return routine.reducer == "scaled_prod" && routine.item_type == DType::complex128 ? 32 : 16;
+}
+
 }  // namespace
 
-Word add_partials(Draft& draft, std::int64_t outputs, std::int64_t parts) {
-  // No reducer's state is larger than a complex128.
-  return parts > 1 ? Word::address(draft.add_scratch(DType::complex128, {outputs, parts})) : Word{};
+Word add_partials(Draft& draft, const Routine& routine, std::int64_t outputs, std::int64_t parts) {
+  return parts > 1 ? Word::address(draft.add_scratch(DType::uint8, {outputs, parts, total_bytes(routine)})) : Word{};
 }
 
 void deal_to_lanes(Nest& nest) {
@@ -125,9 +129,9 @@ void schedule_reduce(Draft& draft, Nest& nest, std::string_view purpose) {
   const std::int64_t totals = draft.tuning.threads * (nest.lanes_are_inner() ? 1 : nest.routine.shape.lanes);
   Launch launch = nest.launch(Skeleton::reduce,
                               {Word::constant(split.share), Word::constant(parts), Word::constant(part_items),
-                               add_partials(draft, outputs, parts)},
+                               add_partials(draft, nest.routine, outputs, parts)},
                               split.tiles * parts);
-  launch.shared_bytes = totals * bytes_of(DType::complex128);
+  launch.shared_bytes = totals * total_bytes(launch.routine);
   draft.add(std::move(launch), purpose);
   if (parts > 1)
     draft.add_finish(draft.is_gpu() ? ceil_div(outputs, draft.tuning.threads / 32) : split.tiles, "combine the parts");

@@ -8,10 +8,10 @@ namespace ricci {
 namespace {
 
 /// Drops what is evaluated only for its faults.
-ExprId without_checks(Exprs& exprs, ExprId root) {
-  return exprs.transform(root, [&](ExprId id) {
-    return exprs[id].as<Sequence>() || exprs[id].as<Require>() ? exprs[id].operands.back() : id;
-  });
+ExprId without_checks(Program& program, ExprId root) {
+  return Rewrite(program, nullptr, [&](ExprId /*original*/, ExprId id) {
+    return program[id].as<Sequence>() || program[id].as<Require>() ? program[id].operands.back() : id;
+  })(root);
 }
 
 class Regrouper {
@@ -22,7 +22,7 @@ class Regrouper {
     const Expr& expr = program_[id];
     const auto* const reduce = expr.as<Reduce>();
     if (!reduce || reduce->indices.size() < 2 || !suits_skeleton(draft_, expr, draft_.tuning.hoist_items) ||
-        !fixed_count(draft_, outputs(expr.free)) || !is_harmless(draft_, id))
+        is_float_product(expr) || !fixed_count(draft_, outputs(expr.free)) || !is_harmless(draft_, id))
       return id;
     const auto ordered = reduce->reducer == Reducer::sum ? in_cheap_order(expr) : std::nullopt;
     return ordered ? *ordered : by_first_index(expr).value_or(id);
@@ -83,7 +83,12 @@ class Regrouper {
       }
     }
     if (holders.empty()) return std::nullopt;
-    return make_reduce(program_, Reducer::sum, indices, product_of(program_.exprs, holders), program_.always);
+    const Expr& product = program_[product_of(program_.exprs, holders)];
+    const bool fuses =
+        holders.size() > 1 && product.is(Op::multiply) && kind_of(product.type) == Kind::real && !product.formula;
+    const ExprId item = program_.exprs.make(fuses ? Apply{Op::multiply, Rounding::fused} : product.node, product.type,
+                                            product.operands);
+    return make_reduce(program_, {Reducer::sum, indices}, item, program_.always);
   }
 
   /// All pairs into one number become a number for each first member, which tiles can compute.
@@ -101,8 +106,9 @@ class Regrouper {
     if (!outputs(expr.free).empty() || reads.empty() || any_of(reads, is_pair) || points(first) < least ||
         points(rest) < least)
       return std::nullopt;
-    const ExprId each = make_reduce(program_, reduce.reducer, rest, expr.operands[0], expr.operands[1]);
-    return make_reduce(program_, reduce.reducer, first, each, program_.always);
+    const ExprId each =
+        make_reduce(program_, {reduce.reducer, rest, reduce.continues}, expr.operands[0], expr.operands[1]);
+    return make_reduce(program_, {reduce.reducer, first, reduce.continues}, each, program_.always);
   }
 
   Draft& draft_;
@@ -148,8 +154,11 @@ Statement simplify(Draft& draft, Statement statement) {
 
   Exprs& exprs = draft.program.exprs;
   Regrouper regrouper(draft);
+  const ExprId unchecked = without_checks(draft.program, statement.value);
   statement.value =
-      exprs.transform(without_checks(exprs, statement.value), [&](ExprId id) { return regrouper.regroup(id); });
+      Rewrite(draft.program, nullptr, [&](ExprId /*original*/, ExprId id) { return regrouper.regroup(id); })(unchecked);
+  draft.verify(statement, "regroup");
+  if (statement.value != unchecked) draft.plan.notes.emplace(draft.statement, "a reduction takes one index at a time");
 
   std::set<ExprId> chosen;
   for (const Use& use : uses_in(draft.program, statement)) {
@@ -161,8 +170,11 @@ Statement simplify(Draft& draft, Statement statement) {
       [&](ExprId id) {
         return chosen.contains(id) ? fixed_count(draft, exprs[id].as<Reduce>()->indices).value() : -1;
       });
-  const ExprId unrolled = unroller.rewrite(statement.value);
-  if (!unroller.has_failed()) statement.value = unrolled;
+  const ExprId unrolled = unroller(statement.value);
+  if (unroller.has_failed()) return statement;
+  statement.value = unrolled;
+  draft.verify(statement, "unroll");
+  draft.plan.notes.emplace(draft.statement, "short reductions are written out");
   return statement;
 }
 

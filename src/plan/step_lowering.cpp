@@ -26,6 +26,8 @@ class StepLowering {
 
   void add_step(Role role, const Machine::Step& step) {
     begin(role, 0);
+    for (std::size_t k = 0; role == Role::step && nest_.routine.carrying.steered && k < step.next.size(); ++k)
+      lowering_.steer(step.next[k], k);
     for (const ExprId value : step.values) lowering_.lower(value);
     std::vector<std::pair<std::size_t, Reg>> updates;
     for (std::size_t k = 0; k < state_.size(); ++k) {

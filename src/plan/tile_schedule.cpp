@@ -127,7 +127,8 @@ void schedule_tiles(Draft& draft, Nest& nest, const Pairing& pairing, std::strin
   const TileGrid grid = draft.is_gpu() ? tiles_on_gpu(draft, nest, pairing) : tiles_on_cpu(draft, nest, pairing);
   const std::int64_t length = tiling.nested ? pairing.columns : pairing.depth;
   const std::int64_t unit = tiling.nested ? grid.width : tiling.chunk;
-  const std::int64_t wanted = std::max<std::int64_t>(1, std::min(grid.parts, length / tuning.tile_part));
+  const std::int64_t most_parts = pairing.is_in_order && !tiling.nested ? 1 : grid.parts;
+  const std::int64_t wanted = std::max<std::int64_t>(1, std::min(most_parts, length / tuning.tile_part));
   const std::int64_t part_length = ceil_div(ceil_div(length, wanted), unit) * unit;
   const std::int64_t parts = ceil_div(length, part_length);
   const std::int64_t down = ceil_div(pairing.rows, grid.height);
@@ -138,7 +139,7 @@ void schedule_tiles(Draft& draft, Nest& nest, const Pairing& pairing, std::strin
   Launch launch = nest.launch(
       Skeleton::tile,
       {Word::constant(grain), Word::constant(parts), Word::constant(part_length), Word::constant(grid.height),
-       Word::constant(down), Word::constant(across), add_partials(draft, outputs, parts)},
+       Word::constant(down), Word::constant(across), add_partials(draft, nest.routine, outputs, parts)},
       pairing.batches * down * across * parts);
   const int threads = launch.routine.shape.threads;
   launch.shared_bytes = grid.shared_bytes;

@@ -17,7 +17,7 @@ class Tiles {
       : draft_(draft), program_(draft.program), assignment_(assignment), main_(main), paired_(paired) {}
 
   bool run() {
-    if (!choose_sides()) return false;
+    if ((is_nested() && needs_order(program_, program_[main_])) || !choose_sides()) return false;
     std::vector<ExprId> kept = {main_, paired_};
     hoist_reductions(draft_, assignment_.statement, kept, assignment_.speculative);
     if (!split(program_[paired_].operands[1]) || !split(program_[paired_].operands[0])) return false;
@@ -59,6 +59,7 @@ class Tiles {
   bool split(ExprId id) {
     const Expr& expr = program_[id];
     if (expr.uniform() || !seen_.insert(id).second) return true;
+    if (expr.is_fused()) return split(expr.operands[0]) && split(expr.operands[1]);
     const bool of_row = !depends_on(expr, sides_.columns);
     if (of_row || !depends_on(expr, sides_.rows.empty() ? sides_.depth : sides_.rows)) {
       leaves_[of_row ? 0 : 1].push_back(id);
@@ -95,7 +96,7 @@ class Tiles {
     }
     set_target(nest, lowering, assignment_);
     Routine& routine = nest.routine;
-    routine.reducer = name_of(reduce_of(main_).reducer);
+    routine.reducer = reducer_for(program_[main_], false);
     routine.item_type = program_[program_[main_].operands[0]].type;
     for (std::size_t side = 0; side < leaves_.size(); ++side) {
       lowering.begin(Role::stage);
@@ -113,7 +114,7 @@ class Tiles {
     }
     lowering.add_function(Role::finish, assignment_.statement.value, {main_});
 
-    nest.arrange(false);
+    nest.arrange(pairing.is_in_order);
     Tiling& tiling = routine.tiling;
     tiling.row_dim = nest.first_dim(1);
     tiling.column_dim = nest.first_dim(2);
@@ -130,18 +131,19 @@ class Tiles {
     const Reducer reducer = reduce_of(paired_).reducer;
     const DType item = program_[expr.operands[0]].type;
     lowering.begin(Role::pair, item);
-    nest.routine.functions.back().reducer = name_of(reducer);
+    nest.routine.functions.back().reducer = reducer_for(expr, false);
     for (std::size_t side = 0; side < leaves_.size(); ++side) {
       for (std::size_t k = 0; k < leaves_[side].size(); ++k) lowering.take_staged(leaves_[side][k], side, k);
     }
-    lowering.deliver(expr.operands[0], expr.operands[1], reducer == Reducer::sum);
+    lowering.deliver(expr.operands[0], expr.operands[1]);
     const bool scales = reducer == Reducer::logsumexp;
     return {count(sides_.batch),
             count(sides_.rows),
             count(sides_.columns),
             count(sides_.depth),
             bytes_of(item) * (scales ? 2 : 1) + (gives_index(reducer) ? 8 : 0),
-            cost_of(nest.routine.functions.back()) + (scales ? 64 : 0)};
+            cost_of(nest.routine.functions.back()) + (scales ? 64 : 0),
+            needs_order(program_, expr)};
   }
 
   Draft& draft_;
@@ -173,7 +175,7 @@ bool plan_tiles(Draft& draft, const Assignment& assignment, ExprId reduction) {
     return false;
   for (const ExprId id : reads_of(program, main)) {
     const Expr& inner = program[id];
-    if (inner.as<Reduce>() && !draft.hoisted.contains(id) && suits_skeleton(draft, inner, 2) &&
+    if (inner.as<Reduce>() && !draft.hoisted.contains(id) && suits_tiles(draft, inner, 2) &&
         inner.free.size() == main.free.size() + main.as<Reduce>()->indices.size())
       return Tiles(draft, assignment, reduction, id).run();
   }

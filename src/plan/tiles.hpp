@@ -12,6 +12,7 @@ struct Pairing {
   std::int64_t depth = 1;
   std::int64_t total_bytes = 0;  ///< of the state of one reducer
   std::int64_t cost = 0;         ///< roughly, the instructions for one pair
+  bool is_in_order = false;      ///< along the depth
 };
 
 /// For a nest that is arranged, and whose functions are complete: see kernels/common/tile.hpp.

@@ -12,7 +12,13 @@ namespace {
 void copy_elements(const View& from, const View& to, int axis = 0, std::int64_t source = 0, std::int64_t target = 0) {
   if (axis == from.rank) {
     const Scalar value = read_element(static_cast<char*>(from.data) + source * bytes_of(from.type), from.type);
-    return write_element(static_cast<char*>(to.data) + target * bytes_of(to.type), to.type, value);
+    char* const address = static_cast<char*>(to.data) + target * bytes_of(to.type);
+    // A NaN that no statement has written keeps its bits.
+    const auto is_nan = [](const Scalar& number) {
+      return to_bool(compute(Op::isnan, DType::float64, number, number));
+    };
+    if (kind_of(to.type) == Kind::real && is_nan(value) && is_nan(read_element(address, to.type))) return;
+    return write_element(address, to.type, value);
   }
   for (std::int64_t k = 0; k < from.extents[axis] && !is_empty(from); ++k) {
     copy_elements(from, to, axis + 1, source + k * from.strides[axis], target + k * to.strides[axis]);
@@ -31,7 +37,7 @@ struct Owned {
 /// A reduction's items so far.
 class Total {
  public:
-  Total(Reducer reducer, DType type) : reducer_(reducer), type_(type) {}
+  Total(const Reduce& reduce, DType type) : reducer_(reduce.reducer), type_(type), start_(start_of(reduce, type)) {}
 
   void add(const Scalar& item, std::int64_t index) {
     const auto test = [&](Op op, const Scalar& a, const Scalar& b) { return to_bool(compute(op, type_, a, b)); };
@@ -43,33 +49,16 @@ class Total {
       if (wins) value_ = item;
       if (wins) index_ = index;
     } else {
-      value_ = compute(operation(), type_, value_ ? *value_ : start(), item);
+      value_ = compute(operation_of(reducer_), type_, value_.value_or(start_), item);
     }
   }
 
-  [[nodiscard]] Scalar result() const { return gives_index(reducer_) ? index_ : value_ ? *value_ : start(); }
+  [[nodiscard]] Scalar result() const { return gives_index(reducer_) ? index_ : value_.value_or(start_); }
 
  private:
-  [[nodiscard]] Op operation() const {
-    switch (reducer_) {
-      case Reducer::prod: return Op::multiply;
-      case Reducer::min: return Op::min;
-      case Reducer::max: return Op::max;
-      case Reducer::any: return Op::bit_or;
-      case Reducer::all: return Op::bit_and;
-      case Reducer::logsumexp: return Op::logaddexp;
-      default: return Op::add;
-    }
-  }
-
-  [[nodiscard]] Scalar start() const {
-    if (reducer_ == Reducer::min) return highest(type_);
-    if (reducer_ == Reducer::max || reducer_ == Reducer::logsumexp) return lowest(type_);
-    return convert(reducer_ == Reducer::prod || reducer_ == Reducer::all, type_);
-  }
-
   Reducer reducer_;
   DType type_;
+  Scalar start_;
   std::optional<Scalar> value_;
   std::int64_t index_ = 0;
 };
@@ -201,8 +190,8 @@ class Interpreter {
             [&](const Select&) { return value(operands[to_bool(value(operands[0])) ? 1 : 2]); },
             [&](const Reduce& reduce) { return reduction(expr, reduce); },
             [&](const Require&) {
-              const bool holds = to_bool(value(operands[0]));
               const Scalar result = value(operands[1]);
+              const bool holds = to_bool(value(operands[0]));
               if (!holds) fail({statement_, id, 0}, 0, 0);
               return holds ? result : convert(false, expr.type);
             },
@@ -221,7 +210,7 @@ class Interpreter {
     std::vector<Loop> loops;
     for (const IndexId index : reduce.indices) loops.push_back({index});
     const bool only_tests_bounds = reduce.reducer == Reducer::all && expr.span == Span{};
-    Total total(reduce.reducer, program_[expr.operands[0]].type);
+    Total total(reduce, program_[expr.operands[0]].type);
     run_loops(loops, 0, [&] {
       if (to_bool(value(expr.operands[1])))
         total.add(value(expr.operands[0]), to_int64(indices_[reduce.indices[0]].value));

@@ -11,9 +11,11 @@
 #include <cerrno>
 #include <cstdint>
 #include <cstdlib>
+#include <future>
 #include <sstream>
 #include <system_error>
 
+#include "ir/interruption.hpp"
 #include "ir/mistake.hpp"
 
 namespace ricci {
@@ -111,19 +113,10 @@ std::string identity_of(const std::filesystem::path& path) {
 void run_on_deep_stack(const std::function<void()>& work) {
   // Address space only: pages are touched as the recursion reaches them.
   constexpr std::size_t stack_bytes = std::size_t{512} << 20;
-  struct Job {
-    const std::function<void()>& work;
-    std::exception_ptr thrown;
-  } job{work, nullptr};
-  const auto start = [](void* opaque) -> void* {
-    Job& own = *static_cast<Job*>(opaque);
-    try {
-      own.work();
-    } catch (...) {
-      own.thrown = std::current_exception();
-    }
-    return nullptr;
-  };
+  Deputies deputies;
+  std::packaged_task<void()> job([&] { deputies.run(work); });
+  std::future<void> result = job.get_future();
+  const auto start = [](void* opaque) -> void* { return (*static_cast<decltype(job)*>(opaque))(), nullptr; };
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, stack_bytes);
@@ -133,8 +126,10 @@ void run_on_deep_stack(const std::function<void()>& work) {
   if (failure != 0)
     throw Error(ErrorKind::environment,
                 "cannot start a thread with 512 MiB of address space, which so large a program needs");
-  pthread_join(thread, nullptr);
-  if (job.thrown) std::rethrow_exception(job.thrown);
+  const std::unique_ptr<pthread_t, void (*)(pthread_t*)> joined(&thread,
+                                                                [](pthread_t* own) { pthread_join(*own, nullptr); });
+  deputies.wait([&](std::chrono::milliseconds time) { return result.wait_for(time) == std::future_status::ready; });
+  result.get();
 }
 
 }  // namespace ricci

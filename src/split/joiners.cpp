@@ -26,8 +26,9 @@ std::string safe_size(DType type) {
 
 std::string linear_joiner(Joined joined) {
   const std::string_view wide = name_of(widest(kind_of(joined.type)));
-  const std::string next = concat("share[j@] = sum[k](scale[j, k@] * ", wide, "(state[k@]))\n",
-                                  "next[j@] = $(share[j@] + ", wide, "(offset[j@]))\n");
+  const std::string next =
+      concat("share[j@] = sum[k](scale[j, k@] * ", wide, "(state[k@]))\n", "total[j@] = ", wide,
+             "(offset[j@]); total[j@] += scale[j, k@] * ", wide, "(state[k@])\n", "next[j@] = $(total[j@])\n");
   if (!is_inexact(joined.type)) return filled(joined, next + "doubt = False");
   return filled(joined, concat(next, "huge = ", safe_size(joined.type), R"(
 size[0@] = sum[k](float64(abs(state[k@])))

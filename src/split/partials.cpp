@@ -1,25 +1,12 @@
 #include "split/partials.hpp"
 
 #include "classify/fold.hpp"
+#include "ir/arithmetic.hpp"
 #include "ir/uses.hpp"
 #include "split/windows.hpp"
 
 namespace ricci::split {
 namespace {
-
-Op operation_of(Reducer reducer) {
-  switch (reducer) {
-    case Reducer::prod: return Op::multiply;
-    case Reducer::min:
-    case Reducer::argmin: return Op::min;
-    case Reducer::max:
-    case Reducer::argmax: return Op::max;
-    case Reducer::any: return Op::bit_or;
-    case Reducer::all: return Op::bit_and;
-    case Reducer::logsumexp: return Op::logaddexp;
-    default: return Op::add;
-  }
-}
 
 bool cannot_fail(Workbench& bench, ExprId root) {
   return !bench.exprs.any_under(root, [&](const Expr& expr) {
@@ -54,7 +41,7 @@ ExprId needed_where(Workbench& bench, const Statement& statement, ExprId reducti
       const bool matters =
           contains(program[reached].free, *index) || !program.is_fixed(*index) || bench.sizes.steps(*index).count == 0;
       if (matters && !contains(program[reduction].free, *index))
-        reached = make_reduce(program, Reducer::any, {*index}, reached, program.always, statement.span);
+        reached = reduce_over(program, Reducer::any, {*index}, reached, program.always, statement.span);
     }
     anywhere = bench.exprs.either(anywhere, reached);
   }
@@ -81,20 +68,15 @@ std::string spelled(Op op, std::string_view a, std::string_view b) {
   return symbol.empty() ? concat(spelling_of(op), "(", a, ", ", b, ")") : concat(a, " ", symbol, " ", b);
 }
 
-Scalar start_of(Op op, DType type) {
-  if (op == Op::add && kind_of(type) == Kind::complex) return std::complex(-0.0, -0.0);
-  if (op == Op::add && kind_of(type) == Kind::real) return -0.0;
-  return op == Op::logaddexp ? lowest(type) : neutral(op, type);
-}
-
 std::vector<ExprId> movable_reductions(Workbench& bench, const Statement& statement, bool regroup) {
   const Program& program = bench.program;
+  const auto is_fixed = [&](IndexId index) { return program.is_fixed(index); };
   std::vector<ExprId> found;
   for (const Use& use : uses_in(program, statement)) {
     const Expr& expr = program[use.expr];
     if (expr.as<Reduce>() && !contains(found, use.expr) && expr.free.size() <= max_rank &&
-        may_regroup(operation_of(expr.as<Reduce>()->reducer), expr.type, regroup) &&
-        all_of(expr.free, [&](IndexId index) { return program.is_fixed(index); }) &&
+        may_regroup(operation_of(expr.as<Reduce>()->reducer), expr.type, regroup) && all_of(expr.free, is_fixed) &&
+        (!is_float_product(expr) || all_of(expr.as<Reduce>()->indices, is_fixed)) &&
         !program.exprs.reads(use.expr, statement.array) &&
         !program.exprs.reads(needed_where(bench, statement, use.expr), statement.array))
       found.push_back(use.expr);
@@ -113,11 +95,11 @@ Statement with_fixed_ranges(Workbench& bench, Statement statement) {
     return !program.is_fixed(index) && exprs[range.start].formula && exprs[range.stop].formula &&
            std::abs(bench.sizes.integer(range.step)) == 1 && low > -far && high < far;
   };
-  const auto widened = [&](ExprId id) {
+  Rewrite widened(program, nullptr, [&](ExprId /*original*/, ExprId id) {
     const Expr& expr = exprs[id];
     const auto* const reduce = expr.as<Reduce>();
     if (!reduce || !any_of(reduce->indices, can_widen)) return id;
-    Substitution renamed(bench, {});
+    Substitution renamed = bench.substitution();
     std::vector<IndexId> twins;
     std::vector<ExprId> tests;
     for (const IndexId index : reduce->indices) {
@@ -133,10 +115,10 @@ Statement with_fixed_ranges(Workbench& bench, Statement statement) {
       tests.push_back(bench.within(renamed(range), exprs.index(twins.back())));
     }
     tests.push_back(renamed(expr.operands[1]));
-    return make_reduce(program, reduce->reducer, twins, renamed(expr.operands[0]), bench.all(tests), expr.span);
-  };
-  statement.value = exprs.transform(statement.value, widened);
-  statement.filter = exprs.transform(statement.filter, widened);
+    return make_reduce(program, {reduce->reducer, twins}, renamed(expr.operands[0]), bench.all(tests), expr.span);
+  });
+  statement.value = widened(statement.value);
+  statement.filter = widened(statement.filter);
   return statement;
 }
 
@@ -156,33 +138,38 @@ Statement move_out(Workbench& bench, Statement& statement, ExprId reduction) {
   }
   const ArrayId array = bench.add_array(to_string(program, reduction), expr.type, shape);
   Statement moved = bench.statement(array, element, reduction, free);
-  Substitution renamed(bench, {}, [](ExprId load) { return load; });
-  for (Loop& loop : moved.loops) loop.index = renamed.bind(loop.index, Range(program.indices[loop.index].range));
-  for (ExprId& subscript : moved.subscripts) subscript = renamed(subscript);
-  moved.value = renamed(reduction);
-  moved.filter = renamed(needed_where(bench, statement, reduction));
+  moved.filter = needed_where(bench, statement, reduction);
+  bench.substitution({}, Substitution::Renames::all)(moved);
   moved.must_not_collide = true;
 
-  const ExprId stored = bench.load(array, element);
-  const auto replace = [&](ExprId& root) {
-    root = program.exprs.rewrite(
-        root, [&](ExprId id) { return id == reduction ? std::optional(stored) : std::nullopt; }, true);
-  };
-  for (ExprId& subscript : statement.subscripts) replace(subscript);
-  replace(statement.value);
-  replace(statement.filter);
+  replacing(program, {{reduction, bench.load(array, element)}})(statement);
   return moved;
+}
+
+std::vector<Statement> as_updates(Workbench& bench, const Statement& statement) {
+  const Expr& product = bench.exprs[statement.value];
+  Statement start = statement;
+  start.value = bench.number(1, product.type);
+  start.filter = bench.program.always;
+  Statement update = statement;
+  for (const IndexId index : product.as<Reduce>()->indices) update.loops.push_back({index});
+  update.value =
+      bench.exprs.apply(Op::multiply, bench.load(statement.array, statement.subscripts), product.operands[0]);
+  update.filter = bench.exprs.both(statement.filter, product.operands[1]);
+  update.must_not_collide = false;
+  bench.substitution({}, Substitution::Renames::all)(start);
+  return {start, update};
 }
 
 void combine_reduction(Workbench& bench, Step& step) {
   Program& program = bench.program;
   const ArrayId array = step.own.statements[0].array;
   const Expr& expr = program[step.own.statements[0].value];
-  const auto [reducer, indices] = *expr.as<Reduce>();
+  const Reducer reducer = expr.as<Reduce>()->reducer;
   const Op op = operation_of(reducer);
   if (gives_index(reducer)) {
-    const auto over_items = [&, &indices = indices](Reducer other, ExprId body, ExprId filter) {
-      return make_reduce(program, other, indices, body, filter, expr.span);
+    const auto over_items = [&](Reducer other, ExprId body, ExprId filter) {
+      return make_reduce(program, {other, expr.as<Reduce>()->indices}, body, filter, expr.span);
     };
     const ExprId best = over_items(op == Op::min ? Reducer::min : Reducer::max, expr.operands[0], expr.operands[1]);
     const ExprId found = over_items(Reducer::any, expr.operands[1], program.always);
@@ -206,7 +193,7 @@ return c0, c1, c2)");
 void combine_fold(Workbench& bench, Step& step, Op op) {
   const ArrayId array = step.own.statements[0].array;
   step.kind = Step::Kind::combined;
-  step.starts = {{array, start_of(op, computed(bench.program.arrays[array].type))}};
+  step.starts = {{array, neutral(op, computed(bench.program.arrays[array].type))}};
   step.joins_old = true;
   step.joiner = concat("c0[i] = ", spelled(op, "a0[i]", "b0[i]"));
   step.manner = concat("partial bins are joined by ", spelling_of(op), " in a tree");

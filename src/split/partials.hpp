@@ -21,6 +21,10 @@ namespace ricci::split {
 /// the reduction, and whose indices are its own.
 [[nodiscard]] Statement move_out(Workbench& bench, Statement& statement, ExprId reduction);
 
+/// Such a statement for a product of floats, as a start and an update. Its partial results could overflow; the update
+/// is a recurrence, which checks for that.
+[[nodiscard]] std::vector<Statement> as_updates(Workbench& bench, const Statement& statement);
+
 /// Each of these makes a step of one statement `combined`.
 void combine_reduction(Workbench& bench, Step& step);
 void combine_fold(Workbench& bench, Step& step, Op op);
@@ -28,7 +32,5 @@ void combine_last_writes(Workbench& bench, Step& step);
 
 /// The text for an operation on two values.
 [[nodiscard]] std::string spelled(Op op, std::string_view a, std::string_view b);
-/// The value that an operation leaves alone, to the bit.
-[[nodiscard]] Scalar start_of(Op op, DType type);
 
 }  // namespace ricci::split

@@ -4,6 +4,7 @@
 #include "derive/workbench.hpp"
 #include "ir/fault.hpp"
 #include "ir/memory.hpp"
+#include "ir/verify.hpp"
 #include "split/windows.hpp"
 
 namespace ricci::split {
@@ -68,6 +69,7 @@ class PieceMaker {
     piece_.describe_in_whole = [origins = std::make_shared<Origins>(std::move(origins_))](const Fault& fault) {
       return (*origins)(fault);
     };
+    verify(piece_, "make_piece");
     return std::move(piece_);
   }
 
@@ -138,7 +140,8 @@ class PieceMaker {
       const auto [start, stop, step] = bounds.value_or(original.range);
       range = {copy(start), copy(stop), constant(sizes_.integer(step))};
     }
-    const IndexId own = scope_[index] = piece_.indices.add({original.name, range, original.span, false});
+    const IndexId own = scope_[index] =
+        piece_.indices.add({original.name, range, original.span, false, original.is_in_order});
     origins_.indices[own] = {index, shift};
     return own;
   }
@@ -203,7 +206,7 @@ class PieceMaker {
     std::vector<IndexId> own;
     for (const IndexId index : reduce.indices) own.push_back(bind({index}, range_of(expr, own.size())));
     const ExprId body = copy(expr.operands[0]);
-    const ExprId made = make_reduce(piece_, reduce.reducer, own, body, copy(expr.operands[1]), expr.span);
+    const ExprId made = make_reduce(piece_, {reduce.reducer, own}, body, copy(expr.operands[1]), expr.span);
     scope_ = outside;
     return gives_index(reduce.reducer) ? exprs_.apply(Op::add, made, exprs_.given(shift_of(own[0]))) : made;
   }

@@ -71,8 +71,7 @@ class Splitter {
     }
     for (std::int64_t k = 0; k < steps.count; ++k) {
       for (const Statement& statement : statements) {
-        const Statement once = at_time(statement, time, steps.at(k));
-        if (all_of(once.loops, [&](const Loop& loop) { return sizes_.steps(loop).count > 0; })) add_statement(once);
+        add_unless_idle(at_time(statement, time, steps.at(k)));
       }
     }
   }
@@ -83,9 +82,18 @@ class Splitter {
   }
 
  private:
+  void add_unless_idle(const Statement& statement) {
+    if (all_of(statement.loops, [&](const Loop& loop) { return sizes_.steps(loop).count > 0; }))
+      add_statement(statement);
+  }
+
   /// A statement from `move_out`.
   void add_reduction(const Statement& statement) {
     if (!program_[statement.value].as<Reduce>()) return add_statement(statement);
+    if (is_float_product(program_[statement.value])) {
+      for (const Statement& part : as_updates(bench_, statement)) add_unless_idle(part);
+      return;
+    }
     Step step = step_of({std::nullopt, {statement}});
     for (const Loop& loop : statement.loops) add_dimension(step, loop, true);
     for (const IndexId index : program_[statement.value].as<Reduce>()->indices) add_dimension(step, {index}, false);
@@ -124,8 +132,8 @@ class Splitter {
       return std::nullopt;
     const auto fold = find_fold(program_.exprs, statement.value, old);
     const DType type = program_[old[0]].type;
-    // No complex factor leaves an infinity alone.
-    if (!fold || !may_regroup(fold->op, type, regroup_) || (fold->op == Op::multiply && kind_of(type) == Kind::complex))
+    // Part of a product could overflow where the whole does not.
+    if (!fold || !may_regroup(fold->op, type, regroup_) || (fold->op == Op::multiply && is_inexact(type)))
       return std::nullopt;
     return fold->op;
   }
@@ -192,12 +200,7 @@ class Splitter {
   /// A block's statement in one of its steps. A loop with one value keeps the time in its errors.
   Statement at_time(Statement statement, IndexId time, std::int64_t value) {
     Exprs& exprs = program_.exprs;
-    Substitution substitution(bench_, {{time, exprs.given(value)}});
-    for (Loop& loop : statement.loops)
-      loop.index = substitution.bind(loop.index, Range(program_.indices[loop.index].range));
-    for (ExprId& subscript : statement.subscripts) subscript = substitution(subscript);
-    statement.value = substitution(statement.value);
-    statement.filter = substitution(statement.filter);
+    bench_.substitution({{time, exprs.given(value)}})(statement);
     statement.block.reset();
     const Range once{exprs.given(value), exprs.given(value + 1), exprs.integer(1)};
     statement.loops.insert(statement.loops.begin(), {bench_.add_index(program_.indices[time].name, once)});
@@ -217,7 +220,8 @@ class Splitter {
 
 Split split(const Request& request, const std::variant<Chunks, Decisions>& guide) {
   Forms forms = request.forms;
-  const std::set<std::size_t> inlined = inline_maps(forms, request.binding, request.tuning);
+  Sizes sizes(forms.program, request.arguments);
+  const std::set<std::size_t> inlined = inline_maps(forms, sizes, request.binding, request.tuning);
   const auto program = std::make_shared<Program>(std::move(forms.program));
   Split made{program, {request.arguments.begin(), request.arguments.end()}, {}, {}};
   for (Argument& argument : made.arguments) argument.name = {};

@@ -4,6 +4,7 @@
 
 #include "classify/algebra.hpp"
 #include "classify/machine.hpp"
+#include "ir/arithmetic.hpp"
 #include "split/joiners.hpp"
 #include "split/partials.hpp"
 
@@ -135,7 +136,7 @@ class Scanner {
   void set(ExprId target, ExprId value) { summary_.push_back({std::nullopt, {assignment(target, value)}}); }
 
   ExprId over_time(Reducer reducer, ExprId item) {
-    return make_reduce(bench_.program, reducer, {machine_.time.index}, item, bench_.program.always, bench_.span);
+    return make_reduce(bench_.program, {reducer, {machine_.time.index}}, item, bench_.program.always, bench_.span);
   }
 
   /// Leaves in `held` what the task's steps make of `start`.
@@ -155,10 +156,8 @@ class Scanner {
     Exprlist held;
     for (std::int64_t k = 0; k < order_; ++k) replaced[machine_.held[k].load] = held.emplace_back(at(offset, {k}));
     Exprlist next;
-    for (const ExprId id : machine_.steady.next) {
-      next.push_back(exprs_.rewrite(
-          id, [&](ExprId part) { return replaced.contains(part) ? std::optional(replaced[part]) : std::nullopt; }));
-    }
+    Rewrite on_offsets = replacing(bench_.program, replaced);
+    for (const ExprId id : machine_.steady.next) next.push_back(on_offsets(id));
     iterate(held, Exprlist(order_, exprs_.literal(nothing, type_)), next);
   }
 
@@ -176,7 +175,7 @@ class Scanner {
   }
 
   void summarise_linear() {
-    add_offsets(false);
+    add_offsets(neutral(Op::add, type_));
     const DType wide = widest(kind_of(type_));
     const ArrayId scale = add_carried("scale", wide, {order_, order_});
     Track scaled =
@@ -232,7 +231,7 @@ class Scanner {
 
   /// The flags: no branch drops the state; a NaN has made the summary void; a NaN in the state would.
   void summarise_associative() {
-    add_offsets(start_of(algebra_.op, type_));
+    add_offsets(neutral(algebra_.op, type_));
     const ArrayId flags = add_carried("flags", DType::boolean, {3});
     const ExprId no = exprs_.boolean(false);
     Track keeps = track([&](ExprId) { return no; }, [](Move, ExprId of, ExprId) { return of; });

@@ -115,11 +115,16 @@ class Printer {
       if (!rounds.empty()) return share(node, rounds, scope.known);
     }
     const std::string bound = binders(node.binders);
+    Parameters read;
+    if (node.form == Form::element)
+      std::copy_if(scope.known.begin(), scope.known.end(), std::inserter(read, read.end()),
+                   [](const auto& entry) { return reads(*entry.first); });
     std::vector<std::string> operands;
     for (std::size_t slot = 0; slot < node.operands.size(); ++slot) {
       // Inside a reduction a name may be another index, so no value from outside is reused.
       const Node& operand = *node.operands[slot];
       operands.push_back(node.form == Form::reduction ? whole(operand)
+                         : node.form == Form::element ? whole(operand, read)
                                                       : expression(operand, scope, needs_parentheses(node, slot)));
     }
     const std::string text = node_text(node, operands, bound);
@@ -138,8 +143,9 @@ class Printer {
       // Each x(i) in a loop is a node of its own, but one parameter serves them all.
       std::map<std::string, std::string> parameter_for;
       std::map<std::string, std::string> argument_for;
+      const Parameters earlier = known;
       for (const SharedValue& value : round) {
-        const std::string plain = whole(*value.node, known);
+        const std::string plain = whole(*value.node, earlier);
         const std::string text = value.guarded ? concat("where(True, ", plain, ", False)") : plain;
         if (!parameter_for.contains(text)) argument_for[parameter_for[text] = concat("_v", ++values_)] = text;
         known[value.node] = parameter_for[text];

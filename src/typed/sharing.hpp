@@ -20,6 +20,10 @@ struct SharedValue {
 /// Values that can be computed together. Each uses only those of earlier rounds.
 using Round = std::vector<SharedValue>;
 
+/// Whether it is a value whose type does not depend on where it stands. Integer arithmetic is widened in a subscript,
+/// but a function's argument is not, so a subscript may use no other parameters than these.
+[[nodiscard]] bool reads(const Node& node);
+
 /// Whether writing `root` out as a tree could repeat much. If not, neither could any part outside its reductions.
 [[nodiscard]] bool repeats_much(const Node& root, const Parameters& known);
 

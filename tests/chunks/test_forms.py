@@ -73,9 +73,22 @@ def test_maps(source):
     check(source, "all run in parallel", backend=backends.REFERENCE, x=x)
 
 
+@pytest.mark.parametrize("source", ["p = prod[i](x[i])", "p[k] = 1.0 for k in range(1); p[a[i]] *= x[i]"])
+def test_no_part_of_a_product_overflows_by_itself(source):
+    factors = np.concatenate([np.full(25, 1e-12), np.full(40, 1e12), np.full(55, 0.5)])
+    check(source, "", x=factors, **(dict(a=bins * 0) if "a[" in source else {}))
+
+
+def test_a_scan_of_minus_zeros():
+    assert np.signbit(
+        ricci.kernel("y[0] = x[0]; y[t] = y[t-1] + x[t]")(**lazy(dict(x=np.full(N, -0.0)))).compute()
+    ).all()
+
+
 @pytest.mark.parametrize("name", ["sum", "prod", "min", "max", "mean", "argmin", "argmax", "logsumexp"])
 def test_reductions(name):
-    check(f"y[j] = {name}[i](A[i,j] if i != 3)", "joined in a tree", backend=backends.REFERENCE, A=A)
+    manner = "pass on summaries" if name == "prod" else "joined in a tree"
+    check(f"y[j] = {name}[i](A[i,j] if i != 3)", manner, backend=backends.REFERENCE, A=A)
 
 
 def test_the_first_extreme_or_nan_wins_across_chunks():

@@ -185,6 +185,12 @@ HOST_TEST(typed_reuse_keeps_the_meaning) {
   EXPECT(run(masked(x(i))) == Floats{4, 10, 18});
   EXPECT(throws(ErrorKind::index, "out of bounds", [&] { run(masked(x(i + 1)) + x(i)); }));
 
+  // One node, which is widened in a subscript and wraps beside it.
+  Symbol twice = cast<std::uint8_t>(x(i) * 8);
+  for (int step = 0; step < 30; ++step) twice = max(twice, twice + 0);
+  twice += twice;
+  EXPECT(run(x(floor_div(twice, 128)) + twice) == Floats{4 + 64, 9 + 144, 16 + 0});
+
   EXPECT(throws(ErrorKind::value, "once for every j", [&] {
     Kernel(y(i) += newton_root(x(j), 30) + x(i))({{"x", squares}, {"y", on(device, Floats(3))}});
   }));

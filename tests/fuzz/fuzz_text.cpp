@@ -2,9 +2,7 @@
 
 #include <array>
 
-#include "check/bind.hpp"
-#include "check/check.hpp"
-#include "classify/classify.hpp"
+#include "api/passes.hpp"
 #include "plan/plan.hpp"
 #include "syntax/syntax.hpp"
 
@@ -50,7 +48,10 @@ void compile(std::string_view text) {
     types.push_back(array ? ArgumentType{name, array->type, array->rank}
                           : ArgumentType{name, dtype_of(std::get<Scalar>(argument->value)), std::nullopt});
   }
-  const Forms forms = classify(check(parsed, types, ""));
+  Forms forms = run_typed_passes(parsed, types, {});
+  std::set<std::size_t> consulted;
+  if (auto made = run_sized_passes(forms.program, {arguments, {}, false, {}, tuning_for(DeviceKind::cpu)}, consulted))
+    forms = std::move(*made);
   Sizes sizes(forms.program, arguments);
   const Binding binding = bind(forms.program, sizes);
   for (const auto& shape : binding.shapes) {

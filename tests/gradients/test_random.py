@@ -67,30 +67,42 @@ def check_unneeded_values_are_unread(kernel, arguments, wanted, given, random):
     assert set(gradient_of(kernel, wanted)._reads(arguments | kept)[0]) <= needed
 
 
+def refusal_of(function, *arguments, **named):
+    """Its result, and else the error, which must be one that a user can cause."""
+    try:
+        return function(*arguments, **named), None
+    except ricci.Error as error:
+        if not isinstance(error, ValueError | TypeError | IndexError):
+            raise
+        return None, error
+
+
+def checked_draw(seed):
+    """The first program from this seed that has a gradient, once the interpreter's has been checked."""
+    for attempt in range(20):
+        program, arguments, random = draw(seed + 8000 * attempt)
+        options = program.options | dict(check="now")
+        kernel, wanted = backends.REFERENCE.kernel(program.source, **options), some_of(arguments, random)
+        print(program.source, options, wanted, {name: np.shape(value) for name, value in arguments.items()}, sep="\n")
+        if not wanted or not refusal_of(outputs_of, kernel, arguments)[0]:
+            continue
+        checked, error = refusal_of(check_by_differences, kernel, arguments, wanted, random, saved=seed % 2 == 1)
+        if checked:
+            return program.source, options, arguments, wanted, random, checked
+        assert "cannot be differentiated inside a block" in str(error)
+    pytest.fail("none of these programs has a gradient")
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.sweep
 def test_random_gradient(seed):
-    program, arguments, random = draw(seed)
-    options = program.options | dict(check="now")
-    kernel, wanted = backends.REFERENCE.kernel(program.source, **options), some_of(arguments, random)
-    print(program.source, options, wanted, {name: np.shape(value) for name, value in arguments.items()}, sep="\n")
-    try:
-        if not wanted or not outputs_of(kernel, arguments):
-            return
-    except ricci.Error:
-        return
-    try:
-        backward, given, expected = check_by_differences(kernel, arguments, wanted, random, saved=seed % 2 == 1)
-    except ValueError as error:
-        assert "cannot be differentiated inside a block" in str(error)
-        return
-
+    source, options, arguments, wanted, random, (backward, given, expected) = checked_draw(seed)
     chosen = backends.COMPILED if CHOSEN else backends.COMPILED[seed // 6 % 4 :][: seed % 6 == 0]
     for backend in chosen:
         print("on", backend.name)
-        compiled = gradient_of(backend.kernel(program.source, **options), wanted, trusted=True)
+        compiled = gradient_of(backend.kernel(source, **options), wanted, trusted=True)
         for actual, gradient in zip(backend.call(compiled, given), expected, strict=True):
             np.testing.assert_allclose(actual, gradient, rtol=1e-9, atol=1e-9 * np.abs(gradient).max(initial=1))
 
-    check_unneeded_values_are_unread(kernel, arguments, wanted, given, random)
+    check_unneeded_values_are_unread(backends.REFERENCE.kernel(source, **options), arguments, wanted, given, random)
     check_by_differences(backward, given, some_of(given, random), random, saved=seed % 4 == 1)

@@ -79,14 +79,26 @@ def interrupt_from_a_thread(call, handler=signal.default_int_handler):
         "s = 0.0\nfor t in range(n): s = 0.5 * s + t",
         "u[k] = k for k in range(99)\nfor t in range(n):\n s = sum[k](u[k])\n u[k] = sin(u[k] + s)",
         "y[k] = sum[i in range(k * n // 4)](sin(i)) for k in range(3)",
+        "y[k] = argmax[i in range(1 + k * n // 4)](sin(i)) for k in range(3)",
+        "y[t] = sin(t + sum[k in range(t)](y[k])) for t in range(min(n, 10**7))",
+        "y[t] = sum[k in range(min(t, n // 10**8))](y[k] + sum[j in range(k)](sin(j * t))) for t in range(9999)",
+        "y[k] = argmax[i in range(k % 2, min(n, 10**4))](sum[j in range(n // 1000)](sin(i * j))) for k in range(3)",
     ],
 )
 @pytest.mark.parametrize("backend", [backends.REFERENCE, backends.CPU], ids=lambda backend: backend.name)
 def test_ctrl_c_ends_a_run_that_would_take_hours(backend, program):
     kernel = backend.kernel(program, regroup=not program.startswith("in_order"))
     before = kernel(n=1000)
-    interrupt_from_a_thread(lambda: kernel(n=10**12))
+    for _ in ("as it is planned", "once it has been"):
+        interrupt_from_a_thread(lambda: kernel(n=10**12))
     np.testing.assert_array_equal(kernel(n=1000), before)
+
+
+def test_ctrl_c_ends_planning():
+    """No proof shows that these subscripts differ, so the host tries them all."""
+    kernel = ricci.kernel("y[j, (i * i + i) // 2 % 1024] = 1 for j in range(n), i in range(1024)")
+    assert kernel(n=2).all()
+    interrupt_from_a_thread(lambda: kernel.explain(n=10**9))
 
 
 def test_a_handler_that_returns_lets_the_run_go_on():

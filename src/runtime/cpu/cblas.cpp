@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/dtype.hpp"
+#include "ir/interruption.hpp"
 #include "ir/mistake.hpp"
 #include "ir/table.hpp"
 #include "ir/text.hpp"
@@ -74,6 +75,7 @@ void call_gemm(void* gemm, const MatrixProduct& product, const ProductMemory& me
     reinterpret_cast<Gemm>(gemm)(row_major, layout(0), layout(1), product.rows, product.columns, product.depth, one,
                                  first(0), matrices[0].leading, first(1), matrices[1].leading, zero, first(2),
                                  matrices[2].leading);
+    Interruptible::poll();
   }
 }
 
@@ -105,7 +107,27 @@ std::string describe_cblas() {
 }
 
 void multiply_by_cblas(const MatrixProduct& product, const ProductMemory& memory) {
-  cblas()->wide_integers ? call_gemm<std::int64_t>(product, memory) : call_gemm<int>(product, memory);
+  // Nothing interrupts a BLAS, so each call gets at most a few tenths of a second on one core.
+  constexpr double most_work = 0x1p33;
+  const double bytes = bytes_of(product.matrices[0].type);
+  const double work =
+      bytes * bytes / 16 * static_cast<double>(product.rows * product.columns) * static_cast<double>(product.depth);
+  const bool by_rows = product.rows > product.columns;
+  if (work <= most_work || (by_rows ? product.rows : product.columns) == 1)
+    return cblas()->wide_integers ? call_gemm<std::int64_t>(product, memory) : call_gemm<int>(product, memory);
+
+  const auto side = by_rows ? &MatrixProduct::rows : &MatrixProduct::columns;
+  MatrixProduct half = product;
+  half.*side /= 2;
+  multiply_by_cblas(half, memory);
+  ProductMemory rest = memory;
+  for (const std::size_t k : {by_rows ? 0 : 1, 2}) {
+    const MatrixProduct::Matrix& matrix = product.matrices[k];
+    const std::int64_t stride = by_rows != matrix.transposed ? matrix.leading : 1;
+    rest[k] = static_cast<char*>(memory[k]) + half.*side * stride * bytes_of(matrix.type);
+  }
+  half.*side = product.*side - half.*side;
+  multiply_by_cblas(half, rest);
 }
 
 }  // namespace ricci

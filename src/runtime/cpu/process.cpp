@@ -9,7 +9,9 @@
 
 #include <cerrno>
 #include <csignal>
+#include <thread>
 
+#include "ir/interruption.hpp"
 #include "ir/mistake.hpp"
 
 namespace ricci {
@@ -45,6 +47,22 @@ std::string read_log(const Descriptor& log) {
   text.resize(std::max<ssize_t>(pread(log.get(), text.data(), text.size(), 0), 0));
   std::erase_if(text, [](unsigned char byte) { return byte < ' ' && byte != '\n' && byte != '\t'; });
   return text;
+}
+
+/// Its status. If this thread is interrupted meanwhile, so is the child.
+int wait_for(pid_t child) {
+  int status = 0;
+  try {
+    while (waitpid(child, &status, WNOHANG) == 0) {
+      Interruptible::poll();
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  } catch (...) {
+    kill(child, SIGKILL);
+    waitpid(child, &status, 0);
+    throw;
+  }
+  return status;
 }
 
 }  // namespace
@@ -88,10 +106,7 @@ Ending run_compiler(std::vector<std::string> command, const WorkFolder& folder,
     const rlimit limit{*most_cpu_seconds, *most_cpu_seconds};
     prlimit(child, RLIMIT_CPU, &limit, nullptr);
   }
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  return {status, read_log(log)};
+  return {wait_for(child), read_log(log)};
 }
 
 }  // namespace ricci

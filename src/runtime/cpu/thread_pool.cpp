@@ -14,7 +14,7 @@
 #include <sstream>
 #include <thread>
 
-#include "runtime/cpu/interruption.hpp"
+#include "ir/interruption.hpp"
 #include "runtime/system.hpp"
 
 namespace ricci {

@@ -1,4 +1,4 @@
-#include "runtime/cpu/interruption.hpp"
+#include "ir/interruption.hpp"
 
 #include <ctime>
 #include <utility>
@@ -29,6 +29,26 @@ void Interruptible::poll() {
   const std::int64_t now = coarse_ms();
   if (now < self->due_ms_) return;
   if (std::exchange(self->due_ms_, now + period_ms) != 0) self->check_();
+}
+
+void Deputies::run(const std::function<void()>& work) const {
+  struct Stopped {};
+  const Interruptible interruptible([this] {
+    if (is_stopped_) throw Stopped{};
+  });
+  work();
+}
+
+void Deputies::wait(const std::function<bool(std::chrono::milliseconds)>& is_done) {
+  constexpr std::chrono::milliseconds patience(20);
+  try {
+    while (!is_done(patience)) Interruptible::poll();
+  } catch (...) {
+    stop();
+    while (!is_done(patience)) {
+    }
+    throw;
+  }
 }
 
 }  // namespace ricci

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "check/bind.hpp"
+#include "classify/classify.hpp"
+#include "gradient/gradient.hpp"
+#include "plan/tuning.hpp"
+#include "syntax/syntax.hpp"
+
+// The passes before planning, in their order. Each verifies its result.
+
+namespace ricci {
+
+/// Those that need only the arguments' types.
+[[nodiscard]] Forms run_typed_passes(const syntax::Syntax& syntax, std::vector<ArgumentType> arguments,
+                                     const Options& options);
+
+/// What a call brings to the passes that need its sizes.
+struct SizedCall {
+  std::span<const Argument> arguments;
+  std::span<const Derivation> derivations;
+  bool is_trusted = false;  ///< of a gradient: see `Program`
+  Options options;
+  Tuning tuning;
+};
+
+/// Returns the program to plan, unless that is the same. Adds to `consulted` the host
+/// scalars for whose values it holds.
+[[nodiscard]] std::optional<Forms> run_sized_passes(const Program& typed, const SizedCall& call,
+                                                    std::set<std::size_t>& consulted);
+
+}  // namespace ricci

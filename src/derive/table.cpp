@@ -1,0 +1,239 @@
+#include "derive/table.hpp"
+
+#include "ir/extremes.hpp"
+#include "ir/presence.hpp"
+
+namespace ricci {
+
+Tables::Tables(Workbench& bench, const Binding& binding) : bench_(bench), program_(bench.program), exprs_(bench.exprs) {
+  for (const Statement& statement : program_.statements) {
+    const bool fails = binding.can_fail[states_.size()];
+    states_.push_back(!binding.runs(program_, statement) ? State::idle : fails ? State::can_fail : State::runs);
+  }
+}
+
+std::vector<Occurrence> Tables::occurrences() const {
+  std::vector<Occurrence> found;
+  for (std::size_t k = 0; k < states_.size(); ++k) {
+    if (states_[k] == State::idle) continue;
+    // What is left of a reduction to raise its fault is no occurrence of it.
+    offer_reductions(program_, program_.statements[k], [&](const Use& use) {
+      const auto* const start = program_[range_of(program_[use.expr], 0).start].as<Load>();
+      const bool only_fails = start && bad_items_.contains(start->array);
+      if (!only_fails) found.push_back({k, use});
+      return only_fails;
+    });
+  }
+  return found;
+}
+
+bool Tables::reads_block(const Statement& statement, ExprId id) const {
+  return any_of(program_.statements, [&](const Statement& other) {
+    return other.block == statement.block && exprs_.reads(id, other.array);
+  });
+}
+
+std::optional<Tables::Layout> Tables::lay_out(ExprId reduction, const std::vector<Occurrence>& readers) {
+  const Statement& first = program_.statements[readers[0].statement];
+  if (exprs_.reads(reduction, first.array)) return std::nullopt;
+  Layout layout{readers[0].statement, first.block, {}};
+  if (first.block && !reads_block(first, reduction)) layout = {program_.blocks[*first.block].first, std::nullopt, {}};
+
+  for (const Occurrence& reader : readers) {
+    if (layout.block && program_.statements[reader.statement].block != layout.block) return std::nullopt;
+    for (const auto& [index, value] : reader.values) {
+      if (layout.block && program_.indices[index].steps_block) {
+        if (value != exprs_.index(index)) return std::nullopt;
+        continue;
+      }
+      const auto bounds = exprs_[value].formula ? bounds_of(program_, bench_.sizes, value) : std::nullopt;
+      if (!bounds) return std::nullopt;
+      Interval& axis = layout.axes.emplace(index, *bounds).first->second;
+      axis = {std::min(axis.low, bounds->low), std::max(axis.high, bounds->high)};
+    }
+  }
+  return layout.axes.size() <= max_rank ? std::optional(layout) : std::nullopt;
+}
+
+/// A table of all pairs is better not stored, unless each of them is much work.
+bool Tables::pays(const Layout& layout, ExprId reduction, const std::vector<Occurrence>& readers) {
+  constexpr double much_work = 256;
+  constexpr double modest_size = 0x1p24;
+  const auto points = [&](const std::vector<IndexId>& indices, double if_ragged) {
+    double product = 1;
+    for (const IndexId index : indices)
+      product *= program_.is_fixed(index) ? static_cast<double>(bench_.sizes.steps(index).count) : if_ragged;
+    return product;
+  };
+  double size = 1;
+  for (const auto& [index, axis] : layout.axes) size *= static_cast<double>(axis.high - axis.low + 1);
+  double needed = 0;
+  for (const Occurrence& reader : readers) needed += points(exprs_[reader.use.expr].free, size);
+
+  const bool is_long = points(exprs_[reduction].as<Reduce>()->indices, much_work) >= much_work;
+  const double room =
+      std::max(static_cast<double>(bench_.largest_size()), is_long || readers.size() == 1 ? modest_size : 0);
+  return size <= 4 * needed && size <= room;
+}
+
+/// Whether the reader itself evaluates every element of the table.
+bool Tables::needs_all(const Layout& layout, const Occurrence& reader) {
+  std::vector<IndexId> around = indices_of(program_.statements[reader.statement].loops);
+  around.insert(around.end(), reader.use.within.begin(), reader.use.within.end());
+  std::set<ExprId> seen;
+  const auto runs = [&](IndexId index) { return program_.is_fixed(index) && bench_.sizes.steps(index).count > 0; };
+  return reader.use.guards.empty() && all_of(around, runs) && all_of(layout.axes, [&](const auto& axis) {
+           const ExprId value = reader.values.at(axis.first);
+           return exprs_[value].as<IndexValue>() && seen.insert(value).second &&
+                  bench_.sizes.steps(exprs_[value].free[0]).count == axis.second.high - axis.second.low + 1;
+         });
+}
+
+/// A range that nothing would have evaluated, or one from bad data, may be endless. If its index runs along an array,
+/// it is cut after the first item that must be out of bounds. None if some range has no such array.
+std::optional<ExprId> Tables::with_finite_ranges(ExprId root) {
+  bool is_finite = true;
+  const ExprId result = Rewrite(program_, nullptr, [&](ExprId /*original*/, ExprId id) {
+    const Expr& expr = exprs_[id];
+    const auto* const reduce = expr.as<Reduce>();
+    if (!reduce || all_of(reduce->indices, [&](IndexId index) { return program_.is_fixed(index); })) return id;
+    const std::vector<Use> uses = uses_in(program_, bench_.statement({}, {}, id, {}));
+    std::vector<ExprId> operands = expr.operands;
+    for (std::size_t k = 0; k < reduce->indices.size(); ++k) {
+      const IndexId index = reduce->indices[k];
+      if (program_.is_fixed(index)) continue;
+      const auto runs_along = [&](ExprId subscript) {
+        const auto form = bench_.sizes.affine(subscript);
+        return form && form->coefficients.contains(index);
+      };
+      is_finite = is_finite && any_of(uses, [&](const Use& use) {
+                    const Expr& load = exprs_[use.expr];
+                    return load.as<Load>() && use.guards.empty() && any_of(load.operands, runs_along);
+                  });
+      const Range range = range_of(expr, k);
+      const ExprId most = exprs_.given(bench_.largest_size() + 1);
+      const ExprId end = exprs_.apply(Op::add, range.start, exprs_.apply(Op::multiply, most, range.step));
+      operands[3 + 3 * k] = exprs_.apply(bench_.sizes.integer(range.step) > 0 ? Op::min : Op::max, range.stop, end);
+    }
+    return Substitution(program_).rebind(exprs_.make(expr.node, expr.type, std::move(operands), expr.span));
+  })(root);
+  return is_finite ? std::optional(result) : std::nullopt;
+}
+
+/// The value of its first index at which it first fails, or else the end of all integers. None if it cannot fail.
+std::optional<ExprId> Tables::first_bad_item(const Expr& reduction) {
+  const auto in_bounds = [&](ArrayId array, std::size_t axis, ExprId subscript) {
+    const ExprId extent = exprs_.given(bench_.sizes.extent(array, axis));
+    return bench_.within({exprs_.integer(0), extent, exprs_.integer(1)}, subscript);
+  };
+  Presence presence(program_, in_bounds, true);
+  if (exprs_.is_true(presence.of_items(reduction, 0))) return std::nullopt;
+  const IndexId index = reduction.as<Reduce>()->indices[0];
+  const bool rises = bench_.sizes.integer(range_of(reduction, 0).step) > 0;
+  return reduce_over(program_, rises ? Reducer::min : Reducer::max, {index}, exprs_.index(index),
+                     exprs_.apply(Op::invert, presence.of_items(reduction, 1)));
+}
+
+/// Evaluates the reduction's first bounds, and that one item if there is one.
+ExprId Tables::at_item(const Expr& reduction, ExprId item) {
+  const Range range = range_of(reduction, 0);
+  const bool rises = bench_.sizes.integer(range.step) > 0;
+  const ExprId none = exprs_.literal(rises ? highest(DType::int64) : lowest(DType::int64), DType::int64);
+  std::vector<ExprId> operands = reduction.operands;
+  operands[2] = item;
+  operands[3] = exprs_.select(exprs_.apply(Op::equal, item, none), item, exprs_.plus(item, rises ? 1 : -1));
+  const ExprId alone =
+      Substitution(program_).rebind(exprs_.make(reduction.node, reduction.type, std::move(operands), reduction.span));
+  return exprs_.make(Sequence{}, reduction.type, {range.start, range.stop, alone});
+}
+
+Statement Tables::table_of(std::string name, ExprId value, const Layout& layout) {
+  Values values;
+  std::vector<IndexId> loops;
+  for (const auto& [index, axis] : layout.axes) {
+    loops.push_back(bench_.add_index(axis.high - axis.low + 1));
+    program_.indices[loops.back()].name = program_.indices[index].name;
+    values[index] = exprs_.apply(Op::add, exprs_.index(loops.back()), exprs_.given(axis.low));
+  }
+  Statement table = bench_.statement({}, bench_.values_of(loops),
+                                     Substitution(program_, values, nullptr, Substitution::Renames::all)(value), loops);
+  table.must_not_collide = true;
+  table.block = layout.block;
+  give_array(table, std::move(name));
+  return table;
+}
+
+void Tables::give_array(Statement& table, std::string name) {
+  std::vector<std::int64_t> shape;
+  for (const Loop& loop : table.loops) shape.push_back(bench_.sizes.steps(loop).count);
+  table.array = bench_.add_array(std::move(name), exprs_[table.value].type, shape);
+  table.previous = program_.new_version();
+  table.result = program_.new_version();
+}
+
+ExprId Tables::read(const Statement& table, const Layout& layout, const Values& values) {
+  std::vector<ExprId> subscripts;
+  for (const auto& [index, axis] : layout.axes)
+    subscripts.push_back(exprs_.apply(Op::subtract, values.at(index), exprs_.given(axis.low)));
+  return exprs_.make(Load{table.array, table.result}, exprs_[table.value].type, std::move(subscripts), table.span);
+}
+
+void Tables::insert(std::size_t position, Statement table) {
+  for (ArrayInfo& array : program_.arrays) {
+    for (std::size_t& definer : array.definers) definer += definer >= position ? 1 : 0;
+  }
+  for (std::size_t k = 0; k < program_.blocks.size(); ++k) {
+    Block& block = program_.blocks[k];
+    block.first += table.block != k && block.first >= position ? 1 : 0;
+    block.end += block.end > position ? 1 : 0;
+  }
+  if (table.block)
+    program_.blocks[*table.block].state.push_back({table.array, program_.new_version(), table.previous, table.result});
+  program_.statements.insert(program_.statements.begin() + static_cast<std::ptrdiff_t>(position), std::move(table));
+  states_.insert(states_.begin() + static_cast<std::ptrdiff_t>(position), State::runs);
+}
+
+bool Tables::add(ExprId reduction, const std::vector<Occurrence>& readers) {
+  const auto layout = lay_out(reduction, readers);
+  if (!layout || !pays(*layout, reduction, readers)) return false;
+  bench_.span =
+      exprs_[reduction].span == Span{} ? program_.statements[readers[0].statement].span : exprs_[reduction].span;
+
+  // Where the first reader evaluates all of it and cannot fail, neither can the table.
+  const auto may_fail = [&](const Occurrence& reader) { return can_fail(reader.statement); };
+  const bool is_needed = needs_all(*layout, readers[0]);
+  const bool speculates = !is_needed || may_fail(readers[0]);
+  const auto finite = speculates ? with_finite_ranges(reduction) : reduction;
+  // The user's C++ must not see what a branch would have kept from it.
+  if (!finite || (!is_needed && exprs_.any_under(reduction, [](const Expr& expr) { return expr.as<Foreign>(); })))
+    return false;
+
+  Statement table = table_of(to_string(program_, reduction), *finite, *layout);
+  std::optional<Statement> bad_items;
+  if (speculates && any_of(readers, may_fail)) {
+    if (const auto item = first_bad_item(exprs_[table.value])) {
+      bad_items = table;
+      bad_items->value = bench_.safe(*item);
+      bench_.substitution({}, Substitution::Renames::all)(*bad_items);
+      give_array(*bad_items, concat("the first bad item of ", program_.arrays[table.array].name));
+      bad_items_.insert(bad_items->array);
+    }
+  }
+  if (speculates) table.value = bench_.safe(table.value);
+
+  std::map<std::size_t, std::map<ExprId, ExprId>> replacements;
+  for (const Occurrence& reader : readers) {
+    const Expr& expr = exprs_[reader.use.expr];
+    std::vector parts = {read(table, *layout, reader.values)};
+    if (bad_items && may_fail(reader))
+      parts.insert(parts.begin(), at_item(expr, read(*bad_items, *layout, reader.values)));
+    replacements[reader.statement].emplace(reader.use.expr, exprs_.make(Sequence{}, expr.type, std::move(parts)));
+  }
+  for (auto& [position, own] : replacements) replacing(program_, std::move(own))(program_.statements[position]);
+  insert(layout->position, std::move(table));
+  if (bad_items) insert(layout->position, std::move(*bad_items));
+  ++count_;
+  return true;
+}
+
+}  // namespace ricci

@@ -1,0 +1,147 @@
+#include "derive/tabulate.hpp"
+
+#include "derive/repeats.hpp"
+#include "derive/table.hpp"
+#include "ir/verify.hpp"
+
+namespace ricci {
+namespace {
+
+/// Each table takes another look at the whole program, and each two totals of one pattern a comparison.
+constexpr std::size_t most_tables = 64;
+constexpr std::size_t most_compared = 256;
+
+class Tabulator {
+ public:
+  Tabulator(Program& program, std::span<const Argument> arguments, const Binding& binding, std::int64_t least_items)
+      : program_(program), bench_(program, arguments), tables_(bench_, binding), least_items_(least_items) {}
+
+  /// Returns whether it has changed anything.
+  bool run(bool regroups) {
+    while ((regroups && share_a_repeat()) || hoist_an_invariant()) {
+    }
+    return has_marked_ || tables_.count() > 0;
+  }
+
+  [[nodiscard]] const std::set<std::size_t>& consulted() const { return bench_.sizes.consulted(); }
+
+ private:
+  using Group = std::vector<Occurrence>;
+
+  /// None if a range is not fixed.
+  std::optional<std::int64_t> count(const std::vector<IndexId>& indices) {
+    std::vector<std::int64_t> counts;
+    for (const IndexId index : indices) {
+      if (!program_.is_fixed(index)) return std::nullopt;
+      counts.push_back(bench_.sizes.steps(index).count);
+    }
+    return saturating_product(counts);
+  }
+
+  [[nodiscard]] const Reduce& reduce_of(const Occurrence& occurrence) const {
+    return *program_[occurrence.use.expr].as<Reduce>();
+  }
+
+  bool is_worth_a_table(const Occurrence& occurrence) {
+    return tables_.count() < most_tables && count(reduce_of(occurrence).indices).value_or(least_items_) >= least_items_;
+  }
+
+  /// Outer reductions first, since their tables take those inside them along.
+  bool share_a_repeat() {
+    std::map<std::size_t, Group> by_pattern;
+    for (Occurrence& occurrence : tables_.occurrences()) {
+      const Reduce& reduce = reduce_of(occurrence);
+      if (is_inexact(program_[occurrence.use.expr].type) && !needs_items(reduce.reducer) &&
+          !program_.is_in_order(reduce))
+        by_pattern[hash_of_pattern(program_, occurrence.use.expr)].push_back(std::move(occurrence));
+    }
+    std::map<ExprId, Group, std::greater<>> repeats;
+    for (auto& [hash, alike] : by_pattern) {
+      for (Group& group : coinciding(std::move(alike))) {
+        const ExprId first = group[0].use.expr;
+        if (any_of(group, [&](const Occurrence& other) { return other.use.expr != first; }))
+          repeats[first] = std::move(group);
+      }
+    }
+    for (auto& [first, group] : repeats) {
+      if (group.size() <= most_compared && is_worth_a_table(group[0]) && share(group)) return true;
+      for (const Occurrence& occurrence : group) {
+        for (const IndexId index : reduce_of(occurrence).indices) program_.indices[index].is_in_order = true;
+      }
+      has_marked_ = true;
+    }
+    return false;
+  }
+
+  /// In groups, each in the order of the program, between which no two may be the same computation.
+  std::vector<Group> coinciding(Group alike) {
+    if (alike.size() > most_compared) return {std::move(alike)};
+    std::vector<std::size_t> leaders;
+    for (std::size_t k = 0; k < alike.size(); ++k) {
+      leaders.push_back(k);
+      for (std::size_t other = 0; other < k; ++other) {
+        if (leaders[other] != leaders[k] &&
+            match(program_, bench_.sizes, alike[other].use.expr, alike[k].use.expr).may_coincide)
+          std::replace(leaders.begin(), leaders.end(), std::size_t{leaders[k]}, std::size_t{leaders[other]});
+      }
+    }
+    std::vector<Group> groups(alike.size());
+    for (std::size_t k = 0; k < alike.size(); ++k) groups[leaders[k]].push_back(std::move(alike[k]));
+    std::erase_if(groups, [](const Group& group) { return group.empty(); });
+    return groups;
+  }
+
+  /// By the first that all the others are instances of.
+  bool share(Group& group) {
+    for (std::size_t pattern = 0; pattern < group.size(); ++pattern) {
+      const auto is_instance = [&](Occurrence& occurrence) {
+        const auto values = match(program_, bench_.sizes, group[pattern].use.expr, occurrence.use.expr).values;
+        return values && (occurrence.values = *values, true);
+      };
+      if (std::all_of(group.begin(), group.end(), is_instance) && tables_.add(group[pattern].use.expr, group))
+        return true;
+    }
+    return false;
+  }
+
+  bool hoist_an_invariant() {
+    for (Occurrence& occurrence : tables_.occurrences()) {
+      const Statement& statement = program_.statements[occurrence.statement];
+      const Expr& expr = program_[occurrence.use.expr];
+      std::vector<IndexId> repeats = indices_of(statement.loops);
+      repeats.insert(repeats.end(), occurrence.use.within.begin(), occurrence.use.within.end());
+      const bool leaves_block = statement.block && !tables_.reads_block(statement, occurrence.use.expr);
+      if (leaves_block) repeats.push_back(program_.blocks[*statement.block].index);
+      std::erase_if(repeats, [&](IndexId index) { return contains(expr.free, index); });
+
+      const bool is_guarded = !occurrence.use.guards.empty() || !count(repeats);
+      const bool resists = statement.block || tables_.can_fail(occurrence.statement) ||
+                           (is_guarded && !count(reduce_of(occurrence).indices));
+      if (!resists || count(repeats).value_or(2) < 2 || !is_worth_a_table(occurrence)) continue;
+      for (const IndexId index : expr.free) occurrence.values[index] = program_.exprs.index(index);
+      if (tables_.add(occurrence.use.expr, {occurrence})) return true;
+    }
+    return false;
+  }
+
+  Program& program_;
+  Workbench bench_;
+  Tables tables_;
+  std::int64_t least_items_;
+  bool has_marked_ = false;
+};
+
+}  // namespace
+
+std::optional<Program> tabulate(const Program& program, std::span<const Argument> arguments, const Binding& binding,
+                                bool regroups, std::int64_t least_items, std::set<std::size_t>& consulted) {
+  Program made = program;
+  Tabulator tabulator(made, arguments, binding, least_items);
+  const bool has_changed = tabulator.run(regroups);
+  consulted.insert(tabulator.consulted().begin(), tabulator.consulted().end());
+  if (!has_changed) return std::nullopt;
+  verify(made, "tabulate");
+  return made;
+}
+
+}  // namespace ricci

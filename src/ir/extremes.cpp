@@ -1,0 +1,58 @@
+#include "ir/extremes.hpp"
+
+#include "ir/prover.hpp"
+
+namespace ricci {
+namespace {
+
+constexpr std::int64_t far = std::int64_t{1} << 56;
+
+/// The first of `[low, high]` that passes a test which later ones pass too, or else `high`.
+std::int64_t first_passing(std::int64_t low, std::int64_t high, const std::function<bool(std::int64_t)>& passes) {
+  while (low < high) {
+    const std::int64_t middle = low + (high - low) / 2;
+    passes(middle) ? high = middle : low = middle + 1;
+  }
+  return low;
+}
+
+std::int64_t upper_bound(const Prover& prover, const Linear& value) {
+  return first_passing(-far, far,
+                       [&](std::int64_t bound) { return !prover.possible(below(Linear::constant(bound), value)); });
+}
+
+}  // namespace
+
+std::optional<Interval> bounds_of(const Program& program, Sizes& sizes, ExprId id) {
+  const auto form = sizes.affine(id);
+  std::optional<Interval> bounds = form ? sizes.interval(*form) : std::nullopt;
+  if (!bounds) {
+    Prover prover(program, &sizes);
+    const Linear value = prover.value(id);
+    bounds = {-upper_bound(prover, -1 * value), upper_bound(prover, value)};
+  }
+  return -far < bounds->low && bounds->low <= bounds->high && bounds->high < far ? bounds : std::nullopt;
+}
+
+std::optional<std::int64_t> greatest(const Program& program, Sizes& sizes, ExprId formula,
+                                     const std::vector<IndexId>& indices) {
+  Prover prover(program, &sizes);
+  for (const IndexId index : indices) prover.value(index);
+  const Linear value = prover.value(formula);
+  const std::int64_t bound = upper_bound(prover, value);
+  Claim has_it = same(value, Linear::constant(bound));
+  for (const IndexId index : indices) {
+    const Steps steps = sizes.steps(index);
+    if (steps.count == 0) return std::nullopt;
+    const Linear own = prover.value(index);
+    const std::int64_t found = steps.at(first_passing(0, steps.count - 1, [&](std::int64_t position) {
+      const Linear latest = Linear::constant(steps.at(position));
+      return prover.possible(has_it && (steps.step > 0 ? at_most(own, latest) : at_most(latest, own)));
+    }));
+    sizes.set(index, found);
+    has_it = std::move(has_it) && same(own, Linear::constant(found));
+  }
+  return bound < far && sizes.integer(formula) == bound ? std::optional(bound) : std::nullopt;
+}
+
+}  // namespace ricci

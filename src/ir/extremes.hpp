@@ -1,0 +1,17 @@
+#pragma once
+
+#include "ir/sizes.hpp"
+
+// The values that an integer expression takes over its indices' ranges, in a time that does not follow their lengths.
+
+namespace ricci {
+
+/// Holds all of them. None unless the prover can bound them by 2^56.
+[[nodiscard]] std::optional<Interval> bounds_of(const Program& program, Sizes& sizes, ExprId id);
+
+/// The greatest value of a formula, where the prover can lead to a point that has it. Leaves the indices, which are in
+/// order of their nesting, set to that point.
+[[nodiscard]] std::optional<std::int64_t> greatest(const Program& program, Sizes& sizes, ExprId formula,
+                                                   const std::vector<IndexId>& indices);
+
+}  // namespace ricci

@@ -1,0 +1,60 @@
+// Scatters with a loop whose range differs from row to row. Only gradients have those.
+
+#include "plan/forms.hpp"
+#include "plan/lowering.hpp"
+#include "plan/sides.hpp"
+
+namespace ricci {
+namespace {
+
+/// The conditions at the start of a filter that do not depend on these indices.
+ExprId filter_before(const Program& program, ExprId filter, const std::vector<IndexId>& indices) {
+  while (depends_on(program[filter], indices)) {
+    const Expr& expr = program[filter];
+    filter = expr.as<Select>() && program.exprs.is_false(expr.operands[2]) ? expr.operands[0] : program.always;
+  }
+  return filter;
+}
+
+}  // namespace
+
+void plan_ragged_scatter(Draft& draft, const Statement& statement, const Form& form) {
+  const Program& program = draft.program;
+  std::vector<IndexId> ragged;
+  for (const Loop& loop : statement.loops) {
+    if (program.is_ragged(loop.index)) ragged.push_back(loop.index);
+  }
+  const auto* const scatter = std::get_if<Scatter>(&form.kind);
+  const Options& options = draft.request.options;
+  const auto follows_data = [&](IndexId index) {
+    return !program[program.indices[index].range.start].formula || !program[program.indices[index].range.stop].formula;
+  };
+  const bool is_atomic = draft.is_gpu() && scatter && scatter->fold && scatter->fold->op == Op::add &&
+                         options.regroup && !options.deterministic && any_of(ragged, follows_data);
+
+  hoist_reductions(draft, statement);
+  Nest nest(draft.request, draft.plan);
+  Lowering lowering(draft, nest);
+  for (const Loop& loop : statement.loops) {
+    if (!contains(ragged, loop.index)) lowering.add_axis(loop, !is_atomic && !contains(form.independent, loop.index));
+  }
+  const BufferId target = draft.buffers[statement.array];
+  const auto add_atomically = [&] {
+    const Reg item = lowering.lower(scatter->fold.value().item);
+    lowering.at_target(statement, draft.plan.buffers[target].strides, [&](Reg offset) {
+      nest.emit(Code::add_to, DType::boolean, {offset, item}, lowering.pointer(target));
+    });
+  };
+  const std::function<void(std::size_t)> run_from = [&](std::size_t depth) {
+    if (depth == ragged.size())
+      return is_atomic ? lowering.only_if(statement.filter, add_atomically) : lowering.iterate(statement);
+    lowering.run_through(ragged[depth], program.indices[ragged[depth]].range,
+                         [&](Reg /*position*/) { run_from(depth + 1); });
+  };
+  lowering.begin(Role::run);
+  lowering.only_if(filter_before(program, statement.filter, ragged), [&] { run_from(0); });
+  schedule_loop(draft, nest, "add along each range");
+  if (draft.can_fail()) draft.await_faults();
+}
+
+}  // namespace ricci

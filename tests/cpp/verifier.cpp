@@ -1,0 +1,78 @@
+// Each broken invariant is an error that names the pass.
+
+#include "check/check.hpp"
+#include "harness.hpp"
+#include "ir/substitute.hpp"
+#include "ir/verify.hpp"
+#include "plan/verify_routine.hpp"
+#include "syntax/syntax.hpp"
+
+namespace {
+
+using ricci::DType;
+using ricci::ExprId;
+using ricci::IndexId;
+using ricci::Program;
+using ricci::Reduce;
+
+Program checked() {
+  return ricci::check(ricci::syntax::parse("y[i] = sum[k in range(i)](x[k] * x[i]); y[i] = y[i] + x[i]"),
+                      {{"x", DType::float32, 1}}, "");
+}
+
+ExprId sum_in(const Program& program) { return program.statements[0].value; }
+IndexId loop_of(const Program& program, std::size_t statement) { return program.statements[statement].loops[0].index; }
+IndexId bound_by(const Program& program, ExprId sum) { return program[sum].as<Reduce>()->indices[0]; }
+
+bool is_caught(std::string_view flaw, const std::function<void(Program&)>& pass) {
+  Program program = checked();
+  verify(program, "check");
+  pass(program);
+  return throws(ErrorKind::internal, ricci::concat("after the pass test, ", flaw), [&] { verify(program, "test"); });
+}
+
+}  // namespace
+
+HOST_TEST(verifier_finds_broken_programs) {
+  EXPECT(is_caught("the index k has two binders", [](Program& program) {
+    const ricci::Expr& sum = program[sum_in(program)];
+    const ExprId other =
+        program.exprs.make(Reduce{ricci::Reducer::max, {bound_by(program, sum_in(program))}}, sum.type, sum.operands);
+    program.statements[0].value = program.exprs.apply(ricci::Op::add, sum_in(program), other);
+  }));
+  EXPECT(is_caught("the index i has two binders",
+                   [](Program& program) { program.statements[1].loops = program.statements[0].loops; }));
+  EXPECT(is_caught("the index k is unbound",
+                   [](Program& program) { program.statements[0].value = program[sum_in(program)].operands[0]; }));
+  EXPECT(is_caught("a reduction's bounds are not its index's range", [](Program& program) {
+    program.indices[bound_by(program, sum_in(program))].range.stop = program.exprs.integer(3);
+  }));
+  EXPECT(is_caught("types do not agree", [](Program& program) {
+    program.statements[0].value =
+        program.exprs.make(ricci::Sequence{}, DType::float32,
+                           {program.exprs.integer(2), program.exprs.make(ricci::Given{2}, DType::float32)});
+  }));
+  EXPECT(is_caught("it replaces a version that does not reach it",
+                   [](Program& program) { program.statements[1].previous = program.statements[0].previous; }));
+}
+
+HOST_TEST(substitution_captures_nothing) {
+  Program program = checked();
+  const IndexId k = bound_by(program, sum_in(program));
+  const ExprId moved = substitute(program, sum_in(program), {{loop_of(program, 0), program.exprs.index(k)}});
+  EXPECT(bound_by(program, moved) != k);
+  EXPECT(program[moved].free == std::vector{k});
+  EXPECT(program.indices[bound_by(program, moved)].range.stop == program.exprs.index(k));
+  EXPECT(substitute(program, sum_in(program), {{k, program.exprs.integer(0)}}) == sum_in(program));
+}
+
+HOST_TEST(verifier_finds_a_register_outside_its_branch) {
+  using ricci::Code;
+  ricci::Routine routine;
+  routine.functions.emplace_back().body = {{Code::literal, DType::boolean, {}},
+                                           {Code::branch, DType::boolean, {ricci::Reg{0}}},
+                                           {Code::literal, DType::int64, {}},
+                                           {Code::end, DType::boolean, {}},
+                                           {Code::result, DType::int64, {ricci::Reg{2}}}};
+  EXPECT(throws(ErrorKind::internal, "a register is used where it is not defined", [&] { verify(routine); }));
+}

@@ -1,0 +1,119 @@
+"""Random programs give what their own plain Python loops give. `make oracle` runs many more of them."""
+
+import collections
+import dataclasses
+import functools
+import re
+
+import backends
+import pytest
+from oracle import check, families
+from programs import ROOT
+
+SEARCHED = 8000
+SKELETONS = re.findall(
+    r"\w+", re.search(r"enum class Skeleton.*?{(.*?)}", (ROOT / "src/plan/routine.hpp").read_text(), re.S)[1]
+)
+ONLY_ON_A_CPU = ["patch", "owned"]
+# What `explain` says where a pass has done something, or has found the limit of what it can do.
+PASSES = {
+    "hold_wider": "held wider",
+    "tabulate": r"^(sum|logsumexp)\[.*: float\d+\[.*\], new",
+    "tabulate, for a statement that can fail": "^the first bad item",
+    "tabulate, in order": "in order, as it is repeated",
+    "inline_maps": "not stored",
+    "regroup": "one index at a time",
+    "unroll": "written out",
+    "hoist": "compute a reduction ahead",
+    "products": "BLAS",
+    "laid out factors": "lay a factor out",
+    "nested tiles": "one reduction inside another",
+    "parts": "combine the parts",
+    "border": "tests only at the border",
+    "affine scan": "is affine\n  scan",
+    "linear scan": "is linear in . values\n  scan",
+    "associative scan": "is associative in .*\n  scan",
+    "clamped scan": "is clamped\n  scan",
+    "the largest state with an algebra": "linear in 8 values",
+    "a larger state": "its state has 9 values",
+    "the longest lag in registers": "its state has 16 values",
+    "wavefronts": "by wavefronts",
+    "blocks in one kernel": "the whole block is one kernel",
+    "blocks by steps": "launches of its own",
+    "exact sums": "exact sums",
+    "last writes": "make each bin's last write",
+    "sorted bins": "take each bin's updates",
+    "staged targets": "in case the statement fails",
+    "gradients of rows in order": "^first row",
+    "gradients of rows out of order": "add along each range",
+}
+THRESHOLDS = ["special_work", "step_width", "reduce_items", "unroll_items", "window_items", "hoist_items", "part_items"]
+THRESHOLDS += ["row_items", "tile_columns", "tile_part", "library_work", "private_bytes", "bins_per_update"]
+THRESHOLDS += ["exact_cells", "sort_items", "across_rows", "chain_rows", "scan_steps", "team_items", "team_depth"]
+TUNING = (ROOT / "src/plan/tuning.hpp").read_text()
+
+program = functools.cache(families.program)
+
+
+@functools.cache
+def plan_of(seed, backend):
+    """With its gradient's, if the loops give that."""
+    both = check.wanted_of(program(seed)) and program(seed).has_gradient
+    try:
+        return "".join(check.explain(program(seed), backend, gradient) for gradient in [False, True][: 1 + bool(both)])
+    except check.Refused:
+        return ""
+
+
+def run_one_that(backend, is_it):
+    """The first of such programs whose loops settle some values."""
+    for seed in filter(is_it, range(SEARCHED)):
+        if check.check_run(program(seed), [backend])["elements"]:
+            return
+    pytest.fail("no program reaches it")
+
+
+@pytest.mark.parametrize("first", range(0, 2000, 500))
+def test_programs_pass_the_verifier(first):
+    plans = [check.check_plans(program(seed), backends.DEVICES) for seed in range(first, first + 500)]
+    assert sum(plan["programs"] for plan in plans) > 490
+
+
+@pytest.mark.parametrize("seed", range(3 * len(families.FAMILIES)))
+@pytest.mark.sweep
+def test_program(on_device, seed):
+    counts = check.check_run(program(seed), [on_device])
+    assert counts["programs"] + counts["refused"] == 1
+
+
+def test_the_loops_settle_most_values():
+    small = [program(seed) for seed in range(1000) if program(seed).work <= 200 and program(seed).samples is None]
+    counts = sum((check.check_run(each, [backends.REFERENCE]) for each in small), collections.Counter())
+    assert counts["elements"] > 4 * counts["open"] and counts["gradients"] > len(small) / 2
+    assert 0 < counts["errors"] < len(small) / 10
+
+
+@pytest.mark.parametrize("name", SKELETONS)
+def test_skeleton(on_device, name):
+    if on_device.gpu and name in ONLY_ON_A_CPU:
+        pytest.skip("a GPU has no such skeleton")
+    run_one_that(on_device, lambda seed: f"\n  {name}: " in plan_of(seed, on_device))
+
+
+@pytest.mark.parametrize("name", PASSES)
+def test_pass(on_device, name):
+    run_one_that(on_device, lambda seed: re.search(PASSES[name], plan_of(seed, on_device), re.M))
+
+
+@pytest.mark.parametrize("side", [1 / 4, 4])
+@pytest.mark.parametrize("name", THRESHOLDS)
+def test_programs_lie_on_each_side_of_a_threshold(name, side):
+    """So that moving it that way changes a plan, on some device."""
+
+    def moved(backend):
+        base, *shift = re.search(rf"X\({name}, (.*?), (.*?)\)", TUNING)[1 + backend.gpu].split("<<")
+        value = max(1, int((int(base) << int(*shift or [0])) * side))
+        return dataclasses.replace(backend, name=f"{backend.name} {name} {value}", tuning={name: value})
+
+    pairs = [(backend, moved(backend)) for backend in backends.DEVICES]
+    assert any(plan_of(seed, one) != plan_of(seed, other) for seed in range(SEARCHED) for one, other in pairs)
