@@ -44,7 +44,9 @@ class Tile {
       state_.set(lane, summary_.begin(lane));
     }
     auto trial = state_;
-    walk<false>(trial);
+    auto summary = summary_;
+    walk<false>(trial, [&](const auto& step) RICCI_INLINE { return summary.add(step), Unsteered{}; });
+    summary_ = summary;
     for (int lane = 0; lane < square; ++lane) {
       runs_[lane] = summary_.end(StepOf<Body, 1, square>{body, abreast_.at(lane, 0), {}, 0, state_, lane},
                                  trial.get(lane), steps_);
@@ -64,11 +66,14 @@ class Tile {
   /// Stores the tile's elements, and returns whether they bear its summaries out.
   RICCI_FN bool replay() {
     if (steps_ == 0) return true;
+    auto state = state_;
+    Replay<Body, square> replay;
     for (int lane = 0; lane < square; ++lane) {
-      state_.set(lane, Algebra::narrow(carries_[lane]));
-      replay_.begin(lane, carries_[lane]);
+      state.set(lane, Algebra::narrow(carries_[lane]));
+      replay.begin(lane, carries_[lane]);
     }
-    walk<true>(state_);
+    walk<true>(state, [&](const auto& step) RICCI_INLINE { return replay.take(step); });
+    state_ = state;
     if constexpr (Body::guarded) {
       RICCI_NO_UNROLL
       for (int lane = 0; lane < square; ++lane) {
@@ -79,8 +84,9 @@ class Tile {
   }
 
  private:
-  template <bool Stores>
-  RICCI_FN void walk(typename Body::template State<square>& state) {
+  /// `observe` comes before each step, and gives what it steers by. Only local variables stay in registers.
+  template <bool Stores, class Observe>
+  RICCI_FN void walk(typename Body::template State<square>& state, Observe observe) {
     for (i64 first = 0; first < steps_; first += square) {
       abreast_.read(first, square);
       RICCI_NO_UNROLL
@@ -89,12 +95,7 @@ class Tile {
         for (int lane = 0; lane < square; ++lane) {
           const auto at = abreast_.at(lane, first + k);
           const StepOf<Body, square, square> step{body_, at, abreast_.inputs[k], lane, state, lane};
-          if constexpr (Stores) {
-            body_.step(at, abreast_.inputs[k], lane, state, lane, abreast_.outputs[k], replay_.take(step));
-          } else {
-            summary_.add(step);
-            body_.step(at, abreast_.inputs[k], lane, state, lane, abreast_.outputs[k]);
-          }
+          body_.step(at, abreast_.inputs[k], lane, state, lane, abreast_.outputs[k], observe(step));
         }
       }
       if constexpr (Stores) abreast_.write(first, square, square);
@@ -106,7 +107,6 @@ class Tile {
   i64 steps_;  ///< in each stretch
   alignas(64) typename Body::template State<square> state_;
   alignas(64) typename Algebra::template Summary<square> summary_;
-  alignas(64) Replay<Body, square> replay_;
   typename Algebra::Run runs_[square];
   Carry carries_[square + 1];
 };
