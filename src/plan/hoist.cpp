@@ -30,7 +30,7 @@ class Hoister {
 
     const bool saves_work = repeats != 1 && (!items || *items >= draft_.tuning.reduce_items);
     const bool gains_tiles = is_contraction(program_, expr) && suits_tiles(draft_, expr, draft_.tuning.unroll_items);
-    const bool gains_threads = use.expr != statement_.value && !draft_.can_fail() &&
+    const bool gains_threads = use.expr != statement_.value &&
                                (gains_tiles || suits_skeleton(draft_, expr, draft_.tuning.hoist_items));
     const bool guarded = !use.guards.empty() || !repeats;
     if ((!saves_work && !gains_threads) || (guarded && !is_harmless(draft_, use.expr)) ||
@@ -94,7 +94,8 @@ Stored store_ahead(Draft& draft, const Statement& statement, ExprId id, DType ty
 }
 
 void hoist_reductions(Draft& draft, const Statement& statement, const std::vector<ExprId>& kept, bool speculative) {
-  if (draft.tuning.plain == 0) Hoister(draft, statement, speculative).run(kept);
+  // Where a statement can fail, `tabulate` has done this, and has kept the order of its faults.
+  if (draft.tuning.plain == 0 && !draft.can_fail()) Hoister(draft, statement, speculative).run(kept);
 }
 
 }  // namespace ricci
