@@ -155,3 +155,9 @@ def test_a_running_product_keeps_the_sign_of_its_zero(on_device):
     x = np.random.default_rng(0).choice([-1.0, 1.0], 100_000)
     x[5] = 0
     assert_same_bits(on_device.run("y[0] = x[0]; y[t] = y[t-1] * x[t]", x=x), x.cumprod())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_zero_that_was_an_integer_has_no_sign(on_device, copies, dtype):
+    x = np.tile(np.array([-0.5, -0.0, 0.5], dtype), copies)
+    assert_same_bits(on_device.run(f"y[i] = {x.dtype}(int16(x[i]))", x=x), np.zeros_like(x))

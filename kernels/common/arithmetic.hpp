@@ -18,6 +18,9 @@ RICCI_FN Computed<To> convert(From value) {
   } else if constexpr (IsComplex<From>) {
     return value.re != 0 || value.im != 0;
   } else if constexpr (Real<From> && Integer<To> && !is_same<To, bool>) {
+#if defined(__GNUC__) && !defined(__clang__)
+    value = From(RICCI_MATH(trunc)(value)) + 0;  // GCC 12 turns float(int(-0.5)) into trunc(-0.5), which is -0
+#endif
     return !(value > From(lowest<To>())) ? lowest<To>() : value >= From(highest<To>()) ? highest<To>() : To(value);
   } else {
     return static_cast<To>(value);
