@@ -82,8 +82,9 @@ template <class Body, int N>
 class Replay {
  public:
   using Algebra = typename Body::Algebra;
+  using Carry = typename Algebra::Carry;
 
-  RICCI_FN void begin(int slot, const typename Algebra::Carry& entering) {
+  RICCI_FN void begin(int slot, const Carry& entering) {
     if constexpr (Body::steered) guide_.begin(slot, entering);
   }
 
@@ -98,6 +99,19 @@ class Replay {
     } else {
       return Unsteered{};
     }
+  }
+
+  /// Whether the roundings of a stretch could add up to more than a small part of its largest step.
+  RICCI_FN static bool may_jump(const Carry& entering, const Carry& leaving, i64 steps) {
+    bool creeps = false;
+    if constexpr (Body::steered) {
+      const auto from = Algebra::narrow(entering);
+      const auto to = Algebra::narrow(leaving);
+      const f32 least = 0x1p-22F * f32(steps) * f32(steps);
+      RICCI_UNROLL
+      for (int k = 0; k < Body::order; ++k) creeps |= size_of(op::subtract(to[k], from[k])) < least * size_of(to[k]);
+    }
+    return creeps;
   }
 
   static constexpr f32 near = 0x1p-14F;

@@ -82,24 +82,35 @@ class Tile {
     const auto [before, through] = scan_stretches(own);
     const Carry tile_entering = enter_tile(number, through);
     const Carry entering = stretch_ == 0 ? tile_entering : before.apply(tile_entering);
+    const Carry leaving = through.apply(tile_entering);
     if (!starts_row) state.set(0, Algebra::narrow(entering));
-    Replay<Body, 1> replay;
-    replay.begin(0, entering);
-    const f32 tolerance = starts_row ? 0 : Replay<Body, 1>::near;
-    if (exists) {
-      stage.template walk<true>(state, [&](const auto& at, const auto& in, int lane) {
-        return replay.take(StepOf<Body, Body::lanes, 1>{body_, at, in, lane, state, 0}, tolerance);
-      });
-    }
+    replay(stage, state, entering, is_followed && !starts_row && Replay<Body, 1>::may_jump(entering, leaving, length));
     sync_warp();  // each thread's outputs, before the warp writes them out
     stage.template write<false>();
     if constexpr (Body::guarded) {
-      if (is_followed && !starts_row && !summary.agrees(0, own, entering, through.apply(tile_entering), state.get(0)))
+      if (is_followed && !starts_row && !summary.agrees(0, own, entering, leaving, state.get(0)))
         store_relaxed(&schedule_.header->unsafe, 1U);
     }
   }
 
  private:
+  /// Steering costs time, so a warp goes without unless one of its stretches needs it. All its threads must call this.
+  RICCI_FN void replay(const Layout& stage, typename Body::template State<1>& state, const Carry& entering,
+                       bool steers) const {
+    if constexpr (Body::steered) {
+      if (ballot(steers) != 0) {
+        Replay<Body, 1> guided;
+        guided.begin(0, entering);
+        const f32 tolerance = stage.start()[Layout::time] == 0 ? 0 : Replay<Body, 1>::near;
+        if (!stage.exists()) return;
+        return stage.template walk<true>(state, [&](const auto& at, const auto& in, int lane) {
+          return guided.take(StepOf<Body, Body::lanes, 1>{body_, at, in, lane, state, 0}, tolerance);
+        });
+      }
+    }
+    if (stage.exists()) stage.template walk<true>(state, [](const auto&... /*step*/) { return Unsteered{}; });
+  }
+
   /// Blocks may start in any order. With numbers from a counter, every tile that is waited for has started.
   RICCI_FN int take_number() const {
     if (schedule_.tiles_per_row == 1) return block_number();

@@ -30,8 +30,8 @@ class Hoister {
 
     const bool saves_work = repeats != 1 && (!items || *items >= draft_.tuning.reduce_items);
     const bool gains_tiles = is_contraction(program_, expr) && suits_tiles(draft_, expr, draft_.tuning.unroll_items);
-    const bool gains_threads = use.expr != statement_.value &&
-                               (gains_tiles || suits_skeleton(draft_, expr, draft_.tuning.hoist_items));
+    const bool gains_threads =
+        use.expr != statement_.value && (gains_tiles || suits_skeleton(draft_, expr, draft_.tuning.hoist_items));
     const bool guarded = !use.guards.empty() || !repeats;
     if ((!saves_work && !gains_threads) || (guarded && !is_harmless(draft_, use.expr)) ||
         program_.exprs.reads(use.expr, statement_.array))
