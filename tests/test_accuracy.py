@@ -58,6 +58,12 @@ def test_the_gradient_of_a_huge_logsumexp(on_device, copies):
     assert_same(found, np.full(copies, 1e8 / copies, np.float32))
 
 
+def test_the_gradient_of_a_huge_log_softmax(on_device, copies):
+    x, seed = np.tile(np.float32([0.1, 0.7]), (copies, 1)), np.tile(np.float32([0, 0.3]), (copies, 1))
+    found = gradient(on_device, "y[i,j] = x[i,j]*s - logsumexp[k](x[i,k]*s)", "x", seed, x=x, s=1e12)
+    assert_same(found, np.zeros_like(x), 0)
+
+
 def test_naming_a_half_value_does_not_round_it(on_device, copies):
     source, x = "m[n] = logsumexp[c](x[n,c]); y[n,c] = exp(x[n,c] - m[n])", np.full((copies, 2), 300, bfloat16)
     assert_same(on_device.run(source, x=x), np.full_like(x, 0.5), 0)
@@ -109,6 +115,8 @@ def test_every_spelling_of_a_product(on_device, source):
         ([1e30, 1e30], [1e30, 1e30]),
         ([1e-30, -2, 1e-20], [-2e-20, 0, -2e-30]),
         ([0, 1e30, 1e30], [inf, 0, 0]),
+        ([0, 1e30, 1e30, 1e-30], [1e30, 0, 0, 0]),
+        ([0, 1e-30, 1e-30, 1e30], [1e-30, 0, 0, 0]),
         ([0, 0, 1e30, 1e30], [0, 0, 0, 0]),
     ],
 )

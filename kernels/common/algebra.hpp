@@ -13,7 +13,8 @@
 //   Guide<N>        follows N replays as exactly as the summaries do: `begin`, and `take` for the state after a step
 //
 // The loop rounds at each step, and even stalls where its steps are below half a unit in the last place. Summaries do
-// not, so the results would jump where stretches meet. With `Body::steered`, the replay follows its guide instead.
+// not, so the results would jump where stretches meet. With `Body::steered`, the replay follows its guide instead. So
+// does a chain that is a stretch of a scan over chunks.
 //
 // `Body::compose` is the step on any kind of number that has the algebra's operations. Each operation takes the part
 // that depends on the state as `this`.
@@ -78,39 +79,35 @@ struct Track {
 };
 
 /// The replays of N stretches.
-template <class Body, int N>
+template <class Body, int N, bool Steered = Body::steered>
 class Replay {
  public:
   using Algebra = typename Body::Algebra;
   using Carry = typename Algebra::Carry;
 
-  RICCI_FN void begin(int slot, const Carry& entering) {
-    if constexpr (Body::steered) guide_.begin(slot, entering);
+  RICCI_FN void begin(int slot, const Carry& entering) { guide_.begin(slot, entering); }
+
+  RICCI_FN void begin_at(int slot, const typename Body::template State<N>& state) {
+    guide_.begin(slot, Algebra::widen(state.get(slot)));
   }
 
   /// What `Body::step` steers by. It leaves a value that is not within `tolerance` of the guide's, so that zeros,
   /// overflows and underflows are the loop's own.
   template <class Step>
   RICCI_FN auto take(const Step& step, f32 tolerance = near) {
-    if constexpr (Body::steered) {
-      return [wanted = guide_.take(step), tolerance](int k, auto own) {
-        return size_of(op::subtract(own, wanted[k])) < tolerance * size_of(own) ? wanted[k] : own;
-      };
-    } else {
-      return Unsteered{};
-    }
+    return [wanted = guide_.take(step), tolerance](int k, auto own) {
+      return size_of(op::subtract(own, wanted[k])) < tolerance * size_of(own) ? wanted[k] : own;
+    };
   }
 
   /// Whether the roundings of a stretch could add up to more than a small part of its largest step.
   RICCI_FN static bool may_jump(const Carry& entering, const Carry& leaving, i64 steps) {
+    const auto from = Algebra::narrow(entering);
+    const auto to = Algebra::narrow(leaving);
+    const f32 least = 0x1p-22F * f32(steps) * f32(steps);
     bool creeps = false;
-    if constexpr (Body::steered) {
-      const auto from = Algebra::narrow(entering);
-      const auto to = Algebra::narrow(leaving);
-      const f32 least = 0x1p-22F * f32(steps) * f32(steps);
-      RICCI_UNROLL
-      for (int k = 0; k < Body::order; ++k) creeps |= size_of(op::subtract(to[k], from[k])) < least * size_of(to[k]);
-    }
+    RICCI_UNROLL
+    for (int k = 0; k < Body::order; ++k) creeps |= size_of(op::subtract(to[k], from[k])) < least * size_of(to[k]);
     return creeps;
   }
 
@@ -121,6 +118,17 @@ class Replay {
   RICCI_FN static f32 size_of(c64 a) { return op::fabs(a.re) + op::fabs(a.im); }
 
   typename Algebra::template Guide<N> guide_;
+};
+
+/// Needs no algebra.
+template <class Body, int N>
+class Replay<Body, N, false> {
+ public:
+  // clang-format off
+  template <class Carry> RICCI_FN void begin(int /*slot*/, const Carry& /*entering*/) {}
+  template <class State> RICCI_FN void begin_at(int /*slot*/, const State& /*state*/) {}
+  template <class Step> RICCI_FN Unsteered take(const Step& /*step*/) { return {}; }
+  // clang-format on
 };
 
 /// Both finite, both NaN, or the same infinity.

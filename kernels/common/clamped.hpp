@@ -90,21 +90,27 @@ struct clamped {
     }
   };
 
-  /// Applies the summary of the steps so far.
+  struct Exact {
+    f64 value;
+
+    // clang-format off
+    template <class T> RICCI_FN static Exact constant(T x) { return {f64(x)}; }
+    template <class T> RICCI_FN Exact shifted(T x) const { return {value + f64(x)}; }
+    template <class T> RICCI_FN Exact at_least(T x) const { return {value < f64(x) ? f64(x) : value}; }
+    template <class T> RICCI_FN Exact at_most(T x) const { return {value > f64(x) ? f64(x) : value}; }
+    // clang-format on
+  };
+
   template <int N>
   struct Guide {
-    Summary<N> summary;
-    Carry entering[N];
+    Track<Exact, 1, N> state;
 
-    RICCI_FN void begin(int slot, Carry carry) {
-      summary.begin(slot);
-      entering[slot] = carry;
-    }
+    RICCI_FN void begin(int slot, Carry entering) { state.set(slot, {Exact{entering}}); }
 
     template <class Step>
     RICCI_FN Held take(const Step& step) {
-      summary.add(step);
-      return narrow(summary.end(step, {}, 0).apply(entering[step.slot]));
+      state.take(step);
+      return {Value(state.get(step.slot)[0].value)};
     }
   };
 };

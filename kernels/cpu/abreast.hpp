@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/common/memory.hpp"
+#include "kernels/common/algebra.hpp"
 #include "kernels/cpu/runs.hpp"
 #include "kernels/cpu/transpose.hpp"
 
@@ -30,23 +30,28 @@ RICCI_FN void for_each_step(const Body& body, i64 begin, i64 end, Take take) {
   }
 }
 
-template <bool IsEdge, class Body, class... Arguments>
-RICCI_FN void take_step(const Body& body, Flag<IsEdge> /*is_edge*/, Arguments&&... arguments) {
+/// `replay` must have begun.
+template <int Width, bool IsEdge, class Body, class Inputs, class State, class Outputs, int N, bool Steered>
+RICCI_FN void take_step(const Body& body, Flag<IsEdge> /*is_edge*/, const typename Body::Point& at, const Inputs& in,
+                        int lane, State& state, int slot, Outputs& out, Replay<Body, N, Steered>& replay) {
   if constexpr (IsEdge) {
-    body.edge(arguments...);
+    body.edge(at, in, lane, state, slot, out);
+    replay.begin_at(slot, state);
   } else {
-    body.step(arguments...);
+    body.step(at, in, lane, state, slot, out, replay.take(StepOf<Body, Width, N>{body, at, in, lane, state, slot}));
   }
 }
 
 /// Steps `[begin, end)` of one row.
-template <class Body>
+template <bool Steered = false, class Body>
 RICCI_FN void walk_alone(const Body& body, typename Body::Point at, i64 begin, i64 end,
                          typename Body::template State<1>& state) {
+  Replay<Body, 1, Steered> replay;
+  replay.begin_at(0, state);
   for_each_step(body, begin, end, [&](i64 step, auto is_edge) RICCI_INLINE {
     at[Body::rank - 1] = step;
     typename Body::template Outputs<1> out;
-    take_step(body, is_edge, at, body.template fetch<1>(at), 0, state, 0, out);
+    take_step<1>(body, is_edge, at, body.template fetch<1>(at), 0, state, 0, out, replay);
     store_outputs(body, at, out);
   });
 }

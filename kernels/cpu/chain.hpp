@@ -11,14 +11,14 @@ struct Schedule {
   i64 grain;  ///< rows in a task
 };
 
-template <class Body>
+template <bool Steered = false, class Body>
 RICCI_FN void run_alone(const Body& body, Share rows) {
   constexpr int time = Body::rank - 1;
   for_each_point<0, time>(body, {}, rows.begin, rows.end, [&](const auto& at, i64 /*position*/) RICCI_INLINE {
     typename Body::template State<1> state;
     body.recall(at, state, 0);
     body.enter(at, state, 0);
-    walk_alone(body, at, 0, body.extent[time], state);
+    walk_alone<Steered>(body, at, 0, body.extent[time], state);
   });
 }
 
@@ -28,16 +28,18 @@ RICCI_FN void run_across(const Body& body, Share rows) {
   constexpr int time = Body::rank - 1;
   const auto run_strip = [&](const auto& first, i64 /*position*/, i64 length) RICCI_INLINE {
     typename Body::template State<Body::packs> state;
+    Replay<Body, Body::packs> replay;
     for (int k = 0; k < length; ++k) {
       body.recall(moved<Body::lane_dim>(first, k), state, k);
       body.enter(moved<Body::lane_dim>(first, k), state, k);
+      replay.begin_at(k, state);
     }
     for_each_step(body, 0, body.extent[time], [&](i64 step, auto is_edge) RICCI_INLINE {
       RICCI_INDEPENDENT
       for (int k = 0; k < int(length); ++k) {
         const auto at = moved<time>(moved<Body::lane_dim>(first, k), step);
         typename Body::template Outputs<1> out;
-        take_step(body, is_edge, at, body.template fetch<1>(at), 0, state, k, out);
+        take_step<1>(body, is_edge, at, body.template fetch<1>(at), 0, state, k, out, replay);
         store_outputs(body, at, out);
       }
     });
@@ -54,12 +56,14 @@ RICCI_FN void run_abreast(const Body& body, Share rows) {
   for (i64 row = rows.begin; row < rows.end; row += square) {
     const int lanes = int(lesser(i64{square}, rows.end - row));
     alignas(64) typename Body::template State<square> state;
+    Replay<Body, square> replay;
     for (int lane = 0; lane < square; ++lane) {
       typename Body::Point at{};
       locate<0, time>(body, row + lesser(lane, lanes - 1), at);
       abreast.place(lane, at);
       body.recall(at, state, lane);
       body.enter(at, state, lane);
+      replay.begin_at(lane, state);
     }
     for (i64 first = 0; first < steps; first += square) {
       const int count = int(lesser(i64{square}, steps - first));
@@ -69,7 +73,8 @@ RICCI_FN void run_abreast(const Body& body, Share rows) {
         for (int lane = 0; lane < square; ++lane) {
           auto at = abreast.at(lane, 0);
           at[time] = step;
-          take_step(body, is_edge, at, abreast.inputs[step - first], lane, state, lane, abreast.outputs[step - first]);
+          take_step<square>(body, is_edge, at, abreast.inputs[step - first], lane, state, lane,
+                            abreast.outputs[step - first], replay);
         }
       });
       abreast.write(first, count, lanes);
@@ -86,7 +91,7 @@ RICCI_FN void run(const Body body, i64 task) {
   } else if constexpr (Body::lanes > 1) {
     run_abreast(body, rows);
   } else {
-    run_alone(body, rows);
+    run_alone<Body::steered>(body, rows);
   }
 }
 

@@ -84,7 +84,7 @@ class Tile {
     const Carry entering = stretch_ == 0 ? tile_entering : before.apply(tile_entering);
     const Carry leaving = through.apply(tile_entering);
     if (!starts_row) state.set(0, Algebra::narrow(entering));
-    replay(stage, state, entering, is_followed && !starts_row && Replay<Body, 1>::may_jump(entering, leaving, length));
+    replay(stage, state, entering, leaving, is_followed && !starts_row);
     sync_warp();  // each thread's outputs, before the warp writes them out
     stage.template write<false>();
     if constexpr (Body::guarded) {
@@ -96,9 +96,10 @@ class Tile {
  private:
   /// Steering costs time, so a warp goes without unless one of its stretches needs it. All its threads must call this.
   RICCI_FN void replay(const Layout& stage, typename Body::template State<1>& state, const Carry& entering,
-                       bool steers) const {
+                       const Carry& leaving, bool meets_summary) const {
     if constexpr (Body::steered) {
-      if (ballot(steers) != 0) {
+      const i64 length = schedule_.tiling.packs * Body::lanes;
+      if (ballot(meets_summary && Replay<Body, 1>::may_jump(entering, leaving, length)) != 0) {
         Replay<Body, 1> guided;
         guided.begin(0, entering);
         const f32 tolerance = stage.start()[Layout::time] == 0 ? 0 : Replay<Body, 1>::near;
@@ -199,7 +200,7 @@ RICCI_FN void run(const Body& body) {
 /// Its tiling is a chain's.
 template <class Body>
 RICCI_FN void finish(const Body& body) {
-  if (body.schedule.header->unsafe != 0) chain::run(body);
+  if (body.schedule.header->unsafe != 0) chain::run<Body, false>(body);
 }
 
 }  // namespace ricci::kernel::scan

@@ -65,10 +65,16 @@ class Likeness {
 /// The host computes formulas too, and rounds each of their steps.
 bool is_product(const Expr& expr) { return expr.is(Op::multiply) && kind_of(expr.type) == Kind::real && !expr.formula; }
 
+bool may_be_product(const Program& program, ExprId id) {
+  while (program[id].is(Op::negate) || program[id].as<Select>())
+    id = program[id].operands[program[id].as<Select>() ? 1 : 0];
+  return is_product(program[id]);
+}
+
 /// A product beside another is rounded, so that equal ones cancel.
 bool can_fuse(const Program& program, const Expr& sum, std::size_t operand) {
   if (const auto* reduce = sum.as<Reduce>()) return reduce->reducer == Reducer::sum;
-  return (sum.is(Op::add) || sum.is(Op::subtract)) && !is_product(program[sum.operands[1 - operand]]);
+  return (sum.is(Op::add) || sum.is(Op::subtract)) && !may_be_product(program, sum.operands[1 - operand]);
 }
 
 /// Each node that a statement evaluates, once.

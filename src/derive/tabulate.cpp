@@ -114,9 +114,8 @@ class Tabulator {
       if (leaves_block) repeats.push_back(program_.blocks[*statement.block].index);
       std::erase_if(repeats, [&](IndexId index) { return contains(expr.free, index); });
 
-      const bool is_guarded = !occurrence.use.guards.empty() || !count(repeats);
-      const bool resists = statement.block || tables_.can_fail(occurrence.statement) ||
-                           (is_guarded && !count(reduce_of(occurrence).indices));
+      const bool resists =
+          statement.block || tables_.can_fail(occurrence.statement) || !count(reduce_of(occurrence).indices);
       if (!resists || count(repeats).value_or(2) < 2 || !is_worth_a_table(occurrence)) continue;
       for (const IndexId index : expr.free) occurrence.values[index] = program_.exprs.index(index);
       if (tables_.add(occurrence.use.expr, {occurrence})) return true;

@@ -9,7 +9,7 @@ namespace ricci {
 /// - One expression has one value, but a float total depends on how a kernel groups its items. So with `regroups`, a
 ///   total that the program repeats is read from one table, or if that does not pay, is marked to be taken in order.
 /// - A reduction that is the same for many iterations gets a table where the planner could not hoist it: in a block, in
-///   a statement that can fail, or if it is ragged and guarded.
+///   a statement that can fail, or if it is ragged.
 ///
 /// A table never fails. Where its reduction can, the reader evaluates the first bad item again, and so fails as the
 /// loop does. Reductions of fewer than `least_items` are left where they are. Returns none if nothing changes.

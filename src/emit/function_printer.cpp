@@ -137,10 +137,12 @@ class FunctionPrinter {
       }
       case Code::stop: return "break;";
       case Code::end: return "}";
-      case Code::accumulator:
-        return concat("auto ", name, " = reducers::",
-                      instruction.bits[0] != 0 ? "continued_sum" : name_of(static_cast<Reducer>(detail)), "<", type,
+      case Code::accumulator: {
+        const auto reducer = static_cast<Reducer>(detail);
+        const std::string_view variant = reducer == Reducer::sum ? "continued_sum" : "scaled_prod";
+        return concat("auto ", name, " = reducers::", instruction.bits[0] != 0 ? variant : name_of(reducer), "<", type,
                       ">::none();");
+      }
       case Code::accumulate: return concat(operand(0), ".add(", list(operands, 1), ");");
       case Code::total: return define(operand(0), ".result()");
       case Code::fault: {

@@ -191,7 +191,8 @@ class ChainRule {
 
   /// A reduction over the items for which `condition` holds.
   ExprId over(const Opened& items, const Flow& flow, Reducer reducer, ExprId body, ExprId condition) {
-    return stored(make_reduce(program_, {reducer, items.indices}, body, exprs_.both(items.filter, condition)), flow);
+    const Reduce reduce{.reducer = reducer, .indices = items.indices, .rescales = reducer == Reducer::prod};
+    return stored(make_reduce(program_, reduce, body, exprs_.both(items.filter, condition)), flow);
   }
 
   /// An item's share of a logsumexp's gradient. The total itself is of no use: it has rounded away what tells them

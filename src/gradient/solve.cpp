@@ -3,6 +3,8 @@
 namespace ricci {
 namespace {
 
+constexpr std::int64_t few_rows = 4;
+
 /// The multiple of the index that an expression holds, if the rest does not depend on it.
 std::optional<std::int64_t> coefficient_of(Workbench& bench, ExprId id, IndexId index, int depth = 0) {
   constexpr std::int64_t largest = std::int64_t{1} << 40;
@@ -80,6 +82,19 @@ struct Stretch {
   ExprId high;
 };
 
+/// The flow's indices that a stretch depends on, and those that their ranges do.
+std::vector<IndexId> rows_of(Workbench& bench, const Flow& flow, const Stretch& stretch) {
+  std::vector<IndexId> needed = bench.exprs[bench.exprs.apply(Op::add, stretch.low, stretch.high)].free;
+  std::vector<IndexId> rows;
+  for (auto index = flow.indices.rbegin(); index != flow.indices.rend(); ++index) {
+    if (!contains(needed, *index)) continue;
+    rows.insert(rows.begin(), *index);
+    const auto& outer = bench.exprs[bench.exprs.count(bench.program.indices[*index].range)].free;
+    needed.insert(needed.end(), outer.begin(), outer.end());
+  }
+  return rows;
+}
+
 /// The range of `row` outside which no stretch holds `element`. It is exact where the stretches are in order.
 Range rows_around(Workbench& bench, const Stretch& stretch, IndexId row, std::vector<IndexId> others, IndexId element) {
   Exprs& exprs = bench.exprs;
@@ -123,39 +138,48 @@ Range rows_around(Workbench& bench, const Stretch& stretch, IndexId row, std::ve
           table(Op::max, all.start, stretch.low, exprs.plus(exprs.index(row), 1)), all.step};
 }
 
-/// Whether the elements would look at many more rows than hold them.
-ExprId is_wasteful(Workbench& bench, const Stretch& stretch, const Range& near) {
-  constexpr std::int64_t most_waste = 8;
+/// Whether `visits` are many more than the stretches hold. They are summed over `visitors`.
+ExprId is_wasteful(Workbench& bench, const Flow& flow, const Stretch& stretch, ExprId visits,
+                   const std::vector<IndexId>& visitors) {
   Exprs& exprs = bench.exprs;
-  const auto total = [&](ExprId count, ExprId filter) {
-    const std::vector<IndexId> indices = exprs[count].free;
+  const auto total = [&](const std::vector<IndexId>& indices, ExprId count, ExprId filter) {
     return bench.store(make_reduce(bench.program, {Reducer::sum, indices}, count, filter)).value();
   };
-  const ExprId held = total(exprs.plus(exprs.apply(Op::subtract, stretch.high, stretch.low), 1), stretch.exists);
+  const ExprId length = exprs.plus(exprs.apply(Op::subtract, stretch.high, stretch.low), 1);
+  const ExprId held = total(rows_of(bench, flow, stretch), length, stretch.exists);
   return exprs.apply(Op::less, exprs.apply(Op::multiply, held, exprs.integer(most_waste)),
-                     total(exprs.count(near), bench.program.always));
+                     total(visitors, visits, bench.program.always));
+}
+
+bool is_in_subscripts(const Workbench& bench, const Flow& flow, IndexId index) {
+  return any_of(flow.subscripts, [&](ExprId id) { return contains(bench.exprs[id].free, index); });
 }
 
 /// After a ragged index has become `element`, keeps each element from looking at every row. Returns whether it gives
-/// up.
-ExprId narrow_rows(Workbench& bench, Flow& flow, const Stretch& stretch, IndexId element, bool may_give_up) {
-  constexpr std::int64_t few_rows = 4;
+/// up, or none if it cannot narrow them.
+std::optional<ExprId> narrow_rows(Workbench& bench, Flow& flow, const Stretch& stretch, IndexId element,
+                                  bool may_give_up) {
   std::vector<IndexId> outer = bench.exprs[bench.exprs.apply(Op::add, stretch.low, stretch.high)].free;
   std::erase(outer, bench.step());
   if (!all_of(outer, [&](IndexId index) { return bench.program.is_fixed(index) && contains(flow.indices, index); }) ||
       bench.sizes.steps(element).count == 0)
-    return bench.exprs.boolean(false);
+    return std::nullopt;
   std::optional<IndexId> row;
   for (const IndexId index : outer) {
     const Steps steps = bench.sizes.steps(index);
     if (steps.step == 1 && steps.count > (row ? bench.sizes.steps(*row).count : few_rows) &&
-        !any_of(flow.subscripts, [&](ExprId id) { return contains(bench.exprs[id].free, index); }))
+        !is_in_subscripts(bench, flow, index))
       row = index;
   }
-  if (!row) return bench.exprs.boolean(false);
+  if (!row) return std::nullopt;
   std::erase(outer, *row);
+  std::vector table = {bench.sizes.steps(element).count};
+  for (const IndexId index : outer) table.push_back(bench.sizes.steps(index).count);
+  if (may_give_up && saturating_product(table) / most_waste > bench.largest_size()) return std::nullopt;
   Range around = rows_around(bench, stretch, *row, outer, element);
-  const ExprId gives_up = may_give_up ? is_wasteful(bench, stretch, around) : bench.exprs.boolean(false);
+  const ExprId visits = bench.exprs.count(around);
+  const ExprId gives_up =
+      may_give_up ? is_wasteful(bench, flow, stretch, visits, bench.exprs[visits].free) : bench.exprs.boolean(false);
   around.stop = bench.exprs.select(gives_up, around.start, around.stop);
   const IndexId near = bench.add_index(bench.program.indices[*row].name, around);
   std::erase(flow.indices, *row);
@@ -196,9 +220,9 @@ void solve(Workbench& bench, Flow& flow, ExprId subscript, IndexId index, ExprId
   flow.guard.insert(flow.guard.begin(), valid);
 }
 
-ExprId fix_ragged_indices(Workbench& bench, Flow& flow, bool may_give_up) {
+Waste fix_ragged_indices(Workbench& bench, Flow& flow, bool may_give_up) {
   Exprs& exprs = bench.exprs;
-  ExprId gives_up = exprs.boolean(false);
+  Waste waste{exprs.boolean(false), exprs.boolean(false)};
   // Each turn takes the innermost that is left. It may bring the indices of its range into the subscripts.
   for (std::size_t turns = flow.indices.size(); turns-- > 0;) {
     std::optional<Anchor> anchor;
@@ -218,9 +242,18 @@ ExprId fix_ragged_indices(Workbench& bench, Flow& flow, bool may_give_up) {
     solve(bench, flow, anchor->subscript, index, exprs.index(element));
     const bool is_in_order =
         bench.sizes.affine(range.start) && bench.sizes.affine(range.stop) && bench.sizes.affine(anchor->subscript);
-    gives_up = exprs.either(gives_up, narrow_rows(bench, flow, stretch, element, may_give_up && !is_in_order));
+    const std::vector<IndexId> rows = rows_of(bench, flow, stretch);
+    const auto is_searched = [&](IndexId row) {
+      return !is_in_subscripts(bench, flow, row) &&
+             (!bench.program.is_fixed(row) || bench.sizes.steps(row).count > few_rows);
+    };
+    if (const auto gives_up = narrow_rows(bench, flow, stretch, element, may_give_up && !is_in_order)) {
+      waste.emptied = exprs.either(waste.emptied, *gives_up);
+    } else if (may_give_up && any_of(rows, is_searched)) {
+      waste.left = exprs.either(waste.left, is_wasteful(bench, flow, stretch, exprs.given(anchor->extent), rows));
+    }
   }
-  return gives_up;
+  return waste;
 }
 
 }  // namespace ricci

@@ -12,11 +12,20 @@ namespace ricci {
 /// Replaces the index by the value for which `subscript == element`, and guards the flow with there being one.
 void solve(Workbench& bench, Flow& flow, ExprId subscript, IndexId index, ExprId element);
 
+/// How many times the loop's own work a flow may cost when it is turned round.
+inline constexpr std::int64_t most_waste = 8;
+
+/// Conditions under which turning a flow round does not pay, so that it must be a scatter.
+struct Waste {
+  ExprId emptied;  ///< the flow is then empty
+  ExprId left;     ///< it is not, and must be skipped
+};
+
 /// Replaces each index of the subscripts whose range is not fixed by one along an axis that it runs over, if there is
 /// such an axis. In compressed rows, that turns "for each row, its items" into "for each item, its rows".
 ///
-/// Where the rows' ranges are out of order, an item would have to look at most of the rows. If `may_give_up`, the flow
-/// is then empty, and the condition that is returned holds.
-ExprId fix_ragged_indices(Workbench& bench, Flow& flow, bool may_give_up);
+/// Where the rows' ranges are out of order or nested, an item may have to look at most of the rows. If `may_give_up`,
+/// the result tests the data for that.
+Waste fix_ragged_indices(Workbench& bench, Flow& flow, bool may_give_up);
 
 }  // namespace ricci

@@ -89,11 +89,22 @@ std::vector<Statement> parts_of(Workbench& bench, ArrayId array, const Flow& flo
                                 const std::vector<IndexId>& elements) {
   Flow fixed = flow;
   // Such a scatter would keep a block from being one kernel.
-  std::vector guard = {fix_ragged_indices(bench, fixed, !bench.step())};
+  const Waste waste = fix_ragged_indices(bench, fixed, !bench.step());
+  const bool has_turned = fixed.indices != flow.indices;
+  Statement gather = placed(bench, array, std::move(fixed), elements);
+  gather.value = bench.only_if(bench.exprs.apply(Op::invert, waste.left), gather.value);
+  // Where data choose another axis, it would try each pair of a row and an element.
+  std::vector<std::int64_t> counts;
+  for (const Loop& loop : gather.loops) counts.push_back(bench.sizes.steps(loop).count);
+  const bool is_hopeless =
+      has_turned && !bench.step() && saturating_product(counts) / most_waste > bench.largest_size();
+
+  std::vector guard = {is_hopeless ? bench.program.always : bench.exprs.either(waste.emptied, waste.left)};
   guard.insert(guard.end(), flow.guard.begin(), flow.guard.end());
   Statement scatter = bench.statement(array, flow.subscripts, flow.value, flow.indices);
   scatter.filter = bench.all(guard);
-  return {placed(bench, array, std::move(fixed), elements), std::move(scatter)};
+  if (is_hopeless) return {std::move(scatter)};
+  return {std::move(gather), std::move(scatter)};
 }
 
 bool adds_nothing(Workbench& bench, const Statement& statement) {

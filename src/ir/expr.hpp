@@ -78,6 +78,7 @@ struct Reduce {
   Reducer reducer;
   std::vector<IndexId> indices;
   bool continues = false;  ///< a sum that is added to a total, and so starts at -0, which leaves any total as it is
+  bool rescales = false;   ///< a float product that should stay in range on its way, even if it is taken in order
   bool operator==(const Reduce&) const = default;
 };
 

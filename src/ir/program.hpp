@@ -99,6 +99,7 @@ struct Program {
   bool is_derived = false;  ///< by a pass, so that its statements are not those of the text
   /// Its faults are raised by another program, such as the one that it is the gradient of. Bad reads give 0.
   bool is_trusted = false;
+  bool is_stretch = false;  ///< of a scan over chunks, whose summaries its recurrences must not drift from
   /// If it is a piece of a larger program: describes a fault in that one's terms.
   std::function<Mistake(const Fault&)> describe_in_whole;
   std::size_t version_count = 0;

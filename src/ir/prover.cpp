@@ -10,6 +10,12 @@ const Linear zero = {};
 /// Whether every value of the type is an int64.
 bool is_expressible(DType type) { return is_integer(type) && type != DType::uint64; }
 
+/// Whether it is one less than a power of two.
+bool is_low_mask(const Linear& form) {
+  return form.is_constant() && form.terms[0] >= 0 && form.terms[0] < std::int64_t{1} << 62 &&
+         (form.terms[0] & (form.terms[0] + 1)) == 0;
+}
+
 }  // namespace
 
 Linear Prover::value(IndexId index, Iteration iteration) {
@@ -47,7 +53,7 @@ Linear Prover::express(ExprId id, Iteration iteration) {
     return value(program_.arrays[extent->array].shape[extent->axis], iteration);
   }
   const bool arithmetic = expr.is(Op::add) || expr.is(Op::subtract) || expr.is(Op::multiply) || expr.is(Op::negate) ||
-                          expr.is(Op::abs) || expr.is(Op::floor_divide);
+                          expr.is(Op::abs) || expr.is(Op::floor_divide) || expr.is(Op::shift_left);
   const bool may_wrap = arithmetic && (expr.type != DType::int64 || magnitude(id) > 0x1p62);
   if (expr.as<Apply>() && !may_wrap) return express_apply(expr, iteration);
 
@@ -72,6 +78,9 @@ Linear Prover::express_apply(const Expr& expr, Iteration iteration) {
 
   const bool by_positive = b.is_constant() && b.terms[0] > 0;
   if (op == Op::floor_divide && by_positive) return quotient(a, b.terms[0]);
+  const bool shifts = b.is_constant() && b.terms[0] >= 0 && b.terms[0] < 62;
+  if (op == Op::shift_right && shifts) return quotient(a, std::int64_t{1} << b.terms[0]);
+  if (op == Op::shift_left && shifts) return (std::int64_t{1} << b.terms[0]) * a;
 
   Linear result = opaque(expr.type);
   if (op == Op::min || op == Op::fmin) {
@@ -83,6 +92,9 @@ Linear Prover::express_apply(const Expr& expr, Iteration iteration) {
     if (by_positive) assume(same(a, result + b.terms[0] * quotient(a, b.terms[0])));
   } else if (op == Op::bit_and) {
     assume(below(b, zero) || (at_most(zero, result) && at_most(result, b)));
+    for (const auto& [number, mask] : {std::tie(a, b), std::tie(b, a)}) {
+      if (is_low_mask(mask)) assume(same(number, result + (mask.terms[0] + 1) * quotient(number, mask.terms[0] + 1)));
+    }
   }
   return result;
 }
@@ -125,8 +137,14 @@ double Prover::magnitude(ExprId id) {
     bound = std::max(magnitude(range.start), magnitude(range.stop));
   } else if (expr.type == DType::int64 && !expr.operands.empty() && --budget_ >= 0) {
     const auto of = [&](std::size_t k) { return magnitude(expr.operands[k]); };
+    const auto is_size = [&](ExprId mask) {
+      return sizes_ != nullptr && program_[mask].uniform() && sizes_->integer(mask) >= 0;
+    };
     if (expr.is(Op::add) || expr.is(Op::subtract)) bound = of(0) + of(1);
     if (expr.is(Op::multiply)) bound = std::min(of(0) * of(1), 0x1p64);
+    if (expr.is(Op::shift_left)) bound = std::min(of(0) * std::exp2(std::min(of(1), 64.0)), 0x1p64);
+    if (expr.is(Op::shift_right)) bound = of(0);
+    if (expr.is(Op::bit_and) && is_size(expr.operands[1])) bound = of(1);
     if (expr.is(Op::min) || expr.is(Op::max)) bound = std::max(of(0), of(1));
     if (expr.is(Op::negate) || expr.is(Op::abs) || expr.is(Op::floor_divide) || expr.as<Convert>()) bound = of(0);
     if (expr.is(Op::modulo) || expr.as<Sequence>()) bound = magnitude(expr.operands.back());

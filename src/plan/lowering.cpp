@@ -6,7 +6,7 @@ namespace ricci {
 
 std::string_view reducer_for(const Expr& reduction, bool regroups) {
   const Reduce& reduce = *reduction.as<Reduce>();
-  if (regroups && is_float_product(reduction)) return "scaled_prod";
+  if ((regroups || reduce.rescales) && is_float_product(reduction)) return "scaled_prod";
   return reduce.continues ? "continued_sum" : name_of(reduce.reducer);
 }
 
@@ -266,7 +266,7 @@ Reg Lowering::reduce(ExprId id) {
   const Expr& expr = program_[id];
   const Reducer reducer = expr.as<Reduce>()->reducer;
   const Reg accumulator = nest_.emit(Code::accumulator, program_[expr.operands[0]].type, {}, static_cast<int>(reducer));
-  nest_.last().bits[0] = expr.as<Reduce>()->continues ? 1 : 0;
+  nest_.last().bits[0] = expr.as<Reduce>()->continues || expr.as<Reduce>()->rescales ? 1 : 0;
   reductions_.push_back(id);
   reduce_from(expr, 0, accumulator);
   reductions_.pop_back();

@@ -30,7 +30,8 @@ void plan_ragged_scatter(Draft& draft, const Statement& statement, const Form& f
     return !program[program.indices[index].range.start].formula || !program[program.indices[index].range.stop].formula;
   };
   const bool is_atomic = draft.is_gpu() && scatter && scatter->fold && scatter->fold->op == Op::add &&
-                         options.regroup && !options.deterministic && any_of(ragged, follows_data);
+                         options.regroup && !options.deterministic &&
+                         (scatter->collides_by_data || any_of(ragged, follows_data));
 
   hoist_reductions(draft, statement);
   Nest nest(draft.request, draft.plan);

@@ -64,26 +64,28 @@ void schedule_machine(Draft& draft, const Machine& machine, std::string_view pur
       !is_inexact(type) || (algebra->family == Algebra::Family::associative && algebra->op != Op::logaddexp);
   Routine described;
   describe_algebra(described, *algebra, type, state.size(), draft.is_gpu());
-  if ((!exact && !draft.request.options.regroup) || !scan_pays(draft, chain, described.carrying.run_bytes))
-    return schedule_chain(draft, chain, machine.head, purpose);
+  if (!exact && !draft.request.options.regroup) return schedule_chain(draft, chain, machine.head, purpose);
+  // A half's own rounding hides where stretches meet, and a float64 has no cheap wider type.
+  const auto shows_it = [&](const Machine::Store& store) { return !is_half(draft.program.arrays[store.array].type); };
+  const bool steers = !exact && component_of(type) == DType::float32 && any_of(machine.stores, shows_it);
+  const bool scans = scan_pays(draft, chain, described.carrying.run_bytes);
+  if (!scans && !(steers && draft.program.is_stretch)) return schedule_chain(draft, chain, machine.head, purpose);
 
   // The old values must still be there for a run again in order, and for a first tile that the last one overtakes.
   for (const ArrayId array : machine.rereads) {
     const auto loses_them = [&](const Machine::Store& store) {
       return store.array == array && (described.carrying.guarded || (store.once && draft.is_gpu()));
     };
-    if (any_of(machine.stores, loses_them))
+    if (scans && any_of(machine.stores, loses_them))
       draft.buffers[array] =
           draft.snapshot(targets[array], draft.plan.buffers[targets[array]].type, "keep the old values");
   }
-  Nest scan(draft.request, draft.plan);
-  // A half's own rounding hides where stretches meet, and a float64 has no cheap wider type.
-  const auto shows_it = [&](const Machine::Store& store) { return !is_half(draft.program.arrays[store.array].type); };
-  scan.routine.carrying.steered = !exact && component_of(type) == DType::float32 && any_of(machine.stores, shows_it);
-  lower_machine(draft, scan, machine, algebra, targets);
+  Nest nest(draft.request, draft.plan);
+  nest.routine.carrying.steered = steers;
+  lower_machine(draft, nest, machine, algebra, targets);
   draft.buffers = targets;
-  describe_algebra(scan.routine, *algebra, type, state.size(), draft.is_gpu());
-  schedule_scan(draft, scan, machine.head, purpose);
+  describe_algebra(nest.routine, *algebra, type, state.size(), draft.is_gpu());
+  (scans ? schedule_scan : schedule_chain)(draft, nest, machine.head, purpose);
 }
 
 std::optional<Machine> machine_of(Draft& draft, const Region& region, Loop time, const std::vector<Row>& rows) {

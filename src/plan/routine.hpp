@@ -67,7 +67,7 @@ enum class Code : std::uint8_t {
   repeat,  ///< a count of times, up to its `end`; its result counts from 0. It has `Polling(detail)`
   stop,    ///< leaves the innermost `repeat`
   end,
-  accumulator,  ///< of `Reducer(detail)`; with `bits[0]`, of a sum that continues a total
+  accumulator,  ///< of `Reducer(detail)`; with `bits[0]`, of a sum that continues, or a product that rescales
   accumulate,   ///< into an accumulator, a value and its position
   total,        ///< of an accumulator
   combine,      ///< a scatter's totals at sweep `detail`: their bins, width, planes and parts, then the old value

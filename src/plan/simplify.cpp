@@ -122,7 +122,7 @@ bool is_short(const Draft& draft, const Statement& statement, const Use& use) {
   const Reduce& reduce = *expr.as<Reduce>();
   const auto items = fixed_count(draft, reduce.indices);
   const std::vector<ExprId> reads = reads_of(program, expr);
-  if (!(items > 0) || reduce.reducer == Reducer::logsumexp ||
+  if (!(items > 0) || reduce.reducer == Reducer::logsumexp || reduce.rescales ||
       (reduce.reducer == Reducer::prod && kind_of(expr.type) == Kind::complex) ||
       any_of(reads, [&](ExprId id) { return program[id].as<Reduce>() && depends_on(program[id], reduce.indices); }))
     return false;

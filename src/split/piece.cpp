@@ -61,6 +61,7 @@ class PieceMaker {
 
   Program run(Role role) {
     piece_.is_derived = true;
+    piece_.is_stretch = step_.kind == Step::Kind::scanned;
     piece_.is_trusted = role == Role::summarise;
     for (const std::size_t port : step_.ports_in.at(role)) add_window(port);
     bench_ = std::make_unique<Workbench>(piece_, arguments_);

@@ -85,6 +85,18 @@ def test_a_scan_of_minus_zeros():
     ).all()
 
 
+@pytest.mark.parametrize("shape", [(6000, 1), (6000, 20)], ids=["one row", "many"])
+@pytest.mark.parametrize("order", ["t,b", "b,t"])
+@pytest.mark.parametrize("step", ["y[<] + 2e-8 * x[@]", "min(y[<] + 2e-8 * x[@], 1e5)", "logaddexp(y[<], x[@] - 10)"])
+def test_nothing_jumps_where_chunks_meet(step, order, shape):
+    """The loop stalls, and the summaries do not."""
+    source = f"y[@] = {step.replace('y[<]', '(y[<] ?? 4000)')}".replace("@", order)
+    prices = np.full(shape if order == "t,b" else shape[::-1], 4000, np.float32)
+    with dask.config.set({"array.chunk-size": "1 MiB"}):
+        result = ricci.run(source.replace("<", order.replace("t", "t-1")), x=da.from_array(prices, 1500)).compute()
+    assert result.max() > 4000.2 and np.abs(np.diff(result, axis=order.index("t") // 2)).max() < 0.0005
+
+
 @pytest.mark.parametrize("name", ["sum", "prod", "min", "max", "mean", "argmin", "argmax", "logsumexp"])
 def test_reductions(name):
     manner = "pass on summaries" if name == "prod" else "joined in a tree"
