@@ -1,6 +1,7 @@
 #include "api/executable.hpp"
 
 #include <bit>
+
 #include "api/code.hpp"
 
 namespace ricci {

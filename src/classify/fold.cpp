@@ -1,7 +1,7 @@
 #include "classify/fold.hpp"
 
-#include <limits>
 #include <map>
+
 #include "ir/arithmetic.hpp"
 
 namespace ricci {

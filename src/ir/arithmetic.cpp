@@ -1,9 +1,9 @@
 #include "ir/arithmetic.hpp"
 
 #include <cmath>
+#include <limits>
 #include <numbers>
 
-#include <limits>
 #include "ir/mistake.hpp"
 
 namespace ricci {

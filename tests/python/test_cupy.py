@@ -58,3 +58,11 @@ def test_as_the_chunks_of_a_dask_array(source):
     y = ricci.run(source, x=da.from_array(cupy.asarray(x), ((30_000, 0, 45_001, 24_999),), asarray=False), w=w)
     assert type(y._meta) is type(result := y.compute()) is cupy.ndarray
     np.testing.assert_allclose(result.get(), ricci.run(source, x=x, w=w.copy()), rtol=1e-12, atol=1e-9)
+
+
+@pytest.mark.parametrize(("chunk", "most"), [(100, 0.001), (1000, 0.03)])
+def test_little_jumps_where_chunks_meet(chunk, most):
+    da = pytest.importorskip("dask.array", reason="Dask is not installed")
+    x = da.from_array(cupy.full(3000, 1e-4, "float32"), chunk, asarray=False)
+    y = ricci.run("y[t] = (y[t-1] ?? 4000) + x[t]", x=x).compute().get()
+    assert y[-1] > 4000.2 and np.abs(np.diff(y)).max() < most
