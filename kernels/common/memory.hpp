@@ -114,14 +114,15 @@ RICCI_FN void write_lanes(T* first, Index step, int count, const Pack<Computed<T
 /// The same, but a NaN does not replace a NaN. A half that is read and written back would lose that one's bits.
 template <int N, int Step, bool Aligned, class T, class Index>
 RICCI_FN void update_lanes(T* first, Index step, int count, const Pack<Computed<T>, N>& lanes) {
+  const auto is_nan = [](Computed<T> value) { return value != value; };  // NOLINT(misc-redundant-expression)
   bool has_nan = false;
   RICCI_UNROLL
-  for (int k = 0; k < N; ++k) has_nan |= lanes[k] != lanes[k];
+  for (int k = 0; k < N; ++k) has_nan |= is_nan(lanes[k]);
   if (!has_nan) return write_lanes<N, Step, Aligned>(first, step, count, lanes);
   RICCI_UNROLL
   for (int k = 0; k < N; ++k) {
     T* const address = first + k * step;
-    if (k < count && (lanes[k] == lanes[k] || read(address) == read(address))) write(address, lanes[k]);
+    if (k < count && !(is_nan(lanes[k]) && is_nan(read(address)))) write(address, lanes[k]);
   }
 }
 

@@ -34,7 +34,7 @@ std::optional<Forms> run_sized_passes(const Program& typed, const SizedCall& cal
   Binding binding = bound(typed);
   std::optional<Program> made;
   for (const Derivation& derivation : call.derivations) {
-    made = differentiate(made ? std::move(*made) : typed, derivation, call.arguments, consulted);
+    made = differentiate(made ? *made : typed, derivation, call.arguments, consulted);
     if (call.options.regroup) made = fuse_products(std::move(*made));
   }
   if (made) {
