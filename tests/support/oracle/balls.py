@@ -139,7 +139,7 @@ def div(a, b):
     if abs(b.value) <= 4 * b.radius or (a.radius and not is_finite(b)):
         raise Unsure
     value = a.value / b.value
-    if not is_finite(a) or not is_finite(b) or (a.value == 0 and a.radius == 0):
+    if not is_finite(a) or not is_finite(b) or a.size == a.radius == 0:
         result = exact(value, a.format)
     else:
         radius = (a.radius + abs(value) * b.radius) / (abs(b.value) - b.radius)
