@@ -33,11 +33,12 @@ def main():
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     given = parser.parse_args()
     seeds, counts = range(given.first, given.end), collections.Counter()
-    with concurrent.futures.ProcessPoolExecutor(given.jobs, multiprocessing.get_context("spawn")) as pool:
-        for done, own in enumerate(pool.map(run, [given.place] * len(seeds), seeds, chunksize=4), 1):
-            counts += own
-            if done % max(1, len(seeds) // 20) == 0 or done == len(seeds):
-                print(f"{given.place}, seeds {given.first} to {given.first + done}: {dict(counts)}", flush=True)
+    # Loaded kernels stay mapped, and a process has room for about 13,000, so each batch gets new workers.
+    size = 10_000 if given.place == "plans" else 250 * given.jobs
+    for batch in (seeds[k : k + size] for k in range(0, len(seeds), size)):
+        with concurrent.futures.ProcessPoolExecutor(given.jobs, multiprocessing.get_context("spawn")) as pool:
+            counts = sum(pool.map(run, [given.place] * len(batch), batch, chunksize=4), counts)
+        print(f"{given.place}, seeds {given.first} to {batch.stop}: {dict(counts)}", flush=True)
     return int(counts["failed"] > 0)
 
 
