@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
-project(ricci VERSION 0.1.0 LANGUAGES CXX)
+file(STRINGS pyproject.toml version REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(ricci VERSION ${version} LANGUAGES CXX)
 
 if(PROJECT_IS_TOP_LEVEL)
   # In any other project, this name is that project's own.

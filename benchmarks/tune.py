@@ -12,7 +12,7 @@ import sys
 from measure import all_workloads, handed_to, seconds_per_call
 
 import ricci
-from ricci._kernel import Recipe
+from ricci._call.kernel import Recipe
 
 
 def main(device: str, *requests: str) -> None:

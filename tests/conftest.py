@@ -9,6 +9,8 @@ import pytest
 import ricci
 
 os.environ.setdefault("RICCI_CACHE_DIR", str(Path(ricci.__file__).parents[2] / "kernels"))
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -17,18 +17,10 @@ def blocks(page, languages):
     return re.findall(rf"(?ms)^```({languages})\n(.*?)^```$", page.read_text())
 
 
-class Checker(doctest.OutputChecker):
-    """Takes `ValueError: text` for an error that is also a ValueError."""
-
-    def check_output(self, want, got, optionflags):
-        got = re.sub(r"^ricci\._errors\.Bad(\w+)", r"\1Error", got)
-        return super().check_output(want, got, optionflags)
-
-
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python|pycon")], ids=lambda page: page.name)
 def test_python_examples(page):
     names = {}
-    runner = doctest.DocTestRunner(Checker(), optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     for language, text in blocks(page, "python|pycon"):
         if language == "python":
             exec(text, names)

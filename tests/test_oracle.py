@@ -8,13 +8,9 @@ import re
 import backends
 import pytest
 from oracle import check, families
-from programs import ROOT
+from programs import ONLY_ON_A_CPU, ROOT, SKELETONS
 
 SEARCHED = 8000
-SKELETONS = re.findall(
-    r"\w+", re.search(r"enum class Skeleton.*?{(.*?)}", (ROOT / "src/plan/routine.hpp").read_text(), re.S)[1]
-)
-ONLY_ON_A_CPU = ["patch", "owned"]
 # What `explain` says where a pass has done something, or has found the limit of what it can do.
 PASSES = {
     "hold_wider": "held wider",

@@ -176,6 +176,16 @@ def test_products_go_to_a_blas_in_any_layout(on_device, dtype):
         )
 
 
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_complex_matrices_that_are_aligned_to_their_parts(on_device, dtype):
+    def shifted():
+        return np.ones(2 * 40 * 40 + 1, np.finfo(dtype).dtype)[1:].view(dtype).reshape(40, 40)
+
+    product = "C[i,j] = sum[k](A[i,k] * A[k,j])"
+    assert "BLAS" in with_any_blas(on_device).explain(product, A=shifted(), C=shifted())
+    assert (with_any_blas(on_device).run(product, A=shifted(), C=shifted()) == 80j).all()
+
+
 def test_batched_products_in_the_steps_of_a_block(on_device):
     source = "for t in range(1, len(H)):\n  H[t,b,i,j] = sum[k](G[t,b,i,k] * W[b,j,k]) + H[t-1,b,j,i]"
     backend = backends.Backend("wide steps", gpu=on_device.gpu, tuning=dict(library_work=1, team_items=1))

@@ -69,7 +69,14 @@ inline constexpr bool is_signed = T(-1) < T(0);
 
 template <class To, class From>
 RICCI_FN To bit_cast(const From& from) {
+#ifdef __CUDACC_RTC__  // which has the built-in only from version 12.3
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+#else
   return __builtin_bit_cast(To, from);
+#endif
 }
 
 template <class T>

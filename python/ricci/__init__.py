@@ -15,13 +15,25 @@ from typing import Any, Literal, cast
 
 import numpy
 
-from ricci import _arrays, _core, _errors, _kernel, _tracing
-from ricci._einsum import einsum
-from ricci._errors import Error
-from ricci._kernel import Kernel
+from ricci import _arrays, _core
+from ricci._call import dynamo as _dynamo
+from ricci._call.kernel import Kernel
+from ricci._call.kernel import Recipe as _Recipe
+from ricci._errors import BadIndex, BadType, BadValue, Error
+from ricci._frontends import tracing as _tracing
+from ricci._frontends.einsum import einsum
 
-__all__ = ["Error", "Kernel", "einsum", "kernel", "run", "synchronize"]
+__all__ = ["BadIndex", "BadType", "BadValue", "Error", "Kernel", "einsum", "kernel", "run", "synchronize"]
+__version__ = _core.VERSION
 
+
+def _substitutes() -> Any:
+    from ricci._interop.torch import dynamo
+
+    return dynamo
+
+
+_dynamo.substitutes = _substitutes
 _core.set_adapters(_arrays, numpy.ndarray)
 for _folder in sys.path:
     if isinstance(_folder, str):
@@ -49,21 +61,19 @@ def kernel(
         their arguments, so they may use arithmetic, branches and NumPy's ufuncs.
     """
     if not isinstance(source, str) or not isinstance(cpp, str):
-        raise _errors.BadType("the program and cpp must be strings")
+        raise BadType("the program and cpp must be strings")
     if check not in ("now", "deferred"):
-        raise _errors.BadValue(f'check is "now" or "deferred", not {check!r}')
+        raise BadValue(f'check is "now" or "deferred", not {check!r}')
     options = bool(deterministic), bool(regroup), bool(tf32), check == "deferred", cpp
-    if _kernel.is_dynamo_tracing():
-        from ricci import _dynamo
-
+    if _dynamo.is_tracing():
         if functions:
             raise Error("a kernel with functions= must be made outside the function that torch.compile compiles")
-        return cast(Kernel, _dynamo.Unmade(_dynamo.text_of(source, *options)))
-    plain = _kernel.Recipe(source, *options).kernel()
+        return cast(Kernel, _substitutes().Unmade(_substitutes().text_of(source, *options)))
+    plain = _Recipe(source, *options).kernel()
     if functions is None:
         return plain
     if not isinstance(functions, Mapping) or not all(isinstance(k, str) and callable(f) for k, f in functions.items()):
-        raise _errors.BadType('functions maps names to functions, as in functions={"h": np.tanh}')
+        raise BadType('functions maps names to functions, as in functions={"h": np.tanh}')
     named = {_core.canonical_name(name): function for name, function in functions.items()}
     traced = [_tracing.trace(name, named[name], arity) for name, arity in sorted(plain._calls()) if name in named]
     return dataclasses.replace(plain._recipe, functions=traced).kernel()
@@ -74,15 +84,13 @@ _recent_kernel = functools.lru_cache(maxsize=256)(kernel)
 
 def run(source: str, /, **arguments: Any) -> Any:
     """Run a program on keyword arguments, with the default options. See `kernel`."""
-    cached = isinstance(source, str) and not _kernel.is_dynamo_tracing()
+    cached = isinstance(source, str) and not _dynamo.is_tracing()
     try:
         return (_recent_kernel(source) if cached else kernel(source))(**arguments)
     except Error as error:
         for option in arguments.keys() & (kernel.__kwdefaults__ or {}):
             if option not in str(source):
-                raise _errors.BadType(
-                    f"run takes no options\n  write ricci.kernel(source, {option}=...)(...)"
-                ) from error
+                raise BadType(f"run takes no options\n  write ricci.kernel(source, {option}=...)(...)") from error
         raise
 
 

@@ -37,7 +37,7 @@ def main(words: Sequence[str] | None = None) -> int:
     parser.add_argument("--gpu", action="store_true", help="also fail if there is no GPU")
     needs_gpu = parser.parse_args(words).gpu
 
-    print(f"ricci {version_of('ricci') or '(not installed)'} in {os.path.dirname(__file__)}")
+    print(f"ricci {_core.VERSION} in {os.path.dirname(__file__)}")
     print(f"Python {platform.python_version()} on {platform.platform()}")
     print(", ".join(f"{name} {version}" for name in ARRAY_LIBRARIES if (version := version_of(name))))
     for name, value in sorted(os.environ.items()):

@@ -8,15 +8,21 @@ class Error(Exception):
 
 
 class BadValue(Error, ValueError):
-    pass
+    """A program, a size or a value that is wrong."""
+
+    __module__ = "ricci"
 
 
 class BadType(Error, TypeError):
-    pass
+    """An argument that is missing, or is of the wrong type or on the wrong device."""
+
+    __module__ = "ricci"
 
 
 class BadIndex(Error, IndexError):
-    pass
+    """A subscript that is out of bounds."""
+
+    __module__ = "ricci"
 
 
 # In the order of the C++ ErrorKind.

@@ -10,10 +10,11 @@
 
 #include "api/faults.hpp"
 #include "api/survey.hpp"
+#include "classify/batch_axes.hpp"
 #include "dlpack.hpp"
-#include "outline.hpp"
 #include "python_caller.hpp"
 #include "runtime/cpu/memory.hpp"
+#include "signature.hpp"
 #include "steps.hpp"
 #include "syntax/token.hpp"
 #include "xla.hpp"
@@ -34,18 +35,16 @@ nb::ndarray<nb::numpy, std::uint8_t> host_bytes(std::size_t count) {
 
 /// The owner and the address of memory in the current context. Freeing it waits for all that may be using it.
 nb::tuple device_bytes(int gpu, std::size_t count) {
-  Runtime& runtime = current_cuda_runtime(gpu);
-  const Entered entered(runtime);
-  const std::shared_ptr<void> memory = runtime.allocate(count, nullptr);
-  runtime.wait(nullptr);
-  using Held = std::pair<Runtime*, std::shared_ptr<void>>;
-  const nb::capsule owner(new Held(&runtime, memory), [](void* opaque) noexcept {
-    const std::unique_ptr<Held> held(static_cast<Held*>(opaque));
-    try {
-      const Entered again(*held->first);
-      held->first->wait();
-    } catch (const Error&) {  // the context has gone, and its memory with it
-    }
+  std::shared_ptr<void> memory;
+  {
+    const Unlocked unlocked;
+    Runtime& runtime = current_cuda_runtime(gpu);
+    const Entered entered(runtime);
+    memory = runtime.allocate_unordered(count);
+  }
+  const nb::capsule owner(new std::shared_ptr<void>(memory), [](void* held) noexcept {
+    const Unlocked unlocked;
+    delete static_cast<std::shared_ptr<void>*>(held);
   });
   return nb::make_tuple(owner, reinterpret_cast<std::uintptr_t>(memory.get()));
 }
@@ -73,7 +72,8 @@ PyObject* call(PyObject* self, PyObject* positional, PyObject* keywords) {
     }
     Engine& engine = *nb::inst_ptr<Engine>(self);
     PythonCaller caller(engine, keywords);
-    if (caller.detour().is_valid()) return caller.detour()(nb::handle(self), nb::handle(keywords)).release().ptr();
+    if (caller.override_function().is_valid())
+      return caller.override_function()(nb::handle(self), nb::handle(keywords)).release().ptr();
     engine.call(caller.arguments(), caller);
     return caller.finish(engine.returns_tuple()).release().ptr();
   } catch (nb::python_error& error) {
@@ -115,13 +115,29 @@ void construct(Engine* engine, const nb::bytes& source, bool deterministic, bool
 template <auto Method>
 nb::object with_arguments(Engine& engine, const nb::dict& arguments) {
   PythonCaller caller(engine, arguments);
-  return caller.detour().is_valid() ? nb::none() : Method(engine, caller);
+  return caller.override_function().is_valid() ? nb::none() : Method(engine, caller);
 }
 
 nb::object explain(Engine& engine, PythonCaller& caller) { return to_str(engine.explain(caller.arguments(), caller)); }
 
-nb::object outline(Engine& engine, PythonCaller& caller) {
-  return outline_of(engine.checked_for(caller.arguments(), caller)->forms.program);
+nb::object signature(Engine& engine, PythonCaller& caller) {
+  return signature_of(engine.checked_for(caller.arguments(), caller)->forms.program);
+}
+
+nb::object can_fail(Engine& engine, PythonCaller& caller) {
+  return nb::bool_(can_fail_at_any_size(engine.checked_for(caller.arguments(), caller)->forms.program));
+}
+
+/// Each group, as the axis that each of its arrays has in it.
+nb::object batches(Engine& engine, PythonCaller& caller) {
+  const auto checked = engine.checked_for(caller.arguments(), caller);
+  const Program& program = checked->forms.program;
+  std::vector<std::map<std::string, std::size_t>> groups;
+  for (const BatchAxes& axes : batch_axes(program)) {
+    auto& group = groups.emplace_back();
+    for (const auto& [array, axis] : axes) group[program.arrays[array].name] = axis;
+  }
+  return nb::cast(groups);
 }
 
 nb::object shapes(Engine& engine, PythonCaller& caller) {
@@ -163,7 +179,9 @@ void define(nb::module_& module) {
   nb::class_<Engine>(module, "Engine", nb::type_slots(slots.data()))
       .def("__init__", construct)
       .def("_explain", with_arguments<explain>)
-      .def("_outline", with_arguments<outline>)
+      .def("_signature", with_arguments<signature>)
+      .def("_can_fail", with_arguments<can_fail>)
+      .def("_batch_axes", with_arguments<batches>)
       .def("_shapes", with_arguments<shapes>)
       .def("_reads", with_arguments<reads>)
       .def("_calls", calls_in)
@@ -171,27 +189,29 @@ void define(nb::module_& module) {
       .def_prop_ro("_returns_tuple", &Engine::returns_tuple);
 
   define_steps(module);
+  define_xla(module);
   module.def("skip_python_call",
              [](const nb::type_object& subclass) { reinterpret_cast<PyTypeObject*>(subclass.ptr())->tp_call = call; });
   module.def("canonical_name", canonical_name);
   module.def("read_capsule", read_capsule);
   module.def("gpu_of", [](std::uintptr_t address) { return cuda_device_of(std::bit_cast<void*>(address)); });
   module.def("device_bytes", device_bytes);
-  module.def("synchronize", [] {
-    const std::unique_ptr<PyThreadState, void (*)(PyThreadState*)> paused(PyEval_SaveThread(), resume_python);
-    synchronize();
-  });
+  module.def("synchronize", synchronize, nb::call_guard<Unlocked>());
   module.def("survey", [] {
+    const std::vector<Finding> found = [] {
+      const Unlocked unlocked;
+      return survey();
+    }();
     nb::list findings;
-    for (const auto& [what, found, text] : survey()) findings.append(nb::make_tuple(what, found, to_str(text)));
+    for (const auto& [what, is_there, text] : found) findings.append(nb::make_tuple(what, is_there, to_str(text)));
     return findings;
   });
   module.def("cuda_device_count", cuda_device_count);
   module.def("add_package_directory", add_package_directory);
   module.def("set_adapters", set_adapters);
-  module.def("xla_handler", xla_handler, nb::arg("gpu"));
-  module.def("add_xla_call", add_xla_call);
   module.def("host_bytes", host_bytes);
+  module.attr("VERSION") = RICCI_VERSION;
+  module.attr("MAX_RANK") = max_rank;
   module.attr("LARGE_BYTES") = large_allocation_bytes;
   nb::dict operations;
 #define RICCI_ARITY(name, arity, ...) operations[#name] = arity;

@@ -29,6 +29,7 @@ struct Known {
   nb::handle tensor;
   nb::handle parameter;
   nb::handle is_grad_enabled;
+  nb::handle is_deterministic;
   nb::handle watchers;
   nb::handle forward_gradients;
   nb::handle current_level = PyUnicode_InternFromString("_current_level");
@@ -86,6 +87,8 @@ std::optional<View> read_tensor(nb::handle object) {
 
 /// After the first plain tensor has come the slow way, the rest can come directly.
 void learn_tensor_type(nb::handle library) {
+  known().is_deterministic = nb::object(library.attr("is_deterministic")).release();
+  known().torch = library.inc_ref();
   const nb::object type = library.attr("tensor_type");
   const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
   if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) return;
@@ -93,7 +96,6 @@ void learn_tensor_type(nb::handle library) {
       static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
   if (exchange->major != 1 || exchange->describe == nullptr) return;
   known().exchange = exchange;
-  known().torch = library.inc_ref();
   known().watchers = nb::object(library.attr("watchers")).release();
   known().forward_gradients = nb::object(library.attr("forward_gradients")).release();
   known().parameter = nb::object(library.attr("parameter_type")).release();
@@ -176,6 +178,9 @@ bool is_torch_watching() {
   return nb::cast<int>(known().forward_gradients.attr(known().current_level)) >= 0;
 }
 
+bool is_tensor(const Operand& operand) { return operand.library.is_valid() && operand.library.is(known().torch); }
+bool is_torch_deterministic() { return known().is_deterministic().is(nb::handle(Py_True)); }
+
 Operand read_operand(nb::handle name, nb::handle object, bool directly) {
   const nb::handle type = object.type();
   if (type.is(known().ndarray)) {
@@ -187,7 +192,7 @@ Operand read_operand(nb::handle name, nb::handle object, bool directly) {
 
   const nb::object described = known().adapters.attr("describe")(name, object);
   if (const auto number = read_number(name, described.ptr())) return {*number};
-  if (!nb::isinstance<nb::tuple>(described)) return {.value = false, .detour = described};
+  if (!nb::isinstance<nb::tuple>(described)) return {.value = false, .override_function = described};
   auto next = [&, position = 0]() mutable { return nb::borrow(PyTuple_GET_ITEM(described.ptr(), position++)); };
   Operand operand{View{}, next(), next()};
   View& view = std::get<View>(operand.value);
@@ -207,7 +212,8 @@ Operand read_operand(nb::handle name, nb::handle object, bool directly) {
   operand.stream = std::bit_cast<Stream>(nb::cast<std::uintptr_t>(next()));
   operand.sharing = static_cast<Sharing>(nb::cast<int>(next()));
   operand.holder = next();
-  if (!known().tensor.is_valid() && nb::hasattr(operand.library, "tensor_type")) learn_tensor_type(operand.library);
+  operand.is_weak = nb::cast<bool>(next());
+  if (!known().torch.is_valid() && nb::hasattr(operand.library, "tensor_type")) learn_tensor_type(operand.library);
   return operand;
 }
 

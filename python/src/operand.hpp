@@ -13,9 +13,10 @@ namespace nb = nanobind;
 
 /// How far a library's GPU arrays can be relied on. As in ricci._arrays.
 enum class Sharing : std::uint8_t {
-  pooled,   ///< valid, in the primary context, and from a pool that is ordered on its stream
-  ordered,  ///< the library's later work, and its frees, follow the work on its stream
-  lent,     ///< only for the length of the call
+  capturable,  ///< as the next, and the pool keeps what a captured graph has used for that graph
+  pooled,      ///< valid, in the primary context, and from a pool that is ordered on its stream
+  ordered,     ///< the library's later work, and its frees, follow the work on its stream
+  lent,        ///< only for the length of the call
 };
 
 /// A Python value as an argument, with no copy.
@@ -24,9 +25,10 @@ struct Operand {
   nb::object array{};
   nb::object library{};            ///< its adapter in ricci._arrays
   std::optional<Stream> stream{};  ///< none for a tensor that was read directly
-  Sharing sharing = Sharing::pooled;
+  Sharing sharing = Sharing::capturable;
   nb::object holder{};  ///< keeps the memory alive, if the array does not
-  nb::object detour{};  ///< if the value has no memory to read: a function of the kernel and all the arguments
+  bool is_weak = false;
+  nb::object override_function{};  ///< if there is no memory to read: see `ricci._arrays.library.Override`
 };
 
 /// NumPy arrays, Python numbers and, if `directly`, PyTorch tensors are read here; all else, and any of those that is
@@ -37,6 +39,9 @@ struct Operand {
 [[nodiscard]] bool is_plain_tensor(nb::handle object);
 /// Whether PyTorch is recording what is done with tensors, in a way that they do not show. Needs a plain tensor.
 [[nodiscard]] bool is_torch_watching();
+[[nodiscard]] bool is_tensor(const Operand& operand);
+/// Whether PyTorch has been told to use deterministic algorithms. Needs a tensor.
+[[nodiscard]] bool is_torch_deterministic();
 
 /// The value of an array that has no axes and is on the CPU.
 [[nodiscard]] std::optional<Scalar> number_in(const Operand& operand);

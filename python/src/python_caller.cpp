@@ -1,7 +1,5 @@
 #include "python_caller.hpp"
 
-#include <thread>
-
 #include "ir/dtype.hpp"
 #include "ir/sizes.hpp"
 #include "runtime/cpu/memory.hpp"
@@ -22,15 +20,6 @@ bool is_on_gpu(const Operand& operand) {
 }
 
 }  // namespace
-
-/// Python ends a daemon thread by unwinding it, which a destructor cannot survive.
-void resume_python(PyThreadState* thread) noexcept {
-  try {
-    PyEval_RestoreThread(thread);
-  } catch (...) {
-    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
-  }
-}
 
 /// Empty, but with memory from an earlier call. The interpreter's lock guards it.
 PythonCaller::Lists& PythonCaller::spare_lists() {
@@ -59,6 +48,10 @@ PythonCaller::PythonCaller(const Engine& engine, nb::handle keywords) : lists_(s
 }
 
 PythonCaller::~PythonCaller() {
+  if (own_scratch_ && device_.kind == DeviceKind::cuda) {
+    const Unlocked unlocked;
+    own_scratch_.reset();
+  }
   operands_.clear();
   arguments_.clear();
   results_.clear();
@@ -66,11 +59,12 @@ PythonCaller::~PythonCaller() {
 }
 
 void PythonCaller::add(nb::handle name, nb::handle value) {
+  if (override_.is_valid()) return;  // which may know values that cannot be read here
   if (!reads_directly_ && is_plain_tensor(value)) reads_directly_ = !is_torch_watching();
   const Operand& operand = operands_.emplace_back(read_operand(name, value, reads_directly_));
   arguments_.emplace_back(text_of(name), false).value = operand.value;
   sharing_ = std::max(sharing_, operand.sharing);
-  if (!detour_.is_valid()) detour_ = operand.detour;
+  override_ = operand.override_function;
 }
 
 /// PyTorch, CuPy and JAX all take a host array with no axes for a number.
@@ -81,6 +75,10 @@ void PythonCaller::take_numbers_beside_gpu_arrays() {
     operands_[k] = {*number};
     arguments_[k].value = *number;
   }
+}
+
+bool PythonCaller::wants_determinism() const {
+  return any_of(operands_, [](const Operand& operand) { return is_tensor(operand); }) && is_torch_deterministic();
 }
 
 Stream PythonCaller::begin(Device device, Runtime& runtime) {
@@ -94,8 +92,10 @@ Stream PythonCaller::begin(Device device, Runtime& runtime) {
     Stream stream = stream_of(operand);
     if (stream != stream_ && !contains(other_streams_, stream)) other_streams_.push_back(stream);
   }
+  if (other_streams_.empty()) return stream_;
+  const Unlocked unlocked;
   // A capture runs nothing, and may not refer to a stream outside it.
-  if (!other_streams_.empty() && runtime.is_capturing(stream_)) other_streams_.clear();
+  if (runtime.is_capturing(stream_)) other_streams_.clear();
   for (Stream other : other_streams_) runtime.order(other, stream_);
   return stream_;
 }
@@ -108,8 +108,12 @@ void* PythonCaller::add_new_result(DType type, std::span<const std::int64_t> sha
 }
 
 void* PythonCaller::allocate_scratch(std::size_t bytes) {
-  if (device_.kind == DeviceKind::cpu || first()->sharing != Sharing::pooled)
+  if (device_.kind == DeviceKind::cpu) return own_scratch_.emplace(*runtime_, bytes, stream_).memory();
+  const Sharing sharing = first()->sharing;
+  if (sharing > Sharing::pooled || (sharing == Sharing::pooled && runtime_->is_capturing(stream_))) {
+    const Unlocked unlocked;
     return own_scratch_.emplace(*runtime_, bytes, stream_).memory();
+  }
   const DType type = std::get<View>(first()->value).type;
   const std::array shape = {static_cast<std::int64_t>(bytes - 1) / bytes_of(type) + 1};
   void* memory = nullptr;
@@ -136,8 +140,8 @@ void PythonCaller::check_interruption() {
 nb::object PythonCaller::finish(bool as_tuple) {
   if (device_.kind == DeviceKind::cuda && (sharing_ == Sharing::lent || !other_streams_.empty())) {
     const Entered entered(*runtime_);
+    const Unlocked unlocked;
     for (Stream other : other_streams_) runtime_->order(stream_, other);
-    const Paused paused(*this);
     if (sharing_ == Sharing::lent && !runtime_->is_capturing(stream_)) runtime_->wait(stream_);
   }
   if (!as_tuple) return results_[0];

@@ -5,11 +5,9 @@
 #include "api/engine.hpp"
 #include "operand.hpp"
 #include "runtime/runtime.hpp"
+#include "unlocked.hpp"
 
 namespace ricci::python {
-
-/// Takes the interpreter's lock back. At exit, a daemon thread sleeps here for good.
-void resume_python(PyThreadState* thread) noexcept;
 
 /// One call: reads the keyword arguments, and lets the first array's library allocate.
 class PythonCaller final : public Caller {
@@ -20,11 +18,13 @@ class PythonCaller final : public Caller {
 
   [[nodiscard]] std::span<const Argument> arguments() const { return arguments_; }
   /// If this is valid, the arguments are not, and it is the Python function that makes the call instead.
-  [[nodiscard]] nb::handle detour() const { return detour_; }
+  [[nodiscard]] nb::handle override_function() const { return override_; }
   /// After the engine's call.
   [[nodiscard]] nb::object finish(bool as_tuple);
 
-  [[nodiscard]] bool trusts_arrays() const override { return sharing_ == Sharing::pooled; }
+  [[nodiscard]] bool trusts_arrays() const override { return sharing_ <= Sharing::pooled; }
+  [[nodiscard]] bool is_weak(std::size_t argument) const override { return operands_[argument].is_weak; }
+  [[nodiscard]] bool wants_determinism() const override;
   Stream begin(Device device, Runtime& runtime) override;
   void* add_new_result(DType type, std::span<const std::int64_t> shape) override;
   void add_given_result(std::size_t argument) override { results_.push_back(operands_[argument].array); }
@@ -53,8 +53,8 @@ class PythonCaller final : public Caller {
   std::vector<Argument>& arguments_ = lists_.arguments;
   std::vector<nb::object>& results_ = lists_.results;
   bool reads_directly_ = false;
-  nb::object detour_;
-  Sharing sharing_ = Sharing::pooled;  ///< the least of any array's
+  nb::object override_;
+  Sharing sharing_ = Sharing::capturable;  ///< the least of any array's
   Device device_;
   Runtime* runtime_ = nullptr;
   Stream stream_ = nullptr;

@@ -31,7 +31,7 @@ class Split {
   Split(Engine& engine, const nb::dict& arguments, const std::variant<ChunkEdges, split::Decisions>& guide)
       : engine_(engine) {
     PythonCaller caller(engine, arguments);
-    RICCI_ASSERT(!caller.detour().is_valid());
+    RICCI_ASSERT(!caller.override_function().is_valid());
     engine.inspect(caller.arguments(), caller, [&](const Request& request) {
       const auto* const chunks = std::get_if<ChunkEdges>(&guide);
       split_ = chunks != nullptr ? split::split(request, split::Chunks{chunks->first, chunks->second})

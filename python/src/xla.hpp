@@ -2,17 +2,9 @@
 
 #include <nanobind/nanobind.h>
 
-#include <string>
-#include <vector>
-
 namespace ricci::python {
 
-/// A capsule with the function that XLA calls. It finds what to run by the call's one attribute, a key.
-[[nodiscard]] nanobind::capsule xla_handler(bool gpu);
-
-/// Keeps a kernel and its arguments, as numbers and stand-ins, for as long as the process lives.
-/// XLA's operands are the memory of the arguments in `passed`; the kernel must read no other.
-void add_xla_call(const std::string& key, nanobind::handle kernel, const nanobind::dict& arguments,
-                  const std::vector<std::string>& passed);
+/// What `ricci._interop.jax.foreign_call` needs: the functions that XLA calls, and the table of what they run.
+void define_xla(nanobind::module_& module);
 
 }  // namespace ricci::python

@@ -21,6 +21,10 @@ class Caller {
 
   /// Whether device arrays are known to be valid and in the primary context.
   [[nodiscard]] virtual bool trusts_arrays() const = 0;
+  /// Whether an array with no axes stands for a number, and so takes the type beside it.
+  [[nodiscard]] virtual bool is_weak(std::size_t /*argument*/) const { return false; }
+  /// Whether this call must be deterministic, whatever the kernel's options say.
+  [[nodiscard]] virtual bool wants_determinism() const { return false; }
   /// Called once, before any of the below.
   virtual Stream begin(Device device, Runtime& runtime) = 0;
 

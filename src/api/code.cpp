@@ -2,10 +2,11 @@
 
 #include <future>
 #include <mutex>
+#include <thread>
 
 #include "emit/emit.hpp"
 #include "ir/interruption.hpp"
-#include "runtime/cpu/thread_pool.hpp"
+#include "runtime/cpu/processors.hpp"
 #include "runtime/disk_cache.hpp"
 #include "runtime/system.hpp"
 
@@ -64,9 +65,11 @@ std::vector<void*> entries_of(const std::vector<Step>& steps, Runtime& runtime) 
     std::vector<void*> made(std::min(at_once, missing.size() - first));
     std::vector<std::future<void>> compiles;
     for (std::size_t k = 1; k < made.size(); ++k) {
-      compiles.push_back(std::async(std::launch::async | std::launch::deferred, [&, k] {
-        deputies.run([&] { made[k] = load(*missing[first + k].first, runtime); });
-      }));
+      compiles.push_back(
+          std::async(std::launch::async | std::launch::deferred, [&, k, starter = std::this_thread::get_id()] {
+            if (std::this_thread::get_id() != starter) use_all_processors();
+            deputies.run([&] { made[k] = load(*missing[first + k].first, runtime); });
+          }));
     }
     try {
       made[0] = load(*missing[first].first, runtime);

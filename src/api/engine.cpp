@@ -38,16 +38,25 @@ void reporting(std::string_view source, Work work) {
   }
 }
 
-ArgumentType type_of(const Argument& argument) {
-  const View* const view = view_in(argument);
-  if (view == nullptr) return {{}, dtype_of(std::get<Scalar>(argument.value)), std::nullopt};
-  return {{}, view->type, view->rank};
+ArgumentType type_of(std::span<const Argument> arguments, std::size_t position, const Caller& caller) {
+  const View* const view = view_in(arguments[position]);
+  if (view == nullptr) return {{}, dtype_of(std::get<Scalar>(arguments[position].value)), std::nullopt};
+  return {{}, view->type, view->rank, view->rank == 0 && caller.is_weak(position)};
 }
 
 }  // namespace
 
 struct Engine::Ready {
   Executable executable;
+};
+
+struct Engine::Call {
+  Typed& typed;
+  std::span<const Argument> arguments;  ///< in the program's order
+  Caller& caller;
+  Device device;
+  Runtime& runtime;
+  bool deterministic;
 };
 
 /// For one list of argument names, types and ranks.
@@ -61,17 +70,20 @@ struct Engine::Typed {
   /// By all else that a plan depends on: see `signature`.
   std::map<std::vector<std::int64_t>, std::shared_ptr<const Ready>> ready;
 
-  [[nodiscard]] bool matches(std::span<const Argument> arguments) const {
-    return std::equal(given.begin(), given.end(), arguments.begin(), arguments.end(),
-                      [](const ArgumentType& known, const Argument& argument) {
-                        const ArgumentType type = type_of(argument);
-                        return known.type == type.type && known.rank == type.rank && known.name == argument.name;
-                      });
+  [[nodiscard]] bool matches(std::span<const Argument> arguments, const Caller& caller) const {
+    if (given.size() != arguments.size()) return false;
+    for (std::size_t k = 0; k < given.size(); ++k) {
+      const ArgumentType type = type_of(arguments, k, caller);
+      if (given[k].type != type.type || given[k].rank != type.rank || given[k].is_weak != type.is_weak ||
+          given[k].name != arguments[k].name)
+        return false;
+    }
+    return true;
   }
 
-  void signature(const Runtime& runtime, bool deferred, std::span<const Argument> arguments,
-                 std::vector<std::int64_t>& key) const {
-    key = {reinterpret_cast<std::intptr_t>(&runtime), deferred ? 1 : 0};
+  void signature(const Call& call, bool deferred, std::vector<std::int64_t>& key) const {
+    const std::span<const Argument> arguments = call.arguments;
+    key = {reinterpret_cast<std::intptr_t>(&call.runtime), deferred ? 1 : 0, call.deterministic ? 1 : 0};
     for (std::size_t k = 0; k < arguments.size(); ++k) {
       const View* const view = view_in(arguments[k]);
       if (view == nullptr) {
@@ -90,14 +102,6 @@ struct Engine::Typed {
       }
     }
   }
-};
-
-struct Engine::Call {
-  Typed& typed;
-  std::span<const Argument> arguments;  ///< in the program's order
-  Caller& caller;
-  Device device;
-  Runtime& runtime;
 };
 
 Engine::Engine(std::string_view source, Options options, Overrides overrides, Additions additions)
@@ -143,7 +147,7 @@ std::shared_ptr<Engine> Engine::gradient(const std::vector<std::string>& wanted)
 Engine::Typed& Engine::typed_for(std::span<const Argument> arguments, Caller& caller) {
   std::unique_lock lock(mutex_);
   for (const auto& known : typed_) {
-    if (known->matches(arguments)) return *known;
+    if (known->matches(arguments, caller)) return *known;
   }
   lock.unlock();
 
@@ -153,14 +157,14 @@ Engine::Typed& Engine::typed_for(std::span<const Argument> arguments, Caller& ca
   std::vector<std::vector<ArgumentType>> groups(last + 1);
   std::vector<std::vector<std::size_t>> positions(last + 1);
   for (std::size_t k = 0; k < arguments.size(); ++k) {
-    typed->given.push_back(type_of(arguments[k]));
+    typed->given.push_back(type_of(arguments, k, caller));
     typed->given[k].name = arguments[k].name;
     const std::string name = canonical_name(arguments[k].name);
     const bool is_out = name == "out" && takes_out();
     const std::size_t group = is_out ? last : order_of_argument(name) < last ? order_of_argument(name) : 0;
     if (!is_out && any_of(groups[group], [&](const ArgumentType& other) { return other.name == name; }))
       refuse(ErrorKind::type, concat(name, " is passed twice"), {});
-    groups[group].push_back({name, typed->given[k].type, typed->given[k].rank});
+    groups[group].emplace_back(typed->given[k]).name = name;
     positions[group].push_back(k);
   }
   for (std::size_t group = 0; group <= last; ++group) {
@@ -202,7 +206,8 @@ void Engine::with_call(std::span<const Argument> arguments, Caller& caller, Work
     }
     Runtime& runtime = runtime_for(device, arguments, caller.trusts_arrays());
     const Entered entered(runtime);
-    work(Call{typed, reordered.empty() ? arguments : reordered, caller, device, runtime});
+    work(Call{typed, reordered.empty() ? arguments : reordered, caller, device, runtime,
+              options_.deterministic || caller.wants_determinism()});
     spare = std::move(reordered);
   });
 }
@@ -214,12 +219,14 @@ std::shared_ptr<const Checked> Engine::with_request(const Call& call, bool defer
   // A piece has one thread, for which a scan is only more work.
   if (piece_ && call.device.kind == DeviceKind::cpu) tuning.scan_steps = std::numeric_limits<std::int64_t>::max();
   for (const auto& [name, value] : overrides_.tuning) tuning.set(name, value);
+  Options options = options_;
+  options.deterministic = call.deterministic;
 
   std::shared_ptr<const Checked> checked = call.typed.checked;
   const std::vector<Derivation>& derivations = call.typed.derivations;
   with_stack_for(derivations.empty() ? checked->forms.program.exprs.size() : limits::nodes, [&] {
     std::set<std::size_t> consulted;
-    const SizedCall sized{call.arguments, derivations, additions_.is_trusted, options_, tuning};
+    const SizedCall sized{call.arguments, derivations, additions_.is_trusted, options, tuning};
     if (auto made = piece_ ? std::nullopt : run_sized_passes(checked->forms.program, sized, consulted))
       checked = std::make_shared<Checked>(Checked{source(), std::move(*made)});
     const Forms& forms = checked->forms;
@@ -227,7 +234,7 @@ std::shared_ptr<const Checked> Engine::with_request(const Call& call, bool defer
     sizes.note_consulted(consulted);
     const Binding binding = bind(forms.program, sizes);
     check_targets(forms.program, call.arguments, binding.shapes);
-    use(Request{forms, binding, sizes, call.arguments, options_, deferred, call.runtime.target(), tuning});
+    use(Request{forms, binding, sizes, call.arguments, options, deferred, call.runtime.target(), tuning});
   });
   return checked;
 }
@@ -235,7 +242,7 @@ std::shared_ptr<const Checked> Engine::with_request(const Call& call, bool defer
 std::shared_ptr<const Engine::Ready> Engine::ready_for(const Call& call, bool deferred) {
   thread_local std::vector<std::int64_t> key;
   std::unique_lock lock(mutex_);
-  call.typed.signature(call.runtime, deferred, call.arguments, key);
+  call.typed.signature(call, deferred, key);
   if (const auto known = call.typed.ready.find(key); known != call.typed.ready.end()) return known->second;
   lock.unlock();
 
@@ -253,7 +260,7 @@ std::shared_ptr<const Engine::Ready> Engine::ready_for(const Call& call, bool de
   const std::size_t shaping = call.typed.shaping.size();
   call.typed.shaping.insert(consulted.begin(), consulted.end());
   if (call.typed.ready.size() == most_plans || call.typed.shaping.size() > shaping) call.typed.ready.clear();
-  call.typed.signature(call.runtime, deferred, call.arguments, key);
+  call.typed.signature(call, deferred, key);
   return call.typed.ready[key] = ready;
 }
 

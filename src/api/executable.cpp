@@ -44,8 +44,10 @@ Executable::Executable(Plan plan, Runtime& runtime, const std::shared_ptr<const 
     if (std::holds_alternative<Multiply>(step)) runtime.prepare_blas();
     waits_ = waits_ || std::holds_alternative<Await>(step);
     is_brief_ = is_brief_ && !waits_ && !std::holds_alternative<Repeat>(step) &&
-                !std::holds_alternative<Multiply>(step) && (!launch || gpu || is_brief(*launch));
+                !std::holds_alternative<Multiply>(step) && (!launch || is_brief(*launch));
   }
+  // A GPU's launch blocks while its queue is full, and what empties that may need the caller.
+  is_brief_ = is_brief_ && !gpu;
   entries_ = entries_of(plan_.steps, runtime);
   for (Step& step : plan_.steps) {
     if (auto* const launch = std::get_if<Launch>(&step)) launch->routine.functions = {};
@@ -82,7 +84,7 @@ void Executable::run(std::span<const Argument> arguments, std::span<const std::s
   frame.call_number = plan_.sites.empty() ? 0 : next_call_number();
 
   const Paused paused(caller, !is_brief_);
-  if (!plan_.sites.empty() && !tag_) frame.watch = runtime_.borrow_watch();
+  if (!plan_.sites.empty() && !tag_) frame.watch = runtime_.borrow_watch(stream);
   frame.record = tag_ ? runtime_.deferred_record() : frame.watch ? frame.watch->record() : nullptr;
   run_steps(0, plan_.steps.size(), 0, frame);
   if (frame.watch) runtime_.return_watch(std::move(frame.watch));

@@ -1,5 +1,7 @@
 #include "api/faults.hpp"
 
+#include <pthread.h>
+
 #include <atomic>
 #include <mutex>
 
@@ -16,7 +18,16 @@ struct Deferred {
 };
 
 Deferred& deferred() {
-  static auto* const instance = new Deferred;
+  // A forked child has made none of its parent's calls, and cannot ask their devices.
+  static Deferred* const instance = [] {
+    pthread_atfork(nullptr, nullptr, [] {
+      std::erase_if(instance->runtimes, [](const Runtime* runtime) { return runtime->target().is_gpu(); });
+      for (Runtime* const cpu : instance->runtimes)
+        cpu->clear(cpu->deferred_record(), sizeof(kernel::FaultRecord), nullptr);
+      instance->waiting.reset();
+    });
+    return new Deferred;
+  }();
   return *instance;
 }
 

@@ -6,7 +6,7 @@
 #include "ricci/ricci.hpp"
 #include "runtime/cpu/cblas.hpp"
 #include "runtime/cpu/compiler.hpp"
-#include "runtime/cpu/thread_pool.hpp"
+#include "runtime/cpu/processors.hpp"
 #include "runtime/cuda/cublas.hpp"
 #include "runtime/cuda/driver.hpp"
 #include "runtime/cuda/nvrtc.hpp"
@@ -40,22 +40,12 @@ std::string try_a_kernel(Device device, const std::string& description) {
   return concat(description, "; a kernel ran");
 }
 
+using cuda_driver::capability_of;
+
 std::string describe_driver() {
   const int version = cuda_driver::version();
   return concat("for CUDA ", version / 1000, ".", version % 1000 / 10, ", with ",
                 counted(cuda_device_count(), "GPU", "GPUs"));
-}
-
-int capability_of(int ordinal) {
-  constexpr int capability_major = 75;
-  constexpr int capability_minor = 76;
-  int major = 0;
-  int minor = 0;
-  cuda_driver::check(cuda_driver::driver().cuDeviceGetAttribute(&major, capability_major, ordinal),
-                     "describe a device");
-  cuda_driver::check(cuda_driver::driver().cuDeviceGetAttribute(&minor, capability_minor, ordinal),
-                     "describe a device");
-  return 10 * major + minor;
 }
 
 std::string describe_gpu(int ordinal) {
@@ -76,7 +66,7 @@ std::vector<Finding> survey() {
   };
   if (const int gpus = cuda_device_count(); gpus > 0) {
     findings.push_back(look_for("NVRTC", [] { return describe_nvrtc(capability_of(0)); }));
-    findings.push_back(look_for("cuBLAS", describe_cublas));
+    findings.push_back(look_for("cuBLAS", [] { return describe_cublas(capability_of(0)); }));
     for (int ordinal = 0; ordinal < gpus; ++ordinal) {
       findings.push_back(
           look_for(concat("cuda:", ordinal), [=] { return try_a_kernel(cuda(ordinal), describe_gpu(ordinal)); }));

@@ -37,6 +37,21 @@ std::int64_t most_values(const Program& program, Sizes& sizes, IndexId index) {
   return most;
 }
 
+Use use_of_target(const Program& program, const Statement& statement) {
+  Use use{statement.filter, {}, {}};
+  if (!program.exprs.is_true(statement.filter)) use.guards.push_back({statement.filter, true});
+  return use;
+}
+
+bool is_affine(const Program& program, ExprId id) {
+  return !program.exprs.any_under(id, [&](const Expr& expr) {
+    const bool scales =
+        expr.is(Op::multiply) && any_of(expr.operands, [&](ExprId part) { return program[part].uniform(); });
+    const bool adds = expr.is(Op::add) || expr.is(Op::subtract) || expr.is(Op::negate);
+    return !expr.uniform() && !expr.as<IndexValue>() && !scales && !adds;
+  });
+}
+
 /// Proves sites safe, leaves them to be checked, or raises their error now.
 class SiteProver {
  public:
@@ -48,14 +63,12 @@ class SiteProver {
         binding_(binding) {}
 
   void run() {
-    Use at_target{statement_.filter, {}, {}};
-    if (!program_.exprs.is_true(statement_.filter)) at_target.guards.push_back({statement_.filter, true});
     for (const Use& use : uses_in(program_, statement_)) {
       const Expr& expr = program_[use.expr];
       if (const auto* load = expr.as<Load>()) element(use.expr, load->array, expr.operands, use, load->covered);
       if (expr.as<Require>()) requirement(use);
     }
-    element(std::nullopt, statement_.array, statement_.subscripts, at_target, false);
+    element(std::nullopt, statement_.array, statement_.subscripts, use_of_target(program_, statement_), false);
     for (const auto& [site, proved] : sites_) {
       if (proved) binding_.proved.insert(site);
     }
@@ -175,6 +188,42 @@ std::int64_t Binding::count(const Program& program, Sizes& sizes, IndexId index)
 bool Binding::runs(const Program& program, const Statement& statement) const {
   return all_of(loops_with_block(program, statement),
                 [&](const Loop& loop) { return counts[loop.index] > 0 || program.is_ragged(loop.index); });
+}
+
+bool can_fail_at_any_size(const Program& program) {
+  return any_of(program.statements, [&](const Statement& statement) {
+    const auto can_fail = [&](const Use& use, ExprId tested, const std::function<Claim(Prover&)>& fails) {
+      const bool is_certain = use.guards.empty() &&
+                              all_of(use.within, [&](IndexId index) { return program.is_fixed(index); }) &&
+                              all_of(statement.loops, [&](const Loop& loop) { return program.is_fixed(loop.index); });
+      if (is_certain && is_affine(program, tested)) return false;
+      Prover prover(program);
+      Claim claim = fails(prover) && reached(prover, use);
+      for (const Condition& condition : program.conditions) {
+        if (program[condition.holds].is(Op::equal)) claim = std::move(claim) && prover.holds(condition.holds, true);
+      }
+      return prover.possible(std::move(claim));
+    };
+    const auto can_leave = [&](const Use& use, ArrayId array, const std::vector<ExprId>& subscripts) {
+      for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
+        const auto outside = [&](Prover& prover) {
+          const Linear value = prover.value(subscripts[axis]);
+          return below(value, {}) || at_most(prover.value(program.arrays[array].shape[axis]), value);
+        };
+        if (can_fail(use, subscripts[axis], outside)) return true;
+      }
+      return false;
+    };
+    return can_leave(use_of_target(program, statement), statement.array, statement.subscripts) ||
+           any_of(uses_in(program, statement), [&](const Use& use) {
+             const Expr& expr = program[use.expr];
+             if (const auto* load = expr.as<Load>())
+               return !load->covered && can_leave(use, load->array, expr.operands);
+             return expr.as<Require>() && can_fail(use, expr.operands[0], [&](Prover& prover) {
+                      return prover.holds(expr.operands[0], false);
+                    });
+           });
+  });
 }
 
 Binding bind(const Program& program, Sizes& sizes) {

@@ -29,4 +29,7 @@ struct Binding {
 /// Raises every error that follows from the sizes alone, before anything runs.
 [[nodiscard]] Binding bind(const Program& program, Sizes& sizes);
 
+/// False if, whatever the sizes, `bind` either raises or leaves nothing to be checked.
+[[nodiscard]] bool can_fail_at_any_size(const Program& program);
+
 }  // namespace ricci

@@ -45,7 +45,26 @@ ExprId Builder::build(TermId id) {
 
 ExprId Builder::as(TermId id, DType type) {
   require_fit(id, type);
-  return exprs_.convert(build(id), computed(type));
+  return converted(id, type);
+}
+
+ExprId Builder::converted(TermId id, DType type) {
+  const auto [from, strength] = types_[id];
+  const ExprId result = exprs_.convert(build(id), computed(type));
+  if (strength != Strength::number || !is_integer(from) || !is_integer(type) || promote(from, type) == type)
+    return result;
+  return exprs_.make(Require{Requirement::fits}, type, {fits(build(id), type), result}, resolved_[id].span);
+}
+
+ExprId Builder::fits(ExprId integer, DType type) {
+  const DType from = exprs_[integer].type;
+  const ExprId narrowed = exprs_.convert(integer, type);
+  const ExprId either_sign = from == DType::uint64 ? narrowed : integer;
+  const ExprId sign_kept =
+      from != DType::uint64 && !is_unsigned(type)
+          ? exprs_.boolean(true)
+          : exprs_.apply(Op::less_equal, exprs_.literal(false, exprs_[either_sign].type), either_sign);
+  return exprs_.both(exprs_.apply(Op::equal, exprs_.convert(narrowed, from), integer), sign_kept);
 }
 
 void Builder::require_fit(TermId id, DType type) {
@@ -63,13 +82,7 @@ void Builder::require_fit(TermId id, DType type) {
                         {term.span},
                         "it is {}, and takes the type of the array beside it\ncast that array to a wider type first"};
   if (is_integer(from) && is_integer(type)) {
-    const ExprId narrowed = exprs_.convert(value, type);
-    const ExprId either_sign = from == DType::uint64 ? narrowed : value;
-    const ExprId sign_kept =
-        from != DType::uint64 && !is_unsigned(type)
-            ? exprs_.boolean(true)
-            : exprs_.apply(Op::less_equal, exprs_.literal(false, exprs_[either_sign].type), either_sign);
-    require(exprs_.both(exprs_.apply(Op::equal, exprs_.convert(narrowed, from), value), sign_kept), mistake, {value});
+    require(fits(value, type), mistake, {value});
   } else if (exprs_[value].as<Literal>() && is_inexact(from) && is_inexact(type)) {
     require(exprs_.apply(Op::equal, exprs_.apply(Op::isinf, value),
                          exprs_.apply(Op::isinf, exprs_.convert(value, computed(type)))),
@@ -126,7 +139,7 @@ ExprId Builder::stored_value(const ResolvedStatement& statement) {
            {resolved_[written].span}, concat("pass an array that can hold it, or cast: ", fix));
   }
   require_fit(written, array.type);
-  return exprs_.convert(build(statement.value), computed(array.type));
+  return converted(statement.value, array.type);
 }
 
 ExprId Builder::natural(TermId id) {
@@ -221,10 +234,10 @@ ExprId Builder::comparison(const Term& term, Op op) {
   ExprId b = build(term.operands[1]);
   if (is_integer(left.dtype) && is_integer(right.dtype)) {
     // Integers compare exactly, whatever their types.
-    const auto fits = [&](ExprId value) {
+    const auto is_small = [&](ExprId value) {
       return exprs_.convert(exprs_.convert(value, type), exprs_[value].type) == value && exprs_.integer_of(value) >= 0;
     };
-    if (!is_integer(type) || (left.weak() && !fits(a)) || (right.weak() && !fits(b))) type = DType::int64;
+    if (!is_integer(type) || (left.weak() && !is_small(a)) || (right.weak() && !is_small(b))) type = DType::int64;
     if (left.dtype == DType::uint64 || right.dtype == DType::uint64) type = DType::uint64;
     if (type == DType::uint64 && !(is_unsigned(left.dtype) && is_unsigned(right.dtype))) {
       const bool left_signed = !is_unsigned(left.dtype);
@@ -238,8 +251,10 @@ ExprId Builder::comparison(const Term& term, Op op) {
   }
   // A literal is rounded as a half array's elements were, so that it can equal one.
   const bool rounds =
-      any_of(term.operands, [&](TermId id) { return types_[id].strength == Strength::literal; }) &&
-      any_of(term.operands, [&](TermId id) { return resolved_.behind(id).as<term::Element>() != nullptr; });
+      any_of(term.operands, [&](TermId id) { return types_[id].weak() && types_[id].strength != Strength::counter; }) &&
+      any_of(term.operands, [&](TermId id) {
+        return types_[id].strength != Strength::number && resolved_.behind(id).as<term::Element>();
+      });
   a = exprs_.convert(a, rounds && left.weak() ? type : computed(type));
   b = exprs_.convert(b, rounds && right.weak() ? type : computed(type));
   return exprs_.apply(op, a, b);

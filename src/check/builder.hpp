@@ -48,6 +48,9 @@ class Builder {
   ExprId expansion(const Term& term);
   ExprId cpp_call(TermId id, const std::string& name);
   ExprId fallback(TermId id);
+  /// A weak integer from an array is checked as the statement runs.
+  ExprId converted(TermId id, DType type);
+  ExprId fits(ExprId integer, DType type);
   void require_fit(TermId id, DType type);
   void require_operands(const Term& term, Op op, DType type) const;
 

@@ -122,7 +122,9 @@ class Inference {
   void settle(Stage stage) {
     stage_ = stage;
     for (const ArrayId id : arrays_.ids()) {
-      if (program_.arrays[id].argument) arrays_[id] = {program_.arrays[id].type, Strength::strong};
+      if (const auto argument = program_.arrays[id].argument)
+        arrays_[id] = {program_.arrays[id].type,
+                       program_.arguments[*argument].is_weak ? Strength::number : Strength::strong};
     }
     for (bool changed = true; changed;) {
       changed = false;
@@ -219,7 +221,7 @@ class Inference {
   /// it is in. It has gone into `calls` others, whose arguments are part of it.
   void widen(TermId id, bool is_unsigned, int calls = 0) {
     Type& type = types_[id];
-    if (!is_integer(type.dtype) || type.weak() || widened_[id] > calls) return;
+    if (!is_integer(type.dtype) || type.strength < Strength::number || widened_[id] > calls) return;
     widened_[id] = calls + 1;
     type.dtype = is_unsigned ? DType::uint64 : DType::int64;
     const Term& term = resolved_[id];
@@ -242,15 +244,18 @@ class Inference {
 }  // namespace
 
 Type promote(Type a, Type b) {
-  if (!a.weak() && !b.weak()) return {promote(a.dtype, b.dtype), Strength::strong};
-  if (a.weak() && b.weak()) return {std::max(a.dtype, b.dtype), std::max(a.strength, b.strength)};
-  if (a.weak()) std::swap(a, b);
+  if (a.strength < b.strength) std::swap(a, b);
+  if (a.strength < Strength::number) return {std::max(a.dtype, b.dtype), a.strength};
+  if (b.strength == Strength::number && a.strength == Strength::number && is_inexact(a.dtype) != is_inexact(b.dtype))
+    return is_inexact(a.dtype) ? a : b;
+  if (a.strength == b.strength) return {promote(a.dtype, b.dtype), a.strength};
   const Kind strong = kind_of(a.dtype);
   const Kind weak = kind_of(b.dtype);
-  if (weak == Kind::complex && strong == Kind::real) return {promote(a.dtype, DType::complex64), Strength::strong};
-  if (weak > strong) return {b.dtype, Strength::strong};
+  if (weak == Kind::complex && strong == Kind::real) return {promote(a.dtype, DType::complex64), a.strength};
+  if (weak > strong) return {promote(a.dtype, b.dtype), a.strength};
   const bool counts = weak == Kind::integer && strong == Kind::integer && b.strength == Strength::counter;
-  return counts && a.dtype != DType::uint64 ? Type{DType::int64, Strength::strong} : a;
+  if (!counts || a.dtype == DType::uint64) return a;
+  return {DType::int64, a.weak() ? Strength::counter : Strength::strong};
 }
 
 Table<TermId, Type> infer_types(const Resolved& resolved, Program& program) {

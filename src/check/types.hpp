@@ -7,10 +7,13 @@ namespace ricci {
 enum class Strength : std::uint8_t {
   literal,  ///< a literal or host scalar, or a function of those: it takes the type beside it
   counter,  ///< an index, an extent or a weak array: the same, but int64 beside signed or narrow integers
+  /// A number that is passed in an array, or a function of those. It is strong beside the two above, and as weak as a
+  /// literal beside the next.
+  number,
   strong,
 };
 
-/// A weak type is one of the 64-bit types.
+/// A literal or a counter has one of the 64-bit types.
 struct Type {
   DType dtype = DType::boolean;
   Strength strength = Strength::literal;

@@ -84,7 +84,7 @@ struct Reduce {
 
 /// A reduction's total before its first item, which has this type.
 [[nodiscard]] Scalar start_of(const Reduce& reduce, DType type);
-enum class Requirement : std::uint8_t { not_empty, exponent_not_negative };
+enum class Requirement : std::uint8_t { not_empty, exponent_not_negative, fits };
 /// Operands: a condition and the value. Both are evaluated, the value first, and a false condition is an error.
 struct Require {
   Requirement requirement;

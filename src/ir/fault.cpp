@@ -22,6 +22,12 @@ Mistake describe(const Program& program, const Statement& statement, const Fault
               {span},
               "give it one with ??, as in (max[j](...) ?? 0)"};
     }
+    if (require->requirement == Requirement::fits) {
+      return {ErrorKind::value,
+              concat("this number does not fit in ", name_of(expr->type)),
+              {span},
+              "it takes the type of the array beside it: cast that array to a wider type first"};
+    }
     return {ErrorKind::value,
             concat("an integer is raised to a negative power", where),
             {span},

@@ -14,6 +14,7 @@ struct ArgumentType {
   std::string name;
   DType type = DType::float64;
   std::optional<std::size_t> rank;  ///< none for a host scalar
+  bool is_weak = false;             ///< an array with no axes that stands for a number
   bool operator==(const ArgumentType&) const = default;
 };
 

@@ -123,6 +123,9 @@ class ProductPlanner {
   }
 
   [[nodiscard]] std::optional<MatrixProduct::Matrix> matrix_of(const Stored& stored, std::size_t matrix) const {
+    const Buffer& buffer = draft_.plan.buffers[stored.buffer];
+    // cuBLAS refuses complex numbers that are aligned only to their parts.
+    if (draft_.is_gpu() && buffer.misalignment % bytes_of(buffer.type) != 0) return std::nullopt;
     const auto [rows, columns] = axes_of(matrix);
     const auto down = stride_of(stored, *rows);
     const auto across = stride_of(stored, *columns);
@@ -132,7 +135,7 @@ class ProductPlanner {
     const std::int64_t leading = transposed ? *across : *down;
     if ((transposed && down != 1) || leading < count(transposed ? *rows : *columns) || leading >> 31 != 0)
       return std::nullopt;
-    return MatrixProduct::Matrix{draft_.plan.buffers[stored.buffer].type, transposed, leading, *batch};
+    return MatrixProduct::Matrix{buffer.type, transposed, leading, *batch};
   }
 
   [[nodiscard]] Word first_element(const Stored& stored) const {

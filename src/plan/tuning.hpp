@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string_view>
 
 #include "ricci/view.hpp"
@@ -14,7 +15,7 @@ struct Target {
   std::int64_t multiprocessors = 1;
   std::int64_t shared_bytes = 0;  ///< that one block can have
 
-  bool (*has_blas)() = [] { return false; };  ///< which opens it, so ask last
+  std::function<bool()> has_blas = [] { return false; };  ///< which opens it, so ask last
 
   [[nodiscard]] bool is_gpu() const { return kind == DeviceKind::cuda; }
 };

@@ -66,14 +66,14 @@ class Runtime {
 
   /// Aligned for any vector access.
   virtual std::shared_ptr<void> allocate(std::size_t bytes, Stream stream) = 0;
-  /// The same for the work of one call, with no allocation on the host's heap once it is warm. See `Scratch`.
+  /// Memory that any stream may use at once. Freeing it waits for all of them, but disturbs no graph capture.
+  virtual std::shared_ptr<void> allocate_unordered(std::size_t bytes) { return allocate(bytes, nullptr); }
+  /// As `allocate`, for the work of one call, with no allocation on the host's heap once it is warm. See `Scratch`.
   virtual void* take_scratch(std::size_t bytes, Stream stream) = 0;
   virtual void drop_scratch(void* memory, Stream stream) noexcept = 0;
   virtual void clear(void* memory, std::size_t bytes, Stream stream) = 0;
   /// To or from the host, too. Returns when the copy is complete.
   virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
-  /// Waits for the work on every stream.
-  virtual void wait() {}
   virtual void wait(Stream /*stream*/) {}
   /// Makes what is queued on `later` from now on wait for what has been queued on `earlier`.
   virtual void order(Stream /*earlier*/, Stream /*later*/) {}
@@ -84,9 +84,9 @@ class Runtime {
   /// Waits for all work, and takes the fault that is there. Each goes to one caller.
   virtual std::optional<kernel::FaultRecord> take_deferred() = 0;
 
-  std::unique_ptr<Watch> borrow_watch() {
+  std::unique_ptr<Watch> borrow_watch(Stream stream) {
     std::unique_lock lock(watches_mutex_, std::try_to_lock);
-    if (!lock || watches_.empty()) return make_watch();
+    if (!lock || watches_.empty()) return make_watch(stream);
     std::unique_ptr<Watch> watch = std::move(watches_.back());
     watches_.pop_back();
     return watch;
@@ -99,7 +99,7 @@ class Runtime {
   }
 
  private:
-  virtual std::unique_ptr<Watch> make_watch() = 0;
+  virtual std::unique_ptr<Watch> make_watch(Stream stream) = 0;
 
   std::mutex watches_mutex_;  ///< only ever tried, so a fork cannot leave anyone waiting for it
   std::vector<std::unique_ptr<Watch>> watches_;

@@ -7,11 +7,14 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "machine.hpp"
+
 extern "C" int cuStreamSynchronize(void* stream);
 
 namespace {
 
 constexpr int status_invalid = 7;
+constexpr int status_not_supported = 15;
 enum Type : int { float32 = 0, float64 = 1, float16 = 2, complex64 = 4, complex128 = 5, bfloat16 = 14 };
 using Number = std::complex<double>;
 
@@ -63,6 +66,9 @@ void set_element(void* memory, int type, long long at, Number value) {
 extern "C" {
 
 int cublasCreate_v2(void** handle) { return *handle = &current_stream, 0; }
+int cublasGetProperty(int /*property*/, int* major) {
+  return *major = emulator::setting("RICCI_EMULATOR_LIBRARIES", 12), 0;
+}
 int cublasSetMathMode(void* /*handle*/, int /*mode*/) { return 0; }
 int cublasSetStream_v2(void* /*handle*/, void* stream) { return current_stream = stream, 0; }
 int cublasSetWorkspace_v2(void* /*handle*/, void* memory, std::size_t /*bytes*/) {
@@ -77,8 +83,12 @@ int cublasGemmStridedBatchedEx(void* /*handle*/, int a_turned, int b_turned, int
   if (a_type != b_type || a_leading < (a_turned != 0 ? depth : m) || b_leading < (b_turned != 0 ? n : depth) ||
       c_leading < m)
     return status_invalid;
-  cuStreamSynchronize(current_stream);
   const bool is_complex = a_type == complex64 || a_type == complex128;
+  for (const void* matrix : {a, b, static_cast<const void*>(c)}) {
+    if (is_complex && reinterpret_cast<std::uintptr_t>(matrix) % (a_type == complex64 ? 8 : 16) != 0)
+      return status_not_supported;
+  }
+  cuStreamSynchronize(current_stream);
   for (long long point = 0; point < 1LL * batches * m * n; ++point) {
     const long long i = point % m;
     const long long j = point / m % n;

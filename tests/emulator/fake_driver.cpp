@@ -2,7 +2,8 @@
 // the real CUDA skeletons, and the real runtime around them, with no GPU.
 //
 // RICCI_EMULATOR_VERSION (13000), RICCI_EMULATOR_CAPABILITY (90) and RICCI_EMULATOR_BYTES (2^32, the largest
-// allocation) describe another machine.
+// allocation) describe another machine, and RICCI_EMULATOR_LIBRARIES (12) is the CUDA that NVRTC and cuBLAS are from.
+// With RICCI_EMULATOR_IDLE=1, any image loads and no kernel runs, so that RICCI_NVRTC can be a real one.
 
 #include <dlfcn.h>
 
@@ -22,6 +23,8 @@
 
 namespace {
 
+using emulator::setting;
+
 constexpr int invalid_value = 1;
 constexpr int out_of_memory = 2;
 constexpr int invalid_context = 201;
@@ -33,6 +36,7 @@ struct Function {
   int argument_bytes;
 };
 
+const bool is_idle = setting("RICCI_EMULATOR_IDLE", 0) != 0;
 int the_context = 0;
 thread_local std::vector<void*> contexts;
 std::mutex mutex;
@@ -48,11 +52,6 @@ int drain(void* stream) {
     if (const char* const failure = kernel()) return last_failure = failure, launch_failed;
   }
   return 0;
-}
-
-std::int64_t setting(const char* name, std::int64_t usual) {
-  const char* const value = std::getenv(name);
-  return value == nullptr ? usual : std::strtoll(value, nullptr, 10);
 }
 
 }  // namespace
@@ -99,11 +98,12 @@ int cuPointerGetAttributes(unsigned count, const int* attributes, void** answers
 void* emulated_open(const void* image);
 
 int cuModuleLoadData(void** module, const void* image) {
-  *module = emulated_open(image);
+  *module = is_idle ? &the_context : emulated_open(image);
   return contexts.empty() ? invalid_context : *module == nullptr ? invalid_value : 0;
 }
 
 int cuModuleGetFunction(void** function, void* module, const char* name) {
+  if (is_idle) return *function = module, 0;
   const auto* const bytes = static_cast<const int*>(dlsym(module, (std::string(name) + "_bytes").c_str()));
   if (bytes == nullptr) return invalid_value;
   return *function = new Function{reinterpret_cast<void (*)(const void*)>(dlsym(module, name)), *bytes}, 0;
@@ -118,6 +118,7 @@ int cuLaunchKernel(void* handle, unsigned blocks, unsigned /*y*/, unsigned /*z*/
                    void** arguments, void** /*extra*/) {
   if (contexts.empty()) return invalid_context;
   if (blocks == 0 || threads == 0 || threads > 1024 || shared_bytes > most_shared_bytes) return invalid_value;
+  if (is_idle) return 0;
   std::unique_lock lock(mutex);
   const Function& function = *static_cast<Function*>(handle);
   const auto* const words = static_cast<const std::uint64_t*>(arguments[0]);
@@ -166,5 +167,6 @@ int cuEventRecord(void* /*event*/, void* stream) { return drain(stream); }
 int cuEventSynchronize(void* /*event*/) { return 0; }
 int cuStreamWaitEvent(void* /*stream*/, void* /*event*/, unsigned /*flags*/) { return 0; }
 int cuStreamSynchronize(void* stream) { return drain(stream); }
+int cuThreadExchangeStreamCaptureMode(int* /*mode*/) { return 0; }
 int cuStreamIsCapturing(void* /*stream*/, int* status) { return *status = 0, 0; }
 }

@@ -6,6 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -14,11 +16,14 @@
 #include <string>
 #include <vector>
 
+#include "machine.hpp"
+
 namespace {
 
 namespace fs = std::filesystem;
 
 constexpr int rejected_source = 6;
+constexpr std::array capabilities = {70, 72, 75, 80, 86, 87, 89, 90, 100, 101, 120};  // those of NVRTC 12.8
 
 struct Program {
   std::string source;
@@ -127,9 +132,11 @@ void* emulated_open(const void* image) {
   return library;
 }
 
-int nvrtcVersion(int* major, int* minor) { return *major = 12, *minor = 0, 0; }
-int nvrtcGetNumSupportedArchs(int* count) { return *count = 1, 0; }
-int nvrtcGetSupportedArchs(int* capabilities) { return *capabilities = 90, 0; }
+int nvrtcVersion(int* major, int* minor) {
+  return *major = emulator::setting("RICCI_EMULATOR_LIBRARIES", 12), *minor = 0, 0;
+}
+int nvrtcGetNumSupportedArchs(int* count) { return *count = capabilities.size(), 0; }
+int nvrtcGetSupportedArchs(int* known) { return std::copy(capabilities.begin(), capabilities.end(), known), 0; }
 
 int nvrtcCreateProgram(Program** program, const char* source, const char* /*name*/, int count, const char* const* texts,
                        const char* const* names) {

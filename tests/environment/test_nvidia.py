@@ -42,7 +42,8 @@ def search(start):
         done = start([python, "-c", SEARCH.format(first)], **EMULATED | UNSET | machine | variables)
         assert done.returncode == 0, done.stderr
         found = ast.literal_eval(done.stdout)
-        return [Path(found["NVRTC"].removesuffix(", version 12.0")), Path(found["cuBLAS"])]
+        run.architecture = found["NVRTC"].rpartition(", for ")[2]
+        return [Path(found["NVRTC"].partition(", version 12.0")[0]), Path(found["cuBLAS"])]
 
     return run
 
@@ -100,11 +101,24 @@ def test_what_is_wrong_with_a_named_library_and_what_to_install(search):
     assert "it has no cublasCreate" in cublas and "pip install nvidia-cublas-cu12" in cublas
 
 
-@pytest.mark.parametrize("capability, advice", [(70, "pip install nvidia-cuda-nvrtc-cu12"), (61, "needs 7.0 or later")])
-def test_a_gpu_that_is_older_than_nvrtc(search, capability, advice):
-    assert advice in str(
-        search(RICCI_NVRTC=device.EMULATOR, RICCI_CUBLAS="absent", RICCI_EMULATOR_CAPABILITY=capability)[0]
-    )
+@pytest.mark.parametrize("capability, chosen", [(86, "sm_86"), (88, "sm_80"), (103, "sm_100"), (110, "compute_100")])
+def test_a_gpu_that_nvrtc_does_not_know_gets_no_tegra_code(search, capability, chosen):
+    search(RICCI_NVRTC=device.EMULATOR, RICCI_CUBLAS="absent", RICCI_EMULATOR_CAPABILITY=capability)
+    assert search.architecture == chosen
+
+
+def test_a_gpu_that_cuda_13_has_dropped(search, tmp_path):
+    volta = dict(major=13, RICCI_EMULATOR_CAPABILITY=70)
+    nvrtc, cublas = place(tmp_path / "nvidia/cu13/lib", 13)
+    refusals = search(RICCI_NVRTC=nvrtc, RICCI_CUBLAS=cublas, RICCI_EMULATOR_LIBRARIES=13, **volta)
+    for refusal, wheel in zip(map(str, refusals), ("nvidia-cuda-nvrtc-cu12", "nvidia-cublas-cu12"), strict=True):
+        assert "it is from CUDA 13" in refusal and f"pip install {wheel}" in refusal
+    old = [place(tmp_path / "nvidia/cuda_nvrtc/lib", 12)[0], place(tmp_path / "nvidia/cublas/lib", 12)[1]]
+    assert search(WHEELS=tmp_path, **volta) == old
+
+
+def test_a_gpu_that_is_too_old(search):
+    assert "needs 7.0 or later" in str(search(RICCI_CUBLAS="absent", RICCI_EMULATOR_CAPABILITY=61)[0])
 
 
 ON_GPU = "import backends, device; {}; backends.GPU.run('y[i] = x[i]', x=[1])"

@@ -1,5 +1,8 @@
 """What a fresh process does with its imports, threads, forks and streams."""
 
+import ctypes.util
+import os
+
 import device
 import numpy as np
 import pytest
@@ -83,3 +86,62 @@ total()
 if os.fork() == 0: total(); os._exit(0)
 os.wait()"""
     assert fresh(script, RICCI_THREADS="3", PYTHONWARNINGS="ignore") == "1048576.0\n" * 2
+
+
+def test_a_forked_child_has_none_of_its_parents_deferred_checks(fresh):
+    script = """
+import backends
+gather = ricci.kernel('y[i] = x[a[i]]', check='deferred')
+backends.GPU.call(gather, dict(x=[1], a=[0]))
+gather(x=[1], a=[7])
+def report():
+    try: print(ricci.synchronize(), flush=True)
+    except ricci.Error as error: print(str(error).split('\\n')[3].split(',')[0].strip(), flush=True)
+if os.fork() == 0: report(); gather(x=[1], a=[8]); report(); os._exit(0)
+os.wait()
+report()"""
+    assert fresh(script, PYTHONWARNINGS="ignore") == "None\na[i] is 8\na[i] is 7\n"
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="there is only one processor")
+@pytest.mark.skipif(not ctypes.util.find_library("gomp"), reason="there is no OpenMP")
+@pytest.mark.parametrize("allowed", [1, 2])
+def test_threads_are_not_confined_to_where_openmp_has_bound_the_caller(fresh, allowed):
+    script = f"""
+import ctypes
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:{allowed}])
+ctypes.CDLL('libgomp.so.1')
+before = set(os.listdir('/proc/self/task'))
+for _ in range(100): ricci.run('s = sum[i](x[i])', x=np.ones(1 << 20))
+workers = set(os.listdir('/proc/self/task')) - before
+print(len(os.sched_getaffinity(0)), [len(os.sched_getaffinity(int(worker))) for worker in workers])"""
+    assert fresh(script, OMP_PROC_BIND="true", RICCI_THREADS=None) == f"1 {[allowed] * (allowed - 1)}\n"
+
+
+def test_the_arrays_of_dasks_query_planner_are_refused(fresh):
+    pytest.importorskip("dask.array", reason="Dask is not installed")
+    script = "import dask.array as da; ricci.run('y[i] = x[i]', x=da.ones(4, chunks=2))"
+    assert "BadType: ricci does not take the arrays of Dask" in fresh(script, DASK_ARRAY__QUERY_PLANNING=True)
+
+
+@pytest.mark.skipif(not device.REAL, reason="the emulator has one context, for good")
+def test_a_device_that_has_been_reset(fresh):
+    """As Numba's `cuda.close()` does. The old result is freed when a new one may have its address."""
+    script = """
+import device
+class Plain:
+    def __init__(self, host):
+        self.mirror = device.Mirror([host])
+        data = (self.mirror.of(host).address, False)
+        self.__cuda_array_interface__ = dict(shape=host.shape, typestr=host.dtype.str, data=data, version=3)
+scan, kept = ricci.kernel('y[t] = x[a[t]] + (y[t-1] ?? 0); C[i,j] = sum[k](A[i,k] * A[k,j]); return y, C'), []
+for _ in range(3):
+    kept += [given := dict(x=Plain(np.ones(2)), a=Plain(np.ones(99_999, int)), A=Plain(np.ones((512, 512))))]
+    results, last = scan(**given), np.empty(1)
+    for result in results:
+        end = result.__cuda_array_interface__['data'][0] + 8 * int(np.prod(result.shape))
+        device.copy(last.ctypes.data, end - 8, 8)
+        print(*last, end=' ')
+    assert device.driver()[0].cuDevicePrimaryCtxReset_v2(0) == 0
+    device.driver.cache_clear()"""
+    assert fresh(script) == "99999.0 512.0 " * 3

@@ -13,8 +13,8 @@ import random_tensors
 from gradients import check_by_differences, gradient_of, is_inexact, noise_like, outputs_of
 
 import ricci
-from ricci._backward import needed_by_gradient
-from ricci._outline import Call
+from ricci._call.backward import needed_by_gradient
+from ricci._call.signature import Call
 
 CHOSEN = os.environ.get("RICCI_TEST_SEEDS")
 SEEDS = range(*map(int, (CHOSEN or "0:240").split(":")))

@@ -1,14 +1,11 @@
 """Calls under JAX's transformations."""
 
-import os
-
 import device
 import numpy as np
 import pytest
 
 import ricci
 
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 jax = pytest.importorskip("jax", reason="JAX is not installed")
 check_grads = pytest.importorskip("jax.test_util").check_grads
 jnp = jax.numpy
@@ -36,9 +33,34 @@ def test_numbers_that_differ_make_calls_that_differ():
     assert [jax.jit(lambda x, g=g: DISCOUNT(x=x, g=g))(jnp.ones(2))[1] for g in (1, 2, 0.5)] == [2, 3, 1.5]
 
 
-def test_a_traced_float_widens_nothing():
-    with jax.enable_x64():
-        assert jax.jit(lambda x, g: DISCOUNT(x=x, g=g))(jnp.ones(2, "float32"), 0.5).dtype == "float32"
+@pytest.mark.parametrize("x64", [False, True])
+@pytest.mark.parametrize("number", [2, 0.5])
+def test_a_traced_number_widens_nothing(x64, number):
+    with jax.enable_x64(x64):
+        for dtype in ("float32", "bfloat16"):
+            y = jax.jit(lambda x, g: DISCOUNT(x=x, g=g))(jnp.ones(2, dtype), number)
+            assert (y.dtype, y.tolist()) == (dtype, [1, 1 + number])
+        of_x = jax.jit(jax.grad(lambda x, g: DISCOUNT(x=x, g=g).sum()))(jnp.ones(2, "float32"), number)
+        assert (of_x.dtype, of_x.tolist()) == ("float32", [1 + number, 1])
+
+
+def test_a_traced_number_is_rounded_only_where_it_is_used():
+    both = ricci.kernel("y[i] = x[i] * n; b[i] = a[i] + n; z[i] = h[i] * g; w[i] = x[i] * g; return y, b, z, w")
+    arrays = dict(x=jnp.ones(1), a=jnp.zeros(1, "int32"), h=jnp.ones(1, "float16"))
+    for traced, plain in zip(
+        jax.jit(both)(**arrays, n=2**24 + 1, g=0.1), both(**arrays, n=2**24 + 1, g=0.1), strict=True
+    ):
+        assert (traced.dtype, traced.tolist()) == (plain.dtype, plain.tolist())
+    add = jax.jit(lambda a, n: ricci.run("b[i] = a[i] + n", a=a, n=n))
+    assert add(jnp.ones(1, "int8"), 3).dtype == "int8"
+    with pytest.raises(Exception, match="does not fit in int8"):
+        add(jnp.ones(1, "int8"), 300).block_until_ready()
+
+
+def test_export():
+    unchecked = [jax.export.DisabledSafetyCheck.custom_call("ricci")]
+    double = jax.jit(lambda x: ricci.run("y[i] = 2 * x[i]", x=x))
+    assert jax.export.export(double, disabled_checks=unchecked)(jnp.ones(1)).call(jnp.ones(1)) == 2
 
 
 @pytest.mark.parametrize("phase", [1, 0.6 + 0.8j])

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+import ricci
+
 ROOT = Path(__file__).parents[2]
 
 pytestmark = [
@@ -82,7 +84,7 @@ def test_a_wheel(package, checkout, tmp_path):
     assert {name for name in names if ".dist-info/" not in name} == sources | {module}
     assert {"ricci/py.typed", "ricci/_core.pyi", "ricci/__main__.py"} <= names
     assert metadata.get_all("Provides-Extra") == ["cuda12", "cuda13"]
-    assert f"project(ricci VERSION {metadata['Version']} " in (checkout / "CMakeLists.txt").read_text()
+    assert metadata["Version"] == ricci.__version__
     check_installed(wheel, checkout=checkout, folder=tmp_path)
 
 

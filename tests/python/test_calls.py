@@ -2,9 +2,13 @@
 
 import concurrent.futures
 import doctest
+import re
+import tomllib
+import traceback
 
 import numpy as np
 import pytest
+from programs import ROOT
 
 import ricci
 
@@ -74,6 +78,9 @@ def test_explain_gives_types_ranges_and_reasons():
         (lambda: ricci.run("y[i] = x[i]", x=np.ones(2, ">f4")), ValueError, "bytes swapped"),
         (lambda: ricci.run("y[i] = x[i]", x=np.ones(2, np.longdouble)), TypeError, "has elements of type"),
         (lambda: ricci.run("y[i] = x[i]", x=np.ma.masked_array([1], [True])), TypeError, "mask"),
+        (lambda: ricci.run("y[i] = x[i,1]", x=[[1, 2], np.ma.masked_array([1, 2], [0, 1])]), TypeError, "mask"),
+        (lambda: ricci.run("y[i] = x[i,1]", x=([1, 2], [1, np.ma.masked])), TypeError, "mask"),
+        (lambda: ricci.run("y = x[0]", x=(circle := [], circle.append(circle))[0]), ValueError, "16 axes"),
         (lambda: ricci.run("y[i] = x[i]", x=np.ones(2, "u1,f4")["f1"]), ValueError, "strides"),
         (lambda: ricci.run("x[i] = 0", x=np.ones(9, "u1")[1:].view("f4")), ValueError, "read-only"),
         (lambda: ricci.run("y = 1", deterministic=True), TypeError, "run takes no options"),
@@ -85,6 +92,12 @@ def test_a_bad_call_says_why(call, kind, text):
     with pytest.raises(kind, match=text) as caught:
         call()
     assert isinstance(caught.value, ricci.Error)
+    assert getattr(ricci, type(caught.value).__name__) is type(caught.value)
+    assert re.match(r"ricci\.\w+: ", traceback.format_exception_only(caught.value)[0])
+
+
+def test_the_version():
+    assert ricci.__version__ == tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
 
 
 def test_an_array_that_is_not_aligned_can_be_read():

@@ -1,3 +1,6 @@
+import faulthandler
+import sys
+
 import device
 import numpy as np
 import pytest
@@ -66,3 +69,73 @@ def test_little_jumps_where_chunks_meet(chunk, most):
     x = da.from_array(cupy.full(3000, 1e-4, "float32"), chunk, asarray=False)
     y = ricci.run("y[t] = (y[t-1] ?? 4000) + x[t]", x=x).compute().get()
     assert y[-1] > 4000.2 and np.abs(np.diff(y)).max() < most
+
+
+def test_a_graph_keeps_its_scratch():
+    scan = ricci.kernel("y[t] = x[t] + (y[t-1] ?? 0); C[i,j] = sum[k](A[i,k] * A[k,j]); return y, C")
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        given = dict(x=cupy.ones(1 << 22, "f4"), A=cupy.ones((512, 512), "f4"))
+        y, C = scan(**given)
+        stream.begin_capture()
+        scan(**given, out=(y, C))
+        graph = stream.end_capture()
+        later = [cupy.full(size, 7, "f4") for size in [128] * 64 + [1 << 20] * 8]
+        for k in (2, 3):
+            given["x"].fill(k)
+            C.fill(0)
+            graph.launch(stream)
+            assert (y[-1], C.min()) == (k << 22, 512) and all((array == 7).all() for array in later)
+
+
+class OnlyInterface:
+    def __init__(self, array):
+        self.array, self.__cuda_array_interface__ = array, array.__cuda_array_interface__
+
+
+def hold_up(stream):
+    """Queues a callback that needs the interpreter's lock, half a second from now."""
+    spin = 'extern "C" __global__ void f() { for (long t = clock64(); clock64() - t < 1e9;); }'
+    cupy.RawKernel(spin, "f")((1,), (1,), ())
+    stream.launch_host_func(lambda _: None, None)
+
+
+@pytest.fixture
+def stream():
+    """A deadlock holds the lock that pytest's own timeout needs."""
+    faulthandler.dump_traceback_later(120, exit=True, file=sys.__stderr__)
+    with cupy.cuda.Stream(non_blocking=True) as made:
+        yield made
+        made.synchronize()
+    faulthandler.cancel_dump_traceback_later()
+
+
+@pytest.mark.parametrize("other_stream", [False, True])
+def test_a_full_queue_lets_python_callbacks_run(stream, other_stream):
+    add, x, one = ricci.kernel("x[i] += z[i]"), cupy.zeros(4), cupy.ones(4)
+    if other_stream:
+        stream.synchronize()
+        with (other := cupy.cuda.Stream()):
+            one = OnlyInterface(one)
+    add(x=x, z=one)
+    hold_up(stream)
+    for _ in range(5000):
+        add(x=x, z=one)
+    assert x.tolist() == [5001] * 4 and (not other_stream or other.done)
+
+
+def test_freeing_a_result_waits_for_its_readers_and_lets_callbacks_run(stream):
+    y = ricci.run("y[i] = 2 * x[i]", x=OnlyInterface(cupy.ones(4)))
+    hold_up(stream)
+    del y
+    assert stream.done
+
+
+def test_freeing_a_result_spares_a_capture(stream):
+    x = cupy.ones(4) + 0
+    x += 1
+    y = ricci.run("y[i] = 2 * x[i]", x=OnlyInterface(x))
+    stream.begin_capture()
+    x += 1
+    del y
+    stream.end_capture().launch(stream)
+    assert x.tolist() == [3] * 4

@@ -4,7 +4,7 @@ import pytest
 from compare import assert_same
 
 import ricci
-from ricci import _einsum
+from ricci._frontends import einsum as _einsum
 
 TYPES = ["bool", "int8", "uint8", "int32", "int64", "uint64", "float16", "float32", "float64", "complex64"]
 
@@ -102,3 +102,16 @@ def test_bad_subscripts(text):
     with pytest.raises(ValueError) as raised:
         ricci.einsum(text, np.ones((2, 2)))
     assert isinstance(raised.value, ricci.Error)
+
+
+def test_order():
+    for order in (None, *"KkAaCc"):
+        assert ricci.einsum("ij->ji", np.ones((2, 3)), order=order).flags.c_contiguous
+    for order in "Ffx":
+        with pytest.raises(ValueError, match="row-major"):
+            ricci.einsum("ij->ji", np.ones((2, 3)), order=order)
+
+
+def test_an_unsafe_cast_from_a_float_saturates():
+    assert ricci.einsum("i->i", np.array([300.0, -300]), dtype="int8", casting="unsafe").tolist() == [127, -128]
+    assert ricci.einsum("i->i", np.array([300, -300]), dtype="int8", casting="unsafe").tolist() == [44, -44]

@@ -1,5 +1,4 @@
 import gc
-import os
 
 import device
 import numpy as np
@@ -7,7 +6,6 @@ import pytest
 
 import ricci
 
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 jax = pytest.importorskip("jax", reason="JAX is not installed")
 jnp = jax.numpy
 
@@ -74,4 +72,71 @@ def test_faults(place):
 
 def test_constants_inside_a_trace(place):
     x = jnp.ones(2)
-    assert jax.jit(lambda v: v + ricci.run("s = sum[i](x[i])", x=x))(1.0) == 3
+    assert jax.jit(lambda v: v + float(ricci.run("s = sum[i](x[i])", x=x)))(1.0) == 3
+
+
+def test_results_are_finished_when_jax_first_sees_them(place):
+    with jax.debug_nans():
+        for beside in (jnp.ones(()), Lent(jnp.ones(()))):
+            assert np.asarray(ricci.run("y[i] = 2 * x[i] * w", x=jnp.ones(2), w=beside)).tolist() == [2, 2]
+        with pytest.raises(FloatingPointError):
+            ricci.run("y[i] = log(-x[i])", x=jnp.ones(2))
+
+
+def test_other_settings_of_jax(place):
+    with jax.disable_jit():
+        assert ricci.run("y[i] = g * x[i]", x=jnp.ones(2), g=2).tolist() == [2, 2]
+    with jax.set_mesh(jax.make_mesh((1,), ("d",), devices=[place])):
+        assert ricci.run("y[i] = g * x[i]", x=jnp.ones(2), g=2).tolist() == [2, 2]
+
+
+def test_pinned_host_memory(place):
+    x = jnp.ones(2)
+    x = jax.device_put(x, x.sharding.with_memory_kind("pinned_host"))
+    assert ricci.run("y[i] = 2 * x[i]", x=x).tolist() == [2, 2]
+    assert jax.jit(lambda x: ricci.run("y[i] = 2 * x[i]", x=x))(x).tolist() == [2, 2]
+
+
+def test_new_numbers_need_no_compile(place):
+    kernel, x = ricci.kernel("y[i] = g * x[i] + x[k] + (1 if on else 0)"), jnp.arange(3.0)
+    kernel(x=x, g=0.0, k=0, on=False)
+    with jax.no_tracing():
+        results = [kernel(x=x, g=0.5 * k, k=k, on=k == 1) for k in range(3)]
+        with pytest.raises(IndexError):
+            kernel(x=x, g=0.0, k=3, on=False)
+    assert [y.tolist() for y in results] == [[0, 0, 0], [2, 2.5, 3], [2, 3, 4]]
+    assert [len(ricci.run("y[i] = x[0] for i in range(n)", x=x, n=n)) for n in (1, 2, 1)] == [1, 2, 1]
+
+
+class Lent:
+    """An array of another library, on the same device."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+
+@pytest.mark.parametrize("dtype", ["bool", "bfloat16", "complex64"])
+@pytest.mark.parametrize("shape", [(2, 3), (0, 3)])
+def test_beside_another_library(place, dtype, shape):
+    x = jax.device_put(jnp.ones(shape, dtype), place)
+    y, same = ricci.run("y[j,i] = x[i,j] * z[i,j]; return y, x", x=x, z=Lent(x))
+    assert same is x and y.committed
+    assert (y.dtype, y.shape, y.devices(), y.tolist()) == (dtype, shape[::-1], {place}, x.T.tolist())
+
+
+def test_beside_numpy():
+    x, c = jax.device_put(np.float32([1, 2]), jax.devices("cpu")[0]), np.zeros(2)
+    same, y = ricci.run("c[i] += x[i] + w[i]; y[i] = 2 * x[i]; return c, y", x=x, c=c, w=[2**40, 0])
+    assert same is c and c.tolist() == [2**40 + 1, 2] and isinstance(y, jax.Array) and y.tolist() == [2, 4]
+    assert ricci.run("y[i] = x[i]", x=x, out=c) is c and c.tolist() == [1, 2]
+    assert type(ricci.run("y[i] = c[i] + x[i]", c=c, x=x)) is np.ndarray
+
+
+def test_explain_is_for_the_arrays_device(place):
+    assert ("on the CPU" in ricci.kernel("y[i] = x[i]").explain(x=jnp.ones(2))) == (place.platform == "cpu")

@@ -32,3 +32,17 @@ def test_work_is_on_the_arrays_stream():
 def test_running_out_of_memory():
     with pytest.raises(ricci.Error, match="out of memory"):
         ricci.run("y[i] = x[0] for i in range(n)", x=cuda.to_device(np.ones(1)), n=2**46)
+
+
+@pytest.mark.parametrize("allocate", [cuda.managed_array, cuda.mapped_array])
+def test_memory_that_the_host_shares_is_read_when_kernels_have_written_it(allocate):
+    @cuda.jit
+    def slowly_fill(x, value, steps):
+        for _ in range(steps):
+            cuda.nanosleep(100_000)
+        x[0] = value
+
+    x = allocate(1, np.float32)
+    for value in (1, 2):
+        slowly_fill[1, 1](x, value, 1000)
+        assert ricci.run("y[i] = 2 * x[i] + z[i]", x=x[:], z=[1]).tolist() == [2 * value + 1]

@@ -43,12 +43,60 @@ def test_workers_follow_the_callers_treatment_of_subnormals():
     assert double(x=x).all()
 
 
-def test_lazy_and_sparse_tensors_are_refused():
-    ricci.run("y[i] = x[i]", x=torch.ones(1))
-    lazy = torch.tensor([1j]).conj()
-    for x in (lazy, lazy.imag, torch.ones(1).to_sparse(), torch.ones(1, device="meta")):
-        with pytest.raises(ricci.Error, match=r"lazily|not a dense"):
-            ricci.run("y[i] = x[i]", x=x)
+def test_a_sparse_tensor_is_refused():
+    with pytest.raises(TypeError, match="not a dense"):
+        ricci.run("y[i] = x[i]", x=torch.ones(1).to_sparse())
+
+
+def test_lazily_conjugated_and_negated_tensors(place):
+    copy, A = ricci.kernel("Y[i,j] = X[i,j]"), torch.tensor([[1 + 2j, 3j]], device=place)
+    for X in (A.mH, A.conj().imag, A.mH, A):
+        assert copy(X=X).tolist() == X.tolist() and "map" in copy.explain(X=X)
+    ricci.run("X[i,j] += 1j", X=A.mH)
+    assert A.tolist() == [[1 + 1j, 2j]]
+    copy(X=torch.ones(1, 2, device=place), out=A.conj().imag)
+    assert A.tolist() == [[1 - 1j, -1j]]
+    A.requires_grad_()
+    for X in (A.T, A.mH, A.T, A.mH):
+        torch.testing.assert_close(*(torch.autograd.grad(Y.imag.sum(), A, retain_graph=True) for Y in (copy(X=X), X)))
+
+
+def test_meta_tensors():
+    x, c = torch.empty(5, 3, device="meta", requires_grad=True), torch.empty(9, device="meta")
+    y, k = ricci.run("y[t] = g * (x[t+1,0] - x[t,0]); k = argmax[t](y[t]); return y, k", x=x, g=torch.tensor(2))
+    assert [(r.device.type, r.shape, r.dtype) for r in (y, k)] == [("meta", (4,), x.dtype), ("meta", (), torch.int64)]
+    assert torch.autograd.grad(y.sum(), x)[0].shape == x.shape
+    assert ricci.run("c[a[i]] += 1", c=c, a=k.expand(2)) is c
+    with pytest.raises(ValueError, match="extent"):
+        ricci.run("y[i] = x[i,0] + c[i]", x=x, c=c)
+    with pytest.raises(TypeError, match="different devices"):
+        ricci.run("y[i] = x[i] + c[i]", x=torch.ones(9), c=c)
+
+
+def test_deterministic_algorithms(place):
+    source, a, b = "c[k] = 0 for k in range(99); c[a[i]] += b[i]", torch.arange(1 << 18) % 99, torch.randn(1 << 18)
+    usual, strict, given = (
+        ricci.kernel(source),
+        ricci.kernel(source, deterministic=True),
+        dict(a=a.to(place), b=b.to(place)),
+    )
+    plans = [kernel.explain(**given) for kernel in (usual, strict)]
+    assert plans[0] != plans[1]
+    usual(**given)
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert usual.explain(**given) == plans[1] and torch.equal(usual(**given), strict(**given))
+        assert usual.explain(a=a.numpy(), b=b.numpy()) != strict.explain(a=a.numpy(), b=b.numpy())
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert usual.explain(**given) == plans[0]
+
+
+def test_autocast_changes_no_type(place):
+    A = torch.ones(2, 2, device=place, requires_grad=True)
+    with torch.autocast(place, torch.bfloat16):
+        C = ricci.run("C[i,j] = A[i,k] * B[k,j]", A=A, B=A @ A)
+    assert (C.dtype, torch.autograd.grad(C.sum(), A)[0].tolist()) == (torch.float32, [[12, 12], [12, 12]])
 
 
 @needs_gpu

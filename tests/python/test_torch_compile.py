@@ -91,9 +91,57 @@ def test_a_tangent_is_never_dropped():
         DISCOUNT(x=forward.make_dual(ramp(2), ramp(2)), g=1)
 
 
-@pytest.mark.skipif(not device.REAL, reason="CUDA graphs need a real GPU")
+def test_a_size_is_a_number_in_an_export():
+    class Mean(torch.nn.Module):
+        def forward(self, x):
+            return ricci.run("s = sum[i](x[i]) / n", n=x.shape[0], x=x)
+
+    graph = torch.export.export(Mean(), (ramp(3),), dynamic_shapes=({0: torch.export.Dim("n")},))
+    assert graph.module()(ramp(5)) == 2
+
+
+@pytest.mark.parametrize(
+    "source, options, is_capturable",
+    [
+        ("y[t] = x[t] * a[t] + x[0] * (y[t-1] ?? 0)", {}, True),
+        ("m = max[i](x[i]); y[i] = exp(x[i] - m) if a[i] > 0 else 0", {}, True),
+        ("y[i] = x[a[i]] ?? 0", {}, True),
+        ("y[i] = x[a[i]]", dict(check="deferred"), True),
+        ("y[i] = x[a[i]]", {}, False),
+        ("s = max[i](x[i] if a[i] > 0)", {}, False),
+    ],
+)
+def test_only_a_call_that_cannot_raise_is_left_to_cuda_graphs(source, options, is_capturable):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    kernel = ricci.kernel(source, **options)
+    graph = make_fx(lambda x, a: kernel(x=x, a=a))(ramp(3), ramp(3).long()).graph
+    (call,) = (node.target for node in graph.nodes if str(node.target).startswith("ricci."))
+    assert (torch.Tag.cudagraph_unsafe not in call.tags) == is_capturable
+
+
+needs_graphs = pytest.mark.skipif(not device.REAL, reason="CUDA graphs need a real GPU")
+
+
+@needs_graphs
 def test_in_cuda_graphs():
     agrees(lambda x: DISCOUNT(x=x + 1, g=0.5), *((ramp(100_000) * k,) for k in range(4)), mode="reduce-overhead")
+
+
+@needs_graphs
+def test_in_cuda_graphs_with_a_number_that_changes():
+    agrees(lambda x, g: DISCOUNT(x=x + 1, g=g) * 2, *((ramp(5000), 1 / k) for k in range(2, 9)), mode="reduce-overhead")
+
+
+@needs_graphs
+def test_in_cuda_graphs_a_bad_subscript_raises():
+    step = compiled(lambda x, a: ricci.run("y[i] = x[a[i]]", x=x * 2, a=a + 1).sum(), mode="reduce-overhead")
+    x, a = ramp(4).requires_grad_(), ramp(3).long()
+    for _ in range(3):
+        for _ in range(4):
+            assert torch.autograd.grad(step(x, a), x)[0].tolist() == [0, 2, 2, 2]
+        with pytest.raises(IndexError, match="at i = 2"):
+            step(x, a + 1)
 
 
 @pytest.mark.slow

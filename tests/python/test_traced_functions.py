@@ -8,8 +8,8 @@ import scipy.special
 from compare import assert_same
 
 import ricci
-from ricci import _tracing
-from ricci._kernel import Recipe
+from ricci._call.kernel import Recipe
+from ricci._frontends import tracing
 
 X = np.array([-2.5, -1, -0.25, 0, 0.5, 1, 3])
 
@@ -17,7 +17,7 @@ X = np.array([-2.5, -1, -0.25, 0, 0.5, 1, 3])
 def interpreted(function, *arrays):
     names = "uvw"[: len(arrays)]
     source = f"y[i] = h({', '.join(f'{name}[i]' for name in names)})"
-    recipe = Recipe(source, functions=[_tracing.trace("h", function, len(arrays))], interpret=True)
+    recipe = Recipe(source, functions=[tracing.trace("h", function, len(arrays))], interpret=True)
     return recipe.kernel()(**dict(zip(names, arrays, strict=True)))
 
 
@@ -52,7 +52,7 @@ def test_a_function_means_what_it_does_in_python(function):
     np.testing.assert_allclose(interpreted(function, X), [function(v) for v in X], rtol=1e-14)
 
 
-UFUNCS = [getattr(np, name, None) or getattr(scipy.special, name, None) for name in _tracing.FUNCTIONS]
+UFUNCS = [getattr(np, name, None) or getattr(scipy.special, name, None) for name in tracing.FUNCTIONS]
 
 
 @pytest.mark.parametrize("ufunc", [f for f in UFUNCS if isinstance(f, np.ufunc) and f.nout == 1], ids=repr)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import device
 import numpy as np
 
-from ricci._kernel import Recipe
+from ricci._call.kernel import Recipe
 
 # So that inputs of a few hundred elements have several tiles, parts and tasks.
 TINY = dict(reduce_items=2, hoist_items=3, part_items=8, bins_per_update=1, scan_steps=2, step_width=3)

@@ -11,7 +11,7 @@ import numpy as np
 from compare import assert_same, is_exact, widened
 
 import ricci
-from ricci._outline import Call
+from ricci._call.signature import Call
 
 
 def random_chunks(extent, chooser):
@@ -36,8 +36,8 @@ def chunked_at_random(arguments, seed):
 
 def returning_all(source, arguments):
     """The program, with every argument that it updates among its results."""
-    outline = Call(ricci.kernel(source), arguments).outline
-    names = dict.fromkeys([result.name for result in outline.results] + outline.written)
+    signature = Call(ricci.kernel(source), arguments).signature
+    names = dict.fromkeys([result.name for result in signature.results] + signature.written)
     return re.sub(r"(?m)^return .*", "", source) + "\nreturn " + ", ".join(names)
 
 

@@ -90,9 +90,6 @@ def unread(host):
 
 
 class Adapter(Library):
-    def __init__(self, _module):
-        pass
-
     def describe(self, name, array):
         described = self.describe_strided(name, array.host, array.address, 0)
         return described._replace(array=array, writable=array.host.flags.writeable, stream=self.stream())
@@ -107,7 +104,8 @@ class Adapter(Library):
         return 0
 
 
-_arrays.ADAPTERS[__name__, "Array"] = Adapter
+LIBRARY = Adapter()
+_arrays.ADAPTERS[__name__, "Array"] = __name__
 
 
 class Mirror:

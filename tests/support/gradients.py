@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from ricci._backward import name_of
-from ricci._outline import Call
+from ricci._call.backward import name_of
+from ricci._call.signature import Call
 
 STEP = 1e-6
 
@@ -23,8 +23,8 @@ def outputs_of(kernel, arguments, exact_too=False):
     """The results and the updated arguments that can have a gradient, by name."""
     copies = {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in arguments.items()}
     call = Call(kernel, copies)
-    outputs = dict(zip((result.name for result in call.outline.results), call.unpack(kernel(**copies)), strict=True))
-    outputs |= {name: copies[name] for name in call.outline.written}
+    outputs = dict(zip((result.name for result in call.signature.results), call.unpack(kernel(**copies)), strict=True))
+    outputs |= {name: copies[name] for name in call.signature.written}
     return {name: value for name, value in outputs.items() if exact_too or is_inexact(value)}
 
 

@@ -1,6 +1,7 @@
 """Builds and runs C and C++ programs against the build that Python has imported."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -8,6 +9,10 @@ import ricci
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(ricci.__file__).parents[2]
+SKELETONS = re.findall(
+    r"\w+", re.search(r"enum class Skeleton.*?{(.*?)}", (ROOT / "src/plan/routine.hpp").read_text(), re.S)[1]
+)
+ONLY_ON_A_CPU = ["patch", "owned"]
 CXX = os.environ.get("CXX", "c++")
 CC = os.environ.get("CC", "cc")
 INCLUDE = f"-I{ROOT}/include"

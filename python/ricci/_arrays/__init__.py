@@ -2,43 +2,44 @@
 
 from __future__ import annotations
 
+import importlib
 import numbers
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ricci import _core
-from ricci._arrays import frameworks, lazy, protocols, series, stand_ins
-from ricci._arrays.library import NUMPY, Described, Detour, Library
+from ricci._arrays import protocols, stand_ins
+from ricci._arrays.library import NUMPY, Described, Library, Override, refuse_masked
 from ricci._errors import BadType, BadValue
 
-# By the module and the name of the array class. Each is made from that module.
-ADAPTERS: dict[tuple[str, str], Callable[[Any], Library]] = {
-    ("numpy", "ndarray"): lambda _: NUMPY,
-    ("torch", "Tensor"): frameworks.Torch,
-    ("cupy", "ndarray"): frameworks.CuPy,
-    ("jax", "Array"): frameworks.Jax,
-    ("pycuda.gpuarray", "GPUArray"): protocols.PyCuda,
-    ("numba.cuda.cudadrv.devicearray", "DeviceNDArrayBase"): protocols.Numba,
-    ("pandas", "Series"): series.Pandas,
-    ("pandas", "Index"): series.Pandas,
-    ("dask.array", "Array"): lazy.Dask,
-    (stand_ins.__name__, "StandIn"): stand_ins.StandIns,
+# By the module and the name of an array class: the module whose LIBRARY is its adapter. The first that fits counts.
+ADAPTERS = {
+    ("torch", "Tensor"): "ricci._interop.torch.library",
+    ("torch", "SymInt"): "ricci._interop.torch.library",
+    ("torch", "SymFloat"): "ricci._interop.torch.library",
+    ("torch", "SymBool"): "ricci._interop.torch.library",
+    ("cupy", "ndarray"): "ricci._interop.cupy",
+    ("jax", "Array"): "ricci._interop.jax.library",
+    ("pycuda.gpuarray", "GPUArray"): "ricci._interop.pycuda",
+    ("numba.cuda.cudadrv.devicearray", "DeviceNDArrayBase"): "ricci._interop.numba",
+    ("pandas", "Series"): "ricci._interop.pandas",
+    ("pandas", "Index"): "ricci._interop.pandas",
+    ("dask.array", "Array"): "ricci._interop.dask.library",
 }
 
-_made: dict[tuple[str, str], Library] = {}
-_by_type: dict[type, Library] = {}
+_by_type: dict[type, Library] = {np.ndarray: NUMPY, stand_ins.StandIn: stand_ins.LIBRARY}
 
 
 def library_of(value: Any) -> Library | None:
     if known := _by_type.get(type(value)):
         return known
-    for key, make in ADAPTERS.items():
-        if isinstance(value, getattr(sys.modules.get(key[0]), key[1], ())):
-            library = _made.get(key) or _made.setdefault(key, make(sys.modules[key[0]]))
-            return _by_type.setdefault(type(value), library)
+    for (module, name), adapter in ADAPTERS.items():
+        if isinstance(value, getattr(sys.modules.get(module), name, ())):
+            return _by_type.setdefault(type(value), importlib.import_module(adapter).LIBRARY)
+    if isinstance(value, np.ndarray):
+        return NUMPY
     if hasattr(type(value), "__dlpack__"):
         return protocols.DLPACK
     return protocols.CUDA_INTERFACE if hasattr(value, "__cuda_array_interface__") else None
@@ -55,19 +56,29 @@ def number_in(value: Any) -> complex | None:
     return None
 
 
+def check_items(name: str, items: Any, depth: int = 0) -> None:
+    """NumPy stacks the arrays in a list, whatever that loses."""
+    if depth > _core.MAX_RANK:
+        raise BadValue(f"{name} has more than the limit of {_core.MAX_RANK} axes")
+    if isinstance(items, range) or set(map(type, items)) <= {float, int, bool, complex}:
+        return
+    for item in items:
+        if isinstance(item, list | tuple):
+            check_items(name, item, depth + 1)
+        elif not isinstance(item, np.generic) and (library := library_of(item)):
+            library.check_item(name, item)
+
+
 def host_array(name: str, value: Any) -> np.ndarray[Any, Any]:
     """A list's numbers, or the memory of anything that has a buffer."""
     if isinstance(value, list | tuple | range):
-        first: Any = value
-        while isinstance(first, list | tuple) and first:
-            first = first[0]
-        if isinstance(library_of(first), lazy.Dask):
-            raise BadType(f"{name} is a list of Dask arrays\n  pass dask.array.stack({name})")
+        check_items(name, value)
         try:
             return np.array(value)
         except (ValueError, TypeError, RuntimeError) as error:
             raise BadValue(f"{name} is not a rectangular list of numbers: {error}") from None
     if hasattr(value, "__array_interface__"):
+        refuse_masked(name, value)
         return np.asarray(value)
     try:
         return np.asarray(memoryview(value))
@@ -78,7 +89,12 @@ def host_array(name: str, value: Any) -> np.ndarray[Any, Any]:
         ) from None
 
 
-def describe(name: str, value: Any) -> Described | Detour | complex:
+def readable(name: str, value: Any) -> Any:
+    """See `Library.readable`."""
+    return library.readable(name, value) if (library := library_of(value)) else value
+
+
+def describe(name: str, value: Any) -> Described | Override | complex:
     if library := library_of(value):
         return library.describe(name, value)
     number = number_in(value)

@@ -6,28 +6,26 @@ import enum
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ricci import _core
 from ricci._errors import BadType, BadValue
 
-if TYPE_CHECKING:
-    from ricci._kernel import Kernel
-
 Shape = tuple[int, ...]
 
-# Makes a call whose arguments cannot simply be read, such as lazy or traced ones.
-Detour = Callable[["Kernel", dict[str, Any]], Any]
+# Takes a kernel and all its arguments, and makes a call whose arrays cannot simply be read: lazy or traced ones.
+Override = Callable[[Any, dict[str, Any]], Any]
 
 
 class Sharing(enum.IntEnum):
     """How far a GPU array can be relied on."""
 
-    POOLED = 0  # valid, in the primary context, and from a pool that is ordered on its stream
-    ORDERED = 1  # the library's later work, and its frees, follow the work on its stream
-    LENT = 2  # only for the length of the call, which therefore waits
+    CAPTURABLE = 0  # as the next, and the pool keeps what a captured graph has used for that graph
+    POOLED = 1  # valid, in the primary context, and from a pool that is ordered on its stream
+    ORDERED = 2  # the library's later work, and its frees, follow the work on its stream
+    LENT = 3  # only for the length of the call, which therefore waits
 
 
 class Described(NamedTuple):
@@ -44,19 +42,27 @@ class Described(NamedTuple):
     stream: int = 0  # which has the array's pending work
     sharing: Sharing = Sharing.POOLED
     holder: object = None  # keeps the memory alive, if the array does not
+    weak: bool = False  # it has no axes, and stands for a number
 
 
 class Library:
-    def describe(self, name: str, array: Any) -> Described | Detour:
+    def describe(self, name: str, array: Any) -> Described | Override:
         raise NotImplementedError
 
     def empty(self, like: Any, shape: Shape, dtype: int) -> Any:
         """A dense array on the device of `like`, ready for work on its stream. `dtype` is a position in DTYPES."""
         raise NotImplementedError
 
-    def explain(self, kernel: Kernel, arguments: dict[str, Any]) -> str:
-        """What it adds to the explanation of a call that takes its detour."""
+    def explain(self, kernel: Any, arguments: dict[str, Any]) -> str:
+        """What it adds to the explanation of a call that takes its override."""
         return ""
+
+    def readable(self, name: str, array: Any) -> Any:
+        """The array's memory, without what makes a call take the override, if there is such memory."""
+        return array
+
+    def check_item(self, name: str, array: Any) -> None:
+        """Raises if NumPy must not stack the array, as it does those in a list."""
 
     def will_write(self, array: Any) -> None:
         pass
@@ -96,10 +102,20 @@ def numpy_dtype(dtype: int) -> np.dtype[Any]:
         ) from None
 
 
+def refuse_masked(name: str, array: Any) -> None:
+    if isinstance(array, np.ma.MaskedArray):
+        raise BadType(f"{name} is a masked array, and its mask would be ignored\n  pass {name}.filled(value)")
+
+
 class NumPy(Library):
-    def describe(self, name: str, array: Any) -> Described:
+    def check_item(self, name: str, array: Any) -> None:
         if isinstance(array, np.ma.MaskedArray):
-            raise BadType(f"{name} is a masked array, and its mask would be ignored\n  pass {name}.filled(value)")
+            raise BadType(
+                f"{name} holds a masked array, whose mask would be ignored\n  pass item.filled(value) for each"
+            )
+
+    def describe(self, name: str, array: Any) -> Described:
+        refuse_masked(name, array)
         described = self.describe_strided(name, array, array.ctypes.data, None, writable=array.flags.writeable)
         if array.flags.aligned:
             return described

@@ -1,9 +1,8 @@
-"""Arrays that come by DLPack or by the CUDA array interface, such as Numba's and PyCUDA's."""
+"""Arrays that come by DLPack or by the CUDA array interface."""
 
 from __future__ import annotations
 
 import math
-import sys
 from types import SimpleNamespace
 from typing import Any
 
@@ -92,37 +91,6 @@ class CudaInterface(Library):
 
     def empty(self, like: Any, shape: Shape, dtype: int) -> Any:
         return DeviceArray(_core.gpu_of(like.__cuda_array_interface__["data"][0] or 0), shape, numpy_dtype(dtype))
-
-
-class Numba(CudaInterface):
-    sharing = Sharing.ORDERED
-
-    def __init__(self, _module: Any) -> None:
-        self.cuda = sys.modules["numba.cuda"]
-
-    def strides_of(self, array: Any, face: dict[str, Any]) -> Any:
-        return array.strides  # the interface leaves out those of a broadcast array
-
-    def empty(self, like: Any, shape: Shape, dtype: int) -> Any:
-        return self.cuda.device_array(shape, numpy_dtype(dtype), stream=like.stream)
-
-    def is_out_of_memory(self, error: BaseException) -> bool:
-        return isinstance(error, MemoryError) or "OUT_OF_MEMORY" in str(error)
-
-
-class PyCuda(CudaInterface):
-    """Its arrays name no stream. Work goes on the null stream, which its streams wait for and are waited for by."""
-
-    sharing = Sharing.ORDERED
-
-    def __init__(self, gpuarray: Any) -> None:
-        self.gpuarray = gpuarray
-
-    def empty(self, like: Any, shape: Shape, dtype: int) -> Any:
-        return self.gpuarray.empty(shape, numpy_dtype(dtype), allocator=like.allocator)
-
-    def is_out_of_memory(self, error: BaseException) -> bool:
-        return isinstance(error, MemoryError) or "out of memory" in str(error)
 
 
 DLPACK = DLPack()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 from ricci._arrays.library import Described, Library, Shape, dense_strides, supported
 
@@ -13,13 +12,13 @@ class StandIn:
     dtype: str
     shape: Shape
     place: int  # stand-ins in different places do not overlap
-    writable: bool = True
+    weak: bool = False
 
 
 class StandIns(Library):
-    def __init__(self, _module: Any) -> None:
-        pass
-
     def describe(self, name: str, array: StandIn) -> Described:
         address, dtype = (array.place + 1) << 55, supported(name, array.dtype)
-        return Described(array, self, address, dtype, array.shape, dense_strides(array.shape), None, array.writable)
+        return Described(array, self, address, dtype, array.shape, dense_strides(array.shape), None, weak=array.weak)
+
+
+LIBRARY = StandIns()

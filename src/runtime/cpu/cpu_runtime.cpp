@@ -11,6 +11,7 @@
 #include "runtime/cpu/cblas.hpp"
 #include "runtime/cpu/compiler.hpp"
 #include "runtime/cpu/memory.hpp"
+#include "runtime/cpu/processors.hpp"
 #include "runtime/cpu/thread_pool.hpp"
 #include "runtime/runtime.hpp"
 
@@ -109,7 +110,7 @@ class CpuRuntime final : public Runtime {
   }
 
  private:
-  std::unique_ptr<Watch> make_watch() override { return std::make_unique<CpuWatch>(); }
+  std::unique_ptr<Watch> make_watch(Stream /*stream*/) override { return std::make_unique<CpuWatch>(); }
   kernel::FaultRecord record_{};
 };
 

@@ -1,7 +1,6 @@
 #include "runtime/cpu/thread_pool.hpp"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -9,30 +8,13 @@
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
-#include <cstdlib>
 #include <mutex>
-#include <sstream>
 #include <thread>
 
 #include "ir/interruption.hpp"
-#include "runtime/system.hpp"
+#include "runtime/cpu/processors.hpp"
 
 namespace ricci {
-
-std::int64_t thread_count() {
-  if (const std::int64_t named = std::strtoll(environment("RICCI_THREADS").c_str(), nullptr, 10); named > 0)
-    return std::min<std::int64_t>(named, 1024);
-  cpu_set_t allowed;
-  std::int64_t count =
-      sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : std::thread::hardware_concurrency();
-  std::istringstream limit(read_file("/sys/fs/cgroup/cpu.max")
-                               .value_or(read_file("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").value_or("") +
-                                         read_file("/sys/fs/cgroup/cpu/cpu.cfs_period_us").value_or("")));
-  std::int64_t quota = 0;
-  std::int64_t period = 0;
-  if (limit >> quota >> period && quota > 0 && period > 0) count = std::min(count, (quota + period - 1) / period);
-  return std::max<std::int64_t>(count, 1);
-}
 
 namespace {
 
@@ -114,6 +96,7 @@ class Pool {
   [[noreturn]] void serve(std::uint64_t seen) {
     // Calls often come in bursts, and waking a thread takes longer than a small kernel.
     constexpr auto patience = std::chrono::microseconds(100);
+    use_all_processors();
     for (;;) {
       const auto idle_since = std::chrono::steady_clock::now();
       while (generation_ == seen && std::chrono::steady_clock::now() - idle_since < patience) {

@@ -23,7 +23,4 @@ class Alone {
 /// Long tasks call this now and then. It throws, through the task, if the work has been interrupted.
 void poll_task();
 
-/// RICCI_THREADS, or else the processors that this process may use and that its control group pays for.
-[[nodiscard]] std::int64_t thread_count();
-
 }  // namespace ricci

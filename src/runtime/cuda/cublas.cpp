@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 
 #include <complex>
-#include <optional>
 
 #include "ir/dtype.hpp"
 #include "ir/mistake.hpp"
@@ -11,10 +10,10 @@
 #include "runtime/system.hpp"
 
 namespace ricci {
-namespace {
 
 #define RICCI_CUBLAS_FUNCTIONS(X)                                                                              \
   X(cublasCreate_v2, void**)                                                                                   \
+  X(cublasGetProperty, int, int*)                                                                              \
   X(cublasSetMathMode, void*, int)                                                                             \
   X(cublasSetStream_v2, void*, Stream)                                                                         \
   X(cublasSetWorkspace_v2, void*, void*, std::size_t)                                                          \
@@ -27,27 +26,22 @@ struct CublasFunctions {
 #undef RICCI_MEMBER
 };
 
-CublasFunctions open_cublas() {
+namespace {
+
+CublasFunctions open_cublas(int capability) {
   CublasFunctions functions;
-  open_nvidia_library({"cuBLAS", "cublas", "cublas", "libcublas", "RICCI_CUBLAS"}, [&](void* library) {
+  open_nvidia_library({"cuBLAS", "cublas", "cublas", "libcublas", "RICCI_CUBLAS"}, capability,
+                      [&](void* library) -> std::string {
 #define RICCI_FIND(name, ...)                                                         \
   functions.name = reinterpret_cast<decltype(functions.name)>(dlsym(library, #name)); \
   if (functions.name == nullptr) return "it has no " #name;
-    RICCI_CUBLAS_FUNCTIONS(RICCI_FIND)
+                        RICCI_CUBLAS_FUNCTIONS(RICCI_FIND)
 #undef RICCI_FIND
-    return "";
-  });
-  return functions;
-}
-
-const std::optional<CublasFunctions>& cublas() {
-  static const auto functions = []() -> std::optional<CublasFunctions> {
-    try {
-      return open_cublas();
-    } catch (const Error&) {
-      return std::nullopt;
-    }
-  }();
+                        constexpr int major_version = 0;
+                        int major = 0;
+                        functions.cublasGetProperty(major_version, &major);
+                        return objection_to(major, capability);
+                      });
   return functions;
 }
 
@@ -73,17 +67,27 @@ int code_of(DType type) {
 
 }  // namespace
 
-bool has_cublas() { return cublas().has_value(); }
+std::string describe_cublas(int capability) {
+  return library_of(reinterpret_cast<void*>(open_cublas(capability).cublasCreate_v2));
+}
 
-std::string describe_cublas() { return library_of(reinterpret_cast<void*>(open_cublas().cublasCreate_v2)); }
+bool Cublas::is_there(int capability) {
+  std::call_once(opened_, [&] {
+    try {
+      functions_ = std::make_shared<CublasFunctions>(open_cublas(capability));
+    } catch (const Error&) {  // ricci's own kernels serve
+    }
+  });
+  return functions_ != nullptr;
+}
 
 void Cublas::prepare() {
   constexpr int no_sums_in_half_types = 16;
   const std::lock_guard lock(mutex_);
   if (handle_ != nullptr) return;
   void* made = nullptr;
-  check_cublas(cublas()->cublasCreate_v2(&made), "start");
-  check_cublas(cublas()->cublasSetMathMode(made, no_sums_in_half_types), "set its precision");
+  check_cublas(functions_->cublasCreate_v2(&made), "start");
+  check_cublas(functions_->cublasSetMathMode(made, no_sums_in_half_types), "set its precision");
   handle_ = made;
 }
 
@@ -99,11 +103,11 @@ void Cublas::multiply(const MatrixProduct& product, const ProductMemory& memory,
   const auto narrow = [](std::int64_t number) { return static_cast<int>(number); };
 
   const std::lock_guard lock(mutex_);
-  check_cublas(cublas()->cublasSetStream_v2(handle_, stream), "take a stream");
-  check_cublas(cublas()->cublasSetWorkspace_v2(handle_, memory[3], MatrixProduct::gpu_workspace_bytes),
+  check_cublas(functions_->cublasSetStream_v2(handle_, stream), "take a stream");
+  check_cublas(functions_->cublasSetWorkspace_v2(handle_, memory[3], MatrixProduct::gpu_workspace_bytes),
                "take a workspace");
   // To cuBLAS, which is column-major, each matrix is its transpose.
-  check_cublas(cublas()->cublasGemmStridedBatchedEx(
+  check_cublas(functions_->cublasGemmStridedBatchedEx(
                    handle_, b.transposed ? 1 : 0, a.transposed ? 1 : 0, narrow(product.columns), narrow(product.rows),
                    narrow(product.depth), wide ? static_cast<const void*>(&wide_one) : &one, memory[1], code_of(b.type),
                    narrow(b.leading), b.batch_stride, memory[0], code_of(a.type), narrow(a.leading), a.batch_stride,

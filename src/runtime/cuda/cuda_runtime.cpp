@@ -18,30 +18,38 @@ using cuda_driver::check;
 using cuda_driver::driver;
 using cuda_driver::Handle;
 
-enum DeviceAttribute : int {
-  multiprocessor_count = 16,
-  capability_major = 75,
-  capability_minor = 76,
-  most_shared_bytes = 97,
-  has_memory_pools = 115
-};
+enum DeviceAttribute : int { multiprocessor_count = 16, most_shared_bytes = 97, has_memory_pools = 115 };
 
 constexpr unsigned without_timing = 2;
+
+/// While a stream is being captured, even by another thread, allocating or freeing would otherwise ruin the capture.
+template <class Call>
+int beside_captures(const cuda_driver::Functions& functions, Call call) {
+  int mode = 2;  // relaxed
+  functions.cuThreadExchangeStreamCaptureMode(&mode);
+  const int status = call();
+  functions.cuThreadExchangeStreamCaptureMode(&mode);
+  return status;
+}
 
 /// A fault also sets a word of the host's memory, so that waiting copies nothing.
 /// It is made and destroyed with its context current.
 class CudaWatch final : public Watch {
  public:
-  explicit CudaWatch(Runtime& runtime) : runtime_(runtime) {
+  CudaWatch(Runtime& runtime, Stream stream)
+      : runtime_(runtime), record_(runtime.allocate_unordered(sizeof(kernel::FaultRecord))) {
     constexpr unsigned mapped_everywhere = 3;
+    const cuda_driver::Functions& functions = driver();
     void* made = nullptr;
-    check(driver().cuMemHostAlloc(&made, sizeof(long long), mapped_everywhere), "allocate host memory");
-    alarm_ = {made, driver().cuMemFreeHost};
-    check(driver().cuMemAlloc_v2(&made, sizeof(kernel::FaultRecord)), "allocate a fault record");
-    record_ = {made, driver().cuMemFree_v2};
+    check(beside_captures(functions,
+                          [&] { return functions.cuMemHostAlloc(&made, sizeof(long long), mapped_everywhere); }),
+          "allocate host memory");
+    alarm_ = {made, [&functions](void* freed) {
+                beside_captures(functions, [&] { return functions.cuMemFreeHost(freed); });
+              }};
     check(driver().cuEventCreate(&made, without_timing), "make an event");
     event_ = {made, driver().cuEventDestroy_v2};
-    reset(nullptr);
+    reset(stream);
   }
 
   void* record() override { return record_.get(); }
@@ -64,8 +72,8 @@ class CudaWatch final : public Watch {
   }
 
   Runtime& runtime_;
-  std::shared_ptr<void> alarm_;
   std::shared_ptr<void> record_;
+  std::shared_ptr<void> alarm_;
   std::shared_ptr<void> event_;
 };
 
@@ -74,7 +82,8 @@ class CudaRuntime final : public Runtime {
   CudaRuntime(Handle context, unsigned long long id) : context_(context), id_(id) {
     const Entered entered(*this);
     check(driver().cuCtxGetDevice(&ordinal_), "find a context's device");
-    target_ = {DeviceKind::cuda, attribute(multiprocessor_count), attribute(most_shared_bytes), has_cublas};
+    target_ = {DeviceKind::cuda, attribute(multiprocessor_count), attribute(most_shared_bytes),
+               [this] { return cublas_.is_there(cuda_driver::capability_of(ordinal_)); }};
   }
 
   [[nodiscard]] int ordinal() const { return ordinal_; }
@@ -83,7 +92,7 @@ class CudaRuntime final : public Runtime {
   /// False once the context has been destroyed or reset.
   [[nodiscard]] bool is_alive() const {
     unsigned long long id = 0;
-    return driver().cuCtxGetId(context_, &id) == 0 && id == id_;
+    return functions_.cuCtxGetId(context_, &id) == 0 && id == id_;
   }
 
   bool enter() override {
@@ -101,7 +110,7 @@ class CudaRuntime final : public Runtime {
   void* load(const std::string& source) override {
     // Made now, because a graph capture, which needs the record, forbids making it.
     if (source.find("record_fault") != std::string::npos) deferred_record();
-    const std::string image = compile_cuda(source, 10 * attribute(capability_major) + attribute(capability_minor));
+    const std::string image = compile_cuda(source, cuda_driver::capability_of(ordinal_));
     Handle module = nullptr;
     check(driver().cuModuleLoadData(&module, image.data()), "load a kernel");
     return module;
@@ -134,6 +143,16 @@ class CudaRuntime final : public Runtime {
     return {take_scratch(bytes, stream), [this, stream](void* freed) { drop_scratch(freed, stream); }};
   }
 
+  std::shared_ptr<void> allocate_unordered(std::size_t bytes) override {
+    void* memory = nullptr;
+    check(beside_captures(functions_, [&] { return driver().cuMemAlloc_v2(&memory, std::max<std::size_t>(bytes, 1)); }),
+          concat("allocate ", bytes, " bytes"));
+    return {memory, [this](void* freed) {
+              release([&] { return beside_captures(functions_, [&] { return functions_.cuMemFree_v2(freed); }); });
+            }};
+  }
+
+  /// In a capture, this memory belongs to the graph.
   void* take_scratch(std::size_t bytes, Stream stream) override {
     std::call_once(pool_made_, [&] { make_pool(); });
     void* memory = nullptr;
@@ -144,11 +163,9 @@ class CudaRuntime final : public Runtime {
     return memory;
   }
 
-  /// At exit the driver may have shut down, and then there is nothing to free.
   void drop_scratch(void* memory, Stream stream) noexcept override {
-    if (functions_.cuCtxPushCurrent_v2(context_) != 0) return;
-    static_cast<void>(pool_ != nullptr ? functions_.cuMemFreeAsync(memory, stream) : functions_.cuMemFree_v2(memory));
-    leave(true);
+    release(
+        [&] { return pool_ != nullptr ? functions_.cuMemFreeAsync(memory, stream) : functions_.cuMemFree_v2(memory); });
   }
 
   void clear(void* memory, std::size_t bytes, Stream stream) override {
@@ -160,7 +177,6 @@ class CudaRuntime final : public Runtime {
     wait(stream);
   }
 
-  void wait() override { check(driver().cuCtxSynchronize(), "finish its work"); }
   void wait(Stream stream) override { check(driver().cuStreamSynchronize(stream), "finish a stream's work"); }
 
   void order(Stream earlier, Stream later) override {
@@ -193,7 +209,7 @@ class CudaRuntime final : public Runtime {
     const std::lock_guard lock(record_mutex_);
     // Another thread's kernel may be writing the record, so a copy counts only if the version is the same around it.
     for (;;) {
-      wait();
+      check(driver().cuCtxSynchronize(), "finish its work");
       kernel::FaultRecord record{};
       copy(&record.version, deferred_record(), sizeof record.version, nullptr);
       if (record.version == 0) return std::nullopt;
@@ -207,7 +223,15 @@ class CudaRuntime final : public Runtime {
   }
 
  private:
-  std::unique_ptr<Watch> make_watch() override { return std::make_unique<CudaWatch>(*this); }
+  std::unique_ptr<Watch> make_watch(Stream stream) override { return std::make_unique<CudaWatch>(*this, stream); }
+
+  /// A context that has been reset, or shut down at exit, has nothing to free, and its addresses may be another's.
+  template <class Free>
+  void release(Free free) noexcept {
+    if (!is_alive() || functions_.cuCtxPushCurrent_v2(context_) != 0) return;
+    static_cast<void>(free());
+    leave(true);
+  }
 
   [[nodiscard]] int attribute(DeviceAttribute which) const {
     int value = 0;
@@ -221,9 +245,12 @@ class CudaRuntime final : public Runtime {
     if (attribute(has_memory_pools) == 0) return;
     cuda_driver::PoolProperties properties;
     properties.ordinal = ordinal_;
-    check(driver().cuMemPoolCreate(&pool_, &properties), "make a memory pool");
+    check(beside_captures(functions_, [&] { return functions_.cuMemPoolCreate(&pool_, &properties); }),
+          "make a memory pool");
     std::uint64_t kept_bytes = std::uint64_t{1} << 30;
-    check(driver().cuMemPoolSetAttribute(pool_, release_threshold, &kept_bytes), "set up a memory pool");
+    check(beside_captures(functions_,
+                          [&] { return functions_.cuMemPoolSetAttribute(pool_, release_threshold, &kept_bytes); }),
+          "set up a memory pool");
   }
 
   const cuda_driver::Functions& functions_ = driver();

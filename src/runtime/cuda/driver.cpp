@@ -65,6 +65,16 @@ int version() {
   return number;
 }
 
+int capability_of(int ordinal) {
+  constexpr int capability_major = 75;
+  constexpr int capability_minor = 76;
+  int major = 0;
+  int minor = 0;
+  check(driver().cuDeviceGetAttribute(&major, capability_major, ordinal), "describe a device");
+  check(driver().cuDeviceGetAttribute(&minor, capability_minor, ordinal), "describe a device");
+  return 10 * major + minor;
+}
+
 void check(int status, std::string_view doing) {
   if (status != 0)
     throw Error(ErrorKind::environment, concat("CUDA failed to ", doing, ": ", describe(driver(), status)));

@@ -58,6 +58,7 @@ struct PoolProperties {
   X(cuEventSynchronize, Handle)                                                                                   \
   X(cuStreamWaitEvent, Stream, Handle, unsigned)                                                                  \
   X(cuStreamSynchronize, Stream)                                                                                  \
+  X(cuThreadExchangeStreamCaptureMode, int*)                                                                      \
   X(cuStreamIsCapturing, Stream, int*)
 
 struct Functions {
@@ -71,6 +72,9 @@ struct Functions {
 
 /// The newest CUDA that the driver supports: 12040 for 12.4.
 [[nodiscard]] int version();
+
+/// A device's compute capability: 75 for 7.5.
+[[nodiscard]] int capability_of(int ordinal);
 
 /// Throws unless `status` is success.
 void check(int status, std::string_view doing);

@@ -97,7 +97,20 @@ std::vector<Candidate> candidates(const NvidiaLibrary& library, int newest_major
   return found;
 }
 
+/// CUDA 13 dropped the GPUs before Turing.
+int newest_major_for(int capability) {
+  const int major = cuda_driver::version() / 1000;
+  return capability < 75 ? std::min(major, 12) : major;
+}
+
 }  // namespace
+
+std::string objection_to(int major, int capability) {
+  const int newest = newest_major_for(capability);
+  if (major >= oldest_major && major <= newest) return "";
+  if (major < oldest_major) return concat("it is from CUDA ", major, ", but ricci needs ", oldest_major, " or later");
+  return concat("it is from CUDA ", major, ", but this driver and GPU need ", newest, " or earlier");
+}
 
 void add_package_directory(std::string path) {
   std::error_code error;
@@ -106,8 +119,8 @@ void add_package_directory(std::string path) {
   if (!error && !contains(package_directories(), folder)) package_directories().push_back(folder);
 }
 
-void open_nvidia_library(const NvidiaLibrary& library, const std::function<std::string(void*)>& take) {
-  const int major = cuda_driver::version() / 1000;
+void open_nvidia_library(const NvidiaLibrary& library, int capability, const std::function<std::string(void*)>& take) {
+  const int major = newest_major_for(capability);
   const bool is_named = !environment(library.variable).empty();
   std::string reasons;
   std::vector<void*> refused;

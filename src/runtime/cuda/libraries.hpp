@@ -18,8 +18,11 @@ struct NvidiaLibrary {
 
 /// Opens each copy of the library, best first, until `take` accepts one. It is given a handle for `dlsym`, and returns
 /// why that copy does not do, or an empty string. Copies are looked for in the process, in wheels, in conda, on the
-/// loader's path and in toolkits, in versions that are not above the driver's. With none, throws, saying what to
+/// loader's path and in toolkits, in versions that suit the driver and the GPU. With none, throws, saying what to
 /// install.
-void open_nvidia_library(const NvidiaLibrary& library, const std::function<std::string(void*)>& take);
+void open_nvidia_library(const NvidiaLibrary& library, int capability, const std::function<std::string(void*)>& take);
+
+/// Why a library from this major version of CUDA does not suit the driver or the GPU, or an empty string.
+[[nodiscard]] std::string objection_to(int major, int capability);
 
 }  // namespace ricci

@@ -8,7 +8,6 @@
 
 #include "ir/mistake.hpp"
 #include "ir/table.hpp"
-#include "runtime/cuda/driver.hpp"
 #include "runtime/cuda/libraries.hpp"
 #include "runtime/disk_cache.hpp"
 #include "runtime/runtime.hpp"
@@ -39,10 +38,13 @@ struct Nvrtc {
 #define RICCI_MEMBER(name, ...) int (*name)(__VA_ARGS__) = nullptr;
   RICCI_NVRTC_FUNCTIONS(RICCI_MEMBER)
 #undef RICCI_MEMBER
-  int version = 0;     ///< 1209 for 12.9
-  int capability = 0;  ///< the newest that it knows, of those that are not above the GPU's
+  int version = 0;         ///< 1209 for 12.9
+  int capability = 0;      ///< the GPU's, or else the newest major version before that which it knows
+  bool is_native = false;  ///< for a GPU that is newer than NVRTC, the driver compiles PTX
   fs::path path;
   std::string identity;
+
+  [[nodiscard]] std::string architecture() const { return concat(is_native ? "sm_" : "compute_", capability); }
 };
 
 /// Fills `nvrtc`. Returns why this copy does not do, or an empty string.
@@ -56,8 +58,7 @@ std::string take_nvrtc(void* library, int capability, Nvrtc& nvrtc) {
   int minor = 0;
   nvrtc.nvrtcVersion(&major, &minor);
   nvrtc.version = 100 * major + minor;
-  if (const int newest = cuda_driver::version() / 1000; major < 12 || major > newest)
-    return concat("it is from CUDA ", major, ", but ricci needs 12 or later, and the driver ", newest, " or earlier");
+  if (std::string objection = objection_to(major, capability); !objection.empty()) return objection;
 
   int count = 0;
   nvrtc.nvrtcGetNumSupportedArchs(&count);
@@ -65,10 +66,12 @@ std::string take_nvrtc(void* library, int capability, Nvrtc& nvrtc) {
   nvrtc.nvrtcGetSupportedArchs(capabilities.data());
   nvrtc.capability = 0;
   for (const int known : capabilities) {
-    if (known <= capability) nvrtc.capability = std::max(nvrtc.capability, known);
+    // A later minor version may be a Tegra part, as 10.1 is, whose code runs on no other.
+    if (known == capability || (known < capability && known % 10 == 0))
+      nvrtc.capability = std::max(nvrtc.capability, known);
   }
-  if (nvrtc.capability < oldest_capability)
-    return "it is too new for this GPU, which needs that of CUDA 12: pip install nvidia-cuda-nvrtc-cu12";
+  if (nvrtc.capability < oldest_capability) return "it does not know this GPU";
+  nvrtc.is_native = nvrtc.capability / 10 == capability / 10;
 
   nvrtc.path = library_of(reinterpret_cast<void*>(nvrtc.nvrtcVersion));
   nvrtc.identity = concat("nvrtc ", nvrtc.version, " ", identity_of(nvrtc.path));
@@ -90,12 +93,12 @@ const Nvrtc& nvrtc_for(int capability) {
   const std::lock_guard lock(mutex);
   if (const auto known = opened->find(capability); known != opened->end()) return known->second;
   Nvrtc nvrtc;
-  open_nvidia_library({"NVRTC", "nvrtc", "cuda-nvrtc", "cuda-nvrtc", "RICCI_NVRTC"},
+  open_nvidia_library({"NVRTC", "nvrtc", "cuda-nvrtc", "cuda-nvrtc", "RICCI_NVRTC"}, capability,
                       [&](void* library) { return take_nvrtc(library, capability, nvrtc); });
   return (*opened)[capability] = std::move(nvrtc);
 }
 
-std::string compile(const Nvrtc& nvrtc, const std::string& source, const std::vector<std::string>& flags, bool native) {
+std::string compile(const Nvrtc& nvrtc, const std::string& source, const std::vector<std::string>& flags) {
   // What these would declare is built in, or in kernels/common/foreign.hpp.
   constexpr std::array headers = {"cmath",    "math.h",  "cstdint",   "stdint.h", "cstdlib",
                                   "stdlib.h", "cstddef", "algorithm", "cuda.h",   "cuda_runtime.h"};
@@ -115,8 +118,8 @@ std::string compile(const Nvrtc& nvrtc, const std::string& source, const std::ve
   for (const std::string& flag : flags) words.push_back(flag.c_str());
   const int status = nvrtc.nvrtcCompileProgram(handle, static_cast<int>(words.size()), words.data());
   if (status == 0)
-    return native ? fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
-                  : fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX);
+    return nvrtc.is_native ? fetch(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+                           : fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX);
   std::string log = fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog);
   std::erase(log, '\0');
   constexpr int rejected_source = 6;
@@ -128,18 +131,18 @@ std::string compile(const Nvrtc& nvrtc, const std::string& source, const std::ve
 
 std::string compile_cuda(const std::string& source, int capability) {
   const Nvrtc& nvrtc = nvrtc_for(capability);
-  // For a GPU that is newer than NVRTC, the driver compiles PTX. The planner fuses products itself.
-  const bool native = nvrtc.capability / 10 == capability / 10;
-  std::vector<std::string> flags = {concat("-arch=", native ? "sm_" : "compute_", nvrtc.capability), "-std=c++20",
-                                    "-default-device", "--fmad=false", "-w"};
+  // The planner fuses products itself.
+  std::vector<std::string> flags = {"-arch=" + nvrtc.architecture(), "-std=c++20", "-default-device", "--fmad=false",
+                                    "-w"};
   if (nvrtc.version >= 1209) flags.emplace_back("--no-cache");
   return find_or_build(concat(nvrtc.identity, "\n", join(flags, " "), "\n", source),
-                       [&] { return compile(nvrtc, source, flags, native); });
+                       [&] { return compile(nvrtc, source, flags); });
 }
 
 std::string describe_nvrtc(int capability) {
   const Nvrtc& nvrtc = nvrtc_for(capability);
-  return concat(nvrtc.path.string(), ", version ", nvrtc.version / 100, ".", nvrtc.version % 100);
+  return concat(nvrtc.path.string(), ", version ", nvrtc.version / 100, ".", nvrtc.version % 100, ", for ",
+                nvrtc.architecture());
 }
 
 }  // namespace ricci

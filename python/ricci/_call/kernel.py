@@ -1,0 +1,118 @@
+"""A kernel, and the text from which another process or a compiled graph can make it again."""
+
+from __future__ import annotations
+
+import copyreg
+import dataclasses
+import functools
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ricci import _arrays, _core
+from ricci._call import dynamo
+from ricci._call.arguments import Arguments
+from ricci._errors import BadType, BadValue
+
+FORMAT = 1  # of the text, which pickles and exported graphs store
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    source: str
+    deterministic: bool = False
+    regroup: bool = True
+    tf32: bool = False
+    deferred: bool = False
+    cpp: str = ""
+    functions: Sequence[Any] = ()  # see _frontends.tracing.Traced
+    gradients: Sequence[Sequence[str]] = ()  # the arguments that it is differentiated for, and then its gradient
+    trusted: bool = False  # a gradient whose forward call has checked the subscripts
+    # For tests and benchmarks.
+    interpret: bool = False
+    tuning: Mapping[str, int] = dataclasses.field(default_factory=dict)
+
+    def text(self) -> str:
+        return json.dumps(vars(self) | dict(format=FORMAT), default=lambda number: dict(re=number.real, im=number.imag))
+
+    @staticmethod
+    def read(text: str) -> Recipe:
+        fields = json.loads(text, object_hook=lambda item: complex(item["re"], item["im"]) if "re" in item else item)
+        if fields.pop("format") != FORMAT:
+            raise BadValue("this kernel was stored by a later release of ricci\n  upgrade ricci, or make it again")
+        return Recipe(**fields)
+
+    def kernel(self) -> Kernel:
+        made = Kernel.__new__(Kernel)
+        made._start(self)
+        return made
+
+
+def encoded(text: str) -> bytes:
+    """What is not Unicode stays so, for the parser to point at."""
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return text.encode(errors="surrogatepass")
+
+
+class Kernel(_core.Engine):
+    """A program that compiles itself for the arguments that it is called with. Made by `ricci.kernel`.
+
+    It may be called from many threads at once, and pickled.
+    """
+
+    __module__ = "ricci"
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        raise BadType("a Kernel is made by ricci.kernel")
+
+    def _start(self, recipe: Recipe) -> None:
+        options = recipe.deterministic, recipe.regroup, recipe.tf32, recipe.deferred, recipe.cpp
+        super().__init__(
+            encoded(recipe.source),
+            *options,
+            list(recipe.functions),
+            recipe.gradients,
+            recipe.trusted,
+            recipe.interpret,
+            dict(recipe.tuning),
+        )
+        self._recipe = recipe
+        self._text = recipe.text()
+
+    def __call__(self, /, **arguments: Any) -> Any:
+        """Run the program on its arrays' device, and return its result or a tuple of them.
+
+        `out` gives memory for them, unless the program has an array of that name.
+        """
+        if dynamo.is_tracing():
+            return dynamo.substitutes().call(self._text, arguments)
+        return super().__call__(**arguments)
+
+    def explain(self, /, **arguments: Any) -> str:
+        """Say, for these arguments: types, ranges, what would run in parallel, and why the rest would not."""
+        arguments = {name: _arrays.readable(name, value) for name, value in arguments.items()}
+        if (text := self._explain(arguments)) is not None:
+            return text
+        text = str(self._explain(Arguments(self, arguments).stand_ins()))
+        libraries = dict.fromkeys(filter(None, map(_arrays.library_of, arguments.values())))
+        return text + "".join(library.explain(self, arguments) for library in libraries)
+
+    def __setstate__(self, text: str) -> None:
+        self._start(Recipe.read(text))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return copyreg.__newobj__, (type(self),), self._text  # type: ignore[attr-defined]
+
+    def __repr__(self) -> str:
+        return f"ricci.kernel({self._recipe.source!r})"
+
+
+# Only torch.compile, which reads Python, needs the __call__ above. Everyone else goes straight to the extension.
+_core.skip_python_call(Kernel)
+
+
+@functools.lru_cache(maxsize=256)
+def kernel_of(text: str) -> Kernel:
+    return Recipe.read(text).kernel()

@@ -1,0 +1,134 @@
+"""What a call would give, found from its arguments' types and sizes alone."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ricci._arrays.library import Shape
+from ricci._arrays.stand_ins import StandIn
+from ricci._call.arguments import Arguments, type_and_shape
+from ricci._call.kernel import Kernel
+
+Axis = tuple[str, int]  # of the argument with this name
+
+OPERATORS: dict[str, Callable[..., Any]] = dict(
+    add=operator.add,
+    subtract=operator.sub,
+    multiply=operator.mul,
+    negate=operator.neg,
+    floor_divide=lambda a, b: a // b if b != 0 else 0,
+    modulo=lambda a, b: a % b if b != 0 else 0,
+    less=operator.lt,
+    less_equal=operator.le,
+    equal=operator.eq,
+    not_equal=operator.ne,
+    abs=abs,
+)
+
+
+class Result(NamedTuple):
+    name: str
+    dtype: str
+    shape: Sequence[int]  # positions in the steps
+    is_new: bool = True  # rather than an argument
+
+
+class Signature(NamedTuple):
+    """A program, for one list of argument types."""
+
+    results: list[Result]
+    written: list[str]  # the arguments that it updates
+    equal: list[tuple[int, int]]  # steps whose values must be equal
+    steps: list[tuple[Any, ...]]  # an operation, and its operands or their positions
+
+    def outputs(self) -> list[str]:
+        """The updated arguments, and then the new results."""
+        return self.written + [result.name for result in self.results if result.is_new]
+
+    def matched_axes(self) -> list[set[Axis]]:
+        """The groups of axes that indices run over together."""
+        groups: list[set[Axis]] = []
+        for pair in self.equal:
+            joined = {self.steps[step][1:] for step in pair if self.steps[step][0] == "extent"}
+            groups = [group for group in groups if not group & joined] + [
+                joined.union(*(group for group in groups if group & joined))
+            ]
+        return groups
+
+    def axes_behind(self, step: int) -> set[Axis]:
+        """The axes that a size follows from, and those that are matched with them."""
+        kind, *operands = self.steps[step]
+        if kind == "extent":
+            axis = (operands[0], operands[1])
+            return next((group for group in self.matched_axes() if axis in group), {axis})
+        return set() if kind in ("integer", "scalar") else set().union(*map(self.axes_behind, operands))
+
+    def evaluate(self, step: int, arguments: Mapping[str, Any], **operators: Callable[..., Any]) -> Any:
+        """A size, from arguments whose sizes may be symbols. Raises KeyError if it needs another operator."""
+
+        @functools.cache
+        def value(position: int) -> Any:
+            kind, *operands = self.steps[position]
+            if kind == "integer":
+                return operands[0]
+            if kind == "scalar":
+                return arguments[operands[0]]
+            if kind == "extent":
+                return arguments[operands[0]].shape[operands[1]]
+            if kind == "select":
+                return value(operands[1 if value(operands[0]) else 2])
+            return (OPERATORS | operators)[kind](*map(value, operands))
+
+        return value(step)
+
+
+class Call(Arguments):
+    """A kernel and its arguments."""
+
+    def __init__(self, kernel: Kernel, arguments: Mapping[str, Any]) -> None:
+        super().__init__(kernel, arguments)
+        self.kernel = kernel
+
+    @functools.cached_property
+    def signature(self) -> Signature:
+        if gradients := self.kernel._recipe.gradients:
+            return self.signature_of_gradients(gradients[-1])
+        results, *rest = self.kernel._signature(self.stand_ins(lambda _: 1))
+        return Signature([Result(*result) for result in results], *rest)
+
+    def signature_of_gradients(self, wanted: Sequence[str]) -> Signature:
+        signature = Signature([], [], [], [])
+        for name in wanted:
+            dtype, shape = type_and_shape(name, self.arguments[name])
+            first = len(signature.steps)
+            signature.steps.extend(("extent", name, axis) for axis in range(len(shape)))
+            signature.results.append(Result(f"grad {name}", dtype, range(first, len(signature.steps))))
+        return signature
+
+    def shapes(self) -> list[Shape]:
+        """Of the results. Raises all that follows from the sizes."""
+        return [tuple(shape) for shape in self.kernel._shapes(self.stand_ins())]
+
+    def outputs(self) -> dict[str, StandIn]:
+        """See `Signature.outputs`."""
+        results = zip(self.signature.results, self.shapes(), strict=True)
+        known = self.stand_ins() | {result.name: StandIn(result.dtype, shape, 0) for result, shape in results}
+        return {name: known[name] for name in self.signature.outputs()}
+
+    @functools.cached_property
+    def can_fail(self) -> bool:
+        """Whether, at some sizes, the call finds an error as it runs, and raises it."""
+        recipe = self.kernel._recipe
+        return not recipe.deferred and not recipe.trusted and self.kernel._can_fail(self.stand_ins(lambda _: 1))
+
+    def batches(self) -> list[dict[str, int]]:
+        """Each way in which the call is a batch of independent calls: the axis that is cut, in each array that is."""
+        stand_ins = self.stand_ins()
+        return [
+            batch
+            for batch in self.kernel._batch_axes(stand_ins)
+            if len({stand_ins[name].shape[axis] for name, axis in batch.items() if name in stand_ins}) == 1
+        ]

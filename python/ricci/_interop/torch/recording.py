@@ -1,0 +1,33 @@
+"""Whether PyTorch must see a call, as one of its own operations."""
+
+from __future__ import annotations
+
+import torch
+
+# Each says whether all that is done with tensors is being recorded, in a way that they do not show.
+WATCHERS = (
+    getattr(torch._C, "_is_tracing", bool),
+    torch._C._len_torch_dispatch_stack,
+    torch._C._are_functorch_transforms_active,
+)
+
+
+def is_watching() -> bool:
+    tracing, modes, transforms = WATCHERS
+    return bool(tracing() or modes() or transforms())
+
+
+def is_intercepted(tensor: torch.Tensor) -> bool:
+    """Whether something other than a kernel on its memory serves its operations."""
+    return tensor.is_meta or type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+
+
+def is_lazy(tensor: torch.Tensor) -> bool:
+    """Whether its values are the conjugates or the negatives of what its memory holds."""
+    return bool(tensor.is_conj() or tensor.is_neg())
+
+
+def is_recorded(tensor: torch.Tensor) -> bool:
+    return (
+        (tensor.requires_grad and torch.is_grad_enabled()) or is_lazy(tensor) or is_intercepted(tensor) or is_watching()
+    )

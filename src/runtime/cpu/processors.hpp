@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+namespace ricci {
+
+/// RICCI_THREADS, or else the processors that this process may use and that its control group pays for.
+[[nodiscard]] std::int64_t thread_count();
+
+/// For a thread that ricci has started, which is otherwise bound wherever OpenMP has bound the one that started it.
+void use_all_processors();
+
+}  // namespace ricci
