@@ -1,6 +1,6 @@
 # make examples    build ricci and run the five jobs, from C++ and from Python
 # make test        build ricci and run all but the slow tests
-# make test-slow   the rest: installing it, the thread sanitizer, and without a GPU, two thirds of the sweeps
+# make test-slow   the rest: installing it, old NVRTCs, the thread sanitizer, and without a GPU, two thirds of the sweeps
 # make oracle      random programs beside their plain loops: PLANS of them planned, ON_CPU and ON_GPU run; it takes hours
 # make lint        clang-format, clang-tidy, ruff, mypy, and the layers of the Python package
 # make fuzz        libFuzzer on the parser and the checker, for FUZZ_SECONDS
@@ -57,7 +57,7 @@ lint-python: $(call needs,build lint)
 	$(RUN_PYTHON) -m ruff format --check
 	$(RUN_PYTHON) -m ruff check
 	$(RUN_PYTHON) -m mypy
-	PYTHONPATH=python lint-imports --no-cache
+	PYTHONPATH=python lint-imports --no-cache --no-logo
 
 lint-cpp: configure
 	@echo clang-format; clang-format --dry-run --Werror $(CXX_FILES)

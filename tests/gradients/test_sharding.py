@@ -12,6 +12,7 @@ jax = pytest.importorskip("jax", reason="JAX is not installed")
 jnp, P, AxisType = jax.numpy, jax.sharding.PartitionSpec, jax.sharding.AxisType
 SCALE = ricci.kernel("y[i] = x[i] * w")
 FILTER = ricci.kernel("y[b,t] = tanh(x[b,t] + w[t] * (y[b,t-1] ?? 0))")
+either_kind = pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit], ids=["auto", "explicit"])
 
 
 def mesh_of(kind=AxisType.Auto, **sizes):
@@ -74,7 +75,7 @@ def test_shard_map_over_some_axes_with_vmap_and_second_derivatives():
     assert_close(second[0](w, put(x, mesh, "d", "e")), second[1](w, x))
 
 
-@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit], ids=["auto", "explicit"])
+@either_kind
 def test_a_batch_stays_sharded(kind):
     def loss(x, w):
         return jnp.sum(FILTER(x=x, w=w) ** 2)
@@ -135,15 +136,17 @@ def test_shardings_that_do_not_fit():
     assert_close(ricci.run("y[i] = x[i] + z[i]", x=put(x, mesh, "d"), z=put(x, mesh_of(a=2, b=2), "b")), 2 * x)
 
 
-def test_a_fault_in_one_shard_stops_them_all():
-    gather, mesh = ricci.kernel("y[i] = x[a[i]]"), mesh_of(d=4)
+@either_kind
+def test_a_fault_in_one_shard_stops_them_all(kind):
+    gather, mesh = ricci.kernel("y[i] = x[a[i]]"), mesh_of(kind, d=4)
     x, good, bad = jnp.arange(3.0), put(np.int32([0, 1, 2, 1]), mesh, "d"), put(np.int32([0, 1, 7, 8]), mesh, "d")
     total = jax.jit(lambda x, a: gather(x=x, a=a).sum())
     with pytest.raises(Exception, match=r"(?s)a\[i\] is 7.*this is shard 2"):
         total(x, bad).block_until_ready()
-    with pytest.raises(IndexError, match="is 7"):
+    with jax.set_mesh(mesh), pytest.raises(IndexError, match="is 7"):
         gather(x=x, a=bad)
-    assert jax.value_and_grad(total)(x, good)[1].tolist() == [1, 2, 1]
+    with jax.set_mesh(mesh):
+        assert jax.grad(total)(put(x, mesh), good).tolist() == [1, 2, 1]
     assert "all-gather" not in collectives(total, x, good)
 
 

@@ -60,7 +60,9 @@ def test_a_traced_number_is_rounded_only_where_it_is_used():
 def test_export():
     unchecked = [jax.export.DisabledSafetyCheck.custom_call("ricci")]
     double = jax.jit(lambda x: ricci.run("y[i] = 2 * x[i]", x=x))
-    assert jax.export.export(double, disabled_checks=unchecked)(jnp.ones(1)).call(jnp.ones(1)) == 2
+    x = jnp.ones(1)
+    platform = "cpu" if x.device.platform == "cpu" else "cuda"
+    assert jax.export.export(double, platforms=[platform], disabled_checks=unchecked)(x).call(x) == 2
 
 
 @pytest.mark.parametrize("phase", [1, 0.6 + 0.8j])

@@ -36,13 +36,10 @@ def test_running_out_of_memory():
 
 @pytest.mark.parametrize("allocate", [cuda.managed_array, cuda.mapped_array])
 def test_memory_that_the_host_shares_is_read_when_kernels_have_written_it(allocate):
-    @cuda.jit
-    def slowly_fill(x, value, steps):
-        for _ in range(steps):
-            cuda.nanosleep(100_000)
-        x[0] = value
-
-    x = allocate(1, np.float32)
+    cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
+    source = 'extern "C" __global__ void f(int* x) { for (long t = clock64(); clock64() - t < 2e8;); *x += 1; }'
+    x = allocate(1, np.int32)
+    x[0] = 0
     for value in (1, 2):
-        slowly_fill[1, 1](x, value, 1000)
+        cupy.RawKernel(source, "f")((1,), (1,), (np.uint64(x.ctypes.data),))
         assert ricci.run("y[i] = 2 * x[i] + z[i]", x=x[:], z=[1]).tolist() == [2 * value + 1]

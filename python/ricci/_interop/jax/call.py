@@ -66,7 +66,7 @@ def run_now(site: Site, arrays: Arrays, numbers: dict[str, Any], devices: set[An
     # Arrays that are not committed choose the device too.
     place = jax.default_device(*devices) if len(devices) == 1 else contextlib.nullcontext()
     try:
-        with jax.ensure_compile_time_eval(), jax.disable_jit(False), place:
+        with jax.core.eval_context(), jax.disable_jit(False), place:
             return {name: array.block_until_ready() for name, array in ricci_call(site, arrays).items()}
     except (jax.errors.JaxRuntimeError, ValueError) as error:
         if ours := re.search(r"\bricci\.(Bad\w+|Error): (.*)\n", str(error), re.DOTALL):

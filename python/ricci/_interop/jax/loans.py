@@ -64,7 +64,7 @@ def taken_back(loan: Any) -> Any:
     memory, dtype, shape = loan.described.array, element_type(loan.described.dtype), loan.described.shape
     if isinstance(memory, jax.Array):
         return memory
-    with jax.ensure_compile_time_eval(), jax.default_device(*loan.model.devices()):
+    with jax.core.eval_context(), jax.default_device(*loan.model.devices()):
         if isinstance(memory, np.ndarray):
             copy = jax.numpy.asarray(memory.view(dtype).reshape(shape))
         else:

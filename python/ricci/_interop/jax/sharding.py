@@ -73,9 +73,11 @@ def partition(site: Site, mesh: Mesh, operands: tuple[Arrays], results: Arrays) 
     shard = site.shard([math.prod(mesh.shape[axis] for axis in axes) for axes in chosen])
 
     def run(arrays: Arrays) -> Arrays:
-        made = foreign_call.run(shard, arrays, sum(chosen, ()))
-        for batch, axes in zip(site.batches, chosen, strict=True):
-            made |= jax.lax.psum({name: made[name] for name in made if name not in batch}, axes)
+        # The compiler calls this under the user's mesh, which has nothing to say of one shard.
+        with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ())):
+            made = foreign_call.run(shard, arrays, sum(chosen, ()))
+            for batch, axes in zip(site.batches, chosen, strict=True):
+                made |= jax.lax.psum({name: made[name] for name in made if name not in batch}, axes)
         return made
 
     def shardings(named: Arrays) -> Arrays:

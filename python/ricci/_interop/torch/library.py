@@ -26,6 +26,8 @@ class Torch(Library):
 
     @functools.cached_property
     def recorded_call(self) -> Override:
+        if not hasattr(torch.library, "register_vmap"):
+            raise Error("a call that PyTorch records needs PyTorch 2.5 or later\n  upgrade it, or pass plain tensors")
         from ricci._interop.torch.call import call
 
         return call
@@ -62,7 +64,7 @@ class Torch(Library):
         torch.autograd.graph.increment_version(array)
 
     def is_out_of_memory(self, error: BaseException) -> bool:
-        return isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error)
+        return isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or "allocate memory" in str(error)
 
 
 LIBRARY = Torch()
