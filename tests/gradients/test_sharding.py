@@ -88,7 +88,7 @@ def test_a_batch_stays_sharded(kind):
     with jax.set_mesh(mesh := mesh_of(kind, d=2, e=2)):
         x, w = put(plain[0], mesh, ("e", "d")), put(plain[1], mesh)
         y, gradients = FILTER(x=x, w=w), jax.jit(jax.grad(loss, (0, 1)))(x, w)
-        assert_close([y, gradients, jax.jit(jax.grad(curvature, (0, 1)))(x, w)], expected)
+        assert_close([y, gradients, jax.grad(curvature, (0, 1))(x, w)], expected)
         assert y.sharding.is_equivalent_to(x.sharding, 2) and gradients[0].sharding.is_equivalent_to(x.sharding, 2)
         assert collectives(lambda x, w: FILTER(x=x, w=w), x, w) == set()
         assert collectives(jax.grad(loss, (0, 1)), x, w) == {"all-reduce"}

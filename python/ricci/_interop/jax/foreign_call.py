@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from ricci import _core
 from ricci._arrays.library import numpy_dtype
 from ricci._errors import BadType
-from ricci._interop.jax.site import Site
+from ricci._interop.jax.site import MeshAxes, Site
 
 Arrays = dict[str, Any]
 
@@ -32,10 +32,9 @@ def element_type(dtype: str) -> Any:
     return element
 
 
-def run(site: Site, arrays: Arrays, shards: tuple[str, ...] = ()) -> Arrays:
-    """`shards` are the axes of the mesh along which other devices make the same call on other data."""
+def run(site: Site, arrays: Arrays) -> Arrays:
     passed = [name for name in site.stand_ins if name in arrays]
-    reports = site.can_fail and bool(shards)
+    reports = site.can_fail and bool(site.shards)
     key = ascii((site.key, passed, reports))
     _core.add_xla_call(key, site.kernel, dict(site.stand_ins), passed, site.takes_numbers, reports)
     types = [jax.ShapeDtypeStruct(output.shape, element_type(output.dtype)) for output in site.outputs.values()]
@@ -44,11 +43,11 @@ def run(site: Site, arrays: Arrays, shards: tuple[str, ...] = ()) -> Arrays:
         *(arrays[name] for name in passed + [NUMBERS] * site.takes_numbers), key=key
     )
     if reports:
-        made = fail_together(made[:-1], made[-1], shards)
+        made = fail_together(made[:-1], made[-1], site.shards)
     return dict(zip(site.outputs, made, strict=True))
 
 
-def fail_together(outputs: list[Any], report: Any, shards: tuple[str, ...]) -> Any:
+def fail_together(outputs: list[Any], report: Any, shards: MeshAxes) -> Any:
     """If one device failed alone, the others would wait for it until XLA ended the process."""
     rank = ~jax.lax.axis_index(shards).astype(jnp.uint32) << 8
     first = jax.lax.pmax(jnp.where(report[0] == 0, report, rank | report), shards)

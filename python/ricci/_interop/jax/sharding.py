@@ -14,9 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ricci._interop.jax import foreign_call
 from ricci._interop.jax.foreign_call import Arrays
-from ricci._interop.jax.site import Site
-
-MeshAxes = tuple[str, ...]
+from ricci._interop.jax.site import MeshAxes, Site
 
 
 def meshes_of(arrays: Arrays) -> set[Any]:
@@ -70,12 +68,12 @@ def partition(site: Site, mesh: Mesh, operands: tuple[Arrays], results: Arrays) 
     chosen = assign(site, sharded, mesh.shape)
     if mesh.empty:  # the shardings name none
         mesh = Mesh(list(next(iter(arrays.values())).sharding.device_set), "devices")
-    shard = site.shard([math.prod(mesh.shape[axis] for axis in axes) for axes in chosen])
+    shard = site.shard(chosen, mesh.shape)
 
     def run(arrays: Arrays) -> Arrays:
         # The compiler calls this under the user's mesh, which has nothing to say of one shard.
         with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ())):
-            made = foreign_call.run(shard, arrays, sum(chosen, ()))
+            made = foreign_call.run(shard, arrays)
             for batch, axes in zip(site.batches, chosen, strict=True):
                 made |= jax.lax.psum({name: made[name] for name in made if name not in batch}, axes)
         return made
@@ -115,19 +113,24 @@ def partitioned(site: Site, arrays: Arrays) -> Arrays:
 # Where types say how arrays are sharded.
 
 
-def with_explicit_axes(site: Site, arrays: Arrays, run: Callable[[Arrays], Arrays]) -> Arrays:
-    """Leaves the call to the compiler, and gives its results the types that follow from its arguments'."""
+def with_explicit_axes(site: Site, arrays: Arrays, run: Callable[[Site, Arrays], Arrays]) -> Arrays:
+    """Runs it on each shard, if the arrays' types say what those are."""
     mesh = next((mesh for mesh in meshes_of(arrays) if getattr(mesh, "explicit_axes", ())), None)
     if mesh is None:
-        return run(arrays)
+        return run(site, arrays)
     sharded = {
         name: [axes if isinstance(axes, tuple) else (axes,) if axes else () for axes in array.aval.sharding.spec]
         for name, array in arrays.items()
     }
     chosen = assign(site, sharded, mesh.shape)
-    specs = {name: spec_of(site, chosen, name, len(output.shape)) for name, output in site.outputs.items()}
+    given, results = (
+        {name: spec_of(site, chosen, name, len(array.shape)) for name, array in side.items()}
+        for side in (arrays, site.outputs)
+    )
+    each = functools.partial(run, site.shard(chosen, mesh.shape))
     with jax.sharding.use_abstract_mesh(mesh):
-        made: Arrays = jax.sharding.auto_axes(run, axes=mesh.explicit_axes, out_sharding=specs)(arrays)
+        spread = jax.shard_map(each, in_specs=(given,), out_specs=results, axis_names=set(mesh.explicit_axes))
+        made: Arrays = spread(jax.sharding.reshard(arrays, given))
     return made
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from ricci._call import backward
 from ricci._call.kernel import Kernel
 from ricci._call.signature import Call
 
+MeshAxes = tuple[str, ...]
 Batch = Mapping[str, int]  # see Call.batches
 
 
@@ -26,6 +28,7 @@ class Site:
     batches: Sequence[Batch]  # an output that has no axis in one is a sum over it
     can_fail: bool = False
     takes_numbers: bool = False  # as an operand, so that those among the stand-ins give only their types
+    shards: MeshAxes = ()  # along which other devices make the same call on other data
 
     @functools.cached_property
     def key(self) -> str:
@@ -36,7 +39,7 @@ class Site:
             else value
             for name, value in self.stand_ins.items()
         }
-        description = self.kernel._text, described, self.outputs, self.batches
+        description = self.kernel._text, described, self.outputs, self.batches, self.shards
         return hashlib.sha256(ascii(description).encode()).hexdigest()
 
     def __hash__(self) -> int:
@@ -63,20 +66,20 @@ class Site:
         ]
         return Site(call.kernel, call.stand_ins(), call.outputs(), batches)
 
-    def shard(self, counts: Sequence[int]) -> Site:
-        """One of the equal parts into which each batch is cut, `counts` of them."""
+    def shard(self, cuts: Sequence[MeshAxes], sizes: Mapping[str, int]) -> Site:
+        """One device's part, where each batch is cut along some axes of a mesh that has these sizes."""
 
         def part(name: str, value: Any) -> Any:
             if is_number(value):
                 return value
             shape = list(value.shape)
-            for batch, count in zip(self.batches, counts, strict=True):
+            for batch, axes in zip(self.batches, cuts, strict=True):
                 if name in batch:
-                    shape[batch[name]] //= count
+                    shape[batch[name]] //= math.prod(sizes[axis] for axis in axes)
             return dataclasses.replace(value, shape=tuple(shape))
 
         stand_ins, outputs = ({name: part(name, v) for name, v in d.items()} for d in (self.stand_ins, self.outputs))
-        return dataclasses.replace(self, stand_ins=stand_ins, outputs=outputs)
+        return dataclasses.replace(self, stand_ins=stand_ins, outputs=outputs, shards=sum(cuts, ()))
 
 
 def is_number(value: Any) -> bool:

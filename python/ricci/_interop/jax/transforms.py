@@ -60,7 +60,12 @@ def in_device_memory(array: Any) -> Any:
     )
 
 
+def on_each_device(site: Site, arrays: Arrays) -> Arrays:
+    made: Arrays = differentiable(site, sharding.varying_as(arrays, arrays))
+    return made
+
+
 @functools.partial(jax.jit, static_argnums=0)
 def ricci_call(site: Site, arrays: Arrays) -> Arrays:
-    arrays = sharding.varying_as(arrays, {name: in_device_memory(array) for name, array in arrays.items()})
-    return sharding.with_explicit_axes(site, arrays, functools.partial(differentiable, site))
+    arrays = {name: in_device_memory(array) for name, array in arrays.items()}
+    return sharding.with_explicit_axes(site, arrays, on_each_device)
