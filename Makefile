@@ -2,6 +2,7 @@
 # make test        build ricci and run all but the slow tests
 # make test-slow   the rest: installing it, old NVRTCs, the thread sanitizer, and without a GPU, two thirds of the sweeps
 # make oracle      random programs beside their plain loops: PLANS of them planned, ON_CPU and ON_GPU run; it takes hours
+# make compare     the plans and generated source of the tests and benchmarks, beside those of the commit BASE
 # make lint        clang-format, clang-tidy, ruff, mypy, and the layers of the Python package
 # make fuzz        libFuzzer on the parser and the checker, for FUZZ_SECONDS
 #
@@ -14,6 +15,7 @@ FUZZ_SECONDS ?= 60
 PLANS ?= 200000
 ON_CPU ?= 10000
 ON_GPU ?= 3000
+BASE ?= HEAD
 
 ifdef OFFLINE
   RUN_PYTHON := $(PYTHON)
@@ -30,9 +32,10 @@ else
 endif
 
 IN_BUILD = PYTHONPATH=$(abspath $(BUILD))/python$${PYTHONPATH:+:$$PYTHONPATH} $(WITH_NVRTC)
+CMAKE_OPTIONS = -DRICCI_PYTHON=ON -DCMAKE_UNITY_BUILD=ON -DPython_EXECUTABLE=$$($(RUN_PYTHON) -c 'import sys; print(sys.executable)')
 CXX_FILES = $(shell find include src kernels python tests examples benchmarks -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: examples test test-slow oracle lint lint-python lint-cpp packages fuzz build configure
+.PHONY: examples test test-slow oracle compare lint lint-python lint-cpp packages fuzz build configure
 .NOTPARALLEL:
 
 examples: build $(call needs,$(GPU_NEEDS))
@@ -50,6 +53,17 @@ oracle: build $(call needs,test $(GPU_NEEDS))
 	$(ORACLE) plans 0 $(PLANS)
 	$(ORACLE) cpu 0 $(ON_CPU)
 	$(ORACLE) gpu 0 $(ON_GPU)
+
+# Both builds plan this tree's calls.
+PLANS_OF = PYTHONPATH=$(abspath $(1))/python:tests/support:benchmarks $(RUN_PYTHON) -m plans
+BASE_TREE = $(BUILD)/commits/$(shell git rev-parse --short '$(BASE)^{commit}')
+compare: build $(call needs,test)
+	test -d $(BASE_TREE) || { mkdir -p $(BASE_TREE) && git archive '$(BASE)' | tar -x -C $(BASE_TREE); }
+	cmake -S $(BASE_TREE) -B $(BASE_TREE)/build $(CMAKE_OPTIONS) -DBUILD_TESTING=OFF
+	cmake --build $(BASE_TREE)/build -j $(JOBS) --target _core
+	$(call PLANS_OF,$(BASE_TREE)/build) record $(BUILD)/plans-before.gz
+	$(call PLANS_OF,$(BUILD)) record $(BUILD)/plans-after.gz
+	$(call PLANS_OF,$(BUILD)) compare $(BUILD)/plans-before.gz $(BUILD)/plans-after.gz $(COMPARE_FLAGS)
 
 lint: lint-python lint-cpp
 
@@ -76,8 +90,7 @@ build: configure
 	cmake --build $(BUILD) -j $(JOBS)
 
 configure: $(call needs,build)
-	cmake -S . -B $(BUILD) -DRICCI_PYTHON=ON -DCMAKE_UNITY_BUILD=ON \
-	    -DPython_EXECUTABLE=$$($(RUN_PYTHON) -c 'import sys; print(sys.executable)')
+	cmake -S . -B $(BUILD) $(CMAKE_OPTIONS)
 
 .venv/%.installed: requirements/%.txt
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv

@@ -1,49 +1,22 @@
-"""Runs tests/cases/*.ricci. A case starts at `## name`, and is a program with Python in these comments:
-
-# given:   statements that make the arguments
-# options: keywords of ricci.kernel
-# expect:  the result, with its type; a list is int64, float64 or bool
-# after:   statements that give what the arguments must hold after the call, if that is not what they held before
-# error:   the exception's class, then after a colon the parts of its text, with | between them
-# form:    part of what explain says
-"""
+"""Runs tests/cases/*.ricci, whose format is in tests/support/cases.py."""
 
 import builtins
 import contextlib
 import itertools
 import re
-from pathlib import Path
 
 import dask
 import dask.array as da
-import ml_dtypes
 import numpy as np
 import pytest
 from backends import CPU, REFERENCE
+from cases import NAMES, bindings, read_cases
 from chunked import as_tuple
 from compare import assert_same
 
 import ricci
 
-TYPES = dict(i8="i1", i16="i2", i32="i4", i64="i8", u8="u1", u16="u2", u32="u4", u64="u8", f16="f2", f32="f4", f64="f8")
-TYPES |= dict(c64="c8", c128="c16", bf16=ml_dtypes.bfloat16)
-NAMES = {name: lambda values, dtype=dtype: np.array(values, dtype) for name, dtype in TYPES.items()}
-NAMES |= dict(np=np, inf=np.inf, nan=np.nan, arange=np.arange, zeros=np.zeros, ones=np.ones, T=True, F=False)
-
-
-def read_cases():
-    for path in sorted(Path(__file__).with_name("cases").glob("*.ricci")):
-        for text in path.read_text().split("## ")[1:]:
-            name, source = text.split("\n", 1)
-            fields = dict(re.findall(r"^# (\w+): +(.*)$", source, re.MULTILINE))
-            assert fields.keys() & {"expect", "error", "after"}, f"{name} asserts nothing"
-            yield pytest.param(source, fields, id=f"{path.stem}: {name}")
-
-
-def bindings(statements):
-    values = {}
-    exec(statements, dict(NAMES), values)
-    return {name: np.array(v) if isinstance(v, list) else v for name, v in values.items() if not name.startswith("_")}
+RUN = [case for case in read_cases() if case.values[1].keys() & {"expect", "error", "after"}]
 
 
 @contextlib.contextmanager
@@ -56,7 +29,7 @@ def raising(description):
         assert part in str(caught.value)
 
 
-@pytest.mark.parametrize(("source", "fields"), list(read_cases()))
+@pytest.mark.parametrize(("source", "fields"), RUN)
 def test_case(backend, source, fields):
     arguments = bindings(fields.get("given", ""))
     options = bindings(fields.get("options", ""))
@@ -77,6 +50,14 @@ def test_case(backend, source, fields):
         assert fields["form"] in backend.explain(source, options, **arguments)
 
 
+@pytest.mark.parametrize(("source", "fields"), [case for case in read_cases() if "plan" in case.values[1]])
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_plan(source, fields, device):
+    kernel = ricci.kernel(source, **bindings(fields.get("options", "")))
+    plan = kernel.explain(device, **bindings(fields["given"]))
+    assert eval(fields["plan"], NAMES | vars(plan)), plan
+
+
 def fits_dask(source, fields):
     """It has an array to cut, and no memory that it shares or is given for results."""
     arrays = [value for value in bindings(fields.get("given", "")).values() if isinstance(value, np.ndarray)]
@@ -85,7 +66,7 @@ def fits_dask(source, fields):
     return bool(arrays) and not shared and not about_memory
 
 
-@pytest.mark.parametrize(("source", "fields"), [case for case in read_cases() if fits_dask(*case.values)])
+@pytest.mark.parametrize(("source", "fields"), [case for case in RUN if fits_dask(*case.values)])
 @pytest.mark.parametrize("size", [1, 2])
 def test_case_in_chunks(source, fields, size):
     given, options = bindings(fields.get("given", "")), bindings(fields.get("options", ""))

@@ -19,11 +19,22 @@ from ricci import _arrays, _core
 from ricci._call import dynamo as _dynamo
 from ricci._call.kernel import Kernel
 from ricci._call.kernel import Recipe as _Recipe
-from ricci._errors import BadIndex, BadType, BadValue, Error
+from ricci._errors import BadIndex, BadType, BadValue, Error, PerformanceWarning
 from ricci._frontends import tracing as _tracing
 from ricci._frontends.einsum import einsum
 
-__all__ = ["BadIndex", "BadType", "BadValue", "Error", "Kernel", "einsum", "kernel", "run", "synchronize"]
+__all__ = [
+    "BadIndex",
+    "BadType",
+    "BadValue",
+    "Error",
+    "Kernel",
+    "PerformanceWarning",
+    "einsum",
+    "kernel",
+    "run",
+    "synchronize",
+]
 __version__ = _core.VERSION
 
 

@@ -2,12 +2,14 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/complex.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <bit>
 
+#include "api/explain.hpp"
 #include "api/faults.hpp"
 #include "api/survey.hpp"
 #include "classify/batch_axes.hpp"
@@ -118,14 +120,37 @@ nb::object with_arguments(Engine& engine, const nb::dict& arguments) {
   return caller.override_function().is_valid() ? nb::none() : Method(engine, caller);
 }
 
-nb::object explain(Engine& engine, PythonCaller& caller) { return to_str(engine.explain(caller.arguments(), caller)); }
+std::optional<DeviceKind> device_for(std::optional<bool> on_gpu) {
+  return on_gpu ? std::optional(*on_gpu ? DeviceKind::cuda : DeviceKind::cpu) : std::nullopt;
+}
+
+/// The text, the bytes of scratch, and the fields of each `ricci._call.explanation.Launch`.
+nb::tuple explain(Engine& engine, const nb::dict& arguments, std::optional<bool> on_gpu) {
+  PythonCaller caller(engine, arguments);
+  RICCI_ASSERT(!caller.override_function().is_valid());
+  const Explanation explanation = engine.explain(caller.arguments(), caller, device_for(on_gpu));
+  nb::list launches;
+  for (const LaunchReport& launch : explanation.launches) {
+    launches.append(nb::make_tuple(launch.kind, launch.times, nb::int_(nb::float_(launch.cost.bytes)),
+                                   nb::int_(nb::float_(launch.cost.operations)), launch.scratch_bytes,
+                                   launch.is_serial()));
+  }
+  return nb::make_tuple(to_str(explanation.text), explanation.scratch_bytes, launches);
+}
+
+nb::object list_plan(Engine& engine, const nb::dict& arguments, std::optional<bool> on_gpu) {
+  PythonCaller caller(engine, arguments);
+  RICCI_ASSERT(!caller.override_function().is_valid());
+  return to_str(engine.listing(caller.arguments(), caller, device_for(on_gpu)));
+}
 
 nb::object signature(Engine& engine, PythonCaller& caller) {
   return signature_of(engine.checked_for(caller.arguments(), caller)->forms.program);
 }
 
 nb::object can_fail(Engine& engine, PythonCaller& caller) {
-  return nb::bool_(can_fail_at_any_size(engine.checked_for(caller.arguments(), caller)->forms.program));
+  return nb::bool_(engine.raises_faults() &&
+                   can_fail_at_any_size(engine.checked_for(caller.arguments(), caller)->forms.program));
 }
 
 /// Each group, as the axis that each of its arrays has in it.
@@ -178,13 +203,15 @@ void define(nb::module_& module) {
   static const std::array<PyType_Slot, 2> slots = {{{Py_tp_call, reinterpret_cast<void*>(call)}, {0, nullptr}}};
   nb::class_<Engine>(module, "Engine", nb::type_slots(slots.data()))
       .def("__init__", construct)
-      .def("_explain", with_arguments<explain>)
+      .def("_explain", explain, nb::arg(), nb::arg().none())
+      .def("_listing", list_plan, nb::arg(), nb::arg().none())
       .def("_signature", with_arguments<signature>)
       .def("_can_fail", with_arguments<can_fail>)
       .def("_batch_axes", with_arguments<batches>)
       .def("_shapes", with_arguments<shapes>)
       .def("_reads", with_arguments<reads>)
       .def("_calls", calls_in)
+      .def_prop_ro("_gradients", [](const Engine& engine) { return engine.additions().gradients; })
       .def_prop_ro("_takes_out", &Engine::takes_out)
       .def_prop_ro("_returns_tuple", &Engine::returns_tuple);
 

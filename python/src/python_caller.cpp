@@ -21,6 +21,10 @@ bool is_on_gpu(const Operand& operand) {
 
 }  // namespace
 
+void warn_of_slowness(const std::string& text) {
+  nb::module_::import_("ricci._errors").attr("warn")(nb::bytes(text.data(), text.size()));
+}
+
 /// Empty, but with memory from an earlier call. The interpreter's lock guards it.
 PythonCaller::Lists& PythonCaller::spare_lists() {
   static Lists lists;
@@ -126,9 +130,7 @@ void PythonCaller::will_write(std::size_t argument) {
   operands_[argument].library.attr(method)(operands_[argument].array);
 }
 
-void PythonCaller::warn(const std::string& text) {
-  if (PyErr_WarnEx(PyExc_RuntimeWarning, text.c_str(), 1) != 0) throw nb::python_error();
-}
+void PythonCaller::warn(const std::string& text) { warn_of_slowness(text); }
 
 void PythonCaller::check_interruption() {
   resume();

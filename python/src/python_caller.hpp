@@ -9,6 +9,9 @@
 
 namespace ricci::python {
 
+/// Gives a `ricci.PerformanceWarning`.
+void warn_of_slowness(const std::string& text);
+
 /// One call: reads the keyword arguments, and lets the first array's library allocate.
 class PythonCaller final : public Caller {
  public:

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <cfenv>
-#include <cstdio>
 #include <cstring>
 #include <map>
 
@@ -72,7 +71,18 @@ class XlaCaller final : public Caller {
   }
   void add_given_result(std::size_t /*argument*/) override {}
   void* allocate_scratch(std::size_t bytes) override { return scratch_.emplace(*runtime_, bytes, stream_).memory(); }
-  void warn(const std::string& text) override { std::fprintf(stderr, "warning: %s\n", text.c_str()); }
+  /// XLA's threads must not wait for the interpreter's lock, so the main thread gives it when it next can.
+  void warn(const std::string& text) override {
+    const auto give = [](void* held) {
+      try {
+        warn_of_slowness(*std::unique_ptr<std::string>(static_cast<std::string*>(held)));
+        return 0;
+      } catch (nb::python_error& error) {
+        return error.restore(), -1;
+      }
+    };
+    Py_AddPendingCall(give, new std::string(text));
+  }
   void check_interruption() override {
     if (has_signal_raised()) throw Error(ErrorKind::environment, "the call was interrupted");
   }

@@ -35,6 +35,7 @@ class Caller {
   /// Memory that must last until the work queued on the stream is done.
   virtual void* allocate_scratch(std::size_t bytes) = 0;
   virtual void will_write(std::size_t /*argument*/) {}
+  /// That the call is going to be far slower than it might be.
   virtual void warn(const std::string& text) = 0;
 
   /// Between these, the call may take long, and makes no other use of the caller than `check_interruption`.

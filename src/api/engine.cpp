@@ -213,9 +213,13 @@ void Engine::with_call(std::span<const Argument> arguments, Caller& caller, Work
 }
 
 template <class Use>
-std::shared_ptr<const Checked> Engine::with_request(const Call& call, bool deferred, Use use) const {
+std::shared_ptr<const Checked> Engine::with_request(const Call& call, bool deferred, Use use,
+                                                    std::optional<DeviceKind> device) const {
   const Paused paused(call.caller);
-  Tuning tuning = tuning_for(call.device.kind);
+  const Target target = !device || device == call.device.kind ? call.runtime.target()
+                        : device == DeviceKind::cpu           ? cpu_runtime().target()
+                                                              : model_gpu();
+  Tuning tuning = tuning_for(target.kind);
   // A piece has one thread, for which a scan is only more work.
   if (piece_ && call.device.kind == DeviceKind::cpu) tuning.scan_steps = std::numeric_limits<std::int64_t>::max();
   for (const auto& [name, value] : overrides_.tuning) tuning.set(name, value);
@@ -234,7 +238,7 @@ std::shared_ptr<const Checked> Engine::with_request(const Call& call, bool defer
     sizes.note_consulted(consulted);
     const Binding binding = bind(forms.program, sizes);
     check_targets(forms.program, call.arguments, binding.shapes);
-    use(Request{forms, binding, sizes, call.arguments, options, deferred, call.runtime.target(), tuning});
+    use(Request{forms, binding, sizes, call.arguments, options, deferred, target, tuning});
   });
   return checked;
 }
@@ -247,7 +251,12 @@ std::shared_ptr<const Engine::Ready> Engine::ready_for(const Call& call, bool de
   lock.unlock();
 
   Plan made;
-  const auto checked = with_request(call, deferred, [&](const Request& request) { made = plan(request); });
+  std::optional<std::string> warning;
+  const auto checked = with_request(call, deferred, [&](const Request& request) {
+    made = plan(request);
+    warning = warning_for(request, made, source());
+  });
+  if (warning && !has_warned_.exchange(true)) call.caller.warn(*warning);
   const std::set<std::size_t> consulted = made.consulted;
   std::shared_ptr<const Ready> ready;
   {
@@ -326,13 +335,22 @@ void Engine::inspect(std::span<const Argument> arguments, Caller& caller,
   with_call(arguments, caller, [&](const Call& call) { with_request(call, false, use); });
 }
 
-std::string Engine::explain(std::span<const Argument> arguments, Caller& caller) {
+Explanation Engine::explain(std::span<const Argument> arguments, Caller& caller, std::optional<DeviceKind> device) {
+  Explanation made;
+  with_call(arguments, caller, [&](const Call& call) {
+    const auto use = [&](const Request& request) { made = ricci::explain(request, plan(request), source()); };
+    with_request(call, options_.check == Check::deferred, use, device);
+    if (device.value_or(call.device.kind) == DeviceKind::cpu && !has_cpu_compiler())
+      made.text += "\nThere is no C++ compiler, so the reference interpreter runs instead.\n";
+  });
+  return made;
+}
+
+std::string Engine::listing(std::span<const Argument> arguments, Caller& caller, std::optional<DeviceKind> device) {
   std::string text;
   with_call(arguments, caller, [&](const Call& call) {
-    with_request(call, options_.check == Check::deferred,
-                 [&](const Request& request) { text = ricci::explain(request, plan(request), source()); });
-    if (call.device.kind == DeviceKind::cpu && !has_cpu_compiler())
-      text += "\nThere is no C++ compiler, so the reference interpreter runs instead.\n";
+    const auto use = [&](const Request& request) { text = ricci::listing(plan(request), request.target.kind); };
+    with_request(call, options_.check == Check::deferred, use, device);
   });
   return text;
 }

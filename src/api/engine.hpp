@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -14,6 +15,7 @@
 namespace ricci {
 
 struct Checked;
+struct Explanation;
 struct Program;
 struct Request;
 
@@ -42,7 +44,12 @@ class Engine {
   Engine& operator=(const Engine&) = delete;
 
   void call(std::span<const Argument> arguments, Caller& caller);
-  [[nodiscard]] std::string explain(std::span<const Argument> arguments, Caller& caller);
+  /// For another `device` than the arrays', a GPU is taken to be an H200, and need not be there.
+  [[nodiscard]] Explanation explain(std::span<const Argument> arguments, Caller& caller,
+                                    std::optional<DeviceKind> device = std::nullopt);
+  /// See `ricci::listing`.
+  [[nodiscard]] std::string listing(std::span<const Argument> arguments, Caller& caller,
+                                    std::optional<DeviceKind> device);
   /// A new engine for the gradients of these arguments.
   [[nodiscard]] std::shared_ptr<Engine> gradient(const std::vector<std::string>& wanted) const;
   /// The program that these arguments' types make of the text.
@@ -54,6 +61,9 @@ class Engine {
   [[nodiscard]] const std::string& source() const;
   [[nodiscard]] bool returns_tuple() const;
   [[nodiscard]] std::size_t result_count() const;
+  [[nodiscard]] const Additions& additions() const { return additions_; }
+  /// Whether a fault that is found as a call runs is raised by that call.
+  [[nodiscard]] bool raises_faults() const { return options_.check == Check::now && !additions_.is_trusted; }
   /// Whether "out" names the memory for results, rather than an array of the program.
   [[nodiscard]] bool takes_out() const { return takes_out_; }
 
@@ -68,7 +78,8 @@ class Engine {
   std::shared_ptr<const Ready> ready_for(const Call& call, bool deferred);
   /// Returns the program that the request is for.
   template <class Use>
-  std::shared_ptr<const Checked> with_request(const Call& call, bool deferred, Use use) const;
+  std::shared_ptr<const Checked> with_request(const Call& call, bool deferred, Use use,
+                                              std::optional<DeviceKind> device = std::nullopt) const;
   void run_interpreter(const Call& call) const;
 
   std::shared_ptr<const syntax::Syntax> syntax_;
@@ -77,6 +88,7 @@ class Engine {
   Options options_;
   Overrides overrides_;
   Additions additions_;
+  std::atomic<bool> has_warned_ = false;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Typed>> typed_;
 };

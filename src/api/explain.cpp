@@ -1,6 +1,10 @@
 #include "api/explain.hpp"
 
+#include <iomanip>
+#include <sstream>
+
 #include "check/writes.hpp"
+#include "emit/emit.hpp"
 #include "ir/uses.hpp"
 
 namespace ricci {
@@ -19,10 +23,36 @@ std::string describe_loop(const Request& request, const Loop& loop, bool indepen
                 independent ? ", independent" : "");
 }
 
+/// Three digits, and a metric prefix.
+std::string rounded(double number) {
+  constexpr std::array prefixes = {"", "k", "M", "G", "T", "P"};
+  std::size_t prefix = 0;
+  for (; number >= 999.5 && prefix + 1 < prefixes.size(); ++prefix) number /= 1000;
+  std::ostringstream text;
+  text.imbue(std::locale::classic());
+  text << std::setprecision(3) << number << prefixes[prefix];
+  return text.str();
+}
+
+std::string describe_launch(const Request& request, const Plan& plan, const LaunchReport& launch) {
+  std::string text = concat("  ", launch.description, "\n    ");
+  if (launch.is_serial()) text += why_in_order(request, plan, launch) + "\n    ";
+  if (launch.times > 1) text += concat(launch.times, " times, each ");
+  text += concat("moves ", rounded(launch.cost.bytes), " bytes, with ", rounded(launch.cost.operations),
+                 " operations and ", rounded(static_cast<double>(launch.scratch_bytes)), " bytes of scratch");
+  if (launch.cost.is_guess) text += concat(", if each range that varies has ", request.tuning.ragged_guess, " items");
+  return text + "\n";
+}
+
+std::string to_string(const Word& word) {
+  return concat(static_cast<int>(word.base), ":", word.position, ":", word.value, ":", word.per_step);
+}
+
 }  // namespace
 
-std::string explain(const Request& request, const Plan& plan, std::string_view source) {
+Explanation explain(const Request& request, const Plan& plan, std::string_view source) {
   const Program& program = request.forms.program;
+  std::vector<LaunchReport> launches = report_launches(request, plan);
   std::string text = concat("on ", request.target.is_gpu() ? "the GPU" : "the CPU", ", with ", plan.scratch_bytes,
                             " bytes of scratch\n");
   for (const ArrayId id : program.arrays.ids()) {
@@ -51,12 +81,38 @@ std::string explain(const Request& request, const Plan& plan, std::string_view s
       text += concat("  checked as it runs",
                      request.deferred ? "; synchronize() reports" : ", and the call waits for that", "\n");
     for (auto [note, end] = plan.notes.equal_range(k); note != end; ++note) text += concat("  ", note->second, "\n");
-    for (const Step& step : plan.steps) {
-      if (const auto* launch = std::get_if<Launch>(&step); launch && launch->statement == k)
-        text += concat("  ", to_string(*launch), "\n");
-      if (const auto* multiply = std::get_if<Multiply>(&step); multiply && multiply->statement == k)
-        text += concat("  ", to_string(multiply->product), "\n");
+    for (const LaunchReport& launch : launches) {
+      if (launch.statement == k) text += describe_launch(request, plan, launch);
     }
+  }
+  return {std::move(text), plan.scratch_bytes, std::move(launches)};
+}
+
+std::string listing(const Plan& plan, DeviceKind device) {
+  const auto words = [](const auto& all) { return join(all, " ", [](const Word& word) { return to_string(word); }); };
+  std::string text;
+  for (const Buffer& buffer : plan.buffers) {
+    text += concat("buffer ", static_cast<int>(buffer.source), " at ", buffer.position, ": ", name_of(buffer.type), "[",
+                   join(buffer.shape, ", "), "]\n");
+  }
+  for (const Step& step : plan.steps) {
+    text += std::visit(
+        Overloaded{
+            [&](const Launch& launch) {
+              return concat("launch ", launch.tasks, " tasks with ", launch.shared_bytes, " shared bytes on ",
+                            words(launch.words), "\n", emit_without_headers(launch.routine, launch.entry, device));
+            },
+            [&](const Multiply& multiply) {
+              const auto matrix = [](const MatrixProduct::Matrix& one) {
+                return concat(one.transposed, ":", one.leading, ":", one.batch_stride);
+              };
+              return concat("multiply ", join(multiply.product.matrices, " ", matrix), " on ", words(multiply.words),
+                            "\n");
+            },
+            [](const Clear& clear) { return concat("clear ", static_cast<std::uint32_t>(clear.buffer), "\n"); },
+            [](const Mark&) { return std::string("mark\n"); }, [](const Await&) { return std::string("await\n"); },
+            [](const Repeat& repeat) { return concat("repeat ", repeat.length, " steps ", repeat.count, " times\n"); }},
+        step);
   }
   return text;
 }

@@ -1,12 +1,22 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
-#include "plan/plan.hpp"
+#include "api/reports.hpp"
 
 namespace ricci {
 
-/// For people: the arrays, and for each statement its ranges, its form and its launches.
-[[nodiscard]] std::string explain(const Request& request, const Plan& plan, std::string_view source);
+struct Explanation {
+  /// The arrays, and each statement's form, loops and launches.
+  std::string text;
+  std::int64_t scratch_bytes = 0;
+  std::vector<LaunchReport> launches;
+};
+
+[[nodiscard]] Explanation explain(const Request& request, const Plan& plan, std::string_view source);
+
+/// All that the plan does, down to its kernels' arguments and generated source, for comparing two builds.
+[[nodiscard]] std::string listing(const Plan& plan, DeviceKind device);
 
 }  // namespace ricci

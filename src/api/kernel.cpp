@@ -2,6 +2,7 @@
 
 #include "api/arguments.hpp"
 #include "api/engine.hpp"
+#include "api/explain.hpp"
 #include "ir/memory.hpp"
 #include "ir/sizes.hpp"
 
@@ -66,7 +67,7 @@ Kernel Kernel::gradient(const std::vector<std::string>& wanted) const { return K
 
 std::string Kernel::explain(std::span<const Argument> arguments) const {
   CppCaller caller(arguments, {}, nullptr);
-  return engine_->explain(arguments, caller);
+  return engine_->explain(arguments, caller).text;
 }
 
 }  // namespace ricci

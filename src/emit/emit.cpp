@@ -83,7 +83,11 @@ std::string emit(const Routine& routine, std::string_view entry, DeviceKind devi
     include(source, "kernels/common/foreign.hpp", included);
     source += foreign_functions(routine);
   }
-  return concat(source, "namespace ricci::kernel {\n", print_body(routine), "}\n", entry_point(routine, entry, device));
+  return source + emit_without_headers(routine, entry, device);
+}
+
+std::string emit_without_headers(const Routine& routine, std::string_view entry, DeviceKind device) {
+  return concat("namespace ricci::kernel {\n", print_body(routine), "}\n", entry_point(routine, entry, device));
 }
 
 }  // namespace ricci

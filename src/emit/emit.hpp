@@ -11,5 +11,7 @@ namespace ricci {
 
 /// Marks the message of a failed assertion that the user's C++ is to blame for.
 inline constexpr std::string_view wrong_return_type = "returns another type than the call has";
+/// The part of that which is generated.
+[[nodiscard]] std::string emit_without_headers(const Routine& routine, std::string_view entry, DeviceKind device);
 
 }  // namespace ricci

@@ -54,11 +54,12 @@ Launch& Draft::last_launch() {
   return std::get<Launch>(plan.steps[plan.steps.size() - (std::holds_alternative<Await>(plan.steps.back()) ? 2 : 1)]);
 }
 
-Launch& Draft::add_finish(std::int64_t tasks, std::string_view purpose) {
+Launch& Draft::add_finish(std::int64_t tasks, std::string_view purpose, const Cost& cost) {
   Launch launch = last_launch();
   launch.entry = "finish";
   launch.tasks = tasks;
   launch.shared_bytes = 0;
+  launch.cost = cost;
   add(std::move(launch), purpose);
   return last_launch();
 }

@@ -44,8 +44,8 @@ class Draft {
 
   void add(Launch launch, std::string_view purpose);
   void clear(BufferId scratch) { add_ahead(Clear{scratch}); }
-  /// Adds a second launch of the last one's routine and arguments.
-  Launch& add_finish(std::int64_t tasks, std::string_view purpose);
+  /// Adds a second launch of the last one's routine and arguments. One that seldom has work has no cost.
+  Launch& add_finish(std::int64_t tasks, std::string_view purpose, const Cost& cost = {});
   /// Copies between buffers of one shape, converting the elements. With `keeps_nans`, one NaN replaces no other.
   void copy(BufferId from, BufferId to, std::string_view purpose, bool keeps_nans = false);
   /// A copy of the buffer in scratch memory.
@@ -83,6 +83,8 @@ void schedule_loop(Draft& draft, Nest& nest, std::string_view purpose);
 void schedule_reduce(Draft& draft, Nest& nest, std::string_view purpose);
 /// Room for each part's result, if there are several.
 [[nodiscard]] Word add_partials(Draft& draft, const Routine& routine, std::int64_t outputs, std::int64_t parts);
+/// Of the launch that combines those.
+[[nodiscard]] Cost cost_of_combining(const Routine& routine, std::int64_t outputs, std::int64_t parts);
 /// Chooses how many totals a CPU deals a reduction's items out to, and in how many vectors.
 void deal_to_lanes(Nest& nest);
 /// For a nest that is already arranged: a thread, or a lane, for each outer point.

@@ -3,6 +3,23 @@
 #include <utility>
 
 namespace ricci {
+namespace {
+
+/// Of a range whose ends are affine in the indices around it.
+std::optional<double> mean_count(Sizes& sizes, const Range& range) {
+  const auto middle = [&](ExprId bound) -> std::optional<double> {
+    const auto form = sizes.affine(bound);
+    const auto values = form ? sizes.interval(*form) : std::nullopt;
+    if (!values) return std::nullopt;
+    return (static_cast<double>(values->low) + static_cast<double>(values->high)) / 2;
+  };
+  const auto start = middle(range.start);
+  const auto stop = middle(range.stop);
+  if (!start || !stop) return std::nullopt;
+  return std::max(1.0, (*stop - *start) / static_cast<double>(sizes.integer(range.step)));
+}
+
+}  // namespace
 
 std::string_view reducer_for(const Expr& reduction, bool regroups) {
   const Reduce& reduce = *reduction.as<Reduce>();
@@ -282,6 +299,7 @@ void Lowering::repeat(Reg count, std::optional<std::int64_t> most, const std::fu
   const std::pair marks(known_.mark(), tested_.mark());
   const std::int64_t beside = std::exchange(uncounted_, 1);
   const Reg position = nest_.emit(Code::repeat, DType::int64, {count});
+  if (most) nest_.note_loop(position, static_cast<double>(*most));
   body(position);
   nest_.emit(Code::end, DType::boolean);
   known_.leave(marks.first);
@@ -301,6 +319,8 @@ void Lowering::run_through(IndexId index, const Range& range, const std::functio
   const bool by_data = !program_[range.start].formula || !program_[range.stop].formula;
   const auto overrun = by_data ? std::optional(nest_.emit(Code::variable, DType::boolean)) : std::nullopt;
   repeat(count, program_.is_fixed(index) ? std::optional(draft_.count(index)) : std::nullopt, [&](Reg position) {
+    if (const auto mean = program_.is_fixed(index) ? std::nullopt : mean_count(draft_.request.sizes, range))
+      nest_.note_loop(position, *mean);
     serial_.push_back(
         {index, nest_.apply(Op::add, bounds[0], nest_.apply(Op::multiply, position, bounds[2])), overrun});
     body(position);

@@ -33,6 +33,7 @@ void Nest::reset() {
   dims_.clear();
   places_.clear();
   words_.clear();
+  loops_.clear();
 }
 
 std::size_t Nest::add_axis(std::int64_t count, bool inner, int group) {
@@ -307,6 +308,7 @@ Launch Nest::launch(Skeleton skeleton, std::vector<Word> schedule, std::int64_t 
     }
   }
   Launch result;
+  result.cost = estimate(schedule);
   result.words = std::move(schedule);
   for (const Axis& dim : dims_) result.words.push_back(Word::constant(dim.count));
   result.words.insert(result.words.end(), words_.begin(), words_.end());

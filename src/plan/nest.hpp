@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <functional>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -73,6 +74,11 @@ class Nest {
   [[nodiscard]] DType type_of(Reg reg) const {
     return routine.functions.back().body[static_cast<std::size_t>(reg)].type;
   }
+
+  /// For the launch's `Cost`: a loop of this function has that many iterations, on average.
+  void note_loop(Reg loop, double count) { loops_[{routine.functions.size() - 1, loop}] = count; }
+  /// The same, where a function does not run once for each point, or for each outer point, as its role suggests.
+  void note_calls(std::size_t function, double count) { calls_[function] = count; }
 
   std::int64_t add_parameter(Parameter parameter, Word word);
   std::int64_t add_sweep(const Place& place);
@@ -148,12 +154,17 @@ class Nest {
   [[nodiscard]] std::int64_t instruction_count() const;
   [[nodiscard]] std::int64_t count_of(bool inner) const;
 
+  [[nodiscard]] double calls_of(std::size_t function) const;
+  [[nodiscard]] Cost estimate(const std::vector<Word>& schedule) const;
+
   const Request& request_;
   const Plan& plan_;
   std::vector<Axis> axes_;
   std::vector<Axis> dims_;
   std::vector<Place> places_;
   std::vector<Word> words_;
+  std::map<std::pair<std::size_t, Reg>, double> loops_;
+  std::map<std::size_t, double> calls_;
   std::int64_t shift_ = 0;
   std::optional<std::size_t> fours_axis_;
 };

@@ -55,9 +55,8 @@ double weigh(Draft& draft, Phase& phase) {
     if (!reduce) continue;
     double count = 1;
     for (const auto* indices : {&use.within, &reduce->indices}) {
-      constexpr std::int64_t ragged = 64;
       for (const IndexId index : *indices)
-        count *= static_cast<double>(program.is_fixed(index) ? draft.count(index) : ragged);
+        count *= static_cast<double>(program.is_fixed(index) ? draft.count(index) : draft.tuning.ragged_guess);
     }
     items += count;
     const IndexId index = reduce->indices[0];

@@ -285,49 +285,4 @@ Plan plan(const Request& request) {
   return result;
 }
 
-std::string_view name_of(Skeleton skeleton) {
-  constexpr std::array names = {"map",     "patch", "loop", "reduce", "rows", "tile",  "ragged",
-                                "scatter", "owned", "sort", "check",  "scan", "chain", "team"};
-  return names[static_cast<std::size_t>(skeleton)];
-}
-
-std::string to_string(const MatrixProduct& product) {
-  return concat("BLAS: ", counted(product.batches, "product", "products"), " of ", product.rows, " x ", product.depth,
-                " by ", product.depth, " x ", product.columns, ", in ", name_of(product.matrices[0].type));
-}
-
-std::string to_string(const Launch& launch) {
-  const Routine& routine = launch.routine;
-  const Shape& shape = routine.shape;
-  if (launch.entry != "run") return concat("then: ", launch.purpose);
-  constexpr std::array manners = {"in parallel",
-                                  "in parallel, with inputs that lie crosswise turned in the cache",
-                                  "in parallel over its independent indices, and in order over the rest",
-                                  "in parallel, with the rest of the expression fused in",
-                                  "in parallel, with every pass over a row in one kernel",
-                                  "in parallel, in tiles that share what they read",
-                                  "in parallel, with more threads for longer ranges",
-                                  "in parallel",
-                                  "in parallel across bins, and in order within each",
-                                  "",
-                                  "the subscripts first",
-                                  "in parallel, in one pass",
-                                  "in parallel across rows, and in order along each",
-                                  "in parallel across rows and within each step"};
-  std::string text =
-      concat(name_of(routine.skeleton), ": ",
-             launch.purpose.empty() ? manners[static_cast<std::size_t>(routine.skeleton)] : launch.purpose);
-  if (routine.skeleton == Skeleton::scatter) text += routine.binning.keyed ? "; a table of hot bins" : "; private bins";
-  if (routine.skeleton == Skeleton::scatter && routine.binning.exact) text += "; exact sums";
-  if (routine.tiling.nested) text += "; one reduction inside another";
-  if (routine.skeleton == Skeleton::map && shape.stacked) text += concat("; ", shape.packs, " rows for each thread");
-  if (any_of(routine.functions, [](const Function& function) { return function.role == Role::border; }))
-    text += "; tests only at the border";
-  if (any_of(routine.sweeps, [](const Sweep& sweep) { return sweep.aligned; }))
-    text += concat("; vectors of ", shape.lanes);
-  return text + "; " +
-         (shape.threads > 1 ? concat(counted(launch.tasks, "block", "blocks"), " of ", shape.threads)
-                            : counted(launch.tasks, "task", "tasks"));
-}
-
 }  // namespace ricci

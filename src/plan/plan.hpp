@@ -45,6 +45,15 @@ struct Word {
   static Word address(BufferId buffer) { return {Base::buffer, static_cast<std::uint32_t>(buffer), 0, 0}; }
 };
 
+/// What a launch does, as far as sizes tell.
+struct Cost {
+  double bytes = 0;       ///< of the elements that it reads and of those that it writes, each counted once
+  double operations = 0;  ///< of arithmetic, on both sides of each branch
+  double width = 1;       ///< how many threads it can keep busy
+  double depth = 1;       ///< the steps that each of those takes in order
+  bool is_guess = false;  ///< it has ranges that vary, which count as `Tuning::ragged_guess` items
+};
+
 struct Launch {
   Routine routine;
   std::string_view entry = "run";
@@ -54,6 +63,7 @@ struct Launch {
   std::int64_t shared_bytes = 0;
   std::size_t statement = 0;
   std::string_view purpose;
+  Cost cost;
 };
 
 /// A call to the device's BLAS.
@@ -91,6 +101,12 @@ struct FaultSite {
   bool operator==(const FaultSite&) const = default;
 };
 
+/// Why a statement's steps run in order.
+struct Obstacle {
+  std::string reason;
+  std::string_view remedy{};
+};
+
 /// Everything that a call does, given its arguments' addresses and the scalars that only the tape reads.
 struct Plan {
   Table<BufferId, Buffer> buffers;
@@ -100,6 +116,7 @@ struct Plan {
   std::vector<Step> steps;
   std::vector<FaultSite> sites;
   std::multimap<std::size_t, std::string> notes;  ///< for `explain`, by statement
+  std::map<std::size_t, Obstacle> obstacles;      ///< the same, where its form does not say
   std::set<std::size_t> consulted;                ///< the host scalars whose values it depends on
 };
 
@@ -117,8 +134,5 @@ struct Request {
 
 /// Chooses buffers, skeletons, loop orders and tiles. Never fails: the plain loop is always a plan.
 [[nodiscard]] Plan plan(const Request& request);
-
-[[nodiscard]] std::string to_string(const Launch& launch);
-[[nodiscard]] std::string to_string(const MatrixProduct& product);
 
 }  // namespace ricci

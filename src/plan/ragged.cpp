@@ -69,6 +69,10 @@ bool plan_ragged(Draft& draft, const Statement& statement) {
   const std::int64_t typical = ceil_div(pool_of_items(draft, expr), iterations(draft, ranged));
   const std::int64_t capacity =
       std::min<std::int64_t>(saturating_product(std::array{outputs, typical}) / tuning.part_items, 1 << 16) * 2 + 8;
+  for (std::size_t k = 0; k < nest.routine.functions.size(); ++k) {
+    if (nest.routine.functions[k].role == Role::items)
+      nest.note_calls(k, static_cast<double>(outputs) * static_cast<double>(typical));
+  }
   Shape& shape = nest.routine.shape;
   shape.packs = draft.is_gpu() && nest.weight() < 8 ? static_cast<int>(tuning.reduce_packs) : 1;
   std::int64_t share = std::max<std::int64_t>(1, tuning.task_items / typical);

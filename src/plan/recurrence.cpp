@@ -58,18 +58,27 @@ void schedule_machine(Draft& draft, const Machine& machine, std::string_view pur
   const Table<ArrayId, BufferId> targets = draft.buffers;
   Nest chain(draft.request, draft.plan);
   lower_machine(draft, chain, machine, nullptr, targets);
-  if (!algebra) return schedule_chain(draft, chain, machine.head, purpose);
+  const auto in_order = [&](Obstacle obstacle) {
+    if (!machine.held.empty()) draft.plan.obstacles.emplace(draft.statement, std::move(obstacle));
+    schedule_chain(draft, chain, machine.head, purpose);
+  };
+  if (!algebra) {
+    return in_order({"its step has no algebra",
+                     "a step that is linear in its state, a clamped sum or an operator such as max is a scan; any "
+                     "other needs many rows"});
+  }
   const DType type = draft.program[state[0]].type;
   const bool exact =
       !is_inexact(type) || (algebra->family == Algebra::Family::associative && algebra->op != Op::logaddexp);
   Routine described;
   describe_algebra(described, *algebra, type, state.size(), draft.is_gpu());
-  if (!exact && !draft.request.options.regroup) return schedule_chain(draft, chain, machine.head, purpose);
+  if (!exact && !draft.request.options.regroup)
+    return in_order({"regroup=False keeps its float operations in order", "leave that option out"});
   // A half's own rounding hides where stretches meet, and a float64 has no cheap wider type.
   const auto shows_it = [&](const Machine::Store& store) { return !is_half(draft.program.arrays[store.array].type); };
   const bool steers = !exact && component_of(type) == DType::float32 && any_of(machine.stores, shows_it);
   const bool scans = scan_pays(draft, chain, described.carrying.run_bytes);
-  if (!scans && !(steers && draft.program.is_stretch)) return schedule_chain(draft, chain, machine.head, purpose);
+  if (!scans && !(steers && draft.program.is_stretch)) return in_order({"a scan would not pay at these sizes"});
 
   // The old values must still be there for a run again in order, and for a first tile that the last one overtakes.
   for (const ArrayId array : machine.rereads) {

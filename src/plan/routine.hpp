@@ -7,28 +7,9 @@
 #include <vector>
 
 #include "ir/op.hpp"
+#include "plan/skeleton.hpp"
 
 namespace ricci {
-
-/// The hand-written loops under kernels/cpu and kernels/cuda.
-enum class Skeleton : std::uint8_t {
-  map,
-  patch,
-  loop,
-  reduce,
-  rows,
-  tile,
-  ragged,
-  scatter,
-  owned,
-  sort,
-  check,
-  scan,
-  chain,
-  team
-};
-
-[[nodiscard]] std::string_view name_of(Skeleton skeleton);
 
 /// The result of the instruction at this position in its function.
 enum class Reg : std::uint32_t {};

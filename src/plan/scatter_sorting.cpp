@@ -113,6 +113,11 @@ class Sorting {
           {Word::constant(count_), Word::constant(length), Word::constant(chunks), Word::constant(shift),
            address(totals), address(keys_), order_ ? address(*order_) : Word{}, address(keys), address(order)},
           chunks);
+      const auto keys_moved = static_cast<double>(count_);
+      const int bytes = bytes_of(type_for(bins_));
+      result.cost = {.bytes = keys_moved * (entry == "run" ? bytes : 2 * (bytes + bytes_of(position))),
+                     .operations = keys_moved,
+                     .width = keys_moved};
       result.entry = entry;
       result.shared_bytes = bytes_of(position) << digit_bits;
       draft_.add(std::move(result), purpose);

@@ -96,6 +96,11 @@ Word add_partials(Draft& draft, const Routine& routine, std::int64_t outputs, st
   return parts > 1 ? Word::address(draft.add_scratch(DType::uint8, {outputs, parts, total_bytes(routine)})) : Word{};
 }
 
+Cost cost_of_combining(const Routine& routine, std::int64_t outputs, std::int64_t parts) {
+  const double totals = static_cast<double>(outputs) * static_cast<double>(parts);
+  return {.bytes = totals * static_cast<double>(total_bytes(routine)), .operations = totals, .width = totals};
+}
+
 void deal_to_lanes(Nest& nest) {
   Shape& shape = nest.routine.shape;
   shape.lanes = nest.lane_extent() >= 256 ? 64 / std::min(shape.bundle, 2) : nest.lane_extent() >= 32 ? 16 : 8;
@@ -132,9 +137,11 @@ void schedule_reduce(Draft& draft, Nest& nest, std::string_view purpose) {
                                add_partials(draft, nest.routine, outputs, parts)},
                               split.tiles * parts);
   launch.shared_bytes = totals * total_bytes(launch.routine);
+  const Cost combining = cost_of_combining(launch.routine, outputs, parts);
   draft.add(std::move(launch), purpose);
   if (parts > 1)
-    draft.add_finish(draft.is_gpu() ? ceil_div(outputs, draft.tuning.threads / 32) : split.tiles, "combine the parts");
+    draft.add_finish(draft.is_gpu() ? ceil_div(outputs, draft.tuning.threads / 32) : split.tiles, "combine the parts",
+                     combining);
 }
 
 }  // namespace ricci

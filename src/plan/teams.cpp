@@ -33,11 +33,22 @@ void Teams::launch(std::int64_t steps, std::int64_t rounds, std::vector<Work> ph
   } else if (members > 1) {
     shape.lanes = 2;
   }
+  const double turns = static_cast<double>(steps) * static_cast<double>(rounds);
+  double depth = 0;
+  for (std::size_t k = 0; k < nest.routine.functions.size(); ++k) {
+    const Function& function = nest.routine.functions[k];
+    const Work& phase = phases[function.phase];
+    const double calls = turns * static_cast<double>(function.role == Role::items ? phase.items : 1);
+    nest.note_calls(k, calls * static_cast<double>(phase.members) * static_cast<double>(nest.outer_count()));
+    depth += calls * static_cast<double>(ceil_div(phase.members, draft_.is_gpu() ? grain : 1));
+  }
   std::vector<Word> schedule = {Word::constant(grain), Word::constant(steps), Word::constant(rounds)};
   phases.resize(most_phases);
   for (const Work& phase : phases)
     schedule.insert(schedule.end(), {Word::constant(phase.members), Word::constant(phase.items)});
   Launch launch = nest.launch(Skeleton::team, std::move(schedule), ceil_div(nest.outer_count(), per_task));
+  launch.cost.depth *= depth;
+  if (draft_.is_gpu()) launch.cost.width *= static_cast<double>(std::min(members, grain));
   launch.shared_bytes = thread_bytes * launch.routine.shape.threads;
   draft_.add(std::move(launch), purpose);
 }

@@ -143,8 +143,10 @@ void schedule_tiles(Draft& draft, Nest& nest, const Pairing& pairing, std::strin
       pairing.batches * down * across * parts);
   const int threads = launch.routine.shape.threads;
   launch.shared_bytes = grid.shared_bytes;
+  const Cost combining = cost_of_combining(launch.routine, outputs, parts);
   draft.add(std::move(launch), purpose);
-  if (parts > 1) draft.add_finish(ceil_div(outputs, draft.is_gpu() ? threads / 32 : grain), "combine the parts");
+  if (parts > 1)
+    draft.add_finish(ceil_div(outputs, draft.is_gpu() ? threads / 32 : grain), "combine the parts", combining);
 }
 
 }  // namespace ricci

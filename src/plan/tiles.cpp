@@ -108,7 +108,13 @@ class Tiles {
       }
     }
     const Pairing pairing = lower_pair(nest, lowering);
+    const auto points = [&](std::int64_t a, std::int64_t b) {
+      return static_cast<double>(saturating_product(std::array{pairing.batches, a, b}));
+    };
+    nest.note_calls(0, points(pairing.rows, pairing.depth));
+    nest.note_calls(1, points(pairing.columns, pairing.depth));
     if (is_nested()) {
+      nest.note_calls(routine.functions.size(), points(pairing.rows, pairing.columns));
       lowering.begin(Role::fold, routine.item_type, {paired_});
       lowering.deliver(main_);
     }

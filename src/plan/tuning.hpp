@@ -20,6 +20,11 @@ struct Target {
   [[nodiscard]] bool is_gpu() const { return kind == DeviceKind::cuda; }
 };
 
+/// An H200, for plans that are only explained.
+[[nodiscard]] inline Target model_gpu() {
+  return {DeviceKind::cuda, 132, 227 << 10, [] { return true; }};
+}
+
 // The name, the value on a CPU, and the value on a GPU. A value with no benchmark beside it is a guess.
 // clang-format off
 #define RICCI_TUNING(X) \
@@ -55,6 +60,7 @@ struct Target {
   X(library_work, 1 << 22, 1 << 24)    /* products from which a BLAS pays: in one matrix on a CPU, in all on a GPU */ \
   X(ragged_items, 0, 8)                /* for each of the threads on one ragged range: more/scatter/sparse, H200 */ \
   X(ragged_threads, 0, 64)             /* the same */ \
+  X(ragged_guess, 64, 64)              /* the items of a range that varies, where nothing says more */ \
   X(scatter_threads, 0, 512) \
   X(scatter_packs, 0, 2)               /* scatter/bins-8, H200 */ \
   X(private_bytes, 1 << 20, 100 << 10) /* of bins that stay in a CPU's cache, or in a GPU's shared memory */ \
@@ -76,6 +82,8 @@ struct Target {
   X(team_threads, 0, 1024) \
   X(team_items, 1 << 17, 1 << 16)      /* in a step, for each row, beyond which launches for each step are faster */ \
   X(team_depth, 512, 512)              /* the most items that a few members should reduce in order */ \
+  X(handful_threads, 0, 32)            /* up to which long work in order is worth a warning */ \
+  X(warned_steps, 0, 1000000)          /* the same */ \
   X(wave_height, 64, 128)              /* of a wavefront's tile */ \
   X(wave_width, 256, 256)
 // clang-format on

@@ -4,8 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from ricci._call.backward import name_of
-from ricci._call.signature import Call
+from ricci._call.signature import Call, argument_for
 
 STEP = 1e-6
 
@@ -43,8 +42,8 @@ def check_by_differences(kernel, arguments, wanted, random, saved=False):
     """Checks each wanted gradient along a random direction. Returns the gradient's kernel, arguments and results."""
     outputs = outputs_of(kernel, arguments)
     weights = {name: noise_like(value, random) for name, value in outputs.items()}
-    given = arguments | {name_of("grad", name, kernel): weight for name, weight in weights.items()}
-    given |= {name_of("result", name, kernel): value for name, value in outputs.items() if saved}
+    given = arguments | {argument_for("grad", name, kernel): weight for name, weight in weights.items()}
+    given |= {argument_for("result", name, kernel): value for name, value in outputs.items() if saved}
     backward = gradient_of(kernel, wanted)
     gradients = backward(**given)
     size = sum(np.abs(value).sum() for value in outputs.values())

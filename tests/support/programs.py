@@ -9,9 +9,7 @@ import ricci
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(ricci.__file__).parents[2]
-SKELETONS = re.findall(
-    r"\w+", re.search(r"enum class Skeleton.*?{(.*?)}", (ROOT / "src/plan/routine.hpp").read_text(), re.S)[1]
-)
+SKELETONS = re.findall(r"(?m)^  X\((\w+),", (ROOT / "src/plan/skeleton.hpp").read_text())
 ONLY_ON_A_CPU = ["patch", "owned"]
 CXX = os.environ.get("CXX", "c++")
 CC = os.environ.get("CC", "cc")

@@ -13,12 +13,15 @@ class StandIn:
     shape: Shape
     place: int  # stand-ins in different places do not overlap
     weak: bool = False
+    strides: tuple[int, ...] | None = None  # dense, unless given
+    gpu: int | None = None
 
 
 class StandIns(Library):
     def describe(self, name: str, array: StandIn) -> Described:
         address, dtype = (array.place + 1) << 55, supported(name, array.dtype)
-        return Described(array, self, address, dtype, array.shape, dense_strides(array.shape), None, weak=array.weak)
+        strides = dense_strides(array.shape) if array.strides is None else array.strides
+        return Described(array, self, address, dtype, array.shape, strides, array.gpu, weak=array.weak)
 
 
 LIBRARY = StandIns()

@@ -9,9 +9,9 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ricci import _arrays, _core
+from ricci import _core
 from ricci._call import dynamo
-from ricci._call.arguments import Arguments
+from ricci._call.explanation import Explanation, explain
 from ricci._errors import BadType, BadValue
 
 FORMAT = 1  # of the text, which pickles and exported graphs store
@@ -90,14 +90,21 @@ class Kernel(_core.Engine):
             return dynamo.substitutes().call(self._text, arguments)
         return super().__call__(**arguments)
 
-    def explain(self, /, **arguments: Any) -> str:
-        """Say, for these arguments: types, ranges, what would run in parallel, and why the rest would not."""
-        arguments = {name: _arrays.readable(name, value) for name, value in arguments.items()}
-        if (text := self._explain(arguments)) is not None:
-            return text
-        text = str(self._explain(Arguments(self, arguments).stand_ins()))
-        libraries = dict.fromkeys(filter(None, map(_arrays.library_of, arguments.values())))
-        return text + "".join(library.explain(self, arguments) for library in libraries)
+    def explain(self, device: str | None = None, gradient: Sequence[str] = (), /, **arguments: Any) -> Explanation:
+        """Say, for these arguments: types, ranges, what runs in parallel and at what cost, and why the rest does not.
+
+        device: "cpu" or "cuda", if not that of the arrays. There need be no GPU.
+        gradient: the names of arguments, for the plan of their gradients instead.
+        """
+        if device is not None and not (isinstance(device, str) and device in ("cpu", "cuda")):
+            raise BadType(
+                'explain takes "cpu", "cuda" or None first\n  pass arrays by name, as in explain("cuda", x=x)'
+            )
+        names = [gradient] if isinstance(gradient, str) else gradient
+        if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+            raise BadType('explain takes the names of arguments second, as in explain(None, ["x"], x=x)')
+        wanted = tuple(dict.fromkeys(map(_core.canonical_name, names)))
+        return explain(self, arguments, device, gradient_of(self, wanted) if wanted else None)
 
     def __setstate__(self, text: str) -> None:
         self._start(Recipe.read(text))
@@ -116,3 +123,9 @@ _core.skip_python_call(Kernel)
 @functools.lru_cache(maxsize=256)
 def kernel_of(text: str) -> Kernel:
     return Recipe.read(text).kernel()
+
+
+@functools.lru_cache(maxsize=256)
+def gradient_of(kernel: Kernel, wanted: tuple[str, ...]) -> Kernel:
+    gradients = [*kernel._recipe.gradients, wanted]
+    return kernel_of(dataclasses.replace(kernel._recipe, gradients=gradients, trusted=True).text())

@@ -7,10 +7,10 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ricci import _core
 from ricci._arrays.library import Shape
 from ricci._arrays.stand_ins import StandIn
 from ricci._call.arguments import Arguments, type_and_shape
-from ricci._call.kernel import Kernel
 
 Axis = tuple[str, int]  # of the argument with this name
 
@@ -85,18 +85,24 @@ class Signature(NamedTuple):
         return value(step)
 
 
+def is_inexact(dtype: str) -> bool:
+    return "float" in dtype or "complex" in dtype
+
+
+def argument_for(role: str, output: str, kernel: _core.Engine) -> str:
+    """The name by which the kernel's gradient takes an output's "grad", or its value, "result"."""
+    order = len(kernel._gradients) + 1
+    return f"{role}{order if order > 1 else ''} {output}"
+
+
 class Call(Arguments):
     """A kernel and its arguments."""
 
-    def __init__(self, kernel: Kernel, arguments: Mapping[str, Any]) -> None:
-        super().__init__(kernel, arguments)
-        self.kernel = kernel
-
     @functools.cached_property
     def signature(self) -> Signature:
-        if gradients := self.kernel._recipe.gradients:
+        if gradients := self.engine._gradients:
             return self.signature_of_gradients(gradients[-1])
-        results, *rest = self.kernel._signature(self.stand_ins(lambda _: 1))
+        results, *rest = self.engine._signature(self.stand_ins(lambda _: 1))
         return Signature([Result(*result) for result in results], *rest)
 
     def signature_of_gradients(self, wanted: Sequence[str]) -> Signature:
@@ -110,7 +116,7 @@ class Call(Arguments):
 
     def shapes(self) -> list[Shape]:
         """Of the results. Raises all that follows from the sizes."""
-        return [tuple(shape) for shape in self.kernel._shapes(self.stand_ins())]
+        return [tuple(shape) for shape in self.engine._shapes(self.stand_ins())]
 
     def outputs(self) -> dict[str, StandIn]:
         """See `Signature.outputs`."""
@@ -118,17 +124,24 @@ class Call(Arguments):
         known = self.stand_ins() | {result.name: StandIn(result.dtype, shape, 0) for result, shape in results}
         return {name: known[name] for name in self.signature.outputs()}
 
+    def for_gradient(self) -> dict[str, StandIn]:
+        """What its gradient can take, beyond its own arguments."""
+        return {
+            argument_for(role, name, self.engine): output
+            for name, output in self.outputs().items()
+            for role in (("result", "grad") if is_inexact(output.dtype) else ("result",))
+        }
+
     @functools.cached_property
     def can_fail(self) -> bool:
         """Whether, at some sizes, the call finds an error as it runs, and raises it."""
-        recipe = self.kernel._recipe
-        return not recipe.deferred and not recipe.trusted and self.kernel._can_fail(self.stand_ins(lambda _: 1))
+        return self.engine._can_fail(self.stand_ins(lambda _: 1))
 
     def batches(self) -> list[dict[str, int]]:
         """Each way in which the call is a batch of independent calls: the axis that is cut, in each array that is."""
         stand_ins = self.stand_ins()
         return [
             batch
-            for batch in self.kernel._batch_axes(stand_ins)
+            for batch in self.engine._batch_axes(stand_ins)
             if len({stand_ins[name].shape[axis] for name, axis in batch.items() if name in stand_ins}) == 1
         ]

@@ -59,6 +59,7 @@ class LazyCall:
         if call.outs:
             raise BadType("a call on Dask arrays takes no out\n  store what it returns, as with dask.array.store")
         self.arrays = {name: lazy(name, value) for name, value in call.arguments.items() if is_array(value)}
+        self.kernel = kernel
         self.call = Call(kernel, call.arguments | self.arrays)
         self.stand_ins = self.call.stand_ins()
         self.edges: dict[str, Sequence[Sequence[int]]] = {name: edges_of(array) for name, array in self.arrays.items()}
@@ -73,7 +74,7 @@ class LazyCall:
 
     def graph(self) -> Graph:
         scalars = [name for name in self.stand_ins if name not in self.arrays]
-        program = pickle.dumps((self.call.kernel._text, self.stand_ins, scalars, self.split.decisions()))
+        program = pickle.dumps((self.kernel._text, self.stand_ins, scalars, self.split.decisions()))
         token = tokenize(program, [array.name for array in self.arrays.values()], self.edges, self.small_bytes)
         on_gpu = any(library_name(array._meta) == "cupy" for array in self.arrays.values())
         return Graph(token, program, "cupy" if on_gpu else "numpy", [ArrayInfo(*a) for a in self.split.arrays()])

@@ -10,9 +10,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ricci._arrays.stand_ins import StandIn
-from ricci._call import backward
-from ricci._call.kernel import Kernel
-from ricci._call.signature import Call
+from ricci._call.kernel import Kernel, gradient_of
+from ricci._call.signature import Call, argument_for
 
 MeshAxes = tuple[str, ...]
 Batch = Mapping[str, int]  # see Call.batches
@@ -51,12 +50,13 @@ class Site:
     def gradient(self, wanted: tuple[str, ...], given: Mapping[str, Any]) -> Site:
         """`given` has the gradients of outputs, and the arrays that have been kept."""
         seeds = {name: array for name, array in given.items() if name not in self.stand_ins}
-        call = Call(backward.gradient_of(self.kernel, wanted), dict(self.stand_ins) | seeds)
-        roles = {backward.name_of(role, y, self.kernel): y for role in ("grad", "result") for y in self.outputs}
+        kernel = gradient_of(self.kernel, wanted)
+        call = Call(kernel, dict(self.stand_ins) | seeds)
+        roles = {argument_for(role, y, self.kernel): y for role in ("grad", "result") for y in self.outputs}
         roles |= {f"grad {name}": name for name in wanted}
 
         def holds(batch: Batch) -> bool:
-            sums = [backward.name_of("result", y, self.kernel) for y in self.outputs if y not in batch]
+            sums = [argument_for("result", y, self.kernel) for y in self.outputs if y not in batch]
             may_sum = self.kernel._recipe.regroup or all(name in batch for name in wanted)
             return may_sum and not any(name in given for name in sums)  # a shard would need its own part of those
 
@@ -64,7 +64,7 @@ class Site:
             dict(batch) | {name: batch[of] for name, of in roles.items() if of in batch}
             for batch in filter(holds, self.batches)
         ]
-        return Site(call.kernel, call.stand_ins(), call.outputs(), batches)
+        return Site(kernel, call.stand_ins(), call.outputs(), batches)
 
     def shard(self, cuts: Sequence[MeshAxes], sizes: Mapping[str, int]) -> Site:
         """One device's part, where each batch is cut along some axes of a mesh that has these sizes."""

@@ -8,7 +8,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ricci._call.backward import is_inexact, name_of, needed_by_gradient
+from ricci._call.backward import needed_by_gradient
+from ricci._call.signature import argument_for, is_inexact
 from ricci._interop.jax import sharding
 from ricci._interop.jax.foreign_call import Arrays
 from ricci._interop.jax.site import Site
@@ -32,7 +33,7 @@ def forward(site: Site, primals: Arrays) -> tuple[Arrays, Any]:
     # Dictionaries' keys are what JAX keeps as they are.
     wanted = {name: p.perturbed and is_inexact(arrays[name].dtype.name) for name, p in primals.items()}
     needed = needed_by_gradient(site.kernel, tuple(filter(wanted.get, wanted)), site.stand_ins)
-    kept = arrays | {name_of("result", name, site.kernel): y for name, y in outputs.items()}
+    kept = arrays | {argument_for("result", name, site.kernel): y for name, y in outputs.items()}
     kept = {name: array for name, array in kept.items() if needed is None or name in needed}
     return outputs, (kept, {name: () if is_wanted else None for name, is_wanted in wanted.items()})
 
@@ -42,7 +43,7 @@ def backward(site: Site, residue: Any, cotangents: Arrays) -> tuple[Arrays]:
     kept, names = residue
     wanted = tuple(name for name, mark in names.items() if mark is not None)
     seeds = {
-        name_of("grad", name, site.kernel): jnp.conj(cotangent)
+        argument_for("grad", name, site.kernel): jnp.conj(cotangent)
         for name, cotangent in cotangents.items()
         if not isinstance(cotangent, jax.custom_derivatives.SymbolicZero) and is_inexact(site.outputs[name].dtype)
     }

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 
 from ricci._arrays.stand_ins import StandIn
-from ricci._call import backward
-from ricci._call.kernel import Kernel, kernel_of
-from ricci._call.signature import Signature
+from ricci._call.backward import needed_by_gradient
+from ricci._call.kernel import Kernel, gradient_of, kernel_of
+from ricci._call.signature import Signature, argument_for
 from ricci._errors import Error
 from ricci._interop.torch.operation import CALL, CAPTURABLE_CALL, Boxed, Layout, compute, name_of, signature_of
 
@@ -42,7 +42,7 @@ class Node:
     def of(kernel: Kernel, arguments: Mapping[str, Any], signature: Signature) -> Node:
         wanted = tuple(name for name, value in arguments.items() if needs_gradient(value))
         stand_ins = stand_ins_for(arguments)
-        needed = None if stand_ins is None else backward.needed_by_gradient(kernel, wanted, stand_ins)
+        needed = None if stand_ins is None else needed_by_gradient(kernel, wanted, stand_ins)
         layout = Layout.of(arguments)._replace(tensors=())
         return Node(kernel, layout, signature.written, signature.outputs(), wanted, needed)
 
@@ -53,7 +53,7 @@ class Node:
         return [name for name, role, *_ in self.layout.roles if role in ("tensor", "boxed")]
 
     def result_names(self) -> list[str]:
-        return [backward.name_of("result", output, self.kernel) for output in self.outputs]
+        return [argument_for("result", output, self.kernel) for output in self.outputs]
 
 
 def stand_ins_for(arguments: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -78,7 +78,7 @@ def pull_back(context: Any, gradients: Sequence[torch.Tensor | None]) -> list[to
     """The gradients of the operation's tensors, from those of its outputs."""
     node: Node = context.node
     seeds = {
-        backward.name_of("grad", output, node.kernel): plain(gradient)
+        argument_for("grad", output, node.kernel): plain(gradient)
         for output, gradient in zip(node.outputs, gradients, strict=True)
         if gradient is not None and (gradient.is_floating_point() or gradient.is_complex())
     }
@@ -91,7 +91,7 @@ def pull_back(context: Any, gradients: Sequence[torch.Tensor | None]) -> list[to
     ]
     results = {name: y for name, y in zip(node.result_names(), saved[len(tensors) :], strict=True) if y is not None}
     arguments = node.layout._replace(tensors=tensors).arguments() | results | seeds
-    kernel = backward.gradient_of(node.kernel, node.wanted)
+    kernel = gradient_of(node.kernel, node.wanted)
     found = dict(zip(node.wanted, outputs_of(kernel, arguments, None), strict=True))
     return [found.get(name) for name in node.tensor_names()]
 

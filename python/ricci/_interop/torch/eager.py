@@ -11,9 +11,8 @@ from typing import Any
 
 import torch
 
-from ricci._call import backward
-from ricci._call.kernel import Kernel
-from ricci._call.signature import Signature
+from ricci._call.kernel import Kernel, gradient_of
+from ricci._call.signature import Signature, argument_for
 from ricci._interop.torch.autograd import Node, plain
 from ricci._interop.torch.recording import is_lazy, is_watching
 
@@ -26,11 +25,11 @@ class Known:
 
     def __init__(self, kernel: Kernel, arguments: Mapping[str, Any], signature: Signature) -> None:
         node = Node.of(kernel, arguments, signature)
-        self.kernel, self.gradient = kernel, backward.gradient_of(kernel, node.wanted)
+        self.kernel, self.gradient = kernel, gradient_of(kernel, node.wanted)
         self.names = node.tensor_names()
         self.numbers = {name: value for name, value in arguments.items() if name not in self.names}
         self.saved = {name: k for k, name in enumerate(self.names + node.result_names()) if node.needs(name)}
-        self.seeds = [backward.name_of("grad", output, kernel) for output in node.outputs]
+        self.seeds = [argument_for("grad", output, kernel) for output in node.outputs]
         self.found = [node.wanted.index(name) if name in node.wanted else None for name in self.names]
         # The gradient takes every argument, though of these it reads only the sizes.
         self.unread = self.numbers | {

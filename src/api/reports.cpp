@@ -1,0 +1,150 @@
+#include "api/reports.hpp"
+
+#include <set>
+
+#include "ir/dependence.hpp"
+#include "ir/uses.hpp"
+
+namespace ricci {
+namespace {
+
+std::int64_t scratch_in(const Plan& plan, std::span<const Word> words) {
+  std::set<std::uint32_t> buffers;
+  std::int64_t bytes = 0;
+  for (const Word& word : words) {
+    if (word.base != Word::Base::buffer || !buffers.insert(word.position).second) continue;
+    const Buffer& buffer = plan.buffers[static_cast<BufferId>(word.position)];
+    if (buffer.source == Buffer::Source::scratch) bytes += saturating_product(buffer.shape) * bytes_of(buffer.type);
+  }
+  return bytes;
+}
+
+LaunchReport report(const Plan& plan, const Multiply& multiply) {
+  const MatrixProduct& product = multiply.product;
+  const auto elements = [&](std::int64_t a, std::int64_t b) {
+    return static_cast<double>(product.batches) * static_cast<double>(a) * static_cast<double>(b);
+  };
+  const double outputs = elements(product.rows, product.columns);
+  const double inputs = elements(product.rows + product.columns, product.depth);
+  return {.kind = "BLAS",
+          .statement = multiply.statement,
+          .cost = {.bytes = inputs * bytes_of(product.matrices[0].type) + outputs * bytes_of(product.matrices[2].type),
+                   .operations = 2 * outputs * static_cast<double>(product.depth),
+                   .width = outputs},
+          .scratch_bytes = scratch_in(plan, multiply.words),
+          .description = concat("BLAS: ", counted(product.batches, "product", "products"), " of ", product.rows, " x ",
+                                product.depth, " by ", product.depth, " x ", product.columns, ", in ",
+                                name_of(product.matrices[0].type))};
+}
+
+std::string describe(const Launch& launch, const LaunchReport& report) {
+  const Routine& routine = launch.routine;
+  const Shape& shape = routine.shape;
+  if (launch.entry != "run") return concat("then: ", launch.purpose);
+  std::string text = concat(report.kind, ": ");
+  if (report.is_serial()) {
+    return concat(text, launch.purpose, launch.purpose.empty() ? "" : "; ", "serial, ",
+                  static_cast<std::int64_t>(report.steps_in_order), " steps on one thread");
+  }
+  const bool is_alone = launch.tasks == 1 && shape.threads == 1;
+  text += !launch.purpose.empty() ? launch.purpose : facts_of(routine.skeleton).description;
+  if (routine.skeleton == Skeleton::scatter) text += routine.binning.keyed ? "; a table of hot bins" : "; private bins";
+  if (routine.skeleton == Skeleton::scatter && routine.binning.exact) text += "; exact sums";
+  if (routine.tiling.nested) text += "; one reduction inside another";
+  if (routine.skeleton == Skeleton::map && shape.stacked) text += concat("; ", shape.packs, " rows for each thread");
+  if (any_of(routine.functions, [](const Function& function) { return function.role == Role::border; }))
+    text += "; tests only at the border";
+  if (any_of(routine.sweeps, [](const Sweep& sweep) { return sweep.aligned; }))
+    text += concat("; vectors of ", shape.lanes);
+  if (is_alone) return text + "; at this size, one thread takes it all";
+  return text + "; " +
+         (shape.threads > 1 ? concat(counted(launch.tasks, "block", "blocks"), " of ", shape.threads)
+                            : counted(launch.tasks, "task", "tasks"));
+}
+
+Obstacle obstacle_of_block(const Program& program, const Block& block) {
+  const std::span statements(program.statements.begin() + static_cast<std::ptrdiff_t>(block.first),
+                             block.end - block.first);
+  const auto is_read = [&](const Carried& carried) {
+    return any_of(statements, [&](const Statement& statement) { return reads(program, statement, carried.array); });
+  };
+  const auto state = std::find_if(block.state.begin(), block.state.end(), is_read);
+  if (state == block.state.end())
+    return {"a block's steps run in order", "if they are independent, write its statements without the block"};
+  return {concat("each step of the block reads ", program.arrays[state->array].name, ", which the block writes"),
+          "a state of a few values for each row can be a scan; a larger one needs many rows, or wide steps"};
+}
+
+Obstacle obstacle_of(const Request& request, const Plan& plan, const LaunchReport& launch) {
+  const Program& program = request.forms.program;
+  const Statement& statement = program.statements[launch.statement];
+  const Form& form = request.forms.forms[launch.statement];
+  if (plan.obstacles.contains(launch.statement)) return plan.obstacles.at(launch.statement);
+  if (statement.block) return obstacle_of_block(program, program.blocks[*statement.block]);
+  if (!request.options.regroup &&
+      (std::holds_alternative<Pointwise>(form.kind) || std::holds_alternative<Scatter>(form.kind)))
+    return {"regroup=False keeps its float operations in order", "leave that option out"};
+  if (std::holds_alternative<Pointwise>(form.kind)) {
+    return {"its reduction is short, or is one that must be taken in order",
+            "a long one under a branch, or beside a check, runs in parallel as a statement of its own"};
+  }
+  if (std::holds_alternative<Scatter>(form.kind))
+    return {"its updates are too few for their bins to be shared out, or must be made in order"};
+  const std::vector<Use> reads = reads_elsewhere(program, statement);
+  if (reads.empty()) return {"it updates one element again and again"};
+  return {concat("it reads ", to_string(program, reads.back().expr), ", which it also writes"),
+          "a recurrence can be a scan if it reads a few steps back, at a fixed distance"};
+}
+
+}  // namespace
+
+std::vector<LaunchReport> report_launches(const Request& request, const Plan& plan) {
+  const auto is_wide = [&](const Step& step) {
+    const auto* const launch = std::get_if<Launch>(&step);
+    return std::holds_alternative<Multiply>(step) ||
+           (launch &&
+            launch->cost.width > static_cast<double>(std::max<std::int64_t>(1, request.tuning.handful_threads)));
+  };
+  std::vector<LaunchReport> reports;
+  std::int64_t times = 1;
+  bool has_wide_work = false;
+  for (std::size_t k = 0, end = 0; k < plan.steps.size(); ++k) {
+    if (k >= end) times = 1;
+    if (const auto* repeat = std::get_if<Repeat>(&plan.steps[k])) {
+      times = repeat->count;
+      end = k + 1 + repeat->length;
+      has_wide_work = any_of(std::span(plan.steps).subspan(k + 1, repeat->length), is_wide);
+    } else if (const auto* multiply = std::get_if<Multiply>(&plan.steps[k])) {
+      reports.emplace_back(report(plan, *multiply)).times = times;
+    } else if (const auto* launch = std::get_if<Launch>(&plan.steps[k])) {
+      LaunchReport& made = reports.emplace_back(LaunchReport{name_of(launch->routine.skeleton), launch->statement,
+                                                             times, launch->cost, scratch_in(plan, launch->words)});
+      const bool is_aside = launch->cost.depth == 1 && (has_wide_work || launch->entry != "run");
+      made.steps_in_order = is_aside ? 1 : launch->cost.depth * static_cast<double>(times);
+      made.description = describe(*launch, made);
+    }
+  }
+  return reports;
+}
+
+std::string why_in_order(const Request& request, const Plan& plan, const LaunchReport& launch) {
+  const auto [reason, remedy] = obstacle_of(request, plan, launch);
+  return concat("because ", reason, remedy.empty() ? "" : "\n    ", remedy);
+}
+
+std::optional<std::string> warning_for(const Request& request, const Plan& plan, std::string_view source) {
+  if (!request.target.is_gpu() || request.tuning.plain != 0) return std::nullopt;
+  for (const LaunchReport& launch : report_launches(request, plan)) {
+    if (launch.cost.width > static_cast<double>(request.tuning.handful_threads) ||
+        launch.steps_in_order < static_cast<double>(request.tuning.warned_steps))
+      continue;
+    return concat("ricci leaves ", static_cast<std::int64_t>(launch.steps_in_order), " steps in order to ",
+                  counted(static_cast<std::int64_t>(launch.cost.width), "thread", "threads"),
+                  " of the GPU, where a CPU is likely to be faster\n    ",
+                  quote(source, request.forms.program.statements[launch.statement].span), "\n    ",
+                  why_in_order(request, plan, launch));
+  }
+  return std::nullopt;
+}
+
+}  // namespace ricci
