@@ -95,6 +95,9 @@ def test_a_number_in_a_weak_array_gives_what_the_number_gives():
         ("x[i] * (n / 2 + g * n)", "float16", np.float16([3, 6])),
         ("x[i] * n", "int8", np.int8([3, 6])),
         ("x[i] + (n + i)", "int8", np.int64([4, 6])),
+        ("x[i] / 2 ** (11 * n) * (n * 2**30 + n * 2**30)", "float32", np.float32([0.75, 1.5])),
+        ("x[i] * n * 100", "int32", np.int32([300, 600])),
+        ("n * n if x[i] > 1 else 0", "int8", np.int32([0, 9])),
         ("x[i] * g", "uint8", np.float32([0.5, 1])),
         ("g * (i + n) if x[i] > 1 else 0", "int8", np.float32([0, 2])),
         ("x[i] == almost", "float16", np.bool([True, False])),
@@ -111,3 +114,12 @@ def test_weak_arrays_of_32_bits(body, dtype, expected):
 def test_a_weak_integer_must_fit(source, dtype, number):
     with pytest.raises(ValueError, match=f"does not fit in {dtype}"):
         ricci.run(source, x=np.ones(2, dtype), n=Weak(number, "int32"))
+
+
+def test_a_name_for_a_weak_integer_narrows_nothing():
+    named, x, n = "m = n * 99; y[i] = x[i] * m", np.uint8([1, 2]), Weak(2, "int32")
+    assert_same(ricci.run(named, x=x, n=n), np.int32([198, 396]))
+    assert_same(ricci.run(named, x=np.float16(x), n=n), np.float16([198, 396]))
+    assert_same(ricci.run(named, x=np.float32(x), n=Weak(2**30, "int32")), np.float32(x) * (99 << 30))
+    with pytest.raises(ValueError, match="does not fit in int32"):
+        ricci.run("y = n * n", n=Weak(2**16, "int32"))

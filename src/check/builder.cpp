@@ -49,10 +49,12 @@ ExprId Builder::as(TermId id, DType type) {
 }
 
 ExprId Builder::converted(TermId id, DType type) {
-  const auto [from, strength] = types_[id];
   const ExprId result = exprs_.convert(build(id), computed(type));
-  if (strength != Strength::number || !is_integer(from) || !is_integer(type) || promote(from, type) == type)
-    return result;
+  const Expr& value = exprs_[build(id)];
+  if (!types_[id].is_number() || !is_integer(value.type) || !is_integer(type)) return result;
+  const DType least =
+      value.as<Convert>() && exprs_[value.operands[0]].as<Load>() ? exprs_[value.operands[0]].type : value.type;
+  if (promote(least, type) == type) return result;
   return exprs_.make(Require{Requirement::fits}, type, {fits(build(id), type), result}, resolved_[id].span);
 }
 
@@ -252,9 +254,8 @@ ExprId Builder::comparison(const Term& term, Op op) {
   // A literal is rounded as a half array's elements were, so that it can equal one.
   const bool rounds =
       any_of(term.operands, [&](TermId id) { return types_[id].weak() && types_[id].strength != Strength::counter; }) &&
-      any_of(term.operands, [&](TermId id) {
-        return types_[id].strength != Strength::number && resolved_.behind(id).as<term::Element>();
-      });
+      any_of(term.operands,
+             [&](TermId id) { return !types_[id].is_number() && resolved_.behind(id).as<term::Element>(); });
   a = exprs_.convert(a, rounds && left.weak() ? type : computed(type));
   b = exprs_.convert(b, rounds && right.weak() ? type : computed(type));
   return exprs_.apply(op, a, b);

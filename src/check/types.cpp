@@ -9,7 +9,9 @@ namespace {
 
 Type as_boolean(Type type) { return {DType::boolean, type.strength}; }
 Type as_inexact(Type type) { return is_inexact(type.dtype) ? type : Type{DType::float64, type.strength}; }
-Type varying(Type type) { return {type.dtype, std::max(type.strength, Strength::counter)}; }
+Type varying(Type type) {
+  return {type.dtype, std::max(type.strength, type.is_number() ? Strength::named_number : Strength::counter)};
+}
 
 Type result_type(Op op, Type common) {
   switch (facts_of(op).rule) {
@@ -44,7 +46,15 @@ class Inference {
     for (Type& type : arrays_) type = type.weak() ? Type{} : type;
     settle(Stage::all);
     settle(Stage::weak_arrays_count);
-    for (const ArrayId id : arrays.ids()) arrays[id].type = arrays_[id].dtype;
+    // A narrow integer number decides types as it is, but is computed in 64 bits, as one on the host would be.
+    const auto wide = [](Type type) {
+      return type.is_number() && is_integer(type.dtype) && type.dtype != DType::uint64 ? DType::int64 : type.dtype;
+    };
+    for (const ArrayId id : arrays.ids())
+      arrays[id].type = arrays[id].argument || contains(program_.results, id) ? arrays_[id].dtype : wide(arrays_[id]);
+    for (const TermId id : types_.ids()) {
+      if (!resolved_[id].as<term::CppCall>()) types_[id].dtype = wide(types_[id]);
+    }
     return std::move(types_);
   }
 
@@ -169,7 +179,9 @@ class Inference {
                    [&](const Extent&) { return counter; }, [&](const IndexValue&) { return counter; },
                    [&](const term::Element& element) {
                      for (const TermId subscript : operands) widen(subscript, types_[subscript].dtype == DType::uint64);
-                     return stored(arrays_[element.array]);
+                     const Type type = arrays_[element.array];
+                     if (program_.arrays[element.array].argument) return type;
+                     return type.is_number() ? varying(type) : stored(type);
                    },
                    [&](const term::Alias& alias) { return varying(types_[alias.value]); },
                    [&](const Apply& apply) { return result_type(apply.op, common(operands)); },
@@ -246,9 +258,11 @@ class Inference {
 Type promote(Type a, Type b) {
   if (a.strength < b.strength) std::swap(a, b);
   if (a.strength < Strength::number) return {std::max(a.dtype, b.dtype), a.strength};
-  if (b.strength == Strength::number && a.strength == Strength::number && is_inexact(a.dtype) != is_inexact(b.dtype))
-    return is_inexact(a.dtype) ? a : b;
-  if (a.strength == b.strength) return {promote(a.dtype, b.dtype), a.strength};
+  if (a.is_number() && b.is_number() && is_inexact(a.dtype) != is_inexact(b.dtype))
+    return {is_inexact(a.dtype) ? a.dtype : b.dtype, a.strength};
+  const bool keeps_width =
+      b.strength == Strength::named_number && is_integer(b.dtype) && is_integer(a.dtype) && a.dtype != DType::uint64;
+  if (!b.weak() || (a.is_number() && b.is_number()) || keeps_width) return {promote(a.dtype, b.dtype), a.strength};
   const Kind strong = kind_of(a.dtype);
   const Kind weak = kind_of(b.dtype);
   if (weak == Kind::complex && strong == Kind::real) return {promote(a.dtype, DType::complex64), a.strength};

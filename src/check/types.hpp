@@ -10,15 +10,17 @@ enum class Strength : std::uint8_t {
   /// A number that is passed in an array, or a function of those. It is strong beside the two above, and as weak as a
   /// literal beside the next.
   number,
+  named_number,  ///< a new array of those: the same, but it keeps its own type beside narrower integers
   strong,
 };
 
-/// A literal or a counter has one of the 64-bit types.
+/// A literal or a counter has one of the 64-bit types. So has an integer number, once types have been inferred.
 struct Type {
   DType dtype = DType::boolean;
   Strength strength = Strength::literal;
 
   [[nodiscard]] bool weak() const { return strength != Strength::strong; }
+  [[nodiscard]] bool is_number() const { return weak() && strength >= Strength::number; }
   bool operator==(const Type&) const = default;
 };
 

@@ -159,3 +159,23 @@ def test_results_are_committed_to_their_device():
         x = jnp.ones(2)
     for y in (SCALE(x=x, w=2), SCALE(x=x, w=np.ones((), "f4"))):
         assert not y.committed and y.devices() == {second}
+
+
+def test_what_cannot_go_beside_a_sharded_array():
+    x = put(ramp(4), mesh_of(d=2), "d")
+    with pytest.raises(TypeError, match="different devices"):
+        SCALE(x=x, w=jax.device_put(np.float32(2), jax.devices("cpu")[3]))
+    with pytest.raises(TypeError, match="spread over several devices"):
+        SCALE(x=x, w=2, out=ramp(4))
+
+
+def test_shard_map_over_some_explicit_axes():
+    def total(x):
+        return jax.shard_map(lambda x: FILTER(x=x, w=x[0]), in_specs=P("d"), out_specs=P("d"), axis_names={"d"})(
+            x
+        ).sum()
+
+    x = ramp(4, 4)
+    expected = jax.grad(lambda x: sum(FILTER(x=half, w=half[0]).sum() for half in (x[:2], x[2:])))(x)
+    with jax.set_mesh(mesh := mesh_of(AxisType.Explicit, d=2, e=2)):
+        assert_close(jax.jit(jax.grad(total))(put(x, mesh, "d", "e")), expected)

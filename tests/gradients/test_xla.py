@@ -57,6 +57,17 @@ def test_a_traced_number_is_rounded_only_where_it_is_used():
         add(jnp.ones(1, "int8"), 300).block_until_ready()
 
 
+def test_a_traced_bool_widens_nothing():
+    y = jax.jit(lambda x, off: ricci.run("y[i] = x[i] * (1 - off)", x=x, off=off))(jnp.ones(1), False)
+    assert (y.dtype, y.tolist()) == ("float32", [1])
+
+
+@pytest.mark.parametrize("value", [2**32 + 1, 1e300])
+def test_a_numpy_array_that_jax_would_change(value):
+    with pytest.raises(ValueError, match="w does not fit in (int|float)32"):
+        jax.jit(lambda x: ricci.run("y[i] = x[i] * float32(w[i])", x=x, w=np.array([value])))(jnp.ones(1))
+
+
 def test_export():
     unchecked = [jax.export.DisabledSafetyCheck.custom_call("ricci")]
     double = jax.jit(lambda x: ricci.run("y[i] = 2 * x[i]", x=x))

@@ -63,6 +63,10 @@ def test_faults(place):
     x = jnp.ones(2)
     with pytest.raises(IndexError, match="at i = 1"):
         ricci.run("y[i] = x[a[i]]", x=x, a=jnp.array([0, 2]))
+    with pytest.raises(IndexError):
+        ricci.run("y[i] = x[a[i]]; return x", x=x, a=jnp.array([2]))
+    with pytest.raises(TypeError, match="elements of type"):
+        ricci.run("y[i] = x[i]", x=jax.random.split(jax.random.key(0)))
     with pytest.raises(ricci.Error, match="out of memory"):
         ricci.run("y[i] = x[0] for i in range(n)", x=x, n=2**46)
     x.delete()
@@ -80,7 +84,7 @@ def test_results_are_finished_when_jax_first_sees_them(place):
         for beside in (jnp.ones(()), Lent(jnp.ones(()))):
             assert np.asarray(ricci.run("y[i] = 2 * x[i] * w", x=jnp.ones(2), w=beside)).tolist() == [2, 2]
         with pytest.raises(FloatingPointError):
-            ricci.run("y[i] = log(-x[i])", x=jnp.ones(2))
+            ricci.run("y[i] = log(x[i] - g)", x=jnp.ones(2), g=2)
 
 
 def test_other_settings_of_jax(place):

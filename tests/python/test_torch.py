@@ -56,9 +56,18 @@ def test_lazily_conjugated_and_negated_tensors(place):
     assert A.tolist() == [[1 + 1j, 2j]]
     copy(X=torch.ones(1, 2, device=place), out=A.conj().imag)
     assert A.tolist() == [[1 - 1j, -1j]]
+    with pytest.raises(ValueError, match="both written, and share memory"):
+        ricci.run("X[i,j] += 1; Y[i,j] += 2", X=A, Y=A.conj())
+    with pytest.raises(ValueError, match="both written, and share memory"):
+        ricci.run("X[i,j] += w; Y[i,j] += 2", w=torch.ones((), device=place, requires_grad=True), X=A, Y=A[:])
     A.requires_grad_()
     for X in (A.T, A.mH, A.T, A.mH):
         torch.testing.assert_close(*(torch.autograd.grad(Y.imag.sum(), A, retain_graph=True) for Y in (copy(X=X), X)))
+
+
+def test_a_lazy_tensor_beside_another_library():
+    y = ricci.run("y[i] = a[i] * x[i]", a=[2], x=torch.tensor([1j]).conj())
+    assert not isinstance(y, torch.Tensor) and y.tolist() == [-2j]
 
 
 def test_meta_tensors():
@@ -69,6 +78,9 @@ def test_meta_tensors():
     assert ricci.run("c[a[i]] += 1", c=c, a=k.expand(2)) is c
     with pytest.raises(ValueError, match="extent"):
         ricci.run("y[i] = x[i,0] + c[i]", x=x, c=c)
+    with pytest.raises(ValueError, match="extent"):
+        torch.vmap(lambda row: ricci.run("y[i] = x[i] + c[i]", x=row, c=c))(x)
+    assert ricci.run("y[i] = c[i] for i in range(n)", c=c, n=torch.tensor(3)).shape == (3,)
     with pytest.raises(TypeError, match="different devices"):
         ricci.run("y[i] = x[i] + c[i]", x=torch.ones(9), c=c)
 

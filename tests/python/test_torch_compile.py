@@ -62,6 +62,11 @@ def test_new_sizes_and_scalars_need_no_new_graph():
         agrees(function, *((ramp(n), 1 / n, n) for n in range(4, 12)))
 
 
+def test_a_size_that_the_graph_holds_as_data_is_refused():
+    with pytest.raises(Exception, match="n decides a size"):
+        compiled(lambda x, n: ricci.run("y[i] = x[i] for i in range(n)", x=x, n=n))(ramp(5), np.int64(3))
+
+
 def test_errors_are_still_raised():
     gather = compiled(lambda x, a: ricci.run("y[i] = x[a[i]]", x=x, a=a))
     with pytest.raises(IndexError, match="at i = 2"):

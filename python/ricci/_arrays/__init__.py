@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 import numbers
 import sys
 from typing import Any
@@ -56,23 +57,30 @@ def number_in(value: Any) -> complex | None:
     return None
 
 
-def check_items(name: str, items: Any, depth: int = 0) -> None:
+def check_items(name: str, nested: Any) -> None:
     """NumPy stacks the arrays in a list, whatever that loses."""
-    if depth > _core.MAX_RANK:
-        raise BadValue(f"{name} has more than the limit of {_core.MAX_RANK} axes")
-    if isinstance(items, range) or set(map(type, items)) <= {float, int, bool, complex}:
-        return
-    for item in items:
-        if isinstance(item, list | tuple):
-            check_items(name, item, depth + 1)
-        elif not isinstance(item, np.generic) and (library := library_of(item)):
-            library.check_item(name, item)
+    level = [nested]
+    for _ in range(_core.MAX_RANK + 1):
+        kinds = set(map(type, itertools.chain.from_iterable(level)))
+        if not all(issubclass(kind, list | tuple | range | numbers.Number | np.generic) for kind in kinds):
+            for item in itertools.chain.from_iterable(level):
+                if library := library_of(item):
+                    library.check_item(name, item)
+        if not any(issubclass(kind, list | tuple) for kind in kinds):
+            return
+        level = list(itertools.chain.from_iterable(level))
+        if not kinds <= {list, tuple}:
+            level = [item for item in level if isinstance(item, list | tuple)]
+        if level[0] is nested:
+            break
+    raise BadValue(f"{name} has more than the limit of {_core.MAX_RANK} axes")
 
 
 def host_array(name: str, value: Any) -> np.ndarray[Any, Any]:
     """A list's numbers, or the memory of anything that has a buffer."""
     if isinstance(value, list | tuple | range):
-        check_items(name, value)
+        if not isinstance(value, range):
+            check_items(name, value)
         try:
             return np.array(value)
         except (ValueError, TypeError, RuntimeError) as error:

@@ -34,7 +34,20 @@ def operand_of(name: str, value: Any) -> Any:
         raise BadType(
             f"{name} is not a JAX array, and JAX is tracing or sharding this call\n  pass jax.numpy.asarray({name})"
         )
-    return jnp.asarray(_arrays.host_array(name, value))
+    given = _arrays.host_array(name, value)
+    supported(name, given.dtype.name)
+    with np.errstate(over="ignore"):
+        narrowed = given.astype(jax.dtypes.canonicalize_dtype(given.dtype), copy=False)
+    kept = (np.isinf(array) if given.dtype.kind in "fc" else array for array in (given, narrowed))
+    if narrowed is not given and not np.array_equal(*kept):
+        raise BadValue(f'{name} does not fit in {narrowed.dtype}, to which JAX narrows it\n  turn "jax_enable_x64" on')
+    return jnp.asarray(narrowed)
+
+
+def is_weak(array: Any) -> bool:
+    """JAX traces a Python bool as it does any other."""
+    is_flag = array.dtype == bool and isinstance(array, jax.core.Tracer)
+    return not array.shape and (is_flag or getattr(array, "weak_type", False))
 
 
 def refuse_to_write(name: str) -> None:
@@ -82,23 +95,26 @@ def call(kernel: Kernel, given: dict[str, Any]) -> Any:
     is_eager = not any(isinstance(value, jax.core.Tracer) for value in values) and not sharding.is_manual()
     devices: set[Any] = set()
     if is_eager:
-        places = [devices_of(name, value) for name, value in request.arguments.items() if isinstance(value, jax.Array)]
+        ours = {name: value for name, value in request.arguments.items() if isinstance(value, jax.Array)}
+        places = [devices_of(name, value) for name, value in ours.items()]
         devices.update(*places)
-        is_mixed = request.outs or len(devices) > 1 or len(places) < sum(map(is_array, values))
-        if is_mixed and all(len(place) == 1 for place in places):
+        is_whole = all(len(place) == 1 for place in places)
+        if request.outs or (is_whole and (len(devices) > 1 or len(places) < sum(map(is_array, values)))):
             return loans.call(kernel, given)
+        if not is_whole and len({frozenset(array.devices()) for array in ours.values() if array.committed}) > 1:
+            raise BadType("the arrays are on different devices\n  move them to one mesh, with jax.device_put")
     if request.outs:
         refuse_to_write("out")
 
     arguments = {name: operand_of(name, value) for name, value in request.arguments.items()}
     arrays = {name: value for name, value in arguments.items() if isinstance(value, jax.Array)}
     described = [
-        (name, value.dtype, value.shape, value.weak_type and not value.shape)
-        if name in arrays
-        else (name, value, repr(value))
+        (name, value.dtype, value.shape, is_weak(value)) if name in arrays else (name, value, repr(value))
         for name, value in arguments.items()
     ]
     site, results = site_for(kernel, is_eager, *described)
+    if is_eager and site.can_fail and is_whole and not any(all(output.shape) for output in site.outputs.values()):
+        return loans.call(kernel, given)  # XLA drops a call that gives no elements
     if site.outputs and is_eager:
         arguments |= run_now(site, arrays, {name: arguments[name] for name in arguments if name not in arrays}, devices)
     elif site.outputs:

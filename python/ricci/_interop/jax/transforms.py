@@ -68,5 +68,5 @@ def on_each_device(site: Site, arrays: Arrays) -> Arrays:
 
 @functools.partial(jax.jit, static_argnums=0)
 def ricci_call(site: Site, arrays: Arrays) -> Arrays:
-    arrays = {name: in_device_memory(array) for name, array in arrays.items()}
+    arrays = {name: in_device_memory(jnp.asarray(array)) for name, array in arrays.items()}
     return sharding.with_explicit_axes(site, arrays, on_each_device)

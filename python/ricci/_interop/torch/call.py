@@ -12,9 +12,10 @@ from ricci._arrays.library import NUMPY
 from ricci._call.kernel import Kernel
 from ricci._call.signature import Call
 from ricci._errors import BadType, BadValue
-from ricci._interop.torch import eager
+from ricci._interop.torch import eager, lazy
 from ricci._interop.torch.autograd import outputs_of
 from ricci._interop.torch.operation import Boxed, signature_of
+from ricci._interop.torch.recording import is_watching
 
 
 def operand_of(name: str, value: Any, device: torch.device) -> Any:
@@ -36,7 +37,7 @@ def operand_of(name: str, value: Any, device: torch.device) -> Any:
     if value.ndim == 0 and value.device.type == "cpu":
         if value.requires_grad and torch.is_grad_enabled():
             raise BadType(f"{name} requires a gradient, but is on the CPU, beside {device}\n  move it there")
-        return Boxed(value)
+        return value.item() if device.type == "meta" and type(value) is torch.Tensor else Boxed(value)
     raise BadType(
         f"the arrays are on different devices\n  {name} is on {value.device}, but another is on {device}\n"
         "  move one of them; a single number can be passed as a host scalar"
@@ -66,6 +67,8 @@ def call(kernel: Kernel, given: dict[str, Any]) -> Any:
     check_targets(
         [*targets.items(), *(("out", out) for out in request.outs)], len(request.outs), len(signature.results)
     )
+    if len(targets) + len(request.outs) > 1 and len(set(devices)) == 1 and not is_watching():
+        lazy.check_memory(kernel, given)
 
     made = outputs_of(kernel, arguments, signature, [*targets.values(), *request.outs])
     updated, new = dict(zip(targets, made, strict=False)), iter(made[len(targets) :])

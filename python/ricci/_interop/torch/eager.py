@@ -14,7 +14,7 @@ import torch
 from ricci._call.kernel import Kernel, gradient_of
 from ricci._call.signature import Signature, argument_for
 from ricci._interop.torch.autograd import Node, plain
-from ricci._interop.torch.recording import is_lazy, is_watching
+from ricci._interop.torch.recording import is_watching
 
 TENSORS = (torch.Tensor, torch.nn.Parameter)
 NUMBERS = (int, float, bool, complex)
@@ -73,7 +73,7 @@ def recall(kernel: Kernel, given: Mapping[str, Any]) -> tuple[list[Known] | None
     key: list[Any] = [kernel]
     tensors = []
     for name, value in given.items():
-        if type(value) in TENSORS and not is_lazy(value) and not value.is_meta:
+        if type(value) in TENSORS and not value.is_meta:
             key += name, value.dtype, value.shape, value.device, value.requires_grad
             tensors.append(value)
         elif type(value) in NUMBERS:

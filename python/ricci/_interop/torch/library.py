@@ -10,7 +10,7 @@ import torch
 from ricci import _core
 from ricci._arrays.library import Described, Library, Override, Shape, Sharing, supported
 from ricci._errors import BadType, Error
-from ricci._interop.torch import recording
+from ricci._interop.torch import lazy, recording
 
 DTYPES = [getattr(torch, name, None) for name in _core.DTYPES]
 
@@ -43,6 +43,8 @@ class Torch(Library):
         dtype = supported(name, str(array.dtype).removeprefix("torch."))
         if recording.is_recorded(array):
             return self.recorded_call
+        if lazy.is_lazy(array):
+            return lazy.call
         try:
             address = array.data_ptr()
         except RuntimeError as error:
@@ -57,7 +59,7 @@ class Torch(Library):
         return like.new_empty(shape, dtype=DTYPES[dtype])
 
     def readable(self, name: str, array: Any) -> Any:
-        return array.detach().resolve_conj().resolve_neg() if isinstance(array, torch.Tensor) else array
+        return lazy.memory_of(array)
 
     def will_write(self, array: Any) -> None:
         # Autograd must learn that values which it may have saved have changed.

@@ -13,6 +13,7 @@ import torch
 from ricci._arrays.stand_ins import StandIn
 from ricci._call.kernel import Kernel, kernel_of
 from ricci._call.signature import Call, Signature
+from ricci._errors import BadType
 from ricci._interop.torch.recording import is_intercepted, is_watching
 
 
@@ -106,17 +107,28 @@ def run(kernel: str, layout: str, tensors: list[torch.Tensor], integers: list[in
     return run_on_copies(kernel_of(kernel), Layout(roles, tensors, integers), written)
 
 
+def concrete_shapes(kernel: Kernel, given: Mapping[str, Any]) -> Any:
+    boxed = {name: type_of(value) for name, value in given.items() if isinstance(value, Boxed)}
+    call = Call(kernel, {name: int(v) if isinstance(v, torch.SymInt) else v for name, v in given.items()} | boxed)
+    for name in boxed.keys() & kernel._reads(call.stand_ins())[1]:
+        raise BadType(f"{name} decides a size, but the graph holds it as data\n  pass a Python int")
+    return call.shapes()
+
+
 def fake_outputs(kernel: str, layout: str, tensors: list[torch.Tensor], integers: list[int]) -> list[torch.Tensor]:
-    arguments = Layout(json.loads(layout)[0], tensors, integers).arguments(lambda tensor: type_of(Boxed(tensor)))
-    signature = signature_of(kernel_of(kernel), arguments)
+    given = Layout(json.loads(layout)[0], tensors, integers).arguments()
+    arguments = {name: value for name, value in given.items() if not isinstance(value, Boxed)}
+    signature = signature_of(kernel_of(kernel), given)
     try:
         operators = dict(min=torch.sym_min, max=torch.sym_max)
         shapes: Any = [
             [signature.evaluate(step, arguments, **operators) for step in r.shape] for r in signature.results
         ]
     except KeyError:
-        known = {name: int(v) if isinstance(v, torch.SymInt) else v for name, v in arguments.items()}
-        shapes = Call(kernel_of(kernel), known).shapes()
+        shapes = None
+    # For a meta tensor, no later call will find the errors.
+    if shapes is None or all(type(tensor) is torch.Tensor and tensor.is_meta for tensor in tensors):
+        shapes = concrete_shapes(kernel_of(kernel), given)
     like = next(value for value in arguments.values() if isinstance(value, torch.Tensor))
     return [arguments[name].new_empty(arguments[name].shape) for name in signature.written] + [
         like.new_empty(shape, dtype=getattr(torch, result.dtype))
@@ -160,8 +172,6 @@ def operation_for(kernel: Kernel, layout: Layout) -> Any:
 
 def compute(kernel: Kernel, layout: Layout, written: Sequence[str]) -> list[torch.Tensor]:
     """The operation's outputs. It costs a few times a small call, and so is left out if only autograd would see it."""
-    if any(tensor.is_meta for tensor in layout.tensors) and not is_watching():
-        Call(kernel, layout.arguments(torch.Tensor.item)).shapes()  # no later call will find the errors
     if is_watching() or any(map(is_intercepted, layout.tensors)):
         roles = json.dumps([layout.roles, written])
         return list(operation_for(kernel, layout)(kernel._text, roles, list(layout.tensors), list(layout.integers)))

@@ -22,12 +22,5 @@ def is_intercepted(tensor: torch.Tensor) -> bool:
     return tensor.is_meta or type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
 
-def is_lazy(tensor: torch.Tensor) -> bool:
-    """Whether its values are the conjugates or the negatives of what its memory holds."""
-    return bool(tensor.is_conj() or tensor.is_neg())
-
-
 def is_recorded(tensor: torch.Tensor) -> bool:
-    return (
-        (tensor.requires_grad and torch.is_grad_enabled()) or is_lazy(tensor) or is_intercepted(tensor) or is_watching()
-    )
+    return (tensor.requires_grad and torch.is_grad_enabled()) or is_intercepted(tensor) or is_watching()
