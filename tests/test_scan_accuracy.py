@@ -26,7 +26,7 @@ def check(backend, source, exact, **given):
     assert np.abs(result - exact).max() <= 2 * np.abs(loop - exact).max()
     assert result.tobytes() == backend.run(source, **given).tobytes()
     # Had the scan been run again in order, it would have the bits of a chain.
-    chain = type(backend)("chain", backend.gpu, tuning=dict(chain_rows=0))
+    chain = type(backend)("chain", backend.gpu, tuning=dict(serial_rows=0))
     assert result.tobytes() != chain.run(source, **given).tobytes()
 
 

@@ -21,7 +21,7 @@ def numbers(*shape, dtype=np.float32):
 def steps(backend, source, options=None, **arguments):
     """The first word of each launch or library call."""
     text = backend.explain(source, options, **arguments)
-    return re.findall(r"^  (map|patch|reduce|rows|tile|loop|BLAS|then):", text, re.MULTILINE)
+    return re.findall(r"^  (map|transposed_map|reduce|rows|tile|loop|BLAS|then):", text, re.MULTILINE)
 
 
 def test_a_transposed_read_is_turned(on_device):

@@ -2,7 +2,7 @@
 
 #include "kernels/common/points.hpp"
 
-// A map may have a border. Its `value` and its sweeps then hold only inside a box, and `border` holds everywhere.
+// A map may have a border. Its `value` and its accesses then hold only inside a box, and `border` holds everywhere.
 
 namespace ricci::kernel::map {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/common/team.hpp"
+#include "kernels/common/cooperative_loop.hpp"
 #include "kernels/common/updates.hpp"
 
 // A reduction whose length differs from output to output: `Body::value` gives it. `run` takes the short ones. It cuts a

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cpu/bank.hpp"
+#include "kernels/cpu/lane_reducers.hpp"
 
 // A task takes `grain` outputs and one part of their items. With several parts, `finish` merges them in order.
 
@@ -32,7 +32,7 @@ RICCI_FN void run(const Body body, i64 task) {
 
   constexpr int last_outer = outer > 0 ? outer - 1 : 0;
   for_each_run<0, outer>(body, {}, begin, end, strip, [&](const auto& first, i64 output, i64 length) RICCI_INLINE {
-    Bank<Reducer, strip> totals;
+    LaneReducers<Reducer, strip> totals;
     if constexpr (Body::lane_dim < outer) {
       empty(totals, length);
       const auto add_line = [&](const auto& at, i64 /*position*/) RICCI_INLINE {

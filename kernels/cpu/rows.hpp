@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cpu/bank.hpp"
+#include "kernels/cpu/lane_reducers.hpp"
 
 // Several passes over each row, while it is in the cache. Each phase reduces, and later ones can use its result. The
 // last gives the target's elements: a row of them with `Body::fills_rows`, and otherwise one.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/common/algebra.hpp"
-#include "kernels/cpu/chain.hpp"
+#include "kernels/cpu/serial_rows.hpp"
 
 // A recurrence with an algebra, in one pass over memory: see algebra.hpp. A tile that fits the cache is cut into a
 // stretch for each vector lane. Between its summary and its replay, a tile takes its entering value from the tile
@@ -36,11 +36,11 @@ class Tile {
 
   /// Summarises as many whole squares as there are in the `length` steps from `start`.
   RICCI_FN Tile(const Body& body, const typename Body::Point& start, i64 length)
-      : body_(body), abreast_(body), steps_(length / (square * square) * square) {
+      : body_(body), lockstep_(body), steps_(length / (square * square) * square) {
     if (steps_ == 0) return;
     for (int lane = 0; lane < square; ++lane) {
-      abreast_.place(lane, moved<time>(start, lane * steps_));
-      body.recall(abreast_.at(lane, 0), state_, lane);
+      lockstep_.place(lane, moved<time>(start, lane * steps_));
+      body.recall(lockstep_.at(lane, 0), state_, lane);
       state_.set(lane, summary_.begin(lane));
     }
     auto trial = state_;
@@ -48,7 +48,7 @@ class Tile {
     walk<false>(trial, [&](const auto& step) RICCI_INLINE { return summary.add(step), Unsteered{}; });
     summary_ = summary;
     for (int lane = 0; lane < square; ++lane) {
-      runs_[lane] = summary_.end(StepOf<Body, 1, square>{body, abreast_.at(lane, 0), {}, 0, state_, lane},
+      runs_[lane] = summary_.end(StepOf<Body, 1, square>{body, lockstep_.at(lane, 0), {}, 0, state_, lane},
                                  trial.get(lane), steps_);
     }
   }
@@ -88,22 +88,22 @@ class Tile {
   template <bool Stores, class Observe>
   RICCI_FN void walk(typename Body::template State<square>& state, Observe observe) {
     for (i64 first = 0; first < steps_; first += square) {
-      abreast_.read(first, square);
+      lockstep_.read(first, square);
       RICCI_NO_UNROLL
       for (int k = 0; k < square; ++k) {
         RICCI_LANES
         for (int lane = 0; lane < square; ++lane) {
-          const auto at = abreast_.at(lane, first + k);
-          const StepOf<Body, square, square> step{body_, at, abreast_.inputs[k], lane, state, lane};
-          body_.step(at, abreast_.inputs[k], lane, state, lane, abreast_.outputs[k], observe(step));
+          const auto at = lockstep_.at(lane, first + k);
+          const StepOf<Body, square, square> step{body_, at, lockstep_.inputs[k], lane, state, lane};
+          body_.step(at, lockstep_.inputs[k], lane, state, lane, lockstep_.outputs[k], observe(step));
         }
       }
-      if constexpr (Stores) abreast_.write(first, square, square);
+      if constexpr (Stores) lockstep_.write(first, square, square);
     }
   }
 
   const Body& body_;
-  Abreast<Body> abreast_;
+  Lockstep<Body> lockstep_;
   i64 steps_;  ///< in each stretch
   alignas(64) typename Body::template State<square> state_;
   alignas(64) typename Algebra::template Summary<square> summary_;
@@ -157,7 +157,7 @@ RICCI_FN void run(const Body body, i64 task) {
 
 template <class Body>
 RICCI_FN void finish(const Body body, i64 task) {
-  if (*body.schedule.unsafe != 0) chain::run_alone(body, share_of(body, task, body.schedule.grain));
+  if (*body.schedule.unsafe != 0) serial_rows::run_alone(body, share_of(body, task, body.schedule.grain));
 }
 
 }  // namespace ricci::kernel::scan

@@ -72,7 +72,7 @@ class Task {
 
   RICCI_APART void pair(const Body body, int row, int column, Span<i64> depth) {
     // Each loop over lanes becomes one vector operation, which leaves the totals in registers.
-    Bank<Inner, lanes> held[Body::height][vectors];
+    LaneReducers<Inner, lanes> held[Body::height][vectors];
     const auto for_each = [&](auto visit) RICCI_INLINE {
       RICCI_LANES
       for (i64 lane = 0; lane < lanes; ++lane) {
@@ -133,7 +133,7 @@ class Task {
 
   RICCI_FN void run_nested() {
     constexpr int folds = Body::lanes < 16 ? Body::lanes : 16;
-    Bank<typename Body::Reducer, folds> outer[Body::bundle];
+    LaneReducers<typename Body::Reducer, folds> outer[Body::bundle];
     for (int row = 0; row < row_count(); ++row) empty(outer[row]);
     for (i64 first = tile_.columns.begin; first < tile_.columns.end; first += Body::lanes) {
       const Span<i64> span{first, lesser(first + Body::lanes, tile_.columns.end)};
@@ -168,7 +168,7 @@ class Task {
   const Tile<Body> tile_;
   alignas(64) typename Body::template Side0<Body::bundle * chunk> rows_;
   alignas(64) typename Body::template Side1<(Body::fixed_columns ? 1 : chunk) * width> columns_;
-  alignas(64) Bank<Inner, Body::lanes> totals_[Body::bundle];
+  alignas(64) LaneReducers<Inner, Body::lanes> totals_[Body::bundle];
 };
 
 template <class Body>

@@ -48,13 +48,13 @@ RICCI_FN void run_whole(const Body& body, const typename Body::Point (&points)[B
   typename Body::template Inputs<Body::lanes> inputs[Body::packs];
   RICCI_UNROLL
   for (int k = 0; k < Body::packs; ++k) inputs[k] = body.template fetch<Body::lanes>(points[k]);
-  Body::each_staged([&]<class Sweep>(Sweep) {
+  Body::each_staged([&]<class AffineAccess>(AffineAccess) {
     RICCI_UNROLL
     for (int lane = 0; lane < Body::lanes; ++lane) {
-      const auto column = read_lanes<Body::packs, 1, Sweep::aligned_across>(
-          Sweep::address(body, moved<last>(points[0], lane)), 1, Body::packs);
+      const auto column = read_lanes<Body::packs, 1, AffineAccess::aligned_across>(
+          AffineAccess::address(body, moved<last>(points[0], lane)), 1, Body::packs);
       RICCI_UNROLL
-      for (int k = 0; k < Body::packs; ++k) Sweep::of(inputs[k])[lane] = column[k];
+      for (int k = 0; k < Body::packs; ++k) AffineAccess::of(inputs[k])[lane] = column[k];
     }
   });
   Pack<typename Body::Value, Body::lanes> values[Body::packs];

@@ -5,7 +5,7 @@
 
 // A group of `Body::bundle` threads makes several passes over a row. Each phase reduces, and later ones can use its
 // result. The last gives the target's elements: a row of them with `Body::fills_rows`, and otherwise one.
-// With `Body::stacked`, the row is whole packs that fit the group's registers, where the staged sweeps stay. A longer
+// With `Body::stacked`, the row is whole packs that fit the group's registers, where the staged accesses stay. A longer
 // row is read again, from the cache.
 
 namespace ricci::kernel::rows {
@@ -55,7 +55,7 @@ RICCI_FN void run(const Body& body) {
   const auto for_each_pack = [&](auto use) {
     if constexpr (Body::stacked) {
       for_each_held([&](const auto& at, auto in, const auto& kept) {
-        Body::each_staged([&]<class Sweep>(Sweep) { Sweep::of(in) = Sweep::of(kept); });
+        Body::each_staged([&]<class AffineAccess>(AffineAccess) { AffineAccess::of(in) = AffineAccess::of(kept); });
         use(at, in, Width<Body::lanes>{});
       });
     } else {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "kernels/common/algebra.hpp"
-#include "kernels/cuda/chain.cuh"
 #include "kernels/cuda/look_back.cuh"
+#include "kernels/cuda/serial_rows.cuh"
 
 // A recurrence with an algebra, in one pass over memory: see algebra.hpp. A block takes one tile.
 
@@ -200,7 +200,7 @@ RICCI_FN void run(const Body& body) {
 /// Its tiling is a chain's.
 template <class Body>
 RICCI_FN void finish(const Body& body) {
-  if (body.schedule.header->unsafe != 0) chain::run<Body, false>(body);
+  if (body.schedule.header->unsafe != 0) serial_rows::run<Body, false>(body);
 }
 
 }  // namespace ricci::kernel::scan

@@ -71,8 +71,8 @@ class Stage {
   template <bool RowsFirst>
   RICCI_FN void read() const {
     for_each_moved<RowsFirst>([&](int slot, const Point& at, int length) {
-      Body::each_input([&](auto sweep) {
-        move(sweep, slot, at, length, [](auto* shared, const auto* global) { copy_soon(shared, global); });
+      Body::each_input([&](auto access) {
+        move(access, slot, at, length, [](auto* shared, const auto* global) { copy_soon(shared, global); });
       });
     });
     end_copy_group();
@@ -86,8 +86,8 @@ class Stage {
   RICCI_FN void write() const {
     if constexpr (along) {
       for_each_moved<RowsFirst>([&](int slot, const Point& at, int length) {
-        Body::each_output([&](auto sweep) {
-          move(sweep, slot, at, length,
+        Body::each_output([&](auto access) {
+          move(access, slot, at, length,
                [](const auto* shared, auto* global) { store_pack(global, load_pack(shared)); });
         });
       });
@@ -121,29 +121,29 @@ class Stage {
 
  private:
   /// A slot holds its elements as memory does: in their stored type, and reversed if time runs backwards.
-  template <class Sweep>
-  RICCI_FN auto* slot_of(Sweep /*sweep*/, int slot) const {
-    using Slot = Pack<Stored<typename Sweep::Element>, lanes>;
-    return reinterpret_cast<Slot*>(memory_ + Sweep::plane * warp_size * pitch_) + slot;
+  template <class AffineAccess>
+  RICCI_FN auto* slot_of(AffineAccess /*access*/, int slot) const {
+    using Slot = Pack<Stored<typename AffineAccess::Element>, lanes>;
+    return reinterpret_cast<Slot*>(memory_ + AffineAccess::plane * warp_size * pitch_) + slot;
   }
 
-  template <class Sweep>
-  RICCI_FN static int position(Sweep /*sweep*/, int lane) {
-    return along && Sweep::step < 0 ? lanes - 1 - lane : lane;
+  template <class AffineAccess>
+  RICCI_FN static int position(AffineAccess /*access*/, int lane) {
+    return along && AffineAccess::step < 0 ? lanes - 1 - lane : lane;
   }
 
   /// Calls `transfer(shared, global)` on the largest aligned pieces of a pack.
-  template <class Sweep, class Transfer>
-  RICCI_FN void move(Sweep sweep, int slot, const Point& at, int length, Transfer transfer) const {
-    using Element = Stored<typename Sweep::Element>;
-    auto* const shared = slot_of(sweep, slot);
-    auto* const global = reinterpret_cast<Element*>(sweep.address(body_, at)) - position(sweep, 0);
+  template <class AffineAccess, class Transfer>
+  RICCI_FN void move(AffineAccess access, int slot, const Point& at, int length, Transfer transfer) const {
+    using Element = Stored<typename AffineAccess::Element>;
+    auto* const shared = slot_of(access, slot);
+    auto* const global = reinterpret_cast<Element*>(access.address(body_, at)) - position(access, 0);
     using Whole = Pack<Element, lanes * Body::bundle>;
     if (lanes * Body::bundle > 1 && length == lanes)
       return transfer(reinterpret_cast<Whole*>(shared), reinterpret_cast<Whole*>(global));
     RICCI_NO_UNROLL
     for (int lane = 0; lane < length; ++lane) {
-      const int k = position(sweep, lane);
+      const int k = position(access, lane);
       if constexpr (IsComplex<Element>) {
         transfer(&(*shared)[k].re, &global[k].re);
         transfer(&(*shared)[k].im, &global[k].im);
@@ -160,11 +160,11 @@ class Stage {
     typename Body::template Inputs<lanes> in;
     typename Body::template Outputs<lanes> out{};
     if constexpr (staged) {
-      Body::each_input([&](auto sweep) {
-        const auto pack = load_pack(slot_of(sweep, slot));
+      Body::each_input([&](auto access) {
+        const auto pack = load_pack(slot_of(access, slot));
         RICCI_UNROLL
         for (int lane = 0; lane < lanes; ++lane)
-          sweep.of(in)[lane] = from_stored<typename decltype(sweep)::Element>(pack[position(sweep, lane)]);
+          access.of(in)[lane] = from_stored<typename decltype(access)::Element>(pack[position(access, lane)]);
       });
     } else {
       in = body_.template fetch<lanes>(at, length);
@@ -173,19 +173,19 @@ class Stage {
     for (int lane = 0; lane < lanes; ++lane) {
       if (lane < length) take(moved<time>(at, lane), in, lane, out);
     }
-    if constexpr (Stores) Body::each_output([&](auto sweep) { put(sweep, slot, at, length, sweep.of(out)); });
+    if constexpr (Stores) Body::each_output([&](auto access) { put(access, slot, at, length, access.of(out)); });
   }
 
-  template <class Sweep, class Values>
-  RICCI_FN void put(Sweep sweep, int slot, const Point& at, int length, const Values& values) const {
-    using Element = typename Sweep::Element;
+  template <class AffineAccess, class Values>
+  RICCI_FN void put(AffineAccess access, int slot, const Point& at, int length, const Values& values) const {
+    using Element = typename AffineAccess::Element;
     if constexpr (along && staged) {
       Pack<Stored<Element>, lanes> pack;
       RICCI_UNROLL
-      for (int lane = 0; lane < lanes; ++lane) pack[position(sweep, lane)] = to_stored<Element>(values[lane]);
-      store_pack(slot_of(sweep, slot), pack);
+      for (int lane = 0; lane < lanes; ++lane) pack[position(access, lane)] = to_stored<Element>(values[lane]);
+      store_pack(slot_of(access, slot), pack);
     } else {
-      write_lanes<lanes, Sweep::step, true>(sweep.address(body_, at), sweep.stride(body_), length, values);
+      write_lanes<lanes, AffineAccess::step, true>(access.address(body_, at), access.stride(body_), length, values);
     }
   }
 

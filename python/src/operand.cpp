@@ -7,9 +7,9 @@
 #include <optional>
 
 #include "dlpack.hpp"
+#include "ir/diagnostic.hpp"
 #include "ir/dtype.hpp"
 #include "ir/memory.hpp"
-#include "ir/mistake.hpp"
 #include "ir/scalar.hpp"
 
 namespace ricci::python {

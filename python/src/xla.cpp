@@ -9,8 +9,8 @@
 #include <cstring>
 #include <map>
 
+#include "ir/diagnostic.hpp"
 #include "ir/memory.hpp"
-#include "ir/mistake.hpp"
 #include "python_caller.hpp"
 #include "runtime/system.hpp"
 #include "xla_abi.hpp"

@@ -1,8 +1,8 @@
 #include "ricci/adapters.hpp"
 
+#include "ir/diagnostic.hpp"
 #include "ir/dtype.hpp"
 #include "ir/memory.hpp"
-#include "ir/mistake.hpp"
 #include "ir/sizes.hpp"
 #include "runtime/cuda/driver.hpp"
 

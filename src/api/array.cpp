@@ -38,8 +38,8 @@ Array copy(const View& source, Device device, Stream stream) {
     const std::shared_ptr<void> memory = to.allocate(bytes, stream);
     if (bytes > 0) mover.copy(memory.get(), source.data, bytes, stream);
     return Array(dense_view(memory.get(), source.type, shape_of(source), device), memory);
-  } catch (const Mistake& mistake) {
-    throw to_error(mistake, "");
+  } catch (const Diagnostic& diagnostic) {
+    throw to_error(diagnostic, "");
   } catch (const std::bad_alloc&) {
     throw Error(ErrorKind::environment, "out of memory");
   }

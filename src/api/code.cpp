@@ -47,11 +47,11 @@ void* load(const Launch& launch, Runtime& runtime) {
 
 }  // namespace
 
-std::vector<void*> entries_of(const std::vector<Step>& steps, Runtime& runtime) {
+std::vector<void*> entries_of(const std::vector<Command>& steps, Runtime& runtime) {
   std::vector<void**> slots;
   std::vector<std::pair<const Launch*, void**>> missing;
   std::unique_lock lock(tables_mutex());
-  for (const Step& step : steps) {
+  for (const Command& step : steps) {
     const auto* const launch = std::get_if<Launch>(&step);
     void** const slot = launch ? &loaded(*launch, runtime) : nullptr;
     if (launch && *slot == nullptr && !contains(slots, slot)) missing.emplace_back(launch, slot);

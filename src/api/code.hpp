@@ -6,6 +6,6 @@
 namespace ricci {
 
 /// For each step that is a launch, its compiled entry point. Those that the process lacks compile side by side.
-[[nodiscard]] std::vector<void*> entries_of(const std::vector<Step>& steps, Runtime& runtime);
+[[nodiscard]] std::vector<void*> entries_of(const std::vector<Command>& steps, Runtime& runtime);
 
 }  // namespace ricci

@@ -12,6 +12,7 @@
 #include "reference/interpreter.hpp"
 #include "runtime/cpu/thread_pool.hpp"
 #include "runtime/system.hpp"
+#include "schedule/planner.hpp"
 #include "syntax/token.hpp"
 
 namespace ricci {
@@ -27,8 +28,8 @@ template <class Work>
 void reporting(std::string_view source, Work work) {
   try {
     work();
-  } catch (const Mistake& mistake) {
-    throw to_error(mistake, source);
+  } catch (const Diagnostic& diagnostic) {
+    throw to_error(diagnostic, source);
   } catch (const std::bad_alloc&) {
     throw Error(ErrorKind::environment, "out of memory");
   } catch (const std::logic_error& error) {

@@ -21,8 +21,8 @@ bool is_brief(const Launch& launch) {
 /// What one call's steps need. Its vectors are the thread's own, so that a warm call allocates nothing.
 struct Executable::Frame {
   std::vector<char*> buffers;
-  std::vector<Scalar> tape_values;
-  std::vector<std::uint64_t> tape;
+  std::vector<Scalar> scalar_values;
+  std::vector<std::uint64_t> scalars;
   std::vector<std::uint64_t> words;
   std::unique_ptr<Watch> watch;
   void* record = nullptr;
@@ -34,9 +34,9 @@ Executable::Executable(Plan plan, Runtime& runtime, const std::shared_ptr<const 
     : plan_(std::move(plan)), runtime_(runtime), checked_(checked) {
   constexpr std::size_t most_gpu_words = 32764 / 8;
   const bool gpu = runtime.target().is_gpu();
-  for (Step& step : plan_.steps) {
+  for (Command& step : plan_.commands) {
     auto* const launch = std::get_if<Launch>(&step);
-    if (launch && gpu && launch->words.size() > most_gpu_words) {
+    if (launch && gpu && launch->arguments.size() > most_gpu_words) {
       refuse(ErrorKind::value, "this statement needs more arguments than a GPU kernel can take",
              {checked->forms.program.statements[launch->statement].span},
              "compute some of its parts in earlier statements");
@@ -48,8 +48,8 @@ Executable::Executable(Plan plan, Runtime& runtime, const std::shared_ptr<const 
   }
   // A GPU's launch blocks while its queue is full, and what empties that may need the caller.
   is_brief_ = is_brief_ && !gpu;
-  entries_ = entries_of(plan_.steps, runtime);
-  for (Step& step : plan_.steps) {
+  entries_ = entries_of(plan_.commands, runtime);
+  for (Command& step : plan_.commands) {
     if (auto* const launch = std::get_if<Launch>(&step)) launch->routine.functions = {};
   }
   if (deferred && !plan_.sites.empty()) tag_ = register_deferred(runtime, checked, plan_.sites);
@@ -79,67 +79,67 @@ void Executable::run(std::span<const Argument> arguments, std::span<const std::s
       frame.buffers[k] = static_cast<char*>(std::get<View>(arguments[buffer.position].value).data);
     if (buffer.source == Buffer::Source::scratch) frame.buffers[k] = scratch + buffer.position;
   }
-  plan_.tape.run(arguments, frame.tape_values, frame.tape);
+  plan_.scalars.run(arguments, frame.scalar_values, frame.scalars);
 
   frame.call_number = plan_.sites.empty() ? 0 : next_call_number();
 
   const Paused paused(caller, !is_brief_);
   if (!plan_.sites.empty() && !tag_) frame.watch = runtime_.borrow_watch(stream);
   frame.record = tag_ ? runtime_.deferred_record() : frame.watch ? frame.watch->record() : nullptr;
-  run_steps(0, plan_.steps.size(), 0, frame);
+  run_steps(0, plan_.commands.size(), 0, frame);
   if (frame.watch) runtime_.return_watch(std::move(frame.watch));
   spare = std::move(frame);
 }
 
 void Executable::run_steps(std::size_t first, std::size_t end, std::int64_t step, Frame& frame) const {
-  const auto base_of = [&](const Word& word) -> std::uint64_t {
+  const auto base_of = [&](const KernelArgument& word) -> std::uint64_t {
     switch (word.base) {
-      case Word::Base::zero: break;
-      case Word::Base::buffer: return reinterpret_cast<std::uintptr_t>(frame.buffers[word.position]);
-      case Word::Base::tape: return frame.tape[word.position];
-      case Word::Base::fault_record: return reinterpret_cast<std::uintptr_t>(frame.record);
-      case Word::Base::fault_tag: return tag_.value_or(0);
-      case Word::Base::call_number: return frame.call_number;
+      case KernelArgument::Base::zero: break;
+      case KernelArgument::Base::buffer: return reinterpret_cast<std::uintptr_t>(frame.buffers[word.position]);
+      case KernelArgument::Base::scalars: return frame.scalars[word.position];
+      case KernelArgument::Base::fault_record: return reinterpret_cast<std::uintptr_t>(frame.record);
+      case KernelArgument::Base::fault_tag: return tag_.value_or(0);
+      case KernelArgument::Base::call_number: return frame.call_number;
     }
     return 0;
   };
-  const auto value_of = [&](const Word& word) {
+  const auto value_of = [&](const KernelArgument& word) {
     return base_of(word) + word.value + static_cast<std::uint64_t>(word.per_step) * step;
   };
   for (std::size_t k = first; k < end; ++k) {
-    std::visit(Overloaded{[&](const Launch& launch) {
-                            frame.words.clear();
-                            for (const Word& word : launch.words) frame.words.push_back(value_of(word));
-                            runtime_.launch(entries_[k], frame.words,
-                                            {launch.tasks, launch.routine.shape.threads, launch.shared_bytes},
-                                            frame.stream);
-                          },
-                          [&](const Multiply& multiply) {
-                            ProductMemory memory{};
-                            std::transform(multiply.words.begin(), multiply.words.end(), memory.begin(),
-                                           [&](const Word& word) { return std::bit_cast<void*>(value_of(word)); });
-                            runtime_.multiply(multiply.product, memory, frame.stream);
-                          },
-                          [&](const Clear& clear) {
-                            const Buffer& buffer = plan_.buffers[clear.buffer];
-                            runtime_.clear(frame.buffers[static_cast<std::size_t>(clear.buffer)],
-                                           saturating_product(buffer.shape) * bytes_of(buffer.type), frame.stream);
-                          },
-                          [&](const Mark&) { frame.watch->mark(frame.stream); },
-                          [&](const Await&) {
-                            const auto record = frame.watch->take(frame.stream);
-                            if (!record) return;
-                            runtime_.return_watch(std::move(frame.watch));
-                            refuse(describe(checked_->forms.program, decode(*record, plan_.sites)));
-                          },
-                          [&](const Repeat& repeat) {
-                            for (std::int64_t next = 0; next < repeat.count; ++next) {
-                              run_steps(k + 1, k + 1 + repeat.length, next, frame);
-                              Interruptible::poll();
-                            }
-                            k += repeat.length;
-                          }},
-               plan_.steps[k]);
+    std::visit(
+        Overloaded{[&](const Launch& launch) {
+                     frame.words.clear();
+                     for (const KernelArgument& word : launch.arguments) frame.words.push_back(value_of(word));
+                     runtime_.launch(entries_[k], frame.words,
+                                     {launch.tasks, launch.routine.shape.threads, launch.shared_bytes}, frame.stream);
+                   },
+                   [&](const Multiply& multiply) {
+                     ProductMemory memory{};
+                     std::transform(multiply.arguments.begin(), multiply.arguments.end(), memory.begin(),
+                                    [&](const KernelArgument& word) { return std::bit_cast<void*>(value_of(word)); });
+                     runtime_.multiply(multiply.product, memory, frame.stream);
+                   },
+                   [&](const Clear& clear) {
+                     const Buffer& buffer = plan_.buffers[clear.buffer];
+                     runtime_.clear(frame.buffers[static_cast<std::size_t>(clear.buffer)],
+                                    saturating_product(buffer.shape) * bytes_of(buffer.type), frame.stream);
+                   },
+                   [&](const Mark&) { frame.watch->mark(frame.stream); },
+                   [&](const Await&) {
+                     const auto record = frame.watch->take(frame.stream);
+                     if (!record) return;
+                     runtime_.return_watch(std::move(frame.watch));
+                     refuse(describe(checked_->forms.program, decode(*record, plan_.sites)));
+                   },
+                   [&](const Repeat& repeat) {
+                     for (std::int64_t next = 0; next < repeat.count; ++next) {
+                       run_steps(k + 1, k + 1 + repeat.length, next, frame);
+                       Interruptible::poll();
+                     }
+                     k += repeat.length;
+                   }},
+        plan_.commands[k]);
   }
 }
 

@@ -44,7 +44,7 @@ std::string describe_launch(const Request& request, const Plan& plan, const Laun
   return text + "\n";
 }
 
-std::string to_string(const Word& word) {
+std::string to_string(const KernelArgument& word) {
   return concat(static_cast<int>(word.base), ":", word.position, ":", word.value, ":", word.per_step);
 }
 
@@ -89,25 +89,27 @@ Explanation explain(const Request& request, const Plan& plan, std::string_view s
 }
 
 std::string listing(const Plan& plan, DeviceKind device) {
-  const auto words = [](const auto& all) { return join(all, " ", [](const Word& word) { return to_string(word); }); };
+  const auto words = [](const auto& all) {
+    return join(all, " ", [](const KernelArgument& word) { return to_string(word); });
+  };
   std::string text;
   for (const Buffer& buffer : plan.buffers) {
     text += concat("buffer ", static_cast<int>(buffer.source), " at ", buffer.position, ": ", name_of(buffer.type), "[",
                    join(buffer.shape, ", "), "]\n");
   }
-  for (const Step& step : plan.steps) {
+  for (const Command& step : plan.commands) {
     text += std::visit(
         Overloaded{
             [&](const Launch& launch) {
               return concat("launch ", launch.tasks, " tasks with ", launch.shared_bytes, " shared bytes on ",
-                            words(launch.words), "\n", emit_without_headers(launch.routine, launch.entry, device));
+                            words(launch.arguments), "\n", emit_without_headers(launch.routine, launch.entry, device));
             },
             [&](const Multiply& multiply) {
               const auto matrix = [](const MatrixProduct::Matrix& one) {
                 return concat(one.transposed, ":", one.leading, ":", one.batch_stride);
               };
-              return concat("multiply ", join(multiply.product.matrices, " ", matrix), " on ", words(multiply.words),
-                            "\n");
+              return concat("multiply ", join(multiply.product.matrices, " ", matrix), " on ",
+                            words(multiply.arguments), "\n");
             },
             [](const Clear& clear) { return concat("clear ", static_cast<std::uint32_t>(clear.buffer), "\n"); },
             [](const Mark&) { return std::string("mark\n"); }, [](const Await&) { return std::string("await\n"); },

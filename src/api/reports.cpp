@@ -8,11 +8,11 @@
 namespace ricci {
 namespace {
 
-std::int64_t scratch_in(const Plan& plan, std::span<const Word> words) {
+std::int64_t scratch_in(const Plan& plan, std::span<const KernelArgument> words) {
   std::set<std::uint32_t> buffers;
   std::int64_t bytes = 0;
-  for (const Word& word : words) {
-    if (word.base != Word::Base::buffer || !buffers.insert(word.position).second) continue;
+  for (const KernelArgument& word : words) {
+    if (word.base != KernelArgument::Base::buffer || !buffers.insert(word.position).second) continue;
     const Buffer& buffer = plan.buffers[static_cast<BufferId>(word.position)];
     if (buffer.source == Buffer::Source::scratch) bytes += saturating_product(buffer.shape) * bytes_of(buffer.type);
   }
@@ -31,7 +31,7 @@ LaunchReport report(const Plan& plan, const Multiply& multiply) {
           .cost = {.bytes = inputs * bytes_of(product.matrices[0].type) + outputs * bytes_of(product.matrices[2].type),
                    .operations = 2 * outputs * static_cast<double>(product.depth),
                    .width = outputs},
-          .scratch_bytes = scratch_in(plan, multiply.words),
+          .scratch_bytes = scratch_in(plan, multiply.arguments),
           .description = concat("BLAS: ", counted(product.batches, "product", "products"), " of ", product.rows, " x ",
                                 product.depth, " by ", product.depth, " x ", product.columns, ", in ",
                                 name_of(product.matrices[0].type))};
@@ -54,7 +54,7 @@ std::string describe(const Launch& launch, const LaunchReport& report) {
   if (routine.skeleton == Skeleton::map && shape.stacked) text += concat("; ", shape.packs, " rows for each thread");
   if (any_of(routine.functions, [](const Function& function) { return function.role == Role::border; }))
     text += "; tests only at the border";
-  if (any_of(routine.sweeps, [](const Sweep& sweep) { return sweep.aligned; }))
+  if (any_of(routine.accesses, [](const AffineAccess& access) { return access.aligned; }))
     text += concat("; vectors of ", shape.lanes);
   if (is_alone) return text + "; at this size, one thread takes it all";
   return text + "; " +
@@ -99,7 +99,7 @@ Obstacle obstacle_of(const Request& request, const Plan& plan, const LaunchRepor
 }  // namespace
 
 std::vector<LaunchReport> report_launches(const Request& request, const Plan& plan) {
-  const auto is_wide = [&](const Step& step) {
+  const auto is_wide = [&](const Command& step) {
     const auto* const launch = std::get_if<Launch>(&step);
     return std::holds_alternative<Multiply>(step) ||
            (launch &&
@@ -108,17 +108,17 @@ std::vector<LaunchReport> report_launches(const Request& request, const Plan& pl
   std::vector<LaunchReport> reports;
   std::int64_t times = 1;
   bool has_wide_work = false;
-  for (std::size_t k = 0, end = 0; k < plan.steps.size(); ++k) {
+  for (std::size_t k = 0, end = 0; k < plan.commands.size(); ++k) {
     if (k >= end) times = 1;
-    if (const auto* repeat = std::get_if<Repeat>(&plan.steps[k])) {
+    if (const auto* repeat = std::get_if<Repeat>(&plan.commands[k])) {
       times = repeat->count;
       end = k + 1 + repeat->length;
-      has_wide_work = any_of(std::span(plan.steps).subspan(k + 1, repeat->length), is_wide);
-    } else if (const auto* multiply = std::get_if<Multiply>(&plan.steps[k])) {
+      has_wide_work = any_of(std::span(plan.commands).subspan(k + 1, repeat->length), is_wide);
+    } else if (const auto* multiply = std::get_if<Multiply>(&plan.commands[k])) {
       reports.emplace_back(report(plan, *multiply)).times = times;
-    } else if (const auto* launch = std::get_if<Launch>(&plan.steps[k])) {
+    } else if (const auto* launch = std::get_if<Launch>(&plan.commands[k])) {
       LaunchReport& made = reports.emplace_back(LaunchReport{name_of(launch->routine.skeleton), launch->statement,
-                                                             times, launch->cost, scratch_in(plan, launch->words)});
+                                                             times, launch->cost, scratch_in(plan, launch->arguments)});
       const bool is_aside = launch->cost.depth == 1 && (has_wide_work || launch->entry != "run");
       made.steps_in_order = is_aside ? 1 : launch->cost.depth * static_cast<double>(times);
       made.description = describe(*launch, made);

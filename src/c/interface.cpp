@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "ir/mistake.hpp"
+#include "ir/diagnostic.hpp"
 #include "ir/scalar.hpp"
 #include "ricci/kernel.hpp"
 #include "ricci/ricci.h"

@@ -13,10 +13,10 @@ void test_conditions(const Program& program, Sizes& sizes) {
   for (const Condition& condition : program.conditions) {
     const auto test = [&] {
       if (to_bool(sizes.value(condition.holds))) return true;
-      Mistake mistake = condition.mistake;
+      Diagnostic diagnostic = condition.diagnostic;
       for (const ExprId value : condition.values)
-        mistake.detail.replace(mistake.detail.find("{}"), 2, to_string(sizes.value(value)));
-      refuse(mistake);
+        diagnostic.detail.replace(diagnostic.detail.find("{}"), 2, to_string(sizes.value(value)));
+      refuse(diagnostic);
     };
     std::vector<Loop> block;
     for (const IndexId index : program[condition.holds].free) block.push_back({index});

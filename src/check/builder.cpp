@@ -33,9 +33,9 @@ Builder::Builder(const syntax::Syntax& syntax, const Resolved& resolved, const T
   begin_statement({});
 }
 
-void Builder::require(ExprId holds, Mistake mistake, std::vector<ExprId> values) {
+void Builder::require(ExprId holds, Diagnostic diagnostic, std::vector<ExprId> values) {
   if (exprs_.is_true(holds) || !required_.insert(holds).second) return;
-  program_.conditions.push_back({holds, std::move(mistake), std::move(values)});
+  program_.conditions.push_back({holds, std::move(diagnostic), std::move(values)});
 }
 
 ExprId Builder::build(TermId id) {
@@ -79,16 +79,17 @@ void Builder::require_fit(TermId id, DType type) {
   }
   const ExprId value = build(id);
   if (!program_.known_per_step(value)) return;
-  const Mistake mistake{ErrorKind::value,
-                        concat(text(id), " does not fit in ", name_of(type)),
-                        {term.span},
-                        "it is {}, and takes the type of the array beside it\ncast that array to a wider type first"};
+  const Diagnostic diagnostic{
+      ErrorKind::value,
+      concat(text(id), " does not fit in ", name_of(type)),
+      {term.span},
+      "it is {}, and takes the type of the array beside it\ncast that array to a wider type first"};
   if (is_integer(from) && is_integer(type)) {
-    require(fits(value, type), mistake, {value});
+    require(fits(value, type), diagnostic, {value});
   } else if (exprs_[value].as<Literal>() && is_inexact(from) && is_inexact(type)) {
     require(exprs_.apply(Op::equal, exprs_.apply(Op::isinf, value),
                          exprs_.apply(Op::isinf, exprs_.convert(value, computed(type)))),
-            mistake, {value});
+            diagnostic, {value});
   }
 }
 

@@ -30,7 +30,7 @@ class Builder {
   ExprId stored_value(const ResolvedStatement& statement);
 
   /// Records what a call's sizes must satisfy.
-  void require(ExprId holds, Mistake mistake, std::vector<ExprId> values = {});
+  void require(ExprId holds, Diagnostic diagnostic, std::vector<ExprId> values = {});
 
   [[nodiscard]] std::string text(TermId id) const { return quote(syntax_.source, resolved_[id].span); }
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/mistake.hpp"
+#include "ir/diagnostic.hpp"
 #include "ir/op.hpp"
 
 namespace ricci {

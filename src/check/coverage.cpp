@@ -4,15 +4,15 @@
 namespace ricci {
 namespace {
 
-using Box = std::vector<Interval>;
+using Cuboid = std::vector<Interval>;
 using Element = std::vector<std::int64_t>;
 
 /// An element of `region` that none of `boxes` holds.
-std::optional<Element> uncovered(const Box& region, const std::vector<Box>& boxes) {
-  for (std::vector<std::pair<Box, std::size_t>> pending = {{region, 0}}; !pending.empty();) {
+std::optional<Element> uncovered(const Cuboid& region, const std::vector<Cuboid>& boxes) {
+  for (std::vector<std::pair<Cuboid, std::size_t>> pending = {{region, 0}}; !pending.empty();) {
     auto [rest, next] = std::move(pending.back());
     pending.pop_back();
-    const auto misses = [&rest = rest](const Box& box) {
+    const auto misses = [&rest = rest](const Cuboid& box) {
       return !std::equal(box.begin(), box.end(), rest.begin(),
                          [](Interval a, Interval b) { return a.low <= b.high && b.low <= a.high; });
     };
@@ -47,7 +47,7 @@ class Coverage {
         size_(saturating_product(shape_)) {
     for (const std::int64_t extent : shape_) whole_.push_back({0, extent - 1});
     // Nothing after the statement that completes the array matters, unless it is in a block that then runs again.
-    std::vector<Box> boxes;
+    std::vector<Cuboid> boxes;
     for (const std::size_t k : info_.definers) {
       const Statement& statement = program.statements[k];
       if (!binding.runs(program, statement)) continue;
@@ -92,8 +92,8 @@ class Coverage {
   }
 
   /// The elements that a statement writes, if they are a box with no gaps.
-  std::optional<Box> box_of(const Statement& statement) {
-    Box box;
+  std::optional<Cuboid> box_of(const Statement& statement) {
+    Cuboid box;
     std::set<IndexId> used;
     if (!all_of(statement.loops, [&](const Loop& loop) { return program_.is_fixed(loop.index); })) return std::nullopt;
     for (const ExprId subscript : statement.subscripts) {
@@ -250,7 +250,7 @@ class Coverage {
   const ArrayInfo& info_;
   const std::vector<std::int64_t>& shape_;
   std::int64_t size_;
-  Box whole_;
+  Cuboid whole_;
   std::vector<std::size_t> definers_;  ///< that run
   std::size_t end_ = 0;                ///< of the statements that may see unwritten elements
   bool all_boxes_ = false;

@@ -345,7 +345,7 @@ TermId TermResolver::replay(const syntax::Node& node, const syntax::Traced& func
   std::vector<TermId> operands = arguments(node, guarding);
   std::vector<TermId> values;
   for (const TermId operand : operands) values.push_back(add(term::Parameter{}, {operand}, resolved_[operand].span));
-  for (const syntax::Traced::Step& step : function.steps) {
+  for (const syntax::Traced::Operation& step : function.steps) {
     std::vector<TermId> parts;
     for (const std::size_t position : step.operands) parts.push_back(values.at(position));
     decltype(Term::node) made = Literal{step.number};

@@ -1,73 +1,46 @@
 #include "classify/classify.hpp"
 
+#include "classify/update.hpp"
 #include "ir/dependence.hpp"
 #include "ir/verify.hpp"
 
 namespace ricci {
 namespace {
 
-class Classifier {
- public:
-  Classifier(Program& program, const Statement& statement)
-      : program_(program),
-        statement_(statement),
-        independent_(independent_indices(program, statement)),
-        elsewhere_(reads_elsewhere(program, statement)) {
-    for (const Loop& loop : statement.loops) (contains(independent_, loop.index) ? parallel_ : serial_).push_back(loop);
-    for (const Use& use : uses_in(program, statement)) {
-      const Expr& expr = program[use.expr];
-      if (expr.as<Load>() && expr.as<Load>()->array == statement.array && expr.operands == statement.subscripts)
-        own_.push_back(use.expr);
-    }
-  }
-
-  Form run() {
-    if (serial_.empty()) return {Pointwise{statement_}, independent_};
-    if (!elsewhere_.empty())
-      return has_formula_target() ? Form{Recurrence{}, independent_} : Form{PlainLoop{}, independent_};
-    const bool may_fold = !own_.empty() && !program_.exprs.reads(statement_.filter, statement_.array);
-    const auto fold = may_fold ? find_fold(program_.exprs, statement_.value, own_) : std::nullopt;
-    const auto on_left = [&](const Loop& loop) {
-      return any_of(statement_.subscripts, [&](ExprId id) { return contains(program_[id].free, loop.index); });
-    };
-    if (any_of(serial_, on_left) || program_.has_ragged_loop(statement_))
-      return {Scatter{own_, fold, !has_formula_target()}, independent_};
-    if (fold && fold->op == Op::add) return {as_sum(fold->item), independent_};
-    return {PlainLoop{}, independent_};
-  }
-
- private:
-  [[nodiscard]] DType state_type() const { return computed(program_.arrays[statement_.array].type); }
-  [[nodiscard]] bool has_formula_target() const {
-    return all_of(statement_.subscripts, [&](ExprId id) { return program_[id].formula; });
-  }
-
-  Pointwise as_sum(ExprId addend) {
-    std::vector<IndexId> summed;
-    for (const Loop& loop : serial_) summed.push_back(loop.index);
-    const ExprId old = program_.exprs.make(Load{statement_.array, statement_.result}, state_type(),
-                                           statement_.subscripts, statement_.target_span);
-    Statement sum = statement_;
-    sum.loops = parallel_;
-    sum.filter = program_.exprs.boolean(true);
-    sum.value = program_.exprs.apply(
-        Op::add, old, make_reduce(program_, {Reducer::sum, summed, true}, addend, statement_.filter, statement_.span));
-    verify(program_, sum, "classify");
-    return {std::move(sum)};
-  }
-
-  Program& program_;
-  const Statement& statement_;
-  std::vector<IndexId> independent_;
-  std::vector<Use> elsewhere_;
-  std::vector<ExprId> own_;  ///< loads of the element being written
-  std::vector<Loop> parallel_;
-  std::vector<Loop> serial_;
-};
+/// A statement that adds along loops which are not on its left, as a sum over those.
+Pointwise as_sum(Program& program, const Statement& statement, const Update& update) {
+  Statement sum = statement;
+  sum.loops.clear();
+  std::vector<IndexId> summed;
+  for (const Loop& loop : statement.loops)
+    contains(update.independent, loop.index) ? sum.loops.push_back(loop) : summed.push_back(loop.index);
+  const ExprId old =
+      program.exprs.make(Load{statement.array, statement.result}, computed(program.arrays[statement.array].type),
+                         statement.subscripts, statement.target_span);
+  sum.filter = program.always;
+  sum.value = program.exprs.apply(
+      Op::add, old,
+      make_reduce(program, {Reducer::sum, summed, true}, update.fold.value().item, statement.filter, statement.span));
+  verify(program, sum, "classify");
+  return {std::move(sum)};
+}
 
 }  // namespace
 
-Form classify(Program& program, const Statement& statement) { return Classifier(program, statement).run(); }
+Form classify(Program& program, const Statement& statement) {
+  const Update update = classify_update(program, statement);
+  if (update.kind == UpdateKind::independent) return {Pointwise{statement}, update.independent};
+  if (update.kind == UpdateKind::recurs) return {Recurrent{}, update.independent};
+  if (update.kind == UpdateKind::in_order) return {PlainLoop{}, update.independent};
+  const auto chooses_bins = [&](const Loop& loop) {
+    return !contains(update.independent, loop.index) &&
+           any_of(statement.subscripts, [&](ExprId id) { return contains(program[id].free, loop.index); });
+  };
+  if (any_of(statement.loops, chooses_bins) || program.has_ragged_loop(statement))
+    return {Scatter{update.old, update.fold, !has_formula_target(program, statement)}, update.independent};
+  if (update.kind == UpdateKind::adds) return {as_sum(program, statement, update), update.independent};
+  return {PlainLoop{}, update.independent};
+}
 
 Forms classify(Program program) {
   Forms result{std::move(program), {}};
@@ -88,7 +61,7 @@ std::string to_string(const Program& program, const Statement& statement, const 
                                        : std::string(scatter.old.empty() ? "scatter, in which the last write wins"
                                                                          : "scatter, in order within each bin");
                  },
-                 [&](const Recurrence&) {
+                 [&](const Recurrent&) {
                    return concat("recurrence, because it reads ",
                                  to_string(program, reads_elsewhere(program, statement).back().expr));
                  },

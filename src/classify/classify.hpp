@@ -23,13 +23,13 @@ struct Scatter {
 };
 
 /// Iterations read what earlier ones write, at subscripts that follow from the indices. What its state is depends on
-/// the sizes: see machine.hpp.
-struct Recurrence {};
+/// the sizes: see recurrence.hpp.
+struct Recurrent {};
 
 struct PlainLoop {};
 
 struct Form {
-  std::variant<Pointwise, Scatter, Recurrence, PlainLoop> kind;
+  std::variant<Pointwise, Scatter, Recurrent, PlainLoop> kind;
   std::vector<IndexId> independent;
 };
 

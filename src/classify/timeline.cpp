@@ -78,30 +78,17 @@ Timeline::Relation Timeline::relate(const Element& one, const Element& other) co
 }
 
 std::optional<std::pair<bool, std::int64_t>> Timeline::settle(const Expr& comparison, std::int64_t latest) const {
-  const bool tests_equality = comparison.is(Op::equal) || comparison.is(Op::not_equal);
-  if (!tests_equality && !comparison.is(Op::less) && !comparison.is(Op::less_equal)) return std::nullopt;
-  std::array<Interval, 2> reach;
-  std::array<std::int64_t, 2> pace{};
-  for (std::size_t k = 0; k < 2; ++k) {
-    auto form = sizes_.affine(comparison.operands[k]);
-    if (!form || !is_own(*form)) return std::nullopt;
-    pace[k] = form->coefficients[time_];
-    form->coefficients.erase(time_);
-    const auto rest = sizes_.interval(*form);
-    if (!rest || rest->low < -(std::int64_t{1} << 60) || rest->high > std::int64_t{1} << 60) return std::nullopt;
-    reach[k] = *rest;
-  }
+  const auto is_affine = [&](ExprId side) {
+    const auto form = sizes_.affine(side);
+    return form && is_own(*form);
+  };
+  if (!comparison.as<Apply>() || !all_of(comparison.operands, is_affine)) return std::nullopt;
   for (std::int64_t step = 0; step <= latest; ++step) {
-    // Of the right side less the left.
-    const std::int64_t now = (pace[1] - pace[0]) * steps_.at(step);
-    const std::int64_t last = step < steps_.count ? (pace[1] - pace[0]) * steps_.last() : now;
-    const std::int64_t low = reach[1].low - reach[0].high + std::min(now, last);
-    const std::int64_t high = reach[1].high - reach[0].low + std::max(now, last);
-    if (tests_equality) {
-      if (low > 0 || high < 0 || low == high) return std::pair(comparison.is(Op::equal) == (low == 0), step);
-    } else if (const std::int64_t least = comparison.is(Op::less) ? 1 : 0; low >= least || high < least) {
-      return std::pair(low >= least, step);
-    }
+    const auto before =
+        sizes_.narrow(time_, Steps{steps_.at(step), steps_.step, std::max<std::int64_t>(1, steps_.count - step)});
+    const auto truth = sizes_.settle(comparison);
+    sizes_.narrow(time_, before);
+    if (truth) return std::pair(*truth, step);
   }
   return std::nullopt;
 }

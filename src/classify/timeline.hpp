@@ -7,14 +7,14 @@
 
 namespace ricci {
 
-/// An element whose subscripts are affine in a machine's time, rows and outer index.
+/// An element whose subscripts are affine in a recurrence's time, rows and outer index.
 struct Element {
   ArrayId array{};
   std::vector<ExprId> subscripts;
   std::vector<Affine> forms;
 };
 
-/// How elements and conditions change along a machine's time, within one row.
+/// How elements and conditions change along a recurrence's time, within one row.
 class Timeline {
  public:
   /// `fixed` are the indices that stay the same along a row.

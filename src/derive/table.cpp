@@ -5,7 +5,8 @@
 
 namespace ricci {
 
-Tables::Tables(Workbench& bench, const Binding& binding) : bench_(bench), program_(bench.program), exprs_(bench.exprs) {
+Tables::Tables(ProgramBuilder& builder, const Binding& binding)
+    : builder_(builder), program_(builder.program), exprs_(builder.exprs) {
   for (const Statement& statement : program_.statements) {
     const bool fails = binding.can_fail[states_.size()];
     states_.push_back(!binding.runs(program_, statement) ? State::idle : fails ? State::can_fail : State::runs);
@@ -46,7 +47,7 @@ std::optional<Tables::Layout> Tables::lay_out(ExprId reduction, const std::vecto
         if (value != exprs_.index(index)) return std::nullopt;
         continue;
       }
-      const auto bounds = exprs_[value].formula ? bounds_of(program_, bench_.sizes, value) : std::nullopt;
+      const auto bounds = exprs_[value].formula ? bounds_of(program_, builder_.sizes, value) : std::nullopt;
       if (!bounds) return std::nullopt;
       Interval& axis = layout.axes.emplace(index, *bounds).first->second;
       axis = {std::min(axis.low, bounds->low), std::max(axis.high, bounds->high)};
@@ -62,7 +63,7 @@ bool Tables::pays(const Layout& layout, ExprId reduction, const std::vector<Occu
   const auto points = [&](const std::vector<IndexId>& indices, double if_ragged) {
     double product = 1;
     for (const IndexId index : indices)
-      product *= program_.is_fixed(index) ? static_cast<double>(bench_.sizes.steps(index).count) : if_ragged;
+      product *= program_.is_fixed(index) ? static_cast<double>(builder_.sizes.steps(index).count) : if_ragged;
     return product;
   };
   double size = 1;
@@ -72,7 +73,7 @@ bool Tables::pays(const Layout& layout, ExprId reduction, const std::vector<Occu
 
   const bool is_long = points(exprs_[reduction].as<Reduce>()->indices, much_work) >= much_work;
   const double room =
-      std::max(static_cast<double>(bench_.largest_size()), is_long || readers.size() == 1 ? modest_size : 0);
+      std::max(static_cast<double>(builder_.largest_size()), is_long || readers.size() == 1 ? modest_size : 0);
   return size <= 4 * needed && size <= room;
 }
 
@@ -81,11 +82,11 @@ bool Tables::needs_all(const Layout& layout, const Occurrence& reader) {
   std::vector<IndexId> around = indices_of(program_.statements[reader.statement].loops);
   around.insert(around.end(), reader.use.within.begin(), reader.use.within.end());
   std::set<ExprId> seen;
-  const auto runs = [&](IndexId index) { return program_.is_fixed(index) && bench_.sizes.steps(index).count > 0; };
+  const auto runs = [&](IndexId index) { return program_.is_fixed(index) && builder_.sizes.steps(index).count > 0; };
   return reader.use.guards.empty() && all_of(around, runs) && all_of(layout.axes, [&](const auto& axis) {
            const ExprId value = reader.values.at(axis.first);
            return exprs_[value].as<IndexValue>() && seen.insert(value).second &&
-                  bench_.sizes.steps(exprs_[value].free[0]).count == axis.second.high - axis.second.low + 1;
+                  builder_.sizes.steps(exprs_[value].free[0]).count == axis.second.high - axis.second.low + 1;
          });
 }
 
@@ -97,13 +98,13 @@ std::optional<ExprId> Tables::with_finite_ranges(ExprId root) {
     const Expr& expr = exprs_[id];
     const auto* const reduce = expr.as<Reduce>();
     if (!reduce || all_of(reduce->indices, [&](IndexId index) { return program_.is_fixed(index); })) return id;
-    const std::vector<Use> uses = uses_in(program_, bench_.statement({}, {}, id, {}));
+    const std::vector<Use> uses = uses_in(program_, builder_.statement({}, {}, id, {}));
     std::vector<ExprId> operands = expr.operands;
     for (std::size_t k = 0; k < reduce->indices.size(); ++k) {
       const IndexId index = reduce->indices[k];
       if (program_.is_fixed(index)) continue;
       const auto runs_along = [&](ExprId subscript) {
-        const auto form = bench_.sizes.affine(subscript);
+        const auto form = builder_.sizes.affine(subscript);
         return form && form->coefficients.contains(index);
       };
       is_finite = is_finite && any_of(uses, [&](const Use& use) {
@@ -111,9 +112,9 @@ std::optional<ExprId> Tables::with_finite_ranges(ExprId root) {
                     return load.as<Load>() && use.guards.empty() && any_of(load.operands, runs_along);
                   });
       const Range range = range_of(expr, k);
-      const ExprId most = exprs_.given(bench_.largest_size() + 1);
+      const ExprId most = exprs_.given(builder_.largest_size() + 1);
       const ExprId end = exprs_.apply(Op::add, range.start, exprs_.apply(Op::multiply, most, range.step));
-      operands[3 + 3 * k] = exprs_.apply(bench_.sizes.integer(range.step) > 0 ? Op::min : Op::max, range.stop, end);
+      operands[3 + 3 * k] = exprs_.apply(builder_.sizes.integer(range.step) > 0 ? Op::min : Op::max, range.stop, end);
     }
     return Substitution(program_).rebind(exprs_.make(expr.node, expr.type, std::move(operands), expr.span));
   })(root);
@@ -123,13 +124,13 @@ std::optional<ExprId> Tables::with_finite_ranges(ExprId root) {
 /// The value of its first index at which it first fails, or else the end of all integers. None if it cannot fail.
 std::optional<ExprId> Tables::first_bad_item(const Expr& reduction) {
   const auto in_bounds = [&](ArrayId array, std::size_t axis, ExprId subscript) {
-    const ExprId extent = exprs_.given(bench_.sizes.extent(array, axis));
-    return bench_.within({exprs_.integer(0), extent, exprs_.integer(1)}, subscript);
+    const ExprId extent = exprs_.given(builder_.sizes.extent(array, axis));
+    return builder_.within({exprs_.integer(0), extent, exprs_.integer(1)}, subscript);
   };
   Presence presence(program_, in_bounds, true);
   if (exprs_.is_true(presence.of_items(reduction, 0))) return std::nullopt;
   const IndexId index = reduction.as<Reduce>()->indices[0];
-  const bool rises = bench_.sizes.integer(range_of(reduction, 0).step) > 0;
+  const bool rises = builder_.sizes.integer(range_of(reduction, 0).step) > 0;
   return reduce_over(program_, rises ? Reducer::min : Reducer::max, {index}, exprs_.index(index),
                      exprs_.apply(Op::invert, presence.of_items(reduction, 1)));
 }
@@ -137,7 +138,7 @@ std::optional<ExprId> Tables::first_bad_item(const Expr& reduction) {
 /// Evaluates the reduction's first bounds, and that one item if there is one.
 ExprId Tables::at_item(const Expr& reduction, ExprId item) {
   const Range range = range_of(reduction, 0);
-  const bool rises = bench_.sizes.integer(range.step) > 0;
+  const bool rises = builder_.sizes.integer(range.step) > 0;
   const ExprId none = exprs_.literal(rises ? highest(DType::int64) : lowest(DType::int64), DType::int64);
   std::vector<ExprId> operands = reduction.operands;
   operands[2] = item;
@@ -151,12 +152,12 @@ Statement Tables::table_of(std::string name, ExprId value, const Layout& layout)
   Values values;
   std::vector<IndexId> loops;
   for (const auto& [index, axis] : layout.axes) {
-    loops.push_back(bench_.add_index(axis.high - axis.low + 1));
+    loops.push_back(builder_.add_index(axis.high - axis.low + 1));
     program_.indices[loops.back()].name = program_.indices[index].name;
     values[index] = exprs_.apply(Op::add, exprs_.index(loops.back()), exprs_.given(axis.low));
   }
-  Statement table = bench_.statement({}, bench_.values_of(loops),
-                                     Substitution(program_, values, nullptr, Substitution::Renames::all)(value), loops);
+  Statement table = builder_.statement(
+      {}, builder_.values_of(loops), Substitution(program_, values, nullptr, Substitution::Renames::all)(value), loops);
   table.must_not_collide = true;
   table.block = layout.block;
   give_array(table, std::move(name));
@@ -165,8 +166,8 @@ Statement Tables::table_of(std::string name, ExprId value, const Layout& layout)
 
 void Tables::give_array(Statement& table, std::string name) {
   std::vector<std::int64_t> shape;
-  for (const Loop& loop : table.loops) shape.push_back(bench_.sizes.steps(loop).count);
-  table.array = bench_.add_array(std::move(name), exprs_[table.value].type, shape);
+  for (const Loop& loop : table.loops) shape.push_back(builder_.sizes.steps(loop).count);
+  table.array = builder_.add_array(std::move(name), exprs_[table.value].type, shape);
   table.previous = program_.new_version();
   table.result = program_.new_version();
 }
@@ -196,7 +197,7 @@ void Tables::insert(std::size_t position, Statement table) {
 bool Tables::add(ExprId reduction, const std::vector<Occurrence>& readers) {
   const auto layout = lay_out(reduction, readers);
   if (!layout || !pays(*layout, reduction, readers)) return false;
-  bench_.span =
+  builder_.span =
       exprs_[reduction].span == Span{} ? program_.statements[readers[0].statement].span : exprs_[reduction].span;
 
   // Where the first reader evaluates all of it and cannot fail, neither can the table.
@@ -213,13 +214,13 @@ bool Tables::add(ExprId reduction, const std::vector<Occurrence>& readers) {
   if (speculates && any_of(readers, may_fail)) {
     if (const auto item = first_bad_item(exprs_[table.value])) {
       bad_items = table;
-      bad_items->value = bench_.safe(*item);
-      bench_.substitution({}, Substitution::Renames::all)(*bad_items);
+      bad_items->value = builder_.safe(*item);
+      builder_.substitution({}, Substitution::Renames::all)(*bad_items);
       give_array(*bad_items, concat("the first bad item of ", program_.arrays[table.array].name));
       bad_items_.insert(bad_items->array);
     }
   }
-  if (speculates) table.value = bench_.safe(table.value);
+  if (speculates) table.value = builder_.safe(table.value);
 
   std::map<std::size_t, std::map<ExprId, ExprId>> replacements;
   for (const Occurrence& reader : readers) {

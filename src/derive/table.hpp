@@ -1,7 +1,7 @@
 #pragma once
 
 #include "check/bind.hpp"
-#include "derive/workbench.hpp"
+#include "ir/program_builder.hpp"
 #include "ir/uses.hpp"
 
 namespace ricci {
@@ -16,7 +16,7 @@ struct Occurrence {
 /// Moves reductions of a checked program into statements of their own. See tabulate.hpp.
 class Tables {
  public:
-  Tables(Workbench& bench, const Binding& binding);
+  Tables(ProgramBuilder& builder, const Binding& binding);
 
   /// In the statements that run, in order.
   [[nodiscard]] std::vector<Occurrence> occurrences() const;
@@ -49,7 +49,7 @@ class Tables {
   ExprId read(const Statement& table, const Layout& layout, const Values& values);
   void insert(std::size_t position, Statement table);
 
-  Workbench& bench_;
+  ProgramBuilder& builder_;
   Program& program_;
   Exprs& exprs_;
   std::vector<State> states_;  ///< of the statements

@@ -14,7 +14,7 @@ constexpr std::size_t most_compared = 256;
 class Tabulator {
  public:
   Tabulator(Program& program, std::span<const Argument> arguments, const Binding& binding, std::int64_t least_items)
-      : program_(program), bench_(program, arguments), tables_(bench_, binding), least_items_(least_items) {}
+      : program_(program), sizes_(program, arguments), tables_(builder_, binding), least_items_(least_items) {}
 
   /// Returns whether it has changed anything.
   bool run(bool regroups) {
@@ -23,7 +23,7 @@ class Tabulator {
     return has_marked_ || tables_.count() > 0;
   }
 
-  [[nodiscard]] const std::set<std::size_t>& consulted() const { return bench_.sizes.consulted(); }
+  [[nodiscard]] const std::set<std::size_t>& consulted() const { return builder_.sizes.consulted(); }
 
  private:
   using Group = std::vector<Occurrence>;
@@ -33,7 +33,7 @@ class Tabulator {
     std::vector<std::int64_t> counts;
     for (const IndexId index : indices) {
       if (!program_.is_fixed(index)) return std::nullopt;
-      counts.push_back(bench_.sizes.steps(index).count);
+      counts.push_back(builder_.sizes.steps(index).count);
     }
     return saturating_product(counts);
   }
@@ -81,7 +81,7 @@ class Tabulator {
       leaders.push_back(k);
       for (std::size_t other = 0; other < k; ++other) {
         if (leaders[other] != leaders[k] &&
-            match(program_, bench_.sizes, alike[other].use.expr, alike[k].use.expr).may_coincide)
+            match(program_, builder_.sizes, alike[other].use.expr, alike[k].use.expr).may_coincide)
           std::replace(leaders.begin(), leaders.end(), std::size_t{leaders[k]}, std::size_t{leaders[other]});
       }
     }
@@ -95,7 +95,7 @@ class Tabulator {
   bool share(Group& group) {
     for (std::size_t pattern = 0; pattern < group.size(); ++pattern) {
       const auto is_instance = [&](Occurrence& occurrence) {
-        const auto values = match(program_, bench_.sizes, group[pattern].use.expr, occurrence.use.expr).values;
+        const auto values = match(program_, builder_.sizes, group[pattern].use.expr, occurrence.use.expr).values;
         return values && (occurrence.values = *values, true);
       };
       if (std::all_of(group.begin(), group.end(), is_instance) && tables_.add(group[pattern].use.expr, group))
@@ -124,7 +124,8 @@ class Tabulator {
   }
 
   Program& program_;
-  Workbench bench_;
+  Sizes sizes_;
+  ProgramBuilder builder_{program_, sizes_};
   Tables tables_;
   std::int64_t least_items_;
   bool has_marked_ = false;

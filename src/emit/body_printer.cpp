@@ -9,7 +9,7 @@ namespace ricci {
 namespace {
 
 bool is_recurrence(const Routine& routine) {
-  return routine.skeleton == Skeleton::scan || routine.skeleton == Skeleton::chain;
+  return routine.skeleton == Skeleton::scan || routine.skeleton == Skeleton::serial_rows;
 }
 
 std::string constants(const Routine& routine) {
@@ -23,7 +23,7 @@ std::string constants(const Routine& routine) {
   text += concat("  static constexpr int outer_rank = ", shape.outer_rank,
                  ", rank = ", shape.outer_rank + shape.inner_rank, ", lane_dim = ", shape.lane_dim,
                  ", lanes = ", shape.lanes, ", packs = ", shape.packs, ", threads = ", shape.threads, ";\n");
-  const Binning& binning = routine.binning;
+  const ScatterConfig& binning = routine.binning;
   text += concat("  using Key = ", spelled(binning.key), ";\n  static constexpr bool keyed = ", binning.keyed,
                  ", exact = ", binning.exact, ", sums_rows = ", binning.sums_rows,
                  ";\n  static constexpr int bundle = ", shape.bundle, ", row_length = ", shape.row_length, ";\n");
@@ -40,43 +40,43 @@ std::string fields(const Routine& routine) {
   return text + "  Meter meter;\n  Gate gate;\n";
 }
 
-std::string lane_step(const Routine& routine, const Sweep& sweep) {
-  const Stride along = sweep.strides[routine.shape.lane_dim];
+std::string lane_step(const Routine& routine, const AffineAccess& access) {
+  const Stride along = access.strides[routine.shape.lane_dim];
   return along.parameter ? "any_step" : concat(along.value);
 }
 
-/// A struct with lanes of each chosen sweep.
-std::string packs(const Routine& routine, std::string_view name, bool Sweep::*chosen) {
+/// A struct with lanes of each chosen access.
+std::string packs(const Routine& routine, std::string_view name, bool AffineAccess::*chosen) {
   std::string text = concat("  template <int N>\n  struct ", name, " {\n");
-  for (std::size_t k = 0; k < routine.sweeps.size(); ++k) {
-    const Sweep& sweep = routine.sweeps[k];
-    if (sweep.*chosen)
-      text += concat("    Pack<", spelled(computed(routine.parameters[sweep.pointer].type)), ", N> s", k, ";\n");
+  for (std::size_t k = 0; k < routine.accesses.size(); ++k) {
+    const AffineAccess& access = routine.accesses[k];
+    if (access.*chosen)
+      text += concat("    Pack<", spelled(computed(routine.parameters[access.pointer].type)), ", N> s", k, ";\n");
   }
   return text + "  };\n";
 }
 
-std::string sweep_access(const Routine& routine) {
-  const auto access = [&](const Sweep& sweep) {
-    return concat("<N, ", lane_step(routine, sweep), ", ", sweep.aligned, ">(", address_of(sweep), ", ",
-                  spelled(sweep.strides[routine.shape.lane_dim]), ", count");
+std::string fetch_and_store(const Routine& routine) {
+  const auto rest_of = [&](const AffineAccess& access) {
+    return concat("<N, ", lane_step(routine, access), ", ", access.aligned, ">(", address_of(access), ", ",
+                  spelled(access.strides[routine.shape.lane_dim]), ", count");
   };
   std::vector<std::string> loads;
   std::vector<std::string> moving_loads;
   std::string prefetches;
-  for (std::size_t k = 0; k < routine.sweeps.size(); ++k) {
-    const Sweep& sweep = routine.sweeps[k];
-    if (!sweep.fetched) continue;
-    loads.push_back(concat("read_lanes", access(sweep), ")"));
-    if (lane_step(routine, sweep) != "0" && !sweep.staged)
-      prefetches += concat(" prefetch_line(", address_of(sweep), ");");
-    moving_loads.push_back(lane_step(routine, sweep) == "0" ? concat("fixed.s", k)
-                                                            : concat("{read(", address_of(sweep), ")}"));
+  for (std::size_t k = 0; k < routine.accesses.size(); ++k) {
+    const AffineAccess& access = routine.accesses[k];
+    if (!access.fetched) continue;
+    loads.push_back(concat("read_lanes", rest_of(access), ")"));
+    if (lane_step(routine, access) != "0" && !access.staged)
+      prefetches += concat(" prefetch_line(", address_of(access), ");");
+    moving_loads.push_back(lane_step(routine, access) == "0" ? concat("fixed.s", k)
+                                                             : concat("{read(", address_of(access), ")}"));
   }
-  if (routine.skeleton == Skeleton::patch)
-    prefetches += concat(" prefetch_line(", address_of(routine.sweeps[routine.target]), ");");
+  if (routine.skeleton == Skeleton::transposed_map)
+    prefetches += concat(" prefetch_line(", address_of(routine.accesses[routine.target]), ");");
   std::string text = concat(
-      packs(routine, "Inputs", &Sweep::fetched),
+      packs(routine, "Inputs", &AffineAccess::fetched),
       "  template <int N>\n  RICCI_FN Inputs<N> fetch(const Point& at, int count = N) const {\n    return {",
       join(loads, ",\n            "), "};\n  }\n",
       "  RICCI_FN Inputs<1> fetch_moving(const Point& at, const Inputs<1>& fixed) const {\n    return {",
@@ -84,7 +84,7 @@ std::string sweep_access(const Routine& routine) {
   if (routine.target < 0) return text;
   return concat(text, "  template <int N>\n",
                 "  RICCI_FN void store(const Point& at, const Pack<Value, N>& values, int count = N) const {\n",
-                routine.keeps_nans ? "    update_lanes" : "    write_lanes", access(routine.sweeps[routine.target]),
+                routine.keeps_nans ? "    update_lanes" : "    write_lanes", rest_of(routine.accesses[routine.target]),
                 ", values);\n  }\n");
 }
 
@@ -93,36 +93,39 @@ std::string visitor(std::string_view name, const std::vector<std::string>& types
                 join(types, "", [](const std::string& type) { return concat(" visit(", type, "{});"); }), " }\n");
 }
 
-/// A type for each sweep that the skeleton moves by itself.
-std::string sweep_types(const Routine& routine) {
+/// A type for each access that the skeleton moves by itself.
+std::string access_types(const Routine& routine) {
   std::string text;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::vector<std::string> staged;
-  for (std::size_t k = 0; k < routine.sweeps.size(); ++k) {
-    const Sweep& sweep = routine.sweeps[k];
-    if (is_recurrence(routine) ? !sweep.fetched && !sweep.output : !sweep.staged) continue;
-    const std::string name = (sweep.output ? outputs : sweep.staged ? staged : inputs).emplace_back(concat("Sweep", k));
-    text += concat("  RICCI_FN auto* address", k, "(const Point& at) const { return ", address_of(sweep), "; }\n");
-    text += concat("  RICCI_FN Index stride", k, "() const { return ", spelled(sweep.strides[routine.shape.lane_dim]),
+  for (std::size_t k = 0; k < routine.accesses.size(); ++k) {
+    const AffineAccess& access = routine.accesses[k];
+    if (is_recurrence(routine) ? !access.fetched && !access.output : !access.staged) continue;
+    const std::string name = (access.output   ? outputs
+                              : access.staged ? staged
+                                              : inputs)
+                                 .emplace_back(concat("Access", k));
+    text += concat("  RICCI_FN auto* address", k, "(const Point& at) const { return ", address_of(access), "; }\n");
+    text += concat("  RICCI_FN Index stride", k, "() const { return ", spelled(access.strides[routine.shape.lane_dim]),
                    "; }\n");
     text +=
-        concat("  struct ", name, " {\n    using Element = ", spelled(routine.parameters[sweep.pointer].type), ";\n");
-    text += concat("    static constexpr int step = ", lane_step(routine, sweep), ", plane = ", sweep.plane, ";\n");
-    text += concat("    static constexpr bool aligned_across = ", sweep.aligned_across, ";\n");
+        concat("  struct ", name, " {\n    using Element = ", spelled(routine.parameters[access.pointer].type), ";\n");
+    text += concat("    static constexpr int step = ", lane_step(routine, access), ", plane = ", access.plane, ";\n");
+    text += concat("    static constexpr bool aligned_across = ", access.aligned_across, ";\n");
     text += concat("    template <class Packs> RICCI_FN static auto& of(Packs& packs) { return packs.s", k, "; }\n");
     text += concat("    RICCI_FN static Element* address(const Body& body, const Point& at) { return body.address", k,
                    "(at); }\n");
     text += concat("    RICCI_FN static Index stride(const Body& body) { return body.stride", k, "(); }\n  };\n");
   }
   if (!is_recurrence(routine))
-    return concat(text, visitor("each_staged", staged), packs(routine, "Staged", &Sweep::staged));
+    return concat(text, visitor("each_staged", staged), packs(routine, "Staged", &AffineAccess::staged));
   return concat(text, visitor("each_input", inputs), visitor("each_output", outputs),
-                packs(routine, "Outputs", &Sweep::output));
+                packs(routine, "Outputs", &AffineAccess::output));
 }
 
 std::string state(const Routine& routine) {
-  const Carrying& carrying = routine.carrying;
+  const ScanConfig& carrying = routine.carrying;
   std::string text = concat("  static constexpr int order = ", carrying.order, ", slot_bytes = ", carrying.slot_bytes,
                             ", run_bytes = ", carrying.run_bytes, ", status_bytes = ", carrying.status_bytes, ";\n",
                             "  static constexpr bool constant_scale = ", carrying.constant_scale,
@@ -193,10 +196,10 @@ std::string tiling(const Routine& routine) {
 }  // namespace
 
 std::string print_body(const Routine& routine) {
-  std::string text = concat("struct Body {\n", constants(routine), fields(routine), sweep_access(routine));
-  text += sweep_types(routine) + sides(routine);
+  std::string text = concat("struct Body {\n", constants(routine), fields(routine), fetch_and_store(routine));
+  text += access_types(routine) + sides(routine);
   if (is_recurrence(routine)) text += state(routine);
-  if (routine.skeleton == Skeleton::team || routine.skeleton == Skeleton::rows) text += phases(routine);
+  if (routine.skeleton == Skeleton::cooperative_loop || routine.skeleton == Skeleton::rows) text += phases(routine);
   if (routine.skeleton == Skeleton::tile) text += tiling(routine);
   for (const Function& function : routine.functions) text += print_function(routine, function);
   return text + "};\n";

@@ -4,7 +4,7 @@
 
 #include "emit/body_printer.hpp"
 #include "emit/headers.hpp"
-#include "ir/mistake.hpp"
+#include "ir/diagnostic.hpp"
 #include "ir/table.hpp"
 
 namespace ricci {

@@ -1,7 +1,7 @@
 #include "emit/function_printer.hpp"
 
 #include "classify/algebra.hpp"
-#include "ir/mistake.hpp"
+#include "ir/diagnostic.hpp"
 
 namespace ricci {
 namespace {
@@ -35,8 +35,8 @@ class FunctionPrinter {
     const std::string inputs = "(const Point& at, const Inputs<N>& in, int lane";
     const std::string step = inputs + ", State<M>& state, int slot, Outputs<N>& out";
     const std::string start = "(const Point& at, State<M>& state, int slot)";
-    const std::string turn =
-        concat("(Phase<", function_.phase, ">, const Point& at, const team::Turn& turn, Argument argument)");
+    const std::string turn = concat("(Phase<", function_.phase,
+                                    ">, const Point& at, const cooperative_loop::Turn& turn, Argument argument)");
     const std::string phase = concat("Phase<", function_.phase, ">, const Point& at");
     switch (function_.role) {
       case Role::value: return concat("template <int N> RICCI_FN ", type, " value", inputs, ")");
@@ -93,17 +93,17 @@ class FunctionPrinter {
       case Code::literal: return define(literal(instruction.type, instruction.bits));
       case Code::parameter: return define("p", detail);
       case Code::coordinate: return define("at[", detail, "]");
-      case Code::sweep: {
-        const Sweep& sweep = routine_.sweeps[detail];
-        return sweep.fetched && takes_inputs(function_.role) ? define("in.s", detail, "[lane]")
-                                                             : define("read(", address_of(sweep), ")");
+      case Code::access: {
+        const AffineAccess& access = routine_.accesses[detail];
+        return access.fetched && takes_inputs(function_.role) ? define("in.s", detail, "[lane]")
+                                                              : define("read(", address_of(access), ")");
       }
       case Code::argument: return define(function_.role == Role::act ? "argument" : "total");
       case Code::staged: return define("in", instruction.bits[0], ".s", detail, "[k", instruction.bits[0], "]");
       case Code::overflows: return define("total.overflows");
       case Code::turn: return define("turn[", detail, "]");
-      case Code::remember: return concat("team::remember<threads>(turn, ", operand(0), ");");
-      case Code::recall: return define("team::recall<threads, ", type, ">(turn, ", list(operands), ")");
+      case Code::remember: return concat("cooperative_loop::remember<threads>(turn, ", operand(0), ");");
+      case Code::recall: return define("cooperative_loop::recall<threads, ", type, ">(turn, ", list(operands), ")");
       case Code::held: return define(held());
       case Code::hold: return concat(held(), " = ", operand(0), ";");
       case Code::output: return concat("out.s", detail, "[lane] = ", operand(0), ";");
@@ -150,7 +150,7 @@ class FunctionPrinter {
         return concat(delivers ? "report_fault(argument, p" : "record_fault(p", detail, ", ", list(operands), ");");
       }
       case Code::combine:
-        return define("totals::combine<Body>(", address_of(routine_.sweeps[detail]), ", ", list(operands), ")");
+        return define("totals::combine<Body>(", address_of(routine_.accesses[detail]), ", ", list(operands), ")");
       case Code::deliver: return concat("argument(", list(operands), ");");
       case Code::result: return concat("return ", operand(0), ";");
     }
@@ -172,18 +172,18 @@ std::string_view spelled(DType type) {
 
 std::string spelled(const Stride& stride) { return concat("Index(", stride.parameter ? "p" : "", stride.value, ")"); }
 
-std::string address_of(const Sweep& sweep) {
+std::string address_of(const AffineAccess& access) {
   std::string offset = "Index(0)";
   std::int64_t constant = 0;
-  for (std::size_t dim = 0; dim < sweep.strides.size(); ++dim) {
-    if (sweep.strides[dim] == Stride{}) continue;
-    const int shift = sweep.shifts.empty() ? 0 : sweep.shifts[dim];
+  for (std::size_t dim = 0; dim < access.strides.size(); ++dim) {
+    if (access.strides[dim] == Stride{}) continue;
+    const int shift = access.shifts.empty() ? 0 : access.shifts[dim];
     // A constant step stays outside the sum, where it becomes part of the load.
-    if (shift != 0 && !sweep.strides[dim].parameter) constant += shift * sweep.strides[dim].value;
-    const bool moves = shift != 0 && sweep.strides[dim].parameter;
-    offset += concat(" + (at[", dim, "]", moves ? concat(" + ", shift) : "", ") * ", spelled(sweep.strides[dim]));
+    if (shift != 0 && !access.strides[dim].parameter) constant += shift * access.strides[dim].value;
+    const bool moves = shift != 0 && access.strides[dim].parameter;
+    offset += concat(" + (at[", dim, "]", moves ? concat(" + ", shift) : "", ") * ", spelled(access.strides[dim]));
   }
-  return concat("p", sweep.pointer, " + (", offset, ")", constant != 0 ? concat(" + ", constant) : "");
+  return concat("p", access.pointer, " + (", offset, ")", constant != 0 ? concat(" + ", constant) : "");
 }
 
 std::string print_function(const Routine& routine, const Function& function) {

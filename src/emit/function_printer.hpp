@@ -9,8 +9,8 @@ namespace ricci {
 /// The type's name in generated code.
 [[nodiscard]] std::string_view spelled(DType type);
 
-/// The address of a sweep's element at the point `at`.
-[[nodiscard]] std::string address_of(const Sweep& sweep);
+/// The address of an access's element at the point `at`.
+[[nodiscard]] std::string address_of(const AffineAccess& access);
 [[nodiscard]] std::string spelled(const Stride& stride);
 
 /// A member function of the generated body.

@@ -7,27 +7,27 @@ namespace ricci {
 namespace {
 
 /// Gives each statement, reduction and block indices of its own, and each load its real array.
-std::vector<Statement> renamed(Workbench& bench, History& history, std::vector<Statement> statements) {
-  Program& program = bench.program;
+std::vector<Statement> renamed(ProgramBuilder& builder, History& history, std::vector<Statement> statements) {
+  Program& program = builder.program;
   std::map<std::size_t, IndexId> steps;
   for (Statement& statement : statements) {
     Values values;
-    bench.span = statement.span;
+    builder.span = statement.span;
     if (const auto block = statement.block) {
       const IndexId old = program.blocks[*block].index;
       if (!steps.contains(*block)) {
         Index step = program.indices[old];
-        if (*block >= bench.first_backward_block) {
-          const Steps back = bench.sizes.steps(old).reversed();
-          step.range = {bench.exprs.given(back.start), bench.exprs.given(back.last() + (back.step > 0 ? 1 : -1)),
-                        bench.exprs.given(back.step)};
+        if (*block >= builder.first_backward_block) {
+          const Steps back = builder.sizes.steps(old).reversed();
+          step.range = {builder.exprs.given(back.start), builder.exprs.given(back.last() + (back.step > 0 ? 1 : -1)),
+                        builder.exprs.given(back.step)};
         }
         steps[*block] = program.indices.add(std::move(step));
       }
-      values[old] = bench.exprs.index(steps[*block]);
+      values[old] = builder.exprs.index(steps[*block]);
     }
     changing_loads(program, [&](ExprId /*original*/, ExprId load) { return history.resolve(load); })(statement);
-    bench.substitution(values, Substitution::Renames::all)(statement);
+    builder.substitution(values, Substitution::Renames::all)(statement);
   }
   for (const auto& [block, step] : steps) program.blocks[block].index = step;
   return statements;
@@ -58,13 +58,13 @@ std::vector<Statement> needed(const Program& program, const std::vector<Statemen
 }
 
 /// Whether the statement sets every element of its array, from other arrays.
-bool fills(Workbench& bench, const Statement& statement) {
-  const Program& program = bench.program;
+bool fills(ProgramBuilder& builder, const Statement& statement) {
+  const Program& program = builder.program;
   std::set<IndexId> seen;
   for (std::size_t axis = 0; axis < statement.subscripts.size(); ++axis) {
     const Expr& subscript = program[statement.subscripts[axis]];
     if (!subscript.as<IndexValue>() || !seen.insert(subscript.free[0]).second || statement.block ||
-        bench.sizes.steps(subscript.free[0]) != Steps{0, 1, bench.sizes.extent(statement.array, axis)})
+        builder.sizes.steps(subscript.free[0]) != Steps{0, 1, builder.sizes.extent(statement.array, axis)})
       return false;
   }
   return seen.size() == statement.loops.size() && !statement.block && program.exprs.is_true(statement.filter) &&
@@ -73,11 +73,11 @@ bool fills(Workbench& bench, const Statement& statement) {
 
 }  // namespace
 
-void assemble(Workbench& bench, History& history, std::size_t own_arrays) {
-  Program& program = bench.program;
+void assemble(ProgramBuilder& builder, History& history, std::size_t own_arrays) {
+  Program& program = builder.program;
   std::vector<Statement> all = history.statements();
-  all.insert(all.end(), bench.statements.begin(), bench.statements.end());
-  program.statements = needed(program, renamed(bench, history, std::move(all)));
+  all.insert(all.end(), builder.statements.begin(), builder.statements.end());
+  program.statements = needed(program, renamed(builder, history, std::move(all)));
   number_versions(program, [&](Statement& statement, const Versions& versions) {
     changing_loads(program, [&](ExprId /*original*/, ExprId id) {
       const Expr& load = program[id];
@@ -91,13 +91,13 @@ void assemble(Workbench& bench, History& history, std::size_t own_arrays) {
   std::set<ArrayId> written;
   for (std::size_t k = 0; k < program.statements.size(); ++k) {
     Statement& statement = program.statements[k];
-    if (written.insert(statement.array).second && fills(bench, statement))
+    if (written.insert(statement.array).second && fills(builder, statement))
       program.arrays[statement.array].definers = {k};
     // The sizes may prove what the forms, which are found without them, could not.
     statement.must_not_collide = false;
     statement.must_not_collide = !program.has_ragged_loop(statement) && all_of(statement.subscripts, [&](ExprId id) {
       return program[id].formula;
-    }) && independent_indices(program, statement, {}, &bench.sizes).size() == statement.loops.size();
+    }) && independent_indices(program, statement, {}, &builder.sizes).size() == statement.loops.size();
   }
   for (const ArrayId id : program.arrays.ids()) {
     ArrayInfo& array = program.arrays[id];

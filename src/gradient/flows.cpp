@@ -7,12 +7,12 @@ namespace {
 
 class ChainRule {
  public:
-  ChainRule(Workbench& bench, Activity& active, const std::map<ExprId, ExprId>& known, bool keeps_indices)
-      : bench_(bench),
-        program_(bench.program),
-        exprs_(bench.exprs),
+  ChainRule(ProgramBuilder& builder, Activity& active, const std::map<ExprId, ExprId>& known, bool keeps_indices)
+      : builder_(builder),
+        program_(builder.program),
+        exprs_(builder.exprs),
         active_(active),
-        with_known_(replacing(bench.program, known)),
+        with_known_(replacing(builder.program, known)),
         keeps_indices_(keeps_indices) {}
 
   /// Takes each node once, after all its users.
@@ -46,7 +46,7 @@ class ChainRule {
   void pass(Pending& pending, ExprId to, Flow flow, ExprId value) {
     std::erase(flow.guard, program_.always);
     flow.value = value;
-    if (active_(to) && !exprs_.is_false(bench_.all(flow.guard))) pending[to].push_back(std::move(flow));
+    if (active_(to) && !exprs_.is_false(builder_.all(flow.guard))) pending[to].push_back(std::move(flow));
   }
 
   void branch(Pending& pending, ExprId condition, ExprId then, ExprId otherwise, const Flow& flow) {
@@ -64,8 +64,8 @@ class ChainRule {
     }
     std::vector<ExprId> conditions;
     for (const Flow& term : terms) {
-      conditions.push_back(bench_.all({term.guard.begin() + std::ssize(total.guard), term.guard.end()}));
-      const ExprId value = bench_.only_if(conditions.back(), term.value);
+      conditions.push_back(builder_.all({term.guard.begin() + std::ssize(total.guard), term.guard.end()}));
+      const ExprId value = builder_.only_if(conditions.back(), term.value);
       total.value = &term == terms.data() ? value : exprs_.apply(Op::add, total.value, value);
     }
     ExprId reached = exprs_.boolean(false);
@@ -119,7 +119,7 @@ class ChainRule {
   /// The value, computed once for each of its indices if there is room.
   ExprId stored(ExprId value, const Flow& where) {
     if (exprs_[value].formula || exprs_[value].as<Load>()) return value;
-    return bench_.store(bench_.only_if(bench_.all(where.guard), value)).value_or(value);
+    return builder_.store(builder_.only_if(builder_.all(where.guard), value)).value_or(value);
   }
 
   /// Sums a reduction's gradient over the indices that it does not depend on, so that its items are visited once.
@@ -140,7 +140,7 @@ class ChainRule {
     const auto inner = std::find_if(flow.guard.begin(), flow.guard.end(), [&](ExprId condition) {
       return !fixed || any_of(exprs_[condition].free, [&](IndexId index) { return contains(repeats, index); });
     });
-    const ExprId filter = bench_.all({inner, flow.guard.end()});
+    const ExprId filter = builder_.all({inner, flow.guard.end()});
     flow.guard.erase(inner, flow.guard.end());
     flow.value = make_reduce(program_, {Reducer::sum, repeats}, flow.value, filter);
     if (!fixed || !exprs_.is_true(filter))
@@ -149,14 +149,14 @@ class ChainRule {
 
   /// With ranges that are empty wherever the reduction is not reached.
   Opened open(const Expr& expr, const Flow& flow) {
-    Substitution renamed = bench_.substitution();
+    Substitution renamed = builder_.substitution();
     Opened opened{expr.as<Reduce>()->indices, {}, {}};
     for (std::size_t k = 0; k < opened.indices.size(); ++k) {
       if (program_.is_fixed(opened.indices[k])) continue;
       Range range = range_of(expr, k);
       if (!exprs_[range.start].formula || !exprs_[range.stop].formula) {
         for (ExprId* const bound : {&range.start, &range.stop})
-          *bound = bench_.only_if(bench_.all(flow.guard), primal(*bound));
+          *bound = builder_.only_if(builder_.all(flow.guard), primal(*bound));
       }
       opened.indices[k] = renamed.bind(opened.indices[k], range);
     }
@@ -169,7 +169,7 @@ class ChainRule {
     const Expr& expr = exprs_[id];
     const Reducer reducer = expr.as<Reduce>()->reducer;
     if (any_of(expr.as<Reduce>()->indices,
-               [&](IndexId index) { return program_.is_fixed(index) && bench_.sizes.steps(index).count == 0; }))
+               [&](IndexId index) { return program_.is_fixed(index) && builder_.sizes.steps(index).count == 0; }))
       return;
     sum_over_repeats(expr, flow);
     flow.value = stored(flow.value, flow);
@@ -202,8 +202,8 @@ class ChainRule {
     const DType type = exprs_[item].type;
     const ExprId peak = over(items, flow, Reducer::max, item, program_.always);
     const ExprId weight =
-        exprs_.apply(Op::exp, bench_.only_if(exprs_.apply(Op::not_equal, item, exprs_.literal(highest(type), type)),
-                                             exprs_.apply(Op::subtract, item, peak)));
+        exprs_.apply(Op::exp, builder_.only_if(exprs_.apply(Op::not_equal, item, exprs_.literal(highest(type), type)),
+                                               exprs_.apply(Op::subtract, item, peak)));
     const ExprId scale = exprs_.apply(Op::divide, flow.value, over(items, flow, Reducer::sum, weight, counts));
     return exprs_.apply(Op::multiply, scale, weight);
   }
@@ -212,7 +212,7 @@ class ChainRule {
   ExprId is_least(const Opened& items, const Flow& flow, ExprId key) {
     ExprId is_it = exprs_.apply(Op::equal, key, over(items, flow, Reducer::min, key, program_.always));
     ExprId is_there = program_.always;
-    for (const ExprId index : bench_.values_of(items.indices)) {
+    for (const ExprId index : builder_.values_of(items.indices)) {
       const ExprId is_first = exprs_.apply(Op::equal, index, over(items, flow, Reducer::min, index, is_it));
       is_it = exprs_.both(is_first, is_it);
       is_there = exprs_.both(is_there, is_first);
@@ -230,13 +230,13 @@ class ChainRule {
     const ExprId whole = stored(primal(id), flow);
     const ExprId size = exprs_.apply(Op::abs, whole);
     const ExprId underflows =
-        exprs_.apply(Op::less, size, bench_.number(real == DType::float32 ? 0x1p-126 : 0x1p-1022, real));
+        exprs_.apply(Op::less, size, builder_.number(real == DType::float32 ? 0x1p-126 : 0x1p-1022, real));
     const ExprId is_lost = exprs_.either(underflows, exprs_.apply(Op::isinf, size));
     const ExprId own_size = exprs_.apply(Op::abs, item);
     const ExprId is_pivot =
         is_least(items, flow, exprs_.select(underflows, own_size, exprs_.apply(Op::negate, own_size)));
 
-    const ExprId is_zero = exprs_.apply(Op::equal, item, bench_.number(0, type));
+    const ExprId is_zero = exprs_.apply(Op::equal, item, builder_.number(0, type));
     const ExprId zeros = over(items, flow, Reducer::sum, exprs_.integer(1), is_zero);
     const auto has_zeros = [&](int count) { return exprs_.apply(Op::equal, zeros, exprs_.integer(count)); };
     const ExprId has_pivot = exprs_.both(is_lost, has_zeros(0));
@@ -244,7 +244,7 @@ class ChainRule {
     const ExprId left_out = over(items, flow, Reducer::sum, item, is_left_out);
     const ExprId rest = over(items, flow, Reducer::prod, item, exprs_.apply(Op::invert, is_left_out));
 
-    const ExprId beside_a_zero = bench_.only_if(
+    const ExprId beside_a_zero = builder_.only_if(
         exprs_.either(exprs_.apply(Op::isnan, rest), exprs_.both(has_zeros(2), exprs_.apply(Op::isfinite, rest))),
         exprs_.apply(Op::multiply, rest, exprs_.apply(Op::subtract, left_out, item)));
     const ExprId beside_the_pivot = exprs_.apply(Op::multiply, rest, exprs_.apply(Op::divide, left_out, item));
@@ -264,12 +264,12 @@ class ChainRule {
                               : make_reduce(program_, {Reducer::any, rest}, program_.always, items.filter);
     const Reducer finder = reducer == Reducer::min ? Reducer::argmin : Reducer::argmax;
     const ExprId winner = stored(make_reduce(program_, {finder, {first}}, primal(body), filter), flow);
-    if (!keeps_indices_) return walk(bench_.substitute(body, {{first, winner}}), flow);
+    if (!keeps_indices_) return walk(builder_.substitute(body, {{first, winner}}), flow);
     flow.indices.push_back(first);
     walk(body, guarded(flow, exprs_.apply(Op::equal, exprs_.index(first), winner)));
   }
 
-  Workbench& bench_;
+  ProgramBuilder& builder_;
   Program& program_;
   Exprs& exprs_;
   Activity& active_;
@@ -292,9 +292,9 @@ bool Activity::operator()(ExprId id) {
   return known_[id] = active;
 }
 
-std::vector<Flow> flows_under(Workbench& bench, ExprId root, const Flow& seed, Activity& active,
+std::vector<Flow> flows_under(ProgramBuilder& builder, ExprId root, const Flow& seed, Activity& active,
                               const std::map<ExprId, ExprId>& known, bool keeps_indices) {
-  ChainRule rule(bench, active, known, keeps_indices);
+  ChainRule rule(builder, active, known, keeps_indices);
   rule.walk(root, seed);
   return std::move(rule.flows);
 }

@@ -4,9 +4,9 @@
 
 #include "check/writes.hpp"
 #include "gradient/assemble.hpp"
-#include "gradient/manner.hpp"
 #include "gradient/transpose.hpp"
 #include "gradient/undo.hpp"
+#include "gradient/updates.hpp"
 #include "ir/verify.hpp"
 
 namespace ricci {
@@ -21,7 +21,7 @@ std::string prefix_of(std::string_view role, std::size_t order) {
 class Differentiator {
  public:
   Differentiator(Program& program, const Derivation& derivation, std::span<const Argument> arguments)
-      : program_(program), derivation_(derivation), bench_(program, arguments), own_arrays_(program.arrays.size()) {}
+      : program_(program), derivation_(derivation), sizes_(program, arguments), own_arrays_(program.arrays.size()) {}
 
   void run() {
     std::vector<ArrayId> wanted;
@@ -36,25 +36,25 @@ class Differentiator {
     std::vector<Statement> forward = program_.statements;
     std::erase_if(forward, [&](const Statement& statement) {
       return any_of(loops_with_block(program_, statement), [&](const Loop& loop) {
-        return !program_.is_ragged(loop.index) && bench_.most_values(loop.index) == 0;
+        return !program_.is_ragged(loop.index) && builder_.most_values(loop.index) == 0;
       });
     });
     const auto active = active_arrays(program_, forward, {wanted.begin(), wanted.end()});
     for (Statement& statement : forward) {
-      if (active.back().contains(statement.array)) statement = with_simple_manner(bench_, statement);
+      if (active.back().contains(statement.array)) statement = with_simple_update(builder_, statement);
     }
-    bench_.first_backward_block = program_.blocks.size();
-    History history(bench_, forward, saved_);
+    builder_.first_backward_block = program_.blocks.size();
+    History history(builder_, forward, saved_);
     std::erase_if(gradients_, [&](const auto& entry) { return !active.back().contains(entry.first); });
-    undo_all(bench_, history, active_arrays(program_, forward, {wanted.begin(), wanted.end()}), gradients_);
+    undo_all(builder_, history, active_arrays(program_, forward, {wanted.begin(), wanted.end()}), gradients_);
 
     program_.results.clear();
     for (const ArrayId array : wanted) program_.results.push_back(result_for(array));
     program_.returns_tuple = program_.is_derived = true;
-    assemble(bench_, history, own_arrays_);
+    assemble(builder_, history, own_arrays_);
   }
 
-  [[nodiscard]] const std::set<std::size_t>& consulted() const { return bench_.sizes.consulted(); }
+  [[nodiscard]] const std::set<std::size_t>& consulted() const { return builder_.sizes.consulted(); }
 
  private:
   [[nodiscard]] ArrayId wanted_array(const std::string& name) const {
@@ -93,27 +93,27 @@ class Differentiator {
       info.shape.push_back(program_.exprs.make(Extent{static_cast<ArrayId>(all.size()), axis}, DType::int64));
     const ArrayId array = program_.arrays.add(std::move(info));
     program_.arguments.push_back(argument);
-    if (bench_.sizes.shape(array) != bench_.sizes.shape(*output)) {
+    if (builder_.sizes.shape(array) != builder_.sizes.shape(*output)) {
       refuse(ErrorKind::value,
-             concat(quoted, " has the shape ", to_string(bench_.sizes.shape(array)), ", but ", name, " has the shape ",
-                    to_string(bench_.sizes.shape(*output))),
+             concat(quoted, " has the shape ", to_string(builder_.sizes.shape(array)), ", but ", name,
+                    " has the shape ", to_string(builder_.sizes.shape(*output))),
              {});
     }
     if (!is_gradient) {
       saved_[*output] = array;
       return;
     }
-    Flow& seed = gradients_[*output].emplace_back(flow_of(bench_, array));
+    Flow& seed = gradients_[*output].emplace_back(flow_of(builder_, array));
     seed.value = program_.exprs.convert(seed.value, computed(type));
   }
 
   ArrayId result_for(ArrayId argument) {
     const ArrayInfo info = program_.arrays[argument];
-    ArrayId total = total_of(bench_, argument, gradients_[argument], false);
+    ArrayId total = total_of(builder_, argument, gradients_[argument], false);
     if (program_.arrays[total].argument || program_.arrays[total].type != info.type ||
         contains(program_.results, total)) {
-      const ArrayId copy = bench_.add_array({}, info.type, bench_.sizes.shape(argument));
-      bench_.fill(copy, [&](const std::vector<ExprId>& element) { return bench_.load(total, element); });
+      const ArrayId copy = builder_.add_array({}, info.type, builder_.sizes.shape(argument));
+      builder_.fill(copy, [&](const std::vector<ExprId>& element) { return builder_.load(total, element); });
       total = copy;
     }
     program_.arrays[total].name = "grad " + info.name;
@@ -122,7 +122,8 @@ class Differentiator {
 
   Program& program_;
   const Derivation& derivation_;
-  Workbench bench_;
+  Sizes sizes_;
+  ProgramBuilder builder_{program_, sizes_};
   std::size_t own_arrays_;
   Gradients gradients_;
   std::map<ArrayId, ArrayId> saved_;

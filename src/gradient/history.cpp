@@ -4,9 +4,9 @@
 
 namespace ricci {
 
-History::History(Workbench& bench, std::vector<Statement> forward, std::map<ArrayId, ArrayId> saved)
-    : bench_(bench),
-      program_(bench.program),
+History::History(ProgramBuilder& builder, std::vector<Statement> forward, std::map<ArrayId, ArrayId> saved)
+    : builder_(builder),
+      program_(builder.program),
       forward_(std::move(forward)),
       saved_(std::move(saved)),
       before_(forward_.size()),
@@ -15,9 +15,9 @@ History::History(Workbench& bench, std::vector<Statement> forward, std::map<Arra
   for (const Statement& statement : forward_) {
     const ArrayInfo info = program_.arrays[statement.array];
     if (working_.contains(statement.array)) continue;
-    working_[statement.array] = info.argument
-                                    ? bench.add_array("new " + info.name, info.type, bench.sizes.shape(statement.array))
-                                    : statement.array;
+    working_[statement.array] =
+        info.argument ? builder.add_array("new " + info.name, info.type, builder.sizes.shape(statement.array))
+                      : statement.array;
   }
 }
 
@@ -51,7 +51,7 @@ ArrayId History::array_at(ArrayId array, std::size_t position) {
   const std::pair key(first, array);
   if (!snapshots_.contains(key)) {
     const ArrayInfo info = program_.arrays[array];
-    snapshots_[key] = bench_.add_array("old " + info.name, info.type, bench_.sizes.shape(array));
+    snapshots_[key] = builder_.add_array("old " + info.name, info.type, builder_.sizes.shape(array));
   }
   return snapshots_[key];
 }
@@ -63,7 +63,7 @@ bool History::stays_until_end(std::size_t position, bool after, const std::vecto
   for (std::size_t k = first; k < end; ++k) {
     for (const Use& use : uses) {
       if (forward_[k].array != program_[use.expr].as<Load>()->array) continue;
-      Prover prover(program_, &bench_.sizes);
+      Prover prover(program_, &builder_.sizes);
       prover.let_steps_differ();
       Claim late = comes_later(prover, program_, step);
       if (k >= position + (after ? 1 : 0)) late = late || agree_on(prover, {step});
@@ -89,19 +89,19 @@ History::Source History::checkpoint(std::size_t position, bool after, const Expr
   while (is_formula && time > unit_of(position).first && forward_[time - 1].array != array) --time;
   const std::tuple key(2 * time + (time == unit_of(position).first ? 1 : 0), array, fixed);
   if (!checkpoints_.contains(key)) {
-    std::vector shape = {bench_.sizes.steps(step).count};
-    std::vector target = {bench_.position_of(step)};
+    std::vector shape = {builder_.sizes.steps(step).count};
+    std::vector target = {builder_.position_of(step)};
     std::vector<ExprId> element;
     std::vector<IndexId> loops;
     for (std::size_t axis = 0; axis < fixed.size(); ++axis) {
       if (!fixed[axis]) {
-        shape.push_back(bench_.sizes.extent(array, axis));
-        target.push_back(bench_.exprs.index(loops.emplace_back(bench_.add_index(shape.back()))));
+        shape.push_back(builder_.sizes.extent(array, axis));
+        target.push_back(builder_.exprs.index(loops.emplace_back(builder_.add_index(shape.back()))));
       }
       element.push_back(fixed[axis].value_or(target.back()));
     }
-    checkpoints_[key] = bench_.add_array("each " + program_.arrays[array].name, load.type, shape);
-    Statement keep = bench_.statement(checkpoints_[key], target, bench_.safe(bench_.load(array, element)), loops);
+    checkpoints_[key] = builder_.add_array("each " + program_.arrays[array].name, load.type, shape);
+    Statement keep = builder_.statement(checkpoints_[key], target, builder_.safe(builder_.load(array, element)), loops);
     keep.block = forward_[position].block;
     (after ? after_ : before_)[position].push_back(on_own_arrays(keep, position));
   }
@@ -113,8 +113,8 @@ ExprId History::load_from(Source source, ArrayId array, std::vector<ExprId> oper
   const auto known = std::find(sources_.begin(), sources_.end(), source);
   const auto version = static_cast<VersionId>(first_version_ + (known - sources_.begin()));
   if (known == sources_.end()) sources_.push_back(std::move(source));
-  return bench_.exprs.make(Load{array, version}, computed(program_.arrays[array].type), std::move(operands),
-                           bench_.span);
+  return builder_.exprs.make(Load{array, version}, computed(program_.arrays[array].type), std::move(operands),
+                             builder_.span);
 }
 
 ExprId History::recall(std::size_t position, bool after, const std::vector<Use>& uses, std::vector<ExprId> subscripts) {
@@ -126,7 +126,7 @@ ExprId History::recall(std::size_t position, bool after, const std::vector<Use>&
     return load_from({array_at(array, after ? end : first), {}}, array, std::move(subscripts));
   if (stays_until_end(position, after, uses))
     return load_from({array_at(array, end), {}}, array, std::move(subscripts));
-  subscripts.push_back(bench_.position_of(program_.blocks[*block].index));
+  subscripts.push_back(builder_.position_of(program_.blocks[*block].index));
   Source source = checkpoint(position, after, load);
   source.has_axis.push_back(true);
   return load_from(std::move(source), array, std::move(subscripts));
@@ -156,7 +156,7 @@ ExprId History::resolve(ExprId load) {
   for (std::size_t axis = 0; axis + 1 < source.has_axis.size(); ++axis) {
     if (source.has_axis[axis]) subscripts.push_back(expr.operands[axis]);
   }
-  return bench_.exprs.make(Load{source.array, {}}, expr.type, std::move(subscripts), expr.span);
+  return builder_.exprs.make(Load{source.array, {}}, expr.type, std::move(subscripts), expr.span);
 }
 
 /// Arguments are left alone, and a final value that was saved is not computed again.
@@ -167,7 +167,7 @@ Statement History::on_own_arrays(Statement statement, std::size_t position) {
     Load load = *expr.as<Load>();
     if (next_write(load.array, 0).value_or(end) >= end) return made;
     load.array = next_write(load.array, first) ? working_[load.array] : array_at(load.array, first);
-    return bench_.exprs.make(load, expr.type, expr.operands, expr.span);
+    return builder_.exprs.make(load, expr.type, expr.operands, expr.span);
   })(statement);
   if (working_.contains(statement.array)) statement.array = working_[statement.array];
   return statement;
@@ -176,9 +176,9 @@ Statement History::on_own_arrays(Statement statement, std::size_t position) {
 std::vector<Statement> History::statements() {
   std::vector<Statement> all;
   const auto copy = [&](ArrayId from, ArrayId to) {
-    const std::vector<IndexId> indices = bench_.add_indices(from);
+    const std::vector<IndexId> indices = builder_.add_indices(from);
     all.push_back(
-        bench_.statement(to, bench_.values_of(indices), bench_.load(from, bench_.values_of(indices)), indices));
+        builder_.statement(to, builder_.values_of(indices), builder_.load(from, builder_.values_of(indices)), indices));
   };
   for (const auto& [array, working] : working_) {
     if (array != working) copy(array, working);

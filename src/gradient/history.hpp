@@ -1,6 +1,6 @@
 #pragma once
 
-#include "derive/workbench.hpp"
+#include "ir/program_builder.hpp"
 #include "ir/uses.hpp"
 
 namespace ricci {
@@ -12,7 +12,7 @@ namespace ricci {
 class History {
  public:
   /// `saved` has the arguments that hold the final values of some arrays.
-  History(Workbench& bench, std::vector<Statement> forward, std::map<ArrayId, ArrayId> saved);
+  History(ProgramBuilder& builder, std::vector<Statement> forward, std::map<ArrayId, ArrayId> saved);
 
   [[nodiscard]] const std::vector<Statement>& forward() const { return forward_; }
 
@@ -48,7 +48,7 @@ class History {
   ExprId load_from(Source source, ArrayId array, std::vector<ExprId> operands);
   Statement on_own_arrays(Statement statement, std::size_t position);
 
-  Workbench& bench_;
+  ProgramBuilder& builder_;
   Program& program_;
   std::vector<Statement> forward_;
   std::map<ArrayId, ArrayId> saved_;

@@ -7,10 +7,10 @@
 namespace ricci {
 
 /// Whether `subscript` is a multiple of the index, plus something that can be known without it.
-[[nodiscard]] bool can_solve(Workbench& bench, const Flow& flow, ExprId subscript, IndexId index);
+[[nodiscard]] bool can_solve(ProgramBuilder& builder, const Flow& flow, ExprId subscript, IndexId index);
 
 /// Replaces the index by the value for which `subscript == element`, and guards the flow with there being one.
-void solve(Workbench& bench, Flow& flow, ExprId subscript, IndexId index, ExprId element);
+void solve(ProgramBuilder& builder, Flow& flow, ExprId subscript, IndexId index, ExprId element);
 
 /// How many times the loop's own work a flow may cost when it is turned round.
 inline constexpr std::int64_t most_waste = 8;
@@ -26,6 +26,6 @@ struct Waste {
 ///
 /// Where the rows' ranges are out of order or nested, an item may have to look at most of the rows. If `may_give_up`,
 /// the result tests the data for that.
-Waste fix_ragged_indices(Workbench& bench, Flow& flow, bool may_give_up);
+Waste fix_ragged_indices(ProgramBuilder& builder, Flow& flow, bool may_give_up);
 
 }  // namespace ricci

@@ -4,7 +4,7 @@
 #include <limits>
 #include <numbers>
 
-#include "ir/mistake.hpp"
+#include "ir/diagnostic.hpp"
 
 namespace ricci {
 namespace {

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "ir/mistake.hpp"
+#include "ir/diagnostic.hpp"
 #include "ir/op.hpp"
 #include "ir/scalar.hpp"
 #include "ir/table.hpp"

@@ -2,12 +2,12 @@
 
 namespace ricci {
 
-Mistake describe(const Program& program, const Fault& fault) {
+Diagnostic describe(const Program& program, const Fault& fault) {
   return program.describe_in_whole ? program.describe_in_whole(fault)
                                    : describe(program, program.statements[fault.site.statement], fault);
 }
 
-Mistake describe(const Program& program, const Statement& statement, const Fault& fault) {
+Diagnostic describe(const Program& program, const Statement& statement, const Fault& fault) {
   const Expr* const expr = fault.site.expr ? &program[*fault.site.expr] : nullptr;
   const std::string indices = join(fault.position, ", ", [&](const auto& entry) {
     return concat(program.indices[entry.first].name, " = ", entry.second);

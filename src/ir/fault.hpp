@@ -25,8 +25,8 @@ struct Fault {
   std::int64_t extent = 0;  ///< of its axis
 };
 
-[[nodiscard]] Mistake describe(const Program& program, const Fault& fault);
+[[nodiscard]] Diagnostic describe(const Program& program, const Fault& fault);
 /// For a statement that need not be one of the program's own.
-[[nodiscard]] Mistake describe(const Program& program, const Statement& statement, const Fault& fault);
+[[nodiscard]] Diagnostic describe(const Program& program, const Statement& statement, const Fault& fault);
 
 }  // namespace ricci

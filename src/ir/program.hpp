@@ -78,7 +78,7 @@ struct Block {
 /// Something that a call's sizes must satisfy; in a block, at every step.
 struct Condition {
   ExprId holds;
-  Mistake mistake;  ///< with `{}` in its detail for each of the values
+  Diagnostic diagnostic;  ///< with `{}` in its detail for each of the values
   std::vector<ExprId> values;
 };
 
@@ -102,7 +102,7 @@ struct Program {
   bool is_trusted = false;
   bool is_stretch = false;  ///< of a scan over chunks, whose summaries its recurrences must not drift from
   /// If it is a piece of a larger program: describes a fault in that one's terms.
-  std::function<Mistake(const Fault&)> describe_in_whole;
+  std::function<Diagnostic(const Fault&)> describe_in_whole;
   std::size_t version_count = 0;
 
   VersionId new_version() { return static_cast<VersionId>(version_count++); }

@@ -39,9 +39,10 @@ Steps Steps::between(std::int64_t start, std::int64_t stop, std::int64_t step) {
 Sizes::Sizes(const Program& program, std::span<const Argument> arguments)
     : program_(program), arguments_(arguments), indices_(program.indices.size()) {}
 
-void Sizes::narrow(IndexId index, std::optional<Steps> steps) {
-  narrowed_.erase(index);
+std::optional<Steps> Sizes::narrow(IndexId index, std::optional<Steps> steps) {
+  const auto before = narrowed_.extract(index);
   if (steps) narrowed_[index] = *steps;
+  return before ? std::optional(before.mapped()) : std::nullopt;
 }
 
 void Sizes::set(IndexId index, std::int64_t value) {
@@ -154,6 +155,32 @@ std::optional<Interval> Sizes::interval(const Affine& form) {
     }
   }
   return bounds;
+}
+
+std::optional<bool> Sizes::settle(const Expr& comparison) {
+  const bool tests_equality = comparison.is(Op::equal) || comparison.is(Op::not_equal);
+  if (!tests_equality && !comparison.is(Op::less) && !comparison.is(Op::less_equal)) return std::nullopt;
+  Affine difference;  // the right side less the left
+  for (const std::int64_t side : {0, 1}) {
+    const ExprId operand = comparison.operands[side];
+    const auto form = affine(operand);
+    const bool is_fixed = all_of(program_[operand].free, [&](IndexId index) { return program_.is_fixed(index); });
+    // A side whose arithmetic wraps is not its affine form.
+    if (!form || (is_fixed && !interval(*form)) || !add_product(difference.constant, 2 * side - 1, form->constant))
+      return std::nullopt;
+    for (const auto& [index, coefficient] : form->coefficients) {
+      if (!add_product(difference.coefficients[index], 2 * side - 1, coefficient)) return std::nullopt;
+    }
+  }
+  std::erase_if(difference.coefficients, [](const auto& term) { return term.second == 0; });
+  const auto gap = interval(difference);
+  if (!gap) return std::nullopt;
+  if (tests_equality) {
+    const bool is_settled = gap->low > 0 || gap->high < 0 || gap->low == gap->high;
+    return is_settled ? std::optional(comparison.is(Op::equal) == (gap->low == 0)) : std::nullopt;
+  }
+  const std::int64_t least = comparison.is(Op::less) ? 1 : 0;
+  return gap->low >= least || gap->high < least ? std::optional(gap->low >= least) : std::nullopt;
 }
 
 bool Sizes::always_within(ExprId subscript, std::int64_t extent) {

@@ -59,8 +59,9 @@ class Sizes {
   }
   Steps steps(const Loop& loop) { return loop.backward ? steps(loop.index).reversed() : steps(loop.index); }
 
-  /// From here on, takes the index to have only these of its values; with none, all of them again.
-  void narrow(IndexId index, std::optional<Steps> steps);
+  /// From here on, takes the index to have only these of its values; with none, all of them again. Returns what
+  /// it was narrowed to before.
+  std::optional<Steps> narrow(IndexId index, std::optional<Steps> steps);
   /// Sets the indices to each of their values in turn, until `visit` returns false. Returns whether it never did.
   bool for_each_iteration(std::span<const Loop> loops, const std::function<bool()>& visit);
   /// The positions of the host scalars whose values have been used.
@@ -72,6 +73,8 @@ class Sizes {
   std::optional<Affine> affine(ExprId id);
   /// The exact least and greatest values, if all its indices have fixed ranges that are not empty, and none overflows.
   std::optional<Interval> interval(const Affine& form);
+  /// The answer of a comparison of affine integers, if the ranges of their indices leave only one.
+  std::optional<bool> settle(const Expr& comparison);
   /// Whether a subscript is within `[0, extent)` for all values of its indices, whatever guards it.
   bool always_within(ExprId subscript, std::int64_t extent);
 

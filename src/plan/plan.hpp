@@ -7,9 +7,9 @@
 
 #include "check/bind.hpp"
 #include "classify/classify.hpp"
+#include "plan/host_scalars.hpp"
 #include "plan/matrix_product.hpp"
 #include "plan/routine.hpp"
-#include "plan/tape.hpp"
 #include "plan/tuning.hpp"
 
 namespace ricci {
@@ -34,15 +34,15 @@ struct Buffer {
 
 /// How to make eight bytes of a kernel's arguments: `base + value + per_step * step`, where the step is that of the
 /// enclosing `Repeat`.
-struct Word {
-  enum class Base : std::uint8_t { zero, buffer, tape, fault_record, fault_tag, call_number };
+struct KernelArgument {
+  enum class Base : std::uint8_t { zero, buffer, scalars, fault_record, fault_tag, call_number };
   Base base = Base::zero;
-  std::uint32_t position = 0;  ///< of the buffer, or among the tape's words
+  std::uint32_t position = 0;  ///< of the buffer, or among the scalars's words
   std::int64_t value = 0;
   std::int64_t per_step = 0;
 
-  static Word constant(std::int64_t value) { return {Base::zero, 0, value, 0}; }
-  static Word address(BufferId buffer) { return {Base::buffer, static_cast<std::uint32_t>(buffer), 0, 0}; }
+  static KernelArgument constant(std::int64_t value) { return {Base::zero, 0, value, 0}; }
+  static KernelArgument address(BufferId buffer) { return {Base::buffer, static_cast<std::uint32_t>(buffer), 0, 0}; }
 };
 
 /// What a launch does, as far as sizes tell.
@@ -58,7 +58,7 @@ struct Launch {
   Routine routine;
   std::string_view entry = "run";
   /// The schedule, the extents, the parameters, a `kernel::Meter`, and last a `kernel::Gate`.
-  std::vector<Word> words;
+  std::vector<KernelArgument> arguments;
   std::int64_t tasks = 1;  ///< blocks on a GPU
   std::int64_t shared_bytes = 0;
   std::size_t statement = 0;
@@ -69,7 +69,7 @@ struct Launch {
 /// A call to the device's BLAS.
 struct Multiply {
   MatrixProduct product;
-  std::array<Word, 4> words;  ///< its `ProductMemory`
+  std::array<KernelArgument, 4> arguments;  ///< its `ProductMemory`
   std::size_t statement = 0;
 };
 
@@ -81,12 +81,12 @@ struct Clear {
 struct Mark {};
 /// Raises the first fault so far.
 struct Await {};
-/// Runs the next `length` steps `count` times.
+/// Runs the next `length` commands `count` times.
 struct Repeat {
   std::int64_t count;
   std::size_t length;
 };
-using Step = std::variant<Launch, Multiply, Clear, Mark, Await, Repeat>;
+using Command = std::variant<Launch, Multiply, Clear, Mark, Await, Repeat>;
 
 /// How to read a fault that a kernel has recorded.
 struct FaultSite {
@@ -107,13 +107,13 @@ struct Obstacle {
   std::string_view remedy{};
 };
 
-/// Everything that a call does, given its arguments' addresses and the scalars that only the tape reads.
+/// Everything that a call does, given its arguments' addresses and the scalars that only the scalars reads.
 struct Plan {
   Table<BufferId, Buffer> buffers;
   std::vector<BufferId> results;
   std::int64_t scratch_bytes = 0;
-  Tape tape;
-  std::vector<Step> steps;
+  HostScalars scalars;
+  std::vector<Command> commands;
   std::vector<FaultSite> sites;
   std::multimap<std::size_t, std::string> notes;  ///< for `explain`, by statement
   std::map<std::size_t, Obstacle> obstacles;      ///< the same, where its form does not say
@@ -131,8 +131,5 @@ struct Request {
   Target target;
   Tuning tuning;
 };
-
-/// Chooses buffers, skeletons, loop orders and tiles. Never fails: the plain loop is always a plan.
-[[nodiscard]] Plan plan(const Request& request);
 
 }  // namespace ricci

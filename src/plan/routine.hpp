@@ -18,7 +18,7 @@ enum class Code : std::uint8_t {
   literal,     ///< `bits`
   parameter,   ///< number `detail`
   coordinate,  ///< along dimension `detail`
-  sweep,       ///< the element of sweep `detail` at this point
+  access,      ///< the element of access `detail` at this point
   argument,    ///< the total that the skeleton passes
   overflows,   ///< whether that total is a product that does
   staged,      ///< value `detail` of side `bits[0]`
@@ -32,7 +32,7 @@ enum class Code : std::uint8_t {
   held,        ///< value `detail` of the state
   hold,        ///< makes its operand that value
   steer,       ///< what a scan's replay takes as that value, where the step itself gives its operand
-  output,      ///< makes its operand the element of sweep `detail` at this point, or value `detail` of the side being
+  output,      ///< makes its operand the element of access `detail` at this point, or value `detail` of the side being
                ///< staged
   move,        ///< `Move(detail)` of an algebra
   apply,       ///< `Op(detail)`
@@ -51,7 +51,7 @@ enum class Code : std::uint8_t {
   accumulator,  ///< of `Reducer(detail)`; with `bits[0]`, of a sum that continues, or a product that rescales
   accumulate,   ///< into an accumulator, a value and its position
   total,        ///< of an accumulator
-  combine,      ///< a scatter's totals at sweep `detail`: their bins, width, planes and parts, then the old value
+  combine,      ///< a scatter's totals at access `detail`: their bins, width, planes and parts, then the old value
   fault,        ///< the record is parameter `detail`; a tag, a site, a value, an extent, then the order of the fault
   deliver,      ///< its operands to the skeleton
   result,
@@ -96,7 +96,7 @@ enum class Role : std::uint8_t {
   fold,     ///< delivers an item of the outer reduction, from the total of the pairs
 };
 
-/// Whether the skeleton fetches sweeps for the function, rather than leaving it to read its own.
+/// Whether the skeleton fetches accesses for the function, rather than leaving it to read its own.
 [[nodiscard]] inline bool takes_inputs(Role role) { return role <= Role::compose; }
 
 struct Function {
@@ -122,17 +122,17 @@ struct Stride {
 };
 
 /// An element that is in bounds at every point, and whose address is affine in the coordinates.
-struct Sweep {
+struct AffineAccess {
   std::int64_t pointer = 0;  ///< a parameter
   std::vector<Stride> strides;
   bool fetched = false;         ///< the skeleton reads it ahead, several lanes at once
   bool aligned = false;         ///< so that one vector access can serve the lanes
   bool output = false;          ///< of a recurrence's step
   int plane = 0;                ///< where a GPU stages it: the bytes of a slot that come before
-  std::vector<int> shifts;      ///< of the coordinates, if it shares another sweep's pointer and strides
+  std::vector<int> shifts;      ///< of the coordinates, if it shares another access's pointer and strides
   bool staged = false;          ///< a map turns it, as it lies crosswise; or it stays in registers for a row's passes
   bool aligned_across = false;  ///< so that one vector access can serve a stack of packs
-  auto operator<=>(const Sweep&) const = default;
+  auto operator<=>(const AffineAccess&) const = default;
 };
 
 /// The choices that are compiled in. Sizes are not: they are arguments.
@@ -147,7 +147,7 @@ struct Shape {
 
   int bundle = 1;           ///< neighbouring rows or bins that go together; on a CPU, any number of them if it is not 1
   int row_length = 0;       ///< the extent of the last dimension, unless it is 0
-  bool narrow = false;      ///< every count and sweep offset fits 32 bits
+  bool narrow = false;      ///< every count and access offset fits 32 bits
   bool stacked = false;     ///< see the map and rows skeletons
   bool fills_rows = false;  ///< the same
   auto operator<=>(const Shape&) const = default;
@@ -169,16 +169,16 @@ struct Tiling {
 };
 
 /// What a scatter's skeleton knows of its bins.
-struct Binning {
+struct ScatterConfig {
   DType key = DType::uint32;  ///< of a position among the totals
   bool keyed = false;         ///< a GPU's shared memory has room for only some of them
   bool exact = false;         ///< see kernels/common/totals.hpp
   bool sums_rows = false;     ///< a second item is summed along each row, into the routine's target
-  auto operator<=>(const Binning&) const = default;
+  auto operator<=>(const ScatterConfig&) const = default;
 };
 
 /// What a recurrence's skeleton knows of its state.
-struct Carrying {
+struct ScanConfig {
   std::vector<DType> state;  ///< the held values, then the recent inputs
   int order = 0;             ///< how many are held
   int slot_bytes = 0;        ///< that a GPU stages for each pack; with 0, it stages nothing
@@ -190,7 +190,7 @@ struct Carrying {
   bool only_scales = false;
   int run_bytes = 0;     ///< the room that the plan leaves for a summary
   int status_bytes = 0;  ///< and for what a tile publishes
-  auto operator<=>(const Carrying&) const = default;
+  auto operator<=>(const ScanConfig&) const = default;
 };
 
 /// One kernel, lowered as far as it goes without being text. Equal routines give equal source, so this is what finds
@@ -198,8 +198,8 @@ struct Carrying {
 struct Routine {
   Skeleton skeleton = Skeleton::map;
   Shape shape;
-  Binning binning;
-  Carrying carrying;
+  ScatterConfig binning;
+  ScanConfig carrying;
   Tiling tiling;
   /// The values that a tile's rows and columns stage, or as one side, a row's totals and what follows from them.
   std::vector<std::vector<DType>> sides;
@@ -208,8 +208,8 @@ struct Routine {
   DType item_type = DType::int64;   ///< that `run` delivers
   DType total_type = DType::int64;  ///< of a scatter's totals
   std::vector<Parameter> parameters;
-  std::vector<Sweep> sweeps;
-  std::int64_t target = -1;  ///< the sweep that the skeleton stores to, if any
+  std::vector<AffineAccess> accesses;
+  std::int64_t target = -1;  ///< the access that the skeleton stores to, if any
   bool keeps_nans = false;   ///< a NaN there is not replaced by another
   std::vector<Function> functions;
   std::vector<std::string> foreign;

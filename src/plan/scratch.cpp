@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "plan/nest.hpp"
+#include "plan/rounding.hpp"
 
 namespace ricci {
 namespace {
@@ -16,18 +16,18 @@ struct Lifetime {
 std::map<BufferId, Lifetime> lifetimes(const Plan& plan) {
   std::map<BufferId, Lifetime> lives;
   Lifetime now{0, 0};
-  for (std::size_t k = 0; k < plan.steps.size(); ++k) {
-    const auto* const repeat = std::get_if<Repeat>(&plan.steps[k]);
+  for (std::size_t k = 0; k < plan.commands.size(); ++k) {
+    const auto* const repeat = std::get_if<Repeat>(&plan.commands[k]);
     if (k == 0 || k > now.last) now = {k, k + (repeat ? repeat->length : 0)};
     const auto use = [&](BufferId id) {
       if (plan.buffers[id].source == Buffer::Source::scratch) lives.emplace(id, now).first->second.last = now.last;
     };
-    if (const auto* clear = std::get_if<Clear>(&plan.steps[k])) use(clear->buffer);
-    std::span<const Word> words;
-    if (const auto* launch = std::get_if<Launch>(&plan.steps[k])) words = launch->words;
-    if (const auto* multiply = std::get_if<Multiply>(&plan.steps[k])) words = multiply->words;
-    for (const Word& word : words) {
-      if (word.base == Word::Base::buffer) use(static_cast<BufferId>(word.position));
+    if (const auto* clear = std::get_if<Clear>(&plan.commands[k])) use(clear->buffer);
+    std::span<const KernelArgument> words;
+    if (const auto* launch = std::get_if<Launch>(&plan.commands[k])) words = launch->arguments;
+    if (const auto* multiply = std::get_if<Multiply>(&plan.commands[k])) words = multiply->arguments;
+    for (const KernelArgument& word : words) {
+      if (word.base == KernelArgument::Base::buffer) use(static_cast<BufferId>(word.position));
     }
   }
   return lives;

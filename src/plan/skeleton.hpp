@@ -11,7 +11,7 @@ namespace ricci {
 // clang-format off
 #define RICCI_SKELETONS(X) \
   X(map, true, "in parallel") \
-  X(patch, true, "in parallel, with inputs that lie crosswise turned in the cache") \
+  X(transposed_map, true, "in parallel, with inputs that lie crosswise turned in the cache") \
   X(loop, true, "in parallel over its independent indices, and in order over the rest") \
   X(reduce, false, "in parallel, with the rest of the expression fused in") \
   X(rows, false, "in parallel, with every pass over a row in one kernel") \
@@ -22,8 +22,8 @@ namespace ricci {
   X(sort, false, "in parallel") \
   X(check, false, "the subscripts first") \
   X(scan, false, "in parallel, in one pass") \
-  X(chain, true, "in parallel across rows, and in order along each") \
-  X(team, true, "in parallel across rows and within each step")
+  X(serial_rows, true, "in parallel across rows, and in order along each") \
+  X(cooperative_loop, true, "in parallel across rows and within each step")
 // clang-format on
 
 enum class Skeleton : std::uint8_t {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "ir/mistake.hpp"
+#include "ir/diagnostic.hpp"
 
 namespace ricci {
 

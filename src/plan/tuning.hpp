@@ -34,8 +34,8 @@ struct Target {
   X(small_threads, 0, 128)             /* in one that only streams: map/bias-gelu and reduce/softmax, H200 */ \
   X(map_items, 0, 4)                   /* for each thread, at least: the same */ \
   X(special_work, 1 << 14, 1 << 14)    /* items from which code for their sizes and layouts pays for its compile */ \
-  X(patch_height, 128, 16)             /* rows on a CPU, and stacks on a GPU: map/add-transposed */ \
-  X(patch_bytes, 128 << 10, 0)         /* that a task turns: the same */ \
+  X(transpose_height, 128, 16)             /* rows on a CPU, and stacks on a GPU: map/add-transposed */ \
+  X(transpose_bytes, 128 << 10, 0)         /* that a task turns: the same */ \
   X(stack_packs, 0, 8)                 /* rows for each thread: map/stencil, H200 */ \
   X(stack_lanes, 0, 2)                 /* the same */ \
   X(task_items, 1 << 15, 0)            /* that a CPU task should have, to be worth handing to a thread */ \
@@ -70,8 +70,8 @@ struct Target {
   X(exact_cells, 1 << 19, 1 << 19)     /* totals that cost little, however few the updates */ \
   X(sort_items, 1 << 12, 1 << 10)      /* updates in order from which sorting pays, and the least in a chunk */ \
   X(across_rows, 8, 8)                 /* neighbours in memory, from which a recurrence's lanes go across rows */ \
-  X(chain_rows, 256, 1 << 15)          /* from which a scan gains nothing */ \
-  X(chain_bytes, 0, 128)               /* that a thread of a chain stages at a time, at least */ \
+  X(serial_rows, 256, 1 << 15)          /* from which a scan gains nothing */ \
+  X(serial_bytes, 0, 128)               /* that a thread of a chain stages at a time, at least */ \
   X(scan_steps, 1024, 192)             /* the shortest row that is scanned */ \
   X(scan_threads, 0, 256) \
   X(scan_bytes, 1 << 19, 272)          /* that a GPU thread stages, or that a CPU tile moves */ \

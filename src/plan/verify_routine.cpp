@@ -1,6 +1,6 @@
 #include "plan/verify_routine.hpp"
 
-#include "ir/mistake.hpp"
+#include "ir/diagnostic.hpp"
 #include "ir/table.hpp"
 
 namespace ricci {
@@ -10,7 +10,7 @@ namespace {
 std::optional<std::size_t> limit_of_detail(const Routine& routine, Code code) {
   if (contains(std::array{Code::parameter, Code::load, Code::load_lane, Code::store, Code::add_to, Code::fault}, code))
     return routine.parameters.size();
-  if (code == Code::sweep || code == Code::combine) return routine.sweeps.size();
+  if (code == Code::access || code == Code::combine) return routine.accesses.size();
   if (code == Code::coordinate) return routine.shape.outer_rank + routine.shape.inner_rank;
   if (code == Code::held || code == Code::hold || code == Code::steer) return routine.carrying.state.size();
   return std::nullopt;

@@ -5,7 +5,7 @@
 namespace ricci {
 
 /// Throws an `InternalError` unless each register is defined before it is used, in a scope that is still open, the
-/// operands of arithmetic agree in type, and each parameter, sweep and dimension that is named exists.
+/// operands of arithmetic agree in type, and each parameter, access and dimension that is named exists.
 void verify(const Routine& routine);
 
 }  // namespace ricci

@@ -15,8 +15,8 @@
 #include <sstream>
 #include <system_error>
 
+#include "ir/diagnostic.hpp"
 #include "ir/interruption.hpp"
-#include "ir/mistake.hpp"
 
 namespace ricci {
 

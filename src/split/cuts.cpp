@@ -47,7 +47,7 @@ Cutter::Cutter(const Program& program, Sizes& sizes, const Chunks& chunks)
   }
 }
 
-std::optional<Mistake> Cutter::cut(Step& step, std::size_t tentative) {
+std::optional<Diagnostic> Cutter::cut(Step& step, std::size_t tentative) {
   std::vector<Dimension>& dimensions = step.dimensions;
   for (Dimension& dimension : dimensions) dimension.edges = edges_at_chunks(step, dimension);
   for (bool halved = true; std::exchange(halved, false);) {
@@ -55,24 +55,24 @@ std::optional<Mistake> Cutter::cut(Step& step, std::size_t tentative) {
       if (dimensions[k].edges.size() > 2) return std::nullopt;
     }
     if (task_count(dimensions) > most_tasks - tasks_) {
-      return Mistake{ErrorKind::value,
-                     concat("this would take more than ", most_tasks, " tasks"),
-                     {step.own.statements[0].span},
-                     "use larger chunks"};
+      return Diagnostic{ErrorKind::value,
+                        concat("this would take more than ", most_tasks, " tasks"),
+                        {step.own.statements[0].span},
+                        "use larger chunks"};
     }
     std::vector<std::set<std::int64_t>> middles(dimensions.size());
-    std::optional<Mistake> mistake;
+    std::optional<Diagnostic> diagnostic;
     for_each_task(dimensions, [&](const Box& task) {
       for (const Port& port : step.ports) {
-        if (mistake || fits(port, Windows(program_, sizes_, step, task).of(port))) continue;
+        if (diagnostic || fits(port, Windows(program_, sizes_, step, task).of(port))) continue;
         if (const auto k = dimension_to_halve(step, port, task)) {
           middles[*k].insert(task[*k].begin + task[*k].size() / 2);
         } else {
-          mistake = too_large(step, port, Windows(program_, sizes_, step, first_iteration(task)).of(port));
+          diagnostic = too_large(step, port, Windows(program_, sizes_, step, first_iteration(task)).of(port));
         }
       }
     });
-    if (mistake) return mistake;
+    if (diagnostic) return diagnostic;
     for (std::size_t k = 0; k < dimensions.size(); ++k) {
       halved = halved || !middles[k].empty();
       middles[k].insert(dimensions[k].edges.begin(), dimensions[k].edges.end());
@@ -148,7 +148,7 @@ std::optional<std::size_t> Cutter::dimension_to_halve(const Step& step, const Po
   return ranked.begin()->second;
 }
 
-Mistake Cutter::too_large(const Step& step, const Port& port, const Box& window) {
+Diagnostic Cutter::too_large(const Step& step, const Port& port, const Box& window) {
   const auto spread = [&](std::size_t axis) {
     const std::set<std::int64_t>& edges = edges_[{port.array, axis}];
     return std::pair(std::distance(edges.upper_bound(window[axis].begin), edges.lower_bound(window[axis].end)),

@@ -21,7 +21,7 @@ class Cutter {
 
   /// Sets the edges of each dimension, or says why no cuts would do. It stops once it has cut a dimension from position
   /// `tentative` on.
-  std::optional<Mistake> cut(Step& step, std::size_t tentative);
+  std::optional<Diagnostic> cut(Step& step, std::size_t tentative);
   /// Counts the step's tasks. A new array is held in the chunks that tasks first write.
   void note(const Step& step);
   [[nodiscard]] std::vector<Edges> edges_of(ArrayId array);
@@ -31,7 +31,7 @@ class Cutter {
   [[nodiscard]] Edges crossings(const Dimension& dimension, ExprId subscript, const std::set<std::int64_t>& edges);
   [[nodiscard]] bool fits(const Port& port, const Box& window) const;
   [[nodiscard]] std::optional<std::size_t> dimension_to_halve(const Step& step, const Port& port, const Box& task);
-  [[nodiscard]] Mistake too_large(const Step& step, const Port& port, const Box& window);
+  [[nodiscard]] Diagnostic too_large(const Step& step, const Port& port, const Box& window);
 
   const Program& program_;
   Sizes& sizes_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "derive/workbench.hpp"
+#include "ir/program_builder.hpp"
 #include "split/step.hpp"
 
 // Reductions and scatters, whose tasks each give a partial result.
@@ -11,24 +11,24 @@ namespace ricci::split {
 [[nodiscard]] bool may_regroup(Op op, DType type, bool regroup);
 
 /// The statement's reductions that can be computed before it and in parts, in the order of evaluation.
-[[nodiscard]] std::vector<ExprId> movable_reductions(Workbench& bench, const Statement& statement, bool regroup);
+[[nodiscard]] std::vector<ExprId> movable_reductions(ProgramBuilder& builder, const Statement& statement, bool regroup);
 
 /// The same statement, in which each reduction whose bounds follow from other indices has the widest of its ranges, and
 /// a filter.
-[[nodiscard]] Statement with_fixed_ranges(Workbench& bench, Statement statement);
+[[nodiscard]] Statement with_fixed_ranges(ProgramBuilder& builder, Statement statement);
 
 /// Makes the statement read one of those from a new array. Returns the statement that fills that array, whose value is
 /// the reduction, and whose indices are its own.
-[[nodiscard]] Statement move_out(Workbench& bench, Statement& statement, ExprId reduction);
+[[nodiscard]] Statement move_out(ProgramBuilder& builder, Statement& statement, ExprId reduction);
 
 /// Such a statement for a product of floats, as a start and an update. Its partial results could overflow; the update
 /// is a recurrence, which checks for that.
-[[nodiscard]] std::vector<Statement> as_updates(Workbench& bench, const Statement& statement);
+[[nodiscard]] std::vector<Statement> as_updates(ProgramBuilder& builder, const Statement& statement);
 
 /// Each of these makes a step of one statement `combined`.
-void combine_reduction(Workbench& bench, Step& step);
-void combine_fold(Workbench& bench, Step& step, Op op);
-void combine_last_writes(Workbench& bench, Step& step);
+void combine_reduction(ProgramBuilder& builder, Step& step);
+void combine_fold(ProgramBuilder& builder, Step& step, Op op);
+void combine_last_writes(ProgramBuilder& builder, Step& step);
 
 /// The text for an operation on two values.
 [[nodiscard]] std::string spelled(Op op, std::string_view a, std::string_view b);

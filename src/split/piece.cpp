@@ -1,9 +1,9 @@
 #include "split/piece.hpp"
 
 #include "derive/versions.hpp"
-#include "derive/workbench.hpp"
 #include "ir/fault.hpp"
 #include "ir/memory.hpp"
+#include "ir/program_builder.hpp"
 #include "ir/verify.hpp"
 #include "split/windows.hpp"
 
@@ -31,7 +31,7 @@ struct Origins {
   std::map<IndexId, Index> indices{};
   std::map<std::size_t, Window> windows{};
 
-  Mistake operator()(Fault fault) const {
+  Diagnostic operator()(Fault fault) const {
     for (auto& [index, value] : fault.position) {
       value += indices.at(index).shift;
       index = indices.at(index).index;
@@ -64,7 +64,7 @@ class PieceMaker {
     piece_.is_stretch = step_.kind == Step::Kind::scanned;
     piece_.is_trusted = role == Role::summarise;
     for (const std::size_t port : step_.ports_in.at(role)) add_window(port);
-    bench_ = std::make_unique<Workbench>(piece_, arguments_);
+    builder_ = std::make_unique<ProgramBuilder>(piece_, piece_sizes_.emplace(piece_, arguments_));
     for (const Nest& nest : step_.scripts.at(role)) add_nest(nest);
     number_versions(piece_, [&](Statement& statement, const Versions& versions) { fill_in(statement, versions); });
     piece_.describe_in_whole = [origins = std::make_shared<Origins>(std::move(origins_))](const Fault& fault) {
@@ -197,7 +197,7 @@ class PieceMaker {
       if (expr.as<Select>() && piece_[operands[0]].as<Literal>())
         return copy(expr.operands[exprs_.is_true(operands[0]) ? 1 : 2]);
     }
-    const ExprId made = bench_->settled(exprs_.make(expr.node, expr.type, std::move(operands), expr.span));
+    const ExprId made = builder_->settled(exprs_.make(expr.node, expr.type, std::move(operands), expr.span));
     if (expr.as<Require>()) origins_.sites.emplace(made, std::pair(id, 0));
     return made;
   }
@@ -220,7 +220,8 @@ class PieceMaker {
   Program piece_;
   Exprs& exprs_ = piece_.exprs;
   std::vector<Argument> arguments_;
-  std::unique_ptr<Workbench> bench_;
+  std::optional<Sizes> piece_sizes_;
+  std::unique_ptr<ProgramBuilder> builder_;
   std::map<std::size_t, std::size_t> scalars_;  ///< the piece's position for each of the whole's
   std::map<std::size_t, ArrayId> arrays_;       ///< by port
   Versions versions_;

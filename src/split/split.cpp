@@ -1,7 +1,8 @@
 #include "split/split.hpp"
 
+#include "classify/update.hpp"
+#include "graph/inline_maps.hpp"
 #include "ir/dependence.hpp"
-#include "plan/inline_maps.hpp"
 #include "split/partials.hpp"
 #include "split/summaries.hpp"
 #include "split/windows.hpp"
@@ -15,7 +16,7 @@ constexpr std::int64_t most_unrolled_statements = 4096;
 class Splitter {
  public:
   Splitter(Split& made, Program& program, const std::variant<Chunks, Decisions>& guide, bool regroup)
-      : made_(made), program_(program), bench_(program, made.arguments), guide_(guide), regroup_(regroup) {
+      : made_(made), program_(program), sizes_(program, made.arguments), guide_(guide), regroup_(regroup) {
     if (const auto* chunks = std::get_if<Chunks>(&guide)) cutter_.emplace(program, sizes_, *chunks);
   }
 
@@ -23,7 +24,7 @@ class Splitter {
   void add_statement(const Statement& statement) {
     const std::vector<Row> rows = find_rows(program_, sizes_, {&statement});
     const std::vector<IndexId> independent = independent_indices(program_, statement, {}, &sizes_);
-    const auto fold = fold_of(statement);
+    const auto fold = regrouped_fold(statement);
     Step step = step_of({std::nullopt, {statement}});
     std::vector<Loop> serial;
     for (const Loop& loop : statement.loops) {
@@ -38,11 +39,11 @@ class Splitter {
 
     if (is_in_parts(step)) {
       if (fold) {
-        combine_fold(bench_, step, *fold);
+        combine_fold(builder_, step, *fold);
       } else if (!reads(program_, statement, statement.array)) {
-        combine_last_writes(bench_, step);
+        combine_last_writes(builder_, step);
       } else {
-        scan_if_possible(bench_, step, rows, regroup_);
+        scan_if_possible(builder_, step, rows, regroup_);
       }
     }
     finish(std::move(step));
@@ -66,7 +67,7 @@ class Splitter {
                " statements in all, and no half type among their targets");
     if (const auto cut = decide(step, step.dimensions.size(), may_unroll, why_not)) {
       keep_dimensions(step, *cut);
-      if (is_in_parts(step)) scan_if_possible(bench_, step, rows, regroup_);
+      if (is_in_parts(step)) scan_if_possible(builder_, step, rows, regroup_);
       return finish(std::move(step));
     }
     for (std::int64_t k = 0; k < steps.count; ++k) {
@@ -91,7 +92,7 @@ class Splitter {
   void add_reduction(const Statement& statement) {
     if (!program_[statement.value].as<Reduce>()) return add_statement(statement);
     if (is_float_product(program_[statement.value])) {
-      for (const Statement& part : as_updates(bench_, statement)) add_unless_idle(part);
+      for (const Statement& part : as_updates(builder_, statement)) add_unless_idle(part);
       return;
     }
     Step step = step_of({std::nullopt, {statement}});
@@ -100,12 +101,12 @@ class Splitter {
     if (!cut_or_move(
             step, [&](const Statement& rest) { add_reduction(rest); }, statement.value))
       return;
-    if (is_in_parts(step)) combine_reduction(bench_, step);
+    if (is_in_parts(step)) combine_reduction(builder_, step);
     finish(std::move(step));
   }
 
   Step step_of(Nest own) {
-    bench_.span = own.statements[0].span;
+    builder_.span = own.statements[0].span;
     Step step;
     step.own = std::move(own);
     step.manner = "all run in parallel";
@@ -121,20 +122,17 @@ class Splitter {
     return !step.dimensions.empty() && !step.dimensions.back().is_independent;
   }
 
-  [[nodiscard]] std::optional<Op> fold_of(const Statement& statement) {
+  [[nodiscard]] std::optional<Op> regrouped_fold(const Statement& statement) {
     std::vector<ExprId> old;
     for (const Use& use : uses_in(program_, statement)) {
       const auto* const load = program_[use.expr].as<Load>();
       if (load && load->array == statement.array) old.push_back(use.expr);
     }
-    if (old.empty() || !reads_elsewhere(program_, statement).empty() ||
-        program_.exprs.reads(statement.filter, statement.array))
-      return std::nullopt;
-    const auto fold = find_fold(program_.exprs, statement.value, old);
+    const auto fold = fold_of(program_, statement, old);
+    if (!fold) return std::nullopt;
     const DType type = program_[old[0]].type;
     // Part of a product could overflow where the whole does not.
-    if (!fold || !may_regroup(fold->op, type, regroup_) || (fold->op == Op::multiply && is_inexact(type)))
-      return std::nullopt;
+    if (!may_regroup(fold->op, type, regroup_) || (fold->op == Op::multiply && is_inexact(type))) return std::nullopt;
     return fold->op;
   }
 
@@ -144,7 +142,7 @@ class Splitter {
     Statement statement = step.own.statements[0];
     const std::size_t tentative = step.dimensions.size();
     std::vector<ExprId> reductions;
-    for (const ExprId id : movable_reductions(bench_, statement, regroup_)) {
+    for (const ExprId id : movable_reductions(builder_, statement, regroup_)) {
       if (id == own) continue;
       for (const IndexId index : program_[id].as<Reduce>()->indices) {
         if (!any_of(step.dimensions, [&](const Dimension& known) { return known.indices[0] == index; }))
@@ -152,14 +150,14 @@ class Splitter {
       }
       reductions.resize(step.dimensions.size() - tentative, id);
     }
-    const Statement squared = own ? statement : with_fixed_ranges(bench_, statement);
+    const Statement squared = own ? statement : with_fixed_ranges(builder_, statement);
     const auto decided =
         decide(step, tentative, squared.value != statement.value || squared.filter != statement.filter);
     if (!decided) return again(squared), false;
     const std::vector<std::size_t>& cut = *decided;
     const auto first = std::lower_bound(cut.begin(), cut.end(), tentative);
     if (first == cut.end()) return keep_dimensions(step, cut), true;
-    const Statement moved = move_out(bench_, statement, reductions[*first - tentative]);
+    const Statement moved = move_out(builder_, statement, reductions[*first - tentative]);
     if (all_of(moved.loops, [&](const Loop& loop) { return sizes_.steps(loop).count > 0; })) add_reduction(moved);
     again(statement);
     return false;
@@ -172,9 +170,9 @@ class Splitter {
     Step trial = step;
     trial.scripts[Role::run] = {step.own};
     add_ports(program_, sizes_, trial);
-    if (auto mistake = cutter_->cut(trial, tentative)) {
-      if (!remark.empty()) mistake->detail += "\n" + remark;
-      if (!may_fail) refuse(std::move(*mistake));
+    if (auto diagnostic = cutter_->cut(trial, tentative)) {
+      if (!remark.empty()) diagnostic->detail += "\n" + remark;
+      if (!may_fail) refuse(std::move(*diagnostic));
       return made_.decisions.emplace_back();
     }
     step.dimensions = std::move(trial.dimensions);
@@ -200,17 +198,17 @@ class Splitter {
   /// A block's statement in one of its steps. A loop with one value keeps the time in its errors.
   Statement at_time(Statement statement, IndexId time, std::int64_t value) {
     Exprs& exprs = program_.exprs;
-    bench_.substitution({{time, exprs.given(value)}})(statement);
+    builder_.substitution({{time, exprs.given(value)}})(statement);
     statement.block.reset();
     const Range once{exprs.given(value), exprs.given(value + 1), exprs.integer(1)};
-    statement.loops.insert(statement.loops.begin(), {bench_.add_index(program_.indices[time].name, once)});
+    statement.loops.insert(statement.loops.begin(), {builder_.add_index(program_.indices[time].name, once)});
     return statement;
   }
 
   Split& made_;
   Program& program_;
-  Workbench bench_;
-  Sizes& sizes_ = bench_.sizes;
+  Sizes sizes_;
+  ProgramBuilder builder_{program_, sizes_};
   const std::variant<Chunks, Decisions>& guide_;
   bool regroup_;
   std::optional<Cutter> cutter_;

@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "classify/algebra.hpp"
-#include "classify/machine.hpp"
+#include "classify/recurrence.hpp"
 #include "ir/arithmetic.hpp"
 #include "split/joiners.hpp"
 #include "split/partials.hpp"
@@ -13,25 +13,25 @@ namespace {
 
 using Exprlist = std::vector<ExprId>;
 
-/// One step of the machine, on some other kind of number than its own.
+/// One step of the recurrence, on some other kind of number than its own.
 class Track {
  public:
   using OnConstant = std::function<ExprId(ExprId)>;
   /// Gets the track's values for the parts that depend on the state, and any other operand as it is.
   using OnMove = std::function<ExprId(Move, ExprId of, ExprId with)>;
 
-  Track(Exprs& exprs, const Machine& machine, const Algebra& algebra, OnConstant on_constant, OnMove on_move)
+  Track(Exprs& exprs, const Recurrence& recurrence, const Algebra& algebra, OnConstant on_constant, OnMove on_move)
       : exprs_(exprs),
-        machine_(machine),
+        recurrence_(recurrence),
         algebra_(algebra),
         on_constant_(std::move(on_constant)),
         on_move_(std::move(on_move)) {}
 
   Exprlist operator()(const Exprlist& state) {
     known_.clear();
-    for (std::size_t k = 0; k < state.size(); ++k) known_[machine_.held[k].load] = state[k];
+    for (std::size_t k = 0; k < state.size(); ++k) known_[recurrence_.held[k].load] = state[k];
     Exprlist next;
-    for (const ExprId id : machine_.steady.next) next.push_back(follow(id));
+    for (const ExprId id : recurrence_.steady.next) next.push_back(follow(id));
     return next;
   }
 
@@ -52,7 +52,7 @@ class Track {
   }
 
   Exprs& exprs_;
-  const Machine& machine_;
+  const Recurrence& recurrence_;
   const Algebra& algebra_;
   OnConstant on_constant_;
   OnMove on_move_;
@@ -62,33 +62,33 @@ class Track {
 /// Writes a scan's scripts. The arrays that it adds have their own axes first, and then one for each row.
 class Scanner {
  public:
-  Scanner(Workbench& bench, Step& step, const Machine& machine, const Algebra& algebra)
-      : bench_(bench),
-        exprs_(bench.exprs),
+  Scanner(ProgramBuilder& builder, Step& step, const Recurrence& recurrence, const Algebra& algebra)
+      : builder_(builder),
+        exprs_(builder.exprs),
         step_(step),
-        machine_(machine),
+        recurrence_(recurrence),
         algebra_(algebra),
-        order_(std::ssize(machine.held)),
-        type_(exprs_[machine.held[0].load].type) {}
+        order_(std::ssize(recurrence.held)),
+        type_(exprs_[recurrence.held[0].load].type) {}
 
   void run() {
-    const Range time = bench_.program.indices[machine_.time.index].range;
-    step_.ends = {bench_.add_index("first", time), bench_.add_index("after", time)};
+    const Range time = builder_.program.indices[recurrence_.time.index].range;
+    step_.ends = {builder_.add_index("first", time), builder_.add_index("after", time)};
     const ArrayId state = add_carried("state", type_, {order_});
     Nest restore;
     Nest save;
     for (std::int64_t k = 0; k < order_; ++k) {
       const auto held_at = [&](IndexId end) {
-        const Expr& held = exprs_[machine_.held[k].load];
-        return bench_.substitute(bench_.load(held.as<Load>()->array, held.operands),
-                                 {{machine_.time.index, exprs_.index(end)}});
+        const Expr& held = exprs_[recurrence_.held[k].load];
+        return builder_.substitute(builder_.load(held.as<Load>()->array, held.operands),
+                                   {{recurrence_.time.index, exprs_.index(end)}});
       };
       restore.statements.push_back(assignment(held_at(step_.ends->first), at(state, {k})));
       save.statements.push_back(assignment(at(state, {k}), held_at(step_.ends->second)));
     }
     step_.scripts = {{Role::run, {step_.own, save}}, {Role::resume, {restore, step_.own, save}}};
 
-    const Joined joined{type_, machine_.rows.size()};
+    const Joined joined{type_, recurrence_.rows.size()};
     switch (algebra_.family) {
       case Algebra::Family::linear: summarise_linear(), step_.joiner = linear_joiner(joined); break;
       case Algebra::Family::associative:
@@ -102,8 +102,8 @@ class Scanner {
 
  private:
   ArrayId add_array(std::string name, DType type, std::vector<std::int64_t> shape) {
-    for (const IndexId row : machine_.rows) shape.push_back(bench_.sizes.steps(row).count);
-    return bench_.add_array(std::move(name), type, shape);
+    for (const IndexId row : recurrence_.rows) shape.push_back(builder_.sizes.steps(row).count);
+    return builder_.add_array(std::move(name), type, shape);
   }
 
   ArrayId add_carried(std::string name, DType type, std::vector<std::int64_t> shape) {
@@ -111,8 +111,8 @@ class Scanner {
   }
 
   ExprId in_row(ArrayId array, Exprlist subscripts) {
-    for (const IndexId row : machine_.rows) subscripts.push_back(bench_.position_of(row));
-    return bench_.load(array, std::move(subscripts));
+    for (const IndexId row : recurrence_.rows) subscripts.push_back(builder_.position_of(row));
+    return builder_.load(array, std::move(subscripts));
   }
 
   ExprId at(ArrayId array, std::initializer_list<std::int64_t> position) {
@@ -123,12 +123,12 @@ class Scanner {
 
   /// For each row, stores to the element that `target` loads.
   Statement assignment(ExprId target, ExprId value) {
-    std::vector<IndexId> loops = machine_.rows;
+    std::vector<IndexId> loops = recurrence_.rows;
     for (const IndexId end : {step_.ends->first, step_.ends->second}) {
       if (contains(exprs_[target].free, end) || contains(exprs_[value].free, end)) loops.push_back(end);
     }
-    Statement made = bench_.statement(exprs_[target].as<Load>()->array, exprs_[target].operands,
-                                      exprs_.convert(value, exprs_[target].type), loops);
+    Statement made = builder_.statement(exprs_[target].as<Load>()->array, exprs_[target].operands,
+                                        exprs_.convert(value, exprs_[target].type), loops);
     made.must_not_collide = true;
     return made;
   }
@@ -136,13 +136,14 @@ class Scanner {
   void set(ExprId target, ExprId value) { summary_.push_back({std::nullopt, {assignment(target, value)}}); }
 
   ExprId over_time(Reducer reducer, ExprId item) {
-    return make_reduce(bench_.program, {reducer, {machine_.time.index}}, item, bench_.program.always, bench_.span);
+    return make_reduce(builder_.program, {reducer, {recurrence_.time.index}}, item, builder_.program.always,
+                       builder_.span);
   }
 
   /// Leaves in `held` what the task's steps make of `start`.
   void iterate(const Exprlist& held, const Exprlist& start, const Exprlist& next) {
     for (std::int64_t k = 0; k < order_; ++k) set(held[k], start[k]);
-    std::vector<Statement>& steps = summary_.emplace_back(Nest{machine_.time, {}}).statements;
+    std::vector<Statement>& steps = summary_.emplace_back(Nest{recurrence_.time, {}}).statements;
     if (order_ == 1) return steps.push_back(assignment(held[0], next[0]));
     const ArrayId staged = add_array("next state", exprs_[held[0]].type, {order_});
     for (std::int64_t k = 0; k < order_; ++k) steps.push_back(assignment(at(staged, {k}), next[k]));
@@ -154,19 +155,19 @@ class Scanner {
     const ArrayId offset = add_carried("offset", type_, {order_});
     std::map<ExprId, ExprId> replaced;
     Exprlist held;
-    for (std::int64_t k = 0; k < order_; ++k) replaced[machine_.held[k].load] = held.emplace_back(at(offset, {k}));
+    for (std::int64_t k = 0; k < order_; ++k) replaced[recurrence_.held[k].load] = held.emplace_back(at(offset, {k}));
     Exprlist next;
-    Rewrite on_offsets = replacing(bench_.program, replaced);
-    for (const ExprId id : machine_.steady.next) next.push_back(on_offsets(id));
+    Rewrite on_offsets = replacing(builder_.program, replaced);
+    for (const ExprId id : recurrence_.steady.next) next.push_back(on_offsets(id));
     iterate(held, Exprlist(order_, exprs_.literal(nothing, type_)), next);
   }
 
   Track track(Track::OnConstant on_constant, Track::OnMove on_move) {
-    return {exprs_, machine_, algebra_, std::move(on_constant), std::move(on_move)};
+    return {exprs_, recurrence_, algebra_, std::move(on_constant), std::move(on_move)};
   }
 
   ExprId apply(Op op, ExprId own, ExprId with) { return exprs_.apply(op, own, exprs_.convert(with, exprs_[own].type)); }
-  ExprId real(double value) { return bench_.number(value, DType::float64); }
+  ExprId real(double value) { return builder_.number(value, DType::float64); }
 
   ExprId total_size(const Exprlist& values) {
     ExprId total = exprs_.apply(Op::abs, values[0]);
@@ -179,7 +180,7 @@ class Scanner {
     const DType wide = widest(kind_of(type_));
     const ArrayId scale = add_carried("scale", wide, {order_, order_});
     Track scaled =
-        track([&](ExprId) { return bench_.number(0, wide); },
+        track([&](ExprId) { return builder_.number(0, wide); },
               [&](Move move, ExprId of, ExprId with) {
                 if (move == Move::shifted) return of;
                 if (move == Move::negated) return exprs_.apply(Op::negate, of);
@@ -198,20 +199,20 @@ class Scanner {
 
     if (order_ == 1 && algebra_.is_constant && wide != DType::complex128) {
       const ExprId count = exprs_.apply(Op::floor_divide, exprs_.apply(Op::subtract, after, first),
-                                        exprs_.given(bench_.sizes.steps(machine_.time).step));
-      set(at(scale, {0, 0}), apply(Op::power, scaled({bench_.number(1, wide)})[0], count));
+                                        exprs_.given(builder_.sizes.steps(recurrence_.time).step));
+      set(at(scale, {0, 0}), apply(Op::power, scaled({builder_.number(1, wide)})[0], count));
       for (std::int64_t k = 0; rounds && k < 3; ++k)
         widen(k, k == 1 ? Op::min : Op::max, exprs_.apply(Op::abs, at(scale, {0, 0})));
       return;
     }
-    const ExprId size = in_row(add_array("size", DType::float64, {bench_.sizes.steps(machine_.time).count}),
-                               {bench_.position_of(machine_.time.index)});
+    const ExprId size = in_row(add_array("size", DType::float64, {builder_.sizes.steps(recurrence_.time).count}),
+                               {builder_.position_of(recurrence_.time.index)});
     for (std::int64_t column = 0; column < order_; ++column) {
       Exprlist held;
       Exprlist unit;
       for (std::int64_t k = 0; k < order_; ++k) {
         held.push_back(at(scale, {k, column}));
-        unit.push_back(bench_.number(k == column ? 1 : 0, wide));
+        unit.push_back(builder_.number(k == column ? 1 : 0, wide));
       }
       iterate(held, unit, scaled(held));
       if (!rounds) continue;
@@ -221,11 +222,11 @@ class Scanner {
       // With constant factors, a state that has died away does not come back.
       widen(2, Op::max, algebra_.is_constant ? total_size(held) : over_time(Reducer::max, total_size(scaled(unit))));
       const auto distance_to = [&](ExprId end) {
-        return exprs_.apply(Op::abs, apply(Op::subtract, end, exprs_.index(machine_.time.index)));
+        return exprs_.apply(Op::abs, apply(Op::subtract, end, exprs_.index(recurrence_.time.index)));
       };
-      const ExprId is_late =
-          algebra_.is_constant ? apply(Op::less_equal, distance_to(after), distance_to(first)) : bench_.program.always;
-      if (order_ > 1) widen(3, Op::max, over_time(Reducer::max, bench_.only_if(is_late, size)));
+      const ExprId is_late = algebra_.is_constant ? apply(Op::less_equal, distance_to(after), distance_to(first))
+                                                  : builder_.program.always;
+      if (order_ > 1) widen(3, Op::max, over_time(Reducer::max, builder_.only_if(is_late, size)));
     }
   }
 
@@ -235,7 +236,7 @@ class Scanner {
     const ArrayId flags = add_carried("flags", DType::boolean, {3});
     const ExprId no = exprs_.boolean(false);
     Track keeps = track([&](ExprId) { return no; }, [](Move, ExprId of, ExprId) { return of; });
-    set(at(flags, {0}), over_time(Reducer::all, keeps({bench_.program.always})[0]));
+    set(at(flags, {0}), over_time(Reducer::all, keeps({builder_.program.always})[0]));
     // A minimum that is spelled as a branch does not treat NaN as `min` does.
     Track meets_nan =
         track([&](ExprId value) { return exprs_.apply(Op::isnan, value); },
@@ -270,10 +271,10 @@ class Scanner {
     set(at(clamp, {3}), over_time(Reducer::sum, grows({real(0)})[0]));
   }
 
-  Workbench& bench_;
+  ProgramBuilder& builder_;
   Exprs& exprs_;
   Step& step_;
-  const Machine& machine_;
+  const Recurrence& recurrence_;
   const Algebra& algebra_;
   std::int64_t order_;
   DType type_;
@@ -318,34 +319,34 @@ bool may_wrap_unseen(const Program& program, const Algebra& algebra) {
 
 }  // namespace
 
-void scan_if_possible(Workbench& bench, Step& step, const std::vector<Row>& rows, bool regroup) {
+void scan_if_possible(ProgramBuilder& builder, Step& step, const std::vector<Row>& rows, bool regroup) {
   Dimension& dimension = step.dimensions.back();
   const Loop time{dimension.indices[0], dimension.backward};
-  step.manner = concat("each task passes its state on to the next along ", bench.program.indices[time.index].name);
+  step.manner = concat("each task passes its state on to the next along ", builder.program.indices[time.index].name);
   Region region;
   for (const Statement& statement : step.own.statements) region.push_back(&statement);
   const bool cuts_only_rows = all_of(
       step.dimensions, [&](const Dimension& other) { return &other == &dimension || is_row(rows, other.indices[0]); });
-  if (!cuts_only_rows || rows.size() + 2 > max_rank || !writes_apart(bench.sizes, region, time)) return;
-  const auto machine = find_machine(bench.program, bench.sizes, region, time, rows, {}, std::nullopt);
-  if (!machine) return;
+  if (!cuts_only_rows || rows.size() + 2 > max_rank || !writes_apart(builder.sizes, region, time)) return;
+  const auto recurrence = find_recurrence(builder.program, builder.sizes, region, time, rows, {}, std::nullopt);
+  if (!recurrence) return;
   Exprlist state;
-  for (const Machine::Held& held : machine->held) state.push_back(held.load);
-  const auto found = find_algebra(bench.program, state, machine->steady.next, time.index);
+  for (const Recurrence::Held& held : recurrence->held) state.push_back(held.load);
+  const auto found = find_algebra(builder.program, state, recurrence->steady.next, time.index);
   const auto* const algebra = std::get_if<Algebra>(&found);
   if (!algebra) {
     step.manner += concat(": the step has no algebra, because ", std::get<std::string>(found));
     return;
   }
   const Op op = algebra->family == Algebra::Family::associative ? algebra->op : Op::add;
-  const std::int64_t head = std::max(machine->head, std::ssize(state));
-  if (!may_regroup(op, bench.program[state[0]].type, regroup) || may_wrap_unseen(bench.program, *algebra) ||
-      bench.sizes.steps(time).count <= head)
+  const std::int64_t head = std::max(recurrence->head, std::ssize(state));
+  if (!may_regroup(op, builder.program[state[0]].type, regroup) || may_wrap_unseen(builder.program, *algebra) ||
+      builder.sizes.steps(time).count <= head)
     return;
 
   // The first task has all the steps that differ from the rest.
   std::erase_if(dimension.edges, [&](std::int64_t edge) { return edge > 0 && edge < head; });
-  Scanner(bench, step, *machine, *algebra).run();
+  Scanner(builder, step, *recurrence, *algebra).run();
   step.manner = concat("all run in parallel, and pass on summaries: the step is ", to_string(*algebra, state.size()));
 }
 

@@ -1,13 +1,13 @@
 #pragma once
 
 #include "classify/region.hpp"
-#include "derive/workbench.hpp"
+#include "ir/program_builder.hpp"
 #include "split/step.hpp"
 
 namespace ricci::split {
 
 /// Makes a step `scanned` if its last dimension, which is time, has an algebra. Its others must be among `rows`.
 /// Otherwise it stays in order, and its manner says why.
-void scan_if_possible(Workbench& bench, Step& step, const std::vector<Row>& rows, bool regroup);
+void scan_if_possible(ProgramBuilder& builder, Step& step, const std::vector<Row>& rows, bool regroup);
 
 }  // namespace ricci::split

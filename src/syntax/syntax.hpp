@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "ir/mistake.hpp"
+#include "ir/diagnostic.hpp"
 #include "ir/op.hpp"
 #include "ir/scalar.hpp"
 #include "ir/table.hpp"
@@ -95,14 +95,14 @@ struct Function {
 
 /// A function that came as its operations rather than as text, so that no name of the program means anything in it.
 struct Traced {
-  struct Step {
+  struct Operation {
     std::string operation;              ///< the name of an `Op` or a type, "where", or nothing for a number
     std::vector<std::size_t> operands;  ///< positions among the parameters, which the earlier steps follow
     Scalar number;
   };
   std::string name;
   std::size_t arity = 0;
-  std::vector<Step> steps;
+  std::vector<Operation> steps;
   std::size_t result = 0;
 };
 

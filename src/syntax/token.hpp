@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/mistake.hpp"
+#include "ir/diagnostic.hpp"
 #include "ir/scalar.hpp"
 
 namespace ricci {

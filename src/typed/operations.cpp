@@ -2,8 +2,8 @@
 
 #include <set>
 
+#include "ir/diagnostic.hpp"
 #include "ir/dtype.hpp"
-#include "ir/mistake.hpp"
 #include "ir/table.hpp"
 #include "typed/print.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "ir/mistake.hpp"
+#include "ir/diagnostic.hpp"
 #include "ir/table.hpp"
 #include "runtime/system.hpp"
 #include "typed/sharing.hpp"

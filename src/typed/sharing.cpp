@@ -5,7 +5,7 @@
 #include <set>
 #include <span>
 
-#include "ir/mistake.hpp"
+#include "ir/diagnostic.hpp"
 
 namespace ricci::typed {
 namespace {

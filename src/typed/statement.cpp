@@ -1,6 +1,6 @@
 // Assignments, and programs made of them.
 
-#include "ir/mistake.hpp"
+#include "ir/diagnostic.hpp"
 #include "typed/print.hpp"
 
 namespace ricci::typed {

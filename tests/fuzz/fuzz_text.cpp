@@ -70,8 +70,8 @@ void compile(std::string_view text) {
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   try {
     ricci::compile({data, size});
-  } catch (const ricci::Mistake& mistake) {
-    static_cast<void>(ricci::to_error(mistake, {data, size}));
+  } catch (const ricci::Diagnostic& diagnostic) {
+    static_cast<void>(ricci::to_error(diagnostic, {data, size}));
   }
   return 0;
 }

@@ -9,15 +9,15 @@ from ricci._call.kernel import Recipe
 
 # So that inputs of a few hundred elements have several tiles, parts and tasks.
 TINY = dict(reduce_items=2, hoist_items=3, part_items=8, bins_per_update=1, scan_steps=2, step_width=3)
-TINY |= dict(across_rows=2, chain_rows=100, team_items=300, wave_height=4, wave_width=4)
+TINY |= dict(across_rows=2, serial_rows=100, team_items=300, wave_height=4, wave_width=4)
 TINY |= dict(sort_items=40, exact_cells=2000)
 TINY |= dict(special_work=12, unroll_items=3, window_items=9, row_items=100, tile_columns=2, tile_part=8)
 TINY |= dict(library_work=1500, tile_items=4)
 TINY_CPU = TINY | dict(private_bytes=1, task_items=8, strip_items=4, scan_bytes=1)
-TINY_CPU |= dict(patch_height=32, patch_bytes=4096, tile_bytes=512)
+TINY_CPU |= dict(transpose_height=32, transpose_bytes=4096, tile_bytes=512)
 TINY_GPU = TINY | dict(threads=64, member_packs=1, scatter_threads=64, table_bytes=512, private_bytes=1024)
-TINY_GPU |= dict(small_threads=32, patch_height=2, stack_packs=2, row_thread_items=2, tile_bytes=8)
-TINY_GPU |= dict(scan_threads=64, scan_bytes=48, scan_window=2, chain_bytes=4, team_threads=64, wide=1)
+TINY_GPU |= dict(small_threads=32, transpose_height=2, stack_packs=2, row_thread_items=2, tile_bytes=8)
+TINY_GPU |= dict(scan_threads=64, scan_bytes=48, scan_window=2, serial_bytes=4, team_threads=64, wide=1)
 
 
 @dataclass(frozen=True)

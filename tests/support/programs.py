@@ -10,7 +10,7 @@ import ricci
 ROOT = Path(__file__).parents[2]
 BUILD = Path(ricci.__file__).parents[2]
 SKELETONS = re.findall(r"(?m)^  X\((\w+),", (ROOT / "src/plan/skeleton.hpp").read_text())
-ONLY_ON_A_CPU = ["patch", "owned"]
+ONLY_ON_A_CPU = ["transposed_map", "owned"]
 CXX = os.environ.get("CXX", "c++")
 CC = os.environ.get("CC", "cc")
 INCLUDE = f"-I{ROOT}/include"

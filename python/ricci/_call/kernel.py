@@ -15,6 +15,8 @@ from ricci._call.explanation import Explanation, explain
 from ricci._errors import BadType, BadValue
 
 FORMAT = 1  # of the text, which pickles and exported graphs store
+RENAMED_TUNING = dict(chain_rows="serial_rows", chain_bytes="serial_bytes")  # by the names that stored texts have
+RENAMED_TUNING |= dict(patch_height="transpose_height", patch_bytes="transpose_bytes")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +42,8 @@ class Recipe:
         fields = json.loads(text, object_hook=lambda item: complex(item["re"], item["im"]) if "re" in item else item)
         if fields.pop("format") != FORMAT:
             raise BadValue("this kernel was stored by a later release of ricci\n  upgrade ricci, or make it again")
-        return Recipe(**fields)
+        tuning = {RENAMED_TUNING.get(name, name): value for name, value in fields.pop("tuning", {}).items()}
+        return Recipe(**fields, tuning=tuning)
 
     def kernel(self) -> Kernel:
         made = Kernel.__new__(Kernel)

@@ -7,9 +7,9 @@
 #include <optional>
 #include <vector>
 
+#include "ir/diagnostic.hpp"
 #include "ir/dtype.hpp"
 #include "ir/interruption.hpp"
-#include "ir/mistake.hpp"
 #include "ir/table.hpp"
 #include "ir/text.hpp"
 #include "runtime/system.hpp"

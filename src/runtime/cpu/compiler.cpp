@@ -11,7 +11,7 @@
 #include <sstream>
 #include <vector>
 
-#include "ir/mistake.hpp"
+#include "ir/diagnostic.hpp"
 #include "runtime/cpu/process.hpp"
 #include "runtime/cpu/work_folder.hpp"
 #include "runtime/disk_cache.hpp"

@@ -6,7 +6,7 @@
 #include <thread>
 #include <utility>
 
-#include "ir/mistake.hpp"
+#include "ir/diagnostic.hpp"
 #include "kernels/common/fault_record.hpp"
 #include "runtime/cpu/cblas.hpp"
 #include "runtime/cpu/compiler.hpp"

@@ -11,8 +11,8 @@
 #include <csignal>
 #include <thread>
 
+#include "ir/diagnostic.hpp"
 #include "ir/interruption.hpp"
-#include "ir/mistake.hpp"
 
 namespace ricci {
 namespace {

@@ -10,7 +10,7 @@
 #include <ctime>
 #include <vector>
 
-#include "ir/mistake.hpp"
+#include "ir/diagnostic.hpp"
 #include "ir/table.hpp"
 
 namespace ricci {

@@ -4,8 +4,8 @@
 
 #include <complex>
 
+#include "ir/diagnostic.hpp"
 #include "ir/dtype.hpp"
-#include "ir/mistake.hpp"
 #include "runtime/cuda/libraries.hpp"
 #include "runtime/system.hpp"
 

@@ -3,8 +3,8 @@
 #include <mutex>
 #include <utility>
 
+#include "ir/diagnostic.hpp"
 #include "ir/memory.hpp"
-#include "ir/mistake.hpp"
 #include "kernels/common/fault_record.hpp"
 #include "runtime/cuda/cublas.hpp"
 #include "runtime/cuda/driver.hpp"

@@ -5,7 +5,7 @@
 
 #include <atomic>
 
-#include "ir/mistake.hpp"
+#include "ir/diagnostic.hpp"
 #include "runtime/system.hpp"
 
 namespace ricci {

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <vector>
 
-#include "ir/mistake.hpp"
+#include "ir/diagnostic.hpp"
 #include "ir/table.hpp"
 #include "runtime/cuda/driver.hpp"
 #include "runtime/runtime.hpp"

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "ir/mistake.hpp"
+#include "ir/diagnostic.hpp"
 #include "ir/table.hpp"
 #include "runtime/cuda/libraries.hpp"
 #include "runtime/disk_cache.hpp"

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "classify/region.hpp"
+
+namespace ricci {
+
+/// A region as `state' = f(state, inputs)` for each of its rows, with its other indices written out.
+struct Recurrence {
+  /// The most steps back that a state or an input is held for, and that a row's start can differ for.
+  static constexpr std::int64_t most_lag = 16;
+
+  /// A value that one step leaves for the next.
+  struct Held {
+    ExprId load;   ///< stands for it in the steps
+    ExprId start;  ///< its value before a row's first step
+  };
+  /// An input that an earlier step has read, or that is the same at all steps.
+  struct Recent {
+    ExprId load;
+    ExprId next;
+  };
+  struct Store {
+    ArrayId array;
+    std::vector<ExprId> subscripts;
+    bool once;  ///< it is the same element at every step, so only the last step stores it
+  };
+  struct Transition {
+    std::vector<ExprId> values;  ///< of the statements, in order
+    std::vector<ExprId> next;    ///< for each held value
+    std::vector<ExprId> stored;  ///< for each store
+  };
+
+  Loop time{};
+  std::vector<IndexId> rows;
+  std::vector<Held> held;
+  std::vector<Recent> recent;
+  std::vector<Store> stores;
+  Transition edge;    ///< holds for every step
+  Transition steady;  ///< holds from step `head` on, with the conditions that only tell the first steps apart settled
+  std::int64_t head = 0;
+  std::set<ArrayId> rereads;  ///< the targets whose old values it reads and then overwrites
+};
+
+/// None if the region reads its targets in any other way, or is too large once written out. Elements of arrays that are
+/// not in `kept` are not stored. `outer` is an index that stays the same throughout. Adds to the program's expressions.
+[[nodiscard]] std::optional<Recurrence> find_recurrence(Program& program, Sizes& sizes, const Region& region, Loop time,
+                                                        const std::vector<Row>& rows, const std::set<ArrayId>& kept,
+                                                        std::optional<IndexId> outer);
+
+/// A statement like this one, with no subscripts, that evaluates all that the recurrence's steps do.
+[[nodiscard]] Statement as_statement(Program& program, Statement like, const Recurrence& recurrence);
+
+}  // namespace ricci

@@ -1,0 +1,38 @@
+#include "classify/update.hpp"
+
+#include "ir/dependence.hpp"
+
+namespace ricci {
+
+Update classify_update(Program& program, const Statement& statement, Sizes* sizes) {
+  Update update{.independent = independent_indices(program, statement, {}, sizes)};
+  for (const Use& use : uses_in(program, statement)) {
+    const Expr& expr = program[use.expr];
+    if (expr.as<Load>() && expr.as<Load>()->array == statement.array && expr.operands == statement.subscripts)
+      update.old.push_back(use.expr);
+  }
+  if (update.independent.size() == statement.loops.size()) return update;
+  update.fold = fold_of(program, statement, update.old);
+  if (update.fold) {
+    const Op op = update.fold->op;
+    update.kind = op == Op::add ? UpdateKind::adds : op == Op::multiply ? UpdateKind::multiplies : UpdateKind::competes;
+  } else if (reads_elsewhere(program, statement).empty()) {
+    update.kind = update.old.empty() ? UpdateKind::overwrites : UpdateKind::rewrites;
+  } else {
+    update.kind = has_formula_target(program, statement) ? UpdateKind::recurs : UpdateKind::in_order;
+  }
+  return update;
+}
+
+std::optional<Fold> fold_of(Program& program, const Statement& statement, const std::vector<ExprId>& old) {
+  if (old.empty() || !reads_elsewhere(program, statement).empty() ||
+      program.exprs.reads(statement.filter, statement.array))
+    return std::nullopt;
+  return find_fold(program.exprs, statement.value, old);
+}
+
+bool has_formula_target(const Program& program, const Statement& statement) {
+  return all_of(statement.subscripts, [&](ExprId id) { return program[id].formula; });
+}
+
+}  // namespace ricci

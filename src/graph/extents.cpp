@@ -1,0 +1,46 @@
+#include "graph/extents.hpp"
+
+namespace ricci {
+
+std::int64_t iterations(const PlanBuilder& builder, const std::vector<Loop>& loops) {
+  std::vector<std::int64_t> counts;
+  for (const Loop& loop : loops) counts.push_back(builder.count(loop.index));
+  return saturating_product(counts);
+}
+
+std::int64_t iterations(const PlanBuilder& builder, const std::vector<Row>& rows) {
+  std::vector<Loop> loops;
+  for (const Row& row : rows) loops.push_back({row[0]});
+  return iterations(builder, loops);
+}
+
+bool has_plain_target(PlanBuilder& builder, const Statement& statement) {
+  const std::vector<std::int64_t>& shape = builder.request.binding.shapes[statement.array];
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!builder.request.sizes.always_within(statement.subscripts[axis], shape[axis])) return false;
+  }
+  return all_of(statement.loops, [&](const Loop& loop) { return builder.program.is_fixed(loop.index); });
+}
+
+std::optional<std::int64_t> fixed_count(const PlanBuilder& builder, const std::vector<IndexId>& indices) {
+  std::vector<Loop> loops;
+  for (const IndexId index : indices) {
+    if (!builder.program.is_fixed(index)) return std::nullopt;
+    loops.push_back({index});
+  }
+  return iterations(builder, loops);
+}
+
+std::int64_t most_outputs(const PlanBuilder& builder) {
+  std::int64_t most = std::int64_t{1} << 24;
+  for (const auto& shape : builder.request.binding.shapes) most = std::max(most, saturating_product(shape));
+  return most;
+}
+
+bool can_store(const PlanBuilder& builder, const std::vector<IndexId>& indices) {
+  const auto count = fixed_count(builder, indices);
+  return count > 0 && *count <= most_outputs(builder) &&
+         all_of(indices, [&](IndexId index) { return std::abs(builder.request.sizes.steps(index).step) == 1; });
+}
+
+}  // namespace ricci

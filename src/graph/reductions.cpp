@@ -1,0 +1,41 @@
+#include "graph/reductions.hpp"
+
+namespace ricci {
+
+bool suits_tiles(const PlanBuilder& builder, const Expr& expr, std::int64_t items) {
+  const Reduce& reduce = *expr.as<Reduce>();
+  const bool exact = !is_inexact(expr.type) || needs_items(reduce.reducer);
+  return (exact || builder.request.options.regroup) &&
+         fixed_count(builder, reduce.indices) >= std::max<std::int64_t>(items, 1);
+}
+
+bool suits_skeleton(const PlanBuilder& builder, const Expr& expr, std::int64_t items) {
+  return suits_tiles(builder, expr, items) && !builder.program.is_in_order(*expr.as<Reduce>());
+}
+
+bool needs_order(const Program& program, const Expr& reduction) {
+  return is_float_product(reduction) || program.is_in_order(*reduction.as<Reduce>());
+}
+
+std::optional<IndexId> index_of_gathered_rows(const PlanBuilder& builder, const Expr& reduction) {
+  const Program& program = builder.program;
+  const std::vector<IndexId>& indices = reduction.as<Reduce>()->indices;
+  const std::int64_t count = builder.count(indices[0]);
+  if (!builder.is_gpu() || indices.size() > 1 || !program.is_fixed(indices[0]) || count % 4 != 0 ||
+      builder.request.sizes.steps(indices[0]) != Steps{0, 1, count})
+    return std::nullopt;
+  const bool gathers = program.exprs.any_under(reduction.operands[0], [&](const Expr& load) {
+    return load.as<Load>() && load.operands.size() > 1 && !program[load.operands[0]].formula &&
+           program[load.operands.back()].as<IndexValue>() && program[load.operands.back()].free == indices &&
+           builder.plan.buffers[builder.buffers[load.as<Load>()->array]].strides.back() == 1;
+  });
+  return gathers ? std::optional(indices[0]) : std::nullopt;
+}
+
+bool is_harmless(const PlanBuilder& builder, ExprId id) {
+  return !builder.can_fail() && !builder.program.exprs.any_under(id, [&](const Expr& expr) {
+    return expr.as<Foreign>() || (expr.as<Reduce>() && !fixed_count(builder, expr.as<Reduce>()->indices));
+  });
+}
+
+}  // namespace ricci

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "graph/extents.hpp"
+
+namespace ricci {
+
+// What may be done with a reduction.
+
+/// Whether the reduction has at least `items`, and the call's options let it leave the plain loop.
+[[nodiscard]] bool suits_tiles(const PlanBuilder& builder, const Expr& expr, std::int64_t items);
+/// The same, and a skeleton may regroup it.
+[[nodiscard]] bool suits_skeleton(const PlanBuilder& builder, const Expr& expr, std::int64_t items);
+/// Whether a plain reducer must take the reduction's items in their order.
+[[nodiscard]] bool needs_order(const Program& program, const Expr& reduction);
+/// Whether it may run where a guard would have kept it from running.
+[[nodiscard]] bool is_harmless(const PlanBuilder& builder, ExprId id);
+
+/// On a GPU, the reduction's one index, if it runs in fours along rows that data choose.
+[[nodiscard]] std::optional<IndexId> index_of_gathered_rows(const PlanBuilder& builder, const Expr& reduction);
+
+}  // namespace ricci

@@ -1,0 +1,184 @@
+// Rewrites of a statement that cannot fail, which its sizes make worthwhile.
+
+#include "graph/simplify.hpp"
+#include "classify/unroll.hpp"
+#include "graph/contraction_axes.hpp"
+#include "graph/reductions.hpp"
+#include "ir/uses.hpp"
+
+namespace ricci {
+namespace {
+
+/// Drops what is evaluated only for its faults.
+ExprId without_checks(Program& program, ExprId root) {
+  return Rewrite(program, nullptr, [&](ExprId /*original*/, ExprId id) {
+    return program[id].as<Sequence>() || program[id].as<Require>() ? program[id].operands.back() : id;
+  })(root);
+}
+
+class Regrouper {
+ public:
+  explicit Regrouper(PlanBuilder& builder) : builder_(builder), program_(builder.program) {}
+
+  ExprId regroup(ExprId id) {
+    const Expr& expr = program_[id];
+    const auto* const reduce = expr.as<Reduce>();
+    if (!reduce || reduce->indices.size() < 2 || !suits_skeleton(builder_, expr, builder_.tuning.hoist_items) ||
+        is_float_product(expr) || !fixed_count(builder_, outputs(expr.free)) || !is_harmless(builder_, id))
+      return id;
+    const auto ordered = reduce->reducer == Reducer::sum ? in_cheap_order(expr) : std::nullopt;
+    return ordered ? *ordered : by_first_index(expr).value_or(id);
+  }
+
+ private:
+  [[nodiscard]] std::vector<IndexId> outputs(std::vector<IndexId> free) const {
+    std::erase_if(free, [&](IndexId index) { return program_.indices[index].steps_block; });
+    return free;
+  }
+
+  [[nodiscard]] double points(const std::vector<IndexId>& indices) const {
+    double count = 1;
+    for (const IndexId index : outputs(indices)) count *= static_cast<double>(builder_.count(index));
+    return count;
+  }
+
+  /// Sums over one index after another, each time the cheapest, with only the factors that hold it.
+  std::optional<ExprId> in_cheap_order(const Expr& sum) {
+    if (!program_.exprs.is_true(sum.operands[1])) return std::nullopt;
+    std::vector<ExprId> factors = factors_of(program_, sum.operands[0]);
+    if (factors.size() < 3) return std::nullopt;
+    std::vector<IndexId> left = sum.as<Reduce>()->indices;
+    const double before = points(sum.free) * points(left);
+    double after = 0;
+    bool contracts = false;
+    while (!left.empty()) {
+      std::optional<ExprId> best;
+      const auto cost = [&](ExprId id) { return points(program_[program_[id].operands[0]].free); };
+      for (const IndexId index : left) {
+        const auto step = sum_out(factors, left, index);
+        if (!step) return std::nullopt;
+        const bool fits =
+            program_[*step].as<Reduce>()->indices == left || can_store(builder_, outputs(program_[*step].free));
+        if (fits && (!best || cost(*step) < cost(*best))) best = step;
+      }
+      if (!best) return std::nullopt;
+      after += cost(*best);
+      const std::vector<IndexId>& gone = program_[*best].as<Reduce>()->indices;
+      std::erase_if(factors, [&](ExprId id) { return depends_on(program_[id], gone); });
+      std::erase_if(left, [&](IndexId index) { return contains(gone, index); });
+      factors.push_back(*best);
+      contracts = contracts || (!left.empty() && is_contraction(program_, program_[*best]));
+    }
+    // A contraction has a kernel so much faster that it need save no work.
+    return after <= (contracts ? 1.25 : 0.25) * before ? std::optional(product_of(program_.exprs, factors))
+                                                       : std::nullopt;
+  }
+
+  /// The sum of the factors that hold `index`, over every index that only they hold.
+  std::optional<ExprId> sum_out(const std::vector<ExprId>& factors, std::vector<IndexId> indices, IndexId index) {
+    std::vector<ExprId> holders;
+    for (const ExprId id : factors) {
+      if (contains(program_[id].free, index)) {
+        holders.push_back(id);
+      } else {
+        std::erase_if(indices, [&](IndexId other) { return contains(program_[id].free, other); });
+      }
+    }
+    if (holders.empty()) return std::nullopt;
+    const Expr& product = program_[product_of(program_.exprs, holders)];
+    const bool fuses =
+        holders.size() > 1 && product.is(Op::multiply) && kind_of(product.type) == Kind::real && !product.formula;
+    const ExprId item = program_.exprs.make(fuses ? Apply{Op::multiply, Rounding::fused} : product.node, product.type,
+                                            product.operands);
+    return make_reduce(program_, {Reducer::sum, indices}, item, program_.always);
+  }
+
+  /// All pairs into one number become a number for each first member, which tiles can compute.
+  std::optional<ExprId> by_first_index(const Expr& expr) {
+    const Reduce& reduce = *expr.as<Reduce>();
+    const std::vector first = {reduce.indices[0]};
+    const std::vector rest(reduce.indices.begin() + 1, reduce.indices.end());
+    const std::vector<ExprId> reads = reads_of(program_, expr);
+    const auto is_pair = [&](ExprId id) {
+      const Expr& read = program_[id];
+      return depends_on(read, first) && depends_on(read, rest) &&
+             !(read.as<Reduce>() && is_contraction(program_, read));
+    };
+    const auto least = static_cast<double>(builder_.tuning.hoist_items);
+    if (!outputs(expr.free).empty() || reads.empty() || any_of(reads, is_pair) || points(first) < least ||
+        points(rest) < least)
+      return std::nullopt;
+    const ExprId each =
+        make_reduce(program_, {reduce.reducer, rest, reduce.continues}, expr.operands[0], expr.operands[1]);
+    return make_reduce(program_, {reduce.reducer, first, reduce.continues}, each, program_.always);
+  }
+
+  PlanBuilder& builder_;
+  Program& program_;
+};
+
+/// Whether threads or lanes are better spent on the outputs than on the reduction's few items.
+bool is_short(const PlanBuilder& builder, const Statement& statement, const Use& use) {
+  const Program& program = builder.program;
+  const Expr& expr = program[use.expr];
+  const Reduce& reduce = *expr.as<Reduce>();
+  const auto items = fixed_count(builder, reduce.indices);
+  const std::vector<ExprId> reads = reads_of(program, expr);
+  if (!(items > 0) || reduce.reducer == Reducer::logsumexp || reduce.rescales ||
+      (reduce.reducer == Reducer::prod && kind_of(expr.type) == Kind::complex) ||
+      any_of(reads, [&](ExprId id) { return program[id].as<Reduce>() && depends_on(program[id], reduce.indices); }))
+    return false;
+  if (*items < builder.tuning.reduce_items) return true;
+  const auto is_repeated_by = [&](IndexId index) { return !contains(expr.free, index); };
+  if (any_of(use.within, is_repeated_by) || any_of(statement.loops, [&](const Loop& loop) {
+        return builder.count(loop.index) > 1 && is_repeated_by(loop.index);
+      }))
+    return false;
+  const bool slides = any_of(reads, [&](ExprId id) {
+    return program[id].as<Load>() && any_of(program[id].operands, [&](ExprId subscript) {
+             return depends_on(program[subscript], reduce.indices) && depends_on(program[subscript], expr.free);
+           });
+  });
+  if (slides) return *items <= builder.tuning.window_items;
+  return *items <= builder.tuning.unroll_items && (!use.within.empty() || !builder.is_gpu()) &&
+         (!use.within.empty() || !is_contraction(program, expr));
+}
+
+}  // namespace
+
+Statement simplify(PlanBuilder& builder, Statement statement) {
+  // The code of a small statement is better shared between sizes.
+  const std::vector<Use> uses = uses_in(builder.program, statement);
+  double work = 1;
+  for (const Use& use : uses) work = std::max(work, static_cast<double>(fixed_count(builder, use.within).value_or(1)));
+  work *= static_cast<double>(iterations(builder, statement.loops));
+  if (builder.can_fail() || work < static_cast<double>(builder.tuning.special_work)) return statement;
+
+  Exprs& exprs = builder.program.exprs;
+  Regrouper regrouper(builder);
+  const ExprId unchecked = without_checks(builder.program, statement.value);
+  statement.value = Rewrite(builder.program, nullptr,
+                            [&](ExprId /*original*/, ExprId id) { return regrouper.regroup(id); })(unchecked);
+  builder.verify(statement, "regroup");
+  if (statement.value != unchecked)
+    builder.plan.notes.emplace(builder.statement, "a reduction takes one index at a time");
+
+  std::set<ExprId> chosen;
+  for (const Use& use : uses_in(builder.program, statement)) {
+    if (exprs[use.expr].as<Reduce>() && is_short(builder, statement, use)) chosen.insert(use.expr);
+  }
+  if (chosen.empty()) return statement;
+  Unroller unroller(
+      builder.program, builder.request.sizes, [](ExprId load) { return load; },
+      [&](ExprId id) {
+        return chosen.contains(id) ? fixed_count(builder, exprs[id].as<Reduce>()->indices).value() : -1;
+      });
+  const ExprId unrolled = unroller(statement.value);
+  if (unroller.has_failed()) return statement;
+  statement.value = unrolled;
+  builder.verify(statement, "unroll");
+  builder.plan.notes.emplace(builder.statement, "short reductions are written out");
+  return statement;
+}
+
+}  // namespace ricci

@@ -1,0 +1,222 @@
+#include "ir/program_builder.hpp"
+
+namespace ricci {
+
+std::vector<IndexId> indices_of(const std::vector<Loop>& loops) {
+  std::vector<IndexId> indices;
+  for (const Loop& loop : loops) indices.push_back(loop.index);
+  return indices;
+}
+
+ProgramBuilder::ProgramBuilder(Program& target, Sizes& known) : program(target), exprs(target.exprs), sizes(known) {
+  for (const ArrayId id : program.arrays.ids()) largest_ = std::max(largest_, saturating_product(sizes.shape(id)));
+}
+
+ArrayId ProgramBuilder::add_array(std::string name, DType type, const std::vector<std::int64_t>& shape) {
+  ArrayInfo info{std::move(name), type, std::nullopt, {}, {}, span};
+  if (shape.size() > max_rank)
+    refuse(ErrorKind::value, concat("this needs an array with more than ", max_rank, " axes"), {span});
+  for (const std::int64_t extent : shape) info.shape.push_back(exprs.given(extent));
+  return program.arrays.add(std::move(info));
+}
+
+IndexId ProgramBuilder::add_index(std::string name, const Range& range) {
+  return program.indices.add({std::move(name), range, span, false});
+}
+
+IndexId ProgramBuilder::add_index(std::int64_t count) {
+  return add_index("e", {exprs.integer(0), exprs.given(count), exprs.integer(1)});
+}
+
+std::vector<IndexId> ProgramBuilder::add_indices(ArrayId array) {
+  std::vector<IndexId> indices;
+  for (const std::int64_t extent : sizes.shape(array)) {
+    indices.push_back(add_index(extent));
+    program.indices[indices.back()].name += concat(indices.size() - 1);
+  }
+  return indices;
+}
+
+ExprId ProgramBuilder::load(ArrayId array, std::vector<ExprId> subscripts) {
+  return exprs.make(Load{array, {}}, computed(program.arrays[array].type), std::move(subscripts), span);
+}
+
+std::vector<ExprId> ProgramBuilder::values_of(const std::vector<IndexId>& indices) {
+  std::vector<ExprId> values;
+  for (const IndexId index : indices) values.push_back(exprs.index(index));
+  return values;
+}
+
+ExprId ProgramBuilder::all(const std::vector<ExprId>& conditions) {
+  ExprId result = program.always;
+  for (const ExprId condition : conditions) {
+    if (exprs.is_false(condition)) return condition;
+    if (condition != result) result = exprs.both(result, condition);
+  }
+  return result;
+}
+
+ExprId ProgramBuilder::within(const Range& range, ExprId value) {
+  const Expr& expr = exprs[value];
+  if (expr.as<IndexValue>() && program.is_fixed(expr.free[0]) && exprs[range.start].uniform() &&
+      exprs[range.stop].uniform() && sizes.steps(expr.free[0]) == sizes.steps(range))
+    return program.always;
+  const std::int64_t step = sizes.integer(range.step);
+  const auto test = [&](Op op, ExprId a, ExprId b) {
+    return settled(step > 0 ? exprs.apply(op, a, b) : exprs.apply(op, b, a));
+  };
+  const ExprId offset = exprs.apply(Op::modulo, exprs.apply(Op::subtract, value, range.start), range.step);
+  return all({test(Op::less_equal, range.start, value), test(Op::less, value, range.stop),
+              std::abs(step) == 1 ? program.always : exprs.apply(Op::equal, offset, exprs.integer(0))});
+}
+
+ExprId ProgramBuilder::in_bounds(ArrayId array, const std::vector<ExprId>& subscripts) {
+  std::vector<ExprId> tests;
+  for (std::size_t axis = 0; axis < program.arrays[array].shape.size(); ++axis)
+    tests.push_back(
+        within({exprs.integer(0), exprs.given(sizes.extent(array, axis)), exprs.integer(1)}, subscripts[axis]));
+  return all(tests);
+}
+
+ExprId ProgramBuilder::safe(ExprId root) {
+  const auto guard = [&](ExprId original, ExprId made) {
+    const Expr& expr = exprs[made];
+    if (exprs[original].as<Load>()) return only_if(in_bounds(expr.as<Load>()->array, expr.operands), made);
+    return expr.as<Require>() ? only_if(expr.operands[0], expr.operands[1]) : made;
+  };
+  return Rewrite(
+      program, [&](ExprId id) { return exprs[id].formula ? std::optional(id) : std::nullopt; }, guard)(root);
+}
+
+ExprId ProgramBuilder::position_of(IndexId index) {
+  const Range range = program.indices[index].range;
+  const std::int64_t step = sizes.integer(range.step);
+  if (step == -1) return exprs.apply(Op::subtract, range.start, exprs.index(index));
+  const ExprId offset = exprs.apply(Op::subtract, exprs.index(index), range.start);
+  return step == 1 ? offset : exprs.apply(Op::floor_divide, offset, range.step);
+}
+
+ExprId ProgramBuilder::iteration_number(const std::vector<Loop>& loops) {
+  ExprId number = exprs.integer(0);
+  for (const Loop& loop : loops) {
+    const Steps steps = sizes.steps(loop);
+    const ExprId distance = exprs.apply(Op::subtract, exprs.index(loop.index), exprs.given(steps.start));
+    number = exprs.apply(Op::add, exprs.apply(Op::multiply, number, exprs.given(steps.count)),
+                         exprs.apply(Op::floor_divide, distance, exprs.given(steps.step)));
+  }
+  return number;
+}
+
+Values ProgramBuilder::in_iteration(const std::vector<Loop>& loops, ExprId number) {
+  Values values;
+  number = exprs.convert(number, DType::int64);
+  for (std::size_t k = loops.size(); k-- > 0;) {
+    const Steps steps = sizes.steps(loops[k]);
+    const ExprId position = k == 0 ? number : exprs.apply(Op::modulo, number, exprs.given(steps.count));
+    number = exprs.apply(Op::floor_divide, number, exprs.given(steps.count));
+    values[loops[k].index] =
+        exprs.apply(Op::add, exprs.given(steps.start), exprs.apply(Op::multiply, position, exprs.given(steps.step)));
+  }
+  return values;
+}
+
+std::int64_t ProgramBuilder::most_values(IndexId index) {
+  const Range range = program.indices[index].range;
+  std::vector<Loop> steps;
+  for (const IndexId outer : exprs[exprs.count(range)].free) steps.push_back({outer});
+  std::int64_t most = 0;
+  sizes.for_each_iteration(steps, [&] {
+    most = std::max(most, sizes.steps(range).count);
+    return true;
+  });
+  return most;
+}
+
+bool ProgramBuilder::has_reduction(ExprId root) const {
+  return exprs.any_under(root, [](const Expr& expr) { return expr.as<Reduce>() != nullptr; });
+}
+
+ExprId ProgramBuilder::settled(ExprId id) {
+  const auto truth = sizes.settle(exprs[id]);
+  return truth ? exprs.boolean(*truth) : id;
+}
+
+Substitution ProgramBuilder::substitution(Values values, Substitution::Renames renames) {
+  return Substitution(
+      program, std::move(values), [this](ExprId id) { return settled(id); }, renames);
+}
+
+std::vector<IndexId> ProgramBuilder::twins_of(const std::vector<IndexId>& indices, Values& values) {
+  std::vector<IndexId> twins;
+  for (const IndexId index : indices) {
+    const Index info = program.indices[index];
+    twins.push_back(add_index(info.name, substitution(values)(info.range)));
+    values[index] = exprs.index(twins.back());
+  }
+  return twins;
+}
+
+Statement ProgramBuilder::statement(ArrayId array, std::vector<ExprId> subscripts, ExprId value,
+                                    const std::vector<IndexId>& loops) const {
+  Statement made{array, {}, {}, std::move(subscripts), value, program.always, {}, false, std::nullopt, span, span};
+  for (const IndexId index : loops) made.loops.push_back({index});
+  return made;
+}
+
+void ProgramBuilder::emit(Statement statement) {
+  statement.block = block_;
+  if (block_) written_in_block_.insert(statement.array);
+  statements.push_back(std::move(statement));
+}
+
+void ProgramBuilder::fill(ArrayId array, const std::function<ExprId(const std::vector<ExprId>&)>& value_at) {
+  const std::vector<IndexId> indices = add_indices(array);
+  const ExprId value = exprs.convert(value_at(values_of(indices)), computed(program.arrays[array].type));
+  emit(statement(array, values_of(indices), value, indices));
+}
+
+std::optional<ExprId> ProgramBuilder::store(ExprId value) {
+  if (const auto known = stored_.find(value); known != stored_.end()) return known->second;
+  const auto reads = [&](const std::set<ArrayId>& arrays) {
+    return exprs.any_under(
+        value, [&](const Expr& expr) { return expr.as<Load>() && arrays.contains(expr.as<Load>()->array); });
+  };
+  std::vector<IndexId> indices = exprs[value].free;
+  const bool inside = block_ && reads(written_in_block_);
+  if (reads(growing) || !all_of(indices, [&](IndexId index) { return program.is_fixed(index); }) ||
+      (inside && !has_reduction(value)) || indices.size() > max_rank)
+    return std::nullopt;
+  if (inside) std::erase(indices, step());
+  std::vector<std::int64_t> shape;
+  std::vector<std::int64_t> each_step;
+  std::vector<ExprId> subscripts;
+  for (const IndexId index : indices) {
+    shape.push_back(sizes.steps(index).count);
+    if (!program.indices[index].steps_block) each_step.push_back(shape.back());
+    subscripts.push_back(position_of(index));
+  }
+  if (saturating_product(each_step) > largest_) return std::nullopt;
+
+  const ArrayId array = add_array(concat("part ", program.arrays.size()), exprs[value].type, shape);
+  Statement made = statement(array, subscripts, value, indices);
+  if (block_ && !inside) {
+    statements.insert(statements.begin() + static_cast<std::ptrdiff_t>(block_start_++), std::move(made));
+  } else {
+    emit(std::move(made));
+  }
+  if (!inside) stored_[value] = load(array, subscripts);
+  return load(array, subscripts);
+}
+
+void ProgramBuilder::open_block(IndexId index) {
+  block_ = program.blocks.size();
+  program.blocks.push_back({index, 0, 0, {}});
+  block_start_ = statements.size();
+  written_in_block_.clear();
+}
+
+std::optional<IndexId> ProgramBuilder::step() const {
+  return block_ ? std::optional(program.blocks[*block_].index) : std::nullopt;
+}
+
+}  // namespace ricci

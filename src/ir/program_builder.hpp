@@ -1,0 +1,96 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+
+#include "ir/sizes.hpp"
+#include "ir/substitute.hpp"
+
+namespace ricci {
+
+/// A program that a pass is writing, for one call's sizes.
+///
+/// Until the pass renames them, indices are only names: one may be bound again inside its own scope.
+class ProgramBuilder {
+ public:
+  ProgramBuilder(Program& target, Sizes& known);
+
+  Program& program;
+  Exprs& exprs;
+  Sizes& sizes;
+
+  ArrayId add_array(std::string name, DType type, const std::vector<std::int64_t>& shape);
+  IndexId add_index(std::string name, const Range& range);
+  IndexId add_index(std::int64_t count);
+  /// An index for each axis.
+  std::vector<IndexId> add_indices(ArrayId array);
+
+  ExprId number(double value, DType type) { return exprs.literal(value, type); }
+  ExprId load(ArrayId array, std::vector<ExprId> subscripts);
+  [[nodiscard]] std::vector<ExprId> values_of(const std::vector<IndexId>& indices);
+  /// Each is a branch of those before it.
+  ExprId all(const std::vector<ExprId>& conditions);
+  /// The value where the condition holds, and 0 elsewhere.
+  ExprId only_if(ExprId condition, ExprId value) {
+    return exprs.select(condition, value, number(0, exprs[value].type));
+  }
+  ExprId within(const Range& range, ExprId value);
+  ExprId in_bounds(ArrayId array, const std::vector<ExprId>& subscripts);
+  /// The same value wherever it has one, with nothing that can fail.
+  ExprId safe(ExprId root);
+  /// How many of its values come before an index's current one.
+  ExprId position_of(IndexId index);
+  /// How many iterations of these loops, which must be fixed, come before the current one.
+  ExprId iteration_number(const std::vector<Loop>& loops);
+  /// The values that their indices have in the iteration with that number.
+  Values in_iteration(const std::vector<Loop>& loops, ExprId number);
+  /// The most values that an index has in any step of a block. Its range must be a formula.
+  std::int64_t most_values(IndexId index);
+  /// Of the arrays that the program had at first.
+  [[nodiscard]] std::int64_t largest_size() const { return largest_; }
+  [[nodiscard]] bool has_reduction(ExprId root) const;
+
+  /// A comparison that the sizes decide becomes a literal.
+  ExprId settled(ExprId id);
+  /// One that also settles comparisons.
+  Substitution substitution(Values values = {}, Substitution::Renames renames = Substitution::Renames::changed);
+  ExprId substitute(ExprId root, const Values& values) { return substitution(values)(root); }
+  /// Adds a twin for each index, whose range is in terms of `values`, and then puts the twin in `values`.
+  std::vector<IndexId> twins_of(const std::vector<IndexId>& indices, Values& values);
+
+  /// Those that follow the program's own.
+  std::vector<Statement> statements;
+  /// Of the user's statement that is being worked on, for errors.
+  Span span;
+
+  [[nodiscard]] Statement statement(ArrayId array, std::vector<ExprId> subscripts, ExprId value,
+                                    const std::vector<IndexId>& loops) const;
+  /// Appends a statement, to the open block if there is one.
+  void emit(Statement statement);
+  /// Sets each element of an array.
+  void fill(ArrayId array, const std::function<ExprId(const std::vector<ExprId>&)>& value_at);
+  /// An array of `value` for each value of its indices, as a load. None if that array would be larger than any of the
+  /// program's own, or cannot be computed ahead.
+  std::optional<ExprId> store(ExprId value);
+
+  /// Until `close_block`, statements go in a block that takes this index's values backwards.
+  void open_block(IndexId index);
+  void close_block() { block_.reset(); }
+  [[nodiscard]] std::optional<IndexId> step() const;
+  /// The blocks that run backwards are those from this one on.
+  std::size_t first_backward_block = 0;
+  /// Arrays that are not complete yet, so that nothing which reads them can be stored ahead.
+  std::set<ArrayId> growing;
+
+ private:
+  std::optional<std::size_t> block_;
+  std::size_t block_start_ = 0;
+  std::set<ArrayId> written_in_block_;
+  std::map<ExprId, ExprId> stored_;
+  std::int64_t largest_ = 1;
+};
+
+[[nodiscard]] std::vector<IndexId> indices_of(const std::vector<Loop>& loops);
+
+}  // namespace ricci

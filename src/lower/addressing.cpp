@@ -1,0 +1,221 @@
+// The part of lowering that finds elements: accesses where it can, offsets where it cannot, and the checks on those.
+
+#include "kernels/common/fault_record.hpp"
+#include "lower/lowering.hpp"
+
+namespace ricci {
+namespace {
+
+/// Beyond these, an access's arguments would cost more than working its offset out.
+constexpr std::size_t most_accesses = 128;
+
+}  // namespace
+
+std::int64_t Lowering::pointer(BufferId buffer) {
+  if (!pointers_.contains(buffer))
+    pointers_[buffer] =
+        nest_.add_parameter({builder_.plan.buffers[buffer].type, true}, KernelArgument::address(buffer));
+  return pointers_[buffer];
+}
+
+std::optional<Affine> Lowering::offset_of(BufferId buffer, const std::vector<ExprId>& subscripts) {
+  for (const auto& [index, steps] : box_) builder_.request.sizes.narrow(index, steps);
+  std::optional<Affine> offset = builder_.offset_of(buffer, subscripts);
+  for (const auto& [index, steps] : box_) builder_.request.sizes.narrow(index, std::nullopt);
+  return offset;
+}
+
+std::optional<Place> Lowering::place_of(BufferId buffer, const Affine& offset) const {
+  Place place{buffer, offset.constant, std::vector<std::int64_t>(axes_.size()), 0};
+  for (const auto& [index, coefficient] : offset.coefficients) {
+    const bool stepped = builder_.stepping && builder_.stepping->index == index;
+    if (!stepped && (!axes_.contains(index) ||
+                     any_of(serial_, [index = index](const Serial& loop) { return loop.index == index; })))
+      return std::nullopt;
+    const Steps steps = stepped ? builder_.stepping->steps : builder_.request.sizes.steps(axes_.at(index).loop);
+    add_wrapping(place.offset, coefficient, steps.start);
+    if (steps.count > 1)
+      add_wrapping(stepped ? place.per_step : place.strides[axes_.at(index).axis], coefficient, steps.step);
+  }
+  return place;
+}
+
+Reg Lowering::read(BufferId buffer, const Affine& offset, ExprId id) {
+  if (const auto place = place_of(buffer, offset)) {
+    const Role role = nest_.routine.functions.back().role;
+    const bool is_recurrence = role >= Role::step && role <= Role::recall;
+    if (!accesses_.contains(id) && nest_.access_count() < (is_recurrence ? Nest::most_fetched : most_accesses))
+      accesses_[id] = nest_.add_access(*place);
+    if (accesses_.contains(id)) return nest_.read(accesses_[id]);
+  }
+  return nest_.emit(Code::load, computed(builder_.plan.buffers[buffer].type), {evaluate_offset(buffer, offset)},
+                    pointer(buffer));
+}
+
+void Lowering::write(BufferId buffer, const Affine& offset, Reg value) {
+  nest_.emit(Code::store, DType::boolean, {evaluate_offset(buffer, offset), value}, pointer(buffer));
+}
+
+Reg Lowering::evaluate_offset(BufferId buffer, const Affine& offset) {
+  const DType type = builder_.plan.buffers[buffer].type;
+  Reg total = nest_.size(offset.constant);
+  for (const auto& [index, coefficient] : offset.coefficients) {
+    total = linear(total, index_value(index), coefficient);
+    if (axes_.contains(index))
+      nest_.note_stride(axes_.at(index).axis, static_cast<double>(coefficient) * bytes_of(type));
+  }
+  return total;
+}
+
+Reg Lowering::load(ExprId id) {
+  const auto found = intercepted_.find(id);
+  if (found == intercepted_.end()) return load_from_memory(id);
+  const Reg result = nest_.emit(Code::variable, program_[id].type);
+  const auto assign = [&](Reg value) { nest_.emit(Code::assign, program_[id].type, {result, value}); };
+  branch(
+      found->second.first, [&] { assign(found->second.second()); }, [&] { assign(load_from_memory(id)); });
+  return result;
+}
+
+bool Lowering::is_packed(const Expr& load) const {
+  const BufferId id = builder_.buffers[load.as<Load>()->array];
+  const Buffer& buffer = builder_.plan.buffers[id];
+  const auto uses_it = [&](ExprId subscript) { return contains(program_[subscript].free, packed_); };
+  const auto runs_it = [&](const Serial& loop) { return loop.index == packed_; };
+  return packed_ && !any_of(serial_, runs_it) && program_[load.operands.back()].as<IndexValue>() &&
+         uses_it(load.operands.back()) && std::none_of(load.operands.begin(), load.operands.end() - 1, uses_it) &&
+         builder_.size(id) > 0 && buffer.shape.back() >= builder_.count(*packed_) && buffer.is_in_fours();
+}
+
+Reg Lowering::load_from_memory(ExprId id) {
+  const Expr& expr = program_[id];
+  const ArrayId array = expr.as<Load>()->array;
+  const BufferId buffer = builder_.buffers[array];
+  if (const auto offset = offset_of(buffer, expr.operands)) return read(buffer, *offset, id);
+  const std::vector<std::int64_t>& strides = builder_.plan.buffers[buffer].strides;
+  if (is_packed(expr)) {
+    std::vector<ExprId> row_start = expr.operands;
+    row_start.back() = builder_.program.exprs.integer(0);
+    const auto [row, inside] = address(id, array, row_start, strides);
+    if (inside || trusted_)
+      return nest_.emit(Code::load_lane, expr.type, {row, inside ? *inside : nest_.literal(true, DType::boolean)},
+                        pointer(buffer));
+  }
+  const auto [offset, inside] = address(id, array, expr.operands, strides);
+  const auto element = [&, offset = offset] { return nest_.emit(Code::load, expr.type, {offset}, pointer(buffer)); };
+  if (!inside) return element();
+  const Reg result = nest_.emit(Code::variable, expr.type);
+  branch(*inside, [&] { nest_.emit(Code::assign, expr.type, {result, element()}); });
+  return result;
+}
+
+void Lowering::at_target(const Statement& statement, const std::vector<std::int64_t>& strides,
+                         const std::function<void(Reg)>& use) {
+  const auto [offset, inside] = address(std::nullopt, statement.array, statement.subscripts, strides);
+  return inside ? branch(*inside, [&, offset = offset] { use(offset); }) : use(offset);
+}
+
+void Lowering::note_strides(ExprId subscript, double bytes) {
+  constexpr double anywhere = 1e9;
+  const auto form = builder_.request.sizes.affine(subscript);
+  for (const IndexId index : program_[subscript].free) {
+    if (!axes_.contains(index) || (form && !form->coefficients.contains(index))) continue;
+    nest_.note_stride(axes_.at(index).axis,
+                      form ? bytes * static_cast<double>(form->coefficients.at(index)) : anywhere);
+  }
+}
+
+std::pair<Reg, std::optional<Reg>> Lowering::address(std::optional<ExprId> id, ArrayId array,
+                                                     const std::vector<ExprId>& subscripts,
+                                                     const std::vector<std::int64_t>& strides) {
+  const bool covered = id && program_[*id].as<Load>()->covered;
+  const bool silent = speculative_ || !builder_.can_fail() || covered;
+  for (const ExprId subscript : subscripts) lower(subscript);
+  Reg offset = nest_.size(0);
+  std::optional<Reg> inside;
+  for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
+    const Site site{builder_.statement, id, axis};
+    const Reg value = lower(subscripts[axis]);
+    offset = linear(offset, value, strides[axis]);
+    note_strides(subscripts[axis], static_cast<double>(strides[axis]) * bytes_of(program_.arrays[array].type));
+    const std::int64_t extent = builder_.request.sizes.extent(array, axis);
+    if (trusted_) continue;
+    if (speculative_ ? builder_.request.sizes.always_within(subscripts[axis], extent)
+                     : builder_.request.binding.is_proved(site))
+      continue;
+
+    const std::uint64_t key =
+        static_cast<std::uint64_t>(subscripts[axis]) << 32 | (static_cast<std::uint64_t>(array) * max_rank + axis);
+    std::optional<Reg> test = tested_.find(key);
+    if (!test) {
+      const Reg limit = given(extent);
+      test = nest_.emit(Code::within, DType::boolean, {value, limit});
+      if (!silent) {
+        branch(nest_.apply(Op::invert, *test), [&] { fault(site, value, limit); });
+        tested_.remember(key, *test);
+      }
+      if (!covered) overrun(subscripts[axis], *test);
+    }
+    inside = inside ? nest_.apply(Op::bit_and, *inside, *test) : *test;
+  }
+  return {offset, inside};
+}
+
+void Lowering::fault(const Site& site, Reg value, Reg extent) {
+  if (!fault_parameters_) {
+    fault_parameters_ = nest_.add_parameter({DType::uint8, true}, {KernelArgument::Base::fault_record, 0, 0, 0});
+    nest_.add_parameter({}, {KernelArgument::Base::fault_tag, 0, 0, 0});
+    nest_.add_parameter({}, {KernelArgument::Base::call_number, 0, 0, 0});
+  }
+  const auto number = [&](std::size_t constant) {
+    return nest_.literal(static_cast<std::int64_t>(constant), DType::int64);
+  };
+  const Statement& statement = program_.statements[builder_.statement];
+
+  // Of two faults, the one that the plain loop would meet first has the lesser order.
+  FaultSite description{site, {}};
+  std::vector<Reg> order = {nest_.parameter(*fault_parameters_ + 2)};
+  const auto add_index = [&](const Loop& loop) {
+    const bool in_scope =
+        (builder_.stepping && builder_.stepping->index == loop.index) ||
+        any_of(serial_, [&](const Serial& serial) { return serial.index == loop.index; }) ||
+        (axes_.contains(loop.index) && (takes_inputs(nest_.routine.functions.back().role) || !in_skeleton_ ||
+                                        !contains(program_[*in_skeleton_].as<Reduce>()->indices, loop.index)));
+    const bool listed =
+        any_of(description.coordinates, [&](const FaultSite::Coordinate& known) { return known.index == loop.index; });
+    if (!in_scope || listed || order.size() >= kernel::FaultRecord::capacity) return;
+    const bool descending =
+        loop.backward != (builder_.request.sizes.integer(program_.indices[loop.index].range.step) < 0);
+    description.coordinates.push_back({loop.index, order.size(), descending});
+    order.push_back(descending ? nest_.apply(Op::invert, index_value(loop.index)) : index_value(loop.index));
+  };
+  order.push_back(number(statement.block ? program_.blocks[*statement.block].first : builder_.statement));
+  if (statement.block) add_index({program_.blocks[*statement.block].index});
+  order.push_back(number(builder_.statement));
+  for (const Loop& loop : statement.loops) add_index(loop);
+  for (const ExprId reduction : reductions_) {
+    // One with no text counts the items of another, which meets the same faults.
+    const Span span = program_[reduction].span;
+    order.push_back(number(span == Span{} ? statement.span.end + 1 : span.end));
+    for (const IndexId index : program_[reduction].as<Reduce>()->indices) add_index({index});
+  }
+  order.push_back(number(site.expr ? program_[*site.expr].span.end : statement.span.end + 1));
+  order.resize(std::min<std::size_t>(order.size(), kernel::FaultRecord::capacity));
+
+  std::vector<Reg> operands = {nest_.parameter(*fault_parameters_ + 1), number(builder_.plan.sites.size()), value,
+                               extent};
+  operands.insert(operands.end(), order.begin(), order.end());
+  builder_.plan.sites.push_back(std::move(description));
+  nest_.emit(Code::fault, DType::boolean, std::move(operands), *fault_parameters_);
+}
+
+void Lowering::overrun(ExprId subscript, Reg inside) {
+  for (const Serial& loop : serial_) {
+    if (!loop.overrun || !program_[subscript].formula || !contains(program_[subscript].free, loop.index)) continue;
+    branch(nest_.apply(Op::invert, inside), [&] {
+      nest_.emit(Code::assign, DType::boolean, {*loop.overrun, nest_.literal(true, DType::boolean)});
+    });
+  }
+}
+
+}  // namespace ricci

@@ -1,0 +1,405 @@
+#include "lower/lowering.hpp"
+
+#include <utility>
+
+namespace ricci {
+namespace {
+
+/// Of a range whose ends are affine in the indices around it.
+std::optional<double> mean_count(Sizes& sizes, const Range& range) {
+  const auto middle = [&](ExprId bound) -> std::optional<double> {
+    const auto form = sizes.affine(bound);
+    const auto values = form ? sizes.interval(*form) : std::nullopt;
+    if (!values) return std::nullopt;
+    return (static_cast<double>(values->low) + static_cast<double>(values->high)) / 2;
+  };
+  const auto start = middle(range.start);
+  const auto stop = middle(range.stop);
+  if (!start || !stop) return std::nullopt;
+  return std::max(1.0, (*stop - *start) / static_cast<double>(sizes.integer(range.step)));
+}
+
+}  // namespace
+
+std::string_view reducer_for(const Expr& reduction, bool regroups) {
+  const Reduce& reduce = *reduction.as<Reduce>();
+  if ((regroups || reduce.rescales) && is_float_product(reduction)) return "scaled_prod";
+  return reduce.continues ? "continued_sum" : name_of(reduce.reducer);
+}
+
+void Lowering::add_axis(const Loop& loop, bool inner, int group) {
+  axes_[loop.index] = {nest_.add_axis(builder_.count(loop.index), inner, group), loop};
+}
+
+void Lowering::reduce_in_skeleton(ExprId reduction) {
+  const Reduce& reduce = *program_[reduction].as<Reduce>();
+  for (const IndexId index : reduce.indices) add_axis({index}, true);
+  in_skeleton_ = reduction;
+  nest_.routine.reducer = reducer_for(program_[reduction], true);
+  nest_.routine.item_type = program_[program_[reduction].operands[0]].type;
+}
+
+void Lowering::begin(Role role, DType type, std::vector<ExprId> arguments) {
+  nest_.begin(role, type);
+  arguments_ = std::move(arguments);
+  steered_.clear();
+  serial_.clear();
+  known_.leave(0);
+  tested_.leave(0);
+}
+
+void Lowering::add_function(Role role, ExprId id, std::vector<ExprId> arguments) {
+  begin(role, program_[id].type, std::move(arguments));
+  nest_.emit(Code::result, program_[id].type, {lower(id)});
+}
+
+void Lowering::branch(Reg condition, const std::function<void()>& then, const std::function<void()>& otherwise) {
+  const auto scoped = [&](const std::function<void()>& body) {
+    const std::pair marks(known_.mark(), tested_.mark());
+    body();
+    known_.leave(marks.first);
+    tested_.leave(marks.second);
+  };
+  nest_.emit(Code::branch, DType::boolean, {condition});
+  scoped(then);
+  if (otherwise) {
+    nest_.emit(Code::otherwise, DType::boolean);
+    scoped(otherwise);
+  }
+  nest_.emit(Code::end, DType::boolean);
+}
+
+std::optional<Reg> Lowering::bind(const Loop& loop, Reg position) {
+  if (program_.is_fixed(loop.index)) {
+    const Steps steps = builder_.request.sizes.steps(loop);
+    serial_.push_back({loop.index, linear(nest_.size(steps.start), position, steps.step), std::nullopt});
+    return std::nullopt;
+  }
+  const Range& range = program_.indices[loop.index].range;
+  const Reg count = nest_.emit(Code::count, DType::int64, {lower(range.start), lower(range.stop), lower(range.step)});
+  const Reg inside = nest_.apply(Op::less, position, count);
+  if (loop.backward) position = nest_.apply(Op::add, count, nest_.apply(Op::invert, position));
+  const Reg value = nest_.apply(Op::add, lower(range.start), nest_.apply(Op::multiply, position, lower(range.step)));
+  serial_.push_back({loop.index, value, std::nullopt});
+  return inside;
+}
+
+void Lowering::only_if(ExprId condition, const std::function<void()>& body) {
+  return program_.exprs.is_true(condition) ? body() : branch(lower(condition), body);
+}
+
+void Lowering::filtered(ExprId filter, const std::function<void()>& body) {
+  const auto pass = [&] { only_if(filter, body); };
+  // An axis whose range changes with the block's step is as long as it ever gets.
+  std::optional<Reg> exists;
+  for (const auto& [index, axis] : axes_) {
+    const auto inside = program_.is_fixed(index) ? std::nullopt : bind(axis.loop, nest_.coordinate(axis.axis));
+    if (inside) exists = exists ? nest_.apply(Op::bit_and, *exists, *inside) : inside;
+  }
+  return exists ? branch(*exists, pass) : pass();
+}
+
+void Lowering::iterate(const Statement& statement, bool stores) {
+  const BufferId buffer = builder_.buffers[statement.array];
+  filtered(statement.filter, [&] {
+    const Reg value = lower(statement.value);
+    at_target(statement, builder_.plan.buffers[buffer].strides, [&](Reg offset) {
+      if (stores) nest_.emit(Code::store, DType::boolean, {offset, value}, pointer(buffer));
+    });
+  });
+}
+
+void Lowering::elsewhere(const Loop& loop, Reg position, const std::function<void()>& body) {
+  auto known = std::exchange(known_, {});
+  auto tested = std::exchange(tested_, {});
+  bind(loop, position);
+  body();
+  serial_.pop_back();
+  known_ = std::move(known);
+  tested_ = std::move(tested);
+}
+
+void Lowering::add_ragged_functions(ExprId reduction) {
+  const Expr& expr = program_[reduction];
+  const Range range = range_of(expr, 0);
+  const auto bounds = [&] {
+    reductions_.push_back(reduction);
+    std::vector<Reg> regs = {lower(range.start), lower(range.stop), lower(range.step)};
+    reductions_.pop_back();
+    return regs;
+  };
+  begin(Role::value);
+  nest_.emit(Code::result, DType::int64, {nest_.emit(Code::count, DType::int64, bounds())});
+
+  // It returns whether the index has left an array.
+  begin(Role::items);
+  const std::vector<Reg> regs = bounds();
+  const Reg overrun = nest_.emit(Code::variable, DType::boolean);
+  const Reg position = nest_.emit(Code::turn, DType::int64, {}, 3);
+  serial_.push_back({expr.as<Reduce>()->indices[0],
+                     nest_.apply(Op::add, regs[0], nest_.apply(Op::multiply, position, regs[2])), overrun});
+  deliver(reduction);
+  nest_.emit(Code::result, DType::boolean, {overrun});
+}
+
+void Lowering::deliver(ExprId reduction) {
+  const Expr& expr = program_[reduction];
+  reductions_.push_back(reduction);
+  deliver(expr.operands[0], expr.operands[1]);
+  reductions_.pop_back();
+}
+
+void Lowering::deliver(ExprId item, ExprId filter) {
+  filtered(filter, [&] { nest_.emit(Code::deliver, DType::boolean, item_of(item)); });
+}
+
+std::vector<Reg> Lowering::item_of(ExprId id) {
+  if (!program_[id].is_fused()) return {lower(id)};
+  return {lower(program_[id].operands[0]), lower(program_[id].operands[1])};
+}
+
+Reg Lowering::staged(DType type, std::size_t side, std::size_t number) {
+  const Reg value = nest_.emit(Code::staged, type, {}, static_cast<std::int64_t>(number));
+  nest_.last().bits[0] = side;
+  return value;
+}
+
+void Lowering::take_staged(ExprId id, std::size_t side, std::size_t number) {
+  give(id, staged(program_[id].type, side, number));
+}
+
+void Lowering::take_total(ExprId reduction, std::size_t number) {
+  give(reduction, from_total(reduction, staged(program_[reduction].type, 0, number)));
+}
+
+Reg Lowering::from_total(ExprId reduction, Reg total) {
+  const auto* const reduce = program_[reduction].as<Reduce>();
+  if (nest_.routine.reducer == "scaled_prod") return unless_loop_is_finite(reduction, total);
+  if (!reduce || !gives_index(reduce->reducer)) return total;
+  const Steps steps = builder_.request.sizes.steps(reduce->indices[0]);
+  return linear(nest_.size(steps.start), total, steps.step);
+}
+
+/// A product that overflows as a whole may underflow first in the loop, which is then its value.
+Reg Lowering::unless_loop_is_finite(ExprId product, Reg total) {
+  const DType type = program_[product].type;
+  const Reg result = nest_.emit(Code::variable, type);
+  nest_.emit(Code::assign, type, {result, total});
+  branch(nest_.emit(Code::overflows, DType::boolean), [&] {
+    const Reg looped = reduce(product);
+    branch(nest_.apply(Op::isfinite, looped), [&] { nest_.emit(Code::assign, type, {result, looped}); });
+  });
+  return result;
+}
+
+Reg Lowering::lower(ExprId id) {
+  if (const auto known = known_.find(id)) return *known;
+  const Reg value = evaluate(id);
+  const auto held = steered_.find(id);
+  if (held == steered_.end()) return known_.remember(id, value);
+  return known_.remember(id,
+                         nest_.emit(Code::steer, program_[id].type, {value}, static_cast<std::int64_t>(held->second)));
+}
+
+Reg Lowering::evaluate(ExprId id) {
+  const Expr& expr = program_[id];
+  if (contains(arguments_, id)) return from_total(id, nest_.emit(Code::argument, expr.type));
+  if (expr.uniform() && !expr.as<Literal>()) return uniform(id);
+  return std::visit(
+      Overloaded{[&](const Literal& literal) { return nest_.literal(literal.value, expr.type); },
+                 [&](const Given&) { return uniform(id); }, [&](const HostScalar&) { return uniform(id); },
+                 [&](const Extent&) { return uniform(id); },
+                 [&](const IndexValue& value) { return index_value(value.index); },
+                 [&](const Load&) { return load(id); }, [&](const Apply& apply) { return operation(expr, apply.op); },
+                 [&](const Convert& conversion) { return nest_.convert(lower(expr.operands[0]), conversion.to); },
+                 [&](const Select&) { return select(expr); }, [&](const Reduce&) { return reduce(id); },
+                 [&](const Require&) { return require(id); },
+                 [&](const Sequence&) {
+                   for (const ExprId operand : expr.operands) lower(operand);
+                   return lower(expr.operands.back());
+                 },
+                 [&](const Foreign&) { return foreign(expr); }},
+      expr.node);
+}
+
+Reg Lowering::uniform(ExprId id) {
+  if (!parameters_.contains(id)) {
+    const DType type = program_[id].type;
+    Sizes& sizes = builder_.request.sizes;
+    const KernelArgument word = is_inexact(type) ? KernelArgument{KernelArgument::Base::scalars,
+                                                                  builder_.plan.scalars.add(program_, sizes, id), 0, 0}
+                                                 : KernelArgument::constant(sizes.integer(id));
+    parameters_[id] = nest_.add_parameter({type, false}, word);
+  }
+  return nest_.parameter(parameters_[id]);
+}
+
+Reg Lowering::linear(Reg total, Reg value, std::int64_t factor) {
+  return nest_.apply(Op::add, total, factor == 1 ? value : nest_.apply(Op::multiply, value, nest_.size(factor)));
+}
+
+Reg Lowering::index_value(IndexId index) {
+  for (const Serial& loop : serial_) {
+    if (loop.index == index) return loop.value;
+  }
+  if (builder_.stepping && builder_.stepping->index == index) {
+    const Steps& steps = builder_.stepping->steps;
+    if (!step_parameter_)
+      step_parameter_ = nest_.add_parameter({}, {KernelArgument::Base::zero, 0, steps.start, steps.step});
+    return nest_.parameter(*step_parameter_);
+  }
+
+  const Steps steps = builder_.request.sizes.steps(axes_.at(index).loop);
+  const Reg start = nest_.size(steps.start);
+  return linear(start, nest_.coordinate(axes_.at(index).axis), steps.step);
+}
+
+Reg Lowering::operation(const Expr& expr, Op op) {
+  const auto& operands = expr.operands;
+  const auto is_fused = [&](ExprId id) { return program_[id].is_fused(); };
+  if ((op == Op::add || op == Op::subtract) && any_of(operands, is_fused)) {
+    const bool product_first = !is_fused(operands[1]);
+    if (!product_first) lower(operands[0]);
+    const auto& factors = program_[operands[product_first ? 0 : 1]].operands;
+    std::vector<Reg> parts = {lower(factors[0]), lower(factors[1]), lower(operands[product_first ? 1 : 0])};
+    if (op == Op::subtract) parts[product_first ? 2 : 0] = nest_.apply(Op::negate, parts[product_first ? 2 : 0]);
+    return nest_.emit(Code::fused, expr.type, std::move(parts));
+  }
+  const Reg a = lower(operands[0]);
+  return operands.size() == 1 ? nest_.apply(op, a) : nest_.apply(op, a, lower(operands[1]));
+}
+
+Reg Lowering::select(const Expr& expr) {
+  const Reg condition = lower(expr.operands[0]);
+  const Reg result = nest_.emit(Code::variable, expr.type);
+  const auto take = [&](std::size_t k) {
+    return [&, k] { nest_.emit(Code::assign, expr.type, {result, lower(expr.operands[k])}); };
+  };
+  branch(condition, take(1), take(2));
+  return result;
+}
+
+Reg Lowering::reduce(ExprId id) {
+  if (const auto hoisted = builder_.hoisted.find(id); hoisted != builder_.hoisted.end())
+    return read(hoisted->second.buffer, hoisted->second.offset, id);
+  const Expr& expr = program_[id];
+  const Reducer reducer = expr.as<Reduce>()->reducer;
+  const Reg accumulator = nest_.emit(Code::accumulator, program_[expr.operands[0]].type, {}, static_cast<int>(reducer));
+  nest_.last().bits[0] = expr.as<Reduce>()->continues || expr.as<Reduce>()->rescales ? 1 : 0;
+  reductions_.push_back(id);
+  reduce_from(expr, 0, accumulator);
+  reductions_.pop_back();
+  const Reg total = nest_.emit(Code::total, expr.type, {accumulator});
+  if (!gives_index(reducer)) return total;
+  const Reg start = lower(range_of(expr, 0).start);
+  return nest_.apply(Op::add, start, nest_.apply(Op::multiply, total, lower(range_of(expr, 0).step)));
+}
+
+void Lowering::repeat(Reg count, std::optional<std::int64_t> most, const std::function<void(Reg)>& body) {
+  constexpr std::int64_t most_uncounted = 64;
+  constexpr std::int64_t most_between_polls = 1 << 16;
+  const std::pair marks(known_.mark(), tested_.mark());
+  const std::int64_t beside = std::exchange(uncounted_, 1);
+  const Reg position = nest_.emit(Code::repeat, DType::int64, {count});
+  if (most) nest_.note_loop(position, static_cast<double>(*most));
+  body(position);
+  nest_.emit(Code::end, DType::boolean);
+  known_.leave(marks.first);
+  tested_.leave(marks.second);
+
+  const std::int64_t work = saturating_product(std::array{most.value_or(most_between_polls + 1), uncounted_});
+  const Polling polling = builder_.is_gpu() || work <= most_uncounted ? Polling::none
+                          : work <= most_between_polls                ? Polling::before
+                                                                      : Polling::inside;
+  nest_.routine.functions.back().body[static_cast<std::size_t>(position)].detail = static_cast<int>(polling);
+  uncounted_ = std::max(beside, polling == Polling::none ? work : 1);
+}
+
+void Lowering::run_through(IndexId index, const Range& range, const std::function<void(Reg)>& body) {
+  const std::vector<Reg> bounds = {lower(range.start), lower(range.stop), lower(range.step)};
+  const Reg count = nest_.emit(Code::count, DType::int64, bounds);
+  const bool by_data = !program_[range.start].formula || !program_[range.stop].formula;
+  const auto overrun = by_data ? std::optional(nest_.emit(Code::variable, DType::boolean)) : std::nullopt;
+  repeat(count, program_.is_fixed(index) ? std::optional(builder_.count(index)) : std::nullopt, [&](Reg position) {
+    if (const auto mean = program_.is_fixed(index) ? std::nullopt : mean_count(builder_.request.sizes, range))
+      nest_.note_loop(position, *mean);
+    serial_.push_back(
+        {index, nest_.apply(Op::add, bounds[0], nest_.apply(Op::multiply, position, bounds[2])), overrun});
+    body(position);
+    // A range from bad data may be endless, and all the rest of it would fail too.
+    if (overrun) stop_if(*overrun);
+    serial_.pop_back();
+  });
+}
+
+void Lowering::stop_if(Reg condition) {
+  branch(condition, [&] { nest_.emit(Code::stop, DType::boolean); });
+}
+
+void Lowering::reduce_from(const Expr& expr, std::size_t depth, Reg accumulator) {
+  const Reduce& reduce = *expr.as<Reduce>();
+  run_through(reduce.indices[depth], range_of(expr, depth), [&](Reg position) {
+    const auto accumulate = [&] {
+      std::vector<Reg> operands = item_of(expr.operands[0]);
+      operands.insert(operands.begin(), accumulator);
+      operands.push_back(position);
+      nest_.emit(Code::accumulate, DType::boolean, std::move(operands));
+    };
+    if (depth + 1 < reduce.indices.size()) {
+      reduce_from(expr, depth + 1, accumulator);
+    } else {
+      only_if(expr.operands[1], accumulate);
+    }
+    if (const auto settled = is_settled(expr, accumulator)) stop_if(*settled);
+  });
+}
+
+/// Whether no more items can matter, if a reduction can get that far.
+std::optional<Reg> Lowering::is_settled(const Expr& reduction, Reg accumulator) {
+  const Reducer reducer = reduction.as<Reduce>()->reducer;
+  const auto so_far = [&] { return nest_.emit(Code::total, reduction.type, {accumulator}); };
+  if (!arguments_.empty() && &program_[arguments_[0]] == &reduction)  // see `unless_loop_is_finite`
+    return nest_.apply(Op::invert, nest_.apply(Op::isfinite, so_far()));
+  const auto checks = [](const Expr& part) {
+    return part.as<Require>() || (part.as<Load>() && !part.as<Load>()->covered);
+  };
+  if ((reducer != Reducer::any && reducer != Reducer::all) ||
+      (builder_.can_fail() &&
+       any_of(reduction.operands, [&](ExprId id) { return program_.exprs.any_under(id, checks); })))
+    return std::nullopt;
+  return reducer == Reducer::any ? so_far() : nest_.apply(Op::invert, so_far());
+}
+
+Reg Lowering::require(ExprId id) {
+  const Expr& expr = program_[id];
+  const Site site{builder_.statement, id, 0};
+  if ((!speculative_ && !builder_.can_fail()) || builder_.request.binding.is_proved(site))
+    return lower(expr.operands[1]);
+  const Reg value = lower(expr.operands[1]);
+  const Reg condition = lower(expr.operands[0]);
+  const Reg result = nest_.emit(Code::variable, expr.type);
+  branch(
+      condition,
+      [&] {
+        nest_.emit(Code::assign, expr.type, {result, value});
+      },
+      [&] {
+        const Reg zero = nest_.size(0);
+        if (!speculative_) fault(site, zero, zero);
+      });
+  return result;
+}
+
+Reg Lowering::foreign(const Expr& expr) {
+  std::vector<Reg> operands;
+  for (const ExprId operand : expr.operands) operands.push_back(lower(operand));
+  std::vector<std::string>& names = nest_.routine.foreign;
+  const Foreign& call = *expr.as<Foreign>();
+  if (!contains(names, call.name)) names.push_back(call.name);
+  const Reg result = nest_.emit(Code::foreign, expr.type, std::move(operands),
+                                std::find(names.begin(), names.end(), call.name) - names.begin());
+  nest_.last().bits[0] = static_cast<std::uint64_t>(call.common);
+  return result;
+}
+
+}  // namespace ricci

@@ -1,0 +1,165 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "ir/uses.hpp"
+#include "lower/nest.hpp"
+#include "plan/builder.hpp"
+
+namespace ricci {
+
+/// Narrower ranges for some indices.
+using NarrowRanges = std::map<IndexId, Steps>;
+
+/// The reducer in kernels/common/reducers.hpp. If `regroups`, it can take its items in any order.
+[[nodiscard]] std::string_view reducer_for(const Expr& reduction, bool regroups);
+
+/// Lowers the expressions of the statement being planned into a nest's functions.
+class Lowering {
+ public:
+  /// If `speculative`, they run where their guards would have kept them from running: bad reads silently give 0.
+  Lowering(PlanBuilder& builder, Nest& nest, bool speculative = false)
+      : builder_(builder), program_(builder.program), nest_(nest), speculative_(speculative) {}
+
+  void add_axis(const Loop& loop, bool inner, int group = 0);
+  /// What is lowered from here on runs only within the box.
+  void assume(NarrowRanges box) { box_ = std::move(box); }
+  /// How many values of its axis come before the index's.
+  Reg position(IndexId index) { return nest_.coordinate(axes_.at(index).axis); }
+  /// Makes the reduction's indices inner axes, and `deliver` and its own value the skeleton's business.
+  void reduce_in_skeleton(ExprId reduction);
+
+  /// Starts a function in which `arguments` stand for what the skeleton passes.
+  void begin(Role role, DType type = DType::int64, std::vector<ExprId> arguments = {});
+  /// A whole function that returns `id`.
+  void add_function(Role role, ExprId id, std::vector<ExprId> arguments = {});
+  Reg lower(ExprId id);
+  /// Runs `body` for the iterations that exist in this step of a block, and pass `filter`.
+  void filtered(ExprId filter, const std::function<void()>& body);
+  /// Delivers the reduction's item, if it passes the filter.
+  void deliver(ExprId reduction);
+  /// A product that is fused goes as its two factors.
+  void deliver(ExprId item, ExprId filter);
+  /// For the rest of this function, a value of one of the routine's sides stands for the expression.
+  void take_staged(ExprId id, std::size_t side, std::size_t number);
+  /// The same, where the first side has the reduction's total.
+  void take_total(ExprId reduction, std::size_t number);
+  /// For the ragged skeleton: the length of the reduction's range, and its item at a position.
+  void add_ragged_functions(ExprId reduction);
+  /// Runs `body` with the index at another position, and nothing known so far.
+  void elsewhere(const Loop& loop, Reg position, const std::function<void()>& body);
+  /// One iteration. Without `stores`, only its checks remain.
+  void iterate(const Statement& statement, bool stores = true);
+  void branch(Reg condition, const std::function<void()>& then, const std::function<void()>& otherwise = {});
+
+  /// From here on in this scope, `reg` stands for the expression.
+  Reg give(ExprId id, Reg reg) { return known_.remember(id, reg); }
+  [[nodiscard]] std::optional<Reg> known(ExprId id) const { return known_.find(id); }
+  /// Wherever `load` is evaluated and `condition` holds, `shortcut` gives its value instead.
+  void intercept(ExprId load, Reg condition, std::function<Reg()> shortcut) {
+    intercepted_[load] = {condition, std::move(shortcut)};
+  }
+  /// For the rest of this function, a scan's replay steers the expression, as that value of its state.
+  void steer(ExprId id, std::size_t held) { steered_.emplace(id, held); }
+  /// Runs `body` on each position in a loop of `count` iterations, which are at most `most` if that is known.
+  void repeat(Reg count, std::optional<std::int64_t> most, const std::function<void(Reg)>& body);
+  /// The same for each value of an index.
+  void run_through(IndexId index, const Range& range, const std::function<void(Reg)>& body);
+  /// Leaves the innermost of those loops.
+  void stop_if(Reg condition);
+  void only_if(ExprId condition, const std::function<void()>& body);
+  /// The lanes will be aligned fours of this index, so a gathered row can be read as packs.
+  void gather_packs_along(IndexId index) {
+    packed_ = index;
+    nest_.set_fours_axis(axes_.at(index).axis);
+  }
+  /// The launch runs only if an earlier one has found every subscript in bounds.
+  void trust_subscripts() { trusted_ = true; }
+  /// An argument, whatever its value.
+  Reg given(std::int64_t value) { return nest_.parameter(nest_.add_parameter({}, KernelArgument::constant(value))); }
+  /// For the rest of this function, the index has the value at `position` in its loop. Returns whether it has one
+  /// there, if its range changes with the step of a block.
+  std::optional<Reg> bind(const Loop& loop, Reg position);
+  Reg index_value(IndexId index);
+  /// `total + value * factor`.
+  Reg linear(Reg total, Reg value, std::int64_t factor);
+  void write(BufferId buffer, const Affine& offset, Reg value);
+
+  /// Runs `use` on the offset of the statement's target in an array with these strides, if it is in bounds.
+  void at_target(const Statement& statement, const std::vector<std::int64_t>& strides,
+                 const std::function<void(Reg)>& use);
+  std::int64_t pointer(BufferId buffer);
+  /// The offset of an element that is always in bounds, if it is affine.
+  std::optional<Affine> offset_of(BufferId buffer, const std::vector<ExprId>& subscripts);
+  /// None if the offset depends on an index that the skeleton does not run.
+  [[nodiscard]] std::optional<Place> place_of(BufferId buffer, const Affine& offset) const;
+
+ private:
+  struct AxisIndex {
+    std::size_t axis;
+    Loop loop;
+  };
+  /// An index that a function sets itself.
+  struct Serial {
+    IndexId index;
+    Reg value;
+    std::optional<Reg> overrun;  ///< set once the index itself has left an array
+  };
+
+  Reg evaluate(ExprId id);
+  Reg uniform(ExprId id);
+  Reg staged(DType type, std::size_t side, std::size_t number);
+  /// The value of a reduction, from its reducer's result.
+  Reg from_total(ExprId reduction, Reg total);
+  Reg unless_loop_is_finite(ExprId product, Reg total);
+  /// The value, or the two factors of a product that is fused.
+  std::vector<Reg> item_of(ExprId id);
+  Reg operation(const Expr& expr, Op op);
+  Reg select(const Expr& expr);
+  Reg reduce(ExprId id);
+  void reduce_from(const Expr& expr, std::size_t depth, Reg accumulator);
+  std::optional<Reg> is_settled(const Expr& reduction, Reg accumulator);
+  Reg require(ExprId id);
+  Reg foreign(const Expr& expr);
+
+  Reg load(ExprId id);
+  Reg load_from_memory(ExprId id);
+  [[nodiscard]] bool is_packed(const Expr& load) const;
+  Reg evaluate_offset(BufferId buffer, const Affine& offset);
+  Reg read(BufferId buffer, const Affine& offset, ExprId id);
+  /// The offset, and whether it is in bounds if that is in doubt.
+  std::pair<Reg, std::optional<Reg>> address(std::optional<ExprId> id, ArrayId array,
+                                             const std::vector<ExprId>& subscripts,
+                                             const std::vector<std::int64_t>& strides);
+  void note_strides(ExprId subscript, double bytes);
+  /// Ends the ragged loops whose indices a subscript follows from, unless it is `inside` its array.
+  void overrun(ExprId subscript, Reg inside);
+  void fault(const Site& site, Reg value, Reg extent);
+
+  PlanBuilder& builder_;
+  const Program& program_;
+  Nest& nest_;
+  bool speculative_;
+  bool trusted_ = false;
+  std::map<IndexId, AxisIndex> axes_;
+  std::optional<ExprId> in_skeleton_;
+  std::optional<IndexId> packed_;
+  NarrowRanges box_;
+  std::vector<ExprId> arguments_;
+  std::map<ExprId, std::size_t> steered_;
+  std::int64_t uncounted_ = 1;      ///< the most iterations that the loops lowered so far run without a poll
+  std::vector<ExprId> reductions_;  ///< around the point being lowered
+  std::vector<Serial> serial_;
+  Scopes<ExprId, Reg> known_;
+  Scopes<std::uint64_t, Reg> tested_;  ///< by subscript, array and axis
+
+  std::map<ExprId, std::pair<Reg, std::function<Reg()>>> intercepted_;
+  std::map<ExprId, std::int64_t> parameters_;
+  std::map<ExprId, std::int64_t> accesses_;
+  std::map<BufferId, std::int64_t> pointers_;
+  std::optional<std::int64_t> step_parameter_;
+  std::optional<std::int64_t> fault_parameters_;
+};
+
+}  // namespace ricci

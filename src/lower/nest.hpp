@@ -1,0 +1,157 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "plan/plan.hpp"
+#include "plan/rounding.hpp"
+
+namespace ricci {
+
+/// Roughly, its instructions.
+[[nodiscard]] std::int64_t cost_of(const Function& function);
+
+/// An element at each point of a nest. All in elements.
+struct Place {
+  BufferId buffer{};
+  std::int64_t offset = 0;
+  std::vector<std::int64_t> strides;  ///< by axis; missing ones are 0
+  std::int64_t per_step = 0;
+};
+
+/// Builds one launch. First add axes, and functions that read places; then `arrange` turns the axes into dimensions;
+/// then the caller fills in the routine's shape, and `launch` makes the arguments.
+class Nest {
+ public:
+  /// More accesses than this would not stay in registers. The rest are read where they are used.
+  static constexpr std::size_t most_fetched = 16;
+
+  Nest(const Request& request, const Plan& plan) : request_(request), plan_(plan) {}
+
+  /// Forgets all that was added.
+  void reset();
+
+  /// Outer axes run in parallel. Inner ones are reduced, or run in order. Groups stay apart, in order.
+  std::size_t add_axis(std::int64_t count, bool inner, int group = 0);
+
+  /// The lanes will be aligned fours along this axis, which stays a dimension by itself.
+  void set_fours_axis(std::size_t axis) {
+    fours_axis_ = axis;
+    axes_[axis].named = true;
+  }
+
+  void begin(Role role, DType type = DType::int64);
+  Reg emit(Code code, DType type, std::vector<Reg> operands = {}, std::int64_t detail = 0);
+  Reg literal(const Scalar& value, DType type);
+  Reg apply(Op op, Reg a, Reg b) { return emit(Code::apply, result_of(op, type_of(a)), {a, b}, static_cast<int>(op)); }
+  Reg apply(Op op, Reg a) { return emit(Code::apply, result_of(op, type_of(a)), {a}, static_cast<int>(op)); }
+  Reg convert(Reg a, DType to) {
+    return type_of(a) == to ? a : emit(Code::convert, computed(to), {a}, static_cast<int>(to));
+  }
+  /// 0, 1 and -1 are compiled in. Any other value is an argument, so that it can change without a new kernel.
+  Reg size(std::int64_t value);
+  Reg parameter(std::int64_t number) { return emit(Code::parameter, routine.parameters[number].type, {}, number); }
+  Reg coordinate(std::size_t axis);
+  Reg read(std::int64_t access);
+  Instruction& last() { return routine.functions.back().body.back(); }
+  [[nodiscard]] DType type_of(Reg reg) const {
+    return routine.functions.back().body[static_cast<std::size_t>(reg)].type;
+  }
+
+  /// For the launch's `Cost`: a loop of this function has that many iterations, on average.
+  void note_loop(Reg loop, double count) { loops_[{routine.functions.size() - 1, loop}] = count; }
+  /// The same, where a function does not run once for each point, or for each outer point, as its role suggests.
+  void note_calls(std::size_t function, double count) { calls_[function] = count; }
+
+  std::int64_t add_parameter(Parameter parameter, KernelArgument word);
+  std::int64_t add_access(const Place& place);
+  [[nodiscard]] std::size_t access_count() const { return places_.size(); }
+  void set_target(const Place& place);
+  std::int64_t add_output(const Place& place);
+  /// Records that an access moves this far in memory with each step along an axis.
+  void note_stride(std::size_t axis, double bytes);
+
+  /// Orders the axes by how far they move in memory, except inner ones if `ordered`, and merges neighbours.
+  /// The lanes go along the last outer or the last inner dimension, whichever moves less.
+  void arrange(bool ordered);
+  void put_lanes_on_inner() { routine.shape.lane_dim = routine.shape.outer_rank + routine.shape.inner_rank - 1; }
+  [[nodiscard]] bool lanes_are_inner() const { return routine.shape.lane_dim >= routine.shape.outer_rank; }
+  [[nodiscard]] std::int64_t outer_count() const;
+  [[nodiscard]] std::int64_t inner_count() const;
+  [[nodiscard]] std::int64_t lane_extent() const { return dims_[routine.shape.lane_dim].count; }
+  [[nodiscard]] std::int64_t extent(int dim) const { return dims_[dim].count; }
+  /// Of the dimension before the last.
+  [[nodiscard]] std::int64_t cross_extent() const { return dims_[dims_.size() - 2].count; }
+  /// How many dimensions earlier groups have.
+  [[nodiscard]] int first_dim(int group) const;
+  /// The axis of the lanes' dimension, or the innermost of its axes.
+  [[nodiscard]] std::optional<std::size_t> lane_axis() const { return dims_[routine.shape.lane_dim].origin; }
+  /// Gives each GPU thread vector accesses where accesses allow them, and up to `packs` in flight where code stays
+  /// small.
+  void vectorize(std::int64_t packs, std::int64_t most_lanes = 8);
+  /// How many accesses of the routine's lanes cover `count` points, which are whole rows along the lanes.
+  [[nodiscard]] std::int64_t pack_count(std::int64_t count) const;
+  /// The bytes of what the skeleton fetches for the routine's lanes, or of what it stores if that is more.
+  [[nodiscard]] std::int64_t pack_bytes() const;
+  /// The most lanes for which every access that the skeleton moves has vector accesses. With `at_best`, as if every
+  /// buffer's address were aligned.
+  [[nodiscard]] int aligned_lanes(bool at_best) const;
+  [[nodiscard]] bool has_loops() const;
+  /// Roughly, the simple operations in one iteration.
+  [[nodiscard]] std::int64_t weight() const;
+
+  /// If the target and some inputs are dense along different dimensions, each `least` long, makes those the last two,
+  /// and marks the inputs as staged.
+  bool turn_crosswise(std::int64_t least);
+  /// Whether an input is dense along an outer dimension, and moves along the lanes too.
+  [[nodiscard]] bool reads_crosswise() const;
+  /// Writes accesses that are a few points apart as shifts of one, so that a compiler sees which loads are the same.
+  /// Returns whether any is shifted along the dimension before the last.
+  bool share_pointers();
+  /// Starts each row's packs this many points early, if that aligns the target's.
+  std::int64_t align_target();
+
+  /// `schedule` fills the skeleton's `Schedule`, field by field.
+  Launch launch(Skeleton skeleton, std::vector<KernelArgument> schedule, std::int64_t tasks);
+
+  Routine routine;
+
+ private:
+  struct Axis {
+    std::int64_t count = 1;
+    bool inner = false;
+    bool named = false;  ///< a function uses its coordinate
+    double lines = 0;    ///< bytes of cache lines that a step along it newly touches
+    double distance = 0;
+    std::optional<std::size_t> origin;  ///< of a dimension: the innermost of its axes
+    int group = 0;
+  };
+
+  [[nodiscard]] static std::int64_t stride(const Place& place, const Axis& axis);
+  [[nodiscard]] bool can_merge(const Axis& outer, const Axis& inner) const;
+  [[nodiscard]] bool is_aligned(const Place& place, int lanes, bool at_best = false) const;
+  [[nodiscard]] bool is_aligned_along(const Place& place, const Axis& along, int lanes, std::int64_t start) const;
+  [[nodiscard]] std::optional<std::vector<int>> shifts_between(const Place& from, const Place& to) const;
+  void renumber_coordinates(const std::function<std::int64_t(std::size_t)>& renumbered);
+  [[nodiscard]] bool fits_32_bits() const;
+  [[nodiscard]] std::int64_t instruction_count() const;
+  [[nodiscard]] std::int64_t count_of(bool inner) const;
+
+  [[nodiscard]] double calls_of(std::size_t function) const;
+  [[nodiscard]] Cost estimate(const std::vector<KernelArgument>& schedule) const;
+
+  const Request& request_;
+  const Plan& plan_;
+  std::vector<Axis> axes_;
+  std::vector<Axis> dims_;
+  std::vector<Place> places_;
+  std::vector<KernelArgument> words_;
+  std::map<std::pair<std::size_t, Reg>, double> loops_;
+  std::map<std::size_t, double> calls_;
+  std::int64_t shift_ = 0;
+  std::optional<std::size_t> fours_axis_;
+};
+
+}  // namespace ricci

@@ -1,0 +1,88 @@
+// What a map's skeleton can gain from how its accesses lie in memory.
+
+#include <cmath>
+#include <numeric>
+
+#include "lower/nest.hpp"
+
+namespace ricci {
+
+bool Nest::turn_crosswise(std::int64_t least) {
+  const auto dense_dim = [&](const Place& place) {
+    return std::find_if(dims_.begin(), dims_.end(),
+                        [&](const Axis& dim) { return stride(place, dim) == 1 && dim.count >= least; });
+  };
+  const auto along = dense_dim(places_[routine.target]);
+  if (along == dims_.end()) return false;
+  std::optional<std::size_t> across;
+  for (std::size_t k = 0; k < places_.size(); ++k) {
+    const auto own = dense_dim(places_[k]);
+    if (!routine.accesses[k].fetched || own == dims_.end() || std::abs(stride(places_[k], *along)) <= 1) continue;
+    across = across.value_or(own - dims_.begin());
+    routine.accesses[k].staged = own == dims_.begin() + static_cast<std::ptrdiff_t>(*across);
+  }
+  if (!across) return false;
+
+  std::vector<std::size_t> order(dims_.size());
+  std::iota(order.begin(), order.end(), 0);
+  for (const std::size_t dim : {*across, static_cast<std::size_t>(along - dims_.begin())}) {
+    std::erase(order, dim);
+    order.push_back(dim);
+  }
+  const std::vector<Axis> before = dims_;
+  for (std::size_t k = 0; k < order.size(); ++k) dims_[k] = before[order[k]];
+  renumber_coordinates([&](std::size_t dim) { return std::find(order.begin(), order.end(), dim) - order.begin(); });
+  return true;
+}
+
+bool Nest::reads_crosswise() const {
+  for (std::size_t k = 0; k < places_.size(); ++k) {
+    const auto is_dense = [&](const Axis& dim) { return !dim.inner && std::abs(stride(places_[k], dim)) == 1; };
+    if (routine.accesses[k].fetched && std::abs(stride(places_[k], dims_[routine.shape.lane_dim])) > 1 &&
+        any_of(dims_, is_dense))
+      return true;
+  }
+  return false;
+}
+
+std::optional<std::vector<int>> Nest::shifts_between(const Place& from, const Place& to) const {
+  constexpr std::int64_t farthest = 8;
+  std::int64_t left = to.offset - from.offset;
+  if (from.buffer != to.buffer || from.strides != to.strides || from.per_step != to.per_step ||
+      std::abs(left) >> 28 != 0)
+    return std::nullopt;
+  std::vector<int> shifts;
+  for (const Axis& dim : dims_) {
+    const std::int64_t step = stride(from, dim);
+    const std::int64_t shift = step == 0 ? 0 : std::llround(static_cast<double>(left) / static_cast<double>(step));
+    if (std::abs(shift) > farthest) return std::nullopt;
+    left -= shift * step;
+    shifts.push_back(static_cast<int>(shift));
+  }
+  return left == 0 ? std::optional(shifts) : std::nullopt;
+}
+
+bool Nest::share_pointers() {
+  bool slides = false;
+  for (std::size_t k = 0; k < places_.size(); ++k) {
+    AffineAccess& access = routine.accesses[k];
+    for (std::size_t base = 0; base < k && access.shifts.empty(); ++base) {
+      const auto shifts = shifts_between(places_[base], places_[k]);
+      if (!shifts || !routine.accesses[base].shifts.empty()) continue;
+      access.pointer = routine.accesses[base].pointer;
+      access.shifts = *shifts;
+      slides = slides || (dims_.size() > 1 && access.shifts[dims_.size() - 2] != 0);
+    }
+  }
+  return slides;
+}
+
+std::int64_t Nest::align_target() {
+  const Place& target = places_[routine.target];
+  for (shift_ = 0; shift_ < routine.shape.lanes && lane_extent() >= 64 * routine.shape.lanes; ++shift_) {
+    if (is_aligned(target, routine.shape.lanes)) return shift_;
+  }
+  return shift_ = 0;
+}
+
+}  // namespace ricci

@@ -1,0 +1,86 @@
+#include "plan/builder.hpp"
+
+#include "ir/memory.hpp"
+#include "ir/verify.hpp"
+#include "plan/verify_routine.hpp"
+
+namespace ricci {
+
+std::optional<Affine> PlanBuilder::offset_of(BufferId buffer, const std::vector<ExprId>& subscripts) const {
+  const Buffer& info = plan.buffers[buffer];
+  Affine offset;
+  for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
+    if (!request.sizes.always_within(subscripts[axis], info.shape[axis])) return std::nullopt;
+    const Affine form = request.sizes.affine(subscripts[axis]).value();
+    add_wrapping(offset.constant, form.constant, info.strides[axis]);
+    for (const auto& [index, coefficient] : form.coefficients)
+      add_wrapping(offset.coefficients[index], coefficient, info.strides[axis]);
+  }
+  return offset;
+}
+
+void PlanBuilder::verify(const Statement& made, std::string_view pass) const {
+  Statement placed = made;
+  placed.block = program.statements[statement].block;
+  ricci::verify(program, placed, pass, stepping ? std::optional(stepping->index) : std::nullopt);
+}
+
+BufferId PlanBuilder::add_scratch(DType type, std::vector<std::int64_t> shape) {
+  std::vector<std::int64_t> strides = dense_strides(shape);
+  return plan.buffers.add({Buffer::Source::scratch, 0, type, std::move(shape), std::move(strides), 0});
+}
+
+void PlanBuilder::add(Launch launch, std::string_view purpose) {
+  ricci::verify(launch.routine);
+  launch.statement = statement;
+  launch.purpose = purpose;
+  launch.arguments.back() = {};
+  if (any_of(launch.arguments,
+             [](const KernelArgument& word) { return word.base == KernelArgument::Base::fault_record; })) {
+    plan.commands.emplace_back(std::move(launch));
+  } else {
+    add_ahead(std::move(launch));
+  }
+}
+
+void PlanBuilder::add_ahead(Command step) {
+  // So that a GPU has work while the host waits.
+  const bool overtakes = is_gpu() && !plan.commands.empty() && std::holds_alternative<Await>(plan.commands.back());
+  if (auto* const launch = std::get_if<Launch>(&step); launch && overtakes)
+    launch->arguments.back().base = KernelArgument::Base::fault_record;
+  plan.commands.insert(plan.commands.end() - (overtakes ? 1 : 0), std::move(step));
+}
+
+Launch& PlanBuilder::last_launch() {
+  return std::get<Launch>(
+      plan.commands[plan.commands.size() - (std::holds_alternative<Await>(plan.commands.back()) ? 2 : 1)]);
+}
+
+Launch& PlanBuilder::add_finish(std::int64_t tasks, std::string_view purpose, const Cost& cost) {
+  Launch launch = last_launch();
+  launch.entry = "finish";
+  launch.tasks = tasks;
+  launch.shared_bytes = 0;
+  launch.cost = cost;
+  add(std::move(launch), purpose);
+  return last_launch();
+}
+
+void PlanBuilder::await_faults() {
+  if (!waits_for_faults() || std::holds_alternative<Await>(plan.commands.back())) return;
+  plan.commands.emplace_back(Mark{});
+  plan.commands.emplace_back(Await{});
+}
+
+void PlanBuilder::begin_repeat(Stepping steps) {
+  stepping = steps;
+  repeat_ = plan.commands.size();
+  plan.commands.emplace_back(Repeat{steps.steps.count, 0});
+}
+
+void PlanBuilder::end_repeat() {
+  std::get<Repeat>(plan.commands[repeat_]).length = plan.commands.size() - repeat_ - 1;
+  stepping.reset();
+}
+
+}  // namespace ricci

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+namespace ricci {
+
+[[nodiscard]] inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+/// The nearest powers of two.
+[[nodiscard]] inline std::int64_t floor_power(std::int64_t value) {
+  return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(value)));
+}
+[[nodiscard]] inline std::int64_t ceil_power(std::int64_t value) {
+  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(value)));
+}
+
+/// Terms of an offset may wrap, as long as their sum is in bounds.
+inline void add_wrapping(std::int64_t& total, std::int64_t a, std::int64_t b) {
+  total = static_cast<std::int64_t>(static_cast<std::uint64_t>(total) + static_cast<std::uint64_t>(a) * b);
+}
+
+}  // namespace ricci

@@ -1,0 +1,110 @@
+// Reductions whose ranges differ from output to output.
+
+#include "graph/extents.hpp"
+#include "lower/lowering.hpp"
+#include "schedule/pointwise/pointwise.hpp"
+
+namespace ricci {
+namespace {
+
+std::optional<ExprId> ragged_reduction(const PlanBuilder& builder, const Statement& statement) {
+  std::optional<ExprId> found;
+  for (const Use& use : uses_in(builder.program, statement)) {
+    const Expr& expr = builder.program[use.expr];
+    const auto* const reduce = expr.as<Reduce>();
+    if (!reduce || !use.guards.empty() || !use.within.empty() || builder.hoisted.contains(use.expr)) continue;
+    const bool may_regroup = !is_inexact(expr.type) || needs_items(reduce->reducer) ||
+                             (builder.request.options.regroup && !builder.program.is_in_order(*reduce));
+    // `any` and `all` stop at their answer.
+    if (may_regroup && reduce->indices.size() == 1 && !builder.program.is_fixed(reduce->indices[0]) &&
+        !gives_index(reduce->reducer) && expr.type != DType::boolean)
+      found = use.expr;
+  }
+  return found;
+}
+
+/// The longest axis that the reduction's index runs along. The ranges usually share it out between them.
+std::int64_t pool_of_items(PlanBuilder& builder, const Expr& reduction) {
+  std::int64_t longest = 1;
+  builder.program.exprs.for_each_under(reduction.operands[0], [&](const Expr& expr) {
+    for (std::size_t axis = 0; expr.as<Load>() && axis < expr.operands.size(); ++axis) {
+      const Expr& subscript = builder.program[expr.operands[axis]];
+      if (subscript.formula && contains(subscript.free, reduction.as<Reduce>()->indices[0]))
+        longest = std::max(longest, builder.request.sizes.extent(expr.as<Load>()->array, axis));
+    }
+  });
+  return longest;
+}
+
+}  // namespace
+
+bool plan_ragged(PlanBuilder& builder, const Statement& statement) {
+  const auto reduction = ragged_reduction(builder, statement);
+  if (!reduction) return false;
+  hoist_reductions(builder, statement, {*reduction});
+  const Program& program = builder.program;
+  const Tuning& tuning = builder.tuning;
+  const Expr& expr = program[*reduction];
+  const Range range = range_of(expr, 0);
+  const BufferId target = builder.buffers[statement.array];
+
+  Nest nest(builder.request, builder.plan);
+  Lowering lowering(builder, nest);
+  std::vector<Loop> ranged;
+  for (const Loop& loop : statement.loops) {
+    lowering.add_axis({loop.index}, false);
+    if (contains(program[range.start].free, loop.index) || contains(program[range.stop].free, loop.index))
+      ranged.push_back(loop);
+  }
+  nest.set_target(lowering.place_of(target, lowering.offset_of(target, statement.subscripts).value()).value());
+  nest.routine.reducer = reducer_for(expr, true);
+  nest.routine.item_type = program[expr.operands[0]].type;
+  lowering.add_ragged_functions(*reduction);
+  lowering.add_function(Role::finish, statement.value, {*reduction});
+  nest.arrange(false);
+
+  const auto lane = nest.lane_axis();
+  const bool across = lane && nest.lane_extent() >= tuning.across_rows &&
+                      !any_of(ranged, [&](const Loop& loop) { return loop.index == statement.loops[*lane].index; });
+  const std::int64_t outputs = nest.outer_count();
+  const std::int64_t typical = ceil_div(pool_of_items(builder, expr), iterations(builder, ranged));
+  const std::int64_t capacity =
+      std::min<std::int64_t>(saturating_product(std::array{outputs, typical}) / tuning.part_items, 1 << 16) * 2 + 8;
+  for (std::size_t k = 0; k < nest.routine.functions.size(); ++k) {
+    if (nest.routine.functions[k].role == Role::items)
+      nest.note_calls(k, static_cast<double>(outputs) * static_cast<double>(typical));
+  }
+  Shape& shape = nest.routine.shape;
+  shape.packs = builder.is_gpu() && nest.weight() < 8 ? static_cast<int>(tuning.reduce_packs) : 1;
+  std::int64_t share = std::max<std::int64_t>(1, tuning.task_items / typical);
+  std::int64_t finish_tasks = std::min(capacity / 2 - 3, 4 * builder.request.target.multiprocessors);
+  std::int64_t finishers = finish_tasks;
+  std::int64_t tasks = 0;
+  if (builder.is_gpu()) {
+    shape.threads = static_cast<int>(tuning.ragged_threads);
+    share = across ? 1 : std::clamp<std::int64_t>(floor_power(typical / tuning.ragged_items), 1, 32);
+    tasks = ceil_div(outputs, shape.threads / share);
+    finish_tasks = std::min(capacity / 2 - 3, builder.request.target.multiprocessors * 2048 / shape.threads);
+    finishers = finish_tasks * shape.threads / 32;
+  } else {
+    nest.routine.shape.bundle = across ? 2 : 1;
+    if (across) share = ceil_div(share, nest.lane_extent()) * std::min(nest.lane_extent(), tuning.strip_items);
+    tasks = ceil_div(outputs, share);
+  }
+  constexpr std::int64_t entry_bytes = 64;
+  const BufferId queued = builder.add_scratch(DType::uint64, {1});
+  builder.clear(queued);
+  const std::int64_t short_items =
+      std::min(tuning.part_items, across ? tuning.part_items / 8 : 2 * tuning.ragged_items * share);
+  builder.add(nest.launch(Skeleton::ragged,
+                          {KernelArgument::constant(share), KernelArgument::constant(short_items),
+                           KernelArgument::constant(tuning.part_items), KernelArgument::constant(capacity),
+                           KernelArgument::constant(finishers), KernelArgument::address(queued),
+                           KernelArgument::address(builder.add_scratch(DType::uint8, {capacity * entry_bytes}))},
+                          tasks),
+              "");
+  builder.add_finish(finish_tasks, "share out the long ranges");
+  return true;
+}
+
+}  // namespace ricci

@@ -1,0 +1,139 @@
+// Serial steps with parallel work inside each, in one kernel: blocks, and recurrences with reductions.
+
+#include "graph/extents.hpp"
+#include "ir/dependence.hpp"
+#include "schedule/recurrence/cooperative_loop.hpp"
+#include "schedule/recurrence/recurrence.hpp"
+
+namespace ricci {
+namespace {
+
+/// A statement within one step of a team.
+struct Phase {
+  std::size_t position;
+  Statement statement;
+  std::vector<Loop> members;
+  std::optional<ExprId> reduction;  ///< that the skeleton runs
+  Work work;
+};
+
+/// Whether neighbouring members read neighbouring elements in a reduction's body.
+bool suits_members(PlanBuilder& builder, ExprId reduction, IndexId member) {
+  return !builder.program.exprs.any_under(builder.program[reduction].operands[0], [&](const Expr& part) {
+    for (std::size_t axis = 0; part.as<Load>() && axis < part.operands.size(); ++axis) {
+      const std::int64_t stride = builder.plan.buffers[builder.buffers[part.as<Load>()->array]].strides[axis];
+      if (std::abs(stride) > 1 && contains(builder.program[part.operands[axis]].free, member)) return true;
+    }
+    return false;
+  });
+}
+
+std::optional<Phase> phase_of(PlanBuilder& builder, const Statement& written, Loop time, const std::vector<Row>& rows) {
+  const Program& program = builder.program;
+  Phase phase{builder.position_of(written), written, {}, std::nullopt, {}};
+  const Form& form = builder.request.forms.forms[phase.position];
+  std::vector<IndexId> independent = form.independent;
+  if (const auto* pointwise = std::get_if<Pointwise>(&form.kind)) {
+    if (builder.request.options.regroup) phase.statement = pointwise->statement;
+  } else if (!written.block) {
+    independent = independent_indices(program, written, {time}, &builder.request.sizes);
+  }
+  for (const Loop& loop : phase.statement.loops) {
+    if (loop.index == time.index || is_row(rows, loop.index)) continue;
+    if (!contains(independent, loop.index)) return std::nullopt;
+    phase.members.push_back(loop);
+  }
+  phase.work.members = iterations(builder, phase.members);
+  return phase;
+}
+
+/// Finds a phase's own reduction, and returns roughly how many iterations each member has.
+double weigh(PlanBuilder& builder, Phase& phase) {
+  const Program& program = builder.program;
+  double items = 1;
+  for (const Use& use : uses_in(program, phase.statement)) {
+    const auto* const reduce = program[use.expr].as<Reduce>();
+    if (!reduce) continue;
+    double count = 1;
+    for (const auto* indices : {&use.within, &reduce->indices}) {
+      for (const IndexId index : *indices)
+        count *= static_cast<double>(program.is_fixed(index) ? builder.count(index) : builder.tuning.ragged_guess);
+    }
+    items += count;
+    const IndexId index = reduce->indices[0];
+    const bool fixed = all_of(phase.members, [&](const Loop& loop) { return program.is_fixed(loop.index); });
+    if (fixed && use.within.empty() && reduce->indices.size() == 1 && program.is_fixed(index) &&
+        !phase.members.empty() &&
+        (use.guards.empty() && (builder.is_gpu() || suits_members(builder, use.expr, phase.members.back().index)))) {
+      phase.reduction = use.expr;
+      phase.work.items = builder.count(index);
+    }
+  }
+  return items;
+}
+
+/// Runs `body` with the members' indices set, if the member exists in this step.
+void with_member(PlanBuilder& builder, CooperativeLoop& teams, const Phase& phase, Loop time,
+                 const std::function<void()>& body) {
+  Nest& nest = teams.nest;
+  Lowering& lowering = teams.lowering;
+  lowering.bind(time, teams.turn(Turn::step));
+  Reg rest = teams.turn(Turn::member);
+  std::optional<Reg> exists;
+  for (std::size_t k = phase.members.size(); k-- > 0;) {
+    Reg position = rest;
+    if (k > 0) {
+      const Reg count = lowering.given(builder.count(phase.members[k].index));
+      rest = nest.apply(Op::floor_divide, position, count);
+      position = nest.apply(Op::subtract, position, nest.apply(Op::multiply, rest, count));
+    }
+    if (const auto inside = lowering.bind({phase.members[k].index}, position))
+      exists = exists ? nest.apply(Op::bit_and, *exists, *inside) : *inside;
+  }
+  return exists ? lowering.branch(*exists, body) : body();
+}
+
+}  // namespace
+
+bool plan_cooperative_loop(PlanBuilder& builder, const Region& region, Loop time, const std::vector<Row>& rows) {
+  if (region.size() > CooperativeLoop::most_phases || !builder.program.is_fixed(time.index)) return false;
+  std::vector<Phase> phases;
+  double work = 0;
+  for (const Statement* statement : region) {
+    auto phase = phase_of(builder, *statement, time, rows);
+    if (!phase || phase->work.members >= std::int64_t{1} << 30) return false;
+    const double items = weigh(builder, *phase);
+    const double threads = static_cast<double>(phase->work.members) * static_cast<double>(iterations(builder, rows));
+    if (items > static_cast<double>(builder.tuning.team_depth) && items > threads && statement->block) return false;
+    work += items * static_cast<double>(phase->work.members);
+    phases.push_back(std::move(*phase));
+  }
+  const Tuning& tuning = builder.tuning;
+  if (work > static_cast<double>(tuning.team_items) * static_cast<double>(iterations(builder, rows))) return false;
+
+  const std::size_t first = builder.statement;
+  CooperativeLoop teams(builder, rows);
+  std::vector<Work> works;
+  for (const Phase& phase : phases) {
+    builder.statement = phase.position;
+    std::vector<ExprId> totals;
+    if (phase.reduction) {
+      const Expr& expr = builder.program[*phase.reduction];
+      teams.begin(Role::items, works.size(), builder.program[expr.operands[0]].type);
+      teams.nest.routine.functions.back().reducer = reducer_for(expr, false);
+      with_member(builder, teams, phase, time, [&] {
+        teams.lowering.bind({expr.as<Reduce>()->indices[0]}, teams.turn(Turn::item));
+        teams.lowering.deliver(*phase.reduction);
+      });
+      totals.push_back(*phase.reduction);
+    }
+    teams.begin(Role::act, works.size(), DType::int64, totals);
+    with_member(builder, teams, phase, time, [&] { teams.lowering.iterate(phase.statement); });
+    works.push_back(phase.work);
+  }
+  builder.statement = first;
+  teams.launch(builder.count(time.index), 1, works, "");
+  return true;
+}
+
+}  // namespace ricci

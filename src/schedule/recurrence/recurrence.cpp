@@ -1,0 +1,141 @@
+// Recurrences and blocks whose state fits in registers.
+
+#include "schedule/recurrence/recurrence.hpp"
+#include "graph/extents.hpp"
+#include "lower/step_lowering.hpp"
+#include "schedule/pointwise/checks.hpp"
+#include "schedule/pointwise/copies.hpp"
+#include "schedule/pointwise/pointwise.hpp"
+#include "schedule/recurrence/step_schedule.hpp"
+
+namespace ricci {
+namespace {
+
+/// The region's targets that anything else can see.
+std::set<ArrayId> arrays_to_store(const PlanBuilder& builder, const Region& region) {
+  const Program& program = builder.program;
+  std::set<ArrayId> kept;
+  for (const Statement* statement : region) {
+    const ArrayId array = statement->array;
+    bool seen = builder.stepping || program.arrays[array].argument || contains(program.results, array);
+    for (auto k = builder.position_of(*region.back()) + 1; !seen && k < program.statements.size(); ++k)
+      seen = reads(program, program.statements[k], array);
+    if (seen) kept.insert(array);
+  }
+  return kept;
+}
+
+void describe_algebra(Routine& routine, const Algebra& algebra, DType type, std::size_t order, bool gpu) {
+  const bool linear = algebra.family == Algebra::Family::linear;
+  const bool associative = algebra.family == Algebra::Family::associative;
+  ScanConfig& carrying = routine.carrying;
+  routine.value_type = routine.item_type = type;
+  if (associative) routine.reducer = facts_of(algebra.op).name;
+  carrying.algebra = linear ? "linear" : associative ? "associative" : "clamped";
+  carrying.constant_scale = linear && algebra.is_constant;
+  carrying.only_scales = linear && algebra.only_scales;
+  carrying.guarded = linear ? is_inexact(type) && !algebra.only_adds : !associative || algebra.converts;
+
+  const std::int64_t wide = !is_inexact(type)                             ? 8
+                            : type == DType::float64 && !carrying.guarded ? 8
+                                                                          : 2 * bytes_of(type);
+  const auto count = static_cast<std::int64_t>(order);
+  const std::int64_t words = linear ? count * (count + 1) * wide / 8 + ceil_div(count, 2) : associative ? 2 : 4;
+  carrying.run_bytes = static_cast<int>(8 * words);
+  carrying.status_bytes = static_cast<int>(gpu ? 16 * ceil_div(words + ceil_div(words, 31), 2)
+                                               : 64 * ceil_div(8 + count * std::max<std::int64_t>(wide, 8), 64));
+}
+
+}  // namespace
+
+void schedule_recurrence(PlanBuilder& builder, const Recurrence& recurrence, std::string_view purpose) {
+  std::vector<ExprId> state;
+  for (const Recurrence::Held& held : recurrence.held) state.push_back(held.load);
+  const auto found = find_algebra(builder.program, state, recurrence.steady.next, recurrence.time.index);
+  const auto* const algebra = std::get_if<Algebra>(&found);
+  if (purpose.empty()) {
+    const std::string step =
+        algebra ? "is " + to_string(*algebra, state.size()) : "has no algebra, because " + std::get<std::string>(found);
+    builder.plan.notes.emplace(
+        builder.statement, concat("along ", builder.program.indices[recurrence.time.index].name, ", the step ", step));
+  }
+
+  const Table<ArrayId, BufferId> targets = builder.buffers;
+  Nest chain(builder.request, builder.plan);
+  lower_recurrence(builder, chain, recurrence, nullptr, targets);
+  const auto in_order = [&](Obstacle obstacle) {
+    if (!recurrence.held.empty()) builder.plan.obstacles.emplace(builder.statement, std::move(obstacle));
+    schedule_serial_rows(builder, chain, recurrence.head, purpose);
+  };
+  if (!algebra) {
+    return in_order({"its step has no algebra",
+                     "a step that is linear in its state, a clamped sum or an operator such as max is a scan; any "
+                     "other needs many rows"});
+  }
+  const DType type = builder.program[state[0]].type;
+  const bool exact =
+      !is_inexact(type) || (algebra->family == Algebra::Family::associative && algebra->op != Op::logaddexp);
+  Routine described;
+  describe_algebra(described, *algebra, type, state.size(), builder.is_gpu());
+  if (!exact && !builder.request.options.regroup)
+    return in_order({"regroup=False keeps its float operations in order", "leave that option out"});
+  // A half's own rounding hides where stretches meet, and a float64 has no cheap wider type.
+  const auto shows_it = [&](const Recurrence::Store& store) {
+    return !is_half(builder.program.arrays[store.array].type);
+  };
+  const bool steers = !exact && component_of(type) == DType::float32 && any_of(recurrence.stores, shows_it);
+  const bool scans = scan_pays(builder, chain, described.carrying.run_bytes);
+  if (!scans && !(steers && builder.program.is_stretch)) return in_order({"a scan would not pay at these sizes"});
+
+  // The old values must still be there for a run again in order, and for a first tile that the last one overtakes.
+  for (const ArrayId array : recurrence.rereads) {
+    const auto loses_them = [&](const Recurrence::Store& store) {
+      return store.array == array && (described.carrying.guarded || (store.once && builder.is_gpu()));
+    };
+    if (scans && any_of(recurrence.stores, loses_them))
+      builder.buffers[array] =
+          snapshot(builder, targets[array], builder.plan.buffers[targets[array]].type, "keep the old values");
+  }
+  Nest nest(builder.request, builder.plan);
+  nest.routine.carrying.steered = steers;
+  lower_recurrence(builder, nest, recurrence, algebra, targets);
+  builder.buffers = targets;
+  describe_algebra(nest.routine, *algebra, type, state.size(), builder.is_gpu());
+  (scans ? schedule_scan : schedule_serial_rows)(builder, nest, recurrence.head, purpose);
+}
+
+std::optional<Recurrence> recurrence_of(PlanBuilder& builder, const Region& region, Loop time,
+                                        const std::vector<Row>& rows) {
+  if (!has_early_faults(builder, region)) return std::nullopt;
+  const auto outer = builder.stepping ? std::optional(builder.stepping->index) : std::nullopt;
+  auto recurrence = find_recurrence(builder.program, builder.request.sizes, region, time, rows,
+                                    arrays_to_store(builder, region), outer);
+  // A block's long reductions are parallel work, which a few rows cannot do without.
+  const auto reduces = [&](ExprId id) {
+    return builder.program.exprs.any_under(id, [](const Expr& expr) { return expr.as<Reduce>() != nullptr; });
+  };
+  const bool starves = recurrence && builder.program.indices[time.index].steps_block &&
+                       iterations(builder, rows) < builder.tuning.serial_rows &&
+                       any_of(recurrence->edge.values, reduces);
+  return starves ? std::nullopt : recurrence;
+}
+
+void plan_recurrence(PlanBuilder& builder, const Region& region, const Recurrence& recurrence) {
+  const std::size_t first = builder.statement;
+  if (can_fail(builder, region)) {
+    for (const Statement* statement : region) {
+      builder.statement = builder.position_of(*statement);
+      Statement whole = *statement;
+      if (statement->block && !builder.stepping) whole.loops.insert(whole.loops.begin(), recurrence.time);
+      if (builder.can_fail()) plan_checks(builder, whole);
+    }
+    builder.await_faults();
+  }
+  builder.statement = first;
+  if (recurrence.stores.empty()) return;
+  if (region.size() == 1 && !builder.can_fail())
+    hoist_reductions(builder, as_statement(builder.program, *region[0], recurrence), {}, true);
+  schedule_recurrence(builder, recurrence);
+}
+
+}  // namespace ricci

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "classify/recurrence.hpp"
+#include "plan/builder.hpp"
+
+namespace ricci {
+
+// Statements and blocks with serial loops. One of these that returns false has added nothing.
+
+void plan_plain_loop(PlanBuilder& builder, const Statement& statement, std::vector<IndexId> independent);
+
+/// The region's recurrence, if it has one, and its faults can be found before it runs.
+[[nodiscard]] std::optional<Recurrence> recurrence_of(PlanBuilder& builder, const Region& region, Loop time,
+                                                      const std::vector<Row>& rows);
+/// Raises the region's faults before it writes anything.
+void plan_recurrence(PlanBuilder& builder, const Region& region, const Recurrence& recurrence);
+
+/// Only its launches, which do not fail.
+void schedule_recurrence(PlanBuilder& builder, const Recurrence& recurrence, std::string_view purpose = {});
+
+/// For a region whose other loops are independent within each step, and have too little work for launches of their own.
+bool plan_cooperative_loop(PlanBuilder& builder, const Region& region, Loop time, const std::vector<Row>& rows);
+/// For a statement with two serial loops, and no others but its rows.
+bool plan_wavefront(PlanBuilder& builder, const Statement& statement, const Loop& outer, const Loop& inner,
+                    const std::vector<Row>& rows);
+
+/// The loops that are neither rows nor independent.
+[[nodiscard]] std::vector<Loop> serial_loops(const Statement& statement, const std::vector<Row>& rows,
+                                             const std::vector<IndexId>& independent);
+
+}  // namespace ricci

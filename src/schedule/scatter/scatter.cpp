@@ -1,0 +1,60 @@
+#include "schedule/scatter/scatter.hpp"
+#include "lower/lowering.hpp"
+#include "schedule/scatter/scatters.hpp"
+
+namespace ricci {
+
+DType wide_total(DType type) { return is_inexact(type) ? widest(kind_of(type)) : type; }
+
+bool multiplies_floats(const Program& program, const Scatter& scatter) {
+  return scatter.fold && scatter.fold->op == Op::multiply && is_inexact(program[scatter.fold->item].type);
+}
+
+bool scatter_by_owning(PlanBuilder& builder, const Statement& statement) {
+  const BufferId target = builder.buffers[statement.array];
+  const std::int64_t tasks = builder.request.target.multiprocessors;
+  const std::int64_t bytes = builder.size(target) * bytes_of(builder.plan.buffers[target].type);
+  // Every thread reads every subscript, which pays only where the bins miss the cache.
+  if (tasks == 1 || bytes < builder.tuning.private_bytes ||
+      iterations(builder, statement.loops) < 2 * builder.tuning.task_items || !has_early_faults(builder, {&statement}))
+    return false;
+  check_first(builder, statement);
+  Nest nest(builder.request, builder.plan);
+  Lowering lowering(builder, nest, true);
+  for (const Loop& loop : statement.loops) lowering.add_axis(loop, true);
+  lowering.begin(Role::run);
+  lowering.at_target(statement, builder.plan.buffers[target].strides,
+                     [&](Reg bin) { nest.emit(Code::deliver, DType::boolean, {bin}); });
+  lowering.begin(Role::update);
+  lowering.iterate(statement);
+  nest.arrange(true);
+  builder.add(nest.launch(Skeleton::owned, {KernelArgument::constant(tasks)}, tasks), "");
+  return true;
+}
+
+bool plan_scatter(PlanBuilder& builder, const Statement& statement, const Scatter& scatter, bool protect) {
+  const Program& program = builder.program;
+  const BufferId target = builder.buffers[statement.array];
+  const DType stored = builder.plan.buffers[target].type;
+  if (builder.size(target) == 0) return false;
+  const bool rounds = scatter.fold && is_inexact(stored) && scatter.fold->op == Op::add;
+  const bool may_reorder = rounds         ? builder.request.options.regroup
+                           : scatter.fold ? !multiplies_floats(program, scatter)
+                                          : scatter.old.empty();
+  if (may_reorder && scatter_by_folding(builder, statement, scatter, protect)) return true;
+  if (!all_of(statement.loops, [&](const Loop& loop) { return program.is_fixed(loop.index); })) return false;
+
+  const std::vector<Row> rows = find_rows(program, builder.request.sizes, {&statement});
+  const std::int64_t updates = iterations(builder, statement.loops);
+  const std::int64_t in_order = updates / iterations(builder, rows);
+  // The plain loop would hold all of a half target in float32, and its float32 totals would stall.
+  const bool widens = is_half(stored) && !scatter.old.empty() && builder.size(target) > updates;
+  const bool stalls = rounds && may_reorder && component_of(computed(stored)) == DType::float32 && in_order > 1 << 24;
+  const bool starves = builder.is_gpu() && in_order > builder.tuning.sort_items &&
+                       iterations(builder, rows) < builder.tuning.serial_rows;
+  if ((widens || stalls || starves) && scatter_by_sorting(builder, statement, scatter)) return true;
+  return !builder.is_gpu() && rows.empty() && (!is_half(stored) || scatter.old.empty()) &&
+         scatter_by_owning(builder, statement);
+}
+
+}  // namespace ricci

@@ -1,0 +1,335 @@
+#include <bit>
+
+#include "graph/row_sums.hpp"
+#include "ir/arithmetic.hpp"
+#include "ir/memory.hpp"
+#include "lower/lowering.hpp"
+#include "schedule/scatter/scatters.hpp"
+#include "schedule/scatter/scratch_statements.hpp"
+
+namespace ricci {
+namespace {
+
+std::string_view reducer_of(Op op) { return op == Op::add ? "sum" : op == Op::multiply ? "prod" : facts_of(op).name; }
+
+/// The type that atomic operations take for a fold of `type`.
+DType item_type(Op op, DType type) {
+  if (is_inexact(type)) return computed(type);
+  const bool is_signed = is_integer(type) && !is_unsigned(type) && (op == Op::min || op == Op::max);
+  return bytes_of(type) == 8 ? (is_signed ? DType::int64 : DType::uint64) : is_signed ? DType::int32 : DType::uint32;
+}
+
+class Folding {
+ public:
+  Folding(PlanBuilder& builder, const Statement& statement, const Scatter& scatter, bool protect)
+      : builder_(builder),
+        tuning_(builder.tuning),
+        statement_(statement),
+        own_(builder.program, builder.request.sizes),
+        protect_(protect),
+        is_last_write_(!scatter.fold),
+        old_(is_last_write_ ? std::nullopt : std::optional(scatter.old[0])),
+        target_(builder.buffers[statement.array]),
+        stored_(builder.plan.buffers[target_].type),
+        bins_(builder.size(target_)),
+        updates_(iterations(builder, statement.loops)),
+        fold_(scatter.fold ? *scatter.fold : latest()),
+        item_(item_type(fold_.op, is_last_write_ ? (updates_ >> 32 == 0 ? DType::uint32 : DType::uint64) : stored_)),
+        rounds_(is_inexact(item_) && fold_.op == Op::add),
+        reproducible_(rounds_ && (builder.request.options.deterministic || !scatter.collides_by_data)),
+        nest_(builder.request, builder.plan) {
+    // See kernels/common/totals.hpp.
+    const std::int64_t width =
+        std::min<std::int64_t>(16, 40 - std::bit_width(static_cast<std::uint64_t>(updates_ - 1)));
+    const bool wanted = reproducible_ && (builder.is_gpu() || builder.request.options.deterministic);
+    if (!wanted || item_ != DType::float32 || width < 4) return;
+    const std::int64_t planes = ceil_div(254, width) + 3;
+    if (bins_ > std::max(updates_ * tuning_.bins_per_update, tuning_.exact_cells) / planes) return;
+    width_ = width;
+    planes_ = planes;
+    item_ = DType::uint64;
+  }
+
+  /// Each part of the updates has bins of its own.
+  bool on_cpu() {
+    constexpr std::int64_t most_counted = 1 << 24;
+    const bool stalls = rounds_ && !is_exact() && component_of(item_) == DType::float32;
+    const std::int64_t affordable = updates_ / 2 / (bins_ * planes_);
+    const bool needs_totals = is_exact() || is_half(stored_) || (stalls && updates_ > most_counted);
+    if (affordable < 2 && !(needs_totals && (is_exact() || bins_ / tuning_.bins_per_update <= updates_))) return false;
+    // Only where the result may vary, or cannot, do the parts follow the threads.
+    const std::int64_t threads = reproducible_ && !is_exact() ? 16 : builder_.request.target.multiprocessors;
+    const std::int64_t wanted =
+        std::min(affordable >= 256 * threads ? 4 * threads : threads, ceil_div(updates_, tuning_.task_items));
+    const std::int64_t grain = ceil_div(updates_, std::max<std::int64_t>(1, std::min(affordable, wanted)));
+    const std::int64_t parts = ceil_div(updates_, grain);
+    if (stalls && grain > most_counted) item_ = wide_total(item_);
+
+    lower(dense_strides(builder_.plan.buffers[target_].shape), 0, false);
+    Routine& routine = nest_.routine;
+    routine.shape.bundle = lane_row() && nest_.lane_extent() >= tuning_.across_rows ? 2 : 1;
+    if (routine.shape.bundle > 1 || bins_ * planes_ >> 31 != 0) routine.binning.key = DType::int64;
+    const int copies = routine.shape.bundle == 1 && bins_ <= 256 && affordable >= 16 * parts ? 4 : 1;
+    routine.shape.packs = copies;
+    const BufferId totals = add_totals(item_, parts * copies);
+    std::vector<KernelArgument> schedule = layout();
+    schedule.insert(schedule.end(), {KernelArgument::address(totals), KernelArgument::constant(grain)});
+    builder_.add(nest_.launch(Skeleton::scatter, std::move(schedule), parts), "");
+    finish(totals, parts * copies);
+    return true;
+  }
+
+  bool on_gpu() {
+    if (reproducible_ && !is_exact()) return false;
+    const bool fits = bins_ * bytes_of(item_) <= room() && !is_exact() && updates_ >= 4 * bins_;
+    const bool has_atomics = !is_last_write_ && !is_exact() && bytes_of(stored_) == bytes_of(item_);
+    const bool bundles = !fits && has_atomics && can_bundle();
+    if (has_atomics && (bundles || bins_ > updates_ / 8) && (!protect_ || has_early_faults(builder_, {&statement_}))) {
+      into_target(bundles);
+      return true;
+    }
+    if (!is_exact() && bins_ / tuning_.bins_per_update > std::max(updates_, tuning_.exact_cells / 8)) return false;
+    const DType total = fold_.op == Op::add ? wide_total(item_) : item_;
+    const BufferId totals = add_totals(total, 1);
+    const Scalar nothing = neutral(fold_.op, total);
+    if (bits_of(nothing) == bits_of(convert(false, total))) {
+      builder_.clear(totals);
+    } else {
+      const IndexId cell = own_.add_index(bins_);
+      plan_own_map(builder_,
+                   own_.statement(array_in(builder_, own_, totals), {own_.exprs.index(cell)},
+                                  own_.exprs.literal(nothing, total), {cell}),
+                   "start the totals");
+    }
+    lower(dense_strides(builder_.plan.buffers[target_].shape), 0, false);
+    launch_on_gpu(KernelArgument::address(totals), total, bins_ * planes_, !fits, false);
+    finish(totals, 1);
+    return true;
+  }
+
+ private:
+  [[nodiscard]] bool is_exact() const { return width_ > 0; }
+  [[nodiscard]] std::int64_t room() const {
+    return std::min(tuning_.private_bytes, builder_.request.target.shared_bytes);
+  }
+
+  /// The last write is the one with the greatest number. Numbers start at 1.
+  Fold latest() {
+    Exprs& exprs = own_.exprs;
+    const ExprId number = exprs.plus(own_.iteration_number(statement_.loops), 1);
+    return {Op::max, exprs.make(Sequence{}, DType::int64, {statement_.value, number})};
+  }
+
+  BufferId add_totals(DType type, std::int64_t parts) { return builder_.add_scratch(type, {parts * planes_ * bins_}); }
+
+  [[nodiscard]] std::vector<KernelArgument> layout() const {
+    return {KernelArgument::constant(bins_), KernelArgument::constant(width_),
+            KernelArgument::constant(is_exact() ? ceil_div(65536, width_) : 0), KernelArgument::constant(planes_)};
+  }
+
+  void describe(Routine& routine, DType item) const {
+    routine.reducer = reducer_of(fold_.op);
+    routine.item_type = item;
+    routine.binning.exact = is_exact();
+  }
+
+  /// Delivers `offset - lowest` and the item.
+  void lower(const std::vector<std::int64_t>& strides, std::int64_t lowest, bool checked, bool packs = false) {
+    if (!checked) hoist_reductions(builder_, statement_);
+    // What is proved of this statement's reads need not hold for the sum's.
+    const bool sums_rows = packs && builder_.row_sum;
+    Lowering lowering(builder_, nest_, checked || sums_rows);
+    if (checked && builder_.waits_for_faults()) lowering.trust_subscripts();
+    for (const Loop& loop : statement_.loops) lowering.add_axis(loop, false);
+    if (packs) lowering.gather_packs_along(builder_.program[statement_.subscripts.back()].free[0]);
+    describe(nest_.routine, item_);
+    lowering.begin(Role::run);
+    if (sums_rows) add_row_sum(lowering, *std::exchange(builder_.row_sum, std::nullopt));
+    lowering.filtered(statement_.filter, [&] {
+      // Only for its check, which the loop makes where it reads the bin.
+      if (old_ && !checked && builder_.can_fail()) lowering.lower(*old_);
+      const Reg item = nest_.convert(lowering.lower(fold_.item), is_exact() ? DType::float32 : item_);
+      lowering.at_target(statement_, strides, [&](Reg offset) {
+        nest_.emit(Code::deliver, DType::boolean, {nest_.apply(Op::subtract, offset, nest_.size(lowest)), item});
+      });
+    });
+    nest_.arrange(false);
+  }
+
+  void add_row_sum(Lowering& lowering, std::size_t position) {
+    const Statement& sum = builder_.program.statements[position];
+    const auto [item, subscripts] = in_terms_of(builder_.program, sum, statement_);
+    const BufferId buffer = builder_.buffers[sum.array];
+    nest_.set_target(lowering.place_of(buffer, lowering.offset_of(buffer, subscripts).value()).value());
+    nest_.emit(Code::deliver, DType::boolean, {lowering.lower(item)});
+    nest_.routine.binning.sums_rows = true;
+    builder_.plan.notes.emplace(position, "found by the scatter over the same rows");
+  }
+
+  /// The target's axis that a loop alone runs along, in full, if nothing else about where an update goes depends on it.
+  [[nodiscard]] std::optional<std::size_t> axis_of(IndexId index) const {
+    const Program& program = builder_.program;
+    const auto uses = [&](ExprId id) { return contains(program[id].free, index); };
+    const auto& subscripts = statement_.subscripts;
+    const auto found = std::find_if(subscripts.begin(), subscripts.end(), uses);
+    if (uses(statement_.filter) || std::count_if(subscripts.begin(), subscripts.end(), uses) != 1 ||
+        !program[*found].as<IndexValue>() || !program.is_fixed(index))
+      return std::nullopt;
+    const auto axis = static_cast<std::size_t>(found - subscripts.begin());
+    const bool whole = builder_.request.sizes.steps(index) == Steps{0, 1, builder_.plan.buffers[target_].shape[axis]};
+    return whole ? std::optional(axis) : std::nullopt;
+  }
+
+  /// Of an arranged nest: the target's axis that the lanes run along, if any.
+  [[nodiscard]] std::optional<std::size_t> lane_row() const {
+    const auto axis = nest_.lane_axis();
+    return axis && !statement_.loops[*axis].backward ? axis_of(statement_.loops[*axis].index) : std::nullopt;
+  }
+
+  /// Whether four neighbouring updates can be one atomic operation.
+  [[nodiscard]] bool can_bundle() const {
+    const Buffer& target = builder_.plan.buffers[target_];
+    const auto is_row = [&](const Loop& loop) { return axis_of(loop.index) == target.shape.size() - 1; };
+    return fold_.op == Op::add && stored_ == DType::float32 && any_of(statement_.loops, is_row) &&
+           target.shape.back() % 4 == 0 && target.is_in_fours();
+  }
+
+  void into_target(bool bundles) {
+    const Buffer target = builder_.plan.buffers[target_];
+    std::int64_t lowest = 0;
+    std::int64_t span = 1;
+    for (std::size_t axis = 0; axis < target.shape.size(); ++axis) {
+      lowest += std::min<std::int64_t>(0, target.strides[axis]) * (target.shape[axis] - 1);
+      span += std::abs(target.strides[axis]) * (target.shape[axis] - 1);
+    }
+    // Checks that need not look at whole rows are so cheap that the host's wait can overlap the updates.
+    const bool checked = builder_.can_fail() && (protect_ || (bundles && has_early_faults(builder_, {&statement_})));
+    if (checked) check_first(builder_, statement_);
+    lower(target.strides, lowest, checked);
+    bundles = bundles && lane_row() == target.shape.size() - 1 && !nest_.has_loops();
+    if (bundles) {
+      nest_.reset();
+      lower(target.strides, lowest, checked, true);
+    }
+    KernelArgument address = KernelArgument::address(target_);
+    address.value = lowest * bytes_of(stored_);
+    launch_on_gpu(address, item_, span, true, bundles);
+    if (builder_.can_fail()) builder_.await_faults();
+  }
+
+  void launch_on_gpu(KernelArgument totals, DType total, std::int64_t keys, bool keyed, bool bundles) {
+    // A block's float32 bins see few enough updates to keep counting.
+    constexpr std::int64_t most_updates_per_block = 1 << 22;
+    Routine& routine = nest_.routine;
+    Shape& shape = routine.shape;
+    routine.total_type = total;
+    routine.binning.keyed = keyed;
+    routine.binning.key = keys >> 31 == 0 ? DType::uint32 : DType::uint64;
+    nest_.vectorize(tuning_.scatter_packs);
+    if (lane_row()) shape.lanes = bundles ? 4 : 1;
+    if (shape.lanes > 1) shape.packs = std::min(shape.packs, static_cast<int>(tuning_.scatter_packs));
+    routine.shape.bundle = lane_row() ? shape.lanes : 1;
+    // These few lengths are common. Compiled in, they make a pack so cheap that one is enough: train/graph, H200.
+    if (bundles && is_part_of_warp(nest_.lane_extent())) {
+      shape.row_length = static_cast<int>(nest_.lane_extent());
+      shape.packs = 1;
+    }
+
+    const std::int64_t slot_bytes =
+        routine.shape.bundle * bytes_of(item_) + (keyed ? bytes_of(routine.binning.key) : 0);
+    const std::int64_t most_slots = std::min(floor_power((is_exact() ? room() : tuning_.table_bytes) / slot_bytes),
+                                             std::max<std::int64_t>(32, floor_power(updates_)));
+    const std::int64_t copies = std::clamp<std::int64_t>(floor_power(most_slots / keys), 1, keyed ? 32 : 256);
+    const std::int64_t slots = keyed ? most_slots : keys * copies;
+    const std::int64_t shared_bytes = slots * slot_bytes;
+    const Target& target = builder_.request.target;
+    const std::int64_t fitting = target.shared_bytes / (shared_bytes + 1024);
+    shape.threads = static_cast<int>(
+        std::min<std::int64_t>(1024, tuning_.scatter_threads * (bundles || fitting < (keyed ? 3 : 4) ? 2 : 1)));
+
+    const std::int64_t packs = nest_.pack_count(updates_);
+    const std::int64_t tile = std::int64_t{shape.threads} * shape.packs;
+    const std::int64_t each = std::clamp<std::int64_t>(2048 / shape.threads, 1, std::max<std::int64_t>(fitting, 1));
+    // A light body is better held to the registers that let a multiprocessor fill up.
+    if (!is_exact() && nest_.weight() < 4) shape.residents = static_cast<int>(each);
+    const std::int64_t resident = target.multiprocessors * each;
+    const std::int64_t blocks = std::max(std::min({ceil_div(packs, tile), resident, ceil_div(updates_, 2 * slots)}),
+                                         ceil_div(updates_, most_updates_per_block));
+    // A miss costs a bundle no more than a single bin, but a flush does: scatter/graph-messages, H200.
+    const std::int64_t period = ceil_div(tuning_.table_period * slots * (bundles ? 128 : 1), tile * shape.lanes);
+    std::vector<KernelArgument> schedule = layout();
+    schedule.insert(schedule.end(), {totals, KernelArgument::constant(slots),
+                                     KernelArgument::constant(std::countr_zero(static_cast<std::uint64_t>(copies))),
+                                     KernelArgument::constant(packs), KernelArgument::constant(period)});
+    Launch launch = nest_.launch(Skeleton::scatter, std::move(schedule), blocks);
+    launch.shared_bytes = shared_bytes;
+    builder_.add(std::move(launch), "");
+  }
+
+  void finish(BufferId totals, std::int64_t parts) {
+    if (builder_.can_fail()) builder_.await_faults();
+    if (!is_last_write_) return combine(totals, parts, target_);
+    const BufferId winners = builder_.add_scratch(item_, builder_.plan.buffers[target_].shape);
+    builder_.clear(winners);
+    combine(totals, parts, winners);
+    Exprs& exprs = own_.exprs;
+    const ArrayId numbers = array_in(builder_, own_, winners);
+    const std::vector<IndexId> loops = own_.add_indices(numbers);
+    const std::vector<ExprId> bin = own_.values_of(loops);
+    const ExprId winner = exprs.convert(own_.load(numbers, bin), DType::int64);
+    const Values last = own_.in_iteration(statement_.loops, exprs.plus(winner, -1));
+    Statement write =
+        own_.statement(statement_.array, bin, substitute(builder_.program, statement_.value, last), loops);
+    write.filter = exprs.apply(Op::less, exprs.integer(0), winner);
+    builder_.hoisted.clear();
+    plan_own_map(builder_, write, "make each bin's last write");
+  }
+
+  void combine(BufferId totals, std::int64_t parts, BufferId into) {
+    const Buffer target = builder_.plan.buffers[into];
+    const DType total = builder_.plan.buffers[totals].type;
+    const DType type = computed(target.type);
+    Nest nest(builder_.request, builder_.plan);
+    for (const std::int64_t extent : target.shape) nest.add_axis(extent, false);
+    describe(nest.routine, fold_.op == Op::add ? wide_total(total) : total);
+    nest.set_target({into, 0, target.strides, 0});
+    nest.routine.keeps_nans = is_half(target.type);
+    nest.begin(Role::value, type);
+    std::vector<Reg> operands;
+    for (const std::int64_t value : {bins_, width_, planes_, parts}) operands.push_back(nest.size(value));
+    operands.push_back(nest.read(nest.routine.target));
+    const std::int64_t first = nest.add_access({totals, 0, dense_strides(target.shape), 0});
+    nest.emit(Code::result, type, {nest.emit(Code::combine, type, std::move(operands), first)});
+    schedule_map(builder_, nest, is_exact() ? "round each bin's exact sum" : "fold the totals in");
+  }
+
+  PlanBuilder& builder_;
+  const Tuning& tuning_;
+  const Statement& statement_;
+  ProgramBuilder own_;
+  bool protect_;
+  bool is_last_write_;
+  std::optional<ExprId> old_;
+  BufferId target_;
+  DType stored_;
+  std::int64_t bins_;
+  std::int64_t updates_;
+  Fold fold_;
+  DType item_;
+  bool rounds_;
+  bool reproducible_;
+  std::int64_t width_ = 0;  ///< of an exact sum's planes
+  std::int64_t planes_ = 1;
+  Nest nest_;
+};
+
+}  // namespace
+
+bool scatter_by_folding(PlanBuilder& builder, const Statement& statement, const Scatter& scatter, bool protect) {
+  if (!scatter.fold && !all_of(statement.loops, [&](const Loop& loop) { return builder.program.is_fixed(loop.index); }))
+    return false;
+  Folding folding(builder, statement, scatter, protect);
+  return builder.is_gpu() ? folding.on_gpu() : folding.on_cpu();
+}
+
+}  // namespace ricci

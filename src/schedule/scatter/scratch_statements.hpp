@@ -1,0 +1,19 @@
+#pragma once
+
+#include "ir/program_builder.hpp"
+#include "plan/builder.hpp"
+
+// Statements that the planner writes for itself, over scratch arrays. They never fail: a bad read gives 0, and a bad
+// write is skipped.
+
+namespace ricci {
+
+/// An array of the program's, whose memory is this buffer.
+ArrayId array_in(PlanBuilder& builder, ProgramBuilder& program, BufferId buffer);
+
+/// Its iterations must be independent.
+void plan_own_map(PlanBuilder& builder, Statement statement, std::string_view purpose);
+/// It must have one loop, and read its target one step back.
+void plan_own_recurrence(PlanBuilder& builder, const Statement& statement, std::string_view purpose);
+
+}  // namespace ricci
