@@ -11,8 +11,8 @@ import sys
 from collections.abc import Callable
 
 import torch
-from measure import seconds_per_call
-from more_maps import LAYER_NORM, PADDED
+from harness.timing import seconds_per_call
+from tasks.workloads.more_maps import LAYER_NORM, PADDED
 
 import ricci
 

@@ -1,30 +1,10 @@
-"""Recurrences beside the main shapes, to show that there is no cliff: other lengths, types and forms."""
-
-from __future__ import annotations
+"""The hand-written loops of the further recurrences: Numba on the CPU, CUDA on the GPU."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-import loops
 import numpy as np
-import torch
-from workloads import ADVANTAGE, Peers, Workload, advantage_in_jax, jax_affine_scan
-
-DISCOUNT = "y[b,t] = x[b,t] + g * (y[b,t-1] ?? 0)"
-GATED = "y[b,t] = x[b,t] + a[b,t] * (y[b,t-1] ?? 0)"
-HOLT = """
-    level[b] = x[b,0]; trend[b] = 0 * x[b,0]
-    for t in range(x.shape[1]):
-        old[b] = level[b]
-        level[b] = 0.3 * x[b,t] + 0.7 * (level[b] + trend[b])
-        trend[b] = 0.1 * (level[b] - old[b]) + 0.9 * trend[b]
-        y[b,t] = level[b] + trend[b]"""
-WARPING = """D[n,i,j] = abs(p[n,i] - q[n,j]) + (0 if i + j == 0 else
-    min(D[n,i-1,j] ?? inf, D[n,i,j-1] ?? inf, D[n,i-1,j-1] ?? inf))"""
-VITERBI = "V[b,t,s] = E[b,t,s] + max[p]((V[b,t-1,p] ?? 0) + T[p,s])"
 
 CUDA_SOURCE = r"""
 #define IN const float* __restrict__
@@ -76,7 +56,7 @@ __global__ void viterbi(IN E, IN T, float* __restrict__ V, int steps, int states
 
 
 @functools.cache
-def in_cuda() -> dict[str, Callable[..., Any]]:
+def cuda() -> dict[str, Callable[..., Any]]:
     import cupy
 
     module = cupy.RawModule(code=CUDA_SOURCE)
@@ -90,11 +70,11 @@ def in_cuda() -> dict[str, Callable[..., Any]]:
         "holt": lambda x: launch("holt", -(-len(x) // 32), 32, [x], x.shape, x.shape),
         "warping": lambda p, q: launch("warping", *p.shape, [p, q], (*p.shape, p.shape[1]), p.shape[1:]),
         "viterbi": lambda E, T: launch("viterbi", len(E), len(T), [E, T], E.shape, E.shape[1:]),
-    } | loops.cuda()
+    }
 
 
 @functools.cache
-def in_numba() -> dict[str, Callable[..., Any]]:
+def numba() -> dict[str, Callable[..., Any]]:
     from numba import float32 as f32
     from numba import njit, prange
 
@@ -147,78 +127,4 @@ def in_numba() -> dict[str, Callable[..., Any]]:
                     V[b, t, s] = before[s] = E[b, t, s] + best[s]
         return V
 
-    return {f.__name__: f for f in (gated_any_type, holt, warping, viterbi)} | loops.numba()
-
-
-def holt_in_jax(x: Any) -> Any:
-    def step(state: Any, value: Any) -> Any:
-        level = 0.3 * value + 0.7 * (state[0] + state[1])
-        trend = 0.1 * (level - state[0]) + 0.9 * state[1]
-        return (level, trend), level + trend
-
-    return jax.lax.scan(step, (x[:, 0], 0 * x[:, 0]), x.T, unroll=16)[1].T
-
-
-def viterbi_in_jax(E: Any, T: Any) -> Any:
-    def step(before: Any, emitted: Any) -> Any:
-        return (emitted + (before[:, :, None] + T).max(1),) * 2
-
-    return jax.lax.scan(step, jnp.zeros_like(E[:, 0]), E.swapaxes(0, 1))[1].swapaxes(0, 1)
-
-
-def workloads(device: str) -> Iterator[Workload]:
-    gpu = device == "cuda"
-    side = 8192 if gpu else 4096
-    rand = functools.partial(torch.rand, device=device)
-
-    def loop(name: str) -> Peers:
-        written = (in_cuda() if gpu else in_numba()).get(name)
-        return {"cupy kernel" if gpu else "numba": written} if written else {}
-
-    yield Workload(
-        "more/recur/odd-lengths",
-        DISCOUNT,
-        lambda: dict(x=rand(side - 1, side + 1), g=0.9405),
-        {"jax associative_scan": jax.jit(lambda x, g: jax_affine_scan(g, x, 1))} | loop("discount"),
-    )
-    for label, dtype, rows in (
-        ("float64", torch.float64, side // 2),
-        ("bfloat16", torch.bfloat16, side),
-        ("complex", torch.complex64, side // 2),
-    ):
-        half = dtype is torch.bfloat16
-
-        def in_jax(x: Any, a: Any, half: bool = half) -> Any:
-            wide = [v.astype(jnp.float32) for v in (a, x)] if half else (a, x)
-            return jax_affine_scan(*wide, 1).astype(x.dtype)
-
-        yield Workload(
-            f"more/recur/gated-{label}",
-            GATED,
-            lambda d=dtype, rows=rows: dict(x=rand(rows, side, dtype=d), a=0.7 * rand(rows, side, dtype=d)),
-            {"jax associative_scan": jax.jit(in_jax)} | ({} if half else loop("gated_any_type")),
-            tolerance=2**-7 if half else 1e-3,
-        )
-    yield Workload(
-        "more/recur/advantage-128x256",
-        ADVANTAGE,
-        lambda: dict(r=rand(128, 256), v=rand(128, 256), live=(rand(128, 256) > 0.01).float()),
-        advantage_in_jax() | loop("gae"),
-        latency=True,
-    )
-    yield Workload(
-        "more/recur/holt-block",
-        HOLT,
-        lambda: dict(x=rand(side, side)),
-        {"jax scan": jax.jit(holt_in_jax)} | loop("holt"),
-    )
-    pairs = 1024 if gpu else 256
-    yield Workload(
-        "more/recur/time-warping", WARPING, lambda: dict(p=rand(pairs, 256), q=rand(pairs, 256)), loop("warping")
-    )
-    yield Workload(
-        "more/recur/viterbi",
-        VITERBI,
-        lambda: dict(E=rand(1024 if gpu else 64, 512, 64), T=rand(64, 64)),
-        {"jax scan": jax.jit(viterbi_in_jax)} | loop("viterbi"),
-    )
+    return {f.__name__: f for f in (gated_any_type, holt, warping, viterbi)}

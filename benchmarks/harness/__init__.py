@@ -1,0 +1,1 @@
+"""Checks and times the contenders of a task: ricci and its peers."""
