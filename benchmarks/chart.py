@@ -18,9 +18,10 @@ from html import escape
 from pathlib import Path
 
 TITLES = dict(map="maps", reduce="reductions", scatter="scatters", recur="recurrences", train="forward and backward")
+TITLES |= dict(series="series and tables", science="scientific loops", learning="machine learning")
 
 # In pixels. A column holds a name, a bar and its figure.
-COLUMNS, NAME, BARS, FIGURE = 3, 140, 100, 40
+COLUMNS, NAME, BARS, FIGURE = 3, 165, 100, 40
 MARGIN, TOP, LINE = 14, 50, 15
 
 # The chart has its own background, because a page's theme may not be the one that the browser reports.
@@ -101,7 +102,7 @@ def main() -> None:
     args = parser.parse_args()
     if not (rows := json.loads(args.results.read_text())):
         parser.error(f"{args.results} has no workloads")
-    if incomplete := [row["name"] for row in rows if row["failed"] or not row["speed_up"]]:
+    if incomplete := [row["name"] for row in rows if row["failed"] or not row.get("speed_up")]:
         parser.error(f"a contender failed or was missing in {', '.join(incomplete)}")
     if not (hardware := args.hardware or rows[0].get("hardware")):
         parser.error(f"{args.results} does not name its hardware: pass --hardware")

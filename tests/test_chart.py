@@ -38,6 +38,13 @@ def test_bars_are_grouped_and_logarithmic(tmp_path):
         assert 0 < float(text.get("y")) < float(svg.get("height"))
 
 
+def test_the_fields_families_have_titles(tmp_path):
+    rows = [row("series/a", 1), row("science/b", 2), row("learning/c", 4)]
+    assert draw(tmp_path, rows, "--hardware", "an abacus").returncode == 0
+    titles = [text.text for text in ElementTree.parse(tmp_path / "speed.svg").findall("{*}text[@class='family']")]
+    assert [title.split(":")[0] for title in titles] == ["series and tables", "scientific loops", "machine learning"]
+
+
 def test_the_results_may_name_the_hardware(tmp_path):
     assert draw(tmp_path, [row("map/a", 1, hardware="an abacus")]).returncode == 0
     assert "on an abacus" in (tmp_path / "speed.svg").read_text(encoding="utf-8")
@@ -49,6 +56,7 @@ def test_the_results_may_name_the_hardware(tmp_path):
         ([], "no workloads"),
         ([row("map/a", 9, failed=dict(torch="out of memory"))], "failed or was missing in map/a"),
         ([row("map/a", 0.0)], "failed or was missing in map/a"),
+        ([dict(name="map/a", failed={})], "failed or was missing in map/a"),
         ([row("map/a", 2)], "pass --hardware"),
     ],
 )
