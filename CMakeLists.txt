@@ -30,7 +30,7 @@ endif()
 
 find_package(Threads REQUIRED)
 
-file(GLOB_RECURSE kernel_headers CONFIGURE_DEPENDS kernels/*.hpp kernels/*.cuh)
+file(GLOB_RECURSE kernel_headers CONFIGURE_DEPENDS kernels/*.hpp kernels/*.cuh include/ricci/functions.hpp)
 add_custom_command(
   OUTPUT kernel_headers.cpp
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${PROJECT_BINARY_DIR}/kernel_headers.cpp

@@ -1,4 +1,4 @@
-"""Time ricci alone under other tuning values: the fields of src/plan/tuning.hpp.
+"""Time ricci alone under other tuning values: the fields of src/tuning/tuning.hpp.
 
     tune.py cpu|cuda PATTERN[:FIELD=VALUE,VALUE...]...
 

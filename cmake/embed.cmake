@@ -1,5 +1,6 @@
-# Writes OUTPUT, a C++ file that holds every header under ROOT/kernels, for the run-time compilers.
-file(GLOB_RECURSE headers RELATIVE "${ROOT}" "${ROOT}/kernels/*.hpp" "${ROOT}/kernels/*.cuh")
+# Writes OUTPUT, a C++ file that holds every header that kernels include, for the run-time compilers.
+file(GLOB_RECURSE headers RELATIVE "${ROOT}" "${ROOT}/kernels/*.hpp" "${ROOT}/kernels/*.cuh"
+     "${ROOT}/include/ricci/functions.hpp")
 list(SORT headers)
 set(text "#include \"emit/headers.hpp\"\n\nstd::span<const ricci::Header> ricci::kernel_headers() {\n  static constexpr Header headers[] = {\n")
 foreach(header IN LISTS headers)

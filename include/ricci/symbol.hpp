@@ -11,6 +11,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "ricci/functions.hpp"
 #include "ricci/view.hpp"
 
 // Symbols live on the host. The mark only lets a `__host__ __device__` template take them without a warning.
@@ -127,29 +128,28 @@ class Indices {
 };
 
 // clang-format off
-#define RICCI_TYPED_FUNCTIONS(ONE, TWO)                                                                               \
-  ONE(abs) ONE(sign) ONE(sqrt) ONE(rsqrt) ONE(cbrt) ONE(exp) ONE(exp2) ONE(expm1) ONE(log) ONE(log2) ONE(log10)       \
-  ONE(log1p) ONE(sin) ONE(cos) ONE(tan) ONE(asin) ONE(acos) ONE(atan) ONE(sinh) ONE(cosh) ONE(tanh) ONE(asinh)        \
-  ONE(acosh) ONE(atanh) ONE(erf) ONE(erfc) ONE(lgamma) ONE(sigmoid) ONE(floor) ONE(ceil) ONE(trunc) ONE(isnan)        \
-  ONE(isinf) ONE(isfinite) ONE(real) ONE(imag) ONE(conj) ONE(angle)                                                   \
-  TWO(logaddexp) TWO(atan2) TWO(hypot) TWO(copysign) TWO(fmin) TWO(fmax)
+#define RICCI_TYPED_FUNCTIONS(X) \
+  X(abs, 1, ) X(sign, 1, ) X(floor, 1, ) X(ceil, 1, ) X(trunc, 1, ) X(isnan, 1, ) X(isinf, 1, ) X(isfinite, 1, ) \
+  X(real, 1, ) X(imag, 1, ) X(conj, 1, ) X(angle, 1, ) X(fmin, 2, ) X(fmax, 2, ) RICCI_FUNCTIONS(X)
 
-#define RICCI_ONE(name) [[nodiscard]] RICCI_CALLABLE const Symbol name(const Symbol& a);
-#define RICCI_TWO(name) [[nodiscard]] RICCI_CALLABLE const Symbol name(const Symbol& a, const Symbol& b);
+#define RICCI_OF_1(name) [[nodiscard]] RICCI_CALLABLE const Symbol name(const Symbol& a);
+#define RICCI_OF_2(name) [[nodiscard]] RICCI_CALLABLE const Symbol name(const Symbol& a, const Symbol& b);
+#define RICCI_DECLARE(name, arity, ...) RICCI_OF_##arity(name)
 
 // These mean what they mean in the text. So `/` always gives a float, and `~` of a bool is its negation.
-RICCI_TYPED_FUNCTIONS(RICCI_ONE, RICCI_TWO)
-RICCI_ONE(operator+) RICCI_ONE(operator-) RICCI_ONE(operator~) RICCI_ONE(operator!)
-RICCI_TWO(operator+) RICCI_TWO(operator-) RICCI_TWO(operator*) RICCI_TWO(operator/)
-RICCI_TWO(operator&) RICCI_TWO(operator|) RICCI_TWO(operator<<) RICCI_TWO(operator>>)
-RICCI_TWO(operator==) RICCI_TWO(operator!=) RICCI_TWO(operator<) RICCI_TWO(operator<=)
-RICCI_TWO(operator>) RICCI_TWO(operator>=) RICCI_TWO(operator&&) RICCI_TWO(operator||)
-RICCI_TWO(min) RICCI_TWO(max)
+RICCI_TYPED_FUNCTIONS(RICCI_DECLARE)
+RICCI_OF_1(operator+) RICCI_OF_1(operator-) RICCI_OF_1(operator~) RICCI_OF_1(operator!)
+RICCI_OF_2(operator+) RICCI_OF_2(operator-) RICCI_OF_2(operator*) RICCI_OF_2(operator/)
+RICCI_OF_2(operator&) RICCI_OF_2(operator|) RICCI_OF_2(operator<<) RICCI_OF_2(operator>>)
+RICCI_OF_2(operator==) RICCI_OF_2(operator!=) RICCI_OF_2(operator<) RICCI_OF_2(operator<=)
+RICCI_OF_2(operator>) RICCI_OF_2(operator>=) RICCI_OF_2(operator&&) RICCI_OF_2(operator||)
+RICCI_OF_2(min) RICCI_OF_2(max)
 
 // The text's `**`, `//`, `%`, `xor`, `round` and `abs`.
-RICCI_TWO(pow) RICCI_TWO(floor_div) RICCI_TWO(mod) RICCI_TWO(bit_xor) RICCI_ONE(rint) RICCI_ONE(fabs)
-#undef RICCI_ONE
-#undef RICCI_TWO
+RICCI_OF_2(pow) RICCI_OF_2(floor_div) RICCI_OF_2(mod) RICCI_OF_2(bit_xor) RICCI_OF_1(rint) RICCI_OF_1(fabs)
+#undef RICCI_OF_1
+#undef RICCI_OF_2
+#undef RICCI_DECLARE
 
 // `sum(j, body)` is `sum[j](body)`, and `sum(j, body, filter)` is `sum[j](body if filter)`.
 #define RICCI_REDUCTION(name)                                                   \

@@ -14,7 +14,7 @@
 //
 // The loop rounds at each step, and even stalls where its steps are below half a unit in the last place. Summaries do
 // not, so the results would jump where stretches meet. With `Body::steered`, the replay follows its guide instead. So
-// does a chain that is a stretch of a scan over chunks.
+// do serial rows that are a stretch of a scan over chunks.
 //
 // `Body::compose` is the step on any kind of number that has the algebra's operations. Each operation takes the part
 // that depends on the state as `this`.

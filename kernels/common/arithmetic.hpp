@@ -1,5 +1,6 @@
 #pragma once
 
+#include "include/ricci/functions.hpp"
 #include "kernels/common/memory.hpp"
 
 // The language's operations on integers and reals. Each is defined for every input.
@@ -38,39 +39,24 @@ RICCI_FN i64 range_count(i64 start, i64 stop, i64 step) {
 namespace op {
 
 // clang-format off
-#define RICCI_MATH_1(name) \
-  RICCI_FN f32 name(f32 a) { return RICCI_MATH(name##f)(a); } \
-  RICCI_FN f64 name(f64 a) { return RICCI_MATH(name)(a); }
-#define RICCI_MATH_2(name) \
-  RICCI_FN f32 name(f32 a, f32 b) { return RICCI_MATH(name##f)(a, b); } \
-  RICCI_FN f64 name(f64 a, f64 b) { return RICCI_MATH(name)(a, b); }
-// Templates, so that a kernel compiles only those that it calls. `wide` is the function for float64.
-#define RICCI_ELEMENTARY_1_WITH(name, wide) template <Real T> RICCI_FN T name(T a) { \
-  if constexpr (sizeof(T) == 4) return RICCI_ELEMENTARY(name, f)(a); else return wide(a); }
-#define RICCI_ELEMENTARY_2_WITH(name, function, wide) template <Real T> RICCI_FN T name(T a, T b) { \
-  if constexpr (sizeof(T) == 4) return RICCI_ELEMENTARY(function, f)(a, b); else return wide(a, b); }
-#define RICCI_ELEMENTARY_1(name) RICCI_ELEMENTARY_1_WITH(name, RICCI_ELEMENTARY(name, ))
-#define RICCI_ELEMENTARY_2(name) RICCI_ELEMENTARY_2_WITH(name, name, RICCI_ELEMENTARY(name, ))
-#define RICCI_ELEMENTARY_F32(name) RICCI_ELEMENTARY_1_WITH(name, RICCI_MATH(name))
-RICCI_MATH_1(floor) RICCI_MATH_1(ceil) RICCI_MATH_1(trunc) RICCI_MATH_1(rint) RICCI_MATH_1(fabs) RICCI_MATH_1(sqrt)
-RICCI_MATH_1(lgamma) RICCI_MATH_2(copysign) RICCI_MATH_2(fmod)
-// NOLINTBEGIN(bugprone-branch-clone): they differ on CUDA
-RICCI_ELEMENTARY_1(exp) RICCI_ELEMENTARY_1(exp2) RICCI_ELEMENTARY_1(expm1) RICCI_ELEMENTARY_1(cbrt)
-RICCI_ELEMENTARY_1(log) RICCI_ELEMENTARY_1(log2) RICCI_ELEMENTARY_1(log10) RICCI_ELEMENTARY_1(log1p)
-RICCI_ELEMENTARY_1(sinh) RICCI_ELEMENTARY_1(cosh) RICCI_ELEMENTARY_1(tanh)
-RICCI_ELEMENTARY_1(asinh) RICCI_ELEMENTARY_1(acosh) RICCI_ELEMENTARY_1(atanh)
-RICCI_ELEMENTARY_1(atan) RICCI_ELEMENTARY_2(atan2) RICCI_ELEMENTARY_2(hypot)
-RICCI_ELEMENTARY_F32(sin) RICCI_ELEMENTARY_F32(cos) RICCI_ELEMENTARY_F32(tan)
-RICCI_ELEMENTARY_F32(asin) RICCI_ELEMENTARY_F32(acos)
-RICCI_ELEMENTARY_F32(erf) RICCI_ELEMENTARY_F32(erfc) RICCI_ELEMENTARY_2_WITH(power, pow, RICCI_MATH(pow))
-// NOLINTEND(bugprone-branch-clone)
-#undef RICCI_ELEMENTARY_1
-#undef RICCI_ELEMENTARY_2
-#undef RICCI_ELEMENTARY_F32
-#undef RICCI_ELEMENTARY_1_WITH
-#undef RICCI_ELEMENTARY_2_WITH
-#undef RICCI_MATH_1
-#undef RICCI_MATH_2
+#define RICCI_PARAMETERS_1(T) T a
+#define RICCI_PARAMETERS_2(T) T a, T b
+#define RICCI_ARGUMENTS_1 (a)
+#define RICCI_ARGUMENTS_2 (a, b)
+// The ways to compute a function: see its table. Templates, so that a kernel compiles only those that it calls.
+#define RICCI_BY_WIDTH(name, arity, narrow, wide) template <Real T> RICCI_FN T name(RICCI_PARAMETERS_##arity(T)) { \
+  if constexpr (sizeof(T) == 4) return narrow RICCI_ARGUMENTS_##arity; else return wide RICCI_ARGUMENTS_##arity; }
+#define RICCI_BY_library(name, arity, ...) RICCI_BY_WIDTH(name, arity, RICCI_MATH(name##f), RICCI_MATH(name))
+#define RICCI_BY_polynomial(name, arity, ...) RICCI_BY_WIDTH(name, arity, RICCI_ELEMENTARY(name, f), RICCI_ELEMENTARY(name, ))
+#define RICCI_BY_float32(name, arity, ...) RICCI_BY_WIDTH(name, arity, RICCI_ELEMENTARY(name, f), RICCI_MATH(name))
+#define RICCI_BY_formula(name, arity, value) template <Real T> RICCI_FN T name(RICCI_PARAMETERS_##arity(T)) { return value; }
+#define RICCI_BY_own(...)
+#define RICCI_DEFINE(name, arity, in_kernels, numpy_name, of_reals, ...) RICCI_BY_##in_kernels(name, arity, of_reals)
+// NOLINTBEGIN(bugprone-branch-clone, bugprone-macro-parentheses): they differ on CUDA
+RICCI_BY_library(floor, 1) RICCI_BY_library(ceil, 1) RICCI_BY_library(trunc, 1) RICCI_BY_library(rint, 1)
+RICCI_BY_library(fabs, 1) RICCI_BY_library(fmod, 2) RICCI_BY_WIDTH(power, 2, RICCI_ELEMENTARY(pow, f), RICCI_MATH(pow))
+RICCI_FUNCTIONS(RICCI_DEFINE)
+// NOLINTEND(bugprone-branch-clone, bugprone-macro-parentheses)
 
 template <Real T> RICCI_FN T negate(T a) { return -a; }
 template <Real T> RICCI_FN T add(T a, T b) { return a + b; }
@@ -80,7 +66,6 @@ template <Real T> RICCI_FN T divide(T a, T b) { return a / b; }
 template <Real T> RICCI_FN T abs(T a) { return fabs(a); }
 template <Real T> RICCI_FN T sign(T a) { return a > 0 ? T(1) : a < 0 ? T(-1) : a == 0 ? T(0) : a; }
 template <Real T> RICCI_FN T round(T a) { return rint(a); }
-template <Real T> RICCI_FN T rsqrt(T a) { return 1 / sqrt(a); }
 template <Real T> RICCI_FN T angle(T a) { return atan2(T(0), a); }
 template <Real T> RICCI_FN bool isinf(T a) { return fabs(a) == highest<T>(); }
 template <Real T> RICCI_FN bool isfinite(T a) { return fabs(a) < highest<T>(); }

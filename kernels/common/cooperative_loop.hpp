@@ -7,18 +7,6 @@
 
 namespace ricci::kernel::cooperative_loop {
 
-struct Work {
-  i64 members;
-  i64 items;
-};
-
-struct Schedule {
-  i64 grain;  ///< the teams in a CPU task, or the threads in a GPU team
-  i64 steps;
-  i64 rounds;
-  Work phases[8];
-};
-
 /// The step, the round, the member and the item.
 using Turn = Lanes<i64, 4>;
 

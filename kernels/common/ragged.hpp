@@ -9,18 +9,8 @@
 
 namespace ricci::kernel::ragged {
 
-struct Schedule {
-  i64 share;        ///< the threads on one output of a GPU, or the outputs in a task of a CPU
-  i64 short_items;  ///< beyond which a GPU gives an output a whole warp
-  i64 chunk_items;  ///< at least
-  i64 capacity;
-  i64 finishers;  ///< that share the queue
-  u64* queued;    ///< zeroed
-  void* entries;
-};
-
 template <class Reducer>
-struct alignas(64) Entry {
+struct alignas(entry_alignment) Entry {
   i64 output;  ///< or -1
   i64 first;   ///< the entry of the output's first chunk
   i64 items;
@@ -74,9 +64,11 @@ RICCI_FN typename Body::Reducer total_of(const Body& body, const typename Body::
 /// Writes the entries from `first` on, every `stride`th from the `own`th. Returns whether they all fit.
 template <class Body>
 RICCI_FN bool fill_entries(const Body& body, i64 first, i64 output, i64 items, int own, int stride) {
+  using Reducer = typename Body::Reducer;
+  static_assert(sizeof(Entry<Reducer>) < entry_header_bytes + Body::total_bytes + entry_alignment);
   const Schedule& schedule = body.schedule;
   const i64 end = first + chunks_of(schedule, items).count;
-  auto* const entries = static_cast<Entry<typename Body::Reducer>*>(schedule.entries);
+  auto* const entries = static_cast<Entry<Reducer>*>(schedule.entries);
   for (i64 k = first + own; k < lesser(end, schedule.capacity); k += stride)
     entries[k] = {end <= schedule.capacity ? output : -1, first, items, 0, {}};
   return end <= schedule.capacity;

@@ -7,26 +7,12 @@
 
 namespace ricci::kernel::sort {
 
-/// Few enough that the places which all chunks are writing to stay in a GPU's cache.
-inline constexpr int digit_bits = 6;
 inline constexpr int digits = 1 << digit_bits;
-
-struct Schedule {
-  i64 count;
-  i64 chunk_length;
-  i64 chunks;
-  i64 shift;
-  void* counts;  ///< by digit, then by chunk: for `finish`, their running sums
-  const void* keys;
-  const void* order;  ///< null in the first pass
-  void* sorted_keys;
-  void* sorted_order;
-};
 
 template <class Body>
 struct Chunk {
-  using Key = typename Body::Key;
-  using Position = typename Body::Total;
+  using Key = If<Body::wide_keys, u64, u32>;
+  using Position = If<Body::wide_positions, u64, u32>;
 
   const Schedule& schedule;
   i64 number;

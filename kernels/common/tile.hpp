@@ -11,16 +11,6 @@
 
 namespace ricci::kernel::tile {
 
-struct Schedule {
-  i64 grain;  ///< the outputs in a CPU task of `finish`
-  i64 parts;
-  i64 part_length;
-  i64 height;  ///< of a CPU's tile
-  i64 down;    ///< how many tiles there are
-  i64 across;
-  void* partials;
-};
-
 template <class Index>
 struct Span {
   Index begin;

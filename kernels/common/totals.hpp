@@ -10,11 +10,16 @@
 
 namespace ricci::kernel::totals {
 
-struct Layout {
-  i64 bins;
-  i64 width;       ///< of an exact sum's planes
-  i64 reciprocal;  ///< 65536 / width, rounded up
-  i64 planes;      ///< in each part
+/// A sink that scatters. Updates have keys, which are positions among the totals, and items.
+template <template <class> class Named, class KeyType, class ItemType, class TotalType, bool Exact>
+struct Sink {
+  using Key = KeyType;
+  using Item = ItemType;
+  using Total = TotalType;
+  template <class T>
+  using Fold = Named<T>;
+  using Reducer = Named<Item>;
+  static constexpr bool exact = Exact;
 };
 
 template <class Key, class Item>
@@ -38,13 +43,13 @@ RICCI_FN Update<Key, u64> split(const Layout& layout, i64 bin, f32 value) {
 }
 
 /// An update as the totals take it.
-template <class Body, class Value>
+template <class Bins, class Value>
 RICCI_FN auto update_of(const Layout& layout, i64 bin, Value value) {
-  using Key = typename Body::Key;
-  if constexpr (Body::exact) {
+  using Key = typename Bins::Key;
+  if constexpr (Bins::exact) {
     return split<Key>(layout, bin, value);
   } else {
-    return Update<Key, typename Body::Item>{Key(bin), value};
+    return Update<Key, typename Bins::Item>{Key(bin), value};
   }
 }
 
@@ -127,15 +132,14 @@ class Fixed {
 };
 
 /// `old`, with one bin's totals from all the parts. A bin that no update has named keeps its bits.
-template <class Body, class Total, class Value>
+template <template <class> class Fold, class Item, bool Exact, class Total, class Value>
 RICCI_FN Value combine(const Total* first, i64 bins, i64 width, i64 planes, i64 parts, Value old) {
-  if constexpr (!Body::exact) {
-    using Item = typename Body::Item;
-    const Total nothing = Body::template Fold<Total>::none().value;
+  if constexpr (!Exact) {
+    const Total nothing = Fold<Total>::none().value;
     Item total = convert<Item>(old);
     bool touched = false;
     for (i64 part = 0; part < parts; ++part) {
-      total = folded<typename Body::Reducer>(total, convert<Item>(first[part * bins]));
+      total = folded<Fold<Item>>(total, convert<Item>(first[part * bins]));
       touched |= !has_same_bits(first[part * bins], nothing);
     }
     return touched ? convert<Value>(total) : old;

@@ -16,6 +16,11 @@ using u64 = unsigned long long;
 using f32 = float;
 using f64 = double;
 
+/// The fields of a schedule.
+using Count = i64;
+template <class T>
+using Address = T*;
+
 /// The half types exist only in memory: they are read as float32.
 struct f16 {
   u16 bits;
@@ -145,7 +150,7 @@ struct Meter {
 
 /// Lanes that one vector access can move.
 template <class T, int N>
-struct alignas(sizeof(T) * (N & -N) < 16 ? sizeof(T) * (N & -N) : 16) Pack {
+struct alignas((sizeof(T) * N | 16) & -(sizeof(T) * N | 16)) Pack {
   T items[N];
   RICCI_FN T& operator[](Slot k) { return items[k]; }
   RICCI_FN const T& operator[](Slot k) const { return items[k]; }
@@ -176,3 +181,5 @@ RICCI_FN T lesser(T a, T b) {
 }
 
 }  // namespace ricci::kernel
+
+#include "kernels/common/schedules.hpp"

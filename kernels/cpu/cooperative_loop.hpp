@@ -25,7 +25,7 @@ RICCI_FN void run_phase(const Body& body, const typename Body::Point& at, AnyPha
       RICCI_INDEPENDENT
       for (i64 k = 0; k < count; ++k) body.act(phase, at, Turn{step, round, first + k, 0}, totals[k].result());
     }
-  } else if constexpr (Body::lanes == 1) {
+  } else if constexpr (!Body::has_members) {
     body.act(phase, at, Turn{step, round, 0, 0}, 0);
   } else {
     RICCI_INDEPENDENT

@@ -6,9 +6,7 @@
 
 namespace ricci::kernel::loop {
 
-struct Schedule {
-  i64 grain;
-};
+using Schedule = Grain;
 
 template <class Body>
 RICCI_FN void run(const Body body, i64 task) {

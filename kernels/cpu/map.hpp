@@ -5,9 +5,7 @@
 
 namespace ricci::kernel::map {
 
-struct Schedule {
-  i64 grain;
-};
+using Schedule = Grain;
 
 template <class Body>
 RICCI_FN void run(const Body body, i64 task) {

@@ -6,10 +6,6 @@
 
 namespace ricci::kernel::owned {
 
-struct Schedule {
-  i64 tasks;
-};
-
 template <class Body>
 RICCI_FN void run(const Body body, i64 task) {
   alignas(64) u32 owners[batch];

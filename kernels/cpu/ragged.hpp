@@ -48,7 +48,7 @@ RICCI_FN void run(const Body body, i64 task) {
   const auto [begin, end] = share_of(body, task, body.schedule.share);
   const auto items_at = [&](const auto& at) RICCI_INLINE { return body.value(at, body.template fetch<1>(at), 0); };
   for_each_run<0, Body::rank>(body, {}, begin, end, strip, [&](const auto& first, i64 output, i64 length) RICCI_INLINE {
-    if constexpr (Body::bundle > 1) {
+    if constexpr (Body::across) {
       if (run_across(body, first, int(length), items_at(first))) return;
     }
     for (i64 k = 0; k < length; ++k) {

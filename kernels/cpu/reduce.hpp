@@ -6,12 +6,7 @@
 
 namespace ricci::kernel::reduce {
 
-struct Schedule {
-  i64 grain;
-  i64 parts;
-  i64 part_items;
-  void* partials;  ///< by part, then by output
-};
+using Schedule = CpuSchedule;
 
 template <class Body>
 RICCI_FN void run(const Body body, i64 task) {
@@ -44,13 +39,14 @@ RICCI_FN void run(const Body body, i64 task) {
       };
       for_each_point<outer, Body::rank>(body, first, first_item, end_item, add_line);
     } else {
-      static_assert(strip % Body::bundle == 0);
-      for (i64 done = 0; done < length; done += Body::bundle) {
+      static_assert(strip % Body::lockstep_rows == 0);
+      for (i64 done = 0; done < length; done += Body::lockstep_rows) {
         // Outputs beyond the run's end repeat its last.
-        Lanes<typename Body::Point, Body::bundle> points;
-        for (int k = 0; k < Body::bundle; ++k) points[k] = moved<last_outer>(first, lesser(done + k, length - 1));
-        const auto bundle = totals_along<Reducer>(body, points, first_item, end_item, run_point);
-        for (int k = 0; k < Body::bundle; ++k) totals.set(done + k, bundle[k]);
+        Lanes<typename Body::Point, Body::lockstep_rows> points;
+        for (int k = 0; k < Body::lockstep_rows; ++k)
+          points[k] = moved<last_outer>(first, lesser(done + k, length - 1));
+        const auto own = totals_along<Reducer>(body, points, first_item, end_item, run_point);
+        for (int k = 0; k < Body::lockstep_rows; ++k) totals.set(done + k, own[k]);
       }
     }
     RICCI_INDEPENDENT

@@ -7,9 +7,7 @@
 
 namespace ricci::kernel::rows {
 
-struct Schedule {
-  i64 grain;
-};
+using Schedule = Grain;
 
 template <class Body>
 RICCI_FN void run(const Body body, i64 task) {

@@ -15,17 +15,7 @@ struct alignas(64) Handoff {
   Carry value;
 };
 
-struct Schedule {
-  i64 head;
-  i64 grain;       ///< tiles in a task: one, or whole rows; for `finish`, rows
-  u64* unsafe;     ///< zeroed
-  void* handoffs;  ///< zeroed: one for each tile if `grain` is 1
-  i64 tile_steps;  ///< a whole number of squares
-  i64 tiles_per_row;
-};
-
-/// Where tiles start: at least `head`, and a whole number of cache lines.
-inline constexpr i64 lead = 16;
+using Schedule = CpuSchedule;
 
 template <class Body>
 class Tile {

@@ -4,36 +4,32 @@
 #include "kernels/cpu/updates.hpp"
 
 // Each task folds its share of the updates into bins of its own. Vector instructions work out a batch's bins and items,
-// and check them; then they are folded in. Few bins have `Body::packs` copies, so that updates seldom wait for each
+// and check them; then they are folded in. Few bins have `Body::copies` copies, so that updates seldom wait for each
 // other.
 
 namespace ricci::kernel::scatter {
 
-struct Schedule {
-  totals::Layout layout;
-  void* totals;  ///< by task, then by copy
-  i64 grain;
-};
+using Schedule = CpuSchedule;
 
 template <class Body>
-class Bins {
+class PrivateBins {
  public:
-  using Key = typename Body::Key;
-  using Item = typename Body::Item;
-  using Fold = typename Body::Reducer;
-  static constexpr int copies = Body::packs;
+  using Key = typename Body::Bins::Key;
+  using Item = typename Body::Bins::Item;
+  using Fold = typename Body::Bins::Reducer;
+  static constexpr int copies = Body::copies;
 
-  RICCI_FN Bins(const Schedule& schedule, i64 task)
+  RICCI_FN PrivateBins(const Schedule& schedule, i64 task)
       : size_(schedule.layout.bins * schedule.layout.planes),
         cells_(static_cast<Item*>(schedule.totals) + task * copies * size_) {
     for (i64 k = 0; k < copies * size_; ++k) cells_[k] = nothing();
   }
 
-  RICCI_FN static Item nothing() { return Body::Reducer::none().value; }
+  RICCI_FN static Item nothing() { return Body::Bins::Reducer::none().value; }
 
   RICCI_FN void add(Key key, Item item, int copy = 0) const {
     Item& cell = (cells_ + copy * size_)[key];
-    if constexpr (totals::is_real_extreme<Fold, Item> && Body::bundle == 1) {
+    if constexpr (totals::is_real_extreme<Fold, Item> && !Body::distinct_bins) {
       if (totals::is_least<Fold, Item> ? cell < item : item < cell) return;  // as most updates do
     }
     cell = totals::folded<Fold>(cell, item);
@@ -82,26 +78,26 @@ class Bins {
 
 template <class Body>
 RICCI_FN void run(const Body body, i64 task) {
-  using Update = totals::Update<typename Body::Key, typename Body::Item>;
-  const Bins<Body> bins(body.schedule, task);
-  alignas(64) typename Body::Key keys[batch];
-  alignas(64) typename Body::Item items[batch];
+  using Update = totals::Update<typename Body::Bins::Key, typename Body::Bins::Item>;
+  const PrivateBins<Body> bins(body.schedule, task);
+  alignas(64) typename Body::Bins::Key keys[batch];
+  alignas(64) typename Body::Bins::Item items[batch];
   const auto take = [&](int k, auto run_one) RICCI_INLINE {
     // An update that is skipped folds nothing into the first bin.
-    Update update{0, Bins<Body>::nothing()};
+    Update update{0, PrivateBins<Body>::nothing()};
     run_one([&](i64 bin, auto value) RICCI_INLINE {
-      update = totals::update_of<Body>(body.schedule.layout, bin, value);
-      if constexpr (Body::bundle > 1) bins.add(update.key, update.item);
+      update = totals::update_of<typename Body::Bins>(body.schedule.layout, bin, value);
+      if constexpr (Body::distinct_bins) bins.add(update.key, update.item);
     });
-    if constexpr (Body::bundle == 1) {
+    if constexpr (!Body::distinct_bins) {
       keys[k] = update.key;
       items[k] = update.item;
     }
   };
-  // With a bundle, a batch's bins are all different, and are folded into directly.
+  // Distinct bins are folded into directly.
   for_each_batch(body, share_of(body, task, body.schedule.grain), take,
                  [&](const auto& /*first*/, int length, auto prefetch) RICCI_INLINE {
-                   if constexpr (Body::bundle == 1) bins.add_all(keys, items, length, prefetch);
+                   if constexpr (!Body::distinct_bins) bins.add_all(keys, items, length, prefetch);
                  });
 }
 

@@ -6,10 +6,7 @@
 
 namespace ricci::kernel::serial_rows {
 
-struct Schedule {
-  i64 head;
-  i64 grain;  ///< rows in a task
-};
+using Schedule = CpuSchedule;
 
 template <bool Steered = false, class Body>
 RICCI_FN void run_alone(const Body& body, Share rows) {
@@ -22,13 +19,13 @@ RICCI_FN void run_alone(const Body& body, Share rows) {
   });
 }
 
-/// Rows that are neighbours in memory, `Body::packs` at a time.
+/// Rows that are neighbours in memory, `Body::strip_rows` at a time.
 template <class Body>
 RICCI_FN void run_across(const Body& body, Share rows) {
   constexpr int time = Body::rank - 1;
   const auto run_strip = [&](const auto& first, i64 /*position*/, i64 length) RICCI_INLINE {
-    typename Body::template State<Body::packs> state;
-    Replay<Body, Body::packs> replay;
+    typename Body::template State<Body::strip_rows> state;
+    Replay<Body, Body::strip_rows> replay;
     for (int k = 0; k < length; ++k) {
       body.recall(moved<Body::lane_dim>(first, k), state, k);
       body.enter(moved<Body::lane_dim>(first, k), state, k);
@@ -44,7 +41,7 @@ RICCI_FN void run_across(const Body& body, Share rows) {
       }
     });
   };
-  for_each_run<0, time>(body, {}, rows.begin, rows.end, Body::packs, run_strip);
+  for_each_run<0, time>(body, {}, rows.begin, rows.end, Body::strip_rows, run_strip);
 }
 
 /// Rows whose steps are neighbours in memory. Spare lanes repeat the last row.
@@ -88,7 +85,7 @@ RICCI_FN void run(const Body body, i64 task) {
   const Share rows = share_of(body, task, body.schedule.grain);
   if constexpr (Body::lane_dim < Body::rank - 1) {
     run_across(body, rows);
-  } else if constexpr (Body::lanes > 1) {
+  } else if constexpr (Body::lockstep) {
     run_in_lockstep(body, rows);
   } else {
     run_alone<Body::steered>(body, rows);

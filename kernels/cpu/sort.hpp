@@ -7,7 +7,7 @@ namespace ricci::kernel::sort {
 template <class Body>
 RICCI_FN void run(const Body body, i64 task) {
   const Chunk<Body> chunk{body.schedule, task};
-  typename Body::Total counts[digits] = {};
+  typename Chunk<Body>::Position counts[digits] = {};
   for (i64 k = chunk.begin(); k < chunk.end(); ++k) ++counts[chunk.digit(chunk.key(k))];
   for (int digit = 0; digit < digits; ++digit) *chunk.count(digit) = counts[digit];
 }
@@ -15,7 +15,7 @@ RICCI_FN void run(const Body body, i64 task) {
 template <class Body>
 RICCI_FN void finish(const Body body, i64 task) {
   const Chunk<Body> chunk{body.schedule, task};
-  typename Body::Total places[digits];
+  typename Chunk<Body>::Position places[digits];
   for (int digit = 0; digit < digits; ++digit) places[digit] = chunk.start(digit);
   for (i64 k = chunk.begin(); k < chunk.end(); ++k)
     chunk.put(places[chunk.digit(chunk.key(k))]++, chunk.key(k), chunk.origin(k));

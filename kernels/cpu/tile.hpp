@@ -3,8 +3,9 @@
 #include "kernels/common/tile.hpp"
 #include "kernels/cpu/reduce.hpp"
 
-// A task keeps the totals of at most `Body::bundle` rows and `Body::lanes` columns in the cache. For each chunk of the
-// depth it stages the rows, and then a panel of columns at a time; a few rows of a panel's totals are in registers.
+// A task keeps the totals of at most `Body::task_rows` rows and `Body::task_columns` columns in the cache. For each
+// chunk of the depth it stages the rows, and then a panel of columns at a time; a few rows of a panel's totals are in
+// registers.
 
 namespace ricci::kernel::tile {
 
@@ -19,7 +20,8 @@ inline constexpr int panel_vectors = 2;
 template <class Body>
 class Task {
  public:
-  RICCI_FN Task(const Body& body, i64 number) : body_(body), tile_(body, number, body.schedule.height, Body::lanes) {}
+  RICCI_FN Task(const Body& body, i64 number)
+      : body_(body), tile_(body, number, body.schedule.height, Body::task_columns) {}
 
   RICCI_FN void run() {
     if constexpr (Body::nested) {
@@ -66,7 +68,7 @@ class Task {
   }
 
   RICCI_FN static i64 row_slot(i64 row, i64 deep) {
-    return Body::rows_along_depth ? row * chunk + deep : deep * Body::bundle + row;
+    return Body::rows_along_depth ? row * chunk + deep : deep * Body::task_rows + row;
   }
   RICCI_FN static i64 column_slot(i64 column, i64 deep) { return Body::fixed_columns ? column : deep * width + column; }
 
@@ -83,15 +85,15 @@ class Task {
         }
       }
     };
-    for_each([&](auto& bank, i64 lane, i64 m, i64 n) RICCI_INLINE { bank.set(lane, totals_[m].get(column + n)); });
+    for_each([&](auto& own, i64 lane, i64 m, i64 n) RICCI_INLINE { own.set(lane, totals_[m].get(column + n)); });
     for (i64 k = 0; k < depth.end - depth.begin; ++k) {
-      for_each([&](auto& bank, i64 lane, i64 m, i64 n) RICCI_INLINE {
-        add_to(bank, lane, depth.begin + k, [&](auto deliver) RICCI_INLINE {
+      for_each([&](auto& own, i64 lane, i64 m, i64 n) RICCI_INLINE {
+        add_to(own, lane, depth.begin + k, [&](auto deliver) RICCI_INLINE {
           body.pair(rows_, row_slot(m, k), columns_, column_slot(n, k), deliver);
         });
       });
     }
-    for_each([&](auto& bank, i64 lane, i64 m, i64 n) RICCI_INLINE { totals_[m].set(column + n, bank.get(lane)); });
+    for_each([&](auto& own, i64 lane, i64 m, i64 n) RICCI_INLINE { totals_[m].set(column + n, own.get(lane)); });
   }
 
   /// Places beyond the end repeat the first.
@@ -132,11 +134,11 @@ class Task {
   }
 
   RICCI_FN void run_nested() {
-    constexpr int folds = Body::lanes < 16 ? Body::lanes : 16;
-    LaneReducers<typename Body::Reducer, folds> outer[Body::bundle];
+    constexpr int folds = Body::task_columns < 16 ? Body::task_columns : 16;
+    LaneReducers<typename Body::Reducer, folds> outer[Body::task_rows];
     for (int row = 0; row < row_count(); ++row) empty(outer[row]);
-    for (i64 first = tile_.columns.begin; first < tile_.columns.end; first += Body::lanes) {
-      const Span<i64> span{first, lesser(first + Body::lanes, tile_.columns.end)};
+    for (i64 first = tile_.columns.begin; first < tile_.columns.end; first += Body::task_columns) {
+      const Span<i64> span{first, lesser(first + Body::task_columns, tile_.columns.end)};
       pair_all(span);
       for (int row = 0; row < row_count(); ++row) {
         const auto fold_run = [&](const auto& start, i64 column, i64 length) RICCI_INLINE {
@@ -166,9 +168,9 @@ class Task {
 
   const Body& body_;
   const Tile<Body> tile_;
-  alignas(64) typename Body::template Side0<Body::bundle * chunk> rows_;
+  alignas(64) typename Body::template Side0<Body::task_rows * chunk> rows_;
   alignas(64) typename Body::template Side1<(Body::fixed_columns ? 1 : chunk) * width> columns_;
-  alignas(64) LaneReducers<Inner, Body::lanes> totals_[Body::bundle];
+  alignas(64) LaneReducers<Inner, Body::task_columns> totals_[Body::task_rows];
 };
 
 template <class Body>

@@ -13,6 +13,7 @@ inline constexpr int square = 8;
 #define RICCI_ZIP_LOW 0, 8, 1, 9, 2, 10, 3, 11
 #define RICCI_ZIP_HIGH 4, 12, 5, 13, 6, 14, 7, 15
 #endif
+static_assert(widest_square % square == 0);
 
 #ifdef __clang__
 #define RICCI_SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)

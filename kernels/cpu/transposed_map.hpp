@@ -3,25 +3,20 @@
 #include "kernels/cpu/runs.hpp"
 #include "kernels/cpu/transpose.hpp"
 
-// A map with inputs that lie crosswise. A task takes a patch of the last two dimensions, `Body::bundle` rows of
-// `Body::lanes` points, and first turns those inputs in the cache.
+// A map with inputs that lie crosswise. A task takes a tile of the last two dimensions, `Body::height` rows of
+// `Body::width` points, and first turns those inputs in the cache.
 
 namespace ricci::kernel::transposed_map {
 
-struct Schedule {
-  i64 down;  ///< how many patches there are
-  i64 across;
-};
-
 /// Rows of a power of two would crowd the cache's sets.
 template <class Body>
-inline constexpr int pitch = Body::lanes + 16;
+inline constexpr int pitch = Body::width + 16;
 
-template <class AffineAccess, class Body, class T>
+template <class Access, class Body, class T>
 RICCI_FN void turn(const Body& body, const typename Body::Point& corner, int height, int width, T* turned) {
   constexpr int last = Body::rank - 1;
   const auto source = [&](int row, int column)
-                          RICCI_INLINE { return AffineAccess::address(body, moved<last>(corner, column)) + row; };
+                          RICCI_INLINE { return Access::address(body, moved<last>(corner, column)) + row; };
   const int tall = height / square * square;
   const int wide = width / square * square;
   for (int column = 0; column < wide; column += square) {
@@ -50,26 +45,23 @@ template <class Body>
 RICCI_FN void run(const Body body, i64 task) {
   constexpr int last = Body::rank - 1;
   typename Body::Point corner{};
-  corner[last] = task % body.schedule.across * Body::lanes;
-  corner[last - 1] = task / body.schedule.across % body.schedule.down * Body::bundle;
+  corner[last] = task % body.schedule.across * Body::width;
+  corner[last - 1] = task / body.schedule.across % body.schedule.down * Body::height;
   locate<0, last - 1>(body, task / body.schedule.across / body.schedule.down, corner);
-  const int height = int(lesser<i64>(Body::bundle, body.extent[last - 1] - corner[last - 1]));
-  const int width = int(lesser<i64>(Body::lanes, body.extent[last] - corner[last]));
+  const int height = int(lesser<i64>(Body::height, body.extent[last - 1] - corner[last - 1]));
+  const int width = int(lesser<i64>(Body::width, body.extent[last] - corner[last]));
 
-  typename Body::template Staged<Body::bundle * pitch<Body>> turned;
-  Body::each_staged([&]<class AffineAccess>(AffineAccess) {
-    turn<AffineAccess>(body, corner, height, width, AffineAccess::of(turned).items);
-  });
+  typename Body::template Staged<Body::height * pitch<Body>> turned;
+  Body::each_staged([&]<class Access>(Access) { turn<Access>(body, corner, height, width, Access::of(turned).items); });
   for (int row = 0; row < height; ++row) {
-    // A patch's rows are too short for the processor to see them coming.
+    // A tile's rows are too short for the processor to see them coming.
     for (int k = 0; k < width; k += 16) body.prefetch(moved<last>(moved<last - 1>(corner, row + 4), k));
     RICCI_INDEPENDENT
     for (i64 k = 0; k < width; ++k) {
       const auto at = moved<last>(moved<last - 1>(corner, row), k);
       auto in = body.template fetch<1>(at);
-      Body::each_staged([&]<class AffineAccess>(AffineAccess) RICCI_INLINE {
-        AffineAccess::of(in)[0] = AffineAccess::of(turned).items[row * pitch<Body> + k];
-      });
+      Body::each_staged([&]<class Access>(Access)
+                            RICCI_INLINE { Access::of(in)[0] = Access::of(turned).items[row * pitch<Body> + k]; });
       body.template store<1>(at, {body.value(at, in, 0)});
     }
   }

@@ -6,26 +6,20 @@
 
 namespace ricci::kernel {
 
-struct BinLayout {
-  void* totals;
-  i64 slots;      ///< in all copies; with keys, a power of two
-  i64 copy_bits;  ///< neighbouring threads use different copies
-};
-
 /// A block's own bins, in shared memory. With `Body::keyed`, there are too many for a slot each: a slot goes to the
 /// first bin that asks for it, which is likely to be a hot one, and the rest go to global memory.
-/// A slot holds `Body::bundle` neighbouring bins.
+/// A slot holds `Body::slot_bins` neighbouring bins.
 template <class Body>
 class BinTable {
  public:
-  using Key = typename Body::Key;
-  using Item = typename Body::Item;
-  using Total = typename Body::Total;
-  using Items = Pack<Item, Body::bundle>;
+  using Key = typename Body::Bins::Key;
+  using Item = typename Body::Bins::Item;
+  using Total = typename Body::Bins::Total;
+  using Items = Pack<Item, Body::slot_bins>;
   static constexpr Key none = ~Key{};
 
   /// Every thread of the block must call this.
-  RICCI_FN explicit BinTable(const BinLayout& layout)
+  RICCI_FN explicit BinTable(const scatter::TableLayout& layout)
       : totals_(static_cast<Total*>(layout.totals)),
         slots_(int(layout.slots)),
         copy_bits_(int(layout.copy_bits)),
@@ -53,8 +47,8 @@ class BinTable {
       if (high != 0) atomic_add(words() + slots_ + slot, high);
     } else {
       RICCI_UNROLL
-      for (int k = 0; k < Body::bundle; ++k)
-        atomics::fold<Body::template Fold, false>(cells_ + k * slots_ + slot, items[k]);
+      for (int k = 0; k < Body::slot_bins; ++k)
+        atomics::fold<Body::Bins::template Fold, false>(cells_ + k * slots_ + slot, items[k]);
     }
     return true;
   }
@@ -70,7 +64,7 @@ class BinTable {
       const int slot = (number << copy_bits_) + member;
       const bool exists = slot < slots_;
       const Key key = !exists ? none : Body::keyed ? keys_[slot] : Key(number);
-      if constexpr (Body::bundle > 1) {
+      if constexpr (Body::slot_bins > 1) {
         if (key != none) add_to_totals(key, get(slot));
       } else {
         flush_copies(key, slot, group, member);
@@ -82,8 +76,8 @@ class BinTable {
  private:
   /// Every thread of the warp must call this.
   RICCI_FN void flush_copies(Key key, int slot, int group, int member) const {
-    using Fold = typename Body::template Fold<Total>;
-    const Total nothing = convert<Total>(Body::Reducer::none().value);
+    using Fold = typename Body::Bins::template Fold<Total>;
+    const Total nothing = convert<Total>(Body::Bins::Reducer::none().value);
     const bool joins = shuffle(key, lane_number() - member) == key && key != none;
     if (key != none && !joins) add_to_totals(key, get(slot));
     Total total = nothing;
@@ -92,17 +86,17 @@ class BinTable {
     for (int distance = group / 2; distance > 0; distance /= 2)
       total = atomics::folded<Fold>(total, shuffle(total, lane_number() + distance));
     if (joins && member == 0 && !has_same_bits(total, nothing))
-      atomics::fold<Body::template Fold, true>(totals_ + key, total);
+      atomics::fold<Body::Bins::template Fold, true>(totals_ + key, total);
   }
 
-  static constexpr bool halves = is_same<typename Body::Reducer, reducers::sum<u64>>;
+  static constexpr bool halves = is_same<typename Body::Bins::Reducer, reducers::sum<u64>>;
 
   RICCI_FN u32* words() const { return reinterpret_cast<u32*>(cells_); }
 
   /// Neither a range of bins nor a stride of a power of two crowds a slot.
   RICCI_FN int hash(Key key) const {
-    const Key bundle = key / Body::bundle;
-    return int(bundle + (bundle >> hash_bits_) + (bundle >> hash_bits_ >> hash_bits_)) & ((1 << hash_bits_) - 1);
+    const Key first = key / Body::slot_bins;
+    return int(first + (first >> hash_bits_) + (first >> hash_bits_ >> hash_bits_)) & ((1 << hash_bits_) - 1);
   }
 
   RICCI_FN void empty(int slot) const {
@@ -110,7 +104,7 @@ class BinTable {
     if constexpr (halves) {
       words()[slot] = words()[slots_ + slot] = 0;
     } else {
-      for (int k = 0; k < Body::bundle; ++k) cells_[k * slots_ + slot] = Body::Reducer::none().value;
+      for (int k = 0; k < Body::slot_bins; ++k) cells_[k * slots_ + slot] = Body::Bins::Reducer::none().value;
     }
   }
 
@@ -120,16 +114,16 @@ class BinTable {
       items[0] = u64{words()[slots_ + slot]} << 32 | words()[slot];
     } else {
       RICCI_UNROLL
-      for (int k = 0; k < Body::bundle; ++k) items[k] = cells_[k * slots_ + slot];
+      for (int k = 0; k < Body::slot_bins; ++k) items[k] = cells_[k * slots_ + slot];
     }
     return items;
   }
 
   RICCI_FN void add_to_totals(Key key, const Items& items) const {
-    if constexpr (Body::bundle > 1) {
+    if constexpr (Body::slot_bins > 1) {
       atomics::add_four(totals_ + key, items);
     } else {
-      atomics::fold<Body::template Fold, true>(totals_ + key, convert<Total>(items[0]));
+      atomics::fold<Body::Bins::template Fold, true>(totals_ + key, convert<Total>(items[0]));
     }
   }
 

@@ -6,9 +6,7 @@
 
 namespace ricci::kernel::check {
 
-struct Schedule {
-  i64 packs;
-};
+using Schedule = GpuSchedule;
 
 template <class Body>
 RICCI_FN void run(const Body& body) {

@@ -5,9 +5,6 @@
 
 namespace ricci::kernel::cooperative_loop {
 
-/// A team with a thread for each member can keep a value from each of this many rounds.
-inline constexpr int remembered_rounds = 4;
-
 template <int Threads, class T>
 RICCI_FN T& remembered(i64 round, int thread) {
   return shared_memory<T>(remembered_rounds * Threads)[(int(round) & (remembered_rounds - 1)) * Threads + thread];

@@ -6,9 +6,7 @@
 
 namespace ricci::kernel::loop {
 
-struct Schedule {
-  i64 outputs;
-};
+using Schedule = GpuSchedule;
 
 template <int Dim, class Body>
 RICCI_FN void run_from(const Body& body, typename Body::Point& at) {

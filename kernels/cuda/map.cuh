@@ -4,16 +4,12 @@
 
 // A thread takes `Body::packs` packs: a block's width apart, or with `Body::stacked`, from consecutive rows. Stacked
 // packs share the loads of a stencil, and turn an input that lies crosswise in registers. For that, a warp covers eight
-// packs of each of four stacks, and `Body::bundle` stacks go together, so that accesses coalesce in both directions.
+// packs of each of four stacks, and `Body::band_stacks` stacks go together, so that accesses coalesce in both
+// directions.
 
 namespace ricci::kernel::map {
 
-struct Schedule {
-  i64 count;      ///< of packs, or of stacks
-  i64 row_packs;  ///< or runs of eight packs
-  i64 bands;      ///< of `Body::bundle` stacks, in the dimension before the last
-  i64 shift;      ///< how far before a row's start its first pack is, so that packs are aligned
-};
+using Schedule = GpuSchedule;
 
 /// The first point of a pack, or of a stack.
 template <class Body>
@@ -28,11 +24,11 @@ RICCI_FN typename Body::Point corner(const Body& body, typename Body::Index numb
   };
   typename Body::Point at{};
   if constexpr (Body::stacked) {
-    constexpr int across = Body::bundle > 1 ? 8 : 1;
+    constexpr int across = Body::band_stacks > 1 ? run_packs : 1;
     const Index pack = take(across);
-    const Index stack = take(Body::bundle);
+    const Index stack = take(Body::band_stacks);
     at[last] = take(body.schedule.row_packs) * across + pack;
-    at[last - 1] = ((last > 1 ? take(body.schedule.bands) : Index(rest)) * Body::bundle + stack) * Body::packs;
+    at[last - 1] = ((last > 1 ? take(body.schedule.bands) : Index(rest)) * Body::band_stacks + stack) * Body::packs;
     locate<0, last - 1>(body, Index(rest), at);
   } else {
     at[last] = last > 0 ? take(body.schedule.row_packs) : number;
@@ -48,13 +44,13 @@ RICCI_FN void run_whole(const Body& body, const typename Body::Point (&points)[B
   typename Body::template Inputs<Body::lanes> inputs[Body::packs];
   RICCI_UNROLL
   for (int k = 0; k < Body::packs; ++k) inputs[k] = body.template fetch<Body::lanes>(points[k]);
-  Body::each_staged([&]<class AffineAccess>(AffineAccess) {
+  Body::each_staged([&]<class Access>(Access) {
     RICCI_UNROLL
     for (int lane = 0; lane < Body::lanes; ++lane) {
-      const auto column = read_lanes<Body::packs, 1, AffineAccess::aligned_across>(
-          AffineAccess::address(body, moved<last>(points[0], lane)), 1, Body::packs);
+      const auto column = read_lanes<Body::packs, 1, Access::aligned_across>(
+          Access::address(body, moved<last>(points[0], lane)), 1, Body::packs);
       RICCI_UNROLL
-      for (int k = 0; k < Body::packs; ++k) AffineAccess::of(inputs[k])[lane] = column[k];
+      for (int k = 0; k < Body::packs; ++k) Access::of(inputs[k])[lane] = column[k];
     }
   });
   Pack<typename Body::Value, Body::lanes> values[Body::packs];

@@ -8,12 +8,7 @@
 
 namespace ricci::kernel::reduce {
 
-struct Schedule {
-  i64 group;  ///< a power of two
-  i64 parts;
-  i64 part_packs;
-  void* partials;  ///< by output, then by part
-};
+using Schedule = GpuSchedule;
 
 template <class Body>
 inline constexpr bool along = Body::lane_dim >= Body::outer_rank;

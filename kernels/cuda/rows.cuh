@@ -3,25 +3,25 @@
 #include "kernels/cuda/packs.cuh"
 #include "kernels/cuda/warp.cuh"
 
-// A group of `Body::bundle` threads makes several passes over a row. Each phase reduces, and later ones can use its
+// A group of `Body::group` threads makes several passes over a row. Each phase reduces, and later ones can use its
 // result. The last gives the target's elements: a row of them with `Body::fills_rows`, and otherwise one.
-// With `Body::stacked`, the row is whole packs that fit the group's registers, where the staged accesses stay. A longer
-// row is read again, from the cache.
+// With `Body::holds_row`, the row is whole packs that fit the group's registers, where the staged accesses stay. A
+// longer row is read again, from the cache.
 
 namespace ricci::kernel::rows {
 
-struct Schedule {
-  i64 packs;  ///< in a row
-};
+using Schedule = GpuSchedule;
 
 /// Every thread of the block must call this, and each gets its group's total.
 template <class Body, class Reducer>
 RICCI_FN Reducer group_total(Reducer total, int phase) {
-  constexpr int width = Body::bundle < warp_size ? Body::bundle : warp_size;
-  constexpr int warps = Body::bundle / warp_size;
+  constexpr int width = Body::group < warp_size ? Body::group : warp_size;
+  constexpr int warps = Body::group / warp_size;
   merge_lanes(total, width);
   if constexpr (warps > 1) {
-    auto* const shared = reinterpret_cast<Reducer*>(shared_memory<c128>((phase + 1) * warp_size) + phase * warp_size);
+    static_assert(sizeof(Reducer) <= Body::pass_bytes);
+    constexpr int bytes = warp_size * Body::pass_bytes;
+    auto* const shared = reinterpret_cast<Reducer*>(shared_memory<u8>((phase + 1) * bytes) + phase * bytes);
     if (lane_number() == 0) shared[warp_number()] = total;
     sync_block();  // each warp's total, before the others of its group read it
     total = shared[warp_number() / warps * warps + lane_number() % warps];
@@ -35,7 +35,7 @@ RICCI_FN void run(const Body& body) {
   using Index = typename Body::Index;
   constexpr int outer = Body::outer_rank;
   constexpr int last = Body::rank - 1;
-  constexpr int group = Body::bundle;
+  constexpr int group = Body::group;
   const int member = thread_number() % group;
   const Index number = Index(block_number()) * (Body::threads / group) + thread_number() / group;
   const Index end = number < count_points<0, outer>(body) ? Index(body.schedule.packs) : 0;
@@ -51,11 +51,11 @@ RICCI_FN void run(const Body& body) {
       if (member + k * group < end) use(at, body.template fetch<Body::lanes>(at), held[k]);
     }
   };
-  if constexpr (Body::stacked) for_each_held([](const auto& /*at*/, const auto& in, auto& kept) { kept = in; });
+  if constexpr (Body::holds_row) for_each_held([](const auto& /*at*/, const auto& in, auto& kept) { kept = in; });
   const auto for_each_pack = [&](auto use) {
-    if constexpr (Body::stacked) {
+    if constexpr (Body::holds_row) {
       for_each_held([&](const auto& at, auto in, const auto& kept) {
-        Body::each_staged([&]<class AffineAccess>(AffineAccess) { AffineAccess::of(in) = AffineAccess::of(kept); });
+        Body::each_staged([&]<class Access>(Access) { Access::of(in) = Access::of(kept); });
         use(at, in, Width<Body::lanes>{});
       });
     } else {

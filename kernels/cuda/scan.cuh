@@ -8,19 +8,7 @@
 
 namespace ricci::kernel::scan {
 
-struct alignas(16) Header {
-  u32 tickets;
-  u32 unsafe;
-};
-
-struct Schedule {
-  Tiling tiling;
-  Header* header;  ///< zeroed, and followed by the statuses: by row, then by tile
-  i64 groups;      ///< of rows; tiles are numbered across them first, and then along time
-  i64 tiles_per_row;
-  i64 window;  ///< the tiles that one look back covers
-  i64 ahead;   ///< the tile this many later is fetched into the cache
-};
+using Schedule = GpuSchedule;
 
 template <class Body>
 class Tile {
@@ -197,7 +185,6 @@ RICCI_FN void run(const Body& body) {
   Tile<Body>(body).run();
 }
 
-/// Its tiling is a chain's.
 template <class Body>
 RICCI_FN void finish(const Body& body) {
   if (body.schedule.header->unsafe != 0) serial_rows::run<Body, false>(body);

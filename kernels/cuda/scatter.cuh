@@ -8,19 +8,14 @@
 
 namespace ricci::kernel::scatter {
 
-struct Schedule {
-  totals::Layout layout;
-  BinLayout table;
-  i64 packs;
-  i64 period;  ///< in tiles: how often a table with keys is judged
-};
+using Schedule = GpuSchedule;
 
 template <class Body>
 class Block {
  public:
   using Table = BinTable<Body>;
-  using Key = typename Body::Key;
-  using Item = typename Body::Item;
+  using Key = typename Body::Bins::Key;
+  using Item = typename Body::Bins::Item;
   using Update = totals::Update<Key, Item>;
   static constexpr int lanes = Body::lanes;
 
@@ -31,7 +26,7 @@ class Block {
     Update updates[Body::packs][lanes];
     RowSum sums[Body::packs];
     const auto find = [&](int k, const auto& at, int length, auto run_lane) {
-      sums[k] = {reducers::sum<f32>::none(), at, length > 0};
+      sums[k] = {RowTotal::none(), at, length > 0};
       RICCI_UNROLL
       for (int lane = 0; lane < lanes; ++lane) {
         updates[k][lane] = {Table::none, {}};
@@ -39,7 +34,7 @@ class Block {
           if constexpr (sizeof...(value) == 0) {
             sums[k].total.add(first, 0);
           } else {
-            updates[k][lane] = totals::update_of<Body>(body_.schedule.layout, i64(first), value...);
+            updates[k][lane] = totals::update_of<typename Body::Bins>(body_.schedule.layout, i64(first), value...);
           }
         });
       }
@@ -55,7 +50,7 @@ class Block {
       if (!Body::keyed || ++tiles < int(body_.schedule.period)) return;
       // A table that is full of cold bins starts afresh, which costs no more than its misses would have.
       const bool is_cold =
-          sync_any(4 * misses_ > tiles * Body::packs * lanes / Body::bundle);  // the updates, before the flush
+          sync_any(4 * misses_ > tiles * Body::packs * lanes / Body::slot_bins);  // the updates, before the flush
       tiles = misses_ = 0;
       if (!is_cold) return;
       table_.flush();
@@ -67,20 +62,23 @@ class Block {
   }
 
  private:
+  using RowTotal = reducers::sum<f32>;
+
   /// A thread's share of the sum along its row.
   struct RowSum {
-    reducers::sum<f32> total;
+    RowTotal total;
     typename Body::Point at;
     bool exists;
   };
 
   /// Every thread of the warp must call this.
   RICCI_FN void store(RowSum& sum) const {
+    static_assert(is_same<RowTotal, typename Body::Reducer>);
     merge_lanes(sum.total, Body::row_length / lanes);
     if (sum.exists && sum.at[Body::rank - 1] == 0) body_.template store<1>(sum.at, {sum.total.result()});
   }
 
-  RICCI_FN static Item merged(Item a, Item b) { return atomics::folded<typename Body::Reducer>(a, b); }
+  RICCI_FN static Item merged(Item a, Item b) { return atomics::folded<typename Body::Bins::Reducer>(a, b); }
 
   RICCI_FN void add(Key key, const typename Table::Items& items) {
     if (key != Table::none && !table_.add(key, items)) ++misses_;
@@ -88,7 +86,7 @@ class Block {
 
   /// Every thread of the warp must call this.
   RICCI_FN void make(Update (&updates)[lanes]) {
-    if constexpr (Body::bundle > 1) {
+    if constexpr (Body::slot_bins > 1) {
       add(updates[0].key, {updates[0].item, updates[1].item, updates[2].item, updates[3].item});
     } else {
       if (body_.schedule.table.copy_bits < 5) merge_runs(updates);

@@ -8,9 +8,7 @@
 
 namespace ricci::kernel::serial_rows {
 
-struct Schedule {
-  Tiling tiling;
-};
+using Schedule = GpuSchedule;
 
 template <class Body, bool Steered = Body::steered>
 RICCI_FN void run(const Body& body) {

@@ -10,13 +10,13 @@ namespace ricci::kernel::sort {
 /// Goes through the chunk's keys in order, a warp of them at a time. Calls `visit(key, origin, place)`, where a digit's
 /// places count up from its entry in `places`. Every thread of the warp must call this.
 template <class Body, class Visit>
-RICCI_FN void rank_keys(const Chunk<Body>& chunk, typename Body::Total* places, Visit visit) {
+RICCI_FN void rank_keys(const Chunk<Body>& chunk, typename Chunk<Body>::Position* places, Visit visit) {
   constexpr int ahead = 8;
   const u32 lower_lanes = (1U << lane_number()) - 1;
   sync_warp();  // the first places, before any lane reads one
   for (i64 first = chunk.begin() + lane_number(); first - lane_number() < chunk.end(); first += ahead * warp_size) {
-    typename Body::Key keys[ahead];
-    typename Body::Total origins[ahead];
+    typename Chunk<Body>::Key keys[ahead];
+    typename Chunk<Body>::Position origins[ahead];
     RICCI_UNROLL
     for (int k = 0; k < ahead; ++k) {
       keys[k] = chunk.key(lesser(first + k * warp_size, chunk.end() - 1));
@@ -57,7 +57,7 @@ RICCI_FN void run(const Body& body) {
 template <class Body>
 RICCI_FN void finish(const Body& body) {
   const Chunk<Body> chunk{body.schedule, block_number()};
-  auto* const places = shared_memory<typename Body::Total>(digits);
+  auto* const places = shared_memory<typename Chunk<Body>::Position>(digits);
   for (int digit = lane_number(); digit < digits; digit += warp_size) places[digit] = chunk.start(digit);
   rank_keys(chunk, places, [&](auto key, auto origin, auto place) { chunk.put(place, key, origin); });
 }

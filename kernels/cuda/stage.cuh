@@ -7,17 +7,9 @@
 // A recurrence's block covers some rows, and a number of stretches of time in each; a thread has one stretch.
 // Time is the last dimension. Each warp stages its inputs in shared memory of its own, with a plane for each.
 // Where time is contiguous, the warp moves them together so that accesses coalesce, and its outputs go back the same
-// way. Where the rows are contiguous, a bundle of neighbouring threads shares the moves for its rows.
+// way. Where the rows are contiguous, `Body::sharing_rows` neighbouring threads share the moves for their rows.
 
 namespace ricci::kernel {
-
-struct Tiling {
-  i64 rows;
-  i64 row_bits;      ///< a block has 2 to this power of rows
-  i64 stretch_bits;  ///< and of stretches in each
-  i64 packs;         ///< in a stretch
-  i64 head;          ///< the steps at the start of a row that need `Body::edge`, as does its last
-};
 
 template <class Body>
 class Stage {
@@ -121,25 +113,25 @@ class Stage {
 
  private:
   /// A slot holds its elements as memory does: in their stored type, and reversed if time runs backwards.
-  template <class AffineAccess>
-  RICCI_FN auto* slot_of(AffineAccess /*access*/, int slot) const {
-    using Slot = Pack<Stored<typename AffineAccess::Element>, lanes>;
-    return reinterpret_cast<Slot*>(memory_ + AffineAccess::plane * warp_size * pitch_) + slot;
+  template <class Access>
+  RICCI_FN auto* slot_of(Access /*access*/, int slot) const {
+    using Slot = Pack<Stored<typename Access::Element>, lanes>;
+    return reinterpret_cast<Slot*>(memory_ + Access::plane * warp_size * pitch_) + slot;
   }
 
-  template <class AffineAccess>
-  RICCI_FN static int position(AffineAccess /*access*/, int lane) {
-    return along && AffineAccess::step < 0 ? lanes - 1 - lane : lane;
+  template <class Access>
+  RICCI_FN static int position(Access /*access*/, int lane) {
+    return along && Access::step < 0 ? lanes - 1 - lane : lane;
   }
 
   /// Calls `transfer(shared, global)` on the largest aligned pieces of a pack.
-  template <class AffineAccess, class Transfer>
-  RICCI_FN void move(AffineAccess access, int slot, const Point& at, int length, Transfer transfer) const {
-    using Element = Stored<typename AffineAccess::Element>;
+  template <class Access, class Transfer>
+  RICCI_FN void move(Access access, int slot, const Point& at, int length, Transfer transfer) const {
+    using Element = Stored<typename Access::Element>;
     auto* const shared = slot_of(access, slot);
     auto* const global = reinterpret_cast<Element*>(access.address(body_, at)) - position(access, 0);
-    using Whole = Pack<Element, lanes * Body::bundle>;
-    if (lanes * Body::bundle > 1 && length == lanes)
+    using Whole = Pack<Element, lanes * Body::sharing_rows>;
+    if (lanes * Body::sharing_rows > 1 && length == lanes)
       return transfer(reinterpret_cast<Whole*>(shared), reinterpret_cast<Whole*>(global));
     RICCI_NO_UNROLL
     for (int lane = 0; lane < length; ++lane) {
@@ -176,16 +168,16 @@ class Stage {
     if constexpr (Stores) Body::each_output([&](auto access) { put(access, slot, at, length, access.of(out)); });
   }
 
-  template <class AffineAccess, class Values>
-  RICCI_FN void put(AffineAccess access, int slot, const Point& at, int length, const Values& values) const {
-    using Element = typename AffineAccess::Element;
+  template <class Access, class Values>
+  RICCI_FN void put(Access access, int slot, const Point& at, int length, const Values& values) const {
+    using Element = typename Access::Element;
     if constexpr (along && staged) {
       Pack<Stored<Element>, lanes> pack;
       RICCI_UNROLL
       for (int lane = 0; lane < lanes; ++lane) pack[position(access, lane)] = to_stored<Element>(values[lane]);
       store_pack(slot_of(access, slot), pack);
     } else {
-      write_lanes<lanes, AffineAccess::step, true>(access.address(body_, at), access.stride(body_), length, values);
+      write_lanes<lanes, Access::step, true>(access.address(body_, at), access.stride(body_), length, values);
     }
   }
 
@@ -196,11 +188,11 @@ class Stage {
     if constexpr (along) {
       for_each_coalesced<RowsFirst>(visit);
     } else if (exists()) {
-      const int place = lane_number() % Body::bundle;
+      const int place = lane_number() % Body::sharing_rows;
       const Point first = moved<Body::lane_dim>(start(), -place);
       const int count = int(lesser(Index{packs_}, steps_ - first[time]));
       RICCI_UNROLL_BY(4)
-      for (int k = place; k < count; k += Body::bundle)
+      for (int k = place; k < count; k += Body::sharing_rows)
         visit(k * warp_size + lane_number() - place, moved<time>(first, k), 1);
     }
   }

@@ -60,8 +60,8 @@ template <class Body>
 class Block {
  public:
   using Index = typename Body::Index;
-  static constexpr int across = Body::threads / Body::bundle;
-  using Rows = Stage<Body, 0, Body::bundle, Body::height, Body::rows_along_depth>;
+  static constexpr int across = Body::threads / Body::threads_down;
+  using Rows = Stage<Body, 0, Body::threads_down, Body::height, Body::rows_along_depth>;
   using Columns = Stage<Body, 1, across, Body::width, Body::columns_along_depth>;
 
   RICCI_FN explicit Block(const Body& body) : body_(body), tile_(body, block_number(), Rows::length, Columns::length) {}
@@ -129,7 +129,7 @@ class Block {
       const Index left = tile_.depth.end - deep;
       if (left > Body::chunk) fetch(deep + Body::chunk);
       if (left >= Body::chunk) {
-        RICCI_UNROLL_BY(Body::packs)
+        RICCI_UNROLL_BY(Body::unrolled)
         for (int k = 0; k < Body::chunk; ++k) pair(shared, k, deep + k);
       } else {
         RICCI_NO_UNROLL

@@ -14,10 +14,10 @@ RICCI_FN void run_tile(const Body& body, typename Body::Index first, i64 end, in
   for (int k = 0; k < Body::packs; ++k) {
     const auto pack = first + k * Body::threads + thread_number();
     locate_pack<0, Body::rank>(body, pack, points[k]);
-    lengths[k] = Full               ? Body::lanes
-                 : pack >= end      ? 0
-                 : Body::bundle > 1 ? Body::lanes
-                                    : pack_length<Body::rank>(body, points[k]);
+    lengths[k] = Full                ? Body::lanes
+                 : pack >= end       ? 0
+                 : Body::whole_packs ? Body::lanes
+                                     : pack_length<Body::rank>(body, points[k]);
     inputs[k] = body.template fetch<Body::lanes>(points[k], lengths[k]);
   }
   RICCI_UNROLL

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 DTYPES: tuple[str, ...]
 LARGE_BYTES: int
 MAX_RANK: int
+NUMPY_NAMES: dict[str, str]
 OPERATIONS: dict[str, int]
 VERSION: str
 XLA_CALL: dict[str, object]

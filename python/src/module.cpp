@@ -245,6 +245,11 @@ void define(nb::module_& module) {
   RICCI_OPS(RICCI_ARITY)
 #undef RICCI_ARITY
   module.attr("OPERATIONS") = operations;
+  nb::dict renamed;
+  for (const Op op : named_ops()) {
+    if (!facts_of(op).numpy_name.empty()) renamed[nb::cast(facts_of(op).numpy_name)] = facts_of(op).name;
+  }
+  module.attr("NUMPY_NAMES") = renamed;
   nb::list names;
   for (int type = 0; type < dtype_count; ++type) names.append(name_of(static_cast<DType>(type)));
   module.attr("DTYPES") = nb::tuple(names);

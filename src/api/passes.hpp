@@ -3,8 +3,8 @@
 #include "check/bind.hpp"
 #include "classify/classify.hpp"
 #include "gradient/gradient.hpp"
-#include "plan/tuning.hpp"
 #include "syntax/syntax.hpp"
+#include "tuning/tuning.hpp"
 
 // The passes before planning, in their order. Each verifies its result.
 

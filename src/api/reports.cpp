@@ -39,27 +39,29 @@ LaunchReport report(const Plan& plan, const Multiply& multiply) {
 
 std::string describe(const Launch& launch, const LaunchReport& report) {
   const Routine& routine = launch.routine;
-  const Shape& shape = routine.shape;
+  const Traversal& traversal = routine.traversal;
   if (launch.entry != "run") return concat("then: ", launch.purpose);
   std::string text = concat(report.kind, ": ");
   if (report.is_serial()) {
     return concat(text, launch.purpose, launch.purpose.empty() ? "" : "; ", "serial, ",
                   static_cast<std::int64_t>(report.steps_in_order), " steps on one thread");
   }
-  const bool is_alone = launch.tasks == 1 && shape.threads == 1;
+  const bool is_alone = launch.tasks == 1 && traversal.threads == 1;
   text += !launch.purpose.empty() ? launch.purpose : facts_of(routine.skeleton).description;
-  if (routine.skeleton == Skeleton::scatter) text += routine.binning.keyed ? "; a table of hot bins" : "; private bins";
-  if (routine.skeleton == Skeleton::scatter && routine.binning.exact) text += "; exact sums";
-  if (routine.tiling.nested) text += "; one reduction inside another";
-  if (routine.skeleton == Skeleton::map && shape.stacked) text += concat("; ", shape.packs, " rows for each thread");
+  if (const auto* scatter = routine.as<skeletons::Scatter>())
+    text += concat(scatter->keyed ? "; a table of hot bins" : "; private bins",
+                   routine.sinks.scatters[0].exact ? "; exact sums" : "");
+  if (const auto* tile = routine.as<skeletons::Tile>(); tile && tile->nested) text += "; one reduction inside another";
+  if (const auto* map = routine.as<skeletons::Map>(); map && map->stacked)
+    text += concat("; ", traversal.packs, " rows for each thread");
   if (any_of(routine.functions, [](const Function& function) { return function.role == Role::border; }))
     text += "; tests only at the border";
   if (any_of(routine.accesses, [](const AffineAccess& access) { return access.aligned; }))
-    text += concat("; vectors of ", shape.lanes);
+    text += concat("; vectors of ", traversal.lanes);
   if (is_alone) return text + "; at this size, one thread takes it all";
   return text + "; " +
-         (shape.threads > 1 ? concat(counted(launch.tasks, "block", "blocks"), " of ", shape.threads)
-                            : counted(launch.tasks, "task", "tasks"));
+         (traversal.threads > 1 ? concat(counted(launch.tasks, "block", "blocks"), " of ", traversal.threads)
+                                : counted(launch.tasks, "task", "tasks"));
 }
 
 Obstacle obstacle_of_block(const Program& program, const Block& block) {

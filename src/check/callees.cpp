@@ -19,15 +19,7 @@ constexpr auto synonyms = std::to_array<std::pair<std::string_view, std::string_
     {"mod", "a % b"},
     {"fabs", "abs(v)"},
     {"ln", "log(v)"},
-    {"expit", "sigmoid(v)"},
     {"softplus", "logaddexp(v, 0)"},
-    {"arcsin", "asin(v)"},
-    {"arccos", "acos(v)"},
-    {"arctan", "atan(v)"},
-    {"arctan2", "atan2(y, x)"},
-    {"arcsinh", "asinh(v)"},
-    {"arccosh", "acosh(v)"},
-    {"arctanh", "atanh(v)"},
     {"float", "float32(v) or float64(v)"},
     {"double", "float64(v)"},
     {"rint", "round(v)"},
@@ -85,7 +77,12 @@ void refuse_unknown_function(const std::string& name, Span span, std::vector<std
   for (const auto& [synonym, form] : synonyms) {
     if (synonym == name) refuse(ErrorKind::value, headline, {span}, concat("write ", form));
   }
-  for (const Op op : named_ops()) defined.emplace_back(spelling_of(op));
+  for (const Op op : named_ops()) {
+    const OpFacts& facts = facts_of(op);
+    if (facts.numpy_name == name)
+      refuse(ErrorKind::value, headline, {span}, concat("write ", facts.name, facts.arity == 1 ? "(v)" : "(y, x)"));
+    defined.emplace_back(spelling_of(op));
+  }
   for (int type = 0; type < dtype_count; ++type) defined.emplace_back(name_of(static_cast<DType>(type)));
   defined.insert(defined.end(), {"clip", "where", "len"});
   const std::string nearest = name.size() > 2 ? nearest_name(name, defined) : "";

@@ -3,15 +3,10 @@
 #include "classify/timeline.hpp"
 #include "classify/unroll.hpp"
 #include "ir/verify.hpp"
+#include "tuning/tuning.hpp"
 
 namespace ricci {
 namespace {
-
-/// What fits in registers.
-constexpr std::size_t most_iterations = 16;
-constexpr std::size_t most_held = 32;
-constexpr std::size_t most_recent = 96;
-constexpr std::size_t most_stores = 16;
 
 /// Runs one step of the region on expressions.
 class RecurrenceBuilder {
@@ -44,7 +39,7 @@ class RecurrenceBuilder {
   std::optional<Recurrence> finish(const std::set<ArrayId>& kept) {
     Recurrence::Transition step;
     for (const Iteration& iteration : iterations_) step.values.push_back(run(iteration));
-    if (failed_ || unroller_.has_failed() || recurrence_.held.size() > most_held) return std::nullopt;
+    if (failed_ || unroller_.has_failed() || recurrence_.held.size() > budget::held_values) return std::nullopt;
     step.next.resize(recurrence_.held.size());
     for (const Write& write : writes_) {
       for (std::size_t k = 0; k < write.held.size(); ++k)
@@ -53,7 +48,7 @@ class RecurrenceBuilder {
       recurrence_.stores.push_back({write.element.array, write.element.subscripts, !timeline_.moves(write.element)});
       step.stored.push_back(*write.value);
     }
-    if (recurrence_.stores.size() > most_stores) return std::nullopt;
+    if (recurrence_.stores.size() > budget::step_stores) return std::nullopt;
     find_recent();
     recurrence_.edge = settled(step, 0);
     recurrence_.steady = settled(step, Recurrence::most_lag);
@@ -162,7 +157,7 @@ class RecurrenceBuilder {
   void find_recent() {
     const auto remember = [&](ExprId load, ExprId next) {
       const auto is_it = [&](const Recurrence::Recent& recent) { return recent.load == load; };
-      if (recurrence_.recent.size() < most_recent && !any_of(recurrence_.recent, is_it))
+      if (recurrence_.recent.size() < budget::recent_inputs && !any_of(recurrence_.recent, is_it))
         recurrence_.recent.push_back({load, next});
     };
     for (const Input& known : std::vector(inputs_)) {
@@ -221,7 +216,7 @@ std::optional<Recurrence> find_recurrence(Program& program, Sizes& sizes, const 
     Values indices = {{time.index, program.exprs.index(time.index)}};
     if (outer) indices[*outer] = program.exprs.index(*outer);
     for (const Row& row : rows) indices[row[k]] = program.exprs.index(row[0]);
-    if (!builder.add_iterations(*region[k], indices, 0, most_iterations)) return std::nullopt;
+    if (!builder.add_iterations(*region[k], indices, 0, budget::step_iterations)) return std::nullopt;
   }
   auto made = builder.finish(kept);
   if (made) verify(program, as_statement(program, *region[0], *made), "find_recurrence", outer);

@@ -4,19 +4,18 @@
 
 #include "ir/sizes.hpp"
 #include "ir/substitute.hpp"
+#include "tuning/tuning.hpp"
 
 namespace ricci {
 
 /// Writes short reductions out item by item. The results evaluate what the originals do, but do not fail.
 class Unroller {
  public:
-  static constexpr std::int64_t most_items = 17;
-
   /// `on_load` gets each load, with its subscripts rewritten, and gives what stands for it. `room` says how many
   /// items of a reduction may be written out.
   Unroller(
       Program& program, Sizes& sizes, std::function<ExprId(ExprId)> on_load,
-      std::function<std::int64_t(ExprId)> room = [](ExprId /*reduction*/) { return most_items; });
+      std::function<std::int64_t(ExprId)> room = [](ExprId /*reduction*/) { return budget::step_items; });
   Unroller(const Unroller&) = delete;
   Unroller& operator=(const Unroller&) = delete;
 

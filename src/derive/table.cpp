@@ -2,6 +2,7 @@
 
 #include "ir/extremes.hpp"
 #include "ir/presence.hpp"
+#include "tuning/tuning.hpp"
 
 namespace ricci {
 
@@ -58,8 +59,6 @@ std::optional<Tables::Layout> Tables::lay_out(ExprId reduction, const std::vecto
 
 /// A table of all pairs is better not stored, unless each of them is much work.
 bool Tables::pays(const Layout& layout, ExprId reduction, const std::vector<Occurrence>& readers) {
-  constexpr double much_work = 256;
-  constexpr double modest_size = 0x1p24;
   const auto points = [&](const std::vector<IndexId>& indices, double if_ragged) {
     double product = 1;
     for (const IndexId index : indices)
@@ -71,9 +70,9 @@ bool Tables::pays(const Layout& layout, ExprId reduction, const std::vector<Occu
   double needed = 0;
   for (const Occurrence& reader : readers) needed += points(exprs_[reader.use.expr].free, size);
 
-  const bool is_long = points(exprs_[reduction].as<Reduce>()->indices, much_work) >= much_work;
-  const double room =
-      std::max(static_cast<double>(builder_.largest_size()), is_long || readers.size() == 1 ? modest_size : 0);
+  const bool is_long = points(exprs_[reduction].as<Reduce>()->indices, budget::table_work) >= budget::table_work;
+  const double room = std::max(static_cast<double>(builder_.largest_size()),
+                               is_long || readers.size() == 1 ? double{budget::stored_elements} : 0);
   return size <= 4 * needed && size <= room;
 }
 

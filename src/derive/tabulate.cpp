@@ -3,13 +3,10 @@
 #include "derive/repeats.hpp"
 #include "derive/table.hpp"
 #include "ir/verify.hpp"
+#include "tuning/tuning.hpp"
 
 namespace ricci {
 namespace {
-
-/// Each table takes another look at the whole program, and each two totals of one pattern a comparison.
-constexpr std::size_t most_tables = 64;
-constexpr std::size_t most_compared = 256;
 
 class Tabulator {
  public:
@@ -43,7 +40,8 @@ class Tabulator {
   }
 
   bool is_worth_a_table(const Occurrence& occurrence) {
-    return tables_.count() < most_tables && count(reduce_of(occurrence).indices).value_or(least_items_) >= least_items_;
+    return tables_.count() < budget::tables &&
+           count(reduce_of(occurrence).indices).value_or(least_items_) >= least_items_;
   }
 
   /// Outer reductions first, since their tables take those inside them along.
@@ -64,7 +62,7 @@ class Tabulator {
       }
     }
     for (auto& [first, group] : repeats) {
-      if (group.size() <= most_compared && is_worth_a_table(group[0]) && share(group)) return true;
+      if (group.size() <= budget::compared_totals && is_worth_a_table(group[0]) && share(group)) return true;
       for (const Occurrence& occurrence : group) {
         for (const IndexId index : reduce_of(occurrence).indices) program_.indices[index].is_in_order = true;
       }
@@ -75,7 +73,7 @@ class Tabulator {
 
   /// In groups, each in the order of the program, between which no two may be the same computation.
   std::vector<Group> coinciding(Group alike) {
-    if (alike.size() > most_compared) return {std::move(alike)};
+    if (alike.size() > budget::compared_totals) return {std::move(alike)};
     std::vector<std::size_t> leaders;
     for (std::size_t k = 0; k < alike.size(); ++k) {
       leaders.push_back(k);

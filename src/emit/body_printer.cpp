@@ -8,27 +8,43 @@
 namespace ricci {
 namespace {
 
-bool is_recurrence(const Routine& routine) {
-  return routine.skeleton == Skeleton::scan || routine.skeleton == Skeleton::serial_rows;
+std::string reducer_of(std::string_view name, DType item) {
+  return concat("reducers::", name, "<", spelled(item), ">");
+}
+
+/// See kernels/common/sinks.hpp.
+template <class Sink, class Spell>
+std::string tuple_of(std::string_view pair, const std::vector<Sink>& sinks, Spell spell) {
+  std::string text = spell(sinks.back());
+  for (std::size_t k = sinks.size() - 1; k-- > 0;) text = concat(pair, "<", spell(sinks[k]), ", ", text, ">");
+  return text;
 }
 
 std::string constants(const Routine& routine) {
-  const Shape& shape = routine.shape;
-  std::string text = concat(
-      "  using Index = ", shape.narrow ? "i32" : "i64", ";\n  using Value = ", spelled(routine.value_type),
-      ";\n  using Item = ", spelled(routine.item_type), ";\n  using Total = ", spelled(routine.total_type), ";\n");
-  if (!routine.reducer.empty())
-    text += concat("  template <class T>\n  using Fold = reducers::", routine.reducer,
-                   "<T>;\n  using Reducer = Fold<Item>;\n");
-  text += concat("  static constexpr int outer_rank = ", shape.outer_rank,
-                 ", rank = ", shape.outer_rank + shape.inner_rank, ", lane_dim = ", shape.lane_dim,
-                 ", lanes = ", shape.lanes, ", packs = ", shape.packs, ", threads = ", shape.threads, ";\n");
-  const ScatterConfig& binning = routine.binning;
-  text += concat("  using Key = ", spelled(binning.key), ";\n  static constexpr bool keyed = ", binning.keyed,
-                 ", exact = ", binning.exact, ", sums_rows = ", binning.sums_rows,
-                 ";\n  static constexpr int bundle = ", shape.bundle, ", row_length = ", shape.row_length, ";\n");
-  text += concat("  static constexpr bool stacked = ", shape.stacked, ", fills_rows = ", shape.fills_rows, ";\n");
-  return text + "  using Point = Lanes<Index, rank>;\n";
+  return concat("  using Index = ", routine.traversal.narrow ? "i32" : "i64", ";\n", routine.traversal.constants(),
+                std::visit([](const auto& one) { return one.constants(); }, routine.skeleton),
+                "  using Point = Lanes<Index, rank>;\n");
+}
+
+std::string sink_types(const Routine& routine) {
+  const Sinks& sinks = routine.sinks;
+  std::string text;
+  if (!sinks.stores.empty() && !recurrence_of(routine.skeleton)) {
+    const auto type = [](const StoreSink& store) { return std::string(spelled(store.type)); };
+    text += concat("  using Value = ", tuple_of("Pair", sinks.stores, type), ";\n");
+  }
+  if (!sinks.folds.empty()) {
+    const auto type = [](const FoldSink& fold) { return reducer_of(fold.reducer, fold.item); };
+    text += concat("  using Reducer = ", tuple_of("Reducers", sinks.folds, type), ";\n",
+                   declare_constants("total_bytes", sinks.total_bytes()),
+                   "  static_assert(sizeof(Reducer) <= total_bytes);\n");
+  }
+  for (const ScatterSink& scatter : sinks.scatters) {
+    text += concat("  using Bins = totals::Sink<reducers::", scatter.fold.reducer, ", ", spelled(scatter.key), ", ",
+                   spelled(scatter.fold.item), ", ", spelled(scatter.total), ", ", scatter.exact,
+                   ">;\n  static_assert(sizeof(Bins::Reducer) <= ", scatter.bytes(), ");\n");
+  }
+  return text;
 }
 
 std::string fields(const Routine& routine) {
@@ -41,7 +57,7 @@ std::string fields(const Routine& routine) {
 }
 
 std::string lane_step(const Routine& routine, const AffineAccess& access) {
-  const Stride along = access.strides[routine.shape.lane_dim];
+  const Stride along = access.strides[routine.traversal.lane_dim];
   return along.parameter ? "any_step" : concat(along.value);
 }
 
@@ -56,36 +72,51 @@ std::string packs(const Routine& routine, std::string_view name, bool AffineAcce
   return text + "  };\n";
 }
 
-std::string fetch_and_store(const Routine& routine) {
-  const auto rest_of = [&](const AffineAccess& access) {
-    return concat("<N, ", lane_step(routine, access), ", ", access.aligned, ">(", address_of(access), ", ",
-                  spelled(access.strides[routine.shape.lane_dim]), ", count");
-  };
+/// What follows the name of a function in kernels/common/memory.hpp that moves the access's lanes.
+std::string lane_arguments(const Routine& routine, const AffineAccess& access) {
+  return concat("<N, ", lane_step(routine, access), ", ", access.aligned, ">(", address_of(access), ", ",
+                spelled(access.strides[routine.traversal.lane_dim]), ", count");
+}
+
+std::string fetch(const Routine& routine) {
   std::vector<std::string> loads;
   std::vector<std::string> moving_loads;
   std::string prefetches;
   for (std::size_t k = 0; k < routine.accesses.size(); ++k) {
     const AffineAccess& access = routine.accesses[k];
     if (!access.fetched) continue;
-    loads.push_back(concat("read_lanes", rest_of(access), ")"));
+    loads.push_back(concat("read_lanes", lane_arguments(routine, access), ")"));
     if (lane_step(routine, access) != "0" && !access.staged)
       prefetches += concat(" prefetch_line(", address_of(access), ");");
     moving_loads.push_back(lane_step(routine, access) == "0" ? concat("fixed.s", k)
                                                              : concat("{read(", address_of(access), ")}"));
   }
-  if (routine.skeleton == Skeleton::transposed_map)
-    prefetches += concat(" prefetch_line(", address_of(routine.accesses[routine.target]), ");");
-  std::string text = concat(
-      packs(routine, "Inputs", &AffineAccess::fetched),
-      "  template <int N>\n  RICCI_FN Inputs<N> fetch(const Point& at, int count = N) const {\n    return {",
-      join(loads, ",\n            "), "};\n  }\n",
-      "  RICCI_FN Inputs<1> fetch_moving(const Point& at, const Inputs<1>& fixed) const {\n    return {",
-      join(moving_loads, ", "), "};\n  }\n", "  RICCI_FN void prefetch(const Point& at) const {", prefetches, " }\n");
-  if (routine.target < 0) return text;
-  return concat(text, "  template <int N>\n",
-                "  RICCI_FN void store(const Point& at, const Pack<Value, N>& values, int count = N) const {\n",
-                routine.keeps_nans ? "    update_lanes" : "    write_lanes", rest_of(routine.accesses[routine.target]),
-                ", values);\n  }\n");
+  for (const StoreSink& store : routine.sinks.stores) {
+    if (routine.as<skeletons::TransposedMap>())
+      prefetches += concat(" prefetch_line(", address_of(routine.accesses[store.access]), ");");
+  }
+  return concat(packs(routine, "Inputs", &AffineAccess::fetched),
+                "  template <int N>\n  RICCI_FN Inputs<N> fetch(const Point& at, int count = N) const {\n    return {",
+                join(loads, ",\n            "), "};\n  }\n",
+                "  RICCI_FN Inputs<1> fetch_moving(const Point& at, const Inputs<1>& fixed) const {\n    return {",
+                join(moving_loads, ", "), "};\n  }\n", "  RICCI_FN void prefetch(const Point& at) const {", prefetches,
+                " }\n");
+}
+
+std::string store(const Routine& routine) {
+  const std::vector<StoreSink>& stores = routine.sinks.stores;
+  if (stores.empty()) return "";
+  std::string text =
+      "  template <int N>\n  RICCI_FN void store(const Point& at, const Pack<Value, N>& values, int count = N) const "
+      "{\n";
+  for (std::size_t k = 0; k < stores.size(); ++k) {
+    const std::string own = concat("lanes_of<", spelled(stores[k].type), ">(values, [](const Value& all) { return all",
+                                   part_of_tuple(k, stores.size()), "; })");
+    text += concat(stores[k].keeps_nans ? "    update_lanes" : "    write_lanes",
+                   lane_arguments(routine, routine.accesses[stores[k].access]), ", ",
+                   stores.size() == 1 ? "values" : own, ");\n");
+  }
+  return text + "  }\n";
 }
 
 std::string visitor(std::string_view name, const std::vector<std::string>& types) {
@@ -95,20 +126,21 @@ std::string visitor(std::string_view name, const std::vector<std::string>& types
 
 /// A type for each access that the skeleton moves by itself.
 std::string access_types(const Routine& routine) {
+  const bool is_recurrence = recurrence_of(routine.skeleton) != nullptr;
   std::string text;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::vector<std::string> staged;
   for (std::size_t k = 0; k < routine.accesses.size(); ++k) {
     const AffineAccess& access = routine.accesses[k];
-    if (is_recurrence(routine) ? !access.fetched && !access.output : !access.staged) continue;
+    if (is_recurrence ? !access.fetched && !access.output : !access.staged) continue;
     const std::string name = (access.output   ? outputs
                               : access.staged ? staged
                                               : inputs)
                                  .emplace_back(concat("Access", k));
     text += concat("  RICCI_FN auto* address", k, "(const Point& at) const { return ", address_of(access), "; }\n");
-    text += concat("  RICCI_FN Index stride", k, "() const { return ", spelled(access.strides[routine.shape.lane_dim]),
-                   "; }\n");
+    text += concat("  RICCI_FN Index stride", k, "() const { return ",
+                   spelled(access.strides[routine.traversal.lane_dim]), "; }\n");
     text +=
         concat("  struct ", name, " {\n    using Element = ", spelled(routine.parameters[access.pointer].type), ";\n");
     text += concat("    static constexpr int step = ", lane_step(routine, access), ", plane = ", access.plane, ";\n");
@@ -118,35 +150,29 @@ std::string access_types(const Routine& routine) {
                    "(at); }\n");
     text += concat("    RICCI_FN static Index stride(const Body& body) { return body.stride", k, "(); }\n  };\n");
   }
-  if (!is_recurrence(routine))
+  if (!is_recurrence)
     return concat(text, visitor("each_staged", staged), packs(routine, "Staged", &AffineAccess::staged));
   return concat(text, visitor("each_input", inputs), visitor("each_output", outputs),
                 packs(routine, "Outputs", &AffineAccess::output));
 }
 
-std::string state(const Routine& routine) {
-  const ScanConfig& carrying = routine.carrying;
-  std::string text = concat("  static constexpr int order = ", carrying.order, ", slot_bytes = ", carrying.slot_bytes,
-                            ", run_bytes = ", carrying.run_bytes, ", status_bytes = ", carrying.status_bytes, ";\n",
-                            "  static constexpr bool constant_scale = ", carrying.constant_scale,
-                            ", guarded = ", carrying.guarded, ", steered = ", carrying.steered,
-                            ", only_scales = ", carrying.only_scales, ";\n  template <int N>\n  struct State {\n");
-  for (std::size_t k = 0; k < carrying.state.size(); ++k)
-    text += concat("    Lanes<", spelled(carrying.state[k]), ", N> m", k, ";\n");
-  if (carrying.algebra.empty()) return text + "  };\n";
+std::string state(const ScanConfig& recurrence) {
+  std::string text = recurrence.constants() + "  template <int N>\n  struct State {\n";
+  if (!recurrence.algebra.empty()) text = concat("  using Value = ", spelled(recurrence.type), ";\n", text);
+  if (!recurrence.reducer.empty())
+    text = concat("  using Reducer = ", reducer_of(recurrence.reducer, recurrence.type), ";\n", text);
+  for (std::size_t k = 0; k < recurrence.state.size(); ++k)
+    text += concat("    Lanes<", spelled(recurrence.state[k]), ", N> m", k, ";\n");
+  if (recurrence.algebra.empty()) return text + "  };\n";
   std::string get;
   std::string set;
-  for (int k = 0; k < carrying.order; ++k) {
+  for (int k = 0; k < recurrence.order; ++k) {
     get += concat("m", k, "[slot], ");
     set += concat("m", k, "[slot] = held[", k, "]; ");
   }
   return concat(text, "    RICCI_FN Lanes<Value, order> get(int slot) const { return {", get, "}; }\n",
                 "    RICCI_FN void set(int slot, const Lanes<Value, order>& held) { ", set, "}\n  };\n",
-                "  using Algebra = algebras::", carrying.algebra, "<Body>;\n");
-}
-
-std::string reducer_of(const Function& function) {
-  return concat("reducers::", function.reducer, "<", spelled(function.type), ">");
+                "  using Algebra = algebras::", recurrence.algebra, "<Body>;\n");
 }
 
 std::string phases(const Routine& routine) {
@@ -156,14 +182,15 @@ std::string phases(const Routine& routine) {
     const std::string type = concat("Phase<", function.phase, ">");
     const bool reduces = !function.reducer.empty() && function.role != Role::act;
     if (reduces)
-      text += concat("  RICCI_FN static auto none(", type, ") { return ", reducer_of(function), "::none(); }\n");
+      text += concat("  RICCI_FN static auto none(", type, ") { return ", reducer_of(function.reducer, function.type),
+                     "::none(); }\n");
     if (function.role == Role::act || (function.role == Role::pass && reduces)) types.push_back(type);
     if (function.role != Role::pass) continue;
     text += reduces ? concat("  RICCI_FN static auto& total_of(", type, ", Side0<1>& totals) { return totals.s",
                              function.phase, "[0]; }\n")
                     : concat("  using LastPhase = ", type, ";\n");
   }
-  return text + visitor("each_phase", types);
+  return types.empty() ? "" : text + visitor("each_phase", types);
 }
 
 std::string sides(const Routine& routine) {
@@ -181,26 +208,20 @@ std::string sides(const Routine& routine) {
   return text;
 }
 
-std::string tiling(const Routine& routine) {
-  const Tiling& tiling = routine.tiling;
-  const auto pair = std::find_if(routine.functions.begin(), routine.functions.end(),
-                                 [](const Function& function) { return function.role == Role::pair; });
-  return concat("  using InnerItem = ", spelled(pair->type), ";\n  using Inner = ", reducer_of(*pair),
-                ";\n  static constexpr int row_dim = ", tiling.row_dim, ", column_dim = ", tiling.column_dim,
-                ", depth_dim = ", tiling.depth_dim, ", height = ", tiling.height, ", width = ", tiling.width,
-                ", chunk = ", tiling.chunk, ";\n  static constexpr bool rows_along_depth = ", tiling.along_depth[0],
-                ", columns_along_depth = ", tiling.along_depth[1], ", fixed_columns = ", tiling.fixed_columns,
-                ", nested = ", tiling.nested, ", split = ", tiling.split, ";\n");
+std::string pairs(const Routine& routine) {
+  const auto pair = std::ranges::find(routine.functions, Role::pair, &Function::role);
+  if (pair == routine.functions.end()) return "";
+  return concat("  using InnerItem = ", spelled(pair->type),
+                ";\n  using Inner = ", reducer_of(pair->reducer, pair->type), ";\n");
 }
 
 }  // namespace
 
 std::string print_body(const Routine& routine) {
-  std::string text = concat("struct Body {\n", constants(routine), fields(routine), fetch_and_store(routine));
-  text += access_types(routine) + sides(routine);
-  if (is_recurrence(routine)) text += state(routine);
-  if (routine.skeleton == Skeleton::cooperative_loop || routine.skeleton == Skeleton::rows) text += phases(routine);
-  if (routine.skeleton == Skeleton::tile) text += tiling(routine);
+  const ScanConfig* const recurrence = recurrence_of(routine.skeleton);
+  std::string text = concat("struct Body {\n", constants(routine), sink_types(routine), fields(routine), fetch(routine),
+                            access_types(routine), sides(routine), recurrence ? state(*recurrence) : store(routine),
+                            phases(routine), pairs(routine));
   for (const Function& function : routine.functions) text += print_function(routine, function);
   return text + "};\n";
 }

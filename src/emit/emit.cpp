@@ -42,9 +42,9 @@ std::string entry_point(const Routine& routine, std::string_view entry, DeviceKi
                   "(const void* body, long long task) {\n  ", call,
                   "(ricci::kernel::from_bytes<ricci::kernel::Body>(body), task);\n}\n");
   }
-  const Shape& shape = routine.shape;
-  return concat("RICCI_KERNEL(ricci_", entry, ", ", call, ", ", shape.threads,
-                shape.residents > 0 ? concat(", ", shape.residents) : "", ")\n");
+  const Traversal& traversal = routine.traversal;
+  return concat("RICCI_KERNEL(ricci_", entry, ", ", call, ", ", traversal.threads,
+                traversal.residents > 0 ? concat(", ", traversal.residents) : "", ")\n");
 }
 
 /// The user's C++, and for each function that is called, an object that can say which arguments it takes.
@@ -71,14 +71,15 @@ std::string emit(const Routine& routine, std::string_view entry, DeviceKind devi
   if (any_instruction(routine, [](const Instruction& instruction) { return instruction.code == Code::fault; }))
     include(source, "kernels/common/fault.hpp", included);
   include(source, "kernels/common/reducers.hpp", included);
+  include(source, "kernels/common/sinks.hpp", included);
   if (any_instruction(routine, [](const Instruction& instruction) { return instruction.code == Code::combine; }))
     include(source, "kernels/common/totals.hpp", included);
   if (any_instruction(routine, [](const Instruction& instruction) { return instruction.code == Code::add_to; }))
     include(source, "kernels/cuda/atomics.cuh", included);
   include(source, concat(cpu ? "kernels/cpu/" : "kernels/cuda/", name_of(routine.skeleton), cpu ? ".hpp" : ".cuh"),
           included);
-  if (!routine.carrying.algebra.empty())
-    include(source, concat("kernels/common/", routine.carrying.algebra, ".hpp"), included);
+  if (const ScanConfig* recurrence = recurrence_of(routine.skeleton); recurrence && !recurrence->algebra.empty())
+    include(source, concat("kernels/common/", recurrence->algebra, ".hpp"), included);
   if (!routine.foreign.empty()) {
     include(source, "kernels/common/foreign.hpp", included);
     source += foreign_functions(routine);

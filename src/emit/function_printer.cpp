@@ -2,6 +2,7 @@
 
 #include "classify/algebra.hpp"
 #include "ir/diagnostic.hpp"
+#include "ir/table.hpp"
 
 namespace ricci {
 namespace {
@@ -31,7 +32,8 @@ class FunctionPrinter {
 
  private:
   [[nodiscard]] std::string signature() const {
-    const std::string type(spelled(function_.type));
+    const auto is_tuple = [](const Instruction& one) { return one.code == Code::result && one.operands.size() > 1; };
+    const std::string type(any_of(function_.body, is_tuple) ? "Value" : spelled(function_.type));
     const std::string inputs = "(const Point& at, const Inputs<N>& in, int lane";
     const std::string step = inputs + ", State<M>& state, int slot, Outputs<N>& out";
     const std::string start = "(const Point& at, State<M>& state, int slot)";
@@ -88,6 +90,9 @@ class FunctionPrinter {
       return instruction.abstract ? concat("held[", detail, "]") : concat("state.m", detail, "[slot]");
     };
     const auto operand = [&](std::size_t k) { return list(operands, k, k + 1); };
+    const auto total = [&] {
+      return "total" + part_of_tuple(detail, function_.role == Role::finish ? routine_.sinks.folds.size() : 1);
+    };
     const auto define = [&](const auto&... value) { return concat("const ", type, " ", name, " = ", value..., ";"); };
     switch (instruction.code) {
       case Code::literal: return define(literal(instruction.type, instruction.bits));
@@ -98,9 +103,9 @@ class FunctionPrinter {
         return access.fetched && takes_inputs(function_.role) ? define("in.s", detail, "[lane]")
                                                               : define("read(", address_of(access), ")");
       }
-      case Code::argument: return define(function_.role == Role::act ? "argument" : "total");
+      case Code::argument: return define(function_.role == Role::act ? "argument" : total());
       case Code::staged: return define("in", instruction.bits[0], ".s", detail, "[k", instruction.bits[0], "]");
-      case Code::overflows: return define("total.overflows");
+      case Code::overflows: return define(total(), ".overflows");
       case Code::turn: return define("turn[", detail, "]");
       case Code::remember: return concat("cooperative_loop::remember<threads>(turn, ", operand(0), ");");
       case Code::recall: return define("cooperative_loop::recall<threads, ", type, ">(turn, ", list(operands), ")");
@@ -137,12 +142,8 @@ class FunctionPrinter {
       }
       case Code::stop: return "break;";
       case Code::end: return "}";
-      case Code::accumulator: {
-        const auto reducer = static_cast<Reducer>(detail);
-        const std::string_view variant = reducer == Reducer::sum ? "continued_sum" : "scaled_prod";
-        return concat("auto ", name, " = reducers::", instruction.bits[0] != 0 ? variant : name_of(reducer), "<", type,
-                      ">::none();");
-      }
+      case Code::accumulator:
+        return concat("auto ", name, " = reducers::", instruction.reducer, "<", type, ">::none();");
       case Code::accumulate: return concat(operand(0), ".add(", list(operands, 1), ");");
       case Code::total: return define(operand(0), ".result()");
       case Code::fault: {
@@ -150,9 +151,13 @@ class FunctionPrinter {
         return concat(delivers ? "report_fault(argument, p" : "record_fault(p", detail, ", ", list(operands), ");");
       }
       case Code::combine:
-        return define("totals::combine<Body>(", address_of(routine_.accesses[detail]), ", ", list(operands), ")");
-      case Code::deliver: return concat("argument(", list(operands), ");");
-      case Code::result: return concat("return ", operand(0), ";");
+        return define("totals::combine<reducers::", instruction.reducer, ", ",
+                      spelled(static_cast<DType>(instruction.bits[0])), ", ", instruction.bits[1], ">(",
+                      address_of(routine_.accesses[detail]), ", ", list(operands), ")");
+      case Code::deliver:
+        return concat("argument(", join(std::vector<std::string>(detail, "Skip{}, "), ""), list(operands), ");");
+      case Code::result:
+        return operands.size() == 1 ? concat("return ", operand(0), ";") : concat("return {", list(operands), "};");
     }
     throw InternalError("an unknown instruction");
   }
@@ -171,6 +176,10 @@ std::string_view spelled(DType type) {
 }
 
 std::string spelled(const Stride& stride) { return concat("Index(", stride.parameter ? "p" : "", stride.value, ")"); }
+
+std::string part_of_tuple(std::size_t part, std::size_t count) {
+  return join(std::vector<std::string>(part, ".rest"), "") + (part + 1 < count ? ".first" : "");
+}
 
 std::string address_of(const AffineAccess& access) {
   std::string offset = "Index(0)";

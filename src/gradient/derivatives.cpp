@@ -4,6 +4,7 @@
 
 namespace ricci {
 namespace {
+namespace formulas {
 
 /// An expression, with C++'s operators.
 struct Formula {
@@ -29,6 +30,16 @@ RICCI_OPERATOR(*, multiply)
 RICCI_OPERATOR(/, divide)
 #undef RICCI_OPERATOR
 
+#define RICCI_CALL_1(name) \
+  [[maybe_unused]] Formula name(Formula a) { return a.then(Op::name); }
+#define RICCI_CALL_2(name) \
+  [[maybe_unused]] Formula name(Formula a, Formula b) { return a.with(Op::name, b); }
+#define RICCI_CALL(name, arity, ...) RICCI_CALL_##arity(name)
+RICCI_OPS(RICCI_CALL)
+#undef RICCI_CALL
+#undef RICCI_CALL_1
+#undef RICCI_CALL_2
+
 Formula operator-(Formula a) { return a.then(Op::negate); }
 Formula where(Formula condition, Formula a, Formula b) { return {a.exprs, a.exprs->select(condition.id, a.id, b.id)}; }
 Formula zero_where(Formula condition, Formula value) { return where(condition, value.number(0.0), value); }
@@ -43,14 +54,15 @@ Formula digamma(Formula x) {
   Formula series = z.number(0.0);
   for (const double term : {1.0 / 12, -691.0 / 32760, 1.0 / 132, -1.0 / 240, 1.0 / 252, -1.0 / 120, 1.0 / 12})
     series = (series + term) * w;
-  Formula result = z.then(Op::log) - 0.5 / z - series;
+  Formula result = log(z) - 0.5 / z - series;
   for (int k = shift; k-- > 0;) result = result - 1 / (start + k);
-  const Formula angle = std::numbers::pi * (x - x.then(Op::round));
-  return result - where(reflects, std::numbers::pi / angle.then(Op::tan), x.number(0.0));
+  const Formula turn = std::numbers::pi * (x - round(x));
+  return result - where(reflects, std::numbers::pi / tan(turn), x.number(0.0));
 }
 
 /// Of `y = op(a, b)`, with respect to `a` if `first`. For a complex number, `op` is holomorphic.
 Formula slope(Op op, Formula a, Formula b, Formula y, bool first) {
+  using namespace std::numbers;
   const Formula own = first ? a : b;
   const Formula other = first ? b : a;
   switch (op) {
@@ -58,43 +70,11 @@ Formula slope(Op op, Formula a, Formula b, Formula y, bool first) {
     case Op::modulo: return -a.with(Op::floor_divide, b);
     case Op::power:
       if (first) return zero_where(a.is_zero().with(Op::bit_and, b.is_zero()), b * a.with(Op::power, b - 1));
-      return zero_where(a.is_zero().with(Op::bit_and, y.then(Op::isfinite)), y * a.then(Op::log));
-    case Op::sqrt: return 0.5 / y;
-    case Op::rsqrt: return -0.5 * y * y * y;
-    case Op::cbrt: return 1 / (3 * y * y);
-    case Op::exp: return y;
-    case Op::exp2: return std::numbers::ln2 * y;
-    case Op::expm1: return a.then(Op::exp);
-    case Op::log: return 1 / a;
-    case Op::log2: return std::numbers::log2e / a;
-    case Op::log10: return std::numbers::log10e / a;
-    case Op::log1p: return 1 / (1 + a);
-    case Op::logaddexp: {
-      const Formula same_infinity = a.with(Op::equal, b).with(Op::bit_and, a.then(Op::isinf));
-      return where(same_infinity, a.number(0.5), (own - other).then(Op::sigmoid));
-    }
-    case Op::sin: return a.then(Op::cos);
-    case Op::cos: return -a.then(Op::sin);
-    case Op::tan: return 1 + y * y;
-    case Op::asin: return ((1 - a) * (1 + a)).then(Op::rsqrt);
-    case Op::acos: return -((1 - a) * (1 + a)).then(Op::rsqrt);
-    case Op::atan: return 1 / (1 + a * a);
-    case Op::atan2: {
-      const Formula length = a.with(Op::hypot, b);
-      return zero_where(length.is_zero(), (first ? b : -a) / length / length);
-    }
-    case Op::sinh: return a.then(Op::cosh);
-    case Op::cosh: return a.then(Op::sinh);
-    case Op::tanh: return 1 - y * y;
-    case Op::asinh: return (1 + a * a).then(Op::rsqrt);
-    case Op::acosh: return (a - 1).then(Op::rsqrt) * (a + 1).then(Op::rsqrt);
-    case Op::atanh: return 1 / ((1 - a) * (1 + a));
-    case Op::erf: return 2 * std::numbers::inv_sqrtpi * (-(a * a)).then(Op::exp);
-    case Op::erfc: return -2 * std::numbers::inv_sqrtpi * (-(a * a)).then(Op::exp);
-    case Op::lgamma: return digamma(a);
-    case Op::sigmoid: return y * (1 - y);
-    case Op::hypot: return zero_where(y.is_zero(), own / y);
-    case Op::copysign: return a.then(Op::sign) * a.number(1.0).with(Op::copysign, b);
+      return zero_where(a.is_zero().with(Op::bit_and, isfinite(y)), y * log(a));
+#define RICCI_SLOPE(name, arity, in_kernels, numpy_name, of_reals, of_complex, slope) \
+  case Op::name: return slope;
+      RICCI_FUNCTIONS(RICCI_SLOPE)
+#undef RICCI_SLOPE
     default: throw InternalError(concat(facts_of(op).name, " has no derivative"));
   }
 }
@@ -109,14 +89,14 @@ Formula pulled_back(Op op, Formula a, Formula b, Formula y, bool first, Formula 
     case Op::real: return g.as(a.type());
     case Op::imag: return g.as(a.type()) * i();
     case Op::conj: return g.conjugate();
-    case Op::abs: return g.as(a.type()) * a.then(Op::sign);
+    case Op::abs: return g.as(a.type()) * sign(a);
     case Op::angle: return zero_where(a.is_zero(), g.as(a.type()) * (i() / a.conjugate()));
-    case Op::sign:
-      return zero_where(a.is_zero(), ((g * y.conjugate()).then(Op::imag) / a.then(Op::abs)).as(a.type()) * i() * y);
+    case Op::sign: return zero_where(a.is_zero(), ((g * y.conjugate()).then(Op::imag) / abs(a)).as(a.type()) * i() * y);
     default: return op == Op::modulo && first ? g : g * slope(op, a, b, y, first).conjugate();
   }
 }
 
+}  // namespace formulas
 }  // namespace
 
 bool has_slope(Op op, DType operands, std::size_t operand) {
@@ -134,7 +114,7 @@ std::optional<ExprId> takes_first(Exprs& exprs, Op op, ExprId a, ExprId b) {
 }
 
 ExprId pull_back(Exprs& exprs, Op op, ExprId a, ExprId b, ExprId result, std::size_t operand, ExprId gradient) {
-  return pulled_back(op, {&exprs, a}, {&exprs, b}, {&exprs, result}, operand == 0, {&exprs, gradient}).id;
+  return formulas::pulled_back(op, {&exprs, a}, {&exprs, b}, {&exprs, result}, operand == 0, {&exprs, gradient}).id;
 }
 
 ExprId convert_back(Exprs& exprs, DType type, ExprId gradient) {

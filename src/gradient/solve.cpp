@@ -1,9 +1,8 @@
 #include "gradient/solve.hpp"
+#include "tuning/tuning.hpp"
 
 namespace ricci {
 namespace {
-
-constexpr std::int64_t few_rows = 4;
 
 /// The multiple of the index that an expression holds, if the rest does not depend on it.
 std::optional<std::int64_t> coefficient_of(ProgramBuilder& builder, ExprId id, IndexId index, int depth = 0) {
@@ -148,7 +147,7 @@ ExprId is_wasteful(ProgramBuilder& builder, const Flow& flow, const Stretch& str
   };
   const ExprId length = exprs.plus(exprs.apply(Op::subtract, stretch.high, stretch.low), 1);
   const ExprId held = total(rows_of(builder, flow, stretch), length, stretch.exists);
-  return exprs.apply(Op::less, exprs.apply(Op::multiply, held, exprs.integer(most_waste)),
+  return exprs.apply(Op::less, exprs.apply(Op::multiply, held, exprs.integer(budget::gradient_waste)),
                      total(visitors, visits, builder.program.always));
 }
 
@@ -168,7 +167,7 @@ std::optional<ExprId> narrow_rows(ProgramBuilder& builder, Flow& flow, const Str
   std::optional<IndexId> row;
   for (const IndexId index : outer) {
     const Steps steps = builder.sizes.steps(index);
-    if (steps.step == 1 && steps.count > (row ? builder.sizes.steps(*row).count : few_rows) &&
+    if (steps.step == 1 && steps.count > (row ? builder.sizes.steps(*row).count : budget::gradient_rows) &&
         !is_in_subscripts(builder, flow, index))
       row = index;
   }
@@ -176,7 +175,7 @@ std::optional<ExprId> narrow_rows(ProgramBuilder& builder, Flow& flow, const Str
   std::erase(outer, *row);
   std::vector table = {builder.sizes.steps(element).count};
   for (const IndexId index : outer) table.push_back(builder.sizes.steps(index).count);
-  if (may_give_up && saturating_product(table) / most_waste > builder.largest_size()) return std::nullopt;
+  if (may_give_up && saturating_product(table) / budget::gradient_waste > builder.largest_size()) return std::nullopt;
   Range around = rows_around(builder, stretch, *row, outer, element);
   const ExprId visits = builder.exprs.count(around);
   const ExprId gives_up = may_give_up ? is_wasteful(builder, flow, stretch, visits, builder.exprs[visits].free)
@@ -202,14 +201,13 @@ bool can_solve(ProgramBuilder& builder, const Flow& flow, ExprId subscript, Inde
 }
 
 void solve(ProgramBuilder& builder, Flow& flow, ExprId subscript, IndexId index, ExprId element) {
-  constexpr std::int64_t compiled_in = 16;
   Exprs& exprs = builder.exprs;
   const std::int64_t coefficient = coefficient_of(builder, subscript, index).value();
   const ExprId rest = builder.safe(builder.substitute(subscript, {{index, exprs.integer(0)}}));
   ExprId value = coefficient > 0 ? exprs.apply(Op::subtract, element, rest) : exprs.apply(Op::subtract, rest, element);
   ExprId divides = builder.program.always;
   if (const std::int64_t size = std::abs(coefficient); size > 1) {
-    const ExprId divisor = size <= compiled_in ? exprs.integer(size) : exprs.given(size);
+    const ExprId divisor = size <= budget::compiled_coefficient ? exprs.integer(size) : exprs.given(size);
     divides = exprs.apply(Op::equal, exprs.apply(Op::modulo, value, divisor), exprs.integer(0));
     value = exprs.apply(Op::floor_divide, value, divisor);
   }
@@ -246,7 +244,7 @@ Waste fix_ragged_indices(ProgramBuilder& builder, Flow& flow, bool may_give_up) 
     const std::vector<IndexId> rows = rows_of(builder, flow, stretch);
     const auto is_searched = [&](IndexId row) {
       return !is_in_subscripts(builder, flow, row) &&
-             (!builder.program.is_fixed(row) || builder.sizes.steps(row).count > few_rows);
+             (!builder.program.is_fixed(row) || builder.sizes.steps(row).count > budget::gradient_rows);
     };
     if (const auto gives_up = narrow_rows(builder, flow, stretch, element, may_give_up && !is_in_order)) {
       waste.emptied = exprs.either(waste.emptied, *gives_up);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gradient/flows.hpp"
+#include "tuning/tuning.hpp"
 
 // Changes of variable in a flow.
 
@@ -11,9 +12,6 @@ namespace ricci {
 
 /// Replaces the index by the value for which `subscript == element`, and guards the flow with there being one.
 void solve(ProgramBuilder& builder, Flow& flow, ExprId subscript, IndexId index, ExprId element);
-
-/// How many times the loop's own work a flow may cost when it is turned round.
-inline constexpr std::int64_t most_waste = 8;
 
 /// Conditions under which turning a flow round does not pay, so that it must be a scatter.
 struct Waste {

@@ -97,7 +97,7 @@ std::vector<Statement> parts_of(ProgramBuilder& builder, ArrayId array, const Fl
   std::vector<std::int64_t> counts;
   for (const Loop& loop : gather.loops) counts.push_back(builder.sizes.steps(loop).count);
   const bool is_hopeless =
-      has_turned && !builder.step() && saturating_product(counts) / most_waste > builder.largest_size();
+      has_turned && !builder.step() && saturating_product(counts) / budget::gradient_waste > builder.largest_size();
 
   std::vector guard = {is_hopeless ? builder.program.always : builder.exprs.either(waste.emptied, waste.left)};
   guard.insert(guard.end(), flow.guard.begin(), flow.guard.end());

@@ -26,13 +26,12 @@ std::vector<ExprId> reads_of(const Program& program, const Expr& reduction) {
 
 std::vector<ExprId> factors_of(const Program& program, ExprId id) {
   // Powers of powers share their nodes, and would double the list each time.
-  constexpr std::size_t most_factors = 32;
   std::vector<ExprId> factors;
   for (std::vector pending = {id}; !pending.empty();) {
     const ExprId next = pending.back();
     const Expr& expr = program[next];
     pending.pop_back();
-    if (expr.is(Op::multiply) && !expr.formula && factors.size() + pending.size() < most_factors) {
+    if (expr.is(Op::multiply) && !expr.formula && factors.size() + pending.size() < budget::factors) {
       pending.insert(pending.end(), expr.operands.rbegin(), expr.operands.rend());
     } else {
       factors.push_back(next);
@@ -70,7 +69,6 @@ ContractionAxes axes_with(const PlanBuilder& builder, const std::vector<ExprId>&
 std::optional<ContractionAxes> find_contraction_axes(const PlanBuilder& builder, const std::vector<ExprId>& reads,
                                                      const std::vector<IndexId>& outputs,
                                                      const std::vector<IndexId>& depth) {
-  constexpr std::int64_t enough_columns = 32;
   const Program& program = builder.program;
   std::optional<ContractionAxes> best;
   for (auto seed = outputs.rbegin(); seed != outputs.rend(); ++seed) {
@@ -85,7 +83,7 @@ std::optional<ContractionAxes> find_contraction_axes(const PlanBuilder& builder,
     });
     if (!best || fixed_count(builder, columns) > fixed_count(builder, best->columns))
       best = axes_with(builder, reads, outputs, columns, depth);
-    if (fixed_count(builder, columns) >= enough_columns) break;
+    if (fixed_count(builder, columns) >= builder.tuning.enough_columns) break;
   }
   return best;
 }

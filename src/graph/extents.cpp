@@ -32,7 +32,7 @@ std::optional<std::int64_t> fixed_count(const PlanBuilder& builder, const std::v
 }
 
 std::int64_t most_outputs(const PlanBuilder& builder) {
-  std::int64_t most = std::int64_t{1} << 24;
+  std::int64_t most = budget::stored_elements;
   for (const auto& shape : builder.request.binding.shapes) most = std::max(most, saturating_product(shape));
   return most;
 }

@@ -9,12 +9,6 @@
 namespace ricci {
 namespace {
 
-/// An array of all pairs is so much larger than its inputs that it is better computed this many times than stored.
-constexpr std::int64_t few_repeats = 4;
-
-/// Compilers take far longer over one large kernel than over its parts.
-constexpr std::size_t most_nodes = 600;
-
 class Inliner {
  public:
   Inliner(Forms& forms, Sizes& sizes, const Binding& binding, const Tuning& tuning)
@@ -47,7 +41,8 @@ class Inliner {
       if (gone_.contains(k)) continue;
       if (program_.exprs.reads(map.value, later.array)) return false;
       if (!reads(program_, later, map.array)) continue;
-      if (binding_.can_fail[k] || size_of(map) + size_of(later) > most_nodes || !find_reads(later, map.array, found))
+      if (binding_.can_fail[k] || size_of(map) + size_of(later) > budget::kernel_nodes ||
+          !find_reads(later, map.array, found))
         return false;
       readers.push_back(k);
     }
@@ -82,8 +77,8 @@ class Inliner {
 
   [[nodiscard]] std::size_t size_of(const Statement& statement) const {
     std::size_t nodes = 0;
-    static_cast<void>(
-        program_.exprs.any_under(statement.value, [&](const Expr& /*node*/) { return ++nodes > most_nodes; }));
+    static_cast<void>(program_.exprs.any_under(statement.value,
+                                               [&](const Expr& /*node*/) { return ++nodes > budget::kernel_nodes; }));
     return nodes;
   }
 
@@ -116,25 +111,25 @@ class Inliner {
       const bool is_known =
           all_of(around, [&](IndexId index) { return contains(expr.free, index) || count(index) > 0; }) &&
           all_of(expr.operands, [&](ExprId id) { return program_[id].formula && program_[id].free.size() <= 1; });
-      found.push_back({&reader, use, is_known ? saturating_product(counts) : few_repeats + 1});
+      found.push_back({&reader, use, is_known ? saturating_product(counts) : budget::repeats + 1});
     }
     return true;
   }
 
   /// Whether computing a map at each of its reads costs less than a trip through memory.
   [[nodiscard]] bool is_cheap_again(const Statement& map, const std::vector<Read>& found, std::size_t readers) const {
-    constexpr std::size_t most_cost = 96;
     if (program_[map.value].uniform()) return true;
     std::size_t cost = 0;
     std::size_t streams = 0;
     program_.exprs.for_each_under(map.value, [&](const Expr& expr) {
       const bool calls = expr.as<Apply>() && facts_of(expr.as<Apply>()->op).rule == Rule::floating;
-      cost += expr.as<Foreign>() ? most_cost : calls ? 16 : expr.as<Load>() ? 4 : expr.formula ? 0 : 1;
+      cost += expr.as<Foreign>() ? budget::repeated_cost : calls ? 16 : expr.as<Load>() ? 4 : expr.formula ? 0 : 1;
       streams += expr.as<Load>() && expr.free.size() >= map.loops.size() ? 1 : 0;
     });
-    const std::int64_t most_repeats = streams == 0 && cost <= most_cost ? few_repeats : 1;
+    const std::int64_t most_repeats = streams == 0 && cost <= budget::repeated_cost ? budget::repeats : 1;
     return all_of(found, [&](const Read& read) { return read.repeats <= most_repeats; }) &&
-           (found.size() <= 1 || (found.size() * cost <= most_cost && readers * streams <= streams + 1 + readers));
+           (found.size() <= 1 ||
+            (found.size() * cost <= budget::repeated_cost && readers * streams <= streams + 1 + readers));
   }
 
   /// Whether the reduction's one reader can have a kernel that computes it too, once for each of its results.
@@ -162,7 +157,7 @@ class Inliner {
 
     const bool contracts = is_contraction(program_, reduction);
     if (found.size() == 1 && first.use.within.empty() && first.repeats == 1) return !guarded;
-    if (found.size() == 1 && !first.use.within.empty() && contracts) return first.repeats <= few_repeats;
+    if (found.size() == 1 && !first.use.within.empty() && contracts) return first.repeats <= budget::repeats;
     // Otherwise as passes over rows, which should be the last axis.
     const std::vector<IndexId>& along = reduction.as<Reduce>()->indices;
     std::vector<std::int64_t> counts;

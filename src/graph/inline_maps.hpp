@@ -4,7 +4,7 @@
 
 #include "check/bind.hpp"
 #include "classify/classify.hpp"
-#include "plan/tuning.hpp"
+#include "tuning/tuning.hpp"
 
 namespace ricci {
 

@@ -59,15 +59,15 @@ bool may_move(const Program& program, std::size_t from, std::size_t to) {
 }  // namespace
 
 std::map<std::size_t, std::size_t> find_row_sums(const PlanBuilder& builder, const std::set<std::size_t>& skipped) {
-  constexpr std::size_t farthest = 8;
   const std::vector<Form>& forms = builder.request.forms.forms;
   std::map<std::size_t, std::size_t> found;
   std::size_t settled = 0;
   for (std::size_t k = 0; builder.is_gpu() && k < forms.size(); ++k) {
     if (!std::holds_alternative<Scatter>(forms[k].kind) || !is_plain(builder, k)) continue;
     // Sums move only over statements that stay where they are.
-    const std::size_t first = std::max(k - std::min(k, farthest), settled);
-    for (std::size_t other = first; k >= settled && other < std::min(k + farthest, forms.size()); ++other) {
+    const std::size_t first = std::max(k - std::min(k, budget::sibling_distance), settled);
+    for (std::size_t other = first; k >= settled && other < std::min(k + budget::sibling_distance, forms.size());
+         ++other) {
       if (!skipped.contains(other) && std::holds_alternative<Pointwise>(forms[other].kind) &&
           is_plain(builder, other) &&
           sums_rows_of(builder, builder.program.statements[other], builder.program.statements[k]) &&

@@ -82,6 +82,47 @@ std::pair<Real, Real> divide_down(Real a, Real b) {
   return {quotient - whole > Real{0.5} ? whole + 1 : whole, remainder};
 }
 
+template <class Number>
+Number logistic(Number a) {
+  return std::real(a) < 0 ? std::exp(a) / (1.0 + std::exp(a)) : 1.0 / (1.0 + std::exp(-a));
+}
+
+double reentrant_lgamma(double a) {
+  int sign = 0;
+  return lgamma_r(a, &sign);
+}
+
+Complex complex_expm1(Complex a) {
+  const double x = a.real();
+  const double y = a.imag();
+  return {std::expm1(x) * std::cos(y) - 2 * std::pow(std::sin(y / 2), 2), std::exp(x) * std::sin(y)};
+}
+
+Complex complex_log1p(Complex a) {
+  const double x = a.real();
+  const double y = a.imag();
+  return std::abs(a) < 0.5 ? Complex(std::log1p(x * (2 + x) + y * y) / 2, std::atan2(y, 1 + x)) : std::log(1.0 + a);
+}
+
+/// Of an entry of `RICCI_FUNCTIONS`.
+template <class Number>
+std::optional<Number> compute_function(Op op, Number a, Number b) {
+  using namespace std;
+  using namespace std::numbers;
+  [[maybe_unused]] constexpr auto none = std::nullopt;
+  switch (op) {
+#define RICCI_VALUE(name, arity, in_kernels, numpy_name, of_reals, of_complex, slope) \
+  case Op::name:                                                                      \
+    if constexpr (std::is_floating_point_v<Number>)                                   \
+      return of_reals;                                                                \
+    else                                                                              \
+      return of_complex;
+    RICCI_FUNCTIONS(RICCI_VALUE)  // NOLINT(bugprone-branch-clone)
+#undef RICCI_VALUE
+    default: return std::nullopt;
+  }
+}
+
 /// The operations that read the same for real and complex numbers.
 template <class Number>
 Scalar compute_inexact(Op op, Number a, Number b) {
@@ -95,32 +136,17 @@ Scalar compute_inexact(Op op, Number a, Number b) {
     case Op::equal: return a == b;
     case Op::not_equal: return a != b;
     case Op::abs: return std::abs(a);
-    case Op::sqrt: return std::sqrt(a);
-    case Op::rsqrt: return 1.0 / std::sqrt(a);
-    case Op::exp: return std::exp(a);
-    case Op::log: return std::log(a);
-    case Op::log10: return std::log10(a);
-    case Op::sin: return std::sin(a);
-    case Op::cos: return std::cos(a);
-    case Op::tan: return std::tan(a);
-    case Op::asin: return std::asin(a);
-    case Op::acos: return std::acos(a);
-    case Op::atan: return std::atan(a);
-    case Op::sinh: return std::sinh(a);
-    case Op::cosh: return std::cosh(a);
-    case Op::tanh: return std::tanh(a);
-    case Op::asinh: return std::asinh(a);
-    case Op::acosh: return std::acosh(a);
-    case Op::atanh: return std::atanh(a);
-    case Op::sigmoid: return std::real(a) < 0 ? std::exp(a) / (1.0 + std::exp(a)) : 1.0 / (1.0 + std::exp(-a));
     case Op::isnan: return std::isnan(std::real(a)) || std::isnan(std::imag(a));
     case Op::isinf: return std::isinf(std::real(a)) || std::isinf(std::imag(a));
     case Op::isfinite: return std::isfinite(std::real(a)) && std::isfinite(std::imag(a));
     case Op::real: return std::real(a);
     case Op::imag: return std::imag(a);
     case Op::angle: return std::atan2(std::imag(a), std::real(a));
-    default: undefined(op);
+    default: break;
   }
+  const std::optional<Number> value = compute_function(op, a, b);
+  if (!value) undefined(op);
+  return *value;
 }
 
 Scalar compute_real(Op op, DType type, double a, double b) {
@@ -143,21 +169,6 @@ Scalar compute_real(Op op, DType type, double a, double b) {
     case Op::ceil: return std::ceil(a);
     case Op::trunc: return std::trunc(a);
     case Op::round: return std::nearbyint(a);
-    case Op::cbrt: return std::cbrt(a);
-    case Op::exp2: return std::exp2(a);
-    case Op::expm1: return std::expm1(a);
-    case Op::log2: return std::log2(a);
-    case Op::log1p: return std::log1p(a);
-    case Op::logaddexp: return a == b ? a + std::numbers::ln2 : std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
-    case Op::atan2: return std::atan2(a, b);
-    case Op::erf: return std::erf(a);
-    case Op::erfc: return std::erfc(a);
-    case Op::lgamma: {
-      int sign = 0;
-      return lgamma_r(a, &sign);
-    }
-    case Op::hypot: return std::hypot(a, b);
-    case Op::copysign: return std::copysign(a, b);
     case Op::conj: return a;
     default: return compute_inexact(op, a, b);
   }
@@ -171,12 +182,6 @@ Scalar compute_complex(Op op, Complex a, Complex b) {
     case Op::power: return b == 0.0 ? Complex(1) : a == 0.0 && b.real() > 0 ? Complex(0) : std::exp(b * std::log(a));
     case Op::sign: return a == 0.0 ? a : a / std::abs(a);
     case Op::round: return Complex(std::nearbyint(x), std::nearbyint(y));
-    case Op::exp2: return std::exp(a * std::numbers::ln2);
-    case Op::expm1:
-      return Complex(std::expm1(x) * std::cos(y) - 2 * std::pow(std::sin(y / 2), 2), std::exp(x) * std::sin(y));
-    case Op::log2: return std::log(a) / std::numbers::ln2;
-    case Op::log1p:
-      return std::abs(a) < 0.5 ? Complex(std::log1p(x * (2 + x) + y * y) / 2, std::atan2(y, 1 + x)) : std::log(1.0 + a);
     case Op::conj: return std::conj(a);
     default: return compute_inexact(op, a, b);
   }

@@ -5,12 +5,13 @@
 namespace ricci {
 namespace {
 
-constexpr std::array ops = {
-#define RICCI_OP_FACTS(name, arity, rule, takes_complex, symbol) \
+#define RICCI_PRIMITIVE(name, arity, rule, takes_complex, symbol) \
   OpFacts{#name, arity, Rule::rule, takes_complex, symbol},
-    RICCI_OPS(RICCI_OP_FACTS)
-#undef RICCI_OP_FACTS
-};
+#define RICCI_FUNCTION(name, arity, in_kernels, numpy_name, of_reals, of_complex, slope) \
+  OpFacts{#name, arity, Rule::floating, std::string_view(#of_complex) != "none", "", numpy_name},
+constexpr std::array ops = {RICCI_PRIMITIVES(RICCI_PRIMITIVE) RICCI_FUNCTIONS(RICCI_FUNCTION)};
+#undef RICCI_PRIMITIVE
+#undef RICCI_FUNCTION
 
 constexpr std::array<std::string_view, 10> reducers = {"sum", "prod",   "min",    "max",       "any",
                                                        "all", "argmin", "argmax", "logsumexp", "mean"};

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "ir/dtype.hpp"
+#include "ricci/functions.hpp"
 
 namespace ricci {
 
@@ -17,9 +18,10 @@ enum class Rule : std::uint8_t {
   predicate,  ///< a boolean
 };
 
-// name, operands, rule, whether it takes complex numbers, operator symbol (empty for a function that is called by
-// name). Each has a host definition in ir/arithmetic.cpp, and one of the same name in kernels/common/.
-#define RICCI_OPS(X)                       \
+// The primitives, which `RICCI_FUNCTIONS` adds to: name, operands, rule, whether it takes complex numbers, operator
+// symbol (empty for one that is called by name). Each has a host definition in ir/arithmetic.cpp, and one of the same
+// name in kernels/common/.
+#define RICCI_PRIMITIVES(X)                \
   X(negate, 1, keeps, true, "-")           \
   X(invert, 1, bitwise, false, "~")        \
   X(add, 2, keeps, true, "+")              \
@@ -48,36 +50,6 @@ enum class Rule : std::uint8_t {
   X(ceil, 1, keeps, false, "")             \
   X(trunc, 1, keeps, false, "")            \
   X(round, 1, keeps, true, "")             \
-  X(sqrt, 1, floating, true, "")           \
-  X(rsqrt, 1, floating, true, "")          \
-  X(cbrt, 1, floating, false, "")          \
-  X(exp, 1, floating, true, "")            \
-  X(exp2, 1, floating, true, "")           \
-  X(expm1, 1, floating, true, "")          \
-  X(log, 1, floating, true, "")            \
-  X(log2, 1, floating, true, "")           \
-  X(log10, 1, floating, true, "")          \
-  X(log1p, 1, floating, true, "")          \
-  X(logaddexp, 2, floating, false, "")     \
-  X(sin, 1, floating, true, "")            \
-  X(cos, 1, floating, true, "")            \
-  X(tan, 1, floating, true, "")            \
-  X(asin, 1, floating, true, "")           \
-  X(acos, 1, floating, true, "")           \
-  X(atan, 1, floating, true, "")           \
-  X(atan2, 2, floating, false, "")         \
-  X(sinh, 1, floating, true, "")           \
-  X(cosh, 1, floating, true, "")           \
-  X(tanh, 1, floating, true, "")           \
-  X(asinh, 1, floating, true, "")          \
-  X(acosh, 1, floating, true, "")          \
-  X(atanh, 1, floating, true, "")          \
-  X(erf, 1, floating, false, "")           \
-  X(erfc, 1, floating, false, "")          \
-  X(lgamma, 1, floating, false, "")        \
-  X(sigmoid, 1, floating, true, "")        \
-  X(hypot, 2, floating, false, "")         \
-  X(copysign, 2, floating, false, "")      \
   X(isnan, 1, predicate, true, "")         \
   X(isinf, 1, predicate, true, "")         \
   X(isfinite, 1, predicate, true, "")      \
@@ -85,6 +57,8 @@ enum class Rule : std::uint8_t {
   X(imag, 1, component, true, "")          \
   X(conj, 1, keeps, true, "")              \
   X(angle, 1, component, true, "")
+
+#define RICCI_OPS(X) RICCI_PRIMITIVES(X) RICCI_FUNCTIONS(X)
 
 /// A total function of scalars that all have one type.
 enum class Op : std::uint8_t {
@@ -99,6 +73,7 @@ struct OpFacts {
   Rule rule;
   bool takes_complex;
   std::string_view symbol;
+  std::string_view numpy_name{};  ///< of a function, if it differs
 };
 
 [[nodiscard]] const OpFacts& facts_of(Op op);

@@ -4,12 +4,6 @@
 #include "lower/lowering.hpp"
 
 namespace ricci {
-namespace {
-
-/// Beyond these, an access's arguments would cost more than working its offset out.
-constexpr std::size_t most_accesses = 128;
-
-}  // namespace
 
 std::int64_t Lowering::pointer(BufferId buffer) {
   if (!pointers_.contains(buffer))
@@ -44,7 +38,7 @@ Reg Lowering::read(BufferId buffer, const Affine& offset, ExprId id) {
   if (const auto place = place_of(buffer, offset)) {
     const Role role = nest_.routine.functions.back().role;
     const bool is_recurrence = role >= Role::step && role <= Role::recall;
-    if (!accesses_.contains(id) && nest_.access_count() < (is_recurrence ? Nest::most_fetched : most_accesses))
+    if (!accesses_.contains(id) && nest_.access_count() < (is_recurrence ? budget::fetched_accesses : budget::accesses))
       accesses_[id] = nest_.add_access(*place);
     if (accesses_.contains(id)) return nest_.read(accesses_[id]);
   }

@@ -3,8 +3,8 @@
 
 namespace ricci {
 
-void set_target(Nest& nest, const Lowering& lowering, const Assignment& assignment) {
-  nest.set_target(lowering.place_of(assignment.target.buffer, assignment.target.offset).value());
+void add_store(Nest& nest, const Lowering& lowering, const Assignment& assignment) {
+  nest.add_store(lowering.place_of(assignment.target.buffer, assignment.target.offset).value());
 }
 
 std::vector<IndexId> outputs_by_stride(const Assignment& assignment) {

@@ -12,7 +12,7 @@ struct Assignment {
   std::string_view purpose{};
 };
 
-void set_target(Nest& nest, const Lowering& lowering, const Assignment& assignment);
+void add_store(Nest& nest, const Lowering& lowering, const Assignment& assignment);
 /// The indices of its loops, in order of the target's falling stride.
 [[nodiscard]] std::vector<IndexId> outputs_by_stride(const Assignment& assignment);
 

@@ -14,10 +14,9 @@ bool compares_one_index(const Expr& expr) {
 
 /// Takes as few values as settle the test from one end of its index's range. Leaves the index narrowed.
 Steps trim(Sizes& sizes, const Expr& test, const Steps& whole) {
-  constexpr std::int64_t widest_border = 16;
   const IndexId index = test.free[0];
   const Steps from = sizes.steps(index);
-  for (std::int64_t cut = 0; cut <= widest_border && 2 * (from.count - cut) > whole.count; ++cut) {
+  for (std::int64_t cut = 0; cut <= budget::border_width && 2 * (from.count - cut) > whole.count; ++cut) {
     for (const std::int64_t start : {from.start, from.at(cut)}) {
       sizes.narrow(index, Steps{start, from.step, from.count - cut});
       if (sizes.settle(test)) return sizes.steps(index);

@@ -27,6 +27,10 @@ std::string_view reducer_for(const Expr& reduction, bool regroups) {
   return reduce.continues ? "continued_sum" : name_of(reduce.reducer);
 }
 
+FoldSink fold_of(const Program& program, ExprId reduction, bool regroups) {
+  return {reducer_for(program[reduction], regroups), program[program[reduction].operands[0]].type};
+}
+
 void Lowering::add_axis(const Loop& loop, bool inner, int group) {
   axes_[loop.index] = {nest_.add_axis(builder_.count(loop.index), inner, group), loop};
 }
@@ -35,8 +39,7 @@ void Lowering::reduce_in_skeleton(ExprId reduction) {
   const Reduce& reduce = *program_[reduction].as<Reduce>();
   for (const IndexId index : reduce.indices) add_axis({index}, true);
   in_skeleton_ = reduction;
-  nest_.routine.reducer = reducer_for(program_[reduction], true);
-  nest_.routine.item_type = program_[program_[reduction].operands[0]].type;
+  nest_.routine.sinks.folds.push_back(fold_of(program_, reduction, true));
 }
 
 void Lowering::begin(Role role, DType type, std::vector<ExprId> arguments) {
@@ -174,7 +177,8 @@ void Lowering::take_total(ExprId reduction, std::size_t number) {
 
 Reg Lowering::from_total(ExprId reduction, Reg total) {
   const auto* const reduce = program_[reduction].as<Reduce>();
-  if (nest_.routine.reducer == "scaled_prod") return unless_loop_is_finite(reduction, total);
+  const std::vector<FoldSink>& folds = nest_.routine.sinks.folds;
+  if (!folds.empty() && folds[0].reducer == "scaled_prod") return unless_loop_is_finite(reduction, total);
   if (!reduce || !gives_index(reduce->reducer)) return total;
   const Steps steps = builder_.request.sizes.steps(reduce->indices[0]);
   return linear(nest_.size(steps.start), total, steps.step);
@@ -284,8 +288,8 @@ Reg Lowering::reduce(ExprId id) {
     return read(hoisted->second.buffer, hoisted->second.offset, id);
   const Expr& expr = program_[id];
   const Reducer reducer = expr.as<Reduce>()->reducer;
-  const Reg accumulator = nest_.emit(Code::accumulator, program_[expr.operands[0]].type, {}, static_cast<int>(reducer));
-  nest_.last().bits[0] = expr.as<Reduce>()->continues || expr.as<Reduce>()->rescales ? 1 : 0;
+  const Reg accumulator = nest_.emit(Code::accumulator, program_[expr.operands[0]].type);
+  nest_.last().reducer = reducer_for(expr, false);
   reductions_.push_back(id);
   reduce_from(expr, 0, accumulator);
   reductions_.pop_back();
@@ -296,8 +300,6 @@ Reg Lowering::reduce(ExprId id) {
 }
 
 void Lowering::repeat(Reg count, std::optional<std::int64_t> most, const std::function<void(Reg)>& body) {
-  constexpr std::int64_t most_uncounted = 64;
-  constexpr std::int64_t most_between_polls = 1 << 16;
   const std::pair marks(known_.mark(), tested_.mark());
   const std::int64_t beside = std::exchange(uncounted_, 1);
   const Reg position = nest_.emit(Code::repeat, DType::int64, {count});
@@ -307,10 +309,10 @@ void Lowering::repeat(Reg count, std::optional<std::int64_t> most, const std::fu
   known_.leave(marks.first);
   tested_.leave(marks.second);
 
-  const std::int64_t work = saturating_product(std::array{most.value_or(most_between_polls + 1), uncounted_});
-  const Polling polling = builder_.is_gpu() || work <= most_uncounted ? Polling::none
-                          : work <= most_between_polls                ? Polling::before
-                                                                      : Polling::inside;
+  const std::int64_t work = saturating_product(std::array{most.value_or(budget::unpolled_iterations + 1), uncounted_});
+  const Polling polling = builder_.is_gpu() || work <= budget::uncounted_iterations ? Polling::none
+                          : work <= budget::unpolled_iterations                     ? Polling::before
+                                                                                    : Polling::inside;
   nest_.routine.functions.back().body[static_cast<std::size_t>(position)].detail = static_cast<int>(polling);
   uncounted_ = std::max(beside, polling == Polling::none ? work : 1);
 }

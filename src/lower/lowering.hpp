@@ -14,6 +14,7 @@ using NarrowRanges = std::map<IndexId, Steps>;
 
 /// The reducer in kernels/common/reducers.hpp. If `regroups`, it can take its items in any order.
 [[nodiscard]] std::string_view reducer_for(const Expr& reduction, bool regroups);
+[[nodiscard]] FoldSink fold_of(const Program& program, ExprId reduction, bool regroups);
 
 /// Lowers the expressions of the statement being planned into a nest's functions.
 class Lowering {

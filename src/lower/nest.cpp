@@ -5,9 +5,6 @@
 namespace ricci {
 namespace {
 
-constexpr double line_bytes = 64;
-constexpr std::int64_t vector_bytes = 16;
-
 /// Whether nearly every iteration runs it.
 bool is_main(const Function& function) { return function.role <= Role::step; }
 
@@ -21,7 +18,8 @@ std::int64_t cost_of(const Function& function) {
     const bool calls =
         instruction.code == Code::foreign ||
         (instruction.code == Code::apply && facts_of(static_cast<Op>(instruction.detail)).rule == Rule::floating);
-    cost += instruction.code == Code::repeat ? 1024 : calls ? 64 : instruction.code == Code::staged ? 0 : 1;
+    const std::int64_t simple = instruction.code == Code::staged ? 0 : 1;
+    cost += instruction.code == Code::repeat ? budget::loop_cost : calls ? budget::call_cost : simple;
   }
   return cost;
 }
@@ -32,7 +30,7 @@ void Nest::reset() {
   axes_.clear();
   dims_.clear();
   places_.clear();
-  words_.clear();
+  arguments_.clear();
   loops_.clear();
 }
 
@@ -68,23 +66,22 @@ Reg Nest::coordinate(std::size_t axis) {
 
 Reg Nest::read(std::int64_t access) {
   const Role role = routine.functions.back().role;
-  if (takes_inputs(role) && (role >= Role::step || access < static_cast<std::int64_t>(most_fetched)))
+  if (takes_inputs(role) && (role >= Role::step || access < static_cast<std::int64_t>(budget::fetched_accesses)))
     routine.accesses[access].fetched = true;
   return emit(Code::access, computed(plan_.buffers[places_[access].buffer].type), {}, access);
 }
 
-std::int64_t Nest::add_parameter(Parameter parameter, KernelArgument word) {
+std::int64_t Nest::add_parameter(Parameter parameter, KernelArgument argument) {
   routine.parameters.push_back(parameter);
-  words_.push_back(word);
+  arguments_.push_back(argument);
   if (!parameter.is_pointer && parameter.type == DType::complex128)
-    words_.push_back({word.base, word.position + 1, 0, 0});
+    arguments_.push_back({argument.base, argument.position + 1, 0, 0});
   return static_cast<std::int64_t>(routine.parameters.size()) - 1;
 }
 
 std::int64_t Nest::add_access(const Place& place) {
   const DType type = plan_.buffers[place.buffer].type;
-  KernelArgument address = KernelArgument::address(place.buffer);
-  address.value = place.offset * bytes_of(type);
+  KernelArgument address = KernelArgument::address(place.buffer, place.offset * bytes_of(type));
   address.per_step = place.per_step * bytes_of(type);
   routine.accesses.push_back({add_parameter({type, true}, address), {}, false, false});
   places_.push_back(place);
@@ -93,19 +90,15 @@ std::int64_t Nest::add_access(const Place& place) {
   return static_cast<std::int64_t>(places_.size()) - 1;
 }
 
-void Nest::set_target(const Place& place) {
-  routine.target = add_access(place);
-  routine.value_type = computed(plan_.buffers[place.buffer].type);
-}
-
-std::int64_t Nest::add_output(const Place& place) {
+std::int64_t Nest::add_store(const Place& place, bool keeps_nans) {
   const std::int64_t access = add_access(place);
   routine.accesses[access].output = true;
+  routine.sinks.stores.push_back({access, computed(plan_.buffers[place.buffer].type), keeps_nans});
   return access;
 }
 
 void Nest::note_stride(std::size_t axis, double bytes) {
-  axes_[axis].lines += std::min(std::abs(bytes), line_bytes);
+  axes_[axis].lines += std::min(std::abs(bytes), double{hardware::line_bytes});
   axes_[axis].distance += std::abs(bytes);
 }
 
@@ -124,7 +117,7 @@ void Nest::arrange(bool ordered) {
   std::erase_if(sorted, [](const Axis& axis) { return axis.count == 1; });
   const auto cost = [&](const Axis& axis) {
     // On a tie, the target's contiguous axis wins: scattered writes cost more than scattered reads.
-    const bool writes_densely = routine.target >= 0 && std::abs(stride(places_[routine.target], axis)) == 1;
+    const bool writes_densely = !routine.sinks.stores.empty() && std::abs(stride(target(), axis)) == 1;
     return std::tuple(axis.lines, !writes_densely, axis.distance);
   };
   std::stable_sort(sorted.begin(), sorted.end(), [&](const Axis& a, const Axis& b) {
@@ -143,12 +136,12 @@ void Nest::arrange(bool ordered) {
   if (any_of(axes_, is_inner) && !any_of(dims_, is_inner)) dims_.push_back({1, true, false, 0, 0, std::nullopt});
   if (dims_.empty()) dims_.emplace_back();
 
-  Shape& shape = routine.shape;
-  shape.inner_rank = static_cast<int>(std::count_if(dims_.begin(), dims_.end(), is_inner));
-  shape.outer_rank = static_cast<int>(dims_.size()) - shape.inner_rank;
-  shape.lane_dim = shape.outer_rank - 1;
-  if (shape.outer_rank == 0 ||
-      (shape.inner_rank > 0 && (fours_axis_ || dims_.back().lines <= dims_[shape.lane_dim].lines)))
+  Traversal& traversal = routine.traversal;
+  traversal.rank = static_cast<int>(dims_.size());
+  traversal.outer_rank = traversal.rank - static_cast<int>(std::count_if(dims_.begin(), dims_.end(), is_inner));
+  traversal.lane_dim = traversal.outer_rank - 1;
+  if (traversal.outer_rank == 0 ||
+      (traversal.has_inner() && (fours_axis_ || dims_.back().lines <= dims_[traversal.lane_dim].lines)))
     put_lanes_on_inner();
 
   renumber_coordinates([&](std::size_t axis) {
@@ -188,7 +181,7 @@ std::int64_t Nest::instruction_count() const {
 std::int64_t Nest::weight() const {
   std::int64_t cost = 0;
   for (const Function& function : routine.functions) cost += is_main(function) ? cost_of(function) : 0;
-  return ceil_div(cost + 1, 16);
+  return ceil_div(cost + 1, budget::weight_cost);
 }
 
 bool Nest::has_loops() const {
@@ -199,10 +192,11 @@ bool Nest::has_loops() const {
 }
 
 void Nest::vectorize(std::int64_t packs, std::int64_t most_lanes) {
-  Shape& shape = routine.shape;
-  if (fours_axis_) shape.lanes = 4;
-  if (has_loops() || instruction_count() > 200) return;
-  const Axis& along = dims_[shape.lane_dim];
+  Traversal& traversal = routine.traversal;
+  const Tuning& tuning = request_.tuning;
+  if (fours_axis_) traversal.lanes = 4;
+  if (has_loops() || instruction_count() > tuning.packed_instructions) return;
+  const Axis& along = dims_[traversal.lane_dim];
   std::int64_t widest = 0;
   bool strided = false;
   for (std::size_t k = 0; k < places_.size(); ++k) {
@@ -210,28 +204,30 @@ void Nest::vectorize(std::int64_t packs, std::int64_t most_lanes) {
     if (step != 0) widest = std::max<std::int64_t>(widest, bytes_of(plan_.buffers[places_[k].buffer].type));
     strided = strided || (!is_compiled_in(step) && !(routine.accesses[k].staged && !lanes_are_inner()));
   }
-  const std::int64_t lanes =
-      widest == 0 ? 1 : std::clamp<std::int64_t>(vector_bytes / widest, widest == vector_bytes ? 1 : 2, most_lanes);
+  const std::int64_t lanes = widest == 0 ? 1
+                                         : std::clamp<std::int64_t>(hardware::pack_bytes / widest,
+                                                                    widest == hardware::pack_bytes ? 1 : 2, most_lanes);
   // A short row that is not whole packs would leave most of its lanes to the slow path.
-  if (!fours_axis_ && !strided && (dims_.size() == 1 || along.count % lanes == 0 || along.count >= 16 * lanes))
-    shape.lanes = static_cast<int>(lanes);
-  const std::int64_t wanted = shape.lanes == 1 ? 2 * packs : packs;
-  shape.packs = static_cast<int>(std::clamp<std::int64_t>(256 / pack_bytes(), 1, wanted));
+  if (!fours_axis_ && !strided &&
+      (dims_.size() == 1 || along.count % lanes == 0 || along.count >= tuning.packed_row * lanes))
+    traversal.lanes = static_cast<int>(lanes);
+  const std::int64_t wanted = traversal.lanes == 1 ? 2 * packs : packs;
+  traversal.packs = static_cast<int>(std::clamp<std::int64_t>(tuning.flight_bytes / pack_bytes(), 1, wanted));
 }
 
 std::int64_t Nest::pack_count(std::int64_t count) const {
-  return count / lane_extent() * ceil_div(lane_extent(), routine.shape.lanes);
+  return count / lane_extent() * ceil_div(lane_extent(), routine.traversal.lanes);
 }
 
 std::int64_t Nest::pack_bytes() const {
-  const std::int64_t lanes = routine.shape.lanes;
+  const std::int64_t lanes = routine.traversal.lanes;
   std::int64_t fetched = 0;
-  const std::int64_t stored = routine.target < 0 ? 1 : lanes * bytes_of(routine.value_type);
-  std::int64_t alignment = std::min(stored, vector_bytes);
+  const std::int64_t stored = std::max<std::int64_t>(1, lanes * routine.sinks.stored_bytes());
+  std::int64_t alignment = std::min(stored, hardware::pack_bytes);
   for (std::size_t k = 0; k < places_.size(); ++k) {
     if (!routine.accesses[k].fetched) continue;
     const std::int64_t bytes = lanes * bytes_of(computed(plan_.buffers[places_[k].buffer].type));
-    const std::int64_t own = std::min(bytes, vector_bytes);
+    const std::int64_t own = std::min(bytes, hardware::pack_bytes);
     fetched = ceil_div(fetched, own) * own + bytes;
     alignment = std::max(alignment, own);
   }
@@ -243,11 +239,13 @@ int Nest::aligned_lanes(bool at_best) const {
   std::int64_t widest = 2;
   for (std::size_t k = 0; k < places_.size(); ++k) {
     if (!routine.accesses[k].fetched && !(routine.accesses[k].output && lanes_are_inner())) continue;
-    if (!lanes_are_inner() && stride(places_[k], dims_[routine.shape.lane_dim]) != 1) return 1;
+    if (!lanes_are_inner() && stride(places_[k], dims_[routine.traversal.lane_dim]) != 1) return 1;
     moved.push_back(places_[k]);
     widest = std::max<std::int64_t>(widest, bytes_of(plan_.buffers[places_[k].buffer].type));
   }
-  int lanes = has_loops() || instruction_count() > 400 ? 1 : static_cast<int>(vector_bytes / widest);
+  int lanes = has_loops() || instruction_count() > request_.tuning.step_instructions
+                  ? 1
+                  : static_cast<int>(hardware::pack_bytes / widest);
   const auto fits = [&](const Place& place) { return is_aligned(place, lanes, at_best); };
   while (lanes > 1 && !(all_of(moved, fits) && (lanes_are_inner() || lane_extent() % lanes == 0))) lanes /= 2;
   return lanes;
@@ -255,7 +253,7 @@ int Nest::aligned_lanes(bool at_best) const {
 
 bool Nest::is_aligned(const Place& place, int lanes, bool at_best) const {
   const Buffer& buffer = plan_.buffers[place.buffer];
-  const Axis& along = dims_[routine.shape.lane_dim];
+  const Axis& along = dims_[routine.traversal.lane_dim];
   return is_aligned_along(place, along, lanes,
                           (at_best ? 0 : buffer.misalignment) - shift_ * stride(place, along) * bytes_of(buffer.type));
 }
@@ -263,7 +261,7 @@ bool Nest::is_aligned(const Place& place, int lanes, bool at_best) const {
 /// `start` is added, in bytes, to the place's own offset.
 bool Nest::is_aligned_along(const Place& place, const Axis& along, int lanes, std::int64_t start) const {
   const std::int64_t bytes = bytes_of(plan_.buffers[place.buffer].type);
-  const std::int64_t width = std::min(lanes * bytes, vector_bytes);
+  const std::int64_t width = std::min(lanes * bytes, hardware::pack_bytes);
   const std::int64_t step = stride(place, along);
   const std::int64_t lowest = place.offset + (step < 0 ? 1 - lanes : 0);
   return request_.target.is_gpu() && lanes > 1 && std::abs(step) == 1 && (start + lowest * bytes) % width == 0 &&
@@ -277,25 +275,25 @@ bool Nest::fits_32_bits() const {
   const std::array counts = {outer_count(), inner_count()};
   // A tile's skeleton counts no outputs and items together.
   const bool fits =
-      routine.skeleton == Skeleton::tile ? std::max(counts[0], counts[1]) < limit : saturating_product(counts) < limit;
-  return fits && !(routine.shape.stacked && counts[0] >= limit / 16) && all_of(places_, [&](const Place& place) {
+      routine.as<skeletons::Tile>() ? std::max(counts[0], counts[1]) < limit : saturating_product(counts) < limit;
+  const auto* const map = routine.as<skeletons::Map>();
+  return fits && !(map && map->stacked && counts[0] >= limit / 16) && all_of(places_, [&](const Place& place) {
            std::int64_t reach = 0;
            for (const Axis& dim : dims_) reach += std::abs(stride(place, dim)) * (dim.count - 1);
            return reach < limit;
          });
 }
 
-Launch Nest::launch(Skeleton skeleton, std::vector<KernelArgument> schedule, std::int64_t tasks) {
-  routine.skeleton = skeleton;
-  routine.shape.narrow = request_.target.is_gpu() && request_.tuning.wide == 0 && fits_32_bits();
+Launch Nest::launch(std::span<const KernelArgument> schedule, std::int64_t tasks) {
+  routine.traversal.narrow = request_.target.is_gpu() && request_.tuning.wide == 0 && fits_32_bits();
   if (!routine.foreign.empty()) routine.cpp = request_.options.cpp;
   for (std::size_t k = 0; k < places_.size(); ++k) {
     AffineAccess& access = routine.accesses[k];
     const Place& place = places_[k];
-    access.aligned = is_aligned(place, routine.shape.lanes);
-    access.aligned_across =
-        access.staged && skeleton == Skeleton::map &&
-        is_aligned_along(place, dims_[dims_.size() - 2], routine.shape.packs, plan_.buffers[place.buffer].misalignment);
+    access.aligned = is_aligned(place, routine.traversal.lanes);
+    access.aligned_across = access.staged && routine.as<skeletons::Map>() &&
+                            is_aligned_along(place, dims_[dims_.size() - 2], routine.traversal.packs,
+                                             plan_.buffers[place.buffer].misalignment);
     if (!access.shifts.empty()) {
       access.strides = std::find_if(routine.accesses.begin(), routine.accesses.end(), [&](const AffineAccess& base) {
                          return base.pointer == access.pointer;
@@ -310,9 +308,9 @@ Launch Nest::launch(Skeleton skeleton, std::vector<KernelArgument> schedule, std
   }
   Launch result;
   result.cost = estimate(schedule);
-  result.arguments = std::move(schedule);
+  result.arguments.assign(schedule.begin(), schedule.end());
   for (const Axis& dim : dims_) result.arguments.push_back(KernelArgument::constant(dim.count));
-  result.arguments.insert(result.arguments.end(), words_.begin(), words_.end());
+  result.arguments.insert(result.arguments.end(), arguments_.begin(), arguments_.end());
   result.arguments.insert(result.arguments.end(), {{}, {KernelArgument::Base::call_number, 0, 0, 0}, {}});
   result.routine = std::move(routine);
   result.tasks = tasks;

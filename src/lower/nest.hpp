@@ -22,12 +22,9 @@ struct Place {
 };
 
 /// Builds one launch. First add axes, and functions that read places; then `arrange` turns the axes into dimensions;
-/// then the caller fills in the routine's shape, and `launch` makes the arguments.
+/// then the caller fills in the routine's traversal, and `launch` makes the arguments.
 class Nest {
  public:
-  /// More accesses than this would not stay in registers. The rest are read where they are used.
-  static constexpr std::size_t most_fetched = 16;
-
   Nest(const Request& request, const Plan& plan) : request_(request), plan_(plan) {}
 
   /// Forgets all that was added.
@@ -65,29 +62,29 @@ class Nest {
   /// The same, where a function does not run once for each point, or for each outer point, as its role suggests.
   void note_calls(std::size_t function, double count) { calls_[function] = count; }
 
-  std::int64_t add_parameter(Parameter parameter, KernelArgument word);
+  std::int64_t add_parameter(Parameter parameter, KernelArgument argument);
   std::int64_t add_access(const Place& place);
   [[nodiscard]] std::size_t access_count() const { return places_.size(); }
-  void set_target(const Place& place);
-  std::int64_t add_output(const Place& place);
+  /// Returns its access. The first store is the target, which the lanes are laid out for.
+  std::int64_t add_store(const Place& place, bool keeps_nans = false);
   /// Records that an access moves this far in memory with each step along an axis.
   void note_stride(std::size_t axis, double bytes);
 
   /// Orders the axes by how far they move in memory, except inner ones if `ordered`, and merges neighbours.
   /// The lanes go along the last outer or the last inner dimension, whichever moves less.
   void arrange(bool ordered);
-  void put_lanes_on_inner() { routine.shape.lane_dim = routine.shape.outer_rank + routine.shape.inner_rank - 1; }
-  [[nodiscard]] bool lanes_are_inner() const { return routine.shape.lane_dim >= routine.shape.outer_rank; }
+  void put_lanes_on_inner() { routine.traversal.lane_dim = routine.traversal.rank - 1; }
+  [[nodiscard]] bool lanes_are_inner() const { return routine.traversal.lane_dim >= routine.traversal.outer_rank; }
   [[nodiscard]] std::int64_t outer_count() const;
   [[nodiscard]] std::int64_t inner_count() const;
-  [[nodiscard]] std::int64_t lane_extent() const { return dims_[routine.shape.lane_dim].count; }
+  [[nodiscard]] std::int64_t lane_extent() const { return dims_[routine.traversal.lane_dim].count; }
   [[nodiscard]] std::int64_t extent(int dim) const { return dims_[dim].count; }
   /// Of the dimension before the last.
   [[nodiscard]] std::int64_t cross_extent() const { return dims_[dims_.size() - 2].count; }
   /// How many dimensions earlier groups have.
   [[nodiscard]] int first_dim(int group) const;
   /// The axis of the lanes' dimension, or the innermost of its axes.
-  [[nodiscard]] std::optional<std::size_t> lane_axis() const { return dims_[routine.shape.lane_dim].origin; }
+  [[nodiscard]] std::optional<std::size_t> lane_axis() const { return dims_[routine.traversal.lane_dim].origin; }
   /// Gives each GPU thread vector accesses where accesses allow them, and up to `packs` in flight where code stays
   /// small.
   void vectorize(std::int64_t packs, std::int64_t most_lanes = 8);
@@ -99,8 +96,9 @@ class Nest {
   /// buffer's address were aligned.
   [[nodiscard]] int aligned_lanes(bool at_best) const;
   [[nodiscard]] bool has_loops() const;
-  /// Roughly, the simple operations in one iteration.
+  /// The cost of one iteration, over `budget::weight_cost`.
   [[nodiscard]] std::int64_t weight() const;
+  [[nodiscard]] bool is_light() const { return weight() < request_.tuning.light_weight; }
 
   /// If the target and some inputs are dense along different dimensions, each `least` long, makes those the last two,
   /// and marks the inputs as staged.
@@ -113,8 +111,15 @@ class Nest {
   /// Starts each row's packs this many points early, if that aligns the target's.
   std::int64_t align_target();
 
-  /// `schedule` fills the skeleton's `Schedule`, field by field.
-  Launch launch(Skeleton skeleton, std::vector<KernelArgument> schedule, std::int64_t tasks);
+  template <class One, class Schedule>
+  Launch launch(const One& skeleton, const Schedule& schedule, std::int64_t tasks) {
+    constexpr bool suits_cpu = CpuScheduleOf<Schedule, One>;
+    constexpr bool suits_gpu = GpuScheduleOf<Schedule, One>;
+    static_assert(suits_cpu || suits_gpu, "this is another skeleton's schedule");
+    RICCI_ASSERT(request_.target.is_gpu() ? suits_gpu : suits_cpu);
+    routine.skeleton = skeleton;
+    return launch(arguments_of(schedule), tasks);
+  }
 
   Routine routine;
 
@@ -129,6 +134,8 @@ class Nest {
     int group = 0;
   };
 
+  Launch launch(std::span<const KernelArgument> schedule, std::int64_t tasks);
+  [[nodiscard]] const Place& target() const { return places_[routine.sinks.stores.front().access]; }
   [[nodiscard]] static std::int64_t stride(const Place& place, const Axis& axis);
   [[nodiscard]] bool can_merge(const Axis& outer, const Axis& inner) const;
   [[nodiscard]] bool is_aligned(const Place& place, int lanes, bool at_best = false) const;
@@ -140,14 +147,14 @@ class Nest {
   [[nodiscard]] std::int64_t count_of(bool inner) const;
 
   [[nodiscard]] double calls_of(std::size_t function) const;
-  [[nodiscard]] Cost estimate(const std::vector<KernelArgument>& schedule) const;
+  [[nodiscard]] Cost estimate(std::span<const KernelArgument> schedule) const;
 
   const Request& request_;
   const Plan& plan_;
   std::vector<Axis> axes_;
   std::vector<Axis> dims_;
   std::vector<Place> places_;
-  std::vector<KernelArgument> words_;
+  std::vector<KernelArgument> arguments_;
   std::map<std::pair<std::size_t, Reg>, double> loops_;
   std::map<std::size_t, double> calls_;
   std::int64_t shift_ = 0;

@@ -43,19 +43,17 @@ double Nest::calls_of(std::size_t function) const {
   const auto outputs = static_cast<double>(outer_count());
   const Role role = routine.functions[function].role;
   if (role == Role::border) return 0;
-  const bool is_last_pass = function + 1 == routine.functions.size() && role == Role::pass;
   const bool is_once = contains(std::array{Role::edge, Role::enter, Role::recall, Role::finish, Role::derive}, role);
-  return is_once || (is_last_pass && !routine.shape.fills_rows) ? outputs
-                                                                : outputs * static_cast<double>(inner_count());
+  return is_once ? outputs : outputs * static_cast<double>(inner_count());
 }
 
-Cost Nest::estimate(const std::vector<KernelArgument>& schedule) const {
+Cost Nest::estimate(std::span<const KernelArgument> schedule) const {
   Cost cost;
   Traffic traffic(plan_);
   std::vector<BufferId> pointed_at;  // by parameter
-  for (auto word = words_.begin(); const Parameter& parameter : routine.parameters) {
-    pointed_at.push_back(static_cast<BufferId>(word->position));
-    word += !parameter.is_pointer && parameter.type == DType::complex128 ? 2 : 1;
+  for (auto argument = arguments_.begin(); const Parameter& parameter : routine.parameters) {
+    pointed_at.push_back(static_cast<BufferId>(argument->position));
+    argument += !parameter.is_pointer && parameter.type == DType::complex128 ? 2 : 1;
   }
   std::set<std::int64_t> read_accesses;
   for (std::size_t k = 0; k < routine.functions.size(); ++k) {
@@ -84,15 +82,15 @@ Cost Nest::estimate(const std::vector<KernelArgument>& schedule) const {
     double elements = 1;
     for (const Axis& dim : dims_) elements *= stride(places_[k], dim) != 0 ? static_cast<double>(dim.count) : 1;
     if (read_accesses.contains(k)) traffic.add(places_[k].buffer, false, elements);
-    if (k == routine.target || routine.accesses[k].output) traffic.add(places_[k].buffer, true, elements);
+    if (routine.accesses[k].output) traffic.add(places_[k].buffer, true, elements);
   }
   cost.width = static_cast<double>(outer_count());
   (facts_of(routine.skeleton).is_in_order ? cost.depth : cost.width) *= static_cast<double>(inner_count());
   // A scatter reaches no more bins than it has updates.
-  for (const KernelArgument& word : schedule) {
-    if (word.base == KernelArgument::Base::buffer)
-      traffic.add(static_cast<BufferId>(word.position), true,
-                  routine.skeleton == Skeleton::scatter ? cost.width : HUGE_VAL);
+  for (const KernelArgument& argument : schedule) {
+    if (argument.base == KernelArgument::Base::buffer)
+      traffic.add(static_cast<BufferId>(argument.position), true,
+                  !routine.sinks.scatters.empty() ? cost.width : HUGE_VAL);
   }
   cost.bytes = traffic.bytes();
   return cost;

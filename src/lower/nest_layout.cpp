@@ -12,7 +12,7 @@ bool Nest::turn_crosswise(std::int64_t least) {
     return std::find_if(dims_.begin(), dims_.end(),
                         [&](const Axis& dim) { return stride(place, dim) == 1 && dim.count >= least; });
   };
-  const auto along = dense_dim(places_[routine.target]);
+  const auto along = dense_dim(target());
   if (along == dims_.end()) return false;
   std::optional<std::size_t> across;
   for (std::size_t k = 0; k < places_.size(); ++k) {
@@ -38,7 +38,7 @@ bool Nest::turn_crosswise(std::int64_t least) {
 bool Nest::reads_crosswise() const {
   for (std::size_t k = 0; k < places_.size(); ++k) {
     const auto is_dense = [&](const Axis& dim) { return !dim.inner && std::abs(stride(places_[k], dim)) == 1; };
-    if (routine.accesses[k].fetched && std::abs(stride(places_[k], dims_[routine.shape.lane_dim])) > 1 &&
+    if (routine.accesses[k].fetched && std::abs(stride(places_[k], dims_[routine.traversal.lane_dim])) > 1 &&
         any_of(dims_, is_dense))
       return true;
   }
@@ -46,7 +46,6 @@ bool Nest::reads_crosswise() const {
 }
 
 std::optional<std::vector<int>> Nest::shifts_between(const Place& from, const Place& to) const {
-  constexpr std::int64_t farthest = 8;
   std::int64_t left = to.offset - from.offset;
   if (from.buffer != to.buffer || from.strides != to.strides || from.per_step != to.per_step ||
       std::abs(left) >> 28 != 0)
@@ -55,7 +54,7 @@ std::optional<std::vector<int>> Nest::shifts_between(const Place& from, const Pl
   for (const Axis& dim : dims_) {
     const std::int64_t step = stride(from, dim);
     const std::int64_t shift = step == 0 ? 0 : std::llround(static_cast<double>(left) / static_cast<double>(step));
-    if (std::abs(shift) > farthest) return std::nullopt;
+    if (std::abs(shift) > request_.tuning.shared_shift) return std::nullopt;
     left -= shift * step;
     shifts.push_back(static_cast<int>(shift));
   }
@@ -78,9 +77,9 @@ bool Nest::share_pointers() {
 }
 
 std::int64_t Nest::align_target() {
-  const Place& target = places_[routine.target];
-  for (shift_ = 0; shift_ < routine.shape.lanes && lane_extent() >= 64 * routine.shape.lanes; ++shift_) {
-    if (is_aligned(target, routine.shape.lanes)) return shift_;
+  const std::int64_t least = request_.tuning.aligned_row_packs * routine.traversal.lanes;
+  for (shift_ = 0; shift_ < routine.traversal.lanes && lane_extent() >= least; ++shift_) {
+    if (is_aligned(target(), routine.traversal.lanes)) return shift_;
   }
   return shift_ = 0;
 }

@@ -4,8 +4,6 @@
 
 namespace ricci {
 
-/// Room for the state of the routine's reducer.
-[[nodiscard]] std::int64_t total_bytes(const Routine& routine);
 /// Room for each part's result, if there are several.
 [[nodiscard]] KernelArgument add_partials(PlanBuilder& builder, const Routine& routine, std::int64_t outputs,
                                           std::int64_t parts);

@@ -7,7 +7,8 @@ namespace {
 
 class StepLowering {
  public:
-  StepLowering(PlanBuilder& builder, Nest& nest, const Recurrence& recurrence, const Table<ArrayId, BufferId>& targets)
+  StepLowering(PlanBuilder& builder, Nest& nest, const Recurrence& recurrence, const Table<ArrayId, BufferId>& targets,
+               bool steered)
       : builder_(builder),
         program_(builder.program),
         nest_(nest),
@@ -15,22 +16,21 @@ class StepLowering {
         lowering_(builder, nest, true) {
     for (const IndexId row : recurrence.rows) lowering_.add_axis({row}, false);
     lowering_.add_axis(recurrence.time, true);
-    ScanConfig& carrying = nest.routine.carrying;
+    config.steered = steered;
     for (const Recurrence::Held& held : recurrence.held) state_.push_back(held.load);
     for (const Recurrence::Recent& recent : recurrence.recent) state_.push_back(recent.load);
-    for (const ExprId id : state_) carrying.state.push_back(program_[id].type);
-    carrying.order = static_cast<int>(recurrence.held.size());
+    for (const ExprId id : state_) config.state.push_back(program_[id].type);
+    config.order = static_cast<int>(recurrence.held.size());
     for (const Recurrence::Store& store : recurrence.stores) {
       const BufferId buffer = targets[store.array];
       const Affine offset = lowering_.offset_of(buffer, store.subscripts).value();
-      stores_.push_back(
-          {buffer, offset, store.once ? -1 : nest.add_output(lowering_.place_of(buffer, offset).value())});
+      stores_.push_back({buffer, offset, store.once ? -1 : nest.add_store(lowering_.place_of(buffer, offset).value())});
     }
   }
 
   void add_step(Role role, const Recurrence::Transition& step) {
     begin(role, 0);
-    for (std::size_t k = 0; role == Role::step && nest_.routine.carrying.steered && k < step.next.size(); ++k)
+    for (std::size_t k = 0; role == Role::step && config.steered && k < step.next.size(); ++k)
       lowering_.steer(step.next[k], k);
     for (const ExprId value : step.values) lowering_.lower(value);
     std::vector<std::pair<std::size_t, Reg>> updates;
@@ -66,6 +66,8 @@ class StepLowering {
     for (const ExprId id : recurrence_.steady.next) next.push_back(abstract(id));
     for (std::size_t k = 0; k < next.size(); ++k) emit_abstract(Code::hold, {next[k]}, k);
   }
+
+  ScanConfig config;
 
  private:
   struct Stored {
@@ -141,15 +143,16 @@ class StepLowering {
 
 }  // namespace
 
-void lower_recurrence(PlanBuilder& builder, Nest& nest, const Recurrence& recurrence, const Algebra* algebra,
-                      const Table<ArrayId, BufferId>& targets) {
-  StepLowering lowering(builder, nest, recurrence, targets);
+ScanConfig lower_recurrence(PlanBuilder& builder, Nest& nest, const Recurrence& recurrence, const Algebra* algebra,
+                            const Table<ArrayId, BufferId>& targets, bool steered) {
+  StepLowering lowering(builder, nest, recurrence, targets, steered);
   lowering.add_step(Role::step, recurrence.steady);
   lowering.add_step(Role::edge, recurrence.edge);
   if (algebra) lowering.add_compose(*algebra);
   lowering.add_starts();
   nest.arrange(true);
   if (!nest.lanes_are_inner() && nest.lane_extent() < builder.tuning.across_rows) nest.put_lanes_on_inner();
+  return lowering.config;
 }
 
 }  // namespace ricci

@@ -10,11 +10,9 @@
 #include "plan/host_scalars.hpp"
 #include "plan/matrix_product.hpp"
 #include "plan/routine.hpp"
-#include "plan/tuning.hpp"
+#include "tuning/tuning.hpp"
 
 namespace ricci {
-
-enum class BufferId : std::uint32_t {};
 
 struct Buffer {
   enum class Source : std::uint8_t { argument, result, scratch };
@@ -30,19 +28,6 @@ struct Buffer {
     return misalignment == 0 && strides.back() == 1 &&
            std::all_of(strides.begin(), strides.end() - 1, [](std::int64_t stride) { return stride % 4 == 0; });
   }
-};
-
-/// How to make eight bytes of a kernel's arguments: `base + value + per_step * step`, where the step is that of the
-/// enclosing `Repeat`.
-struct KernelArgument {
-  enum class Base : std::uint8_t { zero, buffer, scalars, fault_record, fault_tag, call_number };
-  Base base = Base::zero;
-  std::uint32_t position = 0;  ///< of the buffer, or among the scalars's words
-  std::int64_t value = 0;
-  std::int64_t per_step = 0;
-
-  static KernelArgument constant(std::int64_t value) { return {Base::zero, 0, value, 0}; }
-  static KernelArgument address(BufferId buffer) { return {Base::buffer, static_cast<std::uint32_t>(buffer), 0, 0}; }
 };
 
 /// What a launch does, as far as sizes tell.
@@ -64,6 +49,13 @@ struct Launch {
   std::size_t statement = 0;
   std::string_view purpose;
   Cost cost;
+
+  /// For a second launch of one routine.
+  template <class Schedule>
+  void reschedule(const Schedule& schedule) {
+    const auto words = arguments_of(schedule);
+    std::copy(words.begin(), words.end(), arguments.begin());
+  }
 };
 
 /// A call to the device's BLAS.
@@ -107,7 +99,7 @@ struct Obstacle {
   std::string_view remedy{};
 };
 
-/// Everything that a call does, given its arguments' addresses and the scalars that only the scalars reads.
+/// Everything that a call does, given its arguments' addresses and the values that only `scalars` reads.
 struct Plan {
   Table<BufferId, Buffer> buffers;
   std::vector<BufferId> results;

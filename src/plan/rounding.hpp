@@ -7,6 +7,8 @@ namespace ricci {
 
 [[nodiscard]] inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
+[[nodiscard]] inline std::int64_t round_up(std::int64_t a, std::int64_t b) { return ceil_div(a, b) * b; }
+
 /// The nearest powers of two.
 [[nodiscard]] inline std::int64_t floor_power(std::int64_t value) {
   return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(value)));

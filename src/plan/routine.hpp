@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/op.hpp"
+#include "plan/sinks.hpp"
 #include "plan/skeleton.hpp"
 
 namespace ricci {
@@ -19,7 +20,7 @@ enum class Code : std::uint8_t {
   parameter,   ///< number `detail`
   coordinate,  ///< along dimension `detail`
   access,      ///< the element of access `detail` at this point
-  argument,    ///< the total that the skeleton passes
+  argument,    ///< the total that the skeleton passes: of fold `detail`, if it has several
   overflows,   ///< whether that total is a product that does
   staged,      ///< value `detail` of side `bits[0]`
   turn,        ///< part `detail` of a team's turn
@@ -48,13 +49,14 @@ enum class Code : std::uint8_t {
   repeat,  ///< a count of times, up to its `end`; its result counts from 0. It has `Polling(detail)`
   stop,    ///< leaves the innermost `repeat`
   end,
-  accumulator,  ///< of `Reducer(detail)`; with `bits[0]`, of a sum that continues, or a product that rescales
+  accumulator,  ///< of `reducer`
   accumulate,   ///< into an accumulator, a value and its position
   total,        ///< of an accumulator
-  combine,      ///< a scatter's totals at access `detail`: their bins, width, planes and parts, then the old value
+  combine,      ///< a scatter's totals at access `detail`: their bins, width, planes and parts, then the old value.
+                ///< They fold by `reducer` as `DType(bits[0])`, or with `bits[1]` exactly
   fault,        ///< the record is parameter `detail`; a tag, a site, a value, an extent, then the order of the fault
-  deliver,      ///< its operands to the skeleton
-  result,
+  deliver,      ///< its operands to the skeleton: to fold `detail`, if it has several
+  result,       ///< one value, or one for each store
 };
 
 /// How a loop lets a CPU's call be interrupted.
@@ -71,6 +73,7 @@ struct Instruction {
   std::int64_t detail = 0;
   std::array<std::uint64_t, 2> bits{};
   bool abstract = false;  ///< on an algebra's numbers rather than on `type`
+  std::string_view reducer{};
   auto operator<=>(const Instruction&) const = default;
 };
 
@@ -127,7 +130,7 @@ struct AffineAccess {
   std::vector<Stride> strides;
   bool fetched = false;         ///< the skeleton reads it ahead, several lanes at once
   bool aligned = false;         ///< so that one vector access can serve the lanes
-  bool output = false;          ///< of a recurrence's step
+  bool output = false;          ///< it is a store's
   int plane = 0;                ///< where a GPU stages it: the bytes of a slot that come before
   std::vector<int> shifts;      ///< of the coordinates, if it shares another access's pointer and strides
   bool staged = false;          ///< a map turns it, as it lies crosswise; or it stays in registers for a row's passes
@@ -135,85 +138,24 @@ struct AffineAccess {
   auto operator<=>(const AffineAccess&) const = default;
 };
 
-/// The choices that are compiled in. Sizes are not: they are arguments.
-struct Shape {
-  int outer_rank = 0;  ///< the dimensions that run in parallel come first
-  int inner_rank = 0;
-  int lane_dim = 0;  ///< along which neighbouring lanes or threads go
-  int lanes = 1;     ///< items in one access
-  int packs = 1;     ///< accesses that a thread has in flight, or holds
-  int threads = 1;
-  int residents = 0;  ///< blocks that share a multiprocessor's registers; with 0, the compiler chooses
-
-  int bundle = 1;           ///< neighbouring rows or bins that go together; on a CPU, any number of them if it is not 1
-  int row_length = 0;       ///< the extent of the last dimension, unless it is 0
-  bool narrow = false;      ///< every count and access offset fits 32 bits
-  bool stacked = false;     ///< see the map and rows skeletons
-  bool fills_rows = false;  ///< the same
-  auto operator<=>(const Shape&) const = default;
-};
-
-/// See kernels/common/tile.hpp.
-struct Tiling {
-  int row_dim = 0;  ///< the first of each group of dimensions
-  int column_dim = 0;
-  int depth_dim = 0;
-  int height = 1;  ///< of the totals that are in registers
-  int width = 1;
-  int chunk = 1;                      ///< of the depth, that is staged at a time
-  std::array<bool, 2> along_depth{};  ///< for each side, whether neighbours in memory are at neighbouring depths
-  bool fixed_columns = false;
-  bool nested = false;
-  bool split = false;  ///< into parts
-  auto operator<=>(const Tiling&) const = default;
-};
-
-/// What a scatter's skeleton knows of its bins.
-struct ScatterConfig {
-  DType key = DType::uint32;  ///< of a position among the totals
-  bool keyed = false;         ///< a GPU's shared memory has room for only some of them
-  bool exact = false;         ///< see kernels/common/totals.hpp
-  bool sums_rows = false;     ///< a second item is summed along each row, into the routine's target
-  auto operator<=>(const ScatterConfig&) const = default;
-};
-
-/// What a recurrence's skeleton knows of its state.
-struct ScanConfig {
-  std::vector<DType> state;  ///< the held values, then the recent inputs
-  int order = 0;             ///< how many are held
-  int slot_bytes = 0;        ///< that a GPU stages for each pack; with 0, it stages nothing
-
-  std::string_view algebra;  ///< a scan's header under kernels/common
-  bool constant_scale = false;
-  bool guarded = false;  ///< its summaries can be wrong
-  bool steered = false;  ///< see kernels/common/algebra.hpp
-  bool only_scales = false;
-  int run_bytes = 0;     ///< the room that the plan leaves for a summary
-  int status_bytes = 0;  ///< and for what a tile publishes
-  auto operator<=>(const ScanConfig&) const = default;
-};
-
 /// One kernel, lowered as far as it goes without being text. Equal routines give equal source, so this is what finds
 /// compiled code.
 struct Routine {
-  Skeleton skeleton = Skeleton::map;
-  Shape shape;
-  ScatterConfig binning;
-  ScanConfig carrying;
-  Tiling tiling;
+  Skeleton skeleton;
+  Traversal traversal;
+  Sinks sinks;
   /// The values that a tile's rows and columns stage, or as one side, a row's totals and what follows from them.
   std::vector<std::vector<DType>> sides;
-  std::string_view reducer;         ///< in kernels/common/reducers.hpp, if the skeleton needs one
-  DType value_type = DType::int64;  ///< that the skeleton stores in the target, or of a scan's state
-  DType item_type = DType::int64;   ///< that `run` delivers
-  DType total_type = DType::int64;  ///< of a scatter's totals
   std::vector<Parameter> parameters;
   std::vector<AffineAccess> accesses;
-  std::int64_t target = -1;  ///< the access that the skeleton stores to, if any
-  bool keeps_nans = false;   ///< a NaN there is not replaced by another
   std::vector<Function> functions;
   std::vector<std::string> foreign;
   std::string cpp;  ///< if it calls any
+
+  template <class One>
+  [[nodiscard]] const One* as() const {
+    return std::get_if<One>(&skeleton);
+  }
   auto operator<=>(const Routine&) const = default;
 };
 

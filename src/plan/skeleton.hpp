@@ -1,50 +1,224 @@
 #pragma once
 
-#include <array>
-#include <cstdint>
-#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "ir/dtype.hpp"
+#include "plan/constants.hpp"
+#include "plan/kernel_argument.hpp"
+
+// The hand-written loops under kernels/cpu and kernels/cuda. Each struct here says all that the host knows of one: its
+// facts, its schedule on each device that has it, and the choices that are compiled in. Sizes are never among those.
 
 namespace ricci {
 
-// The hand-written loops under kernels/cpu and kernels/cuda. The name of its header and namespace; whether one thread
-// takes all the inner points of an outer one, in order; and what `explain` says.
-// clang-format off
-#define RICCI_SKELETONS(X) \
-  X(map, true, "in parallel") \
-  X(transposed_map, true, "in parallel, with inputs that lie crosswise turned in the cache") \
-  X(loop, true, "in parallel over its independent indices, and in order over the rest") \
-  X(reduce, false, "in parallel, with the rest of the expression fused in") \
-  X(rows, false, "in parallel, with every pass over a row in one kernel") \
-  X(tile, false, "in parallel, in tiles that share what they read") \
-  X(ragged, false, "in parallel, with more threads for longer ranges") \
-  X(scatter, false, "in parallel") \
-  X(owned, false, "in parallel across bins, and in order within each") \
-  X(sort, false, "in parallel") \
-  X(check, false, "the subscripts first") \
-  X(scan, false, "in parallel, in one pass") \
-  X(serial_rows, true, "in parallel across rows, and in order along each") \
-  X(cooperative_loop, true, "in parallel across rows and within each step")
-// clang-format on
-
-enum class Skeleton : std::uint8_t {
-#define RICCI_NAME(name, ...) name,
-  RICCI_SKELETONS(RICCI_NAME)
-#undef RICCI_NAME
-};
-
 struct SkeletonFacts {
-  std::string_view name;
-  bool is_in_order;
-  std::string_view description;
+  std::string_view name;         ///< of its header and its namespace
+  bool is_in_order;              ///< one thread takes all the inner points of an outer one
+  std::string_view description;  ///< for `explain`
 };
 
-[[nodiscard]] inline const SkeletonFacts& facts_of(Skeleton skeleton) {
-#define RICCI_FACTS(name, ...) SkeletonFacts{#name, __VA_ARGS__},
-  static constexpr std::array all = {RICCI_SKELETONS(RICCI_FACTS)};
-#undef RICCI_FACTS
-  return all[static_cast<std::size_t>(skeleton)];
+/// The choices that every skeleton has.
+struct Traversal {
+  int outer_rank = 0;  ///< the dimensions that run in parallel come first
+  int rank = 0;
+  int lane_dim = 0;  ///< along which neighbouring lanes or threads go
+  int lanes = 1;     ///< points in one pack, which one access moves
+  int packs = 1;     ///< that a thread has in flight, or holds
+  int threads = 1;
+  int residents = 0;         ///< blocks that share a multiprocessor's registers; with 0, the compiler chooses
+  int row_length = 0;        ///< the extent of the last dimension, unless it is 0
+  bool whole_packs = false;  ///< no row ends in part of a pack
+  bool narrow = false;       ///< every count and offset fits 32 bits
+
+  [[nodiscard]] bool has_inner() const { return rank > outer_rank; }
+  RICCI_CONSTANTS(Traversal, outer_rank, rank, lane_dim, lanes, packs, threads, row_length, whole_packs)
+};
+
+/// What both of a recurrence's skeletons know of its state.
+struct ScanConfig {
+  std::vector<DType> state;  ///< the held values, then the recent inputs
+  int order = 0;             ///< how many are held
+  int slot_bytes = 0;        ///< that a GPU stages for each pack; with 0, it stages nothing
+  int sharing_rows = 1;      ///< neighbours in memory, which one of a GPU's accesses moves together
+
+  std::string_view algebra;   ///< a header under kernels/common
+  std::string_view reducer;   ///< of an associative one
+  DType type = DType::int64;  ///< of the held values
+  bool constant_scale = false;
+  bool guarded = false;  ///< its summaries can be wrong
+  bool steered = false;  ///< see kernels/common/algebra.hpp
+  bool only_scales = false;
+  int run_bytes = 0;     ///< the room that the plan leaves for a summary
+  int status_bytes = 0;  ///< and for what a tile publishes
+  RICCI_CONSTANTS(ScanConfig, order, slot_bytes, sharing_rows, constant_scale, guarded, steered, only_scales, run_bytes,
+                  status_bytes)
+};
+
+namespace skeletons {
+
+struct Map {
+  static constexpr SkeletonFacts facts{"map", true, "in parallel"};
+  using OnCpu = kernel::Grain;
+  using OnGpu = kernel::map::GpuSchedule;
+  bool stacked = false;  ///< a GPU thread's packs are in consecutive rows
+  int band_stacks = 1;   ///< that go together
+  RICCI_CONSTANTS(Map, stacked, band_stacks)
+};
+
+struct TransposedMap {
+  static constexpr SkeletonFacts facts{"transposed_map", true,
+                                       "in parallel, with inputs that lie crosswise turned in the cache"};
+  using OnCpu = kernel::transposed_map::Schedule;
+  int height = 1;  ///< of a task's tile
+  int width = 1;
+  RICCI_CONSTANTS(TransposedMap, height, width)
+};
+
+struct Loop {
+  static constexpr SkeletonFacts facts{"loop", true,
+                                       "in parallel over its independent indices, and in order over the rest"};
+  using OnCpu = kernel::Grain;
+  using OnGpu = kernel::loop::GpuSchedule;
+  RICCI_CONSTANTS(Loop)
+};
+
+struct Reduce {
+  static constexpr SkeletonFacts facts{"reduce", false, "in parallel, with the rest of the expression fused in"};
+  using OnCpu = kernel::reduce::CpuSchedule;
+  using OnGpu = kernel::reduce::GpuSchedule;
+  int lockstep_rows = 1;  ///< that a CPU advances together
+  RICCI_CONSTANTS(Reduce, lockstep_rows)
+};
+
+struct Rows {
+  static constexpr SkeletonFacts facts{"rows", false, "in parallel, with every pass over a row in one kernel"};
+  using OnCpu = kernel::Grain;
+  using OnGpu = kernel::rows::GpuSchedule;
+  bool fills_rows = false;  ///< the last pass stores a whole row, rather than one element
+  bool holds_row = false;   ///< in a GPU's registers
+  int group = 1;            ///< a GPU's threads on one row
+  int pass_bytes = 0;       ///< room for the total of any pass
+  RICCI_CONSTANTS(Rows, fills_rows, holds_row, group, pass_bytes)
+};
+
+/// See kernels/common/tile.hpp.
+struct Tile {
+  static constexpr SkeletonFacts facts{"tile", false, "in parallel, in tiles that share what they read"};
+  using OnCpu = kernel::tile::Schedule;
+  using OnGpu = OnCpu;
+  int row_dim = 0;  ///< the first of each group of dimensions
+  int column_dim = 0;
+  int depth_dim = 0;
+  bool rows_along_depth = false;  ///< neighbours in memory are at neighbouring depths
+  bool columns_along_depth = false;
+  bool fixed_columns = false;
+  bool nested = false;
+  bool split = false;  ///< into parts
+  int height = 1;      ///< of the totals that are in registers
+  int width = 1;
+  int chunk = 1;         ///< of the depth, that is staged at a time
+  int threads_down = 1;  ///< in a GPU's block
+  int unrolled = 1;      ///< depths in each turn of its loop
+  int task_rows = 1;     ///< whose totals a CPU keeps in its cache
+  int task_columns = 1;
+  RICCI_CONSTANTS(Tile, row_dim, column_dim, depth_dim, rows_along_depth, columns_along_depth, fixed_columns, nested,
+                  split, height, width, chunk, threads_down, unrolled, task_rows, task_columns)
+};
+
+struct Ragged {
+  static constexpr SkeletonFacts facts{"ragged", false, "in parallel, with more threads for longer ranges"};
+  using OnCpu = kernel::ragged::Schedule;
+  using OnGpu = OnCpu;
+  bool across = false;  ///< neighbouring outputs have one range, and go across a CPU's lanes
+  RICCI_CONSTANTS(Ragged, across)
+};
+
+struct Scatter {
+  static constexpr SkeletonFacts facts{"scatter", false, "in parallel"};
+  using OnCpu = kernel::scatter::CpuSchedule;
+  using OnGpu = kernel::scatter::GpuSchedule;
+  bool keyed = false;          ///< a GPU's shared memory has room for only some of the bins
+  int slot_bins = 1;           ///< neighbours that are one slot there, and one atomic operation
+  bool sums_rows = false;      ///< it also has a fold along each row, and a store for that
+  bool distinct_bins = false;  ///< neighbouring updates never meet, so a CPU's lanes can make them
+  int copies = 1;              ///< of a CPU task's bins
+  RICCI_CONSTANTS(Scatter, keyed, slot_bins, sums_rows, distinct_bins, copies)
+};
+
+struct Owned {
+  static constexpr SkeletonFacts facts{"owned", false, "in parallel across bins, and in order within each"};
+  using OnCpu = kernel::owned::Schedule;
+  RICCI_CONSTANTS(Owned)
+};
+
+struct Sort {
+  static constexpr SkeletonFacts facts{"sort", false, "in parallel"};
+  using OnCpu = kernel::sort::Schedule;
+  using OnGpu = OnCpu;
+  bool wide_keys = false;  ///< they have 64 bits
+  bool wide_positions = false;
+  RICCI_CONSTANTS(Sort, wide_keys, wide_positions)
+};
+
+struct Check {
+  static constexpr SkeletonFacts facts{"check", false, "the subscripts first"};
+  using OnCpu = kernel::Grain;
+  using OnGpu = kernel::check::GpuSchedule;
+  RICCI_CONSTANTS(Check)
+};
+
+struct Scan {
+  static constexpr SkeletonFacts facts{"scan", false, "in parallel, in one pass"};
+  using OnCpu = kernel::scan::CpuSchedule;
+  using OnGpu = kernel::scan::GpuSchedule;
+  ScanConfig recurrence;
+  RICCI_CONSTANTS(Scan)
+};
+
+struct SerialRows {
+  static constexpr SkeletonFacts facts{"serial_rows", true, "in parallel across rows, and in order along each"};
+  using OnCpu = kernel::serial_rows::CpuSchedule;
+  using OnGpu = kernel::serial_rows::GpuSchedule;
+  ScanConfig recurrence;
+  int strip_rows = 1;     ///< neighbours in memory, that a CPU advances together
+  bool lockstep = false;  ///< it turns rows whose steps are neighbours, so that they go across its lanes
+  RICCI_CONSTANTS(SerialRows, strip_rows, lockstep)
+};
+
+struct CooperativeLoop {
+  static constexpr SkeletonFacts facts{"cooperative_loop", true, "in parallel across rows and within each step"};
+  using OnCpu = kernel::cooperative_loop::Schedule;
+  using OnGpu = OnCpu;
+  bool has_members = false;  ///< more than one, for a CPU's lanes
+  RICCI_CONSTANTS(CooperativeLoop, has_members)
+};
+
+using Any = std::variant<Map, TransposedMap, Loop, Reduce, Rows, Tile, Ragged, Scatter, Owned, Sort, Check, Scan,
+                         SerialRows, CooperativeLoop>;
+
+}  // namespace skeletons
+
+using Skeleton = skeletons::Any;
+
+template <class Schedule, class One>
+concept CpuScheduleOf = std::same_as<Schedule, typename One::OnCpu>;
+template <class Schedule, class One>
+concept GpuScheduleOf = std::same_as<Schedule, typename One::OnGpu>;
+
+[[nodiscard]] inline SkeletonFacts facts_of(const Skeleton& skeleton) {
+  return std::visit([](const auto& one) { return one.facts; }, skeleton);
 }
 
-[[nodiscard]] inline std::string_view name_of(Skeleton skeleton) { return facts_of(skeleton).name; }
+[[nodiscard]] inline std::string_view name_of(const Skeleton& skeleton) { return facts_of(skeleton).name; }
+
+/// Null unless it runs a recurrence.
+[[nodiscard]] inline const ScanConfig* recurrence_of(const Skeleton& skeleton) {
+  const auto find = [](const auto& one) -> const ScanConfig* {
+    if constexpr (requires { one.recurrence; }) return &one.recurrence;
+    return nullptr;
+  };
+  return std::visit(find, skeleton);
+}
 
 }  // namespace ricci

@@ -1,5 +1,7 @@
 #include "plan/verify_routine.hpp"
 
+#include <algorithm>
+
 #include "ir/diagnostic.hpp"
 #include "ir/table.hpp"
 
@@ -11,9 +13,17 @@ std::optional<std::size_t> limit_of_detail(const Routine& routine, Code code) {
   if (contains(std::array{Code::parameter, Code::load, Code::load_lane, Code::store, Code::add_to, Code::fault}, code))
     return routine.parameters.size();
   if (code == Code::access || code == Code::combine) return routine.accesses.size();
-  if (code == Code::coordinate) return routine.shape.outer_rank + routine.shape.inner_rank;
-  if (code == Code::held || code == Code::hold || code == Code::steer) return routine.carrying.state.size();
+  if (code == Code::coordinate) return routine.traversal.rank;
+  if (code == Code::argument || code == Code::overflows || code == Code::deliver)
+    return std::max<std::size_t>(routine.sinks.folds.size(), 1);
+  const ScanConfig* const recurrence = recurrence_of(routine.skeleton);
+  if (code == Code::held || code == Code::hold || code == Code::steer) return recurrence ? recurrence->state.size() : 0;
   return std::nullopt;
+}
+
+bool gives_elements(const Routine& routine, const Function& function) {
+  return function.role == Role::finish || function.role == Role::border ||
+         (function.role == Role::value && routine.sinks.folds.empty());
 }
 
 /// What is wrong with the function, if anything.
@@ -35,6 +45,9 @@ std::string_view flaw_in(const Routine& routine, const Function& function) {
     const auto limit = limit_of_detail(routine, code);
     if (limit && static_cast<std::size_t>(instruction.detail) >= *limit)
       return "an instruction names something that its routine lacks";
+    if (code == Code::result && gives_elements(routine, function) &&
+        !std::ranges::equal(instruction.operands, routine.sinks.stores, {}, type_of, &StoreSink::type))
+      return "a function does not give each store a value of its type";
 
     if (code == Code::otherwise || code == Code::end) {
       if (scopes.empty()) return "a scope ends that has not begun";

@@ -10,8 +10,8 @@
 
 #include "kernels/common/fault_record.hpp"
 #include "plan/matrix_product.hpp"
-#include "plan/tuning.hpp"
 #include "ricci/view.hpp"
+#include "tuning/tuning.hpp"
 
 namespace ricci {
 

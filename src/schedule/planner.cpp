@@ -17,8 +17,6 @@
 namespace ricci {
 namespace {
 
-constexpr std::size_t most_fused_statements = 64;
-
 class Planner {
  public:
   Planner(const Request& request, Forms& forms)
@@ -167,7 +165,8 @@ class Planner {
     if (region.empty()) return;
     builder_.statement = builder_.position_of(*region[0]);
     builder_.hoisted.clear();
-    const bool fast = request_.tuning.plain == 0 && region.size() <= most_fused_statements;
+    const bool fast =
+        request_.tuning.plain == 0 && region.size() <= static_cast<std::size_t>(request_.tuning.block_statements);
     const std::vector<Row> rows = fast ? find_rows(program_, request_.sizes, region) : std::vector<Row>{};
     if (const auto recurrence = fast ? recurrence_of(builder_, region, {block.index}, rows) : std::nullopt) {
       note_one_kernel(region);
@@ -260,7 +259,7 @@ class Planner {
       for (const auto* indices : {&expr.free, &expr.as<Reduce>()->indices}) {
         for (const IndexId index : *indices) counts.push_back(builder_.count(index));
       }
-      return saturating_product(counts) >= 16 * request_.tuning.special_work;
+      return saturating_product(counts) >= request_.tuning.early_check_work * request_.tuning.special_work;
     });
   }
 

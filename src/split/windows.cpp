@@ -4,6 +4,7 @@
 
 #include "ir/arithmetic.hpp"
 #include "ir/uses.hpp"
+#include "tuning/tuning.hpp"
 
 namespace ricci::split {
 namespace {
@@ -31,14 +32,12 @@ Interval difference(Interval a, Interval b) {
 Interval verdict(bool always, bool never) { return {always ? 1 : 0, never ? 0 : 1}; }
 
 bool lie_together(Sizes& sizes, const std::vector<ExprId>& one, const std::vector<ExprId>& other) {
-  // A guess: a wider gap is worth a second window.
-  constexpr std::int64_t most_gap = 64;
   return std::equal(one.begin(), one.end(), other.begin(), [&](ExprId a, ExprId b) {
     const auto x = sizes.affine(a);
     const auto y = sizes.affine(b);
     if (!x || !y || x->coefficients != y->coefficients) return a == b;
     const Interval gap = difference({x->constant, x->constant}, {y->constant, y->constant});
-    return gap.low >= -most_gap && gap.high <= most_gap;
+    return gap.low >= -budget::window_gap && gap.high <= budget::window_gap;
   });
 }
 

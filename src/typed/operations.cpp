@@ -93,13 +93,15 @@ Symbol reduction(std::string_view name, const Indices& indices, std::vector<Node
 
 }  // namespace
 
-#define RICCI_ONE(name) \
+#define RICCI_OF_1(name) \
   const Symbol name(const Symbol& a) { return call(#name, {a}); }
-#define RICCI_TWO(name) \
+#define RICCI_OF_2(name) \
   const Symbol name(const Symbol& a, const Symbol& b) { return call(#name, {a, b}); }
-RICCI_TYPED_FUNCTIONS(RICCI_ONE, RICCI_TWO)
-#undef RICCI_ONE
-#undef RICCI_TWO
+#define RICCI_DEFINE(name, arity, ...) RICCI_OF_##arity(name)
+RICCI_TYPED_FUNCTIONS(RICCI_DEFINE)
+#undef RICCI_DEFINE
+#undef RICCI_OF_1
+#undef RICCI_OF_2
 
 const Symbol operator+(const Symbol& a) { return a; }
 const Symbol operator-(const Symbol& a) {

@@ -109,9 +109,10 @@ HOST_TEST(typed_literals_are_exact) {
 
 HOST_TEST(typed_functions_all_exist) {
   Symbol total;
-#define ONE(name) total += name(x(i));
-#define TWO(name) total += name(x(i), 2);
-  RICCI_TYPED_FUNCTIONS(ONE, TWO)
+#define CALL_1(name) total += name(x(i));
+#define CALL_2(name) total += name(x(i), 2);
+#define CALL(name, arity, ...) CALL_##arity(name)
+  RICCI_TYPED_FUNCTIONS(CALL)
   EXPECT(Kernel(y(i) = total).explain({{"x", on(device, Floats{1})}}).find("form: map") != std::string::npos);
 }
 

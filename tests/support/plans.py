@@ -1,6 +1,7 @@
-"""Records each plan of a large set of calls, with its generated source, for both devices; or compares two records.
+"""Records the plans and generated source of the test cases, the benchmarks and random programs, or compares records.
 
-`make compare BASE=commit` does both, for that commit and the working tree. It needs no GPU, and compiles no kernel.
+`make compare BASE=commit` does both, for that commit and the working tree, on both devices.
+It needs no GPU, and compiles no kernel.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import gzip
 import json
 import re
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import backends
@@ -31,6 +33,11 @@ def calls(device, seeds):
         source, fields = case.values
         options, arguments = (cases.bindings(fields.get(field, "")) for field in ("options", "given"))
         yield f"case {case.id}", source, options, arguments, (), False
+    for task in import_module("tasks").all_tasks(device):  # under benchmarks/, and slow to import
+        arguments = task.meta_arguments(device)
+        for name, source in {task.name: task.program, f"{task.name}, as is natural": task.natural}.items():
+            if source:
+                yield name, source, task.options, arguments, task.train, False
     for number, (source, options, arguments) in enumerate(spread.calls()):
         yield f"spread {number}", source, options, arguments, (), False
     for seed in range(seeds):

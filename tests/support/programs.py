@@ -9,8 +9,9 @@ import ricci
 
 ROOT = Path(__file__).parents[2]
 BUILD = Path(ricci.__file__).parents[2]
-SKELETONS = re.findall(r"(?m)^  X\((\w+),", (ROOT / "src/plan/skeleton.hpp").read_text())
-ONLY_ON_A_CPU = ["transposed_map", "owned"]
+CONTRACTS = re.findall(r'facts\{"(\w+)"(.*?)RICCI_CONSTANTS', (ROOT / "src/plan/skeleton.hpp").read_text(), re.DOTALL)
+SKELETONS = [name for name, _ in CONTRACTS]
+ONLY_ON_A_CPU = [name for name, members in CONTRACTS if "OnGpu" not in members]
 CXX = os.environ.get("CXX", "c++")
 CC = os.environ.get("CC", "cc")
 INCLUDE = f"-I{ROOT}/include"

@@ -170,8 +170,7 @@ def logical(operation: str) -> Callable[..., Symbol]:
 # By NumPy's and SciPy's names.
 RENAMED = dict(negative="negate", remainder="modulo", left_shift="shift_left", right_shift="shift_right", rint="round")
 RENAMED |= dict(bitwise_and="bit_and", bitwise_or="bit_or", bitwise_xor="bit_xor", minimum="min", maximum="max")
-RENAMED |= dict(absolute="abs", fabs="abs", conjugate="conj", around="round", gammaln="lgamma", expit="sigmoid")
-RENAMED |= {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
+RENAMED |= dict(absolute="abs", fabs="abs", conjugate="conj", around="round") | _core.NUMPY_NAMES
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     name: primitive(name, arity) for name, arity in _core.OPERATIONS.items() if name not in ("min", "max")

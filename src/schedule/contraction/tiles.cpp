@@ -9,8 +9,6 @@
 namespace ricci {
 namespace {
 
-constexpr std::int64_t most_side_bytes = 160;
-
 class Tiles {
  public:
   /// `paired` is the main reduction, or one inside it.
@@ -25,7 +23,7 @@ class Tiles {
     for (const std::vector<ExprId>& side : leaves_) {
       std::int64_t bytes = 0;
       for (const ExprId id : side) bytes += bytes_of(program_[id].type);
-      if (bytes > most_side_bytes) return false;
+      if (bytes > builder_.tuning.tile_side_bytes) return false;
     }
     lower();
     return true;
@@ -95,10 +93,9 @@ class Tiles {
       for (const IndexId index : *indices) lowering.add_axis({index}, group >= (is_nested() ? 2 : 3), group);
       ++group;
     }
-    set_target(nest, lowering, assignment_);
+    add_store(nest, lowering, assignment_);
     Routine& routine = nest.routine;
-    routine.reducer = reducer_for(program_[main_], false);
-    routine.item_type = program_[program_[main_].operands[0]].type;
+    routine.sinks.folds = {fold_of(program_, main_, false)};
     for (std::size_t side = 0; side < leaves_.size(); ++side) {
       lowering.begin(Role::stage);
       routine.functions.back().phase = static_cast<int>(side);
@@ -116,21 +113,22 @@ class Tiles {
     nest.note_calls(1, points(pairing.columns, pairing.depth));
     if (is_nested()) {
       nest.note_calls(routine.functions.size(), points(pairing.rows, pairing.columns));
-      lowering.begin(Role::fold, routine.item_type, {paired_});
+      lowering.begin(Role::fold, routine.sinks.folds[0].item, {paired_});
       lowering.deliver(main_);
     }
     lowering.add_function(Role::finish, assignment_.statement.value, {main_});
 
     nest.arrange(pairing.is_in_order);
-    Tiling& tiling = routine.tiling;
-    tiling.row_dim = nest.first_dim(1);
-    tiling.column_dim = nest.first_dim(2);
-    tiling.depth_dim = nest.first_dim(3);
-    tiling.nested = is_nested();
-    tiling.fixed_columns = !any_of(leaves_[1], [&](ExprId id) { return depends_on(program_[id], axes_.depth); });
-    tiling.along_depth = {lies_along_depth(0), !tiling.fixed_columns && lies_along_depth(1)};
-    routine.shape.lane_dim = routine.shape.outer_rank - 1;
-    schedule_tiles(builder_, nest, pairing, assignment_.purpose);
+    const bool fixed_columns = !any_of(leaves_[1], [&](ExprId id) { return depends_on(program_[id], axes_.depth); });
+    const skeletons::Tile tile{.row_dim = nest.first_dim(1),
+                               .column_dim = nest.first_dim(2),
+                               .depth_dim = nest.first_dim(3),
+                               .rows_along_depth = lies_along_depth(0),
+                               .columns_along_depth = !fixed_columns && lies_along_depth(1),
+                               .fixed_columns = fixed_columns,
+                               .nested = is_nested()};
+    routine.traversal.lane_dim = routine.traversal.outer_rank - 1;
+    schedule_tiles(builder_, nest, tile, pairing, assignment_.purpose);
   }
 
   Pairing lower_pair(Nest& nest, Lowering& lowering) const {
@@ -149,7 +147,7 @@ class Tiles {
             count(axes_.columns),
             count(axes_.depth),
             bytes_of(item) * (scales ? 2 : 1) + (gives_index(reducer) ? 8 : 0),
-            cost_of(nest.routine.functions.back()) + (scales ? 64 : 0),
+            cost_of(nest.routine.functions.back()) + (scales ? budget::call_cost : 0),
             needs_order(program_, expr)};
   }
 

@@ -16,7 +16,9 @@ struct Pairing {
   bool is_in_order = false;      ///< along the depth
 };
 
-/// For a nest that is arranged, and whose functions are complete: see kernels/common/tile.hpp.
-void schedule_tiles(PlanBuilder& builder, Nest& nest, const Pairing& pairing, std::string_view purpose);
+/// For a nest that is arranged, and whose functions are complete: see kernels/common/tile.hpp. It chooses the
+/// tile's sizes.
+void schedule_tiles(PlanBuilder& builder, Nest& nest, skeletons::Tile tile, const Pairing& pairing,
+                    std::string_view purpose);
 
 }  // namespace ricci

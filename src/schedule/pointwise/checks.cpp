@@ -4,6 +4,7 @@
 #include "lower/lowering.hpp"
 
 namespace ricci {
+
 void plan_checks(PlanBuilder& builder, const Statement& statement) {
   const std::vector<Hazard> hazards = hazards_of(builder, statement, builder.statement);
   Nest nest(builder.request, builder.plan);
@@ -24,15 +25,15 @@ void plan_checks(PlanBuilder& builder, const Statement& statement) {
   nest.arrange(false);
 
   const Tuning& tuning = builder.tuning;
-  std::int64_t share = std::max<std::int64_t>(1, 4 * tuning.task_items / nest.weight());
-  std::int64_t tasks = ceil_div(nest.outer_count(), share);
-  if (builder.is_gpu()) {
-    nest.routine.shape.threads = static_cast<int>(tuning.threads);
-    nest.vectorize(tuning.reduce_packs);
-    share = nest.pack_count(nest.outer_count());
-    tasks = ceil_div(share, tuning.threads * nest.routine.shape.packs);
+  if (!builder.is_gpu()) {
+    const std::int64_t grain = std::max<std::int64_t>(1, 4 * tuning.task_items / nest.weight());
+    return builder.add(nest.launch(skeletons::Check{}, kernel::Grain{grain}, ceil_div(nest.outer_count(), grain)), "");
   }
-  builder.add(nest.launch(Skeleton::check, {KernelArgument::constant(share)}, tasks), "");
+  nest.routine.traversal.threads = static_cast<int>(tuning.threads);
+  nest.vectorize(tuning.reduce_packs);
+  const std::int64_t packs = nest.pack_count(nest.outer_count());
+  const std::int64_t blocks = ceil_div(packs, tuning.threads * nest.routine.traversal.packs);
+  builder.add(nest.launch(skeletons::Check{}, kernel::check::GpuSchedule{packs}, blocks), "");
 }
 
 void check_first(PlanBuilder& builder, const Statement& statement) {

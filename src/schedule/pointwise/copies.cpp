@@ -14,8 +14,7 @@ void copy_buffer(PlanBuilder& builder, BufferId from, BufferId to, std::string_v
       place.strides[axis] *= target.shape[axis] > 1 ? 1 : 0;
     return place;
   };
-  nest.set_target(everywhere(to));
-  nest.routine.keeps_nans = keeps_nans;
+  nest.add_store(everywhere(to), keeps_nans);
   nest.begin(Role::value, computed(target.type));
   nest.emit(Code::result, computed(target.type),
             {nest.convert(nest.read(nest.add_access(everywhere(from))), computed(target.type))});

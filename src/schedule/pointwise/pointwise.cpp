@@ -42,7 +42,7 @@ void plan_assignment(PlanBuilder& builder, const Assignment& assignment) {
   Lowering lowering(builder, nest, assignment.speculative);
   for (const Loop& loop : statement.loops) lowering.add_axis({loop.index}, false);
   if (reduces) lowering.reduce_in_skeleton(*main);
-  set_target(nest, lowering, assignment);
+  add_store(nest, lowering, assignment);
   if (!reduces) {
     if (!lower_with_border(builder, nest, lowering, statement)) lowering.add_function(Role::value, statement.value);
     return schedule_map(builder, nest, assignment.purpose);

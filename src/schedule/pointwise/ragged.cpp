@@ -56,9 +56,8 @@ bool plan_ragged(PlanBuilder& builder, const Statement& statement) {
     if (contains(program[range.start].free, loop.index) || contains(program[range.stop].free, loop.index))
       ranged.push_back(loop);
   }
-  nest.set_target(lowering.place_of(target, lowering.offset_of(target, statement.subscripts).value()).value());
-  nest.routine.reducer = reducer_for(expr, true);
-  nest.routine.item_type = program[expr.operands[0]].type;
+  nest.add_store(lowering.place_of(target, lowering.offset_of(target, statement.subscripts).value()).value());
+  nest.routine.sinks.folds = {fold_of(program, *reduction, true)};
   lowering.add_ragged_functions(*reduction);
   lowering.add_function(Role::finish, statement.value, {*reduction});
   nest.arrange(false);
@@ -69,40 +68,44 @@ bool plan_ragged(PlanBuilder& builder, const Statement& statement) {
   const std::int64_t outputs = nest.outer_count();
   const std::int64_t typical = ceil_div(pool_of_items(builder, expr), iterations(builder, ranged));
   const std::int64_t capacity =
-      std::min<std::int64_t>(saturating_product(std::array{outputs, typical}) / tuning.part_items, 1 << 16) * 2 + 8;
+      std::min(saturating_product(std::array{outputs, typical}) / tuning.part_items, tuning.ragged_chunks) * 2 + 8;
   for (std::size_t k = 0; k < nest.routine.functions.size(); ++k) {
     if (nest.routine.functions[k].role == Role::items)
       nest.note_calls(k, static_cast<double>(outputs) * static_cast<double>(typical));
   }
-  Shape& shape = nest.routine.shape;
-  shape.packs = builder.is_gpu() && nest.weight() < 8 ? static_cast<int>(tuning.reduce_packs) : 1;
+  Traversal& traversal = nest.routine.traversal;
+  traversal.packs = builder.is_gpu() && nest.is_light() ? static_cast<int>(tuning.reduce_packs) : 1;
   std::int64_t share = std::max<std::int64_t>(1, tuning.task_items / typical);
-  std::int64_t finish_tasks = std::min(capacity / 2 - 3, 4 * builder.request.target.multiprocessors);
+  std::int64_t finish_tasks =
+      std::min(capacity / 2 - 3, tuning.tasks_per_thread * builder.request.target.multiprocessors);
   std::int64_t finishers = finish_tasks;
   std::int64_t tasks = 0;
   if (builder.is_gpu()) {
-    shape.threads = static_cast<int>(tuning.ragged_threads);
-    share = across ? 1 : std::clamp<std::int64_t>(floor_power(typical / tuning.ragged_items), 1, 32);
-    tasks = ceil_div(outputs, shape.threads / share);
-    finish_tasks = std::min(capacity / 2 - 3, builder.request.target.multiprocessors * 2048 / shape.threads);
-    finishers = finish_tasks * shape.threads / 32;
+    traversal.threads = static_cast<int>(tuning.ragged_threads);
+    share = across ? 1 : std::clamp<std::int64_t>(floor_power(typical / tuning.ragged_items), 1, hardware::warp_size);
+    tasks = ceil_div(outputs, traversal.threads / share);
+    finish_tasks = std::min(capacity / 2 - 3, builder.request.target.multiprocessors *
+                                                  hardware::multiprocessor_threads / traversal.threads);
+    finishers = finish_tasks * traversal.threads / hardware::warp_size;
   } else {
-    nest.routine.shape.bundle = across ? 2 : 1;
     if (across) share = ceil_div(share, nest.lane_extent()) * std::min(nest.lane_extent(), tuning.strip_items);
     tasks = ceil_div(outputs, share);
   }
-  constexpr std::int64_t entry_bytes = 64;
+  const std::int64_t entry_bytes =
+      round_up(kernel::ragged::entry_header_bytes + nest.routine.sinks.total_bytes(), kernel::ragged::entry_alignment);
   const BufferId queued = builder.add_scratch(DType::uint64, {1});
   builder.clear(queued);
   const std::int64_t short_items =
       std::min(tuning.part_items, across ? tuning.part_items / 8 : 2 * tuning.ragged_items * share);
-  builder.add(nest.launch(Skeleton::ragged,
-                          {KernelArgument::constant(share), KernelArgument::constant(short_items),
-                           KernelArgument::constant(tuning.part_items), KernelArgument::constant(capacity),
-                           KernelArgument::constant(finishers), KernelArgument::address(queued),
-                           KernelArgument::address(builder.add_scratch(DType::uint8, {capacity * entry_bytes}))},
-                          tasks),
-              "");
+  const kernel::ragged::Schedule schedule{
+      .share = share,
+      .short_items = short_items,
+      .chunk_items = tuning.part_items,
+      .capacity = capacity,
+      .finishers = finishers,
+      .queued = KernelArgument::address(queued),
+      .entries = KernelArgument::address(builder.add_scratch(DType::uint8, {capacity * entry_bytes}))};
+  builder.add(nest.launch(skeletons::Ragged{.across = across && !builder.is_gpu()}, schedule, tasks), "");
   builder.add_finish(finish_tasks, "share out the long ranges");
   return true;
 }

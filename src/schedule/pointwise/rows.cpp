@@ -9,8 +9,6 @@
 namespace ricci {
 namespace {
 
-constexpr std::size_t most_passes = 8;
-
 class Rows {
  public:
   Rows(PlanBuilder& builder, const Assignment& assignment)
@@ -21,10 +19,13 @@ class Rows {
     lower();
     nest_.arrange(false);
     // A few long rows need more threads than one each, or one block each, would give them.
-    const std::int64_t enough_rows = builder_.is_gpu() ? builder_.request.target.multiprocessors : 8;
+    const std::int64_t enough_rows =
+        builder_.is_gpu() ? builder_.request.target.multiprocessors : builder_.tuning.few_rows;
     if (!nest_.lanes_are_inner() || nest_.reads_crosswise() ||
         (nest_.outer_count() < enough_rows && nest_.inner_count() > builder_.tuning.row_items))
       return false;
+    if (!skeleton_.fills_rows)
+      nest_.note_calls(nest_.routine.functions.size() - 1, static_cast<double>(nest_.outer_count()));
     builder_.add(builder_.is_gpu() ? on_gpu() : on_cpu(), assignment_.purpose);
     return true;
   }
@@ -42,20 +43,21 @@ class Rows {
       return suits_skeleton(builder_, program_[id], builder_.tuning.reduce_items) && !is_float_product(program_[id]) &&
              !is_contraction(program_, program_[id]) && (!guarded_.contains(id) || is_harmless(builder_, id));
     };
-    return !reductions_.empty() && reductions_.size() <= most_passes && all_of(reductions_, is_pass);
+    return !reductions_.empty() && std::ssize(reductions_) <= builder_.tuning.row_passes &&
+           all_of(reductions_, is_pass);
   }
 
   bool find_indices() {
     const Expr& first = program_[*reductions_.begin()];
     for (const Loop& loop : assignment_.statement.loops)
       (contains(first.free, loop.index) || builder_.count(loop.index) == 1 ? rows_ : along_).push_back(loop.index);
-    fills_rows_ = !along_.empty();
-    if (!fills_rows_) along_ = first.as<Reduce>()->indices;
+    skeleton_.fills_rows = !along_.empty();
+    if (!skeleton_.fills_rows) along_ = first.as<Reduce>()->indices;
     const auto is_row = [&](IndexId index) { return contains(rows_, index) || program_.indices[index].steps_block; };
     const auto runs_alike = [&](IndexId a, IndexId b) {
       return builder_.request.sizes.steps(a) == builder_.request.sizes.steps(b);
     };
-    return (fills_rows_ || reductions_.size() > 1) && all_of(reductions_, [&](ExprId id) {
+    return (skeleton_.fills_rows || reductions_.size() > 1) && all_of(reductions_, [&](ExprId id) {
              const std::vector<IndexId>& own = program_[id].as<Reduce>()->indices;
              return all_of(program_[id].free, is_row) &&
                     std::equal(own.begin(), own.end(), along_.begin(), along_.end(), runs_alike);
@@ -83,8 +85,7 @@ class Rows {
     Lowering lowering(builder_, nest_, assignment_.speculative || !guarded_.empty());
     for (const IndexId index : rows_) lowering.add_axis({index}, false);
     for (const IndexId index : along_) lowering.add_axis({index}, true);
-    set_target(nest_, lowering, assignment_);
-    nest_.routine.shape.fills_rows = fills_rows_;
+    add_store(nest_, lowering, assignment_);
     std::vector<DType>& side = nest_.routine.sides.emplace_back();
     for (const ExprId id : reductions_) side.push_back(program_[id].type);
     std::vector<ExprId> known;
@@ -108,7 +109,9 @@ class Rows {
     };
     for (const ExprId id : reductions_) {
       const auto [item, filter] = on_shared_indices(program_[id]);
-      add_pass(item, filter, reducer_for(program_[id], false));
+      const FoldSink fold = fold_of(program_, id, false);
+      add_pass(item, filter, fold.reducer);
+      skeleton_.pass_bytes = std::max(skeleton_.pass_bytes, fold.bytes());
       known.push_back(id);
     }
     add_pass(assignment_.statement.value, program_.always, "");
@@ -140,16 +143,16 @@ class Rows {
   }
 
   Launch on_cpu() {
-    deal_to_lanes(nest_);
+    deal_to_lanes(builder_.tuning, nest_);
     const std::int64_t grain =
         std::max<std::int64_t>(1, builder_.tuning.task_items / nest_.weight() / nest_.inner_count());
-    return nest_.launch(Skeleton::rows, {KernelArgument::constant(grain)}, ceil_div(nest_.outer_count(), grain));
+    return nest_.launch(skeleton_, kernel::Grain{grain}, ceil_div(nest_.outer_count(), grain));
   }
 
   Launch on_gpu() {
     const Tuning& tuning = builder_.tuning;
     Routine& routine = nest_.routine;
-    Shape& shape = routine.shape;
+    Traversal& traversal = routine.traversal;
     std::int64_t staged_bytes = 1;
     for (std::size_t k = 0; k < routine.accesses.size(); ++k) {
       const auto reads_it = [&](const Function& function) {
@@ -162,26 +165,27 @@ class Rows {
       if (access.staged) staged_bytes += bytes_of(computed(routine.parameters[access.pointer].type));
     }
     nest_.vectorize(tuning.reduce_packs);
-    const int lanes = shape.lanes;
-    if (nest_.lane_extent() % lanes != 0) shape.lanes = 1;
+    const int lanes = traversal.lanes;
+    if (nest_.lane_extent() % lanes != 0) traversal.lanes = 1;
     std::int64_t packs = nest_.pack_count(nest_.inner_count());
     // Narrow elements leave less time for a thread's fixed costs.
-    const std::int64_t wanted = ceil_div(tuning.row_thread_items * (lanes > 4 ? 4 : 1), shape.lanes);
+    const std::int64_t wanted = ceil_div(tuning.row_thread_items * (lanes > 4 ? 4 : 1), traversal.lanes);
     const std::int64_t group =
         std::min(ceil_power(std::max(ceil_div(packs, wanted), std::min<std::int64_t>(packs, 4))), tuning.team_threads);
     const std::int64_t each = ceil_div(packs, group);
-    shape.stacked = each <= 4 * wanted && each * shape.lanes * staged_bytes <= 160 && each * nest_.weight() <= 256;
-    if (shape.stacked) {
-      shape.packs = static_cast<int>(each);
+    skeleton_.holds_row = each <= 4 * wanted && each * traversal.lanes * staged_bytes <= tuning.row_bytes &&
+                          each * nest_.weight() <= tuning.row_weight;
+    if (skeleton_.holds_row) {
+      traversal.packs = static_cast<int>(each);
     } else {
-      shape.lanes = lanes;
+      traversal.lanes = lanes;
       packs = nest_.pack_count(nest_.inner_count());
     }
-    shape.bundle = static_cast<int>(group);
-    shape.threads = static_cast<int>(std::max(group, tuning.small_threads));
-    Launch launch = nest_.launch(Skeleton::rows, {KernelArgument::constant(packs)},
-                                 ceil_div(nest_.outer_count(), shape.threads / group));
-    launch.shared_bytes = static_cast<std::int64_t>(reductions_.size()) * 32 * bytes_of(DType::complex128);
+    skeleton_.group = static_cast<int>(group);
+    traversal.threads = static_cast<int>(std::max(group, tuning.small_threads));
+    Launch launch = nest_.launch(skeleton_, kernel::rows::GpuSchedule{packs},
+                                 ceil_div(nest_.outer_count(), traversal.threads / group));
+    launch.shared_bytes = std::ssize(reductions_) * hardware::warp_size * skeleton_.pass_bytes;
     return launch;
   }
 
@@ -193,7 +197,7 @@ class Rows {
   std::set<ExprId> guarded_;
   std::vector<IndexId> rows_;
   std::vector<IndexId> along_;
-  bool fills_rows_ = false;
+  skeletons::Rows skeleton_;
 };
 
 }  // namespace

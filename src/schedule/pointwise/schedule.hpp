@@ -9,9 +9,9 @@ namespace ricci {
 void schedule_map(PlanBuilder& builder, Nest& nest, std::string_view purpose);
 void schedule_loop(PlanBuilder& builder, Nest& nest, std::string_view purpose);
 void schedule_reduce(PlanBuilder& builder, Nest& nest, std::string_view purpose);
-/// Chooses how many totals a CPU deals a reduction's items out to, and in how many vectors.
-void deal_to_lanes(Nest& nest);
-/// For a nest that is already arranged: a thread, or a lane, for each outer point.
-[[nodiscard]] Launch launch_in_order(PlanBuilder& builder, Nest& nest, Skeleton skeleton);
+/// Chooses how many totals a CPU deals each of `rows` reductions out to, and in how many vectors.
+void deal_to_lanes(const Tuning& tuning, Nest& nest, int rows = 1);
+/// How many outputs make a CPU task, when each has `items` iterations. Outputs that run side by side get a full strip.
+[[nodiscard]] std::int64_t grain_of(const Tuning& tuning, const Nest& nest, std::int64_t items);
 
 }  // namespace ricci

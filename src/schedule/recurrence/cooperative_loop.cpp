@@ -13,7 +13,7 @@ void CooperativeLoop::begin(Role role, std::size_t position, DType type, std::ve
   for (std::size_t k = 0; k < rows_.size(); ++k) lowering.bind({rows_[k][position]}, nest.coordinate(k));
 }
 
-void CooperativeLoop::launch(std::int64_t steps, std::int64_t rounds, std::vector<Work> phases,
+void CooperativeLoop::launch(std::int64_t steps, std::int64_t rounds, const std::vector<Work>& phases,
                              std::string_view purpose, std::int64_t thread_bytes) {
   nest.arrange(true);
   std::int64_t members = 1;
@@ -25,13 +25,11 @@ void CooperativeLoop::launch(std::int64_t steps, std::int64_t rounds, std::vecto
   work *= static_cast<double>(steps) * static_cast<double>(rounds);
   std::int64_t grain = 1 + static_cast<std::int64_t>(static_cast<double>(builder_.tuning.task_items) / work);
   std::int64_t per_task = grain;
-  Shape& shape = nest.routine.shape;
+  Traversal& traversal = nest.routine.traversal;
   if (builder_.is_gpu()) {
     grain = ceil_power(std::min(members, builder_.tuning.team_threads));
-    shape.threads = static_cast<int>(std::max<std::int64_t>(grain, 32));
-    per_task = shape.threads / grain;
-  } else if (members > 1) {
-    shape.lanes = 2;
+    traversal.threads = static_cast<int>(std::max(grain, hardware::warp_size));
+    per_task = traversal.threads / grain;
   }
   const double turns = static_cast<double>(steps) * static_cast<double>(rounds);
   double depth = 0;
@@ -42,15 +40,14 @@ void CooperativeLoop::launch(std::int64_t steps, std::int64_t rounds, std::vecto
     nest.note_calls(k, calls * static_cast<double>(phase.members) * static_cast<double>(nest.outer_count()));
     depth += calls * static_cast<double>(ceil_div(phase.members, builder_.is_gpu() ? grain : 1));
   }
-  std::vector<KernelArgument> schedule = {KernelArgument::constant(grain), KernelArgument::constant(steps),
-                                          KernelArgument::constant(rounds)};
-  phases.resize(most_phases);
-  for (const Work& phase : phases)
-    schedule.insert(schedule.end(), {KernelArgument::constant(phase.members), KernelArgument::constant(phase.items)});
-  Launch launch = nest.launch(Skeleton::cooperative_loop, std::move(schedule), ceil_div(nest.outer_count(), per_task));
+  kernel::cooperative_loop::Schedule schedule{.grain = grain, .steps = steps, .rounds = rounds, .phases = {}};
+  RICCI_ASSERT(phases.size() <= std::size(schedule.phases));
+  for (std::size_t k = 0; k < phases.size(); ++k) schedule.phases[k] = {phases[k].members, phases[k].items};
+  const skeletons::CooperativeLoop skeleton{.has_members = !builder_.is_gpu() && members > 1};
+  Launch launch = nest.launch(skeleton, schedule, ceil_div(nest.outer_count(), per_task));
   launch.cost.depth *= depth;
   if (builder_.is_gpu()) launch.cost.width *= static_cast<double>(std::min(members, grain));
-  launch.shared_bytes = thread_bytes * launch.routine.shape.threads;
+  launch.shared_bytes = thread_bytes * launch.routine.traversal.threads;
   builder_.add(std::move(launch), purpose);
 }
 

@@ -13,18 +13,16 @@ struct Work {
   std::int64_t items = 0;
 };
 
-/// Builds a launch of the team skeleton, with a team for each row.
+/// Builds a launch of the cooperative loop, with a team for each row.
 class CooperativeLoop {
  public:
-  static constexpr std::size_t most_phases = 8;
-
   CooperativeLoop(PlanBuilder& builder, const std::vector<Row>& rows);
 
   /// Starts a function of the region's `position`th statement.
   void begin(Role role, std::size_t position, DType type = DType::int64, std::vector<ExprId> arguments = {});
   Reg turn(Turn part) { return nest.emit(Code::turn, DType::int64, {}, static_cast<int>(part)); }
   /// Each thread of a GPU gets `thread_bytes` of shared memory.
-  void launch(std::int64_t steps, std::int64_t rounds, std::vector<Work> phases, std::string_view purpose,
+  void launch(std::int64_t steps, std::int64_t rounds, const std::vector<Work>& phases, std::string_view purpose,
               std::int64_t thread_bytes = 0);
 
   Nest nest;

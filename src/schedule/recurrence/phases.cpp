@@ -73,12 +73,12 @@ double weigh(PlanBuilder& builder, Phase& phase) {
 }
 
 /// Runs `body` with the members' indices set, if the member exists in this step.
-void with_member(PlanBuilder& builder, CooperativeLoop& teams, const Phase& phase, Loop time,
+void with_member(PlanBuilder& builder, CooperativeLoop& loop, const Phase& phase, Loop time,
                  const std::function<void()>& body) {
-  Nest& nest = teams.nest;
-  Lowering& lowering = teams.lowering;
-  lowering.bind(time, teams.turn(Turn::step));
-  Reg rest = teams.turn(Turn::member);
+  Nest& nest = loop.nest;
+  Lowering& lowering = loop.lowering;
+  lowering.bind(time, loop.turn(Turn::step));
+  Reg rest = loop.turn(Turn::member);
   std::optional<Reg> exists;
   for (std::size_t k = phase.members.size(); k-- > 0;) {
     Reg position = rest;
@@ -96,7 +96,7 @@ void with_member(PlanBuilder& builder, CooperativeLoop& teams, const Phase& phas
 }  // namespace
 
 bool plan_cooperative_loop(PlanBuilder& builder, const Region& region, Loop time, const std::vector<Row>& rows) {
-  if (region.size() > CooperativeLoop::most_phases || !builder.program.is_fixed(time.index)) return false;
+  if (region.size() > kernel::cooperative_loop::most_phases || !builder.program.is_fixed(time.index)) return false;
   std::vector<Phase> phases;
   double work = 0;
   for (const Statement* statement : region) {
@@ -112,27 +112,27 @@ bool plan_cooperative_loop(PlanBuilder& builder, const Region& region, Loop time
   if (work > static_cast<double>(tuning.team_items) * static_cast<double>(iterations(builder, rows))) return false;
 
   const std::size_t first = builder.statement;
-  CooperativeLoop teams(builder, rows);
+  CooperativeLoop loop(builder, rows);
   std::vector<Work> works;
   for (const Phase& phase : phases) {
     builder.statement = phase.position;
     std::vector<ExprId> totals;
     if (phase.reduction) {
       const Expr& expr = builder.program[*phase.reduction];
-      teams.begin(Role::items, works.size(), builder.program[expr.operands[0]].type);
-      teams.nest.routine.functions.back().reducer = reducer_for(expr, false);
-      with_member(builder, teams, phase, time, [&] {
-        teams.lowering.bind({expr.as<Reduce>()->indices[0]}, teams.turn(Turn::item));
-        teams.lowering.deliver(*phase.reduction);
+      loop.begin(Role::items, works.size(), builder.program[expr.operands[0]].type);
+      loop.nest.routine.functions.back().reducer = reducer_for(expr, false);
+      with_member(builder, loop, phase, time, [&] {
+        loop.lowering.bind({expr.as<Reduce>()->indices[0]}, loop.turn(Turn::item));
+        loop.lowering.deliver(*phase.reduction);
       });
       totals.push_back(*phase.reduction);
     }
-    teams.begin(Role::act, works.size(), DType::int64, totals);
-    with_member(builder, teams, phase, time, [&] { teams.lowering.iterate(phase.statement); });
+    loop.begin(Role::act, works.size(), DType::int64, totals);
+    with_member(builder, loop, phase, time, [&] { loop.lowering.iterate(phase.statement); });
     works.push_back(phase.work);
   }
   builder.statement = first;
-  teams.launch(builder.count(time.index), 1, works, "");
+  loop.launch(builder.count(time.index), 1, works, "");
   return true;
 }
 

@@ -47,8 +47,8 @@ bool run_as_recurrences(PlanBuilder& builder, const Statement& statement, const 
   Sizes& sizes = builder.request.sizes;
   const IndexId outer = serial[0].index;
   const Steps all = sizes.steps(serial[0]);
-  if (builder.can_fail() || iterations(builder, rows) < builder.tuning.across_rows || all.count <= 4 ||
-      builder.count(serial[1].index) < 4 * builder.tuning.across_rows)
+  if (builder.can_fail() || iterations(builder, rows) < builder.tuning.across_rows ||
+      all.count <= builder.tuning.edge_steps || builder.count(serial[1].index) < 4 * builder.tuning.across_rows)
     return false;
   const auto stays_inside = [&](const Use& use) {
     const Expr& expr = program[use.expr];
@@ -60,7 +60,8 @@ bool run_as_recurrences(PlanBuilder& builder, const Statement& statement, const 
     return true;
   };
   Steps rest = all;
-  for (sizes.narrow(outer, rest); all.count - rest.count < 4 && !all_of(uses_in(program, statement), stays_inside);)
+  for (sizes.narrow(outer, rest);
+       all.count - rest.count < builder.tuning.edge_steps && !all_of(uses_in(program, statement), stays_inside);)
     sizes.narrow(outer, rest = {rest.at(1), rest.step, rest.count - 1});
   builder.stepping = {outer, rest};
   const auto recurrence = recurrence_of(builder, {&statement}, serial[1], rows);

@@ -25,25 +25,23 @@ std::set<ArrayId> arrays_to_store(const PlanBuilder& builder, const Region& regi
   return kept;
 }
 
-void describe_algebra(Routine& routine, const Algebra& algebra, DType type, std::size_t order, bool gpu) {
+void describe_algebra(ScanConfig& config, const Algebra& algebra, DType type, std::size_t order, bool gpu) {
   const bool linear = algebra.family == Algebra::Family::linear;
   const bool associative = algebra.family == Algebra::Family::associative;
-  ScanConfig& carrying = routine.carrying;
-  routine.value_type = routine.item_type = type;
-  if (associative) routine.reducer = facts_of(algebra.op).name;
-  carrying.algebra = linear ? "linear" : associative ? "associative" : "clamped";
-  carrying.constant_scale = linear && algebra.is_constant;
-  carrying.only_scales = linear && algebra.only_scales;
-  carrying.guarded = linear ? is_inexact(type) && !algebra.only_adds : !associative || algebra.converts;
+  config.type = type;
+  if (associative) config.reducer = facts_of(algebra.op).name;
+  config.algebra = linear ? "linear" : associative ? "associative" : "clamped";
+  config.constant_scale = linear && algebra.is_constant;
+  config.only_scales = linear && algebra.only_scales;
+  config.guarded = linear ? is_inexact(type) && !algebra.only_adds : !associative || algebra.converts;
 
-  const std::int64_t wide = !is_inexact(type)                             ? 8
-                            : type == DType::float64 && !carrying.guarded ? 8
-                                                                          : 2 * bytes_of(type);
+  const std::int64_t wide = !is_inexact(type) ? 8 : type == DType::float64 && !config.guarded ? 8 : 2 * bytes_of(type);
   const auto count = static_cast<std::int64_t>(order);
   const std::int64_t words = linear ? count * (count + 1) * wide / 8 + ceil_div(count, 2) : associative ? 2 : 4;
-  carrying.run_bytes = static_cast<int>(8 * words);
-  carrying.status_bytes = static_cast<int>(gpu ? 16 * ceil_div(words + ceil_div(words, 31), 2)
-                                               : 64 * ceil_div(8 + count * std::max<std::int64_t>(wide, 8), 64));
+  config.run_bytes = static_cast<int>(8 * words);
+  config.status_bytes =
+      static_cast<int>(gpu ? 16 * ceil_div(words + ceil_div(words, 31), 2)
+                           : round_up(8 + count * std::max<std::int64_t>(wide, 8), hardware::line_bytes));
 }
 
 }  // namespace
@@ -61,11 +59,11 @@ void schedule_recurrence(PlanBuilder& builder, const Recurrence& recurrence, std
   }
 
   const Table<ArrayId, BufferId> targets = builder.buffers;
-  Nest chain(builder.request, builder.plan);
-  lower_recurrence(builder, chain, recurrence, nullptr, targets);
+  Nest serial(builder.request, builder.plan);
+  const ScanConfig plain = lower_recurrence(builder, serial, recurrence, nullptr, targets);
   const auto in_order = [&](Obstacle obstacle) {
     if (!recurrence.held.empty()) builder.plan.obstacles.emplace(builder.statement, std::move(obstacle));
-    schedule_serial_rows(builder, chain, recurrence.head, purpose);
+    schedule_serial_rows(builder, serial, plain, recurrence.head, purpose);
   };
   if (!algebra) {
     return in_order({"its step has no algebra",
@@ -75,7 +73,7 @@ void schedule_recurrence(PlanBuilder& builder, const Recurrence& recurrence, std
   const DType type = builder.program[state[0]].type;
   const bool exact =
       !is_inexact(type) || (algebra->family == Algebra::Family::associative && algebra->op != Op::logaddexp);
-  Routine described;
+  ScanConfig described;
   describe_algebra(described, *algebra, type, state.size(), builder.is_gpu());
   if (!exact && !builder.request.options.regroup)
     return in_order({"regroup=False keeps its float operations in order", "leave that option out"});
@@ -84,24 +82,23 @@ void schedule_recurrence(PlanBuilder& builder, const Recurrence& recurrence, std
     return !is_half(builder.program.arrays[store.array].type);
   };
   const bool steers = !exact && component_of(type) == DType::float32 && any_of(recurrence.stores, shows_it);
-  const bool scans = scan_pays(builder, chain, described.carrying.run_bytes);
+  const bool scans = scan_pays(builder, serial, described.run_bytes);
   if (!scans && !(steers && builder.program.is_stretch)) return in_order({"a scan would not pay at these sizes"});
 
   // The old values must still be there for a run again in order, and for a first tile that the last one overtakes.
   for (const ArrayId array : recurrence.rereads) {
     const auto loses_them = [&](const Recurrence::Store& store) {
-      return store.array == array && (described.carrying.guarded || (store.once && builder.is_gpu()));
+      return store.array == array && (described.guarded || (store.once && builder.is_gpu()));
     };
     if (scans && any_of(recurrence.stores, loses_them))
       builder.buffers[array] =
           snapshot(builder, targets[array], builder.plan.buffers[targets[array]].type, "keep the old values");
   }
   Nest nest(builder.request, builder.plan);
-  nest.routine.carrying.steered = steers;
-  lower_recurrence(builder, nest, recurrence, algebra, targets);
+  ScanConfig config = lower_recurrence(builder, nest, recurrence, algebra, targets, steers);
   builder.buffers = targets;
-  describe_algebra(nest.routine, *algebra, type, state.size(), builder.is_gpu());
-  (scans ? schedule_scan : schedule_serial_rows)(builder, nest, recurrence.head, purpose);
+  describe_algebra(config, *algebra, type, state.size(), builder.is_gpu());
+  (scans ? schedule_scan : schedule_serial_rows)(builder, nest, config, recurrence.head, purpose);
 }
 
 std::optional<Recurrence> recurrence_of(PlanBuilder& builder, const Region& region, Loop time,

@@ -9,8 +9,7 @@
 namespace ricci {
 namespace {
 
-/// As in kernels/cuda/cooperative_loop.cuh.
-constexpr std::int64_t remembered_rounds = 4;
+using kernel::cooperative_loop::remembered_rounds;
 
 /// The least skew for which no iteration depends on one with a greater `inner + skew * outer`, counting in steps.
 std::optional<std::int64_t> find_skew(PlanBuilder& builder, const Statement& statement, const Loop& outer,
@@ -47,7 +46,7 @@ class Wavefront {
       : builder_(builder),
         statement_(statement),
         loops_(loops),
-        teams_(builder, rows),
+        loop_(builder, rows),
         skew_(skew),
         tiled_(tiled),
         height_(builder.count(loops[0].index)),
@@ -62,12 +61,12 @@ class Wavefront {
     const std::int64_t bands = ceil_div(height_, band_);
     const std::int64_t across = ceil_div(columns_, width_);
     const std::size_t tile_axis = nest_.add_axis(tiled_ ? std::min(bands, across) : 1, false);
-    teams_.begin(Role::act, 0);
+    loop_.begin(Role::act, 0);
     // A GPU's members take a row of the tile each, and a round is a diagonal. A CPU takes the tile row by row.
     const bool gpu = builder_.is_gpu();
-    down_ = teams_.turn(gpu ? Turn::member : Turn::step);
-    right_ = gpu ? nest_.apply(Op::subtract, teams_.turn(Turn::round), down_) : teams_.turn(Turn::round);
-    Reg band = teams_.turn(Turn::step);
+    down_ = loop_.turn(gpu ? Turn::member : Turn::step);
+    right_ = gpu ? nest_.apply(Op::subtract, loop_.turn(Turn::round), down_) : loop_.turn(Turn::round);
+    Reg band = loop_.turn(Turn::step);
     Reg column = right_;
     if (tiled_) {
       const Reg diagonal = nest_.parameter(nest_.add_parameter({}, {KernelArgument::Base::zero, 0, 0, 1}));
@@ -82,8 +81,8 @@ class Wavefront {
 
     if (tiled_) builder_.plan.commands.emplace_back(Repeat{bands + across - 1, 1});
     const std::int64_t ring_bytes = remembered_rounds * bytes_of(builder_.program[statement_.value].type);
-    gpu ? teams_.launch(tiled_ ? 1 : bands, width_ + band_ - 1, {{band_, 0}}, "by wavefronts", ring_bytes)
-        : teams_.launch(band_, width_, {{1, 0}}, "by wavefronts of tiles");
+    gpu ? loop_.launch(tiled_ ? 1 : bands, width_ + band_ - 1, {{band_, 0}}, "by wavefronts", ring_bytes)
+        : loop_.launch(band_, width_, {{1, 0}}, "by wavefronts of tiles");
   }
 
  private:
@@ -141,9 +140,9 @@ class Wavefront {
   PlanBuilder& builder_;
   const Statement& statement_;
   std::array<Loop, 2> loops_;
-  CooperativeLoop teams_;
-  Nest& nest_ = teams_.nest;
-  Lowering& lowering_ = teams_.lowering;
+  CooperativeLoop loop_;
+  Nest& nest_ = loop_.nest;
+  Lowering& lowering_ = loop_.lowering;
   std::int64_t skew_;
   bool tiled_;
   std::int64_t height_;

@@ -52,39 +52,42 @@ class Folding {
 
   /// Each part of the updates has bins of its own.
   bool on_cpu() {
-    constexpr std::int64_t most_counted = 1 << 24;
+    constexpr std::int64_t most_counted = hardware::float32_integers;
     const bool stalls = rounds_ && !is_exact() && component_of(item_) == DType::float32;
-    const std::int64_t affordable = updates_ / 2 / (bins_ * planes_);
+    const std::int64_t affordable = updates_ / tuning_.private_updates / (bins_ * planes_);
     const bool needs_totals = is_exact() || is_half(stored_) || (stalls && updates_ > most_counted);
     if (affordable < 2 && !(needs_totals && (is_exact() || bins_ / tuning_.bins_per_update <= updates_))) return false;
     // Only where the result may vary, or cannot, do the parts follow the threads.
-    const std::int64_t threads = reproducible_ && !is_exact() ? 16 : builder_.request.target.multiprocessors;
+    const std::int64_t threads =
+        reproducible_ && !is_exact() ? tuning_.scatter_parts : builder_.request.target.multiprocessors;
     const std::int64_t wanted =
-        std::min(affordable >= 256 * threads ? 4 * threads : threads, ceil_div(updates_, tuning_.task_items));
+        std::min(affordable >= tuning_.spare_parts * threads ? tuning_.tasks_per_thread * threads : threads,
+                 ceil_div(updates_, tuning_.task_items));
     const std::int64_t grain = ceil_div(updates_, std::max<std::int64_t>(1, std::min(affordable, wanted)));
     const std::int64_t parts = ceil_div(updates_, grain);
     if (stalls && grain > most_counted) item_ = wide_total(item_);
 
     lower(dense_strides(builder_.plan.buffers[target_].shape), 0, false);
-    Routine& routine = nest_.routine;
-    routine.shape.bundle = lane_row() && nest_.lane_extent() >= tuning_.across_rows ? 2 : 1;
-    if (routine.shape.bundle > 1 || bins_ * planes_ >> 31 != 0) routine.binning.key = DType::int64;
-    const int copies = routine.shape.bundle == 1 && bins_ <= 256 && affordable >= 16 * parts ? 4 : 1;
-    routine.shape.packs = copies;
+    const bool distinct = lane_row() && nest_.lane_extent() >= tuning_.across_rows;
+    add_sink(distinct || bins_ * planes_ >> 31 != 0 ? DType::int64 : DType::uint32, item_);
+    const bool is_copied = !distinct && bins_ <= tuning_.copied_bins && affordable >= 4 * tuning_.bin_copies * parts;
+    const std::int64_t copies = is_copied ? tuning_.bin_copies : 1;
     const BufferId totals = add_totals(item_, parts * copies);
-    std::vector<KernelArgument> schedule = layout();
-    schedule.insert(schedule.end(), {KernelArgument::address(totals), KernelArgument::constant(grain)});
-    builder_.add(nest_.launch(Skeleton::scatter, std::move(schedule), parts), "");
+    const skeletons::Scatter skeleton{.distinct_bins = distinct, .copies = static_cast<int>(copies)};
+    const kernel::scatter::CpuSchedule schedule{
+        .layout = layout(), .totals = KernelArgument::address(totals), .grain = grain};
+    builder_.add(nest_.launch(skeleton, schedule, parts), "");
     finish(totals, parts * copies);
     return true;
   }
 
   bool on_gpu() {
     if (reproducible_ && !is_exact()) return false;
-    const bool fits = bins_ * bytes_of(item_) <= room() && !is_exact() && updates_ >= 4 * bins_;
+    const bool fits = bins_ * bytes_of(item_) <= room() && !is_exact() && updates_ >= tuning_.private_updates * bins_;
     const bool has_atomics = !is_last_write_ && !is_exact() && bytes_of(stored_) == bytes_of(item_);
     const bool bundles = !fits && has_atomics && can_bundle();
-    if (has_atomics && (bundles || bins_ > updates_ / 8) && (!protect_ || has_early_faults(builder_, {&statement_}))) {
+    if (has_atomics && (bundles || bins_ > updates_ / tuning_.atomic_updates) &&
+        (!protect_ || has_early_faults(builder_, {&statement_}))) {
       into_target(bundles);
       return true;
     }
@@ -122,15 +125,13 @@ class Folding {
 
   BufferId add_totals(DType type, std::int64_t parts) { return builder_.add_scratch(type, {parts * planes_ * bins_}); }
 
-  [[nodiscard]] std::vector<KernelArgument> layout() const {
-    return {KernelArgument::constant(bins_), KernelArgument::constant(width_),
-            KernelArgument::constant(is_exact() ? ceil_div(65536, width_) : 0), KernelArgument::constant(planes_)};
+  [[nodiscard]] kernel::totals::Layout layout() const {
+    return {.bins = bins_, .width = width_, .reciprocal = is_exact() ? ceil_div(65536, width_) : 0, .planes = planes_};
   }
 
-  void describe(Routine& routine, DType item) const {
-    routine.reducer = reducer_of(fold_.op);
-    routine.item_type = item;
-    routine.binning.exact = is_exact();
+  const ScatterSink& add_sink(DType key, DType total) {
+    return nest_.routine.sinks.scatters.emplace_back(
+        ScatterSink{{reducer_of(fold_.op), item_}, key, total, is_exact()});
   }
 
   /// Delivers `offset - lowest` and the item.
@@ -142,7 +143,6 @@ class Folding {
     if (checked && builder_.waits_for_faults()) lowering.trust_subscripts();
     for (const Loop& loop : statement_.loops) lowering.add_axis(loop, false);
     if (packs) lowering.gather_packs_along(builder_.program[statement_.subscripts.back()].free[0]);
-    describe(nest_.routine, item_);
     lowering.begin(Role::run);
     if (sums_rows) add_row_sum(lowering, *std::exchange(builder_.row_sum, std::nullopt));
     lowering.filtered(statement_.filter, [&] {
@@ -160,9 +160,9 @@ class Folding {
     const Statement& sum = builder_.program.statements[position];
     const auto [item, subscripts] = in_terms_of(builder_.program, sum, statement_);
     const BufferId buffer = builder_.buffers[sum.array];
-    nest_.set_target(lowering.place_of(buffer, lowering.offset_of(buffer, subscripts).value()).value());
+    nest_.add_store(lowering.place_of(buffer, lowering.offset_of(buffer, subscripts).value()).value());
     nest_.emit(Code::deliver, DType::boolean, {lowering.lower(item)});
-    nest_.routine.binning.sums_rows = true;
+    nest_.routine.sinks.folds.push_back({"sum", DType::float32});
     builder_.plan.notes.emplace(position, "found by the scatter over the same rows");
   }
 
@@ -211,57 +211,54 @@ class Folding {
       nest_.reset();
       lower(target.strides, lowest, checked, true);
     }
-    KernelArgument address = KernelArgument::address(target_);
-    address.value = lowest * bytes_of(stored_);
-    launch_on_gpu(address, item_, span, true, bundles);
+    launch_on_gpu(KernelArgument::address(target_, lowest * bytes_of(stored_)), item_, span, true, bundles);
     if (builder_.can_fail()) builder_.await_faults();
   }
 
   void launch_on_gpu(KernelArgument totals, DType total, std::int64_t keys, bool keyed, bool bundles) {
-    // A block's float32 bins see few enough updates to keep counting.
-    constexpr std::int64_t most_updates_per_block = 1 << 22;
-    Routine& routine = nest_.routine;
-    Shape& shape = routine.shape;
-    routine.total_type = total;
-    routine.binning.keyed = keyed;
-    routine.binning.key = keys >> 31 == 0 ? DType::uint32 : DType::uint64;
+    Traversal& traversal = nest_.routine.traversal;
+    const ScatterSink& sink = add_sink(keys >> 31 == 0 ? DType::uint32 : DType::uint64, total);
     nest_.vectorize(tuning_.scatter_packs);
-    if (lane_row()) shape.lanes = bundles ? 4 : 1;
-    if (shape.lanes > 1) shape.packs = std::min(shape.packs, static_cast<int>(tuning_.scatter_packs));
-    routine.shape.bundle = lane_row() ? shape.lanes : 1;
+    if (lane_row()) traversal.lanes = bundles ? 4 : 1;
+    if (traversal.lanes > 1) traversal.packs = std::min(traversal.packs, static_cast<int>(tuning_.scatter_packs));
+    const skeletons::Scatter skeleton{
+        .keyed = keyed, .slot_bins = lane_row() ? traversal.lanes : 1, .sums_rows = !nest_.routine.sinks.folds.empty()};
+    traversal.whole_packs = skeleton.slot_bins > 1;
     // These few lengths are common. Compiled in, they make a pack so cheap that one is enough: train/graph, H200.
     if (bundles && is_part_of_warp(nest_.lane_extent())) {
-      shape.row_length = static_cast<int>(nest_.lane_extent());
-      shape.packs = 1;
+      traversal.row_length = static_cast<int>(nest_.lane_extent());
+      traversal.packs = 1;
     }
 
-    const std::int64_t slot_bytes =
-        routine.shape.bundle * bytes_of(item_) + (keyed ? bytes_of(routine.binning.key) : 0);
+    const std::int64_t slot_bytes = skeleton.slot_bins * sink.bytes() + (keyed ? bytes_of(sink.key) : 0);
     const std::int64_t most_slots = std::min(floor_power((is_exact() ? room() : tuning_.table_bytes) / slot_bytes),
-                                             std::max<std::int64_t>(32, floor_power(updates_)));
-    const std::int64_t copies = std::clamp<std::int64_t>(floor_power(most_slots / keys), 1, keyed ? 32 : 256);
+                                             std::max(hardware::warp_size, floor_power(updates_)));
+    const std::int64_t copies =
+        std::clamp<std::int64_t>(floor_power(most_slots / keys), 1, keyed ? hardware::warp_size : tuning_.bin_copies);
     const std::int64_t slots = keyed ? most_slots : keys * copies;
     const std::int64_t shared_bytes = slots * slot_bytes;
     const Target& target = builder_.request.target;
-    const std::int64_t fitting = target.shared_bytes / (shared_bytes + 1024);
-    shape.threads = static_cast<int>(
-        std::min<std::int64_t>(1024, tuning_.scatter_threads * (bundles || fitting < (keyed ? 3 : 4) ? 2 : 1)));
+    const std::int64_t fitting = target.shared_bytes / (shared_bytes + hardware::reserved_shared_bytes);
+    traversal.threads = static_cast<int>(
+        std::min(hardware::block_threads, tuning_.scatter_threads * (bundles || fitting < (keyed ? 3 : 4) ? 2 : 1)));
 
     const std::int64_t packs = nest_.pack_count(updates_);
-    const std::int64_t tile = std::int64_t{shape.threads} * shape.packs;
-    const std::int64_t each = std::clamp<std::int64_t>(2048 / shape.threads, 1, std::max<std::int64_t>(fitting, 1));
-    // A light body is better held to the registers that let a multiprocessor fill up.
-    if (!is_exact() && nest_.weight() < 4) shape.residents = static_cast<int>(each);
+    const std::int64_t tile = std::int64_t{traversal.threads} * traversal.packs;
+    const std::int64_t each = std::clamp<std::int64_t>(hardware::multiprocessor_threads / traversal.threads, 1,
+                                                       std::max<std::int64_t>(fitting, 1));
+    if (!is_exact() && nest_.weight() < tuning_.scatter_weight) traversal.residents = static_cast<int>(each);
     const std::int64_t resident = target.multiprocessors * each;
     const std::int64_t blocks = std::max(std::min({ceil_div(packs, tile), resident, ceil_div(updates_, 2 * slots)}),
-                                         ceil_div(updates_, most_updates_per_block));
-    // A miss costs a bundle no more than a single bin, but a flush does: scatter/graph-messages, H200.
-    const std::int64_t period = ceil_div(tuning_.table_period * slots * (bundles ? 128 : 1), tile * shape.lanes);
-    std::vector<KernelArgument> schedule = layout();
-    schedule.insert(schedule.end(), {totals, KernelArgument::constant(slots),
-                                     KernelArgument::constant(std::countr_zero(static_cast<std::uint64_t>(copies))),
-                                     KernelArgument::constant(packs), KernelArgument::constant(period)});
-    Launch launch = nest_.launch(Skeleton::scatter, std::move(schedule), blocks);
+                                         ceil_div(updates_, tuning_.block_updates));
+    // A miss costs a bundle no more than a single bin, but a flush does.
+    const std::int64_t period =
+        ceil_div(tuning_.table_period * slots * (bundles ? tuning_.row_period : 1), tile * traversal.lanes);
+    const kernel::scatter::GpuSchedule schedule{
+        .layout = layout(),
+        .table = {.totals = totals, .slots = slots, .copy_bits = std::countr_zero(static_cast<std::uint64_t>(copies))},
+        .packs = packs,
+        .period = period};
+    Launch launch = nest_.launch(skeleton, schedule, blocks);
     launch.shared_bytes = shared_bytes;
     builder_.add(std::move(launch), "");
   }
@@ -291,15 +288,16 @@ class Folding {
     const DType type = computed(target.type);
     Nest nest(builder_.request, builder_.plan);
     for (const std::int64_t extent : target.shape) nest.add_axis(extent, false);
-    describe(nest.routine, fold_.op == Op::add ? wide_total(total) : total);
-    nest.set_target({into, 0, target.strides, 0});
-    nest.routine.keeps_nans = is_half(target.type);
+    const std::int64_t old = nest.add_store({into, 0, target.strides, 0}, is_half(target.type));
     nest.begin(Role::value, type);
     std::vector<Reg> operands;
     for (const std::int64_t value : {bins_, width_, planes_, parts}) operands.push_back(nest.size(value));
-    operands.push_back(nest.read(nest.routine.target));
+    operands.push_back(nest.read(old));
     const std::int64_t first = nest.add_access({totals, 0, dense_strides(target.shape), 0});
-    nest.emit(Code::result, type, {nest.emit(Code::combine, type, std::move(operands), first)});
+    const Reg combined = nest.emit(Code::combine, type, std::move(operands), first);
+    nest.last().reducer = reducer_of(fold_.op);
+    nest.last().bits = {static_cast<std::uint64_t>(fold_.op == Op::add ? wide_total(total) : total), is_exact()};
+    nest.emit(Code::result, type, {combined});
     schedule_map(builder_, nest, is_exact() ? "round each bin's exact sum" : "fold the totals in");
   }
 

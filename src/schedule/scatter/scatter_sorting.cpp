@@ -10,8 +10,7 @@
 namespace ricci {
 namespace {
 
-/// As in kernels/common/sort.hpp.
-constexpr int digit_bits = 6;
+using kernel::sort::digit_bits;
 
 DType type_for(std::int64_t largest) { return largest >> 32 == 0 ? DType::uint32 : DType::uint64; }
 
@@ -99,7 +98,7 @@ class Sorting {
   }
 
   void sort_by_digit(int shift) {
-    const std::int64_t most_chunks = builder_.request.target.multiprocessors * (builder_.is_gpu() ? 32 : 4);
+    const std::int64_t most_chunks = builder_.request.target.multiprocessors * builder_.tuning.sort_chunks;
     const std::int64_t length =
         std::clamp<std::int64_t>(ceil_div(count_, most_chunks), builder_.tuning.sort_items, 1 << 30);
     const std::int64_t chunks = ceil_div(count_, length);
@@ -112,15 +111,19 @@ class Sorting {
       const auto address = [&](ArrayId array) { return KernelArgument::address(builder_.buffers[array]); };
       Nest nest(builder_.request, builder_.plan);
       nest.arrange(false);
-      nest.routine.binning.key = type_for(bins_);
-      nest.routine.total_type = position;
-      nest.routine.shape.threads = builder_.is_gpu() ? 32 : 1;
-      Launch result =
-          nest.launch(Skeleton::sort,
-                      {KernelArgument::constant(count_), KernelArgument::constant(length),
-                       KernelArgument::constant(chunks), KernelArgument::constant(shift), address(totals),
-                       address(keys_), order_ ? address(*order_) : KernelArgument{}, address(keys), address(order)},
-                      chunks);
+      nest.routine.traversal.threads = builder_.is_gpu() ? hardware::warp_size : 1;
+      const skeletons::Sort sort{.wide_keys = type_for(bins_) == DType::uint64,
+                                 .wide_positions = position == DType::uint64};
+      const kernel::sort::Schedule schedule{.count = count_,
+                                            .chunk_length = length,
+                                            .chunks = chunks,
+                                            .shift = shift,
+                                            .counts = address(totals),
+                                            .keys = address(keys_),
+                                            .order = order_ ? address(*order_) : KernelArgument{},
+                                            .sorted_keys = address(keys),
+                                            .sorted_order = address(order)};
+      Launch result = nest.launch(sort, schedule, chunks);
       const auto keys_moved = static_cast<double>(count_);
       const int bytes = bytes_of(type_for(bins_));
       result.cost = {.bytes = keys_moved * (entry == "run" ? bytes : 2 * (bytes + bytes_of(position))),
@@ -155,11 +158,10 @@ class Sorting {
 
   bool is_scanned(ExprId step, ExprId state) {
     const auto found = find_algebra(builder_.program, {state}, {step}, loop_.index);
-    constexpr int most_nodes = 200;
     int nodes = 0;
     return builder_.is_gpu() && std::holds_alternative<Algebra>(found) &&
            (builder_.request.options.regroup || !is_inexact(exprs_[state].type)) &&
-           !exprs_.any_under(step, [&](const Expr& /*expr*/) { return ++nodes > most_nodes; });
+           !exprs_.any_under(step, [&](const Expr& /*expr*/) { return ++nodes > builder_.tuning.scanned_nodes; });
   }
 
   Statement final_write(ExprId value) {

@@ -21,7 +21,7 @@ void plan_own_map(PlanBuilder& builder, Statement statement, std::string_view pu
   const BufferId buffer = builder.buffers[statement.array];
   if (const auto offset =
           exprs.is_true(statement.filter) ? lowering.offset_of(buffer, statement.subscripts) : std::nullopt) {
-    nest.set_target(lowering.place_of(buffer, *offset).value());
+    nest.add_store(lowering.place_of(buffer, *offset).value());
     lowering.add_function(Role::value, statement.value);
     return schedule_map(builder, nest, purpose);
   }

@@ -1,4 +1,4 @@
-#include "plan/tuning.hpp"
+#include "tuning/tuning.hpp"
 
 #include <map>
 

@@ -1,0 +1,247 @@
+#pragma once
+
+// Each skeleton's `Schedule`: how a launch shares out its work, which the kernel learns only as it runs. The planner
+// fills these and the skeletons read them. Every field has eight bytes. Whoever includes this first defines `Count`
+// and `Address`: see types.hpp, and src/plan/kernel_argument.hpp.
+
+namespace ricci::kernel {
+
+/// The outer points in each of a CPU's tasks.
+struct Grain {
+  Count grain;
+};
+
+namespace map {
+
+/// A warp covers this many packs of each stack, where several stacks go together.
+inline constexpr int run_packs = 8;
+
+struct GpuSchedule {
+  Count count;      ///< of packs, or of stacks
+  Count row_packs;  ///< or runs of packs
+  Count bands;      ///< of `Body::band_stacks` stacks, in the dimension before the last
+  Count shift;      ///< how far before a row's start its first pack is, so that packs are aligned
+};
+
+}  // namespace map
+
+namespace transposed_map {
+
+struct Schedule {
+  Count down;  ///< how many tiles there are
+  Count across;
+};
+
+}  // namespace transposed_map
+
+namespace loop {
+
+struct GpuSchedule {
+  Count outputs;
+};
+
+}  // namespace loop
+
+namespace check {
+
+struct GpuSchedule {
+  Count packs;
+};
+
+}  // namespace check
+
+namespace reduce {
+
+struct CpuSchedule {
+  Count grain;  ///< outputs in a task
+  Count parts;
+  Count part_items;
+  Address<void> partials;  ///< by part, then by output
+};
+
+struct GpuSchedule {
+  Count group;  ///< the threads on one output: a power of two
+  Count parts;
+  Count part_packs;
+  Address<void> partials;  ///< by output, then by part
+};
+
+}  // namespace reduce
+
+namespace rows {
+
+struct GpuSchedule {
+  Count packs;  ///< in a row
+};
+
+}  // namespace rows
+
+namespace tile {
+
+struct Schedule {
+  Count grain;  ///< the outputs in a CPU task of `finish`
+  Count parts;
+  Count part_length;
+  Count height;  ///< of a CPU's tile
+  Count down;    ///< how many tiles there are
+  Count across;
+  Address<void> partials;
+};
+
+}  // namespace tile
+
+namespace ragged {
+
+/// An entry of the queue has this much before its total, and is whole cache lines.
+inline constexpr int entry_header_bytes = 32;
+inline constexpr int entry_alignment = 64;
+
+struct Schedule {
+  Count share;        ///< the threads on one output of a GPU, or the outputs in a task of a CPU
+  Count short_items;  ///< beyond which a GPU gives an output a whole warp
+  Count chunk_items;  ///< at least
+  Count capacity;
+  Count finishers;                     ///< that share the queue
+  Address<unsigned long long> queued;  ///< zeroed
+  Address<void> entries;
+};
+
+}  // namespace ragged
+
+namespace totals {
+
+struct Layout {
+  Count bins;
+  Count width;       ///< of an exact sum's planes
+  Count reciprocal;  ///< 65536 / width, rounded up
+  Count planes;      ///< in each part
+};
+
+}  // namespace totals
+
+namespace scatter {
+
+struct CpuSchedule {
+  totals::Layout layout;
+  Address<void> totals;  ///< by task, then by copy
+  Count grain;
+};
+
+struct TableLayout {
+  Address<void> totals;
+  Count slots;      ///< in all copies; with keys, a power of two
+  Count copy_bits;  ///< neighbouring threads use different copies
+};
+
+struct GpuSchedule {
+  totals::Layout layout;
+  TableLayout table;
+  Count packs;
+  Count period;  ///< in tiles: how often a table with keys is judged
+};
+
+}  // namespace scatter
+
+namespace owned {
+
+struct Schedule {
+  Count tasks;
+};
+
+}  // namespace owned
+
+namespace sort {
+
+/// Few enough that the places which all chunks are writing to stay in a GPU's cache.
+inline constexpr int digit_bits = 6;
+
+struct Schedule {
+  Count count;
+  Count chunk_length;
+  Count chunks;
+  Count shift;
+  Address<void> counts;  ///< by digit, then by chunk: for `finish`, their running sums
+  Address<const void> keys;
+  Address<const void> order;  ///< null in the first pass
+  Address<void> sorted_keys;
+  Address<void> sorted_order;
+};
+
+}  // namespace sort
+
+/// What a GPU's block covers of a recurrence.
+struct Tiling {
+  Count rows;
+  Count row_bits;      ///< a block has 2 to this power of rows
+  Count stretch_bits;  ///< and of stretches in each
+  Count packs;         ///< in a stretch
+  Count head;          ///< the steps at the start of a row that need `Body::edge`, as does its last
+};
+
+/// A CPU turns squares of lanes and steps in its registers. Their side divides this, whatever its vectors are.
+inline constexpr int widest_square = 16;
+
+namespace serial_rows {
+
+struct CpuSchedule {
+  Count head;
+  Count grain;  ///< rows in a task
+};
+
+struct GpuSchedule {
+  Tiling tiling;
+};
+
+}  // namespace serial_rows
+
+namespace scan {
+
+/// Where a CPU's tiles start: at least `head`, and a whole number of cache lines.
+inline constexpr int lead = 16;
+
+struct CpuSchedule {
+  Count head;
+  Count grain;                         ///< tiles in a task: one, or whole rows; for `finish`, rows
+  Address<unsigned long long> unsafe;  ///< zeroed
+  Address<void> handoffs;              ///< zeroed: one for each tile if `grain` is 1
+  Count tile_steps;                    ///< a whole number of squares
+  Count tiles_per_row;
+};
+
+struct alignas(16) Header {
+  unsigned tickets;
+  unsigned unsafe;
+};
+
+struct GpuSchedule {
+  Tiling tiling;           ///< for `finish`, that of serial rows
+  Address<Header> header;  ///< zeroed, and followed by the statuses: by row, then by tile
+  Count groups;            ///< of rows; tiles are numbered across them first, and then along time
+  Count tiles_per_row;
+  Count window;  ///< the tiles that one look back covers
+  Count ahead;   ///< the tile this many later is fetched into the cache
+};
+
+}  // namespace scan
+
+namespace cooperative_loop {
+
+inline constexpr int most_phases = 8;
+/// A team with a thread for each member can keep a value from each of this many rounds.
+inline constexpr int remembered_rounds = 4;
+
+struct Work {
+  Count members;
+  Count items;
+};
+
+struct Schedule {
+  Count grain;  ///< the teams in a CPU task, or the threads in a GPU team
+  Count steps;
+  Count rounds;
+  Work phases[most_phases];
+};
+
+}  // namespace cooperative_loop
+
+}  // namespace ricci::kernel

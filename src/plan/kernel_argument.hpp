@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+
+namespace ricci {
+
+enum class BufferId : std::uint32_t {};
+
+/// How to make eight bytes of a kernel's arguments: `base + value + per_step * step`, where the step is that of the
+/// enclosing `Repeat`.
+struct KernelArgument {
+  enum class Base : std::uint8_t { zero, buffer, scalars, fault_record, fault_tag, call_number };
+  Base base = Base::zero;
+  std::uint32_t position = 0;  ///< of the buffer, or among the words of the host's scalars
+  std::int64_t value = 0;
+  std::int64_t per_step = 0;
+
+  static KernelArgument constant(std::int64_t value) { return {Base::zero, 0, value, 0}; }
+  static KernelArgument address(BufferId buffer, std::int64_t bytes = 0) {
+    return {Base::buffer, static_cast<std::uint32_t>(buffer), bytes, 0};
+  }
+};
+
+namespace kernel {
+
+/// On the host, the fields of a schedule say how to make their values.
+struct Count : KernelArgument {
+  Count(std::int64_t number = 0) : KernelArgument(constant(number)) {}
+};
+template <class T>
+using Address = KernelArgument;
+
+}  // namespace kernel
+
+/// A schedule's fields, in order.
+template <class Schedule>
+[[nodiscard]] auto arguments_of(const Schedule& schedule) {
+  return std::bit_cast<std::array<KernelArgument, sizeof(Schedule) / sizeof(KernelArgument)>>(schedule);
+}
+
+}  // namespace ricci
+
+#include "kernels/common/schedules.hpp"

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "ir/dtype.hpp"
+
+// What becomes of the values that a skeleton's traversal gives: see kernels/common/sinks.hpp. Each sink declares its
+// bytes, the plan leaves that much room, and the kernel asserts that it is enough.
+
+namespace ricci {
+
+/// Writes an element at each point, or at each outer point.
+struct StoreSink {
+  std::int64_t access = 0;
+  DType type = DType::int64;  ///< as it is computed
+  bool keeps_nans = false;    ///< a NaN there is not replaced by another
+
+  [[nodiscard]] int bytes() const { return bytes_of(type); }
+  auto operator<=>(const StoreSink&) const = default;
+};
+
+/// Reduces the items of each outer point.
+struct FoldSink {
+  std::string_view reducer;  ///< in kernels/common/reducers.hpp
+  DType item = DType::int64;
+
+  /// Of a partial result.
+  [[nodiscard]] int bytes() const;
+  auto operator<=>(const FoldSink&) const = default;
+};
+
+/// Folds each item into the bin that comes with it. See kernels/common/totals.hpp.
+struct ScatterSink {
+  FoldSink fold;
+  DType key = DType::uint32;   ///< of a position among the totals
+  DType total = DType::int64;  ///< where a GPU's blocks meet
+  bool exact = false;
+
+  /// Of a private bin.
+  [[nodiscard]] int bytes() const { return fold.bytes(); }
+  auto operator<=>(const ScatterSink&) const = default;
+};
+
+struct Sinks {
+  std::vector<StoreSink> stores;
+  std::vector<FoldSink> folds;
+  std::vector<ScatterSink> scatters;
+
+  /// Of what one point stores.
+  [[nodiscard]] std::int64_t stored_bytes() const;
+  /// Room for the tuple of all the folds' partial results.
+  [[nodiscard]] std::int64_t total_bytes() const;
+  auto operator<=>(const Sinks&) const = default;
+};
+
+}  // namespace ricci

@@ -1,0 +1,211 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+#include "ricci/view.hpp"
+#include "tuning/hardware.hpp"
+
+namespace ricci {
+
+/// What a plan needs to know of a device.
+struct Target {
+  DeviceKind kind = DeviceKind::cpu;
+  /// On a CPU, its threads. Only how work is shared out may depend on those, and never a result.
+  std::int64_t multiprocessors = 1;
+  std::int64_t shared_bytes = 0;  ///< that one block can have
+
+  std::function<bool()> has_blas = [] { return false; };  ///< which opens it, so ask last
+
+  [[nodiscard]] bool is_gpu() const { return kind == DeviceKind::cuda; }
+};
+
+/// An H200, for plans that are only explained.
+[[nodiscard]] inline Target model_gpu() {
+  return {DeviceKind::cuda, 132, 227 << 10, [] { return true; }};
+}
+
+// The name, the value on a CPU, and the value on a GPU. A value with no benchmark beside it is a guess. A body's weight
+// is its cost over `budget::weight_cost`.
+// clang-format off
+#define RICCI_TUNING(X) \
+  /* For tests. */ \
+  X(plain, 0, 0)                        /* if not 0, every statement runs as its plain loop */ \
+  X(wide, 0, 0)                         /* if not 0, offsets have 64 bits even where 32 would do */ \
+  /* Any launch. */ \
+  X(threads, 0, 256)                    /* in a block */ \
+  X(small_threads, 0, 128)              /* in one that only streams: map/bias-gelu and reduce/softmax, H200 */ \
+  X(blocks_per_multiprocessor, 0, 8) \
+  X(task_items, 1 << 15, 0)             /* that a CPU task should have, to be worth handing to a thread */ \
+  X(task_multiple, 64, 0)               /* of outputs, so that tasks share no cache line */ \
+  X(tasks_per_thread, 4, 0)             /* that balance uneven work */ \
+  X(strip_items, 512, 0)                /* outputs that a CPU task advances side by side */ \
+  X(special_work, 1 << 14, 1 << 14)     /* items from which code for their sizes and layouts pays for its compile */ \
+  X(across_rows, 8, 8)                  /* neighbours in memory, from which lanes go across rows */ \
+  X(packed_instructions, 0, 200)        /* in a body, beyond which it has no packs */ \
+  X(packed_row, 0, 16)                  /* packs from which a row need not be whole ones */ \
+  X(flight_bytes, 0, 256)               /* that a thread has in flight */ \
+  X(light_weight, 8, 8)                 /* of a body, below which it takes several packs at once */ \
+  X(handful_threads, 0, 32)             /* up to which long work in order is worth a warning */ \
+  X(warned_steps, 0, 1000000)           /* the same */ \
+  /* Maps. */ \
+  X(map_items, 0, 4)                    /* for each thread, at least: map/bias-gelu, H200 */ \
+  X(large_map_waves, 0, 4)              /* of full multiprocessors, from which a thread has several packs */ \
+  X(odd_row_packs, 0, 256)              /* from which a row that is not whole packs keeps its packs */ \
+  X(aligned_row_packs, 64, 64)          /* from which a row's packs start early, to be aligned */ \
+  X(shared_shift, 8, 8)                 /* points apart, up to which accesses share a pointer */ \
+  X(transpose_height, 128, 16)          /* rows on a CPU, and stacks on a GPU: map/add-transposed */ \
+  X(transpose_bytes, 128 << 10, 0)      /* that a task turns: the same */ \
+  X(stack_packs, 0, 8)                  /* rows for each thread: map/stencil, H200 */ \
+  X(stack_lanes, 0, 2)                  /* the same */ \
+  X(stack_weight, 0, 64)                /* of all of a stack's rows */ \
+  /* Reductions. */ \
+  X(reduce_items, 8, 8)                 /* from which a reduction is more than a loop inside a map */ \
+  X(unroll_items, 16, 16)               /* up to which an inner reduction is written out */ \
+  X(window_items, 49, 49)               /* the same, for a sliding window */ \
+  X(hoist_items, 256, 256)              /* from which a second reduction gets a kernel of its own */ \
+  X(early_check_work, 16, 16) /* times special_work, from which a contraction's subscripts are checked first */ \
+  X(reduce_packs, 0, 4)                 /* accesses in flight for each thread: reduce/h-of-Ax-large, H200 */ \
+  X(reduce_bundle, 4, 0)                /* long rows that advance together: reduce/h-of-Ax-large */ \
+  X(long_row, 256, 0)                   /* items from which a row has totals in several vectors */ \
+  X(across_weight, 0, 16)               /* below which threads that go across outputs have packs */ \
+  X(member_packs, 0, 8)                 /* for each of the threads on one output: reduce/h-of-Ax-large, H200 */ \
+  X(few_tiles, 0, 4) /* of outputs, up to which half as many parts are best: reduce/columns, H200 */ \
+  X(part_items, 1 << 16, 1 << 12)       /* the least in one part of a split reduction */ \
+  X(strip_part_items, 256, 0)           /* the same, for each output of a strip */ \
+  X(reduce_tasks, 1024, 0)              /* up to which a reduction is split */ \
+  /* Several passes over a row. */ \
+  X(row_passes, 8, 8)                   /* in one kernel */ \
+  X(few_rows, 8, 0)                     /* below which long rows are split; a GPU needs one for each multiprocessor */ \
+  X(row_items, 1 << 17, 1 << 15)        /* beyond which a few rows are split, though each pass then reads memory */ \
+  X(row_thread_items, 0, 8)             /* of a row, for each thread: reduce/softmax, H200 */ \
+  X(row_bytes, 0, 160)                  /* of a row, that a thread holds */ \
+  X(row_weight, 0, 256)                 /* of all the packs that it holds */ \
+  /* Contractions. */ \
+  X(tile_columns, 16, 16)               /* from which a contraction is tiled */ \
+  X(enough_columns, 32, 32)             /* with which no other choice of columns is tried */ \
+  X(tile_side_bytes, 160, 160)          /* that one row or column stages */ \
+  X(tile_items, 32, 8)                  /* a GPU thread's rows and columns, or a CPU task's groups of rows */ \
+  X(tile_bytes, 32 << 10, 64)           /* staged at a time, by a CPU's panel or a GPU's thread: reduce/min-plus */ \
+  X(tile_code, 0, 2048)                 /* instructions in the unrolled loop over a chunk: the same, H200 */ \
+  X(tile_cost, 0, 1024)                 /* instructions for all of a thread's pairs at one depth */ \
+  X(tile_register_bytes, 0, 320)        /* of a thread's totals and sides */ \
+  X(tile_line_bytes, 0, 12 << 10)       /* at one depth, which leaves room in any GPU's shared memory twice over */ \
+  X(full_tile, 0, 128)                  /* the side of a tile with tile_items */ \
+  X(full_row, 0, 1 << 14)               /* the columns that fill a GPU, where there is one row */ \
+  X(tile_residents, 0, 512)             /* threads on a multiprocessor; twice that with one row */ \
+  X(light_pair, 8, 0)                   /* instructions, and bytes, up to which a pair is light */ \
+  X(light_rows, 6, 0)                   /* in registers then: with four vectors each, they leave a few of 32 */ \
+  X(tile_chunk, 256, 0)                 /* depths staged at a time, at most */ \
+  X(thread_rows, 48, 0)                 /* the least for which a tile is cut to give a thread work */ \
+  X(tile_tasks, 32, 0)                  /* up to which a contraction is split */ \
+  X(tile_part, 1024, 256)               /* the least in one part of a split contraction */ \
+  X(library_work, 1 << 22, 1 << 24)     /* products from which a BLAS pays: in one matrix on a CPU, in all on a GPU */ \
+  /* Ragged ranges. */ \
+  X(ragged_items, 0, 8)                 /* for each of the threads on one ragged range: more/scatter/sparse, H200 */ \
+  X(ragged_threads, 0, 64)              /* the same */ \
+  X(ragged_guess, 64, 64)               /* the items of a range that varies, where nothing says more */ \
+  X(ragged_chunks, 1 << 16, 1 << 16)    /* half of what the queue of long ranges holds, at most */ \
+  /* Scatters. */ \
+  X(scatter_threads, 0, 512) \
+  X(scatter_packs, 0, 2)                /* scatter/bins-8, H200 */ \
+  X(scatter_weight, 0, 4)               /* below which a body is held to the registers that fill a multiprocessor */ \
+  X(scatter_parts, 16, 0)               /* where they must not follow the threads */ \
+  X(spare_parts, 256, 0)                /* that bins must afford, for each thread, before it has several */ \
+  X(copied_bins, 256, 0)                /* up to which a task has copies of its bins */ \
+  X(bin_copies, 4, 256)                 /* at most; with keys, no more than a warp's threads */ \
+  X(private_bytes, 1 << 20, 100 << 10)  /* of bins that stay in a CPU's cache, or in a GPU's shared memory */ \
+  X(private_updates, 2, 4)              /* for each bin, from which private bins pay */ \
+  X(atomic_updates, 0, 8)               /* for each bin, below which updates go straight to the target */ \
+  X(block_updates, 0, 1 << 22)          /* at most, so that a block's float32 bins keep counting */ \
+  X(table_bytes, 0, 64 << 10)           /* for hot bins, or for copies of few bins */ \
+  X(table_period, 0, 8)                 /* updates for each slot, between judgements of a table of hot bins */ \
+  X(row_period, 0, 128)                 /* times that, where a slot is four bins: scatter/graph-messages, H200 */ \
+  X(bins_per_update, 4, 4)              /* beyond which totals for every bin cost too much */ \
+  X(exact_cells, 1 << 19, 1 << 19)      /* totals that cost little, however few the updates */ \
+  X(sort_items, 1 << 12, 1 << 10)       /* updates in order from which sorting pays, and the least in a chunk */ \
+  X(sort_chunks, 4, 32)                 /* for each thread or multiprocessor, at most */ \
+  X(scanned_nodes, 0, 200)              /* in an update, up to which each bin's are scanned */ \
+  /* Recurrences. */ \
+  X(serial_rows, 256, 1 << 15)          /* from which a scan gains nothing */ \
+  X(serial_bytes, 0, 128)               /* that a row in order stages at a time: at least this, and at most 8 times */ \
+  X(small_state_bytes, 64, 64)          /* of a row's state on a CPU, or of its slot on a GPU */ \
+  X(wide_strip, 1024, 0)                /* rows that advance together, with a small state */ \
+  X(narrow_strip, 64, 0)                /* and with a larger one */ \
+  X(step_instructions, 0, 400)          /* beyond which a step has no packs */ \
+  X(scan_steps, 1024, 192)              /* the shortest row that is scanned */ \
+  X(scan_threads, 0, 256) \
+  X(short_scan_threads, 0, 128)         /* at least, where a row is short */ \
+  X(scan_bytes, 1 << 19, 272)           /* that a GPU thread stages, or that a CPU tile moves */ \
+  X(scan_window, 0, 64)                 /* the tiles that one look back covers: recur/biquad, H200 */ \
+  X(scan_ahead_bytes, 0, 4 << 20)       /* how far ahead a tile prefetches: recur/discount-one-row, H200 */ \
+  X(scan_rows, 0, 32)                   /* in a tile, where they are neighbours in memory */ \
+  X(least_scan_rows, 0, 8)              /* the same, at least */ \
+  X(staged_run_bytes, 0, 192)           /* of a summary, beyond which stretches are long and not staged */ \
+  X(unstaged_packs, 0, 1 << 20)         /* in one of those, at most */ \
+  /* Blocks and nested loops. */ \
+  X(block_statements, 64, 64)           /* in a block that is one kernel */ \
+  X(step_width, 1 << 17, 32)            /* parallel iterations from which a launch for each outer step pays */ \
+  X(edge_steps, 4, 0) /* of an outer loop, that run as the plain loop before the rest are recurrences */ \
+  X(team_threads, 0, 1024) \
+  X(team_items, 1 << 17, 1 << 16)       /* in a step, for each row, beyond which launches for each step are faster */ \
+  X(team_depth, 512, 512)               /* the most items that a few members should reduce in order */ \
+  X(wave_height, 64, 128)               /* of a wavefront's tile */ \
+  X(wave_width, 256, 256)
+// clang-format on
+
+/// Tile sizes and thresholds. Tests change them, so that small inputs reach every path.
+struct Tuning {
+#define RICCI_FIELD(name, cpu, gpu) std::int64_t name = 0;
+  RICCI_TUNING(RICCI_FIELD)
+#undef RICCI_FIELD
+
+  /// Throws for a name that is not a field.
+  void set(std::string_view name, std::int64_t value);
+};
+
+[[nodiscard]] Tuning tuning_for(DeviceKind kind);
+
+/// Thresholds that are the same on every device. All are guesses.
+namespace budget {
+
+// Roughly, in instructions.
+inline constexpr std::int64_t call_cost = 64;    ///< of a function such as exp
+inline constexpr std::int64_t loop_cost = 1024;  ///< of a loop inside a body
+inline constexpr std::int64_t weight_cost = 16;
+
+// What a recurrence keeps in registers.
+inline constexpr std::size_t step_iterations = 16;  ///< of a statement, in one step
+inline constexpr std::size_t held_values = 32;
+inline constexpr std::size_t recent_inputs = 96;
+inline constexpr std::size_t step_stores = 16;
+inline constexpr std::int64_t step_items = 17;  ///< of a reduction that is written out
+
+// Lowering.
+inline constexpr std::size_t fetched_accesses = 16;  ///< that stay in registers; the rest are read where they are used
+inline constexpr std::size_t accesses = 128;         ///< beyond which arguments cost more than working an offset out
+inline constexpr std::int64_t border_width = 16;
+inline constexpr std::int64_t uncounted_iterations = 64;      ///< that a CPU runs without counting them
+inline constexpr std::int64_t unpolled_iterations = 1 << 16;  ///< and without a look for an interruption
+
+// Storing a value, or computing it again.
+inline constexpr std::int64_t stored_elements = 1 << 24;  ///< that scratch may have, however small the arrays are
+inline constexpr double table_work = 256;                 ///< for each element, from which a table of all pairs pays
+inline constexpr std::int64_t repeats = 4;                ///< of an array of all pairs, that cost less than its store
+inline constexpr std::size_t repeated_cost = 96;          ///< of a map that is computed at each of its reads
+inline constexpr std::size_t kernel_nodes = 600;          ///< compilers take far longer over one kernel than its parts
+inline constexpr std::int64_t gradient_waste = 8;  ///< times the loop's own work, for a flow that is turned round
+inline constexpr std::int64_t gradient_rows = 4;   ///< beyond which an index that no subscript has is a row
+inline constexpr std::int64_t compiled_coefficient = 16;  ///< of a subscript that is solved for its index
+inline constexpr std::int64_t window_gap = 64;            ///< between reads of a chunk, that is worth a second window
+
+// How far a pass searches.
+inline constexpr std::size_t factors = 32;           ///< of a product
+inline constexpr std::size_t tables = 64;            ///< each takes another look at the whole program
+inline constexpr std::size_t compared_totals = 256;  ///< of one pattern
+inline constexpr std::size_t sibling_distance = 8;   ///< in statements
+
+}  // namespace budget
+
+}  // namespace ricci

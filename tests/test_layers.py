@@ -1,0 +1,34 @@
+"""Includes run one way: a folder of `src` includes only those that the architecture lists before it."""
+
+import re
+
+from programs import ROOT
+
+SOURCE = ROOT / "src"
+LAYERS = re.findall(r"(?m)^\| `src/([\w/]+)` \|", (ROOT / "docs/architecture.md").read_text())
+FILES = sorted(SOURCE.rglob("*.[ch]pp"))
+
+
+def layer_of(path):
+    return max((layer for layer in LAYERS if path.startswith(f"{layer}/")), key=len, default=None)
+
+
+def test_the_architecture_lists_each_folder():
+    assert {layer_of(str(file.relative_to(SOURCE))) for file in FILES} == set(LAYERS)
+
+
+def test_no_folder_includes_a_later_one():
+    edges = [
+        (name, included)
+        for name in (str(file.relative_to(SOURCE)) for file in FILES)
+        for included in re.findall(r'#include "(.+)"', (SOURCE / name).read_text())
+        if (SOURCE / included).exists()
+    ]
+    assert len(edges) > len(FILES)
+    assert [edge for edge in edges if LAYERS.index(layer_of(edge[1])) > LAYERS.index(layer_of(edge[0]))] == []
+
+
+def test_kernels_include_nothing_of_the_hosts():
+    for file in (ROOT / "kernels").glob("*/*"):
+        allowed = ("kernels/common/", f"kernels/{file.parent.name}/", "include/ricci/functions.hpp")
+        assert all(path.startswith(allowed) for path in re.findall(r"#include .(.+).", file.read_text())), file
