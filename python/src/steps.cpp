@@ -120,7 +120,7 @@ class Split {
     const std::string cuts = join(step.dimensions, " and ", [&](const split::Dimension& dimension) {
       return concat(program.indices[dimension.indices[0]].name, " in ", std::ssize(dimension.edges) - 1);
     });
-    return concat(statements, "\n  tasks cut ", cuts, "; ", step.manner, "\n");
+    return concat(statements, "\n  tasks cut ", cuts, "; ", step.description, "\n");
   }
 
   const Engine& engine_;

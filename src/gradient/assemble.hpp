@@ -4,7 +4,7 @@
 
 namespace ricci {
 
-/// Makes the workbench's program whole: the history's statements and then its own, without those that no result needs,
+/// Makes the builder's program whole: the history's statements and then its own, without those that no result needs,
 /// and with the indices, versions, blocks and definers that a checked program has. `own_arrays` is how many arrays the
 /// forward program had.
 void assemble(ProgramBuilder& builder, History& history, std::size_t own_arrays);

@@ -70,7 +70,7 @@ class StepLowering {
   ScanConfig config;
 
  private:
-  struct Stored {
+  struct Output {
     BufferId buffer;
     Affine offset;
     std::int64_t access;  ///< or -1
@@ -138,7 +138,7 @@ class StepLowering {
   Lowering lowering_;
   const Algebra* algebra_ = nullptr;
   std::vector<ExprId> state_;
-  std::vector<Stored> stores_;
+  std::vector<Output> stores_;
 };
 
 }  // namespace

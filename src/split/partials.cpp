@@ -187,7 +187,7 @@ return c0, c1, c2)");
     combine_fold(builder, step, op);
   }
   step.joins_old = false;
-  step.manner = concat("partial results of ", name_of(reducer), " are joined in a tree");
+  step.description = concat("partial results of ", name_of(reducer), " are joined in a tree");
 }
 
 void combine_fold(ProgramBuilder& builder, Step& step, Op op) {
@@ -196,7 +196,7 @@ void combine_fold(ProgramBuilder& builder, Step& step, Op op) {
   step.starts = {{array, neutral(op, computed(builder.program.arrays[array].type))}};
   step.joins_old = true;
   step.joiner = concat("c0[i] = ", spelled(op, "a0[i]", "b0[i]"));
-  step.manner = concat("partial bins are joined by ", spelling_of(op), " in a tree");
+  step.description = concat("partial bins are joined by ", spelling_of(op), " in a tree");
 }
 
 void combine_last_writes(ProgramBuilder& builder, Step& step) {
@@ -205,7 +205,7 @@ void combine_last_writes(ProgramBuilder& builder, Step& step) {
                  {add_twin_target(builder, step, "written in", builder.program.always), false}};
   step.joins_old = true;
   step.joiner = "c0[i] = b0[i] if b1[i] else a0[i]; c1[i] = a1[i] or b1[i]; return c0, c1";
-  step.manner = "partial bins are joined in a tree, in which the last write wins";
+  step.description = "partial bins are joined in a tree, in which the last write wins";
 }
 
 }  // namespace ricci::split

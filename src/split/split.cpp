@@ -109,7 +109,7 @@ class Splitter {
     builder_.span = own.statements[0].span;
     Step step;
     step.own = std::move(own);
-    step.manner = "all run in parallel";
+    step.description = "all run in parallel";
     return step;
   }
 

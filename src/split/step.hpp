@@ -69,8 +69,8 @@ struct Step {
   Nest own;
   std::vector<Dimension> dimensions;
   std::map<Role, Script> scripts;
-  std::string joiner;  ///< a program's text
-  std::string manner;  ///< for `explain`
+  std::string joiner;       ///< a program's text
+  std::string description;  ///< for `explain`
   bool can_fail = false;
 
   std::vector<std::pair<ArrayId, Scalar>> starts;

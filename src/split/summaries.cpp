@@ -322,7 +322,8 @@ bool may_wrap_unseen(const Program& program, const Algebra& algebra) {
 void scan_if_possible(ProgramBuilder& builder, Step& step, const std::vector<Row>& rows, bool regroup) {
   Dimension& dimension = step.dimensions.back();
   const Loop time{dimension.indices[0], dimension.backward};
-  step.manner = concat("each task passes its state on to the next along ", builder.program.indices[time.index].name);
+  step.description =
+      concat("each task passes its state on to the next along ", builder.program.indices[time.index].name);
   Region region;
   for (const Statement& statement : step.own.statements) region.push_back(&statement);
   const bool cuts_only_rows = all_of(
@@ -335,7 +336,7 @@ void scan_if_possible(ProgramBuilder& builder, Step& step, const std::vector<Row
   const auto found = find_algebra(builder.program, state, recurrence->steady.next, time.index);
   const auto* const algebra = std::get_if<Algebra>(&found);
   if (!algebra) {
-    step.manner += concat(": the step has no algebra, because ", std::get<std::string>(found));
+    step.description += concat(": the step has no algebra, because ", std::get<std::string>(found));
     return;
   }
   const Op op = algebra->family == Algebra::Family::associative ? algebra->op : Op::add;
@@ -347,7 +348,8 @@ void scan_if_possible(ProgramBuilder& builder, Step& step, const std::vector<Row
   // The first task has all the steps that differ from the rest.
   std::erase_if(dimension.edges, [&](std::int64_t edge) { return edge > 0 && edge < head; });
   Scanner(builder, step, *recurrence, *algebra).run();
-  step.manner = concat("all run in parallel, and pass on summaries: the step is ", to_string(*algebra, state.size()));
+  step.description =
+      concat("all run in parallel, and pass on summaries: the step is ", to_string(*algebra, state.size()));
 }
 
 }  // namespace ricci::split

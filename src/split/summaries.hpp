@@ -7,7 +7,7 @@
 namespace ricci::split {
 
 /// Makes a step `scanned` if its last dimension, which is time, has an algebra. Its others must be among `rows`.
-/// Otherwise it stays in order, and its manner says why.
+/// Otherwise it stays in order, and its description says why.
 void scan_if_possible(ProgramBuilder& builder, Step& step, const std::vector<Row>& rows, bool regroup);
 
 }  // namespace ricci::split
