@@ -22,6 +22,10 @@ either_device = pytest.mark.parametrize("place", ["cpu", "cuda"])
     [
         ("y[i] = x[i] * x[i] + 1", dict(x=X), 8 * N, 2 * N),
         ("y[i] = x[2*i] + x[0] for i in range(n)", dict(x=X, n=N // 2), 4 * N, N // 2),
+        ("y[i] = x[i+k] * w[k] for i in range(9000)", dict(x=X, w=X[:500]), 4 * 18999, 9 * 10**6),
+        ("y[i] = x[a[0]] + w[i]", dict(x=X, w=X, a=np.zeros(1, int)), 8 * N, None),
+        ("y[i] = sum[j in range(i+1)](A[i,j])", dict(A=A), A.nbytes // 2 + 4 * 512, None),
+        ("C[i,j] = A[i,k] * A[j,k]", dict(A=A), 2 * A.nbytes, 2 * 512**3),
         ("x[i] += 1", dict(x=X), 8 * N, N),
         ("s = sum[i](x[i])", dict(x=X), 4 * N, N),
         ("y[t] = max(y[t-1] ?? 0, x[t])", dict(x=X), 8 * N, 2 * N),
@@ -33,13 +37,13 @@ def test_bytes_and_operations(place, source, arguments, bytes_moved, operations)
     launch = ricci.kernel(source).explain(place, **arguments).launches[0]
     slack = launch.scratch_bytes * (launch.kind != "BLAS")
     assert bytes_moved <= launch.bytes_moved <= 1.01 * bytes_moved + slack
-    assert launch.operations == pytest.approx(operations, rel=0.02) and not launch.is_serial
+    assert launch.operations == pytest.approx(operations or launch.operations, rel=0.02) and not launch.is_serial
 
 
 @either_device
 def test_loops_inside_a_kernel_and_around_it_are_counted(place):
     plan = ricci.kernel("y[i] = sum[j in range(i)](x[j])", regroup=False).explain(place, x=X[:1000], y=X[:1000].copy())
-    assert 1000**2 / 2 <= plan.launches[0].operations <= 5 * 1000**2 / 2 and "varies" not in plan
+    assert 1000**2 / 2 <= plan.launches[0].operations <= 5 * 1000**2 / 2 and "guess" not in plan
     block = "u[i] = x[i]\nfor t in range(7):\n  v[i] = u[i] + (u[i-1] ?? 0)\n  u[i] = v[i]"
     plan = ricci.kernel(block).explain(place, x=X)
     assert [(launch.times, launch.scratch_bytes) for launch in plan.launches] == [(1, 0), (7, 4 * N), (7, 4 * N)]
@@ -56,6 +60,10 @@ def test_a_plan_for_the_other_device():
     for wrong in (("gpu",), (X,), ("cpu", 3), (None, [X])):
         with pytest.raises(TypeError, match="explain takes"):
             kernel.explain(*wrong, x=X)
+    for wrong in (dict(device="cuda"), dict(gradient=["x"])):
+        with pytest.raises(TypeError, match="by position"):
+            kernel.explain(x=X, **wrong)
+    assert kernel.explain("cpu", None, x=X) == kernel.explain(x=X)
 
 
 @either_device
@@ -92,6 +100,46 @@ def test_a_serial_plan_is_called_serial(place, source, options, reason, remedy):
     assert plan.launches[-1].is_serial
     said = plan[plan.index(": serial, ") :]
     assert "in parallel" not in said and reason in said.splitlines()[1] and remedy in said.splitlines()[2]
+
+
+KEYS, ENDS = np.zeros(N, int), np.array([0, N])
+
+
+@pytest.mark.parametrize(
+    "source, options, arguments, said",
+    [
+        (
+            "c[a[i]] = tanh(c[a[i]] + x[i])",
+            {},
+            dict(c=X[:1].copy(), a=KEYS),
+            "each bin's updates must be made in order",
+        ),
+        ("c[a[i]] += x[i]", dict(regroup=False), dict(c=X[:2].copy(), a=KEYS), "regroup=False"),
+        ("y[i] = argmax[k in range(p[i], p[i+1])](x[k])", {}, dict(p=ENDS), f"about {N} steps"),
+        ("s = sum[i in range(2000), j in range(i)](x[i+j])", {}, {}, "one reduction inside another"),
+        ("s = max[i](x[a[i]]) if x[0] > 0 else 0", dict(regroup=False), dict(a=KEYS), "under a branch"),
+        ("y[t] = a[(y[t-1] ?? 0) + int(x[t])]", {}, dict(a=KEYS), "decides whether a subscript is in bounds"),
+        ("y[t] = x[t] + (y[t-12] ?? 0)", {}, {}, "at most 8 earlier values"),
+        ("s = 0.0\nfor t in range(40000):\n  s += sum[k in range(20)](x[t+k])\n  y[t] = s", {}, {}, "before the block"),
+        ("y[b] = sum[i](x[i] * b) for b in range(2)", dict(regroup=False), {}, f"{N} steps in order, and only 2 at a"),
+    ],
+)
+def test_long_work_on_a_few_threads_has_its_own_reason(source, options, arguments, said):
+    plan = ricci.kernel(source, **options).explain("cuda", x=X, **arguments)
+    assert said in plan[plan.index("serial, ") :]
+
+
+@either_device
+def test_ranges_that_vary_are_counted(place):
+    waves = ricci.kernel("y[i] = sum[j in range(i, i+n)](sin(i*j)) for i in range(2)").explain(place, n=N)
+    assert 6 * N <= waves.launches[0].operations <= 24 * N and "guess" not in waves
+    assert "guess" in ricci.kernel("y[i] = sum[k in range(p[i], p[i+1])](x[k])").explain(place, x=X, p=ENDS)
+
+
+def test_a_loop_under_a_branch_is_not_taken_to_run_at_each_step():
+    rows = ricci.kernel("y[i] = sum[k in range(p[i], p[i+1])](x[k])", deterministic=True)
+    assert "serial, about 20000 steps" in rows.explain("cuda", ["x"], x=X, p=np.arange(20001))
+    assert f"serial, {N} steps" in ricci.kernel("y[t] = x[t] + (y[0] if t > 0 else 0)").explain("cuda", ["x"], x=X)
 
 
 def caught(function):

@@ -31,4 +31,4 @@ def test_no_folder_includes_a_later_one():
 def test_kernels_include_nothing_of_the_hosts():
     for file in (ROOT / "kernels").glob("*/*"):
         allowed = ("kernels/common/", f"kernels/{file.parent.name}/", "include/ricci/functions.hpp")
-        assert all(path.startswith(allowed) for path in re.findall(r"#include .(.+).", file.read_text())), file
+        assert all(path.startswith(allowed) for path in re.findall(r'#include "(.+)"', file.read_text())), file

@@ -36,11 +36,11 @@ std::string rounded(double number) {
 
 std::string describe_launch(const Request& request, const Plan& plan, const LaunchReport& launch) {
   std::string text = concat("  ", launch.description, "\n    ");
-  if (launch.is_serial()) text += why_in_order(request, plan, launch) + "\n    ";
+  if (launch.is_serial() || launch.is_narrow) text += why_in_order(request, plan, launch) + "\n    ";
   if (launch.times > 1) text += concat(launch.times, " times, each ");
   text += concat("moves ", rounded(launch.cost.bytes), " bytes, with ", rounded(launch.cost.operations),
                  " operations and ", rounded(static_cast<double>(launch.scratch_bytes)), " bytes of scratch");
-  if (launch.cost.is_guess) text += concat(", if each range that varies has ", request.tuning.ragged_guess, " items");
+  if (launch.cost.is_guess) text += ", by a guess at the ranges that data decide";
   return text + "\n";
 }
 

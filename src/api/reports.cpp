@@ -25,7 +25,9 @@ LaunchReport report(const Plan& plan, const Multiply& multiply) {
     return static_cast<double>(product.batches) * static_cast<double>(a) * static_cast<double>(b);
   };
   const double outputs = elements(product.rows, product.columns);
-  const double inputs = elements(product.rows + product.columns, product.depth);
+  const auto& [left, right, target, workspace] = multiply.arguments;
+  const bool is_square = left == right && product.rows == product.columns;
+  const double inputs = elements(product.rows + (is_square ? 0 : product.columns), product.depth);
   return {.kind = "BLAS",
           .statement = multiply.statement,
           .cost = {.bytes = inputs * bytes_of(product.matrices[0].type) + outputs * bytes_of(product.matrices[2].type),
@@ -44,7 +46,13 @@ std::string describe(const Launch& launch, const LaunchReport& report) {
   std::string text = concat(report.kind, ": ");
   if (report.is_serial()) {
     return concat(text, launch.purpose, launch.purpose.empty() ? "" : "; ", "serial, ",
-                  static_cast<std::int64_t>(report.steps_in_order), " steps on one thread");
+                  report.cost.is_guess ? "about " : "", static_cast<std::int64_t>(report.steps_in_order),
+                  " steps on one thread");
+  }
+  if (report.is_narrow) {
+    return concat(text, launch.purpose, launch.purpose.empty() ? "" : "; ", "nearly serial, ",
+                  report.cost.is_guess ? "about " : "", static_cast<std::int64_t>(report.steps_in_order),
+                  " steps in order, and only ", static_cast<std::int64_t>(report.cost.width), " at a time");
   }
   const bool is_alone = launch.tasks == 1 && traversal.threads == 1;
   text += !launch.purpose.empty() ? launch.purpose : facts_of(routine.skeleton).description;
@@ -73,7 +81,7 @@ Obstacle obstacle_of_block(const Program& program, const Block& block) {
   const auto state = std::find_if(block.state.begin(), block.state.end(), is_read);
   if (state == block.state.end())
     return {"a block's steps run in order", "if they are independent, write its statements without the block"};
-  return {concat("each step of the block reads ", program.arrays[state->array].name, ", which the block writes"),
+  return {concat("each step reads ", program.arrays[state->array].name, ", which the steps also write"),
           "a state of a few values for each row can be a scan; a larger one needs many rows, or wide steps"};
 }
 
@@ -81,17 +89,11 @@ Obstacle obstacle_of(const Request& request, const Plan& plan, const LaunchRepor
   const Program& program = request.forms.program;
   const Statement& statement = program.statements[launch.statement];
   const Form& form = request.forms.forms[launch.statement];
+  const Cost& cost = launch.cost;
+  if (cost.loop_obstacle && cost.loop_depth >= launch.steps_in_order / cost.loop_depth) return *cost.loop_obstacle;
   if (plan.obstacles.contains(launch.statement)) return plan.obstacles.at(launch.statement);
   if (statement.block) return obstacle_of_block(program, program.blocks[*statement.block]);
-  if (!request.options.regroup &&
-      (std::holds_alternative<Pointwise>(form.kind) || std::holds_alternative<Scatter>(form.kind)))
-    return {"regroup=False keeps its float operations in order", "leave that option out"};
-  if (std::holds_alternative<Pointwise>(form.kind)) {
-    return {"its reduction is short, or is one that must be taken in order",
-            "a long one under a branch, or beside a check, runs in parallel as a statement of its own"};
-  }
-  if (std::holds_alternative<Scatter>(form.kind))
-    return {"its updates are too few for their bins to be shared out, or must be made in order"};
+  if (std::holds_alternative<Scatter>(form.kind)) return {"its updates are too few for their bins to be shared out"};
   const std::vector<Use> reads = reads_elsewhere(program, statement);
   if (reads.empty()) return {"it updates one element again and again"};
   return {concat("it reads ", to_string(program, reads.back().expr), ", which it also writes"),
@@ -105,7 +107,7 @@ std::vector<LaunchReport> report_launches(const Request& request, const Plan& pl
     const auto* const launch = std::get_if<Launch>(&step);
     return std::holds_alternative<Multiply>(step) ||
            (launch &&
-            launch->cost.width > static_cast<double>(std::max<std::int64_t>(1, request.tuning.handful_threads)));
+            launch->cost.width > static_cast<double>(request.target.is_gpu() ? request.tuning.handful_threads : 1));
   };
   std::vector<LaunchReport> reports;
   std::int64_t times = 1;
@@ -123,6 +125,9 @@ std::vector<LaunchReport> report_launches(const Request& request, const Plan& pl
                                                              times, launch->cost, scratch_in(plan, launch->arguments)});
       const bool is_aside = launch->cost.depth == 1 && (has_wide_work || launch->entry != "run");
       made.steps_in_order = is_aside ? 1 : launch->cost.depth * static_cast<double>(times);
+      made.is_narrow = launch->cost.width <= static_cast<double>(request.tuning.handful_threads) &&
+                       made.steps_in_order >= static_cast<double>(request.tuning.noted_steps) &&
+                       (request.target.is_gpu() || launch->tasks == 1);
       made.description = describe(*launch, made);
     }
   }
@@ -140,7 +145,8 @@ std::optional<std::string> warning_for(const Request& request, const Plan& plan,
     if (launch.cost.width > static_cast<double>(request.tuning.handful_threads) ||
         launch.steps_in_order < static_cast<double>(request.tuning.warned_steps))
       continue;
-    return concat("ricci leaves ", static_cast<std::int64_t>(launch.steps_in_order), " steps in order to ",
+    return concat("ricci leaves ", launch.cost.is_guess ? "about " : "",
+                  static_cast<std::int64_t>(launch.steps_in_order), " steps in order to ",
                   counted(static_cast<std::int64_t>(launch.cost.width), "thread", "threads"),
                   " of the GPU, where a CPU is likely to be faster\n    ",
                   quote(source, request.forms.program.statements[launch.statement].span), "\n    ",

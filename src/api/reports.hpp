@@ -17,6 +17,7 @@ struct LaunchReport {
   std::int64_t scratch_bytes = 0;
   /// How many steps each of its threads takes in order, over all the times, if the call then has no wider work.
   double steps_in_order = 1;
+  bool is_narrow = false;  ///< it leaves many of those to a handful of threads
   std::string description;
 
   [[nodiscard]] bool is_serial() const { return cost.width == 1 && steps_in_order > 1; }

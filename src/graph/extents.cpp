@@ -31,6 +31,20 @@ std::optional<std::int64_t> fixed_count(const PlanBuilder& builder, const std::v
   return iterations(builder, loops);
 }
 
+std::optional<double> mean_count(const PlanBuilder& builder, const Range& range) {
+  Sizes& sizes = builder.request.sizes;
+  const auto middle = [&](ExprId bound) -> std::optional<double> {
+    const auto form = sizes.affine(bound);
+    const auto values = form ? sizes.interval(*form) : std::nullopt;
+    if (!values) return std::nullopt;
+    return (static_cast<double>(values->low) + static_cast<double>(values->high)) / 2;
+  };
+  const auto start = middle(range.start);
+  const auto stop = middle(range.stop);
+  if (!start || !stop) return std::nullopt;
+  return std::max(1.0, (*stop - *start) / static_cast<double>(sizes.integer(range.step)));
+}
+
 std::int64_t most_outputs(const PlanBuilder& builder) {
   std::int64_t most = budget::stored_elements;
   for (const auto& shape : builder.request.binding.shapes) most = std::max(most, saturating_product(shape));

@@ -12,7 +12,7 @@ namespace ricci {
 
 /// Whether a row's threads, with four items each, divide a warp.
 [[nodiscard]] inline bool is_part_of_warp(std::int64_t length) {
-  return length >= 4 && length <= 128 && length == floor_power(length);
+  return length >= 4 && length <= 4 * hardware::warp_size && length == floor_power(length);
 }
 
 /// By a scatter's position, that of a statement which only sums over its rows, and may run at the same time. Neither

@@ -20,7 +20,7 @@ struct Span {
   bool operator==(const Span&) const = default;
 };
 
-/// A user's diagnostic, as the passes throw it. The API joins it with the source text to make an `Error`.
+/// A user's mistake, as the passes throw it. The API joins it with the source text to make an `Error`.
 struct Diagnostic {
   ErrorKind kind = ErrorKind::value;
   std::string headline;

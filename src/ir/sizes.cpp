@@ -161,13 +161,12 @@ std::optional<bool> Sizes::settle(const Expr& comparison) {
   const bool tests_equality = comparison.is(Op::equal) || comparison.is(Op::not_equal);
   if (!tests_equality && !comparison.is(Op::less) && !comparison.is(Op::less_equal)) return std::nullopt;
   Affine difference;  // the right side less the left
+  bool may_wrap = false;
   for (const std::int64_t side : {0, 1}) {
     const ExprId operand = comparison.operands[side];
     const auto form = affine(operand);
-    const bool is_fixed = all_of(program_[operand].free, [&](IndexId index) { return program_.is_fixed(index); });
-    // A side whose arithmetic wraps is not its affine form.
-    if (!form || (is_fixed && !interval(*form)) || !add_product(difference.constant, 2 * side - 1, form->constant))
-      return std::nullopt;
+    if (!form || !add_product(difference.constant, 2 * side - 1, form->constant)) return std::nullopt;
+    may_wrap = may_wrap || !interval(*form);
     for (const auto& [index, coefficient] : form->coefficients) {
       if (!add_product(difference.coefficients[index], 2 * side - 1, coefficient)) return std::nullopt;
     }
@@ -179,6 +178,8 @@ std::optional<bool> Sizes::settle(const Expr& comparison) {
     const bool is_settled = gap->low > 0 || gap->high < 0 || gap->low == gap->high;
     return is_settled ? std::optional(comparison.is(Op::equal) == (gap->low == 0)) : std::nullopt;
   }
+  // Sides that wrap keep their distance, but not their order.
+  if (may_wrap && (gap->low != 0 || gap->high != 0)) return std::nullopt;
   const std::int64_t least = comparison.is(Op::less) ? 1 : 0;
   return gap->low >= least || gap->high < least ? std::optional(gap->low >= least) : std::nullopt;
 }

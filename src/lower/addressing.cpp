@@ -1,5 +1,6 @@
 // The part of lowering that finds elements: accesses where it can, offsets where it cannot, and the checks on those.
 
+#include "graph/extents.hpp"
 #include "kernels/common/fault_record.hpp"
 #include "lower/lowering.hpp"
 
@@ -42,8 +43,15 @@ Reg Lowering::read(BufferId buffer, const Affine& offset, ExprId id) {
       accesses_[id] = nest_.add_access(*place);
     if (accesses_.contains(id)) return nest_.read(accesses_[id]);
   }
-  return nest_.emit(Code::load, computed(builder_.plan.buffers[buffer].type), {evaluate_offset(buffer, offset)},
-                    pointer(buffer));
+  const DType type = computed(builder_.plan.buffers[buffer].type);
+  return counted(nest_.emit(Code::load, type, {evaluate_offset(buffer, offset)}, pointer(buffer)), id, offset);
+}
+
+Reg Lowering::counted(Reg load, ExprId id, const std::optional<Affine>& offset) {
+  std::optional<double>& count = nest_.note(load).count = fixed_count(builder_, program_[id].free);
+  if (const auto reach = offset && count ? builder_.request.sizes.interval(*offset) : std::nullopt)
+    count = std::min(*count, static_cast<double>(reach->high) - static_cast<double>(reach->low) + 1);
+  return load;
 }
 
 void Lowering::write(BufferId buffer, const Affine& offset, Reg value) {
@@ -96,7 +104,9 @@ Reg Lowering::load_from_memory(ExprId id) {
                         pointer(buffer));
   }
   const auto [offset, inside] = address(id, array, expr.operands, strides);
-  const auto element = [&, offset = offset] { return nest_.emit(Code::load, expr.type, {offset}, pointer(buffer)); };
+  const auto element = [&, offset = offset] {
+    return counted(nest_.emit(Code::load, expr.type, {offset}, pointer(buffer)), id);
+  };
   if (!inside) return element();
   const Reg result = nest_.emit(Code::variable, expr.type);
   branch(*inside, [&] { nest_.emit(Code::assign, expr.type, {result, element()}); });
@@ -133,6 +143,10 @@ std::pair<Reg, std::optional<Reg>> Lowering::address(std::optional<ExprId> id, A
     offset = linear(offset, value, strides[axis]);
     note_strides(subscripts[axis], static_cast<double>(strides[axis]) * bytes_of(program_.arrays[array].type));
     const std::int64_t extent = builder_.request.sizes.extent(array, axis);
+    for (Serial& loop : serial_) {
+      if (program_[subscripts[axis]].formula && contains(program_[subscripts[axis]].free, loop.index))
+        loop.pool = std::max(loop.pool, extent);
+    }
     if (trusted_) continue;
     if (speculative_ ? builder_.request.sizes.always_within(subscripts[axis], extent)
                      : builder_.request.binding.is_proved(site))

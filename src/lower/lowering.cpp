@@ -2,21 +2,27 @@
 
 #include <utility>
 
+#include "graph/extents.hpp"
+
 namespace ricci {
 namespace {
 
-/// Of a range whose ends are affine in the indices around it.
-std::optional<double> mean_count(Sizes& sizes, const Range& range) {
-  const auto middle = [&](ExprId bound) -> std::optional<double> {
-    const auto form = sizes.affine(bound);
-    const auto values = form ? sizes.interval(*form) : std::nullopt;
-    if (!values) return std::nullopt;
-    return (static_cast<double>(values->low) + static_cast<double>(values->high)) / 2;
-  };
-  const auto start = middle(range.start);
-  const auto stop = middle(range.stop);
-  if (!start || !stop) return std::nullopt;
-  return std::max(1.0, (*stop - *start) / static_cast<double>(sizes.integer(range.step)));
+/// Why the reduction is a loop inside a kernel, which one thread runs.
+Obstacle obstacle_of(const PlanBuilder& builder, const Expr& reduction) {
+  const Program& program = builder.program;
+  const Reduce& reduce = *reduction.as<Reduce>();
+  const bool varies = !all_of(reduce.indices, [&](IndexId index) { return program.is_fixed(index); });
+  if (is_inexact(reduction.type) && !needs_items(reduce.reducer) && !builder.request.options.regroup)
+    return {"regroup=False keeps its float operations in order", "leave that option out"};
+  if (program.is_in_order(reduce))
+    return {"the program repeats this float total, and each must have the same bits", "compute it once, as an array"};
+  if (varies && reduce.indices.size() > 1)
+    return {"a reduction has several indices, and a range that varies", "write one reduction inside another"};
+  if (varies && (gives_index(reduce.reducer) || reduction.type == DType::boolean))
+    return {concat(name_of(reduce.reducer), " runs in order over a range that varies")};
+  if (!varies && fixed_count(builder, reduce.indices) < builder.tuning.reduce_items) return {"a reduction is short"};
+  return {"a reduction stands under a branch, inside another or in a step, or beside one that the kernel shares out",
+          "a long one runs in parallel as a statement of its own"};
 }
 
 }  // namespace
@@ -303,7 +309,7 @@ void Lowering::repeat(Reg count, std::optional<std::int64_t> most, const std::fu
   const std::pair marks(known_.mark(), tested_.mark());
   const std::int64_t beside = std::exchange(uncounted_, 1);
   const Reg position = nest_.emit(Code::repeat, DType::int64, {count});
-  if (most) nest_.note_loop(position, static_cast<double>(*most));
+  if (most) nest_.note(position).count = *most;
   body(position);
   nest_.emit(Code::end, DType::boolean);
   known_.leave(marks.first);
@@ -323,15 +329,25 @@ void Lowering::run_through(IndexId index, const Range& range, const std::functio
   const bool by_data = !program_[range.start].formula || !program_[range.stop].formula;
   const auto overrun = by_data ? std::optional(nest_.emit(Code::variable, DType::boolean)) : std::nullopt;
   repeat(count, program_.is_fixed(index) ? std::optional(builder_.count(index)) : std::nullopt, [&](Reg position) {
-    if (const auto mean = program_.is_fixed(index) ? std::nullopt : mean_count(builder_.request.sizes, range))
-      nest_.note_loop(position, *mean);
     serial_.push_back(
         {index, nest_.apply(Op::add, bounds[0], nest_.apply(Op::multiply, position, bounds[2])), overrun});
     body(position);
     // A range from bad data may be endless, and all the rest of it would fail too.
     if (overrun) stop_if(*overrun);
+    if (!program_.is_fixed(index)) note_varying(position, range, serial_.back().pool);
     serial_.pop_back();
   });
+}
+
+void Lowering::note_varying(Reg loop, const Range& range, std::int64_t pool) {
+  Nest::Note& note = nest_.note(loop);
+  note.count = mean_count(builder_, range);
+  if (note.count || pool == 0) return;
+  std::set<IndexId> around(program_[range.start].free.begin(), program_[range.start].free.end());
+  around.insert(program_[range.stop].free.begin(), program_[range.stop].free.end());
+  const std::int64_t ranges = fixed_count(builder_, {around.begin(), around.end()}).value_or(pool);
+  note.count = ceil_div(pool, std::max<std::int64_t>(ranges, 1));
+  note.is_guess = true;
 }
 
 void Lowering::stop_if(Reg condition) {
@@ -341,6 +357,7 @@ void Lowering::stop_if(Reg condition) {
 void Lowering::reduce_from(const Expr& expr, std::size_t depth, Reg accumulator) {
   const Reduce& reduce = *expr.as<Reduce>();
   run_through(reduce.indices[depth], range_of(expr, depth), [&](Reg position) {
+    if (depth == 0) nest_.note(position).obstacle = obstacle_of(builder_, expr);
     const auto accumulate = [&] {
       std::vector<Reg> operands = item_of(expr.operands[0]);
       operands.insert(operands.begin(), accumulator);

@@ -106,6 +106,7 @@ class Lowering {
     IndexId index;
     Reg value;
     std::optional<Reg> overrun;  ///< set once the index itself has left an array
+    std::int64_t pool = 0;       ///< the longest axis that it has been seen to run along
   };
 
   Reg evaluate(ExprId id);
@@ -121,6 +122,7 @@ class Lowering {
   Reg reduce(ExprId id);
   void reduce_from(const Expr& expr, std::size_t depth, Reg accumulator);
   std::optional<Reg> is_settled(const Expr& reduction, Reg accumulator);
+  void note_varying(Reg loop, const Range& range, std::int64_t pool);
   Reg require(ExprId id);
   Reg foreign(const Expr& expr);
 
@@ -128,6 +130,8 @@ class Lowering {
   Reg load_from_memory(ExprId id);
   [[nodiscard]] bool is_packed(const Expr& load) const;
   Reg evaluate_offset(BufferId buffer, const Affine& offset);
+  /// Notes how many elements `load` can have read, where it gives the expression's value.
+  Reg counted(Reg load, ExprId id, const std::optional<Affine>& offset = std::nullopt);
   Reg read(BufferId buffer, const Affine& offset, ExprId id);
   /// The offset, and whether it is in bounds if that is in doubt.
   std::pair<Reg, std::optional<Reg>> address(std::optional<ExprId> id, ArrayId array,

@@ -31,7 +31,7 @@ void Nest::reset() {
   dims_.clear();
   places_.clear();
   arguments_.clear();
-  loops_.clear();
+  notes_.clear();
 }
 
 std::size_t Nest::add_axis(std::int64_t count, bool inner, int group) {

@@ -57,9 +57,14 @@ class Nest {
     return routine.functions.back().body[static_cast<std::size_t>(reg)].type;
   }
 
-  /// For the launch's `Cost`: a loop of this function has that many iterations, on average.
-  void note_loop(Reg loop, double count) { loops_[{routine.functions.size() - 1, loop}] = count; }
-  /// The same, where a function does not run once for each point, or for each outer point, as its role suggests.
+  /// What the launch's `Cost` should know of one instruction of the function being built.
+  struct Note {
+    std::optional<double> count;  ///< of a loop's iterations on average, or of the distinct elements of a load
+    bool is_guess = false;
+    std::optional<Obstacle> obstacle{};  ///< why a loop is one
+  };
+  Note& note(Reg instruction) { return notes_[{routine.functions.size() - 1, instruction}]; }
+  /// Where a function does not run once for each point, or for each outer point, as its role suggests.
   void note_calls(std::size_t function, double count) { calls_[function] = count; }
 
   std::int64_t add_parameter(Parameter parameter, KernelArgument argument);
@@ -146,6 +151,7 @@ class Nest {
   [[nodiscard]] std::int64_t instruction_count() const;
   [[nodiscard]] std::int64_t count_of(bool inner) const;
 
+  [[nodiscard]] double distinct_elements(const Place& place) const;
   [[nodiscard]] double calls_of(std::size_t function) const;
   [[nodiscard]] Cost estimate(std::span<const KernelArgument> schedule) const;
 
@@ -155,7 +161,7 @@ class Nest {
   std::vector<Axis> dims_;
   std::vector<Place> places_;
   std::vector<KernelArgument> arguments_;
-  std::map<std::pair<std::size_t, Reg>, double> loops_;
+  std::map<std::pair<std::size_t, Reg>, Note> notes_;
   std::map<std::size_t, double> calls_;
   std::int64_t shift_ = 0;
   std::optional<std::size_t> fours_axis_;

@@ -36,7 +36,26 @@ class Traffic {
   std::map<std::pair<BufferId, bool>, double> elements_;
 };
 
+/// A function's body, or a branch or a loop in it.
+struct Scope {
+  double runs = 1;   ///< in one call
+  double steps = 1;  ///< in order, since the last branch
+  bool is_guarded = false;
+  std::optional<Obstacle> obstacle;  ///< of the outermost of those loops
+};
+
 }  // namespace
+
+double Nest::distinct_elements(const Place& place) const {
+  double points = 1;
+  double span = 1;
+  for (const Axis& dim : dims_) {
+    const auto step = static_cast<double>(std::abs(stride(place, dim)));
+    points *= step != 0 ? static_cast<double>(dim.count) : 1;
+    span += step * static_cast<double>(dim.count - 1);
+  }
+  return std::min(points, span);
+}
 
 double Nest::calls_of(std::size_t function) const {
   if (calls_.contains(function)) return calls_.at(function);
@@ -48,7 +67,9 @@ double Nest::calls_of(std::size_t function) const {
 }
 
 Cost Nest::estimate(std::span<const KernelArgument> schedule) const {
-  Cost cost;
+  const auto inner = static_cast<double>(inner_count());
+  const double in_order = facts_of(routine.skeleton).is_in_order ? inner : 1;
+  Cost cost{.width = static_cast<double>(outer_count()) * inner / in_order, .depth = in_order};
   Traffic traffic(plan_);
   std::vector<BufferId> pointed_at;  // by parameter
   for (auto argument = arguments_.begin(); const Parameter& parameter : routine.parameters) {
@@ -58,34 +79,43 @@ Cost Nest::estimate(std::span<const KernelArgument> schedule) const {
   std::set<std::int64_t> read_accesses;
   for (std::size_t k = 0; k < routine.functions.size(); ++k) {
     const double calls = calls_of(k);
-    std::vector<double> runs = {1};  // of each scope that is open, in one call
+    std::vector<Scope> scopes(1);
     const std::vector<Instruction>& body = routine.functions[k].body;
     for (std::size_t position = 0; position < body.size(); ++position) {
       const Instruction& instruction = body[position];
       const Code code = instruction.code;
-      cost.operations += calls * runs.back() * operations_in(instruction);
+      const auto noted = notes_.find({k, static_cast<Reg>(position)});
+      const Note note = noted == notes_.end() ? Note{} : noted->second;
+      Scope scope = scopes.back();
+      cost.operations += calls * scope.runs * operations_in(instruction);
       if (code == Code::access) read_accesses.insert(instruction.detail);
       if (code == Code::combine) traffic.add(places_[instruction.detail].buffer, false);
-      if (code == Code::load || code == Code::load_lane || code == Code::store || code == Code::add_to)
-        traffic.add(pointed_at[instruction.detail], code == Code::store || code == Code::add_to, calls * runs.back());
-      if (code == Code::branch) runs.push_back(runs.back());
-      if (code == Code::end) runs.pop_back();
+      if (code == Code::load || code == Code::load_lane || code == Code::store || code == Code::add_to) {
+        traffic.add(pointed_at[instruction.detail], code == Code::store || code == Code::add_to,
+                    std::min(calls * scope.runs, note.count.value_or(HUGE_VAL)));
+      }
+      if (code == Code::end) scopes.pop_back();
+      if (code == Code::branch) scopes.push_back({scope.runs, 1, true, std::nullopt});
       if (code != Code::repeat) continue;
-      const auto count = loops_.find({k, static_cast<Reg>(position)});
-      cost.is_guess = cost.is_guess || count == loops_.end();
-      runs.push_back(runs.back() *
-                     (count == loops_.end() ? static_cast<double>(request_.tuning.ragged_guess) : count->second));
-      cost.depth = std::max(cost.depth, runs.back());
+      const double count = note.count.value_or(static_cast<double>(request_.tuning.ragged_guess));
+      const bool is_guess = note.is_guess || !note.count;
+      cost.is_guess = cost.is_guess || is_guess;
+      scope.runs *= count;
+      // Such a loop is often a fallback, which other data would need.
+      scope.steps *= is_guess && scope.is_guarded ? 1 : count;
+      if (!scope.obstacle) scope.obstacle = note.obstacle;
+      scopes.push_back(scope);
+      if (const double depth = scope.steps * (scope.is_guarded ? 1 : in_order); depth > cost.depth) {
+        cost.depth = depth;
+        cost.loop_depth = scope.steps;
+        cost.loop_obstacle = scope.obstacle;
+      }
     }
   }
   for (std::int64_t k = 0; std::cmp_less(k, places_.size()); ++k) {
-    double elements = 1;
-    for (const Axis& dim : dims_) elements *= stride(places_[k], dim) != 0 ? static_cast<double>(dim.count) : 1;
-    if (read_accesses.contains(k)) traffic.add(places_[k].buffer, false, elements);
-    if (routine.accesses[k].output) traffic.add(places_[k].buffer, true, elements);
+    if (read_accesses.contains(k)) traffic.add(places_[k].buffer, false, distinct_elements(places_[k]));
+    if (routine.accesses[k].output) traffic.add(places_[k].buffer, true, distinct_elements(places_[k]));
   }
-  cost.width = static_cast<double>(outer_count());
-  (facts_of(routine.skeleton).is_in_order ? cost.depth : cost.width) *= static_cast<double>(inner_count());
   // A scatter reaches no more bins than it has updates.
   for (const KernelArgument& argument : schedule) {
     if (argument.base == KernelArgument::Base::buffer)

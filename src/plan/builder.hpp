@@ -47,6 +47,7 @@ class PlanBuilder {
   void clear(BufferId scratch) { add_ahead(Clear{scratch}); }
   /// Adds a second launch of the last one's routine and arguments. One that seldom has work has no cost.
   Launch& add_finish(std::int64_t tasks, std::string_view purpose, const Cost& cost = {});
+  Launch& last_launch();
   /// Raises the faults so far, unless they are deferred or the end of a block will.
   void await_faults();
   [[nodiscard]] bool waits_for_faults() const { return !request.deferred && !stepping && !plan.sites.empty(); }
@@ -69,7 +70,6 @@ class PlanBuilder {
  private:
   /// Adds a step that records no fault, and so may run while the host has yet to learn of one.
   void add_ahead(Command step);
-  Launch& last_launch();
 
   std::size_t repeat_ = 0;
 };

@@ -21,6 +21,7 @@ struct KernelArgument {
   static KernelArgument address(BufferId buffer, std::int64_t bytes = 0) {
     return {Base::buffer, static_cast<std::uint32_t>(buffer), bytes, 0};
   }
+  bool operator==(const KernelArgument&) const = default;
 };
 
 namespace kernel {

@@ -30,13 +30,21 @@ struct Buffer {
   }
 };
 
+/// Why steps run in order.
+struct Obstacle {
+  std::string reason;
+  std::string_view remedy{};
+};
+
 /// What a launch does, as far as sizes tell.
 struct Cost {
-  double bytes = 0;       ///< of the elements that it reads and of those that it writes, each counted once
+  double bytes = 0;       ///< at most: of the distinct elements of each read and write, up to all that an array has
   double operations = 0;  ///< of arithmetic, on both sides of each branch
   double width = 1;       ///< how many threads it can keep busy
-  double depth = 1;       ///< the steps that each of those takes in order
-  bool is_guess = false;  ///< it has ranges that vary, which count as `Tuning::ragged_guess` items
+  double depth = 1;       ///< the steps that each of those takes in order; a loop under a branch counts once
+  bool is_guess = false;  ///< data decide some of its ranges, which are taken to share out the axes that they run along
+  double loop_depth = 1;  ///< the factor of `depth` that is loops inside the body
+  std::optional<Obstacle> loop_obstacle{};
 };
 
 struct Launch {
@@ -91,12 +99,6 @@ struct FaultSite {
   Site site;
   std::vector<Coordinate> coordinates;
   bool operator==(const FaultSite&) const = default;
-};
-
-/// Why a statement's steps run in order.
-struct Obstacle {
-  std::string reason;
-  std::string_view remedy{};
 };
 
 /// Everything that a call does, given its arguments' addresses and the values that only `scalars` reads.

@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 
 constexpr std::int64_t most_cached_bytes = std::int64_t{512} << 20;
 constexpr std::string_view entry_prefix = "kernel-";
-constexpr std::string_view draft_suffix = ".builder";
+constexpr std::string_view draft_suffix = ".draft";
 
 bool is_private(const struct stat& status) {
   return status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
@@ -79,14 +79,14 @@ class CacheFolder {
   /// Readers see the old file, no file or the whole new one. Returns 0, or the number of the error.
   [[nodiscard]] int publish(const std::string& name, std::string_view bytes) const {
     // Containers and hosts that share a cache have the same thread numbers, hence the time.
-    const std::string builder =
+    const std::string draft =
         concat(name, ".", gettid(), ".", std::chrono::system_clock::now().time_since_epoch().count(), draft_suffix);
-    const int file = openat(folder_.get(), builder.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    const int file = openat(folder_.get(), draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (file < 0) return errno;
     int error = write_all(file, bytes) ? 0 : errno;
     if (close(file) != 0 && error == 0) error = errno;
-    if (error == 0 && renameat(folder_.get(), builder.c_str(), folder_.get(), name.c_str()) != 0) error = errno;
-    if (error != 0) remove(builder);
+    if (error == 0 && renameat(folder_.get(), draft.c_str(), folder_.get(), name.c_str()) != 0) error = errno;
+    if (error != 0) remove(draft);
     return error;
   }
 

@@ -47,8 +47,9 @@ struct Target {
   X(packed_row, 0, 16)                  /* packs from which a row need not be whole ones */ \
   X(flight_bytes, 0, 256)               /* that a thread has in flight */ \
   X(light_weight, 8, 8)                 /* of a body, below which it takes several packs at once */ \
-  X(handful_threads, 0, 32)             /* up to which long work in order is worth a warning */ \
-  X(warned_steps, 0, 1000000)           /* the same */ \
+  X(handful_threads, 32, 32)            /* up to which long work in order is nearly serial */ \
+  X(noted_steps, 10000, 10000)          /* from which `explain` says so */ \
+  X(warned_steps, 0, 1000000)           /* and a call warns */ \
   /* Maps. */ \
   X(map_items, 0, 4)                    /* for each thread, at least: map/bias-gelu, H200 */ \
   X(large_map_waves, 0, 4)              /* of full multiprocessors, from which a thread has several packs */ \

@@ -58,6 +58,8 @@ CASES = [
     case("an argument that only steers", "y[i] = x[i] if z[i] > 0 else 0", dict(x=[1], z=[0]), x=[1.0], z=[1.0]),
     case("rows that overlap", "y[i] = sum[k in range(p[i], q[i])](x[k])", dict(x=[2, 3, 2, 0]),
          p=[1, 0, 3, 0, 2, 1], q=[3, 2, 1, 1, 3, 2], x=[1.0] * 4),
+    case("a test that wraps", f"y[i] = sum[k in range(i, i+1)](x[k] if k + {2**63 - 2} < k else 0) for i in range(4)",
+         dict(x=[0, 0, 1, 1]), x=[1.0] * 4),
     case("a chain through data", "y[i] += y[a[i]] in order", dict(y=[6, 1, 1]), y=[1.0] * 3, a=[0, 0, 0]),
 ]  # fmt: skip
 

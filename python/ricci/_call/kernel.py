@@ -93,17 +93,23 @@ class Kernel(_core.Engine):
             return dynamo.substitutes().call(self._text, arguments)
         return super().__call__(**arguments)
 
-    def explain(self, device: str | None = None, gradient: Sequence[str] = (), /, **arguments: Any) -> Explanation:
+    def explain(
+        self, device: str | None = None, gradient: Sequence[str] | None = None, /, **arguments: Any
+    ) -> Explanation:
         """Say, for these arguments: types, ranges, what runs in parallel and at what cost, and why the rest does not.
 
         device: "cpu" or "cuda", if not that of the arrays. There need be no GPU.
         gradient: the names of arguments, for the plan of their gradients instead.
         """
+        for word in ("device", "gradient"):
+            given = arguments.get(word)
+            if isinstance(given[0] if isinstance(given, list | tuple) and given else given, str):
+                raise BadType(f'explain takes its {word} by position, as in explain("cuda", ["x"], x=x)')
         if device is not None and not (isinstance(device, str) and device in ("cpu", "cuda")):
             raise BadType(
                 'explain takes "cpu", "cuda" or None first\n  pass arrays by name, as in explain("cuda", x=x)'
             )
-        names = [gradient] if isinstance(gradient, str) else gradient
+        names = [gradient] if isinstance(gradient, str) else () if gradient is None else gradient
         if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
             raise BadType('explain takes the names of arguments second, as in explain(None, ["x"], x=x)')
         wanted = tuple(dict.fromkeys(map(_core.canonical_name, names)))

@@ -69,9 +69,10 @@ bool plan_ragged(PlanBuilder& builder, const Statement& statement) {
   const std::int64_t typical = ceil_div(pool_of_items(builder, expr), iterations(builder, ranged));
   const std::int64_t capacity =
       std::min(saturating_product(std::array{outputs, typical}) / tuning.part_items, tuning.ragged_chunks) * 2 + 8;
+  const auto mean = mean_count(builder, range);
   for (std::size_t k = 0; k < nest.routine.functions.size(); ++k) {
     if (nest.routine.functions[k].role == Role::items)
-      nest.note_calls(k, static_cast<double>(outputs) * static_cast<double>(typical));
+      nest.note_calls(k, static_cast<double>(outputs) * mean.value_or(static_cast<double>(typical)));
   }
   Traversal& traversal = nest.routine.traversal;
   traversal.packs = builder.is_gpu() && nest.is_light() ? static_cast<int>(tuning.reduce_packs) : 1;
@@ -106,6 +107,9 @@ bool plan_ragged(PlanBuilder& builder, const Statement& statement) {
       .queued = KernelArgument::address(queued),
       .entries = KernelArgument::address(builder.add_scratch(DType::uint8, {capacity * entry_bytes}))};
   builder.add(nest.launch(skeletons::Ragged{.across = across && !builder.is_gpu()}, schedule, tasks), "");
+  Cost& cost = builder.last_launch().cost;
+  cost.width *= mean.value_or(static_cast<double>(typical));
+  cost.is_guess = cost.is_guess || !mean;
   builder.add_finish(finish_tasks, "share out the long ranges");
   return true;
 }

@@ -67,8 +67,8 @@ void schedule_recurrence(PlanBuilder& builder, const Recurrence& recurrence, std
   };
   if (!algebra) {
     return in_order({"its step has no algebra",
-                     "a step that is linear in its state, a clamped sum or an operator such as max is a scan; any "
-                     "other needs many rows"});
+                     "a step that is linear in at most 8 earlier values, a clamped sum or an operator such as max is a "
+                     "scan; any other needs many rows"});
   }
   const DType type = builder.program[state[0]].type;
   const bool exact =
@@ -103,7 +103,12 @@ void schedule_recurrence(PlanBuilder& builder, const Recurrence& recurrence, std
 
 std::optional<Recurrence> recurrence_of(PlanBuilder& builder, const Region& region, Loop time,
                                         const std::vector<Row>& rows) {
-  if (!has_early_faults(builder, region)) return std::nullopt;
+  const auto refuse = [&](Obstacle obstacle) -> std::optional<Recurrence> {
+    builder.plan.obstacles.emplace(builder.statement, std::move(obstacle));
+    return std::nullopt;
+  };
+  if (!has_early_faults(builder, region))
+    return refuse({"what it writes, or a range that varies, decides whether a subscript is in bounds"});
   const auto outer = builder.stepping ? std::optional(builder.stepping->index) : std::nullopt;
   auto recurrence = find_recurrence(builder.program, builder.request.sizes, region, time, rows,
                                     arrays_to_store(builder, region), outer);
@@ -114,7 +119,9 @@ std::optional<Recurrence> recurrence_of(PlanBuilder& builder, const Region& regi
   const bool starves = recurrence && builder.program.indices[time.index].steps_block &&
                        iterations(builder, rows) < builder.tuning.serial_rows &&
                        any_of(recurrence->edge.values, reduces);
-  return starves ? std::nullopt : recurrence;
+  if (!starves) return recurrence;
+  return refuse(
+      {"each step of the block has a reduction", "compute one that does not read the state before the block"});
 }
 
 void plan_recurrence(PlanBuilder& builder, const Region& region, const Recurrence& recurrence) {

@@ -54,6 +54,8 @@ void plan_ragged_scatter(PlanBuilder& builder, const Statement& statement, const
     lowering.run_through(ragged[depth], program.indices[ragged[depth]].range,
                          [&](Reg /*position*/) { run_from(depth + 1); });
   };
+  if (!is_atomic)
+    builder.plan.obstacles.emplace(builder.statement, Obstacle{"its ranges may overlap, and are added in order"});
   lowering.begin(Role::run);
   lowering.only_if(filter_before(program, statement.filter, ragged), [&] { run_from(0); });
   schedule_loop(builder, nest, "add along each range");

@@ -41,6 +41,13 @@ bool plan_scatter(PlanBuilder& builder, const Statement& statement, const Scatte
   const bool may_reorder = rounds         ? builder.request.options.regroup
                            : scatter.fold ? !multiplies_floats(program, scatter)
                                           : scatter.old.empty();
+  if (!may_reorder) {
+    builder.plan.obstacles.emplace(
+        builder.statement, rounds
+                               ? Obstacle{"regroup=False keeps its float operations in order", "leave that option out"}
+                               : Obstacle{"each bin's updates must be made in order",
+                                          "a sum, a minimum, a maximum or a bitwise fold takes them in any order"});
+  }
   if (may_reorder && scatter_by_folding(builder, statement, scatter, protect)) return true;
   if (!all_of(statement.loops, [&](const Loop& loop) { return program.is_fixed(loop.index); })) return false;
 

@@ -191,6 +191,7 @@ class Sorting {
       const Reg total = nest.emit(Code::variable, type);
       nest.emit(Code::assign, type, {total, lowering.lower(old)});
       lowering.repeat(nest.apply(Op::subtract, lowering.given(count_), first), std::nullopt, [&](Reg taken) {
+        nest.note(taken).count = 1;  // on average, since each update is taken once
         lowering.elsewhere(loop_, nest.apply(Op::add, first, taken), [&] {
           lowering.give(state, total);
           lowering.stop_if(nest.apply(Op::not_equal, lowering.lower(key(0)), own_key));
@@ -201,6 +202,11 @@ class Sorting {
       lowering.iterate(store);
     });
     schedule_loop(builder_, nest, "take each bin's updates in order");
+    Cost& cost = builder_.last_launch().cost;
+    cost.width = static_cast<double>(std::min(bins_, count_));
+    cost.loop_depth = static_cast<double>(ceil_div(count_, bins_));
+    cost.depth *= cost.loop_depth;
+    cost.loop_obstacle.reset();
   }
 
   PlanBuilder& builder_;
