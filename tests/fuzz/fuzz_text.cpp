@@ -3,7 +3,7 @@
 #include <array>
 
 #include "api/passes.hpp"
-#include "plan/plan.hpp"
+#include "schedule/planner.hpp"
 #include "syntax/syntax.hpp"
 
 namespace ricci {

@@ -38,8 +38,8 @@ def operand_of(name: str, value: Any) -> Any:
     supported(name, given.dtype.name)
     with np.errstate(over="ignore"):
         narrowed = given.astype(jax.dtypes.canonicalize_dtype(given.dtype), copy=False)
-    kept = (np.isinf(array) if given.dtype.kind in "fc" else array for array in (given, narrowed))
-    if narrowed is not given and not np.array_equal(*kept):
+    before, after = (np.isinf(array) if given.dtype.kind in "fc" else array for array in (given, narrowed))
+    if narrowed is not given and not np.array_equal(before, after):
         raise BadValue(f'{name} does not fit in {narrowed.dtype}, to which JAX narrows it\n  turn "jax_enable_x64" on')
     return jnp.asarray(narrowed)
 
