@@ -44,10 +44,10 @@ def test_bytes_and_operations(place, source, arguments, bytes_moved, operations)
 def test_loops_inside_a_kernel_and_around_it_are_counted(place):
     plan = ricci.kernel("y[i] = sum[j in range(i)](x[j])", regroup=False).explain(place, x=X[:1000], y=X[:1000].copy())
     assert 1000**2 / 2 <= plan.launches[0].operations <= 5 * 1000**2 / 2 and "guess" not in plan
-    block = "u[i] = x[i]\nfor t in range(7):\n  v[i] = u[i] + (u[i-1] ?? 0)\n  u[i] = v[i]"
+    block = "u[i] = x[i]\nfor t in range(7):\n  s = sum[i](u[i])\n  u[i] = u[i] / s\nreturn u"
     plan = ricci.kernel(block).explain(place, x=X)
-    assert [(launch.times, launch.scratch_bytes) for launch in plan.launches] == [(1, 0), (7, 4 * N), (7, 4 * N)]
-    assert plan.scratch_bytes == 4 * N and "7 times, each moves 8.39M bytes" in plan
+    assert [launch.times for launch in plan.launches] == [1, 7, 7, 7]
+    assert "7 times, each moves 8.39M bytes" in plan
 
 
 def test_a_plan_for_the_other_device():
@@ -117,7 +117,7 @@ KEYS, ENDS = np.zeros(N, int), np.array([0, N])
         ("c[a[i]] += x[i]", dict(regroup=False), dict(c=X[:2].copy(), a=KEYS), "regroup=False"),
         ("y[i] = argmax[k in range(p[i], p[i+1])](x[k])", {}, dict(p=ENDS), f"about {N} steps"),
         ("s = sum[i in range(2000), j in range(i)](x[i+j])", {}, {}, "one reduction inside another"),
-        ("s = max[i](x[a[i]]) if x[0] > 0 else 0", dict(regroup=False), dict(a=KEYS), "under a branch"),
+        ("s = x[max[i](a[i])] if x[0] > 0 else 0", {}, dict(a=KEYS), "under a branch"),
         ("y[t] = a[(y[t-1] ?? 0) + int(x[t])]", {}, dict(a=KEYS), "decides whether a subscript is in bounds"),
         ("y[t] = x[t] + (y[t-12] ?? 0)", {}, {}, "at most 8 earlier values"),
         ("s = 0.0\nfor t in range(40000):\n  s += sum[k in range(20)](x[t+k])\n  y[t] = s", {}, {}, "before the block"),

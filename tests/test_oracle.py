@@ -43,7 +43,7 @@ PASSES = {
     "gradients of rows in order": "^first row",
     "gradients of rows out of order": "add along each range",
 }
-THRESHOLDS = ["special_work", "step_width", "reduce_items", "unroll_items", "window_items", "hoist_items", "part_items"]
+THRESHOLDS = ["special_work", "step_width", "reduce_items", "unroll_items", "window_items", "lift_items", "part_items"]
 THRESHOLDS += ["row_items", "tile_columns", "tile_part", "library_work", "private_bytes", "bins_per_update"]
 THRESHOLDS += ["exact_cells", "sort_items", "across_rows", "serial_rows", "scan_steps", "team_items", "team_depth"]
 TUNING = (ROOT / "src/tuning/tuning.hpp").read_text()

@@ -108,7 +108,7 @@ def test_a_broadcast_reduction_is_computed_once(on_device):
 def test_passes_over_the_rows_of_a_product(on_device):
     source = "y[i] = max[j](sum[d](Q[i,d] * K[j,d])) - min[j](sum[d](Q[i,d] * K[j,d]))"
     Q, K = numbers(20, 24), numbers(30, 24)
-    assert steps(with_any_blas(on_device), source, Q=Q, K=K)[-1] == "rows"
+    assert steps(with_any_blas(on_device), source, Q=Q, K=K) == ["BLAS", "reduce"]
     assert_same(with_any_blas(on_device).run(source, Q=Q, K=K), np.ptp(Q @ K.T, 1), 0)
 
 

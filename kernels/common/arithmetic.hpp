@@ -140,6 +140,8 @@ RICCI_FN T floor_divide(T a, T b) {
 
 template <Integer T>
 RICCI_FN T modulo(T a, T b) {
+  // A subscript that wraps round is seldom far out.
+  if (sizeof(T) == 8 && b > 0 && u64(a) <= u64(b)) return a == b ? T(0) : a;
   if (b == 0 || (is_signed<T> && b == T(-1))) return 0;
   const T remainder = a % b;
   return remainder != 0 && is_negative(remainder) != is_negative(b) ? T(remainder + b) : remainder;

@@ -40,6 +40,12 @@ struct Reducers {
   }
 };
 
+/// A reduction may also store an element beside each item, which `run` leaves in its `Outputs`.
+template <class Body>
+concept StoresItems = requires {
+  typename Body::template Outputs<1>;
+};
+
 /// One store's lanes, which `part` picks from each lane's tuple.
 template <class T, class Value, int N, class Part>
 RICCI_FN Pack<T, N> lanes_of(const Pack<Value, N>& values, Part part) {

@@ -3,6 +3,7 @@
 #include "kernels/cpu/lane_reducers.hpp"
 
 // A task takes `grain` outputs and one part of their items. With several parts, `finish` merges them in order.
+#include "kernels/common/sinks.hpp"
 
 namespace ricci::kernel::reduce {
 
@@ -22,8 +23,15 @@ RICCI_FN void run(const Body body, i64 task) {
     static_cast<Reducer*>(schedule.partials)[part * count_points<0, outer>(body) + output] = total;
   };
 
-  const auto run_point = [&](const auto& at, auto deliver)
-                             RICCI_INLINE { body.run(at, body.template fetch<1>(at), 0, deliver); };
+  const auto run_point = [&](const auto& at, auto deliver) RICCI_INLINE {
+    if constexpr (StoresItems<Body>) {
+      typename Body::template Outputs<1> out;
+      body.run(at, body.template fetch<1>(at), 0, deliver, out);
+      body.store_items(at, out);
+    } else {
+      body.run(at, body.template fetch<1>(at), 0, deliver);
+    }
+  };
 
   constexpr int last_outer = outer > 0 ? outer - 1 : 0;
   for_each_run<0, outer>(body, {}, begin, end, strip, [&](const auto& first, i64 output, i64 length) RICCI_INLINE {

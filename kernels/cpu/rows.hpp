@@ -25,9 +25,10 @@ RICCI_FN void run(const Body body, i64 task) {
     body.derive(typename Body::LastPhase{}, row, totals, totals);
     const auto put = [&](const auto& at) RICCI_INLINE {
       body.pass(typename Body::LastPhase{}, at, body.template fetch<1>(at), 0, totals,
-                [&](typename Body::Value value) RICCI_INLINE { body.template store<1>(at, {value}); });
+                [&](auto... value) RICCI_INLINE { body.template store<1>(at, {typename Body::Value{value...}}); });
     };
     if constexpr (!Body::fills_rows) return put(row);
+    if constexpr (Body::concludes) body.conclude(row, totals);
     for_each_run<Body::outer_rank, Body::rank>(body, row, 0, length, 64 * poll_period,
                                                [&](const auto& first, i64 /*position*/, i64 count) RICCI_INLINE {
                                                  RICCI_INDEPENDENT

@@ -80,24 +80,29 @@ template <class Body>
 RICCI_FN void run(const Body body, i64 task) {
   using Update = totals::Update<typename Body::Bins::Key, typename Body::Bins::Item>;
   const PrivateBins<Body> bins(body.schedule, task);
-  alignas(64) typename Body::Bins::Key keys[batch];
-  alignas(64) typename Body::Bins::Item items[batch];
+  alignas(64) typename Body::Bins::Key keys[Body::updates][batch];
+  alignas(64) typename Body::Bins::Item items[Body::updates][batch];
   const auto take = [&](int k, auto run_one) RICCI_INLINE {
     // An update that is skipped folds nothing into the first bin.
-    Update update{0, PrivateBins<Body>::nothing()};
-    run_one([&](i64 bin, auto value) RICCI_INLINE {
-      update = totals::update_of<typename Body::Bins>(body.schedule.layout, bin, value);
-      if constexpr (Body::distinct_bins) bins.add(update.key, update.item);
+    Update updates[Body::updates];
+    RICCI_UNROLL_SHORT
+    for (int number = 0; number < Body::updates; ++number) updates[number] = {0, PrivateBins<Body>::nothing()};
+    run_one([&](int number, i64 bin, auto value) RICCI_INLINE {
+      updates[number] = totals::update_of<typename Body::Bins>(body.schedule.layout, bin, value);
+      if constexpr (Body::distinct_bins) bins.add(updates[number].key, updates[number].item);
     });
-    if constexpr (!Body::distinct_bins) {
-      keys[k] = update.key;
-      items[k] = update.item;
+    RICCI_UNROLL_SHORT
+    for (int number = 0; !Body::distinct_bins && number < Body::updates; ++number) {
+      keys[number][k] = updates[number].key;
+      items[number][k] = updates[number].item;
     }
   };
   // Distinct bins are folded into directly.
   for_each_batch(body, share_of(body, task, body.schedule.grain), take,
                  [&](const auto& /*first*/, int length, auto prefetch) RICCI_INLINE {
-                   if constexpr (!Body::distinct_bins) bins.add_all(keys, items, length, prefetch);
+                   if constexpr (!Body::distinct_bins) bins.add_all(keys[0], items[0], length, prefetch);
+                   for (int number = 1; number < Body::updates; ++number)
+                     bins.add_all(keys[number], items[number], length, [](int /*k*/) {});
                  });
 }
 

@@ -5,6 +5,7 @@
 
 // A group of threads takes one part of one output's items. Neighbouring threads are in one group if the items are
 // neighbours in memory, and in neighbouring groups if the outputs are. With several parts, `finish` merges them.
+#include "kernels/common/sinks.hpp"
 
 namespace ricci::kernel::reduce {
 
@@ -28,13 +29,23 @@ RICCI_FN void add_part(const Body& body, const typename Body::Point& output, int
   const Index packs = along<Body> ? count_points<outer, last>(body) * packs_per_row<Body::rank>(body)
                                   : count_points<outer, Body::rank>(body);
   const Index end = lesser(begin + Index(body.schedule.part_packs), packs);
-  const auto add = [&](const auto& first, const auto& in, auto width) {
+  const auto add_lanes = [&](const auto& first, const auto& in, auto width, auto&... out) {
     RICCI_UNROLL
     for (int lane = 0; lane < width.value; ++lane) {
       const auto at = moved<Body::lane_dim>(first, lane);
-      body.run(at, in, lane, [&, lane](auto... item) { totals[along<Body> ? 0 : lane].add(item..., at[last]); });
+      body.run(at, in, lane, [&, lane](auto... item) { totals[along<Body> ? 0 : lane].add(item..., at[last]); }, out...);
     }
   };
+  const auto add = [&](const auto& first, const auto& in, auto width) {
+    if constexpr (StoresItems<Body>) {
+      typename Body::template Outputs<decltype(width)::value> out;
+      add_lanes(first, in, width, out);
+      body.store_items(first, out);
+    } else {
+      add_lanes(first, in, width);
+    }
+  };
+
   for (Index first = begin + member; first < end; first += group * Body::packs) {
     if constexpr (along<Body>) {
       visit_packs<outer, Body::rank>(body, output, first, group, end, add);

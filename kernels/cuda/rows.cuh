@@ -83,12 +83,15 @@ RICCI_FN void run(const Body& body) {
     RICCI_UNROLL
     for (int lane = 0; lane < width.value; ++lane) {
       body.pass(typename Body::LastPhase{}, moved<last>(at, lane), in, lane, totals,
-                [&, lane](typename Body::Value value) { values[lane] = value; });
+                [&, lane](auto... value) { values[lane] = {value...}; });
     }
     body.store(at, values);
   };
   if constexpr (Body::fills_rows) {
     for_each_pack(put);
+    if constexpr (Body::concludes) {
+      if (member == 0 && end > 0) body.conclude(row, totals);
+    }
   } else if (member == 0 && end > 0) {
     put(row, body.template fetch<1>(row), Width<1>{});
   }

@@ -23,18 +23,19 @@ class Block {
 
   RICCI_FN void run() {
     // A whole tile's updates are found before any is made, so that what they gather is in flight together.
-    Update updates[Body::packs][lanes];
+    Update updates[Body::packs * Body::updates][lanes];
     RowSum sums[Body::packs];
     const auto find = [&](int k, const auto& at, int length, auto run_lane) {
       sums[k] = {RowTotal::none(), at, length > 0};
       RICCI_UNROLL
       for (int lane = 0; lane < lanes; ++lane) {
-        updates[k][lane] = {Table::none, {}};
+        RICCI_UNROLL
+        for (int number = 0; number < Body::updates; ++number) updates[k * Body::updates + number][lane] = {Table::none, {}};
         run_lane(lane, [&, lane](auto first, auto... value) {
           if constexpr (sizeof...(value) == 0) {
             sums[k].total.add(first, 0);
           } else {
-            updates[k][lane] = totals::update_of<typename Body::Bins>(body_.schedule.layout, i64(first), value...);
+            updates[k * Body::updates + first][lane] = totals::update_of<typename Body::Bins>(body_.schedule.layout, value...);
           }
         });
       }
@@ -42,7 +43,7 @@ class Block {
     int tiles = 0;
     const auto after_tile = [&] {
       RICCI_UNROLL
-      for (int k = 0; k < Body::packs; ++k) make(updates[k]);
+      for (int k = 0; k < Body::packs * Body::updates; ++k) make(updates[k]);
       if constexpr (Body::sums_rows) {
         RICCI_UNROLL
         for (RowSum& sum : sums) store(sum);
@@ -50,7 +51,7 @@ class Block {
       if (!Body::keyed || ++tiles < int(body_.schedule.period)) return;
       // A table that is full of cold bins starts afresh, which costs no more than its misses would have.
       const bool is_cold =
-          sync_any(4 * misses_ > tiles * Body::packs * lanes / Body::slot_bins);  // the updates, before the flush
+          sync_any(4 * misses_ > tiles * Body::packs * Body::updates * lanes / Body::slot_bins);  // the updates, before the flush
       tiles = misses_ = 0;
       if (!is_cold) return;
       table_.flush();

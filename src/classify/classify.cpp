@@ -44,8 +44,10 @@ Form classify(Program& program, const Statement& statement) {
 
 Forms classify(Program program) {
   Forms result{std::move(program), {}};
-  for (const Statement& statement : result.program.statements)
+  for (Statement& statement : result.program.statements) {
+    statement.origin = result.forms.size();
     result.forms.push_back(classify(result.program, statement));
+  }
   return result;
 }
 

@@ -12,14 +12,15 @@ namespace {
 class RecurrenceBuilder {
  public:
   RecurrenceBuilder(Program& program, Sizes& sizes, const Region& region, Recurrence recurrence,
-                    std::vector<IndexId> fixed)
+                    std::vector<IndexId> fixed, std::int64_t room)
       : program_(program),
         exprs_(program.exprs),
         sizes_(sizes),
         region_(region),
         recurrence_(std::move(recurrence)),
         timeline_(program, sizes, recurrence_.time, std::move(fixed)),
-        unroller_(program, sizes, [this](ExprId load) { return read(load); }) {}
+        unroller_(program, sizes, [this](ExprId load) { return read(load); }, [room](ExprId /*reduction*/) { return room; }),
+ most_held_(std::max(2 * budget::step_items, room + budget::step_items)) {}
 
   /// `indices` has the values of the loops before `depth`, and the names of the rows.
   bool add_iterations(const Statement& statement, Values indices, std::size_t depth, std::size_t room) {
@@ -39,7 +40,7 @@ class RecurrenceBuilder {
   std::optional<Recurrence> finish(const std::set<ArrayId>& kept) {
     Recurrence::Transition step;
     for (const Iteration& iteration : iterations_) step.values.push_back(run(iteration));
-    if (failed_ || unroller_.has_failed() || recurrence_.held.size() > budget::held_values) return std::nullopt;
+    if (failed_ || unroller_.has_failed() || std::ssize(recurrence_.held) > most_held_) return std::nullopt;
     step.next.resize(recurrence_.held.size());
     for (const Write& write : writes_) {
       for (std::size_t k = 0; k < write.held.size(); ++k)
@@ -193,6 +194,7 @@ class RecurrenceBuilder {
   Recurrence recurrence_;
   Timeline timeline_;
   Unroller unroller_;
+  std::int64_t most_held_;
   std::vector<Write> writes_;
   std::vector<Iteration> iterations_;
   std::vector<Input> inputs_;
@@ -203,7 +205,7 @@ class RecurrenceBuilder {
 
 std::optional<Recurrence> find_recurrence(Program& program, Sizes& sizes, const Region& region, Loop time,
                                           const std::vector<Row>& rows, const std::set<ArrayId>& kept,
-                                          std::optional<IndexId> outer) {
+                                          std::optional<IndexId> outer, std::int64_t room) {
   if (!program.is_fixed(time.index)) return std::nullopt;
   Recurrence recurrence;
   recurrence.time = time;
@@ -211,12 +213,12 @@ std::optional<Recurrence> find_recurrence(Program& program, Sizes& sizes, const 
   std::vector<IndexId> fixed = recurrence.rows;
   if (outer) fixed.push_back(*outer);
 
-  RecurrenceBuilder builder(program, sizes, region, std::move(recurrence), fixed);
+  RecurrenceBuilder builder(program, sizes, region, std::move(recurrence), fixed, room);
   for (std::size_t k = 0; k < region.size(); ++k) {
     Values indices = {{time.index, program.exprs.index(time.index)}};
     if (outer) indices[*outer] = program.exprs.index(*outer);
     for (const Row& row : rows) indices[row[k]] = program.exprs.index(row[0]);
-    if (!builder.add_iterations(*region[k], indices, 0, budget::step_iterations)) return std::nullopt;
+    if (!builder.add_iterations(*region[k], indices, 0, room)) return std::nullopt;
   }
   auto made = builder.finish(kept);
   if (made) verify(program, as_statement(program, *region[0], *made), "find_recurrence", outer);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "classify/region.hpp"
+#include "tuning/tuning.hpp"
 
 namespace ricci {
 
@@ -46,10 +47,12 @@ struct Recurrence {
 };
 
 /// None if the region reads its targets in any other way, or is too large once written out. Elements of arrays that are
-/// not in `kept` are not stored. `outer` is an index that stays the same throughout. Adds to the program's expressions.
+/// not in `kept` are not stored. `outer` is an index that stays the same throughout. `room` is the most
+/// iterations of a statement or a reduction to write out. Adds to the program's expressions.
 [[nodiscard]] std::optional<Recurrence> find_recurrence(Program& program, Sizes& sizes, const Region& region, Loop time,
                                                         const std::vector<Row>& rows, const std::set<ArrayId>& kept,
-                                                        std::optional<IndexId> outer);
+                                                        std::optional<IndexId> outer,
+ std::int64_t room = budget::step_items);
 
 /// A statement like this one, with no subscripts, that evaluates all that the recurrence's steps do.
 [[nodiscard]] Statement as_statement(Program& program, Statement like, const Recurrence& recurrence);

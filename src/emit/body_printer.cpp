@@ -119,6 +119,19 @@ std::string store(const Routine& routine) {
   return text + "  }\n";
 }
 
+std::string store_items(const Routine& routine) {
+  std::string writes;
+  for (std::size_t k = 0; k < routine.accesses.size(); ++k) {
+    if (routine.accesses[k].at_items)
+      writes += concat("    write_lanes", lane_arguments(routine, routine.accesses[k]), ", out.s", k, ");\n");
+  }
+  if (writes.empty()) return "";
+  return concat(packs(routine, "Outputs", &AffineAccess::at_items),
+                "  template <int N>\n  RICCI_FN void store_items(const Point& at, const Outputs<N>& out, int count = N) "
+                "const {\n",
+                writes, "  }\n");
+}
+
 std::string visitor(std::string_view name, const std::vector<std::string>& types) {
   return concat("  template <class Visit>\n  RICCI_FN static void ", name, "(Visit visit) {",
                 join(types, "", [](const std::string& type) { return concat(" visit(", type, "{});"); }), " }\n");
@@ -212,7 +225,7 @@ std::string pairs(const Routine& routine) {
   const auto pair = std::ranges::find(routine.functions, Role::pair, &Function::role);
   if (pair == routine.functions.end()) return "";
   return concat("  using InnerItem = ", spelled(pair->type),
-                ";\n  using Inner = ", reducer_of(pair->reducer, pair->type), ";\n");
+                ";\n  using Inner = ", pair->reducer.empty() ? "Reducer" : reducer_of(pair->reducer, pair->type), ";\n");
 }
 
 }  // namespace
@@ -221,7 +234,7 @@ std::string print_body(const Routine& routine) {
   const ScanConfig* const recurrence = recurrence_of(routine.skeleton);
   std::string text = concat("struct Body {\n", constants(routine), sink_types(routine), fields(routine), fetch(routine),
                             access_types(routine), sides(routine), recurrence ? state(*recurrence) : store(routine),
-                            phases(routine), pairs(routine));
+                            store_items(routine), phases(routine), pairs(routine));
   for (const Function& function : routine.functions) text += print_function(routine, function);
   return text + "};\n";
 }

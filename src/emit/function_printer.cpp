@@ -43,7 +43,8 @@ class FunctionPrinter {
     switch (function_.role) {
       case Role::value: return concat("template <int N> RICCI_FN ", type, " value", inputs, ")");
       case Role::run:
-        return concat("template <int N, class Argument> RICCI_FN void run", inputs, ", Argument argument)");
+        return concat("template <int N, class Argument> RICCI_FN void run", inputs, ", Argument argument",
+                      any_of(routine_.accesses, std::mem_fn(&AffineAccess::at_items)) ? ", Outputs<N>& out)" : ")");
       case Role::update: return concat("template <int N> RICCI_FN void update", inputs, ")");
       case Role::step:
         return concat("template <int N, int M, class Steer = Unsteered> RICCI_FN void step", step,
@@ -62,6 +63,7 @@ class FunctionPrinter {
       case Role::derive:
         return concat("RICCI_FN void derive(", phase,
                       ", const Side0<1>& in0, Side0<1>& out, Slot k0 = 0, Slot lane = 0)");
+      case Role::conclude: return "RICCI_FN void conclude(const Point& at, const Side0<1>& in0, Slot k0 = 0)";
       case Role::inside: return "RICCI_FN bool inside(const Point& at)";
       case Role::border: return concat("RICCI_FN ", type, " border(const Point& at)");
       case Role::stage: return concat("template <class Side> RICCI_FN void stage(", phase, ", Side& out, Slot lane)");

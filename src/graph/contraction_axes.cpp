@@ -7,10 +7,10 @@ bool depends_on(const Expr& expr, const std::vector<IndexId>& indices) {
   return any_of(indices, [&](IndexId index) { return contains(expr.free, index); });
 }
 
-std::vector<ExprId> reads_of(const Program& program, const Expr& reduction) {
+std::vector<ExprId> reads_under(const Program& program, const std::vector<ExprId>& roots) {
   std::vector<ExprId> reads;
   std::set<ExprId> seen;
-  for (std::vector pending = {reduction.operands[1], reduction.operands[0]}; !pending.empty();) {
+  for (std::vector<ExprId> pending(roots.rbegin(), roots.rend()); !pending.empty();) {
     const ExprId id = pending.back();
     const Expr& expr = program[id];
     pending.pop_back();
@@ -22,6 +22,10 @@ std::vector<ExprId> reads_of(const Program& program, const Expr& reduction) {
     }
   }
   return reads;
+}
+
+std::vector<ExprId> reads_of(const Program& program, const Expr& reduction) {
+  return reads_under(program, {reduction.operands[0], reduction.operands[1]});
 }
 
 std::vector<ExprId> factors_of(const Program& program, ExprId id) {

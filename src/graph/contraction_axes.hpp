@@ -14,7 +14,10 @@ struct ContractionAxes {
 
 [[nodiscard]] bool depends_on(const Expr& expr, const std::vector<IndexId>& indices);
 
-/// The outermost loads and reductions in a reduction's item and filter.
+/// The outermost loads and reductions.
+[[nodiscard]] std::vector<ExprId> reads_under(const Program& program, const std::vector<ExprId>& roots);
+
+/// Those of a reduction's item and filter.
 [[nodiscard]] std::vector<ExprId> reads_of(const Program& program, const Expr& reduction);
 /// The factors of a product, or the expression itself.
 [[nodiscard]] std::vector<ExprId> factors_of(const Program& program, ExprId id);

@@ -1,5 +1,7 @@
 #include "graph/extents.hpp"
 
+#include "ir/uses.hpp"
+
 namespace ricci {
 
 std::int64_t iterations(const PlanBuilder& builder, const std::vector<Loop>& loops) {
@@ -15,7 +17,7 @@ std::int64_t iterations(const PlanBuilder& builder, const std::vector<Row>& rows
 }
 
 bool has_plain_target(PlanBuilder& builder, const Statement& statement) {
-  const std::vector<std::int64_t>& shape = builder.request.binding.shapes[statement.array];
+  const std::vector<std::int64_t>& shape = builder.plan.buffers[builder.buffers[statement.array]].shape;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (!builder.request.sizes.always_within(statement.subscripts[axis], shape[axis])) return false;
   }
@@ -29,6 +31,20 @@ std::optional<std::int64_t> fixed_count(const PlanBuilder& builder, const std::v
     loops.push_back({index});
   }
   return iterations(builder, loops);
+}
+
+bool run_alike(const PlanBuilder& builder, const std::vector<IndexId>& a, const std::vector<IndexId>& b) {
+  return std::ranges::equal(a, b, [&](IndexId one, IndexId other) {
+    return builder.program.is_fixed(one) && builder.program.is_fixed(other) &&
+           builder.request.sizes.steps(one) == builder.request.sizes.steps(other);
+  });
+}
+
+double work_of(const PlanBuilder& builder, const Statement& statement) {
+  double items = 1;
+  for (const Use& use : uses_in(builder.program, statement))
+    items = std::max(items, static_cast<double>(fixed_count(builder, use.within).value_or(1)));
+  return items * static_cast<double>(iterations(builder, statement.loops));
 }
 
 std::optional<double> mean_count(const PlanBuilder& builder, const Range& range) {

@@ -13,6 +13,12 @@ namespace ricci {
 
 /// The product of their counts. None if a range is not fixed.
 [[nodiscard]] std::optional<std::int64_t> fixed_count(const PlanBuilder& builder, const std::vector<IndexId>& indices);
+/// Whether they have the same fixed ranges, in order.
+[[nodiscard]] bool run_alike(const PlanBuilder& builder, const std::vector<IndexId>& a, const std::vector<IndexId>& b);
+
+/// The iterations of its deepest nest, reductions included.
+[[nodiscard]] double work_of(const PlanBuilder& builder, const Statement& statement);
+
 /// The mean count of a range whose ends are affine in the indices around it.
 [[nodiscard]] std::optional<double> mean_count(const PlanBuilder& builder, const Range& range);
 /// Whether the target's subscripts are affine and in bounds, whatever the filter says, over loops that are fixed.

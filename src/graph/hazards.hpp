@@ -11,10 +11,17 @@ struct Hazard {
   std::optional<ExprId> expr;  ///< none for the target
   std::vector<ExprId> causes;
   std::vector<Guard> guards;
+  std::vector<ExprId> within;  ///< the reductions around it, outermost first
 };
 
-[[nodiscard]] std::vector<Hazard> hazards_of(const PlanBuilder& builder, const Statement& statement,
-                                             std::size_t position);
+[[nodiscard]] std::vector<Hazard> hazards_of(const PlanBuilder& builder, const Statement& statement);
+
+/// The statement's loops, and then those of the reductions around the hazard.
+[[nodiscard]] std::vector<Loop> loops_around(const Program& program, const Statement& statement, const Hazard& hazard);
+
+/// Those on whose indices it depends whether the hazards fail. All must stand inside the same reductions.
+[[nodiscard]] std::vector<Loop> deciding_loops(const Program& program, const Statement& statement,
+                                               std::span<const Hazard> hazards);
 
 [[nodiscard]] bool can_fail(const PlanBuilder& builder, const Region& region);
 /// Whether the region's faults can be found before it runs: none depends on what it writes.

@@ -13,6 +13,15 @@ bool suits_skeleton(const PlanBuilder& builder, const Expr& expr, std::int64_t i
   return suits_tiles(builder, expr, items) && !builder.program.is_in_order(*expr.as<Reduce>());
 }
 
+bool suits_ragged(const PlanBuilder& builder, const Expr& expr) {
+  const Reduce& reduce = *expr.as<Reduce>();
+  const bool may_regroup = !is_inexact(expr.type) || needs_items(reduce.reducer) ||
+                           (builder.request.options.regroup && !builder.program.is_in_order(reduce));
+  // `any` and `all` stop at their answer.
+  return may_regroup && reduce.indices.size() == 1 && !builder.program.is_fixed(reduce.indices[0]) &&
+         !gives_index(reduce.reducer) && expr.type != DType::boolean;
+}
+
 bool needs_order(const Program& program, const Expr& reduction) {
   return is_float_product(reduction) || program.is_in_order(*reduction.as<Reduce>());
 }

@@ -57,6 +57,7 @@ struct Statement {
   std::optional<std::size_t> block;
   Span span;
   Span target_span;
+  std::size_t origin = 0;  ///< once it is classified: its position, or that of the statement that it is made from
 };
 
 /// An array that a block writes: `entering` is `initial` in the first step, and the last step's `leaving` after that.

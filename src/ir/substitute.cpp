@@ -16,7 +16,7 @@ ExprId on_operands(Exprs& exprs, const Expr& expr, Visit& visit) {
 }
 
 template <class Visit>
-void change_parts(Statement& statement, Visit& visit) {
+void visit_parts(Statement& statement, Visit& visit) {
   for (ExprId& subscript : statement.subscripts) subscript = visit(subscript);
   statement.value = visit(statement.value);
   statement.filter = visit(statement.filter);
@@ -45,8 +45,10 @@ ExprId Substitution::operator()(ExprId id) {
 void Substitution::operator()(Statement& statement) {
   std::erase_if(statement.loops, [&](const Loop& loop) { return values_.contains(loop.index); });
   for (Loop& loop : statement.loops) loop.index = bind(loop.index, program_.indices[loop.index].range);
-  change_parts(statement, *this);
+  visit_parts(statement, *this);
 }
+
+void Substitution::change_parts(Statement& statement) { visit_parts(statement, *this); }
 
 IndexId Substitution::bind(IndexId index, Range range) {
   Index twin = program_.indices[index];
@@ -92,7 +94,7 @@ ExprId Rewrite::rebuild(ExprId id) {
 }
 
 void Rewrite::operator()(Statement& statement) {
-  change_parts(statement, *this);
+  visit_parts(statement, *this);
   Substitution twins(program_);
   bool has_changed = false;
   for (Loop& loop : statement.loops) {
@@ -101,7 +103,7 @@ void Rewrite::operator()(Statement& statement) {
     has_changed = has_changed || range != old;
     if (has_changed) loop.index = twins.bind(loop.index, range);
   }
-  change_parts(statement, twins);
+  visit_parts(statement, twins);
 }
 
 Rewrite replacing(Program& program, std::map<ExprId, ExprId> replacements) {

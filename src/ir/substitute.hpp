@@ -30,6 +30,8 @@ class Substitution {
   Range operator()(const Range& range) { return {(*this)(range.start), (*this)(range.stop), range.step}; }
   /// Drops the loops whose indices have values, and gives the others twins.
   void operator()(Statement& statement);
+  /// Leaves its loops alone.
+  void change_parts(Statement& statement);
   /// From here on, the index is a twin, whose range is what `range` becomes.
   IndexId bind(IndexId index, Range range);
   /// The reduction with twins for its indices, whose ranges are what its bounds become.

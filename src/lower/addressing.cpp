@@ -1,5 +1,6 @@
 // The part of lowering that finds elements: accesses where it can, offsets where it cannot, and the checks on those.
 
+#include "graph/definitions.hpp"
 #include "graph/extents.hpp"
 #include "kernels/common/fault_record.hpp"
 #include "lower/lowering.hpp"
@@ -89,9 +90,51 @@ bool Lowering::is_packed(const Expr& load) const {
          builder_.size(id) > 0 && buffer.shape.back() >= builder_.count(*packed_) && buffer.is_in_fours();
 }
 
+Reg Lowering::load_computed(ExprId id) {
+  const Expr& expr = program_[id];
+  const ArrayId array = expr.as<Load>()->array;
+  const ExprId value = value_at(builder_, {&builder_.computed.at(array), 1}, id, {});
+  if (offset_of(builder_.buffers[array], expr.operands)) return lower_silently(value);
+  const auto inside = address(id, array, expr.operands, std::vector<std::int64_t>(expr.operands.size())).second;
+  if (!inside) return lower_silently(value);
+  const Reg result = nest_.emit(Code::variable, expr.type);
+  branch(*inside, [&] { nest_.emit(Code::assign, expr.type, {result, lower_silently(value)}); });
+  return result;
+}
+
+void Lowering::check(const Statement& statement, const Hazard& hazard) {
+  const std::function<void(std::size_t)> under_guards = [&](std::size_t depth) {
+    if (depth < hazard.guards.size()) {
+      const auto [condition, truth] = hazard.guards[depth];
+      const Reg holds = lower_silently(condition);
+      return branch(truth ? holds : nest_.apply(Op::invert, holds), [&] { under_guards(depth + 1); });
+    }
+    const Expr* const expr = hazard.expr ? &program_[*hazard.expr] : nullptr;
+    if (expr && expr->as<Require>()) {
+      const Reg zero = nest_.size(0);
+      return branch(nest_.apply(Op::invert, lower_silently(expr->operands[0])),
+                    [&] { fault({builder_.statement, hazard.expr, 0}, zero, zero); });
+    }
+    const ArrayId array = expr ? expr->as<Load>()->array : statement.array;
+    const std::vector<ExprId>& subscripts = expr ? expr->operands : statement.subscripts;
+    for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
+      const Site site{builder_.statement, hazard.expr, axis};
+      if (builder_.request.binding.is_proved(site)) continue;
+      const Reg value = lower_silently(subscripts[axis]);
+      const Reg limit = given(builder_.request.sizes.extent(array, axis));
+      branch(nest_.apply(Op::invert, nest_.emit(Code::within, DType::boolean, {value, limit})),
+             [&] { fault(site, value, limit); });
+    }
+  };
+  reductions_ = hazard.within;
+  under_guards(0);
+  reductions_.clear();
+}
+
 Reg Lowering::load_from_memory(ExprId id) {
   const Expr& expr = program_[id];
   const ArrayId array = expr.as<Load>()->array;
+  if (builder_.computed.contains(array)) return load_computed(id);
   const BufferId buffer = builder_.buffers[array];
   if (const auto offset = offset_of(buffer, expr.operands)) return read(buffer, *offset, id);
   const std::vector<std::int64_t>& strides = builder_.plan.buffers[buffer].strides;
@@ -99,7 +142,7 @@ Reg Lowering::load_from_memory(ExprId id) {
     std::vector<ExprId> row_start = expr.operands;
     row_start.back() = builder_.program.exprs.integer(0);
     const auto [row, inside] = address(id, array, row_start, strides);
-    if (inside || trusted_)
+    if (inside || trusted_ || builder_.reads == Reads::safe)
       return nest_.emit(Code::load_lane, expr.type, {row, inside ? *inside : nest_.literal(true, DType::boolean)},
                         pointer(buffer));
   }
@@ -147,9 +190,9 @@ std::pair<Reg, std::optional<Reg>> Lowering::address(std::optional<ExprId> id, A
       if (program_[subscripts[axis]].formula && contains(program_[subscripts[axis]].free, loop.index))
         loop.pool = std::max(loop.pool, extent);
     }
-    if (trusted_) continue;
-    if (speculative_ ? builder_.request.sizes.always_within(subscripts[axis], extent)
-                     : builder_.request.binding.is_proved(site))
+    if (trusted_ || (builder_.reads == Reads::safe && !speculative_ && !covered)) continue;
+    if (builder_.request.sizes.always_within(subscripts[axis], extent) ||
+        (!speculative_ && builder_.request.binding.is_proved(site)))
       continue;
 
     const std::uint64_t key =

@@ -1,22 +1,24 @@
 #pragma once
 
+#include "graph/shape.hpp"
 #include "lower/lowering.hpp"
 
 namespace ricci {
 
-/// A value for each point of the statement's loops, which are fixed, and where it goes.
+/// A nest, its shape, and where its values go.
 struct Assignment {
-  Statement statement;
-  Stored target;
-  bool speculative = false;  ///< see `Lowering`
+  std::span<const Statement> statements;
+  std::vector<Stored> targets;  ///< one for each
+  Shape shape;
   std::string_view purpose{};
+
+  /// Of the statements at the inner points, or of those at the outer points.
+  [[nodiscard]] std::vector<ExprId> values(bool inner) const;
+  [[nodiscard]] std::vector<Stored> targets_at(bool inner) const;
+  /// Those of the shape's passes.
+  [[nodiscard]] std::vector<ExprId> totals() const;
 };
 
-void add_store(Nest& nest, const Lowering& lowering, const Assignment& assignment);
-/// The indices of its loops, in order of the target's falling stride.
-[[nodiscard]] std::vector<IndexId> outputs_by_stride(const Assignment& assignment);
-
-/// Dense scratch memory with an axis for each index.
-Stored add_storage(PlanBuilder& builder, DType type, const std::vector<IndexId>& indices);
+void add_stores(Nest& nest, const Lowering& lowering, const std::vector<Stored>& targets);
 
 }  // namespace ricci

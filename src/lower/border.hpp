@@ -5,6 +5,6 @@
 namespace ricci {
 
 /// If the map's tests of its indices have one answer away from its edges, lowers it with and without them.
-bool lower_with_border(PlanBuilder& builder, Nest& nest, Lowering& lowering, const Statement& statement);
+bool lower_with_border(PlanBuilder& builder, Nest& nest, Lowering& lowering, std::span<const Statement> map);
 
 }  // namespace ricci

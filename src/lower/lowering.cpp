@@ -41,11 +41,10 @@ void Lowering::add_axis(const Loop& loop, bool inner, int group) {
   axes_[loop.index] = {nest_.add_axis(builder_.count(loop.index), inner, group), loop};
 }
 
-void Lowering::reduce_in_skeleton(ExprId reduction) {
-  const Reduce& reduce = *program_[reduction].as<Reduce>();
-  for (const IndexId index : reduce.indices) add_axis({index}, true);
-  in_skeleton_ = reduction;
-  nest_.routine.sinks.folds.push_back(fold_of(program_, reduction, true));
+void Lowering::reduce_in_skeleton(const std::vector<IndexId>& inner, const std::vector<Pass>& passes) {
+  for (const IndexId index : inner) add_axis({index}, true);
+  in_skeleton_ = passes[0].reduction;
+  for (const Pass& pass : passes) nest_.routine.sinks.folds.push_back(fold_of(program_, pass.reduction, true));
 }
 
 void Lowering::begin(Role role, DType type, std::vector<ExprId> arguments) {
@@ -57,9 +56,24 @@ void Lowering::begin(Role role, DType type, std::vector<ExprId> arguments) {
   tested_.leave(0);
 }
 
-void Lowering::add_function(Role role, ExprId id, std::vector<ExprId> arguments) {
-  begin(role, program_[id].type, std::move(arguments));
-  nest_.emit(Code::result, program_[id].type, {lower(id)});
+void Lowering::add_function(Role role, const std::vector<ExprId>& values, std::vector<ExprId> arguments) {
+  begin(role, program_[values[0]].type, std::move(arguments));
+  nest_.emit(Code::result, program_[values[0]].type, lower(values));
+}
+
+std::vector<Reg> Lowering::lower(const std::vector<ExprId>& values) {
+  // Lesser ids first, as a later value's branches may use an earlier one.
+  for (const ExprId id : std::set(values.begin(), values.end())) lower(id);
+  std::vector<Reg> regs;
+  for (const ExprId id : values) regs.push_back(lower(id));
+  return regs;
+}
+
+Reg Lowering::lower_silently(ExprId id) {
+  const bool was_speculative = std::exchange(speculative_, true);
+  const Reg value = lower(id);
+  speculative_ = was_speculative;
+  return value;
 }
 
 void Lowering::branch(Reg condition, const std::function<void()>& then, const std::function<void()>& otherwise) {
@@ -108,12 +122,12 @@ void Lowering::filtered(ExprId filter, const std::function<void()>& body) {
   return exists ? branch(*exists, pass) : pass();
 }
 
-void Lowering::iterate(const Statement& statement, bool stores) {
+void Lowering::iterate(const Statement& statement) {
   const BufferId buffer = builder_.buffers[statement.array];
   filtered(statement.filter, [&] {
     const Reg value = lower(statement.value);
     at_target(statement, builder_.plan.buffers[buffer].strides, [&](Reg offset) {
-      if (stores) nest_.emit(Code::store, DType::boolean, {offset, value}, pointer(buffer));
+      nest_.emit(Code::store, DType::boolean, {offset, value}, pointer(buffer));
     });
   });
 }
@@ -152,14 +166,21 @@ void Lowering::add_ragged_functions(ExprId reduction) {
 }
 
 void Lowering::deliver(ExprId reduction) {
-  const Expr& expr = program_[reduction];
-  reductions_.push_back(reduction);
-  deliver(expr.operands[0], expr.operands[1]);
-  reductions_.pop_back();
+  const Pass pass{reduction, program_[reduction].operands[0], program_[reduction].operands[1]};
+  deliver({&pass, 1});
 }
 
-void Lowering::deliver(ExprId item, ExprId filter) {
-  filtered(filter, [&] { nest_.emit(Code::deliver, DType::boolean, item_of(item)); });
+void Lowering::deliver(std::span<const Pass> passes) {
+  reductions_.push_back(passes[0].reduction);
+  // Passes with one filter share a branch, and so what they evaluate in it.
+  for (std::size_t first = 0, end = 0; first < passes.size(); first = end) {
+    while (end < passes.size() && passes[end].filter == passes[first].filter) ++end;
+    filtered(passes[first].filter, [&] {
+      for (std::size_t k = first; k < end; ++k)
+        nest_.emit(Code::deliver, DType::boolean, item_of(passes[k].item), static_cast<std::int64_t>(k));
+    });
+  }
+  reductions_.pop_back();
 }
 
 std::vector<Reg> Lowering::item_of(ExprId id) {
@@ -213,7 +234,8 @@ Reg Lowering::lower(ExprId id) {
 
 Reg Lowering::evaluate(ExprId id) {
   const Expr& expr = program_[id];
-  if (contains(arguments_, id)) return from_total(id, nest_.emit(Code::argument, expr.type));
+  if (const auto argument = std::ranges::find(arguments_, id); argument != arguments_.end())
+    return from_total(id, nest_.emit(Code::argument, expr.type, {}, argument - arguments_.begin()));
   if (expr.uniform() && !expr.as<Literal>()) return uniform(id);
   return std::visit(
       Overloaded{[&](const Literal& literal) { return nest_.literal(literal.value, expr.type); },
@@ -275,8 +297,24 @@ Reg Lowering::operation(const Expr& expr, Op op) {
     if (op == Op::subtract) parts[product_first ? 2 : 0] = nest_.apply(Op::negate, parts[product_first ? 2 : 0]);
     return nest_.emit(Code::fused, expr.type, std::move(parts));
   }
+  if (const auto near = op == Op::modulo ? wrapped(expr) : std::nullopt) return *near;
   const Reg a = lower(operands[0]);
   return operands.size() == 1 ? nest_.apply(op, a) : nest_.apply(op, a, lower(operands[1]));
+}
+
+/// A remainder with no division, where the dividend is at most one period away. Of the three candidates, two are too
+/// large as unsigned numbers.
+std::optional<Reg> Lowering::wrapped(const Expr& modulo) {
+  if (!program_[modulo.operands[1]].uniform() || nest_.point_count() < builder_.tuning.special_work) return std::nullopt;
+  const auto dividend = bounds_.of(modulo.operands[0]);
+  const auto period = bounds_.of(modulo.operands[1]);
+  if (!dividend || !period || period->low <= 0 || period->low >> 30 != 0 || dividend->low < -period->low ||
+      dividend->high >= 2 * period->low)
+    return std::nullopt;
+  const Reg a = nest_.convert(lower(modulo.operands[0]), DType::uint32);
+  const Reg b = nest_.convert(lower(modulo.operands[1]), DType::uint32);
+  const Reg least = nest_.apply(Op::min, a, nest_.apply(Op::min, nest_.apply(Op::add, a, b), nest_.apply(Op::subtract, a, b)));
+  return nest_.convert(nest_.convert(least, DType::int32), modulo.type);
 }
 
 Reg Lowering::select(const Expr& expr) {
@@ -290,8 +328,6 @@ Reg Lowering::select(const Expr& expr) {
 }
 
 Reg Lowering::reduce(ExprId id) {
-  if (const auto hoisted = builder_.hoisted.find(id); hoisted != builder_.hoisted.end())
-    return read(hoisted->second.buffer, hoisted->second.offset, id);
   const Expr& expr = program_[id];
   const Reducer reducer = expr.as<Reduce>()->reducer;
   const Reg accumulator = nest_.emit(Code::accumulator, program_[expr.operands[0]].type);
@@ -377,7 +413,7 @@ void Lowering::reduce_from(const Expr& expr, std::size_t depth, Reg accumulator)
 std::optional<Reg> Lowering::is_settled(const Expr& reduction, Reg accumulator) {
   const Reducer reducer = reduction.as<Reduce>()->reducer;
   const auto so_far = [&] { return nest_.emit(Code::total, reduction.type, {accumulator}); };
-  if (!arguments_.empty() && &program_[arguments_[0]] == &reduction)  // see `unless_loop_is_finite`
+  if (!arguments_.empty() && &program_[arguments_[0]] == &reduction && is_float_product(reduction))  // see `unless_loop_is_finite`
     return nest_.apply(Op::invert, nest_.apply(Op::isfinite, so_far()));
   const auto checks = [](const Expr& part) {
     return part.as<Require>() || (part.as<Load>() && !part.as<Load>()->covered);
@@ -392,8 +428,7 @@ std::optional<Reg> Lowering::is_settled(const Expr& reduction, Reg accumulator) 
 Reg Lowering::require(ExprId id) {
   const Expr& expr = program_[id];
   const Site site{builder_.statement, id, 0};
-  if ((!speculative_ && !builder_.can_fail()) || builder_.request.binding.is_proved(site))
-    return lower(expr.operands[1]);
+  if (!speculative_ && (!builder_.can_fail() || builder_.request.binding.is_proved(site))) return lower(expr.operands[1]);
   const Reg value = lower(expr.operands[1]);
   const Reg condition = lower(expr.operands[0]);
   const Reg result = nest_.emit(Code::variable, expr.type);

@@ -4,13 +4,14 @@
 #include <map>
 
 #include "ir/uses.hpp"
+#include "graph/hazards.hpp"
+#include "graph/interior.hpp"
+#include "graph/tile_sides.hpp"
+#include "ir/bounds.hpp"
 #include "lower/nest.hpp"
 #include "plan/builder.hpp"
 
 namespace ricci {
-
-/// Narrower ranges for some indices.
-using NarrowRanges = std::map<IndexId, Steps>;
 
 /// The reducer in kernels/common/reducers.hpp. If `regroups`, it can take its items in any order.
 [[nodiscard]] std::string_view reducer_for(const Expr& reduction, bool regroups);
@@ -21,27 +22,28 @@ class Lowering {
  public:
   /// If `speculative`, they run where their guards would have kept them from running: bad reads silently give 0.
   Lowering(PlanBuilder& builder, Nest& nest, bool speculative = false)
-      : builder_(builder), program_(builder.program), nest_(nest), speculative_(speculative) {}
+      : builder_(builder), program_(builder.program), nest_(nest), speculative_(speculative || builder.reads == Reads::speculative) {}
 
   void add_axis(const Loop& loop, bool inner, int group = 0);
   /// What is lowered from here on runs only within the box.
   void assume(NarrowRanges box) { box_ = std::move(box); }
   /// How many values of its axis come before the index's.
   Reg position(IndexId index) { return nest_.coordinate(axes_.at(index).axis); }
-  /// Makes the reduction's indices inner axes, and `deliver` and its own value the skeleton's business.
-  void reduce_in_skeleton(ExprId reduction);
+  /// Makes `inner` inner axes, and the passes the skeleton's folds.
+  void reduce_in_skeleton(const std::vector<IndexId>& inner, const std::vector<Pass>& passes);
 
   /// Starts a function in which `arguments` stand for what the skeleton passes.
   void begin(Role role, DType type = DType::int64, std::vector<ExprId> arguments = {});
-  /// A whole function that returns `id`.
-  void add_function(Role role, ExprId id, std::vector<ExprId> arguments = {});
+  /// A whole function that returns a value for each store.
+  void add_function(Role role, const std::vector<ExprId>& values, std::vector<ExprId> arguments = {});
+  std::vector<Reg> lower(const std::vector<ExprId>& values);
   Reg lower(ExprId id);
   /// Runs `body` for the iterations that exist in this step of a block, and pass `filter`.
   void filtered(ExprId filter, const std::function<void()>& body);
-  /// Delivers the reduction's item, if it passes the filter.
+  /// Delivers the reduction's item, if it passes the filter. A product that is fused goes as its two factors.
   void deliver(ExprId reduction);
-  /// A product that is fused goes as its two factors.
-  void deliver(ExprId item, ExprId filter);
+  /// The same for each of the skeleton's folds.
+  void deliver(std::span<const Pass> passes);
   /// For the rest of this function, a value of one of the routine's sides stands for the expression.
   void take_staged(ExprId id, std::size_t side, std::size_t number);
   /// The same, where the first side has the reduction's total.
@@ -50,8 +52,11 @@ class Lowering {
   void add_ragged_functions(ExprId reduction);
   /// Runs `body` with the index at another position, and nothing known so far.
   void elsewhere(const Loop& loop, Reg position, const std::function<void()>& body);
-  /// One iteration. Without `stores`, only its checks remain.
-  void iterate(const Statement& statement, bool stores = true);
+  void iterate(const Statement& statement);
+  /// Records the hazard's own faults, and no others.
+  void check(const Statement& statement, const Hazard& hazard);
+  /// The value as if the lowering were speculative.
+  Reg lower_silently(ExprId id);
   void branch(Reg condition, const std::function<void()>& then, const std::function<void()>& otherwise = {});
 
   /// From here on in this scope, `reg` stands for the expression.
@@ -118,6 +123,7 @@ class Lowering {
   /// The value, or the two factors of a product that is fused.
   std::vector<Reg> item_of(ExprId id);
   Reg operation(const Expr& expr, Op op);
+  std::optional<Reg> wrapped(const Expr& modulo);
   Reg select(const Expr& expr);
   Reg reduce(ExprId id);
   void reduce_from(const Expr& expr, std::size_t depth, Reg accumulator);
@@ -128,6 +134,7 @@ class Lowering {
 
   Reg load(ExprId id);
   Reg load_from_memory(ExprId id);
+  Reg load_computed(ExprId id);
   [[nodiscard]] bool is_packed(const Expr& load) const;
   Reg evaluate_offset(BufferId buffer, const Affine& offset);
   /// Notes how many elements `load` can have read, where it gives the expression's value.
@@ -146,6 +153,7 @@ class Lowering {
   const Program& program_;
   Nest& nest_;
   bool speculative_;
+  Bounds bounds_{program_, builder_.request.sizes};
   bool trusted_ = false;
   std::map<IndexId, AxisIndex> axes_;
   std::optional<ExprId> in_skeleton_;

@@ -97,6 +97,12 @@ std::int64_t Nest::add_store(const Place& place, bool keeps_nans) {
   return access;
 }
 
+std::int64_t Nest::add_item_store(const Place& place) {
+  const std::int64_t access = add_access(place);
+  routine.accesses[access].output = routine.accesses[access].at_items = true;
+  return access;
+}
+
 void Nest::note_stride(std::size_t axis, double bytes) {
   axes_[axis].lines += std::min(std::abs(bytes), double{hardware::line_bytes});
   axes_[axis].distance += std::abs(bytes);
@@ -166,6 +172,12 @@ int Nest::first_dim(int group) const {
 std::int64_t Nest::count_of(bool inner) const {
   std::vector<std::int64_t> counts;
   for (const Axis& dim : dims_) counts.push_back(dim.inner == inner ? dim.count : 1);
+  return saturating_product(counts);
+}
+
+std::int64_t Nest::point_count() const {
+  std::vector<std::int64_t> counts;
+  for (const Axis& axis : axes_) counts.push_back(axis.count);
   return saturating_product(counts);
 }
 

@@ -72,6 +72,8 @@ class Nest {
   [[nodiscard]] std::size_t access_count() const { return places_.size(); }
   /// Returns its access. The first store is the target, which the lanes are laid out for.
   std::int64_t add_store(const Place& place, bool keeps_nans = false);
+  /// The same for an element that a reduction stores beside each item.
+  std::int64_t add_item_store(const Place& place);
   /// Records that an access moves this far in memory with each step along an axis.
   void note_stride(std::size_t axis, double bytes);
 
@@ -80,6 +82,8 @@ class Nest {
   void arrange(bool ordered);
   void put_lanes_on_inner() { routine.traversal.lane_dim = routine.traversal.rank - 1; }
   [[nodiscard]] bool lanes_are_inner() const { return routine.traversal.lane_dim >= routine.traversal.outer_rank; }
+  /// Of the axes so far.
+  [[nodiscard]] std::int64_t point_count() const;
   [[nodiscard]] std::int64_t outer_count() const;
   [[nodiscard]] std::int64_t inner_count() const;
   [[nodiscard]] std::int64_t lane_extent() const { return dims_[routine.traversal.lane_dim].count; }
@@ -108,8 +112,6 @@ class Nest {
   /// If the target and some inputs are dense along different dimensions, each `least` long, makes those the last two,
   /// and marks the inputs as staged.
   bool turn_crosswise(std::int64_t least);
-  /// Whether an input is dense along an outer dimension, and moves along the lanes too.
-  [[nodiscard]] bool reads_crosswise() const;
   /// Writes accesses that are a few points apart as shifts of one, so that a compiler sees which loads are the same.
   /// Returns whether any is shifted along the dimension before the last.
   bool share_pointers();

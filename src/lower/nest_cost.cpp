@@ -62,7 +62,7 @@ double Nest::calls_of(std::size_t function) const {
   const auto outputs = static_cast<double>(outer_count());
   const Role role = routine.functions[function].role;
   if (role == Role::border) return 0;
-  const bool is_once = contains(std::array{Role::edge, Role::enter, Role::recall, Role::finish, Role::derive}, role);
+  const bool is_once = contains(std::array{Role::edge, Role::enter, Role::recall, Role::finish, Role::derive, Role::conclude}, role);
   return is_once ? outputs : outputs * static_cast<double>(inner_count());
 }
 

@@ -35,16 +35,6 @@ bool Nest::turn_crosswise(std::int64_t least) {
   return true;
 }
 
-bool Nest::reads_crosswise() const {
-  for (std::size_t k = 0; k < places_.size(); ++k) {
-    const auto is_dense = [&](const Axis& dim) { return !dim.inner && std::abs(stride(places_[k], dim)) == 1; };
-    if (routine.accesses[k].fetched && std::abs(stride(places_[k], dims_[routine.traversal.lane_dim])) > 1 &&
-        any_of(dims_, is_dense))
-      return true;
-  }
-  return false;
-}
-
 std::optional<std::vector<int>> Nest::shifts_between(const Place& from, const Place& to) const {
   std::int64_t left = to.offset - from.offset;
   if (from.buffer != to.buffer || from.strides != to.strides || from.per_step != to.per_step ||

@@ -30,6 +30,31 @@ BufferId PlanBuilder::add_scratch(DType type, std::vector<std::int64_t> shape) {
   return plan.buffers.add({Buffer::Source::scratch, 0, type, std::move(shape), std::move(strides), 0});
 }
 
+ArrayId PlanBuilder::add_array(BufferId buffer) {
+  buffers.add(buffer);
+  return terms.add_array("scratch", plan.buffers[buffer].type, plan.buffers[buffer].shape);
+}
+
+Statement PlanBuilder::store_ahead(const Statement& reader, ExprId value, const std::vector<IndexId>& indices,
+                                   DType type) {
+  std::vector<std::int64_t> shape;
+  std::vector<ExprId> subscripts;
+  for (const IndexId index : indices) {
+    shape.push_back(count(index));
+    subscripts.push_back(terms.position_of(index));
+  }
+  Statement made = terms.statement(add_array(add_scratch(type, shape)), subscripts, value, indices);
+  made.block = reader.block;
+  made.origin = reader.origin;
+  return made;
+}
+
+void PlanBuilder::note(std::size_t position, const std::string& text) {
+  const auto [first, end] = plan.notes.equal_range(position);
+  if (std::none_of(first, end, [&](const auto& known) { return known.second == text; }))
+    plan.notes.emplace(position, text);
+}
+
 void PlanBuilder::add(Launch launch, std::string_view purpose) {
   ricci::verify(launch.routine);
   launch.statement = statement;

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 
+#include "ir/program_builder.hpp"
 #include "plan/plan.hpp"
 #include "plan/rounding.hpp"
 
@@ -20,19 +21,30 @@ struct Stepping {
   Steps steps;
 };
 
+/// What is known of the subscripts and requirements of the statements being planned.
+enum class Reads : std::uint8_t {
+  as_written,   ///< each is proved, or else checked as it runs
+  safe,         ///< none fails: they are proved, or a launch before has checked them
+  speculative,  ///< any may, and then silently gives 0
+};
+
+/// For arrays that are not stored, the statement that gives all their elements.
+using Definitions = std::map<ArrayId, Statement>;
+
 /// A plan as it is being made.
 class PlanBuilder {
  public:
   /// `own` is the request's program, to whose expressions planning adds.
   PlanBuilder(const Request& given, Program& own) : request(given), program(own), tuning(given.tuning) {}
 
-  [[nodiscard]] std::size_t position_of(const Statement& one) const { return &one - program.statements.data(); }
-
   [[nodiscard]] bool is_gpu() const { return request.target.is_gpu(); }
   [[nodiscard]] std::int64_t count(IndexId index) const { return request.binding.count(program, request.sizes, index); }
   [[nodiscard]] std::int64_t size(BufferId buffer) const { return saturating_product(plan.buffers[buffer].shape); }
   /// Whether the statement being planned has a site that is checked as it runs.
-  [[nodiscard]] bool can_fail() const { return request.binding.can_fail[statement] && !is_checked; }
+  [[nodiscard]] bool can_fail() const { return reads == Reads::as_written && request.binding.can_fail[statement]; }
+  [[nodiscard]] ArrayId memory_of(ArrayId array) const { return aliases.contains(array) ? aliases.at(array) : array; }
+  /// Whether a call that fails must leave it as the loop would.
+  [[nodiscard]] bool is_visible(ArrayId array) const { return program.arrays[array].argument || named.contains(array); }
 
   /// The offset of an element that is always in bounds, if it is affine.
   [[nodiscard]] std::optional<Affine> offset_of(BufferId buffer, const std::vector<ExprId>& subscripts) const;
@@ -43,6 +55,12 @@ class PlanBuilder {
   /// Dense memory.
   BufferId add_scratch(DType type, std::vector<std::int64_t> shape);
 
+  /// An array of the program that lives in the buffer.
+  ArrayId add_array(BufferId buffer);
+  /// A statement, ahead of `reader`, that stores a value for each value of these indices in dense scratch memory.
+  Statement store_ahead(const Statement& reader, ExprId value, const std::vector<IndexId>& indices, DType type);
+  /// For `explain`, once.
+  void note(std::size_t position, const std::string& text);
   void add(Launch launch, std::string_view purpose);
   void clear(BufferId scratch) { add_ahead(Clear{scratch}); }
   /// Adds a second launch of the last one's routine and arguments. One that seldom has work has no cost.
@@ -58,14 +76,17 @@ class PlanBuilder {
   const Request& request;
   Program& program;
   const Tuning& tuning;
+  ProgramBuilder terms{program, request.sizes};
   Plan plan;
   Table<ArrayId, BufferId> buffers;  ///< where each array is now
   std::size_t statement = 0;
-  bool is_checked = false;  ///< its faults are raised before any launch that is still to be planned can run
-  /// A statement for the scatter being planned to take along, if it can. See row_sums.hpp.
-  std::optional<std::size_t> row_sum;
+  Reads reads = Reads::as_written;
+  Definitions computed;
+  std::set<std::size_t> stored;        ///< the statements whose values some launch stores
+  std::set<ArrayId> named;             ///< targets that share memory with an array that was passed by name
+  std::map<ArrayId, ArrayId> aliases;  ///< the inputs that are such a target, element for element
   std::optional<Stepping> stepping;
-  std::map<ExprId, Stored> hoisted;  ///< the reductions that launches of their own have computed
+
 
  private:
   /// Adds a step that records no fault, and so may run while the host has yet to learn of one.

@@ -92,6 +92,7 @@ enum class Role : std::uint8_t {
   items,    ///< delivers an item of a team's reduction, or of a ragged one
   act,      ///< a team member's iteration
   derive,   ///< what a pass needs of earlier totals, and is the same all along the row
+  conclude, ///< stores what follows from a row's totals alone
   inside,   ///< whether `value` holds at a point of a map
   border,   ///< the target's element where it may not
   stage,    ///< the values of a tile's row, or of its column, at one depth
@@ -135,6 +136,8 @@ struct AffineAccess {
   std::vector<int> shifts;      ///< of the coordinates, if it shares another access's pointer and strides
   bool staged = false;          ///< a map turns it, as it lies crosswise; or it stays in registers for a row's passes
   bool aligned_across = false;  ///< so that one vector access can serve a stack of packs
+  bool at_items = false;        ///< a reduction stores it beside each item
+
   auto operator<=>(const AffineAccess&) const = default;
 };
 

@@ -24,8 +24,10 @@ std::int64_t Sinks::stored_bytes() const {
 }
 
 std::int64_t Sinks::total_bytes() const {
+  int alignment = 1;
+  for (const FoldSink& fold : folds) alignment = std::max(alignment, std::min(fold.bytes(), word_bytes));
   std::int64_t bytes = 0;
-  for (const FoldSink& fold : folds) bytes += round_up(fold.bytes(), folds.size() > 1 ? word_bytes : 1);
+  for (const FoldSink& fold : folds) bytes += round_up(fold.bytes(), alignment);
   return bytes;
 }
 

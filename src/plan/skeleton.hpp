@@ -96,10 +96,11 @@ struct Rows {
   using OnCpu = kernel::Grain;
   using OnGpu = kernel::rows::GpuSchedule;
   bool fills_rows = false;  ///< the last pass stores a whole row, rather than one element
+  bool concludes = false;   ///< and then there are elements for the row as a whole too
   bool holds_row = false;   ///< in a GPU's registers
   int group = 1;            ///< a GPU's threads on one row
   int pass_bytes = 0;       ///< room for the total of any pass
-  RICCI_CONSTANTS(Rows, fills_rows, holds_row, group, pass_bytes)
+  RICCI_CONSTANTS(Rows, fills_rows, concludes, holds_row, group, pass_bytes)
 };
 
 /// See kernels/common/tile.hpp.
@@ -138,12 +139,13 @@ struct Scatter {
   static constexpr SkeletonFacts facts{"scatter", false, "in parallel"};
   using OnCpu = kernel::scatter::CpuSchedule;
   using OnGpu = kernel::scatter::GpuSchedule;
+  int updates = 1;             ///< at each point
   bool keyed = false;          ///< a GPU's shared memory has room for only some of the bins
   int slot_bins = 1;           ///< neighbours that are one slot there, and one atomic operation
   bool sums_rows = false;      ///< it also has a fold along each row, and a store for that
   bool distinct_bins = false;  ///< neighbouring updates never meet, so a CPU's lanes can make them
   int copies = 1;              ///< of a CPU task's bins
-  RICCI_CONSTANTS(Scatter, keyed, slot_bins, sums_rows, distinct_bins, copies)
+  RICCI_CONSTANTS(Scatter, updates, keyed, slot_bins, sums_rows, distinct_bins, copies)
 };
 
 struct Owned {

@@ -1,7 +1,8 @@
 #include "split/split.hpp"
 
 #include "classify/update.hpp"
-#include "graph/inline_maps.hpp"
+#include "fuse/fuse.hpp"
+#include "fuse/lift.hpp"
 #include "ir/dependence.hpp"
 #include "split/partials.hpp"
 #include "split/summaries.hpp"
@@ -214,30 +215,35 @@ class Splitter {
   std::optional<Cutter> cutter_;
 };
 
+/// The statements and blocks that are left once values are computed where they are read. Every process must find the
+/// same, whatever its processor and the layout of its chunks.
+Graph without_needless_arrays(const Request& request, Forms& forms) {
+  Sizes sizes(forms.program, request.arguments);
+  Request own{forms, request.binding, sizes, request.arguments, request.options, false, Target{}, request.tuning};
+  own.tuning.tuple_items = 0;
+  PlanBuilder builder(own, forms.program);
+  for (const ArrayId array : forms.program.arrays.ids())
+    builder.buffers.add(builder.add_scratch(forms.program.arrays[array].type, request.binding.shapes[array]));
+  Scope scope = whole_call(builder);
+  scope.keeps_apart = true;
+  return fuse(builder, lift_program(builder, true), scope);
+}
+
 }  // namespace
 
 Split split(const Request& request, const std::variant<Chunks, Decisions>& guide) {
   Forms forms = request.forms;
-  Sizes sizes(forms.program, request.arguments);
-  const std::set<std::size_t> inlined = inline_maps(forms, sizes, request.binding, request.tuning);
+  const Graph graph = without_needless_arrays(request, forms);
   const auto program = std::make_shared<Program>(std::move(forms.program));
   Split made{program, {request.arguments.begin(), request.arguments.end()}, {}, {}};
   for (Argument& argument : made.arguments) argument.name = {};
 
   Splitter splitter(made, *program, guide, request.options.regroup);
-  for (std::size_t k = 0; k < program->statements.size();) {
-    const auto block = program->statements[k].block;
-    std::vector<Statement> running;
-    bool can_fail = false;
-    for (const std::size_t end = block ? program->blocks[*block].end : k + 1; k < end; ++k) {
-      can_fail = can_fail || request.binding.can_fail[k];
-      if (!inlined.contains(k) && request.binding.runs(*program, program->statements[k]))
-        running.push_back(program->statements[k]);
-    }
-    if (running.empty()) continue;
+  for (const Group& group : graph) {
     const std::size_t first = made.steps.size();
-    block ? splitter.add_block(program->blocks[*block].index, running) : splitter.add_statement(running[0]);
-    for (Step& step : std::span(made.steps).subspan(first)) step.can_fail = can_fail;
+    group.kind == Group::Kind::block ? splitter.add_block(group.time.value().index, group.statements)
+                                     : splitter.add_statement(group.statements[0]);
+    for (Step& step : std::span(made.steps).subspan(first)) step.can_fail = group.can_fail();
   }
   splitter.note_results();
   return made;

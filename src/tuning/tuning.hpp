@@ -50,6 +50,16 @@ struct Target {
   X(handful_threads, 32, 32)            /* up to which long work in order is nearly serial */ \
   X(noted_steps, 10000, 10000)          /* from which `explain` says so */ \
   X(warned_steps, 0, 1000000)           /* and a call warns */ \
+  /* Fusion. Costs are in bytes moved. */ \
+  X(operations_per_byte, 3, 6)          /* that take as long as it does */ \
+  X(launch_bytes, 1 << 15, 1 << 20)     /* that take as long as a launch */ \
+  X(tuple_items, 16, 16)                /* up to which a loop is short */ \
+  X(tuple_points, 256, 1 << 12)         /* that must be left to run in parallel, once those are written out */ \
+  X(tuple_stores, 64, 64)               /* in one kernel */ \
+  X(tuple_folds, 16, 16)                /* in one traversal */ \
+  X(full_rows, 16, 1 << 14)             /* of a recurrence in order, that keep the device busy */ \
+  X(wide_state_rows, 32, 1 << 10)       /* from which each row may hold a wide state */ \
+  X(fused_steps, 1, 3)                  /* of a block, in one launch */ \
   /* Maps. */ \
   X(map_items, 0, 4)                    /* for each thread, at least: map/bias-gelu, H200 */ \
   X(large_map_waves, 0, 4)              /* of full multiprocessors, from which a thread has several packs */ \
@@ -65,7 +75,7 @@ struct Target {
   X(reduce_items, 8, 8)                 /* from which a reduction is more than a loop inside a map */ \
   X(unroll_items, 16, 16)               /* up to which an inner reduction is written out */ \
   X(window_items, 49, 49)               /* the same, for a sliding window */ \
-  X(hoist_items, 256, 256)              /* from which a second reduction gets a kernel of its own */ \
+  X(lift_items, 256, 256)               /* from which a second reduction gets a kernel of its own */ \
   X(early_check_work, 16, 16) /* times special_work, from which a contraction's subscripts are checked first */ \
   X(reduce_packs, 0, 4)                 /* accesses in flight for each thread: reduce/h-of-Ax-large, H200 */ \
   X(reduce_bundle, 4, 0)                /* long rows that advance together: reduce/h-of-Ax-large */ \
@@ -176,12 +186,21 @@ inline constexpr std::int64_t call_cost = 64;    ///< of a function such as exp
 inline constexpr std::int64_t loop_cost = 1024;  ///< of a loop inside a body
 inline constexpr std::int64_t weight_cost = 16;
 
+// The fuser's estimates, in operations.
+inline constexpr double function_weight = 12;  ///< of a division, or of a function such as exp
+inline constexpr double gather_weight = 24;    ///< of a load from anywhere
+inline constexpr double invariant_weight = 4;  ///< from which a value that points share may be stored ahead
+inline constexpr double least_cost = 1024;      ///< of a kernel, in bytes
+inline constexpr double least_gain = 0.02;     ///< the share of an operation's cost that fusing it must save
+inline constexpr double clear_gain = 0.8;      ///< the share of a cost that another form of a kernel must be below
+inline constexpr double tile_sharing = 64;     ///< the pairs that share what a tile stages
+inline constexpr double serial_slowdown = 8;   ///< of steps whose state is in memory
+
 // What a recurrence keeps in registers.
-inline constexpr std::size_t step_iterations = 16;  ///< of a statement, in one step
-inline constexpr std::size_t held_values = 32;
+inline constexpr std::int64_t step_items = 17;  ///< of a statement or a reduction that is written out, in one step
+inline constexpr std::int64_t wide_step_items = 128;  ///< the same, where there are many rows
 inline constexpr std::size_t recent_inputs = 96;
 inline constexpr std::size_t step_stores = 16;
-inline constexpr std::int64_t step_items = 17;  ///< of a reduction that is written out
 
 // Lowering.
 inline constexpr std::size_t fetched_accesses = 16;  ///< that stay in registers; the rest are read where they are used
@@ -194,8 +213,7 @@ inline constexpr std::int64_t unpolled_iterations = 1 << 16;  ///< and without a
 inline constexpr std::int64_t stored_elements = 1 << 24;  ///< that scratch may have, however small the arrays are
 inline constexpr double table_work = 256;                 ///< for each element, from which a table of all pairs pays
 inline constexpr std::int64_t repeats = 4;                ///< of an array of all pairs, that cost less than its store
-inline constexpr std::size_t repeated_cost = 96;          ///< of a map that is computed at each of its reads
-inline constexpr std::size_t kernel_nodes = 600;          ///< compilers take far longer over one kernel than its parts
+inline constexpr std::size_t kernel_nodes = 1000;         ///< compilers take far longer over one kernel than its parts
 inline constexpr std::int64_t gradient_waste = 8;  ///< times the loop's own work, for a flow that is turned round
 inline constexpr std::int64_t gradient_rows = 4;   ///< beyond which an index that no subscript has is a row
 inline constexpr std::int64_t compiled_coefficient = 16;  ///< of a subscript that is solved for its index
@@ -205,7 +223,7 @@ inline constexpr std::int64_t window_gap = 64;            ///< between reads of 
 inline constexpr std::size_t factors = 32;           ///< of a product
 inline constexpr std::size_t tables = 64;            ///< each takes another look at the whole program
 inline constexpr std::size_t compared_totals = 256;  ///< of one pattern
-inline constexpr std::size_t sibling_distance = 8;   ///< in statements
+inline constexpr std::size_t partners = 6;  ///< that one operation tries to join
 
 }  // namespace budget
 

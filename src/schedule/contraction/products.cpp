@@ -9,44 +9,21 @@ namespace {
 
 class ProductPlanner {
  public:
-  ProductPlanner(PlanBuilder& builder, const Assignment& assignment, const Use& use)
-      : builder_(builder), program_(builder.program), assignment_(assignment), use_(use), sum_(program_[use.expr]) {}
+  ProductPlanner(PlanBuilder& builder, const Assignment& assignment)
+      : builder_(builder),
+        program_(builder.program),
+        assignment_(assignment),
+        product_(assignment.shape.product.value()),
+        sum_(program_[product_.sum]) {}
 
-  bool suits_library() {
-    const Reduce& reduce = *sum_.as<Reduce>();
-    std::vector<IndexId> outputs = outputs_by_stride(assignment_);
-    outputs.insert(outputs.end(), use_.within.begin(), use_.within.end());
-    std::erase_if(outputs, [&](IndexId index) { return !contains(sum_.free, index); });
-    if (reduce.reducer != Reducer::sum || !is_inexact(sum_.type) || !program_.exprs.is_true(sum_.operands[1]) ||
-        !suits_skeleton(builder_, sum_, builder_.tuning.reduce_items) || !can_store(builder_, outputs) ||
-        !is_harmless(builder_, use_.expr) || program_.exprs.reads(use_.expr, assignment_.statement.array))
-      return false;
-    const std::vector<ExprId> factors = factors_of(program_, sum_.operands[0]);
-    const auto found = find_contraction_axes(builder_, factors, outputs, reduce.indices);
-    if (!found) return false;
-    axes_ = *found;
-    std::array<std::vector<ExprId>, 2> own;
-    for (const ExprId id : factors) own[depends_on(program_[id], axes_.columns) ? 1 : 0].push_back(id);
-    operands_ = {product_of(program_.exprs, own[0]), product_of(program_.exprs, own[1])};
-
-    const std::int64_t rows = count(axes_.rows);
-    const std::int64_t columns = count(axes_.columns);
-    const std::int64_t work =
-        saturating_product(std::array{rows, columns, count(axes_.depth), builder_.is_gpu() ? count(axes_.batch) : 1});
-    return std::min(rows, columns) >= builder_.tuning.reduce_items && work >= builder_.tuning.library_work &&
-           std::max({rows, columns, count(axes_.depth), count(axes_.batch)}) >> 31 == 0 && can_lay_out(0) &&
-           can_lay_out(1) && builder_.request.target.has_blas();
-  }
-
-  /// Returns whether the result has gone straight to the target.
-  bool run(const Ahead& ahead) {
+  void run(const PlanPart& plan_part) {
     const auto first = in_place(0);
     if (first) axes_.depth = by_stride(axes_.depth, first->offset);
     // Halves are multiplied as they are, and added in float32.
     const auto second = in_place(1);
     const auto type_of = [&](const Stored& stored) { return builder_.plan.buffers[stored.buffer].type; };
     const auto narrowest = [&](const std::optional<Stored>& stored, std::size_t matrix) {
-      const auto* const load = program_[operands_[matrix]].as<Load>();
+      const auto* const load = program_[product_.operands[matrix]].as<Load>();
       return !stored ? sum_.type
              : load  ? program_.arrays[load->array].half.value_or(type_of(*stored))
                      : type_of(*stored);
@@ -56,20 +33,28 @@ class ProductPlanner {
     std::array<Stored, 3> stored;
     for (std::size_t k = 0; k < 2; ++k) {
       const auto& given = k == 0 ? first : second;
-      stored[k] = given && type_of(*given) == type && matrix_of(*given, k)
-                      ? *given
-                      : ahead.store(operands_[k], type, indices_of(k), assignment_.speculative || !use_.guards.empty());
+      if (given && type_of(*given) == type && matrix_of(*given, k)) {
+        stored[k] = *given;
+        continue;
+      }
+      const Statement part = dense_matrix(k, type, product_.operands[k]);
+      plan_part(part, "lay a factor out as a matrix");
+      stored[k] = where(part);
     }
-    const Expr& value = program_[assignment_.statement.value];
-    const DType wanted = type_of(assignment_.target);
-    const bool is_all = assignment_.statement.value == use_.expr ||
-                        (value.as<Convert>() && value.as<Convert>()->to == wanted && value.operands[0] == use_.expr);
-    const bool direct = is_all && (wanted == type || wanted == sum_.type) && matrix_of(assignment_.target, 2) &&
-                        count(indices_of(2)) == iterations(builder_, assignment_.statement.loops);
-    stored[2] = direct ? assignment_.target : add_storage(builder_, sum_.type, indices_of(2));
+
+    const Stored& target = assignment_.targets[0];
+    const Expr& value = program_[assignment_.statements[0].value];
+    const bool is_all = &value == &sum_ || value.as<Convert>()->to == type_of(target);
+    if (is_all && (type_of(target) == type || type_of(target) == sum_.type) && matrix_of(target, 2)) {
+      stored[2] = target;
+      return add_step(stored);
+    }
+    const Statement result = dense_matrix(2, sum_.type, product_.sum);
+    stored[2] = where(result);
     add_step(stored);
-    if (!direct) builder_.hoisted[use_.expr] = stored[2];
-    return direct;
+    Statement rest = assignment_.statements[0];
+    replacing(program_, {{product_.sum, builder_.terms.load(result.array, result.subscripts)}})(rest);
+    plan_part(rest, assignment_.purpose);
   }
 
  private:
@@ -77,31 +62,20 @@ class ProductPlanner {
     return fixed_count(builder_, indices).value();
   }
 
-  /// The rows and the columns of A, B or C.
-  [[nodiscard]] std::array<const std::vector<IndexId>*, 2> axes_of(std::size_t matrix) const {
-    return {matrix == 1 ? &axes_.depth : &axes_.rows, matrix == 0 ? &axes_.depth : &axes_.columns};
+  /// A statement that gives a matrix in scratch memory its elements.
+  Statement dense_matrix(std::size_t matrix, DType type, ExprId element) {
+    const Statement made = builder_.store_ahead(assignment_.statements[0], element, product_.indices_of(matrix), type);
+    builder_.verify(made, "products");
+    return made;
   }
 
-  [[nodiscard]] std::vector<IndexId> indices_of(std::size_t matrix) const {
-    std::vector<IndexId> indices = axes_.batch;
-    for (const auto* axis : axes_of(matrix)) indices.insert(indices.end(), axis->begin(), axis->end());
-    return indices;
-  }
-
-  /// A sliding window would be copied many times over. Tiles read it where it is.
-  [[nodiscard]] bool can_lay_out(std::size_t matrix) const {
-    const std::vector<IndexId> indices = indices_of(matrix);
-    return can_store(builder_, indices) && !program_.exprs.any_under(operands_[matrix], [&](const Expr& expr) {
-      return expr.as<Load>() && any_of(expr.operands, [&](ExprId id) {
-               return std::count_if(indices.begin(), indices.end(),
-                                    [&](IndexId index) { return contains(program_[id].free, index); }) > 1;
-             });
-    });
+  [[nodiscard]] Stored where(const Statement& statement) const {
+    const BufferId buffer = builder_.buffers[statement.array];
+    return {buffer, builder_.offset_of(buffer, statement.subscripts).value()};
   }
 
   std::optional<Stored> in_place(std::size_t matrix) {
-    const Expr& operand = program_[operands_[matrix]];
-    if (builder_.hoisted.contains(operands_[matrix])) return builder_.hoisted[operands_[matrix]];
+    const Expr& operand = program_[product_.operands[matrix]];
     if (!operand.as<Load>()) return std::nullopt;
     const BufferId buffer = builder_.buffers[operand.as<Load>()->array];
     const auto offset = builder_.offset_of(buffer, operand.operands);
@@ -126,7 +100,7 @@ class ProductPlanner {
     const Buffer& buffer = builder_.plan.buffers[stored.buffer];
     // cuBLAS refuses complex numbers that are aligned only to their parts.
     if (builder_.is_gpu() && buffer.misalignment % bytes_of(buffer.type) != 0) return std::nullopt;
-    const auto [rows, columns] = axes_of(matrix);
+    const auto [rows, columns] = product_.axes_of(matrix);
     const auto down = stride_of(stored, *rows);
     const auto across = stride_of(stored, *columns);
     const auto batch = stride_of(stored, axes_.batch);
@@ -181,25 +155,15 @@ class ProductPlanner {
   PlanBuilder& builder_;
   Program& program_;
   const Assignment& assignment_;
-  const Use& use_;
+  LibraryProduct product_;
   const Expr& sum_;
-  ContractionAxes axes_;
-  std::array<ExprId, 2> operands_{};
+  ContractionAxes& axes_ = product_.axes;
 };
 
 }  // namespace
 
-bool plan_products(PlanBuilder& builder, const Assignment& assignment, const Ahead& ahead) {
-  if (builder.request.options.deterministic) return false;
-  bool is_planned = false;
-  offer_reductions(builder.program, assignment.statement, [&](const Use& use) {
-    if (is_planned || builder.hoisted.contains(use.expr)) return true;
-    ProductPlanner planner(builder, assignment, use);
-    if (!planner.suits_library()) return false;
-    is_planned = planner.run(ahead);
-    return true;
-  });
-  return is_planned;
+void plan_product(PlanBuilder& builder, const Assignment& assignment, const PlanPart& plan_part) {
+  ProductPlanner(builder, assignment).run(plan_part);
 }
 
 }  // namespace ricci

@@ -1,27 +1,32 @@
 // Finding a statement's faults before it writes anything.
 
 #include "schedule/pointwise/checks.hpp"
+
+#include "graph/extents.hpp"
+#include "graph/hazards.hpp"
 #include "lower/lowering.hpp"
 
 namespace ricci {
+namespace {
 
-void plan_checks(PlanBuilder& builder, const Statement& statement) {
-  const std::vector<Hazard> hazards = hazards_of(builder, statement, builder.statement);
+/// The hazards stand inside the same reductions, whose items are then checked in parallel too.
+void plan_hazards(PlanBuilder& builder, const Statement& statement, const std::vector<Hazard>& hazards) {
+  const std::vector<Loop> loops = loops_around(builder.program, statement, hazards[0]);
+  if (iterations(builder, loops) == 0) return;
+  const std::vector<IndexId> deciding = indices_of(deciding_loops(builder.program, statement, hazards));
   Nest nest(builder.request, builder.plan);
   Lowering lowering(builder, nest);
-  // Where an index decides nothing, the first fault is at its first value.
-  std::vector<Loop> idle;
-  for (const Loop& loop : statement.loops) {
-    const bool decides = any_of(hazards, [&](const Hazard& hazard) {
-      return any_of(hazard.causes, [&](ExprId id) { return contains(builder.program[id].free, loop.index); });
-    });
-    const bool is_idle =
-        !decides && builder.program.is_fixed(loop.index) && !builder.program.indices[loop.index].steps_block;
-    is_idle ? idle.push_back(loop) : lowering.add_axis(loop, false);
+  for (const Loop& loop : loops) {
+    if (contains(deciding, loop.index)) lowering.add_axis(loop, false);
   }
   lowering.begin(Role::run);
-  for (const Loop& loop : idle) lowering.bind(loop, nest.size(0));
-  lowering.iterate(statement, false);
+  // Where an index decides nothing, the first fault is at its first value.
+  for (const Loop& loop : loops) {
+    if (!contains(deciding, loop.index)) lowering.bind(loop, nest.size(0));
+  }
+  lowering.filtered(builder.program.always, [&] {
+    for (const Hazard& hazard : hazards) lowering.check(statement, hazard);
+  });
   nest.arrange(false);
 
   const Tuning& tuning = builder.tuning;
@@ -34,6 +39,14 @@ void plan_checks(PlanBuilder& builder, const Statement& statement) {
   const std::int64_t packs = nest.pack_count(nest.outer_count());
   const std::int64_t blocks = ceil_div(packs, tuning.threads * nest.routine.traversal.packs);
   builder.add(nest.launch(skeletons::Check{}, kernel::check::GpuSchedule{packs}, blocks), "");
+}
+
+}  // namespace
+
+void plan_checks(PlanBuilder& builder, const Statement& statement) {
+  std::map<std::vector<ExprId>, std::vector<Hazard>> by_reductions;
+  for (const Hazard& hazard : hazards_of(builder, statement)) by_reductions[hazard.within].push_back(hazard);
+  for (const auto& [reductions, hazards] : by_reductions) plan_hazards(builder, statement, hazards);
 }
 
 void check_first(PlanBuilder& builder, const Statement& statement) {

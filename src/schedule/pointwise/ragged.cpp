@@ -7,22 +7,6 @@
 namespace ricci {
 namespace {
 
-std::optional<ExprId> ragged_reduction(const PlanBuilder& builder, const Statement& statement) {
-  std::optional<ExprId> found;
-  for (const Use& use : uses_in(builder.program, statement)) {
-    const Expr& expr = builder.program[use.expr];
-    const auto* const reduce = expr.as<Reduce>();
-    if (!reduce || !use.guards.empty() || !use.within.empty() || builder.hoisted.contains(use.expr)) continue;
-    const bool may_regroup = !is_inexact(expr.type) || needs_items(reduce->reducer) ||
-                             (builder.request.options.regroup && !builder.program.is_in_order(*reduce));
-    // `any` and `all` stop at their answer.
-    if (may_regroup && reduce->indices.size() == 1 && !builder.program.is_fixed(reduce->indices[0]) &&
-        !gives_index(reduce->reducer) && expr.type != DType::boolean)
-      found = use.expr;
-  }
-  return found;
-}
-
 /// The longest axis that the reduction's index runs along. The ranges usually share it out between them.
 std::int64_t pool_of_items(PlanBuilder& builder, const Expr& reduction) {
   std::int64_t longest = 1;
@@ -38,15 +22,13 @@ std::int64_t pool_of_items(PlanBuilder& builder, const Expr& reduction) {
 
 }  // namespace
 
-bool plan_ragged(PlanBuilder& builder, const Statement& statement) {
-  const auto reduction = ragged_reduction(builder, statement);
-  if (!reduction) return false;
-  hoist_reductions(builder, statement, {*reduction});
+void plan_ragged(PlanBuilder& builder, const Assignment& assignment) {
+  const Statement& statement = assignment.statements[0];
+  const ExprId reduction = assignment.shape.passes[0].reduction;
   const Program& program = builder.program;
   const Tuning& tuning = builder.tuning;
-  const Expr& expr = program[*reduction];
+  const Expr& expr = program[reduction];
   const Range range = range_of(expr, 0);
-  const BufferId target = builder.buffers[statement.array];
 
   Nest nest(builder.request, builder.plan);
   Lowering lowering(builder, nest);
@@ -56,10 +38,10 @@ bool plan_ragged(PlanBuilder& builder, const Statement& statement) {
     if (contains(program[range.start].free, loop.index) || contains(program[range.stop].free, loop.index))
       ranged.push_back(loop);
   }
-  nest.add_store(lowering.place_of(target, lowering.offset_of(target, statement.subscripts).value()).value());
-  nest.routine.sinks.folds = {fold_of(program, *reduction, true)};
-  lowering.add_ragged_functions(*reduction);
-  lowering.add_function(Role::finish, statement.value, {*reduction});
+  add_stores(nest, lowering, assignment.targets);
+  nest.routine.sinks.folds = {fold_of(program, reduction, true)};
+  lowering.add_ragged_functions(reduction);
+  lowering.add_function(Role::finish, {statement.value}, {reduction});
   nest.arrange(false);
 
   const auto lane = nest.lane_axis();
@@ -111,7 +93,6 @@ bool plan_ragged(PlanBuilder& builder, const Statement& statement) {
   cost.width *= mean.value_or(static_cast<double>(typical));
   cost.is_guess = cost.is_guess || !mean;
   builder.add_finish(finish_tasks, "share out the long ranges");
-  return true;
 }
 
 }  // namespace ricci

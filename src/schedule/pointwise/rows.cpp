@@ -12,125 +12,87 @@ namespace {
 class Rows {
  public:
   Rows(PlanBuilder& builder, const Assignment& assignment)
-      : builder_(builder), program_(builder.program), assignment_(assignment), nest_(builder.request, builder.plan) {}
+      : builder_(builder),
+        program_(builder.program),
+        assignment_(assignment),
+        nest_(builder.request, builder.plan),
+        lowering_(builder, nest_, assignment.shape.is_guarded),
+        reductions_(assignment.totals()) {}
 
-  bool run() {
-    if (builder_.can_fail() || !find_reductions() || !find_indices()) return false;
+  void run() {
+    skeleton_.fills_rows = !assignment_.values(true).empty();
+    skeleton_.concludes = skeleton_.fills_rows && !assignment_.values(false).empty();
     lower();
     nest_.arrange(false);
-    // A few long rows need more threads than one each, or one block each, would give them.
-    const std::int64_t enough_rows =
-        builder_.is_gpu() ? builder_.request.target.multiprocessors : builder_.tuning.few_rows;
-    if (!nest_.lanes_are_inner() || nest_.reads_crosswise() ||
-        (nest_.outer_count() < enough_rows && nest_.inner_count() > builder_.tuning.row_items))
-      return false;
-    if (!skeleton_.fills_rows)
-      nest_.note_calls(nest_.routine.functions.size() - 1, static_cast<double>(nest_.outer_count()));
+    nest_.put_lanes_on_inner();
     builder_.add(builder_.is_gpu() ? on_gpu() : on_cpu(), assignment_.purpose);
-    return true;
   }
 
  private:
-  /// Each after those that it uses, which have lesser ids.
-  bool find_reductions() {
-    offer_reductions(program_, assignment_.statement, [&](const Use& use) {
-      if (builder_.hoisted.contains(use.expr)) return true;
-      reductions_.insert(use.expr);
-      if (!use.guards.empty()) guarded_.insert(use.expr);
-      return false;
-    });
-    const auto is_pass = [&](ExprId id) {
-      return suits_skeleton(builder_, program_[id], builder_.tuning.reduce_items) && !is_float_product(program_[id]) &&
-             !is_contraction(program_, program_[id]) && (!guarded_.contains(id) || is_harmless(builder_, id));
-    };
-    return !reductions_.empty() && std::ssize(reductions_) <= builder_.tuning.row_passes &&
-           all_of(reductions_, is_pass);
-  }
-
-  bool find_indices() {
-    const Expr& first = program_[*reductions_.begin()];
-    for (const Loop& loop : assignment_.statement.loops)
-      (contains(first.free, loop.index) || builder_.count(loop.index) == 1 ? rows_ : along_).push_back(loop.index);
-    skeleton_.fills_rows = !along_.empty();
-    if (!skeleton_.fills_rows) along_ = first.as<Reduce>()->indices;
-    const auto is_row = [&](IndexId index) { return contains(rows_, index) || program_.indices[index].steps_block; };
-    const auto runs_alike = [&](IndexId a, IndexId b) {
-      return builder_.request.sizes.steps(a) == builder_.request.sizes.steps(b);
-    };
-    return (skeleton_.fills_rows || reductions_.size() > 1) && all_of(reductions_, [&](ExprId id) {
-             const std::vector<IndexId>& own = program_[id].as<Reduce>()->indices;
-             return all_of(program_[id].free, is_row) &&
-                    std::equal(own.begin(), own.end(), along_.begin(), along_.end(), runs_alike);
-           });
-  }
-
-  /// A pass's item and filter. With the same indices, the passes share their loads.
-  std::pair<ExprId, ExprId> on_shared_indices(const Expr& reduction) {
-    const std::vector<IndexId>& own = reduction.as<Reduce>()->indices;
-    Values values;
-    for (std::size_t k = 0; k < own.size(); ++k) {
-      if (own[k] != along_[k]) values[own[k]] = program_.exprs.index(along_[k]);
-    }
-    Substitution renamed(program_, values);
-    for (const auto& [hoisted, stored] : std::map(builder_.hoisted)) {
-      Stored moved{stored.buffer, {stored.offset.constant, {}}};
-      for (const auto& [index, stride] : stored.offset.coefficients)
-        moved.offset.coefficients[values.contains(index) ? program_[values[index]].free[0] : index] += stride;
-      builder_.hoisted.emplace(renamed(hoisted), std::move(moved));
-    }
-    return {renamed(reduction.operands[0]), renamed(reduction.operands[1])};
-  }
-
   void lower() {
-    Lowering lowering(builder_, nest_, assignment_.speculative || !guarded_.empty());
-    for (const IndexId index : rows_) lowering.add_axis({index}, false);
-    for (const IndexId index : along_) lowering.add_axis({index}, true);
-    add_store(nest_, lowering, assignment_);
+    const Shape& shape = assignment_.shape;
+    for (const IndexId index : shape.outer) lowering_.add_axis({index}, false);
+    for (const IndexId index : shape.inner) lowering_.add_axis({index}, true);
+    add_stores(nest_, lowering_, assignment_.targets_at(skeleton_.fills_rows));
     std::vector<DType>& side = nest_.routine.sides.emplace_back();
     for (const ExprId id : reductions_) side.push_back(program_[id].type);
-    std::vector<ExprId> known;
-    const auto begin = [&](Role role, DType type) {
-      lowering.begin(role, type);
-      nest_.routine.functions.back().phase = static_cast<int>(known.size());
-      for (std::size_t k = 0; k < known.size(); ++k) lowering.take_total(known[k], k);
-    };
-    const auto add_pass = [&](ExprId item, ExprId filter, std::string_view reducer) {
-      const std::vector<ExprId> derived = derived_in(item);
-      const std::size_t first = side.size();
-      begin(Role::derive, DType::boolean);
-      for (const ExprId id : derived) {
-        nest_.emit(Code::output, DType::boolean, {lowering.lower(id)}, static_cast<std::int64_t>(side.size()));
-        side.push_back(program_[id].type);
-      }
-      begin(Role::pass, program_[item].type);
-      nest_.routine.functions.back().reducer = reducer;
-      for (std::size_t k = 0; k < derived.size(); ++k) lowering.take_staged(derived[k], 0, first + k);
-      lowering.deliver(item, filter);
-    };
-    for (const ExprId id : reductions_) {
-      const auto [item, filter] = on_shared_indices(program_[id]);
-      const FoldSink fold = fold_of(program_, id, false);
-      add_pass(item, filter, fold.reducer);
+
+    for (const Pass& pass : shape.passes) {
+      const FoldSink fold = fold_of(program_, pass.reduction, false);
+      begin_pass({pass.item}, fold.reducer);
+      lowering_.deliver({&pass, 1});
       skeleton_.pass_bytes = std::max(skeleton_.pass_bytes, fold.bytes());
-      known.push_back(id);
+      ++phase_;
     }
-    add_pass(assignment_.statement.value, program_.always, "");
+    const std::vector<ExprId> values = assignment_.values(skeleton_.fills_rows);
+    begin_pass(values, "");
+    nest_.emit(Code::deliver, DType::boolean, lowering_.lower(values));
+    if (!skeleton_.fills_rows)
+      nest_.note_calls(nest_.routine.functions.size() - 1, static_cast<double>(nest_.outer_count()));
+    if (!skeleton_.concludes) return;
+
+    begin(Role::conclude, DType::boolean);
+    const std::vector<Reg> elements = lowering_.lower(assignment_.values(false));
+    for (std::size_t k = 0; const Stored& target : assignment_.targets_at(false))
+      lowering_.write(target.buffer, target.offset, elements[k++]);
+  }
+
+  /// A function that knows the totals so far.
+  void begin(Role role, DType type) {
+    lowering_.begin(role, type);
+    nest_.routine.functions.back().phase = static_cast<int>(phase_);
+    for (std::size_t k = 0; k < phase_; ++k) lowering_.take_total(reductions_[k], k);
+  }
+
+  /// What its values need of the totals alone is computed once for the row.
+  void begin_pass(const std::vector<ExprId>& values, std::string_view reducer) {
+    std::vector<DType>& side = nest_.routine.sides[0];
+    const std::vector<ExprId> derived = derived_in(values);
+    const std::size_t first = side.size();
+    begin(Role::derive, DType::boolean);
+    for (const ExprId id : derived) {
+      nest_.emit(Code::output, DType::boolean, {lowering_.lower(id)}, static_cast<std::int64_t>(side.size()));
+      side.push_back(program_[id].type);
+    }
+    begin(Role::pass, program_[values[0]].type);
+    nest_.routine.functions.back().reducer = reducer;
+    for (std::size_t k = 0; k < derived.size(); ++k) lowering_.take_staged(derived[k], 0, first + k);
   }
 
   /// The largest parts that are arithmetic on totals alone.
-  [[nodiscard]] std::vector<ExprId> derived_in(ExprId item) const {
+  [[nodiscard]] std::vector<ExprId> derived_in(const std::vector<ExprId>& values) const {
     std::map<ExprId, bool> answers;
     std::set<ExprId> found;
     const std::function<void(ExprId)> keep = [&](ExprId id) {
       if (program_[id].is_fused()) {
         for (const ExprId factor : program_[id].operands) keep(factor);
-      } else if (!program_[id].uniform() && !reductions_.contains(id)) {
+      } else if (!program_[id].uniform() && !contains(reductions_, id)) {
         found.insert(id);
       }
     };
     const std::function<bool(ExprId)> is_derived = [&](ExprId id) {
       const Expr& expr = program_[id];
-      if (expr.uniform() || expr.as<Reduce>()) return expr.uniform() || reductions_.contains(id);
+      if (expr.uniform() || expr.as<Reduce>()) return expr.uniform() || contains(reductions_, id);
       if (answers.contains(id)) return answers[id];
       std::vector<ExprId> parts = expr.operands;
       std::erase_if(parts, std::not_fn(std::cref(is_derived)));
@@ -138,7 +100,9 @@ class Rows {
       if (!whole) std::for_each(parts.begin(), parts.end(), keep);
       return answers[id] = whole;
     };
-    if (is_derived(item)) keep(item);
+    for (const ExprId value : values) {
+      if (is_derived(value)) keep(value);
+    }
     return {found.begin(), found.end()};
   }
 
@@ -193,15 +157,14 @@ class Rows {
   Program& program_;
   const Assignment& assignment_;
   Nest nest_;
-  std::set<ExprId> reductions_;
-  std::set<ExprId> guarded_;
-  std::vector<IndexId> rows_;
-  std::vector<IndexId> along_;
+  Lowering lowering_;
+  std::vector<ExprId> reductions_;
+  std::size_t phase_ = 0;
   skeletons::Rows skeleton_;
 };
 
 }  // namespace
 
-bool plan_rows(PlanBuilder& builder, const Assignment& assignment) { return Rows(builder, assignment).run(); }
+void plan_rows(PlanBuilder& builder, const Assignment& assignment) { Rows(builder, assignment).run(); }
 
 }  // namespace ricci

@@ -30,8 +30,8 @@ bool suits_members(PlanBuilder& builder, ExprId reduction, IndexId member) {
 
 std::optional<Phase> phase_of(PlanBuilder& builder, const Statement& written, Loop time, const std::vector<Row>& rows) {
   const Program& program = builder.program;
-  Phase phase{builder.position_of(written), written, {}, std::nullopt, {}};
-  const Form& form = builder.request.forms.forms[phase.position];
+  Phase phase{written.origin, written, {}, std::nullopt, {}};
+  const Form form = form_of(builder, written);
   std::vector<IndexId> independent = form.independent;
   if (const auto* pointwise = std::get_if<Pointwise>(&form.kind)) {
     if (builder.request.options.regroup) phase.statement = pointwise->statement;

@@ -64,7 +64,7 @@ bool run_as_recurrences(PlanBuilder& builder, const Statement& statement, const 
        all.count - rest.count < builder.tuning.edge_steps && !all_of(uses_in(program, statement), stays_inside);)
     sizes.narrow(outer, rest = {rest.at(1), rest.step, rest.count - 1});
   builder.stepping = {outer, rest};
-  const auto recurrence = recurrence_of(builder, {&statement}, serial[1], rows);
+  const auto recurrence = recurrence_to_plan(builder, {&statement}, serial[1], {statement.array});
   builder.stepping.reset();
   sizes.narrow(outer, std::nullopt);
   if (!recurrence) return false;
@@ -95,21 +95,12 @@ bool run_nested(PlanBuilder& builder, const Statement& statement, const std::vec
 
 }  // namespace
 
-std::vector<Loop> serial_loops(const Statement& statement, const std::vector<Row>& rows,
-                               const std::vector<IndexId>& independent) {
-  std::vector<Loop> serial = statement.loops;
-  std::erase_if(serial,
-                [&](const Loop& loop) { return is_row(rows, loop.index) || contains(independent, loop.index); });
-  return serial;
-}
-
 void plan_plain_loop(PlanBuilder& builder, const Statement& statement, std::vector<IndexId> independent) {
   if (independent.size() < statement.loops.size()) {
     for (const IndexId index : independent_indices(builder.program, statement, {}, &builder.request.sizes)) {
       if (!contains(independent, index)) independent.push_back(index);
     }
   }
-  hoist_reductions(builder, statement);
   if (!run_nested(builder, statement, independent)) run_loops(builder, statement, independent);
 }
 

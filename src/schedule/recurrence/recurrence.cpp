@@ -11,20 +11,6 @@
 namespace ricci {
 namespace {
 
-/// The region's targets that anything else can see.
-std::set<ArrayId> arrays_to_store(const PlanBuilder& builder, const Region& region) {
-  const Program& program = builder.program;
-  std::set<ArrayId> kept;
-  for (const Statement* statement : region) {
-    const ArrayId array = statement->array;
-    bool seen = builder.stepping || program.arrays[array].argument || contains(program.results, array);
-    for (auto k = builder.position_of(*region.back()) + 1; !seen && k < program.statements.size(); ++k)
-      seen = reads(program, program.statements[k], array);
-    if (seen) kept.insert(array);
-  }
-  return kept;
-}
-
 void describe_algebra(ScanConfig& config, const Algebra& algebra, DType type, std::size_t order, bool gpu) {
   const bool linear = algebra.family == Algebra::Family::linear;
   const bool associative = algebra.family == Algebra::Family::associative;
@@ -54,8 +40,7 @@ void schedule_recurrence(PlanBuilder& builder, const Recurrence& recurrence, std
   if (purpose.empty()) {
     const std::string step =
         algebra ? "is " + to_string(*algebra, state.size()) : "has no algebra, because " + std::get<std::string>(found);
-    builder.plan.notes.emplace(
-        builder.statement, concat("along ", builder.program.indices[recurrence.time.index].name, ", the step ", step));
+    builder.note(builder.statement, concat("along ", builder.program.indices[recurrence.time.index].name, ", the step ", step));
   }
 
   const Table<ArrayId, BufferId> targets = builder.buffers;
@@ -101,34 +86,19 @@ void schedule_recurrence(PlanBuilder& builder, const Recurrence& recurrence, std
   (scans ? schedule_scan : schedule_serial_rows)(builder, nest, config, recurrence.head, purpose);
 }
 
-std::optional<Recurrence> recurrence_of(PlanBuilder& builder, const Region& region, Loop time,
-                                        const std::vector<Row>& rows) {
-  const auto refuse = [&](Obstacle obstacle) -> std::optional<Recurrence> {
-    builder.plan.obstacles.emplace(builder.statement, std::move(obstacle));
-    return std::nullopt;
-  };
-  if (!has_early_faults(builder, region))
-    return refuse({"what it writes, or a range that varies, decides whether a subscript is in bounds"});
-  const auto outer = builder.stepping ? std::optional(builder.stepping->index) : std::nullopt;
-  auto recurrence = find_recurrence(builder.program, builder.request.sizes, region, time, rows,
-                                    arrays_to_store(builder, region), outer);
-  // A block's long reductions are parallel work, which a few rows cannot do without.
-  const auto reduces = [&](ExprId id) {
-    return builder.program.exprs.any_under(id, [](const Expr& expr) { return expr.as<Reduce>() != nullptr; });
-  };
-  const bool starves = recurrence && builder.program.indices[time.index].steps_block &&
-                       iterations(builder, rows) < builder.tuning.serial_rows &&
-                       any_of(recurrence->edge.values, reduces);
-  if (!starves) return recurrence;
-  return refuse(
-      {"each step of the block has a reduction", "compute one that does not read the state before the block"});
+std::optional<Recurrence> recurrence_to_plan(PlanBuilder& builder, const Region& region, Loop time,
+                                             const std::set<ArrayId>& kept) {
+  auto found = recurrence_of(builder, region, time, kept);
+  if (auto* const recurrence = std::get_if<Recurrence>(&found)) return std::move(*recurrence);
+  if (const auto& obstacle = std::get<1>(found)) builder.plan.obstacles.emplace(builder.statement, *obstacle);
+  return std::nullopt;
 }
 
 void plan_recurrence(PlanBuilder& builder, const Region& region, const Recurrence& recurrence) {
   const std::size_t first = builder.statement;
   if (can_fail(builder, region)) {
     for (const Statement* statement : region) {
-      builder.statement = builder.position_of(*statement);
+      builder.statement = statement->origin;
       Statement whole = *statement;
       if (statement->block && !builder.stepping) whole.loops.insert(whole.loops.begin(), recurrence.time);
       if (builder.can_fail()) plan_checks(builder, whole);
@@ -136,10 +106,7 @@ void plan_recurrence(PlanBuilder& builder, const Region& region, const Recurrenc
     builder.await_faults();
   }
   builder.statement = first;
-  if (recurrence.stores.empty()) return;
-  if (region.size() == 1 && !builder.can_fail())
-    hoist_reductions(builder, as_statement(builder.program, *region[0], recurrence), {}, true);
-  schedule_recurrence(builder, recurrence);
+  if (!recurrence.stores.empty()) schedule_recurrence(builder, recurrence);
 }
 
 }  // namespace ricci

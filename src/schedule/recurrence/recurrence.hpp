@@ -1,6 +1,6 @@
 #pragma once
 
-#include "classify/recurrence.hpp"
+#include "graph/steps.hpp"
 #include "plan/builder.hpp"
 
 namespace ricci {
@@ -9,9 +9,10 @@ namespace ricci {
 
 void plan_plain_loop(PlanBuilder& builder, const Statement& statement, std::vector<IndexId> independent);
 
-/// The region's recurrence, if it has one, and its faults can be found before it runs.
-[[nodiscard]] std::optional<Recurrence> recurrence_of(PlanBuilder& builder, const Region& region, Loop time,
-                                                      const std::vector<Row>& rows);
+/// The region's recurrence, if it has one. If not, `explain` learns why.
+[[nodiscard]] std::optional<Recurrence> recurrence_to_plan(PlanBuilder& builder, const Region& region, Loop time,
+                                                           const std::set<ArrayId>& kept);
+
 /// Raises the region's faults before it writes anything.
 void plan_recurrence(PlanBuilder& builder, const Region& region, const Recurrence& recurrence);
 
@@ -23,9 +24,5 @@ bool plan_cooperative_loop(PlanBuilder& builder, const Region& region, Loop time
 /// For a statement with two serial loops, and no others but its rows.
 bool plan_wavefront(PlanBuilder& builder, const Statement& statement, const Loop& outer, const Loop& inner,
                     const std::vector<Row>& rows);
-
-/// The loops that are neither rows nor independent.
-[[nodiscard]] std::vector<Loop> serial_loops(const Statement& statement, const std::vector<Row>& rows,
-                                             const std::vector<IndexId>& independent);
 
 }  // namespace ricci

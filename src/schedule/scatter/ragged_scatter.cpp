@@ -35,7 +35,6 @@ void plan_ragged_scatter(PlanBuilder& builder, const Statement& statement, const
                          options.regroup && !options.deterministic &&
                          (scatter->collides_by_data || any_of(ragged, follows_data));
 
-  hoist_reductions(builder, statement);
   Nest nest(builder.request, builder.plan);
   Lowering lowering(builder, nest);
   for (const Loop& loop : statement.loops) {

@@ -6,10 +6,6 @@ namespace ricci {
 
 DType wide_total(DType type) { return is_inexact(type) ? widest(kind_of(type)) : type; }
 
-bool multiplies_floats(const Program& program, const Scatter& scatter) {
-  return scatter.fold && scatter.fold->op == Op::multiply && is_inexact(program[scatter.fold->item].type);
-}
-
 bool scatter_by_owning(PlanBuilder& builder, const Statement& statement) {
   const BufferId target = builder.buffers[statement.array];
   const std::int64_t tasks = builder.request.target.multiprocessors;
@@ -32,23 +28,32 @@ bool scatter_by_owning(PlanBuilder& builder, const Statement& statement) {
   return true;
 }
 
+bool plan_scatters_as_one(PlanBuilder& builder, std::span<const Statement> updates, std::optional<Statement>& row_sum,
+                          bool protect) {
+  const auto folds = [&](const Statement& update) {
+    const Form form = form_of(builder, update);
+    const auto* const scatter = std::get_if<Scatter>(&form.kind);
+    return scatter && scatter->fold && builder.size(builder.buffers[update.array]) > 0;
+  };
+  return all_of(updates, folds) && scatter_by_folding(builder, updates, row_sum, protect);
+}
+
 bool plan_scatter(PlanBuilder& builder, const Statement& statement, const Scatter& scatter, bool protect) {
   const Program& program = builder.program;
   const BufferId target = builder.buffers[statement.array];
   const DType stored = builder.plan.buffers[target].type;
   if (builder.size(target) == 0) return false;
   const bool rounds = scatter.fold && is_inexact(stored) && scatter.fold->op == Op::add;
-  const bool may_reorder = rounds         ? builder.request.options.regroup
-                           : scatter.fold ? !multiplies_floats(program, scatter)
-                                          : scatter.old.empty();
-  if (!may_reorder) {
+  const bool reorders = may_reorder(builder, statement, scatter);
+  if (!reorders) {
     builder.plan.obstacles.emplace(
         builder.statement, rounds
                                ? Obstacle{"regroup=False keeps its float operations in order", "leave that option out"}
                                : Obstacle{"each bin's updates must be made in order",
                                           "a sum, a minimum, a maximum or a bitwise fold takes them in any order"});
   }
-  if (may_reorder && scatter_by_folding(builder, statement, scatter, protect)) return true;
+  std::optional<Statement> no_sum;
+  if (reorders && scatter_by_folding(builder, {&statement, 1}, no_sum, protect)) return true;
   if (!all_of(statement.loops, [&](const Loop& loop) { return program.is_fixed(loop.index); })) return false;
 
   const std::vector<Row> rows = find_rows(program, builder.request.sizes, {&statement});
@@ -56,7 +61,7 @@ bool plan_scatter(PlanBuilder& builder, const Statement& statement, const Scatte
   const std::int64_t in_order = updates / iterations(builder, rows);
   // The plain loop would hold all of a half target in float32, and its float32 totals would stall.
   const bool widens = is_half(stored) && !scatter.old.empty() && builder.size(target) > updates;
-  const bool stalls = rounds && may_reorder && component_of(computed(stored)) == DType::float32 &&
+  const bool stalls = rounds && reorders && component_of(computed(stored)) == DType::float32 &&
                       in_order > hardware::float32_integers;
   const bool starves = builder.is_gpu() && in_order > builder.tuning.sort_items &&
                        iterations(builder, rows) < builder.tuning.serial_rows;

@@ -1,6 +1,6 @@
 #include <bit>
 
-#include "graph/row_sums.hpp"
+#include "graph/reductions.hpp"
 #include "ir/arithmetic.hpp"
 #include "ir/memory.hpp"
 #include "lower/lowering.hpp"
@@ -21,18 +21,22 @@ DType item_type(Op op, DType type) {
 
 class Folding {
  public:
-  Folding(PlanBuilder& builder, const Statement& statement, const Scatter& scatter, bool protect)
+  Folding(PlanBuilder& builder, std::span<const Statement> updates, const Scatter& scatter,
+          std::optional<Statement>& row_sum, bool protect)
       : builder_(builder),
         tuning_(builder.tuning),
-        statement_(statement),
-        own_(builder.program, builder.request.sizes),
+        statements_(updates),
+        statement_(updates[0]),
+        row_sum_(row_sum),
+        own_(builder.terms),
         protect_(protect),
         is_last_write_(!scatter.fold),
         old_(is_last_write_ ? std::nullopt : std::optional(scatter.old[0])),
-        target_(builder.buffers[statement.array]),
+        target_(builder.buffers[statement_.array]),
         stored_(builder.plan.buffers[target_].type),
-        bins_(builder.size(target_)),
-        updates_(iterations(builder, statement.loops)),
+        bins_(number_bins()),
+        points_(iterations(builder, statement_.loops)),
+        updates_(points_ * std::ssize(updates)),
         fold_(scatter.fold ? *scatter.fold : latest()),
         item_(item_type(fold_.op, is_last_write_ ? (updates_ >> 32 == 0 ? DType::uint32 : DType::uint64) : stored_)),
         rounds_(is_inexact(item_) && fold_.op == Op::add),
@@ -63,17 +67,17 @@ class Folding {
     const std::int64_t wanted =
         std::min(affordable >= tuning_.spare_parts * threads ? tuning_.tasks_per_thread * threads : threads,
                  ceil_div(updates_, tuning_.task_items));
-    const std::int64_t grain = ceil_div(updates_, std::max<std::int64_t>(1, std::min(affordable, wanted)));
-    const std::int64_t parts = ceil_div(updates_, grain);
-    if (stalls && grain > most_counted) item_ = wide_total(item_);
+    const std::int64_t grain = ceil_div(points_, std::max<std::int64_t>(1, std::min(affordable, wanted)));
+    const std::int64_t parts = ceil_div(points_, grain);
+    if (stalls && grain * std::ssize(statements_) > most_counted) item_ = wide_total(item_);
 
-    lower(dense_strides(builder_.plan.buffers[target_].shape), 0, false);
+    lower(std::nullopt, false);
     const bool distinct = lane_row() && nest_.lane_extent() >= tuning_.across_rows;
     add_sink(distinct || bins_ * planes_ >> 31 != 0 ? DType::int64 : DType::uint32, item_);
     const bool is_copied = !distinct && bins_ <= tuning_.copied_bins && affordable >= 4 * tuning_.bin_copies * parts;
     const std::int64_t copies = is_copied ? tuning_.bin_copies : 1;
     const BufferId totals = add_totals(item_, parts * copies);
-    const skeletons::Scatter skeleton{.distinct_bins = distinct, .copies = static_cast<int>(copies)};
+    const skeletons::Scatter skeleton{.updates = static_cast<int>(statements_.size()), .distinct_bins = distinct, .copies = static_cast<int>(copies)};
     const kernel::scatter::CpuSchedule schedule{
         .layout = layout(), .totals = KernelArgument::address(totals), .grain = grain};
     builder_.add(nest_.launch(skeleton, schedule, parts), "");
@@ -84,7 +88,7 @@ class Folding {
   bool on_gpu() {
     if (reproducible_ && !is_exact()) return false;
     const bool fits = bins_ * bytes_of(item_) <= room() && !is_exact() && updates_ >= tuning_.private_updates * bins_;
-    const bool has_atomics = !is_last_write_ && !is_exact() && bytes_of(stored_) == bytes_of(item_);
+    const bool has_atomics = !is_last_write_ && !is_exact() && first_bins_.size() == 1 && bytes_of(stored_) == bytes_of(item_);
     const bool bundles = !fits && has_atomics && can_bundle();
     if (has_atomics && (bundles || bins_ > updates_ / tuning_.atomic_updates) &&
         (!protect_ || has_early_faults(builder_, {&statement_}))) {
@@ -100,11 +104,11 @@ class Folding {
     } else {
       const IndexId cell = own_.add_index(bins_);
       plan_own_map(builder_,
-                   own_.statement(array_in(builder_, own_, totals), {own_.exprs.index(cell)},
+                   own_.statement(builder_.add_array(totals), {own_.exprs.index(cell)},
                                   own_.exprs.literal(nothing, total), {cell}),
                    "start the totals");
     }
-    lower(dense_strides(builder_.plan.buffers[target_].shape), 0, false);
+    lower(std::nullopt, false);
     launch_on_gpu(KernelArgument::address(totals), total, bins_ * planes_, !fits, false);
     finish(totals, 1);
     return true;
@@ -134,36 +138,67 @@ class Folding {
         ScatterSink{{reducer_of(fold_.op), item_}, key, total, is_exact()});
   }
 
-  /// Delivers `offset - lowest` and the item.
-  void lower(const std::vector<std::int64_t>& strides, std::int64_t lowest, bool checked, bool packs = false) {
-    if (!checked) hoist_reductions(builder_, statement_);
-    // What is proved of this statement's reads need not hold for the sum's.
-    const bool sums_rows = packs && builder_.row_sum;
-    Lowering lowering(builder_, nest_, checked || sums_rows);
+  /// The targets' bins follow each other among the totals. Returns how many there are.
+  std::int64_t number_bins() {
+    std::int64_t count = 0;
+    for (const Statement& update : statements_) {
+      if (first_bins_.emplace(update.array, count).second) count += builder_.size(builder_.buffers[update.array]);
+    }
+    return count;
+  }
+
+  /// Delivers each update's number, bin and item. With `lowest`, a bin is an offset from there in the target itself.
+  void lower(std::optional<std::int64_t> lowest, bool checked, bool packs = false) {
+    Lowering lowering(builder_, nest_, checked);
     if (checked && builder_.waits_for_faults()) lowering.trust_subscripts();
     for (const Loop& loop : statement_.loops) lowering.add_axis(loop, false);
     if (packs) lowering.gather_packs_along(builder_.program[statement_.subscripts.back()].free[0]);
     lowering.begin(Role::run);
-    if (sums_rows) add_row_sum(lowering, *std::exchange(builder_.row_sum, std::nullopt));
-    lowering.filtered(statement_.filter, [&] {
-      // Only for its check, which the loop makes where it reads the bin.
-      if (old_ && !checked && builder_.can_fail()) lowering.lower(*old_);
-      const Reg item = nest_.convert(lowering.lower(fold_.item), is_exact() ? DType::float32 : item_);
-      lowering.at_target(statement_, strides, [&](Reg offset) {
-        nest_.emit(Code::deliver, DType::boolean, {nest_.apply(Op::subtract, offset, nest_.size(lowest)), item});
+    if (packs && row_sum_) add_row_sum(lowering, *std::exchange(row_sum_, std::nullopt));
+    const auto shape_of = [&](const Statement& update) { return builder_.plan.buffers[builder_.buffers[update.array]].shape; };
+    for (std::size_t first = 0, end = 0; first < statements_.size(); first = end) {
+      const Statement& leader = statements_[first];
+      // Siblings that can fail have the first one's bin, which its shadow spells in another way.
+      while (end < statements_.size() &&
+             (builder_.can_fail() || (statements_[end].subscripts == leader.subscripts &&
+                                      statements_[end].filter == leader.filter && shape_of(statements_[end]) == shape_of(leader))))
+        ++end;
+      lowering.filtered(leader.filter, [&] {
+        // Only for its check, which the loop makes where it reads the bin.
+        if (old_ && !checked && builder_.can_fail()) lowering.lower(*old_);
+        std::vector<Reg> items;
+        for (std::size_t k = first; k < end; ++k) items.push_back(item_of(lowering, k));
+        const auto strides = lowest ? builder_.plan.buffers[target_].strides : dense_strides(shape_of(leader));
+        lowering.at_target(leader, strides, [&](Reg offset) {
+          for (std::size_t k = first; k < end; ++k) {
+            const Reg bin = nest_.apply(Op::add, offset, nest_.size(lowest ? -*lowest : first_bins_.at(statements_[k].array)));
+            nest_.emit(Code::deliver, DType::boolean,
+                       {nest_.literal(static_cast<std::int64_t>(k), DType::int32), bin, items[k - first]});
+          }
+        });
       });
-    });
+    }
     nest_.arrange(false);
   }
 
-  void add_row_sum(Lowering& lowering, std::size_t position) {
-    const Statement& sum = builder_.program.statements[position];
-    const auto [item, subscripts] = in_terms_of(builder_.program, sum, statement_);
+  Reg item_of(Lowering& lowering, std::size_t update) {
+    const ExprId item = update == 0 ? fold_.item : std::get<Scatter>(form_of(builder_, statements_[update]).kind).fold.value().item;
+    const Reg value = update > 0 && builder_.can_fail() ? lowering.lower_silently(item) : lowering.lower(item);
+    return nest_.convert(value, is_exact() ? DType::float32 : item_);
+  }
+
+  /// The sum's loops, and then its reduction's, are the scatter's.
+  void add_row_sum(Lowering& lowering, Statement sum) {
+    const Expr& total = builder_.program[sum.value];
+    sum.loops.push_back({total.as<Reduce>()->indices[0]});
+    sum.value = total.operands[0];
+    Values values;
+    for (std::size_t k = 0; k < sum.loops.size(); ++k) values[sum.loops[k].index] = own_.exprs.index(statement_.loops[k].index);
+    Substitution(builder_.program, std::move(values)).change_parts(sum);
     const BufferId buffer = builder_.buffers[sum.array];
-    nest_.add_store(lowering.place_of(buffer, lowering.offset_of(buffer, subscripts).value()).value());
-    nest_.emit(Code::deliver, DType::boolean, {lowering.lower(item)});
+    nest_.add_store(lowering.place_of(buffer, lowering.offset_of(buffer, sum.subscripts).value()).value());
+    nest_.emit(Code::deliver, DType::boolean, {lowering.lower(sum.value)});
     nest_.routine.sinks.folds.push_back({"sum", DType::float32});
-    builder_.plan.notes.emplace(position, "found by the scatter over the same rows");
   }
 
   /// The target's axis that a loop alone runs along, in full, if nothing else about where an update goes depends on it.
@@ -172,7 +207,7 @@ class Folding {
     const auto uses = [&](ExprId id) { return contains(program[id].free, index); };
     const auto& subscripts = statement_.subscripts;
     const auto found = std::find_if(subscripts.begin(), subscripts.end(), uses);
-    if (uses(statement_.filter) || std::count_if(subscripts.begin(), subscripts.end(), uses) != 1 ||
+    if (statements_.size() > 1 || uses(statement_.filter) || std::count_if(subscripts.begin(), subscripts.end(), uses) != 1 ||
         !program[*found].as<IndexValue>() || !program.is_fixed(index))
       return std::nullopt;
     const auto axis = static_cast<std::size_t>(found - subscripts.begin());
@@ -205,11 +240,11 @@ class Folding {
     // Checks that need not look at whole rows are so cheap that the host's wait can overlap the updates.
     const bool checked = builder_.can_fail() && (protect_ || (bundles && has_early_faults(builder_, {&statement_})));
     if (checked) check_first(builder_, statement_);
-    lower(target.strides, lowest, checked);
+    lower(lowest, checked);
     bundles = bundles && lane_row() == target.shape.size() - 1 && !nest_.has_loops();
     if (bundles) {
       nest_.reset();
-      lower(target.strides, lowest, checked, true);
+      lower(lowest, checked, true);
     }
     launch_on_gpu(KernelArgument::address(target_, lowest * bytes_of(stored_)), item_, span, true, bundles);
     if (builder_.can_fail()) builder_.await_faults();
@@ -221,8 +256,10 @@ class Folding {
     nest_.vectorize(tuning_.scatter_packs);
     if (lane_row()) traversal.lanes = bundles ? 4 : 1;
     if (traversal.lanes > 1) traversal.packs = std::min(traversal.packs, static_cast<int>(tuning_.scatter_packs));
+    if (statements_.size() > 1) traversal.packs = 1;
+    if (statements_.size() > 2) traversal.lanes = 1;
     const skeletons::Scatter skeleton{
-        .keyed = keyed, .slot_bins = lane_row() ? traversal.lanes : 1, .sums_rows = !nest_.routine.sinks.folds.empty()};
+        .updates = static_cast<int>(statements_.size()), .keyed = keyed, .slot_bins = lane_row() ? traversal.lanes : 1, .sums_rows = !nest_.routine.sinks.folds.empty()};
     traversal.whole_packs = skeleton.slot_bins > 1;
     // These few lengths are common. Compiled in, they make a pack so cheap that one is enough: train/graph, H200.
     if (bundles && is_part_of_warp(nest_.lane_extent())) {
@@ -242,7 +279,7 @@ class Folding {
     traversal.threads = static_cast<int>(
         std::min(hardware::block_threads, tuning_.scatter_threads * (bundles || fitting < (keyed ? 3 : 4) ? 2 : 1)));
 
-    const std::int64_t packs = nest_.pack_count(updates_);
+    const std::int64_t packs = nest_.pack_count(points_);
     const std::int64_t tile = std::int64_t{traversal.threads} * traversal.packs;
     const std::int64_t each = std::clamp<std::int64_t>(hardware::multiprocessor_threads / traversal.threads, 1,
                                                        std::max<std::int64_t>(fitting, 1));
@@ -252,7 +289,7 @@ class Folding {
                                          ceil_div(updates_, tuning_.block_updates));
     // A miss costs a bundle no more than a single bin, but a flush does.
     const std::int64_t period =
-        ceil_div(tuning_.table_period * slots * (bundles ? tuning_.row_period : 1), tile * traversal.lanes);
+        ceil_div(tuning_.table_period * slots * (bundles ? tuning_.row_period : 1), tile * traversal.lanes * std::ssize(statements_));
     const kernel::scatter::GpuSchedule schedule{
         .layout = layout(),
         .table = {.totals = totals, .slots = slots, .copy_bits = std::countr_zero(static_cast<std::uint64_t>(copies))},
@@ -265,12 +302,18 @@ class Folding {
 
   void finish(BufferId totals, std::int64_t parts) {
     if (builder_.can_fail()) builder_.await_faults();
-    if (!is_last_write_) return combine(totals, parts, target_);
+    if (!is_last_write_) {
+      std::map<std::vector<std::int64_t>, std::map<BufferId, std::int64_t>> by_shape;
+      for (const auto& [array, first] : first_bins_)
+        by_shape[builder_.plan.buffers[builder_.buffers[array]].shape][builder_.buffers[array]] = first;
+      for (const auto& [shape, targets] : by_shape) combine(totals, parts, targets);
+      return;
+    }
     const BufferId winners = builder_.add_scratch(item_, builder_.plan.buffers[target_].shape);
     builder_.clear(winners);
-    combine(totals, parts, winners);
+    combine(totals, parts, {{winners, 0}});
     Exprs& exprs = own_.exprs;
-    const ArrayId numbers = array_in(builder_, own_, winners);
+    const ArrayId numbers = builder_.add_array(winners);
     const std::vector<IndexId> loops = own_.add_indices(numbers);
     const std::vector<ExprId> bin = own_.values_of(loops);
     const ExprId winner = exprs.convert(own_.load(numbers, bin), DType::int64);
@@ -278,39 +321,46 @@ class Folding {
     Statement write =
         own_.statement(statement_.array, bin, substitute(builder_.program, statement_.value, last), loops);
     write.filter = exprs.apply(Op::less, exprs.integer(0), winner);
-    builder_.hoisted.clear();
     plan_own_map(builder_, write, "make each bin's last write");
   }
 
-  void combine(BufferId totals, std::int64_t parts, BufferId into) {
-    const Buffer target = builder_.plan.buffers[into];
+  /// `targets` have one shape. Each comes with its first bin.
+  void combine(BufferId totals, std::int64_t parts, const std::map<BufferId, std::int64_t>& targets) {
+    const Buffer like = builder_.plan.buffers[targets.begin()->first];
     const DType total = builder_.plan.buffers[totals].type;
-    const DType type = computed(target.type);
+    const DType type = computed(like.type);
     Nest nest(builder_.request, builder_.plan);
-    for (const std::int64_t extent : target.shape) nest.add_axis(extent, false);
-    const std::int64_t old = nest.add_store({into, 0, target.strides, 0}, is_half(target.type));
+    for (const std::int64_t extent : like.shape) nest.add_axis(extent, false);
     nest.begin(Role::value, type);
-    std::vector<Reg> operands;
-    for (const std::int64_t value : {bins_, width_, planes_, parts}) operands.push_back(nest.size(value));
-    operands.push_back(nest.read(old));
-    const std::int64_t first = nest.add_access({totals, 0, dense_strides(target.shape), 0});
-    const Reg combined = nest.emit(Code::combine, type, std::move(operands), first);
-    nest.last().reducer = reducer_of(fold_.op);
-    nest.last().bits = {static_cast<std::uint64_t>(fold_.op == Op::add ? wide_total(total) : total), is_exact()};
-    nest.emit(Code::result, type, {combined});
+    std::vector<Reg> results;
+    for (const auto& [into, first_bin] : targets) {
+      const std::int64_t old = nest.add_store({into, 0, builder_.plan.buffers[into].strides, 0}, is_half(like.type));
+      std::vector<Reg> operands;
+      for (const std::int64_t value : {bins_, width_, planes_, parts}) operands.push_back(nest.size(value));
+      operands.push_back(nest.read(old));
+      const std::int64_t first = nest.add_access({totals, first_bin, dense_strides(like.shape), 0});
+      results.push_back(nest.emit(Code::combine, type, std::move(operands), first));
+      nest.last().reducer = reducer_of(fold_.op);
+      nest.last().bits = {static_cast<std::uint64_t>(fold_.op == Op::add ? wide_total(total) : total), is_exact()};
+    }
+    nest.emit(Code::result, type, results);
     schedule_map(builder_, nest, is_exact() ? "round each bin's exact sum" : "fold the totals in");
   }
 
   PlanBuilder& builder_;
   const Tuning& tuning_;
-  const Statement& statement_;
-  ProgramBuilder own_;
+  std::span<const Statement> statements_;
+  const Statement& statement_;  ///< the first
+  std::optional<Statement>& row_sum_;
+  ProgramBuilder& own_;
   bool protect_;
   bool is_last_write_;
   std::optional<ExprId> old_;
   BufferId target_;
   DType stored_;
+  std::map<ArrayId, std::int64_t> first_bins_;
   std::int64_t bins_;
+  std::int64_t points_;
   std::int64_t updates_;
   Fold fold_;
   DType item_;
@@ -323,10 +373,11 @@ class Folding {
 
 }  // namespace
 
-bool scatter_by_folding(PlanBuilder& builder, const Statement& statement, const Scatter& scatter, bool protect) {
-  if (!scatter.fold && !all_of(statement.loops, [&](const Loop& loop) { return builder.program.is_fixed(loop.index); }))
-    return false;
-  Folding folding(builder, statement, scatter, protect);
+bool scatter_by_folding(PlanBuilder& builder, std::span<const Statement> updates, std::optional<Statement>& row_sum,
+                        bool protect) {
+  const Scatter scatter = std::get<Scatter>(form_of(builder, updates[0]).kind);
+  if (!scatter.fold && !fixed_count(builder, indices_of(updates[0].loops))) return false;
+  Folding folding(builder, updates, scatter, row_sum, protect);
   return builder.is_gpu() ? folding.on_gpu() : folding.on_cpu();
 }
 

@@ -37,7 +37,7 @@ class Sorting {
 
     // `state` stands for the bin's value so far.
     const bool folds =
-        scatter_.fold && builder_.request.options.regroup && !multiplies_floats(builder_.program, scatter_);
+        scatter_.fold && builder_.request.options.regroup && may_reorder(builder_, statement_, scatter_);
     const DType own = builder_.program[scatter_.old[0]].type;
     const DType type = folds ? wide_total(own) : own;
     const ArrayId values = add_array(type, count_);
@@ -59,7 +59,7 @@ class Sorting {
 
  private:
   ArrayId add_array(DType type, std::int64_t length) {
-    return array_in(builder_, own_, builder_.add_scratch(type, {length}));
+    return builder_.add_array(builder_.add_scratch(type, {length}));
   }
   ExprId key(std::int64_t ahead) { return own_.load(keys_, {exprs_.plus(at_, ahead)}); }
   ExprId sorted(ExprId id) {

@@ -4,6 +4,7 @@
 // own faults, or returns false having added nothing.
 
 #include "graph/extents.hpp"
+#include "graph/group.hpp"
 #include "schedule/pointwise/checks.hpp"
 #include "schedule/pointwise/pointwise.hpp"
 #include "schedule/pointwise/schedule.hpp"
@@ -11,7 +12,8 @@
 namespace ricci {
 
 /// Updates meet in any order: in totals, or on a GPU in the target itself. For a fold, or a last write.
-bool scatter_by_folding(PlanBuilder& builder, const Statement& statement, const Scatter& scatter, bool protect);
+/// `updates` and `row_sum` are as for `plan_scatters_as_one`.
+bool scatter_by_folding(PlanBuilder& builder, std::span<const Statement> updates, std::optional<Statement>& row_sum, bool protect);
 
 /// Sorts the updates by bin, and takes each bin's in order: by a scan, if they have an algebra.
 bool scatter_by_sorting(PlanBuilder& builder, const Statement& statement, const Scatter& scatter);
@@ -21,8 +23,5 @@ bool scatter_by_owning(PlanBuilder& builder, const Statement& statement);
 
 /// The type in which a fold's items meet, if they are to do so without rounding more than the loop does.
 [[nodiscard]] DType wide_total(DType type);
-
-/// In another order, such updates could overflow where the loop's do not.
-[[nodiscard]] bool multiplies_floats(const Program& program, const Scatter& scatter);
 
 }  // namespace ricci

@@ -6,11 +6,6 @@
 
 namespace ricci {
 
-ArrayId array_in(PlanBuilder& builder, ProgramBuilder& program, BufferId buffer) {
-  builder.buffers.add(buffer);
-  return program.add_array("scratch", builder.plan.buffers[buffer].type, builder.plan.buffers[buffer].shape);
-}
-
 void plan_own_map(PlanBuilder& builder, Statement statement, std::string_view purpose) {
   Exprs& exprs = builder.program.exprs;
   statement.value = exprs.convert(statement.value, computed(builder.program.arrays[statement.array].type));
@@ -22,7 +17,7 @@ void plan_own_map(PlanBuilder& builder, Statement statement, std::string_view pu
   if (const auto offset =
           exprs.is_true(statement.filter) ? lowering.offset_of(buffer, statement.subscripts) : std::nullopt) {
     nest.add_store(lowering.place_of(buffer, *offset).value());
-    lowering.add_function(Role::value, statement.value);
+    lowering.add_function(Role::value, {statement.value});
     return schedule_map(builder, nest, purpose);
   }
   lowering.begin(Role::run);

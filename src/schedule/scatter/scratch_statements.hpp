@@ -8,9 +8,6 @@
 
 namespace ricci {
 
-/// An array of the program's, whose memory is this buffer.
-ArrayId array_in(PlanBuilder& builder, ProgramBuilder& program, BufferId buffer);
-
 /// Its iterations must be independent.
 void plan_own_map(PlanBuilder& builder, Statement statement, std::string_view purpose);
 /// It must have one loop, and read its target one step back.

@@ -1,18 +1,25 @@
 // Rewrites of a statement that cannot fail, which its sizes make worthwhile.
 
-#include "graph/simplify.hpp"
+#include "fuse/simplify.hpp"
 #include "classify/unroll.hpp"
 #include "graph/contraction_axes.hpp"
+#include "graph/extents.hpp"
+#include "graph/group.hpp"
 #include "graph/reductions.hpp"
 #include "ir/uses.hpp"
 
 namespace ricci {
 namespace {
 
-/// Drops what is evaluated only for its faults.
-ExprId without_checks(Program& program, ExprId root) {
-  return Rewrite(program, nullptr, [&](ExprId /*original*/, ExprId id) {
-    return program[id].as<Sequence>() || program[id].as<Require>() ? program[id].operands.back() : id;
+/// Drops what is evaluated only for its faults. A function's arguments stay ahead of its branches, which share them.
+ExprId without_checks(PlanBuilder& builder, ExprId root, Reads reads) {
+  std::set<ExprId> branching;
+  return Rewrite(builder.program, nullptr, [&](ExprId /*original*/, ExprId id) {
+    const Expr& expr = builder.program[id];
+    if ((expr.as<Sequence>() && !branching.contains(expr.operands.back())) || (expr.as<Require>() && reads == Reads::safe))
+      return expr.operands.back();
+    if (expr.as<Select>() || any_of(expr.operands, [&](ExprId part) { return branching.contains(part); })) branching.insert(id);
+    return id;
   })(root);
 }
 
@@ -23,7 +30,7 @@ class Regrouper {
   ExprId regroup(ExprId id) {
     const Expr& expr = program_[id];
     const auto* const reduce = expr.as<Reduce>();
-    if (!reduce || reduce->indices.size() < 2 || !suits_skeleton(builder_, expr, builder_.tuning.hoist_items) ||
+    if (!reduce || reduce->indices.size() < 2 || !suits_skeleton(builder_, expr, builder_.tuning.lift_items) ||
         is_float_product(expr) || !fixed_count(builder_, outputs(expr.free)) || !is_harmless(builder_, id))
       return id;
     const auto ordered = reduce->reducer == Reducer::sum ? in_cheap_order(expr) : std::nullopt;
@@ -104,7 +111,7 @@ class Regrouper {
       return depends_on(read, first) && depends_on(read, rest) &&
              !(read.as<Reduce>() && is_contraction(program_, read));
     };
-    const auto least = static_cast<double>(builder_.tuning.hoist_items);
+    const auto least = static_cast<double>(builder_.tuning.lift_items);
     if (!outputs(expr.free).empty() || reads.empty() || any_of(reads, is_pair) || points(first) < least ||
         points(rest) < least)
       return std::nullopt;
@@ -118,17 +125,17 @@ class Regrouper {
 };
 
 /// Whether threads or lanes are better spent on the outputs than on the reduction's few items.
-bool is_short(const PlanBuilder& builder, const Statement& statement, const Use& use) {
+bool is_short(const PlanBuilder& builder, const Statement& statement, const Use& use, bool is_forced) {
   const Program& program = builder.program;
   const Expr& expr = program[use.expr];
   const Reduce& reduce = *expr.as<Reduce>();
   const auto items = fixed_count(builder, reduce.indices);
   const std::vector<ExprId> reads = reads_of(program, expr);
-  if (!(items > 0) || reduce.reducer == Reducer::logsumexp || reduce.rescales ||
+  if (!items || (items == 0 && needs_items(reduce.reducer)) || reduce.reducer == Reducer::logsumexp || reduce.rescales ||
       (reduce.reducer == Reducer::prod && kind_of(expr.type) == Kind::complex) ||
       any_of(reads, [&](ExprId id) { return program[id].as<Reduce>() && depends_on(program[id], reduce.indices); }))
     return false;
-  if (*items < builder.tuning.reduce_items) return true;
+  if (*items < builder.tuning.reduce_items || (is_forced && *items <= builder.tuning.tuple_items)) return true;
   const auto is_repeated_by = [&](IndexId index) { return !contains(expr.free, index); };
   if (any_of(use.within, is_repeated_by) || any_of(statement.loops, [&](const Loop& loop) {
         return builder.count(loop.index) > 1 && is_repeated_by(loop.index);
@@ -146,39 +153,38 @@ bool is_short(const PlanBuilder& builder, const Statement& statement, const Use&
 
 }  // namespace
 
-Statement simplify(PlanBuilder& builder, Statement statement) {
-  // The code of a small statement is better shared between sizes.
-  const std::vector<Use> uses = uses_in(builder.program, statement);
-  double work = 1;
-  for (const Use& use : uses) work = std::max(work, static_cast<double>(fixed_count(builder, use.within).value_or(1)));
-  work *= static_cast<double>(iterations(builder, statement.loops));
-  if (builder.can_fail() || work < static_cast<double>(builder.tuning.special_work)) return statement;
-
-  Exprs& exprs = builder.program.exprs;
+Statement simplify(PlanBuilder& builder, Statement statement, Reads reads) {
+  statement.value = without_checks(builder, statement.value, reads);
+  if (work_of(builder, statement) < static_cast<double>(builder.tuning.special_work)) return statement;
   Regrouper regrouper(builder);
-  const ExprId unchecked = without_checks(builder.program, statement.value);
-  statement.value = Rewrite(builder.program, nullptr,
-                            [&](ExprId /*original*/, ExprId id) { return regrouper.regroup(id); })(unchecked);
+  const ExprId before = statement.value;
+  statement.value =
+      Rewrite(builder.program, nullptr, [&](ExprId /*original*/, ExprId id) { return regrouper.regroup(id); })(before);
   builder.verify(statement, "regroup");
-  if (statement.value != unchecked)
-    builder.plan.notes.emplace(builder.statement, "a reduction takes one index at a time");
+  if (statement.value != before) builder.note(statement.origin, "a reduction takes one index at a time");
+  return statement;
+}
 
+bool write_out_short_reductions(PlanBuilder& builder, std::span<Statement> nest, bool is_forced) {
+  Exprs& exprs = builder.program.exprs;
+  const Statement all = together(builder.program, nest);
+  // The code of a small statement is better shared between sizes.
+  if (!is_forced && work_of(builder, all) < static_cast<double>(builder.tuning.special_work)) return false;
   std::set<ExprId> chosen;
-  for (const Use& use : uses_in(builder.program, statement)) {
-    if (exprs[use.expr].as<Reduce>() && is_short(builder, statement, use)) chosen.insert(use.expr);
+  for (const Use& use : uses_in(builder.program, all)) {
+    if (exprs[use.expr].as<Reduce>() && is_short(builder, all, use, is_forced)) chosen.insert(use.expr);
   }
-  if (chosen.empty()) return statement;
+  if (chosen.empty()) return false;
   Unroller unroller(
       builder.program, builder.request.sizes, [](ExprId load) { return load; },
       [&](ExprId id) {
         return chosen.contains(id) ? fixed_count(builder, exprs[id].as<Reduce>()->indices).value() : -1;
       });
-  const ExprId unrolled = unroller(statement.value);
-  if (unroller.has_failed()) return statement;
-  statement.value = unrolled;
-  builder.verify(statement, "unroll");
-  builder.plan.notes.emplace(builder.statement, "short reductions are written out");
-  return statement;
+  std::vector<ExprId> values;
+  for (const Statement& statement : nest) values.push_back(unroller(statement.value));
+  if (unroller.has_failed()) return false;
+  for (std::size_t k = 0; k < nest.size(); ++k) nest[k].value = values[k];
+  return true;
 }
 
 }  // namespace ricci

@@ -1,0 +1,279 @@
+#include "fuse/fuse.hpp"
+
+#include "fuse/blocks.hpp"
+#include "fuse/invariants.hpp"
+#include "fuse/join.hpp"
+#include "fuse/lift.hpp"
+#include "graph/races.hpp"
+#include "ir/interruption.hpp"
+
+namespace ricci {
+namespace {
+
+/// Stands for whether the call has failed. What can fail writes it, and a write that the caller can see reads it.
+constexpr auto faults = static_cast<ArrayId>(~0U);
+
+/// Groups at their places in the order, and which of them touch each array.
+class Dependences {
+ public:
+  struct Slot {
+    Group group;
+    Effects effects;
+    double cost;
+  };
+
+  Dependences(PlanBuilder& builder, std::size_t count) : builder_(builder), slots_(count) {}
+
+  [[nodiscard]] const Slot& operator[](std::size_t place) const { return slots_[place].value(); }
+
+  [[nodiscard]] Effects effects_with_faults(const Group& group) const {
+    Effects effects = effects_of(builder_, group);
+    if (any_of(effects.writes, [&](ArrayId array) { return builder_.is_visible(array); })) effects.reads.insert(faults);
+    if (group.can_fail()) effects.writes.insert(faults);
+    return effects;
+  }
+
+  void put(std::size_t place, Group group, double cost) {
+    if (slots_[place]) remove(place);
+    const Effects effects = effects_with_faults(group);
+    for (const ArrayId array : effects.reads) readers[array].insert(place);
+    for (const ArrayId array : effects.writes) writers[array].insert(place);
+    taken.insert(place);
+    slots_[place] = {std::move(group), effects, cost};
+  }
+
+  void remove(std::size_t place) {
+    for (const ArrayId array : (*this)[place].effects.reads) readers[array].erase(place);
+    for (const ArrayId array : (*this)[place].effects.writes) writers[array].erase(place);
+    taken.erase(place);
+    slots_[place].reset();
+  }
+
+  /// Whether a group between two places is one of those that `users` has for any of the arrays.
+  static bool is_between(std::map<ArrayId, std::set<std::size_t>>& users, const std::set<ArrayId>& arrays,
+                         std::size_t first, std::size_t last) {
+    return any_of(arrays, [&](ArrayId array) {
+      const auto next = users[array].upper_bound(first);
+      return next != users[array].end() && *next < last;
+    });
+  }
+
+  /// Whether a group with these effects may move past those between two places.
+  bool may_pass(const Effects& effects, std::size_t first, std::size_t last) {
+    return !is_between(writers, effects.reads, first, last) && !is_between(writers, effects.writes, first, last) &&
+           !is_between(readers, effects.writes, first, last);
+  }
+
+  std::map<ArrayId, std::set<std::size_t>> readers;
+  std::map<ArrayId, std::set<std::size_t>> writers;
+  std::set<std::size_t> taken;
+
+ private:
+  PlanBuilder& builder_;
+  std::vector<std::optional<Slot>> slots_;
+};
+
+class Fuser {
+ public:
+  Fuser(PlanBuilder& builder, Graph operations, const Scope& scope)
+      : builder_(builder), operations_(std::move(operations)), scope_(scope), groups_(builder, operations_.size()) {
+    for (std::size_t place = 0; place < operations_.size(); ++place) {
+      for (const ArrayId array : effects_of(builder, operations_[place]).writes) first_writers_.emplace(array, place);
+    }
+  }
+
+  Graph run() {
+    for (place_ = operations_.size(); place_-- > 0;) {
+      Interruptible::poll();
+      builder_.statement = operations_[place_].origin;
+      settle(std::move(operations_[place_]));
+    }
+    Graph graph;
+    for (const std::size_t place : groups_.taken) {
+      graph.push_back(groups_[place].group);
+      verify(builder_, graph.back(), "fuse");
+    }
+    return graph;
+  }
+
+ private:
+  /// Who sees what an operation writes to an array.
+  struct Audience {
+    std::vector<std::size_t> readers;
+    bool is_known = true;  ///< nothing else does
+  };
+
+  /// Changes to the later groups that make an operation needless, and what they save.
+  struct Move {
+    std::vector<std::pair<std::size_t, Candidate>> groups;
+    std::optional<std::size_t> emptied;
+    double gain = 0;
+  };
+
+  void settle(Group operation) {
+    const Effects effects = effects_of(builder_, operation);
+    std::map<ArrayId, Audience> audiences;
+    for (const ArrayId array : effects.writes) {
+      const Audience& audience = audiences[array] = audience_of(operation, array);
+      if (!audience.is_known || !audience.readers.empty()) operation.kept.insert(array);
+    }
+    if (operation.kept.empty() && !operation.can_fail()) return;
+    if (operation.kind == Group::Kind::block) operation = as_one_nest(builder_, operation).value_or(operation);
+
+    const double cost = estimate(builder_, operation).cost;
+    if (auto move = best_move(operation, cost, audiences, true)) return apply(std::move(*move));
+    if (auto parts = scope_.keeps_apart ? std::nullopt : split_off_check(builder_, operation)) {
+      auto& [check, rest] = *parts;
+      const double checking = estimate(builder_, check).cost;
+      auto move = operation.kept.empty() ? Move{} : best_move(rest, cost - checking, audiences, false);
+      if (move) {
+        apply(std::move(*move));
+        return groups_.put(place_, std::move(check), checking);
+      }
+    }
+    groups_.put(place_, std::move(operation), cost);
+  }
+
+  Audience audience_of(const Group& operation, ArrayId array) {
+    const auto next = groups_.writers[array].upper_bound(place_);
+    const bool is_rewritten = next != groups_.writers[array].end();
+    Audience audience;
+    for (const std::size_t reader : groups_.readers[array]) {
+      if (is_rewritten && reader > *next) break;
+      audience.readers.push_back(reader);
+    }
+    if (!is_rewritten) {
+      audience.is_known = !scope_.live.contains(array);
+      return audience;
+    }
+    const Group& writer = groups_[*next].group;
+    const auto is_overwritten = [&](const Statement& own) {
+      return own.array != array || overwrites(builder_, writer.statements, own);
+    };
+    audience.is_known = writer.kind == Group::Kind::nest && all_of(operation.statements, is_overwritten) &&
+                        !(builder_.is_visible(array) && Dependences::is_between(groups_.writers, {faults}, place_, *next));
+    return audience;
+  }
+
+  /// `cost` is what the operation costs if it stays where it is. Without `may_rise`, that place is not free.
+  std::optional<Move> best_move(const Group& operation, double cost, const std::map<ArrayId, Audience>& audiences,
+                                bool may_rise) {
+    if (operation.kind == Group::Kind::check || cost == HUGE_VAL) return std::nullopt;
+    // A launch that is saved pays for a move that gains little, but never for work that is repeated.
+    const double least = std::max(0.0, budget::least_gain * cost - static_cast<double>(builder_.tuning.launch_bytes));
+    if (audiences.size() == 1 && audiences.begin()->second.is_known) {
+      auto move = compute_where_read(operation, audiences.begin()->second.readers);
+      if (move && (move->gain += cost) > least) return move;
+    }
+    if (scope_.keeps_apart) return std::nullopt;
+    std::optional<Move> best;
+    for (const std::size_t partner : partners_of(operation)) {
+      auto move = join(operation, partner, audiences, may_rise);
+      if (move && (move->gain += cost) > (best ? best->gain : least)) best = std::move(move);
+    }
+    return best;
+  }
+
+  [[nodiscard]] Joining joining_of(const Group& operation) const {
+    const ArrayId array = operation.statements[0].array;
+    return {!scope_.filled.contains(array) && first_writers_.at(array) == place_, scope_.may_swap};
+  }
+
+  std::optional<Move> compute_where_read(const Group& operation, const std::vector<std::size_t>& readers) {
+    const bool is_pointwise = operation.kind == Group::Kind::nest ||
+                              (operation.kind == Group::Kind::statement && !operation.can_fail() && !operation.time);
+    if (!is_pointwise || readers.empty() || readers.size() > budget::partners ||
+        (readers.size() > 1 && has_long_reduction(builder_, operation)) ||
+        Dependences::is_between(groups_.writers, effects_of(builder_, operation).reads, place_, readers.back()))
+      return std::nullopt;
+    Move move;
+    for (const std::size_t reader : readers) {
+      if (scope_.keeps_apart && groups_[reader].group.can_fail()) return std::nullopt;
+      auto made = compute_in(builder_, operation, groups_[reader].group, joining_of(operation));
+      if (!made || made->estimate.is_too_large) return std::nullopt;
+      move.gain += groups_[reader].cost - made->estimate.cost;
+      move.groups.emplace_back(reader, std::move(*made));
+    }
+    return move;
+  }
+
+  /// The nearest groups that touch its arrays, and the very next one.
+  std::set<std::size_t> partners_of(const Group& operation) {
+    const Effects effects = effects_of(builder_, operation);
+    std::set<std::size_t> partners;
+    const auto add = [&](const std::set<std::size_t>& places, std::size_t most) {
+      std::copy_n(places.begin(), std::min(places.size(), most), std::inserter(partners, partners.end()));
+    };
+    add(groups_.taken, 2);
+    for (const ArrayId array : effects.reads) add(groups_.readers[array], budget::partners);
+    for (const ArrayId array : effects.writes) {
+      add(groups_.readers[array], 1);
+      add(groups_.writers[array], 1);
+    }
+    while (partners.size() > budget::partners) partners.erase(std::prev(partners.end()));
+    return partners;
+  }
+
+  std::optional<Move> join(const Group& operation, std::size_t partner, const std::map<ArrayId, Audience>& audiences,
+                           bool may_rise) {
+    const Dependences::Slot& later = groups_[partner];
+    Effects risen = later.effects;
+    // It may trust a check.
+    risen.reads.insert(faults);
+    const bool sinks = groups_.may_pass(groups_.effects_with_faults(operation), place_, partner);
+    if (!sinks && !(may_rise && groups_.may_pass(risen, place_, partner))) return std::nullopt;
+
+    Joining joining = joining_of(operation);
+    for (const auto& [array, audience] : audiences) {
+      if (!audience.is_known || any_of(audience.readers, [&](std::size_t reader) { return reader != partner; }))
+        joining.kept.insert(array);
+    }
+    const auto is_either = [&](Group::Kind kind) { return operation.kind == kind || later.group.kind == kind; };
+    std::optional<Candidate> both;
+    if (is_either(Group::Kind::scatter)) {
+      both = join_scatters(builder_, operation, later.group);
+    } else if (operation.can_fail() || later.group.can_fail()) {
+      return std::nullopt;
+    } else if (operation.time || later.group.time) {
+      both = join_steps(builder_, operation, later.group, joining);
+    } else if (!is_either(Group::Kind::statement)) {
+      both = join_nests(builder_, operation, later.group, joining);
+    }
+    if (!both || both->estimate.is_too_large) return std::nullopt;
+    const double gain = later.cost - both->estimate.cost;
+    return Move{{{sinks ? partner : place_, std::move(*both)}}, sinks ? std::nullopt : std::optional(partner), gain};
+  }
+
+  void apply(Move move) {
+    if (move.emptied) groups_.remove(*move.emptied);
+    for (auto& [place, made] : move.groups) groups_.put(place, std::move(made.group), made.estimate.cost);
+  }
+
+  PlanBuilder& builder_;
+  Graph operations_;
+  const Scope& scope_;
+  Dependences groups_;  ///< of the operations after `place_`
+  std::map<ArrayId, std::size_t> first_writers_;
+  std::size_t place_ = 0;
+};
+
+}  // namespace
+
+Scope whole_call(const PlanBuilder& builder) {
+  Scope scope;
+  for (const ArrayId array : builder.program.arrays.ids()) {
+    if (builder.is_visible(array)) scope.filled.insert(array);
+  }
+  scope.live = scope.filled;
+  scope.live.insert(builder.program.results.begin(), builder.program.results.end());
+  return scope;
+}
+
+Graph fuse(PlanBuilder& builder, Graph operations, const Scope& scope) {
+  if (builder.tuning.plain != 0) return operations;
+  builder.reads = Reads::safe;
+  Graph graph = Fuser(builder, std::move(operations), scope).run();
+  return scope.keeps_apart ? graph : store_invariants(builder, std::move(graph));
+}
+
+}  // namespace ricci

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "fuse/tuples.hpp"
+
+namespace ricci {
+
+// Two groups as one kernel that does the work of both. `earlier` is one operation. The caller has seen that nothing
+// between them keeps them apart.
+
+/// What stands around the pair.
+struct Joining {
+  bool is_blank = false;  ///< the earlier one's target holds nothing before it
+  bool may_swap = false;  ///< a target may go to a second buffer
+  std::set<ArrayId> kept{};  ///< the earlier one's targets that anything but the later one can see
+};
+
+[[nodiscard]] std::optional<Candidate> join_nests(PlanBuilder& builder, const Group& earlier, const Group& later,
+                                                  const Joining& joining);
+
+/// For a pair of which one takes steps. The other then takes the same steps.
+[[nodiscard]] std::optional<Candidate> join_steps(PlanBuilder& builder, const Group& earlier, const Group& later,
+                                                  const Joining& joining);
+
+/// For a pair of which one is a scatter.
+[[nodiscard]] std::optional<Candidate> join_scatters(PlanBuilder& builder, const Group& earlier, const Group& later);
+
+/// The reader, with the values of the nest's one target in place of their loads.
+[[nodiscard]] std::optional<Candidate> compute_in(PlanBuilder& builder, const Group& nest, const Group& reader,
+                                                  const Joining& joining);
+
+/// Pairs the earlier group's loops with indices of the later one that run alike: first those that stand in the same
+/// place in accesses to one array, and then the later one's loops in order. `others` are its indices that are no loops.
+[[nodiscard]] std::map<IndexId, IndexId> match_loops(const PlanBuilder& builder, const Group& earlier,
+                                                     const Group& later, const std::vector<IndexId>& others = {});
+
+}  // namespace ricci

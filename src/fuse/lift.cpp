@@ -1,0 +1,250 @@
+#include "fuse/lift.hpp"
+
+#include "fuse/simplify.hpp"
+#include "fuse/tuples.hpp"
+#include "graph/extents.hpp"
+#include "graph/hazards.hpp"
+#include "graph/reductions.hpp"
+#include "graph/shape.hpp"
+#include "graph/steps.hpp"
+
+namespace ricci {
+namespace {
+
+Reads reads_in(const PlanBuilder& builder, const Statement& statement) {
+  if (builder.request.binding.can_fail[statement.origin] || builder.tuning.plain != 0) return Reads::as_written;
+  return builder.program.is_trusted && !hazards_of(builder, statement).empty() ? Reads::speculative : Reads::safe;
+}
+
+/// The statement that a nest runs, if it is one. Its loops have several values each.
+std::optional<Statement> as_nest(PlanBuilder& builder, const Statement& statement, const Form& form) {
+  const auto* const pointwise = std::get_if<Pointwise>(&form.kind);
+  if (!pointwise || !is_nest(builder, statement, *pointwise)) return std::nullopt;
+  Statement nest = pointwise->statement;
+  nest.origin = statement.origin;
+  Values values;
+  std::erase_if(nest.loops, [&](Loop& loop) {
+    const Steps steps = builder.request.sizes.steps(loop.index);
+    if (steps.count == 1) values[loop.index] = builder.program.exprs.given(steps.start);
+    return steps.count == 1;
+  });
+  for (Loop& loop : nest.loops) loop.backward = false;
+  Substitution(builder.program, std::move(values)).change_parts(nest);
+  return nest;
+}
+
+/// Whether updates that fold may meet in any order.
+bool is_folding(const PlanBuilder& builder, const Statement& statement, const Form& form) {
+  const auto* const scatter = std::get_if<Scatter>(&form.kind);
+  return scatter && scatter->fold && may_reorder(builder, statement, *scatter) &&
+         fixed_count(builder, indices_of(statement.loops));
+}
+
+/// Any statement but a nest.
+Group operation_of(PlanBuilder& builder, const Statement& statement, const Form& form, Reads reads) {
+  Group group{.statements = {statement}, .reads = reads, .origin = statement.origin};
+  if (reads == Reads::as_written) group.written = {statement};
+  if (is_folding(builder, statement, form)) group.kind = Group::Kind::scatter;
+  if (std::holds_alternative<Recurrent>(form.kind) || std::holds_alternative<PlainLoop>(form.kind)) {
+    const std::vector<Row> rows = find_rows(builder.program, builder.request.sizes, {&statement});
+    const std::vector<Loop> serial = serial_loops(statement, rows, form.independent);
+    if (!serial.empty() && !builder.program.has_ragged_loop(statement)) group.time = serial[0];
+  }
+  return group;
+}
+
+/// A check in another kernel must find the same subscripts, and would have one thread for a long reduction.
+bool can_check_ahead(PlanBuilder& builder, const Statement& statement) {
+  const Program& program = builder.program;
+  const auto may_differ = [&](const Expr& expr) {
+    return expr.as<Foreign>() ||
+           (expr.as<Reduce>() && expr.type != DType::boolean && fixed_count(builder, expr.as<Reduce>()->indices) >= builder.tuning.reduce_items);
+  };
+  const auto is_steady = [&](const Hazard& hazard) {
+    return !any_of(hazard.causes, [&](ExprId id) { return program.exprs.any_under(id, may_differ); });
+  };
+  const Reads before = std::exchange(builder.reads, Reads::as_written);
+  const bool is_early = has_early_faults(builder, {&statement});
+  builder.reads = before;
+  return is_early && !statement.block && !program.has_ragged_loop(statement) &&
+         work_of(builder, statement) >= static_cast<double>(builder.tuning.special_work) &&
+         all_of(hazards_of(builder, statement), is_steady);
+}
+
+/// Whether a kernel that records faults is much slower than one that need not.
+bool gains_by_early_check(PlanBuilder& builder, const Statement& statement, const Form& form) {
+  const auto nest = as_nest(builder, statement, form);
+  if (!nest) return std::holds_alternative<Recurrent>(form.kind);
+  const Shape shape = shape_of(builder, {&*nest, 1}).value();
+  if (shape.kind == Shape::Kind::map || shape.kind == Shape::Kind::reduce) {
+    const Tuning& tuning = builder.tuning;
+    const bool gathers_rows = shape.kind == Shape::Kind::reduce &&
+                              index_of_gathered_rows(builder, builder.program[shape.passes[0].reduction]) &&
+                              work_of(builder, statement) >= static_cast<double>(tuning.early_check_work * tuning.special_work);
+    return gathers_rows || shape.passes.size() > 1 || shape.is_guarded || !loose_reductions(builder, {&*nest, 1}, &shape).empty();
+  }
+  return true;
+}
+
+Group check_of(PlanBuilder& builder, const Statement& statement) {
+  Group check{.kind = Group::Kind::check, .reads = Reads::as_written, .origin = statement.origin, .written = {statement}};
+  for (const Hazard& hazard : hazards_of(builder, statement)) {
+    Statement& part = check.statements.emplace_back(statement);
+    part.loops = deciding_loops(builder.program, statement, {&hazard, 1});
+    part.subscripts.clear();
+    part.filter = builder.program.always;
+    part.value = builder.program.exprs.make(Sequence{}, builder.program[hazard.causes.back()].type, hazard.causes);
+  }
+  return check;
+}
+
+Reads after_a_check(const PlanBuilder& builder) { return builder.request.deferred ? Reads::speculative : Reads::safe; }
+
+Group lift_block(PlanBuilder& builder, std::span<const Statement> body, IndexId index) {
+  Group block{.kind = Group::Kind::block, .statements = {body.begin(), body.end()}, .origin = body[0].origin, .time = Loop{index}};
+  for (const Statement& statement : body) {
+    const Reads own = reads_in(builder, statement);
+    block.reads = own == Reads::as_written ? own : weaker(block.reads, own);
+  }
+  if (block.reads == Reads::as_written) block.written = block.statements;
+  return block;
+}
+
+Group as_it_is(PlanBuilder& builder, const Statement& statement) {
+  builder.reads = Reads::safe;
+  const Form form = form_of(builder, statement);
+  Group group = operation_of(builder, statement, form, reads_in(builder, statement));
+  const auto* const pointwise = std::get_if<Pointwise>(&form.kind);
+  if (group.can_fail() || !pointwise || pointwise->statement.value != statement.value || !is_nest(builder, statement, *pointwise))
+    return group;
+  Group nest = group;
+  nest.kind = Group::Kind::nest;
+  return estimate(builder, nest).cost < HUGE_VAL ? nest : group;
+}
+
+class Lifter {
+ public:
+  explicit Lifter(PlanBuilder& builder) : builder_(builder), program_(builder.program) {}
+
+  void add(const Statement& statement, Reads reads) {
+    builder_.statement = statement.origin;
+    const Form form = form_of(builder_, statement);
+    if (builder_.tuning.plain != 0)
+      return graph.push_back({.statements = {statement}, .reads = reads, .origin = statement.origin, .written = {statement}});
+    if (reads == Reads::as_written) {
+      if (!can_check_ahead(builder_, statement) || !gains_by_early_check(builder_, statement, form))
+        return graph.push_back(operation_of(builder_, statement, form, reads));
+      graph.push_back(check_of(builder_, statement));
+      reads = after_a_check(builder_);
+    }
+    if (const auto nest = as_nest(builder_, statement, form)) return add_nest(simplify(builder_, *nest, reads), reads, {});
+    Statement rest = statement;
+    while (lift_reductions(rest, nullptr, reads)) {
+    }
+    Group group = operation_of(builder_, rest, form_of(builder_, rest), reads);
+    graph.push_back(group.kind == Group::Kind::scatter ? at_its_best(builder_, std::move(group)).group : group);
+  }
+
+  Graph graph;
+
+ private:
+  static Group nest_of(const Statement& statement, Reads reads, std::string_view purpose) {
+    return {.kind = Group::Kind::nest,
+            .statements = {statement},
+            .reads = reads,
+            .origin = statement.origin,
+            .purpose = purpose};
+  }
+
+  void add_nest(Statement nest, Reads reads, std::string_view purpose) {
+    if (write_out_short_reductions(builder_, {&nest, 1})) builder_.note(nest.origin, "short reductions are written out");
+    for (bool has_changed = true; has_changed;) {
+      const Shape shape = shape_of(builder_, {&nest, 1}).value();
+      has_changed = lift_reductions(nest, &shape, reads);
+    }
+    if (const auto product = shape_of(builder_, {&nest, 1}).value().product) lift_operands(nest, *product, reads);
+    graph.push_back(at_its_best(builder_, nest_of(nest, reads, purpose)).group);
+  }
+
+  /// A statement that stores `value` for each value of the indices, and the load that then stands for it.
+  std::pair<Statement, ExprId> stored(const Statement& reader, ExprId value, const std::vector<IndexId>& indices) {
+    Statement made = builder_.store_ahead(reader, value, indices, program_[value].type);
+    const ExprId load = builder_.terms.load(made.array, made.subscripts);
+    Substitution{program_}(made);
+    builder_.verify(made, "lift");
+    return {made, load};
+  }
+
+  bool lift_reductions(Statement& statement, const Shape* shape, Reads reads) {
+    std::map<ExprId, ExprId> loads;
+    for (const LooseReduction& loose : loose_reductions(builder_, {&statement, 1}, shape)) {
+      const auto [made, load] = stored(statement, loose.reduction, loose.indices);
+      loads[loose.reduction] = load;
+      const Reads own = loose.is_guarded ? Reads::speculative : reads;
+      add_nest(as_nest(builder_, made, {Pointwise{made}, {}}).value(), own, "compute a reduction ahead");
+    }
+    if (!loads.empty()) replacing(program_, loads)(statement);
+    return !loads.empty();
+  }
+
+  /// A BLAS takes only matrices that are in memory.
+  void lift_operands(Statement& nest, const LibraryProduct& product, Reads reads) {
+    std::array<ExprId, 2> loads = product.operands;
+    for (std::size_t k = 0; k < loads.size(); ++k) {
+      if (program_[loads[k]].as<Load>()) continue;
+      const auto [made, load] = stored(nest, loads[k], product.indices_of(k));
+      loads[k] = load;
+      add_nest(as_nest(builder_, made, {Pointwise{made}, {}}).value(), reads, "lay a factor out as a matrix");
+    }
+    if (loads == product.operands) return;
+    const Expr& sum = program_[product.sum];
+    const ExprId item = program_.exprs.apply(Op::multiply, loads[0], loads[1]);
+    const ExprId whole = Substitution(program_).rebind(make_reduce(program_, *sum.as<Reduce>(), item, program_.always));
+    replacing(program_, {{product.sum, whole}})(nest);
+  }
+
+  PlanBuilder& builder_;
+  Program& program_;
+};
+
+}  // namespace
+
+Graph lift(PlanBuilder& builder, std::span<const Statement> statements, std::optional<Reads> reads) {
+  builder.reads = Reads::safe;
+  Lifter lifter(builder);
+  for (const Statement& statement : statements) lifter.add(statement, reads ? *reads : reads_in(builder, statement));
+  return std::move(lifter.graph);
+}
+
+Graph lift_program(PlanBuilder& builder, bool keeps_whole) {
+  const Program& program = builder.program;
+  Graph operations;
+  for (std::size_t first = 0, end = 0; first < program.statements.size(); first = end) {
+    const auto block = program.statements[first].block;
+    end = block ? program.blocks[*block].end : first + 1;
+    std::vector<Statement> statements;
+    for (std::size_t k = first; k < end; ++k) {
+      if (builder.request.binding.runs(program, program.statements[k])) statements.push_back(program.statements[k]);
+    }
+    if (block && !statements.empty()) {
+      operations.push_back(lift_block(builder, statements, program.blocks[*block].index));
+    } else if (keeps_whole && !statements.empty()) {
+      operations.push_back(as_it_is(builder, statements[0]));
+    } else {
+      std::ranges::move(lift(builder, statements), std::back_inserter(operations));
+    }
+  }
+  return operations;
+}
+
+std::optional<std::array<Group, 2>> split_off_check(PlanBuilder& builder, const Group& group) {
+  if (group.kind != Group::Kind::statement || !group.can_fail()) return std::nullopt;
+  const Statement& statement = group.written[0];
+  if (!as_nest(builder, statement, form_of(builder, statement)) || !can_check_ahead(builder, statement))
+    return std::nullopt;
+  Graph rest = lift(builder, group.written, after_a_check(builder));
+  if (rest.size() > 1) return std::nullopt;
+  return std::array{check_of(builder, statement), std::move(rest[0])};
+}
+
+}  // namespace ricci

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "graph/group.hpp"
+
+namespace ricci {
+
+/// Makes operations of statements that run once each, in order. A reduction that a statement's kernel has no room for,
+/// a factor that a BLAS needs in memory, and the checks that would keep it from a fast kernel become operations of their
+/// own, ahead of it. `reads` is for all of them, if they are no longer as they were written.
+[[nodiscard]] Graph lift(PlanBuilder& builder, std::span<const Statement> statements,
+                         std::optional<Reads> reads = std::nullopt);
+
+/// The same for all the statements that have iterations. A block is one operation, and with `keeps_whole`, so is each
+/// other statement.
+[[nodiscard]] Graph lift_program(PlanBuilder& builder, bool keeps_whole = false);
+
+/// A statement that can fail, as its check and then a nest that cannot. None if it is no nest.
+[[nodiscard]] std::optional<std::array<Group, 2>> split_off_check(PlanBuilder& builder, const Group& group);
+
+}  // namespace ricci

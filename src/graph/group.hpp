@@ -1,0 +1,78 @@
+#pragma once
+
+#include "classify/region.hpp"
+#include "plan/builder.hpp"
+
+namespace ricci {
+
+/// Operations that run as one kernel, or as the few launches of one skeleton.
+struct Group {
+  enum class Kind : std::uint8_t {
+    /// Maps and reductions with plain targets and no filters. All read memory as it was before the group. Their loops
+    /// are the same indices, though some may also have the loops of their reductions: see shape.hpp.
+    nest,
+    recurrence,  ///< at each step of `time`, its statements run in order
+    scatter,     ///< folds by one operation, over the same loops
+    statement,   ///< any other one
+    block,
+    check,  ///< raises the faults of `written`. Its statements store nothing, and evaluate what decides those
+  };
+
+  Kind kind = Kind::statement;
+  /// With the values of the arrays that are not stored in place of their loads.
+  std::vector<Statement> statements;
+  Reads reads = Reads::safe;
+  std::size_t origin = 0;  ///< the statement under which `explain` shows it
+  std::string_view purpose{};
+
+  /// If it can fail: the statements as they were checked, so that faults have their sites and their order.
+  std::vector<Statement> written{};
+  Definitions computed{};  ///< the arrays that those read, and that are not stored
+
+  std::optional<Loop> time{};       ///< along which it may be a recurrence
+  std::set<ArrayId> kept{};         ///< those of such a group's targets that anything else can see
+  std::set<ArrayId> swapped{};      ///< a nest's targets that other points read, and that go to a second buffer
+  std::optional<Statement> fold{};  ///< a sum along a scatter's rows, which the same pass can find
+
+  [[nodiscard]] bool can_fail() const { return !written.empty(); }
+};
+
+/// Groups, in an order in which they can run.
+using Graph = std::vector<Group>;
+
+/// The memory that a group touches. An input that is updated in place counts as its target.
+struct Effects {
+  std::set<ArrayId> reads;
+  std::set<ArrayId> writes;
+};
+
+[[nodiscard]] Effects effects_of(const PlanBuilder& builder, const Group& group);
+
+/// The distinct loads of the statements, in the order of their ids.
+[[nodiscard]] std::vector<ExprId> loads_of(const Program& program, std::span<const Statement> statements);
+
+[[nodiscard]] Region region_of(const std::vector<Statement>& statements);
+
+/// A statement with the most loops that any of these has, which evaluates all their values.
+[[nodiscard]] Statement together(Program& program, std::span<const Statement> statements);
+
+/// The reads of two groups as one, neither of which can fail.
+[[nodiscard]] inline Reads weaker(Reads a, Reads b) { return a == Reads::safe ? b : a; }
+
+/// The statement's form, which is known already if no pass has changed it.
+[[nodiscard]] Form form_of(PlanBuilder& builder, const Statement& statement);
+
+/// Whether the statement, whose form is `pointwise`, can be part of a nest.
+[[nodiscard]] bool is_nest(PlanBuilder& builder, const Statement& statement, const Pointwise& pointwise);
+
+/// Whether the call's options let the scatter's updates meet in any order.
+[[nodiscard]] bool may_reorder(const PlanBuilder& builder, const Statement& statement, const Scatter& scatter);
+
+/// A kernel may group the items of a long reduction in its own way, so each total must be taken in one place only.
+[[nodiscard]] bool has_long_reduction(const PlanBuilder& builder, const Group& group);
+
+/// Throws an `InternalError` that names `pass` unless each statement is well formed, and no point of a nest touches
+/// what another writes.
+void verify(PlanBuilder& builder, const Group& group, std::string_view pass);
+
+}  // namespace ricci

@@ -1,0 +1,59 @@
+#include "graph/library_product.hpp"
+
+#include "graph/extents.hpp"
+#include "graph/reductions.hpp"
+
+namespace ricci {
+namespace {
+
+/// A sliding window would be copied many times over. Tiles read it where it is.
+bool can_lay_out(const PlanBuilder& builder, const LibraryProduct& product, std::size_t matrix) {
+  const Program& program = builder.program;
+  const std::vector<IndexId> indices = product.indices_of(matrix);
+  const auto slides = [&](ExprId subscript) {
+    return std::ranges::count_if(indices, [&](IndexId index) { return contains(program[subscript].free, index); }) > 1;
+  };
+  return can_store(builder, indices) && !program.exprs.any_under(product.operands[matrix], [&](const Expr& expr) {
+    return expr.as<Load>() && any_of(expr.operands, slides);
+  });
+}
+
+}  // namespace
+
+std::vector<IndexId> LibraryProduct::indices_of(std::size_t matrix) const {
+  std::vector<IndexId> indices = axes.batch;
+  for (const auto* axis : axes_of(matrix)) indices.insert(indices.end(), axis->begin(), axis->end());
+  return indices;
+}
+
+std::optional<LibraryProduct> find_library_product(PlanBuilder& builder, ExprId reduction,
+                                                   std::vector<IndexId> outputs) {
+  Program& program = builder.program;
+  const Expr& sum = program[reduction];
+  const Reduce& reduce = *sum.as<Reduce>();
+  std::erase_if(outputs, [&](IndexId index) { return !contains(sum.free, index); });
+  if (builder.request.options.deterministic || reduce.reducer != Reducer::sum || !is_inexact(sum.type) ||
+      outputs.size() < 2 || !program.exprs.is_true(sum.operands[1]) ||
+      !suits_skeleton(builder, sum, builder.tuning.reduce_items) || !can_store(builder, outputs) ||
+      !is_harmless(builder, reduction))
+    return std::nullopt;
+  const std::vector<ExprId> factors = factors_of(program, sum.operands[0]);
+  const auto axes = find_contraction_axes(builder, factors, outputs, reduce.indices);
+  if (!axes) return std::nullopt;
+
+  std::array<std::vector<ExprId>, 2> own;
+  for (const ExprId id : factors) own[depends_on(program[id], axes->columns) ? 1 : 0].push_back(id);
+  const LibraryProduct product{reduction, *axes, {product_of(program.exprs, own[0]), product_of(program.exprs, own[1])}};
+  const auto count = [&](const std::vector<IndexId>& indices) { return fixed_count(builder, indices).value(); };
+  const std::int64_t rows = count(axes->rows);
+  const std::int64_t columns = count(axes->columns);
+  const std::int64_t work =
+      saturating_product(std::array{rows, columns, count(axes->depth), builder.is_gpu() ? count(axes->batch) : 1});
+  const bool pays = std::min(rows, columns) >= builder.tuning.reduce_items && work >= builder.tuning.library_work &&
+                    std::max({rows, columns, count(axes->depth), count(axes->batch)}) >> 31 == 0 &&
+                    can_lay_out(builder, product, 0) && can_lay_out(builder, product, 1) &&
+                    builder.request.target.has_blas();
+  return pays ? std::optional(product) : std::nullopt;
+}
+
+}  // namespace ricci

@@ -1,0 +1,206 @@
+#include "schedule/groups.hpp"
+
+#include "fuse/blocks.hpp"
+#include "graph/extents.hpp"
+#include "graph/hazards.hpp"
+#include "schedule/placement.hpp"
+#include "schedule/pointwise/checks.hpp"
+#include "schedule/pointwise/pointwise.hpp"
+#include "schedule/recurrence/recurrence.hpp"
+#include "schedule/scatter/scatter.hpp"
+
+namespace ricci {
+namespace {
+
+class GroupPlanner {
+ public:
+  explicit GroupPlanner(PlanBuilder& builder)
+      : builder_(builder), program_(builder.program), is_fast_(builder.tuning.plain == 0) {}
+
+  void plan(const Group& group) {
+    enter(group);
+    const std::vector<Statement>& statements = group.can_fail() ? group.written : group.statements;
+    for (const Statement& statement : statements) {
+      if (group.kind != Group::Kind::check && group.purpose.empty()) builder_.stored.insert(statement.origin);
+      if (statement.origin != group.origin && group.kind != Group::Kind::block) note_member(statement, group);
+    }
+    switch (group.kind) {
+      case Group::Kind::nest: return plan_swapping(group);
+      case Group::Kind::recurrence:
+        return plan_recurrence(builder_, region_of(statements),
+                               recurrence_to_plan(builder_, region_of(statements), group.time.value(), group.kept).value());
+      case Group::Kind::scatter: return plan_scatters(group);
+      case Group::Kind::statement: return plan_statement(statements[0], group);
+      case Group::Kind::block: return plan_block(group);
+      case Group::Kind::check: return check_first(builder_, statements[0]);
+    }
+  }
+
+ private:
+  void enter(const Group& group) {
+    builder_.statement = group.origin;
+    builder_.reads = group.reads;
+    builder_.computed = group.computed;
+  }
+
+  void note_member(const Statement& statement, const Group& group) {
+    builder_.stored.insert(statement.origin);
+    builder_.note(statement.origin,
+                  concat("in one kernel with ", program_.arrays[program_.statements[group.origin].array].name));
+  }
+
+  void plan_swapping(const Group& nest) {
+    std::map<ArrayId, BufferId> targets;
+    for (const ArrayId array : nest.swapped) {
+      const Buffer buffer = builder_.plan.buffers[builder_.buffers[array]];
+      if (!spares_.contains(array)) spares_[array] = builder_.add_scratch(buffer.type, buffer.shape);
+      targets[array] = spares_[array];
+      builder_.note(nest.origin, concat(program_.arrays[array].name, " goes to two buffers in turn"));
+    }
+    plan_nest(builder_, nest.statements, nest.purpose, targets);
+    for (const ArrayId array : nest.swapped) std::swap(builder_.buffers[array], spares_[array]);
+  }
+
+  /// A statement that fails must leave an array that was passed by name as it was.
+  [[nodiscard]] bool must_protect(const Statement& statement) const {
+    return builder_.can_fail() && !builder_.request.deferred && !statement.block && builder_.is_visible(statement.array);
+  }
+
+  void plan_scatters(const Group& group) {
+    std::vector<Statement> updates = group.statements;
+    if (group.can_fail()) updates[0] = group.written[0];
+    std::optional<Statement> fold = group.fold;
+    if ((updates.size() == 1 && !fold) || !plan_scatters_as_one(builder_, updates, fold, must_protect(updates[0]))) {
+      for (const Statement& statement : group.can_fail() ? group.written : group.statements) {
+        builder_.statement = statement.origin;
+        plan_statement(statement, group);
+      }
+    }
+    if (!group.fold) return;
+    builder_.stored.insert(group.fold->origin);
+    builder_.statement = group.fold->origin;
+    fold ? plan_nest(builder_, {&*fold, 1}) : builder_.note(group.fold->origin, "found by the scatter over the same rows");
+  }
+
+  /// Each of these raises the statement's faults itself.
+  bool plan_with_own_checks(const Statement& statement, const Form& form, const Group& group) {
+    if (const auto* scatter = std::get_if<Scatter>(&form.kind))
+      return plan_scatter(builder_, statement, *scatter, must_protect(statement));
+    const auto recurrence =
+        group.time ? recurrence_to_plan(builder_, {&statement}, *group.time, group.kept) : std::nullopt;
+    if (recurrence) plan_recurrence(builder_, {&statement}, *recurrence);
+    return recurrence.has_value();
+  }
+
+  void plan_statement(const Statement& statement, const Group& group) {
+    const Form form = form_of(builder_, statement);
+    if (program_.has_ragged_loop(statement)) return plan_ragged_scatter(builder_, statement, form);
+    if (is_fast_ && plan_with_own_checks(statement, form, group)) return;
+
+    const BufferId target = builder_.buffers[statement.array];
+    const DType type = builder_.plan.buffers[target].type;
+    const bool checks_first = must_protect(statement) && !builder_.terms.has_reduction(statement.value) &&
+                              2 * builder_.size(target) > iterations(builder_, statement.loops) &&
+                              has_early_faults(builder_, {&statement});
+    std::optional<BufferId> home;
+    if (checks_first) {
+      check_first(builder_, statement);
+    } else if (must_protect(statement)) {
+      home = divert(builder_, statement.array, computed(type), "stage the target, in case the statement fails");
+    }
+
+    const auto* const pointwise = std::get_if<Pointwise>(&form.kind);
+    if (is_fast_ && pointwise && is_nest(builder_, statement, *pointwise)) {
+      plan_nest(builder_, {&pointwise->statement, 1});
+    } else {
+      const bool rereads =
+          form.independent.size() < statement.loops.size() && reads(program_, statement, statement.array);
+      if (!home && is_half(type) && rereads)
+        home = divert(builder_, statement.array, DType::float32, "hold the target in float32");
+      plan_plain_loop(builder_, statement, form.independent);
+    }
+    if (builder_.can_fail() && !checks_first) builder_.await_faults();
+    if (home) restore(builder_, statement.array, *home);
+  }
+
+  void plan_block(const Group& block) {
+    const Region region = region_of(block.statements);
+    const Loop time = block.time.value();
+    const bool is_small = is_fast_ && std::ssize(region) <= builder_.tuning.block_statements;
+    if (const auto recurrence = is_small ? recurrence_to_plan(builder_, region, time, block.kept) : std::nullopt) {
+      note_one_kernel(region);
+      return plan_recurrence(builder_, region, *recurrence);
+    }
+
+    std::map<ArrayId, BufferId> homes;
+    for (const Statement* statement : region) {
+      if (is_half(program_.arrays[statement->array].type) && !homes.contains(statement->array))
+        homes[statement->array] = divert(builder_, statement->array, DType::float32, "hold the target in float32");
+    }
+    if (is_small && plan_cooperative_loop(builder_, region, time, find_rows(program_, builder_.request.sizes, region))) {
+      note_one_kernel(region);
+    } else {
+      plan_steps(block);
+    }
+    enter(block);
+    for (const auto& [array, home] : homes) restore(builder_, array, home);
+    if (block.can_fail()) builder_.await_faults();
+  }
+
+  void note_one_kernel(const Region& region) {
+    for (const Statement* statement : region) builder_.note(statement->origin, "the whole block is one kernel");
+  }
+
+  /// With launches for each step, or for each few.
+  void plan_steps(const Group& block) {
+    const Table<ArrayId, BufferId> homes = builder_.buffers;
+    for (const Statement& statement : block.statements) builder_.stored.erase(statement.origin);
+    Steps left = builder_.request.sizes.steps(block.time.value().index);
+    for (bool is_last = false; left.count > 0; is_last = true) {
+      builder_.stepping = {block.time.value().index, left};
+      const std::int64_t most = is_last ? 1 : std::clamp<std::int64_t>(left.count / 4, 1, builder_.tuning.fused_steps);
+      const FusedSteps fused = fuse_steps(builder_, block, most, is_last || left.count == 1);
+      const std::int64_t count = (left.count - (fused.can_be_last ? 0 : 1)) / fused.steps;
+      builder_.note(block.origin, fused.steps == 1 ? "each step of the block has launches of its own"
+                                                   : concat("each launch takes ", fused.steps, " steps of the block"));
+      repeat(fused.graph, {block.time.value().index, {left.start, left.step * fused.steps, count}});
+      left = {left.at(count * fused.steps), left.step, left.count - count * fused.steps};
+    }
+    enter(block);
+    for (const auto& [array, spare] : std::exchange(spares_, {})) {
+      if (builder_.buffers[array] != homes[array] && block.kept.contains(array)) restore(builder_, array, homes[array]);
+      builder_.buffers[array] = homes[array];
+    }
+  }
+
+  /// Buffers that are swapped are back in their places after two turns.
+  void repeat(const Graph& graph, Stepping turns) {
+    const Steps all = turns.steps;
+    const std::int64_t period = any_of(graph, [](const Group& group) { return !group.swapped.empty(); }) ? 2 : 1;
+    const auto take = [&](std::int64_t first, std::int64_t length, std::int64_t count) {
+      if (count == 0) return;
+      builder_.begin_repeat({turns.index, {all.at(first), all.step * length, count}});
+      for (std::int64_t k = 0; k < length; ++k) {
+        builder_.stepping.value().steps.start = all.at(first + k);
+        for (const Group& group : graph) plan(group);
+      }
+      builder_.end_repeat();
+    };
+    take(0, period, all.count / period);
+    take(all.count / period * period, 1, all.count % period);
+  }
+
+  PlanBuilder& builder_;
+  const Program& program_;
+  bool is_fast_;
+  std::map<ArrayId, BufferId> spares_;
+};
+
+}  // namespace
+
+void plan_groups(PlanBuilder& builder, const Graph& graph) {
+  GroupPlanner planner(builder);
+  for (const Group& group : graph) planner.plan(group);
+}
+
+}  // namespace ricci
