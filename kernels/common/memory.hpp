@@ -68,6 +68,18 @@ RICCI_FN void write(T* address, Computed<T> value) {
   *reinterpret_cast<Stored<T>*>(address) = to_stored<T>(value);
 }
 
+// Neighbouring elements of a tuple go through memory as the bits of one wider `Carrier`.
+
+template <class T, class Carrier>
+RICCI_FN Computed<T> unpack(Carrier bits, int k) {
+  return from_stored<T>(bit_cast<Lanes<Stored<T>, sizeof(Carrier) / sizeof(T)>>(bits)[k]);
+}
+
+template <class Carrier, class T, class... Values>
+RICCI_FN Carrier pack(Values... values) {
+  return bit_cast<Carrier>(Lanes<Stored<T>, sizeof...(Values)>{to_stored<T>(values)...});
+}
+
 /// This lane's element of an aligned pack, at `column` of its row, or 0 if it is not `inside` the array. With no
 /// branch, and an address that is plainly the same for each, the lanes' reads become one.
 template <int N, class T, class Index>
@@ -80,11 +92,12 @@ RICCI_FN Computed<T> read_in_pack(const T* array, i64 row, bool inside, Index co
 /// The step between lanes is not known until the kernel runs.
 inline constexpr int any_step = 2;
 
-/// The first `count` lanes, `step` apart. `Aligned` promises a step of 1 or -1, and a whole pack's alignment.
+/// The first `count` lanes, `step` apart. `Aligned` promises a whole pack's alignment, and for several lanes, a step of
+/// 1 or -1.
 template <int N, int Step, bool Aligned, class T, class Index>
 RICCI_FN Pack<Computed<T>, N> read_lanes(const T* first, Index step, int count) {
   Pack<Computed<T>, N> lanes;
-  if (Aligned && N > 1 && count == N) {
+  if (Aligned && count == N) {
     const auto pack = load_pack(reinterpret_cast<const Pack<Stored<T>, N>*>(Step > 0 ? first : first - (N - 1)));
     RICCI_UNROLL
     for (int k = 0; k < N; ++k) lanes[k] = from_stored<T>(pack[Step > 0 ? k : N - 1 - k]);
@@ -98,7 +111,7 @@ RICCI_FN Pack<Computed<T>, N> read_lanes(const T* first, Index step, int count) 
 
 template <int N, int Step, bool Aligned, class T, class Index>
 RICCI_FN void write_lanes(T* first, Index step, int count, const Pack<Computed<T>, N>& lanes) {
-  if (Aligned && N > 1 && count == N) {
+  if (Aligned && count == N) {
     Pack<Stored<T>, N> pack;
     RICCI_UNROLL
     for (int k = 0; k < N; ++k) pack[Step > 0 ? k : N - 1 - k] = to_stored<T>(lanes[k]);

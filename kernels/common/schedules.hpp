@@ -219,6 +219,7 @@ struct GpuSchedule {
   Count groups;            ///< of rows; tiles are numbered across them first, and then along time
   Count tiles_per_row;
   Count window;  ///< the tiles that one look back covers
+  Count parts;   ///< of a row, that have totals of their own
   Count ahead;   ///< the tile this many later is fetched into the cache
 };
 

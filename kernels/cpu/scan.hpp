@@ -17,6 +17,25 @@ struct alignas(64) Handoff {
 
 using Schedule = CpuSchedule;
 
+/// Of the stretches of a tile, which is one part.
+template <class Body>
+struct TileTotals {
+  // clang-format off
+  template <class State> RICCI_FN void add(const State& /*state*/, int /*slot*/) {}
+  RICCI_FN void store(const Body& /*body*/, const typename Body::Point& /*at*/) const {}
+  // clang-format on
+};
+
+template <HasTotals Body>
+struct TileTotals<Body> {
+  typename Body::Totals totals = Body::Totals::none();
+
+  // clang-format off
+  template <class State> RICCI_FN void add(const State& state, int slot) { totals.merge(Body::totals_of(state, slot)); }
+  RICCI_FN void store(const Body& body, const typename Body::Point& at) const { body.store_totals(at, totals); }
+  // clang-format on
+};
+
 template <class Body>
 class Tile {
  public:
@@ -73,6 +92,11 @@ class Tile {
     return true;
   }
 
+  /// After the replay.
+  RICCI_FN void add_totals_to(TileTotals<Body>& totals) const {
+    for (int lane = 0; steps_ > 0 && lane < square; ++lane) totals.add(state_, lane);
+  }
+
  private:
   /// `observe` comes before each step, and gives what it steers by. Only local variables stay in registers.
   template <bool Stores, class Observe>
@@ -118,11 +142,13 @@ RICCI_FN void run(const Body body, i64 task) {
     locate<0, time>(body, number / schedule.tiles_per_row, at);
     const i64 position = number % schedule.tiles_per_row;
     const bool is_last = position + 1 == schedule.tiles_per_row;
+    TileTotals<Body> totals;
     const auto walk = [&](i64 from, i64 to) RICCI_INLINE {
       typename Body::template State<1> state;
       body.recall(moved<time>(at, from), state, 0);
       from == 0 ? body.enter(at, state, 0) : state.set(0, Algebra::narrow(carry));
       walk_alone(body, at, from, to, state);
+      totals.add(state, 0);
       carry = Algebra::widen(state.get(0));
     };
     if (position == 0) walk(0, lead);
@@ -141,13 +167,16 @@ RICCI_FN void run(const Body body, i64 task) {
       store_release(&handoffs[number].ready, u64{1});
     }
     if (!tile.replay()) store_relaxed(schedule.unsafe, u64{1});
+    tile.add_totals_to(totals);
     if (is_last) walk(begin + tile.length(), steps);
+    totals.store(body, moved<time>(at, position));
   }
 }
 
 template <class Body>
 RICCI_FN void finish(const Body body, i64 task) {
-  if (*body.schedule.unsafe != 0) serial_rows::run_alone(body, share_of(body, task, body.schedule.grain));
+  if (*body.schedule.unsafe != 0)
+    serial_rows::run_alone(body, share_of(body, task, body.schedule.grain), body.schedule.tiles_per_row);
 }
 
 }  // namespace ricci::kernel::scan

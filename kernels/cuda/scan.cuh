@@ -75,6 +75,7 @@ class Tile {
     replay(stage, state, entering, leaving, is_followed && !starts_row);
     sync_warp();  // each thread's outputs, before the warp writes them out
     stage.template write<false>();
+    if constexpr (HasTotals<Body>) store_totals(number, start, exists ? Body::totals_of(state, 0) : Body::Totals::none());
     if constexpr (Body::guarded) {
       if (is_followed && !starts_row && !summary.agrees(0, own, entering, leaving, state.get(0)))
         store_relaxed(&schedule_.header->unsafe, 1U);
@@ -82,6 +83,15 @@ class Tile {
   }
 
  private:
+  /// A warp's stretches of one row are a part, if they are its neighbouring threads. All its threads must call this.
+  template <class Totals>
+  RICCI_FN void store_totals(int number, typename Body::Point at, Totals totals) const {
+    const int width = Layout::along ? lesser(stretches_, warp_size) : 1;
+    merge_lanes(totals, width);
+    at[Layout::time] = (Index(position(number)) * stretches_ + stretch_) / width;
+    if (stretch_ % width == 0 && first_row(number) + row_ < schedule_.tiling.rows) body_.store_totals(at, totals);
+  }
+
   /// Steering costs time, so a warp goes without unless one of its stretches needs it. All its threads must call this.
   RICCI_FN void replay(const Layout& stage, typename Body::template State<1>& state, const Carry& entering,
                        const Carry& leaving, bool meets_summary) const {
@@ -187,7 +197,7 @@ RICCI_FN void run(const Body& body) {
 
 template <class Body>
 RICCI_FN void finish(const Body& body) {
-  if (body.schedule.header->unsafe != 0) serial_rows::run<Body, false>(body);
+  if (body.schedule.header->unsafe != 0) serial_rows::run<Body, false>(body, body.schedule.parts);
 }
 
 }  // namespace ricci::kernel::scan

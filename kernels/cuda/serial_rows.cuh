@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/common/algebra.hpp"
+#include "kernels/common/sinks.hpp"
 #include "kernels/cuda/stage.cuh"
 
 // A recurrence in order: a thread for each row, with the state in registers. While a warp works on one stretch of its
@@ -11,7 +12,7 @@ namespace ricci::kernel::serial_rows {
 using Schedule = GpuSchedule;
 
 template <class Body, bool Steered = Body::steered>
-RICCI_FN void run(const Body& body) {
+RICCI_FN void run(const Body& body, i64 parts = 1) {
   using Index = typename Body::Index;
   const Tiling& tiling = body.schedule.tiling;
   const auto steps = Index(body.extent[Body::rank - 1]);
@@ -46,6 +47,7 @@ RICCI_FN void run(const Body& body) {
     stage(step, buffer).template write<true>();
     sync_warp();  // those reads, before the next inputs replace them
   }
+  if (exists) store_only_totals(body, stage(0, 0).start(), state, parts);
 }
 
 }  // namespace ricci::kernel::serial_rows

@@ -54,7 +54,12 @@ class Stage {
   /// The first point of this thread's stretch.
   RICCI_FN Point start() const {
     Point at{};
-    locate<0, time>(body_, row_ + row_of(tiling_, thread_number()), at);
+    Index row = row_ + row_of(tiling_, thread_number());
+    if constexpr (Body::row_lanes > 1) {
+      // All of a warp's threads take part in its lanes' totals, so spare ones repeat the last row.
+      row = lesser(row, count_points<0, time>(body_) - Body::row_lanes + row % Body::row_lanes);
+    }
+    locate<0, time>(body_, row, at);
     at[time] = first_step(thread_number());
     return at;
   }
@@ -131,7 +136,7 @@ class Stage {
     auto* const shared = slot_of(access, slot);
     auto* const global = reinterpret_cast<Element*>(access.address(body_, at)) - position(access, 0);
     using Whole = Pack<Element, lanes * Body::sharing_rows>;
-    if (lanes * Body::sharing_rows > 1 && length == lanes)
+    if ((lanes * Body::sharing_rows > 1 || Access::aligned) && length == lanes)
       return transfer(reinterpret_cast<Whole*>(shared), reinterpret_cast<Whole*>(global));
     RICCI_NO_UNROLL
     for (int lane = 0; lane < length; ++lane) {
@@ -177,7 +182,7 @@ class Stage {
       for (int lane = 0; lane < lanes; ++lane) pack[position(access, lane)] = to_stored<Element>(values[lane]);
       store_pack(slot_of(access, slot), pack);
     } else {
-      write_lanes<lanes, Access::step, true>(access.address(body_, at), access.stride(body_), length, values);
+      write_lanes<lanes, Access::step, (lanes > 1)>(access.address(body_, at), access.stride(body_), length, values);
     }
   }
 

@@ -35,6 +35,14 @@ RICCI_FN T shuffle(const T& value, int lane) {
   return from_words<T>(words);
 }
 
+/// Each of `Width` neighbouring lanes, a power of two, gets the total of all. Every thread of the warp must call this.
+template <int Width, class Reducer>
+RICCI_FN Reducer across_lanes(Reducer total) {
+  RICCI_UNROLL
+  for (int distance = 1; distance < Width; distance *= 2) total.merge(shuffle(total, lane_number() ^ distance));
+  return total;
+}
+
 /// Merges the reducers of each `width` neighbouring lanes, a power of two, into the first of them.
 /// Every thread of the warp must call this.
 template <class Reducer>

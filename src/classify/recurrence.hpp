@@ -29,6 +29,11 @@ struct Recurrence {
     std::vector<ExprId> subscripts;
     bool once;  ///< it is the same element at every step, so only the last step stores it
   };
+  /// A held value that only folds items, and where the last step would store it.
+  struct Total {
+    Op op;
+    Store store;
+  };
   struct Transition {
     std::vector<ExprId> values;  ///< of the statements, in order
     std::vector<ExprId> next;    ///< for each held value
@@ -37,13 +42,18 @@ struct Recurrence {
 
   Loop time{};
   std::vector<IndexId> rows;
+  std::int64_t lanes = 1;  ///< of the last of those, if it is no row but its lanes: see graph/lanes.hpp
   std::vector<Held> held;
+  std::vector<Total> totals;  ///< for the last of those, if they are set apart: see totals.hpp
   std::vector<Recent> recent;
   std::vector<Store> stores;
   Transition edge;    ///< holds for every step
   Transition steady;  ///< holds from step `head` on, with the conditions that only tell the first steps apart settled
   std::int64_t head = 0;
   std::set<ArrayId> rereads;  ///< the targets whose old values it reads and then overwrites
+
+  /// How many values are held, but for the totals.
+  [[nodiscard]] std::size_t order() const { return held.size() - totals.size(); }
 };
 
 /// None if the region reads its targets in any other way, or is too large once written out. Elements of arrays that are

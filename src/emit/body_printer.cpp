@@ -157,6 +157,7 @@ std::string access_types(const Routine& routine) {
     text +=
         concat("  struct ", name, " {\n    using Element = ", spelled(routine.parameters[access.pointer].type), ";\n");
     text += concat("    static constexpr int step = ", lane_step(routine, access), ", plane = ", access.plane, ";\n");
+    text += concat("    static constexpr bool aligned = ", access.aligned, ";\n");
     text += concat("    static constexpr bool aligned_across = ", access.aligned_across, ";\n");
     text += concat("    template <class Packs> RICCI_FN static auto& of(Packs& packs) { return packs.s", k, "; }\n");
     text += concat("    RICCI_FN static Element* address(const Body& body, const Point& at) { return body.address", k,
@@ -186,6 +187,22 @@ std::string state(const ScanConfig& recurrence) {
   return concat(text, "    RICCI_FN Lanes<Value, order> get(int slot) const { return {", get, "}; }\n",
                 "    RICCI_FN void set(int slot, const Lanes<Value, order>& held) { ", set, "}\n  };\n",
                 "  using Algebra = algebras::", recurrence.algebra, "<Body>;\n");
+}
+
+std::string totals(const Routine& routine) {
+  const std::vector<TotalSink>& sinks = routine.sinks.totals;
+  if (sinks.empty()) return "";
+  const auto type = [](const TotalSink& total) { return reducer_of(total.fold.reducer, total.fold.item); };
+  std::string gets;
+  std::string writes;
+  for (std::size_t k = 0; k < sinks.size(); ++k) {
+    const std::string own = concat("totals", part_of_tuple(k, sinks.size()), ".value");
+    gets += concat(" ", own, " = state.m", sinks[k].held, "[slot];");
+    writes += concat(" write(", address_of(routine.accesses[sinks[k].access]), ", ", own, ");");
+  }
+  return concat("  using Totals = ", tuple_of("Reducers", sinks, type),
+                ";\n  template <int N> RICCI_FN static Totals totals_of(const State<N>& state, int slot) { Totals totals;",
+                gets, " return totals; }\n  RICCI_FN void store_totals(const Point& at, const Totals& totals) const {", writes, " }\n");
 }
 
 std::string phases(const Routine& routine) {
@@ -234,7 +251,7 @@ std::string print_body(const Routine& routine) {
   const ScanConfig* const recurrence = recurrence_of(routine.skeleton);
   std::string text = concat("struct Body {\n", constants(routine), sink_types(routine), fields(routine), fetch(routine),
                             access_types(routine), sides(routine), recurrence ? state(*recurrence) : store(routine),
-                            store_items(routine), phases(routine), pairs(routine));
+                            store_items(routine), totals(routine), phases(routine), pairs(routine));
   for (const Function& function : routine.functions) text += print_function(routine, function);
   return text + "};\n";
 }

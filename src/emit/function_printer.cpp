@@ -130,6 +130,11 @@ class FunctionPrinter {
       case Code::foreign:
         return define("call_foreign<", type, ", ", spelled(static_cast<DType>(instruction.bits[0])), ">(::RicciForeign",
                       detail, "{}", operands.empty() ? "" : ", ", list(operands), ")");
+      case Code::unpack:
+        return define("unpack<", spelled(static_cast<DType>(instruction.bits[0])), ">(", operand(0), ", ", detail, ")");
+      case Code::pack: return define("pack<", type, ", ", spelled(static_cast<DType>(detail)), ">(", list(operands), ")");
+      case Code::across:
+        return define("across_lanes<", detail, ">(reducers::", instruction.reducer, "<", type, ">{", operand(0), "}).value");
       case Code::within: return define("is_within(", list(operands), ")");
       case Code::count: return define("range_count(", list(operands), ")");
       case Code::variable: return concat(type, " ", name, "{};");

@@ -2,6 +2,7 @@
 
 #include "fuse/fuse.hpp"
 #include "fuse/lift.hpp"
+#include "fuse/simplify.hpp"
 #include "graph/cost.hpp"
 #include "graph/definitions.hpp"
 #include "graph/extents.hpp"
@@ -135,7 +136,11 @@ std::optional<Group> as_one_nest(PlanBuilder& builder, const Group& block) {
   std::vector<Statement> statements;
   for (std::int64_t k = 0; k < steps.count; ++k)
     add_step(builder, block.statements, index, builder.program.exprs.integer(steps.at(k)), statements);
-  Graph graph = fuse(builder, lift(builder, statements, block.reads), {block.kept, all_arrays_in(builder, block)});
+  Graph operations = lift(builder, statements, block.reads);
+  for (Group& operation : operations) {
+    if (operation.kind == Group::Kind::nest) write_out_short_reductions(builder, operation.statements, true);
+  }
+  Graph graph = fuse(builder, std::move(operations), {block.kept, all_arrays_in(builder, block)});
   if (graph.size() != 1 || graph[0].kind != Group::Kind::nest) return std::nullopt;
   graph[0].kept = block.kept;
   return std::move(graph[0]);

@@ -4,6 +4,7 @@
 #include "fuse/invariants.hpp"
 #include "fuse/join.hpp"
 #include "fuse/lift.hpp"
+#include "fuse/tables.hpp"
 #include "graph/races.hpp"
 #include "ir/interruption.hpp"
 
@@ -22,9 +23,9 @@ class Dependences {
     double cost;
   };
 
-  Dependences(PlanBuilder& builder, std::size_t count) : builder_(builder), slots_(count) {}
+  explicit Dependences(PlanBuilder& builder) : builder_(builder) {}
 
-  [[nodiscard]] const Slot& operator[](std::size_t place) const { return slots_[place].value(); }
+  [[nodiscard]] const Slot& operator[](std::size_t place) const { return slots_.at(place); }
 
   [[nodiscard]] Effects effects_with_faults(const Group& group) const {
     Effects effects = effects_of(builder_, group);
@@ -34,7 +35,7 @@ class Dependences {
   }
 
   void put(std::size_t place, Group group, double cost) {
-    if (slots_[place]) remove(place);
+    if (slots_.contains(place)) remove(place);
     const Effects effects = effects_with_faults(group);
     for (const ArrayId array : effects.reads) readers[array].insert(place);
     for (const ArrayId array : effects.writes) writers[array].insert(place);
@@ -46,7 +47,7 @@ class Dependences {
     for (const ArrayId array : (*this)[place].effects.reads) readers[array].erase(place);
     for (const ArrayId array : (*this)[place].effects.writes) writers[array].erase(place);
     taken.erase(place);
-    slots_[place].reset();
+    slots_.erase(place);
   }
 
   /// Whether a group between two places is one of those that `users` has for any of the arrays.
@@ -70,23 +71,24 @@ class Dependences {
 
  private:
   PlanBuilder& builder_;
-  std::vector<std::optional<Slot>> slots_;
+  std::map<std::size_t, Slot> slots_;
 };
 
 class Fuser {
  public:
   Fuser(PlanBuilder& builder, Graph operations, const Scope& scope)
-      : builder_(builder), operations_(std::move(operations)), scope_(scope), groups_(builder, operations_.size()) {
-    for (std::size_t place = 0; place < operations_.size(); ++place) {
-      for (const ArrayId array : effects_of(builder, operations_[place]).writes) first_writers_.emplace(array, place);
-    }
+      : builder_(builder), scope_(scope), groups_(builder) {
+    for (Group& operation : operations) push(std::move(operation));
   }
 
   Graph run() {
-    for (place_ = operations_.size(); place_-- > 0;) {
+    for (; !operations_.empty(); --place_) {
       Interruptible::poll();
-      builder_.statement = operations_[place_].origin;
-      settle(std::move(operations_[place_]));
+      Group operation = std::move(operations_.back());
+      operations_.pop_back();
+      for (const ArrayId array : effects_of(builder_, operation).writes) --earlier_writers_[array];
+      builder_.statement = operation.origin;
+      settle(std::move(operation));
     }
     Graph graph;
     for (const std::size_t place : groups_.taken) {
@@ -110,7 +112,13 @@ class Fuser {
     double gain = 0;
   };
 
+  void push(Group operation) {
+    for (const ArrayId array : effects_of(builder_, operation).writes) ++earlier_writers_[array];
+    operations_.push_back(std::move(operation));
+  }
+
   void settle(Group operation) {
+    operation.kept.clear();
     const Effects effects = effects_of(builder_, operation);
     std::map<ArrayId, Audience> audiences;
     for (const ArrayId array : effects.writes) {
@@ -122,6 +130,11 @@ class Fuser {
 
     const double cost = estimate(builder_, operation).cost;
     if (auto move = best_move(operation, cost, audiences, true)) return apply(std::move(*move));
+    for (const auto& [array, audience] : audiences) {
+      if (operation.time && audience.is_known && audience.readers.size() == 1 && !scope_.keeps_apart &&
+          drop_table(operation, cost, array, audience.readers[0]))
+        return;
+    }
     if (auto parts = scope_.keeps_apart ? std::nullopt : split_off_check(builder_, operation)) {
       auto& [check, rest] = *parts;
       const double checking = estimate(builder_, check).cost;
@@ -132,6 +145,22 @@ class Fuser {
       }
     }
     groups_.put(place_, std::move(operation), cost);
+  }
+
+  bool drop_table(const Group& recurrence, double cost, ArrayId table, std::size_t reader) {
+    std::set<ArrayId> inputs = groups_[reader].effects.reads;
+    // It may trust a check.
+    inputs.insert(faults);
+    if (Dependences::is_between(groups_.writers, inputs, place_, reader) || builder_.is_visible(table)) return false;
+    auto made = without_table(builder_, recurrence, table, groups_[reader].group, is_blank(table));
+    if (!made) return false;
+    const double reading = estimate(builder_, made->reader).cost;
+    double gain = cost + groups_[reader].cost - reading;
+    for (const Group& operation : made->operations) gain -= estimate(builder_, operation).cost;
+    if (!(gain > 0)) return false;
+    groups_.put(reader, std::move(made->reader), reading);
+    for (Group& operation : made->operations) push(std::move(operation));
+    return true;
   }
 
   Audience audience_of(const Group& operation, ArrayId array) {
@@ -174,15 +203,13 @@ class Fuser {
     return best;
   }
 
-  [[nodiscard]] Joining joining_of(const Group& operation) const {
-    const ArrayId array = operation.statements[0].array;
-    return {!scope_.filled.contains(array) && first_writers_.at(array) == place_, scope_.may_swap};
-  }
+  bool is_blank(ArrayId array) { return !scope_.filled.contains(array) && earlier_writers_[array] == 0; }
+  Joining joining_of(const Group& operation) { return {is_blank(operation.statements[0].array), scope_.may_swap}; }
 
   std::optional<Move> compute_where_read(const Group& operation, const std::vector<std::size_t>& readers) {
     const bool is_pointwise = operation.kind == Group::Kind::nest ||
                               (operation.kind == Group::Kind::statement && !operation.can_fail() && !operation.time);
-    if (!is_pointwise || readers.empty() || readers.size() > budget::partners ||
+    if (!is_pointwise || readers.empty() || readers.size() > budget::readers ||
         (readers.size() > 1 && has_long_reduction(builder_, operation)) ||
         Dependences::is_between(groups_.writers, effects_of(builder_, operation).reads, place_, readers.back()))
       return std::nullopt;
@@ -250,11 +277,11 @@ class Fuser {
   }
 
   PlanBuilder& builder_;
-  Graph operations_;
+  Graph operations_;  ///< that are still to be settled
   const Scope& scope_;
   Dependences groups_;  ///< of the operations after `place_`
-  std::map<ArrayId, std::size_t> first_writers_;
-  std::size_t place_ = 0;
+  std::map<ArrayId, int> earlier_writers_;
+  std::size_t place_ = SIZE_MAX;
 };
 
 }  // namespace

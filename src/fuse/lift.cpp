@@ -107,6 +107,11 @@ Group lift_block(PlanBuilder& builder, std::span<const Statement> body, IndexId 
     block.reads = own == Reads::as_written ? own : weaker(block.reads, own);
   }
   if (block.reads == Reads::as_written) block.written = block.statements;
+  builder.reads = Reads::safe;
+  for (Statement& statement : block.statements) {
+    const double work = work_of(builder, statement) * static_cast<double>(builder.count(index));
+    if (!block.can_fail() && work >= static_cast<double>(builder.tuning.special_work)) regroup_short_sums(builder, statement);
+  }
   return block;
 }
 

@@ -25,12 +25,12 @@ ExprId without_checks(PlanBuilder& builder, ExprId root, Reads reads) {
 
 class Regrouper {
  public:
-  explicit Regrouper(PlanBuilder& builder) : builder_(builder), program_(builder.program) {}
+  Regrouper(PlanBuilder& builder, std::int64_t least_items) : builder_(builder), program_(builder.program), least_items_(least_items) {}
 
   ExprId regroup(ExprId id) {
     const Expr& expr = program_[id];
     const auto* const reduce = expr.as<Reduce>();
-    if (!reduce || reduce->indices.size() < 2 || !suits_skeleton(builder_, expr, builder_.tuning.lift_items) ||
+    if (!reduce || reduce->indices.size() < 2 || !suits_skeleton(builder_, expr, least_items_) ||
         is_float_product(expr) || !fixed_count(builder_, outputs(expr.free)) || !is_harmless(builder_, id))
       return id;
     const auto ordered = reduce->reducer == Reducer::sum ? in_cheap_order(expr) : std::nullopt;
@@ -122,6 +122,7 @@ class Regrouper {
 
   PlanBuilder& builder_;
   Program& program_;
+  std::int64_t least_items_;
 };
 
 /// Whether threads or lanes are better spent on the outputs than on the reduction's few items.
@@ -156,13 +157,21 @@ bool is_short(const PlanBuilder& builder, const Statement& statement, const Use&
 Statement simplify(PlanBuilder& builder, Statement statement, Reads reads) {
   statement.value = without_checks(builder, statement.value, reads);
   if (work_of(builder, statement) < static_cast<double>(builder.tuning.special_work)) return statement;
-  Regrouper regrouper(builder);
+  Regrouper regrouper(builder, builder.tuning.lift_items);
   const ExprId before = statement.value;
   statement.value =
       Rewrite(builder.program, nullptr, [&](ExprId /*original*/, ExprId id) { return regrouper.regroup(id); })(before);
   builder.verify(statement, "regroup");
   if (statement.value != before) builder.note(statement.origin, "a reduction takes one index at a time");
   return statement;
+}
+
+void regroup_short_sums(PlanBuilder& builder, Statement& statement) {
+  Regrouper regrouper(builder, 1);
+  statement.value = Rewrite(builder.program, nullptr, [&](ExprId /*original*/, ExprId id) {
+    const auto* const reduce = builder.program[id].as<Reduce>();
+    return reduce && fixed_count(builder, reduce->indices) <= budget::step_items ? regrouper.regroup(id) : id;
+  })(statement.value);
 }
 
 bool write_out_short_reductions(PlanBuilder& builder, std::span<Statement> nest, bool is_forced) {

@@ -1,8 +1,9 @@
 #include "graph/steps.hpp"
 
-#include "classify/algebra.hpp"
+#include "classify/totals.hpp"
 #include "graph/extents.hpp"
 #include "graph/hazards.hpp"
+#include "graph/lanes.hpp"
 
 namespace ricci {
 
@@ -22,27 +23,53 @@ std::variant<Recurrence, std::optional<Obstacle>> recurrence_of(PlanBuilder& bui
   const auto outer = builder.stepping ? std::optional(builder.stepping->index) : std::nullopt;
   std::vector<Row> rows = find_rows(builder.program, builder.request.sizes, region, time.index);
   std::erase_if(rows, [&](const Row& row) { return row[0] == outer; });
-  const std::int64_t count = iterations(builder, rows);
-  auto recurrence = find_recurrence(builder.program, builder.request.sizes, region, time, rows, kept, outer,
-                                    count >= tuning.wide_state_rows ? budget::wide_step_items : budget::step_items);
+  const auto find = [&](const Region& statements, const std::vector<Row>& own) {
+    return find_recurrence(builder.program, builder.request.sizes, statements, time, own, kept, outer,
+                           iterations(builder, own) >= tuning.wide_state_rows ? budget::wide_step_items : budget::step_items);
+  };
+  const auto laned = with_lanes(builder, region, time.index, rows);
+  auto recurrence = laned ? find(region_of(laned->statements), laned->rows) : std::nullopt;
+  // One lane could write an element before another has read it.
+  if (recurrence && !any_of(recurrence->stores, [&](const Recurrence::Store& store) {
+        return !store.once && recurrence->rereads.contains(store.array);
+      })) {
+    recurrence->lanes = builder.count(recurrence->rows.back());
+  } else {
+    recurrence = find(region, rows);
+  }
   if (!recurrence) return std::nullopt;
 
   // A block's long reductions are parallel work, which a few rows cannot do without.
   const bool starves = (region.size() > 1 || builder.program.indices[time.index].steps_block) &&
-                       count < tuning.serial_rows &&
+                       iterations(builder, rows) < tuning.serial_rows &&
                        any_of(recurrence->edge.values, [&](ExprId id) { return builder.terms.has_reduction(id); });
   if (!starves) return std::move(*recurrence);
   return Obstacle{"each step of the block has a reduction", "compute one that does not read the state before the block"};
 }
 
-bool is_scan(PlanBuilder& builder, const Recurrence& recurrence) {
-  if (builder.count(recurrence.time.index) < builder.tuning.scan_steps ||
-      fixed_count(builder, recurrence.rows) >= builder.tuning.serial_rows)
-    return false;
-  std::vector<ExprId> state;
-  for (const Recurrence::Held& held : recurrence.held) state.push_back(held.load);
-  return std::holds_alternative<Algebra>(
-      find_algebra(builder.program, state, recurrence.steady.next, recurrence.time.index));
+std::variant<Algebra, std::string> algebra_of(PlanBuilder& builder, Recurrence& recurrence) {
+  if (recurrence.lanes > 1) return "each row's state is shared out between threads";
+  const auto find = [&](const Recurrence& own) {
+    std::vector<ExprId> state;
+    for (std::size_t k = 0; k < own.order(); ++k) state.push_back(own.held[k].load);
+    return find_algebra(builder.program, state, {own.steady.next.begin(), own.steady.next.begin() + std::ssize(state)},
+                        own.time.index);
+  };
+  auto found = find(recurrence);
+  const auto has_unit_steps = [&](IndexId row) { return std::abs(builder.request.sizes.steps(row).step) == 1; };
+  if (std::holds_alternative<Algebra>(found) || builder.program.is_stretch || !all_of(recurrence.rows, has_unit_steps)) return found;
+  const auto apart = with_totals_apart(builder.program, recurrence, builder.request.options.regroup);
+  if (auto other = apart ? find(*apart) : found; std::holds_alternative<Algebra>(other)) {
+    recurrence = *apart;
+    return other;
+  }
+  return found;
+}
+
+bool is_scan(PlanBuilder& builder, Recurrence recurrence) {
+  return builder.count(recurrence.time.index) >= builder.tuning.scan_steps &&
+         fixed_count(builder, recurrence.rows) < builder.tuning.serial_rows &&
+         std::holds_alternative<Algebra>(algebra_of(builder, recurrence));
 }
 
 }  // namespace ricci

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "classify/algebra.hpp"
 #include "classify/recurrence.hpp"
 #include "graph/group.hpp"
 
@@ -16,7 +17,10 @@ namespace ricci {
                                                                               const Region& region, Loop time,
                                                                               const std::set<ArrayId>& kept);
 
+/// Or else what prevents one. If only its totals do, it sets those apart.
+[[nodiscard]] std::variant<Algebra, std::string> algebra_of(PlanBuilder& builder, Recurrence& recurrence);
+
 /// Whether the recurrence has an algebra, and so few and long rows that a scan is likely to take it.
-[[nodiscard]] bool is_scan(PlanBuilder& builder, const Recurrence& recurrence);
+[[nodiscard]] bool is_scan(PlanBuilder& builder, Recurrence recurrence);
 
 }  // namespace ricci

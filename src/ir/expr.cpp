@@ -22,7 +22,7 @@ std::size_t hash_of(const Node& node, DType type, const std::vector<ExprId>& ope
                  [&](const Reduce& reduce) { return number(reduce.indices.front()); },
                  [](const Foreign& foreign) { return std::hash<std::string>{}(foreign.name); },
                  [](const Select&) { return std::size_t{0}; }, [](const Require&) { return std::size_t{0}; },
-                 [](const Sequence&) { return std::size_t{0}; }},
+                 [](const Sequence&) { return std::size_t{0}; }, [](const Across&) { return std::size_t{0}; }},
       node);
   const auto mix = [&hash](std::size_t value) { hash = (hash ^ (hash >> 29)) * 0x9E3779B97F4A7C15 + value; };
   mix(node.index());
@@ -48,7 +48,7 @@ ExprId Exprs::make(Node node, DType type, std::vector<ExprId> operands, Span spa
 
   Expr expr{std::move(node), type, std::move(operands), span, {}, true};
   expr.formula =
-      !expr.as<Load>() && !expr.as<Foreign>() && !expr.as<Reduce>() && !expr.as<Require>() && !expr.is_fused();
+      !expr.as<Load>() && !expr.as<Foreign>() && !expr.as<Reduce>() && !expr.as<Require>() && !expr.as<Across>() && !expr.is_fused();
   if (const auto* value = expr.as<IndexValue>()) expr.free = {value->index};
   for (const ExprId id : expr.operands) {
     const Expr& operand = (*this)[id];

@@ -94,6 +94,12 @@ struct Require {
 struct Sequence {
   bool operator==(const Sequence&) const = default;
 };
+/// Only in a plan. Operands: a value, and the index of some lanes of a GPU. Each lane gets the total of all their values.
+struct Across {
+  Reducer reducer;
+  bool operator==(const Across&) const = default;
+};
+
 /// A call to the user's C++. The name is a C++ identifier that occurs in that source.
 struct Foreign {
   std::string name;
@@ -102,7 +108,7 @@ struct Foreign {
 };
 
 using Node = std::variant<Literal, Given, HostScalar, Extent, IndexValue, Load, Apply, Convert, Select, Reduce, Require,
-                          Sequence, Foreign>;
+                          Sequence, Across, Foreign>;
 
 struct Expr {
   Node node;

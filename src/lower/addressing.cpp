@@ -135,6 +135,7 @@ Reg Lowering::load_from_memory(ExprId id) {
   const Expr& expr = program_[id];
   const ArrayId array = expr.as<Load>()->array;
   if (builder_.computed.contains(array)) return load_computed(id);
+  if (parts_.contains(id)) return read_part(id);
   const BufferId buffer = builder_.buffers[array];
   if (const auto offset = offset_of(buffer, expr.operands)) return read(buffer, *offset, id);
   const std::vector<std::int64_t>& strides = builder_.plan.buffers[buffer].strides;

@@ -57,8 +57,10 @@ void Lowering::begin(Role role, DType type, std::vector<ExprId> arguments) {
 }
 
 void Lowering::add_function(Role role, const std::vector<ExprId>& values, std::vector<ExprId> arguments) {
-  begin(role, program_[values[0]].type, std::move(arguments));
-  nest_.emit(Code::result, program_[values[0]].type, lower(values));
+  begin(role, DType::int64, std::move(arguments));
+  const std::vector<Reg> results = as_stores(lower(values));
+  nest_.routine.functions.back().type = nest_.type_of(results[0]);
+  nest_.emit(Code::result, nest_.type_of(results[0]), results);
 }
 
 std::vector<Reg> Lowering::lower(const std::vector<ExprId>& values) {
@@ -249,6 +251,11 @@ Reg Lowering::evaluate(ExprId id) {
                  [&](const Sequence&) {
                    for (const ExprId operand : expr.operands) lower(operand);
                    return lower(expr.operands.back());
+                 },
+                 [&](const Across& across) {
+                   const Reg total = nest_.emit(Code::across, expr.type, {lower(expr.operands[0])}, builder_.count(program_[expr.operands[1]].free[0]));
+                   nest_.last().reducer = name_of(across.reducer);
+                   return total;
                  },
                  [&](const Foreign&) { return foreign(expr); }},
       expr.node);

@@ -80,6 +80,10 @@ class Lowering {
     packed_ = index;
     nest_.set_fours_axis(axes_.at(index).axis);
   }
+  /// On a GPU, those of the loads that are aligned neighbours in memory share one access.
+  void read_in_packs(const std::vector<ExprId>& loads);
+  /// Adds a map's stores, in the same way.
+  void store_in_packs(const std::vector<Stored>& targets);
   /// The launch runs only if an earlier one has found every subscript in bounds.
   void trust_subscripts() { trusted_ = true; }
   /// An argument, whatever its value.
@@ -113,6 +117,16 @@ class Lowering {
     std::optional<Reg> overrun;  ///< set once the index itself has left an array
     std::int64_t pool = 0;       ///< the longest axis that it has been seen to run along
   };
+
+  /// Elements that one access moves, by their numbers in some list.
+  struct Pack {
+    Place place;
+    std::vector<std::size_t> members;
+  };
+
+  [[nodiscard]] std::vector<Pack> packs_among(const std::vector<std::optional<Place>>& places) const;
+  Reg read_part(ExprId load);
+  std::vector<Reg> as_stores(const std::vector<Reg>& values);
 
   Reg evaluate(ExprId id);
   Reg uniform(ExprId id);
@@ -170,6 +184,8 @@ class Lowering {
   std::map<ExprId, std::pair<Reg, std::function<Reg()>>> intercepted_;
   std::map<ExprId, std::int64_t> parameters_;
   std::map<ExprId, std::int64_t> accesses_;
+  std::map<ExprId, std::pair<std::int64_t, std::size_t>> parts_;  ///< of loads in packs: the access, and where in it
+  std::vector<Pack> stores_;
   std::map<BufferId, std::int64_t> pointers_;
   std::optional<std::int64_t> step_parameter_;
   std::optional<std::int64_t> fault_parameters_;

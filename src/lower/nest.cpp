@@ -66,9 +66,9 @@ Reg Nest::coordinate(std::size_t axis) {
 
 Reg Nest::read(std::int64_t access) {
   const Role role = routine.functions.back().role;
-  if (takes_inputs(role) && (role >= Role::step || access < static_cast<std::int64_t>(budget::fetched_accesses)))
+  if (takes_inputs(role) && (role >= Role::step || std::cmp_less(access, budget::fetched_accesses + routine.sinks.stores.size())))
     routine.accesses[access].fetched = true;
-  return emit(Code::access, computed(plan_.buffers[places_[access].buffer].type), {}, access);
+  return emit(Code::access, computed(type_at(places_[access])), {}, access);
 }
 
 std::int64_t Nest::add_parameter(Parameter parameter, KernelArgument argument) {
@@ -79,9 +79,12 @@ std::int64_t Nest::add_parameter(Parameter parameter, KernelArgument argument) {
   return static_cast<std::int64_t>(routine.parameters.size()) - 1;
 }
 
-std::int64_t Nest::add_access(const Place& place) {
-  const DType type = plan_.buffers[place.buffer].type;
-  KernelArgument address = KernelArgument::address(place.buffer, place.offset * bytes_of(type));
+std::int64_t Nest::add_access(Place place) {
+  const DType type = type_at(place);
+  const std::int64_t element_bytes = bytes_of(plan_.buffers[place.buffer].type);
+  KernelArgument address = KernelArgument::address(place.buffer, place.offset * element_bytes);
+  for (std::int64_t& step : place.strides) step /= bytes_of(type) / element_bytes;
+  place.per_step /= bytes_of(type) / element_bytes;
   address.per_step = place.per_step * bytes_of(type);
   routine.accesses.push_back({add_parameter({type, true}, address), {}, false, false});
   places_.push_back(place);
@@ -93,7 +96,7 @@ std::int64_t Nest::add_access(const Place& place) {
 std::int64_t Nest::add_store(const Place& place, bool keeps_nans) {
   const std::int64_t access = add_access(place);
   routine.accesses[access].output = true;
-  routine.sinks.stores.push_back({access, computed(plan_.buffers[place.buffer].type), keeps_nans});
+  routine.sinks.stores.push_back({access, computed(type_at(place)), keeps_nans});
   return access;
 }
 
@@ -213,8 +216,8 @@ void Nest::vectorize(std::int64_t packs, std::int64_t most_lanes) {
   bool strided = false;
   for (std::size_t k = 0; k < places_.size(); ++k) {
     const std::int64_t step = stride(places_[k], along);
-    if (step != 0) widest = std::max<std::int64_t>(widest, bytes_of(plan_.buffers[places_[k].buffer].type));
-    strided = strided || (!is_compiled_in(step) && !(routine.accesses[k].staged && !lanes_are_inner()));
+    if (step != 0) widest = std::max<std::int64_t>(widest, bytes_of(type_at(places_[k])));
+    strided = strided || places_[k].carrier || (!is_compiled_in(step) && !(routine.accesses[k].staged && !lanes_are_inner()));
   }
   const std::int64_t lanes = widest == 0 ? 1
                                          : std::clamp<std::int64_t>(hardware::pack_bytes / widest,
@@ -238,7 +241,7 @@ std::int64_t Nest::pack_bytes() const {
   std::int64_t alignment = std::min(stored, hardware::pack_bytes);
   for (std::size_t k = 0; k < places_.size(); ++k) {
     if (!routine.accesses[k].fetched) continue;
-    const std::int64_t bytes = lanes * bytes_of(computed(plan_.buffers[places_[k].buffer].type));
+    const std::int64_t bytes = lanes * bytes_of(computed(type_at(places_[k])));
     const std::int64_t own = std::min(bytes, hardware::pack_bytes);
     fetched = ceil_div(fetched, own) * own + bytes;
     alignment = std::max(alignment, own);
@@ -253,7 +256,7 @@ int Nest::aligned_lanes(bool at_best) const {
     if (!routine.accesses[k].fetched && !(routine.accesses[k].output && lanes_are_inner())) continue;
     if (!lanes_are_inner() && stride(places_[k], dims_[routine.traversal.lane_dim]) != 1) return 1;
     moved.push_back(places_[k]);
-    widest = std::max<std::int64_t>(widest, bytes_of(plan_.buffers[places_[k].buffer].type));
+    widest = std::max<std::int64_t>(widest, bytes_of(type_at(places_[k])));
   }
   int lanes = has_loops() || instruction_count() > request_.tuning.step_instructions
                   ? 1
@@ -264,6 +267,7 @@ int Nest::aligned_lanes(bool at_best) const {
 }
 
 bool Nest::is_aligned(const Place& place, int lanes, bool at_best) const {
+  if (place.carrier) return lanes == 1;
   const Buffer& buffer = plan_.buffers[place.buffer];
   const Axis& along = dims_[routine.traversal.lane_dim];
   return is_aligned_along(place, along, lanes,
@@ -272,11 +276,11 @@ bool Nest::is_aligned(const Place& place, int lanes, bool at_best) const {
 
 /// `start` is added, in bytes, to the place's own offset.
 bool Nest::is_aligned_along(const Place& place, const Axis& along, int lanes, std::int64_t start) const {
-  const std::int64_t bytes = bytes_of(plan_.buffers[place.buffer].type);
+  const std::int64_t bytes = bytes_of(type_at(place));
   const std::int64_t width = std::min(lanes * bytes, hardware::pack_bytes);
   const std::int64_t step = stride(place, along);
   const std::int64_t lowest = place.offset + (step < 0 ? 1 - lanes : 0);
-  return request_.target.is_gpu() && lanes > 1 && std::abs(step) == 1 && (start + lowest * bytes) % width == 0 &&
+  return request_.target.is_gpu() && !place.carrier && lanes > 1 && std::abs(step) == 1 && (start + lowest * bytes) % width == 0 &&
          place.per_step * bytes % width == 0 &&
          all_of(dims_, [&](const Axis& dim) { return &dim == &along || stride(place, dim) * bytes % width == 0; });
 }

@@ -19,6 +19,7 @@ struct Place {
   std::int64_t offset = 0;
   std::vector<std::int64_t> strides;  ///< by axis; missing ones are 0
   std::int64_t per_step = 0;
+  std::optional<DType> carrier{};  ///< holds the bits of several neighbours, which are then one element
 };
 
 /// Builds one launch. First add axes, and functions that read places; then `arrange` turns the axes into dimensions;
@@ -68,7 +69,7 @@ class Nest {
   void note_calls(std::size_t function, double count) { calls_[function] = count; }
 
   std::int64_t add_parameter(Parameter parameter, KernelArgument argument);
-  std::int64_t add_access(const Place& place);
+  std::int64_t add_access(Place place);
   [[nodiscard]] std::size_t access_count() const { return places_.size(); }
   /// Returns its access. The first store is the target, which the lanes are laid out for.
   std::int64_t add_store(const Place& place, bool keeps_nans = false);
@@ -143,6 +144,7 @@ class Nest {
 
   Launch launch(std::span<const KernelArgument> schedule, std::int64_t tasks);
   [[nodiscard]] const Place& target() const { return places_[routine.sinks.stores.front().access]; }
+  [[nodiscard]] DType type_at(const Place& place) const { return place.carrier.value_or(plan_.buffers[place.buffer].type); }
   [[nodiscard]] static std::int64_t stride(const Place& place, const Axis& axis);
   [[nodiscard]] bool can_merge(const Axis& outer, const Axis& inner) const;
   [[nodiscard]] bool is_aligned(const Place& place, int lanes, bool at_best = false) const;

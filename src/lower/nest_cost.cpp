@@ -11,7 +11,7 @@ namespace {
 double operations_in(const Instruction& instruction) {
   if (instruction.code == Code::deliver) return static_cast<double>(instruction.operands.size());
   if (instruction.code == Code::fused) return 2;
-  constexpr std::array single = {Code::apply, Code::foreign, Code::move, Code::accumulate, Code::add_to, Code::combine};
+  constexpr std::array single = {Code::apply, Code::foreign, Code::move, Code::accumulate, Code::add_to, Code::combine, Code::across};
   return contains(single, instruction.code) ? 1 : 0;
 }
 
@@ -54,7 +54,7 @@ double Nest::distinct_elements(const Place& place) const {
     points *= step != 0 ? static_cast<double>(dim.count) : 1;
     span += step * static_cast<double>(dim.count - 1);
   }
-  return std::min(points, span);
+  return std::min(points, span) * bytes_of(type_at(place)) / bytes_of(plan_.buffers[place.buffer].type);
 }
 
 double Nest::calls_of(std::size_t function) const {

@@ -1,5 +1,7 @@
 #include "lower/step_lowering.hpp"
 
+#include "graph/group.hpp"
+#include "ir/arithmetic.hpp"
 #include "lower/lowering.hpp"
 
 namespace ricci {
@@ -14,13 +16,16 @@ class StepLowering {
         nest_(nest),
         recurrence_(recurrence),
         lowering_(builder, nest, true) {
-    for (const IndexId row : recurrence.rows) lowering_.add_axis({row}, false);
-    lowering_.add_axis(recurrence.time, true);
+    // The lanes of a row are neighbouring threads.
+    const int last = recurrence.lanes > 1 ? 1 : 0;
+    for (const IndexId row : recurrence.rows) lowering_.add_axis({row}, false, row == recurrence.rows.back() ? last : 0);
+    lowering_.add_axis(recurrence.time, true, last);
+    config.row_lanes = static_cast<int>(recurrence.lanes);
     config.steered = steered;
     for (const Recurrence::Held& held : recurrence.held) state_.push_back(held.load);
     for (const Recurrence::Recent& recent : recurrence.recent) state_.push_back(recent.load);
     for (const ExprId id : state_) config.state.push_back(program_[id].type);
-    config.order = static_cast<int>(recurrence.held.size());
+    config.order = static_cast<int>(recurrence.order());
     for (const Recurrence::Store& store : recurrence.stores) {
       const BufferId buffer = targets[store.array];
       const Affine offset = lowering_.offset_of(buffer, store.subscripts).value();
@@ -30,7 +35,7 @@ class StepLowering {
 
   void add_step(Role role, const Recurrence::Transition& step) {
     begin(role, 0);
-    for (std::size_t k = 0; role == Role::step && config.steered && k < step.next.size(); ++k)
+    for (std::size_t k = 0; role == Role::step && config.steered && k < recurrence_.order(); ++k)
       lowering_.steer(step.next[k], k);
     for (const ExprId value : step.values) lowering_.lower(value);
     std::vector<std::pair<std::size_t, Reg>> updates;
@@ -51,19 +56,43 @@ class StepLowering {
     for (const auto& [k, value] : updates) hold(k, value);
   }
 
+  /// The inputs that change with each step.
+  void read_in_packs() {
+    Statement step = as_statement(builder_.program, builder_.program.statements[builder_.statement], recurrence_);
+    std::vector<ExprId> loads = loads_of(program_, {&step, 1});
+    std::erase_if(loads, [&](ExprId id) { return contains(state_, id); });
+    lowering_.read_in_packs(loads);
+  }
+
+  /// Each total's parts follow each other along the time.
+  void add_totals(const std::vector<Stored>& parts) {
+    for (std::size_t k = 0; k < parts.size(); ++k) {
+      Place place = lowering_.place_of(parts[k].buffer, parts[k].offset).value();
+      place.strides.back() = nest_.point_count() / builder_.count(recurrence_.time.index);
+      const std::size_t held = recurrence_.order() + k;
+      const Op op = recurrence_.totals[k].op;
+      nest_.routine.sinks.totals.push_back({{op == Op::add ? "sum" : facts_of(op).name, program_[state_[held]].type},
+                                            static_cast<std::int64_t>(held), nest_.add_access(place)});
+    }
+  }
+
   void add_starts() {
     lowering_.begin(Role::enter);
-    for (std::size_t k = 0; k < recurrence_.held.size(); ++k) hold(k, lowering_.lower(recurrence_.held[k].start));
+    for (std::size_t k = 0; k < recurrence_.order(); ++k) hold(k, lowering_.lower(recurrence_.held[k].start));
     lowering_.begin(Role::recall);
+    for (std::size_t k = recurrence_.order(); const Recurrence::Total& total : recurrence_.totals) {
+      const DType type = program_[state_[k]].type;
+      hold(k++, nest_.literal(neutral(total.op, type), type));
+    }
     for (std::size_t k = recurrence_.held.size(); k < state_.size(); ++k) hold(k, lowering_.lower(state_[k]));
   }
 
   void add_compose(const Algebra& algebra) {
     algebra_ = &algebra;
-    begin(Role::compose, recurrence_.held.size());
+    begin(Role::compose, recurrence_.order());
     for (const ExprId value : recurrence_.steady.values) prepare(value);
     std::vector<Reg> next;
-    for (const ExprId id : recurrence_.steady.next) next.push_back(abstract(id));
+    for (std::size_t k = 0; k < recurrence_.order(); ++k) next.push_back(abstract(recurrence_.steady.next[k]));
     for (std::size_t k = 0; k < next.size(); ++k) emit_abstract(Code::hold, {next[k]}, k);
   }
 
@@ -144,13 +173,19 @@ class StepLowering {
 }  // namespace
 
 ScanConfig lower_recurrence(PlanBuilder& builder, Nest& nest, const Recurrence& recurrence, const Algebra* algebra,
-                            const Table<ArrayId, BufferId>& targets, bool steered) {
-  StepLowering lowering(builder, nest, recurrence, targets, steered);
+                            const Table<ArrayId, BufferId>& targets, const StepChoices& choices) {
+  StepLowering lowering(builder, nest, recurrence, targets, choices.steered);
+  if (choices.reads_packs) lowering.read_in_packs();
   lowering.add_step(Role::step, recurrence.steady);
   lowering.add_step(Role::edge, recurrence.edge);
   if (algebra) lowering.add_compose(*algebra);
   lowering.add_starts();
+  lowering.add_totals(choices.parts);
   nest.arrange(true);
+  if (recurrence.lanes > 1) {
+    nest.routine.traversal.lane_dim = nest.routine.traversal.outer_rank - 1;
+    return lowering.config;
+  }
   if (!nest.lanes_are_inner() && nest.lane_extent() < builder.tuning.across_rows) nest.put_lanes_on_inner();
   return lowering.config;
 }

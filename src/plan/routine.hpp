@@ -40,6 +40,9 @@ enum class Code : std::uint8_t {
   fused,       ///< a * b + c, rounded once
   convert,     ///< to `DType(detail)`
   foreign,     ///< function `detail`; `bits[0]` is the operands' common type
+  unpack,      ///< element `detail` of type `DType(bits[0])`, from the bits of a pack
+  pack,        ///< the bits of its operands, as elements of type `DType(detail)`
+  across,      ///< the total by `reducer` of the operand in each `detail` neighbouring threads
   within,      ///< 0 <= a < b
   count,       ///< of range(a, b, c)
   variable,    ///< zero until assigned

@@ -32,6 +32,15 @@ struct FoldSink {
   auto operator<=>(const FoldSink&) const = default;
 };
 
+/// A value of a scan's state that only folds items. Stretches have totals of their own, which an access takes by part.
+struct TotalSink {
+  FoldSink fold;
+  std::int64_t held = 0;
+  std::int64_t access = 0;
+
+  auto operator<=>(const TotalSink&) const = default;
+};
+
 /// Folds each item into the bin that comes with it. See kernels/common/totals.hpp.
 struct ScatterSink {
   FoldSink fold;
@@ -48,6 +57,7 @@ struct Sinks {
   std::vector<StoreSink> stores;
   std::vector<FoldSink> folds;
   std::vector<ScatterSink> scatters;
+  std::vector<TotalSink> totals;
 
   /// Of what one point stores.
   [[nodiscard]] std::int64_t stored_bytes() const;

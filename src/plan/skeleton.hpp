@@ -39,6 +39,7 @@ struct Traversal {
 struct ScanConfig {
   std::vector<DType> state;  ///< the held values, then the recent inputs
   int order = 0;             ///< how many are held
+  int row_lanes = 1;         ///< a GPU's threads for each row
   int slot_bytes = 0;        ///< that a GPU stages for each pack; with 0, it stages nothing
   int sharing_rows = 1;      ///< neighbours in memory, which one of a GPU's accesses moves together
 
@@ -51,7 +52,7 @@ struct ScanConfig {
   bool only_scales = false;
   int run_bytes = 0;     ///< the room that the plan leaves for a summary
   int status_bytes = 0;  ///< and for what a tile publishes
-  RICCI_CONSTANTS(ScanConfig, order, slot_bytes, sharing_rows, constant_scale, guarded, steered, only_scales, run_bytes,
+  RICCI_CONSTANTS(ScanConfig, order, row_lanes, slot_bytes, sharing_rows, constant_scale, guarded, steered, only_scales, run_bytes,
                   status_bytes)
 };
 

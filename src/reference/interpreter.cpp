@@ -195,6 +195,7 @@ class Interpreter {
               if (!holds) fail({statement_, id, 0}, 0, 0);
               return holds ? result : convert(false, expr.type);
             },
+            [](const Across&) -> Scalar { throw InternalError("a checked program has lanes"); },
             [&](const Sequence&) {
               for (const ExprId operand : operands) value(operand);
               return value(operands.back());

@@ -59,6 +59,10 @@ struct Target {
   X(tuple_folds, 16, 16)                /* in one traversal */ \
   X(full_rows, 16, 1 << 14)             /* of a recurrence in order, that keep the device busy */ \
   X(wide_state_rows, 32, 1 << 10)       /* from which each row may hold a wide state */ \
+  X(laned_state, 0, 16)                 /* the shortest axis of a state that lanes share out */ \
+  X(lane_items, 0, 2)                   /* of that, for each lane at least */ \
+  X(lane_threads, 0, 1 << 15)           /* up to which rows get more lanes */ \
+  X(strip_columns, 16, 32)              /* of a table that is not stored, in registers at a time */ \
   X(fused_steps, 1, 3)                  /* of a block, in one launch */ \
   /* Maps. */ \
   X(map_items, 0, 4)                    /* for each thread, at least: map/bias-gelu, H200 */ \
@@ -223,6 +227,7 @@ inline constexpr std::int64_t window_gap = 64;            ///< between reads of 
 inline constexpr std::size_t factors = 32;           ///< of a product
 inline constexpr std::size_t tables = 64;            ///< each takes another look at the whole program
 inline constexpr std::size_t compared_totals = 256;  ///< of one pattern
+inline constexpr std::size_t readers = 64;  ///< in which one value may be computed
 inline constexpr std::size_t partners = 6;  ///< that one operation tries to join
 
 }  // namespace budget

@@ -1,5 +1,6 @@
 #include "schedule/pointwise/pointwise.hpp"
 
+#include "graph/group.hpp"
 #include "graph/reductions.hpp"
 #include "lower/border.hpp"
 #include "schedule/contraction/contraction.hpp"
@@ -12,7 +13,12 @@ void plan_map(PlanBuilder& builder, const Assignment& assignment) {
   Nest nest(builder.request, builder.plan);
   Lowering lowering(builder, nest);
   for (const IndexId index : assignment.shape.outer) lowering.add_axis({index}, false);
-  add_stores(nest, lowering, assignment.targets);
+  if (nest.point_count() < builder.tuning.tuple_points) {
+    add_stores(nest, lowering, assignment.targets);
+  } else {
+    lowering.store_in_packs(assignment.targets);
+    lowering.read_in_packs(loads_of(builder.program, assignment.statements));
+  }
   if (!lower_with_border(builder, nest, lowering, assignment.statements))
     lowering.add_function(Role::value, assignment.values(false));
   schedule_map(builder, nest, assignment.purpose);

@@ -11,6 +11,55 @@
 namespace ricci {
 namespace {
 
+/// The totals of each part of each row. The parts are the slowest axis, as only the schedule will say how many there are.
+class PartialTotals {
+ public:
+  PartialTotals(PlanBuilder& builder, const Recurrence& recurrence) : builder_(builder), recurrence_(recurrence) {
+    for (std::size_t k = recurrence.order(); k < recurrence.held.size(); ++k)
+      buffers_.push_back(builder.add_scratch(builder.program[recurrence.held[k].load].type, {1, rows()}));
+  }
+
+  [[nodiscard]] std::vector<Stored> parts() const {
+    std::vector<Stored> stored;
+    for (const BufferId buffer : buffers_) stored.push_back({buffer, builder_.request.sizes.affine(row_number()).value()});
+    return stored;
+  }
+
+  /// Plans the nest that folds them into the recurrence's targets.
+  void combine(std::int64_t parts) {
+    ProgramBuilder& terms = builder_.terms;
+    std::vector<Statement> nest;
+    for (std::size_t k = 0; k < buffers_.size(); ++k) {
+      const auto& [op, store] = recurrence_.totals[k];
+      builder_.plan.buffers[buffers_[k]].shape[0] = parts;
+      const IndexId part = terms.add_index(parts);
+      const ExprId item = terms.load(builder_.add_array(buffers_[k]), {terms.exprs.index(part), row_number()});
+      const Reducer reducer = op == Op::add ? Reducer::sum : op == Op::min ? Reducer::min : Reducer::max;
+      const ExprId total = make_reduce(builder_.program, {reducer, {part}, op == Op::add}, item, builder_.program.always);
+      const ExprId start = recurrence_.held[recurrence_.order() + k].start;
+      nest.push_back(terms.statement(store.array, store.subscripts, terms.exprs.apply(op, start, total), recurrence_.rows));
+      builder_.verify(nest.back(), "totals");
+    }
+    if (!nest.empty()) plan_nest(builder_, nest, "combine the totals of its parts");
+  }
+
+ private:
+  [[nodiscard]] std::int64_t rows() const { return fixed_count(builder_, recurrence_.rows).value(); }
+
+  [[nodiscard]] ExprId row_number() const {
+    Exprs& exprs = builder_.program.exprs;
+    ExprId number = exprs.integer(0);
+    for (const IndexId row : recurrence_.rows) {
+      number = exprs.apply(Op::add, exprs.apply(Op::multiply, number, exprs.given(builder_.count(row))), builder_.terms.position_of(row));
+    }
+    return number;
+  }
+
+  PlanBuilder& builder_;
+  const Recurrence& recurrence_;
+  std::vector<BufferId> buffers_;
+};
+
 void describe_algebra(ScanConfig& config, const Algebra& algebra, DType type, std::size_t order, bool gpu) {
   const bool linear = algebra.family == Algebra::Family::linear;
   const bool associative = algebra.family == Algebra::Family::associative;
@@ -32,34 +81,35 @@ void describe_algebra(ScanConfig& config, const Algebra& algebra, DType type, st
 
 }  // namespace
 
-void schedule_recurrence(PlanBuilder& builder, const Recurrence& recurrence, std::string_view purpose) {
-  std::vector<ExprId> state;
-  for (const Recurrence::Held& held : recurrence.held) state.push_back(held.load);
-  const auto found = find_algebra(builder.program, state, recurrence.steady.next, recurrence.time.index);
+void schedule_recurrence(PlanBuilder& builder, const Recurrence& whole, std::string_view purpose) {
+  Recurrence recurrence = whole;
+  const auto found = algebra_of(builder, recurrence);
+  const std::size_t order = recurrence.order();
   const auto* const algebra = std::get_if<Algebra>(&found);
   if (purpose.empty()) {
     const std::string step =
-        algebra ? "is " + to_string(*algebra, state.size()) : "has no algebra, because " + std::get<std::string>(found);
+        algebra ? "is " + to_string(*algebra, order) : "has no algebra, because " + std::get<std::string>(found);
     builder.note(builder.statement, concat("along ", builder.program.indices[recurrence.time.index].name, ", the step ", step));
   }
 
   const Table<ArrayId, BufferId> targets = builder.buffers;
   Nest serial(builder.request, builder.plan);
-  const ScanConfig plain = lower_recurrence(builder, serial, recurrence, nullptr, targets);
   const auto in_order = [&](Obstacle obstacle) {
     if (!recurrence.held.empty()) builder.plan.obstacles.emplace(builder.statement, std::move(obstacle));
-    schedule_serial_rows(builder, serial, plain, recurrence.head, purpose);
+    serial.reset();
+    const ScanConfig plain = lower_recurrence(builder, serial, whole, nullptr, targets, {.reads_packs = true});
+    schedule_serial_rows(builder, serial, plain, whole.head, purpose);
   };
   if (!algebra) {
     return in_order({"its step has no algebra",
                      "a step that is linear in at most 8 earlier values, a clamped sum or an operator such as max is a "
                      "scan; any other needs many rows"});
   }
-  const DType type = builder.program[state[0]].type;
+  const DType type = builder.program[recurrence.held[0].load].type;
   const bool exact =
       !is_inexact(type) || (algebra->family == Algebra::Family::associative && algebra->op != Op::logaddexp);
   ScanConfig described;
-  describe_algebra(described, *algebra, type, state.size(), builder.is_gpu());
+  describe_algebra(described, *algebra, type, order, builder.is_gpu());
   if (!exact && !builder.request.options.regroup)
     return in_order({"regroup=False keeps its float operations in order", "leave that option out"});
   // A half's own rounding hides where stretches meet, and a float64 has no cheap wider type.
@@ -67,6 +117,7 @@ void schedule_recurrence(PlanBuilder& builder, const Recurrence& recurrence, std
     return !is_half(builder.program.arrays[store.array].type);
   };
   const bool steers = !exact && component_of(type) == DType::float32 && any_of(recurrence.stores, shows_it);
+  lower_recurrence(builder, serial, whole, nullptr, targets);
   const bool scans = scan_pays(builder, serial, described.run_bytes);
   if (!scans && !(steers && builder.program.is_stretch)) return in_order({"a scan would not pay at these sizes"});
 
@@ -80,10 +131,12 @@ void schedule_recurrence(PlanBuilder& builder, const Recurrence& recurrence, std
           snapshot(builder, targets[array], builder.plan.buffers[targets[array]].type, "keep the old values");
   }
   Nest nest(builder.request, builder.plan);
-  ScanConfig config = lower_recurrence(builder, nest, recurrence, algebra, targets, steers);
+  PartialTotals totals(builder, recurrence);
+  ScanConfig config = lower_recurrence(builder, nest, recurrence, algebra, targets, {steers, false, totals.parts()});
   builder.buffers = targets;
-  describe_algebra(config, *algebra, type, state.size(), builder.is_gpu());
-  (scans ? schedule_scan : schedule_serial_rows)(builder, nest, config, recurrence.head, purpose);
+  describe_algebra(config, *algebra, type, order, builder.is_gpu());
+  if (!scans) return schedule_serial_rows(builder, nest, config, recurrence.head, purpose);
+  totals.combine(schedule_scan(builder, nest, config, recurrence.head, purpose));
 }
 
 std::optional<Recurrence> recurrence_to_plan(PlanBuilder& builder, const Region& region, Loop time,

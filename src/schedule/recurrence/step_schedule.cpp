@@ -48,7 +48,7 @@ std::pair<kernel::Tiling, std::int64_t> tile_serial_rows(const PlanBuilder& buil
   const Target& target = builder.request.target;
   const std::int64_t threads = nest.routine.traversal.threads;
   const std::int64_t slot_bytes = std::max(config.slot_bytes, 1);
-  const std::int64_t rows = nest.outer_count();
+  const std::int64_t rows = round_up(nest.outer_count(), config.row_lanes > 1 ? threads : 1);
   const std::int64_t row_packs = ceil_div(nest.inner_count(), nest.routine.traversal.lanes);
   // Few rows need longer stretches to keep as many bytes in flight.
   const std::int64_t most = target.shared_bytes / threads / 2 - slot_bytes;
@@ -87,11 +87,13 @@ class GpuScan {
     while (!tile() && threads_ > hardware::warp_size) threads_ /= 2;
   }
 
-  void launch(std::string_view purpose) {
+  /// Returns how many parts a row has.
+  std::int64_t launch(std::string_view purpose) {
     RICCI_ASSERT(tile());
     narrow_to_addresses();
     nest_.routine.traversal.threads = static_cast<int>(threads_);
     const bool guarded = config_.guarded;
+    const std::int64_t count = tiles_ * (nest_.lanes_are_inner() ? ceil_div(stretches_, hardware::warp_size) : stretches_);
     const auto [serial_tiling, serial_bytes] = tile_serial_rows(builder_, nest_, config_, head_);
     kernel::scan::GpuSchedule schedule{.tiling = {.rows = rows_,
                                                   .row_bits = bits_for(threads_ / stretches_),
@@ -102,6 +104,7 @@ class GpuScan {
                                        .groups = groups(),
                                        .tiles_per_row = tiles_,
                                        .window = window(),
+.parts = count,
                                        .ahead = ahead()};
     if (guarded || tiles_ > 1) {
       constexpr std::int64_t header_bytes = sizeof(kernel::scan::Header);
@@ -114,11 +117,12 @@ class GpuScan {
     Launch launch = nest_.launch(skeletons::Scan{config_}, schedule, groups() * tiles_);
     launch.shared_bytes = bytes;
     builder_.add(std::move(launch), purpose);
-    if (!guarded) return;
+    if (!guarded) return count;
     Launch& finish = builder_.add_finish(ceil_div(rows_, threads_), "run again in order, if the replay does not agree");
     schedule.tiling = serial_tiling;
     finish.reschedule(schedule);
     finish.shared_bytes = serial_bytes;
+    return count;
   }
 
  private:
@@ -184,7 +188,7 @@ class GpuScan {
   std::int64_t tiles_ = 0;      ///< in a row
 };
 
-void scan_on_cpu(PlanBuilder& builder, Nest& nest, const ScanConfig& config, std::int64_t head,
+std::int64_t scan_on_cpu(PlanBuilder& builder, Nest& nest, const ScanConfig& config, std::int64_t head,
                  std::string_view purpose) {
   nest.put_lanes_on_inner();
   const std::int64_t rows = nest.outer_count();
@@ -208,10 +212,11 @@ void scan_on_cpu(PlanBuilder& builder, Nest& nest, const ScanConfig& config, std
                                      .tile_steps = tile_steps,
                                      .tiles_per_row = tiles};
   builder.add(nest.launch(skeletons::Scan{config}, schedule, ceil_div(rows * tiles, grain)), purpose);
-  if (!config.guarded) return;
+  if (!config.guarded) return tiles;
   schedule.grain = rows_per_task;
   builder.add_finish(ceil_div(rows, rows_per_task), "run again in order, if the replay does not agree")
       .reschedule(schedule);
+  return tiles;
 }
 
 void serial_rows_on_cpu(PlanBuilder& builder, Nest& nest, const ScanConfig& config, std::int64_t head,
@@ -254,11 +259,11 @@ bool scan_pays(const PlanBuilder& builder, const Nest& nest, std::int64_t run_by
 void schedule_serial_rows(PlanBuilder& builder, Nest& nest, ScanConfig config, std::int64_t head,
                           std::string_view purpose) {
   if (!builder.is_gpu()) return serial_rows_on_cpu(builder, nest, config, head, purpose);
-  stage(builder.tuning, nest, config, nest.aligned_lanes(false));
+  stage(builder.tuning, nest, config, config.row_lanes > 1 ? 1 : nest.aligned_lanes(false));
   const Target& target = builder.request.target;
   const std::int64_t rows = nest.outer_count();
   // Small blocks spread few rows over every multiprocessor.
-  const bool plenty = rows >= hardware::multiprocessor_threads * target.multiprocessors &&
+  const bool plenty = config.row_lanes == 1 && rows >= hardware::multiprocessor_threads * target.multiprocessors &&
                       config.slot_bytes <= builder.tuning.small_state_bytes;
   const int threads = nest.routine.traversal.threads = hardware::warp_size * (plenty ? 2 : 1);
   const auto [tiling, bytes] = tile_serial_rows(builder, nest, config, head);
@@ -268,8 +273,8 @@ void schedule_serial_rows(PlanBuilder& builder, Nest& nest, ScanConfig config, s
   builder.add(std::move(launch), purpose);
 }
 
-void schedule_scan(PlanBuilder& builder, Nest& nest, ScanConfig config, std::int64_t head, std::string_view purpose) {
-  builder.is_gpu() ? GpuScan(builder, nest, std::move(config), head).launch(purpose)
+std::int64_t schedule_scan(PlanBuilder& builder, Nest& nest, ScanConfig config, std::int64_t head, std::string_view purpose) {
+  return builder.is_gpu() ? GpuScan(builder, nest, std::move(config), head).launch(purpose)
                    : scan_on_cpu(builder, nest, config, head, purpose);
 }
 

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "classify/region.hpp"
+#include "plan/builder.hpp"
+
+namespace ricci {
+
+/// A region in which each row has several neighbouring threads of a GPU, its *lanes*. Each holds a part of the state's
+/// longest axis, a reduction along that axis goes across them, and all compute the rest alike.
+struct Laned {
+  std::vector<Statement> statements;
+  std::vector<Row> rows;  ///< the last is the lane
+};
+
+/// None if the rows alone keep the device busy, or the state's parts along that axis depend on each other.
+[[nodiscard]] std::optional<Laned> with_lanes(PlanBuilder& builder, const Region& region, IndexId time,
+                                              const std::vector<Row>& rows);
+
+}  // namespace ricci
