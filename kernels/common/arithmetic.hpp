@@ -28,6 +28,13 @@ RICCI_FN Computed<To> convert(From value) {
   }
 }
 
+/// For a subscript, which beyond these bounds is as bad as at them.
+template <Real T>
+RICCI_FN i32 truncated(T value) {
+  const T above = value > T(-0x1p30) ? value : T(-0x1p30);
+  return i32(above < T(0x1p30) ? above : T(0x1p30));
+}
+
 RICCI_FN bool is_within(i64 subscript, i64 extent) { return u64(subscript) < u64(extent); }
 
 RICCI_FN i64 range_count(i64 start, i64 stop, i64 step) {
@@ -103,6 +110,10 @@ template <class T> RICCI_FN T real(T a) { return a; }
 template <class T> RICCI_FN T imag(T /*a*/) { return T(0); }
 template <class T> RICCI_FN T conj(T a) { return a; }
 // clang-format on
+
+#ifdef RICCI_HAS_RSQRT
+RICCI_FN f32 rsqrt(f32 a) { return RICCI_MATH(rsqrtf)(a); }
+#endif
 
 #ifdef RICCI_HAS_MIN_OR_NAN
 RICCI_FN f32 min(f32 a, f32 b) { return min_or_nan(a, b); }

@@ -4,6 +4,7 @@
 
 // A task takes `grain` outputs and one part of their items. With several parts, `finish` merges them in order.
 #include "kernels/common/sinks.hpp"
+#include "kernels/common/updates.hpp"
 
 namespace ricci::kernel::reduce {
 
@@ -23,13 +24,14 @@ RICCI_FN void run(const Body body, i64 task) {
     static_cast<Reducer*>(schedule.partials)[part * count_points<0, outer>(body) + output] = total;
   };
 
+  int failed = 0;
   const auto run_point = [&](const auto& at, auto deliver) RICCI_INLINE {
     if constexpr (StoresItems<Body>) {
       typename Body::template Outputs<1> out;
       body.run(at, body.template fetch<1>(at), 0, deliver, out);
       body.store_items(at, out);
     } else {
-      body.run(at, body.template fetch<1>(at), 0, deliver);
+      body.run(at, body.template fetch<1>(at), 0, quick(deliver, failed));
     }
   };
 
@@ -56,6 +58,13 @@ RICCI_FN void run(const Body body, i64 task) {
         const auto own = totals_along<Reducer>(body, points, first_item, end_item, run_point);
         for (int k = 0; k < Body::lockstep_rows; ++k) totals.set(done + k, own[k]);
       }
+    }
+    if constexpr (Body::can_fail) {
+      for (i64 k = 0; failed != 0 && k < length; ++k) {
+        for_each_point<outer, Body::rank>(body, moved<last_outer>(first, k), first_item, end_item,
+                                          [&](const auto& at, i64 /*position*/) { body.run(at, body.template fetch<1>(at), 0, Careful{}); });
+      }
+      failed = 0;
     }
     RICCI_INDEPENDENT
     for (i64 k = 0; k < length; ++k) put(moved<last_outer>(first, k), output + k, totals.get(k));

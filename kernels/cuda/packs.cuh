@@ -45,27 +45,35 @@ RICCI_FN void visit_packs(const Body& body, const typename Body::Point& origin, 
   typename Body::Point points[Body::packs];
   typename Body::template Inputs<lanes> inputs[Body::packs];
   bool whole[Body::packs];
-  bool any_partial = false;
+  bool is_done = true;
   RICCI_UNROLL
   for (int k = 0; k < Body::packs; ++k) {
     points[k] = origin;
     locate_pack<From, To>(body, first + k * stride, points[k]);
     const bool exists = first + k * stride < end;
-    whole[k] = exists && pack_length<To>(body, points[k]) == lanes;
-    any_partial = any_partial || (exists && !whole[k]);
-    if (whole[k]) inputs[k] = body.template fetch<lanes>(points[k]);
+    whole[k] = exists && pack_length<To>(body, points[k]) == lanes && (k == 0 || whole[0]);
+    is_done = is_done && (whole[k] || !exists);
   }
-  RICCI_UNROLL
-  for (int k = 0; k < Body::packs; ++k) {
-    if (whole[k]) use(points[k], inputs[k], Width<lanes>{});
+  if (whole[0]) {
+    // Under branches of their own, loads that are widened would wait for each other.
+    RICCI_UNROLL
+    for (int k = 0; k < Body::packs; ++k) {
+      if (!whole[k]) points[k] = points[0];
+      inputs[k] = body.template fetch<lanes>(points[k]);
+    }
+    RICCI_UNROLL
+    for (int k = 0; k < Body::packs; ++k) {
+      if (whole[k]) use(points[k], inputs[k], Width<lanes>{});
+    }
   }
-  if (lanes == 1 || !any_partial) return;
+  if (lanes == 1 || is_done) return;
   RICCI_NO_UNROLL
   for (int k = 0; k < Body::packs && first + k * stride < end; ++k) {
     typename Body::Point at = origin;
     locate_pack<From, To>(body, first + k * stride, at);
+    const int length = pack_length<To>(body, at);
     RICCI_NO_UNROLL
-    for (int left = pack_length<To>(body, at) % lanes; left > 0; --left, ++at[To - 1])
+    for (int left = whole[0] ? length % lanes : length; left > 0; --left, ++at[To - 1])
       use(at, body.template fetch<1>(at), Width<1>{});
   }
 }

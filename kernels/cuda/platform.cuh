@@ -16,6 +16,7 @@
 #define RICCI_PRAGMA(text) _Pragma(#text)
 #define RICCI_UNROLL_BY(count) RICCI_PRAGMA(unroll(count))
 #define RICCI_HAS_FLOAT16
+#define RICCI_HAS_RSQRT
 #define RICCI_KERNEL(name, function, ...)                                                                            \
   extern "C" __global__ __launch_bounds__(__VA_ARGS__) void name(const __grid_constant__ ricci::kernel::Body body) { \
     if (body.gate.record == nullptr || body.gate.record->order[0] != body.gate.call) function(body);                 \

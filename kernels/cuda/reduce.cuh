@@ -6,6 +6,7 @@
 // A group of threads takes one part of one output's items. Neighbouring threads are in one group if the items are
 // neighbours in memory, and in neighbouring groups if the outputs are. With several parts, `finish` merges them.
 #include "kernels/common/sinks.hpp"
+#include "kernels/common/updates.hpp"
 
 namespace ricci::kernel::reduce {
 
@@ -29,11 +30,13 @@ RICCI_FN void add_part(const Body& body, const typename Body::Point& output, int
   const Index packs = along<Body> ? count_points<outer, last>(body) * packs_per_row<Body::rank>(body)
                                   : count_points<outer, Body::rank>(body);
   const Index end = lesser(begin + Index(body.schedule.part_packs), packs);
+  int failed = 0;
   const auto add_lanes = [&](const auto& first, const auto& in, auto width, auto&... out) {
     RICCI_UNROLL
     for (int lane = 0; lane < width.value; ++lane) {
       const auto at = moved<Body::lane_dim>(first, lane);
-      body.run(at, in, lane, [&, lane](auto... item) { totals[along<Body> ? 0 : lane].add(item..., at[last]); }, out...);
+      const auto deliver = [&, lane](auto... item) { totals[along<Body> ? 0 : lane].add(item..., at[last]); };
+      body.run(at, in, lane, quick(deliver, failed), out...);
     }
   };
   const auto add = [&](const auto& first, const auto& in, auto width) {
@@ -46,22 +49,36 @@ RICCI_FN void add_part(const Body& body, const typename Body::Point& output, int
     }
   };
 
-  for (Index first = begin + member; first < end; first += group * Body::packs) {
+  const auto item = [&](Index position) {
+    auto at = output;
+    locate<outer, Body::rank>(body, position, at);
+    return at;
+  };
+  Index first = begin + member;
+  for (; first < end; first += group * Body::packs) {
     if constexpr (along<Body>) {
       visit_packs<outer, Body::rank>(body, output, first, group, end, add);
     } else {
+      if (first + (Body::packs - 1) * group >= end) break;
       typename Body::Point points[Body::packs];
       typename Body::template Inputs<Body::lanes> inputs[Body::packs];
       RICCI_UNROLL
-      for (int k = 0; k < Body::packs; ++k) {
-        points[k] = output;
-        locate<outer, Body::rank>(body, lesser(first + k * group, end - 1), points[k]);
-        inputs[k] = body.template fetch<Body::lanes>(points[k]);
-      }
+      for (int k = 0; k < Body::packs; ++k) inputs[k] = body.template fetch<Body::lanes>(points[k] = item(first + k * group));
       RICCI_UNROLL
-      for (int k = 0; k < Body::packs; ++k) {
-        if (first + k * group < end) add(points[k], inputs[k], Width<Body::lanes>{});
-      }
+      for (int k = 0; k < Body::packs; ++k) add(points[k], inputs[k], Width<Body::lanes>{});
+    }
+  }
+  if constexpr (!along<Body>) {
+    RICCI_UNROLL_BY(2)
+    for (; first < end; first += group) add(item(first), body.template fetch<Body::lanes>(item(first)), Width<Body::lanes>{});
+  }
+  if constexpr (Body::can_fail) {
+    for (first = begin + member; failed != 0 && first < end; first += group) {
+      auto at = item(first);
+      if constexpr (along<Body>) locate_pack<outer, Body::rank>(body, first, at);
+      RICCI_NO_UNROLL
+      for (int left = along<Body> ? pack_length<Body::rank>(body, at) : Body::lanes; left > 0; --left, ++at[Body::lane_dim])
+        body.run(at, body.template fetch<1>(at), 0, Careful{});
     }
   }
 }

@@ -135,6 +135,8 @@ class FunctionPrinter {
       case Code::pack: return define("pack<", type, ", ", spelled(static_cast<DType>(detail)), ">(", list(operands), ")");
       case Code::across:
         return define("across_lanes<", detail, ">(reducers::", instruction.reducer, "<", type, ">{", operand(0), "}).value");
+      case Code::truncate: return define("truncated(", operand(0), ")");
+      case Code::mask: return define(operand(0), " ? ", operand(1), " : ", type, "{}");
       case Code::within: return define("is_within(", list(operands), ")");
       case Code::count: return define("range_count(", list(operands), ")");
       case Code::variable: return concat(type, " ", name, "{};");

@@ -147,6 +147,7 @@ Reg Lowering::load_from_memory(ExprId id) {
       return nest_.emit(Code::load_lane, expr.type, {row, inside ? *inside : nest_.literal(true, DType::boolean)},
                         pointer(buffer));
   }
+  if (const auto value = gather(id)) return *value;
   const auto [offset, inside] = address(id, array, expr.operands, strides);
   const auto element = [&, offset = offset] {
     return counted(nest_.emit(Code::load, expr.type, {offset}, pointer(buffer)), id);
@@ -173,6 +174,13 @@ void Lowering::note_strides(ExprId subscript, double bytes) {
   }
 }
 
+bool Lowering::needs_test(const Site& site, ExprId subscript, std::int64_t extent) const {
+  const bool covered = site.expr && program_[*site.expr].as<Load>()->covered;
+  return !trusted_ && (builder_.reads != Reads::safe || speculative_ || covered) &&
+         !builder_.request.sizes.always_within(subscript, extent) &&
+         (speculative_ || !builder_.request.binding.is_proved(site));
+}
+
 std::pair<Reg, std::optional<Reg>> Lowering::address(std::optional<ExprId> id, ArrayId array,
                                                      const std::vector<ExprId>& subscripts,
                                                      const std::vector<std::int64_t>& strides) {
@@ -191,10 +199,7 @@ std::pair<Reg, std::optional<Reg>> Lowering::address(std::optional<ExprId> id, A
       if (program_[subscripts[axis]].formula && contains(program_[subscripts[axis]].free, loop.index))
         loop.pool = std::max(loop.pool, extent);
     }
-    if (trusted_ || (builder_.reads == Reads::safe && !speculative_ && !covered)) continue;
-    if (builder_.request.sizes.always_within(subscripts[axis], extent) ||
-        (!speculative_ && builder_.request.binding.is_proved(site)))
-      continue;
+    if (!needs_test(site, subscripts[axis], extent)) continue;
 
     const std::uint64_t key =
         static_cast<std::uint64_t>(subscripts[axis]) << 32 | (static_cast<std::uint64_t>(array) * max_rank + axis);

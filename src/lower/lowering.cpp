@@ -245,7 +245,7 @@ Reg Lowering::evaluate(ExprId id) {
                  [&](const Extent&) { return uniform(id); },
                  [&](const IndexValue& value) { return index_value(value.index); },
                  [&](const Load&) { return load(id); }, [&](const Apply& apply) { return operation(expr, apply.op); },
-                 [&](const Convert& conversion) { return nest_.convert(lower(expr.operands[0]), conversion.to); },
+                 [&](const Convert&) { return conversion(expr); },
                  [&](const Select&) { return select(expr); }, [&](const Reduce&) { return reduce(id); },
                  [&](const Require&) { return require(id); },
                  [&](const Sequence&) {

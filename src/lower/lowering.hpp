@@ -149,6 +149,11 @@ class Lowering {
   Reg load(ExprId id);
   Reg load_from_memory(ExprId id);
   Reg load_computed(ExprId id);
+  std::optional<Reg> gather(ExprId id);
+  /// What evaluates a subscript as an int32 that is in bounds only where the subscript is, and then equal to it.
+  std::optional<std::function<Reg()>> narrowed(ExprId id, bool may_shift);
+  Reg conversion(const Expr& expr);
+  [[nodiscard]] bool needs_test(const Site& site, ExprId subscript, std::int64_t extent) const;
   [[nodiscard]] bool is_packed(const Expr& load) const;
   Reg evaluate_offset(BufferId buffer, const Affine& offset);
   /// Notes how many elements `load` can have read, where it gives the expression's value.

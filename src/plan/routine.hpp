@@ -43,6 +43,8 @@ enum class Code : std::uint8_t {
   unpack,      ///< element `detail` of type `DType(bits[0])`, from the bits of a pack
   pack,        ///< the bits of its operands, as elements of type `DType(detail)`
   across,      ///< the total by `reducer` of the operand in each `detail` neighbouring threads
+  truncate,    ///< a real as an int32; a NaN, and one that is far from 0, become any that is far from 0
+  mask,        ///< its second operand if the first holds, and otherwise 0
   within,      ///< 0 <= a < b
   count,       ///< of range(a, b, c)
   variable,    ///< zero until assigned

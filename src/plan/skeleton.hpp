@@ -89,7 +89,8 @@ struct Reduce {
   using OnCpu = kernel::reduce::CpuSchedule;
   using OnGpu = kernel::reduce::GpuSchedule;
   int lockstep_rows = 1;  ///< that a CPU advances together
-  RICCI_CONSTANTS(Reduce, lockstep_rows)
+  bool can_fail = false;  ///< an item can: it is only noted then, and its part runs again to record the fault
+  RICCI_CONSTANTS(Reduce, lockstep_rows, can_fail)
 };
 
 struct Rows {

@@ -115,7 +115,8 @@ void schedule_loop(PlanBuilder& builder, Nest& nest, std::string_view purpose) {
 void schedule_reduce(PlanBuilder& builder, Nest& nest, std::string_view purpose) {
   nest.arrange(false);
   const std::int64_t outputs = nest.outer_count();
-  const Split split = builder.is_gpu() ? split_on_gpu(builder, nest) : split_on_cpu(builder, nest);
+  Split split = builder.is_gpu() ? split_on_gpu(builder, nest) : split_on_cpu(builder, nest);
+  split.skeleton.can_fail = builder.can_fail();
   const std::int64_t part_items = ceil_div(split.items, split.parts);
   const std::int64_t parts = ceil_div(split.items, part_items);
   const std::int64_t totals = builder.tuning.threads * (nest.lanes_are_inner() ? 1 : nest.routine.traversal.lanes);

@@ -1,0 +1,97 @@
+// The part of lowering that reads single elements which data choose: in 32 bits and with no branch, so that vector
+// lanes can, and a GPU has many in flight.
+
+#include "graph/definitions.hpp"
+#include "graph/extents.hpp"
+#include "lower/lowering.hpp"
+
+namespace ricci {
+namespace {
+
+/// No subscript of a gather is as large, and neither is what is added to one.
+constexpr std::int64_t far = 1 << 28;
+
+}  // namespace
+
+std::optional<std::function<Reg()>> Lowering::narrowed(ExprId id, bool may_shift) {
+  const Expr& expr = program_[id];
+  if (bounds_.of(id)) {
+    const auto bounds = bounds_.of(id).value();
+    if (bounds.high >> 31 != 0) return std::nullopt;
+    return [this, id] { return nest_.convert(lower(id), DType::int32); };
+  }
+  if (expr.as<Convert>() && kind_of(program_[expr.operands[0]].type) == Kind::real) {
+    return [this, real = expr.operands[0]] { return nest_.emit(Code::truncate, DType::int32, {lower(real)}); };
+  }
+  if (const auto* load = expr.as<Load>(); load && builder_.computed.contains(load->array) &&
+                                          offset_of(builder_.buffers[load->array], expr.operands)) {
+    const auto own = narrowed(value_at(builder_, {&builder_.computed.at(load->array), 1}, id, {}), may_shift);
+    if (!own) return std::nullopt;
+    return [this, own] {
+      const bool was_speculative = std::exchange(speculative_, true);
+      const Reg value = (*own)();
+      speculative_ = was_speculative;
+      return value;
+    };
+  }
+  const auto shift = may_shift && (expr.is(Op::add) || expr.is(Op::subtract)) ? bounds_.of(expr.operands[1]) : std::nullopt;
+  const auto base = shift && shift->low > -far && shift->high < far && !bounds_.of(expr.operands[0])
+                        ? narrowed(expr.operands[0], false)
+                        : std::nullopt;
+  if (!base) return std::nullopt;
+  return [this, base, &expr] {
+    const Reg first = (*base)();
+    return nest_.apply(expr.as<Apply>()->op, first, nest_.convert(lower(expr.operands[1]), DType::int32));
+  };
+}
+
+std::optional<Reg> Lowering::gather(ExprId id) {
+  const Expr& expr = program_[id];
+  const Load& load = *expr.as<Load>();
+  const BufferId buffer = builder_.buffers[load.array];
+  const Buffer info = builder_.plan.buffers[buffer];
+  double span = 0;
+  for (std::size_t axis = 0; axis < info.shape.size(); ++axis)
+    span += static_cast<double>(info.shape[axis]) * std::max(1.0, std::abs(static_cast<double>(info.strides[axis])));
+  if (program_[expr.operands.back()].formula || !serial_.empty() || builder_.size(buffer) == 0 || span >= far ||
+      builder_.tuning.wide != 0 || nest_.point_count() < builder_.tuning.special_work)
+    return std::nullopt;
+  std::vector<std::function<Reg()>> subscripts;
+  for (const ExprId subscript : expr.operands) {
+    const auto own = narrowed(subscript, true);
+    if (!own) return std::nullopt;
+    subscripts.push_back(*own);
+  }
+
+  std::vector<Reg> values;
+  for (const auto& subscript : subscripts) values.push_back(subscript());
+  const auto word = [&](std::int64_t value) { return nest_.convert(nest_.size(value), DType::int32); };
+  Reg offset = word(0);
+  std::optional<Reg> inside;
+  for (std::size_t axis = 0; axis < values.size(); ++axis) {
+    const Site site{builder_.statement, id, axis};
+    const ExprId subscript = expr.operands[axis];
+    offset = nest_.apply(Op::add, offset, nest_.apply(Op::multiply, values[axis], word(info.strides[axis])));
+    note_strides(subscript, static_cast<double>(info.strides[axis]) * bytes_of(info.type));
+    if (!needs_test(site, subscript, info.shape[axis])) continue;
+    const Reg limit = given(info.shape[axis]);
+    const Reg test = nest_.apply(Op::less, nest_.convert(values[axis], DType::uint32), nest_.convert(limit, DType::uint32));
+    if (!speculative_ && builder_.can_fail() && !load.covered)
+      branch(nest_.apply(Op::invert, test), [&] { fault(site, lower(subscript), limit); });
+    inside = inside ? nest_.apply(Op::bit_and, *inside, test) : test;
+  }
+  const auto unless_outside = [&](Reg value) { return inside ? nest_.emit(Code::mask, nest_.type_of(value), {*inside, value}) : value; };
+  return unless_outside(counted(nest_.emit(Code::load, expr.type, {unless_outside(offset)}, pointer(buffer)), id));
+}
+
+Reg Lowering::conversion(const Expr& expr) {
+  // Few processors convert 64-bit integers in vectors.
+  const auto bounds = is_inexact(expr.type) && program_[expr.operands[0]].type == DType::int64 &&
+                              nest_.point_count() >= builder_.tuning.special_work
+                          ? bounds_.of(expr.operands[0])
+                          : std::nullopt;
+  const Reg value = lower(expr.operands[0]);
+  return nest_.convert(bounds ? nest_.convert(value, DType::int32) : value, expr.as<Convert>()->to);
+}
+
+}  // namespace ricci
