@@ -32,7 +32,11 @@ RICCI_FN Computed<To> convert(From value) {
 template <Real T>
 RICCI_FN i32 truncated(T value) {
   const T above = value > T(-0x1p30) ? value : T(-0x1p30);
+#ifdef RICCI_HAS_SATURATED
+  return saturated(above);
+#else
   return i32(above < T(0x1p30) ? above : T(0x1p30));
+#endif
 }
 
 RICCI_FN bool is_within(i64 subscript, i64 extent) { return u64(subscript) < u64(extent); }

@@ -51,13 +51,14 @@ RICCI_FN void visit_packs(const Body& body, const typename Body::Point& origin, 
     points[k] = origin;
     locate_pack<From, To>(body, first + k * stride, points[k]);
     const bool exists = first + k * stride < end;
-    whole[k] = exists && pack_length<To>(body, points[k]) == lanes && (k == 0 || whole[0]);
+    whole[k] = exists && pack_length<To>(body, points[k]) == lanes && (!Body::widens || k == 0 || whole[0]);
     is_done = is_done && (whole[k] || !exists);
+    if (!Body::widens && whole[k]) inputs[k] = body.template fetch<lanes>(points[k]);
   }
-  if (whole[0]) {
+  if (!Body::widens || whole[0]) {
     // Under branches of their own, loads that are widened would wait for each other.
     RICCI_UNROLL
-    for (int k = 0; k < Body::packs; ++k) {
+    for (int k = 0; Body::widens && k < Body::packs; ++k) {
       if (!whole[k]) points[k] = points[0];
       inputs[k] = body.template fetch<lanes>(points[k]);
     }
@@ -73,7 +74,7 @@ RICCI_FN void visit_packs(const Body& body, const typename Body::Point& origin, 
     locate_pack<From, To>(body, first + k * stride, at);
     const int length = pack_length<To>(body, at);
     RICCI_NO_UNROLL
-    for (int left = whole[0] ? length % lanes : length; left > 0; --left, ++at[To - 1])
+    for (int left = !Body::widens || whole[0] ? length % lanes : length; left > 0; --left, ++at[To - 1])
       use(at, body.template fetch<1>(at), Width<1>{});
   }
 }

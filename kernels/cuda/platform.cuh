@@ -17,6 +17,7 @@
 #define RICCI_UNROLL_BY(count) RICCI_PRAGMA(unroll(count))
 #define RICCI_HAS_FLOAT16
 #define RICCI_HAS_RSQRT
+#define RICCI_HAS_SATURATED
 #define RICCI_KERNEL(name, function, ...)                                                                            \
   extern "C" __global__ __launch_bounds__(__VA_ARGS__) void name(const __grid_constant__ ricci::kernel::Body body) { \
     if (body.gate.record == nullptr || body.gate.record->order[0] != body.gate.call) function(body);                 \
@@ -161,10 +162,11 @@ RICCI_FN void store_pack(T* address, const T& value) {
 
 #if __CUDA_ARCH__ >= 800
 /// Copies from global to shared memory. This thread has the value once it has awaited the copy's group.
-template <class T>
+/// With `Shared`, other threads copy the same bytes, so the first cache keeps them.
+template <bool Shared, class T>
 RICCI_FN void copy_soon(T* to, const T* from) {
   const auto shared = u32(__cvta_generic_to_shared(to));
-  if constexpr (sizeof(T) == 16) {
+  if constexpr (sizeof(T) == 16 && !Shared) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(from) : "memory");
   } else if constexpr (sizeof(T) >= 4) {
     asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(shared), "l"(from), "n"(sizeof(T)) : "memory");
@@ -200,7 +202,7 @@ RICCI_FN f32 max_or_nan(f32 a, f32 b) {
   return a;
 }
 #else
-template <class T>
+template <bool Shared, class T>
 RICCI_FN void copy_soon(T* to, const T* from) {
   store_pack(to, load_pack(from));
 }
@@ -210,6 +212,9 @@ RICCI_FN void end_copy_group() {}
 template <int Pending>
 RICCI_FN void await_copy_groups() {}
 #endif
+
+RICCI_FN i32 saturated(f32 value) { return __float2int_rz(value); }
+RICCI_FN i32 saturated(f64 value) { return __double2int_rz(value); }
 
 RICCI_FN f32 widen(f16 value) {
   f32 wide;

@@ -19,6 +19,46 @@ inline constexpr bool along = Body::lane_dim >= Body::outer_rank;
 template <class Body>
 using Totals = Lanes<typename Body::Reducer, along<Body> ? 1 : Body::lanes>;
 
+/// Calls `use(at, inputs, width)` for a member's share of items `[begin, end)`, where the lanes go across outputs. Its
+/// items come in runs, whose addresses are a constant apart.
+template <class Body, class Use>
+RICCI_FN void visit_across(const Body& body, const typename Body::Point& output, typename Body::Index begin,
+                           typename Body::Index end, int member, Use use) {
+  using Index = typename Body::Index;
+  const auto item = [&](Index position) {
+    auto at = output;
+    locate<Body::outer_rank, Body::rank>(body, position, at);
+    return at;
+  };
+  Index first = begin + member * Body::packs;
+  for (; first + Body::packs <= end; first += Index(body.schedule.group) * Body::packs) {
+    typename Body::template Inputs<Body::lanes> inputs[Body::packs];
+    RICCI_UNROLL
+    for (int k = 0; k < Body::packs; ++k) inputs[k] = body.template fetch<Body::lanes>(item(first + k));
+    RICCI_UNROLL
+    for (int k = 0; k < Body::packs; ++k) use(item(first + k), inputs[k], Width<Body::lanes>{});
+  }
+  RICCI_UNROLL_BY(2)
+  for (; first < end; ++first) use(item(first), body.template fetch<Body::lanes>(item(first)), Width<Body::lanes>{});
+}
+
+/// Records the faults of a member's share of packs `[begin, end)`.
+template <class Body>
+RICCI_FN void record_faults(const Body& body, typename Body::Point at, typename Body::Index begin,
+                            typename Body::Index end, int member) {
+  using Index = typename Body::Index;
+  constexpr int run = along<Body> ? 1 : Body::packs;
+  for (Index first = begin + member * run; first < end; first += Index(body.schedule.group) * run) {
+    RICCI_NO_UNROLL
+    for (Index pack = first; pack < lesser(first + run, end); ++pack) {
+      along<Body> ? locate_pack<Body::outer_rank, Body::rank>(body, pack, at) : locate<Body::outer_rank, Body::rank>(body, pack, at);
+      RICCI_NO_UNROLL
+      for (int lane = 0; lane < (along<Body> ? pack_length<Body::rank>(body, at) : Body::lanes); ++lane)
+        body.run(moved<Body::lane_dim>(at, lane), body.template fetch<1>(moved<Body::lane_dim>(at, lane)), 0, Careful{});
+    }
+  }
+}
+
 template <class Body>
 RICCI_FN void add_part(const Body& body, const typename Body::Point& output, int part, int member,
                        Totals<Body>& totals) {
@@ -30,6 +70,7 @@ RICCI_FN void add_part(const Body& body, const typename Body::Point& output, int
   const Index packs = along<Body> ? count_points<outer, last>(body) * packs_per_row<Body::rank>(body)
                                   : count_points<outer, Body::rank>(body);
   const Index end = lesser(begin + Index(body.schedule.part_packs), packs);
+
   int failed = 0;
   const auto add_lanes = [&](const auto& first, const auto& in, auto width, auto&... out) {
     RICCI_UNROLL
@@ -49,37 +90,14 @@ RICCI_FN void add_part(const Body& body, const typename Body::Point& output, int
     }
   };
 
-  const auto item = [&](Index position) {
-    auto at = output;
-    locate<outer, Body::rank>(body, position, at);
-    return at;
-  };
-  Index first = begin + member;
-  for (; first < end; first += group * Body::packs) {
-    if constexpr (along<Body>) {
+  if constexpr (along<Body>) {
+    for (Index first = begin + member; first < end; first += group * Body::packs)
       visit_packs<outer, Body::rank>(body, output, first, group, end, add);
-    } else {
-      if (first + (Body::packs - 1) * group >= end) break;
-      typename Body::Point points[Body::packs];
-      typename Body::template Inputs<Body::lanes> inputs[Body::packs];
-      RICCI_UNROLL
-      for (int k = 0; k < Body::packs; ++k) inputs[k] = body.template fetch<Body::lanes>(points[k] = item(first + k * group));
-      RICCI_UNROLL
-      for (int k = 0; k < Body::packs; ++k) add(points[k], inputs[k], Width<Body::lanes>{});
-    }
-  }
-  if constexpr (!along<Body>) {
-    RICCI_UNROLL_BY(2)
-    for (; first < end; first += group) add(item(first), body.template fetch<Body::lanes>(item(first)), Width<Body::lanes>{});
+  } else {
+    visit_across(body, output, begin, end, member, add);
   }
   if constexpr (Body::can_fail) {
-    for (first = begin + member; failed != 0 && first < end; first += group) {
-      auto at = item(first);
-      if constexpr (along<Body>) locate_pack<outer, Body::rank>(body, first, at);
-      RICCI_NO_UNROLL
-      for (int left = along<Body> ? pack_length<Body::rank>(body, at) : Body::lanes; left > 0; --left, ++at[Body::lane_dim])
-        body.run(at, body.template fetch<1>(at), 0, Careful{});
-    }
+    if (failed != 0) record_faults(body, output, begin, end, member);
   }
 }
 

@@ -69,7 +69,7 @@ class Stage {
   RICCI_FN void read() const {
     for_each_moved<RowsFirst>([&](int slot, const Point& at, int length) {
       Body::each_input([&](auto access) {
-        move(access, slot, at, length, [](auto* shared, const auto* global) { copy_soon(shared, global); });
+        move(access, slot, at, length, [](auto* shared, const auto* global) { copy_soon<is_broadcast<decltype(access)>>(shared, global); });
       });
     });
     end_copy_group();
@@ -101,11 +101,15 @@ class Stage {
     const int steady_end = int(lesser(Index{packs_}, (left - 1) / lanes));
     for (int k = 0; k < count; ++k) {
       if (first[time] + k * lanes >= Index(tiling_.head)) {
-        RICCI_UNROLL_BY(Body::packs)
-        for (; k < steady_end; ++k) {
-          take_pack<Stores>(first, k, lanes, [&](const Point& at, const auto& in, int lane, auto& out) {
-            body_.step(at, in, lane, state, 0, out, observe(at, in, lane));
-          });
+        if constexpr (Body::turns > 1) {
+          k = walk_in_turns<Stores>(first, k, steady_end, state);
+        } else {
+          RICCI_UNROLL_BY(Body::packs)
+          for (; k < steady_end; ++k) {
+            take_pack<Stores>(first, k, lanes, [&](const Point& at, const auto& in, int lane, auto& out) {
+              body_.step(at, in, lane, state, 0, out, observe(at, in, lane));
+            });
+          }
         }
         if (k == count) break;
       }
@@ -117,6 +121,31 @@ class Stage {
   }
 
  private:
+  /// Whether neighbouring rows are likely to read the same bytes: those of a tuple.
+  template <class Access>
+  static constexpr bool is_broadcast = Access::aligned && lanes * Body::sharing_rows == 1;
+
+  /// A row's lanes take turns to compute what they all need of a step. Returns the first step that is left.
+  template <bool Stores>
+  RICCI_FN int walk_in_turns(const Point& first, int k, int end, typename Body::template State<1>& state) const {
+    const int turn = lane_number() % Body::turns;
+    RICCI_NO_UNROLL
+    for (; k + Body::turns <= end; k += Body::turns) {
+      typename Body::template Side0<1> own;
+      take_pack<false>(first, k + turn, 1, [&](const Point& at, const auto& in, int lane, auto& /*out*/) {
+        body_.prepare(at, in, lane, state, 0, own);
+      });
+      RICCI_UNROLL
+      for (int step = 0; step < Body::turns; ++step) {
+        const auto prepared = shuffle(own, lane_number() - turn + step);
+        take_pack<Stores>(first, k + step, 1, [&](const Point& at, const auto& in, int lane, auto& out) {
+          body_.step(at, in, lane, state, 0, out, prepared);
+        });
+      }
+    }
+    return k;
+  }
+
   /// A slot holds its elements as memory does: in their stored type, and reversed if time runs backwards.
   template <class Access>
   RICCI_FN auto* slot_of(Access /*access*/, int slot) const {

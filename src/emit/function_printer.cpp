@@ -46,7 +46,11 @@ class FunctionPrinter {
         return concat("template <int N, class Argument> RICCI_FN void run", inputs, ", Argument argument",
                       any_of(routine_.accesses, std::mem_fn(&AffineAccess::at_items)) ? ", Outputs<N>& out)" : ")");
       case Role::update: return concat("template <int N> RICCI_FN void update", inputs, ")");
+      case Role::prepare:
+        return concat("template <int N, int M> RICCI_FN void prepare", inputs, ", const State<M>& state, int slot, Side0<1>& out)");
       case Role::step:
+        if (!routine_.sides.empty())
+          return concat("template <int N, int M> RICCI_FN void step", step, ", const Side0<1>& in0, Slot k0 = 0)");
         return concat("template <int N, int M, class Steer = Unsteered> RICCI_FN void step", step,
                       ", Steer steer = {})");
       case Role::edge: return concat("template <int N, int M> RICCI_FN void edge", step, ")");

@@ -24,7 +24,7 @@ class StripCutter {
     std::vector<Loop> serial = serial_loops(writer_, rows, {time_.index});
     if (serial.size() > 1 || (serial.size() == 1 && !find_columns(serial[0]))) return std::nullopt;
     const std::int64_t count = serial.empty() ? 1 : builder_.count(serial[0].index);
-    const std::int64_t width = builder_.tuning.strip_columns;
+    const std::int64_t width = std::max<std::int64_t>(1, builder_.tuning.strip_bytes / std::max(4, bytes_of(program_[writer_.value].type)));
     if (ceil_div(count, width) > static_cast<std::int64_t>(budget::readers) || reach_ > width) return std::nullopt;
     Graph strips;
     for (first_ = 0; first_ < count; first_ += width) {

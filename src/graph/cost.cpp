@@ -55,13 +55,15 @@ class Tally {
   [[nodiscard]] bool is_too_large() const { return nodes_ > budget::kernel_nodes; }
 
   const Shape* shape = nullptr;
+  bool stages = false;  ///< its inputs, unless they may be out of bounds
 
  private:
   void visit(ExprId id) {
     const Expr& expr = program_[id];
     if ((expr.operands.empty() && expr.formula) || held_.contains(id)) return;
     if (seen_.find(id) || nodes_ > 100 * budget::kernel_nodes || (shape && shape->runs(id))) return;
-    const double weight = weight_of(builder_, id);
+    const bool is_unstaged = stages && expr.as<Load>() && !builder_.offset_of(builder_.buffers[expr.as<Load>()->array], expr.operands);
+    const double weight = is_unstaged ? budget::gather_weight : weight_of(builder_, id);
     nodes_ += weight > 0 || expr.uniform() ? 1 : 0;
     if (expr.as<Load>() && loads_.insert(id).second) read_[expr.as<Load>()->array] += points(expr.free);
     // A thread's own long loop reads memory in a poor order.
@@ -147,7 +149,11 @@ Estimate of_recurrence(PlanBuilder& builder, const Recurrence& recurrence) {
   outer.push_back(recurrence.time.index);
   Tally tally(builder, outer);
   for (const Recurrence::Held& held : recurrence.held) tally.hold(held.load);
-  tally.evaluate(recurrence.steady.values);
+  for (const Recurrence::Recent& recent : recurrence.recent) tally.hold(recent.load);
+  tally.stages = true;
+  std::vector<ExprId> values = recurrence.steady.values;
+  for (const Recurrence::Recent& recent : recurrence.recent) values.push_back(recent.next);
+  tally.evaluate(values);
   const double rows = tally.points(recurrence.rows);
   for (const Recurrence::Store& store : recurrence.stores) tally.store(store.array, store.once ? rows : tally.points(outer));
   const double slowdown = is_scan(builder, recurrence)

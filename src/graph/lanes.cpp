@@ -1,6 +1,7 @@
 #include "graph/lanes.hpp"
 
 #include "graph/contraction_axes.hpp"
+#include "graph/cost.hpp"
 #include "graph/extents.hpp"
 #include "graph/reductions.hpp"
 #include "ir/uses.hpp"
@@ -138,6 +139,37 @@ class LaneSplitter {
 };
 
 }  // namespace
+
+std::vector<ExprId> common_to_lanes(const PlanBuilder& builder, const Recurrence& recurrence) {
+  const Program& program = builder.program;
+  std::map<ExprId, bool> is_common;
+  for (const Recurrence::Held& held : recurrence.held) is_common[held.load] = false;
+  for (const Recurrence::Recent& recent : recurrence.recent) {
+    if (recent.next != recent.load) is_common[recent.load] = false;
+  }
+  std::set<ExprId> found;
+  const std::function<void(ExprId)> keep = [&](ExprId id) {
+    const Expr& expr = program[id];
+    if (expr.is_fused()) return std::ranges::for_each(expr.operands, keep), void();
+    if (!expr.formula && !expr.as<Load>() && contains(expr.free, recurrence.time.index)) found.insert(id);
+  };
+  double weight = 0;
+  const std::function<bool(ExprId)> visit = [&](ExprId id) {
+    if (is_common.contains(id)) return is_common[id];
+    const Expr& expr = program[id];
+    if (expr.as<Reduce>()) return is_common[id] = false;
+    std::vector<ExprId> parts = expr.operands;
+    std::erase_if(parts, std::not_fn(std::cref(visit)));
+    const bool whole = parts == expr.operands && !expr.as<Foreign>() && !contains(expr.free, recurrence.rows.back());
+    whole ? void(weight += expr.formula || expr.as<Load>() ? 0 : weight_of(builder, id)) : void(std::ranges::for_each(parts, keep));
+    return is_common[id] = whole;
+  };
+  for (const ExprId value : recurrence.steady.values) {
+    if (visit(value)) keep(value);
+  }
+  // Each costs a shuffle.
+  return weight > 4 * static_cast<double>(found.size()) ? std::vector(found.begin(), found.end()) : std::vector<ExprId>{};
+}
 
 std::optional<Laned> with_lanes(PlanBuilder& builder, const Region& region, IndexId time,
                                 const std::vector<Row>& rows) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "classify/region.hpp"
+#include "classify/recurrence.hpp"
 #include "plan/builder.hpp"
 
 namespace ricci {
@@ -15,5 +15,9 @@ struct Laned {
 /// None if the rows alone keep the device busy, or the state's parts along that axis depend on each other.
 [[nodiscard]] std::optional<Laned> with_lanes(PlanBuilder& builder, const Region& region, IndexId time,
                                               const std::vector<Row>& rows);
+
+/// The largest parts of a steady step that are the same in all of a row's lanes, and follow from its inputs alone. None if
+/// they cost too little for the lanes to take turns at them.
+[[nodiscard]] std::vector<ExprId> common_to_lanes(const PlanBuilder& builder, const Recurrence& recurrence);
 
 }  // namespace ricci

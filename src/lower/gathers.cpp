@@ -53,7 +53,8 @@ std::optional<Reg> Lowering::gather(ExprId id) {
   double span = 0;
   for (std::size_t axis = 0; axis < info.shape.size(); ++axis)
     span += static_cast<double>(info.shape[axis]) * std::max(1.0, std::abs(static_cast<double>(info.strides[axis])));
-  if (program_[expr.operands.back()].formula || !serial_.empty() || builder_.size(buffer) == 0 || span >= far ||
+  // The statement's own element shares its tests with the store.
+  if (program_[expr.operands.back()].formula || load.array == program_.statements[builder_.statement].array || !serial_.empty() || builder_.size(buffer) == 0 || span >= far ||
       builder_.tuning.wide != 0 || nest_.point_count() < builder_.tuning.special_work)
     return std::nullopt;
   std::vector<std::function<Reg()>> subscripts;
@@ -63,9 +64,11 @@ std::optional<Reg> Lowering::gather(ExprId id) {
     subscripts.push_back(*own);
   }
 
+  nest_.note_gather();
   std::vector<Reg> values;
   for (const auto& subscript : subscripts) values.push_back(subscript());
   const auto word = [&](std::int64_t value) { return nest_.convert(nest_.size(value), DType::int32); };
+  const bool records = !speculative_ && builder_.can_fail() && !load.covered;
   Reg offset = word(0);
   std::optional<Reg> inside;
   for (std::size_t axis = 0; axis < values.size(); ++axis) {
@@ -76,12 +79,15 @@ std::optional<Reg> Lowering::gather(ExprId id) {
     if (!needs_test(site, subscript, info.shape[axis])) continue;
     const Reg limit = given(info.shape[axis]);
     const Reg test = nest_.apply(Op::less, nest_.convert(values[axis], DType::uint32), nest_.convert(limit, DType::uint32));
-    if (!speculative_ && builder_.can_fail() && !load.covered)
+    if (records)
       branch(nest_.apply(Op::invert, test), [&] { fault(site, lower(subscript), limit); });
     inside = inside ? nest_.apply(Op::bit_and, *inside, test) : test;
   }
-  const auto unless_outside = [&](Reg value) { return inside ? nest_.emit(Code::mask, nest_.type_of(value), {*inside, value}) : value; };
-  return unless_outside(counted(nest_.emit(Code::load, expr.type, {unless_outside(offset)}, pointer(buffer)), id));
+  const auto masked = [&](Reg value) { return nest_.emit(Code::mask, nest_.type_of(value), {*inside, value}); };
+  const Reg value = counted(nest_.emit(Code::load, expr.type, {inside ? masked(offset) : offset}, pointer(buffer)), id);
+  // A statement that fails keeps none of its values.
+  const bool is_lost = records && !builder_.request.deferred && !program_.statements[builder_.statement].block;
+  return inside && !is_lost ? masked(value) : value;
 }
 
 Reg Lowering::conversion(const Expr& expr) {

@@ -26,6 +26,8 @@ std::int64_t cost_of(const Function& function) {
 
 void Nest::reset() {
   routine = {};
+  gathers_ = false;
+  calls_.clear();
   fours_axis_.reset();
   axes_.clear();
   dims_.clear();
@@ -306,6 +308,7 @@ Launch Nest::launch(std::span<const KernelArgument> schedule, std::int64_t tasks
   for (std::size_t k = 0; k < places_.size(); ++k) {
     AffineAccess& access = routine.accesses[k];
     const Place& place = places_[k];
+    routine.traversal.widens = routine.traversal.widens || (access.fetched && is_half(type_at(place)));
     access.aligned = is_aligned(place, routine.traversal.lanes);
     access.aligned_across = access.staged && routine.as<skeletons::Map>() &&
                             is_aligned_along(place, dims_[dims_.size() - 2], routine.traversal.packs,

@@ -106,6 +106,9 @@ class Nest {
   /// buffer's address were aligned.
   [[nodiscard]] int aligned_lanes(bool at_best) const;
   [[nodiscard]] bool has_loops() const;
+  /// Whether it reads single elements that data choose.
+  [[nodiscard]] bool gathers() const { return gathers_; }
+  void note_gather() { gathers_ = true; }
   /// The cost of one iteration, over `budget::weight_cost`.
   [[nodiscard]] std::int64_t weight() const;
   [[nodiscard]] bool is_light() const { return weight() < request_.tuning.light_weight; }
@@ -168,6 +171,7 @@ class Nest {
   std::map<std::pair<std::size_t, Reg>, Note> notes_;
   std::map<std::size_t, double> calls_;
   std::int64_t shift_ = 0;
+  bool gathers_ = false;
   std::optional<std::size_t> fours_axis_;
 };
 

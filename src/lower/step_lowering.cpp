@@ -1,6 +1,7 @@
 #include "lower/step_lowering.hpp"
 
 #include "graph/group.hpp"
+#include "graph/lanes.hpp"
 #include "ir/arithmetic.hpp"
 #include "lower/lowering.hpp"
 
@@ -35,6 +36,7 @@ class StepLowering {
 
   void add_step(Role role, const Recurrence::Transition& step) {
     begin(role, 0);
+    for (std::size_t k = 0; role == Role::step && k < prepared_.size(); ++k) lowering_.take_staged(prepared_[k], 0, k);
     for (std::size_t k = 0; role == Role::step && config.steered && k < recurrence_.order(); ++k)
       lowering_.steer(step.next[k], k);
     for (const ExprId value : step.values) lowering_.lower(value);
@@ -54,6 +56,19 @@ class StepLowering {
       }
     }
     for (const auto& [k, value] : updates) hold(k, value);
+  }
+
+  void add_prepare() {
+    prepared_ = common_to_lanes(builder_, recurrence_);
+    if (prepared_.empty()) return;
+    config.turns = static_cast<int>(std::min(recurrence_.lanes, builder_.tuning.lane_turns));
+    begin(Role::prepare, 0);
+    nest_.note_calls(0, static_cast<double>(nest_.point_count()) / config.turns);
+    std::vector<DType>& side = nest_.routine.sides.emplace_back();
+    for (const ExprId id : prepared_) {
+      nest_.emit(Code::output, DType::boolean, {lowering_.lower(id)}, std::ssize(side));
+      side.push_back(program_[id].type);
+    }
   }
 
   /// The inputs that change with each step.
@@ -167,6 +182,7 @@ class StepLowering {
   Lowering lowering_;
   const Algebra* algebra_ = nullptr;
   std::vector<ExprId> state_;
+  std::vector<ExprId> prepared_;
   std::vector<Output> stores_;
 };
 
@@ -176,6 +192,7 @@ ScanConfig lower_recurrence(PlanBuilder& builder, Nest& nest, const Recurrence& 
                             const Table<ArrayId, BufferId>& targets, const StepChoices& choices) {
   StepLowering lowering(builder, nest, recurrence, targets, choices.steered);
   if (choices.reads_packs) lowering.read_in_packs();
+  if (recurrence.lanes > 1) lowering.add_prepare();
   lowering.add_step(Role::step, recurrence.steady);
   lowering.add_step(Role::edge, recurrence.edge);
   if (algebra) lowering.add_compose(*algebra);

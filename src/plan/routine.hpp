@@ -90,6 +90,7 @@ enum class Role : std::uint8_t {
   pass,     ///< delivers an item of one of a row's reductions, or last, the target's element
   step,     ///< a recurrence's step, away from the ends of its row
   edge,     ///< any of its steps
+  prepare,  ///< what all of a row's lanes need of a step, and does not follow from the state
   compose,  ///< its step, on an algebra's numbers
   enter,    ///< its state before the first step
   recall,   ///< the inputs that it keeps at hand, before any step

@@ -29,10 +29,11 @@ struct Traversal {
   int residents = 0;         ///< blocks that share a multiprocessor's registers; with 0, the compiler chooses
   int row_length = 0;        ///< the extent of the last dimension, unless it is 0
   bool whole_packs = false;  ///< no row ends in part of a pack
+  bool widens = false;       ///< an input that is fetched has a half type
   bool narrow = false;       ///< every count and offset fits 32 bits
 
   [[nodiscard]] bool has_inner() const { return rank > outer_rank; }
-  RICCI_CONSTANTS(Traversal, outer_rank, rank, lane_dim, lanes, packs, threads, row_length, whole_packs)
+  RICCI_CONSTANTS(Traversal, outer_rank, rank, lane_dim, lanes, packs, threads, row_length, whole_packs, widens)
 };
 
 /// What both of a recurrence's skeletons know of its state.
@@ -40,6 +41,7 @@ struct ScanConfig {
   std::vector<DType> state;  ///< the held values, then the recent inputs
   int order = 0;             ///< how many are held
   int row_lanes = 1;         ///< a GPU's threads for each row
+  int turns = 1;             ///< of those, that each prepare one of as many steps
   int slot_bytes = 0;        ///< that a GPU stages for each pack; with 0, it stages nothing
   int sharing_rows = 1;      ///< neighbours in memory, which one of a GPU's accesses moves together
 
@@ -52,7 +54,7 @@ struct ScanConfig {
   bool only_scales = false;
   int run_bytes = 0;     ///< the room that the plan leaves for a summary
   int status_bytes = 0;  ///< and for what a tile publishes
-  RICCI_CONSTANTS(ScanConfig, order, row_lanes, slot_bytes, sharing_rows, constant_scale, guarded, steered, only_scales, run_bytes,
+  RICCI_CONSTANTS(ScanConfig, order, row_lanes, turns, slot_bytes, sharing_rows, constant_scale, guarded, steered, only_scales, run_bytes,
                   status_bytes)
 };
 

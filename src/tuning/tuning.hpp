@@ -60,10 +60,11 @@ struct Target {
   X(full_rows, 16, 1 << 14)             /* of a recurrence in order, that keep the device busy */ \
   X(wide_state_rows, 32, 1 << 10)       /* from which each row may hold a wide state */ \
   X(laned_state, 0, 16)                 /* the shortest axis of a state that lanes share out */ \
-  X(lane_items, 0, 2)                   /* of that, for each lane at least */ \
+  X(lane_items, 0, 4)                   /* of that, for each lane at least */ \
   X(lane_threads, 0, 1 << 15)           /* up to which rows get more lanes */ \
-  X(strip_columns, 16, 32)              /* of a table that is not stored, in registers at a time */ \
-  X(fused_steps, 1, 3)                  /* of a block, in one launch */ \
+  X(lane_turns, 0, 4)                   /* steps that a row's lanes prepare at a time */ \
+  X(strip_bytes, 64, 256)               /* of a table's row, in registers at a time: science/smith-waterman, H200 */ \
+  X(fused_steps, 1, 2)                  /* of a block, in one launch: science/jacobi-2d and fdtd-2d, H200 */ \
   /* Maps. */ \
   X(map_items, 0, 4)                    /* for each thread, at least: map/bias-gelu, H200 */ \
   X(large_map_waves, 0, 4)              /* of full multiprocessors, from which a thread has several packs */ \
@@ -74,6 +75,7 @@ struct Target {
   X(transpose_bytes, 128 << 10, 0)      /* that a task turns: the same */ \
   X(stack_packs, 0, 8)                  /* rows for each thread: map/stencil, H200 */ \
   X(stack_lanes, 0, 2)                  /* the same */ \
+  X(stack_bytes, 0, 512)                /* of the neighbours that a stack reads: science/jacobi-2d, H200 */ \
   X(stack_weight, 0, 64)                /* of all of a stack's rows */ \
   /* Reductions. */ \
   X(reduce_items, 8, 8)                 /* from which a reduction is more than a loop inside a map */ \

@@ -122,7 +122,7 @@ void atomic_add_four(float* address, const Four& values) {
   for (int k = 0; k < 4; ++k) address[k] += values[k];
 }
 
-template <class T>
+template <bool Shared, class T>
 void copy_soon(T* to, const T* from) {
   emulated_require_aligned(to, sizeof(T));
   emulated_require_aligned(from, sizeof(T));

@@ -13,11 +13,13 @@ TINY |= dict(across_rows=2, serial_rows=100, team_items=300, wave_height=4, wave
 TINY |= dict(sort_items=40, exact_cells=2000)
 TINY |= dict(special_work=12, unroll_items=3, window_items=9, row_items=100, tile_columns=2, tile_part=8)
 TINY |= dict(library_work=1500, tile_items=4)
+TINY |= dict(tuple_items=4, tuple_points=3, full_rows=2, wide_state_rows=8, strip_bytes=24, launch_bytes=256)
 TINY_CPU = TINY | dict(private_bytes=1, task_items=8, strip_items=4, scan_bytes=1)
-TINY_CPU |= dict(transpose_height=32, transpose_bytes=4096, tile_bytes=512)
+TINY_CPU |= dict(fused_steps=2, transpose_height=32, transpose_bytes=4096, tile_bytes=512)
 TINY_GPU = TINY | dict(threads=64, member_packs=1, scatter_threads=64, table_bytes=512, private_bytes=1024)
 TINY_GPU |= dict(small_threads=32, transpose_height=2, stack_packs=2, row_thread_items=2, tile_bytes=8)
 TINY_GPU |= dict(scan_threads=64, scan_bytes=48, scan_window=2, serial_bytes=4, team_threads=64, wide=1)
+TINY_GPU |= dict(laned_state=4, lane_items=1, lane_turns=2)
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,13 @@ Launch map_on_gpu(const PlanBuilder& builder, Nest& nest, bool turns, bool slide
         turns ? std::clamp<std::int64_t>(floor_power(tuning.flight_bytes / nest.pack_bytes()), 2, 4)
               : std::clamp<std::int64_t>(floor_power(tuning.stack_weight / nest.weight()), 2, tuning.stack_packs));
   }
+  if (map.stacked && !turns) {
+    std::int64_t bytes = 0;
+    for (const AffineAccess& access : nest.routine.accesses)
+      bytes += access.shifts.empty() ? 0 : bytes_of(nest.routine.parameters[access.pointer].type);
+    if (nest.routine.sinks.stores.size() > 1) traversal.lanes = 1;
+    if (bytes * traversal.lanes * traversal.packs > tuning.stack_bytes) traversal.packs = std::min(traversal.packs, 4);
+  }
   const std::int64_t shift = nest.align_target();
   std::int64_t row_packs = ceil_div(nest.lane_extent() + shift, traversal.lanes);
   std::int64_t rows = nest.outer_count() / nest.lane_extent();

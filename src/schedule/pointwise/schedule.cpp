@@ -39,6 +39,9 @@ Split split_on_gpu(const PlanBuilder& builder, Nest& nest) {
   traversal.threads = static_cast<int>(tuning.threads);
   if (along) {
     nest.vectorize(tuning.reduce_packs);
+  } else if (nest.gathers()) {
+    // Neighbouring threads are likely to gather neighbours, which packs would spread over more cache lines.
+    traversal.packs = static_cast<int>(tuning.reduce_packs * (nest.weight() < tuning.across_weight ? 2 : 1));
   } else if (nest.weight() < tuning.across_weight) {
     traversal.packs = static_cast<int>(2 * tuning.reduce_packs);
     // Neighbouring outputs are neighbours in memory, so a thread can take a pack of them.
