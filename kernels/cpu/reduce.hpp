@@ -61,8 +61,9 @@ RICCI_FN void run(const Body body, i64 task) {
     }
     if constexpr (Body::can_fail) {
       for (i64 k = 0; failed != 0 && k < length; ++k) {
-        for_each_point<outer, Body::rank>(body, moved<last_outer>(first, k), first_item, end_item,
-                                          [&](const auto& at, i64 /*position*/) { body.run(at, body.template fetch<1>(at), 0, Careful{}); });
+        for_each_point<outer, Body::rank>(
+            body, moved<last_outer>(first, k), first_item, end_item,
+            [&](const auto& at, i64 /*position*/) { body.run(at, body.template fetch<1>(at), 0, Careful{}); });
       }
       failed = 0;
     }

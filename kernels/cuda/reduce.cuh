@@ -51,10 +51,12 @@ RICCI_FN void record_faults(const Body& body, typename Body::Point at, typename 
   for (Index first = begin + member * run; first < end; first += Index(body.schedule.group) * run) {
     RICCI_NO_UNROLL
     for (Index pack = first; pack < lesser(first + run, end); ++pack) {
-      along<Body> ? locate_pack<Body::outer_rank, Body::rank>(body, pack, at) : locate<Body::outer_rank, Body::rank>(body, pack, at);
+      along<Body> ? locate_pack<Body::outer_rank, Body::rank>(body, pack, at)
+                  : locate<Body::outer_rank, Body::rank>(body, pack, at);
       RICCI_NO_UNROLL
       for (int lane = 0; lane < (along<Body> ? pack_length<Body::rank>(body, at) : Body::lanes); ++lane)
-        body.run(moved<Body::lane_dim>(at, lane), body.template fetch<1>(moved<Body::lane_dim>(at, lane)), 0, Careful{});
+        body.run(moved<Body::lane_dim>(at, lane), body.template fetch<1>(moved<Body::lane_dim>(at, lane)), 0,
+                 Careful{});
     }
   }
 }

@@ -75,7 +75,8 @@ class Tile {
     replay(stage, state, entering, leaving, is_followed && !starts_row);
     sync_warp();  // each thread's outputs, before the warp writes them out
     stage.template write<false>();
-    if constexpr (HasTotals<Body>) store_totals(number, start, exists ? Body::totals_of(state, 0) : Body::Totals::none());
+    if constexpr (HasTotals<Body>)
+      store_totals(number, start, exists ? Body::totals_of(state, 0) : Body::Totals::none());
     if constexpr (Body::guarded) {
       if (is_followed && !starts_row && !summary.agrees(0, own, entering, leaving, state.get(0)))
         store_relaxed(&schedule_.header->unsafe, 1U);

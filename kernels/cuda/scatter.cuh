@@ -30,12 +30,14 @@ class Block {
       RICCI_UNROLL
       for (int lane = 0; lane < lanes; ++lane) {
         RICCI_UNROLL
-        for (int number = 0; number < Body::updates; ++number) updates[k * Body::updates + number][lane] = {Table::none, {}};
+        for (int number = 0; number < Body::updates; ++number)
+          updates[k * Body::updates + number][lane] = {Table::none, {}};
         run_lane(lane, [&, lane](auto first, auto... value) {
           if constexpr (sizeof...(value) == 0) {
             sums[k].total.add(first, 0);
           } else {
-            updates[k * Body::updates + first][lane] = totals::update_of<typename Body::Bins>(body_.schedule.layout, value...);
+            updates[k * Body::updates + first][lane] =
+                totals::update_of<typename Body::Bins>(body_.schedule.layout, value...);
           }
         });
       }
@@ -50,8 +52,8 @@ class Block {
       }
       if (!Body::keyed || ++tiles < int(body_.schedule.period)) return;
       // A table that is full of cold bins starts afresh, which costs no more than its misses would have.
-      const bool is_cold =
-          sync_any(4 * misses_ > tiles * Body::packs * Body::updates * lanes / Body::slot_bins);  // the updates, before the flush
+      const bool is_cold = sync_any(4 * misses_ > tiles * Body::packs * Body::updates * lanes /
+                                                      Body::slot_bins);  // the updates, before the flush
       tiles = misses_ = 0;
       if (!is_cold) return;
       table_.flush();

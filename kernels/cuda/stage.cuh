@@ -69,7 +69,8 @@ class Stage {
   RICCI_FN void read() const {
     for_each_moved<RowsFirst>([&](int slot, const Point& at, int length) {
       Body::each_input([&](auto access) {
-        move(access, slot, at, length, [](auto* shared, const auto* global) { copy_soon<is_broadcast<decltype(access)>>(shared, global); });
+        move(access, slot, at, length,
+             [](auto* shared, const auto* global) { copy_soon<is_broadcast<decltype(access)>>(shared, global); });
       });
     });
     end_copy_group();
@@ -123,7 +124,7 @@ class Stage {
  private:
   /// Whether neighbouring rows are likely to read the same bytes: those of a tuple.
   template <class Access>
-  static constexpr bool is_broadcast = Access::aligned && lanes * Body::sharing_rows == 1;
+  static constexpr bool is_broadcast = Access::aligned&& lanes* Body::sharing_rows == 1;
 
   /// A row's lanes take turns to compute what they all need of a step. Returns the first step that is left.
   template <bool Stores>

@@ -41,8 +41,8 @@ std::optional<Forms> run_sized_passes(const Program& typed, const SizedCall& cal
     made->is_trusted = call.is_trusted;
     binding = bound(*made);
   }
-  if (auto tabulated = tabulate(made ? *made : typed, call.arguments, binding, call.options.regroup,
-                                call.tuning.reduce_items, consulted))
+  if (auto tabulated =
+          tabulate(made ? *made : typed, call.arguments, binding, call.options.regroup, call.tuning, consulted))
     made = std::move(tabulated);
   return made ? std::optional(classify(std::move(*made))) : std::nullopt;
 }

@@ -19,8 +19,9 @@ class RecurrenceBuilder {
         region_(region),
         recurrence_(std::move(recurrence)),
         timeline_(program, sizes, recurrence_.time, std::move(fixed)),
-        unroller_(program, sizes, [this](ExprId load) { return read(load); }, [room](ExprId /*reduction*/) { return room; }),
- most_held_(std::max(2 * budget::step_items, room + budget::step_items)) {}
+        unroller_(
+            program, sizes, [this](ExprId load) { return read(load); }, [room](ExprId /*reduction*/) { return room; }),
+        most_held_(std::max(2 * budget::step_items, room + budget::step_items)) {}
 
   /// `indices` has the values of the loops before `depth`, and the names of the rows.
   bool add_iterations(const Statement& statement, Values indices, std::size_t depth, std::size_t room) {

@@ -62,7 +62,7 @@ struct Recurrence {
 [[nodiscard]] std::optional<Recurrence> find_recurrence(Program& program, Sizes& sizes, const Region& region, Loop time,
                                                         const std::vector<Row>& rows, const std::set<ArrayId>& kept,
                                                         std::optional<IndexId> outer,
- std::int64_t room = budget::step_items);
+                                                        std::int64_t room = budget::step_items);
 
 /// A statement like this one, with no subscripts, that evaluates all that the recurrence's steps do.
 [[nodiscard]] Statement as_statement(Program& program, Statement like, const Recurrence& recurrence);

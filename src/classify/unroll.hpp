@@ -13,7 +13,8 @@ class Unroller {
  public:
   /// `on_load` gets each load, with its subscripts rewritten, and gives what stands for it. `room` says how many
   /// items of a reduction may be written out.
-  Unroller(Program& program, Sizes& sizes, std::function<ExprId(ExprId)> on_load, std::function<std::int64_t(ExprId)> room);
+  Unroller(Program& program, Sizes& sizes, std::function<ExprId(ExprId)> on_load,
+           std::function<std::int64_t(ExprId)> room);
   Unroller(const Unroller&) = delete;
   Unroller& operator=(const Unroller&) = delete;
 

@@ -10,12 +10,16 @@ namespace {
 
 class Tabulator {
  public:
-  Tabulator(Program& program, std::span<const Argument> arguments, const Binding& binding, std::int64_t least_items)
-      : program_(program), sizes_(program, arguments), tables_(builder_, binding), least_items_(least_items) {}
+  Tabulator(Program& program, std::span<const Argument> arguments, const Binding& binding, const Tuning& tuning)
+      : program_(program),
+        sizes_(program, arguments),
+        tables_(builder_, binding),
+        least_items_(tuning.reduce_items),
+        least_work_(tuning.special_work) {}
 
   /// Returns whether it has changed anything.
   bool run(bool regroups) {
-    while ((regroups && share_a_repeat()) || hoist_an_invariant()) {
+    while (share_a_repeat(regroups) || hoist_an_invariant()) {
     }
     return has_marked_ || tables_.count() > 0;
   }
@@ -44,13 +48,24 @@ class Tabulator {
            count(reduce_of(occurrence).indices).value_or(least_items_) >= least_items_;
   }
 
+  [[nodiscard]] bool rounds(const Occurrence& occurrence) const {
+    return is_inexact(program_[occurrence.use.expr].type) && !needs_items(reduce_of(occurrence).reducer);
+  }
+
+  /// `any` and `all` stop at their answer.
+  bool is_costly(const Occurrence& occurrence) {
+    const Expr& expr = program_[occurrence.use.expr];
+    std::vector<IndexId> all = reduce_of(occurrence).indices;
+    all.insert(all.end(), expr.free.begin(), expr.free.end());
+    return expr.type != DType::boolean && count(all) >= least_work_ && is_worth_a_table(occurrence);
+  }
+
   /// Outer reductions first, since their tables take those inside them along.
-  bool share_a_repeat() {
+  bool share_a_repeat(bool regroups) {
     std::map<std::size_t, Group> by_pattern;
     for (Occurrence& occurrence : tables_.occurrences()) {
       const Reduce& reduce = reduce_of(occurrence);
-      if (is_inexact(program_[occurrence.use.expr].type) && !needs_items(reduce.reducer) &&
-          !program_.is_in_order(reduce))
+      if (rounds(occurrence) ? regroups && !program_.is_in_order(reduce) : is_costly(occurrence))
         by_pattern[hash_of_pattern(program_, occurrence.use.expr)].push_back(std::move(occurrence));
     }
     std::map<ExprId, Group, std::greater<>> repeats;
@@ -63,6 +78,7 @@ class Tabulator {
     }
     for (auto& [first, group] : repeats) {
       if (group.size() <= budget::compared_totals && is_worth_a_table(group[0]) && share(group)) return true;
+      if (!rounds(group[0])) continue;
       for (const Occurrence& occurrence : group) {
         for (const IndexId index : reduce_of(occurrence).indices) program_.indices[index].is_in_order = true;
       }
@@ -126,15 +142,16 @@ class Tabulator {
   ProgramBuilder builder_{program_, sizes_};
   Tables tables_;
   std::int64_t least_items_;
+  std::int64_t least_work_;
   bool has_marked_ = false;
 };
 
 }  // namespace
 
 std::optional<Program> tabulate(const Program& program, std::span<const Argument> arguments, const Binding& binding,
-                                bool regroups, std::int64_t least_items, std::set<std::size_t>& consulted) {
+                                bool regroups, const Tuning& tuning, std::set<std::size_t>& consulted) {
   Program made = program;
-  Tabulator tabulator(made, arguments, binding, least_items);
+  Tabulator tabulator(made, arguments, binding, tuning);
   const bool has_changed = tabulator.run(regroups);
   consulted.insert(tabulator.consulted().begin(), tabulator.consulted().end());
   if (!has_changed) return std::nullopt;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "check/bind.hpp"
+#include "tuning/tuning.hpp"
 
 namespace ricci {
 
@@ -8,13 +9,14 @@ namespace ricci {
 ///
 /// - One expression has one value, but a float total depends on how a kernel groups its items. So with `regroups`, a
 ///   total that the program repeats is read from one table, or if that does not pay, is marked to be taken in order.
+/// - So is any other reduction that it repeats, if that is costly.
 /// - A reduction that is the same for many iterations gets a table where the planner could not hoist it: in a block, in
 ///   a statement that can fail, or if it is ragged.
 ///
 /// A table never fails. Where its reduction can, the reader evaluates the first bad item again, and so fails as the
-/// loop does. Reductions of fewer than `least_items` are left where they are. Returns none if nothing changes.
+/// loop does. Short reductions are left where they are. Returns none if nothing changes.
 [[nodiscard]] std::optional<Program> tabulate(const Program& program, std::span<const Argument> arguments,
-                                              const Binding& binding, bool regroups, std::int64_t least_items,
+                                              const Binding& binding, bool regroups, const Tuning& tuning,
                                               std::set<std::size_t>& consulted);
 
 }  // namespace ricci

@@ -126,10 +126,11 @@ std::string store_items(const Routine& routine) {
       writes += concat("    write_lanes", lane_arguments(routine, routine.accesses[k]), ", out.s", k, ");\n");
   }
   if (writes.empty()) return "";
-  return concat(packs(routine, "Outputs", &AffineAccess::at_items),
-                "  template <int N>\n  RICCI_FN void store_items(const Point& at, const Outputs<N>& out, int count = N) "
-                "const {\n",
-                writes, "  }\n");
+  return concat(
+      packs(routine, "Outputs", &AffineAccess::at_items),
+      "  template <int N>\n  RICCI_FN void store_items(const Point& at, const Outputs<N>& out, int count = N) "
+      "const {\n",
+      writes, "  }\n");
 }
 
 std::string visitor(std::string_view name, const std::vector<std::string>& types) {
@@ -200,9 +201,10 @@ std::string totals(const Routine& routine) {
     gets += concat(" ", own, " = state.m", sinks[k].held, "[slot];");
     writes += concat(" write(", address_of(routine.accesses[sinks[k].access]), ", ", own, ");");
   }
-  return concat("  using Totals = ", tuple_of("Reducers", sinks, type),
-                ";\n  template <int N> RICCI_FN static Totals totals_of(const State<N>& state, int slot) { Totals totals;",
-                gets, " return totals; }\n  RICCI_FN void store_totals(const Point& at, const Totals& totals) const {", writes, " }\n");
+  return concat(
+      "  using Totals = ", tuple_of("Reducers", sinks, type),
+      ";\n  template <int N> RICCI_FN static Totals totals_of(const State<N>& state, int slot) { Totals totals;", gets,
+      " return totals; }\n  RICCI_FN void store_totals(const Point& at, const Totals& totals) const {", writes, " }\n");
 }
 
 std::string phases(const Routine& routine) {
@@ -242,7 +244,8 @@ std::string pairs(const Routine& routine) {
   const auto pair = std::ranges::find(routine.functions, Role::pair, &Function::role);
   if (pair == routine.functions.end()) return "";
   return concat("  using InnerItem = ", spelled(pair->type),
-                ";\n  using Inner = ", pair->reducer.empty() ? "Reducer" : reducer_of(pair->reducer, pair->type), ";\n");
+                ";\n  using Inner = ", pair->reducer.empty() ? "Reducer" : reducer_of(pair->reducer, pair->type),
+                ";\n");
 }
 
 }  // namespace

@@ -47,7 +47,8 @@ class FunctionPrinter {
                       any_of(routine_.accesses, std::mem_fn(&AffineAccess::at_items)) ? ", Outputs<N>& out)" : ")");
       case Role::update: return concat("template <int N> RICCI_FN void update", inputs, ")");
       case Role::prepare:
-        return concat("template <int N, int M> RICCI_FN void prepare", inputs, ", const State<M>& state, int slot, Side0<1>& out)");
+        return concat("template <int N, int M> RICCI_FN void prepare", inputs,
+                      ", const State<M>& state, int slot, Side0<1>& out)");
       case Role::step:
         if (!routine_.sides.empty())
           return concat("template <int N, int M> RICCI_FN void step", step, ", const Side0<1>& in0, Slot k0 = 0)");
@@ -136,9 +137,11 @@ class FunctionPrinter {
                       detail, "{}", operands.empty() ? "" : ", ", list(operands), ")");
       case Code::unpack:
         return define("unpack<", spelled(static_cast<DType>(instruction.bits[0])), ">(", operand(0), ", ", detail, ")");
-      case Code::pack: return define("pack<", type, ", ", spelled(static_cast<DType>(detail)), ">(", list(operands), ")");
+      case Code::pack:
+        return define("pack<", type, ", ", spelled(static_cast<DType>(detail)), ">(", list(operands), ")");
       case Code::across:
-        return define("across_lanes<", detail, ">(reducers::", instruction.reducer, "<", type, ">{", operand(0), "}).value");
+        return define("across_lanes<", detail, ">(reducers::", instruction.reducer, "<", type, ">{", operand(0),
+                      "}).value");
       case Code::truncate: return define("truncated(", operand(0), ")");
       case Code::mask: return define(operand(0), " ? ", operand(1), " : ", type, "{}");
       case Code::within: return define("is_within(", list(operands), ")");

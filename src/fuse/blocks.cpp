@@ -32,7 +32,8 @@ std::set<ArrayId> transient_arrays(PlanBuilder& builder, const Group& block) {
   std::set<ArrayId> transient = effects_of(builder, block).writes;
   std::set<ArrayId> read;
   for (const Statement& statement : block.statements) {
-    for (const ExprId id : loads_of(builder.program, {&statement, 1})) read.insert(builder.program[id].as<Load>()->array);
+    for (const ExprId id : loads_of(builder.program, {&statement, 1}))
+      read.insert(builder.program[id].as<Load>()->array);
     if (read.contains(statement.array) || !box_of(builder, statement) ||
         !fixed_count(builder, indices_of(statement.loops)))
       transient.erase(statement.array);
@@ -73,7 +74,8 @@ class StepFuser {
     };
     if (block_.can_fail() || !any_of(block_.statements, is_large_map)) return best_;
     std::vector<Statement> body = block_.statements;
-    for (Statement& statement : body) statement = transient_.contains(statement.array) ? statement : widened(builder_, statement);
+    for (Statement& statement : body)
+      statement = transient_.contains(statement.array) ? statement : widened(builder_, statement);
     const bool has_choice = any_of(block_.kept, [&](ArrayId array) { return transient_.contains(array); });
     for (std::int64_t steps = 1; steps <= most; ++steps) {
       // More steps at a time pay only where one step is one kernel.
@@ -89,7 +91,8 @@ class StepFuser {
     Exprs& exprs = builder_.program.exprs;
     std::vector<Statement> statements = body;
     for (std::int64_t k = 1; k < steps; ++k)
-      add_step(builder_, body, index, exprs.plus(exprs.index(index), k * builder_.request.sizes.steps(index).step), statements);
+      add_step(builder_, body, index, exprs.plus(exprs.index(index), k * builder_.request.sizes.steps(index).step),
+               statements);
     Scope scope{effects_of(builder_, block_).writes, all_arrays_in(builder_, block_), !block_.can_fail()};
     std::erase_if(scope.live, [&](ArrayId array) {
       return transient_.contains(array) && !(can_be_last && block_.kept.contains(array));
@@ -97,7 +100,9 @@ class StepFuser {
     const auto reads = block_.can_fail() ? std::nullopt : std::optional(block_.reads);
     Graph graph = fuse(builder_, lift(builder_, statements, reads), scope);
     double cost = 0;
-    for (const Group& group : graph) cost += (estimate(builder_, group).cost + static_cast<double>(builder_.tuning.launch_bytes)) / static_cast<double>(steps);
+    for (const Group& group : graph)
+      cost += (estimate(builder_, group).cost + static_cast<double>(builder_.tuning.launch_bytes)) /
+              static_cast<double>(steps);
     const bool is_one = graph.size() == 1 && graph[0].kind == Group::Kind::nest;
     if (!cost_ || cost < (1 - budget::least_gain) * *cost_) {
       best_ = {std::move(graph), steps, can_be_last};

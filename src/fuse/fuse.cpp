@@ -131,8 +131,12 @@ class Fuser {
     const double cost = estimate(builder_, operation).cost;
     if (auto move = best_move(operation, cost, audiences, true)) return apply(std::move(*move));
     for (const auto& [array, audience] : audiences) {
-      if (operation.time && audience.is_known && audience.readers.size() == 1 && !scope_.keeps_apart &&
-          drop_table(operation, cost, array, audience.readers[0]))
+      const bool is_needed = !audience.is_known || audience.readers.size() > 1;
+      const auto folds = [&, table = array](std::size_t reader) {
+        return fold_table(operation, cost, table, reader, is_needed);
+      };
+      if (operation.time && !scope_.keeps_apart &&
+          any_of(std::span(audience.readers).first(std::min(audience.readers.size(), budget::partners)), folds))
         return;
     }
     if (auto parts = scope_.keeps_apart ? std::nullopt : split_off_check(builder_, operation)) {
@@ -147,12 +151,12 @@ class Fuser {
     groups_.put(place_, std::move(operation), cost);
   }
 
-  bool drop_table(const Group& recurrence, double cost, ArrayId table, std::size_t reader) {
+  bool fold_table(const Group& recurrence, double cost, ArrayId table, std::size_t reader, bool is_needed) {
     std::set<ArrayId> inputs = groups_[reader].effects.reads;
     // It may trust a check.
     inputs.insert(faults);
-    if (Dependences::is_between(groups_.writers, inputs, place_, reader) || builder_.is_visible(table)) return false;
-    auto made = without_table(builder_, recurrence, table, groups_[reader].group, is_blank(table));
+    if (Dependences::is_between(groups_.writers, inputs, place_, reader)) return false;
+    auto made = fold_into(builder_, recurrence, table, groups_[reader].group, {is_blank(table), is_needed});
     if (!made) return false;
     const double reading = estimate(builder_, made->reader).cost;
     double gain = cost + groups_[reader].cost - reading;
@@ -179,8 +183,9 @@ class Fuser {
     const auto is_overwritten = [&](const Statement& own) {
       return own.array != array || overwrites(builder_, writer.statements, own);
     };
-    audience.is_known = writer.kind == Group::Kind::nest && all_of(operation.statements, is_overwritten) &&
-                        !(builder_.is_visible(array) && Dependences::is_between(groups_.writers, {faults}, place_, *next));
+    audience.is_known =
+        writer.kind == Group::Kind::nest && all_of(operation.statements, is_overwritten) &&
+        !(builder_.is_visible(array) && Dependences::is_between(groups_.writers, {faults}, place_, *next));
     return audience;
   }
 

@@ -22,7 +22,8 @@ class InvariantFinder {
         found[id] = own;
       return;
     }
-    if (const auto* reduce = expr.as<Reduce>()) around.insert(around.end(), reduce->indices.begin(), reduce->indices.end());
+    if (const auto* reduce = expr.as<Reduce>())
+      around.insert(around.end(), reduce->indices.begin(), reduce->indices.end());
     for (const ExprId operand : expr.operands) visit(operand, around);
   }
 
@@ -31,7 +32,8 @@ class InvariantFinder {
  private:
   [[nodiscard]] double arithmetic_in(ExprId root) const {
     std::set<ExprId> parts = {root};
-    program_.exprs.for_each_under(root, [&](const Expr& part) { parts.insert(part.operands.begin(), part.operands.end()); });
+    program_.exprs.for_each_under(root,
+                                  [&](const Expr& part) { parts.insert(part.operands.begin(), part.operands.end()); });
     double weight = 0;
     for (const ExprId id : parts) weight += program_[id].as<Load>() ? 0 : weight_of(builder_, id);
     return weight;

@@ -9,8 +9,8 @@ namespace ricci {
 
 /// What stands around the pair.
 struct Joining {
-  bool is_blank = false;  ///< the earlier one's target holds nothing before it
-  bool may_swap = false;  ///< a target may go to a second buffer
+  bool is_blank = false;     ///< the earlier one's target holds nothing before it
+  bool may_swap = false;     ///< a target may go to a second buffer
   std::set<ArrayId> kept{};  ///< the earlier one's targets that anything but the later one can see
 };
 

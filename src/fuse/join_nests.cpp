@@ -32,7 +32,8 @@ bool are_apart(const PlanBuilder& builder, const std::vector<ExprId>& loads) {
   const Program& program = builder.program;
   return all_of(loads, [&](ExprId one) {
     return all_of(loads, [&](ExprId other) {
-      return other <= one || overlap_of(builder.request.sizes, program[one].operands, program[other].operands) == Overlap::apart;
+      return other <= one ||
+             overlap_of(builder.request.sizes, program[one].operands, program[other].operands) == Overlap::apart;
     });
   });
 }

@@ -11,9 +11,11 @@ namespace {
 
 bool are_independent(const PlanBuilder& builder, const Group& a, const Group& b) {
   const auto feeds = [](const Effects& writer, const Effects& other) {
-    return any_of(writer.writes, [&](ArrayId array) { return other.reads.contains(array) || other.writes.contains(array); });
+    return any_of(writer.writes,
+                  [&](ArrayId array) { return other.reads.contains(array) || other.writes.contains(array); });
   };
-  return !feeds(effects_of(builder, a), effects_of(builder, b)) && !feeds(effects_of(builder, b), effects_of(builder, a));
+  return !feeds(effects_of(builder, a), effects_of(builder, b)) &&
+         !feeds(effects_of(builder, b), effects_of(builder, a));
 }
 
 /// Whether all that can fail in the group is its first target, which fails wherever that of `leader` does.
@@ -35,15 +37,18 @@ std::optional<Candidate> join_siblings(PlanBuilder& builder, const Group& earlie
     const Form form = form_of(builder, statement);
     const auto* const scatter = std::get_if<Scatter>(&form.kind);
     return std::tuple(scatter && scatter->fold ? std::optional(scatter->fold->op) : std::nullopt,
-                      scatter && scatter->collides_by_data, builder.plan.buffers[builder.buffers[statement.array]].type);
+                      scatter && scatter->collides_by_data,
+                      builder.plan.buffers[builder.buffers[statement.array]].type);
   };
   // Bins that miss the cache gain nothing from one pass, and lose their other ways.
   std::int64_t bytes = 0;
   for (const Group* group : {&earlier, &later}) {
     for (const ArrayId array : effects_of(builder, *group).writes)
-      bytes += std::min(builder.size(builder.buffers[array]), builder.tuning.private_bytes) * bytes_of(computed(builder.program.arrays[array].type));
+      bytes += std::min(builder.size(builder.buffers[array]), builder.tuning.private_bytes) *
+               bytes_of(computed(builder.program.arrays[array].type));
   }
-  if (later.fold || bytes > builder.tuning.private_bytes || !run_alike(builder, indices_of(leader.loops), indices_of(next.loops)) ||
+  if (later.fold || bytes > builder.tuning.private_bytes ||
+      !run_alike(builder, indices_of(leader.loops), indices_of(next.loops)) ||
       std::ssize(earlier.statements) + std::ssize(later.statements) > builder.tuning.tuple_folds ||
       earlier.can_fail() != later.can_fail() || kind_of(leader) != kind_of(next))
     return std::nullopt;

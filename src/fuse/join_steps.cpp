@@ -31,15 +31,17 @@ bool may_interleave(const PlanBuilder& builder, const Group& earlier, const Grou
     return second.reads.contains(statement.array) &&
            (!moves(statement) || is_half(builder.program.arrays[statement.array].type));
   };
-  return !any_of(second.writes, [&](ArrayId array) { return first.reads.contains(array) || first.writes.contains(array); }) &&
-         !any_of(earlier.statements, is_read_too_soon);
+  return !any_of(second.writes, [&](ArrayId array) {
+    return first.reads.contains(array) || first.writes.contains(array);
+  }) && !any_of(earlier.statements, is_read_too_soon);
 }
 
 }  // namespace
 
 std::optional<Candidate> join_steps(PlanBuilder& builder, const Group& earlier, const Group& later,
                                     const Joining& joining) {
-  if (!all_of(std::array{&earlier, &later}, [&](const Group* one) { return one->time || can_take_turns(builder, *one); }))
+  if (!all_of(std::array{&earlier, &later},
+              [&](const Group* one) { return one->time || can_take_turns(builder, *one); }))
     return std::nullopt;
   std::optional<std::pair<IndexId, IndexId>> times;
   for (const auto& [own, other] : match_loops(builder, earlier, later)) {

@@ -4,7 +4,6 @@
 #include "fuse/tuples.hpp"
 #include "graph/extents.hpp"
 #include "graph/hazards.hpp"
-#include "graph/reductions.hpp"
 #include "graph/shape.hpp"
 #include "graph/steps.hpp"
 
@@ -57,8 +56,8 @@ Group operation_of(PlanBuilder& builder, const Statement& statement, const Form&
 bool can_check_ahead(PlanBuilder& builder, const Statement& statement) {
   const Program& program = builder.program;
   const auto may_differ = [&](const Expr& expr) {
-    return expr.as<Foreign>() ||
-           (expr.as<Reduce>() && expr.type != DType::boolean && fixed_count(builder, expr.as<Reduce>()->indices) >= builder.tuning.reduce_items);
+    return expr.as<Foreign>() || (expr.as<Reduce>() && expr.type != DType::boolean &&
+                                  fixed_count(builder, expr.as<Reduce>()->indices) >= builder.tuning.reduce_items);
   };
   const auto is_steady = [&](const Hazard& hazard) {
     return !any_of(hazard.causes, [&](ExprId id) { return program.exprs.any_under(id, may_differ); });
@@ -71,23 +70,25 @@ bool can_check_ahead(PlanBuilder& builder, const Statement& statement) {
          all_of(hazards_of(builder, statement), is_steady);
 }
 
-/// Whether a kernel that records faults is much slower than one that need not.
+/// Whether the checks are few beside the work, or a kernel that records faults is much slower than one that need not.
 bool gains_by_early_check(PlanBuilder& builder, const Statement& statement, const Form& form) {
+  const double work = work_of(builder, statement);
+  const auto is_rare = [&](const Hazard& hazard) {
+    const std::int64_t checks = iterations(builder, deciding_loops(builder.program, statement, {&hazard, 1}));
+    return static_cast<double>(checks) * static_cast<double>(builder.tuning.early_check_work) <= work;
+  };
+  if (all_of(hazards_of(builder, statement), is_rare)) return true;
   const auto nest = as_nest(builder, statement, form);
-  if (!nest) return std::holds_alternative<Recurrent>(form.kind);
+  if (!nest)
+    return std::holds_alternative<Recurrent>(form.kind) || !loose_reductions(builder, {&statement, 1}, nullptr).empty();
   const Shape shape = shape_of(builder, {&*nest, 1}).value();
-  if (shape.kind == Shape::Kind::map || shape.kind == Shape::Kind::reduce) {
-    const Tuning& tuning = builder.tuning;
-    const bool gathers_rows = shape.kind == Shape::Kind::reduce &&
-                              index_of_gathered_rows(builder, builder.program[shape.passes[0].reduction]) &&
-                              work_of(builder, statement) >= static_cast<double>(tuning.early_check_work * tuning.special_work);
-    return gathers_rows || shape.passes.size() > 1 || shape.is_guarded || !loose_reductions(builder, {&*nest, 1}, &shape).empty();
-  }
-  return true;
+  return (shape.kind != Shape::Kind::map && shape.kind != Shape::Kind::reduce) || shape.passes.size() > 1 ||
+         shape.is_guarded || !loose_reductions(builder, {&*nest, 1}, &shape).empty();
 }
 
 Group check_of(PlanBuilder& builder, const Statement& statement) {
-  Group check{.kind = Group::Kind::check, .reads = Reads::as_written, .origin = statement.origin, .written = {statement}};
+  Group check{
+      .kind = Group::Kind::check, .reads = Reads::as_written, .origin = statement.origin, .written = {statement}};
   for (const Hazard& hazard : hazards_of(builder, statement)) {
     Statement& part = check.statements.emplace_back(statement);
     part.loops = deciding_loops(builder.program, statement, {&hazard, 1});
@@ -101,7 +102,10 @@ Group check_of(PlanBuilder& builder, const Statement& statement) {
 Reads after_a_check(const PlanBuilder& builder) { return builder.request.deferred ? Reads::speculative : Reads::safe; }
 
 Group lift_block(PlanBuilder& builder, std::span<const Statement> body, IndexId index) {
-  Group block{.kind = Group::Kind::block, .statements = {body.begin(), body.end()}, .origin = body[0].origin, .time = Loop{index}};
+  Group block{.kind = Group::Kind::block,
+              .statements = {body.begin(), body.end()},
+              .origin = body[0].origin,
+              .time = Loop{index}};
   for (const Statement& statement : body) {
     const Reads own = reads_in(builder, statement);
     block.reads = own == Reads::as_written ? own : weaker(block.reads, own);
@@ -110,7 +114,8 @@ Group lift_block(PlanBuilder& builder, std::span<const Statement> body, IndexId 
   builder.reads = Reads::safe;
   for (Statement& statement : block.statements) {
     const double work = work_of(builder, statement) * static_cast<double>(builder.count(index));
-    if (!block.can_fail() && work >= static_cast<double>(builder.tuning.special_work)) regroup_short_sums(builder, statement);
+    if (!block.can_fail() && work >= static_cast<double>(builder.tuning.special_work))
+      regroup_short_sums(builder, statement);
   }
   return block;
 }
@@ -120,7 +125,8 @@ Group as_it_is(PlanBuilder& builder, const Statement& statement) {
   const Form form = form_of(builder, statement);
   Group group = operation_of(builder, statement, form, reads_in(builder, statement));
   const auto* const pointwise = std::get_if<Pointwise>(&form.kind);
-  if (group.can_fail() || !pointwise || pointwise->statement.value != statement.value || !is_nest(builder, statement, *pointwise))
+  if (group.can_fail() || !pointwise || pointwise->statement.value != statement.value ||
+      !is_nest(builder, statement, *pointwise))
     return group;
   Group nest = group;
   nest.kind = Group::Kind::nest;
@@ -135,14 +141,16 @@ class Lifter {
     builder_.statement = statement.origin;
     const Form form = form_of(builder_, statement);
     if (builder_.tuning.plain != 0)
-      return graph.push_back({.statements = {statement}, .reads = reads, .origin = statement.origin, .written = {statement}});
+      return graph.push_back(
+          {.statements = {statement}, .reads = reads, .origin = statement.origin, .written = {statement}});
     if (reads == Reads::as_written) {
       if (!can_check_ahead(builder_, statement) || !gains_by_early_check(builder_, statement, form))
         return graph.push_back(operation_of(builder_, statement, form, reads));
       graph.push_back(check_of(builder_, statement));
       reads = after_a_check(builder_);
     }
-    if (const auto nest = as_nest(builder_, statement, form)) return add_nest(simplify(builder_, *nest, reads), reads, {});
+    if (const auto nest = as_nest(builder_, statement, form))
+      return add_nest(simplify(builder_, *nest, reads), reads, {});
     Statement rest = statement;
     while (lift_reductions(rest, nullptr, reads)) {
     }
@@ -162,7 +170,8 @@ class Lifter {
   }
 
   void add_nest(Statement nest, Reads reads, std::string_view purpose) {
-    if (write_out_short_reductions(builder_, {&nest, 1})) builder_.note(nest.origin, "short reductions are written out");
+    if (write_out_short_reductions(builder_, {&nest, 1}))
+      builder_.note(nest.origin, "short reductions are written out");
     for (bool has_changed = true; has_changed;) {
       const Shape shape = shape_of(builder_, {&nest, 1}).value();
       has_changed = lift_reductions(nest, &shape, reads);

@@ -5,8 +5,8 @@
 namespace ricci {
 
 /// Makes operations of statements that run once each, in order. A reduction that a statement's kernel has no room for,
-/// a factor that a BLAS needs in memory, and the checks that would keep it from a fast kernel become operations of their
-/// own, ahead of it. `reads` is for all of them, if they are no longer as they were written.
+/// a factor that a BLAS needs in memory, and the checks that would keep it from a fast kernel become operations of
+/// their own, ahead of it. `reads` is for all of them, if they are no longer as they were written.
 [[nodiscard]] Graph lift(PlanBuilder& builder, std::span<const Statement> statements,
                          std::optional<Reads> reads = std::nullopt);
 

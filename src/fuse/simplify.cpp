@@ -16,16 +16,19 @@ ExprId without_checks(PlanBuilder& builder, ExprId root, Reads reads) {
   std::set<ExprId> branching;
   return Rewrite(builder.program, nullptr, [&](ExprId /*original*/, ExprId id) {
     const Expr& expr = builder.program[id];
-    if ((expr.as<Sequence>() && !branching.contains(expr.operands.back())) || (expr.as<Require>() && reads == Reads::safe))
+    if ((expr.as<Sequence>() && !branching.contains(expr.operands.back())) ||
+        (expr.as<Require>() && reads == Reads::safe))
       return expr.operands.back();
-    if (expr.as<Select>() || any_of(expr.operands, [&](ExprId part) { return branching.contains(part); })) branching.insert(id);
+    if (expr.as<Select>() || any_of(expr.operands, [&](ExprId part) { return branching.contains(part); }))
+      branching.insert(id);
     return id;
   })(root);
 }
 
 class Regrouper {
  public:
-  Regrouper(PlanBuilder& builder, std::int64_t least_items) : builder_(builder), program_(builder.program), least_items_(least_items) {}
+  Regrouper(PlanBuilder& builder, std::int64_t least_items)
+      : builder_(builder), program_(builder.program), least_items_(least_items) {}
 
   ExprId regroup(ExprId id) {
     const Expr& expr = program_[id];
@@ -132,8 +135,8 @@ bool is_short(const PlanBuilder& builder, const Statement& statement, const Use&
   const Reduce& reduce = *expr.as<Reduce>();
   const auto items = fixed_count(builder, reduce.indices);
   const std::vector<ExprId> reads = reads_of(program, expr);
-  if (!items || (items == 0 && needs_items(reduce.reducer)) || reduce.reducer == Reducer::logsumexp || reduce.rescales ||
-      (reduce.reducer == Reducer::prod && kind_of(expr.type) == Kind::complex) ||
+  if (!items || (items == 0 && needs_items(reduce.reducer)) || reduce.reducer == Reducer::logsumexp ||
+      reduce.rescales || (reduce.reducer == Reducer::prod && kind_of(expr.type) == Kind::complex) ||
       any_of(reads, [&](ExprId id) { return program[id].as<Reduce>() && depends_on(program[id], reduce.indices); }))
     return false;
   if (*items < builder.tuning.reduce_items || (is_forced && *items <= builder.tuning.tuple_items)) return true;

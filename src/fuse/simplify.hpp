@@ -10,8 +10,8 @@ namespace ricci {
 /// The same order for the sums that a recurrence would write out, whose parts its elements then share.
 void regroup_short_sums(PlanBuilder& builder, Statement& statement);
 
-/// Writes short reductions out item by item, where threads or lanes are better spent on the outputs; with `is_forced`, wherever
-/// they are as short as a tuple. Returns whether it has.
+/// Writes short reductions out item by item, where threads or lanes are better spent on the outputs; with `is_forced`,
+/// wherever they are as short as a tuple. Returns whether it has.
 bool write_out_short_reductions(PlanBuilder& builder, std::span<Statement> nest, bool is_forced = false);
 
 }  // namespace ricci

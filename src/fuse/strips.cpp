@@ -24,7 +24,8 @@ class StripCutter {
     std::vector<Loop> serial = serial_loops(writer_, rows, {time_.index});
     if (serial.size() > 1 || (serial.size() == 1 && !find_columns(serial[0]))) return std::nullopt;
     const std::int64_t count = serial.empty() ? 1 : builder_.count(serial[0].index);
-    const std::int64_t width = std::max<std::int64_t>(1, builder_.tuning.strip_bytes / std::max(4, bytes_of(program_[writer_.value].type)));
+    const std::int64_t width =
+        std::max<std::int64_t>(1, builder_.tuning.strip_bytes / std::max(4, bytes_of(program_[writer_.value].type)));
     if (ceil_div(count, width) > static_cast<std::int64_t>(budget::readers) || reach_ > width) return std::nullopt;
     Graph strips;
     for (first_ = 0; first_ < count; first_ += width) {
@@ -64,10 +65,13 @@ class StripCutter {
     return true;
   }
 
-  /// An element's place in what the first statement writes. Columns are counted in their order, from this strip's first.
+  /// An element's place in what the first statement writes. Columns are counted in their order, from this strip's
+  /// first.
   std::vector<ExprId> place_of(std::vector<ExprId> element) {
     for (std::size_t axis = 0; axis < element.size(); ++axis) {
-      const std::int64_t start = axis != axis_ ? box_[axis].low : direction_ > 0 ? box_[axis].low + first_ : box_[axis].high - first_;
+      const std::int64_t start = axis != axis_    ? box_[axis].low
+                                 : direction_ > 0 ? box_[axis].low + first_
+                                                  : box_[axis].high - first_;
       element[axis] = axis == axis_ && direction_ < 0 ? exprs_.apply(Op::subtract, exprs_.given(start), element[axis])
                                                       : exprs_.apply(Op::subtract, element[axis], exprs_.given(start));
     }
@@ -118,8 +122,10 @@ class StripCutter {
 
   /// The statement, for some of this strip's columns.
   Statement in_columns(Statement statement, IndexId column, std::int64_t from, std::int64_t to) {
-    const IndexId own = builder_.terms.add_index("column", {exprs_.integer(from), exprs_.integer(to), exprs_.integer(1)});
-    const ExprId value = exprs_.apply(steps_.step > 0 ? Op::add : Op::subtract, exprs_.given(steps_.at(first_)), exprs_.index(own));
+    const IndexId own =
+        builder_.terms.add_index("column", {exprs_.integer(from), exprs_.integer(to), exprs_.integer(1)});
+    const ExprId value =
+        exprs_.apply(steps_.step > 0 ? Op::add : Op::subtract, exprs_.given(steps_.at(first_)), exprs_.index(own));
     for (Loop& loop : statement.loops) loop = loop.index == column ? Loop{own} : loop;
     builder_.terms.substitution({{column, value}}).change_parts(statement);
     return statement;
@@ -175,7 +181,8 @@ std::optional<std::size_t> axis_along(const PlanBuilder& builder, const Statemen
   const auto uses_it = [&](ExprId id) { return contains(builder.program[id].free, index); };
   const auto found = std::ranges::find_if(statement.subscripts, uses_it);
   const auto form = found != statement.subscripts.end() ? builder.request.sizes.affine(*found) : std::nullopt;
-  if (!form || !form->coefficients.contains(index) || std::ranges::count_if(statement.subscripts, uses_it) != 1) return std::nullopt;
+  if (!form || !form->coefficients.contains(index) || std::ranges::count_if(statement.subscripts, uses_it) != 1)
+    return std::nullopt;
   return found - statement.subscripts.begin();
 }
 

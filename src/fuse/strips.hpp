@@ -12,9 +12,11 @@ namespace ricci {
 [[nodiscard]] std::optional<Graph> in_strips(PlanBuilder& builder, const Group& recurrence, bool is_blank);
 
 /// The one axis of the statement's target that the index runs along.
-[[nodiscard]] std::optional<std::size_t> axis_along(const PlanBuilder& builder, const Statement& statement, IndexId index);
+[[nodiscard]] std::optional<std::size_t> axis_along(const PlanBuilder& builder, const Statement& statement,
+                                                    IndexId index);
 
 /// What the statement writes in all its steps: see `box_of`.
-[[nodiscard]] std::optional<std::vector<Interval>> box_with_time(const PlanBuilder& builder, Statement statement, Loop time);
+[[nodiscard]] std::optional<std::vector<Interval>> box_with_time(const PlanBuilder& builder, Statement statement,
+                                                                 Loop time);
 
 }  // namespace ricci

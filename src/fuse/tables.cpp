@@ -50,7 +50,8 @@ class TableReader {
     Sizes& sizes = builder_.request.sizes;
     for (const ExprId id : loads_of(program_, {&statement, 1})) {
       const auto form = is_of_table(id) ? sizes.affine(program_[id].operands[time_axis_]) : std::nullopt;
-      if (form && form->coefficients.size() == 1 && run_alike(builder_, {form->coefficients.begin()->first}, {time_.index}))
+      if (form && form->coefficients.size() == 1 &&
+          run_alike(builder_, {form->coefficients.begin()->first}, {time_.index}))
         return form->coefficients.begin()->first;
     }
     return std::nullopt;
@@ -70,8 +71,8 @@ class TableReader {
         (!contains(outputs, *time) && !contains(reduce.indices, *time)))
       return std::nullopt;
 
-    Statement& start = starts.emplace_back(
-        builder_.store_ahead(reader, program_.exprs.literal(start_of(reduce, expr.type), expr.type), outputs, expr.type));
+    Statement& start = starts.emplace_back(builder_.store_ahead(
+        reader, program_.exprs.literal(start_of(reduce, expr.type), expr.type), outputs, expr.type));
     const ExprId total = builder_.terms.load(start.array, start.subscripts);
     step = start;
     for (const IndexId index : reduce.indices) step.loops.push_back({index});
@@ -114,12 +115,15 @@ class TableReader {
     for (std::size_t axis = 0; const Interval written : without_time(box_)) {
       const std::int64_t count = written.high - written.low + 1;
       if (count < terms.sizes.extent(*last_, axis)) {
-        tests.push_back(terms.within({terms.exprs.given(written.low), terms.exprs.given(written.high + 1), terms.exprs.integer(1)},
-                                     element[axis]));
+        tests.push_back(
+            terms.within({terms.exprs.given(written.low), terms.exprs.given(written.high + 1), terms.exprs.integer(1)},
+                         element[axis]));
       }
       ++axis;
     }
-    return terms.exprs.select(terms.all(tests), terms.exprs.make(Load{*last_, {}, program_[load].as<Load>()->covered}, program_[load].type, element), load);
+    return terms.exprs.select(
+        terms.all(tests),
+        terms.exprs.make(Load{*last_, {}, program_[load].as<Load>()->covered}, program_[load].type, element), load);
   }
 
   PlanBuilder& builder_;
@@ -133,8 +137,8 @@ class TableReader {
 
 }  // namespace
 
-std::optional<Untabled> without_table(PlanBuilder& builder, const Group& recurrence, ArrayId table, const Group& reader,
-                                      bool is_blank) {
+std::optional<Folded> fold_into(PlanBuilder& builder, const Group& recurrence, ArrayId table, const Group& reader,
+                                TableUse use) {
   const Loop time = recurrence.time.value();
   const auto writes_it = [&](const Statement& statement) { return statement.array == table; };
   const Statement& writer = *std::ranges::find_if(recurrence.statements, writes_it);
@@ -144,11 +148,12 @@ std::optional<Untabled> without_table(PlanBuilder& builder, const Group& recurre
       is_half(builder.program.arrays[table].type) || builder.size(builder.buffers[table]) < builder.tuning.special_work)
     return std::nullopt;
 
-  Untabled made{{}, reader};
+  Folded made{{}, reader};
   TableReader uses(builder, writer, time, *time_axis);
-  if (!uses.take_over(made.reader) || uses.steps.empty()) return std::nullopt;
+  if (!uses.take_over(made.reader) || uses.steps.empty() || (use.is_needed && uses.starts.empty())) return std::nullopt;
   for (const Statement& start : uses.starts)
-    made.operations.push_back({.kind = Group::Kind::nest, .statements = {start}, .origin = reader.origin, .purpose = "start a total"});
+    made.operations.push_back(
+        {.kind = Group::Kind::nest, .statements = {start}, .origin = reader.origin, .purpose = "start a total"});
 
   // The steps may read no other target of the recurrence that is not yet complete.
   const std::set<ArrayId> targets = effects_of(builder, recurrence).writes;
@@ -160,12 +165,13 @@ std::optional<Untabled> without_table(PlanBuilder& builder, const Group& recurre
   Group both = recurrence;
   both.kind = Group::Kind::recurrence;
   both.reads = uses.is_speculative ? Reads::speculative : weaker(recurrence.reads, reader.reads);
-  both.kept.erase(table);
+  if (!use.is_needed) both.kept.erase(table);
   for (const Statement& step : uses.steps) {
     both.statements.push_back(step);
     both.kept.insert(step.array);
   }
-  const auto strips = recurrence.statements.size() == 1 ? in_strips(builder, both, is_blank) : Graph{both};
+  const auto strips =
+      recurrence.statements.size() == 1 && !use.is_needed ? in_strips(builder, both, use.is_blank) : Graph{both};
   if (!strips) return std::nullopt;
   made.operations.insert(made.operations.end(), strips->begin(), strips->end());
   return made;

@@ -4,15 +4,20 @@
 
 namespace ricci {
 
-/// A recurrence and the one nest that reads its table, with that table never stored.
-struct Untabled {
+/// A recurrence and a nest that has read its table, and no longer does.
+struct Folded {
   Graph operations;  ///< in place of the recurrence: they leave what the reader wants in small arrays
   Group reader;
 };
 
+struct TableUse {
+  bool is_blank = false;   ///< it holds nothing before the recurrence
+  bool is_needed = false;  ///< by anything but the reader; if not, it is never stored
+};
+
 /// None unless the reader only reduces the table along the steps, or reads its last step. Nothing between the two may
 /// write what the reader reads.
-[[nodiscard]] std::optional<Untabled> without_table(PlanBuilder& builder, const Group& recurrence, ArrayId table,
-                                                    const Group& reader, bool is_blank);
+[[nodiscard]] std::optional<Folded> fold_into(PlanBuilder& builder, const Group& recurrence, ArrayId table,
+                                              const Group& reader, TableUse use);
 
 }  // namespace ricci

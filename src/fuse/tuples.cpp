@@ -43,8 +43,9 @@ std::optional<Group> as_tuples(PlanBuilder& builder, const Group& group) {
     (builder.count(loop.index) <= tuning.tuple_items && !is_row ? written : left).push_back(loop);
   }
   const std::int64_t count = iterations(builder, written);
-  if (written.empty() || 
-      count > (group.kind == Group::Kind::nest ? tuning.tuple_stores : tuning.tuple_folds) / std::ssize(group.statements)) return std::nullopt;
+  if (written.empty() || count > (group.kind == Group::Kind::nest ? tuning.tuple_stores : tuning.tuple_folds) /
+                                     std::ssize(group.statements))
+    return std::nullopt;
   const double work = work_of(builder, together(builder.program, group.statements)) / static_cast<double>(count);
   if (work < static_cast<double>(tuning.tuple_points) || left.empty()) return std::nullopt;
 

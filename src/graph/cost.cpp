@@ -62,7 +62,8 @@ class Tally {
     const Expr& expr = program_[id];
     if ((expr.operands.empty() && expr.formula) || held_.contains(id)) return;
     if (seen_.find(id) || nodes_ > 100 * budget::kernel_nodes || (shape && shape->runs(id))) return;
-    const bool is_unstaged = stages && expr.as<Load>() && !builder_.offset_of(builder_.buffers[expr.as<Load>()->array], expr.operands);
+    const bool is_unstaged =
+        stages && expr.as<Load>() && !builder_.offset_of(builder_.buffers[expr.as<Load>()->array], expr.operands);
     const double weight = is_unstaged ? budget::gather_weight : weight_of(builder_, id);
     nodes_ += weight > 0 || expr.uniform() ? 1 : 0;
     if (expr.as<Load>() && loads_.insert(id).second) read_[expr.as<Load>()->array] += points(expr.free);
@@ -105,7 +106,8 @@ class Tally {
 
 Estimate of_nest(PlanBuilder& builder, const std::vector<Statement>& nest) {
   const auto shape = shape_of(builder, nest);
-  if (!shape || std::ssize(nest) > builder.tuning.tuple_stores || !loose_reductions(builder, nest, &*shape).empty()) return {};
+  if (!shape || std::ssize(nest) > builder.tuning.tuple_stores || !loose_reductions(builder, nest, &*shape).empty())
+    return {};
   Tally tally(builder, shape->outer);
   tally.shape = &*shape;
   std::vector<ExprId> items;
@@ -130,7 +132,7 @@ Estimate of_nest(PlanBuilder& builder, const std::vector<Statement>& nest) {
     more += tally.points(shape->outer) * tally.points(product.axes.depth) / budget::tile_sharing;
     // It is laid out as a matrix first.
     if (!operand.as<Load>())
-      more += 2 * budget::least_cost +              2 * tally.points(product.indices_of(k)) * bytes_of(operand.type);
+      more += 2 * budget::least_cost + 2 * tally.points(product.indices_of(k)) * bytes_of(operand.type);
   }
   bool is_too_large = false;
   if (const auto interior = shape->kind == Shape::Kind::map ? find_interior(builder, nest) : std::nullopt) {
@@ -155,7 +157,8 @@ Estimate of_recurrence(PlanBuilder& builder, const Recurrence& recurrence) {
   for (const Recurrence::Recent& recent : recurrence.recent) values.push_back(recent.next);
   tally.evaluate(values);
   const double rows = tally.points(recurrence.rows);
-  for (const Recurrence::Store& store : recurrence.stores) tally.store(store.array, store.once ? rows : tally.points(outer));
+  for (const Recurrence::Store& store : recurrence.stores)
+    tally.store(store.array, store.once ? rows : tally.points(outer));
   const double slowdown = is_scan(builder, recurrence)
                               ? 1 + static_cast<double>(recurrence.held.size())
                               : std::max(1.0, static_cast<double>(builder.tuning.full_rows) / rows);

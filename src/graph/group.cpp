@@ -83,7 +83,8 @@ bool has_long_reduction(const PlanBuilder& builder, const Group& group) {
            fixed_count(builder, expr.as<Reduce>()->indices).value_or(INT64_MAX) >= builder.tuning.reduce_items;
   };
   return any_of(group.statements, [&](const Statement& statement) {
-    return any_of(parts_of(builder.program, statement), [&](ExprId id) { return builder.program.exprs.any_under(id, is_long); });
+    return any_of(parts_of(builder.program, statement),
+                  [&](ExprId id) { return builder.program.exprs.any_under(id, is_long); });
   });
 }
 

@@ -58,8 +58,9 @@ std::vector<Loop> deciding_loops(const Program& program, const Statement& statem
 }
 
 bool can_fail(const PlanBuilder& builder, const Region& region) {
-  return builder.reads == Reads::as_written &&
-         any_of(region, [&](const Statement* statement) { return builder.request.binding.can_fail[statement->origin]; });
+  return builder.reads == Reads::as_written && any_of(region, [&](const Statement* statement) {
+           return builder.request.binding.can_fail[statement->origin];
+         });
 }
 
 bool has_early_faults(const PlanBuilder& builder, const Region& region) {
@@ -73,8 +74,7 @@ bool has_early_faults(const PlanBuilder& builder, const Region& region) {
     return reduce && !all_of(reduce->indices, [&](IndexId index) { return program.is_fixed(index); });
   };
   return !can_fail(builder, region) || !any_of(region, [&](const Statement* statement) {
-    return any_of(hazards_of(builder, *statement), is_late) ||
-           any_of(uses_in(program, *statement), is_ragged);
+    return any_of(hazards_of(builder, *statement), is_late) || any_of(uses_in(program, *statement), is_ragged);
   });
 }
 

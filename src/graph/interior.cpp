@@ -20,7 +20,8 @@ class Trimmer {
   /// What the node is in the interior.
   ExprId simplified(ExprId id) {
     const Expr& expr = exprs_[id];
-    if (!expr.formula || expr.free.size() != 1 || !whole_.contains(expr.free[0]) || expr.operands.size() != 2) return id;
+    if (!expr.formula || expr.free.size() != 1 || !whole_.contains(expr.free[0]) || expr.operands.size() != 2)
+      return id;
     const ExprId a = expr.operands[0];
     const ExprId b = expr.operands[1];
     if (expr.is(Op::min) || expr.is(Op::max)) {

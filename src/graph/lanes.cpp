@@ -57,8 +57,8 @@ class LaneSplitter {
   /// The subscript's index, if it is one that runs along the whole length.
   [[nodiscard]] std::optional<IndexId> whole_index(ExprId subscript) const {
     const auto* const value = program_[subscript].as<IndexValue>();
-    const bool is_whole = value && program_.is_fixed(value->index) &&
-                          builder_.request.sizes.steps(value->index) == Steps{0, 1, length_};
+    const bool is_whole =
+        value && program_.is_fixed(value->index) && builder_.request.sizes.steps(value->index) == Steps{0, 1, length_};
     return is_whole ? std::optional(value->index) : std::nullopt;
   }
 
@@ -161,14 +161,16 @@ std::vector<ExprId> common_to_lanes(const PlanBuilder& builder, const Recurrence
     std::vector<ExprId> parts = expr.operands;
     std::erase_if(parts, std::not_fn(std::cref(visit)));
     const bool whole = parts == expr.operands && !expr.as<Foreign>() && !contains(expr.free, recurrence.rows.back());
-    whole ? void(weight += expr.formula || expr.as<Load>() ? 0 : weight_of(builder, id)) : void(std::ranges::for_each(parts, keep));
+    whole ? void(weight += expr.formula || expr.as<Load>() ? 0 : weight_of(builder, id))
+          : void(std::ranges::for_each(parts, keep));
     return is_common[id] = whole;
   };
   for (const ExprId value : recurrence.steady.values) {
     if (visit(value)) keep(value);
   }
   // Each costs a shuffle.
-  return weight > 4 * static_cast<double>(found.size()) ? std::vector(found.begin(), found.end()) : std::vector<ExprId>{};
+  return weight > 4 * static_cast<double>(found.size()) ? std::vector(found.begin(), found.end())
+                                                        : std::vector<ExprId>{};
 }
 
 std::optional<Laned> with_lanes(PlanBuilder& builder, const Region& region, IndexId time,

@@ -16,8 +16,8 @@ struct Laned {
 [[nodiscard]] std::optional<Laned> with_lanes(PlanBuilder& builder, const Region& region, IndexId time,
                                               const std::vector<Row>& rows);
 
-/// The largest parts of a steady step that are the same in all of a row's lanes, and follow from its inputs alone. None if
-/// they cost too little for the lanes to take turns at them.
+/// The largest parts of a steady step that are the same in all of a row's lanes, and follow from its inputs alone. None
+/// if they cost too little for the lanes to take turns at them.
 [[nodiscard]] std::vector<ExprId> common_to_lanes(const PlanBuilder& builder, const Recurrence& recurrence);
 
 }  // namespace ricci

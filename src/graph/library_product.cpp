@@ -43,7 +43,8 @@ std::optional<LibraryProduct> find_library_product(PlanBuilder& builder, ExprId 
 
   std::array<std::vector<ExprId>, 2> own;
   for (const ExprId id : factors) own[depends_on(program[id], axes->columns) ? 1 : 0].push_back(id);
-  const LibraryProduct product{reduction, *axes, {product_of(program.exprs, own[0]), product_of(program.exprs, own[1])}};
+  const LibraryProduct product{
+      reduction, *axes, {product_of(program.exprs, own[0]), product_of(program.exprs, own[1])}};
   const auto count = [&](const std::vector<IndexId>& indices) { return fixed_count(builder, indices).value(); };
   const std::int64_t rows = count(axes->rows);
   const std::int64_t columns = count(axes->columns);

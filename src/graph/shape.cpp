@@ -18,7 +18,8 @@ class Shaper {
       : builder_(builder), program_(builder.program), nest_(nest), all_(together(program_, nest)) {}
 
   std::optional<Shape> run() {
-    const Statement& least = *std::ranges::min_element(nest_, {}, [](const Statement& one) { return one.loops.size(); });
+    const Statement& least =
+        *std::ranges::min_element(nest_, {}, [](const Statement& one) { return one.loops.size(); });
     const std::vector<IndexId> outer = indices_of(least.loops);
     const std::vector<IndexId> inner = loops_beside(outer);
     const auto has_one_level = [&](const Statement& statement) {
@@ -37,8 +38,8 @@ class Shaper {
     }
     if (!ragged_) return Shape{.outer = outer};
     const Expr& ragged = program_[*ragged_];
-    const Shape shape{Shape::Kind::ragged, outer, ragged.as<Reduce>()->indices,
-                      {{*ragged_, ragged.operands[0], ragged.operands[1]}}};
+    const Shape shape{
+        Shape::Kind::ragged, outer, ragged.as<Reduce>()->indices, {{*ragged_, ragged.operands[0], ragged.operands[1]}}};
     return nest_.size() == 1 ? std::optional(shape) : std::nullopt;
   }
 
@@ -80,7 +81,8 @@ class Shaper {
 
   /// Whether the reduction has one total for each point of these loops.
   [[nodiscard]] bool spans(const Expr& reduction, const std::vector<IndexId>& outer) const {
-    return all_of(outer, [&](IndexId index) { return contains(reduction.free, index) || builder_.count(index) == 1; }) &&
+    return all_of(outer,
+                  [&](IndexId index) { return contains(reduction.free, index) || builder_.count(index) == 1; }) &&
            !depends_on(reduction, loops_beside(outer));
   }
 
@@ -132,7 +134,8 @@ class Shaper {
       last = {last.back()};
     if (loops.empty()) inner = indices_in(last.back());
     Shape shape = shaped(Shape::Kind::reduce, outer, inner, last);
-    if (loops.empty()) shape.tile = find_tile_sides(builder_, shape.passes, outputs_by_stride(builder_, nest_[0]), inner);
+    if (loops.empty())
+      shape.tile = find_tile_sides(builder_, shape.passes, outputs_by_stride(builder_, nest_[0]), inner);
     if (shape.tile) shape.kind = Shape::Kind::tile;
     return shape.tile || suits_skeleton(builder_, program_[last[0]], 1) ? std::optional(shape) : std::nullopt;
   }
@@ -179,7 +182,8 @@ class Shaper {
 };
 
 /// `around` has the indices of the loops in which the kernel evaluates `use`.
-std::optional<LooseReduction> as_loose(PlanBuilder& builder, const Use& use, std::vector<IndexId> around, bool is_whole) {
+std::optional<LooseReduction> as_loose(PlanBuilder& builder, const Use& use, std::vector<IndexId> around, bool is_whole,
+                                       std::int64_t least_items) {
   const Program& program = builder.program;
   const Tuning& tuning = builder.tuning;
   const Expr& expr = program[use.expr];
@@ -196,7 +200,7 @@ std::optional<LooseReduction> as_loose(PlanBuilder& builder, const Use& use, std
   if (const auto product = find_library_product(builder, use.expr, kept))
     return LooseReduction{use.expr, product->indices_of(2), is_guarded};
 
-  const bool saves_work = repeats != 1 && (!items || *items >= tuning.reduce_items);
+  const bool saves_work = repeats != 1 && (!items || *items >= least_items);
   const bool gains_tiles = is_contraction(program, expr) && suits_tiles(builder, expr, tuning.unroll_items);
   return saves_work || gains_tiles || suits_skeleton(builder, expr, tuning.lift_items)
              ? std::optional(LooseReduction{use.expr, kept, is_guarded})
@@ -214,10 +218,14 @@ std::optional<Shape> shape_of(PlanBuilder& builder, std::span<const Statement> n
   return Shaper(builder, nest).run();
 }
 
-std::vector<LooseReduction> loose_reductions(PlanBuilder& builder, std::span<const Statement> statements, const Shape* shape) {
+std::vector<LooseReduction> loose_reductions(PlanBuilder& builder, std::span<const Statement> statements,
+                                             const Shape* shape) {
   Program& program = builder.program;
   std::vector<LooseReduction> found;
   std::set<ExprId> entered;
+  // A large nest writes its short reductions out.
+  const bool is_large = !shape && work_of(builder, statements[0]) >= static_cast<double>(builder.tuning.special_work);
+  const std::int64_t least_items = is_large ? 2 : builder.tuning.reduce_items;
   // Each pass is a function of its own, which knows nothing that the others have evaluated.
   const std::function<void(const Statement&, bool)> search = [&](const Statement& part, bool is_guarded) {
     offer_reductions(program, part, [&](Use use) {
@@ -237,7 +245,7 @@ std::vector<LooseReduction> loose_reductions(PlanBuilder& builder, std::span<con
       if (any_of(statements, [&](const Statement& one) { return program.exprs.reads(use.expr, one.array); }))
         return false;
       const bool is_whole = shape && statements.size() == 1 && use.expr == statements[0].value;
-      auto loose = as_loose(builder, use, indices_of(part.loops), is_whole);
+      auto loose = as_loose(builder, use, indices_of(part.loops), is_whole, least_items);
       if (loose) found.push_back(*loose);
       return loose.has_value();
     });

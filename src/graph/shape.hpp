@@ -41,7 +41,7 @@ struct LooseReduction {
 
 /// The outermost ones. `shape` is null if the statements are no nest.
 [[nodiscard]] std::vector<LooseReduction> loose_reductions(PlanBuilder& builder, std::span<const Statement> statements,
-                                           const Shape* shape);
+                                                           const Shape* shape);
 
 /// The indices of its loops, in order of its target's falling stride.
 [[nodiscard]] std::vector<IndexId> outputs_by_stride(const PlanBuilder& builder, const Statement& statement);

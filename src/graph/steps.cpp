@@ -24,8 +24,9 @@ std::variant<Recurrence, std::optional<Obstacle>> recurrence_of(PlanBuilder& bui
   std::vector<Row> rows = find_rows(builder.program, builder.request.sizes, region, time.index);
   std::erase_if(rows, [&](const Row& row) { return row[0] == outer; });
   const auto find = [&](const Region& statements, const std::vector<Row>& own) {
-    return find_recurrence(builder.program, builder.request.sizes, statements, time, own, kept, outer,
-                           iterations(builder, own) >= tuning.wide_state_rows ? budget::wide_step_items : budget::step_items);
+    return find_recurrence(
+        builder.program, builder.request.sizes, statements, time, own, kept, outer,
+        iterations(builder, own) >= tuning.wide_state_rows ? budget::wide_step_items : budget::step_items);
   };
   const auto laned = with_lanes(builder, region, time.index, rows);
   auto recurrence = laned ? find(region_of(laned->statements), laned->rows) : std::nullopt;
@@ -44,7 +45,8 @@ std::variant<Recurrence, std::optional<Obstacle>> recurrence_of(PlanBuilder& bui
                        iterations(builder, rows) < tuning.serial_rows &&
                        any_of(recurrence->edge.values, [&](ExprId id) { return builder.terms.has_reduction(id); });
   if (!starves) return std::move(*recurrence);
-  return Obstacle{"each step of the block has a reduction", "compute one that does not read the state before the block"};
+  return Obstacle{"each step of the block has a reduction",
+                  "compute one that does not read the state before the block"};
 }
 
 std::variant<Algebra, std::string> algebra_of(PlanBuilder& builder, Recurrence& recurrence) {
@@ -57,7 +59,8 @@ std::variant<Algebra, std::string> algebra_of(PlanBuilder& builder, Recurrence& 
   };
   auto found = find(recurrence);
   const auto has_unit_steps = [&](IndexId row) { return std::abs(builder.request.sizes.steps(row).step) == 1; };
-  if (std::holds_alternative<Algebra>(found) || builder.program.is_stretch || !all_of(recurrence.rows, has_unit_steps)) return found;
+  if (std::holds_alternative<Algebra>(found) || builder.program.is_stretch || !all_of(recurrence.rows, has_unit_steps))
+    return found;
   const auto apart = with_totals_apart(builder.program, recurrence, builder.request.options.regroup);
   if (auto other = apart ? find(*apart) : found; std::holds_alternative<Algebra>(other)) {
     recurrence = *apart;

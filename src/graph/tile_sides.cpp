@@ -7,7 +7,8 @@
 namespace ricci {
 namespace {
 
-/// A side is staged whatever a pair's branches will want of it, and the user's C++ must not see what those keep from it.
+/// A side is staged whatever a pair's branches will want of it, and the user's C++ must not see what those keep from
+/// it.
 bool can_be_staged(const PlanBuilder& builder, ExprId reduction) {
   const Exprs& exprs = builder.program.exprs;
   bool is_foreign = false;

@@ -47,8 +47,8 @@ ExprId Exprs::make(Node node, DType type, std::vector<ExprId> operands, Span spa
   }
 
   Expr expr{std::move(node), type, std::move(operands), span, {}, true};
-  expr.formula =
-      !expr.as<Load>() && !expr.as<Foreign>() && !expr.as<Reduce>() && !expr.as<Require>() && !expr.as<Across>() && !expr.is_fused();
+  expr.formula = !expr.as<Load>() && !expr.as<Foreign>() && !expr.as<Reduce>() && !expr.as<Require>() &&
+                 !expr.as<Across>() && !expr.is_fused();
   if (const auto* value = expr.as<IndexValue>()) expr.free = {value->index};
   for (const ExprId id : expr.operands) {
     const Expr& operand = (*this)[id];

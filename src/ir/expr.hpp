@@ -94,7 +94,8 @@ struct Require {
 struct Sequence {
   bool operator==(const Sequence&) const = default;
 };
-/// Only in a plan. Operands: a value, and the index of some lanes of a GPU. Each lane gets the total of all their values.
+/// Only in a plan. Operands: a value, and the index of some lanes of a GPU. Each lane gets the total of all their
+/// values.
 struct Across {
   Reducer reducer;
   bool operator==(const Across&) const = default;

@@ -32,7 +32,9 @@ class Printer {
                    },
                    [&](const Require&) { return show(operands.back()); },
                    [&](const Sequence&) { return show(operands.back()); },
-[&](const Across& across) { return concat(name_of(across.reducer), "[", show(operands[1]), "](", show(operands[0]), ")"); },
+                   [&](const Across& across) {
+                     return concat(name_of(across.reducer), "[", show(operands[1]), "](", show(operands[0]), ")");
+                   },
                    [&](const Foreign& foreign) { return concat(foreign.name, "(", list(operands), ")"); }},
         expr.node);
   }

@@ -143,8 +143,11 @@ class Verifier {
                    },
                    [&](const Require&) { return count == 2 && type(0) == DType::boolean && type(1) == expr.type; },
                    [&](const Sequence&) { return count > 0 && type(count - 1) == expr.type; },
-                   [&](const Across&) { return !versions_ && count == 2 && type(0) == expr.type && program_[expr.operands[1]].as<IndexValue>(); },
-[](const Foreign&) { return true; }},
+                   [&](const Across&) {
+                     return !versions_ && count == 2 && type(0) == expr.type &&
+                            program_[expr.operands[1]].as<IndexValue>();
+                   },
+                   [](const Foreign&) { return true; }},
         expr.node);
   }
 

@@ -112,8 +112,9 @@ void Lowering::check(const Statement& statement, const Hazard& hazard) {
     const Expr* const expr = hazard.expr ? &program_[*hazard.expr] : nullptr;
     if (expr && expr->as<Require>()) {
       const Reg zero = nest_.size(0);
-      return branch(nest_.apply(Op::invert, lower_silently(expr->operands[0])),
-                    [&] { fault({builder_.statement, hazard.expr, 0}, zero, zero); });
+      return branch(nest_.apply(Op::invert, lower_silently(expr->operands[0])), [&] {
+        fault({builder_.statement, hazard.expr, 0}, zero, zero);
+      });
     }
     const ArrayId array = expr ? expr->as<Load>()->array : statement.array;
     const std::vector<ExprId>& subscripts = expr ? expr->operands : statement.subscripts;

@@ -16,8 +16,9 @@ bool lower_with_border(PlanBuilder& builder, Nest& nest, Lowering& lowering, std
   lowering.begin(Role::inside, DType::boolean);
   Reg inside = nest.literal(true, DType::boolean);
   for (const auto& [index, steps] : interior->box) {
-    const Reg position = nest.apply(Op::subtract, lowering.position(index),
-                                    lowering.given((steps.start - builder.request.sizes.steps(index).start) / steps.step));
+    const Reg position =
+        nest.apply(Op::subtract, lowering.position(index),
+                   lowering.given((steps.start - builder.request.sizes.steps(index).start) / steps.step));
     inside = nest.apply(Op::bit_and, inside,
                         nest.emit(Code::within, DType::boolean, {position, lowering.given(steps.count)}));
   }

@@ -23,8 +23,8 @@ std::optional<std::function<Reg()>> Lowering::narrowed(ExprId id, bool may_shift
   if (expr.as<Convert>() && kind_of(program_[expr.operands[0]].type) == Kind::real) {
     return [this, real = expr.operands[0]] { return nest_.emit(Code::truncate, DType::int32, {lower(real)}); };
   }
-  if (const auto* load = expr.as<Load>(); load && builder_.computed.contains(load->array) &&
-                                          offset_of(builder_.buffers[load->array], expr.operands)) {
+  if (const auto* load = expr.as<Load>();
+      load && builder_.computed.contains(load->array) && offset_of(builder_.buffers[load->array], expr.operands)) {
     const auto own = narrowed(value_at(builder_, {&builder_.computed.at(load->array), 1}, id, {}), may_shift);
     if (!own) return std::nullopt;
     return [this, own] {
@@ -34,7 +34,8 @@ std::optional<std::function<Reg()>> Lowering::narrowed(ExprId id, bool may_shift
       return value;
     };
   }
-  const auto shift = may_shift && (expr.is(Op::add) || expr.is(Op::subtract)) ? bounds_.of(expr.operands[1]) : std::nullopt;
+  const auto shift =
+      may_shift && (expr.is(Op::add) || expr.is(Op::subtract)) ? bounds_.of(expr.operands[1]) : std::nullopt;
   const auto base = shift && shift->low > -far && shift->high < far && !bounds_.of(expr.operands[0])
                         ? narrowed(expr.operands[0], false)
                         : std::nullopt;
@@ -54,8 +55,9 @@ std::optional<Reg> Lowering::gather(ExprId id) {
   for (std::size_t axis = 0; axis < info.shape.size(); ++axis)
     span += static_cast<double>(info.shape[axis]) * std::max(1.0, std::abs(static_cast<double>(info.strides[axis])));
   // The statement's own element shares its tests with the store.
-  if (program_[expr.operands.back()].formula || load.array == program_.statements[builder_.statement].array || !serial_.empty() || builder_.size(buffer) == 0 || span >= far ||
-      builder_.tuning.wide != 0 || nest_.point_count() < builder_.tuning.special_work)
+  if (program_[expr.operands.back()].formula || load.array == program_.statements[builder_.statement].array ||
+      !serial_.empty() || builder_.size(buffer) == 0 || span >= far || builder_.tuning.wide != 0 ||
+      nest_.point_count() < builder_.tuning.special_work)
     return std::nullopt;
   std::vector<std::function<Reg()>> subscripts;
   for (const ExprId subscript : expr.operands) {
@@ -78,9 +80,9 @@ std::optional<Reg> Lowering::gather(ExprId id) {
     note_strides(subscript, static_cast<double>(info.strides[axis]) * bytes_of(info.type));
     if (!needs_test(site, subscript, info.shape[axis])) continue;
     const Reg limit = given(info.shape[axis]);
-    const Reg test = nest_.apply(Op::less, nest_.convert(values[axis], DType::uint32), nest_.convert(limit, DType::uint32));
-    if (records)
-      branch(nest_.apply(Op::invert, test), [&] { fault(site, lower(subscript), limit); });
+    const Reg test =
+        nest_.apply(Op::less, nest_.convert(values[axis], DType::uint32), nest_.convert(limit, DType::uint32));
+    if (records) branch(nest_.apply(Op::invert, test), [&] { fault(site, lower(subscript), limit); });
     inside = inside ? nest_.apply(Op::bit_and, *inside, test) : test;
   }
   const auto masked = [&](Reg value) { return nest_.emit(Code::mask, nest_.type_of(value), {*inside, value}); };

@@ -245,15 +245,15 @@ Reg Lowering::evaluate(ExprId id) {
                  [&](const Extent&) { return uniform(id); },
                  [&](const IndexValue& value) { return index_value(value.index); },
                  [&](const Load&) { return load(id); }, [&](const Apply& apply) { return operation(expr, apply.op); },
-                 [&](const Convert&) { return conversion(expr); },
-                 [&](const Select&) { return select(expr); }, [&](const Reduce&) { return reduce(id); },
-                 [&](const Require&) { return require(id); },
+                 [&](const Convert&) { return conversion(expr); }, [&](const Select&) { return select(expr); },
+                 [&](const Reduce&) { return reduce(id); }, [&](const Require&) { return require(id); },
                  [&](const Sequence&) {
                    for (const ExprId operand : expr.operands) lower(operand);
                    return lower(expr.operands.back());
                  },
                  [&](const Across& across) {
-                   const Reg total = nest_.emit(Code::across, expr.type, {lower(expr.operands[0])}, builder_.count(program_[expr.operands[1]].free[0]));
+                   const Reg total = nest_.emit(Code::across, expr.type, {lower(expr.operands[0])},
+                                                builder_.count(program_[expr.operands[1]].free[0]));
                    nest_.last().reducer = name_of(across.reducer);
                    return total;
                  },
@@ -312,7 +312,8 @@ Reg Lowering::operation(const Expr& expr, Op op) {
 /// A remainder with no division, where the dividend is at most one period away. Of the three candidates, two are too
 /// large as unsigned numbers.
 std::optional<Reg> Lowering::wrapped(const Expr& modulo) {
-  if (!program_[modulo.operands[1]].uniform() || nest_.point_count() < builder_.tuning.special_work) return std::nullopt;
+  if (!program_[modulo.operands[1]].uniform() || nest_.point_count() < builder_.tuning.special_work)
+    return std::nullopt;
   const auto dividend = bounds_.of(modulo.operands[0]);
   const auto period = bounds_.of(modulo.operands[1]);
   if (!dividend || !period || period->low <= 0 || period->low >> 30 != 0 || dividend->low < -period->low ||
@@ -320,7 +321,8 @@ std::optional<Reg> Lowering::wrapped(const Expr& modulo) {
     return std::nullopt;
   const Reg a = nest_.convert(lower(modulo.operands[0]), DType::uint32);
   const Reg b = nest_.convert(lower(modulo.operands[1]), DType::uint32);
-  const Reg least = nest_.apply(Op::min, a, nest_.apply(Op::min, nest_.apply(Op::add, a, b), nest_.apply(Op::subtract, a, b)));
+  const Reg least =
+      nest_.apply(Op::min, a, nest_.apply(Op::min, nest_.apply(Op::add, a, b), nest_.apply(Op::subtract, a, b)));
   return nest_.convert(nest_.convert(least, DType::int32), modulo.type);
 }
 
@@ -420,7 +422,8 @@ void Lowering::reduce_from(const Expr& expr, std::size_t depth, Reg accumulator)
 std::optional<Reg> Lowering::is_settled(const Expr& reduction, Reg accumulator) {
   const Reducer reducer = reduction.as<Reduce>()->reducer;
   const auto so_far = [&] { return nest_.emit(Code::total, reduction.type, {accumulator}); };
-  if (!arguments_.empty() && &program_[arguments_[0]] == &reduction && is_float_product(reduction))  // see `unless_loop_is_finite`
+  if (!arguments_.empty() && &program_[arguments_[0]] == &reduction &&
+      is_float_product(reduction))  // see `unless_loop_is_finite`
     return nest_.apply(Op::invert, nest_.apply(Op::isfinite, so_far()));
   const auto checks = [](const Expr& part) {
     return part.as<Require>() || (part.as<Load>() && !part.as<Load>()->covered);
@@ -435,7 +438,8 @@ std::optional<Reg> Lowering::is_settled(const Expr& reduction, Reg accumulator) 
 Reg Lowering::require(ExprId id) {
   const Expr& expr = program_[id];
   const Site site{builder_.statement, id, 0};
-  if (!speculative_ && (!builder_.can_fail() || builder_.request.binding.is_proved(site))) return lower(expr.operands[1]);
+  if (!speculative_ && (!builder_.can_fail() || builder_.request.binding.is_proved(site)))
+    return lower(expr.operands[1]);
   const Reg value = lower(expr.operands[1]);
   const Reg condition = lower(expr.operands[0]);
   const Reg result = nest_.emit(Code::variable, expr.type);

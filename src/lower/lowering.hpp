@@ -3,11 +3,11 @@
 #include <functional>
 #include <map>
 
-#include "ir/uses.hpp"
 #include "graph/hazards.hpp"
 #include "graph/interior.hpp"
 #include "graph/tile_sides.hpp"
 #include "ir/bounds.hpp"
+#include "ir/uses.hpp"
 #include "lower/nest.hpp"
 #include "plan/builder.hpp"
 
@@ -22,7 +22,10 @@ class Lowering {
  public:
   /// If `speculative`, they run where their guards would have kept them from running: bad reads silently give 0.
   Lowering(PlanBuilder& builder, Nest& nest, bool speculative = false)
-      : builder_(builder), program_(builder.program), nest_(nest), speculative_(speculative || builder.reads == Reads::speculative) {}
+      : builder_(builder),
+        program_(builder.program),
+        nest_(nest),
+        speculative_(speculative || builder.reads == Reads::speculative) {}
 
   void add_axis(const Loop& loop, bool inner, int group = 0);
   /// What is lowered from here on runs only within the box.

@@ -68,7 +68,8 @@ Reg Nest::coordinate(std::size_t axis) {
 
 Reg Nest::read(std::int64_t access) {
   const Role role = routine.functions.back().role;
-  if (takes_inputs(role) && (role >= Role::step || std::cmp_less(access, budget::fetched_accesses + routine.sinks.stores.size())))
+  if (takes_inputs(role) &&
+      (role >= Role::step || std::cmp_less(access, budget::fetched_accesses + routine.sinks.stores.size())))
     routine.accesses[access].fetched = true;
   return emit(Code::access, computed(type_at(places_[access])), {}, access);
 }
@@ -219,7 +220,8 @@ void Nest::vectorize(std::int64_t packs, std::int64_t most_lanes) {
   for (std::size_t k = 0; k < places_.size(); ++k) {
     const std::int64_t step = stride(places_[k], along);
     if (step != 0) widest = std::max<std::int64_t>(widest, bytes_of(type_at(places_[k])));
-    strided = strided || places_[k].carrier || (!is_compiled_in(step) && !(routine.accesses[k].staged && !lanes_are_inner()));
+    strided =
+        strided || places_[k].carrier || (!is_compiled_in(step) && !(routine.accesses[k].staged && !lanes_are_inner()));
   }
   const std::int64_t lanes = widest == 0 ? 1
                                          : std::clamp<std::int64_t>(hardware::pack_bytes / widest,
@@ -282,8 +284,8 @@ bool Nest::is_aligned_along(const Place& place, const Axis& along, int lanes, st
   const std::int64_t width = std::min(lanes * bytes, hardware::pack_bytes);
   const std::int64_t step = stride(place, along);
   const std::int64_t lowest = place.offset + (step < 0 ? 1 - lanes : 0);
-  return request_.target.is_gpu() && !place.carrier && lanes > 1 && std::abs(step) == 1 && (start + lowest * bytes) % width == 0 &&
-         place.per_step * bytes % width == 0 &&
+  return request_.target.is_gpu() && !place.carrier && lanes > 1 && std::abs(step) == 1 &&
+         (start + lowest * bytes) % width == 0 && place.per_step * bytes % width == 0 &&
          all_of(dims_, [&](const Axis& dim) { return &dim == &along || stride(place, dim) * bytes % width == 0; });
 }
 

@@ -147,7 +147,9 @@ class Nest {
 
   Launch launch(std::span<const KernelArgument> schedule, std::int64_t tasks);
   [[nodiscard]] const Place& target() const { return places_[routine.sinks.stores.front().access]; }
-  [[nodiscard]] DType type_at(const Place& place) const { return place.carrier.value_or(plan_.buffers[place.buffer].type); }
+  [[nodiscard]] DType type_at(const Place& place) const {
+    return place.carrier.value_or(plan_.buffers[place.buffer].type);
+  }
   [[nodiscard]] static std::int64_t stride(const Place& place, const Axis& axis);
   [[nodiscard]] bool can_merge(const Axis& outer, const Axis& inner) const;
   [[nodiscard]] bool is_aligned(const Place& place, int lanes, bool at_best = false) const;

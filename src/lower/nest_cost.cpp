@@ -8,10 +8,18 @@
 namespace ricci {
 namespace {
 
-double operations_in(const Instruction& instruction) {
+double operations_in(const std::vector<Instruction>& body, const Instruction& instruction) {
+  const auto is_zero = [&](Reg reg) {
+    const Instruction& operand = body[static_cast<std::size_t>(reg)];
+    return operand.code == Code::literal && operand.type == DType::int64 && operand.bits[0] == 0;
+  };
+  if (instruction.code == Code::apply && instruction.detail == static_cast<int>(Op::add) &&
+      any_of(instruction.operands, is_zero))
+    return 0;
   if (instruction.code == Code::deliver) return static_cast<double>(instruction.operands.size());
   if (instruction.code == Code::fused) return 2;
-  constexpr std::array single = {Code::apply, Code::foreign, Code::move, Code::accumulate, Code::add_to, Code::combine, Code::across};
+  constexpr std::array single = {Code::apply,  Code::foreign, Code::move,  Code::accumulate,
+                                 Code::add_to, Code::combine, Code::across};
   return contains(single, instruction.code) ? 1 : 0;
 }
 
@@ -62,7 +70,8 @@ double Nest::calls_of(std::size_t function) const {
   const auto outputs = static_cast<double>(outer_count());
   const Role role = routine.functions[function].role;
   if (role == Role::border) return 0;
-  const bool is_once = contains(std::array{Role::edge, Role::enter, Role::recall, Role::finish, Role::derive, Role::conclude}, role);
+  const bool is_once =
+      contains(std::array{Role::edge, Role::enter, Role::recall, Role::finish, Role::derive, Role::conclude}, role);
   return is_once ? outputs : outputs * static_cast<double>(inner_count());
 }
 
@@ -87,7 +96,7 @@ Cost Nest::estimate(std::span<const KernelArgument> schedule) const {
       const auto noted = notes_.find({k, static_cast<Reg>(position)});
       const Note note = noted == notes_.end() ? Note{} : noted->second;
       Scope scope = scopes.back();
-      cost.operations += calls * scope.runs * operations_in(instruction);
+      cost.operations += calls * scope.runs * operations_in(body, instruction);
       if (code == Code::access) read_accesses.insert(instruction.detail);
       if (code == Code::combine) traffic.add(places_[instruction.detail].buffer, false);
       if (code == Code::load || code == Code::load_lane || code == Code::store || code == Code::add_to) {

@@ -9,8 +9,9 @@ namespace ricci {
 
 bool Nest::turn_crosswise(std::int64_t least) {
   const auto dense_dim = [&](const Place& place) {
-    return std::find_if(dims_.begin(), dims_.end(),
-                        [&](const Axis& dim) { return !place.carrier && stride(place, dim) == 1 && dim.count >= least; });
+    return std::find_if(dims_.begin(), dims_.end(), [&](const Axis& dim) {
+      return !place.carrier && stride(place, dim) == 1 && dim.count >= least;
+    });
   };
   const auto along = dense_dim(target());
   if (along == dims_.end()) return false;
@@ -37,8 +38,8 @@ bool Nest::turn_crosswise(std::int64_t least) {
 
 std::optional<std::vector<int>> Nest::shifts_between(const Place& from, const Place& to) const {
   std::int64_t left = to.offset - from.offset;
-  if (from.carrier || to.carrier || from.buffer != to.buffer || from.strides != to.strides || from.per_step != to.per_step ||
-      std::abs(left) >> 28 != 0)
+  if (from.carrier || to.carrier || from.buffer != to.buffer || from.strides != to.strides ||
+      from.per_step != to.per_step || std::abs(left) >> 28 != 0)
     return std::nullopt;
   std::vector<int> shifts;
   for (const Axis& dim : dims_) {

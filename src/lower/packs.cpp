@@ -6,7 +6,9 @@ namespace ricci {
 namespace {
 
 /// Its bits are the pack's.
-DType carrier_of(std::int64_t bytes) { return bytes == 16 ? DType::complex128 : bytes == 8 ? DType::uint64 : DType::uint32; }
+DType carrier_of(std::int64_t bytes) {
+  return bytes == 16 ? DType::complex128 : bytes == 8 ? DType::uint64 : DType::uint32;
+}
 
 bool is_aligned(const Buffer& buffer, const Place& place, std::int64_t width) {
   const auto is_whole = [&](std::int64_t elements) { return elements % width == 0; };

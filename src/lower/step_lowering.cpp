@@ -19,7 +19,8 @@ class StepLowering {
         lowering_(builder, nest, true) {
     // The lanes of a row are neighbouring threads.
     const int last = recurrence.lanes > 1 ? 1 : 0;
-    for (const IndexId row : recurrence.rows) lowering_.add_axis({row}, false, row == recurrence.rows.back() ? last : 0);
+    for (const IndexId row : recurrence.rows)
+      lowering_.add_axis({row}, false, row == recurrence.rows.back() ? last : 0);
     lowering_.add_axis(recurrence.time, true, last);
     config.row_lanes = static_cast<int>(recurrence.lanes);
     config.steered = steered;
@@ -87,7 +88,8 @@ class StepLowering {
       const std::size_t held = recurrence_.order() + k;
       const Op op = recurrence_.totals[k].op;
       nest_.routine.sinks.totals.push_back({{op == Op::add ? "sum" : facts_of(op).name, program_[state_[held]].type},
-                                            static_cast<std::int64_t>(held), nest_.add_access(place)});
+                                            static_cast<std::int64_t>(held),
+                                            nest_.add_access(place)});
     }
   }
 

@@ -87,7 +87,6 @@ class PlanBuilder {
   std::map<ArrayId, ArrayId> aliases;  ///< the inputs that are such a target, element for element
   std::optional<Stepping> stepping;
 
-
  private:
   /// Adds a step that records no fault, and so may run while the host has yet to learn of one.
   void add_ahead(Command step);

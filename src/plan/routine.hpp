@@ -84,26 +84,26 @@ struct Instruction {
 
 /// What a skeleton calls a scalar function for.
 enum class Role : std::uint8_t {
-  value,    ///< the target's element
-  run,      ///< one iteration, which stores or delivers its own results
-  update,   ///< one iteration of a scatter, which stores its own result
-  pass,     ///< delivers an item of one of a row's reductions, or last, the target's element
-  step,     ///< a recurrence's step, away from the ends of its row
-  edge,     ///< any of its steps
-  prepare,  ///< what all of a row's lanes need of a step, and does not follow from the state
-  compose,  ///< its step, on an algebra's numbers
-  enter,    ///< its state before the first step
-  recall,   ///< the inputs that it keeps at hand, before any step
-  finish,   ///< the target's element, from a reduction's total
-  items,    ///< delivers an item of a team's reduction, or of a ragged one
-  act,      ///< a team member's iteration
-  derive,   ///< what a pass needs of earlier totals, and is the same all along the row
-  conclude, ///< stores what follows from a row's totals alone
-  inside,   ///< whether `value` holds at a point of a map
-  border,   ///< the target's element where it may not
-  stage,    ///< the values of a tile's row, or of its column, at one depth
-  pair,     ///< delivers the item for those
-  fold,     ///< delivers an item of the outer reduction, from the total of the pairs
+  value,     ///< the target's element
+  run,       ///< one iteration, which stores or delivers its own results
+  update,    ///< one iteration of a scatter, which stores its own result
+  pass,      ///< delivers an item of one of a row's reductions, or last, the target's element
+  step,      ///< a recurrence's step, away from the ends of its row
+  edge,      ///< any of its steps
+  prepare,   ///< what all of a row's lanes need of a step, and does not follow from the state
+  compose,   ///< its step, on an algebra's numbers
+  enter,     ///< its state before the first step
+  recall,    ///< the inputs that it keeps at hand, before any step
+  finish,    ///< the target's element, from a reduction's total
+  items,     ///< delivers an item of a team's reduction, or of a ragged one
+  act,       ///< a team member's iteration
+  derive,    ///< what a pass needs of earlier totals, and is the same all along the row
+  conclude,  ///< stores what follows from a row's totals alone
+  inside,    ///< whether `value` holds at a point of a map
+  border,    ///< the target's element where it may not
+  stage,     ///< the values of a tile's row, or of its column, at one depth
+  pair,      ///< delivers the item for those
+  fold,      ///< delivers an item of the outer reduction, from the total of the pairs
 };
 
 /// Whether the skeleton fetches accesses for the function, rather than leaving it to read its own.

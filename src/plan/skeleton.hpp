@@ -54,8 +54,8 @@ struct ScanConfig {
   bool only_scales = false;
   int run_bytes = 0;     ///< the room that the plan leaves for a summary
   int status_bytes = 0;  ///< and for what a tile publishes
-  RICCI_CONSTANTS(ScanConfig, order, row_lanes, turns, slot_bytes, sharing_rows, constant_scale, guarded, steered, only_scales, run_bytes,
-                  status_bytes)
+  RICCI_CONSTANTS(ScanConfig, order, row_lanes, turns, slot_bytes, sharing_rows, constant_scale, guarded, steered,
+                  only_scales, run_bytes, status_bytes)
 };
 
 namespace skeletons {

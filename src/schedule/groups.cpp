@@ -27,8 +27,9 @@ class GroupPlanner {
     switch (group.kind) {
       case Group::Kind::nest: return plan_swapping(group);
       case Group::Kind::recurrence:
-        return plan_recurrence(builder_, region_of(statements),
-                               recurrence_to_plan(builder_, region_of(statements), group.time.value(), group.kept).value());
+        return plan_recurrence(
+            builder_, region_of(statements),
+            recurrence_to_plan(builder_, region_of(statements), group.time.value(), group.kept).value());
       case Group::Kind::scatter: return plan_scatters(group);
       case Group::Kind::statement: return plan_statement(statements[0], group);
       case Group::Kind::block: return plan_block(group);
@@ -63,7 +64,8 @@ class GroupPlanner {
 
   /// A statement that fails must leave an array that was passed by name as it was.
   [[nodiscard]] bool must_protect(const Statement& statement) const {
-    return builder_.can_fail() && !builder_.request.deferred && !statement.block && builder_.is_visible(statement.array);
+    return builder_.can_fail() && !builder_.request.deferred && !statement.block &&
+           builder_.is_visible(statement.array);
   }
 
   void plan_scatters(const Group& group) {
@@ -79,7 +81,8 @@ class GroupPlanner {
     if (!group.fold) return;
     builder_.stored.insert(group.fold->origin);
     builder_.statement = group.fold->origin;
-    fold ? plan_nest(builder_, {&*fold, 1}) : builder_.note(group.fold->origin, "found by the scatter over the same rows");
+    fold ? plan_nest(builder_, {&*fold, 1})
+         : builder_.note(group.fold->origin, "found by the scatter over the same rows");
   }
 
   /// Each of these raises the statement's faults itself.
@@ -137,7 +140,8 @@ class GroupPlanner {
       if (is_half(program_.arrays[statement->array].type) && !homes.contains(statement->array))
         homes[statement->array] = divert(builder_, statement->array, DType::float32, "hold the target in float32");
     }
-    if (is_small && plan_cooperative_loop(builder_, region, time, find_rows(program_, builder_.request.sizes, region))) {
+    if (is_small &&
+        plan_cooperative_loop(builder_, region, time, find_rows(program_, builder_.request.sizes, region))) {
       note_one_kernel(region);
     } else {
       plan_steps(block);

@@ -86,7 +86,8 @@ class Placer {
     for (const ExprId id : loads_of(program_, {&statement, 1})) {
       std::vector<double> strides;
       for (const ExprId subscript : statement.subscripts)
-        strides.push_back(stride_along(builder_, program_[id].as<Load>()->array, program_[id].operands, program_[subscript].free[0]));
+        strides.push_back(
+            stride_along(builder_, program_[id].as<Load>()->array, program_[id].operands, program_[subscript].free[0]));
       if (contains(strides, 0) || program_[id].as<Load>()->array == statement.array) continue;
       std::vector<std::size_t> axes(strides.size());
       std::iota(axes.begin(), axes.end(), 0);
@@ -97,7 +98,8 @@ class Placer {
     Buffer& buffer = builder_.plan.buffers[builder_.buffers[statement.array]];
     std::vector<std::int64_t> extents;
     for (const std::size_t axis : *orders.begin()) extents.push_back(buffer.shape[axis]);
-    for (std::size_t k = 0; const std::int64_t stride : dense_strides(extents)) buffer.strides[(*orders.begin())[k++]] = stride;
+    for (std::size_t k = 0; const std::int64_t stride : dense_strides(extents))
+      buffer.strides[(*orders.begin())[k++]] = stride;
   }
 
   [[nodiscard]] bool updates_in_place(ArrayId input, ArrayId target) const {

@@ -6,8 +6,8 @@ namespace ricci {
 
 // Where the program's arrays are.
 
-/// Gives each array a buffer. One that only the program sees is laid out as its inputs are. An input that shares memory with a target is copied, unless each element is read just
-/// before it is written.
+/// Gives each array a buffer. One that only the program sees is laid out as its inputs are. An input that shares memory
+/// with a target is copied, unless each element is read just before it is written.
 void place_arrays(PlanBuilder& builder);
 
 /// Copies the results that were not computed in their `out`.

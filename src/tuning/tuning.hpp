@@ -82,7 +82,7 @@ struct Target {
   X(unroll_items, 16, 16)               /* up to which an inner reduction is written out */ \
   X(window_items, 49, 49)               /* the same, for a sliding window */ \
   X(lift_items, 256, 256)               /* from which a second reduction gets a kernel of its own */ \
-  X(early_check_work, 16, 16) /* times special_work, from which a contraction's subscripts are checked first */ \
+  X(early_check_work, 16, 16)           /* for each check, from which the checks run first */ \
   X(reduce_packs, 0, 4)                 /* accesses in flight for each thread: reduce/h-of-Ax-large, H200 */ \
   X(reduce_bundle, 4, 0)                /* long rows that advance together: reduce/h-of-Ax-large */ \
   X(long_row, 256, 0)                   /* items from which a row has totals in several vectors */ \
@@ -196,7 +196,7 @@ inline constexpr std::int64_t weight_cost = 16;
 inline constexpr double function_weight = 12;  ///< of a division, or of a function such as exp
 inline constexpr double gather_weight = 24;    ///< of a load from anywhere
 inline constexpr double invariant_weight = 4;  ///< from which a value that points share may be stored ahead
-inline constexpr double least_cost = 1024;      ///< of a kernel, in bytes
+inline constexpr double least_cost = 1024;     ///< of a kernel, in bytes
 inline constexpr double least_gain = 0.02;     ///< the share of an operation's cost that fusing it must save
 inline constexpr double clear_gain = 0.8;      ///< the share of a cost that another form of a kernel must be below
 inline constexpr double tile_sharing = 64;     ///< the pairs that share what a tile stages
@@ -229,8 +229,8 @@ inline constexpr std::int64_t window_gap = 64;            ///< between reads of 
 inline constexpr std::size_t factors = 32;           ///< of a product
 inline constexpr std::size_t tables = 64;            ///< each takes another look at the whole program
 inline constexpr std::size_t compared_totals = 256;  ///< of one pattern
-inline constexpr std::size_t readers = 64;  ///< in which one value may be computed
-inline constexpr std::size_t partners = 6;  ///< that one operation tries to join
+inline constexpr std::size_t readers = 64;           ///< in which one value may be computed
+inline constexpr std::size_t partners = 6;           ///< that one operation tries to join
 
 }  // namespace budget
 

@@ -127,12 +127,12 @@ class Program:
         return self.own(name, indices, f"{{own}} = {step}{{loops}}")
 
     def scatter(self, name):
-        a, b = self.earlier("i"), self.earlier("i")
-        at, indices = dict(zip("ijd", "ijd", strict=True)), "".join(sorted(set(a.indices + b.indices)))
-        bin_ = self.pick(["by_i[i]", "by_i[i]", "(by_i[i] + d) % I" if "d" in indices else "by_i[i]"])
+        a, at = self.earlier("i"), dict(zip("ijd", "ijd", strict=True))
+        more = self.pick([[], [], [self.earlier(within=a.indices)]])
+        bin_ = self.pick(["by_i[i]", "(by_i[i] + d) % I" if "d" in a.indices else "by_i[i]"])
 
         def statements(read):
-            updates = (f"{name}[{bin_}] += {self.of(read, one, at)}{loops(indices)}" for one in (a, b)[: 1 + (a is b)])
+            updates = (f"{name}[{bin_}] += abs({self.of(read, one, at)}){loops(a.indices)}" for one in [a, *more])
             return "\n".join([f"{name}[i] = 0 * u[i]", *updates])
 
         return Value(name, "i", statements=statements)
@@ -155,7 +155,9 @@ class Program:
         inner = " for i in range(1, I - 1), j in range(1, J - 1)"
         a, b = self.pick([("{y}", "{y}b"), ("s", "{y}"), ("{y}", "s")])
         sweep = f"  {b}[i,j] = min({a}[i-1,j] + {a}[i,j+1] - {a}[i+1,j], 4 + n){inner}"
-        back = self.pick([f"  {a}[i,j] = {b}[i,j]", f"  {a}[i,j] = {b}[i,j]{inner}", f"  {a}[i,j] -= {b}[i,j-1]{inner}"])
+        back = self.pick(
+            [f"  {a}[i,j] = {b}[i,j]", f"  {a}[i,j] = {b}[i,j]{inner}", f"  {a}[i,j] -= {b}[i,j-1]{inner}"]
+        )
         edge = self.pick([[], [f"  {a}[0,j] = v[j] + n"]])
         lines = ["{own} = {a}{loops}", "{y}b[i,j] = {b}{loops}", f"for n in range({self.pick([1, 2, 5, 8, 11])}):"]
         return self.own(name, "ij", "\n".join([*lines, *edge, sweep, back]))
@@ -234,12 +236,16 @@ class Program:
             elif value.statements:
                 lines += [value.statements(read)]
             elif value.name not in spelling.inline:
-                lines += [f"{element(value.name, value.indices)} = {text_of(value, value.indices)}{loops(value.indices)}"]
+                lines += [
+                    f"{element(value.name, value.indices)} = {text_of(value, value.indices)}{loops(value.indices)}"
+                ]
         return "\n".join([*lines, f"return {', '.join([*self.results, *spelling.returned])},"])
 
     def arguments(self, draw, extents=None, source=None, transposed=False):
         choose, numbers = random.Random(f"{self.seed} {draw}"), np.random.default_rng([self.seed, draw])
-        sizes = dict(I=choose.choice([3, 8, 17, 40]), J=choose.choice([3, 12, 33, 70]), D=choose.choice([2, 3, 4, 8, 20]))
+        sizes = dict(
+            I=choose.choice([3, 8, 17, 40]), J=choose.choice([3, 12, 33, 70]), D=choose.choice([2, 3, 4, 8, 20])
+        )
         sizes |= extents or {}
         dtype = choose.choice([np.int32, np.int64, np.float64])
 

@@ -100,8 +100,13 @@ class Tiles {
     }
     lowering.deliver(sides_.pairs);
 
-    Pairing pairing{count(axes_.batch), count(axes_.rows), count(axes_.columns), count(axes_.depth), 0,
-                    cost_of(nest.routine.functions.back()), needs_order(program_, program_[first.reduction])};
+    Pairing pairing{count(axes_.batch),
+                    count(axes_.rows),
+                    count(axes_.columns),
+                    count(axes_.depth),
+                    0,
+                    cost_of(nest.routine.functions.back()),
+                    needs_order(program_, program_[first.reduction])};
     for (const Pass& pair : sides_.pairs) {
       const Reducer reducer = program_[pair.reduction].as<Reduce>()->reducer;
       const bool scales = reducer == Reducer::logsumexp;

@@ -23,8 +23,10 @@ Launch transposed_on_cpu(const PlanBuilder& builder, Nest& nest) {
 Launch map_on_cpu(const PlanBuilder& builder, Nest& nest) {
   std::int64_t grain = grain_of(builder.tuning, nest, 1);
   // Each thread should have as many tasks.
-  if (const std::int64_t tasks = ceil_div(nest.outer_count(), grain), threads = builder.request.target.multiprocessors; tasks > threads)
-    grain = round_up(ceil_div(nest.outer_count(), tasks / threads * threads), std::min(grain, builder.tuning.task_multiple));
+  if (const std::int64_t tasks = ceil_div(nest.outer_count(), grain), threads = builder.request.target.multiprocessors;
+      tasks > threads)
+    grain = round_up(ceil_div(nest.outer_count(), tasks / threads * threads),
+                     std::min(grain, builder.tuning.task_multiple));
   return nest.launch(skeletons::Map{}, kernel::Grain{grain}, ceil_div(nest.outer_count(), grain));
 }
 

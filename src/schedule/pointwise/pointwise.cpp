@@ -58,7 +58,9 @@ void plan_nest(PlanBuilder& builder, std::span<const Statement> nest, std::strin
         targets.contains(statement.array) ? targets.at(statement.array) : builder.buffers[statement.array];
     assignment.targets.push_back({buffer, builder.offset_of(buffer, statement.subscripts).value()});
   }
-  const auto plan_part = [&](const Statement& part, std::string_view why) { plan_nest(builder, {&part, 1}, why, targets); };
+  const auto plan_part = [&](const Statement& part, std::string_view why) {
+    plan_nest(builder, {&part, 1}, why, targets);
+  };
   switch (assignment.shape.kind) {
     case Shape::Kind::map: return plan_map(builder, assignment);
     case Shape::Kind::reduce: return plan_reduce(builder, assignment);

@@ -68,7 +68,9 @@ Split split_on_cpu(const PlanBuilder& builder, Nest& nest) {
   const std::int64_t items = nest.inner_count();
   std::int64_t part_items = tuning.part_items;
   if (nest.lanes_are_inner()) {
-    const bool bundles = traversal.outer_rank > 0 && !any_of(nest.routine.accesses, std::mem_fn(&AffineAccess::at_items)) && nest.weight() == 1 && nest.lane_extent() >= tuning.long_row &&
+    const bool bundles = traversal.outer_rank > 0 &&
+                         !any_of(nest.routine.accesses, std::mem_fn(&AffineAccess::at_items)) && nest.weight() == 1 &&
+                         nest.lane_extent() >= tuning.long_row &&
                          nest.extent(traversal.outer_rank - 1) >= 4 * tuning.reduce_bundle;
     if (bundles) skeleton.lockstep_rows = static_cast<int>(tuning.reduce_bundle);
     deal_to_lanes(tuning, nest, skeleton.lockstep_rows);

@@ -11,7 +11,8 @@
 namespace ricci {
 namespace {
 
-/// The totals of each part of each row. The parts are the slowest axis, as only the schedule will say how many there are.
+/// The totals of each part of each row. The parts are the slowest axis, as only the schedule will say how many there
+/// are.
 class PartialTotals {
  public:
   PartialTotals(PlanBuilder& builder, const Recurrence& recurrence) : builder_(builder), recurrence_(recurrence) {
@@ -21,7 +22,8 @@ class PartialTotals {
 
   [[nodiscard]] std::vector<Stored> parts() const {
     std::vector<Stored> stored;
-    for (const BufferId buffer : buffers_) stored.push_back({buffer, builder_.request.sizes.affine(row_number()).value()});
+    for (const BufferId buffer : buffers_)
+      stored.push_back({buffer, builder_.request.sizes.affine(row_number()).value()});
     return stored;
   }
 
@@ -35,9 +37,11 @@ class PartialTotals {
       const IndexId part = terms.add_index(parts);
       const ExprId item = terms.load(builder_.add_array(buffers_[k]), {terms.exprs.index(part), row_number()});
       const Reducer reducer = op == Op::add ? Reducer::sum : op == Op::min ? Reducer::min : Reducer::max;
-      const ExprId total = make_reduce(builder_.program, {reducer, {part}, op == Op::add}, item, builder_.program.always);
+      const ExprId total =
+          make_reduce(builder_.program, {reducer, {part}, op == Op::add}, item, builder_.program.always);
       const ExprId start = recurrence_.held[recurrence_.order() + k].start;
-      nest.push_back(terms.statement(store.array, store.subscripts, terms.exprs.apply(op, start, total), recurrence_.rows));
+      nest.push_back(
+          terms.statement(store.array, store.subscripts, terms.exprs.apply(op, start, total), recurrence_.rows));
       builder_.verify(nest.back(), "totals");
     }
     if (!nest.empty()) plan_nest(builder_, nest, "combine the totals of its parts");
@@ -50,7 +54,8 @@ class PartialTotals {
     Exprs& exprs = builder_.program.exprs;
     ExprId number = exprs.integer(0);
     for (const IndexId row : recurrence_.rows) {
-      number = exprs.apply(Op::add, exprs.apply(Op::multiply, number, exprs.given(builder_.count(row))), builder_.terms.position_of(row));
+      number = exprs.apply(Op::add, exprs.apply(Op::multiply, number, exprs.given(builder_.count(row))),
+                           builder_.terms.position_of(row));
     }
     return number;
   }
@@ -89,7 +94,8 @@ void schedule_recurrence(PlanBuilder& builder, const Recurrence& whole, std::str
   if (purpose.empty()) {
     const std::string step =
         algebra ? "is " + to_string(*algebra, order) : "has no algebra, because " + std::get<std::string>(found);
-    builder.note(builder.statement, concat("along ", builder.program.indices[recurrence.time.index].name, ", the step ", step));
+    builder.note(builder.statement,
+                 concat("along ", builder.program.indices[recurrence.time.index].name, ", the step ", step));
   }
 
   const Table<ArrayId, BufferId> targets = builder.buffers;

@@ -93,7 +93,8 @@ class GpuScan {
     narrow_to_addresses();
     nest_.routine.traversal.threads = static_cast<int>(threads_);
     const bool guarded = config_.guarded;
-    const std::int64_t count = tiles_ * (nest_.lanes_are_inner() ? ceil_div(stretches_, hardware::warp_size) : stretches_);
+    const std::int64_t count =
+        tiles_ * (nest_.lanes_are_inner() ? ceil_div(stretches_, hardware::warp_size) : stretches_);
     const auto [serial_tiling, serial_bytes] = tile_serial_rows(builder_, nest_, config_, head_);
     kernel::scan::GpuSchedule schedule{.tiling = {.rows = rows_,
                                                   .row_bits = bits_for(threads_ / stretches_),
@@ -104,7 +105,7 @@ class GpuScan {
                                        .groups = groups(),
                                        .tiles_per_row = tiles_,
                                        .window = window(),
-.parts = count,
+                                       .parts = count,
                                        .ahead = ahead()};
     if (guarded || tiles_ > 1) {
       constexpr std::int64_t header_bytes = sizeof(kernel::scan::Header);
@@ -189,7 +190,7 @@ class GpuScan {
 };
 
 std::int64_t scan_on_cpu(PlanBuilder& builder, Nest& nest, const ScanConfig& config, std::int64_t head,
-                 std::string_view purpose) {
+                         std::string_view purpose) {
   nest.put_lanes_on_inner();
   const std::int64_t rows = nest.outer_count();
   // With an odd number of cache lines in each, the lanes' stretches do not compete for the same sets of the cache.
@@ -273,9 +274,10 @@ void schedule_serial_rows(PlanBuilder& builder, Nest& nest, ScanConfig config, s
   builder.add(std::move(launch), purpose);
 }
 
-std::int64_t schedule_scan(PlanBuilder& builder, Nest& nest, ScanConfig config, std::int64_t head, std::string_view purpose) {
+std::int64_t schedule_scan(PlanBuilder& builder, Nest& nest, ScanConfig config, std::int64_t head,
+                           std::string_view purpose) {
   return builder.is_gpu() ? GpuScan(builder, nest, std::move(config), head).launch(purpose)
-                   : scan_on_cpu(builder, nest, config, head, purpose);
+                          : scan_on_cpu(builder, nest, config, head, purpose);
 }
 
 }  // namespace ricci

@@ -9,7 +9,8 @@ namespace ricci {
 void schedule_serial_rows(PlanBuilder& builder, Nest& nest, ScanConfig config, std::int64_t head,
                           std::string_view purpose);
 /// Returns how many parts of a row have totals of their own.
-std::int64_t schedule_scan(PlanBuilder& builder, Nest& nest, ScanConfig config, std::int64_t head, std::string_view purpose);
+std::int64_t schedule_scan(PlanBuilder& builder, Nest& nest, ScanConfig config, std::int64_t head,
+                           std::string_view purpose);
 
 /// Whether a scan would be faster than running in order.
 [[nodiscard]] bool scan_pays(const PlanBuilder& builder, const Nest& nest, std::int64_t run_bytes);

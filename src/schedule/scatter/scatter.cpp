@@ -61,8 +61,8 @@ bool plan_scatter(PlanBuilder& builder, const Statement& statement, const Scatte
   const std::int64_t in_order = updates / iterations(builder, rows);
   // The plain loop would hold all of a half target in float32, and its float32 totals would stall.
   const bool widens = is_half(stored) && !scatter.old.empty() && builder.size(target) > updates;
-  const bool stalls = rounds && reorders && component_of(computed(stored)) == DType::float32 &&
-                      in_order > hardware::float32_integers;
+  const bool stalls =
+      rounds && reorders && component_of(computed(stored)) == DType::float32 && in_order > hardware::float32_integers;
   const bool starves = builder.is_gpu() && in_order > builder.tuning.sort_items &&
                        iterations(builder, rows) < builder.tuning.serial_rows;
   if ((widens || stalls || starves) && scatter_by_sorting(builder, statement, scatter)) return true;

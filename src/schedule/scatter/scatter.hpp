@@ -9,7 +9,8 @@ namespace ricci {
 bool plan_scatter(PlanBuilder& builder, const Statement& statement, const Scatter& scatter, bool protect);
 /// The same for folds by one operation over the same loops, of which only the first can fail, or else fails first.
 /// If the same pass finds `row_sum` too, that is reset.
-bool plan_scatters_as_one(PlanBuilder& builder, std::span<const Statement> updates, std::optional<Statement>& row_sum, bool protect);
+bool plan_scatters_as_one(PlanBuilder& builder, std::span<const Statement> updates, std::optional<Statement>& row_sum,
+                          bool protect);
 /// For a statement with a ragged loop. Raises its own faults.
 void plan_ragged_scatter(PlanBuilder& builder, const Statement& statement, const Form& form);
 

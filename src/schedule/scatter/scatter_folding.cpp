@@ -77,7 +77,8 @@ class Folding {
     const bool is_copied = !distinct && bins_ <= tuning_.copied_bins && affordable >= 4 * tuning_.bin_copies * parts;
     const std::int64_t copies = is_copied ? tuning_.bin_copies : 1;
     const BufferId totals = add_totals(item_, parts * copies);
-    const skeletons::Scatter skeleton{.updates = static_cast<int>(statements_.size()), .distinct_bins = distinct, .copies = static_cast<int>(copies)};
+    const skeletons::Scatter skeleton{
+        .updates = static_cast<int>(statements_.size()), .distinct_bins = distinct, .copies = static_cast<int>(copies)};
     const kernel::scatter::CpuSchedule schedule{
         .layout = layout(), .totals = KernelArgument::address(totals), .grain = grain};
     builder_.add(nest_.launch(skeleton, schedule, parts), "");
@@ -88,7 +89,8 @@ class Folding {
   bool on_gpu() {
     if (reproducible_ && !is_exact()) return false;
     const bool fits = bins_ * bytes_of(item_) <= room() && !is_exact() && updates_ >= tuning_.private_updates * bins_;
-    const bool has_atomics = !is_last_write_ && !is_exact() && first_bins_.size() == 1 && bytes_of(stored_) == bytes_of(item_);
+    const bool has_atomics =
+        !is_last_write_ && !is_exact() && first_bins_.size() == 1 && bytes_of(stored_) == bytes_of(item_);
     const bool bundles = !fits && has_atomics && can_bundle();
     if (has_atomics && (bundles || bins_ > updates_ / tuning_.atomic_updates) &&
         (!protect_ || has_early_faults(builder_, {&statement_}))) {
@@ -155,13 +157,15 @@ class Folding {
     if (packs) lowering.gather_packs_along(builder_.program[statement_.subscripts.back()].free[0]);
     lowering.begin(Role::run);
     if (packs && row_sum_) add_row_sum(lowering, *std::exchange(row_sum_, std::nullopt));
-    const auto shape_of = [&](const Statement& update) { return builder_.plan.buffers[builder_.buffers[update.array]].shape; };
+    const auto shape_of = [&](const Statement& update) {
+      return builder_.plan.buffers[builder_.buffers[update.array]].shape;
+    };
     for (std::size_t first = 0, end = 0; first < statements_.size(); first = end) {
       const Statement& leader = statements_[first];
       // Siblings that can fail have the first one's bin, which its shadow spells in another way.
-      while (end < statements_.size() &&
-             (builder_.can_fail() || (statements_[end].subscripts == leader.subscripts &&
-                                      statements_[end].filter == leader.filter && shape_of(statements_[end]) == shape_of(leader))))
+      while (end < statements_.size() && (builder_.can_fail() || (statements_[end].subscripts == leader.subscripts &&
+                                                                  statements_[end].filter == leader.filter &&
+                                                                  shape_of(statements_[end]) == shape_of(leader))))
         ++end;
       lowering.filtered(leader.filter, [&] {
         // Only for its check, which the loop makes where it reads the bin.
@@ -171,7 +175,8 @@ class Folding {
         const auto strides = lowest ? builder_.plan.buffers[target_].strides : dense_strides(shape_of(leader));
         lowering.at_target(leader, strides, [&](Reg offset) {
           for (std::size_t k = first; k < end; ++k) {
-            const Reg bin = nest_.apply(Op::add, offset, nest_.size(lowest ? -*lowest : first_bins_.at(statements_[k].array)));
+            const Reg bin =
+                nest_.apply(Op::add, offset, nest_.size(lowest ? -*lowest : first_bins_.at(statements_[k].array)));
             nest_.emit(Code::deliver, DType::boolean,
                        {nest_.literal(static_cast<std::int64_t>(k), DType::int32), bin, items[k - first]});
           }
@@ -182,7 +187,8 @@ class Folding {
   }
 
   Reg item_of(Lowering& lowering, std::size_t update) {
-    const ExprId item = update == 0 ? fold_.item : std::get<Scatter>(form_of(builder_, statements_[update]).kind).fold.value().item;
+    const ExprId item =
+        update == 0 ? fold_.item : std::get<Scatter>(form_of(builder_, statements_[update]).kind).fold.value().item;
     const Reg value = update > 0 && builder_.can_fail() ? lowering.lower_silently(item) : lowering.lower(item);
     return nest_.convert(value, is_exact() ? DType::float32 : item_);
   }
@@ -193,7 +199,8 @@ class Folding {
     sum.loops.push_back({total.as<Reduce>()->indices[0]});
     sum.value = total.operands[0];
     Values values;
-    for (std::size_t k = 0; k < sum.loops.size(); ++k) values[sum.loops[k].index] = own_.exprs.index(statement_.loops[k].index);
+    for (std::size_t k = 0; k < sum.loops.size(); ++k)
+      values[sum.loops[k].index] = own_.exprs.index(statement_.loops[k].index);
     Substitution(builder_.program, std::move(values)).change_parts(sum);
     const BufferId buffer = builder_.buffers[sum.array];
     nest_.add_store(lowering.place_of(buffer, lowering.offset_of(buffer, sum.subscripts).value()).value());
@@ -207,8 +214,9 @@ class Folding {
     const auto uses = [&](ExprId id) { return contains(program[id].free, index); };
     const auto& subscripts = statement_.subscripts;
     const auto found = std::find_if(subscripts.begin(), subscripts.end(), uses);
-    if (statements_.size() > 1 || uses(statement_.filter) || std::count_if(subscripts.begin(), subscripts.end(), uses) != 1 ||
-        !program[*found].as<IndexValue>() || !program.is_fixed(index))
+    if (statements_.size() > 1 || uses(statement_.filter) ||
+        std::count_if(subscripts.begin(), subscripts.end(), uses) != 1 || !program[*found].as<IndexValue>() ||
+        !program.is_fixed(index))
       return std::nullopt;
     const auto axis = static_cast<std::size_t>(found - subscripts.begin());
     const bool whole = builder_.request.sizes.steps(index) == Steps{0, 1, builder_.plan.buffers[target_].shape[axis]};
@@ -258,8 +266,10 @@ class Folding {
     if (traversal.lanes > 1) traversal.packs = std::min(traversal.packs, static_cast<int>(tuning_.scatter_packs));
     if (statements_.size() > 1) traversal.packs = 1;
     if (statements_.size() > 2) traversal.lanes = 1;
-    const skeletons::Scatter skeleton{
-        .updates = static_cast<int>(statements_.size()), .keyed = keyed, .slot_bins = lane_row() ? traversal.lanes : 1, .sums_rows = !nest_.routine.sinks.folds.empty()};
+    const skeletons::Scatter skeleton{.updates = static_cast<int>(statements_.size()),
+                                      .keyed = keyed,
+                                      .slot_bins = lane_row() ? traversal.lanes : 1,
+                                      .sums_rows = !nest_.routine.sinks.folds.empty()};
     traversal.whole_packs = skeleton.slot_bins > 1;
     // These few lengths are common. Compiled in, they make a pack so cheap that one is enough: train/graph, H200.
     if (bundles && is_part_of_warp(nest_.lane_extent())) {
@@ -288,8 +298,8 @@ class Folding {
     const std::int64_t blocks = std::max(std::min({ceil_div(packs, tile), resident, ceil_div(updates_, 2 * slots)}),
                                          ceil_div(updates_, tuning_.block_updates));
     // A miss costs a bundle no more than a single bin, but a flush does.
-    const std::int64_t period =
-        ceil_div(tuning_.table_period * slots * (bundles ? tuning_.row_period : 1), tile * traversal.lanes * std::ssize(statements_));
+    const std::int64_t period = ceil_div(tuning_.table_period * slots * (bundles ? tuning_.row_period : 1),
+                                         tile * traversal.lanes * std::ssize(statements_));
     const kernel::scatter::GpuSchedule schedule{
         .layout = layout(),
         .table = {.totals = totals, .slots = slots, .copy_bits = std::countr_zero(static_cast<std::uint64_t>(copies))},

@@ -36,8 +36,7 @@ class Sorting {
     if (scatter_.old.empty()) return write(sorted(statement_.value), ends_run);
 
     // `state` stands for the bin's value so far.
-    const bool folds =
-        scatter_.fold && builder_.request.options.regroup && may_reorder(builder_, statement_, scatter_);
+    const bool folds = scatter_.fold && builder_.request.options.regroup && may_reorder(builder_, statement_, scatter_);
     const DType own = builder_.program[scatter_.old[0]].type;
     const DType type = folds ? wide_total(own) : own;
     const ArrayId values = add_array(type, count_);

@@ -13,7 +13,8 @@ namespace ricci {
 
 /// Updates meet in any order: in totals, or on a GPU in the target itself. For a fold, or a last write.
 /// `updates` and `row_sum` are as for `plan_scatters_as_one`.
-bool scatter_by_folding(PlanBuilder& builder, std::span<const Statement> updates, std::optional<Statement>& row_sum, bool protect);
+bool scatter_by_folding(PlanBuilder& builder, std::span<const Statement> updates, std::optional<Statement>& row_sum,
+                        bool protect);
 
 /// Sorts the updates by bin, and takes each bin's in order: by a scan, if they have an algebra.
 bool scatter_by_sorting(PlanBuilder& builder, const Statement& statement, const Scatter& scatter);
