@@ -34,7 +34,8 @@ either_device = pytest.mark.parametrize("place", ["cpu", "cuda"])
     ],
 )
 def test_bytes_and_operations(place, source, arguments, bytes_moved, operations):
-    launch = ricci.kernel(source).explain(place, **arguments).launches[0]
+    launches = ricci.kernel(source).explain(place, **arguments).launches
+    launch = next(launch for launch in launches if launch.kind != "check")
     slack = launch.scratch_bytes * (launch.kind != "BLAS")
     assert bytes_moved <= launch.bytes_moved <= 1.01 * bytes_moved + slack
     assert launch.operations == pytest.approx(operations or launch.operations, rel=0.02) and not launch.is_serial

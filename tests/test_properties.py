@@ -10,10 +10,9 @@ import sys
 
 import backends
 import device
-import numpy as np
 import pytest
 import random_tensors
-from compare import assert_same, is_exact, widened
+from outcomes import check, outcome
 from random_programs import Program
 
 import ricci
@@ -21,28 +20,6 @@ import ricci
 CHOSEN = os.environ.get("RICCI_TEST_SEEDS")
 SEEDS = range(*map(int, (CHOSEN or "0:60").split(":")))
 DRAWS = 4
-
-
-def outcome(backend, program, draw):
-    arguments, result, error = program.arguments(draw), None, None
-    try:
-        result = backend.run(program.source, program.options, **arguments)
-        ricci.synchronize()
-    except ricci.Error as raised:
-        assert isinstance(raised, ValueError | TypeError | IndexError), raised
-        error = str(raised)
-    results = () if result is None else result if isinstance(result, tuple) else (result,)
-    # A block that fails may have done any part of its work.
-    kept = [] if error and result is None and "\nfor " in program.source else arguments.values()
-    return error, [*results, *(value for value in kept if isinstance(value, np.ndarray))]
-
-
-def check(backend, program, draw, expected):
-    error, arrays = outcome(backend, program, draw)
-    assert error == expected[0]
-    for actual, wanted in zip(arrays, expected[1], strict=True):
-        sizes = [0] if is_exact(wanted.dtype) else np.abs(widened(wanted))
-        assert_same(actual, wanted, scale=np.max(sizes, where=np.isfinite(sizes), initial=0))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

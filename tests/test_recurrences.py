@@ -32,7 +32,8 @@ STEPS = {
     "eighth order": ("y[b,t] = x[b,t] - sum[k in range(1, 9)](y[b,t-k] ?? 0)", "f4", "linear in 8 values"),
     "a small matrix": ("y[b,t,i] = x[b,t] + sum[j in range(3)](a[i,j] * (y[b,t-1,j] ?? 0))", "i4", "in 3 values"),
     "a block": (BLOCK + " w[b] = u[b]; u[b] = x[b,t] - v[b]; v[b] = w[b]; y[b,t] = u[b]**2\nreturn y, v", "f4", "in 2"),
-    "a counter": (BLOCK + " v[b] += 1 if x[b,t] > 0\n u[b] = max(u[b], x[b,t] * v[b])", "f4", "several types"),
+    "a total": (BLOCK + " v[b] += 1 if x[b,t] > 0\n u[b] = max(u[b], x[b,t] * v[b])", "f4", "is affine"),
+    "a counter": (BLOCK + " v[b] += 1 if x[b,t] > u[b]\n u[b] = max(u[b], x[b,t] * v[b])", "f4", "several types"),
     "no algebra": (f"y[b,t] = abs({S} - x[b,t])", "f4", "no algebra, because of abs("),
 }  # fmt: skip
 

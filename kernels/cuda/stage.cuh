@@ -11,6 +11,19 @@
 
 namespace ricci::kernel {
 
+/// Lanes whose numbers differ only in the bits of `Mask` read the same element, so they share a slot and take turns to
+/// fill it.
+template <int Mask>
+struct SameLanes {
+  static constexpr int spacing = Mask == 0 ? 1 : Mask & -Mask;
+  static constexpr int count = Mask / spacing + 1;
+  RICCI_FN static int first_step() { return (lane_number() & Mask) / spacing; }
+  /// The mask has the lowest bits, the highest, or all.
+  RICCI_FN static int slot(int step) {
+    return step * (warp_size / count) + (lane_number() & ~Mask) / (spacing == 1 ? count : 1);
+  }
+};
+
 template <class Body>
 class Stage {
  public:
@@ -67,12 +80,24 @@ class Stage {
   /// Starts the copies of the warp's inputs, as one group. With `RowsFirst`, a warp has many short pieces.
   template <bool RowsFirst>
   RICCI_FN void read() const {
-    for_each_moved<RowsFirst>([&](int slot, const Point& at, int length) {
+    const auto copy = [&](auto access, int slot, const Point& at, int length) {
+      move(access, slot, at, length,
+           [](auto* shared, const auto* global) { copy_soon<is_broadcast<decltype(access)>>(shared, global); });
+    };
+    if constexpr (staged && !along && Body::row_lanes > 1) {
+      const Point first = start();
+      const int count = int(lesser(Index{packs_}, steps_ - first[time]));
       Body::each_input([&](auto access) {
-        move(access, slot, at, length,
-             [](auto* shared, const auto* global) { copy_soon<is_broadcast<decltype(access)>>(shared, global); });
+        using Sharing = SameLanes<decltype(access)::same_lanes>;
+        RICCI_UNROLL_BY(2)
+        for (int k = Sharing::first_step(); k < count; k += Sharing::count)
+          copy(access, Sharing::slot(k), moved<time>(first, k), 1);
       });
-    });
+    } else {
+      for_each_moved<RowsFirst>([&](int slot, const Point& at, int length) {
+        Body::each_input([&](auto access) { copy(access, slot, at, length); });
+      });
+    }
     end_copy_group();
   }
 
@@ -188,7 +213,8 @@ class Stage {
     typename Body::template Outputs<lanes> out{};
     if constexpr (staged) {
       Body::each_input([&](auto access) {
-        const auto pack = load_pack(slot_of(access, slot));
+        using Sharing = SameLanes<decltype(access)::same_lanes>;
+        const auto pack = load_pack(slot_of(access, along ? slot : Sharing::slot(k)));
         RICCI_UNROLL
         for (int lane = 0; lane < lanes; ++lane)
           access.of(in)[lane] = from_stored<typename decltype(access)::Element>(pack[position(access, lane)]);

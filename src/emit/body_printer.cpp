@@ -157,7 +157,8 @@ std::string access_types(const Routine& routine) {
                    spelled(access.strides[routine.traversal.lane_dim]), "; }\n");
     text +=
         concat("  struct ", name, " {\n    using Element = ", spelled(routine.parameters[access.pointer].type), ";\n");
-    text += concat("    static constexpr int step = ", lane_step(routine, access), ", plane = ", access.plane, ";\n");
+    text += concat("    static constexpr int step = ", lane_step(routine, access), ", plane = ", access.plane,
+                   ", same_lanes = ", access.same_lanes, ";\n");
     text += concat("    static constexpr bool aligned = ", access.aligned, ";\n");
     text += concat("    static constexpr bool aligned_across = ", access.aligned_across, ";\n");
     text += concat("    template <class Packs> RICCI_FN static auto& of(Packs& packs) { return packs.s", k, "; }\n");

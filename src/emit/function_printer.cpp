@@ -199,7 +199,7 @@ std::string part_of_tuple(std::size_t part, std::size_t count) {
 
 std::string address_of(const AffineAccess& access) {
   std::string offset = "Index(0)";
-  std::int64_t constant = 0;
+  std::int64_t constant = access.field;
   for (std::size_t dim = 0; dim < access.strides.size(); ++dim) {
     if (access.strides[dim] == Stride{}) continue;
     const int shift = access.shifts.empty() ? 0 : access.shifts[dim];

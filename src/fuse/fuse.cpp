@@ -142,7 +142,9 @@ class Fuser {
     if (auto parts = scope_.keeps_apart ? std::nullopt : split_off_check(builder_, operation)) {
       auto& [check, rest] = *parts;
       const double checking = estimate(builder_, check).cost;
-      auto move = operation.kept.empty() ? Move{} : best_move(rest, cost - checking, audiences, false);
+      const auto& [target, audience] = *audiences.begin();
+      const double saved = cost - checking + (audience.is_known && is_blank(target) ? scratch_cost(target) : 0);
+      auto move = operation.kept.empty() ? Move{} : best_move(rest, saved, audiences, false);
       if (move) {
         apply(std::move(*move));
         return groups_.put(place_, std::move(check), checking);
@@ -159,12 +161,18 @@ class Fuser {
     auto made = fold_into(builder_, recurrence, table, groups_[reader].group, {is_blank(table), is_needed});
     if (!made) return false;
     const double reading = estimate(builder_, made->reader).cost;
-    double gain = cost + groups_[reader].cost - reading;
+    double gain = cost + groups_[reader].cost - reading + (is_needed ? 0 : scratch_cost(table));
     for (const Group& operation : made->operations) gain -= estimate(builder_, operation).cost;
     if (!(gain > 0)) return false;
     groups_.put(reader, std::move(made->reader), reading);
     for (Group& operation : made->operations) push(std::move(operation));
     return true;
+  }
+
+  /// Of holding an array at all, beside that of writing and reading it.
+  double scratch_cost(ArrayId array) {
+    const BufferId buffer = builder_.buffers[array];
+    return static_cast<double>(builder_.size(buffer)) * bytes_of(builder_.plan.buffers[buffer].type);
   }
 
   Audience audience_of(const Group& operation, ArrayId array) {

@@ -24,8 +24,7 @@ class StripCutter {
     std::vector<Loop> serial = serial_loops(writer_, rows, {time_.index});
     if (serial.size() > 1 || (serial.size() == 1 && !find_columns(serial[0]))) return std::nullopt;
     const std::int64_t count = serial.empty() ? 1 : builder_.count(serial[0].index);
-    const std::int64_t width =
-        std::max<std::int64_t>(1, builder_.tuning.strip_bytes / std::max(4, bytes_of(program_[writer_.value].type)));
+    const std::int64_t width = strip_width();
     if (ceil_div(count, width) > static_cast<std::int64_t>(budget::readers) || reach_ > width) return std::nullopt;
     Graph strips;
     for (first_ = 0; first_ < count; first_ += width) {
@@ -36,6 +35,17 @@ class StripCutter {
   }
 
  private:
+  /// A statement that keeps something of each column needs a store for each.
+  [[nodiscard]] std::int64_t strip_width() const {
+    std::int64_t width = builder_.tuning.strip_bytes / std::max(4, bytes_of(program_[writer_.value].type));
+    std::int64_t by_column = 0;
+    for (std::size_t k = 1; k < columns_.size(); ++k)
+      by_column += axis_along(builder_, recurrence_.statements[k], columns_[k]) ? 1 : 0;
+    const std::int64_t spare = std::int64_t{budget::step_stores} - reach_ - std::ssize(recurrence_.statements);
+    if (by_column > 0) width = std::min(width, spare / by_column);
+    return std::max<std::int64_t>(1, width);
+  }
+
   /// Finds each statement's loop along the columns, and how many columns back the table is read.
   bool find_columns(const Loop& column) {
     Sizes& sizes = builder_.request.sizes;

@@ -165,6 +165,13 @@ void Lowering::at_target(const Statement& statement, const std::vector<std::int6
   return inside ? branch(*inside, [&, offset = offset] { use(offset); }) : use(offset);
 }
 
+Reg Lowering::measure(ArrayId array, std::size_t axis, bool is_stride, std::int64_t value) {
+  if (is_stride && std::abs(value) <= 1) return nest_.size(value);
+  const auto [entry, is_new] = measures_.try_emplace({array, axis, is_stride, value});
+  if (is_new) entry->second = nest_.add_parameter({}, KernelArgument::constant(value));
+  return nest_.parameter(entry->second);
+}
+
 void Lowering::note_strides(ExprId subscript, double bytes) {
   constexpr double anywhere = 1e9;
   const auto form = builder_.request.sizes.affine(subscript);
@@ -193,7 +200,9 @@ std::pair<Reg, std::optional<Reg>> Lowering::address(std::optional<ExprId> id, A
   for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
     const Site site{builder_.statement, id, axis};
     const Reg value = lower(subscripts[axis]);
-    offset = linear(offset, value, strides[axis]);
+    const Reg step =
+        strides[axis] == 1 ? value : nest_.apply(Op::multiply, value, measure(array, axis, true, strides[axis]));
+    offset = nest_.apply(Op::add, offset, step);
     note_strides(subscripts[axis], static_cast<double>(strides[axis]) * bytes_of(program_.arrays[array].type));
     const std::int64_t extent = builder_.request.sizes.extent(array, axis);
     for (Serial& loop : serial_) {
@@ -206,7 +215,7 @@ std::pair<Reg, std::optional<Reg>> Lowering::address(std::optional<ExprId> id, A
         static_cast<std::uint64_t>(subscripts[axis]) << 32 | (static_cast<std::uint64_t>(array) * max_rank + axis);
     std::optional<Reg> test = tested_.find(key);
     if (!test) {
-      const Reg limit = given(extent);
+      const Reg limit = measure(array, axis, false, extent);
       test = nest_.emit(Code::within, DType::boolean, {value, limit});
       if (!silent) {
         branch(nest_.apply(Op::invert, *test), [&] { fault(site, value, limit); });

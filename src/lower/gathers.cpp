@@ -69,27 +69,31 @@ std::optional<Reg> Lowering::gather(ExprId id) {
   nest_.note_gather();
   std::vector<Reg> values;
   for (const auto& subscript : subscripts) values.push_back(subscript());
-  const auto word = [&](std::int64_t value) { return nest_.convert(nest_.size(value), DType::int32); };
+  const auto word = [&](Reg value, DType type = DType::uint32) { return nest_.convert(value, type); };
   const bool records = !speculative_ && builder_.can_fail() && !load.covered;
-  Reg offset = word(0);
+  Reg offset = word(nest_.size(0), DType::int32);
   std::optional<Reg> inside;
   for (std::size_t axis = 0; axis < values.size(); ++axis) {
     const Site site{builder_.statement, id, axis};
     const ExprId subscript = expr.operands[axis];
-    offset = nest_.apply(Op::add, offset, nest_.apply(Op::multiply, values[axis], word(info.strides[axis])));
+    Reg position = values[axis];
     note_strides(subscript, static_cast<double>(info.strides[axis]) * bytes_of(info.type));
-    if (!needs_test(site, subscript, info.shape[axis])) continue;
-    const Reg limit = given(info.shape[axis]);
-    const Reg test =
-        nest_.apply(Op::less, nest_.convert(values[axis], DType::uint32), nest_.convert(limit, DType::uint32));
-    if (records) branch(nest_.apply(Op::invert, test), [&] { fault(site, lower(subscript), limit); });
-    inside = inside ? nest_.apply(Op::bit_and, *inside, test) : test;
+    if (needs_test(site, subscript, info.shape[axis])) {
+      const Reg limit = measure(load.array, axis, false, info.shape[axis]);
+      const Reg test = nest_.apply(Op::less, word(position), word(limit));
+      if (records) branch(nest_.apply(Op::invert, test), [&] { fault(site, lower(subscript), limit); });
+      inside = inside ? nest_.apply(Op::bit_and, *inside, test) : test;
+      // A bad subscript reads the last element.
+      const Reg last = word(nest_.apply(Op::subtract, limit, nest_.size(1)));
+      position = word(nest_.apply(Op::min, word(position), last), DType::int32);
+    }
+    const Reg stride = word(measure(load.array, axis, true, info.strides[axis]), DType::int32);
+    offset = nest_.apply(Op::add, offset, nest_.apply(Op::multiply, position, stride));
   }
-  const auto masked = [&](Reg value) { return nest_.emit(Code::mask, nest_.type_of(value), {*inside, value}); };
-  const Reg value = counted(nest_.emit(Code::load, expr.type, {inside ? masked(offset) : offset}, pointer(buffer)), id);
+  const Reg value = counted(nest_.emit(Code::load, expr.type, {offset}, pointer(buffer)), id);
   // A statement that fails keeps none of its values.
   const bool is_lost = records && !builder_.request.deferred && !program_.statements[builder_.statement].block;
-  return inside && !is_lost ? masked(value) : value;
+  return inside && !is_lost ? nest_.emit(Code::mask, nest_.type_of(value), {*inside, value}) : value;
 }
 
 Reg Lowering::conversion(const Expr& expr) {

@@ -166,6 +166,8 @@ class Lowering {
   std::pair<Reg, std::optional<Reg>> address(std::optional<ExprId> id, ArrayId array,
                                              const std::vector<ExprId>& subscripts,
                                              const std::vector<std::int64_t>& strides);
+  /// One parameter for all the accesses of an array, so that a compiler sees what their addresses and tests share.
+  Reg measure(ArrayId array, std::size_t axis, bool is_stride, std::int64_t value);
   void note_strides(ExprId subscript, double bytes);
   /// Ends the ragged loops whose indices a subscript follows from, unless it is `inside` its array.
   void overrun(ExprId subscript, Reg inside);
@@ -195,6 +197,7 @@ class Lowering {
   std::map<ExprId, std::pair<std::int64_t, std::size_t>> parts_;  ///< of loads in packs: the access, and where in it
   std::vector<Pack> stores_;
   std::map<BufferId, std::int64_t> pointers_;
+  std::map<std::tuple<ArrayId, std::size_t, bool, std::int64_t>, std::int64_t> measures_;
   std::optional<std::int64_t> step_parameter_;
   std::optional<std::int64_t> fault_parameters_;
 };

@@ -306,6 +306,7 @@ bool Nest::fits_32_bits() const {
 
 Launch Nest::launch(std::span<const KernelArgument> schedule, std::int64_t tasks) {
   routine.traversal.narrow = request_.target.is_gpu() && request_.tuning.wide == 0 && fits_32_bits();
+  if (point_count() >= request_.tuning.special_work / (std::ssize(places_) + 1)) share_records();
   if (!routine.foreign.empty()) routine.cpp = request_.options.cpp;
   for (std::size_t k = 0; k < places_.size(); ++k) {
     AffineAccess& access = routine.accesses[k];
@@ -323,8 +324,9 @@ Launch Nest::launch(std::span<const KernelArgument> schedule, std::int64_t tasks
     }
     for (const Axis& dim : dims_) {
       const std::int64_t step = stride(place, dim);
-      access.strides.push_back(is_compiled_in(step) ? Stride{step, false}
-                                                    : Stride{add_parameter({}, KernelArgument::constant(step)), true});
+      const bool is_fixed = is_compiled_in(step) || (place.is_record && &dim == &dims_[routine.traversal.lane_dim]);
+      access.strides.push_back(is_fixed ? Stride{step, false}
+                                        : Stride{add_parameter({}, KernelArgument::constant(step)), true});
     }
   }
   Launch result;

@@ -20,6 +20,7 @@ struct Place {
   std::vector<std::int64_t> strides;  ///< by axis; missing ones are 0
   std::int64_t per_step = 0;
   std::optional<DType> carrier{};  ///< holds the bits of several neighbours, which are then one element
+  bool is_record = false;          ///< other accesses are fields beside it
 };
 
 /// Builds one launch. First add axes, and functions that read places; then `arrange` turns the axes into dimensions;
@@ -119,6 +120,10 @@ class Nest {
   /// Writes accesses that are a few points apart as shifts of one, so that a compiler sees which loads are the same.
   /// Returns whether any is shifted along the dimension before the last.
   bool share_pointers();
+  /// The same for the fields of a short record, such as `x[p,0]` and `x[p,1]`, whose length is then compiled in.
+  void share_records();
+  /// For a GPU whose threads are the outer points in order, with a row's `row_lanes` along the last outer dimension.
+  void find_same_lanes(std::int64_t row_lanes);
   /// Starts each row's packs this many points early, if that aligns the target's.
   std::int64_t align_target();
 

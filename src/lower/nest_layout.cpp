@@ -67,6 +67,39 @@ bool Nest::share_pointers() {
   return slides;
 }
 
+void Nest::share_records() {
+  const Axis& along = dims_[routine.traversal.lane_dim];
+  for (std::size_t k = 0; k < places_.size(); ++k) {
+    AffineAccess& access = routine.accesses[k];
+    const Place& place = places_[k];
+    const std::int64_t length = stride(place, along);
+    const bool is_shared = std::ranges::count(routine.accesses, access.pointer, &AffineAccess::pointer) > 1;
+    if (place.carrier || is_shared || length < 2 || length > request_.tuning.record_items) continue;
+    for (std::size_t base = 0; base < k && access.shifts.empty(); ++base) {
+      const Place& first = places_[base];
+      if (first.carrier || first.buffer != place.buffer || first.strides != place.strides ||
+          first.per_step != place.per_step || std::abs(place.offset - first.offset) >= length ||
+          !routine.accesses[base].shifts.empty())
+        continue;
+      access.pointer = routine.accesses[base].pointer;
+      access.shifts.resize(dims_.size());
+      access.field = static_cast<int>(place.offset - first.offset);
+      places_[base].is_record = true;
+    }
+  }
+}
+
+void Nest::find_same_lanes(std::int64_t row_lanes) {
+  const int dim = routine.traversal.lane_dim;
+  if (lanes_are_inner() || dims_[dim].count != row_lanes) return;
+  const bool has_whole_warps = dim > 0 && dims_[dim - 1].count * row_lanes % hardware::warp_size == 0;
+  for (std::size_t k = 0; k < places_.size(); ++k) {
+    const std::int64_t in_row = stride(places_[k], dims_[dim]) == 0 ? row_lanes - 1 : 0;
+    const bool is_in_all_rows = has_whole_warps && stride(places_[k], dims_[dim - 1]) == 0;
+    routine.accesses[k].same_lanes = static_cast<int>(in_row + (is_in_all_rows ? hardware::warp_size - row_lanes : 0));
+  }
+}
+
 std::int64_t Nest::align_target() {
   const std::int64_t least = request_.tuning.aligned_row_packs * routine.traversal.lanes;
   for (shift_ = 0; shift_ < routine.traversal.lanes && lane_extent() >= least; ++shift_) {

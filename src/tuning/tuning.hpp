@@ -56,6 +56,7 @@ struct Target {
   X(tuple_items, 16, 16)                /* up to which a loop is short */ \
   X(tuple_points, 256, 1 << 12)         /* that must be left to run in parallel, once those are written out */ \
   X(tuple_stores, 64, 64)               /* in one kernel */ \
+  X(record_items, 64, 0)                /* up to which a record's length is compiled in: science/batched-cholesky */ \
   X(tuple_folds, 16, 16)                /* in one traversal */ \
   X(full_rows, 16, 1 << 14)             /* of a recurrence in order, that keep the device busy */ \
   X(wide_state_rows, 32, 1 << 10)       /* from which each row may hold a wide state */ \

@@ -32,7 +32,8 @@ void stage(const Tuning& tuning, Nest& nest, ScanConfig& config, int lanes) {
   for (const bool outputs : {false, true}) {
     for (AffineAccess& access : routine.accesses) {
       if (outputs ? !access.output || !nest.lanes_are_inner() : !access.fetched) continue;
-      const int bytes = routine.traversal.lanes * element_bytes(routine, access);
+      const int sharers = 1 << std::popcount(static_cast<unsigned>(access.same_lanes));
+      const auto bytes = static_cast<int>(ceil_div(routine.traversal.lanes * element_bytes(routine, access), sharers));
       const auto free = outputs ? free_planes.find(bytes) : free_planes.end();
       access.plane =
           free != free_planes.end() ? free_planes.extract(free).mapped() : std::exchange(total, total + bytes);
@@ -260,6 +261,7 @@ bool scan_pays(const PlanBuilder& builder, const Nest& nest, std::int64_t run_by
 void schedule_serial_rows(PlanBuilder& builder, Nest& nest, ScanConfig config, std::int64_t head,
                           std::string_view purpose) {
   if (!builder.is_gpu()) return serial_rows_on_cpu(builder, nest, config, head, purpose);
+  if (config.row_lanes > 1) nest.find_same_lanes(config.row_lanes);
   stage(builder.tuning, nest, config, config.row_lanes > 1 ? 1 : nest.aligned_lanes(false));
   const Target& target = builder.request.target;
   const std::int64_t rows = nest.outer_count();

@@ -1,0 +1,191 @@
+"""What shares a kernel, what is never stored, and that neither depends on how a program is spelled."""
+
+import math
+
+import backends
+import numpy as np
+import pytest
+import random_pipelines
+from compare import assert_same
+from outcomes import check, outcome
+
+import ricci
+
+either_device = pytest.mark.parametrize("place", ["cpu", "cuda"])
+MIB = 1 << 20
+
+
+def given(source, rows, columns, dtype=np.float64):
+    """Small whole numbers, so that results are exact in any order."""
+    numbers = np.random.default_rng(0)
+    shapes = dict(X=(rows, columns), W=(rows, columns), P=(rows, columns, 3), A=(rows, 16), B=(columns, 16))
+    arrays = {name: numbers.integers(-2, 3, shape).astype(dtype) for name, shape in shapes.items()}
+    arrays |= dict(K=numbers.integers(0, columns, (rows, columns)), L=numbers.integers(0, columns, rows))
+    return {name: array for name, array in arrays.items() if f"{name}[" in source}
+
+
+def work_of(plan):
+    return sum((launch.operations + launch.bytes_moved) * launch.times for launch in plan.launches)
+
+
+CELL = "max(0, (H[b,i-1,j-1] ?? 0) + X[b,i] * W[b,j], (H[b,i-1,j] ?? 0) - 1, (H[b,i,j-1] ?? 0) - 1)"
+# Each is one pass over its data, and stores nothing of that size but its results.
+ONE_PASS = {
+    "several results": "a[i,j] = X[i,j] + W[i,j]; b[i,j] = a[i,j] * X[i,j]; c[i,j] = b[i,j] - 1\nreturn a, c",
+    "sibling reductions": "a[i] = sum[j](X[i,j]); b[i] = max[j](X[i,j] * 2); c[i] = argmin[j](X[i,j])\nreturn a, b, c",
+    "sibling scans": "a[i,t] = X[i,t] + (a[i,t-1] ?? 0); b[i,t] = X[i,t] - (b[i,t-1] ?? 0)\nreturn a, b",
+    "sibling scatters": "a[j] = X[0,j]; b[j] = W[0,j]\na[K[i,j]] += X[i,j]; b[K[i,j]] += W[i,j]\nreturn a, b",
+    "a gather": "a[i,j] = X[i,K[i,j]]; b[i] = sum[j](a[i,j] * W[i,j])\nreturn b",
+    "a named subscript": "k[i,j] = K[i,j] // 2; b[i] = sum[j](X[i,k[i,j]])\nreturn b",
+    "a short axis": "r[i,j] = sum[d](P[i,j,d]**2); f[i,d] = sum[j](P[i,j,d] * r[i,j])\nreturn f",
+    "a scan's total": "a[i,j] = 2 * X[i,j]; y[i,t] = max(a[i,t], y[i,t-1] ?? 0); m[i] = sum[t](y[i,t])\nreturn m",
+    "a scan's last step": "y[i,t] = X[i,t] + (y[i,t-1] ?? 0); m[i] = y[i,X.shape[1]-1]\nreturn m",
+    "a wide state": "h[i,t,n] = A[i,n] * X[i,t] - (h[i,t-1,n] ?? 0); y[i,t] = sum[n](h[i,t,n] * B[t,n])\nreturn y",
+    "a wide state in a block": "h[i,n] = A[i,n]\nfor t in range(X.shape[1]):\n"
+    "  h[i,n] = A[i,n] * X[i,t] - h[i,n]\n  y[i,t] = sum[n](h[i,n] * B[t,n])\nreturn y",
+    "two stencils": "a[i,j] = X[i,j] - (X[i-1,j] ?? 0); b[i,j] = a[i,j] + (a[i,j+1] ?? 0)\nreturn b",
+}
+
+
+@either_device
+@pytest.mark.parametrize("name", ONE_PASS)
+def test_one_pass(place, name):
+    arguments = given(ONE_PASS[name], 2048, 512, np.float32)
+    plan = ricci.kernel(ONE_PASS[name]).explain(place, **arguments)
+    passes = [launch for launch in plan.launches if launch.kind != "check" and launch.bytes_moved > 2 * MIB]
+    assert [launch.times for launch in passes] == [1] and plan.scratch_bytes < MIB, plan
+
+
+@pytest.mark.parametrize("name", ONE_PASS)
+@pytest.mark.sweep
+def test_one_pass_is_right(tiled, name):
+    arguments = given(ONE_PASS[name], 37, 70)
+    assert_same(tiled.run(ONE_PASS[name], **arguments), backends.REFERENCE.run(ONE_PASS[name], **arguments))
+
+
+@pytest.mark.parametrize("result", ["max[i,j](H[b,i,j])", "H[b,X.shape[1]-1,W.shape[1]-1]"], ids=["best", "last"])
+def test_a_table_that_is_only_reduced(tiled, result):
+    source = f"H[b,i,j] = {CELL}\ns[b] = {result}\nreturn s"
+    arguments = given(source, 33, 21, np.int32)
+    assert_same(tiled.run(source, **arguments), backends.REFERENCE.run(source, **arguments))
+    plan = ricci.kernel(source).explain("cuda" if tiled.gpu else "cpu", **given(source, 8192, 256, np.int32))
+    assert plan.scratch_bytes <= 8192 * 256 * 256 * 8 // 32
+
+
+def sweeps(steps):
+    inner = "for i in range(1, len(X) - 1), j in range(1, X.shape[1] - 1)"
+    return f"for n in range({steps}):\n  W[i,j] = X[i-1,j] - X[i+1,j] + X[i,j+1] {inner}\n  X[i,j] = W[i,j] {inner}"
+
+
+@pytest.mark.parametrize("steps", [1, 2, 7, 12])
+def test_a_copy_back_leaves_both_arrays_as_the_loop_does(tiled, steps):
+    found, expected = given(sweeps(steps), 19, 40), given(sweeps(steps), 19, 40)
+    tiled.run(sweeps(steps), **found)
+    backends.REFERENCE.run(sweeps(steps), **expected)
+    assert_same(tuple(found.values()), tuple(expected.values()))
+
+
+@pytest.mark.parametrize("place, launches", [("cpu", 100), ("cuda", 50)])
+def test_a_copy_back_is_a_swap(place, launches):
+    plan = ricci.kernel(sweeps(100)).explain(place, **given(sweeps(100), 2048, 2048, np.float32))
+    assert launches <= sum(launch.times for launch in plan.launches) <= launches + 6
+
+
+@pytest.mark.parametrize(
+    "failing",
+    ["W[i,j] = a[i,j] + X[i,K[i,j]]", "W[i,0] = sum[j](a[i,K[i,j]])", "W[i,K[i,j]] += a[i,j]"],
+    ids=["map", "reduction", "scatter"],
+)
+def test_a_fault_between_statements_that_would_share_a_kernel(tiled, failing):
+    source = f"P[i,j,0] += X[i,j]\na[i,j] = 2 * P[i,j,0]\n{failing}\nP[i,j,1] = a[i,j]"
+    arguments, expected = given(source, 37, 70), given(source, 37, 70)
+    arguments["K"][[20, 20, 31], [9, 44, 2]] = 70, -1, 99
+    with pytest.raises(IndexError, match="at i = 20, j = 9"):
+        tiled.run(source, **arguments)
+    expected["P"][..., 0] += expected["X"]
+    assert_same((arguments["P"], arguments["W"]), (expected["P"], expected["W"]))
+
+
+@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.sweep
+def test_random_pipeline(seed):
+    program = random_pipelines.Program(seed, writes=True)
+    print(program.source)
+    expected = outcome(backends.REFERENCE, program, 0)
+    for backend in backends.CPU_TINY, backends.GPU_TINY:
+        check(backend, program, 0, expected)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_spellings_mean_the_same(seed):
+    program = random_pipelines.Program(seed)
+    sources = [program.spelled(spelling) for spelling in program.spellings()]
+    small = dict(I=3, J=4, D=2)
+    results = [backends.REFERENCE.run(source, **program.arguments(0, small, source)) for source in sources]
+    for result in results[1:]:
+        assert_same(result[: len(results[0])], results[0])
+
+
+def is_level(a, b, slack, extra=0):
+    """Within twice each other; `b` has `extra` bytes of results besides."""
+    return b - extra <= 2 * a + slack and a - extra <= 2 * b + slack
+
+
+EXTENTS = dict(I=512, J=384, D=4)
+
+
+def cliffs_of(seed):
+    program, place = random_pipelines.Program(seed), ["cpu", "cuda"][seed % 2]
+
+    def plan_of(spelling):
+        source = program.spelled(spelling)
+        return ricci.kernel(source).explain(place, **program.arguments(0, EXTENTS, source, spelling.transposed))
+
+    plain, *others = program.spellings()
+    base = plan_of(plain)
+    for spelling in others:
+        plan, returned = plan_of(spelling), [value for value in program.made if value.name in spelling.returned]
+        extra = sum(8 * math.prod(EXTENTS[index.upper()] for index in value.indices) for value in returned)
+        # The slack is a launch, and a few rows.
+        works = is_level(work_of(base), work_of(plan), 20_000, extra)
+        if not works or not is_level(base.scratch_bytes, plan.scratch_bytes, 70_000, extra):
+            yield program.spelled(spelling)
+
+
+# A program that comes to have no cliff must leave this set.
+HAVE_CLIFFS = {6}
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_no_cliffs(seed):
+    cliffs = list(cliffs_of(seed))
+    assert bool(cliffs) == (seed in HAVE_CLIFFS), "\n\n".join(cliffs)
+
+
+MEAN = "m[i,t] = sum[k in range(32)](X[i,t+k]) / 32 for t in range(X.shape[1] - 31)\n"
+SCORE = "z[i,t] = (X[i,t] - m[i,t]) / sqrt(sum[k in range(32)]((X[i,t+k] - m[i,t])**2)) for t in range(m.shape[1])\n"
+LOSS = "logsumexp[j](X[i,j]) - X[i,L[i]]"
+SPELLINGS = {
+    "a rolling z-score": [f"{MEAN}{SCORE}return z", f"{MEAN}{SCORE}return z, m"],
+    "cross entropy": [f"y[i] = {LOSS}", f"y[i] = {LOSS} if L[i] >= 0 else 0"],
+    "a subscript": [
+        "y[i,j] = sum[k](X[k,(K[i,0] + j * k) % 9] * W[0,j])",
+        "s[i,j,k] = (K[i,0] + j * k) % 9 for j in range(W.shape[1]), k in range(len(X))\n"
+        "y[i,j] = sum[k](X[k,s[i,j,k]] * W[0,j])\nreturn y",
+    ],
+}
+
+
+@either_device
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_two_spellings_cost_the_same(place, name):
+    a, b = (ricci.kernel(s).explain(place, **given(s, 512, 1024, np.float32)) for s in SPELLINGS[name])
+    assert is_level(work_of(a), work_of(b), 0) and is_level(a.scratch_bytes, b.scratch_bytes, 70_000, 2 * MIB)
+    assert "loop" not in [launch.kind for launch in a.launches + b.launches]
+
+
+@pytest.mark.parametrize("step", ["Y[i,j] * 2 + X[i,j]", "Y[i,j] + (Y[i-1,j] ?? 0)", "Y[i,j] + (Z[i,j-1] ?? 0)"])
+def test_a_thousand_statements_make_kernels_of_bounded_size(step):
+    lines = (f"Z[i,j] = {step}".replace("Y", f"y{n % 100}").replace("Z", f"y{(n + 1) % 100}") for n in range(1000))
+    source = "\n".join(["y0[i,j] = X[i,j]", *lines, "return y0"])
+    assert 2 <= len(ricci.kernel(source).explain("cuda", **given(source, 4096, 64)).launches) <= 250
