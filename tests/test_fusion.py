@@ -72,6 +72,42 @@ def test_a_table_that_is_only_reduced(tiled, result):
     assert plan.scratch_bytes <= 8192 * 256 * 256 * 8 // 32
 
 
+IN_PLACE = "H[i,j] = X[i,j]\nH[i,j] += {} for i in range(1, len(X) - 1), j in range(1, X.shape[1]) in order\n"
+SCAN = "y[i,t] = X[i,t] + (y[i,t-1] ?? 0)\n"
+TABLES = {
+    "its own old value": IN_PLACE.format("H[i-1,j]") + "s[j] = H[-2,j]",
+    "a cheapest path": IN_PLACE.format("min(H[i-1,j], H[i,j-1])") + "s = H[-2,-1]",
+    "old values ahead": IN_PLACE.format("min(H[i+1,j-1], H[i,j-1], H[i-1,j])") + "s = H[-2,-1]",
+    "a fixed row": IN_PLACE.format("min(H[5,j], H[i-1,j])") + "s[j] = H[-2,j]",
+    "booleans": "H[i,j] = ((H[i-1,j] ?? True) or (H[i,j-1] ?? False)) and X[i,j] > -2; s = H[-1,-1]",
+    "a total that reads behind": SCAN + "s[i] = sum[t](y[i,t] * (y[i,t-1] ?? 0))",
+    "a total that reads ahead": SCAN + "s[i] = sum[t](y[i,t] * (y[i,t+1] ?? 0))",
+    "a total that reads backwards": SCAN + "s[i] = sum[t](y[i,X.shape[1]-1-t] * X[i,t])",
+    "a total that reads one step": SCAN + "s[i] = sum[t](y[i,t] * y[i,5])",
+    "a total that reads other rows": SCAN + "s[i] = sum[t](y[i,t] * y[len(X)-1-i,t])",
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_what_a_table_and_its_readers_see(on_device, name):
+    source = f"{TABLES[name]}\nreturn s"
+    arguments = given(source, 900, 24)
+    assert_same(on_device.run(source, **arguments), backends.REFERENCE.run(source, **arguments))
+
+
+def test_a_float32_total_of_steps_in_order_keeps_counting(on_device):
+    source = "y[b,t] = max(x[b,t], 0.5 * abs(y[b,t-1] ?? 0)); s[b] = sum[t](y[b,t])"
+    x = np.ones((16, 4096), np.float32)
+    x[:, 0] = 2**24
+    assert_same(on_device.run(source, x=x), np.full(16, 2**25 - 1 + 4096 - 25, np.float32))
+
+
+@either_device
+def test_a_filtered_extreme_is_checked_ahead(place):
+    median = ricci.kernel("y[t] = max[j in range(w)](x[t+j] if sum[k in range(w)](x[t+k] < x[t+j]) <= w // 2)")
+    assert median.explain(place, x=np.ones(MIB), w=51).launches[0].kind == "check"
+
+
 def sweeps(steps):
     inner = "for i in range(1, len(X) - 1), j in range(1, X.shape[1] - 1)"
     return f"for n in range({steps}):\n  W[i,j] = X[i-1,j] - X[i+1,j] + X[i,j+1] {inner}\n  X[i,j] = W[i,j] {inner}"

@@ -136,6 +136,7 @@ std::variant<Algebra, std::string> find_algebra(Program& program, const std::vec
   if (state.size() > Algebra::most_order)
     return concat("its state has ", state.size(), " values, more than ", Algebra::most_order);
   if (!all_of(state, [&](ExprId id) { return program[id].type == type; })) return "its state has several types";
+  if (type == DType::boolean && state.size() > 1) return "its state has several booleans";
 
   // The family that gets furthest from the result towards the state names the term to blame.
   std::optional<ExprId> deepest;

@@ -55,12 +55,16 @@ Group operation_of(PlanBuilder& builder, const Statement& statement, const Form&
 /// A check in another kernel must find the same subscripts, and would have one thread for a long reduction.
 bool can_check_ahead(PlanBuilder& builder, const Statement& statement) {
   const Program& program = builder.program;
-  const auto may_differ = [&](const Expr& expr) {
-    return expr.as<Foreign>() || (expr.as<Reduce>() && expr.type != DType::boolean &&
-                                  fixed_count(builder, expr.as<Reduce>()->indices) >= builder.tuning.reduce_items);
-  };
   const auto is_steady = [&](const Hazard& hazard) {
-    return !any_of(hazard.causes, [&](ExprId id) { return program.exprs.any_under(id, may_differ); });
+    return !any_of(hazard.causes, [&](ExprId cause) {
+      // A test for an empty reduction stops at the first item, so what it reduces costs little.
+      const bool stops = program[cause].as<Reduce>() && program[cause].type == DType::boolean;
+      return program.exprs.any_under(cause, [&](const Expr& expr) {
+        return expr.as<Foreign>() ||
+               (expr.as<Reduce>() && expr.type != DType::boolean && (!stops || is_inexact(expr.type)) &&
+                fixed_count(builder, expr.as<Reduce>()->indices) >= builder.tuning.reduce_items);
+      });
+    });
   };
   const Reads before = std::exchange(builder.reads, Reads::as_written);
   const bool is_early = has_early_faults(builder, {&statement});

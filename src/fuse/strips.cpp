@@ -23,6 +23,8 @@ class StripCutter {
     const std::vector<Row> rows = find_rows(program_, builder_.request.sizes, {&writer_}, time_.index);
     std::vector<Loop> serial = serial_loops(writer_, rows, {time_.index});
     if (serial.size() > 1 || (serial.size() == 1 && !find_columns(serial[0]))) return std::nullopt;
+    const auto has_no_age = [&](ExprId id) { return is_of_table(id) && !steps_back(builder_, writer_, time_, id); };
+    if (!is_blank_ && any_of(loads_of(program_, {&writer_, 1}), has_no_age)) return std::nullopt;
     const std::int64_t count = serial.empty() ? 1 : builder_.count(serial[0].index);
     const std::int64_t width = strip_width();
     if (ceil_div(count, width) > static_cast<std::int64_t>(budget::readers) || reach_ > width) return std::nullopt;
@@ -35,6 +37,17 @@ class StripCutter {
   }
 
  private:
+  [[nodiscard]] bool is_of_table(ExprId load) const { return program_[load].as<Load>()->array == writer_.array; }
+
+  /// Whether the writer's load is of an element that it has not written yet.
+  [[nodiscard]] bool is_old(const Statement& writer, ExprId load) const {
+    const auto back = steps_back(builder_, writer, time_, load);
+    if (back != 0) return back && *back < 0;
+    Sizes& sizes = builder_.request.sizes;
+    return !axis_ || sizes.affine(program_[load].operands[*axis_]).value().constant ==
+                         sizes.affine(writer.subscripts[*axis_]).value().constant;
+  }
+
   /// A statement that keeps something of each column needs a store for each.
   [[nodiscard]] std::int64_t strip_width() const {
     std::int64_t width = builder_.tuning.strip_bytes / std::max(4, bytes_of(program_[writer_.value].type));
@@ -59,7 +72,7 @@ class StripCutter {
       std::set<IndexId> own;
       if (&statement == &writer_) own.insert(column.index);
       for (const ExprId id : loads_of(program_, {&statement, 1})) {
-        if (program_[id].as<Load>()->array != writer_.array) continue;
+        if (!is_of_table(id)) continue;
         const auto read = sizes.affine(program_[id].operands[*axis_]);
         if (!read || read->coefficients.size() != 1 || read->coefficients.begin()->second != coefficient) return false;
         const std::int64_t back = (written.constant - read->constant) * direction_;
@@ -112,7 +125,6 @@ class StripCutter {
   ExprId cell(ExprId load, ArrayId own) {
     ProgramBuilder& terms = builder_.terms;
     const Expr& expr = program_[load];
-    if (expr.as<Load>()->array != writer_.array) return load;
     std::vector<ExprId> place = place_of(expr.operands);
     std::vector<ExprId> tests;
     for (std::size_t axis = 0; axis < place.size(); ++axis) {
@@ -144,10 +156,15 @@ class StripCutter {
   Group strip(bool is_followed) {
     const ArrayId own = add_array(width_);
     Group group = recurrence_;
-    Rewrite cells = changing_loads(program_, [&](ExprId /*original*/, ExprId id) { return cell(id, own); });
     for (std::size_t k = 0; k < group.statements.size(); ++k) {
-      if (axis_) group.statements[k] = in_columns(group.statements[k], columns_[k], 0, width_);
-      cells(group.statements[k]);
+      Statement& statement = group.statements[k];
+      if (axis_) statement = in_columns(statement, columns_[k], 0, width_);
+      Rewrite cells = changing_loads(program_, [&](ExprId /*original*/, ExprId id) {
+        return !is_of_table(id) || (k == 0 && is_old(statement, id)) ? id : cell(id, own);
+      });
+      Statement changed = statement;
+      cells(changed);
+      statement = std::move(changed);
     }
     group.statements[0].array = own;
     group.statements[0].subscripts = place_of(group.statements[0].subscripts);
@@ -194,6 +211,16 @@ std::optional<std::size_t> axis_along(const PlanBuilder& builder, const Statemen
   if (!form || !form->coefficients.contains(index) || std::ranges::count_if(statement.subscripts, uses_it) != 1)
     return std::nullopt;
   return found - statement.subscripts.begin();
+}
+
+std::optional<std::int64_t> steps_back(const PlanBuilder& builder, const Statement& writer, Loop time, ExprId load) {
+  Sizes& sizes = builder.request.sizes;
+  const std::size_t axis = axis_along(builder, writer, time.index).value();
+  const Affine written = sizes.affine(writer.subscripts[axis]).value();
+  const auto read = sizes.affine(builder.program[load].operands[axis]);
+  if (!read || read->coefficients != written.coefficients || written.coefficients.size() != 1) return std::nullopt;
+  const bool rises = (written.coefficients.at(time.index) > 0) == (sizes.steps(time).step > 0);
+  return rises ? written.constant - read->constant : read->constant - written.constant;
 }
 
 std::optional<std::vector<Interval>> box_with_time(const PlanBuilder& builder, Statement statement, Loop time) {

@@ -71,17 +71,21 @@ class TableReader {
         (!contains(outputs, *time) && !contains(reduce.indices, *time)))
       return std::nullopt;
 
-    Statement& start = starts.emplace_back(builder_.store_ahead(
-        reader, program_.exprs.literal(start_of(reduce, expr.type), expr.type), outputs, expr.type));
+    // A sum over the steps is taken in order, where single precision would soon stop counting.
+    const bool is_long_sum = reduce.reducer == Reducer::sum && contains(reduce.indices, *time);
+    const DType type = is_long_sum && is_inexact(expr.type) ? promote(expr.type, DType::float64) : expr.type;
+    Statement& start = starts.emplace_back(
+        builder_.store_ahead(reader, program_.exprs.literal(start_of(reduce, type), type), outputs, type));
     const ExprId total = builder_.terms.load(start.array, start.subscripts);
     step = start;
     for (const IndexId index : reduce.indices) step.loops.push_back({index});
     step.filter = expr.operands[1];
-    step.value = program_.exprs.apply(operation_of(reduce.reducer), total, expr.operands[0]);
+    step.value =
+        program_.exprs.apply(operation_of(reduce.reducer), total, program_.exprs.convert(expr.operands[0], type));
     Substitution(program_, {{*time, program_.exprs.index(time_.index)}}, nullptr, Substitution::Renames::all)(step);
     steps.push_back(std::move(step));
     Substitution{program_}(start);
-    return total;
+    return program_.exprs.convert(total, expr.type);
   }
 
   bool reads_last_step(ExprId load) {
@@ -155,11 +159,11 @@ std::optional<Folded> fold_into(PlanBuilder& builder, const Group& recurrence, A
     made.operations.push_back(
         {.kind = Group::Kind::nest, .statements = {start}, .origin = reader.origin, .purpose = "start a total"});
 
-  // The steps may read no other target of the recurrence that is not yet complete.
+  // The steps may read nothing that the recurrence has yet to write.
   const std::set<ArrayId> targets = effects_of(builder, recurrence).writes;
   if (any_of(loads_of(builder.program, uses.steps), [&](ExprId id) {
         const ArrayId array = builder.program[id].as<Load>()->array;
-        return array != table && targets.contains(array);
+        return array == table ? steps_back(builder, writer, time, id).value_or(-1) < 0 : targets.contains(array);
       }))
     return std::nullopt;
   Group both = recurrence;

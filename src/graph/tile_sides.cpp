@@ -80,9 +80,10 @@ std::optional<TileSides> find_tile_sides(PlanBuilder& builder, const std::vector
   if (paired && needs_order(program, program[passes[0].reduction])) return std::nullopt;
 
   TileSides sides{.pairs = passes, .is_nested = paired.has_value()};
-  if (paired) sides.pairs = {{*paired, program[*paired].operands[0], program[*paired].operands[1]}};
+  const ExprId pair = paired.value_or(passes[0].reduction);
+  if (paired) sides.pairs = {{pair, program[pair].operands[0], program[pair].operands[1]}};
   const std::vector<ExprId> reads = reads_of_passes(program, sides.pairs);
-  const auto axes = paired ? axes_with(builder, reads, outputs, inner, program[*paired].as<Reduce>()->indices)
+  const auto axes = paired ? axes_with(builder, reads, outputs, inner, program[pair].as<Reduce>()->indices)
                            : find_contraction_axes(builder, reads, outputs, inner);
   if (!axes) return std::nullopt;
   sides.axes = *axes;

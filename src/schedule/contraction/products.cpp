@@ -64,7 +64,7 @@ class ProductPlanner {
 
   /// A statement that gives a matrix in scratch memory its elements.
   Statement dense_matrix(std::size_t matrix, DType type, ExprId element) {
-    const Statement made = builder_.store_ahead(assignment_.statements[0], element, product_.indices_of(matrix), type);
+    Statement made = builder_.store_ahead(assignment_.statements[0], element, product_.indices_of(matrix), type);
     builder_.verify(made, "products");
     return made;
   }

@@ -53,7 +53,9 @@ std::pair<kernel::Tiling, std::int64_t> tile_serial_rows(const PlanBuilder& buil
   const std::int64_t row_packs = ceil_div(nest.inner_count(), nest.routine.traversal.lanes);
   // Few rows need longer stretches to keep as many bytes in flight.
   const std::int64_t most = target.shared_bytes / threads / 2 - slot_bytes;
-  const std::int64_t fair = target.shared_bytes / 2 / ceil_div(rows, target.multiprocessors);
+  // A stretch has a spare slot, and the driver keeps 1 KiB for each block.
+  const std::int64_t fair =
+      target.shared_bytes / 2 / ceil_div(rows, target.multiprocessors) - slot_bytes - 512 / threads;
   const std::int64_t bytes =
       std::min(most, std::clamp(fair, builder.tuning.serial_bytes, 8 * builder.tuning.serial_bytes));
   const std::int64_t length = floor_power(std::max<std::int64_t>(1, bytes / slot_bytes));
