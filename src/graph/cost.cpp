@@ -193,8 +193,9 @@ double weight_of(const PlanBuilder& builder, ExprId id) {
   const Expr& expr = program[id];
   if (expr.uniform() || expr.as<Sequence>() || builder.request.sizes.affine(id)) return 0;
   if (expr.as<Load>()) {
-    const bool gathers = !expr.operands.empty() && !program[expr.operands.back()].formula;
-    return gathers ? budget::gather_weight : 1;
+    if (expr.operands.empty() || builder.request.sizes.affine(expr.operands.back())) return 1;
+    // Neighbours along any other subscript are no vector.
+    return program[expr.operands.back()].formula ? budget::function_weight : budget::gather_weight;
   }
   if (expr.as<Foreign>()) return budget::call_cost;
   const bool divides = expr.is(Op::divide) || expr.is(Op::floor_divide) || expr.is(Op::modulo);
