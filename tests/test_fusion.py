@@ -102,6 +102,13 @@ def test_a_float32_total_of_steps_in_order_keeps_counting(on_device):
     assert_same(on_device.run(source, x=x), np.full(16, 2**25 - 1 + 4096 - 25, np.float32))
 
 
+def test_a_total_is_no_part_of_a_scan_s_state(on_device):
+    source = "y[i,t] = X[i,t] - (y[i,t-1] ?? 0); s[i] = sum[t](y[i,t] * W[i,t]); u[i] = sum[t](y[i,t])\nreturn s, u"
+    arguments = given(source, 2, 20_000)
+    assert "is affine\n  scan" in on_device.explain(source, **arguments)
+    assert_same(on_device.run(source, **arguments), backends.REFERENCE.run(source, **arguments))
+
+
 @either_device
 def test_a_filtered_extreme_is_checked_ahead(place):
     median = ricci.kernel("y[t] = max[j in range(w)](x[t+j] if sum[k in range(w)](x[t+k] < x[t+j]) <= w // 2)")

@@ -57,16 +57,18 @@ std::variant<Algebra, std::string> algebra_of(PlanBuilder& builder, Recurrence& 
     return find_algebra(builder.program, state, {own.steady.next.begin(), own.steady.next.begin() + std::ssize(state)},
                         own.time.index);
   };
-  auto found = find(recurrence);
   const auto has_unit_steps = [&](IndexId row) { return std::abs(builder.request.sizes.steps(row).step) == 1; };
-  if (std::holds_alternative<Algebra>(found) || builder.program.is_stretch || !all_of(recurrence.rows, has_unit_steps))
-    return found;
-  const auto apart = with_totals_apart(builder.program, recurrence, builder.request.options.regroup);
-  if (auto other = apart ? find(*apart) : found; std::holds_alternative<Algebra>(other)) {
-    recurrence = *apart;
-    return other;
+  // A total costs far less beside a scan than as one more value of its state.
+  const auto apart = !builder.program.is_stretch && all_of(recurrence.rows, has_unit_steps)
+                         ? with_totals_apart(builder.program, recurrence, builder.request.options.regroup)
+                         : std::nullopt;
+  if (apart) {
+    if (auto found = find(*apart); std::holds_alternative<Algebra>(found)) {
+      recurrence = *apart;
+      return found;
+    }
   }
-  return found;
+  return find(recurrence);
 }
 
 bool is_scan(PlanBuilder& builder, Recurrence recurrence) {
