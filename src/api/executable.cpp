@@ -107,40 +107,40 @@ void Executable::run_steps(std::size_t first, std::size_t end, std::int64_t step
     return base_of(word) + word.value + static_cast<std::uint64_t>(word.per_step) * step;
   };
   for (std::size_t k = first; k < end; ++k) {
-    std::visit(Overloaded{[&](const Launch& launch) {
-                            frame.words.clear();
-                            for (const KernelArgument& word : launch.arguments) frame.words.push_back(value_of(word));
-                            runtime_.launch(entries_[k], frame.words,
-                                            {launch.tasks, launch.routine.traversal.threads, launch.shared_bytes},
-                                            frame.stream);
-                          },
-                          [&](const Multiply& multiply) {
-                            ProductMemory memory{};
-                            std::transform(
-                                multiply.arguments.begin(), multiply.arguments.end(), memory.begin(),
-                                [&](const KernelArgument& word) { return std::bit_cast<void*>(value_of(word)); });
-                            runtime_.multiply(multiply.product, memory, frame.stream);
-                          },
-                          [&](const Clear& clear) {
-                            const Buffer& buffer = plan_.buffers[clear.buffer];
-                            runtime_.clear(frame.buffers[static_cast<std::size_t>(clear.buffer)],
-                                           saturating_product(buffer.shape) * bytes_of(buffer.type), frame.stream);
-                          },
-                          [&](const Mark&) { frame.watch->mark(frame.stream); },
-                          [&](const Await&) {
-                            const auto record = frame.watch->take(frame.stream);
-                            if (!record) return;
-                            runtime_.return_watch(std::move(frame.watch));
-                            refuse(describe(checked_->forms.program, decode(*record, plan_.sites)));
-                          },
-                          [&](const Repeat& repeat) {
-                            for (std::int64_t next = 0; next < repeat.count; ++next) {
-                              run_steps(k + 1, k + 1 + repeat.length, next, frame);
-                              Interruptible::poll();
-                            }
-                            k += repeat.length;
-                          }},
-               plan_.commands[k]);
+    std::visit(
+        Overloaded{
+            [&](const Launch& launch) {
+              frame.words.clear();
+              for (const KernelArgument& word : launch.arguments) frame.words.push_back(value_of(word));
+              const Grid grid{launch.tasks, launch.routine.traversal.threads, launch.shared_bytes, launch.is_chained};
+              runtime_.launch(entries_[k], frame.words, grid, frame.stream);
+            },
+            [&](const Multiply& multiply) {
+              ProductMemory memory{};
+              std::transform(multiply.arguments.begin(), multiply.arguments.end(), memory.begin(),
+                             [&](const KernelArgument& word) { return std::bit_cast<void*>(value_of(word)); });
+              runtime_.multiply(multiply.product, memory, frame.stream);
+            },
+            [&](const Clear& clear) {
+              const Buffer& buffer = plan_.buffers[clear.buffer];
+              runtime_.clear(frame.buffers[static_cast<std::size_t>(clear.buffer)],
+                             saturating_product(buffer.shape) * bytes_of(buffer.type), frame.stream);
+            },
+            [&](const Mark&) { frame.watch->mark(frame.stream); },
+            [&](const Await&) {
+              const auto record = frame.watch->take(frame.stream);
+              if (!record) return;
+              runtime_.return_watch(std::move(frame.watch));
+              refuse(describe(checked_->forms.program, decode(*record, plan_.sites)));
+            },
+            [&](const Repeat& repeat) {
+              for (std::int64_t next = 0; next < repeat.count; ++next) {
+                run_steps(k + 1, k + 1 + repeat.length, next, frame);
+                Interruptible::poll();
+              }
+              k += repeat.length;
+            }},
+        plan_.commands[k]);
   }
 }
 

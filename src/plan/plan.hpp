@@ -54,6 +54,7 @@ struct Launch {
   std::vector<KernelArgument> arguments;
   std::int64_t tasks = 1;  ///< blocks on a GPU
   std::int64_t shared_bytes = 0;
+  bool is_chained = false;  ///< a CPU's task waits for the one before it
   std::size_t statement = 0;
   std::string_view purpose;
   Cost cost;

@@ -24,6 +24,7 @@ struct Grid {
   std::int64_t tasks = 1;
   int threads = 1;
   std::int64_t shared_bytes = 0;
+  bool is_chained = false;
 };
 
 /// A fault record for one call at a time, and a cheap way to learn that it is still empty.

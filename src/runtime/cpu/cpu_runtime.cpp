@@ -59,7 +59,7 @@ class CpuRuntime final : public Runtime {
   }
 
   void launch(void* entry, std::span<std::uint64_t> arguments, const Grid& grid, Stream /*stream*/) override {
-    run_tasks(reinterpret_cast<TaskFunction>(entry), arguments.data(), grid.tasks);
+    run_tasks(reinterpret_cast<TaskFunction>(entry), arguments.data(), grid.tasks, grid.is_chained);
   }
 
   void multiply(const MatrixProduct& product, const ProductMemory& memory, Stream /*stream*/) override {

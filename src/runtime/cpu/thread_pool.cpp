@@ -9,29 +9,50 @@
 #include <condition_variable>
 #include <csignal>
 #include <mutex>
+#include <span>
 #include <thread>
+#include <vector>
 
 #include "ir/interruption.hpp"
 #include "runtime/cpu/processors.hpp"
+#include "tuning/hardware.hpp"
 
 namespace ricci {
 
 namespace {
 
+/// Tasks that no thread has started.
+struct alignas(hardware::line_bytes) Share {
+  std::atomic<std::int64_t> next = 0;
+  std::int64_t end = 0;
+};
+
 struct Job {
   TaskFunction function;
   const void* arguments;
   std::int64_t count;
+  bool is_chained;
+  std::span<Share> shares{};
   std::fenv_t rounding{};  ///< the caller's, so that no result depends on which thread takes a task
-  std::atomic<std::int64_t> next = 0;
   std::atomic<bool> stopped = false;
   std::exception_ptr reason{};  ///< written by the thread that sets `stopped`
 
-  void work() noexcept {
-    attempt([this] {
-      for (std::int64_t task = next++; task < count; task = next++) {
-        poll_task();
-        function(arguments, task);
+  void deal(std::span<Share> among) {
+    shares = among;
+    for (std::int64_t k = 0; k < std::ssize(shares); ++k) {
+      shares[k].next.store(k * count / std::ssize(shares), std::memory_order_relaxed);
+      shares[k].end = (k + 1) * count / std::ssize(shares);
+    }
+  }
+
+  void work(std::size_t thread) noexcept {
+    attempt([&] {
+      for (std::size_t k = 0; k < shares.size(); ++k) {
+        Share& share = shares[(thread + k) % shares.size()];
+        for (std::int64_t task = 0; share.next < share.end && (task = share.next++) < share.end;) {
+          poll_task();
+          function(arguments, task);
+        }
       }
     });
   }
@@ -55,12 +76,17 @@ thread_local int alone = 0;
 class Pool {
  public:
   void run(Job& job) {
-    if (alone > 0 || busy_.exchange(true)) return job.work();
+    if (alone > 0 || busy_.exchange(true)) {
+      Share all;
+      job.deal({&all, 1});
+      return job.work(0);
+    }
     start_workers(std::min(job.count, most_threads_) - 1);
+    job.deal(std::span(shares_).first(job.is_chained ? 1 : std::min(job.count, most_threads_)));
     job_ = &job;
     ++generation_;
     if (job.count - 1 > workers_ - sleepers_) wake(job.count - 1);
-    job.work();
+    job.work(0);
     job_ = nullptr;
     for (std::int64_t spins = 0; inside_ != 0; ++spins) {
       if (spins <= 20000) continue;
@@ -79,7 +105,7 @@ class Pool {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     try {
-      for (; workers_ < wanted; ++workers_) std::thread([this, seen = generation_.load()] { serve(seen); }).detach();
+      for (; workers_ < wanted; ++workers_) std::thread(&Pool::serve, this, workers_ + 1, generation_.load()).detach();
     } catch (const std::system_error&) {
       most_threads_ = workers_ + 1;
     }
@@ -93,7 +119,7 @@ class Pool {
     for (std::int64_t k = 0; k < wanted; ++k) wakeup_.notify_one();
   }
 
-  [[noreturn]] void serve(std::uint64_t seen) {
+  [[noreturn]] void serve(std::int64_t thread, std::uint64_t seen) {
     // Calls often come in bursts, and waking a thread takes longer than a small kernel.
     constexpr auto patience = std::chrono::microseconds(100);
     use_all_processors();
@@ -112,13 +138,14 @@ class Pool {
       if (Job* const job = job_) {
         std::fesetenv(&job->rounding);
         helping = job;
-        job->work();
+        job->work(thread);
       }
       --inside_;
     }
   }
 
   std::int64_t most_threads_ = thread_count();
+  std::vector<Share> shares_ = std::vector<Share>(most_threads_);
   std::int64_t workers_ = 0;
   std::atomic<bool> busy_ = false;
   std::atomic<Job*> job_ = nullptr;
@@ -140,9 +167,9 @@ Pool& pool() {
 
 }  // namespace
 
-void run_tasks(TaskFunction function, const void* arguments, std::int64_t count) {
+void run_tasks(TaskFunction function, const void* arguments, std::int64_t count, bool is_chained) {
   if (count == 1) return function(arguments, 0);
-  Job job{function, arguments, count};
+  Job job{function, arguments, count, is_chained};
   std::fegetenv(&job.rounding);
   pool().run(job);
   if (job.reason) std::rethrow_exception(job.reason);

@@ -215,7 +215,9 @@ std::int64_t scan_on_cpu(PlanBuilder& builder, Nest& nest, const ScanConfig& con
                                      .handoffs = KernelArgument::address(status, line_bytes),
                                      .tile_steps = tile_steps,
                                      .tiles_per_row = tiles};
-  builder.add(nest.launch(skeletons::Scan{config}, schedule, ceil_div(rows * tiles, grain)), purpose);
+  Launch launch = nest.launch(skeletons::Scan{config}, schedule, ceil_div(rows * tiles, grain));
+  launch.is_chained = !whole_rows;
+  builder.add(std::move(launch), purpose);
   if (!config.guarded) return tiles;
   schedule.grain = rows_per_task;
   builder.add_finish(ceil_div(rows, rows_per_task), "run again in order, if the replay does not agree")
