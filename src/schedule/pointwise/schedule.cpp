@@ -96,12 +96,15 @@ std::int64_t grain_of(const Tuning& tuning, const Nest& nest, std::int64_t items
 void deal_to_lanes(const Tuning& tuning, Nest& nest, int rows) {
   constexpr int vector = hardware::vector_lanes;
   Traversal& traversal = nest.routine.traversal;
-  traversal.lanes = nest.lane_extent() >= tuning.long_row ? 4 * vector / std::min(rows, 2)
+  int narrowest = 4;
+  for (const Parameter& array : nest.routine.parameters) {
+    if (array.is_pointer) narrowest = std::min<int>(narrowest, bytes_of(array.type));
+  }
+  // A compiler gives every type of a loop vectors of one size, so the narrowest must fill one.
+  traversal.lanes = nest.lane_extent() >= tuning.long_row ? 4 * vector / std::min({rows, 2, narrowest})
                     : nest.lane_extent() >= 2 * vector    ? vector
                                                           : vector / 2;
-  const bool is_narrow = any_of(nest.routine.parameters,
-                                [](const Parameter& array) { return array.is_pointer && bytes_of(array.type) < 4; });
-  traversal.packs = is_narrow || !nest.is_light() ? 1 : std::max(1, traversal.lanes / vector);
+  traversal.packs = narrowest < 4 || !nest.is_light() ? 1 : std::max(1, traversal.lanes / vector);
 }
 
 void schedule_loop(PlanBuilder& builder, Nest& nest, std::string_view purpose) {
