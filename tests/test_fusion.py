@@ -1,6 +1,7 @@
 """What shares a kernel, what is never stored, and that neither depends on how a program is spelled."""
 
 import math
+from types import SimpleNamespace
 
 import backends
 import numpy as np
@@ -149,6 +150,42 @@ def test_a_fault_between_statements_that_would_share_a_kernel(tiled, failing):
     assert_same((arguments["P"], arguments["W"]), (expected["P"], expected["W"]))
 
 
+ROW = "max[k](X[i,K[i,k]])"
+HOISTED = {
+    "a map": f"W[i,j] = X[i,j] - {ROW}",
+    "under a guard": f"W[i,j] = X[i,j] - ({ROW} if i + j > 40 else 0)",
+    "a recurrence": f"W[i,j] = {ROW} + (W[i,j-1] ?? 0) for i in range(len(X)), j in range(X.shape[1]) in order",
+    "a scatter": f"W[L[i] % 5,j] += {ROW} * X[i,j]",
+    "twice": f"W[i,j] = {ROW} - sum[k](X[i,K[i,k]]) * {ROW} + X[i,j]",
+    "nested": f"W[i,j] = X[i,j] + min[m](X[i,m] * {ROW} + max[n](X[i,K[m % 30,n]]))",
+    "as a subscript": "W[i,j] = X[i,j] + X[i,argmax[k](X[i,K[i,k]]) + j // 69]",
+}
+
+
+@pytest.mark.parametrize("name", HOISTED)
+@pytest.mark.parametrize("bad", [[], [(20, 44), (20, 9), (31, 2)]], ids=["sound", "failing"])
+@pytest.mark.sweep
+def test_a_reduction_that_leaves_a_statement_takes_its_faults_along(tiled, name, bad):
+    program = SimpleNamespace(source=f"{HOISTED[name]}\nreturn W,", options={})
+    program.arguments = lambda _: with_bad_keys(given(program.source, 37, 70), bad)
+    expected = outcome(backends.REFERENCE, program, 0)
+    assert (expected[0] is not None) == bool(bad)
+    check(tiled, program, 0, expected)
+
+
+def with_bad_keys(arguments, places):
+    for place in places:
+        arguments["K"][place] = 70 + place[1]
+    return arguments
+
+
+@either_device
+@pytest.mark.parametrize("name", HOISTED)
+def test_such_a_statement_is_checked_ahead(place, name):
+    plan = ricci.kernel(HOISTED[name]).explain(place, **given(HOISTED[name], 512, 512))
+    assert "check" in [launch.kind for launch in plan.launches] and "by a guess" not in plan, plan
+
+
 @pytest.mark.parametrize("seed", range(30))
 @pytest.mark.sweep
 def test_random_pipeline(seed):
@@ -195,14 +232,10 @@ def cliffs_of(seed):
             yield program.spelled(spelling)
 
 
-# A program that comes to have no cliff must leave this set.
-HAVE_CLIFFS = {6}
-
-
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", [*range(260), 310, 417, 507, 609])
 def test_no_cliffs(seed):
     cliffs = list(cliffs_of(seed))
-    assert bool(cliffs) == (seed in HAVE_CLIFFS), "\n\n".join(cliffs)
+    assert not cliffs, "\n\n".join(cliffs)
 
 
 MEAN = "m[i,t] = sum[k in range(32)](X[i,t+k]) / 32 for t in range(X.shape[1] - 31)\n"

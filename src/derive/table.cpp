@@ -18,12 +18,10 @@ std::vector<Occurrence> Tables::occurrences() const {
   std::vector<Occurrence> found;
   for (std::size_t k = 0; k < states_.size(); ++k) {
     if (states_[k] == State::idle) continue;
-    // What is left of a reduction to raise its fault is no occurrence of it.
     offer_reductions(program_, program_.statements[k], [&](const Use& use) {
-      const auto* const start = program_[range_of(program_[use.expr], 0).start].as<Load>();
-      const bool only_fails = start && bad_items_.contains(start->array);
-      if (!only_fails) found.push_back({k, use});
-      return only_fails;
+      const bool is_probe = program_[use.expr].as<Reduce>()->is_probe;
+      if (!is_probe) found.push_back({k, use});
+      return is_probe;
     });
   }
   return found;
@@ -54,7 +52,29 @@ std::optional<Tables::Layout> Tables::lay_out(ExprId reduction, const std::vecto
       axis = {std::min(axis.low, bounds->low), std::max(axis.high, bounds->high)};
     }
   }
+  if (!any_of(readers, [&](const Occurrence& reader) { return can_fail(reader.statement); })) clip(layout, reduction);
   return layout.axes.size() <= max_rank ? std::optional(layout) : std::nullopt;
+}
+
+/// Leaves out the elements whose reduction is sure to read out of bounds.
+void Tables::clip(Layout& layout, ExprId reduction) {
+  for (const Use& use : uses_in(program_, builder_.statement({}, {}, reduction, {}))) {
+    const Expr& expr = exprs_[use.expr];
+    if (!expr.as<Load>() || expr.as<Load>()->covered || !use.guards.empty() || !all_run(use.within)) continue;
+    for (std::size_t k = 0; k < expr.operands.size(); ++k) {
+      const auto* const value = exprs_[expr.operands[k]].as<IndexValue>();
+      if (!value || !layout.axes.contains(value->index)) continue;
+      Interval& axis = layout.axes[value->index];
+      const Interval inside{std::max<std::int64_t>(axis.low, 0),
+                            std::min(axis.high, builder_.sizes.extent(expr.as<Load>()->array, k) - 1)};
+      if (inside.low <= inside.high) axis = inside;
+    }
+  }
+}
+
+bool Tables::all_run(const std::vector<IndexId>& indices) {
+  return all_of(indices,
+                [&](IndexId index) { return program_.is_fixed(index) && builder_.sizes.steps(index).count > 0; });
 }
 
 /// A table of all pairs is better not stored, unless each of them is much work.
@@ -81,8 +101,7 @@ bool Tables::needs_all(const Layout& layout, const Occurrence& reader) {
   std::vector<IndexId> around = indices_of(program_.statements[reader.statement].loops);
   around.insert(around.end(), reader.use.within.begin(), reader.use.within.end());
   std::set<ExprId> seen;
-  const auto runs = [&](IndexId index) { return program_.is_fixed(index) && builder_.sizes.steps(index).count > 0; };
-  return reader.use.guards.empty() && all_of(around, runs) && all_of(layout.axes, [&](const auto& axis) {
+  return reader.use.guards.empty() && all_run(around) && all_of(layout.axes, [&](const auto& axis) {
            const ExprId value = reader.values.at(axis.first);
            return exprs_[value].as<IndexValue>() && seen.insert(value).second &&
                   builder_.sizes.steps(exprs_[value].free[0]).count == axis.second.high - axis.second.low + 1;
@@ -142,8 +161,10 @@ ExprId Tables::at_item(const Expr& reduction, ExprId item) {
   std::vector<ExprId> operands = reduction.operands;
   operands[2] = item;
   operands[3] = exprs_.select(exprs_.apply(Op::equal, item, none), item, exprs_.plus(item, rises ? 1 : -1));
+  Reduce probe = *reduction.as<Reduce>();
+  probe.is_probe = true;
   const ExprId alone =
-      Substitution(program_).rebind(exprs_.make(reduction.node, reduction.type, std::move(operands), reduction.span));
+      Substitution(program_).rebind(exprs_.make(probe, reduction.type, std::move(operands), reduction.span));
   return exprs_.make(Sequence{}, reduction.type, {range.start, range.stop, alone});
 }
 
@@ -216,7 +237,6 @@ bool Tables::add(ExprId reduction, const std::vector<Occurrence>& readers) {
       bad_items->value = builder_.safe(*item);
       builder_.substitution({}, Substitution::Renames::all)(*bad_items);
       give_array(*bad_items, concat("the first bad item of ", program_.arrays[table.array].name));
-      bad_items_.insert(bad_items->array);
     }
   }
   if (speculates) table.value = builder_.safe(table.value);

@@ -39,6 +39,8 @@ class Tables {
   };
 
   std::optional<Layout> lay_out(ExprId reduction, const std::vector<Occurrence>& readers);
+  void clip(Layout& layout, ExprId reduction);
+  bool all_run(const std::vector<IndexId>& indices);
   bool pays(const Layout& layout, ExprId reduction, const std::vector<Occurrence>& readers);
   bool needs_all(const Layout& layout, const Occurrence& reader);
   std::optional<ExprId> with_finite_ranges(ExprId root);
@@ -53,7 +55,6 @@ class Tables {
   Program& program_;
   Exprs& exprs_;
   std::vector<State> states_;  ///< of the statements
-  std::set<ArrayId> bad_items_;
   std::size_t count_ = 0;
 };
 

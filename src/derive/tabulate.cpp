@@ -52,12 +52,14 @@ class Tabulator {
     return is_inexact(program_[occurrence.use.expr].type) && !needs_items(reduce_of(occurrence).reducer);
   }
 
-  /// `any` and `all` stop at their answer.
+  /// `any` and `all` stop at their answer. A short one's table is as a named value, which the fuser need not store.
   bool is_costly(const Occurrence& occurrence) {
     const Expr& expr = program_[occurrence.use.expr];
     std::vector<IndexId> all = reduce_of(occurrence).indices;
     all.insert(all.end(), expr.free.begin(), expr.free.end());
-    return expr.type != DType::boolean && count(all) >= least_work_ && is_worth_a_table(occurrence);
+    const bool is_free = !program_.statements[occurrence.statement].block && !tables_.can_fail(occurrence.statement);
+    return expr.type != DType::boolean && count(all) >= least_work_ &&
+           (is_free ? tables_.count() < budget::tables : is_worth_a_table(occurrence));
   }
 
   /// Outer reductions first, since their tables take those inside them along.
@@ -77,7 +79,9 @@ class Tabulator {
       }
     }
     for (auto& [first, group] : repeats) {
-      if (group.size() <= budget::compared_totals && is_worth_a_table(group[0]) && share(group)) return true;
+      const bool pays =
+          is_worth_a_table(group[0]) || all_of(group, [&](const Occurrence& one) { return is_costly(one); });
+      if (group.size() <= budget::compared_totals && pays && share(group)) return true;
       if (!rounds(group[0])) continue;
       for (const Occurrence& occurrence : group) {
         for (const IndexId index : reduce_of(occurrence).indices) program_.indices[index].is_in_order = true;

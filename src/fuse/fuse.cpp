@@ -142,9 +142,7 @@ class Fuser {
     if (auto parts = scope_.keeps_apart ? std::nullopt : split_off_check(builder_, operation)) {
       auto& [check, rest] = *parts;
       const double checking = estimate(builder_, check).cost;
-      const auto& [target, audience] = *audiences.begin();
-      const double saved = cost - checking + (audience.is_known && is_blank(target) ? scratch_cost(target) : 0);
-      auto move = operation.kept.empty() ? Move{} : best_move(rest, saved, audiences, false);
+      auto move = operation.kept.empty() ? Move{} : best_move(rest, cost - checking, audiences, false);
       if (move) {
         apply(std::move(*move));
         return groups_.put(place_, std::move(check), checking);
@@ -154,12 +152,20 @@ class Fuser {
   }
 
   bool fold_table(const Group& recurrence, double cost, ArrayId table, std::size_t reader, bool is_needed) {
-    std::set<ArrayId> inputs = groups_[reader].effects.reads;
-    // It may trust a check.
-    inputs.insert(faults);
-    if (Dependences::is_between(groups_.writers, inputs, place_, reader)) return false;
     auto made = fold_into(builder_, recurrence, table, groups_[reader].group, {is_blank(table), is_needed});
     if (!made) return false;
+    // What the reader hands over runs earlier now, and may have trusted a check.
+    Effects risen{{faults}, {}};
+    for (const Group& operation : made->operations) {
+      const Effects own = effects_of(builder_, operation);
+      for (const ArrayId array : groups_[reader].effects.reads) {
+        if (own.reads.contains(array)) risen.reads.insert(array);
+      }
+      for (const ArrayId array : groups_[reader].effects.writes) {
+        if (own.writes.contains(array)) risen.writes.insert(array);
+      }
+    }
+    if (!groups_.may_pass(risen, place_, reader)) return false;
     const double reading = estimate(builder_, made->reader).cost;
     double gain = cost + groups_[reader].cost - reading + (is_needed ? 0 : scratch_cost(table));
     for (const Group& operation : made->operations) gain -= estimate(builder_, operation).cost;
@@ -204,8 +210,9 @@ class Fuser {
     // A launch that is saved pays for a move that gains little, but never for work that is repeated.
     const double least = std::max(0.0, budget::least_gain * cost - static_cast<double>(builder_.tuning.launch_bytes));
     if (audiences.size() == 1 && audiences.begin()->second.is_known) {
-      auto move = compute_where_read(operation, audiences.begin()->second.readers);
-      if (move && (move->gain += cost) > least) return move;
+      const auto& [target, audience] = *audiences.begin();
+      auto move = compute_where_read(operation, audience.readers);
+      if (move && (move->gain += cost + (is_blank(target) ? scratch_cost(target) : 0)) > least) return move;
     }
     if (scope_.keeps_apart) return std::nullopt;
     std::optional<Move> best;

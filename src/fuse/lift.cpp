@@ -67,7 +67,7 @@ bool can_check_ahead(PlanBuilder& builder, const Statement& statement) {
     });
   };
   const Reads before = std::exchange(builder.reads, Reads::as_written);
-  const bool is_early = has_early_faults(builder, {&statement});
+  const bool is_early = has_early_faults(builder, {&statement}, true);
   builder.reads = before;
   return is_early && !statement.block && !program.has_ragged_loop(statement) &&
          work_of(builder, statement) >= static_cast<double>(builder.tuning.special_work) &&
@@ -96,11 +96,20 @@ Group check_of(PlanBuilder& builder, const Statement& statement) {
   for (const Hazard& hazard : hazards_of(builder, statement)) {
     Statement& part = check.statements.emplace_back(statement);
     part.loops = deciding_loops(builder.program, statement, {&hazard, 1});
+    for (const IndexId index : hazard.probed) part.loops.push_back({index});
     part.subscripts.clear();
     part.filter = builder.program.always;
     part.value = builder.program.exprs.make(Sequence{}, builder.program[hazard.causes.back()].type, hazard.causes);
   }
   return check;
+}
+
+Statement without_probes(Program& program, Statement statement) {
+  Rewrite(program, [&](ExprId id) {
+    const auto* const reduce = program[id].as<Reduce>();
+    return reduce && reduce->is_probe ? std::optional(program.exprs.literal(false, program[id].type)) : std::nullopt;
+  })(statement);
+  return statement;
 }
 
 Reads after_a_check(const PlanBuilder& builder) { return builder.request.deferred ? Reads::speculative : Reads::safe; }
@@ -143,19 +152,21 @@ class Lifter {
 
   void add(const Statement& statement, Reads reads) {
     builder_.statement = statement.origin;
-    const Form form = form_of(builder_, statement);
     if (builder_.tuning.plain != 0)
       return graph.push_back(
           {.statements = {statement}, .reads = reads, .origin = statement.origin, .written = {statement}});
+    Statement rest = without_probes(program_, statement);
     if (reads == Reads::as_written) {
-      if (!can_check_ahead(builder_, statement) || !gains_by_early_check(builder_, statement, form))
+      const Form form = form_of(builder_, statement);
+      const bool has_probes =
+          rest.value != statement.value || rest.filter != statement.filter || rest.subscripts != statement.subscripts;
+      if (!can_check_ahead(builder_, statement) || !(has_probes || gains_by_early_check(builder_, statement, form)))
         return graph.push_back(operation_of(builder_, statement, form, reads));
       graph.push_back(check_of(builder_, statement));
       reads = after_a_check(builder_);
     }
-    if (const auto nest = as_nest(builder_, statement, form))
+    if (const auto nest = as_nest(builder_, rest, form_of(builder_, rest)))
       return add_nest(simplify(builder_, *nest, reads), reads, {});
-    Statement rest = statement;
     while (lift_reductions(rest, nullptr, reads)) {
     }
     Group group = operation_of(builder_, rest, form_of(builder_, rest), reads);

@@ -5,6 +5,7 @@
 #include "graph/extents.hpp"
 #include "graph/races.hpp"
 #include "graph/reductions.hpp"
+#include "graph/shape.hpp"
 #include "ir/uses.hpp"
 
 namespace ricci {
@@ -139,6 +140,26 @@ class TableReader {
   std::optional<ArrayId> last_;
 };
 
+/// With its reduction gone, a row's total may no longer fit in one kernel with the row. Takes such statements out of
+/// the reader, as operations that run before it.
+std::optional<Graph> take_outer_statements(PlanBuilder& builder, Group& reader) {
+  Graph taken;
+  if (shape_of(builder, reader.statements)) return taken;
+  const std::size_t depth = together(builder.program, reader.statements).loops.size();
+  const Effects effects = effects_of(builder, reader);
+  for (const Statement& statement : std::exchange(reader.statements, {})) {
+    if (statement.loops.size() == depth) {
+      reader.statements.push_back(statement);
+    } else if (effects.reads.contains(builder.memory_of(statement.array))) {
+      return std::nullopt;
+    } else {
+      taken.push_back(
+          {.kind = Group::Kind::nest, .statements = {statement}, .reads = reader.reads, .origin = statement.origin});
+    }
+  }
+  return taken;
+}
+
 }  // namespace
 
 std::optional<Folded> fold_into(PlanBuilder& builder, const Group& recurrence, ArrayId table, const Group& reader,
@@ -176,8 +197,10 @@ std::optional<Folded> fold_into(PlanBuilder& builder, const Group& recurrence, A
   }
   const auto strips =
       recurrence.statements.size() == 1 && !use.is_needed ? in_strips(builder, both, use.is_blank) : Graph{both};
-  if (!strips) return std::nullopt;
+  const auto outer = take_outer_statements(builder, made.reader);
+  if (!strips || !outer) return std::nullopt;
   made.operations.insert(made.operations.end(), strips->begin(), strips->end());
+  made.operations.insert(made.operations.end(), outer->begin(), outer->end());
   return made;
 }
 

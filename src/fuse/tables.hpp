@@ -15,8 +15,8 @@ struct TableUse {
   bool is_needed = false;  ///< by anything but the reader; if not, it is never stored
 };
 
-/// None unless the reader only reduces the table along the steps, or reads its last step. Nothing between the two may
-/// write what the reader reads.
+/// None unless the reader only reduces the table along the steps, or reads its last step. The caller must see that the
+/// reads and writes which the operations take over may pass what stands between the two.
 [[nodiscard]] std::optional<Folded> fold_into(PlanBuilder& builder, const Group& recurrence, ArrayId table,
                                               const Group& reader, TableUse use);
 

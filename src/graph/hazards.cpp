@@ -7,7 +7,7 @@ std::vector<Hazard> hazards_of(const PlanBuilder& builder, const Statement& stat
   std::vector<Hazard> hazards;
   std::map<IndexId, ExprId> binders;
   const auto add = [&](std::optional<ExprId> expr, const std::vector<ExprId>& tested, const Use& use) {
-    Hazard hazard{expr, {}, use.guards, {}};
+    Hazard hazard{expr, {}, use.guards, {}, {}};
     for (std::size_t axis = 0; axis < tested.size(); ++axis) {
       if (!builder.request.binding.is_proved({statement.origin, expr, axis})) hazard.causes.push_back(tested[axis]);
     }
@@ -16,6 +16,7 @@ std::vector<Hazard> hazards_of(const PlanBuilder& builder, const Statement& stat
       hazard.causes.insert(hazard.causes.end(),
                            {program.indices[index].range.start, program.indices[index].range.stop});
       if (!contains(hazard.within, binders.at(index))) hazard.within.push_back(binders.at(index));
+      if (!hazard.probed.empty() || program[binders.at(index)].as<Reduce>()->is_probe) hazard.probed.push_back(index);
     }
     hazards.push_back(std::move(hazard));
   };
@@ -44,6 +45,7 @@ std::vector<Loop> loops_around(const Program& program, const Statement& statemen
   for (const ExprId reduction : hazard.within) {
     for (const IndexId index : program[reduction].as<Reduce>()->indices) loops.push_back({index});
   }
+  loops.resize(loops.size() - hazard.probed.size());
   return loops;
 }
 
@@ -63,7 +65,7 @@ bool can_fail(const PlanBuilder& builder, const Region& region) {
          });
 }
 
-bool has_early_faults(const PlanBuilder& builder, const Region& region) {
+bool has_early_faults(const PlanBuilder& builder, const Region& region, bool may_probe) {
   const Program& program = builder.program;
   const auto is_late = [&](const Hazard& hazard) {
     return any_of(hazard.causes, [&](ExprId id) { return reads_targets(program, region, id); });
@@ -71,7 +73,9 @@ bool has_early_faults(const PlanBuilder& builder, const Region& region) {
   // Without its checks, a range from bad data could be endless.
   const auto is_ragged = [&](const Use& use) {
     const auto* const reduce = program[use.expr].as<Reduce>();
-    return reduce && !all_of(reduce->indices, [&](IndexId index) { return program.is_fixed(index); });
+    return reduce && !all_of(reduce->indices, [&](IndexId index) {
+             return program.is_fixed(index) || (may_probe && reduce->is_probe && index == reduce->indices[0]);
+           });
   };
   return !can_fail(builder, region) || !any_of(region, [&](const Statement* statement) {
     return any_of(hazards_of(builder, *statement), is_late) || any_of(uses_in(program, *statement), is_ragged);

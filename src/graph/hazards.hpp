@@ -11,12 +11,13 @@ struct Hazard {
   std::optional<ExprId> expr;  ///< none for the target
   std::vector<ExprId> causes;
   std::vector<Guard> guards;
-  std::vector<ExprId> within;  ///< the reductions around it, outermost first
+  std::vector<ExprId> within;   ///< the reductions around it, outermost first
+  std::vector<IndexId> probed;  ///< their indices, from the first probe's on
 };
 
 [[nodiscard]] std::vector<Hazard> hazards_of(const PlanBuilder& builder, const Statement& statement);
 
-/// The statement's loops, and then those of the reductions around the hazard.
+/// The statement's loops, and then those of the reductions around the hazard, up to the first probe.
 [[nodiscard]] std::vector<Loop> loops_around(const Program& program, const Statement& statement, const Hazard& hazard);
 
 /// Those on whose indices it depends whether the hazards fail. All must stand inside the same reductions.
@@ -24,7 +25,8 @@ struct Hazard {
                                                std::span<const Hazard> hazards);
 
 [[nodiscard]] bool can_fail(const PlanBuilder& builder, const Region& region);
-/// Whether the region's faults can be found before it runs: none depends on what it writes.
-[[nodiscard]] bool has_early_faults(const PlanBuilder& builder, const Region& region);
+/// Whether the region's faults can be found before it runs: none depends on what it writes. With `may_probe`,
+/// the caller will drop its probes once they are checked.
+[[nodiscard]] bool has_early_faults(const PlanBuilder& builder, const Region& region, bool may_probe = false);
 
 }  // namespace ricci

@@ -19,7 +19,7 @@ bool suits_ragged(const PlanBuilder& builder, const Expr& expr) {
                            (builder.request.options.regroup && !builder.program.is_in_order(reduce));
   // `any` and `all` stop at their answer.
   return may_regroup && reduce.indices.size() == 1 && !builder.program.is_fixed(reduce.indices[0]) &&
-         !gives_index(reduce.reducer) && expr.type != DType::boolean;
+         !reduce.is_probe && !gives_index(reduce.reducer) && expr.type != DType::boolean;
 }
 
 bool needs_order(const Program& program, const Expr& reduction) {

@@ -79,6 +79,7 @@ struct Reduce {
   std::vector<IndexId> indices;
   bool continues = false;  ///< a sum that is added to a total, and so starts at -0, which leaves any total as it is
   bool rescales = false;   ///< a float product that should stay in range on its way, even if it is taken in order
+  bool is_probe = false;   ///< its first index has one value or none, and it is evaluated only for the fault there
   bool operator==(const Reduce&) const = default;
 };
 

@@ -127,8 +127,14 @@ void Lowering::check(const Statement& statement, const Hazard& hazard) {
              [&] { fault(site, value, limit); });
     }
   };
+  const std::function<void(std::size_t)> within_probes = [&](std::size_t depth) {
+    if (depth == hazard.probed.size()) return under_guards(0);
+    const IndexId index = hazard.probed[depth];
+    run_through(
+        index, program_.indices[index].range, [&](Reg /*position*/) { within_probes(depth + 1); }, depth == 0);
+  };
   reductions_ = hazard.within;
-  under_guards(0);
+  within_probes(0);
   reductions_.clear();
 }
 

@@ -368,7 +368,7 @@ void Lowering::repeat(Reg count, std::optional<std::int64_t> most, const std::fu
   uncounted_ = std::max(beside, polling == Polling::none ? work : 1);
 }
 
-void Lowering::run_through(IndexId index, const Range& range, const std::function<void(Reg)>& body) {
+void Lowering::run_through(IndexId index, const Range& range, const std::function<void(Reg)>& body, bool is_probe) {
   const std::vector<Reg> bounds = {lower(range.start), lower(range.stop), lower(range.step)};
   const Reg count = nest_.emit(Code::count, DType::int64, bounds);
   const bool by_data = !program_[range.start].formula || !program_[range.stop].formula;
@@ -379,7 +379,11 @@ void Lowering::run_through(IndexId index, const Range& range, const std::functio
     body(position);
     // A range from bad data may be endless, and all the rest of it would fail too.
     if (overrun) stop_if(*overrun);
-    if (!program_.is_fixed(index)) note_varying(position, range, serial_.back().pool);
+    if (is_probe) {
+      nest_.note(position).count = 0;
+    } else if (!program_.is_fixed(index)) {
+      note_varying(position, range, serial_.back().pool);
+    }
     serial_.pop_back();
   });
 }
@@ -401,7 +405,7 @@ void Lowering::stop_if(Reg condition) {
 
 void Lowering::reduce_from(const Expr& expr, std::size_t depth, Reg accumulator) {
   const Reduce& reduce = *expr.as<Reduce>();
-  run_through(reduce.indices[depth], range_of(expr, depth), [&](Reg position) {
+  const auto add_items = [&](Reg position) {
     if (depth == 0) nest_.note(position).obstacle = obstacle_of(builder_, expr);
     const auto accumulate = [&] {
       std::vector<Reg> operands = item_of(expr.operands[0]);
@@ -415,7 +419,8 @@ void Lowering::reduce_from(const Expr& expr, std::size_t depth, Reg accumulator)
       only_if(expr.operands[1], accumulate);
     }
     if (const auto settled = is_settled(expr, accumulator)) stop_if(*settled);
-  });
+  };
+  run_through(reduce.indices[depth], range_of(expr, depth), add_items, reduce.is_probe && depth == 0);
 }
 
 /// Whether no more items can matter, if a reduction can get that far.

@@ -73,8 +73,8 @@ class Lowering {
   void steer(ExprId id, std::size_t held) { steered_.emplace(id, held); }
   /// Runs `body` on each position in a loop of `count` iterations, which are at most `most` if that is known.
   void repeat(Reg count, std::optional<std::int64_t> most, const std::function<void(Reg)>& body);
-  /// The same for each value of an index.
-  void run_through(IndexId index, const Range& range, const std::function<void(Reg)>& body);
+  /// The same for each value of an index. A probe's has none unless the call fails.
+  void run_through(IndexId index, const Range& range, const std::function<void(Reg)>& body, bool is_probe = false);
   /// Leaves the innermost of those loops.
   void stop_if(Reg condition);
   void only_if(ExprId condition, const std::function<void()>& body);
