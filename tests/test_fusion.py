@@ -116,6 +116,15 @@ def test_a_filtered_extreme_is_checked_ahead(place):
     assert median.explain(place, x=np.ones(MIB), w=51).launches[0].kind == "check"
 
 
+@pytest.mark.parametrize("place", ["i + j, j", "j, i + j"])
+def test_a_short_axis_along_a_band(on_device, place):
+    source = f"W[{place}] += exp(X[0,j] * 0) * (X[1,j] + X[2,j] * X[3,j]) + i for i in range(9), j in range(600)"
+    found, expected = given(source, 610, 610), given(source, 610, 610)
+    on_device.run(source, **found)
+    backends.REFERENCE.run(source, **expected)
+    assert_same(found["W"], expected["W"])
+
+
 def sweeps(steps):
     inner = "for i in range(1, len(X) - 1), j in range(1, X.shape[1] - 1)"
     return f"for n in range({steps}):\n  W[i,j] = X[i-1,j] - X[i+1,j] + X[i,j+1] {inner}\n  X[i,j] = W[i,j] {inner}"
@@ -148,6 +157,12 @@ def test_a_fault_between_statements_that_would_share_a_kernel(tiled, failing):
         tiled.run(source, **arguments)
     expected["P"][..., 0] += expected["X"]
     assert_same((arguments["P"], arguments["W"]), (expected["P"], expected["W"]))
+
+
+def test_the_first_fault_is_the_first_to_be_evaluated(on_device):
+    source = "def g(i) = sum[k](b[a[k] + i])\ndef f(i) = sum[m](b[d[m] + i])\nc[i] += f(i) + g(i)"
+    with pytest.raises(IndexError, match="at i = 0, m = 2"):
+        on_device.run(source, a=np.array([7, 0, 0]), d=np.array([0, 0, 9]), b=np.ones(3), c=np.ones(2))
 
 
 ROW = "max[k](X[i,K[i,k]])"

@@ -77,6 +77,11 @@ def test_programs_pass_the_verifier(first):
     assert sum(plan["programs"] for plan in plans) > 490
 
 
+@pytest.mark.parametrize("seed", [2488, 4467, 137800], ids=["a band", "one value, by twos", "a check in its own guard"])
+def test_rare_program(on_device, seed):
+    assert check.check_run(program(seed), [on_device])["programs"] == 1
+
+
 @pytest.mark.parametrize("seed", range(3 * len(families.FAMILIES)))
 @pytest.mark.sweep
 def test_program(on_device, seed):

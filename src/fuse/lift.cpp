@@ -100,6 +100,8 @@ Group check_of(PlanBuilder& builder, const Statement& statement) {
     part.subscripts.clear();
     part.filter = builder.program.always;
     part.value = builder.program.exprs.make(Sequence{}, builder.program[hazard.causes.back()].type, hazard.causes);
+    // A guard may hold the very reduction whose items these loops run through.
+    Substitution{builder.program}(part);
   }
   return check;
 }

@@ -66,8 +66,10 @@ std::optional<Group> as_tuples(PlanBuilder& builder, const Group& group) {
     }
   }
   if (tuples.statements.empty()) return std::nullopt;
-  if (group.kind == Group::Kind::nest) write_out_short_reductions(builder, tuples.statements, true);
-  return tuples;
+  if (group.kind != Group::Kind::nest) return tuples;
+  write_out_short_reductions(builder, tuples.statements, true);
+  // One statement's points may be apart in ways that `raced_arrays` cannot see in several, as along a band.
+  return has_no_races(builder, tuples) ? std::optional(tuples) : std::nullopt;
 }
 
 Candidate at_its_best(PlanBuilder& builder, Group group) {

@@ -88,14 +88,18 @@ bool has_long_reduction(const PlanBuilder& builder, const Group& group) {
   });
 }
 
+bool has_no_races(PlanBuilder& builder, const Group& nest) {
+  if (nest.statements.size() == 1 && nest.swapped.empty()) return true;
+  const auto raced = raced_arrays(builder, nest.statements);
+  return raced && std::ranges::includes(nest.swapped, *raced);
+}
+
 void verify(PlanBuilder& builder, const Group& group, std::string_view pass) {
   for (const Statement& statement : group.statements) {
     const bool has_time = !group.time || contains(indices_of(statement.loops), group.time->index);
     verify(builder.program, statement, pass, has_time ? std::nullopt : std::optional(group.time->index));
   }
-  if (group.kind != Group::Kind::nest || (group.statements.size() == 1 && group.swapped.empty())) return;
-  const auto raced = raced_arrays(builder, group.statements);
-  if (!raced || !std::ranges::includes(group.swapped, *raced))
+  if (group.kind == Group::Kind::nest && !has_no_races(builder, group))
     throw InternalError(concat("after the pass ", pass, ", one point of a group touches what another writes"));
 }
 

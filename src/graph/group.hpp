@@ -71,8 +71,10 @@ struct Effects {
 /// A kernel may group the items of a long reduction in its own way, so each total must be taken in one place only.
 [[nodiscard]] bool has_long_reduction(const PlanBuilder& builder, const Group& group);
 
-/// Throws an `InternalError` that names `pass` unless each statement is well formed, and no point of a nest touches
-/// what another writes.
+/// Whether no point of the nest touches what another writes, but in its second buffers.
+[[nodiscard]] bool has_no_races(PlanBuilder& builder, const Group& nest);
+
+/// Throws an `InternalError` that names `pass` unless each statement is well formed, and a nest has no races.
 void verify(PlanBuilder& builder, const Group& group, std::string_view pass);
 
 }  // namespace ricci

@@ -90,7 +90,8 @@ ExprId ProgramBuilder::safe(ExprId root) {
 
 ExprId ProgramBuilder::position_of(IndexId index) {
   const Range range = program.indices[index].range;
-  const std::int64_t step = sizes.integer(range.step);
+  // A range of one value has a step of 1, as far as anything else can tell.
+  const std::int64_t step = program.is_fixed(index) ? sizes.steps(range).step : sizes.integer(range.step);
   if (step == -1) return exprs.apply(Op::subtract, range.start, exprs.index(index));
   const ExprId offset = exprs.apply(Op::subtract, exprs.index(index), range.start);
   return step == 1 ? offset : exprs.apply(Op::floor_divide, offset, range.step);

@@ -234,6 +234,16 @@ std::pair<Reg, std::optional<Reg>> Lowering::address(std::optional<ExprId> id, A
   return {offset, inside};
 }
 
+std::size_t Lowering::turn_of(std::optional<ExprId> id) {
+  const auto [known, is_new] = turns_.try_emplace(builder_.statement);
+  std::map<ExprId, std::size_t>& turns = known->second;
+  if (is_new) {
+    for (const Use& use : uses_in(program_, program_.statements[builder_.statement]))
+      turns.emplace(use.expr, turns.size());
+  }
+  return id && turns.contains(*id) ? turns.at(*id) : turns.size();
+}
+
 void Lowering::fault(const Site& site, Reg value, Reg extent) {
   if (!fault_parameters_) {
     fault_parameters_ = nest_.add_parameter({DType::uint8, true}, {KernelArgument::Base::fault_record, 0, 0, 0});
@@ -267,12 +277,10 @@ void Lowering::fault(const Site& site, Reg value, Reg extent) {
   order.push_back(number(builder_.statement));
   for (const Loop& loop : statement.loops) add_index(loop);
   for (const ExprId reduction : reductions_) {
-    // One with no text counts the items of another, which meets the same faults.
-    const Span span = program_[reduction].span;
-    order.push_back(number(span == Span{} ? statement.span.end + 1 : span.end));
+    order.push_back(number(turn_of(reduction)));
     for (const IndexId index : program_[reduction].as<Reduce>()->indices) add_index({index});
   }
-  order.push_back(number(site.expr ? program_[*site.expr].span.end : statement.span.end + 1));
+  order.push_back(number(turn_of(site.expr)));
   order.resize(std::min<std::size_t>(order.size(), kernel::FaultRecord::capacity));
 
   std::vector<Reg> operands = {nest_.parameter(*fault_parameters_ + 1), number(builder_.plan.sites.size()), value,

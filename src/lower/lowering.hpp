@@ -171,6 +171,9 @@ class Lowering {
   void note_strides(ExprId subscript, double bytes);
   /// Ends the ragged loops whose indices a subscript follows from, unless it is `inside` its array.
   void overrun(ExprId subscript, Reg inside);
+  /// Where a use comes in an iteration of the statement being planned. Its store comes last, and so does a
+  /// reduction that stands for its own loops.
+  std::size_t turn_of(std::optional<ExprId> id);
   void fault(const Site& site, Reg value, Reg extent);
 
   PlanBuilder& builder_;
@@ -198,6 +201,7 @@ class Lowering {
   std::vector<Pack> stores_;
   std::map<BufferId, std::int64_t> pointers_;
   std::map<std::tuple<ArrayId, std::size_t, bool, std::int64_t>, std::int64_t> measures_;
+  std::map<std::size_t, std::map<ExprId, std::size_t>> turns_;  ///< by statement
   std::optional<std::int64_t> step_parameter_;
   std::optional<std::int64_t> fault_parameters_;
 };
