@@ -159,6 +159,31 @@ def test_a_fault_between_statements_that_would_share_a_kernel(tiled, failing):
     assert_same((arguments["P"], arguments["W"]), (expected["P"], expected["W"]))
 
 
+NEIGHBOURS = {
+    "a line": "T[k] + (x[i] - k) * (T[k+1] - T[k])",
+    "backwards": "T[k+1] * 3 - T[k]",
+    "a cubic": "T[k-1] + 2 * T[k] + 4 * T[k+1] + 8 * T[k+2]",
+    "three": "T[k-1] + 2 * T[k] + 4 * T[k+1]",
+    "a plane": "U[k,k] + 2 * U[k,k+1] + 4 * U[k-1,k] + 8 * U[k-1,k+1]",
+    "one under a guard": "T[k] + (T[k+1] if k < 39 else 0)",
+    "one with a default": "T[k] + (T[k+1] ?? 7)",
+    "one as a subscript": "U[0,int(T[k]) * 9] + T[k+1]",
+    "in a sum": "sum[m](U[m,k] - 2 * U[m,k+1])",
+}
+
+
+@pytest.mark.parametrize("name", NEIGHBOURS)
+@pytest.mark.parametrize("edge", [5, 0, 39, 40, -1])
+def test_gathered_neighbours(name, edge):
+    x = np.resize(np.arange(1, 37.5, 0.5, np.float32), 20_000)
+    x[777] = edge
+    table = np.r_[np.arange(38) % 4, 5, 1].astype(np.float32)
+    program = SimpleNamespace(source=f"def f(i, k) = {NEIGHBOURS[name]}\ny[i] = f(i, int(x[i]))", options={})
+    arguments = dict(x=x, T=table, U=np.add.outer(table, np.arange(40, dtype=np.float32)))
+    program.arguments = lambda _: {name: array for name, array in arguments.items() if f"{name}[" in program.source}
+    check(backends.CPU, program, 0, outcome(backends.REFERENCE, program, 0))
+
+
 def test_the_first_fault_is_the_first_to_be_evaluated(on_device):
     source = "def g(i) = sum[k](b[a[k] + i])\ndef f(i) = sum[m](b[d[m] + i])\nc[i] += f(i) + g(i)"
     with pytest.raises(IndexError, match="at i = 0, m = 2"):

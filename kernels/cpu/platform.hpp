@@ -76,6 +76,12 @@ RICCI_FN bool compare_and_swap(u64* address, u64 expected, u64 desired) {
 
 int yield_thread() __asm__("sched_yield");
 
+/// Two elements of four bytes, which cost a vector one gather and not two.
+RICCI_FN u64 read_pair(const void* address) {
+  using Pair [[gnu::aligned(4)]] = u64;
+  return *static_cast<const Pair*>(address);
+}
+
 /// For each turn of a loop that waits for another thread.
 RICCI_FN void relax() {
   yield_thread();

@@ -125,6 +125,7 @@ class FunctionPrinter {
                    : define(operand(0), ".", name_of(static_cast<Move>(detail)), "(", list(operands, 1), ")");
       case Code::load: return define("read(p", detail, " + ", operand(0), ")");
       case Code::load_lane: return define("read_in_pack<N>(p", detail, ", ", list(operands), ", at[lane_dim], lane)");
+      case Code::load_pair: return define("read_pair(p", detail, " + ", operand(0), ")");
       case Code::store: return concat("write(p", detail, " + ", operand(0), ", ", operand(1), ");");
       case Code::add_to:
         return concat("atomics::fold<reducers::sum, true>(p", detail, " + ", operand(0), ", ", operand(1), ");");

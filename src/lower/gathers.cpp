@@ -11,7 +11,60 @@ namespace {
 /// No subscript of a gather is as large, and neither is what is added to one.
 constexpr std::int64_t far = 1 << 28;
 
+/// A subscript as what it adds a constant to, and that constant.
+std::pair<ExprId, std::int64_t> split_shift(const Exprs& exprs, ExprId subscript) {
+  const Expr& expr = exprs[subscript];
+  const auto shift = expr.is(Op::add) || expr.is(Op::subtract) ? exprs.integer_of(expr.operands[1]) : std::nullopt;
+  if (!shift || *shift <= -far || *shift >= far) return {subscript, 0};
+  return {expr.operands[0], expr.is(Op::add) ? *shift : -*shift};
+}
+
+/// By their shifts, the loads under `root` that differ from `load` in no more, and that no branch or loop holds.
+std::map<std::int64_t, ExprId> loads_beside(const Exprs& exprs, ExprId root, const Expr& load) {
+  std::map<std::int64_t, ExprId> loads;
+  std::set<ExprId> seen;
+  const std::function<void(ExprId)> visit = [&](ExprId id) {
+    const Expr& expr = exprs[id];
+    if (expr.formula || expr.as<Reduce>() || !seen.insert(id).second) return;
+    if (expr.node == load.node && std::equal(load.operands.begin(), load.operands.end() - 1, expr.operands.begin())) {
+      const auto [base, shift] = split_shift(exprs, expr.operands.back());
+      if (base == split_shift(exprs, load.operands.back()).first) loads.emplace(shift, id);
+    }
+    for (const ExprId operand : std::span(expr.operands).first(expr.as<Select>() ? 1 : expr.operands.size()))
+      visit(operand);
+  };
+  visit(root);
+  return loads;
+}
+
 }  // namespace
+
+std::optional<Lowering::Pair> Lowering::pair_of(ExprId id) {
+  const Expr& expr = program_[id];
+  const Buffer& buffer = builder_.plan.buffers[builder_.buffers[expr.as<Load>()->array]];
+  if (builder_.is_gpu() || speculative_ || expr.as<Load>()->covered || !root_ || bytes_of(buffer.type) != 4 ||
+      buffer.strides.back() != 1 || buffer.shape.back() < 2)
+    return std::nullopt;
+  const std::map<std::int64_t, ExprId> loads = loads_beside(program_.exprs, root_->id, expr);
+  const std::int64_t own = split_shift(program_.exprs, expr.operands.back()).second;
+  std::int64_t before = 0;
+  while (loads.contains(own - before - 1)) ++before;
+  const std::int64_t first = own - before % 2;
+  if (!loads.contains(first) || !loads.contains(first + 1)) return std::nullopt;
+
+  // Where the neighbour is out of bounds, the value is another element's, so it must not decide which fault is first.
+  const auto decides = [&](const Hazard& hazard) {
+    return any_of(hazard.causes, [&](ExprId cause) { return program_.exprs.reads(cause, expr.as<Load>()->array); });
+  };
+  if (builder_.can_fail() &&
+      (!loses_values() || any_of(hazards_of(builder_, program_.statements[builder_.statement]), decides)))
+    return std::nullopt;
+  return Pair{loads.at(first), own - first};
+}
+
+bool Lowering::loses_values() const {
+  return !builder_.request.deferred && !program_.statements[builder_.statement].block;
+}
 
 std::optional<std::function<Reg()>> Lowering::narrowed(ExprId id, bool may_shift) {
   const Expr& expr = program_[id];
@@ -73,27 +126,44 @@ std::optional<Reg> Lowering::gather(ExprId id) {
   const bool records = !speculative_ && builder_.can_fail() && !load.covered;
   Reg offset = word(nest_.size(0), DType::int32);
   std::optional<Reg> inside;
+  const auto pair = pair_of(id);
   for (std::size_t axis = 0; axis < values.size(); ++axis) {
     const Site site{builder_.statement, id, axis};
     const ExprId subscript = expr.operands[axis];
-    Reg position = values[axis];
+    const bool is_paired = pair && axis + 1 == values.size();
+    Reg position =
+        is_paired ? nest_.apply(Op::subtract, values[axis], nest_.literal(pair->place, DType::int32)) : values[axis];
     note_strides(subscript, static_cast<double>(info.strides[axis]) * bytes_of(info.type));
-    if (needs_test(site, subscript, info.shape[axis])) {
+    const bool is_tested = needs_test(site, subscript, info.shape[axis]);
+    if (is_tested) {
       const Reg limit = measure(load.array, axis, false, info.shape[axis]);
-      const Reg test = nest_.apply(Op::less, word(position), word(limit));
+      const Reg test = nest_.apply(Op::less, word(values[axis]), word(limit));
       if (records) branch(nest_.apply(Op::invert, test), [&] { fault(site, lower(subscript), limit); });
       inside = inside ? nest_.apply(Op::bit_and, *inside, test) : test;
-      // A bad subscript reads the last element.
-      const Reg last = word(nest_.apply(Op::subtract, limit, nest_.size(1)));
+    }
+    if (is_tested || (is_paired && builder_.can_fail())) {
+      // A bad subscript reads the last element, or the last pair.
+      const Reg limit = measure(load.array, axis, false, info.shape[axis]);
+      const Reg last = word(
+          nest_.apply(Op::subtract, limit, is_paired ? nest_.literal(std::int64_t{2}, DType::int64) : nest_.size(1)));
       position = word(nest_.apply(Op::min, word(position), last), DType::int32);
     }
     const Reg stride = word(measure(load.array, axis, true, info.strides[axis]), DType::int32);
     offset = nest_.apply(Op::add, offset, nest_.apply(Op::multiply, position, stride));
   }
-  const Reg value = counted(nest_.emit(Code::load, expr.type, {offset}, pointer(buffer)), id);
-  // A statement that fails keeps none of its values.
-  const bool is_lost = records && !builder_.request.deferred && !program_.statements[builder_.statement].block;
-  return inside && !is_lost ? nest_.emit(Code::mask, nest_.type_of(value), {*inside, value}) : value;
+  const auto from_pair = [&](std::map<ExprId, Reg>& pairs) {
+    if (!pairs.contains(pair->first))
+      pairs[pair->first] = counted(nest_.emit(Code::load_pair, DType::uint64, {offset}, pointer(buffer)), id);
+    // g++ would pass a pack of two through memory.
+    const Reg bits = nest_.apply(Op::shift_right, pairs[pair->first], nest_.literal(32 * pair->place, DType::uint64));
+    const Reg element = nest_.emit(Code::unpack, expr.type, {word(bits)});
+    nest_.last().bits[0] = static_cast<std::uint64_t>(info.type);
+    return element;
+  };
+  const Reg value =
+      pair ? from_pair(root_.value().pairs) : counted(nest_.emit(Code::load, expr.type, {offset}, pointer(buffer)), id);
+  return inside && !(records && loses_values()) ? nest_.emit(Code::mask, nest_.type_of(value), {*inside, value})
+                                                : value;
 }
 
 Reg Lowering::conversion(const Expr& expr) {

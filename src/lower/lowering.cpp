@@ -81,7 +81,9 @@ Reg Lowering::lower_silently(ExprId id) {
 void Lowering::branch(Reg condition, const std::function<void()>& then, const std::function<void()>& otherwise) {
   const auto scoped = [&](const std::function<void()>& body) {
     const std::pair marks(known_.mark(), tested_.mark());
+    std::optional<Root> outer = std::exchange(root_, std::nullopt);
     body();
+    root_ = std::move(outer);
     known_.leave(marks.first);
     tested_.leave(marks.second);
   };
@@ -227,7 +229,10 @@ Reg Lowering::unless_loop_is_finite(ExprId product, Reg total) {
 
 Reg Lowering::lower(ExprId id) {
   if (const auto known = known_.find(id)) return *known;
+  const bool is_root = !root_;
+  if (is_root) root_ = Root{id};
   const Reg value = evaluate(id);
+  if (is_root) root_.reset();
   const auto held = steered_.find(id);
   if (held == steered_.end()) return known_.remember(id, value);
   return known_.remember(id,

@@ -121,6 +121,17 @@ class Lowering {
     std::int64_t pool = 0;       ///< the longest axis that it has been seen to run along
   };
 
+  /// The outermost expression that is being lowered in this branch.
+  struct Root {
+    ExprId id;
+    std::map<ExprId, Reg> pairs{};  ///< that have been read for it, by the load of their first element
+  };
+  /// Two neighbours that a CPU gathers as one word.
+  struct Pair {
+    ExprId first;
+    std::int64_t place;  ///< of the element that is wanted
+  };
+
   /// Elements that one access moves, by their numbers in some list.
   struct Pack {
     Place place;
@@ -153,6 +164,9 @@ class Lowering {
   Reg load_from_memory(ExprId id);
   Reg load_computed(ExprId id);
   std::optional<Reg> gather(ExprId id);
+  std::optional<Pair> pair_of(ExprId id);
+  /// Whether a call in which the statement fails keeps none of its values.
+  [[nodiscard]] bool loses_values() const;
   /// What evaluates a subscript as an int32 that is in bounds only where the subscript is, and then equal to it.
   std::optional<std::function<Reg()>> narrowed(ExprId id, bool may_shift);
   Reg conversion(const Expr& expr);
@@ -191,6 +205,7 @@ class Lowering {
   std::int64_t uncounted_ = 1;      ///< the most iterations that the loops lowered so far run without a poll
   std::vector<ExprId> reductions_;  ///< around the point being lowered
   std::vector<Serial> serial_;
+  std::optional<Root> root_;
   Scopes<ExprId, Reg> known_;
   Scopes<std::uint64_t, Reg> tested_;  ///< by subscript, array and axis
 

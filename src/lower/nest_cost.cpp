@@ -99,7 +99,7 @@ Cost Nest::estimate(std::span<const KernelArgument> schedule) const {
       cost.operations += calls * scope.runs * operations_in(body, instruction);
       if (code == Code::access) read_accesses.insert(instruction.detail);
       if (code == Code::combine) traffic.add(places_[instruction.detail].buffer, false);
-      if (code == Code::load || code == Code::load_lane || code == Code::store || code == Code::add_to) {
+      if (contains(std::array{Code::load, Code::load_lane, Code::load_pair, Code::store, Code::add_to}, code)) {
         traffic.add(pointed_at[instruction.detail], code == Code::store || code == Code::add_to,
                     std::min(calls * scope.runs, note.count.value_or(HUGE_VAL)));
       }

@@ -28,6 +28,7 @@ enum class Code : std::uint8_t {
   recall,      ///< what was remembered a number of rounds ago, by the member a number of places before
   load,        ///< parameter `detail`, at an offset
   load_lane,   ///< the same, if a condition holds, from a row's offset: the lanes read one aligned pack of it
+  load_pair,   ///< the same: the bits of the two elements at an offset
   store,       ///< into parameter `detail`: an offset and a value
   add_to,      ///< the same, adding atomically
   held,        ///< value `detail` of the state

@@ -54,6 +54,7 @@ class Program:
         kinds = [self.map] * 4 + [self.reduction] * 3 + [self.stencil, self.gather, self.recurrence, self.scatter]
         if writes:
             kinds += [self.update, self.update, self.pieces, self.sweeps, self.states, self.table, self.triangle]
+            kinds += [self.neighbours]
         for number in range(self.random.randint(2, 6)):
             self.values.append(self.pick(kinds)(f"y{number}"))
         self.made = self.values[len(INPUTS) :]
@@ -108,6 +109,18 @@ class Program:
         index = self.pick("ij")
         a = self.earlier(index)
         return Value(name, a.indices, lambda read, at: self.of(read, a, at | {index: f"by_{index}[{at[index]}]"}))
+
+    def neighbours(self, name):
+        a, shifts = self.pick(self.values[:3]), self.pick([[0, 1], [1, 0], [2, 1, 0], [0, 2]])
+        last = a.indices[-1]
+        by = "ij"[last != "i"]
+
+        def at(read, subscripts):
+            place = f"int(by_{by}[{subscripts[by]}] * ({EXTENTS[last]} - 1) / {EXTENTS[by]})"
+            reads = [self.of(read, a, subscripts | {last: f"{place} + {shift}"}) for shift in shifts]
+            return " - 2 * ".join(reads)
+
+        return Value(name, a.indices, at)
 
     def own(self, name, indices, text):
         """A value whose `text` has `{a}`, `{b}` and so on for earlier values, and `{y}` for itself."""
