@@ -283,6 +283,10 @@ SCORE = "z[i,t] = (X[i,t] - m[i,t]) / sqrt(sum[k in range(32)]((X[i,t+k] - m[i,t
 LOSS = "logsumexp[j](X[i,j]) - X[i,L[i]]"
 SPELLINGS = {
     "a rolling z-score": [f"{MEAN}{SCORE}return z", f"{MEAN}{SCORE}return z, m"],
+    "a short sum, shifted": [
+        "y[i,j] = A[i,j] - (sum[k](A[i-1,k]) ?? 0) + sum[k](A[i,k])",
+        "s[i] = sum[k](A[i,k]); y[i,j] = A[i,j] - (s[i-1] ?? 0) + s[i]\nreturn y",
+    ],
     "cross entropy": [f"y[i] = {LOSS}", f"y[i] = {LOSS} if L[i] >= 0 else 0"],
     "a subscript": [
         "y[i,j] = sum[k](X[k,(K[i,0] + j * k) % 9] * W[0,j])",

@@ -1,7 +1,6 @@
 #include "derive/table.hpp"
 
 #include "ir/extremes.hpp"
-#include "ir/presence.hpp"
 #include "tuning/tuning.hpp"
 
 namespace ricci {
@@ -141,11 +140,7 @@ std::optional<ExprId> Tables::with_finite_ranges(ExprId root) {
 
 /// The value of its first index at which it first fails, or else the end of all integers. None if it cannot fail.
 std::optional<ExprId> Tables::first_bad_item(const Expr& reduction) {
-  const auto in_bounds = [&](ArrayId array, std::size_t axis, ExprId subscript) {
-    const ExprId extent = exprs_.given(builder_.sizes.extent(array, axis));
-    return builder_.within({exprs_.integer(0), extent, exprs_.integer(1)}, subscript);
-  };
-  Presence presence(program_, in_bounds, true);
+  Presence presence = builder_.presence();
   if (exprs_.is_true(presence.of_items(reduction, 0))) return std::nullopt;
   const IndexId index = reduction.as<Reduce>()->indices[0];
   const bool rises = builder_.sizes.integer(range_of(reduction, 0).step) > 0;

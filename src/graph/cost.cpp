@@ -76,8 +76,11 @@ class Tally {
     }
     for (std::size_t k = 0; k < expr.operands.size(); ++k) {
       const std::size_t mark = seen_.mark();
+      const bool is_branch = expr.as<Select>() && k > 0;
+      branches_ += is_branch ? 1 : 0;
       visit(expr.operands[k]);
-      if (expr.as<Reduce>() || (expr.as<Select>() && k > 0)) seen_.leave(mark);
+      branches_ -= is_branch ? 1 : 0;
+      if (expr.as<Reduce>() || is_branch) seen_.leave(mark);
     }
     seen_.remember(id, true);
   }
@@ -85,7 +88,9 @@ class Tally {
   [[nodiscard]] double times(const Expr& expr) const {
     std::vector<IndexId> others = expr.free;
     std::erase_if(others, [&](IndexId index) { return contains(outer_, index); });
-    const double all = points_ * points(others);
+    // No compiler moves what a branch holds out of a row's loop.
+    const bool stays = branches_ > 0 && others.empty() && shape && shape->kind == Shape::Kind::rows;
+    const double all = points_ * points(stays ? shape->inner : others);
     if (shape && shape->product) return points(expr.free);
     return shape && shape->tile ? std::max(points(expr.free), all / budget::tile_sharing) : all;
   }
@@ -102,6 +107,7 @@ class Tally {
   std::map<ArrayId, double> written_;
   double operations_ = 0;
   std::size_t nodes_ = 0;
+  int branches_ = 0;  ///< around the node being visited
 };
 
 Estimate of_nest(PlanBuilder& builder, const std::vector<Statement>& nest) {

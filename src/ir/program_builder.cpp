@@ -78,6 +78,13 @@ ExprId ProgramBuilder::in_bounds(ArrayId array, const std::vector<ExprId>& subsc
   return all(tests);
 }
 
+Presence ProgramBuilder::presence() {
+  const auto is_inside = [this](ArrayId array, std::size_t axis, ExprId subscript) {
+    return within({exprs.integer(0), exprs.given(sizes.extent(array, axis)), exprs.integer(1)}, subscript);
+  };
+  return {program, is_inside, true};
+}
+
 ExprId ProgramBuilder::safe(ExprId root) {
   const auto guard = [&](ExprId original, ExprId made) {
     const Expr& expr = exprs[made];

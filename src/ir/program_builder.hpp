@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "ir/presence.hpp"
 #include "ir/sizes.hpp"
 #include "ir/substitute.hpp"
 
@@ -37,6 +38,8 @@ class ProgramBuilder {
   }
   ExprId within(const Range& range, ExprId value);
   ExprId in_bounds(ArrayId array, const std::vector<ExprId>& subscripts);
+  /// Makes the tests of whether expressions can be evaluated without a fault.
+  Presence presence();
   /// The same value wherever it has one, with nothing that can fail.
   ExprId safe(ExprId root);
   /// How many of its values come before an index's current one.

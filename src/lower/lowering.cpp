@@ -156,7 +156,7 @@ void Lowering::add_ragged_functions(ExprId reduction) {
     return regs;
   };
   begin(Role::value);
-  nest_.emit(Code::result, DType::int64, {nest_.emit(Code::count, DType::int64, bounds())});
+  nest_.emit(Code::result, DType::int64, {count_of(range, bounds())});
 
   // It returns whether the index has left an array.
   begin(Role::items);
@@ -373,9 +373,24 @@ void Lowering::repeat(Reg count, std::optional<std::int64_t> most, const std::fu
   uncounted_ = std::max(beside, polling == Polling::none ? work : 1);
 }
 
+Reg Lowering::count_of(const Range& range, const std::vector<Reg>& bounds) {
+  const Reg count = nest_.emit(Code::count, DType::int64, bounds);
+  if (speculative_ || !builder_.can_fail() || builder_.request.deferred) return count;
+  const auto is_in_a_bound = [&](const Hazard& hazard) {
+    const auto is_it = [&](const Expr& expr) { return hazard.expr && &expr == &program_[*hazard.expr]; };
+    return program_.exprs.any_under(range.start, is_it) || program_.exprs.any_under(range.stop, is_it);
+  };
+  if ((program_[range.start].formula && program_[range.stop].formula) ||
+      !any_of(hazards_of(builder_, program_.statements[builder_.statement]), is_in_a_bound))
+    return count;
+  Presence presence = builder_.terms.presence();
+  const ExprId has_bounds = builder_.program.exprs.both(presence.of(range.start), presence.of(range.stop));
+  return nest_.emit(Code::mask, DType::int64, {lower_silently(has_bounds), count});
+}
+
 void Lowering::run_through(IndexId index, const Range& range, const std::function<void(Reg)>& body, bool is_probe) {
   const std::vector<Reg> bounds = {lower(range.start), lower(range.stop), lower(range.step)};
-  const Reg count = nest_.emit(Code::count, DType::int64, bounds);
+  const Reg count = count_of(range, bounds);
   const bool by_data = !program_[range.start].formula || !program_[range.stop].formula;
   const auto overrun = by_data ? std::optional(nest_.emit(Code::variable, DType::boolean)) : std::nullopt;
   repeat(count, program_.is_fixed(index) ? std::optional(builder_.count(index)) : std::nullopt, [&](Reg position) {

@@ -156,6 +156,8 @@ class Lowering {
   Reg reduce(ExprId id);
   void reduce_from(const Expr& expr, std::size_t depth, Reg accumulator);
   std::optional<Reg> is_settled(const Expr& reduction, Reg accumulator);
+  /// It is 0 where a bound has failed: the loop never starts there, and the range might be endless.
+  Reg count_of(const Range& range, const std::vector<Reg>& bounds);
   void note_varying(Reg loop, const Range& range, std::int64_t pool);
   Reg require(ExprId id);
   Reg foreign(const Expr& expr);

@@ -146,8 +146,9 @@ class Interpreter {
     if (depth == loops.size()) return body();
     const IndexId index = loops[depth].index;
     const Range& range = program_.indices[index].range;
-    Steps steps =
-        Steps::between(to_int64(value(range.start)), to_int64(value(range.stop)), to_int64(value(range.step)));
+    const std::int64_t start = to_int64(value(range.start));
+    const std::int64_t stop = to_int64(value(range.stop));
+    Steps steps = Steps::between(start, stop, to_int64(value(range.step)));
     if (loops[depth].backward) steps = steps.reversed();
     position_.push_back(index);
     for (std::int64_t k = 0; k < steps.count && !contains(stopping_, index); ++k) {
