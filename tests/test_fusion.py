@@ -73,6 +73,12 @@ def test_a_table_that_is_only_reduced(tiled, result):
     assert plan.scratch_bytes <= 8192 * 256 * 256 * 8 // 32
 
 
+@pytest.mark.parametrize("gate, launches", [("X[t,i]", 1), ("exp(X[t,i])", 2)])
+def test_a_cpu_writes_out_no_state_that_would_take_long_to_compile(gate, launches):
+    source = f"S[t,i,j] = {gate} * (S[t-1,i,j] ?? 0) + W[t,j]; o[t,j] = sum[i](X[t,i] * S[t,i,j])\nreturn o"
+    assert len(ricci.kernel(source).explain("cpu", **given(source, 512, 64, np.float32)).launches) == launches
+
+
 IN_PLACE = "H[i,j] = X[i,j]\nH[i,j] += {} for i in range(1, len(X) - 1), j in range(1, X.shape[1]) in order\n"
 SCAN = "y[i,t] = X[i,t] + (y[i,t-1] ?? 0)\n"
 TABLES = {

@@ -194,6 +194,10 @@ Estimate of_statements(PlanBuilder& builder, const Group& group) {
 
 }  // namespace
 
+bool is_call(const Expr& expr) {
+  return expr.is(Op::power) || (expr.as<Apply>() && facts_of(expr.as<Apply>()->op).rule == Rule::floating);
+}
+
 double weight_of(const PlanBuilder& builder, ExprId id) {
   const Program& program = builder.program;
   const Expr& expr = program[id];
@@ -205,8 +209,7 @@ double weight_of(const PlanBuilder& builder, ExprId id) {
   }
   if (expr.as<Foreign>()) return budget::call_cost;
   const bool divides = expr.is(Op::divide) || expr.is(Op::floor_divide) || expr.is(Op::modulo);
-  const bool calls = expr.is(Op::power) || (expr.as<Apply>() && facts_of(expr.as<Apply>()->op).rule == Rule::floating);
-  return divides || calls ? budget::function_weight : expr.is_fused() ? 0.25 : 1;
+  return divides || is_call(expr) ? budget::function_weight : expr.is_fused() ? 0.25 : 1;
 }
 
 Estimate estimate(PlanBuilder& builder, const Group& group) {

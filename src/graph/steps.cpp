@@ -1,11 +1,23 @@
 #include "graph/steps.hpp"
 
 #include "classify/totals.hpp"
+#include "graph/cost.hpp"
 #include "graph/extents.hpp"
 #include "graph/hazards.hpp"
 #include "graph/lanes.hpp"
 
 namespace ricci {
+namespace {
+
+/// Of functions such as exp, in one step.
+std::int64_t calls_in(Exprs& exprs, const std::vector<ExprId>& values) {
+  std::int64_t calls = 0;
+  exprs.for_each_under(exprs.make(Sequence{}, exprs[values.back()].type, values),
+                       [&](const Expr& expr) { calls += is_call(expr) && !expr.uniform() ? 1 : 0; });
+  return calls;
+}
+
+}  // namespace
 
 std::vector<Loop> serial_loops(const Statement& statement, const std::vector<Row>& rows,
                                const std::vector<IndexId>& independent) {
@@ -24,9 +36,14 @@ std::variant<Recurrence, std::optional<Obstacle>> recurrence_of(PlanBuilder& bui
   std::vector<Row> rows = find_rows(builder.program, builder.request.sizes, region, time.index);
   std::erase_if(rows, [&](const Row& row) { return row[0] == outer; });
   const auto find = [&](const Region& statements, const std::vector<Row>& own) {
-    return find_recurrence(
-        builder.program, builder.request.sizes, statements, time, own, kept, outer,
-        iterations(builder, own) >= tuning.wide_state_rows ? budget::wide_step_items : budget::step_items);
+    const auto with_items = [&](std::int64_t items) {
+      return find_recurrence(builder.program, builder.request.sizes, statements, time, own, kept, outer, items);
+    };
+    if (iterations(builder, own) < tuning.wide_state_rows) return with_items(budget::step_items);
+    auto wide = with_items(budget::wide_step_items);
+    return wide && calls_in(builder.program.exprs, wide->steady.values) > tuning.step_calls
+               ? with_items(budget::step_items)
+               : wide;
   };
   const auto laned = with_lanes(builder, region, time.index, rows);
   auto recurrence = laned ? find(region_of(laned->statements), laned->rows) : std::nullopt;

@@ -60,6 +60,7 @@ struct Target {
   X(tuple_folds, 16, 16)                /* in one traversal */ \
   X(full_rows, 16, 1 << 14)             /* of a recurrence in order, that keep the device busy */ \
   X(wide_state_rows, 32, 1 << 10)       /* from which each row may hold a wide state */ \
+  X(step_calls, 40, 1 << 20)            /* in a wide state's step: g++ 12 takes half a minute over 64 of exp */ \
   X(laned_state, 0, 16)                 /* the shortest axis of a state that lanes share out */ \
   X(lane_items, 0, 4)                   /* of that, for each lane at least */ \
   X(lane_threads, 0, 1 << 15)           /* up to which rows get more lanes */ \
