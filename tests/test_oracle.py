@@ -77,7 +77,11 @@ def test_programs_pass_the_verifier(first):
     assert sum(plan["programs"] for plan in plans) > 490
 
 
-@pytest.mark.parametrize("seed", [2488, 4467, 137800], ids=["a band", "one value, by twos", "a check in its own guard"])
+RARE = {"a band": 2488, "one value, by twos": 4467, "a check in its own guard": 137800}
+RARE |= {"seven sums over a record": 7029, "a reduction in a bound that can fail": 209320}
+
+
+@pytest.mark.parametrize("seed", RARE.values(), ids=RARE)
 def test_rare_program(on_device, seed):
     assert check.check_run(program(seed), [on_device])["programs"] == 1
 

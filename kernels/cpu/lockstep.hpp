@@ -53,6 +53,8 @@ RICCI_FN void walk_alone(const Body& body, typename Body::Point at, i64 begin, i
     typename Body::template Outputs<1> out;
     take_step<1>(body, is_edge, at, body.template fetch<1>(at), 0, state, 0, out, replay);
     store_outputs(body, at, out);
+    // g++ 12 loses items where it makes vectors of seven sums over one record, so steps in order stay scalar.
+    asm volatile("");
   });
 }
 

@@ -61,6 +61,18 @@ RICCI_FN void record_faults(const Body& body, typename Body::Point at, typename 
   }
 }
 
+/// An older NVRTC compiles a discarded branch inside a generic lambda, so this one has a function of its own.
+template <int N, class Body, class Run>
+RICCI_FN void with_item_stores(const Body& body, const typename Body::Point& first, Run run) {
+  if constexpr (StoresItems<Body>) {
+    typename Body::template Outputs<N> out;
+    run(out);
+    body.store_items(first, out);
+  } else {
+    run();
+  }
+}
+
 template <class Body>
 RICCI_FN void add_part(const Body& body, const typename Body::Point& output, int part, int member,
                        Totals<Body>& totals) {
@@ -83,13 +95,7 @@ RICCI_FN void add_part(const Body& body, const typename Body::Point& output, int
     }
   };
   const auto add = [&](const auto& first, const auto& in, auto width) {
-    if constexpr (StoresItems<Body>) {
-      typename Body::template Outputs<decltype(width)::value> out;
-      add_lanes(first, in, width, out);
-      body.store_items(first, out);
-    } else {
-      add_lanes(first, in, width);
-    }
+    with_item_stores<decltype(width)::value>(body, first, [&](auto&... out) { add_lanes(first, in, width, out...); });
   };
 
   if constexpr (along<Body>) {

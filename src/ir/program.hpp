@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <optional>
 #include <string>
@@ -92,7 +93,7 @@ struct Program {
   Exprs exprs;
   ExprId always = exprs.boolean(true);  ///< the filter of a statement that has none
   Table<ArrayId, ArrayInfo> arrays;
-  Table<IndexId, Index> indices;
+  Table<IndexId, Index, std::deque<Index>> indices;  ///< a reference to one outlives the adding of others
   std::vector<Statement> statements;
   std::vector<Block> blocks;
   std::vector<Condition> conditions;

@@ -8,7 +8,7 @@
 namespace ricci {
 
 /// A vector whose entries are named by the typed id `Id`.
-template <class Id, class T>
+template <class Id, class T, class Items = std::vector<T>>
 class Table {
  public:
   Table() = default;
@@ -33,7 +33,7 @@ class Table {
   }
 
  private:
-  std::vector<T> items_;
+  Items items_;
 };
 
 template <class Items, class T>
