@@ -180,14 +180,23 @@ NEIGHBOURS = {
 
 @pytest.mark.parametrize("name", NEIGHBOURS)
 @pytest.mark.parametrize("edge", [5, 0, 39, 40, -1])
-def test_gathered_neighbours(name, edge):
+def test_gathered_neighbours(on_device, name, edge):
     x = np.resize(np.arange(1, 37.5, 0.5, np.float32), 20_000)
     x[777] = edge
     table = np.r_[np.arange(38) % 4, 5, 1].astype(np.float32)
     program = SimpleNamespace(source=f"def f(i, k) = {NEIGHBOURS[name]}\ny[i] = f(i, int(x[i]))", options={})
     arguments = dict(x=x, T=table, U=np.add.outer(table, np.arange(40, dtype=np.float32)))
     program.arguments = lambda _: {name: array for name, array in arguments.items() if f"{name}[" in program.source}
-    check(backends.CPU, program, 0, outcome(backends.REFERENCE, program, 0))
+    check(on_device, program, 0, outcome(backends.REFERENCE, program, 0))
+
+
+@pytest.mark.parametrize("outputs, items, start", [(300, 77, 0), (300, 77, 1), (40, 2003, 0), (40, 2003, 4)])
+def test_weights_beside_a_gather(on_device, outputs, items, start):
+    source = "y[i] = sum[a](w[a] * T[int(x[i] + v[a])])"
+    w, v = (np.resize(np.arange(period, dtype=np.float32), start + items) for period in (7, 5))
+    x, table = np.arange(outputs, dtype=np.float32), np.arange(outputs + 5, dtype=np.float32) % 11
+    expected = table[(x[:, None] + v[start:]).astype(int)] @ w[start:]
+    assert_same(on_device.run(source, w=w[start:], v=v[start:], x=x, T=table), expected)
 
 
 def test_the_first_fault_is_the_first_to_be_evaluated(on_device):

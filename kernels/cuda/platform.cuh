@@ -27,6 +27,16 @@
 
 #include "kernels/common/types.hpp"
 
+namespace ricci::kernel {
+
+/// Two words, which need not be aligned as one.
+RICCI_FN u64 read_pair(const void* address) {
+  const auto* const words = static_cast<const u32*>(address);
+  return u64{words[1]} << 32 | words[0];
+}
+
+}  // namespace ricci::kernel
+
 #ifndef RICCI_EMULATED
 namespace ricci::kernel {
 

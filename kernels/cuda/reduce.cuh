@@ -20,7 +20,7 @@ template <class Body>
 using Totals = Lanes<typename Body::Reducer, along<Body> ? 1 : Body::lanes>;
 
 /// Calls `use(at, inputs, width)` for a member's share of items `[begin, end)`, where the lanes go across outputs. Its
-/// items come in runs, whose addresses are a constant apart.
+/// items come in runs, whose addresses are a constant apart. A staged input has a whole run read at once.
 template <class Body, class Use>
 RICCI_FN void visit_across(const Body& body, const typename Body::Point& output, typename Body::Index begin,
                            typename Body::Index end, int member, Use use) {
@@ -35,6 +35,11 @@ RICCI_FN void visit_across(const Body& body, const typename Body::Point& output,
     typename Body::template Inputs<Body::lanes> inputs[Body::packs];
     RICCI_UNROLL
     for (int k = 0; k < Body::packs; ++k) inputs[k] = body.template fetch<Body::lanes>(item(first + k));
+    Body::each_staged([&, first]<class Access>(Access) {
+      const auto run = read_lanes<Body::packs, 1, true>(Access::address(body, item(first)), 1, Body::packs);
+      RICCI_UNROLL
+      for (int k = 0; k < Body::packs; ++k) Access::of(inputs[k])[0] = run[k];
+    });
     RICCI_UNROLL
     for (int k = 0; k < Body::packs; ++k) use(item(first + k), inputs[k], Width<Body::lanes>{});
   }

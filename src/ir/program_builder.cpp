@@ -70,17 +70,20 @@ ExprId ProgramBuilder::within(const Range& range, ExprId value) {
               std::abs(step) == 1 ? program.always : exprs.apply(Op::equal, offset, exprs.integer(0))});
 }
 
+ExprId ProgramBuilder::in_bounds(ArrayId array, std::size_t axis, ExprId subscript) {
+  return within({exprs.integer(0), exprs.given(sizes.extent(array, axis)), exprs.integer(1)}, subscript);
+}
+
 ExprId ProgramBuilder::in_bounds(ArrayId array, const std::vector<ExprId>& subscripts) {
   std::vector<ExprId> tests;
   for (std::size_t axis = 0; axis < program.arrays[array].shape.size(); ++axis)
-    tests.push_back(
-        within({exprs.integer(0), exprs.given(sizes.extent(array, axis)), exprs.integer(1)}, subscripts[axis]));
+    tests.push_back(in_bounds(array, axis, subscripts[axis]));
   return all(tests);
 }
 
 Presence ProgramBuilder::presence() {
   const auto is_inside = [this](ArrayId array, std::size_t axis, ExprId subscript) {
-    return within({exprs.integer(0), exprs.given(sizes.extent(array, axis)), exprs.integer(1)}, subscript);
+    return in_bounds(array, axis, subscript);
   };
   return {program, is_inside, true};
 }

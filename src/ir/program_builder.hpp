@@ -37,6 +37,7 @@ class ProgramBuilder {
     return exprs.select(condition, value, number(0, exprs[value].type));
   }
   ExprId within(const Range& range, ExprId value);
+  ExprId in_bounds(ArrayId array, std::size_t axis, ExprId subscript);
   ExprId in_bounds(ArrayId array, const std::vector<ExprId>& subscripts);
   /// Makes the tests of whether expressions can be evaluated without a fault.
   Presence presence();

@@ -244,6 +244,12 @@ std::size_t Lowering::turn_of(std::optional<ExprId> id) {
   return id && turns.contains(*id) ? turns.at(*id) : turns.size();
 }
 
+const std::vector<Hazard>& Lowering::hazards() {
+  const auto [found, is_new] = hazards_.try_emplace(builder_.statement);
+  if (is_new) found->second = hazards_of(builder_, program_.statements[builder_.statement]);
+  return found->second;
+}
+
 void Lowering::fault(const Site& site, Reg value, Reg extent) {
   if (!fault_parameters_) {
     fault_parameters_ = nest_.add_parameter({DType::uint8, true}, {KernelArgument::Base::fault_record, 0, 0, 0});

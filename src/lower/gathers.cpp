@@ -42,8 +42,8 @@ std::map<std::int64_t, ExprId> loads_beside(const Exprs& exprs, ExprId root, con
 std::optional<Lowering::Pair> Lowering::pair_of(ExprId id) {
   const Expr& expr = program_[id];
   const Buffer& buffer = builder_.plan.buffers[builder_.buffers[expr.as<Load>()->array]];
-  if (builder_.is_gpu() || speculative_ || expr.as<Load>()->covered || !root_ || bytes_of(buffer.type) != 4 ||
-      buffer.strides.back() != 1 || buffer.shape.back() < 2)
+  if (speculative_ || expr.as<Load>()->covered || !root_ || bytes_of(buffer.type) != 4 || buffer.strides.back() != 1 ||
+      buffer.shape.back() < 2)
     return std::nullopt;
   const std::map<std::int64_t, ExprId> loads = loads_beside(program_.exprs, root_->id, expr);
   const std::int64_t own = split_shift(program_.exprs, expr.operands.back()).second;
@@ -56,9 +56,7 @@ std::optional<Lowering::Pair> Lowering::pair_of(ExprId id) {
   const auto decides = [&](const Hazard& hazard) {
     return any_of(hazard.causes, [&](ExprId cause) { return program_.exprs.reads(cause, expr.as<Load>()->array); });
   };
-  if (builder_.can_fail() &&
-      (!loses_values() || any_of(hazards_of(builder_, program_.statements[builder_.statement]), decides)))
-    return std::nullopt;
+  if (builder_.can_fail() && (!loses_values() || any_of(hazards(), decides))) return std::nullopt;
   return Pair{loads.at(first), own - first};
 }
 

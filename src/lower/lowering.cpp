@@ -2,30 +2,7 @@
 
 #include <utility>
 
-#include "graph/extents.hpp"
-
 namespace ricci {
-namespace {
-
-/// Why the reduction is a loop inside a kernel, which one thread runs.
-Obstacle obstacle_of(const PlanBuilder& builder, const Expr& reduction) {
-  const Program& program = builder.program;
-  const Reduce& reduce = *reduction.as<Reduce>();
-  const bool varies = !all_of(reduce.indices, [&](IndexId index) { return program.is_fixed(index); });
-  if (is_inexact(reduction.type) && !needs_items(reduce.reducer) && !builder.request.options.regroup)
-    return {"regroup=False keeps its float operations in order", "leave that option out"};
-  if (program.is_in_order(reduce))
-    return {"the program repeats this float total, and each must have the same bits", "compute it once, as an array"};
-  if (varies && reduce.indices.size() > 1)
-    return {"a reduction has several indices, and a range that varies", "write one reduction inside another"};
-  if (varies && (gives_index(reduce.reducer) || reduction.type == DType::boolean))
-    return {concat(name_of(reduce.reducer), " runs in order over a range that varies")};
-  if (!varies && fixed_count(builder, reduce.indices) < builder.tuning.reduce_items) return {"a reduction is short"};
-  return {"a reduction stands under a branch, inside another or in a step, or beside one that the kernel shares out",
-          "a long one runs in parallel as a statement of its own"};
-}
-
-}  // namespace
 
 std::string_view reducer_for(const Expr& reduction, bool regroups) {
   const Reduce& reduce = *reduction.as<Reduce>();
@@ -144,29 +121,6 @@ void Lowering::elsewhere(const Loop& loop, Reg position, const std::function<voi
   serial_.pop_back();
   known_ = std::move(known);
   tested_ = std::move(tested);
-}
-
-void Lowering::add_ragged_functions(ExprId reduction) {
-  const Expr& expr = program_[reduction];
-  const Range range = range_of(expr, 0);
-  const auto bounds = [&] {
-    reductions_.push_back(reduction);
-    std::vector<Reg> regs = {lower(range.start), lower(range.stop), lower(range.step)};
-    reductions_.pop_back();
-    return regs;
-  };
-  begin(Role::value);
-  nest_.emit(Code::result, DType::int64, {count_of(range, bounds())});
-
-  // It returns whether the index has left an array.
-  begin(Role::items);
-  const std::vector<Reg> regs = bounds();
-  const Reg overrun = nest_.emit(Code::variable, DType::boolean);
-  const Reg position = nest_.emit(Code::turn, DType::int64, {}, 3);
-  serial_.push_back({expr.as<Reduce>()->indices[0],
-                     nest_.apply(Op::add, regs[0], nest_.apply(Op::multiply, position, regs[2])), overrun});
-  deliver(reduction);
-  nest_.emit(Code::result, DType::boolean, {overrun});
 }
 
 void Lowering::deliver(ExprId reduction) {
@@ -339,125 +293,6 @@ Reg Lowering::select(const Expr& expr) {
   };
   branch(condition, take(1), take(2));
   return result;
-}
-
-Reg Lowering::reduce(ExprId id) {
-  const Expr& expr = program_[id];
-  const Reducer reducer = expr.as<Reduce>()->reducer;
-  const Reg accumulator = nest_.emit(Code::accumulator, program_[expr.operands[0]].type);
-  nest_.last().reducer = reducer_for(expr, false);
-  reductions_.push_back(id);
-  reduce_from(expr, 0, accumulator);
-  reductions_.pop_back();
-  const Reg total = nest_.emit(Code::total, expr.type, {accumulator});
-  if (!gives_index(reducer)) return total;
-  const Reg start = lower(range_of(expr, 0).start);
-  return nest_.apply(Op::add, start, nest_.apply(Op::multiply, total, lower(range_of(expr, 0).step)));
-}
-
-void Lowering::repeat(Reg count, std::optional<std::int64_t> most, const std::function<void(Reg)>& body) {
-  const std::pair marks(known_.mark(), tested_.mark());
-  const std::int64_t beside = std::exchange(uncounted_, 1);
-  const Reg position = nest_.emit(Code::repeat, DType::int64, {count});
-  if (most) nest_.note(position).count = *most;
-  body(position);
-  nest_.emit(Code::end, DType::boolean);
-  known_.leave(marks.first);
-  tested_.leave(marks.second);
-
-  const std::int64_t work = saturating_product(std::array{most.value_or(budget::unpolled_iterations + 1), uncounted_});
-  const Polling polling = builder_.is_gpu() || work <= budget::uncounted_iterations ? Polling::none
-                          : work <= budget::unpolled_iterations                     ? Polling::before
-                                                                                    : Polling::inside;
-  nest_.routine.functions.back().body[static_cast<std::size_t>(position)].detail = static_cast<int>(polling);
-  uncounted_ = std::max(beside, polling == Polling::none ? work : 1);
-}
-
-Reg Lowering::count_of(const Range& range, const std::vector<Reg>& bounds) {
-  const Reg count = nest_.emit(Code::count, DType::int64, bounds);
-  if (speculative_ || !builder_.can_fail() || builder_.request.deferred) return count;
-  const auto is_in_a_bound = [&](const Hazard& hazard) {
-    const auto is_it = [&](const Expr& expr) { return hazard.expr && &expr == &program_[*hazard.expr]; };
-    return program_.exprs.any_under(range.start, is_it) || program_.exprs.any_under(range.stop, is_it);
-  };
-  if ((program_[range.start].formula && program_[range.stop].formula) ||
-      !any_of(hazards_of(builder_, program_.statements[builder_.statement]), is_in_a_bound))
-    return count;
-  Presence presence = builder_.terms.presence();
-  const ExprId has_bounds = builder_.program.exprs.both(presence.of(range.start), presence.of(range.stop));
-  return nest_.emit(Code::mask, DType::int64, {lower_silently(has_bounds), count});
-}
-
-void Lowering::run_through(IndexId index, const Range& range, const std::function<void(Reg)>& body, bool is_probe) {
-  const std::vector<Reg> bounds = {lower(range.start), lower(range.stop), lower(range.step)};
-  const Reg count = count_of(range, bounds);
-  const bool by_data = !program_[range.start].formula || !program_[range.stop].formula;
-  const auto overrun = by_data ? std::optional(nest_.emit(Code::variable, DType::boolean)) : std::nullopt;
-  repeat(count, program_.is_fixed(index) ? std::optional(builder_.count(index)) : std::nullopt, [&](Reg position) {
-    serial_.push_back(
-        {index, nest_.apply(Op::add, bounds[0], nest_.apply(Op::multiply, position, bounds[2])), overrun});
-    body(position);
-    // A range from bad data may be endless, and all the rest of it would fail too.
-    if (overrun) stop_if(*overrun);
-    if (is_probe) {
-      nest_.note(position).count = 0;
-    } else if (!program_.is_fixed(index)) {
-      note_varying(position, range, serial_.back().pool);
-    }
-    serial_.pop_back();
-  });
-}
-
-void Lowering::note_varying(Reg loop, const Range& range, std::int64_t pool) {
-  Nest::Note& note = nest_.note(loop);
-  note.count = mean_count(builder_, range);
-  if (note.count || pool == 0) return;
-  std::set<IndexId> around(program_[range.start].free.begin(), program_[range.start].free.end());
-  around.insert(program_[range.stop].free.begin(), program_[range.stop].free.end());
-  const std::int64_t ranges = fixed_count(builder_, {around.begin(), around.end()}).value_or(pool);
-  note.count = ceil_div(pool, std::max<std::int64_t>(ranges, 1));
-  note.is_guess = true;
-}
-
-void Lowering::stop_if(Reg condition) {
-  branch(condition, [&] { nest_.emit(Code::stop, DType::boolean); });
-}
-
-void Lowering::reduce_from(const Expr& expr, std::size_t depth, Reg accumulator) {
-  const Reduce& reduce = *expr.as<Reduce>();
-  const auto add_items = [&](Reg position) {
-    if (depth == 0) nest_.note(position).obstacle = obstacle_of(builder_, expr);
-    const auto accumulate = [&] {
-      std::vector<Reg> operands = item_of(expr.operands[0]);
-      operands.insert(operands.begin(), accumulator);
-      operands.push_back(position);
-      nest_.emit(Code::accumulate, DType::boolean, std::move(operands));
-    };
-    if (depth + 1 < reduce.indices.size()) {
-      reduce_from(expr, depth + 1, accumulator);
-    } else {
-      only_if(expr.operands[1], accumulate);
-    }
-    if (const auto settled = is_settled(expr, accumulator)) stop_if(*settled);
-  };
-  run_through(reduce.indices[depth], range_of(expr, depth), add_items, reduce.is_probe && depth == 0);
-}
-
-/// Whether no more items can matter, if a reduction can get that far.
-std::optional<Reg> Lowering::is_settled(const Expr& reduction, Reg accumulator) {
-  const Reducer reducer = reduction.as<Reduce>()->reducer;
-  const auto so_far = [&] { return nest_.emit(Code::total, reduction.type, {accumulator}); };
-  if (!arguments_.empty() && &program_[arguments_[0]] == &reduction &&
-      is_float_product(reduction))  // see `unless_loop_is_finite`
-    return nest_.apply(Op::invert, nest_.apply(Op::isfinite, so_far()));
-  const auto checks = [](const Expr& part) {
-    return part.as<Require>() || (part.as<Load>() && !part.as<Load>()->covered);
-  };
-  if ((reducer != Reducer::any && reducer != Reducer::all) ||
-      (builder_.can_fail() &&
-       any_of(reduction.operands, [&](ExprId id) { return program_.exprs.any_under(id, checks); })))
-    return std::nullopt;
-  return reducer == Reducer::any ? so_far() : nest_.apply(Op::invert, so_far());
 }
 
 Reg Lowering::require(ExprId id) {

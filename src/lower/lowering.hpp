@@ -126,7 +126,7 @@ class Lowering {
     ExprId id;
     std::map<ExprId, Reg> pairs{};  ///< that have been read for it, by the load of their first element
   };
-  /// Two neighbours that a CPU gathers as one word.
+  /// Two neighbours that are gathered from one address.
   struct Pair {
     ExprId first;
     std::int64_t place;  ///< of the element that is wanted
@@ -190,6 +190,8 @@ class Lowering {
   /// Where a use comes in an iteration of the statement being planned. Its store comes last, and so does a
   /// reduction that stands for its own loops.
   std::size_t turn_of(std::optional<ExprId> id);
+  /// Those of the statement being planned.
+  const std::vector<Hazard>& hazards();
   void fault(const Site& site, Reg value, Reg extent);
 
   PlanBuilder& builder_;
@@ -219,6 +221,7 @@ class Lowering {
   std::map<BufferId, std::int64_t> pointers_;
   std::map<std::tuple<ArrayId, std::size_t, bool, std::int64_t>, std::int64_t> measures_;
   std::map<std::size_t, std::map<ExprId, std::size_t>> turns_;  ///< by statement
+  std::map<std::size_t, std::vector<Hazard>> hazards_;          ///< the same
   std::optional<std::int64_t> step_parameter_;
   std::optional<std::int64_t> fault_parameters_;
 };

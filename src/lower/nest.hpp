@@ -117,6 +117,8 @@ class Nest {
   /// If the target and some inputs are dense along different dimensions, each `least` long, makes those the last two,
   /// and marks the inputs as staged.
   bool turn_crosswise(std::int64_t least);
+  /// Marks the inputs as staged of which a thread can read `packs` items, from a multiple of that, as aligned vectors.
+  void stage_runs();
   /// Writes accesses that are a few points apart as shifts of one, so that a compiler sees which loads are the same.
   /// Returns whether any is shifted along the dimension before the last.
   bool share_pointers();

@@ -36,6 +36,17 @@ bool Nest::turn_crosswise(std::int64_t least) {
   return true;
 }
 
+void Nest::stage_runs() {
+  const Traversal& traversal = routine.traversal;
+  if (traversal.rank > traversal.outer_rank + 1 && dims_.back().count % traversal.packs != 0) return;
+  for (std::size_t k = 0; k < places_.size(); ++k) {
+    const Place& place = places_[k];
+    routine.accesses[k].staged =
+        routine.accesses[k].fetched && stride(place, dims_.back()) == 1 &&
+        is_aligned_along(place, dims_.back(), traversal.packs, plan_.buffers[place.buffer].misalignment);
+  }
+}
+
 std::optional<std::vector<int>> Nest::shifts_between(const Place& from, const Place& to) const {
   std::int64_t left = to.offset - from.offset;
   if (from.carrier || to.carrier || from.buffer != to.buffer || from.strides != to.strides ||

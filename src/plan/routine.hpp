@@ -136,13 +136,13 @@ struct Stride {
 struct AffineAccess {
   std::int64_t pointer = 0;  ///< a parameter
   std::vector<Stride> strides;
-  bool fetched = false;         ///< the skeleton reads it ahead, several lanes at once
-  bool aligned = false;         ///< so that one vector access can serve the lanes
-  bool output = false;          ///< it is a store's
-  int plane = 0;                ///< where a GPU stages it: the bytes of a slot that come before
-  std::vector<int> shifts;      ///< of the coordinates, if it shares another access's pointer and strides
-  int field = 0;                ///< elements after that, in a short record
-  bool staged = false;          ///< a map turns it, as it lies crosswise; or it stays in registers for a row's passes
+  bool fetched = false;     ///< the skeleton reads it ahead, several lanes at once
+  bool aligned = false;     ///< so that one vector access can serve the lanes
+  bool output = false;      ///< it is a store's
+  int plane = 0;            ///< where a GPU stages it: the bytes of a slot that come before
+  std::vector<int> shifts;  ///< of the coordinates, if it shares another access's pointer and strides
+  int field = 0;            ///< elements after that, in a short record
+  bool staged = false;      ///< it is read across the lanes, as it lies; or it stays in registers for a row's passes
   bool aligned_across = false;  ///< so that one vector access can serve a stack of packs
   int same_lanes = 0;           ///< the bits of a lane's number in its warp that do not change the address
   bool at_items = false;        ///< a reduction stores it beside each item

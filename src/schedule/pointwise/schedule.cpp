@@ -42,6 +42,7 @@ Split split_on_gpu(const PlanBuilder& builder, Nest& nest) {
   } else if (nest.gathers()) {
     // Neighbouring threads are likely to gather neighbours, which packs would spread over more cache lines.
     traversal.packs = static_cast<int>(tuning.reduce_packs * (nest.weight() < tuning.across_weight ? 2 : 1));
+    nest.stage_runs();
   } else if (nest.weight() < tuning.across_weight) {
     traversal.packs = static_cast<int>(2 * tuning.reduce_packs);
     // Neighbouring outputs are neighbours in memory, so a thread can take a pack of them.
@@ -125,7 +126,9 @@ void schedule_reduce(PlanBuilder& builder, Nest& nest, std::string_view purpose)
   const std::int64_t outputs = nest.outer_count();
   Split split = builder.is_gpu() ? split_on_gpu(builder, nest) : split_on_cpu(builder, nest);
   split.skeleton.can_fail = builder.can_fail();
-  const std::int64_t part_items = ceil_div(split.items, split.parts);
+  const bool has_runs = any_of(nest.routine.accesses, std::mem_fn(&AffineAccess::staged));
+  const std::int64_t part_items =
+      round_up(ceil_div(split.items, split.parts), has_runs ? nest.routine.traversal.packs : 1);
   const std::int64_t parts = ceil_div(split.items, part_items);
   const std::int64_t totals = builder.tuning.threads * (nest.lanes_are_inner() ? 1 : nest.routine.traversal.lanes);
   const KernelArgument partials = add_partials(builder, nest.routine, outputs, parts);
