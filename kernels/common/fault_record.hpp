@@ -14,6 +14,7 @@ struct FaultRecord {
   long long extent;
   long long length;
   long long order[capacity];  ///< the call's number first; of two faults, the first has the lexicographically lesser
+  long long stop;             ///< the host sets it to end a GPU's loops that may never end
 };
 
 /// Stops a GPU kernel that was queued before the host knew of a fault. The record may serve another call by then.

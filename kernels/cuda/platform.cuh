@@ -20,7 +20,8 @@
 #define RICCI_HAS_SATURATED
 #define RICCI_KERNEL(name, function, ...)                                                                            \
   extern "C" __global__ __launch_bounds__(__VA_ARGS__) void name(const __grid_constant__ ricci::kernel::Body body) { \
-    if (body.gate.record == nullptr || body.gate.record->order[0] != body.gate.call) function(body);                 \
+    if ((body.gate.record == nullptr || body.gate.record->order[0] != body.gate.call) && body.is_due())              \
+      function(body);                                                                                                \
   }
 
 #endif

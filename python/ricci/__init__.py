@@ -11,7 +11,7 @@ import dataclasses
 import functools
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, cast
+from typing import Any, Literal, cast, overload
 
 import numpy
 
@@ -22,6 +22,8 @@ from ricci._call.kernel import Recipe as _Recipe
 from ricci._errors import BadIndex, BadType, BadValue, Error, PerformanceWarning
 from ricci._frontends import tracing as _tracing
 from ricci._frontends.einsum import einsum
+from ricci._frontends.jit import capture as _capture
+from ricci._frontends.jit.kernel import JitKernel as _JitKernel
 
 __all__ = [
     "BadIndex",
@@ -31,6 +33,7 @@ __all__ = [
     "Kernel",
     "PerformanceWarning",
     "einsum",
+    "jit",
     "kernel",
     "run",
     "synchronize",
@@ -88,6 +91,24 @@ def kernel(
     named = {_core.canonical_name(name): function for name, function in functions.items()}
     traced = [_tracing.trace(name, named[name], arity) for name, arity in sorted(plain._calls()) if name in named]
     return dataclasses.replace(plain._recipe, functions=traced).kernel()
+
+
+@overload
+def jit(function: Callable[..., Any], /, **options: Any) -> _JitKernel: ...
+@overload
+def jit(**options: Any) -> Callable[[Callable[..., Any]], _JitKernel]: ...
+def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Compile a Python function of plain loops. The kernel is called as the function is, with any library's arrays.
+
+    It gives what the function gives on NumPy arrays, or is refused. It takes the options of `kernel`.
+    """
+    if unknown := options.keys() - (kernel.__kwdefaults__ or {}):
+        raise BadType(f"jit has no option {min(unknown)}\n  it finds what is parallel by itself, and always caches")
+    functions = options.pop("functions", None) or {}
+    template = kernel("y = 0", **options)._recipe
+    if function is None:
+        return functools.partial(jit, functions=functions, **options)
+    return _JitKernel.of(function, _capture.capture(function, functions, template.cpp), template)
 
 
 _recent_kernel = functools.lru_cache(maxsize=256)(kernel)

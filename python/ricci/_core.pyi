@@ -25,6 +25,7 @@ class Engine:
         functions: list[Any],
         gradients: Sequence[Sequence[str]],
         trusted: bool,
+        python: bool,
         interpret: bool,
         tuning: dict[str, int],
         /,

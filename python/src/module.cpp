@@ -14,6 +14,7 @@
 #include "api/survey.hpp"
 #include "classify/batch_axes.hpp"
 #include "dlpack.hpp"
+#include "gradient/gradient.hpp"
 #include "python_caller.hpp"
 #include "runtime/cpu/memory.hpp"
 #include "signature.hpp"
@@ -107,10 +108,12 @@ std::vector<syntax::Traced> read_functions(const nb::list& functions) {
 
 void construct(Engine* engine, const nb::bytes& source, bool deterministic, bool regroup, bool tf32, bool deferred,
                std::string cpp, const nb::list& functions, std::vector<std::vector<std::string>> gradients,
-               bool trusted, bool interpret, std::map<std::string, std::int64_t> tuning) {
+               bool trusted, bool python, bool interpret, std::map<std::string, std::int64_t> tuning) {
   new (engine) Engine({source.c_str(), source.size()},
                       {deterministic, regroup, deferred ? Check::deferred : Check::now, std::move(cpp), tf32},
-                      {interpret, std::move(tuning)}, {read_functions(functions), std::move(gradients), trusted});
+                      {interpret, std::move(tuning)},
+                      {read_functions(functions), std::move(gradients), trusted,
+                       python ? syntax::Dialect::python : syntax::Dialect::text});
 }
 
 /// A method that takes a dictionary of arguments. It gives None unless they all have memory, or stand in for some.
@@ -181,7 +184,9 @@ nb::object reads(Engine& engine, PythonCaller& caller) {
     const Program& program = request.forms.program;
     for (const ArrayId id : program.arrays.ids()) {
       const auto reads_it = [&](const Statement& statement) { return ricci::reads(program, statement, id); };
-      if (program.arrays[id].argument && any_of(program.statements, reads_it)) names.push_back(program.arrays[id].name);
+      const bool is_counted = program.counts_steps && order_of_argument(program.arrays[id].name) == 0;
+      if (program.arrays[id].argument && (is_counted || any_of(program.statements, reads_it)))
+        names.push_back(program.arrays[id].name);
     }
     for (const std::size_t position : request.sizes.consulted()) consulted.push_back(program.arguments[position].name);
   });

@@ -120,6 +120,12 @@ void check_targets(const Program& program, std::span<const Argument> arguments,
       refuse(ErrorKind::value, concat(name, " is written, but some of its elements share memory"),
              assignment_to(program, position), "pass a copy, not a broadcast or overlapping view");
     }
+    for (std::size_t other = 0; program.is_python && other < named; ++other) {
+      const View* const own = view_in(arguments[other]);
+      if (other == position || own == nullptr || !overlap(view, *own)) continue;
+      refuse(ErrorKind::value, concat(name, " is written, and shares memory with ", arguments[other].name),
+             assignment_to(program, position), "pass a copy of one");
+    }
     for (const std::size_t other : written) {
       if (other >= position || !overlap(view, *view_in(arguments[other]))) continue;
       const bool is_own_out = position >= named && program.arrays[program.results[position - named]].argument == other;

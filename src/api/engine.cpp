@@ -7,6 +7,7 @@
 #include "api/executable.hpp"
 #include "api/explain.hpp"
 #include "api/passes.hpp"
+#include "api/step_counter.hpp"
 #include "gradient/gradient.hpp"
 #include "ir/memory.hpp"
 #include "reference/interpreter.hpp"
@@ -49,6 +50,7 @@ ArgumentType type_of(std::span<const Argument> arguments, std::size_t position, 
 
 struct Engine::Ready {
   Executable executable;
+  StepCounts loops{};  ///< if there are any, it only counts their steps
 };
 
 struct Engine::Call {
@@ -82,9 +84,10 @@ struct Engine::Typed {
     return true;
   }
 
-  void signature(const Call& call, bool deferred, std::vector<std::int64_t>& key) const {
+  void signature(const Call& call, bool deferred, const StepCounts& counts, std::vector<std::int64_t>& key) const {
     const std::span<const Argument> arguments = call.arguments;
     key = {reinterpret_cast<std::intptr_t>(&call.runtime), deferred ? 1 : 0, call.deterministic ? 1 : 0};
+    for (const auto& loop : counts) key.push_back(loop.second);
     for (std::size_t k = 0; k < arguments.size(); ++k) {
       const View* const view = view_in(arguments[k]);
       if (view == nullptr) {
@@ -108,7 +111,7 @@ struct Engine::Typed {
 Engine::Engine(std::string_view source, Options options, Overrides overrides, Additions additions)
     : options_(std::move(options)), overrides_(std::move(overrides)), additions_(std::move(additions)) {
   reporting(source, [&] {
-    auto parsed = std::make_unique<syntax::Syntax>(syntax::parse(source));
+    auto parsed = std::make_unique<syntax::Syntax>(syntax::parse(source, additions_.dialect));
     parsed->traced = additions_.traced;
     syntax_ = std::move(parsed);
   });
@@ -214,7 +217,7 @@ void Engine::with_call(std::span<const Argument> arguments, Caller& caller, Work
 }
 
 template <class Use>
-std::shared_ptr<const Checked> Engine::with_request(const Call& call, bool deferred, Use use,
+std::shared_ptr<const Checked> Engine::with_request(const Call& call, bool deferred, StepCounts& counts, Use use,
                                                     std::optional<DeviceKind> device) const {
   const Paused paused(call.caller);
   const Target target = !device || device == call.device.kind ? call.runtime.target()
@@ -229,48 +232,83 @@ std::shared_ptr<const Checked> Engine::with_request(const Call& call, bool defer
 
   std::shared_ptr<const Checked> checked = call.typed.checked;
   const std::vector<Derivation>& derivations = call.typed.derivations;
-  with_stack_for(derivations.empty() ? checked->forms.program.exprs.size() : limits::nodes, [&] {
-    std::set<std::size_t> consulted;
-    const SizedCall sized{call.arguments, derivations, additions_.is_trusted, options, tuning};
-    if (auto made = piece_ ? std::nullopt : run_sized_passes(checked->forms.program, sized, consulted))
-      checked = std::make_shared<Checked>(Checked{source(), std::move(*made)});
-    const Forms& forms = checked->forms;
-    Sizes sizes(forms.program, call.arguments);
-    sizes.note_consulted(consulted);
-    const Binding binding = bind(forms.program, sizes);
-    check_targets(forms.program, call.arguments, binding.shapes);
-    use(Request{forms, binding, sizes, call.arguments, options, deferred, target, tuning});
-  });
+  with_stack_for(derivations.empty() && checked->forms.program.blocks.empty() ? checked->forms.program.exprs.size()
+                                                                              : limits::nodes,
+                 [&] {
+                   std::set<std::size_t> consulted;
+                   const SizedCall sized{
+                       call.arguments,
+                       derivations,
+                       additions_.is_trusted,
+                       options,
+                       tuning,
+                       counts,
+                       call.device.kind != DeviceKind::cpu || !overrides_.interpret || !overrides_.tuning.empty()};
+                   if (auto made = piece_ ? std::nullopt : run_sized_passes(checked->forms.program, sized, consulted))
+                     checked = std::make_shared<Checked>(Checked{source(), std::move(*made)});
+                   const Forms& forms = checked->forms;
+                   Sizes sizes(forms.program, call.arguments);
+                   sizes.note_consulted(consulted);
+                   const Binding binding = bind(forms.program, sizes);
+                   check_targets(derivations.empty() ? call.typed.checked->forms.program : forms.program,
+                                 call.arguments, binding.shapes);
+                   use(Request{forms, binding, sizes, call.arguments, options, deferred, target, tuning});
+                 });
   return checked;
 }
 
-std::shared_ptr<const Engine::Ready> Engine::ready_for(const Call& call, bool deferred) {
+Program Engine::counter_for(const Call& call, const StepCounts& loops, const Tuning& tuning,
+                            std::set<std::size_t>& consulted) const {
+  return count_steps_of(call.typed.checked->forms.program, {call.arguments, tuning, options_.regroup, consulted},
+                        loops);
+}
+
+std::shared_ptr<const Engine::Ready> Engine::make_ready(const Call& call, bool deferred, StepCounts counts,
+                                                        std::set<std::size_t>& consulted) {
+  const bool is_counted = !counts.empty();
+  Plan made;
+  std::optional<std::string> warning;
+  std::shared_ptr<const Checked> counter;
+  const auto checked = with_request(call, deferred, counts, [&](const Request& request) {
+    if (is_counted || counts.empty()) {
+      made = plan(request);
+      warning = warning_for(request, made, source());
+      return;
+    }
+    consulted = request.sizes.consulted();
+    const Program written = counter_for(call, counts, request.tuning, consulted);
+    const std::span<const Argument> arguments = call.arguments.first(written.arguments.size());
+    counter = std::make_shared<Checked>(
+        Checked{source(),
+                classify(raise(written, {arguments, request.tuning, options_.regroup, consulted}).value_or(written))});
+    Sizes sizes(counter->forms.program, arguments);
+    made = plan({counter->forms, bind(counter->forms.program, sizes), sizes, arguments, request.options, false,
+                 request.target, request.tuning});
+  });
+  if (warning && !has_warned_.exchange(true)) call.caller.warn(*warning);
+  consulted.insert(made.consulted.begin(), made.consulted.end());
+  const Paused paused(call.caller);
+  if (counter)
+    return std::make_shared<Ready>(Ready{{std::move(made), call.runtime, counter, false}, std::move(counts)});
+  return std::make_shared<Ready>(Ready{{std::move(made), call.runtime, checked, deferred}});
+}
+
+std::shared_ptr<const Engine::Ready> Engine::ready_for(const Call& call, bool deferred, const StepCounts& counts) {
   thread_local std::vector<std::int64_t> key;
   std::unique_lock lock(mutex_);
-  call.typed.signature(call, deferred, key);
+  call.typed.signature(call, deferred, counts, key);
   if (const auto known = call.typed.ready.find(key); known != call.typed.ready.end()) return known->second;
   lock.unlock();
 
-  Plan made;
-  std::optional<std::string> warning;
-  const auto checked = with_request(call, deferred, [&](const Request& request) {
-    made = plan(request);
-    warning = warning_for(request, made, source());
-  });
-  if (warning && !has_warned_.exchange(true)) call.caller.warn(*warning);
-  const std::set<std::size_t> consulted = made.consulted;
-  std::shared_ptr<const Ready> ready;
-  {
-    const Paused paused(call.caller);
-    ready = std::make_shared<Ready>(Ready{{std::move(made), call.runtime, checked, deferred}});
-  }
+  std::set<std::size_t> consulted;
+  const std::shared_ptr<const Ready> ready = make_ready(call, deferred, counts, consulted);
   // Planning again is cheap, and compiled code is kept elsewhere.
   constexpr std::size_t most_plans = 256;
   lock.lock();
   const std::size_t shaping = call.typed.shaping.size();
   call.typed.shaping.insert(consulted.begin(), consulted.end());
   if (call.typed.ready.size() == most_plans || call.typed.shaping.size() > shaping) call.typed.ready.clear();
-  call.typed.signature(call, deferred, key);
+  call.typed.signature(call, deferred, counts, key);
   return call.typed.ready[key] = ready;
 }
 
@@ -280,6 +318,10 @@ void Engine::call(std::span<const Argument> arguments, Caller& caller) {
       return run_interpreter(call);
     std::shared_ptr<const Ready> ready = ready_for(call, options_.check == Check::deferred);
     Stream stream = caller.begin(call.device, call.runtime);
+    if (!ready->loops.empty()) {
+      const auto counts = run_counter(ready->executable, call.arguments, call.runtime, stream, caller);
+      ready = ready_for(call, options_.check == Check::deferred, with_counts(ready->loops, counts));
+    }
     if (ready->executable.waits() && call.runtime.is_capturing(stream)) ready = ready_for(call, true);
     for (const std::size_t position : call.typed.written) caller.will_write(call.typed.positions[position]);
     std::optional<Alone> alone;
@@ -296,7 +338,17 @@ void Engine::run_interpreter(const Call& call) const {
         "install g++ or clang++, or name a compiler in RICCI_CXX");
   }
   Table<ArrayId, std::vector<std::int64_t>> shapes;
-  const auto checked = with_request(call, false, [&](const Request& request) { shapes = request.binding.shapes; });
+  StepCounts counts;
+  std::optional<StepCounts> measured;
+  const auto use = [&](const Request& request) {
+    shapes = request.binding.shapes;
+    std::set<std::size_t> consulted;
+    if (!counts.empty() && !measured)
+      measured =
+          with_counts(counts, interpret_counter(counter_for(call, counts, request.tuning, consulted), call.arguments));
+  };
+  auto checked = with_request(call, false, counts, use);
+  if (measured) checked = with_request(call, false, *measured, use);
   const Program& program = checked->forms.program;
 
   call.caller.begin(call.device, call.runtime);
@@ -333,14 +385,18 @@ std::shared_ptr<const Checked> Engine::checked_for(std::span<const Argument> arg
 
 void Engine::inspect(std::span<const Argument> arguments, Caller& caller,
                      const std::function<void(const Request&)>& use) {
-  with_call(arguments, caller, [&](const Call& call) { with_request(call, false, use); });
+  with_call(arguments, caller, [&](const Call& call) {
+    StepCounts counts;
+    with_request(call, false, counts, use);
+  });
 }
 
 Explanation Engine::explain(std::span<const Argument> arguments, Caller& caller, std::optional<DeviceKind> device) {
   Explanation made;
   with_call(arguments, caller, [&](const Call& call) {
     const auto use = [&](const Request& request) { made = ricci::explain(request, plan(request), source()); };
-    with_request(call, options_.check == Check::deferred, use, device);
+    StepCounts counts;
+    with_request(call, options_.check == Check::deferred, counts, use, device);
     if (device.value_or(call.device.kind) == DeviceKind::cpu && !has_cpu_compiler())
       made.text += "\nThere is no C++ compiler, so the reference interpreter runs instead.\n";
   });
@@ -351,7 +407,8 @@ std::string Engine::listing(std::span<const Argument> arguments, Caller& caller,
   std::string text;
   with_call(arguments, caller, [&](const Call& call) {
     const auto use = [&](const Request& request) { text = ricci::listing(plan(request), request.target.kind); };
-    with_request(call, options_.check == Check::deferred, use, device);
+    StepCounts counts;
+    with_request(call, options_.check == Check::deferred, counts, use, device);
   });
   return text;
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "api/caller.hpp"
+#include "raise/raise.hpp"
 #include "ricci/kernel.hpp"
 #include "syntax/syntax.hpp"
 
@@ -21,7 +22,7 @@ struct Request;
 
 /// Settings for tests and benchmarks, which are no part of the public interface.
 struct Overrides {
-  bool interpret = false;
+  bool interpret = false;  ///< loops as they were written, or with a tuning, as they are raised
   std::map<std::string, std::int64_t> tuning;
 };
 
@@ -31,6 +32,7 @@ struct Additions {
   /// The arguments that it is differentiated for; then those that its gradient is, and so on.
   std::vector<std::vector<std::string>> gradients;
   bool is_trusted = false;  ///< see `Program`
+  syntax::Dialect dialect = syntax::Dialect::text;
 };
 
 /// A parsed program and all that has been made from it: where the passes meet.
@@ -75,10 +77,14 @@ class Engine {
   template <class Work>
   void with_call(std::span<const Argument> arguments, Caller& caller, Work work);
   Typed& typed_for(std::span<const Argument> arguments, Caller& caller);
-  std::shared_ptr<const Ready> ready_for(const Call& call, bool deferred);
-  /// Returns the program that the request is for.
+  std::shared_ptr<const Ready> ready_for(const Call& call, bool deferred, const StepCounts& counts = {});
+  std::shared_ptr<const Ready> make_ready(const Call& call, bool deferred, StepCounts counts,
+                                          std::set<std::size_t>& consulted);
+  [[nodiscard]] Program counter_for(const Call& call, const StepCounts& loops, const Tuning& tuning,
+                                    std::set<std::size_t>& consulted) const;
+  /// Returns the program that the request is for. Adds the loops whose steps must be counted to `counts`.
   template <class Use>
-  std::shared_ptr<const Checked> with_request(const Call& call, bool deferred, Use use,
+  std::shared_ptr<const Checked> with_request(const Call& call, bool deferred, StepCounts& counts, Use use,
                                               std::optional<DeviceKind> device = std::nullopt) const;
   void run_interpreter(const Call& call) const;
 

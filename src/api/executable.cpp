@@ -1,11 +1,15 @@
 #include "api/executable.hpp"
 
 #include <bit>
+#include <utility>
 
 #include "api/code.hpp"
 
 namespace ricci {
 namespace {
+
+/// Of a loop with a condition, all of which a graph holds.
+constexpr std::int64_t most_captured_steps = 1 << 12;
 
 /// Whether a CPU is sure to finish it at once.
 bool is_brief(const Launch& launch) {
@@ -28,6 +32,10 @@ struct Executable::Frame {
   void* record = nullptr;
   std::int64_t call_number = 0;
   Stream stream = nullptr;
+  PerStep steps{};
+  std::size_t levels = 0;
+  std::vector<DeviceFlag> conditions;  ///< of the repeats that are running
+  bool is_captured = false;
 };
 
 Executable::Executable(Plan plan, Runtime& runtime, const std::shared_ptr<const Checked>& checked, bool deferred)
@@ -42,6 +50,13 @@ Executable::Executable(Plan plan, Runtime& runtime, const std::shared_ptr<const 
              "compute some of its parts in earlier statements");
     }
     if (std::holds_alternative<Multiply>(step)) runtime.prepare_blas();
+    const auto* const repeat = std::get_if<Repeat>(&step);
+    if (gpu && repeat && repeat->condition) {
+      has_conditions_ = true;
+      const auto body = std::span(&step + 1, repeat->length);
+      needs_host_ = needs_host_ || repeat->count > most_captured_steps ||
+                    any_of(body, [](const Command& inner) { return std::holds_alternative<Multiply>(inner); });
+    }
     waits_ = waits_ || std::holds_alternative<Await>(step);
     is_brief_ = is_brief_ && !waits_ && !std::holds_alternative<Repeat>(step) &&
                 !std::holds_alternative<Multiply>(step) && (!launch || is_brief(*launch));
@@ -61,6 +76,12 @@ void Executable::run(std::span<const Argument> arguments, std::span<const std::s
   thread_local Frame spare;
   Frame frame = std::move(spare);
   frame.stream = stream;
+  frame.is_captured = has_conditions_ && runtime_.is_capturing(stream);
+  if (frame.is_captured && needs_host_) {
+    refuse(ErrorKind::value, "a graph cannot capture this call, as the host must see a condition of its blocks", {},
+           concat("give each while a bound, as in for step in range(", most_captured_steps,
+                  "): with a break, and keep large matrix products out of blocks that have conditions"));
+  }
   frame.buffers.assign(plan_.buffers.size(), nullptr);
   for (const BufferId id : plan_.results) {
     const Buffer& buffer = plan_.buffers[id];
@@ -81,17 +102,59 @@ void Executable::run(std::span<const Argument> arguments, std::span<const std::s
   }
   plan_.scalars.run(arguments, frame.scalar_values, frame.scalars);
 
-  frame.call_number = plan_.sites.empty() ? 0 : next_call_number();
+  frame.call_number = plan_.sites.empty() && !waits_ ? 0 : next_call_number();
 
   const Paused paused(caller, !is_brief_);
-  if (!plan_.sites.empty() && !tag_) frame.watch = runtime_.borrow_watch(stream);
+  if ((waits_ || !plan_.sites.empty()) && !tag_) frame.watch = runtime_.borrow_watch(stream);
   frame.record = tag_ ? runtime_.deferred_record() : frame.watch ? frame.watch->record() : nullptr;
-  run_steps(0, plan_.commands.size(), 0, frame);
+  run_steps(0, plan_.commands.size(), frame);
   if (frame.watch) runtime_.return_watch(std::move(frame.watch));
   spare = std::move(frame);
 }
 
-void Executable::run_steps(std::size_t first, std::size_t end, std::int64_t step, Frame& frame) const {
+void Executable::raise_faults(Frame& frame) const {
+  const auto record = frame.watch->take(frame.stream);
+  if (!record) return;
+  runtime_.return_watch(std::move(frame.watch));
+  refuse(describe(checked_->forms.program, decode(*record, plan_.sites)));
+}
+
+/// Waits for the work so far. What follows a fault is not to be trusted, and so raises that first.
+bool Executable::conditions_hold(Frame& frame) const {
+  if (frame.watch) {
+    frame.watch->mark(frame.stream);
+    raise_faults(frame);
+  }
+  return all_of(frame.conditions, [&](const DeviceFlag& flag) {
+    char value = 0;
+    runtime_.copy(&value, frame.buffers[static_cast<std::size_t>(flag.buffer)], 1, frame.stream);
+    return (value != 0) == flag.truth;
+  });
+}
+
+void Executable::run_repeat(std::size_t position, Frame& frame) const {
+  const Repeat& repeat = std::get<Repeat>(plan_.commands[position]);
+  const bool is_gpu = has_conditions_;
+  // A CPU tests only its innermost condition, as a step may change the flag of its loop.
+  const std::vector<DeviceFlag> outer = is_gpu ? frame.conditions : std::exchange(frame.conditions, {});
+  if (repeat.condition) frame.conditions.push_back(*repeat.condition);
+  const std::size_t levels = std::exchange(frame.levels, repeat.level ? *repeat.level + 1 : frame.levels);
+  // A GPU's steps are queued in batches that grow, so that waiting and steps that do nothing both cost little.
+  std::int64_t next_test = is_gpu ? 4 : 0;
+  for (std::int64_t step = 0; step < repeat.count; ++step) {
+    if (repeat.condition && step == next_test && !frame.is_captured) {
+      if (!conditions_hold(frame)) break;
+      next_test += is_gpu ? std::clamp<std::int64_t>(step / 4, 4, 64) : 1;
+    }
+    if (repeat.level) frame.steps[*repeat.level] = step;
+    run_steps(position + 1, position + 1 + repeat.length, frame);
+    Interruptible::poll();
+  }
+  frame.levels = levels;
+  frame.conditions = outer;
+}
+
+void Executable::run_steps(std::size_t first, std::size_t end, Frame& frame) const {
   const auto base_of = [&](const KernelArgument& word) -> std::uint64_t {
     switch (word.base) {
       case KernelArgument::Base::zero: break;
@@ -104,7 +167,10 @@ void Executable::run_steps(std::size_t first, std::size_t end, std::int64_t step
     return 0;
   };
   const auto value_of = [&](const KernelArgument& word) {
-    return base_of(word) + word.value + static_cast<std::uint64_t>(word.per_step) * step;
+    std::uint64_t value = base_of(word) + word.value;
+    for (std::size_t level = 0; level < frame.levels; ++level)
+      value += static_cast<std::uint64_t>(word.per_step[level]) * frame.steps[level];
+    return value;
   };
   for (std::size_t k = first; k < end; ++k) {
     std::visit(
@@ -116,6 +182,7 @@ void Executable::run_steps(std::size_t first, std::size_t end, std::int64_t step
               runtime_.launch(entries_[k], frame.words, grid, frame.stream);
             },
             [&](const Multiply& multiply) {
+              if (has_conditions_ && !frame.conditions.empty() && !conditions_hold(frame)) return;
               ProductMemory memory{};
               std::transform(multiply.arguments.begin(), multiply.arguments.end(), memory.begin(),
                              [&](const KernelArgument& word) { return std::bit_cast<void*>(value_of(word)); });
@@ -127,17 +194,12 @@ void Executable::run_steps(std::size_t first, std::size_t end, std::int64_t step
                              saturating_product(buffer.shape) * bytes_of(buffer.type), frame.stream);
             },
             [&](const Mark&) { frame.watch->mark(frame.stream); },
-            [&](const Await&) {
-              const auto record = frame.watch->take(frame.stream);
-              if (!record) return;
-              runtime_.return_watch(std::move(frame.watch));
-              refuse(describe(checked_->forms.program, decode(*record, plan_.sites)));
+            [&](const Await& await) {
+              if (await.is_interruptible) frame.watch->wait_interruptibly();
+              raise_faults(frame);
             },
             [&](const Repeat& repeat) {
-              for (std::int64_t next = 0; next < repeat.count; ++next) {
-                run_steps(k + 1, k + 1 + repeat.length, next, frame);
-                Interruptible::poll();
-              }
+              run_repeat(k, frame);
               k += repeat.length;
             }},
         plan_.commands[k]);

@@ -20,7 +20,10 @@ class Executable {
  private:
   struct Frame;
 
-  void run_steps(std::size_t first, std::size_t end, std::int64_t step, Frame& frame) const;
+  void run_steps(std::size_t first, std::size_t end, Frame& frame) const;
+  void run_repeat(std::size_t position, Frame& frame) const;
+  void raise_faults(Frame& frame) const;
+  bool conditions_hold(Frame& frame) const;
 
   Plan plan_;
   Runtime& runtime_;
@@ -29,6 +32,8 @@ class Executable {
   std::optional<std::int64_t> tag_;  ///< if its faults are deferred
   bool waits_ = false;
   bool is_brief_ = true;
+  bool has_conditions_ = false;  ///< that a GPU's launches test
+  bool needs_host_ = false;      ///< to see one, so that no graph can hold it
 };
 
 }  // namespace ricci

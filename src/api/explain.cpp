@@ -23,6 +23,17 @@ std::string describe_loop(const Request& request, const Loop& loop, bool indepen
                 independent ? ", independent" : "");
 }
 
+std::string describe_block(const Request& request, const Block& block) {
+  const Program& program = request.forms.program;
+  const auto flag = block.condition;
+  const std::string condition = flag ? concat(flag->truth ? "" : "not ", program.arrays[flag->array].name) : "";
+  if (block.is_branch) return "if " + condition;
+  if (program.is_endless(block.index)) return "while " + condition;
+  const bool is_independent = block.runner == Runner::threads;
+  return concat(describe_loop(request, {block.index}, is_independent), is_independent ? "" : ", the block's steps",
+                flag ? ", while " + condition : "");
+}
+
 /// Three digits, and a metric prefix.
 std::string rounded(double number) {
   constexpr std::array prefixes = {"", "k", "M", "G", "T", "P"};
@@ -45,7 +56,7 @@ std::string describe_launch(const Request& request, const Plan& plan, const Laun
 }
 
 std::string to_string(const KernelArgument& word) {
-  return concat(static_cast<int>(word.base), ":", word.position, ":", word.value, ":", word.per_step);
+  return concat(static_cast<int>(word.base), ":", word.position, ":", word.value, ":", join(word.per_step, ","));
 }
 
 }  // namespace
@@ -57,7 +68,8 @@ Explanation explain(const Request& request, const Plan& plan, std::string_view s
                             " bytes of scratch\n");
   for (const ArrayId id : program.arrays.ids()) {
     const ArrayInfo& array = program.arrays[id];
-    if (program.is_derived && !array.argument && !program.is_written(id)) continue;
+    if ((program.is_derived || array.name.find(' ') != std::string::npos) && !array.argument && !program.is_written(id))
+      continue;
     text += concat(array.name, ": ", name_of(array.type), "[", join(request.binding.shapes[id], ", "), "]",
                    array.argument ? "" : ", new", array.half ? ", held wider" : "", "\n");
   }
@@ -66,10 +78,10 @@ Explanation explain(const Request& request, const Plan& plan, std::string_view s
     const Form& form = request.forms.forms[k];
     text += concat("\n", program.is_derived ? to_string(program, statement) : quote(source, statement.span),
                    "\n  form: ", to_string(program, statement, form), "\n");
-    for (const Loop& loop : loops_with_block(program, statement)) {
-      text += concat("  ", describe_loop(request, loop, contains(form.independent, loop.index)),
-                     program.indices[loop.index].steps_block ? ", the block's steps" : "", "\n");
-    }
+    for (const std::size_t block : blocks_around(program, statement))
+      text += concat("  ", describe_block(request, program.blocks[block]), "\n");
+    for (const Loop& loop : statement.loops)
+      text += concat("  ", describe_loop(request, loop, contains(form.independent, loop.index)), "\n");
     for (const Use& use : uses_in(program, statement)) {
       const auto* const reduce = program[use.expr].as<Reduce>();
       if (!reduce || program[use.expr].span == Span{}) continue;

@@ -30,15 +30,19 @@ std::optional<Forms> run_sized_passes(const Program& typed, const SizedCall& cal
     consulted.insert(sizes.consulted().begin(), sizes.consulted().end());
     return binding;
   };
-  if (call.derivations.empty() && !has_reductions(typed)) return std::nullopt;
+  if (call.derivations.empty() && !has_reductions(typed) && !may_be_raised(typed)) return std::nullopt;
   Binding binding = bound(typed);
-  std::optional<Program> made;
+  const RaisedCall raised{call.arguments, call.tuning, call.options.regroup, consulted};
+  std::optional<Program> made = !call.derivations.empty() ? raise_to_single_blocks(typed, raised, call.counts)
+                                : call.raises             ? raise(typed, raised)
+                                                          : std::nullopt;
   for (const Derivation& derivation : call.derivations) {
     made = differentiate(made ? *made : typed, derivation, call.arguments, consulted);
     if (call.options.regroup) made = fuse_products(std::move(*made));
   }
   if (made) {
     made->is_trusted = call.is_trusted;
+    made->counts_steps = !call.counts.empty();
     binding = bound(*made);
   }
   if (auto tabulated =

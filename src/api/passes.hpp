@@ -3,6 +3,7 @@
 #include "check/bind.hpp"
 #include "classify/classify.hpp"
 #include "gradient/gradient.hpp"
+#include "raise/raise.hpp"
 #include "syntax/syntax.hpp"
 #include "tuning/tuning.hpp"
 
@@ -21,6 +22,8 @@ struct SizedCall {
   bool is_trusted = false;  ///< of a gradient: see `Program`
   Options options;
   Tuning tuning;
+  StepCounts& counts;  ///< for a gradient: see `raise_to_single_blocks`
+  bool raises = true;  ///< false for the interpreter, which then runs the loops as they were written
 };
 
 /// Returns the program to plan, unless that is the same. Adds to `consulted` the host

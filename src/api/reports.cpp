@@ -110,14 +110,20 @@ std::vector<LaunchReport> report_launches(const Request& request, const Plan& pl
             launch->cost.width > static_cast<double>(request.target.is_gpu() ? request.tuning.handful_threads : 1));
   };
   std::vector<LaunchReport> reports;
-  std::int64_t times = 1;
-  bool has_wide_work = false;
-  for (std::size_t k = 0, end = 0; k < plan.commands.size(); ++k) {
-    if (k >= end) times = 1;
+  struct Open {
+    std::size_t end;
+    std::int64_t times;
+    bool has_wide_work;
+  };
+  std::vector<Open> repeats = {{plan.commands.size(), 1, false}};
+  for (std::size_t k = 0; k < plan.commands.size(); ++k) {
+    while (k >= repeats.back().end) repeats.pop_back();
+    const auto [end, times, has_wide_work] = repeats.back();
     if (const auto* repeat = std::get_if<Repeat>(&plan.commands[k])) {
-      times = repeat->count;
-      end = k + 1 + repeat->length;
-      has_wide_work = any_of(std::span(plan.commands).subspan(k + 1, repeat->length), is_wide);
+      const std::int64_t count =
+          repeat->condition ? std::min(repeat->count, request.tuning.ragged_guess) : repeat->count;
+      repeats.push_back({k + 1 + repeat->length, saturating_product(std::array{times, count}),
+                         any_of(std::span(plan.commands).subspan(k + 1, repeat->length), is_wide)});
     } else if (const auto* multiply = std::get_if<Multiply>(&plan.commands[k])) {
       reports.emplace_back(report(plan, *multiply)).times = times;
     } else if (const auto* launch = std::get_if<Launch>(&plan.commands[k])) {

@@ -1,6 +1,7 @@
 #include "check/bind.hpp"
 
 #include "check/writes.hpp"
+#include "ir/extremes.hpp"
 #include "ir/uses.hpp"
 
 namespace ricci {
@@ -8,6 +9,21 @@ namespace {
 
 /// Beyond this, sizes in bytes and counts of iterations could overflow.
 constexpr std::int64_t most_elements = std::int64_t{1} << 56;
+/// Steps that the host runs through, where a proof would only give a bound.
+constexpr std::int64_t most_tried = 1 << 12;
+
+/// Those that the host must run to see each of its values. None if data decide one.
+std::optional<std::vector<Loop>> loops_behind(const Program& program, ExprId formula) {
+  std::vector<Loop> loops;
+  for (std::set<IndexId> left(program[formula].free.begin(), program[formula].free.end()); !left.empty();) {
+    const IndexId index = left.extract(std::prev(left.end())).value();
+    if (!program.has_formula_range(index)) return std::nullopt;
+    loops.insert(loops.begin(), {index});
+    for (const ExprId bound : {program.indices[index].range.start, program.indices[index].range.stop})
+      left.insert(program[bound].free.begin(), program[bound].free.end());
+  }
+  return loops;
+}
 
 void test_conditions(const Program& program, Sizes& sizes) {
   for (const Condition& condition : program.conditions) {
@@ -18,9 +34,13 @@ void test_conditions(const Program& program, Sizes& sizes) {
         diagnostic.detail.replace(diagnostic.detail.find("{}"), 2, to_string(sizes.value(value)));
       refuse(diagnostic);
     };
-    std::vector<Loop> block;
-    for (const IndexId index : program[condition.holds].free) block.push_back({index});
-    sizes.for_each_iteration(block, test);
+    const auto blocks = loops_behind(program, condition.holds);
+    if (!blocks) {
+      refuse(ErrorKind::value, "this cannot be checked before the call, as data decide the range of a block",
+             condition.diagnostic.spans,
+             "give each index its range with for, and cast numbers to the type beside them");
+    }
+    sizes.for_each_iteration(*blocks, test);
   }
 }
 
@@ -28,12 +48,17 @@ std::int64_t most_values(const Program& program, Sizes& sizes, IndexId index) {
   if (program.is_fixed(index)) return sizes.steps(index).count;
   const Range& range = program.indices[index].range;
   if (program.is_ragged(index)) return 0;
+  const IndexId outer = program[program[range.start].uniform() ? range.stop : range.start].free[0];
+  const auto is_own = [&](ExprId bound) {
+    return program[bound].uniform() || program[bound].free == std::vector{outer};
+  };
+  if (!program.is_fixed(outer) || !is_own(range.start) || !is_own(range.stop) || sizes.steps(outer).count > most_tried)
+    return most_count(program, sizes, range).value_or(most_elements);
   std::int64_t most = 0;
-  sizes.for_each_iteration(std::array{Loop{program[program[range.start].uniform() ? range.stop : range.start].free[0]}},
-                           [&] {
-                             most = std::max(most, sizes.steps(index).count);
-                             return true;
-                           });
+  sizes.for_each_iteration(std::array{Loop{outer}}, [&] {
+    most = std::max(most, sizes.steps(index).count);
+    return true;
+  });
   return most;
 }
 
@@ -43,6 +68,11 @@ Use use_of_target(const Program& program, const Statement& statement) {
   return use;
 }
 
+bool is_conditional(const Program& program, const Statement& statement) {
+  return any_of(blocks_around(program, statement),
+                [&](std::size_t block) { return program.blocks[block].condition.has_value(); });
+}
+
 bool is_affine(const Program& program, ExprId id) {
   return !program.exprs.any_under(id, [&](const Expr& expr) {
     const bool scales =
@@ -50,6 +80,13 @@ bool is_affine(const Program& program, ExprId id) {
     const bool adds = expr.is(Op::add) || expr.is(Op::subtract) || expr.is(Op::negate);
     return !expr.uniform() && !expr.as<IndexValue>() && !scales && !adds;
   });
+}
+
+bool may_leave(const Program& program, Sizes& sizes, ExprId subscript, std::int64_t extent, const Use& use) {
+  if (sizes.always_within(subscript, extent)) return false;
+  Prover prover(program, &sizes);
+  const Linear value = prover.value(subscript);
+  return prover.possible((below(value, {}) || at_most(Linear::constant(extent), value)) && reached(prover, use));
 }
 
 /// Proves sites safe, leaves them to be checked, or raises their error now.
@@ -83,11 +120,12 @@ class SiteProver {
 
   /// The loops around a use, if every one of their iterations reaches it, and there are some.
   [[nodiscard]] std::optional<std::vector<Loop>> certain_loops(const Use& use) const {
-    std::vector<Loop> loops = loops_with_block(program_, statement_);
+    std::vector<Loop> loops = loops_with_blocks(program_, statement_);
     for (const IndexId index : use.within) loops.push_back({index});
-    const bool certain = use.guards.empty() && all_of(loops, [&](const Loop& loop) {
-                           return program_.is_fixed(loop.index) && binding_.counts[loop.index] > 0;
-                         });
+    const bool certain =
+        use.guards.empty() && !is_conditional(program_, statement_) && all_of(loops, [&](const Loop& loop) {
+          return program_.is_fixed(loop.index) && binding_.counts[loop.index] > 0;
+        });
     return certain ? std::optional(loops) : std::nullopt;
   }
 
@@ -105,10 +143,7 @@ class SiteProver {
       if (const auto bounds = form && loops && !covered ? sizes_.interval(*form) : std::nullopt) {
         refuse(describe(program_, first_fault(site, *form, *bounds, extent, *loops)));
       }
-      Prover prover(program_, &sizes_);
-      const Linear value = prover.value(subscripts[axis]);
-      const Claim outside = below(value, {}) || at_most(Linear::constant(extent), value);
-      note(site, !prover.possible(outside && reached(prover, use)), covered);
+      note(site, !may_leave(program_, sizes_, subscripts[axis], extent, use), covered);
     }
   }
 
@@ -186,16 +221,24 @@ std::int64_t Binding::count(const Program& program, Sizes& sizes, IndexId index)
 }
 
 bool Binding::runs(const Program& program, const Statement& statement) const {
-  return all_of(loops_with_block(program, statement),
+  return all_of(loops_with_blocks(program, statement),
                 [&](const Loop& loop) { return counts[loop.index] > 0 || program.is_ragged(loop.index); });
+}
+
+bool may_fail(const Program& program, Sizes& sizes, const Touch& touch) {
+  for (std::size_t axis = 0; axis < touch.subscripts.size(); ++axis) {
+    if (may_leave(program, sizes, touch.subscripts[axis], sizes.extent(touch.array, axis), touch.use)) return true;
+  }
+  return false;
 }
 
 bool can_fail_at_any_size(const Program& program) {
   return any_of(program.statements, [&](const Statement& statement) {
     const auto can_fail = [&](const Use& use, ExprId tested, const std::function<Claim(Prover&)>& fails) {
-      const bool is_certain = use.guards.empty() &&
-                              all_of(use.within, [&](IndexId index) { return program.is_fixed(index); }) &&
-                              all_of(statement.loops, [&](const Loop& loop) { return program.is_fixed(loop.index); });
+      const bool is_certain =
+          use.guards.empty() && !is_conditional(program, statement) &&
+          all_of(use.within, [&](IndexId index) { return program.is_fixed(index); }) &&
+          all_of(loops_with_blocks(program, statement), [&](const Loop& loop) { return program.is_fixed(loop.index); });
       if (is_certain && is_affine(program, tested)) return false;
       Prover prover(program);
       Claim claim = fails(prover) && reached(prover, use);
@@ -245,7 +288,9 @@ Binding bind(const Program& program, Sizes& sizes) {
     const Statement& statement = program.statements[k];
     if (!binding.runs(program, statement)) continue;
     std::vector<std::int64_t> counts;
-    for (const Loop& loop : loops_with_block(program, statement)) counts.push_back(binding.counts[loop.index]);
+    for (const Loop& loop :
+         is_conditional(program, statement) ? statement.loops : loops_with_blocks(program, statement))
+      counts.push_back(program.is_fixed(loop.index) ? binding.counts[loop.index] : 1);
     refuse_endless(program, binding, statement, counts);
     SiteProver(program, sizes, k, binding).run();
     if (statement.must_not_collide) refuse_collisions(program, sizes, binding, statement);

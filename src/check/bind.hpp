@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ir/fault.hpp"
-#include "ir/sizes.hpp"
+#include "ir/tree.hpp"
 
 namespace ricci {
 
@@ -28,6 +28,9 @@ struct Binding {
 
 /// Raises every error that follows from the sizes alone, before anything runs.
 [[nodiscard]] Binding bind(const Program& program, Sizes& sizes);
+
+/// Whether a subscript of the element may be out of bounds.
+[[nodiscard]] bool may_fail(const Program& program, Sizes& sizes, const Touch& touch);
 
 /// False if, whatever the sizes, `bind` either raises or leaves nothing to be checked.
 [[nodiscard]] bool can_fail_at_any_size(const Program& program);

@@ -118,16 +118,25 @@ Range Builder::range(const WrittenRange& written, bool apply_reversal) {
   const ExprId magnitude = exprs_.apply(Op::abs, range.step);
   require(exprs_.apply(Op::less, exprs_.integer(0), magnitude),
           {ErrorKind::value, "a range cannot have this step", {span}, "it is {}"}, {range.step});
-  if (!written.reversed || !apply_reversal) return range;
-  return {exprs_.last(range), exprs_.apply(Op::subtract, range.start, exprs_.apply(Op::sign, range.step)),
-          exprs_.apply(Op::negate, range.step)};
+  return written.reversed && apply_reversal ? exprs_.reversed(range) : range;
+}
+
+ExprId Builder::subscript(TermId id, ArrayId array, std::size_t axis) {
+  const ExprId value = integer(id, "subscript");
+  if (!program_.is_python) return value;
+  const ExprId is_negative = exprs_.apply(Op::less, value, exprs_.integer(0));
+  Prover prover(program_);
+  const bool counts_from_end =
+      resolved_[id].is(Op::add) && resolved_[resolved_[id].operands[0]].span == resolved_[id].span;
+  if (counts_from_end || !prover.possible(prover.holds(is_negative, true))) return value;
+  return exprs_.select(is_negative, exprs_.apply(Op::add, value, program_.arrays[array].shape[axis]), value);
 }
 
 ExprId Builder::stored_value(const ResolvedStatement& statement) {
   const ArrayInfo& array = program_.arrays[statement.array];
   const DType type = types_[statement.value].dtype;
   const TermId written = statement.written->update ? resolved_[statement.value].operands[1] : statement.value;
-  if (kind_of(type) > kind_of(array.type)) {
+  if (kind_of(type) > kind_of(array.type) && (!program_.is_python || kind_of(type) == Kind::complex)) {
     const std::string cast = kind_of(type) == Kind::complex ? "real" : std::string(name_of(array.type));
     const std::optional<Op> update = statement.written->update;
     const std::string target = text(statement.target);
@@ -157,7 +166,7 @@ ExprId Builder::natural(TermId id) {
           [&](const IndexValue& value) { return exprs_.index(value.index); },
           [&](const term::Element& element) {
             std::vector<ExprId> subscripts;
-            for (const TermId subscript : operands) subscripts.push_back(integer(subscript, "subscript"));
+            for (const TermId own : operands) subscripts.push_back(subscript(own, element.array, subscripts.size()));
             return exprs_.make(Load{element.array, versions[element.array], element.guarding == Guarding::fallback},
                                computed(program_.arrays[element.array].type), std::move(subscripts), term.span);
           },
@@ -165,12 +174,13 @@ ExprId Builder::natural(TermId id) {
           [&](const term::Parameter&) { return build(operands[0]); },
           [&](const Apply& apply) { return operation(id, apply.op); },
           [&](const term::Cast& cast) {
-            if (kind_of(types_[operands[0]].dtype) == Kind::complex && kind_of(cast.to) != Kind::complex &&
-                cast.to != DType::boolean) {
+            const DType to = cast.like ? program_.arrays[*cast.like].type : cast.to.value_or(types_[operands[0]].dtype);
+            if (kind_of(types_[operands[0]].dtype) == Kind::complex && kind_of(to) != Kind::complex &&
+                to != DType::boolean) {
               refuse(ErrorKind::type, "this cast would drop an imaginary part", {term.span},
                      "take real(...) or abs(...) first");
             }
-            return exprs_.convert(build(operands[0]), cast.to);
+            return exprs_.convert(build(operands[0]), to);
           },
           [&](const term::Truth&) { return exprs_.convert(build(operands[0]), DType::boolean); },
           [&](const Select&) {
@@ -180,7 +190,19 @@ ExprId Builder::natural(TermId id) {
           [&](const term::Fallback&) { return fallback(id); },
           [&](const term::Reduction& written) { return reduction(id, written); },
           [&](const term::Expansion&) { return expansion(term); },
-          [&](const term::CppCall& call) { return cpp_call(id, call.name); }},
+          [&](const term::CppCall& call) { return cpp_call(id, call.name); },
+          [&](const term::BodyCall& call) {
+            std::vector<ExprId> arguments;
+            for (const TermId operand : operands) arguments.push_back(build(operand));
+            return exprs_.make(Foreign{program_.arrays[call.result].name, {}}, computed(type), arguments, term.span);
+          },
+          [&](const term::StepCount&) {
+            const Range range{integer(operands[0], "bound"), integer(operands[1], "bound"),
+                              integer(operands[2], "step")};
+            return exprs_.make(Require{Requirement::step_not_zero}, DType::int64,
+                               {exprs_.apply(Op::not_equal, range.step, exprs_.integer(0)), exprs_.count(range)},
+                               term.span);
+          }},
       term.node);
 }
 

@@ -22,6 +22,8 @@ class Builder {
   ExprId as(TermId id, DType type);
   /// As an int64. `role` is "subscript" or "bound".
   ExprId integer(TermId id, std::string_view role);
+  /// In a Python function, one that is negative counts from the end.
+  ExprId subscript(TermId id, ArrayId array, std::size_t axis);
   /// Refuses a term that is not an integer.
   void require_integer(TermId id, std::string_view role) const;
   /// The range as it was written, reversed if `apply_reversal` and it says so.

@@ -10,7 +10,7 @@ namespace {
 
 class Checker {
  public:
-  Checker(const syntax::Syntax& syntax, std::string_view cpp, Program& program)
+  Checker(const Flat& syntax, std::string_view cpp, Program& program)
       : syntax_(syntax),
         program_(program),
         resolved_(resolve(syntax, cpp, program)),
@@ -21,40 +21,87 @@ class Checker {
   void run() {
     const auto& statements = resolved_.statements;
     for (std::size_t k = 0; k < statements.size(); ++k) {
-      const auto block = statements[k].written->block;
-      if (block && (k == 0 || statements[k - 1].written->block != block)) open_block(k, program_.blocks[*block]);
-      if (statements[k].is_alias && !contains(program_.results, statements[k].array)) {
+      if (is_left_out(statements[k])) {
         builder_.build(statements[k].value);
-      } else {
-        add_statement(statements[k]);
+        continue;
       }
-      if (block && (k + 1 == statements.size() || statements[k + 1].written->block != block))
-        close_block(program_.blocks[*block]);
+      const std::vector<std::size_t> around = syntax_.blocks_around(*statements[k].written);
+      while (!open_.empty() && !contains(around, open_.back())) close_block();
+      while (open_.size() < around.size()) open_block(around[open_.size()], k);
+      add_statement(statements[k]);
+    }
+    while (!open_.empty()) close_block();
+    // A block with no statement still has an index.
+    for (const std::optional<BlockHeader>& header : resolved_.blocks) {
+      if (header) program_.indices[header->index].range = range_of(*header);
     }
     shapes_.finish();
+    inline_calls(program_, resolved_.calls);
   }
 
  private:
-  void open_block(std::size_t first, Block& block) {
-    program_.indices[block.index].range = builder_.range(resolved_.ranges[block.index].value(), true);
-    block.first = program_.statements.size();
-    const auto& statements = resolved_.statements;
-    for (std::size_t k = first;
-         k < statements.size() && statements[k].written->block == statements[first].written->block; ++k) {
-      const ArrayId array = statements[k].array;
-      if (any_of(block.state, [&](const Carried& known) { return known.array == array; })) continue;
+  using Role = FlatAssignment::Role;
+
+  [[nodiscard]] bool is_left_out(const ResolvedStatement& statement) const {
+    return statement.is_alias && !contains(program_.results, statement.array);
+  }
+
+  Range range_of(const BlockHeader& header) { return builder_.range(resolved_.ranges[header.index].value(), true); }
+
+  void open_block(std::size_t position, std::size_t first) {
+    Block block{resolved_.blocks[position].value(), program_.statements.size(), 0, {}, block_};
+    program_.indices[block.index].range = range_of(block);
+    for (const ResolvedStatement& statement : std::span(resolved_.statements).subspan(first)) {
+      if (!contains(syntax_.blocks_around(*statement.written), position)) break;
+      const ArrayId array = statement.array;
+      if (is_left_out(statement) || any_of(block.state, [&](const Carried& known) { return known.array == array; }))
+        continue;
       const VersionId initial = std::exchange(builder_.versions[array], program_.new_version());
       block.state.push_back({array, initial, builder_.versions[array], {}});
     }
+    open_.push_back(position);
+    block_ = program_.blocks.size();
+    program_.blocks.push_back(std::move(block));
   }
 
-  void close_block(Block& block) {
+  void close_block() {
+    Block& block = program_.blocks[block_.value()];
     block.end = program_.statements.size();
     for (Carried& carried : block.state) carried.leaving = builder_.versions[carried.array];
+    open_.pop_back();
+    block_ = block.parent;
+  }
+
+  void require_fixed_shape(const Statement& statement) const {
+    if (all_of(statement.loops, [&](const Loop& loop) { return program_.is_fixed(loop.index); })) return;
+    refuse(ErrorKind::value,
+           concat("the shape of ", program_.arrays[statement.array].name, " can use only host scalars and extents"),
+           {statement.span}, "give it the largest shape that it needs, and use a part of that");
+  }
+
+  /// Of an array that is made again, or that takes another's place.
+  void require_same_kind(const ResolvedStatement& resolved, const Statement& statement) {
+    const ArrayInfo& array = program_.arrays[statement.array];
+    if (const DType type = types_[resolved.value].dtype; resolved.written->role == Role::swap && type != array.type) {
+      refuse(ErrorKind::type,
+             concat(array.name, " is ", name_of(array.type), ", and cannot change places with an array of ",
+                    name_of(type)),
+             {statement.span});
+    }
+    for (std::size_t axis = 0; axis < statement.loops.size(); ++axis) {
+      const IndexId index = statement.loops[axis].index;
+      const ExprId count = program_.exprs.apply(Op::max, program_.indices[index].range.stop, program_.exprs.integer(0));
+      builder_.require(program_.exprs.apply(Op::equal, count, array.shape[axis]),
+                       {ErrorKind::value,
+                        concat(array.name, " cannot change its shape"),
+                        {statement.span},
+                        concat("its axis ", axis, " has extent {}, and this gives it {}")},
+                       {array.shape[axis], count});
+    }
   }
 
   void add_statement(const ResolvedStatement& resolved) {
-    const syntax::Assignment& written = *resolved.written;
+    const FlatAssignment& written = *resolved.written;
     const Term& target = resolved_[resolved.target];
     if (written.update || written.filter || any_of(target.operands, [&](TermId id) { return resolved_[id].data; }))
       shapes_.close(resolved.array);
@@ -63,7 +110,7 @@ class Checker {
     statement.array = resolved.array;
     statement.previous = builder_.versions[resolved.array];
     statement.result = builder_.versions[resolved.array] = program_.new_version();
-    statement.block = written.block;
+    statement.block = block_;
     statement.span = written.span;
     statement.target_span = target.span;
 
@@ -71,10 +118,14 @@ class Checker {
     std::vector<Access> accesses = accesses_of(resolved_, resolved, builder_, program_.exprs);
     const std::map<IndexId, Origin> origins =
         infer_ranges(resolved_, resolved, accesses, shapes_.progress(), builder_, program_);
+    for (const IndexId index : resolved.loops) {
+      if (!origins.contains(index))
+        program_.indices[index].range = builder_.range(resolved_.ranges[index].value(), false);
+    }
     builder_.begin_statement(bounded_subscripts(resolved));
     statement.filter = resolved.filter ? builder_.build(*resolved.filter) : program_.always;
     for (const TermId subscript : target.operands)
-      statement.subscripts.push_back(builder_.integer(subscript, "subscript"));
+      statement.subscripts.push_back(builder_.subscript(subscript, statement.array, statement.subscripts.size()));
     statement.value = builder_.stored_value(resolved);
 
     for (const IndexId index : resolved.loops) {
@@ -98,9 +149,12 @@ class Checker {
       }
     }
 
+    const bool is_whole = written.role == Role::whole || written.role == Role::typed || written.role == Role::swap;
     program_.statements.push_back(std::move(statement));
+    if (is_whole) require_fixed_shape(program_.statements.back());
     std::erase_if(accesses, [](const Access& access) { return !access.element.is_target; });
     shapes_.record(accesses, origins);
+    if (is_whole) require_same_kind(resolved, program_.statements.back());
   }
 
   /// Those that `??` may take to be in bounds, because every iteration reads there. A reduction may have no item.
@@ -133,12 +187,14 @@ class Checker {
            });
   }
 
-  const syntax::Syntax& syntax_;
+  const Flat& syntax_;
   Program& program_;
   Resolved resolved_;
   Table<TermId, Type> types_;
   Builder builder_;
   Shapes shapes_;
+  std::vector<std::size_t> open_;  ///< the flat blocks around the statement
+  std::optional<std::size_t> block_;
 };
 
 }  // namespace
@@ -146,7 +202,8 @@ class Checker {
 Program check(const syntax::Syntax& syntax, std::vector<ArgumentType> arguments, std::string_view cpp) {
   Program program;
   program.arguments = std::move(arguments);
-  Checker(syntax, cpp, program).run();
+  program.is_python = syntax.dialect == syntax::Dialect::python;
+  Checker(flatten(syntax, program.arguments, cpp), cpp, program).run();
   verify(program, "check");
   return program;
 }

@@ -1,39 +1,11 @@
+#include "check/first_writes.hpp"
 #include "check/writes.hpp"
 #include "ir/dependence.hpp"
 
 namespace ricci {
 namespace {
 
-using Cuboid = std::vector<Interval>;
 using Element = std::vector<std::int64_t>;
-
-/// An element of `region` that none of `boxes` holds.
-std::optional<Element> uncovered(const Cuboid& region, const std::vector<Cuboid>& boxes) {
-  for (std::vector<std::pair<Cuboid, std::size_t>> pending = {{region, 0}}; !pending.empty();) {
-    auto [rest, next] = std::move(pending.back());
-    pending.pop_back();
-    const auto misses = [&rest = rest](const Cuboid& box) {
-      return !std::equal(box.begin(), box.end(), rest.begin(),
-                         [](Interval a, Interval b) { return a.low <= b.high && b.low <= a.high; });
-    };
-    while (next < boxes.size() && misses(boxes[next])) ++next;
-    if (next == boxes.size()) {
-      Element corner;
-      for (const Interval side : rest) corner.push_back(side.low);
-      return corner;
-    }
-    for (std::size_t axis = 0; axis < rest.size(); ++axis) {
-      const Interval side = rest[axis];
-      const Interval cover = boxes[next][axis];
-      for (const Interval outside : {Interval{cover.high + 1, side.high}, Interval{side.low, cover.low - 1}}) {
-        rest[axis] = outside;
-        if (outside.low <= outside.high) pending.emplace_back(rest, next + 1);
-      }
-      rest[axis] = {std::max(side.low, cover.low), std::min(side.high, cover.high)};
-    }
-  }
-  return std::nullopt;
-}
 
 class Coverage {
  public:
@@ -52,16 +24,16 @@ class Coverage {
       const Statement& statement = program.statements[k];
       if (!binding.runs(program, statement)) continue;
       definers_.push_back(k);
-      if (const auto box = box_of(statement)) boxes.push_back(*box);
+      if (const auto box = box_written(program, sizes, statement.subscripts, statement.loops)) boxes.push_back(*box);
       const bool each_step = !statement.block || all_of(statement.subscripts, [&](ExprId id) {
         return !contains(program[id].free, program.blocks[*statement.block].index);
       });
       end_ = each_step ? k + 1 : program.blocks[statement.block.value()].end;
-      if (definers_.size() == 1 && size_ > 0 && !uncovered(whole_, boxes)) break;
+      if (definers_.size() == 1 && size_ > 0 && holes_in(whole_, boxes, 1).empty()) break;
       if (statement.block) end_ = program.blocks[*statement.block].end;
     }
     all_boxes_ = boxes.size() == definers_.size();
-    if (size_ > 0) hole_ = uncovered(whole_, boxes);
+    for (const Cuboid& hole : size_ > 0 ? holes_in(whole_, boxes, 1) : std::vector<Cuboid>{}) hole_ = corner_of(hole);
   }
 
   void run() {
@@ -91,39 +63,13 @@ class Coverage {
            });
   }
 
-  /// The elements that a statement writes, if they are a box with no gaps.
-  std::optional<Cuboid> box_of(const Statement& statement) {
-    Cuboid box;
-    std::set<IndexId> used;
-    if (!all_of(statement.loops, [&](const Loop& loop) { return program_.is_fixed(loop.index); })) return std::nullopt;
-    for (const ExprId subscript : statement.subscripts) {
-      const auto form = sizes_.affine(subscript);
-      const auto side = form ? sizes_.interval(*form) : std::nullopt;
-      if (!side) return std::nullopt;
-      std::multimap<std::uint64_t, std::int64_t> counts_by_stride;
-      for (const auto& [index, coefficient] : form->coefficients) {
-        const Steps steps = sizes_.steps(index);
-        if (steps.count == 1) continue;
-        if (!used.insert(index).second) return std::nullopt;
-        counts_by_stride.emplace(std::abs(coefficient * steps.step), steps.count);
-      }
-      std::uint64_t filled = 1;
-      for (const auto& [stride, count] : counts_by_stride) {
-        if (stride > filled) return std::nullopt;
-        filled += stride * (count - 1);
-      }
-      box.push_back(*side);
-    }
-    return box;
-  }
-
   /// Whether the statements write as many elements as there are, and none twice.
   bool counts_add_up() {
     std::int64_t total = 0;
     bool distinct = true;
     for (const std::size_t k : definers_) {
       const Statement& statement = program_.statements[k];
-      const std::vector<Loop> loops = loops_with_block(program_, statement);
+      const std::vector<Loop> loops = loops_with_blocks(program_, statement);
       distinct = distinct && all_of(loops, [&](const Loop& loop) { return program_.is_fixed(loop.index); });
       std::vector<std::int64_t> counts;
       for (const Loop& loop : loops) counts.push_back(binding_.counts[loop.index]);
@@ -141,7 +87,7 @@ class Coverage {
     if (one == other && statement.must_not_collide && !statement.block) return false;
     Prover prover(program_, &sizes_);
     prover.let_steps_differ();
-    const Claim apart = one == other ? comes_later(prover, program_, loops_with_block(program_, statement)) : Claim{};
+    const Claim apart = one == other ? comes_later(prover, program_, loops_with_blocks(program_, statement)) : Claim{};
     return prover.possible(apart && writes(prover, program_.statements[other], statement.subscripts));
   }
 
@@ -261,7 +207,21 @@ class Coverage {
 }  // namespace
 
 void refuse_unwritten(const Program& program, Sizes& sizes, const Binding& binding, ArrayId array) {
-  Coverage(program, sizes, binding, array).run();
+  const auto is_beyond_steps = [&](const Statement& statement) {
+    return (is_in_tree(program, statement) || program.has_ragged_loop(statement)) &&
+           (statement.array == array || reads(program, statement, array));
+  };
+  const ArrayInfo& info = program.arrays[array];
+  const auto is_flag = [&](const Block& block) { return block.condition && block.condition->array == array; };
+  if (any_of(program.blocks, is_flag)) return;
+  if (!any_of(program.statements, is_beyond_steps)) return Coverage(program, sizes, binding, array).run();
+
+  const FirstWrites writes = first_writes(program, sizes, tree_of(program), array);
+  const std::string fix = concat("give it a value first: ", info.name, info.shape.empty() ? " = 0" : " = zeros(...)");
+  if (const auto read = writes.early_read ? writes.early_read : writes.holes.empty() ? std::nullopt : writes.open_read)
+    refuse(ErrorKind::value, concat("this may read ", info.name, " where it has not been written"), {*read}, fix);
+  if (!writes.holes.empty() && contains(program.results, array))
+    refuse(ErrorKind::value, concat(info.name, " may not be written whole, on every path"), {info.span}, fix);
 }
 
 }  // namespace ricci

@@ -3,7 +3,7 @@
 namespace ricci {
 namespace {
 
-const std::string& target_name(const syntax::Syntax& syntax, const syntax::Assignment& assignment) {
+const std::string& target_name(const Flat& syntax, const syntax::Assignment& assignment) {
   return syntax.nodes[assignment.target].as<syntax::Reference>()->name;
 }
 
@@ -18,7 +18,11 @@ void declare_array(Program& program, ArrayInfo info, std::size_t rank) {
   if (rank > max_rank) {
     refuse(ErrorKind::value, concat(info.name, " has ", rank, " axes, more than the limit of ", max_rank), {info.span});
   }
-  if (program.arrays.size() == limits::arrays) {
+  if (program.arrays.size() == limits::names)
+    refuse(ErrorKind::value, concat("the program has more than the limit of ", limits::names, " names and conditions"),
+           {info.span});
+  const auto has_axes = [](const ArrayInfo& array) { return !array.shape.empty(); };
+  if (rank > 0 && std::cmp_equal(std::ranges::count_if(program.arrays, has_axes), limits::arrays)) {
     refuse(ErrorKind::value, concat("the program has more than the limit of ", limits::arrays, " arrays"), {info.span});
   }
   const auto id = static_cast<ArrayId>(program.arrays.size());
@@ -27,7 +31,7 @@ void declare_array(Program& program, ArrayInfo info, std::size_t rank) {
   program.arrays.add(std::move(info));
 }
 
-void declare_arrays(const syntax::Syntax& syntax, Program& program) {
+void declare_arrays(const Flat& syntax, Program& program) {
   for (std::size_t k = 0; k < program.arguments.size(); ++k) {
     const ArgumentType& argument = program.arguments[k];
     if (argument.rank) declare_array(program, {argument.name, argument.type, k, {}, {}, {}}, *argument.rank);
@@ -44,10 +48,8 @@ void declare_arrays(const syntax::Syntax& syntax, Program& program) {
   }
 }
 
-void declare_results(const syntax::Syntax& syntax, Program& program) {
-  std::vector<syntax::Name> names = syntax.returns;
-  if (names.empty()) names.push_back({target_name(syntax, syntax.assignments.back()), {}});
-  for (const syntax::Name& name : names) {
+void declare_results(const Flat& syntax, Program& program) {
+  for (const syntax::Name& name : syntax.returns) {
     const auto array = find_array(program, name.text);
     if (!array)
       refuse(ErrorKind::value, concat(name.text, " is not an array of this program"), {name.span},
@@ -59,7 +61,7 @@ void declare_results(const syntax::Syntax& syntax, Program& program) {
   program.returns_tuple = syntax.returns_tuple;
 }
 
-void refuse_unused(const syntax::Syntax& syntax, const Program& program) {
+void refuse_unused(const Flat& syntax, const Program& program) {
   for (const ArgumentType& argument : program.arguments) {
     if (syntax.names.contains(argument.name)) continue;
     std::vector<std::string> candidates(syntax.names.begin(), syntax.names.end());
@@ -75,52 +77,71 @@ void refuse_unused(const syntax::Syntax& syntax, const Program& program) {
 
 class StatementResolver {
  public:
-  StatementResolver(const syntax::Syntax& syntax, std::string_view cpp, Program& program)
-      : syntax_(syntax), program_(program), terms_(syntax, cpp, program, resolved_) {}
+  StatementResolver(const Flat& syntax, std::string_view cpp, Program& program)
+      : syntax_(syntax), program_(program), terms_(syntax, cpp, program, resolved_) {
+    for (const FlatAssignment& assignment : syntax.assignments) ++assignment_counts_[target_of(assignment)];
+  }
 
   Resolved run() {
     resolved_.statements.resize(syntax_.assignments.size());
+    resolved_.blocks.resize(syntax_.blocks.size());
+    std::vector<std::size_t> open;
     for (std::size_t k = 0; k < syntax_.assignments.size(); ++k) {
-      const syntax::Assignment& assignment = syntax_.assignments[k];
-      terms_.begin(resolved_.statements[k]);
-      if (k > 0 && assignment.block != syntax_.assignments[k - 1].block) terms_.leave_block();
-      if (assignment.block == program_.blocks.size()) open_block(k);
-      statement(assignment, resolved_.statements[k]);
+      ResolvedStatement& result = resolved_.statements[k];
+      terms_.begin(result);
+      const std::vector<std::size_t> around = syntax_.blocks_around(syntax_.assignments[k]);
+      for (; !open.empty() && !contains(around, open.back()); open.pop_back()) terms_.leave_block();
+      while (open.size() < around.size()) open_block(open.emplace_back(around[open.size()]), k);
+      const auto loop =
+          std::ranges::find_if(around, [&](std::size_t block) { return syntax_.blocks[block].is_loop(); });
+      if (loop != around.end()) result.outermost_loop = *loop;
+      statement(syntax_.assignments[k], result);
     }
     return std::move(resolved_);
   }
 
  private:
+  using Role = FlatAssignment::Role;
+
   ArrayId target_of(const syntax::Assignment& assignment) {
-    return find_array(program_, target_name(syntax_, assignment)).value();
+    return terms_.array_named(target_name(syntax_, assignment)).value();
   }
 
-  void open_block(std::size_t first) {
-    const IndexId index = terms_.bind(syntax_.blocks[program_.blocks.size()], true);
-    require_host_bounds(index, {});
+  void open_block(std::size_t position, std::size_t first) {
+    const FlatBlock& block = syntax_.blocks[position];
+    BlockHeader& header =
+        resolved_.blocks[position].emplace(BlockHeader{terms_.enter_block(block), {}, block.is_branch});
+    if (!block.flag.empty()) header.condition = {terms_.array_named(block.flag).value(), block.truth};
     // A step may read what a later statement wrote in the step before.
-    for (std::size_t k = first;
-         k < syntax_.assignments.size() && syntax_.assignments[k].block == program_.blocks.size(); ++k) {
-      terms_.assigned(target_of(syntax_.assignments[k]));
+    for (const FlatAssignment& assignment : std::span(syntax_.assignments).subspan(first)) {
+      if (!block.is_loop() || !contains(syntax_.blocks_around(assignment), position)) break;
+      terms_.assigned(target_of(assignment));
     }
-    program_.blocks.push_back({index, 0, 0, {}});
   }
 
-  void require_host_bounds(IndexId index, const std::vector<IndexId>& listed) {
+  /// An index that only a bound and subscripts name runs outside the loop with that bound.
+  void list_outer_indices(IndexId index, std::vector<IndexId>& unlisted, std::vector<IndexId>& listed) {
     const WrittenRange range = resolved_.ranges[index].value();
-    for (const TermId id : {range.start, range.stop, range.step}) {
-      const Term& bound = resolved_[id];
-      if (bound.on_host()) continue;
-      if (!bound.data && !contains(listed, bound.free[0]))
-        refuse_missing(syntax_, program_, program_.indices[bound.free[0]].name, bound.span);
-      refuse(ErrorKind::value, "the bounds of a for can use only host scalars and extents", {bound.span},
-             "run over the widest range and skip the rest with a filter, as in: for i in range(n), j in range(n) if j "
-             "< i\n"
-             "a reduction's own range may use indices and data: sum[j in range(ptr[i], ptr[i+1])](...)");
+    for (const TermId bound : {range.start, range.stop, range.step}) {
+      for (const IndexId outer : resolved_[bound].free) {
+        if (std::erase(unlisted, outer) > 0) listed.push_back(outer);
+      }
     }
   }
 
-  void statement(const syntax::Assignment& assignment, ResolvedStatement& result) {
+  void require_one_value(const ResolvedStatement& statement) {
+    if (statement.loops.empty()) return;
+    const Index& index = program_.indices[statement.loops[0]];
+    const bool is_flag = statement.written->role == Role::flag;
+    if (!is_flag || statement.elements.size() == 1) refuse_missing(syntax_, program_, index.name, index.span);
+    const std::string text = quote(syntax_.source, resolved_[statement.value].span);
+    refuse(ErrorKind::value, concat("a condition is one value, but this has one for each ", index.name), {index.span},
+           concat("for one answer, write any[", index.name, "](", text, ") or all[", index.name, "](", text,
+                  ")\nto choose for each element, put this inside for ", index.name, " in range(n):, or write y[",
+                  index.name, "] = a if condition else b"));
+  }
+
+  void statement(const FlatAssignment& assignment, ResolvedStatement& result) {
     result.written = &assignment;
     result.array = target_of(assignment);
     const bool is_new = !program_.arrays[result.array].argument && !seen_.contains(result.array);
@@ -132,12 +153,15 @@ class StatementResolver {
       if (any_of(listed, [&](IndexId index) { return program_.indices[index].name == binder.name.text; })) {
         refuse(ErrorKind::value, concat(binder.name.text, " is listed twice"), {binder.name.span});
       }
-      listed.push_back(terms_.bind(binder));
-      require_host_bounds(listed.back(), listed);
+      const IndexId index = terms_.bind(binder);
+      list_outer_indices(index, result.loops, listed);
+      listed.push_back(index);
     }
     const Guarding guarding = assignment.filter ? Guarding::branch : Guarding::none;
     result.target = terms_.element(syntax_.nodes[assignment.target], result.array, guarding, true);
-    result.value = terms_.resolve(assignment.value, guarding);
+    result.value = assignment.role == Role::flag ? terms_.condition(assignment.value, guarding)
+                                                 : terms_.resolve(assignment.value, guarding);
+    if (assignment.role == Role::flag || assignment.role == Role::bound) require_one_value(result);
     if (assignment.filter) result.filter = terms_.condition(*assignment.filter, Guarding::none);
     if (is_new) require_plain_definition(result);
 
@@ -148,12 +172,10 @@ class StatementResolver {
     if (assignment.update)
       result.value = terms_.add(Apply{*assignment.update}, {result.target, result.value}, assignment.span);
 
-    const auto assigns_it = [&](const syntax::Assignment& other) {
-      return &other != &assignment && target_name(syntax_, other) == target_name(syntax_, assignment);
-    };
-    result.is_alias = is_new && !assignment.block && result.loops.empty() &&
-                      resolved_[result.target].operands.empty() && resolved_[result.value].on_host() &&
-                      !any_of(syntax_.assignments, assigns_it);
+    result.is_alias = is_new &&
+                      (assignment.role == Role::bound || (assignment.role == Role::plain && !assignment.block)) &&
+                      result.loops.empty() && resolved_[result.target].operands.empty() &&
+                      resolved_[result.value].on_host() && assignment_counts_[result.array] == 1;
     if (result.is_alias) terms_.assigned(result.array, result.value);
   }
 
@@ -164,24 +186,25 @@ class StatementResolver {
     const std::string& name = program_.arrays[statement.array].name;
     const std::string cause = scatters ? "data in its subscripts" : statement.filter ? "a filter" : "an update";
     const std::string start = target.operands.empty()       ? " = 0"
-                              : target.operands.size() == 1 ? "[k] = 0 for k in range(m)"
-                                                            : "[k,...] = 0 for k in range(m), ...";
+                              : target.operands.size() == 1 ? " = zeros(m)"
+                                                            : " = zeros(m, ...)";
     refuse_missing(
         syntax_, program_, name, target.span,
         concat(", or fill it first: ", name, start, "\na statement with ", cause, " needs an array that exists",
                statement.filter ? "; for a value where the condition is false, add: else ..." : ""));
   }
 
-  const syntax::Syntax& syntax_;
+  const Flat& syntax_;
   Program& program_;
   Resolved resolved_;
   TermResolver terms_;
   std::set<ArrayId> seen_;
+  std::map<ArrayId, int> assignment_counts_;
 };
 
 }  // namespace
 
-Resolved resolve(const syntax::Syntax& syntax, std::string_view cpp, Program& program) {
+Resolved resolve(const Flat& syntax, std::string_view cpp, Program& program) {
   declare_arrays(syntax, program);
   declare_results(syntax, program);
   Resolved resolved = StatementResolver(syntax, cpp, program).run();

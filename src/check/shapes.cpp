@@ -1,4 +1,5 @@
 #include "check/shapes.hpp"
+#include "check/writes.hpp"
 #include "ir/substitute.hpp"
 
 namespace ricci {
@@ -27,6 +28,12 @@ void Shapes::refuse_unclear_end(AxisId id) const {
          concat("the end of ", name, " could be the last element that a shifted read fills, or one after it"),
          {*axis.written_from_end, *axis.shortened},
          concat("give ", name, " its whole shape first, as in: ", name, "[k] = 0 for k in range(n)"));
+}
+
+void Shapes::refuse_unclear_shape(const Access& access) const {
+  refuse(
+      ErrorKind::value, "the shape of a new array cannot follow from this subscript", {access.span},
+      concat("fill the array in an earlier statement: ", program_.arrays[access.element.array].name, " = zeros(...)"));
 }
 
 void Shapes::record(const std::vector<Access>& target, const std::map<IndexId, Origin>& origins) {
@@ -65,7 +72,7 @@ void Shapes::record(const std::vector<Access>& target, const std::map<IndexId, O
   for (const Access& access : target) {
     Axis& axis = axes_[{array, access.axis}];
     const auto index = access.form ? access.form->whole(program_.exprs) : std::nullopt;
-    if (index && origins.at(*index).shifted) axis.shortened = access.span;
+    if (index && origins.contains(*index) && origins.at(*index).shifted) axis.shortened = access.span;
     refuse_unclear_end({array, access.axis});
     axis.reaches.push_back({reach(statement, access, origins, false), reach(statement, access, origins, true)});
     spans_every_axis = spans_every_axis && any_of(program_[statement.subscripts[access.axis]].free, [&](IndexId index) {
@@ -80,7 +87,7 @@ bool Shapes::fills_from_zero(const std::vector<Access>& target, const std::map<I
   std::set<IndexId> seen;
   return all_of(target, [&](const Access& access) {
     const auto index = access.form ? access.form->whole(exprs) : std::nullopt;
-    if (!index || !seen.insert(*index).second || origins.at(*index).borrowed || !program_.is_fixed(*index))
+    if (!index || !seen.insert(*index).second || !program_.is_fixed(*index) || origins.at(*index).borrowed)
       return false;
     const Range& range = program_.indices[*index].range;
     return exprs.integer_of(range.start) == 0 && exprs.integer_of(range.step) == 1;
@@ -92,10 +99,7 @@ ExprId Shapes::reach(const Statement& statement, const Access& access, const std
   Exprs& exprs = program_.exprs;
   const ExprId zero = exprs.integer(0);
   const ExprId subscript = statement.subscripts[access.axis];
-  if (!program_[subscript].formula) {
-    refuse(ErrorKind::value, "the shape of a new array cannot follow from this subscript", {access.span},
-           "fill the array in an earlier statement");
-  }
+  if (!program_[subscript].formula) refuse_unclear_shape(access);
   const auto range_of_index = [&](IndexId index) {
     if (!origins.contains(index)) return program_.indices[index].range;
     Range range = origins.at(index).range;
@@ -123,11 +127,20 @@ ExprId Shapes::reach(const Statement& statement, const Access& access, const std
     return exprs.select(runs, exprs.apply(Op::max, end, zero), zero);
   }
 
-  // The host runs the loops, with the block's outermost, since other ranges may depend on it.
+  // The host runs the loops that it depends on, and those that their ranges do.
+  std::vector<Loop> loops = loops_with_blocks(program_, statement);
+  std::set<IndexId> needed(indices.begin(), indices.end());
   Reduce largest{Reducer::max, {}};
-  if (statement.block) largest.indices.push_back(program_.blocks[*statement.block].index);
-  std::copy_if(indices.begin(), indices.end(), std::back_inserter(largest.indices),
-               [&](IndexId index) { return origins.contains(index); });
+  for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
+    const bool counts = program_.indices[loop->index].steps_block && program_.is_fixed(loop->index) &&
+                        !program_.is_endless(loop->index);
+    if (!needed.contains(loop->index) && !counts) continue;
+    for (const ExprId bound : {range_of_index(loop->index).start, range_of_index(loop->index).stop}) {
+      if (!exprs[bound].formula) refuse_unclear_shape(access);
+      needed.insert(exprs[bound].free.begin(), exprs[bound].free.end());
+    }
+    largest.indices.insert(largest.indices.begin(), loop->index);
+  }
   if (largest.indices.empty()) return exprs.apply(Op::max, exprs.plus(subscript, 1), zero);
   std::vector<ExprId> operands = {exprs.plus(subscript, 1), exprs.boolean(true)};
   for (const IndexId index : largest.indices) {

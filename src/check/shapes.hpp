@@ -33,6 +33,7 @@ class Shapes {
   using AxisId = std::pair<ArrayId, std::size_t>;
 
   void refuse_unclear_end(AxisId id) const;
+  [[noreturn]] void refuse_unclear_shape(const Access& access) const;
   ExprId reach(const Statement& statement, const Access& access, const std::map<IndexId, Origin>& origins, bool cut);
   [[nodiscard]] bool fills_from_zero(const std::vector<Access>& target, const std::map<IndexId, Origin>& origins) const;
   [[nodiscard]] std::vector<AxisId> waits_for(ExprId size) const;

@@ -25,7 +25,7 @@ std::optional<typename Map::mapped_type> look_up(const Map& map, const typename 
 
 }  // namespace
 
-TermResolver::TermResolver(const syntax::Syntax& syntax, std::string_view cpp, Program& program, Resolved& resolved)
+TermResolver::TermResolver(const Flat& syntax, std::string_view cpp, Program& program, Resolved& resolved)
     : syntax_(syntax), cpp_(scan_cpp(cpp)), program_(program), resolved_(resolved) {
   for (const ArrayId id : program.arrays.ids()) arrays_[program.arrays[id].name] = id;
   for (std::size_t k = 0; k < program.arguments.size(); ++k) {
@@ -67,9 +67,16 @@ IndexId TermResolver::new_index(const syntax::Name& name) {
   return program_.indices.add({name.text, {}, name.span, false});
 }
 
-IndexId TermResolver::bind(const syntax::Binder& binder, bool steps_block) {
+std::optional<IndexId> TermResolver::block_index_named(const std::string& name) const {
+  for (auto block = blocks_.rbegin(); block != blocks_.rend() && !block->second->is_function; ++block) {
+    if (program_.indices[block->first].name == name) return block->first;
+  }
+  return std::nullopt;
+}
+
+IndexId TermResolver::bind(const syntax::Binder& binder) {
   const std::string& name = binder.name.text;
-  if (array_named(name) || scalar_named(name) || (block_index_ && program_.indices[*block_index_].name == name)) {
+  if (array_named(name) || scalar_named(name) || block_index_named(name)) {
     refuse(ErrorKind::value, concat(name, " is already the name of an argument, an array or the block's index"),
            {binder.name.span}, "give this index another name");
   }
@@ -77,12 +84,18 @@ IndexId TermResolver::bind(const syntax::Binder& binder, bool steps_block) {
       binder.range ? std::optional(range(*binder.range, binder.name.span, Guarding::none)) : std::nullopt;
   const IndexId index = new_index(binder.name);
   resolved_.ranges[index] = written;
-  program_.indices[index].steps_block = steps_block;
-  if (steps_block) {
-    block_index_ = index;
-  } else {
-    frame_.locals.emplace_back(name, index);
-  }
+  frame_.locals.emplace_back(name, index);
+  return index;
+}
+
+IndexId TermResolver::enter_block(const FlatBlock& block) {
+  const IndexId index = block.binder ? bind(*block.binder) : new_index({"", block.span});
+  frame_ = {};
+  program_.indices[index].steps_block = true;
+  const auto literal = [&](std::int64_t value) { return add(Literal{value}, {}, block.span); };
+  if (!block.binder)
+    resolved_.ranges[index] = {literal(0), literal(block.is_branch || block.is_function ? 1 : endless), literal(1)};
+  blocks_.emplace_back(index, &block);
   return index;
 }
 
@@ -99,8 +112,17 @@ TermId TermResolver::resolve(NodeId id, Guarding guarding) {
   return std::visit(
       Overloaded{[&](const syntax::Number& number) { return add(Literal{number.value}, {}, node.span); },
                  [&](const syntax::Reference& written) { return reference(node, written.name, guarding); },
-                 [&](const syntax::Call& written) { return call(node, written.name, guarding); },
+                 [&](const syntax::Call& written) {
+                   const auto own = syntax_.calls.find(id);
+                   return own != syntax_.calls.end() ? body_call(node, own->second, guarding)
+                                                     : call(node, written.name, guarding);
+                 },
                  [&](const syntax::Shape& shape) {
+                   if (node.operands.empty()) {
+                     refuse(ErrorKind::value, "a shape is no number", {node.span},
+                            concat("write ", shape.array.text,
+                                   ".shape[0], or name each extent: n, m = ", shape.array.text, ".shape"));
+                   }
                    const auto axis = integer_literal(node.operands[0]);
                    if (!axis)
                      refuse(ErrorKind::value, "the axis in .shape[...] must be an integer literal", {node.span});
@@ -109,7 +131,10 @@ TermId TermResolver::resolve(NodeId id, Guarding guarding) {
                  [&](const syntax::Operation& written) { return operation(node, written.op, guarding); },
                  [&](const syntax::Comparison& chain) { return comparison(node, chain, guarding); },
                  [&](const syntax::Logic& written) { return logic(node, written.connective, guarding); },
-                 [&](const syntax::Reduction& written) { return reduction(node, written, guarding); }},
+                 [&](const syntax::Reduction& written) { return reduction(node, written, guarding); },
+                 [&](const syntax::List&) -> TermId {
+                   refuse(ErrorKind::value, "the rows of a table must have one length", {node.span});
+                 }},
       node.kind);
 }
 
@@ -138,8 +163,8 @@ std::optional<TermId> TermResolver::local(const std::string& name, Span span) {
     if (!resolved_.ranges[index] && span.begin < first.begin) first = span;
     return add(IndexValue{index}, {}, span);
   }
-  if (!frame_.function && block_index_ && program_.indices[*block_index_].name == name)
-    return add(IndexValue{*block_index_}, {}, span);
+  if (const auto index = frame_.function ? std::nullopt : block_index_named(name))
+    return add(IndexValue{*index}, {}, span);
   const auto scalar = scalar_named(name);
   return scalar ? std::optional(add(HostScalar{*scalar}, {}, span)) : std::nullopt;
 }
@@ -291,6 +316,7 @@ TermId TermResolver::reduction(const syntax::Node& node, const syntax::Reduction
 }
 
 TermId TermResolver::call(const syntax::Node& node, const std::string& name, Guarding guarding) {
+  if (const auto result = internal_call(node, name, guarding)) return *result;
   const syntax::Function* const function = look_up(functions_, name).value_or(nullptr);
   for (const syntax::Traced& traced : syntax_.traced) {
     if (traced.name != name || traced.arity != node.operands.size()) continue;
@@ -320,6 +346,32 @@ TermId TermResolver::call(const syntax::Node& node, const std::string& name, Gua
   refuse_unknown_function(name, node.span, std::move(defined));
 }
 
+TermId TermResolver::body_call(const syntax::Node& node, const FlatCall& written, Guarding guarding) {
+  term::BodyCall call{{}, arrays_.at(written.result)};
+  for (const std::string& parameter : written.parameters) call.parameters.push_back(arrays_.at(parameter));
+  resolved_.calls.push_back({resolved_.blocks[written.block].value().index, call.result});
+  return add(std::move(call), arguments(node, guarding), node.span);
+}
+
+/// Of a function that no text can call.
+std::optional<TermId> TermResolver::internal_call(const syntax::Node& node, const std::string& name,
+                                                  Guarding guarding) {
+  if (name == count_steps) return add(term::StepCount{}, arguments(node, guarding), node.span);
+  if (name == cast_like || (program_.is_python && name == "like")) {
+    const ArrayId array = readable_array(syntax_.name_of(node.operands[0]), node.span);
+    return add(term::Cast{.like = array}, {resolve(node.operands[1], guarding)}, node.span);
+  }
+  if (program_.is_python && name == "strong") return add(term::Cast{}, arguments(node, guarding), node.span);
+  if (program_.is_python && (name == "first_min" || name == "first_max")) {
+    const std::vector<TermId> both = arguments(node, guarding);
+    const TermId beats = add(Apply{Op::less}, name == "first_max" ? both : std::vector{both[1], both[0]}, node.span);
+    return add(Select{}, {beats, both[1], both[0]}, node.span);
+  }
+  if (!program_.is_python || (name != "int" && name != "float" && name != "complex")) return std::nullopt;
+  const DType type = name == "int" ? DType::int64 : name == "float" ? DType::float64 : DType::complex128;
+  return add(term::Cast{.to = type, .is_weak = true}, arguments(node, guarding), node.span);
+}
+
 TermId TermResolver::expand(const syntax::Node& node, const syntax::Function& function, Guarding guarding) {
   if (node.operands.size() != function.parameters.size()) {
     refuse(ErrorKind::type,
@@ -335,7 +387,7 @@ TermId TermResolver::expand(const syntax::Node& node, const syntax::Function& fu
   Frame inner{{}, &function};
   for (std::size_t k = 0; k < operands.size(); ++k) inner.locals.emplace_back(function.parameters[k].text, operands[k]);
   std::swap(frame_, inner);
-  operands.push_back(resolve(function.body, guarding));
+  operands.push_back(resolve(function.value, guarding));
   std::swap(frame_, inner);
   --expansion_depth_;
   return add(term::Expansion{}, std::move(operands), node.span);

@@ -11,15 +11,18 @@ namespace ricci {
 class TermResolver {
  public:
   /// The program has all its arrays already.
-  TermResolver(const syntax::Syntax& syntax, std::string_view cpp, Program& program, Resolved& resolved);
+  TermResolver(const Flat& syntax, std::string_view cpp, Program& program, Resolved& resolved);
 
   /// Forgets the last statement's indices. What is resolved from here on belongs to `statement`.
   void begin(ResolvedStatement& statement);
   /// From here on, the array has been assigned; with `alias`, it stands for that value.
   void assigned(ArrayId array, std::optional<TermId> alias = std::nullopt);
-  /// Puts an index in scope: for the statement, or with `steps_block` until `leave_block`.
-  IndexId bind(const syntax::Binder& binder, bool steps_block = false);
-  void leave_block() { block_index_.reset(); }
+  /// Puts an index in scope for the statement.
+  IndexId bind(const syntax::Binder& binder);
+  /// Returns its index, which is in scope until `leave_block`.
+  IndexId enter_block(const FlatBlock& block);
+  void leave_block() { blocks_.pop_back(); }
+  [[nodiscard]] std::optional<ArrayId> array_named(const std::string& name) const;
 
   TermId resolve(syntax::NodeId id, Guarding guarding);
   TermId condition(syntax::NodeId id, Guarding guarding);
@@ -36,7 +39,7 @@ class TermResolver {
     const syntax::Function* function = nullptr;
   };
 
-  [[nodiscard]] std::optional<ArrayId> array_named(const std::string& name) const;
+  [[nodiscard]] std::optional<IndexId> block_index_named(const std::string& name) const;
   [[nodiscard]] std::optional<std::size_t> scalar_named(const std::string& name) const;
   std::optional<TermId> local(const std::string& name, Span span);
   ArrayId readable_array(const std::string& name, Span span);
@@ -50,13 +53,15 @@ class TermResolver {
   TermId logic(const syntax::Node& node, syntax::Connective connective, Guarding guarding);
   TermId reduction(const syntax::Node& node, const syntax::Reduction& written, Guarding guarding);
   TermId call(const syntax::Node& node, const std::string& name, Guarding guarding);
+  TermId body_call(const syntax::Node& node, const FlatCall& written, Guarding guarding);
+  std::optional<TermId> internal_call(const syntax::Node& node, const std::string& name, Guarding guarding);
   TermId expand(const syntax::Node& node, const syntax::Function& function, Guarding guarding);
   TermId replay(const syntax::Node& node, const syntax::Traced& function, Guarding guarding);
   std::optional<TermId> built_in(const syntax::Node& node, const std::string& name, Guarding guarding);
   std::vector<TermId> arguments(const syntax::Node& node, Guarding guarding);
   [[nodiscard]] std::optional<std::int64_t> integer_literal(syntax::NodeId id) const;
 
-  const syntax::Syntax& syntax_;
+  const Flat& syntax_;
   CppNames cpp_;
   Program& program_;
   Resolved& resolved_;
@@ -65,7 +70,7 @@ class TermResolver {
   std::map<std::string, const syntax::Function*> functions_;
   std::map<ArrayId, int> assignment_counts_;
   std::map<ArrayId, std::optional<TermId>> assigned_;
-  std::optional<IndexId> block_index_;
+  std::vector<std::pair<IndexId, const FlatBlock*>> blocks_;
   ResolvedStatement* statement_ = nullptr;
   Frame frame_;
   int expansion_depth_ = 0;

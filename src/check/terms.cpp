@@ -9,7 +9,8 @@ TermId Resolved::add(decltype(Term::node) node, std::vector<TermId> operands, Sp
            {span});
   }
   Term term{std::move(node), std::move(operands), span, {}, false};
-  term.data = term.as<term::Element>() || term.as<term::CppCall>() || term.as<term::Reduction>();
+  term.data = term.as<term::Element>() || term.as<term::CppCall>() || term.as<term::Reduction>() ||
+              term.as<term::BodyCall>() || term.as<term::StepCount>();
   if (const auto* value = term.as<IndexValue>(); value && !program.indices[value->index].steps_block)
     term.free = {value->index};
 
@@ -35,7 +36,9 @@ void refuse_missing(const syntax::Syntax& syntax, const Program& program, const 
   for (const ArgumentType& argument : program.arguments) {
     (syntax.names.contains(argument.name) ? known : unused).push_back(argument.name);
   }
-  for (const ArrayInfo& array : program.arrays) known.push_back(array.name);
+  for (const ArrayInfo& array : program.arrays) {
+    if (syntax.names.contains(array.name)) known.push_back(array.name);
+  }
   std::string fix = concat("pass ", name, "=...", alternative);
   if (!unused.empty()) {
     const std::string nearest = nearest_name(name, unused);

@@ -5,8 +5,8 @@
 #include <variant>
 #include <vector>
 
-#include "ir/program.hpp"
-#include "syntax/syntax.hpp"
+#include "check/flat.hpp"
+#include "check/inline_calls.hpp"
 
 namespace ricci {
 
@@ -30,7 +30,9 @@ struct Alias {
   TermId value;
 };
 struct Cast {
-  DType to;
+  std::optional<DType> to{};      ///< with neither this nor the next, its operand's own
+  std::optional<ArrayId> like{};  ///< the array whose type it is to
+  bool is_weak = false;           ///< it gives one of Python's own numbers
 };
 /// Its operand as a condition.
 struct Truth {};
@@ -51,13 +53,21 @@ struct Parameter {};
 struct CppCall {
   std::string name;
 };
+/// Of a function that has a body.
+struct BodyCall {
+  std::vector<ArrayId> parameters;
+  ArrayId result;
+};
+/// Of a range. Operands: its start, stop and step.
+struct StepCount {};
 
 }  // namespace term
 
 /// An expression whose names are resolved and whose functions are expanded, but which has no types yet.
 struct Term {
   std::variant<Literal, HostScalar, Extent, IndexValue, term::Element, term::Alias, Apply, term::Cast, term::Truth,
-               Select, term::Fallback, term::Reduction, term::Expansion, term::Parameter, term::CppCall>
+               Select, term::Fallback, term::Reduction, term::Expansion, term::Parameter, term::CppCall, term::BodyCall,
+               term::StepCount>
       node;
   std::vector<TermId> operands;
   Span span;
@@ -80,7 +90,8 @@ struct WrittenRange {
 };
 
 struct ResolvedStatement {
-  const syntax::Assignment* written = nullptr;
+  const FlatAssignment* written = nullptr;
+  std::optional<std::size_t> outermost_loop;  ///< of the blocks around it
   ArrayId array{};
   TermId target{};  ///< an `Element`
   TermId value{};   ///< for an update, the whole new value
@@ -96,6 +107,8 @@ struct Resolved {
   Table<TermId, Term> terms;
   Table<IndexId, std::optional<WrittenRange>> ranges;
   std::vector<ResolvedStatement> statements;
+  std::vector<std::optional<BlockHeader>> blocks;  ///< none for those with no statement
+  std::vector<BodyCall> calls;
 
   const Term& operator[](TermId id) const { return terms[id]; }
   /// The term, or if it is a parameter, its argument.
@@ -105,8 +118,8 @@ struct Resolved {
   TermId add(decltype(Term::node) node, std::vector<TermId> operands, Span span, const Program& program);
 };
 
-/// Gives `program`, which so far has only its arguments, its arrays, indices, blocks and results.
-[[nodiscard]] Resolved resolve(const syntax::Syntax& syntax, std::string_view cpp, Program& program);
+/// Gives `program`, which so far has only its arguments, its arrays, indices and results.
+[[nodiscard]] Resolved resolve(const Flat& syntax, std::string_view cpp, Program& program);
 
 /// Applies Einstein's rule to the indices of a statement that are not on its left, or refuses them.
 void settle_indices(const syntax::Syntax& syntax, const Program& program, Resolved& resolved,

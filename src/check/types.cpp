@@ -33,6 +33,7 @@ class Inference {
     trace_blocks();
     for (const ResolvedStatement& statement : resolved.statements) {
       statements_[statement.value].push_back(&statement);
+      if (statement.written->role == FlatAssignment::Role::typed) typed_.insert(statement.array);
       const bool updates = statement.written->update.has_value();
       if (updates ? !is_cast(resolved_[statement.value].operands[1]) : accumulates(statement))
         totals_.insert(statement.value);
@@ -60,12 +61,12 @@ class Inference {
 
  private:
   enum class Stage : std::uint8_t { floats, all, weak_arrays_count };
-  using Sources = std::bitset<limits::arrays>;
+  using Sources = std::bitset<limits::names>;
 
   void trace_blocks() {
     for (const ResolvedStatement& statement : resolved_.statements) {
-      if (!statement.written->block) continue;
-      Sources& sources = sources_[*statement.written->block][statement.array];
+      if (!statement.outermost_loop) continue;
+      Sources& sources = sources_[*statement.outermost_loop][statement.array];
       std::set<TermId> seen;
       for (std::vector<TermId> pending = {statement.value}; !pending.empty();) {
         const Term& term = resolved_[pending.back()];
@@ -87,8 +88,8 @@ class Inference {
 
   /// Whether the statement's block passes its target's values on to `array`.
   [[nodiscard]] bool flows_to(const ResolvedStatement& statement, ArrayId array) const {
-    if (!statement.written->block) return false;
-    const auto& arrays = sources_.at(*statement.written->block);
+    if (!statement.outermost_loop) return false;
+    const auto& arrays = sources_.at(*statement.outermost_loop);
     return arrays.contains(array) && arrays.at(array)[static_cast<std::size_t>(statement.array)];
   }
 
@@ -98,7 +99,7 @@ class Inference {
     const auto same_index = [&](TermId a, TermId b) {
       return resolved_[a].as<IndexValue>() && resolved_[b].as<IndexValue>() && resolved_[a].free == resolved_[b].free;
     };
-    const bool repeats = statement.written->block || target.free.size() < statement.loops.size();
+    const bool repeats = statement.outermost_loop || target.free.size() < statement.loops.size();
     std::map<TermId, bool> carries;
     bool found = false;
     const std::function<bool(TermId)> visit = [&](TermId id) {
@@ -144,9 +145,14 @@ class Inference {
         if (stage == Stage::floats && !is_inexact(types_[id].dtype)) types_[id] = {};
         if (totals_.contains(id)) widen_total(id);
         if (const auto found = statements_.find(id); found != statements_.end()) {
-          for (const ResolvedStatement* statement : found->second)
-            changed = assign(statement->array, types_[id]) || changed;
+          for (const ResolvedStatement* statement : found->second) {
+            if (!typed_.contains(statement->array) || statement->written->role == FlatAssignment::Role::typed)
+              changed = assign(statement->array, types_[id]) || changed;
+          }
         }
+        const auto* const call = resolved_[id].as<term::BodyCall>();
+        for (std::size_t k = 0; call && k < call->parameters.size(); ++k)
+          changed = assign(call->parameters[k], types_[resolved_[id].operands[k]]) || changed;
       }
     }
   }
@@ -187,7 +193,11 @@ class Inference {
                    [&](const Apply& apply) { return result_type(apply.op, common(operands)); },
                    [&](const term::Cast& cast) {
                      const auto* const call = resolved_[operands[0]].as<term::CppCall>();
-                     const Type type{cast.to, Strength::strong};
+                     const Strength weak =
+                         types_[operands[0]].strength == Strength::literal ? Strength::literal : Strength::counter;
+                     const Type type{
+                         cast.like ? arrays_[*cast.like].dtype : cast.to.value_or(types_[operands[0]].dtype),
+                         cast.is_weak ? weak : Strength::strong};
                      return call ? types_[operands[0]] = type : type;
                    },
                    [&](const term::Truth&) { return as_boolean(types_[operands[0]]); },
@@ -200,7 +210,9 @@ class Inference {
                    [&](const term::Parameter&) { return types_[operands[0]]; },
                    [&](const term::CppCall&) {
                      return operands.empty() ? Type{DType::float64, Strength::counter} : varying(common(operands));
-                   }},
+                   },
+                   [&](const term::BodyCall& call) { return stored(arrays_[call.result]); },
+                   [&](const term::StepCount&) { return counter; }},
         term.node);
   }
 
@@ -249,6 +261,7 @@ class Inference {
   Table<TermId, int> widened_;  ///< one more than the most calls that it has been widened through
   std::map<TermId, std::vector<const ResolvedStatement*>> statements_;
   std::set<TermId> totals_;
+  std::set<ArrayId> typed_;                                    ///< whose type the statements that make them decide
   std::map<std::size_t, std::map<ArrayId, Sources>> sources_;  ///< by block: the arrays whose values reach each target
   Stage stage_ = Stage::floats;
 };

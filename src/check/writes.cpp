@@ -3,9 +3,10 @@
 #include "ir/dependence.hpp"
 
 namespace ricci {
-std::vector<Loop> loops_with_block(const Program& program, const Statement& statement) {
-  std::vector<Loop> loops = statement.loops;
-  if (statement.block) loops.insert(loops.begin(), {program.blocks[*statement.block].index});
+std::vector<Loop> loops_with_blocks(const Program& program, const Statement& statement) {
+  std::vector<Loop> loops;
+  for (const std::size_t block : blocks_around(program, statement)) loops.push_back({program.blocks[block].index});
+  loops.insert(loops.end(), statement.loops.begin(), statement.loops.end());
   return loops;
 }
 
@@ -28,7 +29,17 @@ void refuse_collisions(const Program& program, Sizes& sizes, const Binding& bind
 
   const ArrayInfo& array = program.arrays[statement.array];
   const std::vector<std::int64_t>& shape = binding.shapes[statement.array];
-  if (statement.block) apart.insert(apart.begin(), {program.blocks[*statement.block].index});
+  // Where the host cannot run the loops, the last write wins, as it does where data make writes collide.
+  std::vector<Loop> steps = loops_with_blocks(program, statement);
+  std::erase_if(steps, [&](const Loop& loop) { return program.is_endless(loop.index); });
+  if (!all_of(steps, [&](const Loop& loop) { return program.has_formula_range(loop.index); })) return;
+  steps.resize(steps.size() - statement.loops.size());
+  if (program.has_ragged_loop(statement)) {
+    if (!all_of(statement.subscripts, [&](ExprId id) { return program[id].formula; })) return;
+    suspect = statement.loops;
+    apart.clear();
+  }
+  apart.insert(apart.begin(), steps.begin(), steps.end());
   sizes.for_each_iteration(apart, [&] {
     PositionSet written;
     return sizes.for_each_iteration(suspect, [&] {

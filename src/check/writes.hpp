@@ -17,8 +17,8 @@ void refuse_collisions(const Program& program, Sizes& sizes, const Binding& bind
 /// Refuses a new array that is left with an unwritten element, or of which one is read.
 void refuse_unwritten(const Program& program, Sizes& sizes, const Binding& binding, ArrayId array);
 
-/// The statement's loops, inside its block's if it has one.
-[[nodiscard]] std::vector<Loop> loops_with_block(const Program& program, const Statement& statement);
+/// The statement's loops, inside those of the blocks around it.
+[[nodiscard]] std::vector<Loop> loops_with_blocks(const Program& program, const Statement& statement);
 
 /// A set of positions, in memory that follows the number of its members.
 class PositionSet {

@@ -141,6 +141,9 @@ class AxisGroups {
 
 }  // namespace
 
-std::vector<BatchAxes> batch_axes(const Program& program) { return AxisGroups(program).batches(); }
+std::vector<BatchAxes> batch_axes(const Program& program) {
+  if (has_trees(program)) return {};
+  return AxisGroups(program).batches();
+}
 
 }  // namespace ricci

@@ -213,6 +213,9 @@ std::optional<Recurrence> find_recurrence(Program& program, Sizes& sizes, const 
   for (const Row& row : rows) recurrence.rows.push_back(row[0]);
   std::vector<IndexId> fixed = recurrence.rows;
   if (outer) fixed.push_back(*outer);
+  for (const std::size_t block : blocks_around(program, *region[0])) {
+    if (program.blocks[block].index != time.index) fixed.push_back(program.blocks[block].index);
+  }
 
   RecurrenceBuilder builder(program, sizes, region, std::move(recurrence), fixed, room);
   for (std::size_t k = 0; k < region.size(); ++k) {

@@ -47,16 +47,16 @@ class Widener {
   };
 
   [[nodiscard]] std::size_t unit_start(std::size_t position) const {
-    const auto block = program_.statements[position].block;
-    return block ? program_.blocks[*block].first : position;
+    const std::vector<std::size_t> around = blocks_around(program_, program_.statements[position]);
+    return around.empty() ? position : program_.blocks[around[0]].first;
   }
 
   /// Whether the statement may read what it, or its block, has written to the array.
   [[nodiscard]] bool carries_it(std::size_t position) const {
     const Statement& statement = program_.statements[position];
     if (statement.block) {
-      return any_of(program_.statements,
-                    [&](const Statement& other) { return other.block == statement.block && other.array == array_; });
+      return any_of(program_.blocks[blocks_around(program_, statement)[0]].state,
+                    [&](const Carried& carried) { return carried.array == array_; });
     }
     return statement.array == array_ && reads(program_, statement, array_) &&
            independent_indices(program_, statement).size() < statement.loops.size();

@@ -34,7 +34,10 @@ bool Tables::reads_block(const Statement& statement, ExprId id) const {
 
 std::optional<Tables::Layout> Tables::lay_out(ExprId reduction, const std::vector<Occurrence>& readers) {
   const Statement& first = program_.statements[readers[0].statement];
-  if (exprs_.reads(reduction, first.array)) return std::nullopt;
+  const auto is_controlled = [&](const Occurrence& reader) {
+    return is_in_tree(program_, program_.statements[reader.statement]);
+  };
+  if (exprs_.reads(reduction, first.array) || any_of(readers, is_controlled)) return std::nullopt;
   Layout layout{readers[0].statement, first.block, {}};
   if (first.block && !reads_block(first, reduction)) layout = {program_.blocks[*first.block].first, std::nullopt, {}};
 

@@ -13,7 +13,7 @@ void number_versions(Program& program, const std::function<void(Statement&, cons
   for (std::size_t k = 0; k < statements.size(); ++k) {
     Statement& statement = statements[k];
     if (statement.block && (program.blocks.empty() || program.blocks.back().end <= k)) {
-      Block& block = program.blocks.emplace_back(Block{blocks[*statement.block].index, k, k, {}});
+      Block& block = program.blocks.emplace_back(Block{{blocks[*statement.block].index}, k, k});
       for (; block.end < statements.size() && statements[block.end].block == statement.block; ++block.end) {
         const ArrayId array = statements[block.end].array;
         if (any_of(block.state, [&](const Carried& known) { return known.array == array; })) continue;

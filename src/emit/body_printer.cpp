@@ -53,7 +53,9 @@ std::string fields(const Routine& routine) {
     const Parameter& parameter = routine.parameters[k];
     text += concat("  alignas(8) ", spelled(parameter.type), parameter.is_pointer ? "* p" : " p", k, ";\n");
   }
-  return text + "  Meter meter;\n  Gate gate;\n";
+  text += "  Meter meter;\n  Gate gate;\n  RICCI_FN bool is_due() const { return true";
+  for (const auto& [flag, truth] : routine.conditions) text += concat(truth ? " && " : " && !", "read(p", flag, ")");
+  return text + "; }\n";
 }
 
 std::string lane_step(const Routine& routine, const AffineAccess& access) {

@@ -153,6 +153,8 @@ class FunctionPrinter {
       case Code::otherwise: return "} else {";
       case Code::repeat: {
         const auto polling = static_cast<Polling>(detail);
+        if (polling == Polling::each_step)
+          return concat("for (i64 ", name, " = 0; ", name, " < ", operand(0), "; ++", name, ") { meter.count(1);");
         return concat(polling == Polling::none ? "" : concat("meter.count(", operand(0), "); "), "for (i64 ", name,
                       " = 0; ", name, " < ", operand(0), "; ++", name, ") {",
                       polling == Polling::inside ? concat(" if ((", name, " + 1) % poll_period == 0) poll();") : "");
@@ -163,6 +165,8 @@ class FunctionPrinter {
         return concat("auto ", name, " = reducers::", instruction.reducer, "<", type, ">::none();");
       case Code::accumulate: return concat(operand(0), ".add(", list(operands, 1), ");");
       case Code::total: return define(operand(0), ".result()");
+      case Code::is_stopped:
+        return define("load_relaxed(&reinterpret_cast<const FaultRecord*>(p", detail, ")->stop) != 0");
       case Code::fault: {
         const bool delivers = function_.role == Role::run || function_.role == Role::items;
         return concat(delivers ? "report_fault(argument, p" : "record_fault(p", detail, ", ", list(operands), ");");

@@ -126,6 +126,7 @@ class Fuser {
       if (!audience.is_known || !audience.readers.empty()) operation.kept.insert(array);
     }
     if (operation.kept.empty() && !operation.can_fail()) return;
+    if (operation.kind == Group::Kind::tree) return groups_.put(place_, std::move(operation), 0);
     if (operation.kind == Group::Kind::block) operation = as_one_nest(builder_, operation).value_or(operation);
 
     const double cost = estimate(builder_, operation).cost;
@@ -152,6 +153,7 @@ class Fuser {
   }
 
   bool fold_table(const Group& recurrence, double cost, ArrayId table, std::size_t reader, bool is_needed) {
+    if (groups_[reader].group.tree) return false;
     auto made = fold_into(builder_, recurrence, table, groups_[reader].group, {is_blank(table), is_needed});
     if (!made) return false;
     // What the reader hands over runs earlier now, and may have trusted a check.
@@ -235,7 +237,7 @@ class Fuser {
       return std::nullopt;
     Move move;
     for (const std::size_t reader : readers) {
-      if (scope_.keeps_apart && groups_[reader].group.can_fail()) return std::nullopt;
+      if (groups_[reader].group.tree || (scope_.keeps_apart && groups_[reader].group.can_fail())) return std::nullopt;
       auto made = compute_in(builder_, operation, groups_[reader].group, joining_of(operation));
       if (!made || made->estimate.is_too_large) return std::nullopt;
       move.gain += groups_[reader].cost - made->estimate.cost;
@@ -264,6 +266,7 @@ class Fuser {
   std::optional<Move> join(const Group& operation, std::size_t partner, const std::map<ArrayId, Audience>& audiences,
                            bool may_rise) {
     const Dependences::Slot& later = groups_[partner];
+    if (later.group.tree) return std::nullopt;
     Effects risen = later.effects;
     // It may trust a check.
     risen.reads.insert(faults);

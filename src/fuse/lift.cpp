@@ -114,7 +114,7 @@ Statement without_probes(Program& program, Statement statement) {
   return statement;
 }
 
-Reads after_a_check(const PlanBuilder& builder) { return builder.request.deferred ? Reads::speculative : Reads::safe; }
+Reads after_a_check(const PlanBuilder& builder) { return builder.defers_faults() ? Reads::speculative : Reads::safe; }
 
 Group lift_block(PlanBuilder& builder, std::span<const Statement> body, IndexId index) {
   Group block{.kind = Group::Kind::block,
@@ -133,6 +133,16 @@ Group lift_block(PlanBuilder& builder, std::span<const Statement> body, IndexId 
       regroup_short_sums(builder, statement);
   }
   return block;
+}
+
+Group lift_tree(PlanBuilder& builder, const std::vector<Statement>& statements, const Item& item) {
+  Group tree{.kind = Group::Kind::tree, .statements = statements, .origin = statements[0].origin, .tree = item};
+  if (any_of(statements,
+             [&](const Statement& statement) { return reads_in(builder, statement) == Reads::as_written; })) {
+    tree.reads = Reads::as_written;
+    tree.written = statements;
+  }
+  return tree;
 }
 
 Group as_it_is(PlanBuilder& builder, const Statement& statement) {
@@ -247,19 +257,21 @@ Graph lift(PlanBuilder& builder, std::span<const Statement> statements, std::opt
   return std::move(lifter.graph);
 }
 
-Graph lift_program(PlanBuilder& builder, bool keeps_whole) {
+Graph lift_items(PlanBuilder& builder, std::span<const Item> items, bool keeps_whole) {
   const Program& program = builder.program;
   Graph operations;
-  for (std::size_t first = 0, end = 0; first < program.statements.size(); first = end) {
-    const auto block = program.statements[first].block;
-    end = block ? program.blocks[*block].end : first + 1;
+  for (const Item& item : items) {
     std::vector<Statement> statements;
-    for (std::size_t k = first; k < end; ++k) {
-      if (builder.request.binding.runs(program, program.statements[k])) statements.push_back(program.statements[k]);
-    }
-    if (block && !statements.empty()) {
-      operations.push_back(lift_block(builder, statements, program.blocks[*block].index));
-    } else if (keeps_whole && !statements.empty()) {
+    for_each_statement({&item, 1}, [&](const Statement& statement) {
+      if (builder.request.binding.runs(program, statement)) statements.push_back(statement);
+    });
+    if (statements.empty()) continue;
+    if (const Control* const control = item.control()) {
+      const bool is_nested = any_of(control->body, [](const Item& inner) { return inner.control(); });
+      const bool is_simple = !is_nested && !control->condition && control->runner == Runner::host;
+      operations.push_back(is_simple ? lift_block(builder, statements, control->index)
+                                     : lift_tree(builder, statements, item));
+    } else if (keeps_whole) {
       operations.push_back(as_it_is(builder, statements[0]));
     } else {
       std::ranges::move(lift(builder, statements), std::back_inserter(operations));

@@ -10,9 +10,9 @@ namespace ricci {
 [[nodiscard]] Graph lift(PlanBuilder& builder, std::span<const Statement> statements,
                          std::optional<Reads> reads = std::nullopt);
 
-/// The same for all the statements that have iterations. A block is one operation, and with `keeps_whole`, so is each
-/// other statement.
-[[nodiscard]] Graph lift_program(PlanBuilder& builder, bool keeps_whole = false);
+/// The same for those of the program's items that have iterations. A block is one operation, and with `keeps_whole`, so
+/// is each other statement.
+[[nodiscard]] Graph lift_items(PlanBuilder& builder, std::span<const Item> items, bool keeps_whole = false);
 
 /// A statement that can fail, as its check and then a nest that cannot. None if it is no nest.
 [[nodiscard]] std::optional<std::array<Group, 2>> split_off_check(PlanBuilder& builder, const Group& group);

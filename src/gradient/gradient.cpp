@@ -35,7 +35,7 @@ class Differentiator {
 
     std::vector<Statement> forward = program_.statements;
     std::erase_if(forward, [&](const Statement& statement) {
-      return any_of(loops_with_block(program_, statement), [&](const Loop& loop) {
+      return any_of(loops_with_blocks(program_, statement), [&](const Loop& loop) {
         return !program_.is_ragged(loop.index) && builder_.most_values(loop.index) == 0;
       });
     });

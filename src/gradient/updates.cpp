@@ -14,7 +14,7 @@ Statement in_block(ProgramBuilder& builder, Statement statement, const std::vect
   builder.program.indices[step].steps_block = true;
   builder.substitution(builder.in_iteration(outer, builder.exprs.index(step)))(statement);
   statement.block = builder.program.blocks.size();
-  builder.program.blocks.push_back({step, 0, 0, {}});
+  builder.program.blocks.push_back({{step}});
   return statement;
 }
 

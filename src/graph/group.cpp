@@ -37,6 +37,8 @@ Effects effects_of(const PlanBuilder& builder, const Group& group) {
     }
   };
   add(group.statements);
+  for (const ArrayId array : group.tree ? arrays_read(builder.program, {&*group.tree, 1}) : std::set<ArrayId>{})
+    effects.reads.insert(builder.memory_of(array));
   if (group.fold) add({&*group.fold, 1});
   return effects;
 }

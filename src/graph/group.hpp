@@ -15,6 +15,7 @@ struct Group {
     scatter,     ///< folds by one operation, over the same loops
     statement,   ///< any other one
     block,
+    tree,   ///< a block that has a condition, a runner or blocks of its own, and all the statements in it
     check,  ///< raises the faults of `written`. Its statements store nothing, and evaluate what decides those
   };
 
@@ -33,6 +34,8 @@ struct Group {
   std::set<ArrayId> kept{};         ///< those of such a group's targets that anything else can see
   std::set<ArrayId> swapped{};      ///< a nest's targets that other points read, and that go to a second buffer
   std::optional<Statement> fold{};  ///< a sum along a scatter's rows, which the same pass can find
+
+  std::optional<Item> tree{};
 
   [[nodiscard]] bool can_fail() const { return !written.empty(); }
 };

@@ -8,6 +8,8 @@
 namespace ricci {
 namespace {
 
+constexpr std::string_view translation_mark = "# made by ricci.jit\n";
+
 bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
 
 /// The bytes in the well-formed UTF-8 character at `at`, or 0.
@@ -80,11 +82,17 @@ Error to_error(const Diagnostic& diagnostic, std::string_view source) {
   }
   std::string text = diagnostic.headline;
   const bool several_lines = source.find('\n') < source.find_last_not_of(" \t\r\n");
-  if (several_lines && !carets_by_line.empty()) {
+  // Each line of a Python function's text ends with a comment that says where it comes from.
+  const bool is_translated = source.starts_with(translation_mark);
+  if (is_translated && !carets_by_line.empty()) {
+    const std::size_t comment = std::min(source.find("  # ", carets_by_line.rbegin()->first), source.size() - 4) + 4;
+    text += concat(" (", source.substr(comment, source.find('\n', comment) - comment), ")");
+  } else if (several_lines && !carets_by_line.empty()) {
     const std::string_view before = source.substr(0, carets_by_line.rbegin()->first);
     text += concat(" (line ", 1 + std::count(before.begin(), before.end(), '\n'), ")");
   }
-  for (const auto& [start, carets] : carets_by_line) text += show_line(source, start, carets);
+  for (const auto& [start, carets] : carets_by_line)
+    text += show_line(source.substr(0, is_translated ? source.find("  # ", start) : source.size()), start, carets);
   if (!diagnostic.detail.empty()) text += "\n  ";
   for (const char c : diagnostic.detail) text += c == '\n' ? std::string("\n  ") : std::string(1, c);
   return {diagnostic.kind, text};

@@ -47,7 +47,9 @@ namespace limits {
 inline constexpr std::size_t source_bytes = std::size_t{1} << 20;
 inline constexpr int nesting = 200;
 inline constexpr std::size_t nodes = 100'000;
-inline constexpr std::size_t arrays = 128;
+inline constexpr std::size_t arrays = 128;  ///< that have axes
+inline constexpr std::size_t names = 4096;  ///< of arrays and single numbers, with those that control needs
+inline constexpr std::size_t table_items = 4096;
 inline constexpr std::size_t indices_in_scope = 256;
 }  // namespace limits
 

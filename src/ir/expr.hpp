@@ -85,7 +85,7 @@ struct Reduce {
 
 /// A reduction's total before its first item, which has this type.
 [[nodiscard]] Scalar start_of(const Reduce& reduce, DType type);
-enum class Requirement : std::uint8_t { not_empty, exponent_not_negative, fits };
+enum class Requirement : std::uint8_t { not_empty, exponent_not_negative, fits, step_not_zero };
 /// Operands: a condition and the value. Both are evaluated, the value first, and a false condition is an error.
 struct Require {
   Requirement requirement;
@@ -169,6 +169,9 @@ class Exprs {
   ExprId count(const Range& range);
   /// The last value of a range that is not empty.
   ExprId last(const Range& range);
+  Range reversed(const Range& range) {
+    return {last(range), apply(Op::subtract, range.start, apply(Op::sign, range.step)), apply(Op::negate, range.step)};
+  }
 
   [[nodiscard]] std::optional<std::int64_t> integer_of(ExprId id) const;
   [[nodiscard]] bool is_true(ExprId id) const { return integer_of(id) == 1; }

@@ -34,6 +34,14 @@ std::optional<Interval> bounds_of(const Program& program, Sizes& sizes, ExprId i
   return -far < bounds->low && bounds->low <= bounds->high && bounds->high < far ? bounds : std::nullopt;
 }
 
+std::optional<std::int64_t> most_count(const Program& program, Sizes& sizes, const Range& range) {
+  Prover prover(program, &sizes);
+  const std::int64_t step = sizes.integer(range.step);
+  const std::int64_t span =
+      upper_bound(prover, (step > 0 ? 1 : -1) * (prover.value(range.stop) - prover.value(range.start)));
+  return span < far ? std::optional(Steps::between(0, span, std::abs(step)).count) : std::nullopt;
+}
+
 std::optional<std::int64_t> greatest(const Program& program, Sizes& sizes, ExprId formula,
                                      const std::vector<IndexId>& indices) {
   Prover prover(program, &sizes);

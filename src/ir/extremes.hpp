@@ -9,6 +9,9 @@ namespace ricci {
 /// Holds all of them. None unless the prover can bound them by 2^56.
 [[nodiscard]] std::optional<Interval> bounds_of(const Program& program, Sizes& sizes, ExprId id);
 
+/// No count of the range is greater.
+[[nodiscard]] std::optional<std::int64_t> most_count(const Program& program, Sizes& sizes, const Range& range);
+
 /// The greatest value of a formula, where the prover can lead to a point that has it. Leaves the indices, which are in
 /// order of their nesting, set to that point.
 [[nodiscard]] std::optional<std::int64_t> greatest(const Program& program, Sizes& sizes, ExprId formula,

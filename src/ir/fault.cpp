@@ -9,7 +9,9 @@ Diagnostic describe(const Program& program, const Fault& fault) {
 
 Diagnostic describe(const Program& program, const Statement& statement, const Fault& fault) {
   const Expr* const expr = fault.site.expr ? &program[*fault.site.expr] : nullptr;
-  const std::string indices = join(fault.position, ", ", [&](const auto& entry) {
+  auto position = fault.position;
+  std::erase_if(position, [&](const auto& entry) { return program.indices[entry.first].name.empty(); });
+  const std::string indices = join(position, ", ", [&](const auto& entry) {
     return concat(program.indices[entry.first].name, " = ", entry.second);
   });
   const std::string where = indices.empty() ? "" : " at " + indices;
@@ -22,6 +24,8 @@ Diagnostic describe(const Program& program, const Statement& statement, const Fa
               {span},
               "give it one with ??, as in (max[j](...) ?? 0)"};
     }
+    if (require->requirement == Requirement::step_not_zero)
+      return {ErrorKind::value, concat("the step of this range is 0", where), {span}, {}};
     if (require->requirement == Requirement::fits) {
       return {ErrorKind::value,
               concat("this number does not fit in ", name_of(expr->type)),
@@ -37,11 +41,15 @@ Diagnostic describe(const Program& program, const Statement& statement, const Fa
   const ArrayId array = expr != nullptr ? expr->as<Load>()->array : statement.array;
   const std::string& name = program.arrays[array].name;
   const ExprId subscript = (expr != nullptr ? expr->operands : statement.subscripts)[fault.site.axis];
-  ExprId shown = subscript;
+  const Expr& choice = program[subscript];
+  const bool is_wrapped = program.is_python && choice.as<Select>() && program[choice.operands[0]].is(Op::less) &&
+                          program[choice.operands[0]].operands[0] == choice.operands[2];
+  const std::int64_t written = is_wrapped && fault.value < 0 ? fault.value - fault.extent : fault.value;
+  ExprId shown = is_wrapped ? choice.operands[2] : subscript;
   while (program[shown].as<Convert>() && is_integer(program[program[shown].operands[0]].type))
     shown = program[shown].operands[0];
   const std::string value =
-      program[shown].type == DType::uint64 ? concat(static_cast<std::uint64_t>(fault.value)) : concat(fault.value);
+      program[shown].type == DType::uint64 ? concat(static_cast<std::uint64_t>(written)) : concat(written);
   const std::string text = to_string(program, shown);
   const bool is_read = expr != nullptr && !(array == statement.array && expr->operands == statement.subscripts);
   const bool is_filtered = !program.exprs.is_true(statement.filter);
@@ -54,7 +62,7 @@ Diagnostic describe(const Program& program, const Statement& statement, const Fa
           concat("a subscript of ", name, " is out of bounds", where),
           {span},
           concat(text == value ? "it" : text, " is ", value, ", but axis ", fault.site.axis, " of ", name, " has ",
-                 counted(fault.extent, "element", "elements"), "\n", fix)};
+                 counted(fault.extent, "element", "elements"), program.is_python ? "" : "\n" + fix)};
 }
 
 }  // namespace ricci

@@ -70,6 +70,27 @@ class Printer {
 
 }  // namespace
 
+std::vector<std::size_t> blocks_around(const Program& program, const Statement& statement) {
+  std::vector<std::size_t> around;
+  for (auto block = statement.block; block; block = program.blocks[*block].parent)
+    around.insert(around.begin(), *block);
+  return around;
+}
+
+bool is_tree(const Program& program, std::size_t block) {
+  const Block& own = program.blocks[block];
+  return own.condition || own.runner != Runner::host || !program.is_fixed(own.index) ||
+         (block + 1 < program.blocks.size() && program.blocks[block + 1].parent == block);
+}
+
+bool is_in_tree(const Program& program, const Statement& statement) {
+  return statement.block && is_tree(program, blocks_around(program, statement)[0]);
+}
+
+bool has_trees(const Program& program) {
+  return any_of(program.statements, [&](const Statement& statement) { return is_in_tree(program, statement); });
+}
+
 std::vector<ExprId> parts_of(const Program& program, const Statement& statement) {
   std::vector<ExprId> parts;
   for (const Loop& loop : statement.loops)

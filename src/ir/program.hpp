@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,11 +38,19 @@ struct Index {
   Span span;
   bool steps_block = false;  ///< a scalar, as far as any one statement can tell
   bool is_in_order = false;  ///< its reduction must not be regrouped: see derive/tabulate.hpp
+  std::size_t turn = 0;      ///< of the block that it comes from: see `WrittenOrder`
 };
 
 struct Loop {
   IndexId index;
   bool backward = false;  ///< through the index's range from its end
+};
+
+/// Where a statement stood before its loops were raised, which decides the order of faults. Statements and blocks are
+/// numbered together from 1, in the order of the text. Both are 0 in a program that is as it was written.
+struct WrittenOrder {
+  std::size_t nest = 0;  ///< of the outermost block around it, or else its own
+  std::size_t own = 0;
 };
 
 /// `for loops: if filter: array[subscripts] = value`, exactly as that loop would run.
@@ -55,10 +64,11 @@ struct Statement {
   std::vector<Loop> loops;  ///< outermost first
   /// It is an error, found before anything runs, for its subscripts' formula to write an element twice.
   bool must_not_collide = false;
-  std::optional<std::size_t> block;
+  std::optional<std::size_t> block;  ///< the innermost
   Span span;
   Span target_span;
   std::size_t origin = 0;  ///< once it is classified: its position, or that of the statement that it is made from
+  WrittenOrder turn{};
 };
 
 /// An array that a block writes: `entering` is `initial` in the first step, and the last step's `leaving` after that.
@@ -69,12 +79,43 @@ struct Carried {
   VersionId leaving;
 };
 
-/// Runs statements `[first, end)` once for each value of its index.
-struct Block {
+/// A boolean with no axes, and the value that it is tested for.
+struct Flag {
+  ArrayId array{};
+  bool truth = true;
+  bool operator==(const Flag&) const = default;
+};
+
+/// Who takes a block's steps.
+enum class Runner : std::uint8_t {
+  host,     ///< its statements are planned as any are
+  thread,   ///< one thread of a kernel, which holds the arrays with no axes in registers
+  threads,  ///< a thread for each step. Each has arrays with no axes of its own, and shares no element that is written
+};
+
+/// All of control: the steps are the values of the index, for as long as the condition holds before each. The range
+/// cannot fail, and reads nothing that the block writes.
+struct BlockHeader {
   IndexId index{};
+  std::optional<Flag> condition{};
+  bool is_branch = false;  ///< it has one step, or none. A loop's condition holds before its first
+  Runner runner = Runner::host;
+};
+
+/// How many loops of the host may stand around a block of its own.
+inline constexpr std::size_t most_host_loops = 3;
+/// How many conditions may stand around one of its launches.
+inline constexpr std::size_t most_host_conditions = 8;
+
+/// The stop of a range that only a condition ends.
+inline constexpr std::int64_t endless = std::numeric_limits<std::int64_t>::max();
+
+/// Runs statements `[first, end)` at each step. It comes after the blocks around it.
+struct Block : BlockHeader {
   std::size_t first = 0;
   std::size_t end = 0;
-  std::vector<Carried> state;
+  std::vector<Carried> state{};
+  std::optional<std::size_t> parent{};
 };
 
 /// Something that a call's sizes must satisfy; in a block, at every step.
@@ -99,10 +140,12 @@ struct Program {
   std::vector<Condition> conditions;
   std::vector<ArrayId> results;
   bool returns_tuple = false;
+  bool is_python = false;   ///< it was a Python function: see `syntax::Dialect`
   bool is_derived = false;  ///< by a pass, so that its statements are not those of the text
   /// Its faults are raised by another program, such as the one that it is the gradient of. Bad reads give 0.
   bool is_trusted = false;
-  bool is_stretch = false;  ///< of a scan over chunks, whose summaries its recurrences must not drift from
+  bool counts_steps = false;  ///< a call first runs the program that it is the gradient of, for the steps of its loops
+  bool is_stretch = false;    ///< of a scan over chunks, whose summaries its recurrences must not drift from
   /// If it is a piece of a larger program: describes a fault in that one's terms.
   std::function<Diagnostic(const Fault&)> describe_in_whole;
   std::size_t version_count = 0;
@@ -125,11 +168,22 @@ struct Program {
   [[nodiscard]] bool has_ragged_loop(const Statement& statement) const {
     return any_of(statement.loops, [&](const Loop& loop) { return is_ragged(loop.index); });
   }
+  [[nodiscard]] bool has_formula_range(IndexId index) const {
+    return exprs[indices[index].range.start].formula && exprs[indices[index].range.stop].formula;
+  }
+  [[nodiscard]] bool is_endless(IndexId index) const { return exprs.integer_of(indices[index].range.stop) == endless; }
   [[nodiscard]] bool is_in_order(const Reduce& reduce) const { return indices[reduce.indices[0]].is_in_order; }
   [[nodiscard]] bool is_written(ArrayId array) const {
     return any_of(statements, [array](const Statement& statement) { return statement.array == array; });
   }
 };
+
+/// The positions of the blocks around a statement, outermost first.
+[[nodiscard]] std::vector<std::size_t> blocks_around(const Program& program, const Statement& statement);
+/// Whether an outermost block is any more than a fixed range of steps over statements.
+[[nodiscard]] bool is_tree(const Program& program, std::size_t block);
+[[nodiscard]] bool is_in_tree(const Program& program, const Statement& statement);
+[[nodiscard]] bool has_trees(const Program& program);
 
 /// All that a statement evaluates: its loops' bounds, its filter, its value and its subscripts.
 [[nodiscard]] std::vector<ExprId> parts_of(const Program& program, const Statement& statement);

@@ -221,7 +221,7 @@ std::optional<ExprId> ProgramBuilder::store(ExprId value) {
 
 void ProgramBuilder::open_block(IndexId index) {
   block_ = program.blocks.size();
-  program.blocks.push_back({index, 0, 0, {}});
+  program.blocks.push_back({{index}});
   block_start_ = statements.size();
   written_in_block_.clear();
 }

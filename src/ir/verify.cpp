@@ -17,16 +17,23 @@ class Verifier {
     }
     for (std::size_t k = 0; k < program_.statements.size(); ++k) {
       const Statement& statement = program_.statements[k];
-      const Block* const block = statement.block ? &program_.blocks.at(*statement.block) : nullptr;
       statement_ = &statement;
-      require(!block || (block->first <= k && k < block->end), "it lies outside its block");
-      require(!block || any_of(block->state, [&](const Carried& carried) { return carried.array == statement.array; }),
-              "its block does not carry its target");
-      if (block && k == block->first) enter(*block);
+      const std::vector<std::size_t> around = blocks_around(program_, statement);
+      std::vector<IndexId> scope;
+      for (const std::size_t position : around) {
+        const Block& block = program_.blocks[position];
+        require(block.first <= k && k < block.end, "it lies outside its block");
+        require(carries(block, statement.array), "its block does not carry its target");
+        if (k == block.first) enter(block, scope);
+        scope.push_back(block.index);
+      }
       assign(statement.array, statement.previous, statement.result);
-      check(statement, block ? std::vector{block->index} : std::vector<IndexId>{});
-      for (const Carried& carried : block&& k + 1 == block->end ? block->state : std::vector<Carried>{})
-        require(is_current(carried.array, carried.leaving), "its block does not leave the last version of an array");
+      check(statement, scope);
+      for (const std::size_t position : around) {
+        const Block& block = program_.blocks[position];
+        for (const Carried& carried : k + 1 == block.end ? block.state : std::vector<Carried>{})
+          require(is_current(carried.array, carried.leaving), "its block does not leave the last version of an array");
+      }
     }
   }
 
@@ -68,9 +75,26 @@ class Verifier {
     versions_.value()[array] = next;
   }
 
-  void enter(const Block& block) {
+  static bool carries(const Block& block, ArrayId array) {
+    return any_of(block.state, [&](const Carried& carried) { return carried.array == array; });
+  }
+
+  void enter(const Block& block, const std::vector<IndexId>& scope) {
     require(program_.indices[block.index].steps_block, "its block's index is not marked as one");
-    bind(block.index, std::nullopt, {});
+    seen_.clear();
+    bind(block.index, std::nullopt, scope);
+    const Range& range = program_.indices[block.index].range;
+    const auto is_unsteady = [&](const Expr& expr) {
+      return expr.as<Load>() && carries(block, expr.as<Load>()->array);
+    };
+    require(!program_.exprs.any_under(range.start, is_unsteady) && !program_.exprs.any_under(range.stop, is_unsteady),
+            "its block writes what its range reads");
+    if (const auto flag = block.condition) {
+      const ArrayInfo& info = program_.arrays[flag->array];
+      require(info.type == DType::boolean && info.shape.empty(), "its block's condition is no flag");
+    }
+    require(block.condition || (!block.is_branch && !program_.is_endless(block.index)), "its block lacks a condition");
+    require(block.runner != Runner::threads || !block.condition, "threads share a condition");
     for (const Carried& carried : block.state) assign(carried.array, carried.initial, carried.entering);
   }
 
@@ -167,7 +191,7 @@ void verify(const Program& program, std::string_view pass) { Verifier(program, p
 void verify(const Program& program, const Statement& statement, std::string_view pass, std::optional<IndexId> outer) {
   std::vector<IndexId> scope;
   if (outer) scope.push_back(*outer);
-  if (statement.block) scope.push_back(program.blocks[*statement.block].index);
+  for (const std::size_t block : blocks_around(program, statement)) scope.push_back(program.blocks[block].index);
   Verifier(program, pass).check(statement, scope);
 }
 

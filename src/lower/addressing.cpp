@@ -1,5 +1,6 @@
 // The part of lowering that finds elements: accesses where it can, offsets where it cannot, and the checks on those.
 
+#include "check/writes.hpp"
 #include "graph/definitions.hpp"
 #include "graph/extents.hpp"
 #include "kernels/common/fault_record.hpp"
@@ -22,22 +23,24 @@ std::optional<Affine> Lowering::offset_of(BufferId buffer, const std::vector<Exp
 }
 
 std::optional<Place> Lowering::place_of(BufferId buffer, const Affine& offset) const {
-  Place place{buffer, offset.constant, std::vector<std::int64_t>(axes_.size()), 0};
+  Place place{buffer, offset.constant, std::vector<std::int64_t>(axes_.size())};
   for (const auto& [index, coefficient] : offset.coefficients) {
-    const bool stepped = builder_.stepping && builder_.stepping->index == index;
+    const auto stepped = builder_.stepped(index);
     if (!stepped && (!axes_.contains(index) ||
                      any_of(serial_, [index = index](const Serial& loop) { return loop.index == index; })))
       return std::nullopt;
-    const Steps steps = stepped ? builder_.stepping->steps : builder_.request.sizes.steps(axes_.at(index).loop);
+    const Steps steps = stepped ? stepped->steps : builder_.request.sizes.steps(axes_.at(index).loop);
     add_wrapping(place.offset, coefficient, steps.start);
     if (steps.count > 1)
-      add_wrapping(stepped ? place.per_step : place.strides[axes_.at(index).axis], coefficient, steps.step);
+      add_wrapping(stepped ? place.per_step[stepped->level] : place.strides[axes_.at(index).axis], coefficient,
+                   steps.step);
   }
   return place;
 }
 
 Reg Lowering::read(BufferId buffer, const Affine& offset, ExprId id) {
-  if (const auto place = place_of(buffer, offset)) {
+  const auto* const load = program_[id].as<Load>();
+  if (const auto place = load && written_.contains(load->array) ? std::nullopt : place_of(buffer, offset)) {
     const Role role = nest_.routine.functions.back().role;
     const bool is_recurrence = role >= Role::step && role <= Role::recall;
     if (!accesses_.contains(id) && nest_.access_count() < (is_recurrence ? budget::fetched_accesses : budget::accesses))
@@ -141,6 +144,7 @@ void Lowering::check(const Statement& statement, const Hazard& hazard) {
 Reg Lowering::load_from_memory(ExprId id) {
   const Expr& expr = program_[id];
   const ArrayId array = expr.as<Load>()->array;
+  if (registers_.contains(array)) return registers_[array];
   if (builder_.computed.contains(array)) return load_computed(id);
   if (parts_.contains(id)) return read_part(id);
   const BufferId buffer = builder_.buffers[array];
@@ -250,12 +254,18 @@ const std::vector<Hazard>& Lowering::hazards() {
   return found->second;
 }
 
-void Lowering::fault(const Site& site, Reg value, Reg extent) {
+std::int64_t Lowering::fault_parameters() {
   if (!fault_parameters_) {
-    fault_parameters_ = nest_.add_parameter({DType::uint8, true}, {KernelArgument::Base::fault_record, 0, 0, 0});
-    nest_.add_parameter({}, {KernelArgument::Base::fault_tag, 0, 0, 0});
-    nest_.add_parameter({}, {KernelArgument::Base::call_number, 0, 0, 0});
+    fault_parameters_ = nest_.add_parameter({DType::uint8, true}, {KernelArgument::Base::fault_record});
+    nest_.add_parameter({}, {KernelArgument::Base::fault_tag});
+    nest_.add_parameter({}, {KernelArgument::Base::call_number});
   }
+  return *fault_parameters_;
+}
+
+void Lowering::fault(const Site& site, Reg value, Reg extent) {
+  const std::int64_t record = fault_parameters();
+  if (has_failed_) nest_.emit(Code::assign, DType::boolean, {*has_failed_, nest_.literal(true, DType::boolean)});
   const auto number = [&](std::size_t constant) {
     return nest_.literal(static_cast<std::int64_t>(constant), DType::int64);
   };
@@ -263,24 +273,42 @@ void Lowering::fault(const Site& site, Reg value, Reg extent) {
 
   // Of two faults, the one that the plain loop would meet first has the lesser order.
   FaultSite description{site, {}};
-  std::vector<Reg> order = {nest_.parameter(*fault_parameters_ + 2)};
+  std::vector<Reg> order = {nest_.parameter(record + 2)};
+  const auto is_in_scope = [&](const Loop& loop) {
+    return builder_.stepped(loop.index) ||
+           any_of(serial_, [&](const Serial& serial) { return serial.index == loop.index; }) ||
+           (axes_.contains(loop.index) && (takes_inputs(nest_.routine.functions.back().role) || !in_skeleton_ ||
+                                           !contains(program_[*in_skeleton_].as<Reduce>()->indices, loop.index)));
+  };
   const auto add_index = [&](const Loop& loop) {
-    const bool in_scope =
-        (builder_.stepping && builder_.stepping->index == loop.index) ||
-        any_of(serial_, [&](const Serial& serial) { return serial.index == loop.index; }) ||
-        (axes_.contains(loop.index) && (takes_inputs(nest_.routine.functions.back().role) || !in_skeleton_ ||
-                                        !contains(program_[*in_skeleton_].as<Reduce>()->indices, loop.index)));
     const bool listed =
         any_of(description.coordinates, [&](const FaultSite::Coordinate& known) { return known.index == loop.index; });
-    if (!in_scope || listed || order.size() >= kernel::FaultRecord::capacity) return;
+    if (!is_in_scope(loop) || listed || order.size() >= kernel::FaultRecord::capacity) return;
     const bool descending =
         loop.backward != (builder_.request.sizes.integer(program_.indices[loop.index].range.step) < 0);
     description.coordinates.push_back({loop.index, order.size(), descending});
     order.push_back(descending ? nest_.apply(Op::invert, index_value(loop.index)) : index_value(loop.index));
   };
-  order.push_back(number(statement.block ? program_.blocks[*statement.block].first : builder_.statement));
-  if (statement.block) add_index({program_.blocks[*statement.block].index});
-  order.push_back(number(builder_.statement));
+  if (statement.turn.own == 0) {
+    order.push_back(number(statement.block ? program_.blocks[*statement.block].first : builder_.statement));
+    if (statement.block) add_index({program_.blocks[*statement.block].index});
+    order.push_back(number(builder_.statement));
+  } else {
+    std::multimap<std::size_t, Loop> written;
+    for (const Loop& loop : loops_with_blocks(program_, statement))
+      written.emplace(program_.indices[loop.index].turn, loop);
+    for (const ExprId reduction : reductions_) {
+      for (const IndexId index : program_[reduction].as<Reduce>()->indices)
+        written.emplace(program_.indices[index].turn, Loop{index});
+    }
+    order.push_back(number(statement.turn.nest));
+    for (const auto& [turn, loop] : written) {
+      if (turn == 0 || !is_in_scope(loop)) continue;
+      order.push_back(number(turn));
+      add_index(loop);
+    }
+    order.push_back(number(statement.turn.own));
+  }
   for (const Loop& loop : statement.loops) add_index(loop);
   for (const ExprId reduction : reductions_) {
     order.push_back(number(turn_of(reduction)));
@@ -289,11 +317,10 @@ void Lowering::fault(const Site& site, Reg value, Reg extent) {
   order.push_back(number(turn_of(site.expr)));
   order.resize(std::min<std::size_t>(order.size(), kernel::FaultRecord::capacity));
 
-  std::vector<Reg> operands = {nest_.parameter(*fault_parameters_ + 1), number(builder_.plan.sites.size()), value,
-                               extent};
+  std::vector<Reg> operands = {nest_.parameter(record + 1), number(builder_.plan.sites.size()), value, extent};
   operands.insert(operands.end(), order.begin(), order.end());
   builder_.plan.sites.push_back(std::move(description));
-  nest_.emit(Code::fault, DType::boolean, std::move(operands), *fault_parameters_);
+  nest_.emit(Code::fault, DType::boolean, std::move(operands), record);
 }
 
 void Lowering::overrun(ExprId subscript, Reg inside) {

@@ -61,7 +61,7 @@ std::optional<Lowering::Pair> Lowering::pair_of(ExprId id) {
 }
 
 bool Lowering::loses_values() const {
-  return !builder_.request.deferred && !program_.statements[builder_.statement].block;
+  return !builder_.defers_faults() && !program_.statements[builder_.statement].block;
 }
 
 std::optional<std::function<Reg()>> Lowering::narrowed(ExprId id, bool may_shift) {

@@ -224,9 +224,9 @@ Reg Lowering::uniform(ExprId id) {
   if (!parameters_.contains(id)) {
     const DType type = program_[id].type;
     Sizes& sizes = builder_.request.sizes;
-    const KernelArgument word = is_inexact(type) ? KernelArgument{KernelArgument::Base::scalars,
-                                                                  builder_.plan.scalars.add(program_, sizes, id), 0, 0}
-                                                 : KernelArgument::constant(sizes.integer(id));
+    const KernelArgument word =
+        is_inexact(type) ? KernelArgument{KernelArgument::Base::scalars, builder_.plan.scalars.add(program_, sizes, id)}
+                         : KernelArgument::constant(sizes.integer(id));
     parameters_[id] = nest_.add_parameter({type, false}, word);
   }
   return nest_.parameter(parameters_[id]);
@@ -240,11 +240,11 @@ Reg Lowering::index_value(IndexId index) {
   for (const Serial& loop : serial_) {
     if (loop.index == index) return loop.value;
   }
-  if (builder_.stepping && builder_.stepping->index == index) {
-    const Steps& steps = builder_.stepping->steps;
-    if (!step_parameter_)
-      step_parameter_ = nest_.add_parameter({}, {KernelArgument::Base::zero, 0, steps.start, steps.step});
-    return nest_.parameter(*step_parameter_);
+  if (const auto stepped = builder_.stepped(index)) {
+    KernelArgument value = KernelArgument::constant(stepped->steps.start);
+    value.per_step[stepped->level] = stepped->steps.step;
+    if (!step_parameters_.contains(index)) step_parameters_[index] = nest_.add_parameter({}, value);
+    return nest_.parameter(step_parameters_[index]);
   }
 
   const Steps steps = builder_.request.sizes.steps(axes_.at(index).loop);

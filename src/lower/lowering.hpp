@@ -17,6 +17,9 @@ namespace ricci {
 [[nodiscard]] std::string_view reducer_for(const Expr& reduction, bool regroups);
 [[nodiscard]] FoldSink fold_of(const Program& program, ExprId reduction, bool regroups);
 
+/// Whether nothing but its condition keeps it from taking longer than anyone would wait.
+[[nodiscard]] bool may_never_end(const PlanBuilder& builder, const Control& loop);
+
 /// Lowers the expressions of the statement being planned into a nest's functions.
 class Lowering {
  public:
@@ -28,6 +31,8 @@ class Lowering {
         speculative_(speculative || builder.reads == Reads::speculative) {}
 
   void add_axis(const Loop& loop, bool inner, int group = 0);
+  /// The index has the same values as one that is an axis.
+  void share_axis(IndexId index, IndexId owner) { axes_[index] = {axes_.at(owner).axis, {index}}; }
   /// What is lowered from here on runs only within the box.
   void assume(NarrowRanges box) { box_ = std::move(box); }
   /// How many values of its axis come before the index's.
@@ -56,6 +61,8 @@ class Lowering {
   /// Runs `body` with the index at another position, and nothing known so far.
   void elsewhere(const Loop& loop, Reg position, const std::function<void()>& body);
   void iterate(const Statement& statement);
+  /// Runs blocks and statements in order. Their single numbers are in registers, and in memory only if it `is_alone`.
+  void run_in_thread(std::span<const Item> items, bool is_alone);
   /// Records the hazard's own faults, and no others.
   void check(const Statement& statement, const Hazard& hazard);
   /// The value as if the lowering were speculative.
@@ -162,6 +169,14 @@ class Lowering {
   Reg require(ExprId id);
   Reg foreign(const Expr& expr);
 
+  void run(std::span<const Item> items);
+  void run_loops(const Statement& statement, std::size_t depth);
+  void run_steps(const Item& item);
+  Reg holds(Flag flag);
+  /// Whether a GPU's threads look for an interruption as they run them.
+  [[nodiscard]] bool is_polled(std::span<const Item> items) const;
+  void poll();
+
   Reg load(ExprId id);
   Reg load_from_memory(ExprId id);
   Reg load_computed(ExprId id);
@@ -192,6 +207,8 @@ class Lowering {
   std::size_t turn_of(std::optional<ExprId> id);
   /// Those of the statement being planned.
   const std::vector<Hazard>& hazards();
+  /// The first of three: the record, its tag, and the call's number.
+  std::int64_t fault_parameters();
   void fault(const Site& site, Reg value, Reg extent);
 
   PlanBuilder& builder_;
@@ -222,7 +239,11 @@ class Lowering {
   std::map<std::tuple<ArrayId, std::size_t, bool, std::int64_t>, std::int64_t> measures_;
   std::map<std::size_t, std::map<ExprId, std::size_t>> turns_;  ///< by statement
   std::map<std::size_t, std::vector<Hazard>> hazards_;          ///< the same
-  std::optional<std::int64_t> step_parameter_;
+  std::map<IndexId, std::int64_t> step_parameters_;
+  std::set<ArrayId> written_;  ///< by the blocks that the function runs, so that no skeleton may read them ahead
+  std::map<ArrayId, Reg> registers_;
+  std::optional<Reg> has_failed_;  ///< or has been interrupted
+  std::optional<Reg> steps_taken_;
   std::optional<std::int64_t> fault_parameters_;
 };
 

@@ -78,7 +78,7 @@ std::int64_t Nest::add_parameter(Parameter parameter, KernelArgument argument) {
   routine.parameters.push_back(parameter);
   arguments_.push_back(argument);
   if (!parameter.is_pointer && parameter.type == DType::complex128)
-    arguments_.push_back({argument.base, argument.position + 1, 0, 0});
+    arguments_.push_back({argument.base, argument.position + 1});
   return static_cast<std::int64_t>(routine.parameters.size()) - 1;
 }
 
@@ -87,8 +87,10 @@ std::int64_t Nest::add_access(Place place) {
   const std::int64_t element_bytes = bytes_of(plan_.buffers[place.buffer].type);
   KernelArgument address = KernelArgument::address(place.buffer, place.offset * element_bytes);
   for (std::int64_t& step : place.strides) step /= bytes_of(type) / element_bytes;
-  place.per_step /= bytes_of(type) / element_bytes;
-  address.per_step = place.per_step * bytes_of(type);
+  for (std::size_t level = 0; level < place.per_step.size(); ++level) {
+    place.per_step[level] /= bytes_of(type) / element_bytes;
+    address.per_step[level] = place.per_step[level] * bytes_of(type);
+  }
   routine.accesses.push_back({add_parameter({type, true}, address), {}, false, false});
   places_.push_back(place);
   for (std::size_t axis = 0; axis < place.strides.size(); ++axis)
@@ -285,7 +287,8 @@ bool Nest::is_aligned_along(const Place& place, const Axis& along, int lanes, st
   const std::int64_t step = stride(place, along);
   const std::int64_t lowest = place.offset + (step < 0 ? 1 - lanes : 0);
   return request_.target.is_gpu() && !place.carrier && lanes > 1 && std::abs(step) == 1 &&
-         (start + lowest * bytes) % width == 0 && place.per_step * bytes % width == 0 &&
+         (start + lowest * bytes) % width == 0 &&
+         all_of(place.per_step, [&](std::int64_t own) { return own * bytes % width == 0; }) &&
          all_of(dims_, [&](const Axis& dim) { return &dim == &along || stride(place, dim) * bytes % width == 0; });
 }
 
@@ -334,7 +337,7 @@ Launch Nest::launch(std::span<const KernelArgument> schedule, std::int64_t tasks
   result.arguments.assign(schedule.begin(), schedule.end());
   for (const Axis& dim : dims_) result.arguments.push_back(KernelArgument::constant(dim.count));
   result.arguments.insert(result.arguments.end(), arguments_.begin(), arguments_.end());
-  result.arguments.insert(result.arguments.end(), {{}, {KernelArgument::Base::call_number, 0, 0, 0}, {}});
+  result.arguments.insert(result.arguments.end(), {{}, {KernelArgument::Base::call_number}, {}});
   result.routine = std::move(routine);
   result.tasks = tasks;
   return result;

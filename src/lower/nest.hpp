@@ -18,7 +18,7 @@ struct Place {
   BufferId buffer{};
   std::int64_t offset = 0;
   std::vector<std::int64_t> strides;  ///< by axis; missing ones are 0
-  std::int64_t per_step = 0;
+  PerStep per_step{};
   std::optional<DType> carrier{};  ///< holds the bits of several neighbours, which are then one element
   bool is_record = false;          ///< other accesses are fields beside it
 };

@@ -14,13 +14,13 @@ bool is_aligned(const Buffer& buffer, const Place& place, std::int64_t width) {
   const auto is_whole = [&](std::int64_t elements) { return elements % width == 0; };
   const std::int64_t bytes = bytes_of(buffer.type);
   return (buffer.misalignment + place.offset * bytes) % (width * bytes) == 0 && all_of(place.strides, is_whole) &&
-         is_whole(place.per_step) && any_of(place.strides, [](std::int64_t stride) { return stride != 0; });
+         all_of(place.per_step, is_whole) && any_of(place.strides, [](std::int64_t stride) { return stride != 0; });
 }
 
 }  // namespace
 
 std::vector<Lowering::Pack> Lowering::packs_among(const std::vector<std::optional<Place>>& places) const {
-  std::map<std::tuple<BufferId, std::vector<std::int64_t>, std::int64_t>, std::map<std::int64_t, std::size_t>> runs;
+  std::map<std::tuple<BufferId, std::vector<std::int64_t>, PerStep>, std::map<std::int64_t, std::size_t>> runs;
   for (std::size_t k = 0; builder_.is_gpu() && k < places.size(); ++k) {
     if (const auto& place = places[k]) runs[{place->buffer, place->strides, place->per_step}].emplace(place->offset, k);
   }

@@ -56,7 +56,16 @@ void PlanBuilder::note(std::size_t position, const std::string& text) {
 }
 
 void PlanBuilder::add(Launch launch, std::string_view purpose) {
-  ricci::verify(launch.routine);
+  Routine& routine = launch.routine;
+  for (const auto& block : is_gpu() && routine.conditions.empty() ? around_ : decltype(around_){}) {
+    const auto flag = std::get<Repeat>(plan.commands[block.first]).condition;
+    if (!flag) continue;
+    routine.conditions.emplace_back(std::ssize(routine.parameters), flag->truth);
+    routine.parameters.push_back({DType::boolean, true});
+    constexpr std::ptrdiff_t meter_and_gate = 3;
+    launch.arguments.insert(launch.arguments.end() - meter_and_gate, KernelArgument::address(flag->buffer));
+  }
+  ricci::verify(routine);
   launch.statement = statement;
   launch.purpose = purpose;
   launch.arguments.back() = {};
@@ -70,7 +79,7 @@ void PlanBuilder::add(Launch launch, std::string_view purpose) {
 
 void PlanBuilder::add_ahead(Command step) {
   // So that a GPU has work while the host waits.
-  const bool overtakes = is_gpu() && !plan.commands.empty() && std::holds_alternative<Await>(plan.commands.back());
+  const bool overtakes = is_gpu() && has_just_awaited() && !std::get<Await>(plan.commands.back()).is_interruptible;
   if (auto* const launch = std::get_if<Launch>(&step); launch && overtakes)
     launch->arguments.back().base = KernelArgument::Base::fault_record;
   plan.commands.insert(plan.commands.end() - (overtakes ? 1 : 0), std::move(step));
@@ -91,21 +100,82 @@ Launch& PlanBuilder::add_finish(std::int64_t tasks, std::string_view purpose, co
   return last_launch();
 }
 
+bool PlanBuilder::defers_faults() const {
+  if (request.deferred) return true;
+  const std::size_t nest = program.statements[statement].turn.nest;
+  for (std::size_t k = statement + 1;
+       nest != 0 && k < program.statements.size() && program.statements[k].turn.nest == nest; ++k) {
+    if (request.binding.can_fail[k]) return true;
+  }
+  return false;
+}
+
+bool PlanBuilder::has_just_awaited() const {
+  return plan.commands.size() > closed_ && std::holds_alternative<Await>(plan.commands.back());
+}
+
 void PlanBuilder::await_faults() {
-  if (!waits_for_faults() || std::holds_alternative<Await>(plan.commands.back())) return;
+  if (waits_for_faults()) await_faults_now();
+}
+
+void PlanBuilder::await_faults_now() {
+  if (request.deferred || plan.sites.empty() || has_just_awaited()) return;
   plan.commands.emplace_back(Mark{});
   plan.commands.emplace_back(Await{});
+}
+
+void PlanBuilder::await_interruptibly() {
+  if (request.deferred || !is_gpu()) return;
+  plan.commands.emplace_back(Mark{});
+  plan.commands.emplace_back(Await{true});
+}
+
+std::size_t PlanBuilder::loops_around() const {
+  return static_cast<std::size_t>(std::ranges::count_if(
+      around_, [&](const auto& block) { return std::get<Repeat>(plan.commands[block.first]).level.has_value(); }));
+}
+
+std::optional<PlanBuilder::Stepped> PlanBuilder::stepped(IndexId index) const {
+  if (stepping && stepping->index == index) return Stepped{loops_around(), stepping->steps};
+  for (const auto& [position, own] : around_) {
+    const auto level = std::get<Repeat>(plan.commands[position]).level;
+    if (own == index && level) return Stepped{*level, request.sizes.steps(index)};
+  }
+  return std::nullopt;
 }
 
 void PlanBuilder::begin_repeat(Stepping steps) {
   stepping = steps;
   repeat_ = plan.commands.size();
-  plan.commands.emplace_back(Repeat{steps.steps.count, 0});
+  plan.commands.emplace_back(Repeat{steps.steps.count, 0, loops_around()});
+}
+
+KernelArgument PlanBuilder::step_of_next_repeat() const {
+  KernelArgument step;
+  step.per_step[loops_around()] = 1;
+  return step;
+}
+
+void PlanBuilder::close_repeat(std::size_t position) {
+  closed_ = plan.commands.size();
+  std::get<Repeat>(plan.commands[position]).length = closed_ - position - 1;
 }
 
 void PlanBuilder::end_repeat() {
-  std::get<Repeat>(plan.commands[repeat_]).length = plan.commands.size() - repeat_ - 1;
+  close_repeat(repeat_);
   stepping.reset();
+}
+
+void PlanBuilder::begin_block(const BlockHeader& header, std::optional<DeviceFlag> condition) {
+  const Repeat repeat{count(header.index), 0, header.is_branch ? std::nullopt : std::optional(loops_around()),
+                      condition};
+  around_.emplace_back(plan.commands.size(), header.index);
+  plan.commands.emplace_back(repeat);
+}
+
+void PlanBuilder::end_block() {
+  close_repeat(around_.back().first);
+  around_.pop_back();
 }
 
 }  // namespace ricci

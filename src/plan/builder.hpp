@@ -66,12 +66,33 @@ class PlanBuilder {
   /// Adds a second launch of the last one's routine and arguments. One that seldom has work has no cost.
   Launch& add_finish(std::int64_t tasks, std::string_view purpose, const Cost& cost = {});
   Launch& last_launch();
+  /// Whether the call goes on after a fault of the statement being planned. If checks are not deferred, a later
+  /// statement of the same loop may have an earlier one.
+  [[nodiscard]] bool defers_faults() const;
   /// Raises the faults so far, unless they are deferred or the end of a block will.
   void await_faults();
-  [[nodiscard]] bool waits_for_faults() const { return !request.deferred && !stepping && !plan.sites.empty(); }
+  [[nodiscard]] bool waits_for_faults() const {
+    return !defers_faults() && !stepping && around_.empty() && !plan.sites.empty();
+  }
+  /// The same, unless the whole call defers them.
+  void await_faults_now();
+  /// After a launch that may never end.
+  void await_interruptibly();
 
   void begin_repeat(Stepping steps);
   void end_repeat();
+  /// How many steps the repeat that is about to begin, or has just begun, has taken.
+  [[nodiscard]] KernelArgument step_of_next_repeat() const;
+  /// Around commands that may have repeats of their own.
+  void begin_block(const BlockHeader& header, std::optional<DeviceFlag> condition);
+  void end_block();
+
+  struct Stepped {
+    std::size_t level;
+    Steps steps;
+  };
+  /// If a repeat runs the index.
+  [[nodiscard]] std::optional<Stepped> stepped(IndexId index) const;
 
   const Request& request;
   Program& program;
@@ -91,7 +112,13 @@ class PlanBuilder {
   /// Adds a step that records no fault, and so may run while the host has yet to learn of one.
   void add_ahead(Command step);
 
+  [[nodiscard]] bool has_just_awaited() const;
+  [[nodiscard]] std::size_t loops_around() const;
+  void close_repeat(std::size_t position);
+
   std::size_t repeat_ = 0;
+  std::size_t closed_ = 0;  ///< the commands before this one may be in a repeat that has ended
+  std::vector<std::pair<std::size_t, IndexId>> around_;  ///< the commands that begin blocks, and their indices
 };
 
 }  // namespace ricci

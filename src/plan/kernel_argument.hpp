@@ -4,22 +4,26 @@
 #include <bit>
 #include <cstdint>
 
+#include "ir/program.hpp"
+
 namespace ricci {
 
 enum class BufferId : std::uint32_t {};
 
-/// How to make eight bytes of a kernel's arguments: `base + value + per_step * step`, where the step is that of the
-/// enclosing `Repeat`.
+/// A factor for the step of each `Repeat` around a command, outermost first.
+using PerStep = std::array<std::int64_t, most_host_loops + 1>;
+
+/// How to make eight bytes of a kernel's arguments: `base + value + per_step . steps`.
 struct KernelArgument {
   enum class Base : std::uint8_t { zero, buffer, scalars, fault_record, fault_tag, call_number };
   Base base = Base::zero;
   std::uint32_t position = 0;  ///< of the buffer, or among the words of the host's scalars
   std::int64_t value = 0;
-  std::int64_t per_step = 0;
+  PerStep per_step{};
 
-  static KernelArgument constant(std::int64_t value) { return {Base::zero, 0, value, 0}; }
+  static KernelArgument constant(std::int64_t value) { return {Base::zero, 0, value}; }
   static KernelArgument address(BufferId buffer, std::int64_t bytes = 0) {
-    return {Base::buffer, static_cast<std::uint32_t>(buffer), bytes, 0};
+    return {Base::buffer, static_cast<std::uint32_t>(buffer), bytes};
   }
   bool operator==(const KernelArgument&) const = default;
 };

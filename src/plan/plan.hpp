@@ -81,11 +81,21 @@ struct Clear {
 /// The work before this is what the next `Await` waits for.
 struct Mark {};
 /// Raises the first fault so far.
-struct Await {};
-/// Runs the next `length` commands `count` times.
+struct Await {
+  bool is_interruptible = false;  ///< a GPU's work may never end
+};
+/// A boolean in memory, and the truth that is wanted.
+struct DeviceFlag {
+  BufferId buffer{};
+  bool truth = true;
+};
+/// Runs the next `length` commands `count` times, or until the condition fails. A GPU's launches test that themselves,
+/// so the host may queue more steps than there are.
 struct Repeat {
-  std::int64_t count;
-  std::size_t length;
+  std::int64_t count = 0;
+  std::size_t length = 0;
+  std::optional<std::size_t> level{};  ///< of its steps in a `PerStep`; none for a branch
+  std::optional<DeviceFlag> condition{};
 };
 using Command = std::variant<Launch, Multiply, Clear, Mark, Await, Repeat>;
 

@@ -60,6 +60,7 @@ enum class Code : std::uint8_t {
   total,        ///< of an accumulator
   combine,      ///< a scatter's totals at access `detail`: their bins, width, planes and parts, then the old value.
                 ///< They fold by `reducer` as `DType(bits[0])`, or with `bits[1]` exactly
+  is_stopped,   ///< whether the host has marked the record, which is parameter `detail`, to end the call
   fault,        ///< the record is parameter `detail`; a tag, a site, a value, an extent, then the order of the fault
   deliver,      ///< its operands to the skeleton: to fold `detail`, if it has several
   result,       ///< one value, or one for each store
@@ -68,8 +69,9 @@ enum class Code : std::uint8_t {
 /// How a loop lets a CPU's call be interrupted.
 enum class Polling : std::uint8_t {
   none,
-  before,  ///< its iterations count towards the next poll
-  inside,  ///< it also polls as it runs
+  before,     ///< its iterations count towards the next poll
+  inside,     ///< it also polls as it runs
+  each_step,  ///< each iteration counts, as it may end at any
 };
 
 struct Instruction {
@@ -161,6 +163,9 @@ struct Routine {
   std::vector<Parameter> parameters;
   std::vector<AffineAccess> accesses;
   std::vector<Function> functions;
+  /// On a GPU, the parameters that point to the flags of the blocks around it, and the truths without which it does
+  /// nothing.
+  std::vector<std::pair<std::int64_t, bool>> conditions;
   std::vector<std::string> foreign;
   std::string cpp;  ///< if it calls any
 

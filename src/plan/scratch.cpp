@@ -22,6 +22,7 @@ std::map<BufferId, Lifetime> lifetimes(const Plan& plan) {
     const auto use = [&](BufferId id) {
       if (plan.buffers[id].source == Buffer::Source::scratch) lives.emplace(id, now).first->second.last = now.last;
     };
+    if (repeat && repeat->condition) use(repeat->condition->buffer);
     if (const auto* clear = std::get_if<Clear>(&plan.commands[k])) use(clear->buffer);
     std::span<const KernelArgument> words;
     if (const auto* launch = std::get_if<Launch>(&plan.commands[k])) words = launch->arguments;

@@ -4,7 +4,7 @@
 
 #include "ir/arithmetic.hpp"
 #include "ir/memory.hpp"
-#include "ir/sizes.hpp"
+#include "ir/tree.hpp"
 
 namespace ricci {
 namespace {
@@ -77,12 +77,7 @@ class Interpreter {
 
   void run(std::span<const View> results) {
     place_arrays(results);
-    for (std::size_t k = 0; k < program_.statements.size();) {
-      const auto block = program_.statements[k].block;
-      const std::size_t end = block ? program_.blocks[*block].end : k + 1;
-      run_statements(k, end, block ? std::vector<Loop>{{program_.blocks[*block].index}} : std::vector<Loop>{});
-      k = end;
-    }
+    for (const Item& item : tree_of(program_)) run_on_copies(item);
     for (std::size_t k = 0; k < results.size(); ++k) {
       if (!is_same_view(views_[program_.results[k]], results[k]))
         copy_elements(views_[program_.results[k]], results[k]);
@@ -113,24 +108,35 @@ class Interpreter {
 
   /// A statement, or a block. It works on copies of its targets, with halves as float32, which it stores if all goes
   /// well.
-  void run_statements(std::size_t first, std::size_t end, const std::vector<Loop>& block) {
+  void run_on_copies(const Item& item) {
     std::map<ArrayId, std::pair<View, Owned>> homes;
-    for (std::size_t k = first; k < end; ++k) {
-      const ArrayId array = program_.statements[k].array;
+    for (const ArrayId array : arrays_written({&item, 1})) {
       const View home = views_[array];
-      if (homes.contains(array)) continue;
       views_[array] =
           homes.try_emplace(array, home, Owned(computed(home.type), shape_of(home))).first->second.second.view;
       copy_elements(home, views_[array]);
     }
-    run_loops(block, 0, [&] {
-      for (statement_ = first; statement_ < end; ++statement_)
-        run_loops(program_.statements[statement_].loops, 0, [&] { assign(); });
-    });
+    run(item);
     for (const auto& [array, home] : homes) {
       copy_elements(views_[array], home.first);
       views_[array] = home.first;
     }
+  }
+
+  void run(const Item& item) {
+    if (const Statement* const statement = item.statement()) {
+      statement_ = statement->origin;
+      return run_loops(statement->loops, 0, [&] { assign(); });
+    }
+    const Control& control = *item.control();
+    run_loops({{control.index}}, 0, [&] {
+      const auto flag = control.condition;
+      if (flag && to_bool(read_element(views_[flag->array].data, DType::boolean)) != flag->truth)
+        return stopping_.push_back(control.index);
+      for (const Item& inner : control.body) run(inner);
+      // What a fault has left may never end it.
+      if (has_failed_ && program_.is_endless(control.index)) stopping_.push_back(control.index);
+    });
   }
 
   void assign() {
@@ -249,6 +255,7 @@ class Interpreter {
     Fault fault{site, {}, subscript, extent};
     for (const IndexId index : position_) fault.position.emplace_back(index, to_int64(indices_[index].value));
     on_fault_(fault);
+    has_failed_ = true;
   }
 
   const Program& program_;
@@ -263,6 +270,7 @@ class Interpreter {
   std::vector<IndexId> position_;
   std::vector<IndexId> stopping_;
   std::size_t statement_ = 0;
+  bool has_failed_ = false;
   std::uint64_t clock_ = 0;
   std::uint64_t written_at_ = 0;
 };

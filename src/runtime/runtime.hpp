@@ -37,6 +37,9 @@ class Watch {
 
   [[nodiscard]] virtual void* record() = 0;
   virtual void mark(Stream /*stream*/) {}
+  /// Waits for the work before the mark, and polls meanwhile. If that throws, it stops the work first, and the watch is
+  /// then of no more use.
+  virtual void wait_interruptibly() {}
   /// Waits for the work before the mark. If that has recorded a fault, returns it and empties the record.
   virtual std::optional<kernel::FaultRecord> take(Stream stream) = 0;
 };

@@ -1,10 +1,14 @@
 #include "schedule/groups.hpp"
 
+#include "check/first_writes.hpp"
 #include "fuse/blocks.hpp"
+#include "fuse/fuse.hpp"
+#include "fuse/lift.hpp"
 #include "graph/extents.hpp"
 #include "graph/hazards.hpp"
 #include "schedule/placement.hpp"
 #include "schedule/pointwise/checks.hpp"
+#include "schedule/pointwise/copies.hpp"
 #include "schedule/pointwise/pointwise.hpp"
 #include "schedule/recurrence/recurrence.hpp"
 #include "schedule/scatter/scatter.hpp"
@@ -22,7 +26,8 @@ class GroupPlanner {
     const std::vector<Statement>& statements = group.can_fail() ? group.written : group.statements;
     for (const Statement& statement : statements) {
       if (group.kind != Group::Kind::check && group.purpose.empty()) builder_.stored.insert(statement.origin);
-      if (statement.origin != group.origin && group.kind != Group::Kind::block) note_member(statement, group);
+      if (statement.origin != group.origin && group.kind != Group::Kind::block && !group.tree)
+        note_member(statement, group);
     }
     switch (group.kind) {
       case Group::Kind::nest: return plan_swapping(group);
@@ -33,6 +38,7 @@ class GroupPlanner {
       case Group::Kind::scatter: return plan_scatters(group);
       case Group::Kind::statement: return plan_statement(statements[0], group);
       case Group::Kind::block: return plan_block(group);
+      case Group::Kind::tree: return plan_tree(group);
       case Group::Kind::check: return check_first(builder_, statements[0]);
     }
   }
@@ -64,8 +70,7 @@ class GroupPlanner {
 
   /// A statement that fails must leave an array that was passed by name as it was.
   [[nodiscard]] bool must_protect(const Statement& statement) const {
-    return builder_.can_fail() && !builder_.request.deferred && !statement.block &&
-           builder_.is_visible(statement.array);
+    return builder_.can_fail() && !builder_.defers_faults() && !statement.block && builder_.is_visible(statement.array);
   }
 
   void plan_scatters(const Group& group) {
@@ -97,7 +102,11 @@ class GroupPlanner {
 
   void plan_statement(const Statement& statement, const Group& group) {
     const Form form = form_of(builder_, statement);
-    if (program_.has_ragged_loop(statement)) return plan_ragged_scatter(builder_, statement, form);
+    if (program_.has_ragged_loop(statement)) {
+      const auto homes = stage_targets(group, must_protect(statement));
+      plan_ragged_scatter(builder_, statement, form);
+      return restore_all(homes);
+    }
     if (is_fast_ && plan_with_own_checks(statement, form, group)) return;
 
     const BufferId target = builder_.buffers[statement.array];
@@ -135,20 +144,98 @@ class GroupPlanner {
       return plan_recurrence(builder_, region, *recurrence);
     }
 
-    std::map<ArrayId, BufferId> homes;
-    for (const Statement* statement : region) {
-      if (is_half(program_.arrays[statement->array].type) && !homes.contains(statement->array))
-        homes[statement->array] = divert(builder_, statement->array, DType::float32, "hold the target in float32");
-    }
-    if (is_small &&
-        plan_cooperative_loop(builder_, region, time, find_rows(program_, builder_.request.sizes, region))) {
+    const auto homes = stage_targets(block, false);
+    const std::vector<Row> rows = find_rows(program_, builder_.request.sizes, region);
+    const auto has_at_most = [&](std::int64_t items) {
+      const double most = static_cast<double>(items) * static_cast<double>(iterations(builder_, rows));
+      return is_fast_ && all_of(block.statements, [&](const Statement& statement) {
+               return !program_.has_ragged_loop(statement) && work_of(builder_, statement) <= most;
+             });
+    };
+    if (!has_at_most(1) && is_small && plan_cooperative_loop(builder_, region, time, rows)) {
+      note_one_kernel(region);
+    } else if (has_at_most(builder_.tuning.host_items - 1)) {
+      plan_rows_in_threads(builder_, block.statements, time, rows);
       note_one_kernel(region);
     } else {
       plan_steps(block);
     }
     enter(block);
-    for (const auto& [array, home] : homes) restore(builder_, array, home);
+    restore_all(homes);
     if (block.can_fail()) builder_.await_faults();
+  }
+
+  /// Moves the targets that are halves to scratch memory, or with `protects` all that are visible. Returns their homes.
+  std::map<ArrayId, BufferId> stage_targets(const Group& group, bool protects) {
+    std::map<ArrayId, BufferId> homes;
+    for (const Statement& statement : group.statements) {
+      const DType type = builder_.plan.buffers[builder_.buffers[statement.array]].type;
+      if (homes.contains(statement.array) || (!is_half(type) && !(protects && builder_.is_visible(statement.array))))
+        continue;
+      homes[statement.array] =
+          divert(builder_, statement.array, computed(type),
+                 is_half(type) ? "hold the target in float32" : "stage the target, in case the statement fails");
+    }
+    return homes;
+  }
+
+  void restore_all(const std::map<ArrayId, BufferId>& homes) {
+    for (const auto& [array, home] : homes) restore(builder_, array, home);
+  }
+
+  void plan_tree(const Group& group) {
+    const Item& block = group.tree.value();
+    const WrittenOrder turn = group.statements[0].turn;
+    // A single statement may have become it.
+    const bool protects = group.can_fail() && turn.nest == turn.own && !builder_.request.deferred;
+    const auto homes = stage_targets(group, protects);
+    if (block.control()->runner == Runner::host) {
+      plan_on_host(group, *block.control());
+    } else {
+      plan_in_threads(builder_, block);
+      note_one_kernel(region_of(group.statements));
+    }
+    enter(group);
+    builder_.statement = group.statements.back().origin;
+    if (group.can_fail()) protects ? builder_.await_faults_now() : builder_.await_faults();
+    restore_all(homes);
+  }
+
+  /// What a step of the block need not store, or find stored, is neither live nor filled.
+  Scope scope_of(const Group& group, const Control& control) {
+    Scope scope = whole_call(builder_);
+    for (const ArrayId array : program_.arrays.ids()) scope.live.insert(array);
+    std::set<ArrayId> shared = whole_call(builder_).live;
+    for (const Statement& statement : program_.statements) {
+      if (statement.origin >= group.statements.front().origin && statement.origin <= group.statements.back().origin)
+        continue;
+      shared.merge(arrays_read(program_, Items{statement}));
+    }
+    for (const Block& other : program_.blocks) shared.merge(arrays_read(program_, Items{Control{other, {}}}));
+    for (const ArrayId array : arrays_written(control.body)) {
+      if (!shared.contains(array) &&
+          first_writes(program_, builder_.request.sizes, control.body, array).ignores_old_values() &&
+          first_writes(program_, builder_.request.sizes, control.body, array).holes.empty())
+        scope.live.erase(array);
+    }
+    scope.filled = scope.live;
+    return scope;
+  }
+
+  void plan_on_host(const Group& group, const Control& control) {
+    for (const Statement& statement : group.statements) builder_.stored.erase(statement.origin);
+    std::optional<DeviceFlag> flag;
+    if (control.condition) flag = {builder_.buffers[control.condition->array], control.condition->truth};
+    // A GPU's launches test the flag as it was when their step began.
+    const bool is_latched =
+        flag && builder_.is_gpu() && arrays_written(control.body).contains(control.condition.value().array);
+    const BufferId written = is_latched ? flag->buffer : BufferId{};
+    if (is_latched) flag->buffer = snapshot(builder_, written, DType::boolean, "note whether there is a step");
+    if (!control.is_branch) builder_.note(group.origin, "each step of the block has launches of its own");
+    builder_.begin_block(control, flag);
+    for (const Group& inner : fuse(builder_, lift_items(builder_, control.body), scope_of(group, control))) plan(inner);
+    if (is_latched) copy_buffer(builder_, written, flag->buffer, "note whether there is a step");
+    builder_.end_block();
   }
 
   void note_one_kernel(const Region& region) {
@@ -204,7 +291,23 @@ class GroupPlanner {
 
 void plan_groups(PlanBuilder& builder, const Graph& graph) {
   GroupPlanner planner(builder);
-  for (const Group& group : graph) planner.plan(group);
+  // The loop whose faults the host has yet to wait for.
+  std::optional<std::size_t> owed;
+  for (const Group& group : graph) {
+    const std::size_t nest = builder.program.statements[group.origin].turn.nest;
+    const auto is_visible = [&](ArrayId array) { return builder.is_visible(array); };
+    if (owed && nest != owed && (group.can_fail() || any_of(effects_of(builder, group).writes, is_visible))) {
+      builder.await_faults_now();
+      owed.reset();
+    }
+    const std::size_t first = builder.plan.commands.size();
+    planner.plan(group);
+    const auto is_await = [](const Command& command) { return std::holds_alternative<Await>(command); };
+    const bool has_waited = !builder.plan.commands.empty() && first < builder.plan.commands.size() &&
+                            is_await(builder.plan.commands.back());
+    if (group.can_fail() && nest != 0) owed = has_waited ? std::nullopt : std::optional(nest);
+  }
+  if (owed) builder.await_faults_now();
 }
 
 }  // namespace ricci

@@ -12,7 +12,7 @@ namespace {
 Plan plan_program(const Request& request, Program& program) {
   PlanBuilder builder(request, program);
   place_arrays(builder);
-  plan_groups(builder, fuse(builder, lift_program(builder), whole_call(builder)));
+  plan_groups(builder, fuse(builder, lift_items(builder, tree_of(program)), whole_call(builder)));
   for (const Statement& statement : program.statements) {
     if (request.binding.runs(program, statement) && !builder.stored.contains(statement.origin))
       builder.note(statement.origin, "not stored: computed where it is read");

@@ -94,7 +94,7 @@ class PieceMaker {
     if (nest.block) {
       const IndexId time = bind(*nest.block);
       piece_.indices[time].steps_block = true;
-      piece_.blocks.push_back({time, 0, 0, {}});
+      piece_.blocks.push_back({{time}});
     }
     for (const Statement& original : nest.statements) {
       const std::size_t port = step_.port_of_target.at(original.array);

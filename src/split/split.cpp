@@ -226,13 +226,20 @@ Graph without_needless_arrays(const Request& request, Forms& forms) {
     builder.buffers.add(builder.add_scratch(forms.program.arrays[array].type, request.binding.shapes[array]));
   Scope scope = whole_call(builder);
   scope.keeps_apart = true;
-  return fuse(builder, lift_program(builder, true), scope);
+  return fuse(builder, lift_items(builder, tree_of(forms.program), true), scope);
 }
 
 }  // namespace
 
 Split split(const Request& request, const std::variant<Chunks, Decisions>& guide) {
   Forms forms = request.forms;
+  for (const Statement& statement : forms.program.statements) {
+    if (is_in_tree(forms.program, statement) || forms.program.has_ragged_loop(statement)) {
+      refuse(ErrorKind::value, "Dask cannot cut this into tasks, as data decide its steps or its blocks nest",
+             {statement.span},
+             "if chunks are independent, call the kernel on each with map_blocks; or compute the arrays first");
+    }
+  }
   const Graph graph = without_needless_arrays(request, forms);
   const auto program = std::make_shared<Program>(std::move(forms.program));
   Split made{program, {request.arguments.begin(), request.arguments.end()}, {}, {}};

@@ -118,6 +118,18 @@ NodeId ExpressionParser::expression(std::optional<NodeId>* filter) {
   return add(Logic{Connective::choice}, {test, value, expression(filter)}, begin);
 }
 
+NodeId ExpressionParser::table() {
+  const Nested nested(*this);
+  const Span begin = peek().span;
+  if (!accept("[")) return expression();
+  std::vector<NodeId> items;
+  while (!accept("]")) {
+    items.push_back(table());
+    if (!at("]") && !accept(",")) unexpected("a comma or ]");
+  }
+  return add(List{}, std::move(items), begin);
+}
+
 NodeId ExpressionParser::condition() {
   const Span begin = peek().span;
   const NodeId value = logic(Connective::either);
@@ -230,6 +242,7 @@ NodeId ExpressionParser::named() {
   syntax_.names.insert(head.text);
   if (at(".") && peek(1).text == "shape") {
     at_ += 2;
+    if (peek().kind == TokenKind::newline || at(";")) return add(Shape{head}, {}, head.span);
     expect("[");
     const NodeId axis = expression();
     expect("]");

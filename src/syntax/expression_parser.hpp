@@ -26,6 +26,8 @@ class ExpressionParser {
 
   /// With `filter`, a closing `if` that has no `else` is allowed, and its condition goes there.
   NodeId expression(std::optional<NodeId>* filter = nullptr);
+  /// A list, of expressions or of lists.
+  NodeId table();
   /// An expression with no `if` outside parentheses.
   NodeId condition();
   NodeId primary();

@@ -1,4 +1,5 @@
 #include <array>
+#include <utility>
 
 #include "syntax/expression_parser.hpp"
 
@@ -23,75 +24,165 @@ class StatementParser {
   explicit StatementParser(Syntax& syntax) : syntax_(syntax), in_(syntax) {}
 
   void run() {
-    while (in_.peek().kind != TokenKind::end) line();
-    if (syntax_.assignments.empty()) {
+    while (in_.peek().kind != TokenKind::end) line(syntax_.body);
+    if (!last_target_) {
       refuse(ErrorKind::value, "the program has no statement", {}, "write one such as C[k] = A[k] * B[k]");
     }
+    if (syntax_.returns.empty()) syntax_.returns.push_back({syntax_.nodes[*last_target_].as<Reference>()->name, {}});
   }
 
  private:
+  /// What stands around the line being parsed.
+  struct Context {
+    int depth = 0;
+    bool is_in_loop = false;
+    bool is_in_scope = false;
+    Function* function = nullptr;
+  };
+
+  [[nodiscard]] bool at_statement_end(std::size_t ahead = 0) const {
+    return in_.peek(ahead).kind == TokenKind::newline || in_.peek(ahead).text == ";";
+  }
+
+  /// Whether the line starts with a word that is also a legal name, and has a colon, which no assignment has.
+  [[nodiscard]] bool at_header(std::string_view word) const {
+    for (std::size_t ahead = 1; in_.at(word) && !at_statement_end(ahead); ++ahead) {
+      if (in_.peek(ahead).text == ":") return true;
+    }
+    const TokenKind next = in_.peek(1).kind;
+    return in_.at(word) && (next == TokenKind::name || next == TokenKind::number || in_.peek(1).text == "not");
+  }
+
   /// The rest of the current line, and any block that it opens.
-  void line() {
+  void line(Body& body) {
     const std::string indentation = in_.peek().indentation;
     do {
       if (in_.peek().kind == TokenKind::newline) break;
       if (!syntax_.returns.empty()) refuse(ErrorKind::value, "return must come last", {in_.peek().span});
-      if (block_ && (in_.at("for") || in_.at("def") || in_.at("return"))) {
-        refuse(ErrorKind::value,
-               in_.at("for") ? "blocks do not nest" : concat(in_.peek().text, " cannot be in a block"),
-               {in_.peek().span},
-               in_.at("for") ? "give the inner loop to the statement: y[t,j] = ... for j in range(n)"
-                             : "move it out of the block");
+      if (syntax_.dialect == Dialect::python && in_.at("def")) return body.push_back(scope(indentation));
+      if (context_.depth > 0 && (in_.at("def") || (in_.at("return") && !context_.is_in_scope))) {
+        refuse(ErrorKind::value, concat(in_.peek().text, " cannot be in a block"), {in_.peek().span},
+               in_.at("def") ? "move it out of the block" : "move it out of the block, and leave a loop with break");
       }
-      if (in_.at("for")) return block(indentation);
-      statement();
+      if (in_.at("for") || at_header("while")) return body.push_back(loop(indentation));
+      if (in_.at("if")) return body.push_back(branch(indentation));
+      if (!in_.accept("def")) {
+        statement(body);
+      } else if (function(indentation)) {
+        return;
+      }
     } while (in_.accept(";"));
     if (in_.peek().kind != TokenKind::newline) in_.unexpected("the end of the statement");
     in_.take();
   }
 
-  void statement() {
-    if (in_.accept("def")) return function();
-    if (in_.accept("return")) return returns();
-    if (in_.at("if") || in_.at("else") || (in_.at("while") && in_.peek(1).kind == TokenKind::name)) {
-      refuse(ErrorKind::value, concat("a statement cannot start with ", in_.peek().text), {in_.peek().span},
-             "write y[i] = a if condition else b, or skip iterations with y[i] = a if condition");
+  void statement(Body& body) {
+    const Span begin = in_.peek().span;
+    if (in_.accept("return")) return context_.is_in_scope ? body.push_back(return_jump(begin)) : returns();
+    if (in_.at("else") || at_header("elif")) {
+      refuse(ErrorKind::value, concat("this ", in_.peek().text, " has no if"), {begin},
+             "line it up with its if; a loop takes no else");
     }
-    if (!in_.at(";")) assignment();
+    if ((in_.at("break") || in_.at("continue")) && at_statement_end(1)) {
+      if (!context_.is_in_loop) refuse(ErrorKind::value, concat(in_.peek().text, " is not in a loop"), {begin});
+      return body.push_back({Jump{in_.take().text == "break" ? Jump::Kind::breaks : Jump::Kind::continues, {}}, begin});
+    }
+    if (in_.at("pass") && at_statement_end(1)) return static_cast<void>(in_.take());
+    if (!in_.at(";")) body.push_back(assignment());
   }
 
-  void block(const std::string& outer) {
-    const Span begin = in_.take().span;
-    syntax_.blocks.push_back(ranged_binder());
-    if (!in_.accept(":")) {
-      refuse(ErrorKind::value, "a block has one index, and a colon after its range", {in_.peek().span},
-             "write for t in range(n): and indent its statements; a statement's own for goes on the statement's line");
+  Item loop(const std::string& outer) {
+    const Span begin = in_.peek().span;
+    Context inside = context_;
+    inside.is_in_loop = true;
+    if (in_.take().text == "for") {
+      Binder binder = ranged_binder();
+      if (!in_.at(":")) {
+        refuse(
+            ErrorKind::value, "a block has one index, and a colon after its range", {in_.peek().span},
+            "write for t in range(n): and indent its statements; a statement's own for goes on the statement's line");
+      }
+      const Span span = in_.since(begin);
+      return {Loop{std::move(binder), block(outer, begin, inside)}, span};
     }
-    block_ = syntax_.blocks.size() - 1;
-    const std::size_t before = syntax_.assignments.size();
+    const NodeId condition = header_condition();
+    const Span span = in_.since(begin);
+    Body body = block(outer, begin, inside);
+    const auto* const number = syntax_.nodes[condition].as<Number>();
+    if (number && to_bool(number->value)) return {Loop{std::nullopt, std::move(body)}, span};
+    const Item test{Branch{condition, std::move(body), {{Jump{}, span}}}, span};
+    return {Loop{std::nullopt, {test}}, span};
+  }
+
+  Item branch(const std::string& outer) {
+    const Span begin = in_.take().span;
+    Branch made{header_condition(), {}, {}};
+    const Span span = in_.since(begin);
+    made.then = block(outer, begin, context_);
+    if ((!in_.at("else") && !at_header("elif")) || is_deeper(outer, in_.peek().indentation) != false)
+      return {std::move(made), span};
+    if (in_.at("else")) {
+      made.otherwise = block(outer, in_.take().span, context_);
+    } else {
+      const Context outside = enter(context_, begin);
+      made.otherwise.push_back(branch(outer));
+      context_ = outside;
+    }
+    return {std::move(made), span};
+  }
+
+  /// `def:`, which only a Python function's text has.
+  Item scope(const std::string& outer) {
+    const Span begin = in_.take().span;
+    return {Scope{block(outer, begin, {context_.depth, false, true})}, begin};
+  }
+
+  NodeId header_condition() {
+    const NodeId condition = in_.expression();
+    if (!in_.at(":")) {
+      refuse(ErrorKind::value, "a block has a colon after its condition", {in_.peek().span},
+             "write if x > 0: and indent its statements; a statement's own if goes at its end, as in y[i] = a if c");
+    }
+    return condition;
+  }
+
+  /// Returns the context that it has left.
+  Context enter(Context inside, Span header) {
+    if (++inside.depth > limits::nesting)
+      refuse(ErrorKind::value, concat("the nesting of blocks is deeper than the limit of ", limits::nesting), {header});
+    return std::exchange(context_, inside);
+  }
+
+  /// A colon, and the statements under it.
+  Body block(const std::string& outer, Span header, Context inside) {
+    in_.expect(":");
+    const Context outside = enter(inside, header);
+    Body body;
     if (in_.peek().kind != TokenKind::newline) {
-      line();
+      if (in_.at("for") || in_.at("if") || at_header("while"))
+        refuse(ErrorKind::value, "a block inside another starts a line of its own", {in_.peek().span}, "indent it");
+      line(body);
       if (deeper_than(outer)) {
         refuse(ErrorKind::value, "it is unclear whether this line is in the block", {in_.peek().span},
-               "put all of the block's statements below its for, or all on that line");
+               "put all of the block's statements below its first line, or all on that line");
       }
     } else {
       in_.take();
-      indented_lines(outer);
+      if (!deeper_than(outer)) refuse(ErrorKind::value, "the block is empty", {header}, "indent its statements");
+      indented_lines(outer, body);
     }
-    if (syntax_.assignments.size() == before)
-      refuse(ErrorKind::value, "the block is empty", {begin}, "indent its statements");
-    block_.reset();
+    context_ = outside;
+    return body;
   }
 
-  void indented_lines(const std::string& outer) {
+  void indented_lines(const std::string& outer, Body& body) {
     const std::string first = in_.peek().indentation;
     while (deeper_than(outer)) {
       if (is_deeper(first, in_.peek().indentation) == true) {
         refuse(ErrorKind::value, "it is unclear whether this line is in the block", {in_.peek().span},
-               "line it up with the block's other statements, or with the for");
+               "line it up with the block's other statements, or with its first line");
       }
-      line();
+      line(body);
     }
   }
 
@@ -114,18 +205,46 @@ class StatementParser {
     return binder;
   }
 
-  void function() {
-    Function function{in_.name("the function's name"), {}, {}};
+  /// Returns whether it has a body, which has taken its lines.
+  bool function(const std::string& outer) {
+    Function function{in_.name("the function's name"), {}};
     in_.expect("(");
     while (!in_.accept(")")) {
       function.parameters.push_back(in_.name("a parameter's name"));
       if (!in_.at(")")) in_.expect(",");
     }
-    if (!in_.accept("=")) {
-      refuse(ErrorKind::value, "a function is one expression, after =", {in_.peek().span}, "write def h(u, v) = u * v");
+    const bool has_body = in_.at(":");
+    if (has_body) {
+      function.results = 0;
+      function.body = block(outer, function.name.span, {0, false, true, &function});
+    } else if (in_.accept("=")) {
+      function.value = in_.expression();
+    } else {
+      refuse(ErrorKind::value, "a function is one expression after =, or a block after a colon", {in_.peek().span},
+             "write def h(u, v) = u * v");
     }
-    function.body = in_.expression();
+    if (function.results == 0)
+      refuse(ErrorKind::value, concat(function.name.text, " returns nothing"), {function.name.span},
+             "end it with return");
     syntax_.functions.push_back(std::move(function));
+    return has_body;
+  }
+
+  Item return_jump(Span begin) {
+    Jump jump{Jump::Kind::returns, {}};
+    if (Function* const function = context_.function) {
+      do {
+        jump.values.push_back(in_.expression());
+      } while (in_.accept(","));
+      if (function->results != 0 && function->results != jump.values.size()) {
+        refuse(ErrorKind::value,
+               concat("an earlier return of ", function->name.text, " has ",
+                      counted(function->results, "value", "values")),
+               {in_.since(begin)});
+      }
+      function->results = jump.values.size();
+    }
+    return {std::move(jump), in_.since(begin)};
   }
 
   void returns() {
@@ -142,22 +261,32 @@ class StatementParser {
     }
   }
 
-  void assignment() {
+  NodeId target() {
     const Span begin = in_.peek().span;
-    Assignment assignment;
-    assignment.block = block_;
     if (in_.peek().kind != TokenKind::name) in_.unexpected("a statement");
-    assignment.target = in_.primary();
-    if (!syntax_.nodes[assignment.target].as<Reference>()) {
+    const NodeId node = in_.primary();
+    if (!syntax_.nodes[node].as<Reference>()) {
       refuse(ErrorKind::value, "a target is a name, or a name with subscripts in square brackets", {begin},
              "write y[i] = ..., or define a function with def h(u) = ...");
     }
+    if (!context_.function) last_target_ = node;
+    return node;
+  }
+
+  Item assignment() {
+    const Span begin = in_.peek().span;
+    Unpacking all{{target()}, {}, {}};
+    Assignment& assignment = all.rest;
+    while (in_.accept(",")) all.targets.push_back(target());
+    const bool unpacks = all.targets.size() > 1;
     for (const Op op : updates) {
-      if (in_.at(concat(facts_of(op).symbol, "="))) assignment.update = op;
+      if (!unpacks && in_.at(concat(facts_of(op).symbol, "="))) assignment.update = op;
     }
-    if (!assignment.update && !in_.at("=")) in_.unexpected("= or an update such as +=");
+    if (!assignment.update && !in_.at("=")) in_.unexpected(unpacks ? "=" : "= or an update such as +=");
     in_.take();
-    assignment.value = in_.expression(&assignment.filter);
+    do {
+      all.values.push_back(in_.at("[") ? in_.table() : in_.expression(&assignment.filter));
+    } while (unpacks && !assignment.filter && in_.accept(","));
     if (in_.accept("for")) {
       do {
         assignment.loops.push_back(ranged_binder());
@@ -167,19 +296,25 @@ class StatementParser {
     assignment.in_order = in_.accept("in");
     if (assignment.in_order) in_.expect("order");
     assignment.span = in_.since(begin);
-    syntax_.assignments.push_back(std::move(assignment));
+    const Span span = assignment.span;
+    if (unpacks) return {std::move(all), span};
+    assignment.target = all.targets[0];
+    assignment.value = all.values[0];
+    return {std::move(assignment), span};
   }
 
   Syntax& syntax_;
   ExpressionParser in_;
-  std::optional<std::size_t> block_;
+  Context context_;
+  std::optional<NodeId> last_target_;
 };
 
 }  // namespace
 
-Syntax parse(std::string_view source) {
+Syntax parse(std::string_view source, Dialect dialect) {
   Syntax syntax;
   syntax.source = source;
+  syntax.dialect = dialect;
   StatementParser(syntax).run();
   return syntax;
 }

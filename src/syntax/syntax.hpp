@@ -41,7 +41,7 @@ struct Reference {
 struct Call {
   std::string name;
 };
-/// `name.shape[operand]`.
+/// `name.shape[operand]`, or with no operand all the extents.
 struct Shape {
   Name array;
 };
@@ -63,8 +63,11 @@ struct Reduction {
   std::vector<Binder> binders;
 };
 
+/// `[a, b, c]`, as the value of a constant table or as one of its rows.
+struct List {};
+
 struct Node {
-  std::variant<Number, Reference, Call, Shape, Operation, Comparison, Logic, Reduction> kind;
+  std::variant<Number, Reference, Call, Shape, Operation, Comparison, Logic, Reduction, List> kind;
   std::vector<NodeId> operands;
   Span span;  ///< with any parentheses around it
   bool parenthesized = false;
@@ -83,14 +86,55 @@ struct Assignment {
   std::vector<Binder> loops;
   std::optional<NodeId> filter;
   bool in_order = false;
-  std::optional<std::size_t> block;
   Span span;
+};
+
+/// `a, b = b, a + b`. One value may be a shape, or a call with several results.
+struct Unpacking {
+  std::vector<NodeId> targets;
+  std::vector<NodeId> values;
+  Assignment rest;  ///< its clauses and its span
+};
+
+struct Item;
+using Body = std::vector<Item>;
+
+/// A `for`, or with no binder a `while True`. Any other `while` starts with a branch that breaks.
+struct Loop {
+  std::optional<Binder> binder;
+  Body body;
+};
+struct Branch {
+  NodeId condition{};
+  Body then;
+  Body otherwise;
+};
+/// What a `return` leaves: the body of a function.
+struct Scope {
+  Body body;
+};
+struct Jump {
+  enum class Kind : std::uint8_t { breaks, continues, returns };
+  Kind kind = Kind::breaks;
+  std::vector<NodeId> values;
+};
+
+struct Item {
+  std::variant<Assignment, Unpacking, Loop, Branch, Scope, Jump> kind;
+  Span span;  ///< of its first line
+
+  template <class T>
+  [[nodiscard]] const T* as() const {
+    return std::get_if<T>(&kind);
+  }
 };
 
 struct Function {
   Name name;
   std::vector<Name> parameters;
-  NodeId body{};
+  NodeId value{};  ///< if it has no body
+  Body body{};
+  std::size_t results = 1;
 };
 
 /// A function that came as its operations rather than as text, so that no name of the program means anything in it.
@@ -106,20 +150,24 @@ struct Traced {
   std::size_t result = 0;
 };
 
+/// The text that `ricci.jit` makes of a function has Python's meaning where that is not the language's: see
+/// docs/architecture.md.
+enum class Dialect : std::uint8_t { text, python };
+
 /// A program as it was written.
 struct Syntax {
   std::string source;
+  Dialect dialect = Dialect::text;
   Table<NodeId, Node> nodes;
-  std::vector<Assignment> assignments;
-  std::vector<Binder> blocks;
+  Body body;
   std::vector<Function> functions;
   std::vector<Traced> traced;
-  std::vector<Name> returns;
+  std::vector<Name> returns;  ///< with no `return`, the last target
   bool returns_tuple = false;
   std::set<std::string, std::less<>> names;  ///< all that could refer to an argument
 };
 
 /// Refuses text that is not a program, whatever its arguments.
-[[nodiscard]] Syntax parse(std::string_view source);
+[[nodiscard]] Syntax parse(std::string_view source, Dialect dialect = Dialect::text);
 
 }  // namespace ricci::syntax

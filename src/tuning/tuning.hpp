@@ -50,6 +50,10 @@ struct Target {
   X(handful_threads, 32, 32)            /* up to which long work in order is nearly serial */ \
   X(noted_steps, 10000, 10000)          /* from which `explain` says so */ \
   X(warned_steps, 0, 1000000)           /* and a call warns */ \
+  /* Control. */ \
+  X(host_items, 1 << 10, 64)            /* in a statement, for each step around it that is independent, from which it has launches */ \
+  X(first_search, 1 << 14, 0)           /* steps of a search that are taken at once, before 16 times as many; or 0 for all */ \
+  X(bounded_steps, 64, 64)              /* of a loop that may end early, up to which a gradient takes all and counts none */ \
   /* Fusion. Costs are in bytes moved. */ \
   X(operations_per_byte, 3, 6)          /* that take as long as it does */ \
   X(launch_bytes, 1 << 15, 1 << 20)     /* that take as long as a launch */ \
@@ -216,6 +220,7 @@ inline constexpr std::size_t accesses = 128;         ///< beyond which arguments
 inline constexpr std::int64_t border_width = 16;
 inline constexpr std::int64_t uncounted_iterations = 64;      ///< that a CPU runs without counting them
 inline constexpr std::int64_t unpolled_iterations = 1 << 16;  ///< and without a look for an interruption
+inline constexpr std::int64_t bounded_iterations = 1 << 20;   ///< of a `while`, beyond which it may as well never end
 
 // Storing a value, or computing it again.
 inline constexpr std::int64_t stored_elements = 1 << 24;  ///< that scratch may have, however small the arrays are
@@ -226,6 +231,13 @@ inline constexpr std::int64_t gradient_waste = 8;  ///< times the loop's own wor
 inline constexpr std::int64_t gradient_rows = 4;   ///< beyond which an index that no subscript has is a row
 inline constexpr std::int64_t compiled_coefficient = 16;  ///< of a subscript that is solved for its index
 inline constexpr std::int64_t window_gap = 64;            ///< between reads of a chunk, that is worth a second window
+
+// Raising loops.
+inline constexpr std::size_t substituted_nodes = 400;  ///< in a value that takes the place of its name
+inline constexpr std::size_t cheap_nodes = 8;          ///< in one that may do so inside a loop
+inline constexpr std::int64_t expansion = 4;     ///< times the largest array, for a local that each step gets a copy of
+inline constexpr std::size_t raised_depth = 12;  ///< of the blocks in a loop that is raised
+inline constexpr std::size_t raised_touches = 2000;  ///< its reads and writes
 
 // How far a pass searches.
 inline constexpr std::size_t factors = 32;           ///< of a product

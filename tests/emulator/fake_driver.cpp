@@ -164,6 +164,9 @@ int cuMemFreeHost(void* memory) { return std::free(memory), 0; }
 int cuEventCreate(void** event, unsigned /*flags*/) { return *event = &the_context, 0; }
 int cuEventDestroy_v2(void* /*event*/) { return 0; }
 int cuEventRecord(void* /*event*/, void* stream) { return drain(stream); }
+int cuEventQuery(void* /*event*/) { return 0; }
+int cuStreamCreate(void** stream, unsigned /*flags*/) { return *stream = nullptr, 0; }
+int cuStreamDestroy_v2(void* /*stream*/) { return 0; }
 int cuEventSynchronize(void* /*event*/) { return 0; }
 int cuStreamWaitEvent(void* /*stream*/, void* /*event*/, unsigned /*flags*/) { return 0; }
 int cuStreamSynchronize(void* stream) { return drain(stream); }

@@ -11,13 +11,14 @@
 #define RICCI_UNROLL_SHORT
 #define RICCI_UNROLL_BY(count)
 #define RICCI_NO_UNROLL
-#define RICCI_KERNEL(name, function, ...)                                                            \
-  extern "C" {                                                                                       \
-  extern const int name##_bytes = sizeof(ricci::kernel::Body);                                       \
-  void name(const void* bytes) {                                                                     \
-    const auto& body = *static_cast<const ricci::kernel::Body*>(bytes);                              \
-    if (body.gate.record == nullptr || body.gate.record->order[0] != body.gate.call) function(body); \
-  }                                                                                                  \
+#define RICCI_KERNEL(name, function, ...)                                                               \
+  extern "C" {                                                                                          \
+  extern const int name##_bytes = sizeof(ricci::kernel::Body);                                          \
+  void name(const void* bytes) {                                                                        \
+    const auto& body = *static_cast<const ricci::kernel::Body*>(bytes);                                 \
+    if ((body.gate.record == nullptr || body.gate.record->order[0] != body.gate.call) && body.is_due()) \
+      function(body);                                                                                   \
+  }                                                                                                     \
   }
 
 extern "C" {

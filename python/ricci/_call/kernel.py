@@ -14,7 +14,7 @@ from ricci._call import dynamo
 from ricci._call.explanation import Explanation, explain
 from ricci._errors import BadType, BadValue
 
-FORMAT = 1  # of the text, which pickles and exported graphs store
+FORMAT = 2  # of the text, which pickles and exported graphs store. In format 1, no source is `python`
 RENAMED_TUNING = dict(chain_rows="serial_rows", chain_bytes="serial_bytes")  # by the names that stored texts have
 RENAMED_TUNING |= dict(patch_height="transpose_height", patch_bytes="transpose_bytes")
 
@@ -30,17 +30,21 @@ class Recipe:
     functions: Sequence[Any] = ()  # see _frontends.tracing.Traced
     gradients: Sequence[Sequence[str]] = ()  # the arguments that it is differentiated for, and then its gradient
     trusted: bool = False  # a gradient whose forward call has checked the subscripts
+    python: bool = False  # the source is what `ricci.jit` has made of a function
     # For tests and benchmarks.
     interpret: bool = False
     tuning: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
     def text(self) -> str:
-        return json.dumps(vars(self) | dict(format=FORMAT), default=lambda number: dict(re=number.real, im=number.imag))
+        fields = vars(self) | dict(format=FORMAT if self.python else 1)
+        if not self.python:
+            del fields["python"]
+        return json.dumps(fields, default=lambda number: dict(re=number.real, im=number.imag))
 
     @staticmethod
     def read(text: str) -> Recipe:
         fields = json.loads(text, object_hook=lambda item: complex(item["re"], item["im"]) if "re" in item else item)
-        if fields.pop("format") != FORMAT:
+        if fields.pop("format") not in (1, FORMAT):
             raise BadValue("this kernel was stored by a later release of ricci\n  upgrade ricci, or make it again")
         tuning = {RENAMED_TUNING.get(name, name): value for name, value in fields.pop("tuning", {}).items()}
         return Recipe(**fields, tuning=tuning)
@@ -60,7 +64,7 @@ def encoded(text: str) -> bytes:
 
 
 class Kernel(_core.Engine):
-    """A program that compiles itself for the arguments that it is called with. Made by `ricci.kernel`.
+    """A program that compiles itself for the arguments that it is called with. Made by `ricci.kernel` or `ricci.jit`.
 
     It may be called from many threads at once, and pickled.
     """
@@ -78,6 +82,7 @@ class Kernel(_core.Engine):
             list(recipe.functions),
             recipe.gradients,
             recipe.trusted,
+            recipe.python,
             recipe.interpret,
             dict(recipe.tuning),
         )

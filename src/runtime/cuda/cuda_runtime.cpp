@@ -1,9 +1,12 @@
+#include <chrono>
 #include <limits>
 #include <map>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "ir/diagnostic.hpp"
+#include "ir/interruption.hpp"
 #include "ir/memory.hpp"
 #include "kernels/common/fault_record.hpp"
 #include "runtime/cuda/cublas.hpp"
@@ -55,6 +58,20 @@ class CudaWatch final : public Watch {
   void* record() override { return record_.get(); }
   void mark(Stream stream) override { check(driver().cuEventRecord(event_.get(), stream), "record an event"); }
 
+  void wait_interruptibly() override {
+    constexpr int not_ready = 600;
+    constexpr auto patience = std::chrono::milliseconds(20);
+    const auto start = std::chrono::steady_clock::now();
+    try {
+      for (; driver().cuEventQuery(event_.get()) == not_ready; Interruptible::poll()) {
+        if (std::chrono::steady_clock::now() - start > patience) std::this_thread::sleep_for(patience / 200);
+      }
+    } catch (...) {
+      stop_kernels();
+      throw;
+    }
+  }
+
   std::optional<kernel::FaultRecord> take(Stream stream) override {
     check(driver().cuEventSynchronize(event_.get()), "finish a stream's work");
     if (*static_cast<const volatile long long*>(alarm_.get()) == 0) return std::nullopt;
@@ -65,6 +82,18 @@ class CudaWatch final : public Watch {
   }
 
  private:
+  /// By a copy on another stream, which needs no multiprocessor.
+  void stop_kernels() {
+    constexpr unsigned non_blocking = 1;
+    Stream made = nullptr;
+    check(driver().cuStreamCreate(&made, non_blocking), "make a stream");
+    const std::shared_ptr<void> stream(made, driver().cuStreamDestroy_v2);
+    auto* const word = static_cast<long long*>(alarm_.get());
+    *word = 1;
+    runtime_.copy(&static_cast<kernel::FaultRecord*>(record_.get())->stop, word, sizeof *word, made);
+    check(driver().cuEventSynchronize(event_.get()), "finish a stream's work");
+  }
+
   void reset(Stream stream) {
     const kernel::FaultRecord none{0, static_cast<long long*>(alarm_.get())};
     *none.alarm = 0;

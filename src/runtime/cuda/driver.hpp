@@ -55,6 +55,9 @@ struct PoolProperties {
   X(cuEventCreate, Handle*, unsigned)                                                                             \
   X(cuEventDestroy_v2, Handle)                                                                                    \
   X(cuEventRecord, Handle, Stream)                                                                                \
+  X(cuEventQuery, Handle)                                                                                         \
+  X(cuStreamCreate, Stream*, unsigned)                                                                            \
+  X(cuStreamDestroy_v2, Stream)                                                                                   \
   X(cuEventSynchronize, Handle)                                                                                   \
   X(cuStreamWaitEvent, Stream, Handle, unsigned)                                                                  \
   X(cuStreamSynchronize, Stream)                                                                                  \

@@ -117,10 +117,10 @@ class ProductPlanner {
     KernelArgument word = KernelArgument::address(stored.buffer);
     word.value = stored.offset.constant;
     for (const auto& [index, coefficient] : stored.offset.coefficients) {
-      const bool stepped = builder_.stepping && builder_.stepping->index == index;
-      const Steps steps = stepped ? builder_.stepping->steps : builder_.request.sizes.steps(index);
+      const auto stepped = builder_.stepped(index);
+      const Steps steps = stepped ? stepped->steps : builder_.request.sizes.steps(index);
       add_wrapping(word.value, coefficient, steps.start);
-      if (stepped && steps.count > 1) word.per_step = coefficient * steps.step * bytes;
+      if (stepped && steps.count > 1) word.per_step[stepped->level] = coefficient * steps.step * bytes;
     }
     word.value *= bytes;
     return word;

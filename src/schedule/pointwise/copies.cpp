@@ -9,7 +9,7 @@ void copy_buffer(PlanBuilder& builder, BufferId from, BufferId to, std::string_v
   Nest nest(builder.request, builder.plan);
   for (const std::int64_t extent : target.shape) nest.add_axis(extent, false);
   const auto everywhere = [&](BufferId id) {
-    Place place{id, 0, builder.plan.buffers[id].strides, 0};
+    Place place{id, 0, builder.plan.buffers[id].strides};
     for (std::size_t axis = 0; axis < target.shape.size(); ++axis)
       place.strides[axis] *= target.shape[axis] > 1 ? 1 : 0;
     return place;

@@ -159,7 +159,8 @@ void plan_recurrence(PlanBuilder& builder, const Region& region, const Recurrenc
     for (const Statement* statement : region) {
       builder.statement = statement->origin;
       Statement whole = *statement;
-      if (statement->block && !builder.stepping) whole.loops.insert(whole.loops.begin(), recurrence.time);
+      if (builder.program.indices[recurrence.time.index].steps_block)
+        whole.loops.insert(whole.loops.begin(), recurrence.time);
       if (builder.can_fail()) plan_checks(builder, whole);
     }
     builder.await_faults();

@@ -21,6 +21,11 @@ void schedule_recurrence(PlanBuilder& builder, const Recurrence& recurrence, std
 
 /// For a region whose other loops are independent within each step, and have too little work for launches of their own.
 bool plan_cooperative_loop(PlanBuilder& builder, const Region& region, Loop time, const std::vector<Row>& rows);
+/// One launch for a block whose runner is no host.
+void plan_in_threads(PlanBuilder& builder, const Item& block);
+/// One launch for the statements of a block, with a thread for each row.
+void plan_rows_in_threads(PlanBuilder& builder, const std::vector<Statement>& statements, Loop time,
+                          const std::vector<Row>& rows);
 /// For a statement with two serial loops, and no others but its rows.
 bool plan_wavefront(PlanBuilder& builder, const Statement& statement, const Loop& outer, const Loop& inner,
                     const std::vector<Row>& rows);

@@ -69,7 +69,7 @@ class Wavefront {
     Reg band = loop_.turn(Turn::step);
     Reg column = right_;
     if (tiled_) {
-      const Reg diagonal = nest_.parameter(nest_.add_parameter({}, {KernelArgument::Base::zero, 0, 0, 1}));
+      const Reg diagonal = nest_.parameter(nest_.add_parameter({}, builder_.step_of_next_repeat()));
       const Reg first =
           nest_.apply(Op::max, nest_.size(0), nest_.apply(Op::subtract, diagonal, lowering_.given(across - 1)));
       band = nest_.apply(Op::add, first, nest_.coordinate(tile_axis));

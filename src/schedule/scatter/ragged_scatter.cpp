@@ -1,4 +1,4 @@
-// Scatters with a loop whose range differs from row to row. Only gradients have those.
+// Scatters with a loop whose range differs from row to row.
 
 #include "graph/contraction_axes.hpp"
 #include "lower/lowering.hpp"

@@ -344,11 +344,11 @@ class Folding {
     nest.begin(Role::value, type);
     std::vector<Reg> results;
     for (const auto& [into, first_bin] : targets) {
-      const std::int64_t old = nest.add_store({into, 0, builder_.plan.buffers[into].strides, 0}, is_half(like.type));
+      const std::int64_t old = nest.add_store({into, 0, builder_.plan.buffers[into].strides}, is_half(like.type));
       std::vector<Reg> operands;
       for (const std::int64_t value : {bins_, width_, planes_, parts}) operands.push_back(nest.size(value));
       operands.push_back(nest.read(old));
-      const std::int64_t first = nest.add_access({totals, first_bin, dense_strides(like.shape), 0});
+      const std::int64_t first = nest.add_access({totals, first_bin, dense_strides(like.shape)});
       results.push_back(nest.emit(Code::combine, type, std::move(operands), first));
       nest.last().reducer = reducer_of(fold_.op);
       nest.last().bits = {static_cast<std::uint64_t>(fold_.op == Op::add ? wide_total(total) : total), is_exact()};

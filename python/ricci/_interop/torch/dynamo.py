@@ -9,6 +9,7 @@ import torch
 
 from ricci._call.kernel import Recipe, kernel_of
 from ricci._frontends.einsum import einsum as eager_einsum
+from ricci._frontends.jit.kernel import specialised
 from ricci._interop.torch.call import call as recorded_call
 from ricci._interop.torch.operation import Boxed
 
@@ -16,6 +17,13 @@ from ricci._interop.torch.operation import Boxed
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def text_of(*fields: Any) -> str:
     return Recipe(*fields).text()
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def translated(text: str, kinds: tuple[Any, ...]) -> tuple[Any, ...]:
+    """For a function of `ricci.jit`: its kernel's text, its arguments, and the form of its results."""
+    kernel, arguments, form = specialised(text, kinds)
+    return kernel._text, arguments, form
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]

@@ -1,0 +1,1 @@
+"""`ricci.jit`: a Python function as a program's text."""

@@ -1,0 +1,146 @@
+"""The kernel that `ricci.jit` gives: one program for each way in which its function is called."""
+
+from __future__ import annotations
+
+import ast
+import copyreg
+import dataclasses
+import functools
+import json
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ricci._call import dynamo
+from ricci._call.arguments import type_and_shape
+from ricci._call.explanation import Explanation
+from ricci._call.kernel import FORMAT, Kernel, Recipe, kernel_of
+from ricci._errors import BadType, BadValue
+from ricci._frontends.jit.capture import Captured, definition_of
+from ricci._frontends.jit.expressions import NUMBERS
+from ricci._frontends.jit.translate import Form, parameters_of, translate
+
+Specialised = tuple[Kernel, tuple[tuple[int, str], ...], Form]
+PLAIN_KINDS = {bool: 0, int: 0, float: 0, complex: 0, type(None): None}
+
+
+def kind_of(value: Any) -> Any:
+    """See `translate`."""
+    if type(value) in PLAIN_KINDS:
+        return PLAIN_KINDS[type(value)]
+    rank = getattr(value, "ndim", None)
+    return (
+        rank if rank is not None else value if isinstance(value, str) else len(type_and_shape("an argument", value)[1])
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def specialised(text: str, kinds: tuple[Any, ...]) -> Specialised:
+    stored = json.loads(text)
+    source, arguments, form = translate(stored["function"], kinds)
+    recipe = dataclasses.replace(Recipe.read(stored["options"]), source=source, python=True)
+    return kernel_of(recipe.text()), arguments, form
+
+
+def formed(form: Form, results: Any) -> Any:
+    if not isinstance(form, tuple):
+        return None if form is None else results[form]
+    if form[0] == "tuple":
+        return tuple([formed(part, results) for part in form[1:]])  # noqa: C409, as torch.compile reads it
+    try:
+        length = int(results[form[2]])
+    except TypeError as error:
+        raise BadValue(
+            "return out[:n] has a length that depends on data, which a traced call cannot have\n  return out, n"
+        ) from error
+    return results[form[1]][:length]
+
+
+def value_of(known: Captured) -> Any:
+    """Of a parameter's default."""
+    if known["kind"] == "number":
+        return NUMBERS[known["type"]](known["text"])
+    if known["kind"] == "tuple":
+        return [value_of(item) for item in known["items"]]
+    if known["kind"] == "array" and known["items"]:
+        return np.array(value_of(known["items"]), known["dtype"])
+    if known["kind"] == "dtype":
+        return known["name"]
+    if known["kind"] != "constant":
+        raise BadType("a default of a jit function is a number, a small array, a type, a string or None")
+    return known["value"]
+
+
+def binder_of(function: Captured) -> Callable[..., tuple[Any, ...]]:
+    """Takes what the function does, and gives each parameter's value, far faster than `inspect` would."""
+    definition = definition_of(function)
+    names, written = [parameter.arg for parameter in parameters_of(definition)], definition.args
+    groups = ([ast.arg(one.arg) for one in group] for group in (written.posonlyargs, written.args, written.kwonlyargs))
+    only_positional, ordinary, only_named = groups
+    parameters = ast.arguments(only_positional, ordinary, None, only_named, [None] * len(only_named), None, [])
+    body = ast.Tuple([ast.Name(name, ast.Load()) for name in names], ast.Load())
+    module = compile(ast.fix_missing_locations(ast.Expression(ast.Lambda(parameters, body))), "<ricci.jit>", "eval")
+    binder = types.FunctionType(next(part for part in module.co_consts if isinstance(part, types.CodeType)), {})
+    defaults = {name: value_of(known) for name, known in function["defaults"].items()}
+    binder.__qualname__ = function["name"]
+    binder.__kwdefaults__ = {one.arg: defaults.pop(one.arg) for one in only_named if one.arg in defaults}
+    binder.__defaults__ = tuple(defaults.values())
+    return binder
+
+
+class JitKernel(Kernel):
+    """A Python function that compiles itself for the arguments that it is called with. Made by `ricci.jit`."""
+
+    @staticmethod
+    def of(function: Callable[..., Any], captured: Captured, options: Recipe) -> JitKernel:
+        made = JitKernel.__new__(JitKernel)
+        made.__setstate__(json.dumps(dict(format=FORMAT, function=captured, options=options.text())))
+        functools.update_wrapper(made, function, updated=())
+        return made
+
+    def __setstate__(self, text: str) -> None:
+        stored = json.loads(text)
+        if stored["format"] > FORMAT:
+            raise BadValue("this kernel was stored by a later release of ricci\n  upgrade ricci, or make it again")
+        self._text, self._captured = text, stored["function"]
+        self._bind = binder_of(self._captured)
+        self._known: dict[tuple[Any, ...], Specialised] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return copyreg.__newobj__, (type(self),), self._text  # type: ignore[attr-defined]
+
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        values = self._bind(*positional, **named)
+        kinds = tuple(map(kind_of, values))
+        if dynamo.is_tracing():
+            text, arguments, form = dynamo.substitutes().translated(self._text, kinds)
+            results = dynamo.substitutes().call(text, {name: values[k] for k, name in arguments})
+        else:
+            kernel, arguments, form = self._known.get(kinds) or self._specialise(kinds)
+            results = kernel(**{name: values[k] for k, name in arguments})
+        return results if form == 0 else formed(form, results)
+
+    def _specialise(self, kinds: tuple[Any, ...]) -> Specialised:
+        return self._known.setdefault(kinds, specialised(self._text, kinds))
+
+    def _program(self, *positional: Any, **named: Any) -> tuple[Kernel, dict[str, Any]]:
+        """The kernel that a call runs, and the arguments that it gets."""
+        values = self._bind(*positional, **named)
+        kernel, arguments, _ = self._specialise(tuple(map(kind_of, values)))
+        return kernel, {name: values[k] for k, name in arguments}
+
+    def explain(
+        self, device: str | None = None, gradient: Sequence[str] | None = None, /, **arguments: Any
+    ) -> Explanation:
+        """As for any kernel, with the function's arguments by name."""
+        if device is not None and not isinstance(device, str):
+            raise BadType(
+                'explain takes "cpu", "cuda" or None first\n  pass arrays by name, as in explain("cuda", x=x)'
+            )
+        kernel, own = self._program(**arguments)
+        return kernel.explain(device, gradient, **own)
+
+    def __repr__(self) -> str:
+        return f"ricci.jit({self._captured['name']})"

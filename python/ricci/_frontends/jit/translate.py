@@ -1,0 +1,406 @@
+"""Python's statements and calls, and a whole function."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import inspect
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ricci._frontends.jit import library
+from ricci._frontends.jit.capture import Captured, definition_of
+from ricci._frontends.jit.expressions import OPERATORS
+from ricci._frontends.jit.values import (
+    Array,
+    Callee,
+    Constant,
+    DType,
+    Function,
+    Iterable,
+    NewArray,
+    Prefix,
+    Scalar,
+    Unusable,
+    Value,
+    bare,
+    called,
+    combined,
+    literal,
+)
+from ricci._frontends.jit.variables import Variables
+from ricci._frontends.jit.webs import Webs
+from ricci._frontends.jit.writer import MARK, Frame, copy_of, text_of
+
+NONE = Constant(None)
+FOLDS = ("sum", "min", "max", "any", "all", "math.prod")
+REMEDIES: dict[type[ast.AST], str] = {
+    ast.Assert: "check before the call; subscripts are checked for you",
+    ast.Raise: "check before the call, or return a flag",
+    ast.FunctionDef: "define it above this function",
+    ast.Import: "import it above this function",
+    ast.ImportFrom: "import it above this function",
+    ast.Global: "return the value, or write it to an array that is passed",
+    ast.Nonlocal: "return the value, or write it to an array that is passed",
+}
+
+# How a call's value is made of its kernel's results: None, a result's position, ("prefix", array, length) with two
+# positions, or ("tuple", ...) with more forms.
+Form = Any
+
+
+class Translation(NamedTuple):
+    source: str
+    arguments: tuple[tuple[int, str], ...]  # the parameters that it uses: their positions, and its names for them
+    form: Form
+
+
+def parameters_of(definition: ast.FunctionDef) -> list[ast.arg]:
+    return [*definition.args.posonlyargs, *definition.args.args, *definition.args.kwonlyargs]
+
+
+class Translator(Variables):
+    def body(self, statements: Sequence[ast.stmt]) -> bool:
+        """Returns whether its end can be reached."""
+        for statement in statements:
+            self.node = statement
+            method = getattr(self, f"run_{type(statement).__name__}", None)
+            if method is None:
+                remedy = REMEDIES.get(type(statement), "write it with for, while, if and assignments")
+                self.refuse(f"a jit function cannot use {ast.unparse(statement).split()[0].rstrip(':')}", remedy)
+            if method(statement) is False:
+                return False
+        return True
+
+    def run_Pass(self, _: ast.Pass) -> None:
+        pass
+
+    def run_Expr(self, node: ast.Expr) -> None:
+        if isinstance(value := self.value(node.value), Scalar):
+            self.kept(value)  # it may fail
+
+    def run_Break(self, node: ast.Break | ast.Continue) -> bool:
+        self.emit(ast.unparse(node))
+        return False
+
+    run_Continue = run_Break
+
+    def run_Assign(self, node: ast.Assign) -> None:
+        value = self.value(node.value)
+        if isinstance(node.value, ast.List) and isinstance(value, tuple) and not value:
+            self.table(value)
+        value = self.kept(value) if len(node.targets) > 1 else value
+        for target in node.targets:
+            self.store(target, value)
+
+    def run_AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value:
+            self.store(node.target, self.value(node.value))
+
+    def run_AugAssign(self, node: ast.AugAssign) -> None:
+        if self.has_statements(node) and isinstance(node.target, ast.Subscript):
+            row = self.kept(self.value(node.target.value))
+            subscripts = self.kept(self.value(node.target.slice))
+            if isinstance(row, Array):
+                parts = subscripts if isinstance(subscripts, tuple) else (subscripts,)
+                element = row.at(*(self.as_number(part).text for part in parts))
+                return self.write(element, self.operation(node.op, self.kept(element), self.value(node.value)))
+        old = self.value(node.target)
+        new = self.operation(node.op, self.kept(old) if self.has_statements(node) else old, self.value(node.value))
+        symbol, name = OPERATORS.get(type(node.op)), text_of(old)
+        if (
+            symbol in ("+", "-", "*")
+            and new.text.startswith(f"({name} {symbol} ")
+            and not self.as_number(old).is_on_host
+        ):
+            self.require_writable(name)
+            return self.emit(f"{name} {symbol}= {bare(new.text[len(name) + 4 : -1])}")
+        return self.store(node.target, new)
+
+    def run_If(self, node: ast.If) -> bool:
+        test = self.condition(node.test)
+        if test.literal is not None:
+            return self.body(node.body if test.literal else node.orelse)
+        self.adopt_rebound_arguments(node)
+        before, ends = self.frame.values, []
+        for header, side in ((f"if {bare(test.text)}", node.body), ("else", node.orelse)):
+            self.node, self.frame.values = node, dict(before)
+            with self.block(header) if side else contextlib.nullcontext():
+                ends += [self.frame.values] if self.body(side) else []
+        self.frame.values = functools.reduce(self.joined, ends) if ends else before
+        return bool(ends)
+
+    @staticmethod
+    def joined(one: dict[str, Value], other: dict[str, Value]) -> dict[str, Value]:
+        differs = {name for name in one.keys() & other.keys() if one[name] != other[name]}
+        why = "{} is another thing on each path to here"
+        return one | other | {name: Unusable(why.format(name), "give it one array, or one number") for name in differs}
+
+    @contextlib.contextmanager
+    def loop_over(self, target: ast.expr, items: Iterable, body: Sequence[ast.AST]) -> Iterator[None]:
+        """`body` has all the reads of the target that a step makes."""
+        web = self.frame.webs.of(target)
+        is_index = isinstance(target, ast.Name) and bool(items.range) and len(web.writes) == 1
+        is_index = is_index and web.reads <= {part for node in body for part in ast.walk(node)}
+        index = self.new_name(target.id if isinstance(target, ast.Name) and is_index else "position")
+        with self.block(f"for {index} in {items.range or called('range', items.count()).text}"):
+            if isinstance(target, ast.Name) and is_index:
+                self.frame.values[target.id] = Scalar(index)
+            else:
+                self.store(target, Scalar(index) if items.range else items.at(index))
+            yield
+
+    def run_For(self, node: ast.For) -> None:
+        self.refuse_else(node)
+        items = library.as_iterable(self, self.value(node.iter))
+        self.adopt_rebound_arguments(node)
+        with self.loop_over(node.target, items, node.body):
+            self.body(node.body)
+
+    def run_While(self, node: ast.While) -> bool:
+        self.refuse_else(node)
+        self.adopt_rebound_arguments(node)
+        test = None if self.has_statements(node.test) else self.condition_alone(node.test)
+        with self.block(f"while {bare(test.text) if test else True}"):
+            if not test:
+                with self.block(f"if not {self.condition(node.test).text}"):
+                    self.emit("break")
+            self.body(node.body)
+        return not (test and test.literal) or any(isinstance(part, ast.Break) for part in ast.walk(node))
+
+    def condition_alone(self, node: ast.expr) -> Scalar | None:
+        """None if it needs a line before it."""
+        count, test = len(self.lines), self.condition(node)
+        is_alone = len(self.lines) == count
+        del self.lines[count:]
+        return test if is_alone else None
+
+    def refuse_else(self, loop: ast.For | ast.While) -> None:
+        if loop.orelse:
+            self.refuse("a loop takes no else here", "set a flag before the break, and test it after the loop")
+
+    def run_Return(self, node: ast.Return) -> bool:
+        value = self.value(node.value) if node.value else NONE
+        if self.is_controlled() or self.frame.results:
+            self.frame.results.append(self.as_result(value, iter(list(self.frame.result_names))))
+            self.emit("return")
+        else:
+            self.frame.results.append(value)
+        return False
+
+    def as_result(self, value: Value, names: Iterator[str]) -> Value:
+        """Each return gives its numbers the same names."""
+        if isinstance(value, tuple):
+            return tuple(self.as_result(item, names) for item in value)
+        if isinstance(value, Prefix):
+            return Prefix(value.array, self.as_number(self.as_result(value.length, names)))
+        if not isinstance(value, Scalar):
+            return self.kept(value)
+        name = next(names, None)
+        if name is None:
+            self.frame.result_names.append(name := self.new_name("result"))
+            self.emit_first(f"{name} = False")  # the least of all types
+        return self.assign(name, value)
+
+    def inline(self, function: Captured, bind: Callable[[ast.FunctionDef], None]) -> Value:
+        """`bind` gives the parameters their values."""
+        definition, outer = definition_of(function), getattr(self, "frame", None)
+        frame = self.frame = Frame(function, Webs(definition), self.indentation, len(self.blocks))
+        frame.first_line, self.node = len(self.lines), definition
+        self.lines.append("")
+        bind(definition)
+        early = [part for statement in definition.body for part in ast.walk(statement) if part is not statement]
+        has_early_return = any(isinstance(part, ast.Return) for part in early)
+        if has_early_return:
+            self.emit("def:")
+        self.indentation += has_early_return
+        if has_early_return:
+            self.emit("pass")
+        if self.body(definition.body):
+            frame.results.append(NONE)
+        self.indentation -= has_early_return
+        self.node = definition
+        if any(result != frame.results[0] for result in frame.results):
+            self.refuse(
+                f"{function['name']} does not return the same things on every path",
+                "return as many values each time, with the same arrays, and end the function with a return",
+            )
+        result = self.swap_back(frame.results[0] if frame.results else NONE)
+        for name, (owner, blocks) in list(self.made_in.items()):
+            self.made_in[name] = (outer if owner is frame and outer else owner, blocks)
+        self.frame = outer or frame
+        return result
+
+    def call_function(self, function: Captured, positional: list[Value], named: dict[str, Value]) -> Value:
+        definition, node = definition_of(function), self.node
+        if definition.args.vararg or definition.args.kwarg:
+            self.refuse(f"{function['name']} takes *args or **kwargs", "name each of its arguments")
+        names = [parameter.arg for parameter in parameters_of(definition)]
+        most = len(names) - len(definition.args.kwonlyargs)
+        given = dict(zip(names, positional, strict=False))
+        lacking = set(names) - given.keys() - named.keys()
+        if (
+            len(positional) > most
+            or named.keys() - (set(names) - given.keys())
+            or lacking - function["defaults"].keys()
+        ):
+            self.refuse(f"these are not the arguments of {function['name']}", f"it takes {', '.join(names)}")
+        given |= named | {name: self.captured(name, function["defaults"][name]) for name in lacking}
+
+        def bind(own: ast.FunctionDef) -> None:
+            for parameter in parameters_of(own):
+                self.bind(parameter.arg, parameter, given[parameter.arg])
+
+        result = self.inline(function, bind)
+        self.node = node
+        return result
+
+    def call(self, node: ast.Call) -> Value:
+        callee = self.value(node.func)
+        if any(keyword.arg is None for keyword in node.keywords):
+            self.refuse("a jit function cannot pass **arguments", "name each")
+        is_fold = isinstance(callee, Callee) and callee.name in FOLDS and bool(node.args)
+        if isinstance(callee, Callee) and is_fold and (len(node.args) == 1 or callee.name == "sum"):
+            return self.fold(callee.name, node)
+        values = self.values([*node.args, *(keyword.value for keyword in node.keywords)])
+        positional = values[: len(node.args)]
+        named = {str(key.arg): value for key, value in zip(node.keywords, values[len(node.args) :], strict=True)}
+        if isinstance(callee, Function):
+            return self.call_function(callee.captured, positional, named)
+        if isinstance(callee, DType) and len(positional) == 1:
+            return Scalar(callee.cast(self.as_number(positional[0]).text), self.as_number(positional[0]).is_on_host)
+        if not isinstance(callee, Callee):
+            self.refuse(f"{ast.unparse(node.func)} is no function", "subscript an array in square brackets")
+        if callee.is_cpp and not named:
+            return Scalar(called(callee.name, *map(self.as_number, positional)).text)
+        if callee.name in ("min", "max") and not named and positional:
+            return functools.reduce(functools.partial(called, f"first_{callee.name}"), map(self.as_number, positional))
+        if callee.name == ".fill" and len(positional) == 1:
+            self.write_all(library.as_array(self, callee.bound[0]), positional[0])
+            return NONE
+        return self.call_library(callee, node, positional, named)
+
+    def call_library(self, callee: Callee, node: ast.Call, positional: list[Value], named: dict[str, Value]) -> Value:
+        function = library.FUNCTIONS.get(callee.name)
+        if function is None:
+            self.refuse(
+                f"a jit function cannot call {ast.unparse(node.func)}", "write it as a loop, or call it outside"
+            )
+        try:
+            inspect.signature(function).bind(self, *callee.bound, *positional, **named)
+        except TypeError:
+            self.refuse(f"{ast.unparse(node.func)} does not take these arguments here", "write it as a loop")
+        return function(self, *callee.bound, *positional, **named)
+
+    def each_item(self, source: ast.expr, take: Callable[[Scalar], None], only_first: bool = False) -> None:
+        """Of a generator, or of anything that a loop runs over. With `only_first`, there must be one, and no filter."""
+        is_generator = isinstance(source, ast.GeneratorExp | ast.ListComp)
+        name = ast.Name("item", ast.Load())
+        parts = source.generators if is_generator else [ast.comprehension(name, source, [], 0)]  # type: ignore[attr-defined]
+        outside = dict(self.frame.values)
+        with contextlib.ExitStack() as blocks:
+            for part in parts:
+                items = library.as_iterable(self, self.value(part.iter))
+                if only_first:
+                    self.require_an_item(items.count())
+                    self.store(part.target, items.at("0"))
+                else:
+                    blocks.enter_context(self.loop_over(part.target, items, [source]))
+                for test in part.ifs:
+                    blocks.enter_context(self.block(f"if {bare(self.condition(test).text)}"))
+            take(self.number(source.elt if is_generator else name))  # type: ignore[attr-defined]
+        self.frame.values = outside
+
+    def require_an_item(self, count: Scalar) -> None:
+        self.kept(Scalar(f"min[{self.new_name('e')} in range(min(int({bare(count.text)}), 1))](0)"))
+
+    def fold(self, name: str, node: ast.Call) -> Value:
+        options = [*node.args[1:], *(keyword.value for keyword in node.keywords if keyword.arg == "start")]
+        if len(options) < len(node.keywords) + len(node.args) - 1:
+            self.refuse(f"{name} takes no such option here", "write it as a loop, with a start of your own")
+        total, source = self.new_name(name.rpartition(".")[2]), node.args[0]
+        if name in ("min", "max"):
+            return self.extreme(name, total, source)
+        starts = {"sum": literal(0), "math.prod": literal(1), "any": literal(False), "all": literal(True)}
+        self.assign(total, self.number(options[0]) if options else starts[name])
+        if name in ("sum", "math.prod"):
+            self.each_item(source, lambda item: self.emit(f"{total} {'+*'[name != 'sum']}= {bare(item.text)}"))
+            return Scalar(total)
+
+        def settle(item: Scalar) -> None:
+            with self.block(f"if {'not ' * (name == 'all')}{item.text}"):
+                self.assign(total, literal(name == "any"))
+                self.emit("return")
+
+        with self.block("def"):
+            self.each_item(source, settle)
+        return Scalar(total)
+
+    def extreme(self, name: str, best: str, source: ast.expr) -> Value:
+        """As Python's: the first item stays until one compares as better."""
+        parts = getattr(source, "generators", [])
+        if len(parts) <= 1 and not any(part.ifs for part in parts) and not self.calls_functions(source):
+            self.each_item(source, lambda item: self.emit(f"{best} = {bare(item.text)}"), only_first=True)
+            self.each_item(source, lambda item: self.emit(f"{best} = first_{name}({best}, {bare(item.text)})"))
+            return Scalar(best)
+        has_item = self.assign(self.new_name("has_item"), literal(False))
+        self.assign(best, literal(False))
+
+        def take(item: Scalar) -> None:
+            item = self.kept_number(item)
+            self.assign(best, combined(f"first_{name}({best}, {{0}}) if {{1}} else {{0}}", item, has_item))
+            self.assign(has_item.text, literal(True))
+
+        self.each_item(source, take)
+        self.require_an_item(has_item)
+        return Scalar(best)
+
+    def calls_functions(self, node: ast.AST) -> bool:
+        return any(
+            self.has_statements(part.func) or self.has_statements(ast.Call(part.func, [], []))
+            for part in ast.walk(node)
+            if isinstance(part, ast.Call)
+        )
+
+    def form_of(self, value: Value, results: list[str]) -> Form:
+        if value == NONE:
+            return None
+        if isinstance(value, tuple):
+            return ("tuple", *(self.form_of(item, results) for item in value))
+        if isinstance(value, Prefix):
+            return "prefix", self.form_of(value.array, results), self.form_of(value.length, results)
+        if isinstance(value, NewArray) or (isinstance(value, Array) and value.row):
+            value = self.kept(value if isinstance(value, NewArray) else copy_of(value))
+        if not isinstance(value, Array | Scalar):
+            self.refuse("a jit function returns arrays, numbers, a tuple of those, or nothing", "return one of those")
+        name = value.name if isinstance(value, Array) else self.assign(self.new_name("result"), value).text
+        results += [] if name in results else [name]
+        return results.index(name)
+
+
+def translate(function: Captured, kinds: Sequence[Any]) -> Translation:
+    """`kinds` has each argument's number of axes, or the argument itself if it is None or a string."""
+    translator, names = Translator(), []
+
+    def bind(definition: ast.FunctionDef) -> None:
+        parameters = parameters_of(definition)
+        names.extend(translator.new_name(parameter.arg) for parameter in parameters)
+        for parameter, name, kind in zip(parameters, names, kinds, strict=True):
+            is_array = isinstance(kind, int)
+            value = Constant(kind) if not is_array else Array(name, kind) if kind > 0 else Scalar(name, True)
+            translator.bind(parameter.arg, parameter, value)
+
+    results: list[str] = []
+    form = translator.form_of(translator.inline(function, bind), results)
+    lines = [line for line in "\n".join(translator.lines).split("\n") if line]
+    code = "\n".join(line.partition("  # ")[0] for line in lines)
+    written = [name for name in names if name in re.findall(r"(?m)^ *([^\s\[=]+)\[.*\] [-+*]?= ", code)]
+    results += [] if results else written[:1] or [translator.new_name("nothing")]
+    if not re.search(r"(?m) [-+*]?= ", code) or (form is None and not written):
+        lines.append(translator.line(f"{results[0] if form is None else translator.new_name('nothing')} = False", 0))
+    words = set(re.findall(r"[^\s()\[\],.:~*+-]+", code)) | set(results)
+    is_tuple = isinstance(form, tuple)
+    source = "\n".join([MARK, *lines, translator.line(f"return {', '.join(results)}{',' * is_tuple}", 0)])
+    return Translation(source, tuple((k, name) for k, name in enumerate(names) if name in words), form)

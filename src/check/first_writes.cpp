@@ -1,0 +1,268 @@
+#include "check/first_writes.hpp"
+
+#include "ir/dependence.hpp"
+#include "ir/program_builder.hpp"
+
+namespace ricci {
+namespace {
+
+/// Elements that have been written for sure, at each value of the loops.
+struct Write {
+  std::vector<ExprId> subscripts;
+  std::vector<Loop> loops;  ///< that are over
+  std::vector<const Statement*> statements;
+};
+
+class WriteFinder {
+ public:
+  WriteFinder(const Program& program, Sizes& sizes, std::span<const Item> items, ArrayId array)
+      : program_(program), sizes_(sizes), items_(items), array_(array), touches_(touches_of(program, items)) {
+    for (const std::int64_t extent : sizes.shape(array)) whole_.push_back({0, extent - 1});
+    for (const Touch& touch : touches_) {
+      for (const Control* control : touch.around) bound_.insert(control->index);
+    }
+    std::erase_if(touches_, [&](const Touch& touch) { return touch.array != array; });
+  }
+
+  FirstWrites run() {
+    FirstWrites found;
+    if (contains(sizes_.shape(array_), 0)) return found;
+    std::vector<Write> writes;
+    follow(items_, writes);
+    std::erase_if(writes, [&](const Write& write) { return !box_of(write); });
+    found.holes = holes_in(whole_, boxes_of(writes), FirstWrites::most_holes + 1);
+    if (found.holes.size() > FirstWrites::most_holes) found.holes = {whole_};
+    for (const Touch* read : open_) {
+      const auto is_late = [&](const Touch& write) {
+        return write.writes &&
+               any_of(writes, [&](const Write& own) { return contains(own.statements, write.statement); }) &&
+               may_come_first(*read, write);
+      };
+      if (!found.open_read) found.open_read = program_[read->use.expr].span;
+      if (!found.early_read && any_of(touches_, is_late)) found.early_read = program_[read->use.expr].span;
+    }
+    return found;
+  }
+
+ private:
+  std::optional<Cuboid> box_of(const Write& write) {
+    const auto is_over = [&](IndexId index) { return contains(indices_of(write.loops), index); };
+    return all_of(write.subscripts, [&](ExprId id) { return all_of(program_[id].free, is_over); })
+               ? box_written(program_, sizes_, write.subscripts, write.loops)
+               : std::nullopt;
+  }
+
+  std::vector<Cuboid> boxes_of(const std::vector<Write>& writes) {
+    std::vector<Cuboid> boxes;
+    for (const Write& write : writes) {
+      if (auto box = box_of(write)) boxes.push_back(std::move(*box));
+    }
+    return boxes;
+  }
+
+  /// Whether they are the same elements, up to the names of their loops.
+  bool are_alike(const Write& a, const Write& b) {
+    const auto same_steps = [&](Loop one, Loop other) { return sizes_.steps(one.index) == sizes_.steps(other.index); };
+    const auto same_subscript = [&](ExprId one, ExprId other) {
+      auto form = sizes_.affine(one);
+      const auto wanted = sizes_.affine(other);
+      if (!form || !wanted) return one == other;
+      for (std::size_t k = 0; k < a.loops.size(); ++k) {
+        if (auto term = form->coefficients.extract(a.loops[k].index))
+          form->coefficients[b.loops[k].index] = term.mapped();
+      }
+      return form->constant == wanted->constant && form->coefficients == wanted->coefficients;
+    };
+    return std::ranges::equal(a.loops, b.loops, same_steps) &&
+           std::ranges::equal(a.subscripts, b.subscripts, same_subscript);
+  }
+
+  bool is_written(const std::vector<ExprId>& subscripts, const std::vector<Write>& writes) {
+    if (any_of(writes, [&](const Write& write) { return write.loops.empty() && write.subscripts == subscripts; }))
+      return true;
+    Cuboid reach = whole_;
+    for (std::size_t axis = 0; axis < reach.size(); ++axis) {
+      const auto form = sizes_.affine(subscripts[axis]);
+      const Interval side = (form ? sizes_.interval(*form) : std::nullopt).value_or(reach[axis]);
+      reach[axis] = {std::max(side.low, reach[axis].low), std::min(side.high, reach[axis].high)};
+    }
+    return holes_in(reach, boxes_of(writes), 1).empty();
+  }
+
+  void note_reads(const Statement* statement, const Control* control, const std::vector<Write>& writes) {
+    for (const Touch& touch : touches_) {
+      const bool is_own = statement
+                              ? touch.statement == statement
+                              : !touch.statement && (touch.around.empty() ? nullptr : touch.around.back()) == control;
+      if (is_own && !touch.writes && !is_written(touch.subscripts, writes)) open_.push_back(&touch);
+    }
+  }
+
+  [[nodiscard]] bool always_runs(IndexId index) { return program_.is_fixed(index) && sizes_.steps(index).count > 0; }
+
+  void follow(const Statement& statement, std::vector<Write>& writes) {
+    if (any_of(statement.loops, [&](Loop loop) { return program_.is_fixed(loop.index) && !always_runs(loop.index); }))
+      return;
+    note_reads(&statement, nullptr, writes);
+    if (statement.array == array_ && program_.exprs.is_true(statement.filter) &&
+        all_of(statement.subscripts, [&](ExprId id) { return program_[id].formula; }) &&
+        all_of(statement.loops, [&](Loop loop) { return always_runs(loop.index); }) &&
+        !is_written(statement.subscripts, writes))
+      writes.push_back({statement.subscripts, statement.loops, {&statement}});
+  }
+
+  /// Those that each of its steps adds.
+  std::vector<Write> added_by(const Control& control, std::vector<Write> writes) {
+    const auto before = std::ssize(writes);
+    if (program_.is_fixed(control.index) && !always_runs(control.index)) return {};
+    follow(control.body, writes, &control);
+    return {writes.begin() + before, writes.end()};
+  }
+
+  void follow(std::span<const Item> items, std::vector<Write>& writes, const Control* around = nullptr) {
+    for (std::size_t k = 0; k < items.size(); ++k) {
+      const Control* const control = items[k].control();
+      if (!control) {
+        follow(*items[k].statement(), writes);
+        continue;
+      }
+      const Range& range = program_.indices[control->index].range;
+      if (program_.exprs.reads(range.start, array_) || program_.exprs.reads(range.stop, array_))
+        note_reads(nullptr, around, writes);
+      if (control->condition && control->condition->array == array_) note_reads(nullptr, control, writes);
+      std::vector<Write> added = added_by(*control, writes);
+      if (control->is_branch) {
+        if (k + 1 < items.size() && are_alternatives(items[k], items[k + 1]))
+          add_common(std::move(added), added_by(*items[++k].control(), writes), writes);
+        continue;
+      }
+      for (Write& write : always_runs(control->index) ? std::span(added) : std::span<Write>{}) {
+        const bool moves =
+            any_of(write.subscripts, [&](ExprId id) { return contains(program_[id].free, control->index); });
+        if (moves) write.loops.insert(write.loops.begin(), {control->index});
+        if (!moves || !control->condition) writes.push_back(std::move(write));
+      }
+    }
+  }
+
+  void add_common(std::vector<Write> then, const std::vector<Write>& otherwise, std::vector<Write>& writes) {
+    for (Write& write : then) {
+      const auto box = box_of(write);
+      const bool is_covered = box && holes_in(*box, boxes_of(otherwise), 1).empty();
+      const std::size_t own = write.statements.size();
+      for (const Write& other : otherwise) {
+        if (is_covered || are_alike(write, other))
+          write.statements.insert(write.statements.end(), other.statements.begin(), other.statements.end());
+      }
+      if (write.statements.size() > own) writes.push_back(std::move(write));
+    }
+  }
+
+  /// Whether the read may be of an element that the write has yet to reach, or is about to.
+  bool may_come_first(const Touch& read, const Touch& write) {
+    std::vector<Loop> shared;
+    for (std::size_t k = 0; k < std::min(read.around.size(), write.around.size()) && read.around[k] == write.around[k];
+         ++k)
+      shared.push_back({read.around[k]->index});
+    const std::size_t depth = shared.size();
+    const bool are_apart = depth < std::min(read.around.size(), write.around.size()) && read.around[depth]->is_branch &&
+                           write.around[depth]->is_branch &&
+                           read.around[depth]->condition.value().array == write.around[depth]->condition.value().array;
+    if (read.statement == write.statement)
+      shared.insert(shared.end(), write.statement->loops.begin(), write.statement->loops.end());
+    Prover prover(program_, &sizes_);
+    prover.let_steps_differ();
+    Claim late = comes_later(prover, program_, shared);
+    if (&read < &write && !are_apart) late = std::move(late) || agree_on(prover, shared);
+    return prover.possible(late && agree_on(prover, outer_loops({&read, &write})) && meet(prover, read, write));
+  }
+
+  /// The blocks around the items, as far as these depend on them.
+  std::vector<Loop> outer_loops(std::array<const Touch*, 2> touches) {
+    std::vector<Loop> loops;
+    for (const Touch* touch : touches) {
+      for (const ExprId subscript : touch->subscripts) {
+        for (const IndexId index : program_[subscript].free) {
+          if (program_.indices[index].steps_block && !bound_.contains(index)) loops.push_back({index});
+        }
+      }
+    }
+    return loops;
+  }
+
+  const Program& program_;
+  Sizes& sizes_;
+  std::span<const Item> items_;
+  ArrayId array_;
+  std::vector<Touch> touches_;
+  Cuboid whole_;
+  std::set<IndexId> bound_;
+  std::vector<const Touch*> open_;
+};
+
+}  // namespace
+
+std::optional<Cuboid> box_written(const Program& program, Sizes& sizes, const std::vector<ExprId>& subscripts,
+                                  const std::vector<Loop>& loops) {
+  Cuboid box;
+  std::set<IndexId> used;
+  if (!all_of(loops, [&](const Loop& loop) { return program.is_fixed(loop.index); })) return std::nullopt;
+  for (const ExprId subscript : subscripts) {
+    const auto form = sizes.affine(subscript);
+    const auto side = form ? sizes.interval(*form) : std::nullopt;
+    if (!side) return std::nullopt;
+    std::multimap<std::uint64_t, std::int64_t> counts_by_stride;
+    for (const auto& [index, coefficient] : form->coefficients) {
+      const Steps steps = sizes.steps(index);
+      if (steps.count == 1) continue;
+      if (!used.insert(index).second) return std::nullopt;
+      counts_by_stride.emplace(std::abs(coefficient * steps.step), steps.count);
+    }
+    std::uint64_t filled = 1;
+    for (const auto& [stride, count] : counts_by_stride) {
+      if (stride > filled) return std::nullopt;
+      filled += stride * (count - 1);
+    }
+    box.push_back(*side);
+  }
+  return box;
+}
+
+std::vector<Cuboid> holes_in(const Cuboid& region, const std::vector<Cuboid>& boxes, std::size_t most) {
+  std::vector<Cuboid> holes;
+  for (std::vector<std::pair<Cuboid, std::size_t>> pending = {{region, 0}}; !pending.empty() && holes.size() < most;) {
+    auto [rest, next] = std::move(pending.back());
+    pending.pop_back();
+    const auto misses = [&rest = rest](const Cuboid& box) {
+      return !std::equal(box.begin(), box.end(), rest.begin(),
+                         [](Interval a, Interval b) { return a.low <= b.high && b.low <= a.high; });
+    };
+    while (next < boxes.size() && misses(boxes[next])) ++next;
+    if (next == boxes.size()) {
+      holes.push_back(std::move(rest));
+      continue;
+    }
+    for (std::size_t axis = 0; axis < rest.size(); ++axis) {
+      const Interval side = rest[axis];
+      const Interval cover = boxes[next][axis];
+      for (const Interval outside : {Interval{cover.high + 1, side.high}, Interval{side.low, cover.low - 1}}) {
+        rest[axis] = outside;
+        if (outside.low <= outside.high) pending.emplace_back(rest, next + 1);
+      }
+      rest[axis] = {std::max(side.low, cover.low), std::min(side.high, cover.high)};
+    }
+  }
+  return holes;
+}
+
+std::vector<std::int64_t> corner_of(const Cuboid& box) {
+  std::vector<std::int64_t> corner;
+  for (const Interval side : box) corner.push_back(side.low);
+  return corner;
+}
+
+FirstWrites first_writes(const Program& program, Sizes& sizes, std::span<const Item> items, ArrayId array) {
+  return WriteFinder(program, sizes, items, array).run();
+}
+
+}  // namespace ricci

@@ -1,0 +1,124 @@
+// The part of lowering that runs blocks in one thread.
+
+#include "lower/lowering.hpp"
+
+namespace ricci {
+namespace {
+
+/// Steps of a GPU's loops between two looks at whether the call has been interrupted.
+constexpr std::int64_t poll_period = 1 << 10;
+
+}  // namespace
+
+bool may_never_end(const PlanBuilder& builder, const Control& loop) {
+  return loop.condition && !loop.is_branch &&
+         (!builder.program.is_fixed(loop.index) || builder.count(loop.index) > budget::bounded_iterations);
+}
+
+void Lowering::run_in_thread(std::span<const Item> items, bool is_alone) {
+  written_ = arrays_written(items);
+  const auto can_fail = [&](const Control& /*any*/) { return builder_.reads == Reads::as_written; };
+  if (any_control(items, can_fail) || is_polled(items)) has_failed_ = nest_.emit(Code::variable, DType::boolean);
+  if (is_polled(items)) steps_taken_ = nest_.emit(Code::variable, DType::uint32);
+  for (const ArrayId array : written_) {
+    if (!program_.arrays[array].shape.empty()) continue;
+    const DType type = computed(program_.arrays[array].type);
+    registers_[array] = nest_.emit(Code::variable, type);
+    if (is_alone)
+      nest_.emit(Code::assign, type,
+                 {registers_[array], nest_.emit(Code::load, type, {nest_.size(0)}, pointer(builder_.buffers[array]))});
+  }
+  run(items);
+  for (const auto& [array, value] : is_alone ? registers_ : std::map<ArrayId, Reg>{})
+    write(builder_.buffers[array], {}, value);
+}
+
+bool Lowering::is_polled(std::span<const Item> items) const {
+  return builder_.is_gpu() && !builder_.request.deferred &&
+         any_control(items, [&](const Control& loop) { return may_never_end(builder_, loop); });
+}
+
+void Lowering::run(std::span<const Item> items) {
+  for (std::size_t k = 0; k < items.size(); ++k) {
+    // What has been read may be written before the next.
+    const std::pair marks(known_.mark(), tested_.mark());
+    const Control* const control = items[k].control();
+    if (!control) {
+      builder_.statement = items[k].statement()->origin;
+      run_loops(*items[k].statement(), 0);
+    } else if (control->is_branch) {
+      const Control* const other =
+          k + 1 < items.size() && are_alternatives(items[k], items[k + 1]) ? items[++k].control() : nullptr;
+      branch(
+          holds(control->condition.value()), [&] { run(control->body); },
+          other ? std::function<void()>([&] { run(other->body); }) : nullptr);
+    } else {
+      run_steps(items[k]);
+    }
+    known_.leave(marks.first);
+    tested_.leave(marks.second);
+  }
+}
+
+Reg Lowering::holds(Flag flag) {
+  const Reg value = lower(builder_.terms.load(flag.array, {}));
+  return flag.truth ? value : nest_.apply(Op::invert, value);
+}
+
+void Lowering::run_loops(const Statement& statement, std::size_t depth) {
+  if (depth < statement.loops.size()) {
+    const auto [index, backward] = statement.loops[depth];
+    if (axes_.contains(index)) return run_loops(statement, depth + 1);
+    const Range range = program_.indices[index].range;
+    return run_through(index, backward ? builder_.program.exprs.reversed(range) : range,
+                       [&](Reg /*position*/) { run_loops(statement, depth + 1); });
+  }
+  if (!registers_.contains(statement.array)) return iterate(statement);
+  only_if(statement.filter, [&] {
+    nest_.emit(Code::assign, program_[statement.value].type, {registers_[statement.array], lower(statement.value)});
+  });
+}
+
+void Lowering::run_steps(const Item& item) {
+  const Control& loop = *item.control();
+  const Range range = program_.indices[loop.index].range;
+  lower_silently(range.start);
+  lower_silently(range.stop);
+  // After a fault, the values that would end a loop may never come.
+  const bool stops_on_failure = is_polled(loop.body) || (builder_.reads == Reads::as_written &&
+                                                         (loop.condition || !program_.is_fixed(loop.index)));
+  Reg repeat{};
+  run_through(loop.index, range, [&](Reg position) {
+    repeat = position;
+    // The bounds may have read what the steps write.
+    auto outside = std::exchange(known_, {});
+    if (loop.condition) stop_if(holds({loop.condition->array, !loop.condition->truth}));
+    known_ = {};
+    if (stops_on_failure) stop_if(has_failed_.value());
+    if (steps_taken_ && may_never_end(builder_, loop)) poll();
+    run(loop.body);
+    known_ = std::move(outside);
+  });
+  Nest::Note& note = nest_.note(repeat);
+  note.obstacle =
+      Obstacle{loop.condition ? "each step decides whether there is another" : "its steps depend on each other"};
+  if (!loop.condition) return;
+  note.count = std::min(note.count.value_or(HUGE_VAL), static_cast<double>(builder_.tuning.ragged_guess));
+  note.is_guess = true;
+  if (!builder_.is_gpu() && may_never_end(builder_, loop))
+    nest_.routine.functions.back().body[static_cast<std::size_t>(repeat)].detail = static_cast<int>(Polling::each_step);
+}
+
+void Lowering::poll() {
+  const auto word = [&](std::int64_t value) { return nest_.literal(value, DType::uint32); };
+  const Reg steps = steps_taken_.value();
+  nest_.emit(Code::assign, DType::uint32, {steps, nest_.apply(Op::add, steps, word(1))});
+  branch(nest_.apply(Op::equal, nest_.apply(Op::bit_and, steps, word(poll_period - 1)), word(0)), [&] {
+    branch(nest_.emit(Code::is_stopped, DType::boolean, {}, fault_parameters()), [&] {
+      nest_.emit(Code::assign, DType::boolean, {has_failed_.value(), nest_.literal(true, DType::boolean)});
+      nest_.emit(Code::stop, DType::boolean);
+    });
+  });
+}
+
+}  // namespace ricci
