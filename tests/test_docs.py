@@ -5,6 +5,7 @@ A `cpp` or `c` block is a program.
 """
 
 import doctest
+import linecache
 import re
 
 import pytest
@@ -18,12 +19,14 @@ def blocks(page, languages):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python|pycon")], ids=lambda page: page.name)
-def test_python_examples(page):
-    names = {}
+def test_python_examples(page, monkeypatch):
+    names = {"__name__": page.stem}
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
-    for language, text in blocks(page, "python|pycon"):
+    for position, (language, text) in enumerate(blocks(page, "python|pycon")):
         if language == "python":
-            exec(text, names)
+            file = f"<{page.name}, block {position}>"  # where ricci.jit finds a function's source
+            monkeypatch.setitem(linecache.cache, file, (len(text), None, text.splitlines(keepends=True), file))
+            exec(compile(text, file, "exec"), names)
         else:
             test = doctest.DocTestParser().get_doctest(text, names, page.name, None, None)
             runner.run(test, clear_globs=False)
