@@ -53,12 +53,13 @@ std::vector<IndexId> independent_indices(const Program& program, const Statement
   const std::vector<Use> reads = reads_elsewhere(program, statement);
   const bool distinct =
       statement.must_not_collide && all_of(statement.subscripts, [&](ExprId id) { return program[id].formula; });
-  std::vector<IndexId> independent;
-  for (const Loop& loop : statement.loops) {
+  // Iterations that meet agree on each index that is independent: in `y[i * n + j]`, that `i` is shows that `j` is.
+  std::vector<Loop> agreed = outer;
+  const auto is_independent = [&](const Loop& loop) {
     const auto crosses = [&](const auto& touch) {
       Prover prover(program, sizes);
       const Claim apart = differs(prover.value(loop.index), prover.value(loop.index, Iteration::other));
-      return prover.possible(apart && agree_on(prover, outer) && touch(prover));
+      return prover.possible(apart && agree_on(prover, agreed) && touch(prover));
     };
     const auto collides = [&](Prover& prover) {
       return writes(prover, statement, statement.subscripts) && prover.holds(statement.filter, true);
@@ -66,7 +67,25 @@ std::vector<IndexId> independent_indices(const Program& program, const Statement
     const auto is_fed = [&](const Use& read) {
       return crosses([&](Prover& prover) { return feeds(prover, program, statement, read); });
     };
-    if ((distinct || !crosses(collides)) && !any_of(reads, is_fed)) independent.push_back(loop.index);
+    return (distinct || !crosses(collides)) && !any_of(reads, is_fed);
+  };
+  const auto shares_axis = [&](const Loop& loop) {
+    return any_of(statement.subscripts,
+                  [&](ExprId id) { return program[id].free.size() > 1 && contains(program[id].free, loop.index); });
+  };
+  std::vector<Loop> open = statement.loops;
+  for (bool grows = true; grows;) {
+    grows = false;
+    std::erase_if(open, [&](const Loop& loop) {
+      if (!is_independent(loop)) return false;
+      if (shares_axis(loop)) agreed.push_back(loop);
+      grows = grows || shares_axis(loop);
+      return true;
+    });
+  }
+  std::vector<IndexId> independent;
+  for (const Loop& loop : statement.loops) {
+    if (std::ranges::find(open, loop.index, &Loop::index) == open.end()) independent.push_back(loop.index);
   }
   return independent;
 }

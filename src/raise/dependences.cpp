@@ -7,11 +7,10 @@
 
 namespace ricci {
 
-Dependences::Dependences(TreeBuilder& builder, const Control& loop, const std::vector<Loop>& outer,
-                         const Arrays& privates)
+Dependences::Dependences(TreeBuilder& builder, const Control& loop, const Surroundings& around, const Arrays& privates)
     : builder_(builder),
       loop_(loop),
-      outer_(outer),
+      around_(around),
       touches_(touches_of(builder.program, loop.body)),
       before_(loop.body.size(), std::vector<bool>(loop.body.size())),
       carried_(before_) {
@@ -58,11 +57,16 @@ bool Dependences::may_follow(const Touch& first, const Touch& second, When when)
   if (first.subscripts.empty()) return true;
   Interruptible::poll();
   const Program& program = builder_.program;
+  for (std::size_t axis = 0; when == When::later_step && around_.segments && axis < first.subscripts.size(); ++axis) {
+    if (around_.segments->holds(program, first.subscripts[axis]) &&
+        around_.segments->holds(program, second.subscripts[axis]))
+      return false;
+  }
   Prover prover(program, &builder_.sizes);
   prover.let_steps_differ();
   const Loop own{loop_.index};
   const Claim steps = when == When::same_step ? agree_on(prover, {own}) : comes_later(prover, program, own);
-  return prover.possible(steps && meet(prover, first, second) && agree_on(prover, outer_));
+  return prover.possible(steps && meet(prover, first, second) && agree_on(prover, around_.outer));
 }
 
 /// Whether statements only fold items into the array, by one operation that takes them in any order.

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "raise/tree_builder.hpp"
+#include "raise/distribute.hpp"
 
 namespace ricci {
 
 /// Which items of a loop's body must come before which, if each is to have a loop of its own.
 class Dependences {
  public:
-  /// `outer` are the blocks around the loop. Each step has the `privates` to itself.
-  Dependences(TreeBuilder& builder, const Control& loop, const std::vector<Loop>& outer, const Arrays& privates);
+  /// Each step has the `privates` to itself.
+  Dependences(TreeBuilder& builder, const Control& loop, const Surroundings& around, const Arrays& privates);
 
   /// Positions in the body, in order.
   using Group = std::vector<std::size_t>;
@@ -38,7 +38,7 @@ class Dependences {
 
   TreeBuilder& builder_;
   const Control& loop_;
-  const std::vector<Loop>& outer_;
+  const Surroundings& around_;
   std::vector<Touch> touches_;
   std::map<ArrayId, std::size_t> states_;
   std::vector<std::vector<bool>> before_;

@@ -40,7 +40,7 @@ class Distributor {
     take_totals_apart(builder_, loop_);
     privates_ = privates_of(builder_, loop_, around_);
     copy_reads_ahead();
-    Dependences dependences(builder_, loop_, around_.outer, privates_);
+    Dependences dependences(builder_, loop_, around_, privates_);
     for (const Touch& touch : dependences.touches()) {
       if (privates_.contains(touch.array) || dependences.states().contains(touch.array))
         sharers_[touch.array].insert(touch.item);
@@ -85,7 +85,7 @@ class Distributor {
 
   /// What a later step overwrites is read first, by all the steps, if that frees them from their order.
   void copy_reads_ahead() {
-    const Dependences before(builder_, loop_, around_.outer, privates_);
+    const Dependences before(builder_, loop_, around_, privates_);
     Control loop = loop_;
     Arrays privates = privates_;
     Items copies;
@@ -114,7 +114,7 @@ class Distributor {
     }
     if (copies.empty()) return;
     loop.body.insert(loop.body.begin(), copies.begin(), copies.end());
-    if (carried_items(Dependences(builder_, loop, around_.outer, privates)) >= carried_items(before)) return;
+    if (carried_items(Dependences(builder_, loop, around_, privates)) >= carried_items(before)) return;
     loop_ = std::move(loop);
     privates_ = std::move(privates);
   }
@@ -127,17 +127,27 @@ class Distributor {
     bool is_heavy = false;   ///< it reduces, scatters or may fail, which a scan would not take along
     bool is_parallel_block = false;
     std::int64_t width = 1;
+    std::optional<ExprId> condition{};  ///< of its only statement
   };
+
+  /// Whether the loop is only a number's recurrence and a write of its values: as statements, those fuse.
+  bool is_only_recorded(ArrayId state, std::size_t writer) {
+    const Statement* const record = loop_.body.size() == 2 ? loop_.body[1 - writer].statement() : nullptr;
+    return record && record->loops.empty() && builder_.is_scalar(state) && !around_.live.contains(state) &&
+           has_formula_target(program_, *record) && !has_steady_target(program_, *record, loop_.index) &&
+           program_.exprs.is_true(record->filter) && !arrays_read(program_, loop_.body).contains(record->array);
+  }
 
   Traits traits_of(const Dependences& dependences, const Group& group) {
     const Items items = items_of(group);
     Traits traits{dependences.is_carried(group), any_of(items, [](const Item& item) { return item.control(); })};
     const auto is_read_state = [&](const auto& state) {
       return state.second == group[0] && sharers_[state.first].size() > 1 && items[0].statement() &&
-             reads(program_, *items[0].statement(), state.first);
+             reads(program_, *items[0].statement(), state.first) && !is_only_recorded(state.first, state.second);
     };
     traits.is_anchor = traits.has_block || (traits.is_carried && (group.size() > 1 || any_of(states_, is_read_state)));
     traits.is_parallel_block = items.size() == 1 && traits.has_block && items[0].control()->runner == Runner::threads;
+    if (items.size() == 1 && !traits.has_block) traits.condition = condition_of(builder_, *items[0].statement());
     for_each_statement(items, [&](const Statement& statement) {
       traits.width = std::max(traits.width, builder_.width_of(statement, false));
       traits.is_heavy =
@@ -170,7 +180,9 @@ class Distributor {
     }
     if (other.has_block) return false;
     if (is_wide(anchor)) return true;
-    if (!other.is_anchor) return !other.is_heavy && other.width <= anchor.width;
+    const bool is_contest = other.condition == anchor.condition && other.condition != program_.always;
+    if (!other.is_anchor && (!other.is_carried || is_contest)) return !other.is_heavy && other.width <= anchor.width;
+    if (!other.is_anchor && other.is_heavy) return false;
     return !program_.is_fixed(loop_.index) || builder_.sizes.steps(loop_.index).count < builder_.tuning.scan_steps;
   }
 
@@ -228,7 +240,12 @@ class Distributor {
     };
     const bool has_many_steps = !program_.is_fixed(loop_.index) ||
                                 !is_worth_launches(builder_, part.items, builder_.sizes.steps(loop_.index).count);
-    const bool suits_threads = !around_.wants_statements && has_many_steps && any_control(part.items, is_nested);
+    // As a statement, a write to segments would no longer be known to have them to itself.
+    const auto is_ragged = [&](const Item& item) {
+      return item.statement() && program_.has_ragged_loop(*item.statement());
+    };
+    const bool suits_threads = (!around_.wants_statements && has_many_steps && any_control(part.items, is_nested)) ||
+                               (around_.segments && any_of(part.items, is_ragged));
     const bool has_blocks = any_of(part.items, [](const Item& item) { return item.control(); });
     if (all_of(locals, [&](ArrayId array) { return can_expand(array); }) && !suits_threads && can_sink(part.items) &&
         (program_.has_formula_range(loop_.index) || !has_blocks)) {

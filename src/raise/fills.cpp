@@ -1,20 +1,30 @@
 #include "raise/fills.hpp"
 
 #include "check/first_writes.hpp"
+#include "raise/simplify.hpp"
 
 namespace ricci {
 namespace {
 
 bool is_fill(TreeBuilder& builder, const Statement& statement) {
   const Program& program = builder.program;
-  const std::vector<std::int64_t> shape = builder.sizes.shape(statement.array);
-  const auto spans_axis = [&](const Loop& loop, std::int64_t extent) {
-    return program.is_fixed(loop.index) && builder.sizes.steps(loop.index) == Steps{0, 1, extent};
-  };
-  return !program.arrays[statement.array].argument && program.exprs.is_true(statement.filter) &&
-         statement.subscripts == builder.values_of(indices_of(statement.loops)) &&
-         std::ranges::equal(statement.loops, shape, spans_axis) && !reads(program, statement, statement.array) &&
-         !builder.has_reduction_in(statement) && !builder.may_fail(statement);
+  return !program.arrays[statement.array].argument && builder.writes_each_element(statement) &&
+         !reads(program, statement, statement.array) && !builder.has_reduction_in(statement) &&
+         !builder.may_fail(statement);
+}
+
+/// If the first item to use the array updates each element once, gives it the fill's number for the old value.
+void forward(TreeBuilder& builder, const Statement& fill, std::span<Item> rest) {
+  Program& program = builder.program;
+  const auto first = std::ranges::find_if(rest, [&](const Item& item) {
+    return arrays_written({&item, 1}).contains(fill.array) || arrays_read(program, {&item, 1}).contains(fill.array);
+  });
+  Statement* const update = first->statement();
+  if (!update || update->array != fill.array || !program[fill.value].as<Literal>() ||
+      is_half(program.arrays[fill.array].type) || !builder.writes_each_element(*update) ||
+      program[fill.value].type != program[builder.old_value(*update)].type)
+    return;
+  update->value = simplified(builder, replacing(program, {{builder.old_value(*update), fill.value}})(update->value));
 }
 
 Statement within(TreeBuilder& builder, Statement fill, const Cuboid& box) {
@@ -35,6 +45,7 @@ Items trim_fills(TreeBuilder& builder, Items items) {
     const Statement* const fill = items[k].statement();
     const auto rest = std::span(items).subspan(k + 1);
     const bool is_candidate = fill && arrays_written(rest).contains(fill->array) && is_fill(builder, *fill);
+    if (is_candidate) forward(builder, *fill, rest);
     const auto writes =
         is_candidate ? std::optional(first_writes(builder.program, builder.sizes, rest, fill->array)) : std::nullopt;
     if (!writes || writes->early_read ||

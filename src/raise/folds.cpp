@@ -172,7 +172,7 @@ class Contest {
     Arrays targets;
     for (std::size_t k = 0; k <= best; ++k) {
       const Statement* const statement = loop_.body[k].statement();
-      if (!statement || builder_.all_of(as_overwrite(builder_, *statement).guards) != condition) continue;
+      if (!statement || condition_of(builder_, *statement) != condition) continue;
       Statement value = *statement;
       value.value = as_overwrite(builder_, *statement).value;
       value.filter = program_.always;
@@ -221,6 +221,10 @@ class Contest {
 
 bool has_steady_target(const Program& program, const Statement& statement, IndexId loop) {
   return all_of(statement.subscripts, [&](ExprId id) { return program[id].formula && !depends_on(program, id, loop); });
+}
+
+ExprId condition_of(TreeBuilder& builder, const Statement& statement) {
+  return builder.all_of(as_overwrite(builder, statement).guards);
 }
 
 Statement with_loop(TreeBuilder& builder, Statement statement, IndexId loop) {

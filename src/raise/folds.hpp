@@ -15,6 +15,9 @@ namespace ricci {
 /// Without the loop, if the statement only folds items into its elements, or overwrites them.
 [[nodiscard]] std::optional<Items> as_reduction(TreeBuilder& builder, const Statement& statement, IndexId loop);
 
+/// Where the statement writes, or changes what its element holds: its filter, and the tests that keep the old value.
+[[nodiscard]] ExprId condition_of(TreeBuilder& builder, const Statement& statement);
+
 /// Takes each `if v > best: best = v; at = i` out of the body. Returns what finds the step that wins, and runs only
 /// that.
 [[nodiscard]] Items take_contests(TreeBuilder& builder, Control& loop);

@@ -90,6 +90,11 @@ class Placer {
   }
 
   Items place(Statement statement, Depth depth) {
+    // Later passes ask without the sizes, which `y[i * n + j]` needs.
+    if (has_formula_target(program_, statement) &&
+        any_of(statement.subscripts, [&](ExprId id) { return program_[id].free.size() > 1; }))
+      statement.must_not_collide =
+          independent_indices(program_, statement, {}, &builder_.sizes).size() == statement.loops.size();
     if (is_known_per_step(statement, depth) || is_ragged_scatter(builder_, statement)) return {statement};
     if (Statement fixed = statement; fix_ranges(builder_, fixed)) return {fixed};
     const std::vector<IndexId> independent = independent_indices(program_, statement, {}, &builder_.sizes);
@@ -161,8 +166,9 @@ class Placer {
     while (side_by_side(*innermost) > 1 && innermost->body.size() == 1 && innermost->body[0].control() &&
            innermost->body[0].control()->runner == Runner::threads)
       innermost = innermost->body[0].control();
-    if (!(is_simple && is_in_order) &&
-        !(fits && builder_.tuning.plain == 0 && is_worth_launches(builder_, innermost->body, side_by_side(control)))) {
+    const bool is_outermost_branch = control.is_branch && depth.loops == 0 && widest(builder_, control.body) > 1;
+    const bool pays = is_outermost_branch || is_worth_launches(builder_, innermost->body, side_by_side(control));
+    if (!(is_simple && is_in_order) && !(fits && builder_.tuning.plain == 0 && pays)) {
       if (!is_in_order) fix_range(control);
       return {in_threads(std::move(control))};
     }

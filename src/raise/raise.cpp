@@ -13,6 +13,7 @@
 #include "raise/propagate.hpp"
 #include "raise/search.hpp"
 #include "raise/single_blocks.hpp"
+#include "raise/swaps.hpp"
 
 namespace ricci {
 namespace {
@@ -91,7 +92,13 @@ class Raiser {
     for (const Item& item : items) {
       if (item.control() && is_plain_block(*item.control())) plain_blocks_.insert(turn_of(*item.control()));
     }
-    items = solve_inductions(builder_, tidy(std::move(items), live));
+    items = propagate(builder_, std::move(items), false);
+    if (!counts_ && swap_roles(builder_, items)) {
+      has_changed_ = true;
+      items = propagate(builder_, std::move(items), false);
+    }
+    remove_dead(builder_, items, live);
+    items = solve_inductions(builder_, std::move(items));
     items = raise(tidy(std::move(items), live), {}, live);
     if (!has_changed_) return {};
     return trim_fills(builder_, tidy(std::move(items), live));
@@ -155,7 +162,10 @@ class Raiser {
       convert_branches(builder_, part, live, counts_ != nullptr);
       if (is_too_large || touches_of(program_, part.body).size() > budget::raised_touches)
         return Items{std::move(part)};
-      return distribute(builder_, std::move(part), own);
+      Items made = distribute(builder_, part, own);
+      own.segments = counts_ ? std::nullopt : segments_of(builder_, part);
+      if (!own.segments) return made;
+      return builder_.branch(own.segments->are_apart, distribute(builder_, std::move(part), own), std::move(made));
     };
     if (loop.condition) {
       if (auto search = around.outer.empty() ? as_search(builder_, loop, around.live, unconditional) : std::nullopt)

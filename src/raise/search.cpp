@@ -19,7 +19,7 @@ bool can_run_ahead(TreeBuilder& builder, const Control& loop, const Statement& t
                                   }));
   };
   if (program.exprs.any_under(test.value, is_unsafe)) return false;
-  const std::vector<Loop> none;
+  const Surroundings none;
   const Dependences dependences(builder, loop, none, {});
   return all_of(dependences.touches(), [&](const Touch& touch) {
     return touch.statement != &test || touch.writes || dependences.sees_old_values(touch);

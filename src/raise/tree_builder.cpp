@@ -27,6 +27,14 @@ bool TreeBuilder::has_reduction_in(const Statement& statement) const {
   return any_of(parts_of(program, statement), [&](ExprId id) { return has_reduction(id); });
 }
 
+bool TreeBuilder::writes_each_element(const Statement& statement) {
+  const auto spans_axis = [&](const Loop& loop, std::int64_t extent) {
+    return program.is_fixed(loop.index) && sizes.steps(loop.index) == Steps{0, 1, extent};
+  };
+  return exprs.is_true(statement.filter) && statement.subscripts == values_of(indices_of(statement.loops)) &&
+         std::ranges::equal(statement.loops, sizes.shape(statement.array), spans_axis);
+}
+
 ArrayId TreeBuilder::add_scalar(std::string_view name, DType type) {
   return add_array(concat(name, " ", program.arrays.size()), type, {});
 }
@@ -80,12 +88,17 @@ void TreeBuilder::reindex(Control& control, const Range& range, const std::funct
   ricci::substitute(program, control.body, {{old, value_of ? value_of(value) : value}});
 }
 
-Items TreeBuilder::branch(ExprId condition, Items body) {
+Items TreeBuilder::branch(ExprId condition, Items body, Items otherwise) {
   if (body.empty() || exprs.is_true(condition)) return body;
   const Statement flag = assignment(first_statement(body), add_scalar("condition", DType::boolean), {}, condition);
-  const IndexId once =
-      program.indices.add({"", {exprs.integer(0), exprs.integer(1), exprs.integer(1)}, flag.span, true});
-  return {flag, Control{{once, Flag{flag.array}, true}, std::move(body)}};
+  Items made{flag};
+  for (const bool truth : {true, false}) {
+    const IndexId once =
+        program.indices.add({"", {exprs.integer(0), exprs.integer(1), exprs.integer(1)}, flag.span, true});
+    if (Items& side = truth ? body : otherwise; !side.empty())
+      made.emplace_back(Control{{once, Flag{flag.array, truth}, true}, std::move(side)});
+  }
+  return made;
 }
 
 void TreeBuilder::restrict(Statement& statement, ExprId condition) {

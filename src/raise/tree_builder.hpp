@@ -29,6 +29,8 @@ class TreeBuilder : public ProgramBuilder {
   /// The iterations of those of its loops, and of its deepest reductions, whose ranges are fixed.
   std::int64_t width_of(const Statement& statement, bool with_reductions);
   [[nodiscard]] bool has_reduction_in(const Statement& statement) const;
+  /// Whether its loops are the axes of its target, and it has no filter.
+  bool writes_each_element(const Statement& statement);
 
   ArrayId add_scalar(std::string_view name, DType type);
   /// The element that the statement writes.
@@ -45,7 +47,7 @@ class TreeBuilder : public ProgramBuilder {
   /// Gives the block another range, and its old index the value that `value_of` makes of the new one.
   void reindex(Control& control, const Range& range, const std::function<ExprId(ExprId)>& value_of = nullptr);
   /// A flag for the condition, and a branch on that.
-  Items branch(ExprId condition, Items body);
+  Items branch(ExprId condition, Items body, Items otherwise = {});
   /// The statement as it runs only where the condition holds.
   void restrict(Statement& statement, ExprId condition);
 

@@ -237,6 +237,7 @@ inline constexpr std::size_t substituted_nodes = 400;  ///< in a value that take
 inline constexpr std::size_t cheap_nodes = 8;          ///< in one that may do so inside a loop
 inline constexpr std::int64_t expansion = 4;     ///< times the largest array, for a local that each step gets a copy of
 inline constexpr std::size_t raised_depth = 12;  ///< of the blocks in a loop that is raised
+inline constexpr std::size_t swap_period = 4;    ///< the most swaps after which arrays that change roles are back
 inline constexpr std::size_t raised_touches = 2000;  ///< its reads and writes
 
 // How far a pass searches.

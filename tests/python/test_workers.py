@@ -25,7 +25,7 @@ def test_a_stored_kernel_opens():
     assert pickle.loads(STORED)(x=[3.0]) == [-3 + 6j]
     assert pickle.loads(STORED.replace(b'"tuning": {}', b'"tuning": {"chain_rows": 2}'))(x=[3.0]) == [-3 + 6j]
     with pytest.raises(ValueError, match="later release"):
-        pickle.loads(STORED.replace(b'"format": 1', b'"format": 2'))
+        pickle.loads(STORED.replace(b'"format": 1', b'"format": 3'))
 
 
 def test_a_copy_keeps_the_options_and_functions():
@@ -93,6 +93,20 @@ def test_ctrl_c_ends_a_run_that_would_take_hours(backend, program):
     for _ in ("as it is planned", "once it has been"):
         interrupt_from_a_thread(lambda: kernel(n=10**12))
     np.testing.assert_array_equal(kernel(n=1000), before)
+
+
+ENDLESS = [
+    "s = 0.0\nwhile s < n: s = min(s + 1, 2000)",
+    "for i in range(300):\n s = 0.0\n while s < n: s = min(s + 1, 2000 + i)\n y[i] = s",
+    "u[k] = 0 for k in range(5000)\nwhile max[k](u[k]) < n: u[k] = min(u[k] + 400, 2000)",
+]
+
+
+@pytest.mark.parametrize("program", ENDLESS)
+def test_ctrl_c_ends_a_loop_that_never_would(backend, program):
+    before = backend.call(kernel := backend.kernel(program), dict(n=np.array(1000)))
+    interrupt_from_a_thread(lambda: backend.call(kernel, dict(n=np.array(3000))))
+    np.testing.assert_array_equal(backend.call(kernel, dict(n=np.array(1000))), before)
 
 
 def test_ctrl_c_ends_planning():

@@ -693,7 +693,40 @@ def scale_each_segment(a, ptr, u):
             a[p] *= u[i]
 
 
+@loop
+def normalise_each_segment(a, b, ptr):
+    for i in range(1, len(ptr)):
+        first, end = ptr[i - 1], ptr[i]
+        largest = 1.0
+        for p in range(first, end):
+            largest = max(largest, abs(a[p]))
+        for p in range(first, end):
+            b[p] = a[p] / largest
+
+
 # Parallel loops inside a serial one
+
+
+@loop
+def three_levels_in_turn(a, b, c, k):
+    for _ in range(k + 4):
+        for i in range(1, len(a) - 1):
+            c[i] = b[i - 1] + b[i + 1] - a[i]
+        a, b, c = b, c, a
+    return b[1]
+
+
+@loop
+def relaxes_to_a_tolerance(a, b):
+    for sweep in range(100):  # noqa: B007
+        change = 0.0
+        for i in range(1, len(a) - 1):
+            b[i] = (a[i - 1] + a[i + 1]) / 4
+            change = max(change, abs(b[i] - a[i]))
+        if change < 0.2:
+            break
+        a, b = b, a
+    return sweep
 
 
 @loop

@@ -60,7 +60,7 @@ def number(value: bool | int | float | complex) -> Captured:
 def library_name(value: Any) -> str | None:
     """Under which `library.py` may know it."""
     name = getattr(value, "__name__", None)
-    if isinstance(name, str) and name == "prange" and value.__module__.startswith("numba"):
+    if isinstance(name, str) and name == "prange" and str(value.__module__).startswith("numba"):
         return "range"
     for prefix, module in (("", builtins), ("np.", np), ("math.", math), ("cmath.", cmath)):
         if isinstance(name, str) and vars(module).get(name) is value:
@@ -91,7 +91,7 @@ class Capturer:
         if isinstance(captured := getattr(value, "_captured", None), dict):
             return captured
         function = getattr(value, "py_func", value)  # Numba's
-        if isinstance(function, types.FunctionType) and not function.__module__.startswith(("numpy", "scipy")):
+        if isinstance(function, types.FunctionType) and not str(function.__module__).startswith(("numpy", "scipy")):
             return dict(kind="recursion") if function in self.open else self.function(function)
         return dict(kind="other", type=type(value).__name__)
 

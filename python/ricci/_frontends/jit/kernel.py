@@ -30,10 +30,12 @@ def kind_of(value: Any) -> Any:
     """See `translate`."""
     if type(value) in PLAIN_KINDS:
         return PLAIN_KINDS[type(value)]
-    rank = getattr(value, "ndim", None)
-    return (
-        rank if rank is not None else value if isinstance(value, str) else len(type_and_shape("an argument", value)[1])
-    )
+    if (rank := getattr(value, "ndim", None)) is not None:
+        return rank
+    if isinstance(value, str):
+        return value
+    rank = len(type_and_shape("an argument", value)[1])
+    return (rank,) if isinstance(value, list | tuple) else rank
 
 
 @functools.lru_cache(maxsize=256)
@@ -82,7 +84,7 @@ def binder_of(function: Captured) -> Callable[..., tuple[Any, ...]]:
     parameters = ast.arguments(only_positional, ordinary, None, only_named, [None] * len(only_named), None, [])
     body = ast.Tuple([ast.Name(name, ast.Load()) for name in names], ast.Load())
     module = compile(ast.fix_missing_locations(ast.Expression(ast.Lambda(parameters, body))), "<ricci.jit>", "eval")
-    binder = types.FunctionType(next(part for part in module.co_consts if isinstance(part, types.CodeType)), {})
+    binder = types.FunctionType(next(part for part in module.co_consts if isinstance(part, types.CodeType)), globals())
     defaults = {name: value_of(known) for name, known in function["defaults"].items()}
     binder.__qualname__ = function["name"]
     binder.__kwdefaults__ = {one.arg: defaults.pop(one.arg) for one in only_named if one.arg in defaults}
@@ -92,6 +94,10 @@ def binder_of(function: Captured) -> Callable[..., tuple[Any, ...]]:
 
 class JitKernel(Kernel):
     """A Python function that compiles itself for the arguments that it is called with. Made by `ricci.jit`."""
+
+    # Pickles hold this name, wherever the class may move.
+    __module__ = "ricci"
+    __qualname__ = "_JitKernel"
 
     @staticmethod
     def of(function: Callable[..., Any], captured: Captured, options: Recipe) -> JitKernel:
@@ -120,6 +126,8 @@ class JitKernel(Kernel):
         else:
             kernel, arguments, form = self._known.get(kinds) or self._specialise(kinds)
             results = kernel(**{name: values[k] for k, name in arguments})
+        if form is None and hasattr(results, "dask"):
+            raise BadValue("a call on Dask arrays changes no argument\n  return the arrays that the function updates")
         return results if form == 0 else formed(form, results)
 
     def _specialise(self, kinds: tuple[Any, ...]) -> Specialised:

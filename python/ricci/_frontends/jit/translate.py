@@ -375,25 +375,32 @@ class Translator(Variables):
             value = self.kept(value if isinstance(value, NewArray) else copy_of(value))
         if not isinstance(value, Array | Scalar):
             self.refuse("a jit function returns arrays, numbers, a tuple of those, or nothing", "return one of those")
-        name = value.name if isinstance(value, Array) else self.assign(self.new_name("result"), value).text
+        if isinstance(value, Scalar) and (value.is_on_host or value not in self.frame.variables.values()):
+            value = self.assign(self.new_name("result"), value)
+        name = value.name if isinstance(value, Array) else value.text
         results += [] if name in results else [name]
         return results.index(name)
 
 
 def translate(function: Captured, kinds: Sequence[Any]) -> Translation:
-    """`kinds` has each argument's number of axes, or the argument itself if it is None or a string."""
+    """`kinds` has each argument's number of axes, in a tuple for a list; or the argument itself, if None or a string."""
     translator, names = Translator(), []
 
     def bind(definition: ast.FunctionDef) -> None:
         parameters = parameters_of(definition)
         names.extend(translator.new_name(parameter.arg) for parameter in parameters)
         for parameter, name, kind in zip(parameters, names, kinds, strict=True):
-            is_array = isinstance(kind, int)
-            value = Constant(kind) if not is_array else Array(name, kind) if kind > 0 else Scalar(name, True)
+            rank = kind[0] if isinstance(kind, tuple) else kind
+            if isinstance(kind, tuple):
+                translator.read_only.add(name)
+            is_array = isinstance(rank, int)
+            value = Constant(kind) if not is_array else Array(name, rank) if rank > 0 else Scalar(name, True)
             translator.bind(parameter.arg, parameter, value)
 
     results: list[str] = []
-    form = translator.form_of(translator.inline(function, bind), results)
+    returned = translator.inline(function, bind)
+    translator.node = definition_of(function).body[-1]
+    form = translator.form_of(returned, results)
     lines = [line for line in "\n".join(translator.lines).split("\n") if line]
     code = "\n".join(line.partition("  # ")[0] for line in lines)
     written = [name for name in names if name in re.findall(r"(?m)^ *([^\s\[=]+)\[.*\] [-+*]?= ", code)]

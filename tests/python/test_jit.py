@@ -1,0 +1,189 @@
+"""`ricci.jit`: Python's meanings, what it refuses, and its kernels among other libraries."""
+
+import copy
+import math
+import pickle
+from pathlib import Path
+
+import backends
+import device
+import numpy as np
+import pytest
+from outcomes import check_function
+
+import ricci
+
+SCALE = 3
+
+
+def discount(x, g=0.5):
+    y = np.empty_like(x)
+    s = 0.0
+    for t in range(len(x)):
+        s = x[t] + g * s
+        y[t] = s
+    return y
+
+
+def roots(x):
+    y = np.empty_like(x)
+    for i in range(len(x)):
+        guess = x[i]
+        while abs(guess * guess - x[i]) > 1e-5 * x[i]:
+            guess = (guess + x[i] / guess) / 2
+        y[i] = guess
+    return y
+
+
+def double(x):
+    for i in range(len(x)):
+        x[i] *= 2
+
+
+def as_python_has_it(x, k):
+    for i in range(3):  # noqa: B007
+        pass
+    return x[-1], k[0] ^ k[1], -k[1] // 2, -k[1] % 4, i, max(x[1], 1.0), max(1.0, x[1]), SCALE * math.floor(x[0])
+
+
+def positive(x, bias=None):
+    out, n = np.empty_like(x), 0
+    for v in x:
+        if v > 0:
+            out[n] = v if bias is None else v + bias[0]
+            n += 1
+    return out[:n]
+
+
+def test_python_s_meanings(backend):
+    check_function(backend, as_python_has_it, lambda: dict(x=np.array([-1.5, np.nan, 4]), k=np.array([6, 3])))
+
+
+@pytest.mark.parametrize("bias", [None, np.array([10.0])])
+def test_a_length_from_data_and_an_argument_that_may_be_none(bias):
+    x = np.array([1.0, -2, 3])
+    np.testing.assert_array_equal(ricci.jit(positive)(x, bias), positive(x, bias))
+
+
+def test_it_is_called_as_the_function_is():
+    kernel, x = ricci.jit(deterministic=True)(discount), np.ones(3, np.float32)
+    assert isinstance(kernel, ricci.Kernel) and kernel.__name__ == "discount"
+    assert kernel(x).tolist() == kernel(g=0.5, x=x).tolist() == [1, 1.5, 1.75] and kernel(x).dtype == np.float32
+    with pytest.raises(TypeError, match=r"discount.*'x'"):
+        kernel(g=1)
+    assert ricci.jit(double)(x) is None and x.tolist() == [2, 2, 2]
+
+
+def test_a_global_is_fixed_when_it_is_decorated(monkeypatch):
+    kernel = ricci.jit(as_python_has_it)
+    monkeypatch.setitem(globals(), "SCALE", 4)
+    assert kernel(np.full(3, 2.0), np.arange(2))[-1] == 6
+
+
+def prints(x):
+    print(x[0])
+
+
+def adds_arrays(x):
+    return x + x
+
+
+def slices(x):
+    return sum(x[1:])
+
+
+def recurses(x):
+    return recurses(x)
+
+
+def tries(x):
+    try:
+        return x[0]
+    finally:
+        pass
+
+
+def grows_a_list(x):
+    found = []
+    for v in x:
+        found.append(v)
+    return found
+
+
+@pytest.mark.parametrize("function", [prints, adds_arrays, slices, recurses, tries, grows_a_list])
+def test_a_refusal_has_the_file_the_line_and_a_remedy(function):
+    with pytest.raises(ricci.Error) as refusal:
+        ricci.jit(function)(np.ones(3))
+    message = str(refusal.value)
+    assert Path(__file__).name in message and f"line {function.__code__.co_firstlineno + 1}" in message
+    assert message.count("\n  ") >= 2
+
+
+def test_a_bad_subscript_has_its_line():
+    with pytest.raises(IndexError, match=f"line {as_python_has_it.__code__.co_firstlineno + 3}"):
+        ricci.jit(as_python_has_it)(np.ones(3), np.arange(1))
+
+
+def test_a_function_without_source():
+    names = {}
+    exec("def f(x):\n    return x[0]", names)
+    with pytest.raises(ricci.Error, match="source"):
+        ricci.jit(names["f"])
+
+
+def test_an_update_is_never_lost():
+    with pytest.raises(ricci.Error, match="list"):
+        ricci.jit(double)([1.0, 2.0])
+    da = pytest.importorskip("dask.array", reason="Dask is not installed")
+    with pytest.raises(ricci.Error, match="changes no argument"):
+        ricci.jit(double)(da.ones(4, chunks=2))
+
+
+def test_a_written_argument_must_not_overlap_another():
+    def shift(a, b):
+        for i in range(len(a)):
+            a[i] = b[i]
+
+    x = np.arange(4.0)
+    with pytest.raises(ricci.Error, match="shares memory"):
+        ricci.jit(shift)(x[1:], x[:-1])
+    assert x.tolist() == [0, 1, 2, 3]
+
+
+def test_it_pickles_with_all_that_it_uses():
+    kernel = ricci.jit(discount)
+    for other in (pickle.loads(pickle.dumps(kernel)), copy.deepcopy(kernel)):
+        assert other(np.ones(2)).tolist() == [1, 1.5]
+
+
+def test_a_stored_kernel_opens():
+    assert pickle.loads((Path(__file__).parent / "stored_jit.pickle").read_bytes())(np.ones(2)).tolist() == [1, 1.5]
+
+
+@pytest.mark.parametrize("place", ["cpu", "cuda"] if device.REAL else ["cpu"])
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_with_pytorch(place, is_compiled):
+    torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+    first, second = ricci.jit(roots), ricci.jit(discount)
+
+    def both(x):
+        return second(first(x), 0.0)
+
+    x = torch.tensor([4.0, 9, 100], device=place, requires_grad=True)
+    y = (torch.compile(both, fullgraph=True, backend="aot_eager") if is_compiled else both)(x)
+    y.sum().backward()
+    torch.testing.assert_close((y, x.grad), (x.sqrt(), 0.5 * x.rsqrt()), rtol=1e-3, atol=0)
+
+
+def test_with_jax():
+    jax = pytest.importorskip("jax", reason="JAX is not installed")
+    first, second = ricci.jit(roots), ricci.jit(discount)
+    x = jax.numpy.array([4.0, 9, 100])
+    total, slopes = jax.jit(jax.value_and_grad(lambda x: second(first(x), 0.0).sum()))(x)
+    np.testing.assert_allclose([total, *slopes], [15, 1 / 4, 1 / 6, 1 / 20], rtol=1e-3)
+
+
+def test_a_while_around_launches_on_a_gpu():
+    source = "while max[k](u[k]) < 200: u[k] += 1"
+    u = np.zeros(1 << 16, np.float32)
+    assert (backends.GPU.run(source, u=u[:200]) == 200).all()
