@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <set>
 #include <string>
@@ -158,7 +159,7 @@ enum class Dialect : std::uint8_t { text, python };
 struct Syntax {
   std::string source;
   Dialect dialect = Dialect::text;
-  Table<NodeId, Node> nodes;
+  Table<NodeId, Node, std::deque<Node>> nodes;  ///< a reference to one outlives the adding of others
   Body body;
   std::vector<Function> functions;
   std::vector<Traced> traced;
