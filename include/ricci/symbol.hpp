@@ -26,6 +26,7 @@ namespace ricci::typed {
 struct Node;
 struct Access;
 class Indices;
+class Program;
 class Statement;
 
 template <class T>
@@ -68,6 +69,16 @@ class Symbol {
   [[nodiscard]] Indices in(const Symbol& start, const Symbol& stop) const;
   [[nodiscard]] Indices in(const Symbol& start, const Symbol& stop, const Symbol& step) const;
 
+  // Statements that make the whole array of this name. They are members so as to hide no function of the user's.
+
+  /// `H = zeros(n, m)`.
+  template <class... Extents>
+  [[nodiscard]] Program zeros(const Symbol& first, const Extents&... others) const;
+  /// `H = zeros_like(x)`.
+  [[nodiscard]] Program zeros_like(const Symbol& array) const;
+  /// `w = [a, b, c]`. With extents, the items fill its rows in turn.
+  [[nodiscard]] Program table(const std::vector<Symbol>& items, const std::vector<Count>& extents = {}) const;
+
 #define RICCI_ASSIGNMENT(op)                                            \
   RICCI_CALLABLE Symbol& operator op(const Symbol& value)&;             \
   RICCI_CALLABLE const Symbol& operator op(const Symbol& value) const&; \
@@ -103,6 +114,7 @@ class Symbol {
   Symbol(Widened, std::complex<double> number);
   explicit Symbol(std::shared_ptr<const Node> node);
   [[nodiscard]] Symbol element(std::initializer_list<Symbol> subscripts) const;
+  [[nodiscard]] Program zeros_of(std::initializer_list<Symbol> extents) const;
 
   mutable std::shared_ptr<const Node> node_;
   bool declares_ = false;  ///< this very object was made from a string

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "ricci/statement.hpp"
@@ -44,6 +45,8 @@ enum class Form : std::uint8_t {
   prefix,     ///< `text operand`
   infix,      ///< `operand text operand`
   reduction,  ///< `text[binders](body if filter)`
+  zeros,      ///< `text(operands)`, which is a whole array
+  table,      ///< `[operands]`, which is a whole array or one of its rows
 };
 
 /// An immutable expression. It means what it would if it were written out as a tree.
@@ -64,22 +67,32 @@ struct Node {
 [[nodiscard]] NodePointer make_node(Node node);
 
 struct Assignment {
-  NodePointer target;
-  std::string symbol;  ///< `=`, `+=` and so on
-  NodePointer value;
+  std::vector<NodePointer> targets;
+  std::string symbol;               ///< `=`, `+=` and so on
+  std::vector<NodePointer> values;  ///< one for each target
   std::vector<Binder> loops;
   NodePointer filter;
   bool in_order = false;
 };
 
-/// Assignments that run once, or once for each step.
-struct Section {
-  std::optional<Binder> steps;
-  std::vector<Assignment> assignments;
+/// The first line of a block.
+struct Header {
+  std::string_view word;
+  std::optional<Binder> steps{};
+  NodePointer condition{};
+};
+
+struct Jump {
+  std::string_view word;
+};
+
+struct Line {
+  std::variant<Assignment, Header, Jump> content;
+  std::size_t depth = 0;  ///< how many blocks stand around it
 };
 
 struct Script {
-  std::vector<Section> sections;
+  std::vector<Line> lines;
   std::vector<std::string> results;
   std::string text;
 };
@@ -96,6 +109,7 @@ struct Access {
   /// Prints the script's text.
   static Program program(Script script);
   static Statement statement(Assignment assignment);
+  static Branch branch(const Program& sides) { return Branch(sides); }
 };
 
 /// The text of `symbol`. Throws, saying that `role` must be a name, if it is anything else.

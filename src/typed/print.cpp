@@ -34,7 +34,9 @@ std::string node_text(const Node& node, const std::vector<std::string>& operands
     case Form::literal:
     case Form::extent: return node.text;
     case Form::element: return concat(node.text, "[", join(operands, ","), "]");
-    case Form::call: return concat(node.text, "(", join(operands, ", "), ")");
+    case Form::call:
+    case Form::zeros: return concat(node.text, "(", join(operands, ", "), ")");
+    case Form::table: return concat("[", join(operands, ", "), "]");
     case Form::prefix: return node.text + operands[0];
     case Form::infix: return concat(operands[0], " ", node.text, " ", operands[1]);
     case Form::reduction: break;
@@ -61,10 +63,9 @@ class Printer {
  public:
   std::string script(const Script& script) {
     std::vector<std::string> lines;
-    for (const Section& section : script.sections) {
-      if (section.steps) lines.push_back(concat("for ", binders({*section.steps}), ":"));
-      for (const Assignment& each : section.assignments)
-        lines.push_back((section.steps ? "  " : "") + assignment(each));
+    for (const Line& line : script.lines) {
+      const std::string text = std::visit([&](const auto& content) { return line_text(content); }, line.content);
+      lines.push_back(std::string(2 * line.depth, ' ') + text);
     }
     if (!script.results.empty()) lines.push_back("return " + join(script.results, ", "));
     return functions_ + join(lines, "\n");
@@ -77,18 +78,31 @@ class Printer {
     bool repeats;
   };
 
-  std::string assignment(const Assignment& assignment) {
-    std::string text = concat(target(*assignment.target), " ", assignment.symbol, " ");
-    text += whole(*assignment.value);
+  static std::string line_text(const Jump& jump) { return std::string(jump.word); }
+
+  std::string line_text(const Header& header) {
+    if (header.steps) return concat(header.word, " ", binders({*header.steps}), ":");
+    return concat(header.word, header.condition ? " " + whole(*header.condition) : "", ":");
+  }
+
+  std::string line_text(const Assignment& assignment) {
+    std::string text = join(assignment.targets, ", ", [&](const NodePointer& target) { return by_parts(*target); });
+    text += concat(" ", assignment.symbol, " ");
+    text += join(assignment.values, ", ", [&](const NodePointer& one) { return value(*one); });
     if (!assignment.loops.empty()) text += " for " + binders(assignment.loops);
     if (assignment.filter) text += " if " + whole(*assignment.filter);
     return assignment.in_order ? text + " in order" : text;
   }
 
-  std::string target(const Node& node) {
-    std::vector<std::string> subscripts;
-    for (const NodePointer& subscript : node.operands) subscripts.push_back(whole(*subscript));
-    return node_text(node, subscripts, {});
+  std::string value(const Node& node) {
+    return node.form == Form::zeros || node.form == Form::table ? by_parts(node) : whole(node);
+  }
+
+  /// What cannot be a function's result, so that its operands share nothing.
+  std::string by_parts(const Node& node) {
+    std::vector<std::string> operands;
+    for (const NodePointer& operand : node.operands) operands.push_back(value(*operand));
+    return node_text(node, operands, {});
   }
 
   std::string binders(const std::vector<Binder>& list) {
@@ -181,13 +195,18 @@ int depth_of(const Script& script) {
   const auto include_bounds = [&](const Binder& binder) {
     for (const NodePointer& bound : binder.bounds) include(bound);
   };
-  for (const Section& section : script.sections) {
-    if (section.steps) include_bounds(*section.steps);
-    for (const Assignment& assignment : section.assignments) {
-      for (const NodePointer& node : {assignment.target, assignment.value, assignment.filter}) include(node);
-      for (const Binder& binder : assignment.loops) include_bounds(binder);
-    }
-  }
+  const auto include_header = [&](const Header& header) {
+    if (header.steps) include_bounds(*header.steps);
+    include(header.condition);
+  };
+  const auto include_assignment = [&](const Assignment& assignment) {
+    std::ranges::for_each(assignment.targets, include);
+    std::ranges::for_each(assignment.values, include);
+    std::ranges::for_each(assignment.loops, include_bounds);
+    include(assignment.filter);
+  };
+  for (const Line& line : script.lines)
+    std::visit(Overloaded{include_header, include_assignment, [](const Jump&) {}}, line.content);
   return depth;
 }
 

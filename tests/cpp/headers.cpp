@@ -35,6 +35,9 @@ void use(std::vector<float>& values, const std::array<std::uint8_t, 4>& bytes, c
   const auto first = (y(i) = h(sum({i, j.in(3U)}, x(i, j, 0))) + std::complex<float>(1, 2)).when(true);
   const ricci::Kernel kernel(program(first, block(i.in(2), s() += rectified(s), s() = 1.0L)).returning(y, s),
                              {.deterministic = true});
+  const auto step = if_(s > 1, ricci::break_()).else_if(s < 0, ricci::continue_()).else_(first, s() += 1);
+  const ricci::Kernel control(program(y.zeros(2U, s), x.table({1, 0.5F}, {values.size(), 1}),
+                                      while_(true, step, side_by_side(x() = y, y() = x, s() = 1))));
   const ricci::Array result = kernel({{"a", ricci::view(values, {2, values.size()})},
                                       {"b", ricci::view(std::span(bytes), ricci::cuda())},
                                       {"c", ricci::column_major(values, 2, 2L, values.size())},

@@ -72,6 +72,94 @@ HOST_TEST(typed_statements) {
   EXPECT(floats(results.at(0)) == Floats{0, 1, 1, 2, 3, 5} && floats(results.at(1)) == Floats{12});
 }
 
+HOST_TEST(typed_control_reads_as_text) {
+  reads_as(block(i.in(g), block(j.in(i), s() += 1), s() *= 2),
+           "for i in range(g):\n  for j in range(i):\n    s += 1\n  s *= 2");
+  reads_as(while_(true, s() += 1, if_(s < 3, ricci::continue_()), ricci::break_()),
+           "while True:\n  s += 1\n  if s < 3:\n    continue\n  break");
+  const auto outer = if_(a, if_(b, s() = 1));
+  reads_as(outer.else_if(c, s() = 2, z() = 3).else_(s() = 4),
+           "if a:\n  if b:\n    s = 1\nelif c:\n  s = 2\n  z = 3\nelse:\n  s = 4");
+  reads_as(outer, "if a:\n  if b:\n    s = 1");
+  reads_as(side_by_side(a(i) = b(i), b(i) = c(i), c(i) = a(i)).over(i.in(g)).when(x(i) > 0),
+           "a[i], b[i], c[i] = b[i], c[i], a[i] for i in range(g) if x[i] > 0");
+  reads_as(program(A.zeros(g, 3), y.zeros_like(x), a.table({0.5, -g}), b.table({1, 2, 3, 4, 5, 6}, {3, 1, 2})),
+           "A = zeros(g, 3)\ny = zeros_like(x)\na = [0.5, -g]\nb = [[[1, 2]], [[3, 4]], [[5, 6]]]");
+
+  const Symbol loop("while"), other("elif"), jump("break");
+  reads_as(program(loop() = 1, if_(loop, jump() = 2), other(i) = x(i)),
+           "while = 1\nif while:\n  break = 2\nelif[i] = x[i]");
+}
+
+TEST(typed_while_and_branches_match_plain_loops) {
+  const std::vector<int> starts = {1, 6, 7, 27, 0, 97};
+  Floats expected;
+  for (int value : starts) {
+    int steps = 0;
+    while (value != 1) {
+      if (value == 0 || steps == 115) {
+        steps = -1;
+        break;
+      }
+      value = value % 2 == 0 ? value / 2 : 3 * value + 1;
+      ++steps;
+    }
+    expected.push_back(static_cast<float>(steps));
+  }
+  const auto step = if_(c == 0 || s == 115, s() = -1, ricci::break_())
+                        .else_if(mod(c, 2) == 0, c() = floor_div(c, 2))
+                        .else_(c() = 3 * c + 1);
+  const Kernel collatz(block(i.in(a.extent(0)), c() = a(i), s() = 0, while_(c != 1, step, s() += 1),  //
+                             y(i) = cast<float>(s)));
+  EXPECT(floats(collatz({{"a", on(device, starts)}})) == expected);
+}
+
+TEST(typed_dependent_bounds_match_plain_loops) {
+  const std::vector<int> starts = {0, 2, 2, 5}, columns = {1, 2, 0, 1, 2};
+  const Floats values = {1, -2, 3, 4, 5};
+  Floats expected(values.size());
+  for (int row = 0; row < 3; ++row) {
+    for (int item = starts[row]; item < starts[row + 1]; ++item) {
+      if (values[item] < 0) continue;
+      expected[columns[item]] += values[item] * static_cast<float>(row + 1);
+    }
+  }
+  const auto rows = i.in(a.extent(0) - 1), items = k.in(a(i), a(i + 1));
+  const auto add = y(c(k)) += x(k) * cast<float>(i + 1);
+  const ricci::typed::Program blocks = block(rows, block(items, if_(x(k) < 0, ricci::continue_()), add));
+  for (const auto& loops : std::vector{blocks, program(add.over({rows, items}).when(x(k) >= 0))}) {
+    const Kernel kernel(program(y.zeros_like(x), loops));
+    EXPECT(floats(kernel({{"a", on(device, starts)}, {"c", on(device, columns)}, {"x", on(device, values)}})) ==
+           expected);
+  }
+}
+
+TEST(typed_swaps_and_tables_match_plain_loops) {
+  const Floats weights = {0.25, 0.5, 0.25}, start = {0, 0, 64, 0, 0, 128};
+  Floats now = start, next(now.size());
+  while (std::ranges::max(now) > 20) {
+    for (std::size_t at = 1; at + 1 < now.size(); ++at)
+      next[at] = weights[0] * now[at - 1] + weights[1] * now[at] + weights[2] * now[at + 1];
+    next.front() = next.back() = 0;
+    std::swap(now, next);
+  }
+  const auto smooth = (y(i) = sum(k, c(k) * x(i + k - 1))).over(i.in(1, x.extent(0) - 1));
+  const auto steps = while_(max_over(i, x(i)) > 20, smooth, y(0) = 0, y(-1) = 0, side_by_side(x() = y, y() = x));
+  const Array state = on(device, start);
+  Kernel(program(c.table({weights.begin(), weights.end()}), y.zeros_like(x), steps).returning(x))({{"x", state}});
+  EXPECT(floats(state) == now);
+
+  const auto fibonacci = program(A.zeros(2, g), side_by_side(a() = 0, b() = 1),
+                                 block(t.in(g), A(1, t) = cast<float>(a), side_by_side(a() = b, b() = a + b)));
+  EXPECT(floats(Kernel(fibonacci.returning(A))({{"g", 5}})) == Floats{0, 0, 0, 0, 0, 0, 1, 1, 2, 3});
+}
+
+HOST_TEST(typed_reuse_in_conditions_and_tables) {
+  const Symbol root = newton_root(s, 30);
+  const auto count = program(s() = cast<float>(Symbol(1)), while_(root < 2.5, s() += 1), y.table({root * root, -root}));
+  EXPECT(near(floats(Kernel(count)(std::span<const ricci::Argument>())), {7, -std::sqrt(7.0F)}));
+}
+
 HOST_TEST(typed_precedence) {
   value_reads_as(a - (b - c) - a / (b * c), "a - (b - c) - a / (b * c)");
   value_reads_as(a + (b + c), "a + (b + c)");
@@ -217,7 +305,14 @@ HOST_TEST(typed_refusals) {
   EXPECT(refuses("an index must be a name", [] { return sum(x(j), j); }));
   EXPECT(refuses("a result must be a name", [] { return (y(i) = x(i)).returning(y(i)); }));
   EXPECT(refuses("returning once", [] { return program((s() = 1).returning(s), a() = 2); }));
-  EXPECT(refuses("do not nest", [] { return block(t.in(2), block(k.in(2), s() = 1)); }));
+  EXPECT(refuses("break is not in a loop", [] { Kernel(program(s() = 1, if_(g > 0, ricci::break_()))); }));
+  EXPECT(refuses("a() = a + b", [] { return side_by_side(a() = b, b() += a); }));
+  EXPECT(refuses("on the whole", [] { return side_by_side((a(i) = 0).when(i > 0), b(i) = 1); }));
+  EXPECT(refuses("an array must be a name, not y[i]", [] { return y(i).zeros(3); }));
+  EXPECT(refuses("an array must be a name, not x[i]", [] { return y.zeros_like(x(i)); }));
+  EXPECT(refuses("no items", [] { return y.table({}); }));
+  EXPECT(refuses("3 items cannot have the extents {2, 2}", [] { return y.table({1, 2, 3}, {2, 2}); }));
+  EXPECT(refuses("cannot have the extents", [] { return y.table({1, 2}, {-1, -2}); }));
   EXPECT(refuses("one index", [] { return block({t.in(2), k.in(2)}, s() = 1); }));
   EXPECT(refuses("i needs a range", [] { Kernel((y(i) = 0).over(i)); }));
   EXPECT(refuses("imaginary", [] { Symbol{std::complex<double>(0, INFINITY)}; }));
