@@ -9,6 +9,7 @@
 
 namespace {
 
+using ricci::Block;
 using ricci::DType;
 using ricci::ExprId;
 using ricci::IndexId;
@@ -24,11 +25,30 @@ ExprId sum_in(const Program& program) { return program.statements[0].value; }
 IndexId loop_of(const Program& program, std::size_t statement) { return program.statements[statement].loops[0].index; }
 IndexId bound_by(const Program& program, ExprId sum) { return program[sum].as<Reduce>()->indices[0]; }
 
-bool is_caught(std::string_view flaw, const std::function<void(Program&)>& pass) {
-  Program program = checked();
+/// Its blocks are the two loops and then the branch, each inside the one before.
+Program nested() {
+  return ricci::check(ricci::syntax::parse("s = 0\n"
+                                           "for i in range(5):\n"
+                                           "  while s < i:\n"
+                                           "    if x[i] > 0:\n"
+                                           "      s += 2\n"
+                                           "    s += 1\n"
+                                           "  x[i] = s"),
+                      {{"x", DType::float32, 1}}, "");
+}
+
+Block& for_in(Program& program) { return program.blocks.at(0); }
+Block& while_in(Program& program) { return program.blocks.at(1); }
+Block& branch_in(Program& program) { return program.blocks.at(2); }
+
+bool is_caught_in(Program program, std::string_view flaw, const std::function<void(Program&)>& pass) {
   verify(program, "check");
   pass(program);
   return throws(ErrorKind::internal, ricci::concat("after the pass test, ", flaw), [&] { verify(program, "test"); });
+}
+
+bool is_caught(std::string_view flaw, const std::function<void(Program&)>& pass) {
+  return is_caught_in(checked(), flaw, pass);
 }
 
 }  // namespace
@@ -56,6 +76,39 @@ HOST_TEST(verifier_finds_broken_programs) {
                    [](Program& program) { program.statements[1].previous = program.statements[0].previous; }));
 }
 
+HOST_TEST(verifier_finds_broken_nesting) {
+  EXPECT(is_caught_in(nested(), "it lies outside its block", [](Program& program) { ++while_in(program).first; }));
+  EXPECT(is_caught_in(nested(), "its block does not carry its target", [](Program& program) {
+    const ricci::ArrayId innermost = program.statements[branch_in(program).first].array;
+    std::erase_if(for_in(program).state, [&](const ricci::Carried& carried) { return carried.array == innermost; });
+  }));
+  EXPECT(is_caught_in(nested(), "its block does not leave the last version of an array", [](Program& program) {
+    for (ricci::Carried& carried : while_in(program).state) carried.leaving = carried.entering;
+  }));
+  EXPECT(is_caught_in(nested(), "the index i has two binders",
+                      [](Program& program) { while_in(program).index = for_in(program).index; }));
+  EXPECT(is_caught_in(nested(), "the index i is unbound", [](Program& program) {
+    program.indices[for_in(program).index].range.stop = program.exprs.index(for_in(program).index);
+  }));
+  EXPECT(is_caught_in(nested(), "the index i is unbound", [](Program& program) { while_in(program).parent.reset(); }));
+  EXPECT(is_caught_in(nested(), "its block writes what its range reads", [](Program& program) {
+    const ricci::Statement& count = program.statements[0];
+    program.indices[for_in(program).index].range.stop =
+        program.exprs.make(ricci::Load{count.array, count.result}, DType::int64);
+  }));
+}
+
+HOST_TEST(verifier_finds_broken_conditions) {
+  EXPECT(is_caught_in(nested(), "its block's condition is no flag",
+                      [](Program& program) { branch_in(program).condition = {program.statements[0].array}; }));
+  EXPECT(is_caught_in(nested(), "its block lacks a condition",
+                      [](Program& program) { branch_in(program).condition.reset(); }));
+  EXPECT(is_caught_in(nested(), "its block lacks a condition",
+                      [](Program& program) { while_in(program).condition.reset(); }));
+  EXPECT(is_caught_in(nested(), "threads share a condition",
+                      [](Program& program) { while_in(program).runner = ricci::Runner::threads; }));
+}
+
 HOST_TEST(substitution_captures_nothing) {
   Program program = checked();
   const IndexId k = bound_by(program, sum_in(program));
@@ -75,4 +128,12 @@ HOST_TEST(verifier_finds_a_register_outside_its_branch) {
                                            {Code::end, DType::boolean, {}},
                                            {Code::result, DType::int64, {ricci::Reg{2}}}};
   EXPECT(throws(ErrorKind::internal, "a register is used where it is not defined", [&] { verify(routine); }));
+}
+
+HOST_TEST(verifier_finds_a_poll_of_no_record) {
+  ricci::Routine routine;
+  routine.functions.emplace_back().body = {{ricci::Code::is_stopped, DType::boolean, {}}};
+  EXPECT(throws(ErrorKind::internal, "names something that its routine lacks", [&] { verify(routine); }));
+  routine.parameters.emplace_back();
+  verify(routine);
 }
