@@ -84,7 +84,7 @@ fuzz: $(call needs,build)
 	cmake --build $(BUILD)/fuzz -j $(JOBS) --target fuzz_text
 	$(RUN_PYTHON) tests/fuzz/seed_corpus.py $(BUILD)/fuzz/corpus
 	$(BUILD)/fuzz/tests/fuzz_text -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=1000 \
-	    -artifact_prefix=$(BUILD)/fuzz/ $(BUILD)/fuzz/corpus
+	    -dict=tests/fuzz/text.dict -artifact_prefix=$(BUILD)/fuzz/ $(BUILD)/fuzz/corpus
 
 build: configure
 	cmake --build $(BUILD) -j $(JOBS)

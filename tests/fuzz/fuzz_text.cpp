@@ -50,8 +50,9 @@ void compile(std::string_view text) {
   }
   Forms forms = run_typed_passes(parsed, types, {});
   std::set<std::size_t> consulted;
-  if (auto made = run_sized_passes(forms.program, {arguments, {}, false, {}, tuning_for(DeviceKind::cpu)}, consulted))
-    forms = std::move(*made);
+  StepCounts counts;
+  const SizedCall call{.arguments = arguments, .tuning = tuning_for(DeviceKind::cpu), .counts = counts};
+  if (auto made = run_sized_passes(forms.program, call, consulted)) forms = std::move(*made);
   Sizes sizes(forms.program, arguments);
   const Binding binding = bind(forms.program, sizes);
   for (const auto& shape : binding.shapes) {
