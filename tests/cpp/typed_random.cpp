@@ -103,7 +103,7 @@ class ControlMaker {
   explicit ControlMaker(int seed) : random_(seed) {}
 
   Code sequence(int depth) {
-    const Code first = item(depth);
+    Code first = item(depth);
     if (random_() % 3 == 0) return first;
     const Code second = item(depth);
     return {program(first.program, second.program), [=](State& state) {
