@@ -188,3 +188,10 @@ def test_gradients_pass_through_control(runner, function):
     random = np.random.default_rng(0)
     kernel, arguments = runner.jit(function)._program(x=random.uniform(1, 2, 12), g=np.array([0.9, 0.3]))
     check_by_differences(kernel, arguments, ["x", "g"], random)
+
+
+def test_a_recurrence_that_never_looks_back(backend):
+    source = "t = 0\nfor i in range(len(x)):\n for j in range(i):\n  t = i\n"
+    source += " if x[i] > 0:\n  v[t] = x[i]\n  t += 1\nreturn v"
+    x = np.arange(64.0) % 3
+    np.testing.assert_array_equal(backend.run(source, x=x, v=np.zeros(64)), x)

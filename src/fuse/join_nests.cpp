@@ -167,7 +167,8 @@ std::optional<Candidate> compute_in(PlanBuilder& builder, const Group& nest, con
   if (reader.can_fail()) {
     // Its own expressions must stay as they are, so its kernel looks the values up.
     if (nest.statements.size() > 1 || !joining.is_blank || made.computed.contains(first.array) ||
-        !builder.program.exprs.is_true(first.filter) || !writes_all(builder, nest.statements, first.array))
+        reads(builder.program, first, first.array) || !builder.program.exprs.is_true(first.filter) ||
+        !writes_all(builder, nest.statements, first.array))
       return std::nullopt;
     made.computed[first.array] = first;
   } else {

@@ -21,6 +21,9 @@ class Scopes {
     if (entries_.emplace(key, value).second) order_.push_back(key);
     return value;
   }
+  void forget_if(const std::function<bool(const Key&)>& test) {
+    std::erase_if(entries_, [&](const auto& entry) { return test(entry.first); });
+  }
   [[nodiscard]] std::size_t mark() const { return order_.size(); }
   /// Forgets all that was remembered since `mark`.
   void leave(std::size_t mark) {

@@ -38,26 +38,47 @@ bool Lowering::is_polled(std::span<const Item> items) const {
          any_control(items, [&](const Control& loop) { return may_never_end(builder_, loop); });
 }
 
-void Lowering::run(std::span<const Item> items) {
+void Lowering::run(std::span<const Item> items, std::optional<ArrayId> goes_on) {
   for (std::size_t k = 0; k < items.size(); ++k) {
-    // What has been read may be written before the next.
     const std::pair marks(known_.mark(), tested_.mark());
+    const bool has_else = k + 1 < items.size() && are_alternatives(items[k], items[k + 1]);
+    const std::span own = items.subspan(k, has_else ? 2 : 1);
+    const auto ending = k + own.size() == items.size() ? goes_on : std::nullopt;
     const Control* const control = items[k].control();
-    if (!control) {
-      builder_.statement = items[k].statement()->origin;
-      run_loops(*items[k].statement(), 0);
+    if (const Statement* const statement = items[k].statement()) {
+      builder_.statement = statement->origin;
+      run_loops(*statement, 0);
+      // Compilers do not always see that this is a `break`.
+      if (statement->array == ending && statement->loops.empty() && program_.exprs.is_true(statement->filter) &&
+          program_.exprs.is_false(statement->value))
+        nest_.emit(Code::stop, DType::boolean);
     } else if (control->is_branch) {
-      const Control* const other =
-          k + 1 < items.size() && are_alternatives(items[k], items[k + 1]) ? items[++k].control() : nullptr;
+      const Control* const other = has_else ? items[++k].control() : nullptr;
       branch(
-          holds(control->condition.value()), [&] { run(control->body); },
-          other ? std::function<void()>([&] { run(other->body); }) : nullptr);
+          holds(control->condition.value()), [&] { run(control->body, ending); },
+          other ? std::function<void()>([&] { run(other->body, ending); }) : nullptr);
     } else {
       run_steps(items[k]);
     }
-    known_.leave(marks.first);
+    // Each statement that may fail has its own tests.
+    if (builder_.reads == Reads::as_written || known_.mark() > budget::known_values) known_.leave(marks.first);
     tested_.leave(marks.second);
+    forget_readers_of(arrays_written(own));
   }
+}
+
+void Lowering::forget_readers_of(const std::set<ArrayId>& arrays) {
+  std::unordered_map<ExprId, bool> seen;
+  const std::function<bool(ExprId)> reads_one = [&](ExprId id) {
+    const Expr& expr = program_[id];
+    if (expr.formula) return false;
+    if (const auto known = seen.find(id); known != seen.end()) return known->second;
+    const bool does = (expr.as<Load>() && (arrays.contains(expr.as<Load>()->array) ||
+                                           builder_.computed.contains(expr.as<Load>()->array))) ||
+                      expr.as<Reduce>() || expr.as<Foreign>() || any_of(expr.operands, reads_one);
+    return seen[id] = does;
+  };
+  known_.forget_if(reads_one);
 }
 
 Reg Lowering::holds(Flag flag) {
@@ -74,8 +95,17 @@ void Lowering::run_loops(const Statement& statement, std::size_t depth) {
                        [&](Reg /*position*/) { run_loops(statement, depth + 1); });
   }
   if (!registers_.contains(statement.array)) return iterate(statement);
+  // In terms of the version before its own, its value shares nodes with those of earlier statements.
+  ExprId value = statement.value;
+  if (statement.loops.empty() && builder_.reads != Reads::as_written) {
+    Exprs& exprs = builder_.program.exprs;
+    const auto load = [&](VersionId version) {
+      return exprs.make(Load{statement.array, version}, program_[value].type, {});
+    };
+    value = replacing(builder_.program, {{load(statement.result), load(statement.previous)}})(value);
+  }
   only_if(statement.filter, [&] {
-    nest_.emit(Code::assign, program_[statement.value].type, {registers_[statement.array], lower(statement.value)});
+    nest_.emit(Code::assign, program_[value].type, {registers_[statement.array], lower(value)});
   });
 }
 
@@ -96,7 +126,7 @@ void Lowering::run_steps(const Item& item) {
     known_ = {};
     if (stops_on_failure) stop_if(has_failed_.value());
     if (steps_taken_ && may_never_end(builder_, loop)) poll();
-    run(loop.body);
+    run(loop.body, loop.condition && loop.condition->truth ? std::optional(loop.condition->array) : std::nullopt);
     known_ = std::move(outside);
   });
   Nest::Note& note = nest_.note(repeat);

@@ -169,7 +169,9 @@ class Lowering {
   Reg require(ExprId id);
   Reg foreign(const Expr& expr);
 
-  void run(std::span<const Item> items);
+  /// `goes_on` is the flag of the loop whose step ends with the items, if there is one.
+  void run(std::span<const Item> items, std::optional<ArrayId> goes_on = std::nullopt);
+  void forget_readers_of(const std::set<ArrayId>& arrays);
   void run_loops(const Statement& statement, std::size_t depth);
   void run_steps(const Item& item);
   Reg holds(Flag flag);

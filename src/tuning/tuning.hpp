@@ -215,6 +215,7 @@ inline constexpr std::size_t recent_inputs = 96;
 inline constexpr std::size_t step_stores = 16;
 
 // Lowering.
+inline constexpr std::size_t known_values = 2000;    ///< that the statements of one thread share
 inline constexpr std::size_t fetched_accesses = 16;  ///< that stay in registers; the rest are read where they are used
 inline constexpr std::size_t accesses = 128;         ///< beyond which arguments cost more than working an offset out
 inline constexpr std::int64_t border_width = 16;
