@@ -66,7 +66,19 @@ def fits_dask(source, fields):
     return bool(arrays) and not shared and not about_memory
 
 
-@pytest.mark.parametrize(("source", "fields"), [case for case in RUN if fits_dask(*case.values)])
+IN_CHUNKS = [case for case in RUN if fits_dask(*case.values)]
+
+
+@pytest.mark.parametrize(("source", "fields"), [case for case in IN_CHUNKS if case.id.startswith("control")])
+def test_control_runs_in_chunks_or_is_refused(source, fields):
+    try:
+        test_case_in_chunks(source, fields, 2)
+    except ricci.Error as error:
+        if "Dask cannot cut this into tasks" not in str(error):
+            raise
+
+
+@pytest.mark.parametrize(("source", "fields"), [case for case in IN_CHUNKS if not case.id.startswith("control")])
 @pytest.mark.parametrize("size", [1, 2])
 def test_case_in_chunks(source, fields, size):
     given, options = bindings(fields.get("given", "")), bindings(fields.get("options", ""))

@@ -46,6 +46,60 @@ def test_a_program_within_the_limits_runs(source, expected):
     assert REFERENCE.run(source.replace("y[i] = 0", "y[i] = 0 * x[i]"), x=ONE) == expected
 
 
+def nest(header, depth):
+    return "s = 0\n" + "".join(" " * k + header.format(k) + "\n" for k in range(depth)) + " " * depth + "s += x[0]"
+
+
+def chain(body, depth):
+    """Each function calls the one before it as `g`."""
+    functions = "".join(f"def f{k + 1}(u): return {body.replace('g', f'f{k}')}\n" for k in range(depth))
+    return f"def f0(u): return u\n{functions}s = f{depth}(x[0])"
+
+
+CALLED = "def f(u): return u\n"
+EXITS = "s = 0\nfor i in range(2):\n", " if x[0] < 0: break\n s += 1\n"
+CONTROL_BEYOND = {
+    "branches": (nest("if x[0] > 0:", 201), "limit of 200"),
+    "loops": (nest("for i{} in range(1):", 201), "limit of 200"),
+    "elifs": ("if x[0] < 0: s = 0\n" + "elif x[0] < 0: s = 0\n" * 5000, "limit of 200"),
+    "breaks": (EXITS[0] + EXITS[1] * 5000, "limit of 200"),
+    "conditions": ("s = 0\n" + "if x[0] > 0: s += 1\n" * 5000, "limit of 4096"),
+    "targets": ("s," * 5000 + "s = " + "x[0]," * 5000 + "1", "limit of 4096"),
+    "table": ("w = [" + "x[0]," * 4097 + "]", "limit of 4096"),
+    "table's axes": ("w = " + "[" * 17 + "x[0]" + "]" * 17, "limit of 16"),
+    "table's brackets": ("w = " + "[" * 100_000 + "x[0]" + "]" * 100_000, "limit of 200"),
+    "doubling calls": (chain("g(u) + g(u + 1)", 40), "limit of 100000"),
+    "deep calls": (chain("g(u)", 500), "limit of 200"),
+    "calls in doubling sums": (
+        CALLED
+        + "def d(u) = sum[j in range(2)](u + j) * sum[j in range(3)](u - j)\ns = "
+        + "d(" * 14
+        + "f(x[0])"
+        + ")" * 14,
+        "limit of",
+    ),
+}
+CONTROL_WITHIN = {
+    "branches": (nest("if x[0] > 0:", 60), 1),
+    "loops": (nest("for i{} in range(1):", 60), 1),
+    "breaks": (EXITS[0] + EXITS[1] * 60, 120),
+    "table": ("w = [" + "".join(f"{k}," for k in range(4096)) + "]\ns = w[4094] + x[0]", 4095),
+    "deep calls": (chain("g(u) + 1", 60), 61),
+    "a shared call": (CALLED + "def d(u) = u * u\ns = " + "d(" * 40 + "f(x[0])" + ")" * 40, 1),
+    "a call in a long sum": (CALLED + "s = f(x[0])" + " + x[0]" * 20_000, 20_001),
+}
+
+
+@pytest.mark.parametrize(("source", "limit"), CONTROL_BEYOND.values(), ids=CONTROL_BEYOND)
+def test_a_limit_of_control_is_refused_by_name(source, limit):
+    test_a_limit_is_refused_by_name(source, dict(x=ONE), limit)
+
+
+@pytest.mark.parametrize(("source", "expected"), CONTROL_WITHIN.values(), ids=CONTROL_WITHIN)
+def test_control_within_the_limits_runs(source, expected):
+    assert REFERENCE.run(source, x=ONE) == expected
+
+
 def test_sixteen_axes(backend):
     x = np.arange(2**10).reshape((2,) * 10 + (1,) * 6)
     indices = [f"i{k}" for k in range(16)]

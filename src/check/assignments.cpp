@@ -28,7 +28,8 @@ class AssignmentWriter {
     }
     if (!is_zeros) return table(name, assignment.value);
     const NodeId zero = builder_.number(std::int64_t{0}, value.span);
-    if (call->name == "zeros") return fill(name, value.operands, Role::whole, [&](const auto&) { return zero; });
+    if (call->name == "zeros")
+      return fill(name, extents_in(value.operands, 1), Role::whole, [&](const auto&) { return zero; });
     if (value.operands.size() != 1 || !is_bare(value.operands[0]))
       refuse(ErrorKind::value, "zeros_like takes the name of an array", {value.span});
     const NodeId typed = builder_.add(syntax::Call{std::string(cast_like)}, {value.operands[0], zero}, value.span);
@@ -36,28 +37,28 @@ class AssignmentWriter {
   }
 
   void unpack(syntax::Unpacking all) {
-    const syntax::Node first = flat_.nodes[all.values[0]];
-    if (const auto* shape = first.as<syntax::Shape>(); shape && first.operands.empty() && all.values.size() == 1) {
-      all.values = shape_of(shape->array.text);
-      if (!builder_.rank_of(shape->array.text))
-        all.values.assign(all.targets.size(), builder_.extent(shape->array.text, 0, span_));
-    }
+    all.values = extents_in(all.values, all.targets.size());
     if (all.values.size() != all.targets.size()) {
       refuse(ErrorKind::value,
-             concat("there are ", all.targets.size(), " targets, but ", counted(all.values.size(), "value", "values")),
+             concat("this has ", counted(all.targets.size(), "target", "targets"), ", but ",
+                    counted(all.values.size(), "value", "values")),
              {span_});
     }
     const auto is_whole = [&](NodeId id) { return is_bare(id) && builder_.rank_of(flat_.name_of(id)) > 0U; };
     if (any_of(all.values, is_whole)) return swap(all);
     const auto has_index = [&](NodeId id) { return builder_.has_index(id); };
     const bool is_single = all.rest.loops.empty() && !any_of(all.targets, has_index) && !any_of(all.values, has_index);
+    if (!is_single) require_separate_iterations(all);
     keep_what_is_overwritten(all, is_single);
     for (std::size_t k = 0; k < all.targets.size(); ++k) {
       syntax::Assignment one = all.rest;
       one.target = all.targets[k];
       one.value = all.values[k];
       if (one.filter) one.filter = builder_.renamed(*one.filter, k == 0 ? FlatBuilder::Renames{} : kept_);
-      if (k > 0 && !kept_.empty()) one.value = builder_.renamed(one.value, kept_);
+      if (k > 0 && !kept_.empty()) {
+        one.value = builder_.renamed(one.value, kept_);
+        for (syntax::Binder& binder : one.loops) binder = builder_.renamed(binder, kept_);
+      }
       assign(one);
     }
   }
@@ -72,6 +73,14 @@ class AssignmentWriter {
     for (std::size_t axis = 0; axis < builder_.rank_of(array).value_or(0); ++axis)
       extents.push_back(builder_.extent(array, axis, span_));
     return extents;
+  }
+
+  /// The values, or if they are one whole shape, its extents. A name that is no array is refused later, in its `count`.
+  std::vector<NodeId> extents_in(const std::vector<NodeId>& values, std::size_t count) {
+    const auto* const shape = values.size() == 1 ? flat_.nodes[values[0]].as<syntax::Shape>() : nullptr;
+    if (!shape || !flat_.nodes[values[0]].operands.empty()) return values;
+    const std::string array = shape->array.text;
+    return builder_.rank_of(array) ? shape_of(array) : std::vector(count, builder_.extent(array, 0, span_));
   }
 
   void fill(const std::string& name, const std::vector<NodeId>& shape, Role role,
@@ -112,6 +121,15 @@ class AssignmentWriter {
       refuse(ErrorKind::value, concat("the table has more than the limit of ", limits::table_items, " items"), {span_},
              "pass it as an array");
     }
+    for (const NodeId item : level) {
+      const auto names_element = [&](NodeId id, const auto& /*bound*/) {
+        return flat_.nodes[id].as<syntax::Reference>() && !is_bare(id) && builder_.has_index(id);
+      };
+      if (builder_.has_index(item) && builder_.any_under(item, names_element)) {
+        refuse(ErrorKind::value, "an item of a table is one number, and has no index", {flat_.nodes[item].span},
+               concat("fill an array with statements: ", name, "[i,0] = ...; ", name, "[i,1] = ..."));
+      }
+    }
     fill(name, shape, Role::whole,
          [&](const std::vector<NodeId>& element) { return element_of(flat_.nodes[list].operands, 0, element); });
   }
@@ -129,6 +147,85 @@ class AssignmentWriter {
                         span_);
   }
 
+  void require_one_rank(const syntax::Unpacking& all) const {
+    for (std::size_t k = 0; k < all.targets.size(); ++k) {
+      const std::string to = flat_.name_of(all.targets[k]);
+      const std::string from = flat_.name_of(all.values[k]);
+      if (builder_.rank_of(to) == builder_.rank_of(from)) continue;
+      if (!builder_.rank_of(to) || !builder_.rank_of(from)) {
+        const std::string missing = written_name(builder_.rank_of(to) ? from : to);
+        refuse(ErrorKind::value, concat(missing, " is not an array, and so cannot change places with one"), {span_},
+               concat("pass an array, or make it first: ", missing, " = zeros_like(",
+                      written_name(builder_.rank_of(to) ? to : from), ")"));
+      }
+      refuse(ErrorKind::value,
+             concat(written_name(to), " has ", counted(builder_.rank_of(to).value_or(0), "axis", "axes"),
+                    ", and cannot change places with ", written_name(from), ", which has ",
+                    builder_.rank_of(from).value_or(0)),
+             {span_});
+    }
+  }
+
+  /// The elements of the array, as the nodes name them.
+  [[nodiscard]] std::vector<NodeId> elements_under(const std::vector<NodeId>& roots, const std::string& array) const {
+    std::vector<NodeId> found;
+    for (const NodeId root : roots) {
+      builder_.any_under(root, [&](NodeId id, const auto& /*bound*/) {
+        if (flat_.nodes[id].as<syntax::Reference>() && flat_.name_of(id) == array) found.push_back(id);
+        return false;
+      });
+    }
+    return found;
+  }
+
+  /// Whether one axis has the index alone as its subscript in all of these elements.
+  [[nodiscard]] bool separates(const std::string& index, const std::vector<NodeId>& elements) const {
+    for (std::size_t axis = 0; axis < flat_.nodes[elements[0]].operands.size(); ++axis) {
+      const auto has_it = [&](NodeId element) {
+        const std::vector<NodeId>& subscripts = flat_.nodes[element].operands;
+        return axis < subscripts.size() && is_bare(subscripts[axis]) && flat_.name_of(subscripts[axis]) == index;
+      };
+      if (all_of(elements, has_it)) return true;
+    }
+    return false;
+  }
+
+  /// Each target gets a loop of its own. That is the loop as written only if what one target passes to another stays
+  /// within an iteration.
+  void require_separate_iterations(const syntax::Unpacking& all) const {
+    std::set<std::string> indices;
+    for (const syntax::Binder& binder : all.rest.loops) indices.insert(binder.name.text);
+    for (const NodeId target : all.targets) {
+      builder_.any_under(target, [&](NodeId id, const std::vector<std::string>& bound) {
+        if (is_bare(id) && builder_.has_index(id) && !contains(bound, flat_.name_of(id)))
+          indices.insert(flat_.name_of(id));
+        return false;
+      });
+    }
+    for (std::size_t k = 0; k < all.targets.size(); ++k) {
+      const std::string name = flat_.name_of(all.targets[k]);
+      std::vector<NodeId> others(all.rest.filter ? 1 : 0, all.rest.filter.value_or(NodeId{}));
+      for (std::size_t other = 0; other < all.targets.size(); ++other) {
+        const std::vector<NodeId>& subscripts = flat_.nodes[all.targets[other]].operands;
+        if (other == k) continue;
+        others.push_back(all.values[other]);
+        others.insert(others.end(), subscripts.begin(), subscripts.end());
+      }
+      std::vector<NodeId> elements = elements_under(others, name);
+      if (elements.empty()) continue;
+      std::ranges::copy(elements_under({all.targets[k], all.values[k]}, name), std::back_inserter(elements));
+      for (const std::string& index : indices) {
+        if (separates(index, elements)) continue;
+        refuse(ErrorKind::value,
+               concat(quote(flat_.source, flat_.nodes[elements[0]].span),
+                      " could mean the old value or the new, since this statement also writes ", written_name(name)),
+               {flat_.nodes[elements[0]].span},
+               concat("for the loop as written, put the assignment in a block: for ", index,
+                      " in range(n): ...\nfor the old values, write to other names"));
+      }
+    }
+  }
+
   void swap(const syntax::Unpacking& all) {
     const auto names_in = [&](const std::vector<NodeId>& nodes) {
       std::set<std::string> names;
@@ -141,6 +238,7 @@ class AssignmentWriter {
       refuse(ErrorKind::value, "whole arrays can only change places", {span_},
              "write A, B = B, A, or copy one with indices: B[i] = A[i]");
     }
+    require_one_rank(all);
     std::vector<std::string> spares;
     for (const NodeId value : all.values)
       copy(spares.emplace_back(builder_.new_name("spare")), flat_.name_of(value), Role::typed);
@@ -159,7 +257,11 @@ class AssignmentWriter {
                       : flat_.nodes[id].as<syntax::Reference>() && flat_.name_of(id) == name;
         });
       };
-      if (any_of(std::span(all.values).subspan(k + 1), reads_it) || (all.rest.filter && reads_it(*all.rest.filter)))
+      const auto bounds_read_it = [&](const syntax::Binder& binder) {
+        return any_of(binder.range.value().bounds, reads_it);
+      };
+      if (any_of(std::span(all.values).subspan(k + 1), reads_it) || any_of(all.rest.loops, bounds_read_it) ||
+          (all.rest.filter && reads_it(*all.rest.filter)))
         overwritten.insert(name);
     }
     if (is_single && !all.rest.filter) {

@@ -25,6 +25,11 @@ constexpr auto synonyms = std::to_array<std::pair<std::string_view, std::string_
     {"rint", "round(v)"},
     {"complex", "re + 1j * im"},
     {"cumsum", "y[t] = (y[t-1] ?? 0) + x[t]"},
+    {"zeros", "it as a whole right side: y = zeros(n)"},
+    {"zeros_like", "it as a whole right side: y = zeros_like(x)"},
+    {"empty", "y = zeros(n)"},
+    {"empty_like", "y = zeros_like(x)"},
+    {"ones", "y[i] = 1 for i in range(n)"},
     {"dot", "sum[j](a[j] * b[j])"},
     {"range", "it after an index, as in for i in range(n)"},
 });

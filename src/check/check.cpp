@@ -73,10 +73,8 @@ class Checker {
   }
 
   void require_fixed_shape(const Statement& statement) const {
-    if (all_of(statement.loops, [&](const Loop& loop) { return program_.is_fixed(loop.index); })) return;
-    refuse(ErrorKind::value,
-           concat("the shape of ", program_.arrays[statement.array].name, " can use only host scalars and extents"),
-           {statement.span}, "give it the largest shape that it needs, and use a part of that");
+    if (!all_of(statement.loops, [&](const Loop& loop) { return program_.is_fixed(loop.index); }))
+      refuse_shape_from_data(program_, statement);
   }
 
   /// Of an array that is made again, or that takes another's place.

@@ -15,6 +15,7 @@ class Coverage {
         binding_(binding),
         array_(array),
         info_(program.arrays[array]),
+        name_(written_name(info_.name)),
         shape_(binding.shapes[array]),
         size_(saturating_product(shape_)) {
     for (const std::int64_t extent : shape_) whole_.push_back({0, extent - 1});
@@ -142,9 +143,8 @@ class Coverage {
     if (!all_of(load.operands, is_formula) || !all_of(use.within, [&](IndexId index) {
           return is_formula(program_.indices[index].range.start) && is_formula(program_.indices[index].range.stop);
         })) {
-      refuse(ErrorKind::value, concat("this may read an element of ", info_.name, " that has not been written yet"),
-             {load.span},
-             concat("its subscripts depend on data, so fill all of ", info_.name, " in an earlier statement"));
+      refuse(ErrorKind::value, concat("this may read an element of ", name_, " that has not been written yet"),
+             {load.span}, concat("its subscripts depend on data, so fill all of ", name_, " in an earlier statement"));
     }
     sizes_.for_each_iteration(within, [&] {
       if (any_of(use.guards, [&](Guard guard) {
@@ -154,7 +154,8 @@ class Coverage {
       const auto position = position_of(load.operands);
       if (!position || written_.contains(*position)) return true;
       refuse(ErrorKind::value, concat(show(element_at(*position)), " is read before it is written"), {load.span},
-             concat("assign it in an earlier statement, or pass ", info_.name, " as an argument"));
+             name_ == info_.name ? concat("assign it in an earlier statement, or pass ", name_, " as an argument")
+                                 : "a name that a function assigns is its own, so give it a value there first");
     });
   }
 
@@ -176,17 +177,26 @@ class Coverage {
   }
 
   [[nodiscard]] std::string show(const Element& element) const {
-    return info_.name + (element.empty() ? "" : concat("[", join(element, ", "), "]"));
+    return name_ + (element.empty() ? "" : concat("[", join(element, ", "), "]"));
   }
 
   [[noreturn]] void refuse_hole(const std::optional<Element>& element) const {
-    const std::string what = element ? show(*element) : concat("part of ", info_.name);
-    refuse(ErrorKind::value, concat(what, " is never written"),
-           {program_.statements[info_.definers.back()].target_span},
-           concat(info_.name, " is a new array of shape (", join(shape_, ", "), "), and all of it needs a value\n",
-                  "assign ", what,
-                  " in an earlier statement, give a shifted read a default, as in (x[t-1] ?? 0), or pass ", info_.name,
-                  " as an argument"));
+    const std::string what = element ? show(*element) : concat("part of ", name_);
+    for (const ExprId subscript : program_.statements[info_.definers.back()].subscripts) {
+      const auto* const scalar = program_[subscript].as<HostScalar>();
+      if (!scalar) continue;
+      const std::string& passed = program_.arguments[scalar->argument].name;
+      refuse(ErrorKind::value, concat(what, " is never written"),
+             {program_.statements[info_.definers.back()].target_span},
+             concat(passed, " is passed as a number, and so is no index: give the index another name\n",
+                    "to write at that position alone, give the rest a value first: ", name_, " = zeros(...)"));
+    }
+    refuse(
+        ErrorKind::value, concat(what, " is never written"), {program_.statements[info_.definers.back()].target_span},
+        concat(name_, " is a new array of shape (", join(shape_, ", "), "), and all of it needs a value\n", "assign ",
+               what, " in an earlier statement, give a shifted read a default, as in (x[t-1] ?? 0), or pass ", name_,
+               " as an argument\nfor zeros wherever nothing is written, start with ", name_, " = zeros(",
+               join(shape_, ", "), ")"));
   }
 
   const Program& program_;
@@ -194,6 +204,7 @@ class Coverage {
   const Binding& binding_;
   ArrayId array_;
   const ArrayInfo& info_;
+  std::string name_;
   const std::vector<std::int64_t>& shape_;
   std::int64_t size_;
   Cuboid whole_;
@@ -217,11 +228,12 @@ void refuse_unwritten(const Program& program, Sizes& sizes, const Binding& bindi
   if (!any_of(program.statements, is_beyond_steps)) return Coverage(program, sizes, binding, array).run();
 
   const FirstWrites writes = first_writes(program, sizes, tree_of(program), array);
-  const std::string fix = concat("give it a value first: ", info.name, info.shape.empty() ? " = 0" : " = zeros(...)");
+  const std::string name = written_name(info.name);
+  const std::string fix = concat("give it a value first: ", name, info.shape.empty() ? " = 0" : " = zeros(...)");
   if (const auto read = writes.early_read ? writes.early_read : writes.holes.empty() ? std::nullopt : writes.open_read)
-    refuse(ErrorKind::value, concat("this may read ", info.name, " where it has not been written"), {*read}, fix);
+    refuse(ErrorKind::value, concat("this may read ", name, " where it has not been written"), {*read}, fix);
   if (!writes.holes.empty() && contains(program.results, array))
-    refuse(ErrorKind::value, concat(info.name, " may not be written whole, on every path"), {info.span}, fix);
+    refuse(ErrorKind::value, concat(name, " may not be written whole, on every path"), {info.span}, fix);
 }
 
 }  // namespace ricci

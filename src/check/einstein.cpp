@@ -64,6 +64,8 @@ class IndexRules {
       fix += concat("\nto add up first, write ", quote(syntax_.source, {whole.begin, part.begin}), "sum[", name, "](",
                     text(inner), ")", quote(syntax_.source, {part.end, whole.end}));
     }
+    if (!program_.arrays[statement_.array].argument && !statement_.filter)
+      fix = concat("for one result for each ", name, ", write ", target_with_all_indices(), " = ...\n", fix);
     refuse(ErrorKind::value, concat("the index ", name, " is not on the left, and it is unclear what to do with it"),
            {program_.indices[index].span}, concat(fix, "\nif ", name, " is meant as a scalar, pass it as an argument"));
   }
@@ -71,6 +73,16 @@ class IndexRules {
  private:
   [[nodiscard]] bool holds(TermId id, IndexId index) const { return contains(resolved_[id].free, index); }
   [[nodiscard]] std::string text(TermId id) const { return quote(syntax_.source, resolved_[id].span); }
+
+  [[nodiscard]] std::string target_with_all_indices() const {
+    std::vector<std::string> subscripts;
+    for (const TermId subscript : resolved_[statement_.target].operands) subscripts.push_back(text(subscript));
+    for (const IndexId index : statement_.loops) {
+      if (!holds(statement_.target, index) && !resolved_.ranges[index])
+        subscripts.push_back(program_.indices[index].name);
+    }
+    return concat(written_name(program_.arrays[statement_.array].name), "[", join(subscripts, ","), "]");
+  }
 
   [[nodiscard]] TermId smallest_holding(TermId id, IndexId index) const {
     for (;;) {
@@ -96,11 +108,15 @@ void settle_indices(const syntax::Syntax& syntax, const Program& program, Resolv
   const IndexRules rules(syntax, program, resolved, statement);
   const std::optional<Op> update = statement.written->update;
   for (const IndexId index : statement.loops) {
-    if (!resolved.ranges[index] && rules.subscripts_holding(index) == 0) {
-      refuse_missing(
-          syntax, program, program.indices[index].name, program.indices[index].span,
-          concat("; if it is an index, give it a range: for ", program.indices[index].name, " in range(stop)"));
-    }
+    if (resolved.ranges[index] || rules.subscripts_holding(index) > 0) continue;
+    const std::string& name = program.indices[index].name;
+    const Span span = program.indices[index].span;
+    const bool has_ended = any_of(program.indices, [&](const Index& other) {
+      return other.steps_block && other.name == name && other.span.begin < span.begin;
+    });
+    refuse_missing(syntax, program, name, span,
+                   has_ended ? concat("; a block's index ends with its block, so save it there: at = ", name)
+                             : concat("; if it is an index, give it a range: for ", name, " in range(stop)"));
   }
   std::vector<IndexId> summed;
   for (const IndexId index : statement.loops) {

@@ -20,6 +20,10 @@ ExprId Builder::fallback(TermId id) {
   const ExprId present = presence_->of(value);
   if (exprs_.is_true(present)) {
     const std::string shown = text(term.operands[0]);
+    if (resolved_[term.operands[0]].as<term::BodyCall>()) {
+      refuse(ErrorKind::value, "?? does not reach into a function that has a body", {resolved_[term.operands[0]].span},
+             "put it beside the read, inside the function");
+    }
     refuse(ErrorKind::value, concat(shown, " always has a value, so ?? does nothing"),
            {resolved_[term.operands[0]].span},
            concat("?? replaces a read that is out of bounds, not a NaN; for that, write (", text(term.operands[1]),

@@ -38,15 +38,27 @@ bool always_jumps(const Body& items) {
   });
 }
 
+/// Items that run one after another, though they may be from several bodies.
+using Sequence = std::span<const syntax::Item* const>;
+
 class Flattener {
  public:
   explicit Flattener(FlatBuilder& builder) : builder_(builder), flat_(builder.flat) {
     builder.prepare = [this](const FlatAssignment& assignment) { add_calls(assignment); };
   }
 
-  void sequence(std::span<const syntax::Item> items) {
+  void sequence(const Body& body, Sequence after = {}) {
+    if (body.empty()) return sequence(after);
+    std::vector<const syntax::Item*> items;
+    for (const syntax::Item& item : body) items.push_back(&item);
+    items.insert(items.end(), after.begin(), after.end());
+    sequence(items);
+  }
+
+ private:
+  void sequence(Sequence items) {
     for (std::size_t k = 0; k < items.size(); ++k) {
-      const syntax::Item& item = items[k];
+      const syntax::Item& item = *items[k];
       const auto rest = items.subspan(k + 1);
       const auto* const choice = item.as<syntax::Branch>();
       if (choice && (always_jumps(choice->then) || always_jumps(choice->otherwise)))
@@ -59,7 +71,6 @@ class Flattener {
     }
   }
 
- private:
   /// A loop or a function's body, which jumps leave.
   struct Exit {
     bool is_loop = false;
@@ -99,12 +110,13 @@ class Flattener {
     syntax::Unpacking all{{}, {}, renamed(written.rest, written.targets[0], written.values[0])};
     for (const NodeId target : written.targets) all.targets.push_back(renamed(written.rest, target, target).target);
     for (const NodeId value : written.values) all.values.push_back(renamed(written.rest, value, value).value);
-    const auto* const call = flat_.nodes[all.values[0]].as<syntax::Call>();
+    const syntax::Node first = flat_.nodes[all.values[0]];
+    const auto* const call = first.as<syntax::Call>();
     const auto* const function = call && all.values.size() == 1 ? builder_.function_named(call->name) : nullptr;
     // Each result has a call of its own.
-    for (std::size_t k = 1; function && k < function->results; ++k)
-      chosen_[all.values.emplace_back(builder_.renamed(all.values[0], {}))] = k;
-    if (function) chosen_[all.values[0]] = 0;
+    if (function) all.values.clear();
+    for (std::size_t k = 0; function && k < function->results; ++k)
+      all.values.push_back(builder_.renamed(builder_.add(syntax::Call{call->name, k}, first.operands, first.span), {}));
     emit_unpacking(builder_, std::move(all));
   }
 
@@ -128,12 +140,11 @@ class Flattener {
   }
 
   /// `rest` follows the side that does not always jump.
-  void branch(const syntax::Branch& written, Span span, std::span<const syntax::Item> rest) {
+  void branch(const syntax::Branch& written, Span span, Sequence rest) {
     const std::string flag = flag_of(renamed(written.condition), span);
     for (const bool truth : {true, false}) {
-      Body side = truth ? written.then : written.otherwise;
-      if (!always_jumps(side)) side.insert(side.end(), rest.begin(), rest.end());
-      under(flag, truth, span, [&] { sequence(side); });
+      const Body& side = truth ? written.then : written.otherwise;
+      under(flag, truth, span, [&] { sequence(side, always_jumps(side) ? Sequence{} : rest); });
     }
   }
 
@@ -166,6 +177,8 @@ class Flattener {
       const bool step_varies = bounds.size() == 3 && !builder_.is_on_host(bounds[2]);
       for (NodeId& bound : bounds) bound = held(bound, span);
       renames_.erase(binder.name.text);
+      if (function_ && builder_.is_taken(binder.name.text) && !step_varies)
+        binder.name.text = renames_[written.binder->name.text] = builder_.new_name(binder.name.text + " in loop");
       if (step_varies) index = count_instead(binder, span);
     }
     Exit exit{true, builder_.new_name("go on"), {}};
@@ -177,7 +190,7 @@ class Flattener {
     if (exit.passes != exit.goes_on) set_flag(exit.passes, true, span);
     if (index) {
       const std::string& name = written.binder.value().name.text;
-      set(renames_[name] = builder_.new_name(name + " of loop"), *index, span);
+      set(renames_[name] = builder_.new_name(name + " in loop"), *index, span);
     }
     exits_.push_back(std::move(exit));
     sequence(written.body);
@@ -247,7 +260,7 @@ class Flattener {
                     node.operands.size()),
              {node.span});
     }
-    if (function.results > 1 && !chosen_.contains(id))
+    if (function.results > 1 && !node.as<syntax::Call>()->result)
       refuse(ErrorKind::value, concat(name, " has ", function.results, " results"), {node.span},
              concat("name each: a, b = ", name, "(...)"));
     if (!function.body.empty() && !always_jumps(function.body))
@@ -257,7 +270,14 @@ class Flattener {
 
   void name_locals(const Body& body, const std::string& call) {
     const auto add = [&](NodeId target) {
-      renames_[flat_.name_of(target)] = concat(flat_.name_of(target), " in ", call);
+      const std::string name = flat_.name_of(target);
+      const bool is_first = renames_.emplace(name, concat(name, " in ", call)).second;
+      if (is_first && !flat_.nodes[target].operands.empty() && builder_.rank_of(name) > 0U) {
+        refuse(
+            ErrorKind::value, concat("a function cannot write to ", name, ", which is outside it"),
+            {flat_.nodes[target].span},
+            "return the value and assign it where the function is called, or give the function's array another name");
+      }
     };
     for (const syntax::Item& item : body) {
       if (const auto* one = item.as<syntax::Assignment>()) add(one->target);
@@ -283,7 +303,7 @@ class Flattener {
     name_locals(function.body, own);
     std::vector<std::string> results;
     while (results.size() < function.results) results.push_back(concat("result ", results.size(), " of ", own));
-    call.result = results[chosen_.contains(id) ? chosen_[id] : 0];
+    call.result = results[flat_.nodes[id].as<syntax::Call>()->result.value_or(0)];
     scope(function.body.empty() ? Body{{Jump{Jump::Kind::returns, {function.value}}, span}} : function.body, results,
           span);
     builder_.close();
@@ -296,7 +316,6 @@ class Flattener {
   FlatBuilder::Renames renames_;
   const syntax::Function* function_ = nullptr;
   std::vector<Exit> exits_;
-  std::map<NodeId, std::size_t> chosen_;  ///< which result each call of several is for
   std::map<const syntax::Function*, bool> needs_body_;
 };
 

@@ -45,7 +45,8 @@ struct Flat : syntax::Syntax {
   std::vector<FlatBlock> blocks{};
   std::map<syntax::NodeId, FlatCall> calls{};
 
-  [[nodiscard]] const std::string& name_of(syntax::NodeId reference) const {
+  /// A copy, since a new node may move the others.
+  [[nodiscard]] std::string name_of(syntax::NodeId reference) const {
     return nodes[reference].as<syntax::Reference>()->name;
   }
   /// Outermost first.

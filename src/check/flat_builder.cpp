@@ -12,6 +12,7 @@ FlatBuilder::FlatBuilder(const syntax::Syntax& syntax, const std::vector<Argumen
     ranks_[argument.name] = *argument.rank;
     on_host_.erase(argument.name);
   }
+  for (const syntax::Function& function : flat.functions) functions_.emplace(function.name.text, &function);
   count_targets(syntax.body);
 }
 
@@ -92,8 +93,7 @@ bool FlatBuilder::has_index(NodeId id) const {
     for (auto block = block_; block; block = flat.blocks[*block].parent) {
       if (const auto& binder = flat.blocks[*block].binder; binder && binder->name.text == name) return false;
     }
-    return !contains(bound, name) && !ranks_.contains(name) && !on_host_.contains(name) &&
-           !assignment_counts_.contains(name);
+    return !contains(bound, name) && !is_taken(name);
   });
 }
 
@@ -109,8 +109,7 @@ bool FlatBuilder::is_on_host(NodeId id) const {
 }
 
 const syntax::Function* FlatBuilder::function_named(const std::string& name) const {
-  const auto found = std::ranges::find(flat.functions, name, [](const syntax::Function& one) { return one.name.text; });
-  return found == flat.functions.end() ? nullptr : &*found;
+  return functions_.contains(name) ? functions_.at(name) : nullptr;
 }
 
 bool FlatBuilder::is_defined(const std::string& name) const {

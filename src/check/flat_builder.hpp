@@ -28,6 +28,10 @@ class FlatBuilder {
   bool any_under(NodeId id, const std::function<bool(NodeId, const std::vector<std::string>&)>& test) const;
   /// None for a name that is no array yet.
   [[nodiscard]] std::optional<std::size_t> rank_of(const std::string& name) const;
+  /// Whether an argument or a target outside functions has this name.
+  [[nodiscard]] bool is_taken(const std::string& name) const {
+    return ranks_.contains(name) || on_host_.contains(name) || assignment_counts_.contains(name);
+  }
   /// Whether it has a name that can only be an index of its own statement.
   [[nodiscard]] bool has_index(NodeId id) const;
   /// Whether it plainly has only host scalars and extents.
@@ -49,6 +53,7 @@ class FlatBuilder {
   void count_targets(const syntax::Body& body);
 
   CppNames cpp_;
+  std::map<std::string, const syntax::Function*> functions_;
   std::map<std::string, std::size_t> ranks_;
   std::set<std::string> on_host_;
   std::map<std::string, int> assignment_counts_;

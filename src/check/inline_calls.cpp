@@ -3,9 +3,16 @@
 #include <utility>
 
 #include "ir/tree.hpp"
+#include "ir/uses.hpp"
 
 namespace ricci {
 namespace {
+
+std::size_t size_of(const Items& items) {
+  std::size_t size = items.size();
+  for (const Item& item : items) size += item.control() ? size_of(item.control()->body) : 0;
+  return size;
+}
 
 class Inliner {
  public:
@@ -33,14 +40,19 @@ class Inliner {
   [[nodiscard]] bool is_call(const Expr& expr) const {
     return expr.as<Foreign>() && calls_.contains(expr.as<Foreign>()->name);
   }
-  [[nodiscard]] bool has_call(ExprId id) const {
-    return !program_[id].formula && exprs_.any_under(id, [&](const Expr& expr) { return is_call(expr); });
+  bool has_call(ExprId id) {
+    while (has_call_.size() <= static_cast<std::size_t>(id)) {
+      const Expr& next = program_[static_cast<ExprId>(has_call_.size())];
+      has_call_.add(is_call(next) || any_of(next.operands, [&](ExprId part) { return has_call_[part] != 0; }) ? 1 : 0);
+    }
+    return has_call_[id] != 0;
   }
 
   void add(const Statement& statement, Items& made) {
     if (!any_of(parts_of(program_, statement), [&](ExprId id) { return has_call(id); }))
       return made.push_back(statement);
     span_ = statement.span;
+    evaluated_.leave(0);
     in_loops(statement.loops, {}, statement.filter, made, [&](Substitution& inside, Items& body) {
       Statement one = statement;
       one.loops.clear();
@@ -51,7 +63,14 @@ class Inliner {
     });
   }
 
+  [[noreturn]] void refuse_beyond(std::size_t limit, std::string_view what) const {
+    refuse(ErrorKind::value,
+           concat("the program has more than the limit of ", limit, " ", what, " once its functions are expanded"),
+           {span_});
+  }
+
   ExprId new_scalar(DType type) {
+    if (++scalars_ > limits::names) refuse_beyond(limits::names, "names");
     const ArrayId array =
         program_.arrays.add({concat("value of a call ", program_.arrays.size()), type, {}, {}, {}, span_});
     return exprs_.make(Load{array, {}}, type, {}, span_);
@@ -99,19 +118,30 @@ class Inliner {
                 held(evaluate(inside(info.range.stop), made), made), info.range.step};
     const IndexId index = block_index(info, loops[0].backward ? exprs_.reversed(range) : range);
     values[loops[0].index] = exprs_.index(index);
+    // A step may change what a function reads.
+    auto outside = std::exchange(evaluated_, {});
     in_loops(loops.subspan(1), std::move(values), filter, made.emplace_back(Control{{index}, {}}).control()->body,
              add_body);
+    evaluated_ = std::move(outside);
   }
 
   /// An expression with no call, which has that value after what this appends.
   ExprId evaluate(ExprId id, Items& made) {
-    const Expr& expr = program_[id];
     if (!has_call(id)) return id;
+    if (const auto known = evaluated_.find(id)) return *known;
+    return evaluated_.remember(id, evaluate_anew(program_[id], made));
+  }
+
+  ExprId evaluate_anew(const Expr& expr, Items& made) {
     if (expr.as<Reduce>()) return reduce(expr, made);
     if (expr.as<Select>()) {
       const ExprId result = new_scalar(expr.type);
       const std::array sides = branches(expr.operands[0], made);
-      for (const std::size_t k : {0, 1}) assign(result, evaluate(expr.operands[k + 1], *sides[k]), *sides[k]);
+      for (const std::size_t k : {0, 1}) {
+        const std::size_t mark = evaluated_.mark();
+        assign(result, evaluate(expr.operands[k + 1], *sides[k]), *sides[k]);
+        evaluated_.leave(mark);
+      }
       return result;
     }
     std::vector<ExprId> operands;
@@ -120,6 +150,8 @@ class Inliner {
 
     const BodyCall& call = calls_.at(expr.as<Foreign>()->name);
     Items body = bodies_.at(call.block);
+    copied_ += size_of(body);
+    if (copied_ > limits::nodes) refuse_beyond(limits::nodes, "statements");
     for (std::size_t k = 0; k < operands.size(); ++k) {
       Statement& parameter = *body[k].statement();
       parameter.value = exprs_.convert(operands[k], program_[parameter.value].type);
@@ -150,6 +182,10 @@ class Inliner {
   Exprs& exprs_;
   std::map<std::string, BodyCall> calls_;
   std::map<IndexId, Items> bodies_;
+  Table<ExprId, int> has_call_;
+  Scopes<ExprId, ExprId> evaluated_;  ///< in this statement
+  std::size_t scalars_ = 0;
+  std::size_t copied_ = 0;  ///< of the items in functions' bodies
   Span span_;
 };
 

@@ -207,8 +207,7 @@ class RangeFinder {
         prover.possible(below(prover.value(narrowed.start), prover.value(narrowed.stop))))
       return;
     refuse(ErrorKind::value, concat("this is past the end of ", array.name, ", whose shape an earlier statement fixed"),
-           {target.span},
-           concat("give ", array.name, " its whole shape first: ", array.name, "[k] = 0 for k in range(n)"));
+           {target.span}, concat("give ", array.name, " its whole shape first: ", array.name, " = zeros(...)"));
   }
 
   /// The values of `index` at which the subscript is in bounds, whatever the values of its other indices.
@@ -246,11 +245,15 @@ class RangeFinder {
             exprs_.integer(1)};
   }
 
-  [[noreturn]] void refuse_no_range(IndexId index) const {
+  [[noreturn]] void refuse_no_range(IndexId index) {
     const std::string& name = program_.indices[index].name;
     const bool is_loop = contains(statement_.loops, index);
+    const Accesses reads =
+        holding(index, [&](const Access& a) { return has_shape(a) && a.element.guarding == Guarding::fallback; });
+    const std::string stop =
+        reads.empty() ? "n" : extent_text(program_.arrays[reads[0]->element.array], reads[0]->axis);
     refuse(ErrorKind::value, concat("nothing gives the index ", name, " a range"), {program_.indices[index].span},
-           concat(is_loop ? concat("end the statement with: for ", name, " in range(n)")
+           concat(is_loop ? concat("end the statement with: for ", name, " in range(", stop, ")")
                           : concat("give it one in its reduction: sum[", name, " in range(n)](...)"),
                   "\nif ", name, " is meant as a scalar, pass it as an argument"));
   }
@@ -267,6 +270,11 @@ class RangeFinder {
 };
 
 }  // namespace
+
+std::string extent_text(const ArrayInfo& array, std::size_t axis) {
+  const std::string name = written_name(array.name);
+  return array.shape.size() == 1 ? concat("len(", name, ")") : concat(name, ".shape[", axis, "]");
+}
 
 std::map<IndexId, Origin> infer_ranges(const Resolved& resolved, const ResolvedStatement& statement,
                                        const std::vector<Access>& accesses, const Table<ArrayId, Progress>& progress,

@@ -30,4 +30,7 @@ struct Origin {
                                                      const Table<ArrayId, Progress>& progress, Builder& builder,
                                                      Program& program);
 
+/// An extent as a hint should spell it.
+[[nodiscard]] std::string extent_text(const ArrayInfo& array, std::size_t axis);
+
 }  // namespace ricci

@@ -131,9 +131,13 @@ class StatementResolver {
 
   void require_one_value(const ResolvedStatement& statement) {
     if (statement.loops.empty()) return;
-    const Index& index = program_.indices[statement.loops[0]];
-    const bool is_flag = statement.written->role == Role::flag;
-    if (!is_flag || statement.elements.size() == 1) refuse_missing(syntax_, program_, index.name, index.span);
+    const auto is_subscript = [&](IndexId id) {
+      return any_of(statement.elements, [&](TermId element) { return contains(resolved_[element].free, id); });
+    };
+    const auto scalar = std::ranges::find_if_not(statement.loops, is_subscript);
+    const Index& index = program_.indices[scalar != statement.loops.end() ? *scalar : statement.loops[0]];
+    if (statement.written->role != Role::flag || scalar != statement.loops.end())
+      refuse_missing(syntax_, program_, index.name, index.span);
     const std::string text = quote(syntax_.source, resolved_[statement.value].span);
     refuse(ErrorKind::value, concat("a condition is one value, but this has one for each ", index.name), {index.span},
            concat("for one answer, write any[", index.name, "](", text, ") or all[", index.name, "](", text,

@@ -3,6 +3,48 @@
 #include "ir/substitute.hpp"
 
 namespace ricci {
+namespace {
+
+/// A range for an index of the statement's target: that of an axis along which it reads with `??`, if any.
+std::string likely_range(const Program& program, const Statement& statement, IndexId index) {
+  std::string stop = "n";
+  program.exprs.for_each_under(statement.value, [&](const Expr& expr) {
+    const auto* const load = expr.as<Load>();
+    for (std::size_t axis = 0; load && load->covered && load->array != statement.array && axis < expr.operands.size();
+         ++axis) {
+      if (contains(program[expr.operands[axis]].free, index)) stop = extent_text(program.arrays[load->array], axis);
+    }
+  });
+  return concat(program.indices[index].name, " in range(", stop, ")");
+}
+
+/// For the array of the first of these axes.
+[[noreturn]] void refuse_no_extent(const Program& program, const std::vector<std::pair<ArrayId, std::size_t>>& open) {
+  const ArrayInfo& array = program.arrays[open[0].first];
+  std::vector<std::string> ranges;
+  for (const auto& [id, axis] : open) {
+    for (const std::size_t k : id == open[0].first ? array.definers : std::vector<std::size_t>{}) {
+      const Statement& statement = program.statements[k];
+      const auto* const value = program[statement.subscripts[axis]].as<IndexValue>();
+      if (!value) continue;
+      ranges.push_back(likely_range(program, statement, value->index));
+      break;
+    }
+  }
+  const std::string name = written_name(array.name);
+  refuse(ErrorKind::value, concat("nothing gives axis ", open[0].second, " of ", name, " an extent"), {array.span},
+         concat(ranges.empty() ? concat("give it its shape first: ", name, " = zeros(...)")
+                               : "end the statement with: for " + join(ranges, ", "),
+                "\nor pass ", name, " as an argument"));
+}
+
+}  // namespace
+
+void refuse_shape_from_data(const Program& program, const Statement& statement) {
+  const std::string name = written_name(program.arrays[statement.array].name);
+  refuse(ErrorKind::value, concat("the shape of ", name, " can use only host scalars and extents"), {statement.span},
+         concat("first give it the largest shape that it needs, with ", name, " = zeros(...), and use a part of that"));
+}
 
 Shapes::Shapes(Program& program) : program_(program) {
   for (const ArrayInfo& array : program.arrays) {
@@ -27,13 +69,13 @@ void Shapes::refuse_unclear_end(AxisId id) const {
   refuse(ErrorKind::value,
          concat("the end of ", name, " could be the last element that a shifted read fills, or one after it"),
          {*axis.written_from_end, *axis.shortened},
-         concat("give ", name, " its whole shape first, as in: ", name, "[k] = 0 for k in range(n)"));
+         concat("give ", name, " its whole shape first: ", name, " = zeros(...)"));
 }
 
 void Shapes::refuse_unclear_shape(const Access& access) const {
-  refuse(
-      ErrorKind::value, "the shape of a new array cannot follow from this subscript", {access.span},
-      concat("fill the array in an earlier statement: ", program_.arrays[access.element.array].name, " = zeros(...)"));
+  refuse(ErrorKind::value, "the shape of a new array cannot follow from this subscript", {access.span},
+         concat("fill the array in an earlier statement: ", written_name(program_.arrays[access.element.array].name),
+                " = zeros(...)"));
 }
 
 void Shapes::record(const std::vector<Access>& target, const std::map<IndexId, Origin>& origins) {
@@ -136,7 +178,7 @@ ExprId Shapes::reach(const Statement& statement, const Access& access, const std
                         !program_.is_endless(loop->index);
     if (!needed.contains(loop->index) && !counts) continue;
     for (const ExprId bound : {range_of_index(loop->index).start, range_of_index(loop->index).stop}) {
-      if (!exprs[bound].formula) refuse_unclear_shape(access);
+      if (!exprs[bound].formula) refuse_shape_from_data(program_, statement);
       needed.insert(exprs[bound].free.begin(), exprs[bound].free.end());
     }
     largest.indices.insert(largest.indices.begin(), loop->index);
@@ -199,12 +241,7 @@ void Shapes::finish() {
     if (std::erase_if(open, [&](AxisId id) { return resolve(id, false); }) > 0) continue;
     const auto broken =
         std::find_if(open.begin(), open.end(), [&](AxisId id) { return is_on_cycle(id) && resolve(id, true); });
-    if (broken == open.end()) {
-      const ArrayInfo& array = program_.arrays[open[0].first];
-      refuse(ErrorKind::value, concat("nothing gives axis ", open[0].second, " of ", array.name, " an extent"),
-             {array.span},
-             concat("give its index a range, as in: for i in range(n); or pass ", array.name, " as an argument"));
-    }
+    if (broken == open.end()) refuse_no_extent(program_, open);
     open.erase(broken);
   }
 }

@@ -46,4 +46,7 @@ class Shapes {
   std::map<AxisId, Axis> axes_;
 };
 
+/// For a statement whose bounds would decide the shape of its target, but are not the host's to know.
+[[noreturn]] void refuse_shape_from_data(const Program& program, const Statement& statement);
+
 }  // namespace ricci

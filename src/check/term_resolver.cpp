@@ -23,6 +23,11 @@ std::optional<typename Map::mapped_type> look_up(const Map& map, const typename 
   return found == map.end() ? std::nullopt : std::optional(found->second);
 }
 
+[[noreturn]] void refuse_clash(const std::string& name, Span span, const std::string& alternative = {}) {
+  refuse(ErrorKind::value, concat(name, " is used both as an index and as an array"), {span},
+         concat("give the index or the array another name", alternative));
+}
+
 }  // namespace
 
 TermResolver::TermResolver(const Flat& syntax, std::string_view cpp, Program& program, Resolved& resolved)
@@ -170,7 +175,8 @@ std::optional<TermId> TermResolver::local(const std::string& name, Span span) {
 }
 
 ArrayId TermResolver::readable_array(const std::string& name, Span span) {
-  if (local(name, span)) {
+  if (const auto scalar = local(name, span)) {
+    if (!frame_.function && resolved_[*scalar].as<IndexValue>()) refuse_clash(name, span);
     refuse(ErrorKind::type, concat(name, " is a scalar, not an array"), {span},
            scalar_named(name) ? concat("pass an array, or write ", name, " alone")
                               : "a function takes scalars, and names the arrays that it reads");
@@ -185,6 +191,17 @@ ArrayId TermResolver::readable_array(const std::string& name, Span span) {
            "pass its value to the function as a parameter");
   }
   return *array;
+}
+
+void TermResolver::refuse_array_as_index(const syntax::Node& subscript) const {
+  for (const NodeId operand : subscript.as<syntax::Operation>() ? subscript.operands : std::vector<NodeId>{})
+    refuse_array_as_index(syntax_.nodes[operand]);
+  const auto* const bare = subscript.operands.empty() ? subscript.as<syntax::Reference>() : nullptr;
+  if (!bare || any_of(frame_.locals, [&](const auto& entry) { return entry.first == bare->name; })) return;
+  if (const auto array = array_named(bare->name); array && !program_.arrays[*array].shape.empty()) {
+    const std::string name = written_name(bare->name);
+    refuse_clash(name, subscript.span, concat("; to take positions from the array, subscript it: ", name, "[i]"));
+  }
 }
 
 TermId TermResolver::reference(const syntax::Node& node, const std::string& name, Guarding guarding) {
@@ -208,13 +225,17 @@ TermId TermResolver::reference(const syntax::Node& node, const std::string& name
 TermId TermResolver::element(const syntax::Node& node, ArrayId array, Guarding guarding, bool is_target) {
   const ArrayInfo& info = program_.arrays[array];
   if (node.operands.size() != info.shape.size()) {
+    const std::string name = written_name(info.name);
     refuse(ErrorKind::value,
-           concat(info.name, " has ", counted(info.shape.size(), "axis", "axes"), ", but ",
+           concat(name, " has ", counted(info.shape.size(), "axis", "axes"), ", but ",
                   counted(node.operands.size(), "subscript", "subscripts")),
            {node.span},
-           info.shape.empty() ? concat("write ", info.name, " alone")
-                              : "give each axis one subscript; there is no broadcasting by rank");
+           info.shape.empty()
+               ? concat("write ", name, " alone",
+                        name == info.name ? "" : "; a function takes scalars, and names the arrays that it reads")
+               : "give each axis one subscript; there is no broadcasting by rank");
   }
+  for (const NodeId subscript : node.operands) refuse_array_as_index(syntax_.nodes[subscript]);
   term::Element result{array, guarding, is_target, 0, reduction_depth_ > 0};
   std::vector<TermId> subscripts = arguments(node, guarding);
   for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
@@ -231,8 +252,8 @@ TermId TermResolver::extent(const syntax::Name& array, std::int64_t axis, Span s
   const ArrayId id = readable_array(array.text, array.span);
   const auto rank = static_cast<std::int64_t>(program_.arrays[id].shape.size());
   if (axis >= rank || axis < -rank) {
-    refuse(ErrorKind::value, concat(array.text, " has ", counted(rank, "axis", "axes"), ", and so no axis ", axis),
-           {span});
+    refuse(ErrorKind::value,
+           concat(written_name(array.text), " has ", counted(rank, "axis", "axes"), ", and so no axis ", axis), {span});
   }
   return add(Extent{id, static_cast<std::size_t>(axis < 0 ? axis + rank : axis)}, {}, span);
 }

@@ -43,6 +43,7 @@ class TermResolver {
   [[nodiscard]] std::optional<std::size_t> scalar_named(const std::string& name) const;
   std::optional<TermId> local(const std::string& name, Span span);
   ArrayId readable_array(const std::string& name, Span span);
+  void refuse_array_as_index(const syntax::Node& subscript) const;
   IndexId new_index(const syntax::Name& name);
   WrittenRange range(const syntax::RangeCall& call, Span span, Guarding guarding);
 

@@ -31,6 +31,11 @@ TermId Resolved::add(decltype(Term::node) node, std::vector<TermId> operands, Sp
 
 void refuse_missing(const syntax::Syntax& syntax, const Program& program, const std::string& name, Span span,
                     const std::string& alternative) {
+  if (const std::string local = written_name(name); local != name) {
+    refuse(ErrorKind::value, concat(local, " has no value yet"), {span},
+           concat("a name that a function assigns is its own, so give it a value there first: ", local, " = 0, or ",
+                  local, " = zeros(...)"));
+  }
   std::vector<std::string> unused;
   std::vector<std::string> known;
   for (const ArgumentType& argument : program.arguments) {

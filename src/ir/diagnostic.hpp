@@ -40,6 +40,9 @@ struct Diagnostic {
 /// The text of `span` on one line, shortened if it is long.
 [[nodiscard]] std::string quote(std::string_view source, Span span);
 
+/// A name that belongs to one call or loop, such as `s in f 1`, as the text has it.
+[[nodiscard]] inline std::string written_name(const std::string& name) { return name.substr(0, name.find(" in ")); }
+
 /// The candidate that `name` is most likely a misspelling of, or an empty string.
 [[nodiscard]] std::string nearest_name(std::string_view name, const std::vector<std::string>& candidates);
 

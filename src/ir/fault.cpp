@@ -1,6 +1,116 @@
 #include "ir/fault.hpp"
 
+#include <map>
+
 namespace ricci {
+namespace {
+
+/// The expression, with its names as the text has them.
+std::string as_written(const Program& program, ExprId id) {
+  std::string text = to_string(program, id);
+  program.exprs.for_each_under(id, [&](const Expr& expr) {
+    if (!expr.as<Load>() && !expr.as<IndexValue>()) return;
+    const std::string& name = expr.as<Load>() ? program.arrays[expr.as<Load>()->array].name
+                                              : program.indices[expr.as<IndexValue>()->index].name;
+    const std::string written = written_name(name);
+    for (std::size_t at = 0; written != name && (at = text.find(name, at)) != std::string::npos;)
+      text.replace(at, name.size(), written);
+  });
+  return text;
+}
+
+/// The index and the number, if the subscript is their sum.
+std::optional<std::pair<IndexId, std::int64_t>> as_shift(const Program& program, ExprId subscript) {
+  constexpr std::int64_t most = 1 << 30;
+  const Expr& expr = program[subscript];
+  if (const auto* value = expr.as<IndexValue>()) return std::pair(value->index, std::int64_t{0});
+  if (!expr.is(Op::add) && !expr.is(Op::subtract)) return std::nullopt;
+  const bool number_leads = expr.is(Op::add) && program.exprs.integer_of(expr.operands[0]);
+  const auto number = program.exprs.integer_of(expr.operands[number_leads ? 0 : 1]);
+  if (!number || *number > most || *number < -most) return std::nullopt;
+  auto shift = as_shift(program, expr.operands[number_leads ? 1 : 0]);
+  if (shift) shift->second += expr.is(Op::add) ? *number : -*number;
+  return shift;
+}
+
+/// The values of an index at which all its shifts are in bounds: from `start`, to `margin` before `extent`.
+struct Interior {
+  std::int64_t start = 0;
+  std::int64_t margin = -endless;
+  std::string extent;
+};
+
+/// For each loop around the statement whose index is shifted in a subscript that has no `??`.
+std::map<IndexId, Interior> interiors_of(const Program& program, const Statement& statement) {
+  std::map<IndexId, Interior> interiors;
+  const auto add = [&](ArrayId array, const std::vector<ExprId>& subscripts) {
+    for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
+      const auto shift = as_shift(program, subscripts[axis]);
+      if (!shift) continue;
+      const auto [index, offset] = *shift;
+      const bool is_own = any_of(statement.loops, [index = index](Loop loop) { return loop.index == index; });
+      if (!is_own && !program.indices[index].steps_block) continue;
+      Interior& interior = interiors[index];
+      interior.start = std::max(interior.start, -offset);
+      if (offset > interior.margin)
+        interior = {interior.start, offset, concat(written_name(program.arrays[array].name), ".shape[", axis, "]")};
+    }
+  };
+  for (const ExprId part : parts_of(program, statement)) {
+    program.exprs.for_each_under(part, [&](const Expr& expr) {
+      if (const auto* load = expr.as<Load>(); load && !load->covered) add(load->array, expr.operands);
+    });
+  }
+  add(statement.array, statement.subscripts);
+  std::erase_if(interiors, [](const auto& entry) { return entry.second.start == 0 && entry.second.margin <= 0; });
+  return interiors;
+}
+
+/// How to keep a subscript that follows from indices in bounds, or nothing if that would leave a new array unwritten.
+std::string narrowing(const Program& program, const Statement& statement, ExprId subscript, bool is_negative) {
+  const ArrayInfo& target = program.arrays[statement.array];
+  const bool has_values = target.argument || target.shape.empty() ||
+                          std::ranges::count(program.statements, statement.array, &Statement::array) > 1;
+  if (!program[subscript].formula || program[subscript].free.empty() || (is_negative && !has_values)) return {};
+  const std::map<IndexId, Interior> interiors = interiors_of(program, statement);
+  const auto shift = as_shift(program, subscript);
+  const bool leaves_holes = !has_values && any_of(interiors, [](const auto& entry) { return entry.second.start > 0; });
+  if (!shift || !interiors.contains(shift->first) || leaves_holes) {
+    return concat("to leave such positions out, narrow the range of ",
+                  join(program[subscript].free, " or ",
+                       [&](IndexId index) { return written_name(program.indices[index].name); }));
+  }
+  return "to leave such positions out, narrow the range: for " + join(interiors, ", ", [&](const auto& entry) {
+           const auto& [start, margin, extent] = entry.second;
+           return concat(written_name(program.indices[entry.first].name), " in range(",
+                         start > 0 ? concat(start, ", ") : "", extent, margin > 0 ? concat(" - ", margin) : "", ")");
+         });
+}
+
+/// What to do about a subscript of `array` that is out of bounds, and is shown as `text`.
+std::string remedy(const Program& program, const Statement& statement, const Fault& fault, ArrayId array,
+                   const std::string& text) {
+  const Expr* const read = fault.site.expr ? &program[*fault.site.expr] : nullptr;
+  const ExprId subscript = (read != nullptr ? read->operands : statement.subscripts)[fault.site.axis];
+  const std::string name = written_name(program.arrays[array].name);
+  std::string narrow = narrowing(program, statement, subscript, fault.value < 0);
+  const std::string first = narrow.empty() ? "" : narrow + "\n";
+  if (read != nullptr && !(array == statement.array && read->operands == statement.subscripts)) {
+    return concat(first, narrow.empty() ? "to read a default there" : "to compute there too, from a default",
+                  ", write (", name, "[...] ?? 0)");
+  }
+  if (program[subscript].formula && fault.value >= 0) {
+    if (program.arrays[array].argument) return concat(first, "to keep all that is written, pass a larger ", name);
+    return concat("an earlier statement fixed the shape of ", name, "; give it its whole shape first: ", name,
+                  " = zeros(...)");
+  }
+  if (!narrow.empty()) return narrow;
+  return concat("to skip such positions, ",
+                program.exprs.is_true(statement.filter) ? "end the statement with: if" : "add to the filter: and",
+                " 0 <= ", text, " < ", name, ".shape[", fault.site.axis, "]");
+}
+
+}  // namespace
 
 Diagnostic describe(const Program& program, const Fault& fault) {
   return program.describe_in_whole ? program.describe_in_whole(fault)
@@ -12,7 +122,7 @@ Diagnostic describe(const Program& program, const Statement& statement, const Fa
   auto position = fault.position;
   std::erase_if(position, [&](const auto& entry) { return program.indices[entry.first].name.empty(); });
   const std::string indices = join(position, ", ", [&](const auto& entry) {
-    return concat(program.indices[entry.first].name, " = ", entry.second);
+    return concat(written_name(program.indices[entry.first].name), " = ", entry.second);
   });
   const std::string where = indices.empty() ? "" : " at " + indices;
   const Span span = expr != nullptr ? expr->span : statement.target_span;
@@ -39,7 +149,7 @@ Diagnostic describe(const Program& program, const Statement& statement, const Fa
   }
 
   const ArrayId array = expr != nullptr ? expr->as<Load>()->array : statement.array;
-  const std::string& name = program.arrays[array].name;
+  const std::string name = written_name(program.arrays[array].name);
   const ExprId subscript = (expr != nullptr ? expr->operands : statement.subscripts)[fault.site.axis];
   const Expr& choice = program[subscript];
   const bool is_wrapped = program.is_python && choice.as<Select>() && program[choice.operands[0]].is(Op::less) &&
@@ -50,13 +160,8 @@ Diagnostic describe(const Program& program, const Statement& statement, const Fa
     shown = program[shown].operands[0];
   const std::string value =
       program[shown].type == DType::uint64 ? concat(static_cast<std::uint64_t>(written)) : concat(written);
-  const std::string text = to_string(program, shown);
-  const bool is_read = expr != nullptr && !(array == statement.array && expr->operands == statement.subscripts);
-  const bool is_filtered = !program.exprs.is_true(statement.filter);
-  std::string fix =
-      concat("to skip such positions, ", is_filtered ? "add to the filter: and" : "end the statement with: if",
-             " 0 <= ", text, " < ", name, ".shape[", fault.site.axis, "]");
-  if (is_read) fix = concat("to read a default there, write (", name, "[...] ?? 0)");
+  const std::string text = as_written(program, shown);
+  std::string fix = remedy(program, statement, fault, array, text);
   if (fault.value < 0) fix += "\nonly a negative literal counts from the end";
   return {ErrorKind::index,
           concat("a subscript of ", name, " is out of bounds", where),

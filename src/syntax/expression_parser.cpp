@@ -220,6 +220,10 @@ NodeId ExpressionParser::primary() {
     value = add(Number{number}, {}, begin);
   } else if (accept("(")) {
     value = expression();
+    if (at(",")) {
+      refuse(ErrorKind::value, "tuples are not part of the language", {peek().span},
+             "drop the parentheses, as in zeros(n, m), in return u, v, and in a, b = b, a");
+    }
     expect(")");
     syntax_.nodes[value].span = since(begin);
     syntax_.nodes[value].parenthesized = true;
@@ -234,6 +238,9 @@ NodeId ExpressionParser::primary() {
 }
 
 NodeId ExpressionParser::named() {
+  if (at("["))
+    refuse(ErrorKind::value, "a list is only a whole right side", {peek().span},
+           "give it a name first, w = [1, 2], and read that: w[k]");
   const Name head = name("a value");
   if (head.text == "True" || head.text == "False") return add(Number{head.text == "True"}, {}, head.span);
   if (accept("(")) return add(Call{head.text}, list(")"), head.span);
@@ -242,8 +249,7 @@ NodeId ExpressionParser::named() {
   syntax_.names.insert(head.text);
   if (at(".") && peek(1).text == "shape") {
     at_ += 2;
-    if (peek().kind == TokenKind::newline || at(";")) return add(Shape{head}, {}, head.span);
-    expect("[");
+    if (!accept("[")) return add(Shape{head}, {}, head.span);
     const NodeId axis = expression();
     expect("]");
     return add(Shape{head}, {axis}, head.span);

@@ -50,7 +50,8 @@ class StatementParser {
       if (in_.peek(ahead).text == ":") return true;
     }
     const TokenKind next = in_.peek(1).kind;
-    return in_.at(word) && (next == TokenKind::name || next == TokenKind::number || in_.peek(1).text == "not");
+    return in_.at(word) && (next == TokenKind::name || next == TokenKind::number || in_.peek(1).text == "not" ||
+                            in_.peek(1).text == "(");
   }
 
   /// The rest of the current line, and any block that it opens.
@@ -82,6 +83,10 @@ class StatementParser {
     if (in_.at("else") || at_header("elif")) {
       refuse(ErrorKind::value, concat("this ", in_.peek().text, " has no if"), {begin},
              "line it up with its if; a loop takes no else");
+    }
+    if ((in_.at("break") || in_.at("continue")) && in_.peek(1).text == "if") {
+      refuse(ErrorKind::value, concat(in_.peek().text, " takes no filter"), {begin},
+             concat("write if condition: ", in_.peek().text));
     }
     if ((in_.at("break") || in_.at("continue")) && at_statement_end(1)) {
       if (!context_.is_in_loop) refuse(ErrorKind::value, concat(in_.peek().text, " is not in a loop"), {begin});
@@ -122,6 +127,7 @@ class StatementParser {
     if ((!in_.at("else") && !at_header("elif")) || is_deeper(outer, in_.peek().indentation) != false)
       return {std::move(made), span};
     if (in_.at("else")) {
+      if (in_.peek(1).text == "if") refuse(ErrorKind::value, "else has no condition", {in_.peek(1).span}, "write elif");
       made.otherwise = block(outer, in_.take().span, context_);
     } else {
       const Context outside = enter(context_, begin);
@@ -139,9 +145,10 @@ class StatementParser {
 
   NodeId header_condition() {
     const NodeId condition = in_.expression();
+    if (in_.at("=")) refuse(ErrorKind::value, "a condition cannot assign", {in_.peek().span}, "compare with ==");
     if (!in_.at(":")) {
       refuse(ErrorKind::value, "a block has a colon after its condition", {in_.peek().span},
-             "write if x > 0: and indent its statements; a statement's own if goes at its end, as in y[i] = a if c");
+             "end the line with : and indent the block; a statement's own if goes on its line, as in y[i] = a if c");
     }
     return condition;
   }
@@ -277,8 +284,10 @@ class StatementParser {
     const Span begin = in_.peek().span;
     Unpacking all{{target()}, {}, {}};
     Assignment& assignment = all.rest;
-    while (in_.accept(",")) all.targets.push_back(target());
-    const bool unpacks = all.targets.size() > 1;
+    const bool unpacks = in_.at(",");
+    while (in_.accept(",") && !in_.at("=")) all.targets.push_back(target());
+    if (all.targets.size() > limits::names)
+      refuse(ErrorKind::value, concat("the statement has more than the limit of ", limits::names, " targets"), {begin});
     for (const Op op : updates) {
       if (!unpacks && in_.at(concat(facts_of(op).symbol, "="))) assignment.update = op;
     }
@@ -297,6 +306,8 @@ class StatementParser {
     if (assignment.in_order) in_.expect("order");
     assignment.span = in_.since(begin);
     const Span span = assignment.span;
+    if (unpacks && all.targets.size() == 1 && !syntax_.nodes[all.values[0]].as<Shape>())
+      refuse(ErrorKind::value, "there is a comma after the only target", {span}, "remove it");
     if (unpacks) return {std::move(all), span};
     assignment.target = all.targets[0];
     assignment.value = all.values[0];

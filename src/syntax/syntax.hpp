@@ -40,6 +40,7 @@ struct Reference {
 };
 struct Call {
   std::string name;
+  std::optional<std::size_t> result{};  ///< which of several it stands for, once they are unpacked
 };
 /// `name.shape[operand]`, or with no operand all the extents.
 struct Shape {
