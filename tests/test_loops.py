@@ -195,3 +195,10 @@ def test_a_recurrence_that_never_looks_back(backend):
     source += " if x[i] > 0:\n  v[t] = x[i]\n  t += 1\nreturn v"
     x = np.arange(64.0) % 3
     np.testing.assert_array_equal(backend.run(source, x=x, v=np.zeros(64)), x)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64, np.uint64, np.complex64])
+def test_sums_along_segments_in_each_type(on_device, dtype):
+    source = "y[col[k]] += val[k] for i in range(len(ptr) - 1), k in range(ptr[i], ptr[i+1])"
+    y = on_device.run(source, y=np.ones(3, dtype), col=[0, 2, 0], val=np.array([1, 2, 3], dtype), ptr=[0, 2, 3])
+    assert y.tolist() == [5, 1, 3]

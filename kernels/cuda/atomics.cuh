@@ -33,6 +33,8 @@ RICCI_FN void fold(T* cell, T item) {
     fold<Named, Global>(&cell->im, item.im);
   } else if constexpr (Global && is_same<Fold, reducers::sum<f32>>) {
     is_tiny(item) || item == 0 ? by_swapping<Fold>(cell, item) : global_add(cell, item);
+  } else if constexpr (Global && Integer<T> && is<Fold, reducers::sum, T>) {
+    global_add(reinterpret_cast<Wrapping<T>*>(cell), Wrapping<T>(item));
   } else if constexpr (Global && is<Fold, reducers::sum, T>) {
     global_add(cell, item);
   } else if constexpr (Global && is_same<Fold, reducers::max<u32>>) {

@@ -49,6 +49,7 @@ class AssignmentWriter {
     const auto has_index = [&](NodeId id) { return builder_.has_index(id); };
     const bool is_single = all.rest.loops.empty() && !any_of(all.targets, has_index) && !any_of(all.values, has_index);
     if (!is_single) require_separate_iterations(all);
+    if (!is_single || all.rest.filter) refuse_hidden_reads(all);
     keep_what_is_overwritten(all, is_single);
     for (std::size_t k = 0; k < all.targets.size(); ++k) {
       syntax::Assignment one = all.rest;
@@ -243,6 +244,35 @@ class AssignmentWriter {
     for (const NodeId value : all.values)
       copy(spares.emplace_back(builder_.new_name("spare")), flat_.name_of(value), Role::typed);
     for (std::size_t k = 0; k < spares.size(); ++k) copy(flat_.name_of(all.targets[k]), spares[k], Role::swap);
+  }
+
+  /// A function's reads could not be sent to a copy.
+  void refuse_hidden_reads(const syntax::Unpacking& all) const {
+    std::set<std::string> targets;
+    for (const NodeId target : all.targets) targets.insert(flat_.name_of(target));
+    std::vector<const syntax::Function*> called;
+    const auto note_call = [&](NodeId id, const auto& /*bound*/) {
+      const auto* const call = flat_.nodes[id].as<syntax::Call>();
+      const auto* const function = call ? builder_.function_named(call->name) : nullptr;
+      if (function && !contains(called, function)) called.push_back(function);
+      return false;
+    };
+    for (const NodeId value : all.values) builder_.any_under(value, note_call);
+    if (all.rest.filter) builder_.any_under(*all.rest.filter, note_call);
+    for (std::size_t k = 0; k < called.size(); ++k) {
+      const syntax::Function& function = *called[k];
+      for (std::size_t node = function.first_node; node < function.end_node; ++node) {
+        const auto id = static_cast<NodeId>(node);
+        note_call(id, nullptr);
+        const auto is_it = [&](const syntax::Name& parameter) { return parameter.text == flat_.name_of(id); };
+        if (!flat_.nodes[id].as<syntax::Reference>() || !targets.contains(flat_.name_of(id)) ||
+            flat_.nodes[id].operands.empty() || any_of(function.parameters, is_it))
+          continue;
+        refuse(ErrorKind::value,
+               concat(function.name.text, " reads ", flat_.name_of(id), ", which is one of several targets here"),
+               {span_}, concat("pass the element to ", function.name.text, ", or put the assignment in a block"));
+      }
+    }
   }
 
   /// Where a value reads an earlier target: single numbers are all computed first, and arrays are copied.

@@ -221,6 +221,7 @@ class StatementParser {
       if (!in_.at(")")) in_.expect(",");
     }
     const bool has_body = in_.at(":");
+    function.first_node = syntax_.nodes.size();
     if (has_body) {
       function.results = 0;
       function.body = block(outer, function.name.span, {0, false, true, &function});
@@ -233,6 +234,7 @@ class StatementParser {
     if (function.results == 0)
       refuse(ErrorKind::value, concat(function.name.text, " returns nothing"), {function.name.span},
              "end it with return");
+    function.end_node = syntax_.nodes.size();
     syntax_.functions.push_back(std::move(function));
     return has_body;
   }

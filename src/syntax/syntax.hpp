@@ -137,6 +137,8 @@ struct Function {
   NodeId value{};  ///< if it has no body
   Body body{};
   std::size_t results = 1;
+  std::size_t first_node = 0;  ///< of those that its text has
+  std::size_t end_node = 0;
 };
 
 /// A function that came as its operations rather than as text, so that no name of the program means anything in it.

@@ -33,6 +33,7 @@ void plan_ragged_scatter(PlanBuilder& builder, const Statement& statement, const
   };
   const bool is_atomic = builder.is_gpu() && scatter && scatter->fold && scatter->fold->op == Op::add &&
                          options.regroup && !options.deterministic &&
+                         bytes_of(program.arrays[statement.array].type) >= 4 &&
                          (scatter->collides_by_data || any_of(ragged, follows_data));
 
   Nest nest(builder.request, builder.plan);
