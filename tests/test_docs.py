@@ -20,7 +20,7 @@ def blocks(page, languages):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python|pycon")], ids=lambda page: page.name)
 def test_python_examples(page, monkeypatch):
-    names = {"__name__": page.stem}
+    names = {}
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     for position, (language, text) in enumerate(blocks(page, "python|pycon")):
         if language == "python":

@@ -87,7 +87,6 @@ def test_a_gradients_plan(place):
         ("y[t] = x[t] + (y[t-1] ?? 0)", dict(regroup=False), "regroup=False", "leave that option out"),
         ("s = sum[i](x[i])", dict(regroup=False), "regroup=False", "leave that option out"),
         ("y[t] = x[t] + (y[t // 2] if t > 0 else 0) in order", {}, "it reads y[t // 2]", "at a fixed distance"),
-        ("for i in range(len(x)):\n  y[i] = 2 * x[i]", {}, "a block's steps run in order", "without the block"),
         (
             "s[k] = 0 for k in range(9)\nfor t in range(len(x)):\n  s[int(x[t])] += 1\n  y[t] = s[0]",
             {},
@@ -121,7 +120,7 @@ KEYS, ENDS = np.zeros(N, int), np.array([0, N])
         ("s = x[max[i](a[i])] if x[0] > 0 else 0", {}, dict(a=KEYS), "under a branch"),
         ("y[t] = a[(y[t-1] ?? 0) + int(x[t])]", {}, dict(a=KEYS), "decides whether a subscript is in bounds"),
         ("y[t] = x[t] + (y[t-12] ?? 0)", {}, {}, "at most 8 earlier values"),
-        ("s = 0.0\nfor t in range(40000):\n  s += sum[k in range(20)](x[t+k])\n  y[t] = s", {}, {}, "before the block"),
+        ("s = 0.0\nfor t in range(40000):\n  s += sum[k in range(20)](s * x[t+k])", {}, {}, "before the block"),
         ("y[b] = sum[i](x[i] * b) for b in range(2)", dict(regroup=False), {}, f"{N} steps in order, and only 2 at a"),
     ],
 )

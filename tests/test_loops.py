@@ -202,3 +202,8 @@ def test_sums_along_segments_in_each_type(on_device, dtype):
     source = "y[col[k]] += val[k] for i in range(len(ptr) - 1), k in range(ptr[i], ptr[i+1])"
     y = on_device.run(source, y=np.ones(3, dtype), col=[0, 2, 0], val=np.array([1, 2, 3], dtype), ptr=[0, 2, 3])
     assert y.tolist() == [5, 1, 3]
+
+
+def test_a_total_that_its_own_items_read_under_a_fallback_is_no_fold(backend):
+    source = "j = 0\nfor b in reversed(range(5)):\n j += 1 << b if ((x[j + (1 << b) - 1] <= 11) ?? False) else 0"
+    assert backend.run(source, x=np.arange(20.0)) == 12

@@ -190,6 +190,12 @@ RICCI_FN Complex<T> multiply(Complex<T> a, Complex<T> b) {
   return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
 }
 
+/// `a * a + c` in one operation less. Doubling is exact, so the bits are the same unless that overflows.
+template <class T>
+RICCI_FN Complex<T> fused(Complex<T> a, Complex<T> /*a*/, Complex<T> c) {
+  return {a.re * a.re - a.im * a.im + c.re, fused(T(2), a.re * a.im, c.im)};
+}
+
 template <class T>
 RICCI_FN bool equal(Complex<T> a, Complex<T> b) {
   return a.re == b.re && a.im == b.im;

@@ -20,6 +20,7 @@
 #include "signature.hpp"
 #include "steps.hpp"
 #include "syntax/token.hpp"
+#include "warm_calls.hpp"
 #include "xla.hpp"
 
 namespace ricci::python {
@@ -221,6 +222,7 @@ void define(nb::module_& module) {
       .def_prop_ro("_returns_tuple", &Engine::returns_tuple);
 
   define_steps(module);
+  define_warm_calls(module);
   define_xla(module);
   module.def("skip_python_call",
              [](const nb::type_object& subclass) { reinterpret_cast<PyTypeObject*>(subclass.ptr())->tp_call = call; });

@@ -79,10 +79,7 @@ Obstacle obstacle_of_block(const Program& program, const Block& block) {
     return any_of(statements, [&](const Statement& statement) { return reads(program, statement, carried.array); });
   };
   const auto state = std::find_if(block.state.begin(), block.state.end(), is_read);
-  if (state == block.state.end())
-    return {"a block's steps run in order", "if they are independent, write its statements without the block"};
-  return {concat("each step reads ", program.arrays[state->array].name, ", which the steps also write"),
-          "a state of a few values for each row can be a scan; a larger one needs many rows, or wide steps"};
+  return steps_in_order(state == block.state.end() ? "" : program.arrays[state->array].name);
 }
 
 Obstacle obstacle_of(const Request& request, const Plan& plan, const LaunchReport& launch) {

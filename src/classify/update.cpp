@@ -28,7 +28,9 @@ std::optional<Fold> fold_of(Program& program, const Statement& statement, const 
   if (old.empty() || !reads_elsewhere(program, statement).empty() ||
       program.exprs.reads(statement.filter, statement.array))
     return std::nullopt;
-  return find_fold(program.exprs, statement.value, old);
+  const auto fold = find_fold(program.exprs, statement.value, old);
+  // Left of `??`, the same element is another node.
+  return fold && program.exprs.reads(fold->item, statement.array) ? std::nullopt : fold;
 }
 
 bool has_formula_target(const Program& program, const Statement& statement) {

@@ -153,6 +153,10 @@ class FunctionPrinter {
       case Code::otherwise: return "} else {";
       case Code::repeat: {
         const auto polling = static_cast<Polling>(detail);
+        if (instruction.bits[0] != 0) {
+          return concat("for (i32 n", name, " = 0; n", name, " < i32(", operand(0), "); ++n", name, ") { const i64 ",
+                        name, " = n", name, ";");
+        }
         if (polling == Polling::each_step)
           return concat("for (i64 ", name, " = 0; ", name, " < ", operand(0), "; ++", name, ") { meter.count(1);");
         return concat(polling == Polling::none ? "" : concat("meter.count(", operand(0), "); "), "for (i64 ", name,

@@ -130,13 +130,22 @@ void Lowering::run_steps(const Item& item) {
     known_ = std::move(outside);
   });
   Nest::Note& note = nest_.note(repeat);
-  note.obstacle =
-      Obstacle{loop.condition ? "each step decides whether there is another" : "its steps depend on each other"};
+  const std::set<ArrayId> read = arrays_read(program_, loop.body);
+  std::string shared;
+  for (const ArrayId array : arrays_written(loop.body)) {
+    if (read.contains(array) && (shared.empty() || !program_.arrays[array].shape.empty()))
+      shared = program_.arrays[array].name;
+  }
+  note.obstacle = loop.condition ? Obstacle{"each step decides whether there is another"} : steps_in_order(shared);
   if (!loop.condition) return;
   note.count = std::min(note.count.value_or(HUGE_VAL), static_cast<double>(builder_.tuning.ragged_guess));
   note.is_guess = true;
-  if (!builder_.is_gpu() && may_never_end(builder_, loop))
-    nest_.routine.functions.back().body[static_cast<std::size_t>(repeat)].detail = static_cast<int>(Polling::each_step);
+  Instruction& instruction = nest_.routine.functions.back().body[static_cast<std::size_t>(repeat)];
+  if (builder_.is_gpu()) {
+    instruction.bits[0] = program_.is_fixed(loop.index) && builder_.count(loop.index) >> 31 == 0 ? 1 : 0;
+  } else if (may_never_end(builder_, loop)) {
+    instruction.detail = static_cast<int>(Polling::each_step);
+  }
 }
 
 void Lowering::poll() {

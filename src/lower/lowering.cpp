@@ -263,6 +263,13 @@ Reg Lowering::operation(const Expr& expr, Op op) {
     if (op == Op::subtract) parts[product_first ? 2 : 0] = nest_.apply(Op::negate, parts[product_first ? 2 : 0]);
     return nest_.emit(Code::fused, expr.type, std::move(parts));
   }
+  const Expr& first = program_[operands[0]];
+  if (op == Op::add && kind_of(expr.type) == Kind::complex && builder_.request.options.regroup && !first.uniform() &&
+      first.is(Op::multiply) && first.operands[0] == first.operands[1] && !steered_.contains(operands[0]) &&
+      !known_.find(operands[0])) {
+    const Reg root = lower(first.operands[0]);
+    return nest_.emit(Code::fused, expr.type, {root, root, lower(operands[1])});
+  }
   if (const auto near = op == Op::modulo ? wrapped(expr) : std::nullopt) return *near;
   const Reg a = lower(operands[0]);
   return operands.size() == 1 ? nest_.apply(op, a) : nest_.apply(op, a, lower(operands[1]));

@@ -83,6 +83,7 @@ class PlanBuilder {
   void end_repeat();
   /// How many steps the repeat that is about to begin, or has just begun, has taken.
   [[nodiscard]] KernelArgument step_of_next_repeat() const;
+  [[nodiscard]] std::size_t loops_around() const;
   /// Around commands that may have repeats of their own.
   void begin_block(const BlockHeader& header, std::optional<DeviceFlag> condition);
   void end_block();
@@ -113,7 +114,6 @@ class PlanBuilder {
   void add_ahead(Command step);
 
   [[nodiscard]] bool has_just_awaited() const;
-  [[nodiscard]] std::size_t loops_around() const;
   void close_repeat(std::size_t position);
 
   std::size_t repeat_ = 0;

@@ -36,6 +36,13 @@ struct Obstacle {
   std::string_view remedy{};
 };
 
+/// Of a block's steps. `array` is one that they both read and write, if there is any.
+[[nodiscard]] inline Obstacle steps_in_order(std::string_view array) {
+  if (array.empty()) return {"its steps may write the same element", "give each step elements of its own"};
+  return {concat("each step reads ", array, ", which the steps also write"),
+          "a state of a few values for each row can be a scan; a larger one needs many rows, or wide steps"};
+}
+
 /// What a launch does, as far as sizes tell.
 struct Cost {
   double bytes = 0;       ///< at most: of the distinct elements of each read and write, up to all that an array has

@@ -38,7 +38,7 @@ enum class Code : std::uint8_t {
                ///< staged
   move,        ///< `Move(detail)` of an algebra
   apply,       ///< `Op(detail)`
-  fused,       ///< a * b + c, rounded once
+  fused,       ///< a * b + c, rounded once; or of complex numbers, a * a + c
   convert,     ///< to `DType(detail)`
   foreign,     ///< function `detail`; `bits[0]` is the operands' common type
   unpack,      ///< element `detail` of type `DType(bits[0])`, from the bits of a pack
@@ -52,7 +52,8 @@ enum class Code : std::uint8_t {
   assign,      ///< to a variable, a value
   branch,      ///< up to its `otherwise` or `end`
   otherwise,
-  repeat,  ///< a count of times, up to its `end`; its result counts from 0. It has `Polling(detail)`
+  repeat,  ///< a count of times, up to its `end`; its result counts from 0. It has `Polling(detail)`, and if `bits[0]`,
+           ///< fits 32 bits
   stop,    ///< leaves the innermost `repeat`
   end,
   accumulator,  ///< of `reducer`

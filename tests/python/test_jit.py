@@ -74,6 +74,14 @@ def test_it_is_called_as_the_function_is():
     assert ricci.jit(double)(x) is None and x.tolist() == [2, 2, 2]
 
 
+def test_warm_calls_keep_their_kinds_of_arguments_apart():
+    def weight(x, scale=None, bias=1):
+        return x.ndim * (1 if scale is None else scale) + bias
+
+    kernel, calls = ricci.jit(weight), [(np.ones(2),), (np.ones((2, 2)),), (np.ones(2), None, 5), (np.ones(2), 3, 5)]
+    assert [kernel(*arguments) for arguments in calls * 2] == [2, 3, 6, 8] * 2
+
+
 def test_a_global_is_fixed_when_it_is_decorated(monkeypatch):
     kernel = ricci.jit(as_python_has_it)
     monkeypatch.setitem(globals(), "SCALE", 4)
@@ -173,6 +181,7 @@ def test_with_pytorch(place, is_compiled):
     y = (torch.compile(both, fullgraph=True, backend="aot_eager") if is_compiled else both)(x)
     y.sum().backward()
     torch.testing.assert_close((y, x.grad), (x.sqrt(), 0.5 * x.rsqrt()), rtol=1e-3, atol=0)
+    assert ricci.jit(positive)(x.detach() - 9).tolist() == [91]
 
 
 def test_with_jax():

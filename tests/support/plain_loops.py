@@ -580,7 +580,7 @@ def pack(a, b):
         if b[i] > 0:
             out[n] = a[i]
             n += 1
-    return out[:n]
+    return out, n
 
 
 @loop

@@ -79,7 +79,7 @@ class Wavefront {
     const Reg j = lowering_.linear(column, i, -skew_);
     lowering_.branch(both(both(within(right_, width_), within(i, height_)), within(j, length_)), [&] { cell(i, j); });
 
-    if (tiled_) builder_.plan.commands.emplace_back(Repeat{bands + across - 1, 1});
+    if (tiled_) builder_.plan.commands.emplace_back(Repeat{bands + across - 1, 1, builder_.loops_around()});
     const std::int64_t ring_bytes = remembered_rounds * bytes_of(builder_.program[statement_.value].type);
     gpu ? loop_.launch(tiled_ ? 1 : bands, width_ + band_ - 1, {{band_, 0}}, "by wavefronts", ring_bytes)
         : loop_.launch(band_, width_, {{1, 0}}, "by wavefronts of tiles");

@@ -229,7 +229,8 @@ class Expressions(Writer):
     def sliced(self, base: Value, part: ast.Slice) -> Value:
         bounds = [self.number(bound) if bound else None for bound in (part.lower, part.upper, part.step)]
         if isinstance(base, tuple) and all(bound is None or isinstance(bound.literal, int) for bound in bounds):
-            return base[slice(*(bound and bound.literal for bound in bounds))]
+            numbers: list[Any] = [bound.literal if bound else None for bound in bounds]
+            return base[slice(*numbers)]
         if not isinstance(base, Array) or base.row or bounds[0] not in (None, literal(0)) or not bounds[1] or bounds[2]:
             self.refuse("a jit function takes no slice but return out[:n]", "loop over it: for k in range(start, stop)")
         return Prefix(base, bounds[1])
@@ -296,7 +297,9 @@ class Expressions(Writer):
         settled = literal(not is_and) if as_truth else left
         if left.literal is not None:
             return self.connected(node, as_truth, first + 1) if bool(left.literal) == is_and else settled
-        return self.choice(left, *((right, lambda: settled) if is_and else (lambda: settled, right)), lazily)
+        if is_and:
+            return self.choice(left, right, lambda: settled, lazily)
+        return self.choice(left, lambda: settled, right, lazily)
 
     def read_BoolOp(self, node: ast.BoolOp) -> Value:
         return self.connected(node, is_boolean(node))

@@ -9,10 +9,11 @@ import functools
 import json
 import types
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ricci import _core
 from ricci._call import dynamo
 from ricci._call.arguments import type_and_shape
 from ricci._call.explanation import Explanation
@@ -24,6 +25,15 @@ from ricci._frontends.jit.translate import Form, parameters_of, translate
 
 Specialised = tuple[Kernel, tuple[tuple[int, str], ...], Form]
 PLAIN_KINDS = {bool: 0, int: 0, float: 0, complex: 0, type(None): None}
+
+
+class WarmCall(NamedTuple):
+    """All that a call by position needs. The extension reads these by position."""
+
+    kernel: Kernel
+    names: tuple[str | None, ...]  # the kernel's, for the arguments that it uses
+    defaults: dict[str, Any]
+    finish: Callable[[Any], Any] | None  # of the results, unless they are the call's value
 
 
 def kind_of(value: Any) -> Any:
@@ -58,6 +68,14 @@ def formed(form: Form, results: Any) -> Any:
             "return out[:n] has a length that depends on data, which a traced call cannot have\n  return out, n"
         ) from error
     return results[form[1]][:length]
+
+
+def finished(form: Form, results: Any) -> Any:
+    if form is not None:
+        return results if form == 0 else formed(form, results)
+    if hasattr(results, "dask"):
+        raise BadValue("a call on Dask arrays changes no argument\n  return the arrays that the function updates")
+    return None
 
 
 def value_of(known: Captured) -> Any:
@@ -113,6 +131,7 @@ class JitKernel(Kernel):
         self._text, self._captured = text, stored["function"]
         self._bind = binder_of(self._captured)
         self._known: dict[tuple[Any, ...], Specialised] = {}
+        self._warm: dict[bytes, WarmCall] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return copyreg.__newobj__, (type(self),), self._text  # type: ignore[attr-defined]
@@ -126,9 +145,13 @@ class JitKernel(Kernel):
         else:
             kernel, arguments, form = self._known.get(kinds) or self._specialise(kinds)
             results = kernel(**{name: values[k] for k, name in arguments})
-        if form is None and hasattr(results, "dask"):
-            raise BadValue("a call on Dask arrays changes no argument\n  return the arrays that the function updates")
-        return results if form == 0 else formed(form, results)
+            if not named and (key := _core.warm_key(positional)) is not None:
+                names = tuple(map(dict(arguments).get, range(len(positional))))
+                defaults = {name: values[k] for k, name in arguments if k >= len(positional)}
+                self._warm[key] = WarmCall(
+                    kernel, names, defaults, None if form == 0 else functools.partial(finished, form)
+                )
+        return finished(form, results)
 
     def _specialise(self, kinds: tuple[Any, ...]) -> Specialised:
         return self._known.setdefault(kinds, specialised(self._text, kinds))
@@ -152,3 +175,6 @@ class JitKernel(Kernel):
 
     def __repr__(self) -> str:
         return f"ricci.jit({self._captured['name']})"
+
+
+_core.take_warm_calls(JitKernel)

@@ -383,8 +383,9 @@ class Translator(Variables):
 
 
 def translate(function: Captured, kinds: Sequence[Any]) -> Translation:
-    """`kinds` has each argument's number of axes, in a tuple for a list; or the argument itself, if None or a string."""
-    translator, names = Translator(), []
+    """`kinds` has each argument's number of axes, in a tuple for a list; or itself, if it is None or a string."""
+    translator = Translator()
+    names: list[str] = []
 
     def bind(definition: ast.FunctionDef) -> None:
         parameters = parameters_of(definition)

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace ricci::python {
+
+/// The way from a call of a `ricci.jit` function to its kernel, without Python, once a like call has been made.
+void define_warm_calls(nanobind::module_& module);
+
+}  // namespace ricci::python
