@@ -54,7 +54,8 @@ def is_serial(place, name):
     function = plain_loops.LOOPS[name]
     launches = ricci.jit(function).explain(place, **plain_loops.arguments(function, 1 << 20, 1024)).launches
     # Segments that overlap take the last launch instead of the others.
-    return any(launch.is_serial for launch in (launches[:-1] if name.endswith("each_segment") else launches))
+    taken = launches[:-1] if name.endswith("each_segment") else launches
+    return not taken or any(launch.is_serial for launch in taken)
 
 
 @each_loop

@@ -79,11 +79,11 @@ void Builder::require_fit(TermId id, DType type) {
   }
   const ExprId value = build(id);
   if (!program_.known_per_step(value)) return;
-  const Diagnostic diagnostic{
-      ErrorKind::value,
-      concat(text(id), " does not fit in ", name_of(type)),
-      {term.span},
-      "it is {}, and takes the type of the array beside it\ncast that array to a wider type first"};
+  const Diagnostic diagnostic{ErrorKind::value,
+                              concat(text(id), " does not fit in ", name_of(type)),
+                              {term.span},
+                              "it is {}, and takes the type of the array beside it\ncast that array to a wider type "
+                              "first, or else this number"};
   if (is_integer(from) && is_integer(type)) {
     require(fits(value, type), diagnostic, {value});
   } else if (exprs_[value].as<Literal>() && is_inexact(from) && is_inexact(type)) {

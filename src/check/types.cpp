@@ -143,7 +143,7 @@ class Inference {
       for (const TermId id : types_.ids()) {
         types_[id] = infer(resolved_[id]);
         if (stage == Stage::floats && !is_inexact(types_[id].dtype)) types_[id] = {};
-        if (totals_.contains(id)) widen_total(id);
+        if (totals_.contains(id)) program_.is_python ? widen_python_total(id) : widen_total(id);
         if (const auto found = statements_.find(id); found != statements_.end()) {
           for (const ResolvedStatement* statement : found->second) {
             if (!typed_.contains(statement->array) || statement->written->role == FlatAssignment::Role::typed)
@@ -184,7 +184,8 @@ class Inference {
                    },
                    [&](const Extent&) { return counter; }, [&](const IndexValue&) { return counter; },
                    [&](const term::Element& element) {
-                     for (const TermId subscript : operands) widen(subscript, types_[subscript].dtype == DType::uint64);
+                     for (const TermId subscript : program_.is_python ? std::vector<TermId>{} : operands)
+                       widen(subscript, types_[subscript].dtype == DType::uint64);
                      const Type type = arrays_[element.array];
                      if (program_.arrays[element.array].argument) return type;
                      return type.is_number() ? varying(type) : stored(type);
@@ -239,6 +240,17 @@ class Inference {
 
   void widen_total(TermId id) {
     if (!is_cast(id)) widen(id, types_[id].dtype == DType::uint64);
+  }
+
+  /// Only a total that starts from a plain number widens, and its items keep NumPy's types.
+  void widen_python_total(TermId id) {
+    Type& type = types_[id];
+    const auto is_start = [&](const ResolvedStatement& statement) {
+      return statement.array == statements_.at(id)[0]->array && types_[statement.value].weak();
+    };
+    if (is_integer(type.dtype) && type.dtype != DType::uint64 && type.strength >= Strength::number && !is_cast(id) &&
+        resolved_[statements_.at(id)[0]->target].operands.empty() && any_of(resolved_.statements, is_start))
+      type.dtype = DType::int64;
   }
 
   /// Has an integer term computed in 64 bits, down to its reads and casts, and to the parameters of the function that

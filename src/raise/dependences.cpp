@@ -110,6 +110,23 @@ bool Dependences::is_carried(const Group& group) const {
                 [&](std::size_t from) { return any_of(group, [&](std::size_t to) { return carried_[from][to]; }); });
 }
 
+Dependences::Group Dependences::between(std::size_t one, std::size_t other) const {
+  const auto reached = [&](bool forwards) {
+    std::set<std::size_t> found = {one, other};
+    for (Group pending = {one, other}; !pending.empty();) {
+      const std::size_t from = pending.back();
+      pending.pop_back();
+      for (std::size_t to = 0; to < before_.size(); ++to) {
+        if ((forwards ? before_[from][to] : before_[to][from]) && found.insert(to).second) pending.push_back(to);
+      }
+    }
+    return found;
+  };
+  Group group;
+  std::ranges::set_intersection(reached(true), reached(false), std::back_inserter(group));
+  return group;
+}
+
 std::vector<Dependences::Group> Dependences::groups() const {
   const std::size_t count = before_.size();
   std::vector<std::vector<bool>> reaches = before_;

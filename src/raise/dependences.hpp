@@ -17,6 +17,8 @@ class Dependences {
   [[nodiscard]] std::vector<Group> groups() const;
   /// Puts two items in one group, with all that must come between them.
   void tie(std::size_t one, std::size_t other) { before_[one][other] = before_[other][one] = true; }
+  /// The items that `tie` would put in that group.
+  [[nodiscard]] Group between(std::size_t one, std::size_t other) const;
   /// Whether a step of these items must follow an earlier one.
   [[nodiscard]] bool is_carried(const Group& group) const;
 

@@ -204,7 +204,12 @@ class Distributor {
           own.size() > 1 && (!can_expand(array) || (states_.contains(array) && any_control(loop_.body, is_flag)));
       for (const std::size_t one : own) {
         for (const std::size_t other : own) {
-          const bool belongs = one != other && traits[one].is_anchor && belongs_with(traits[one], traits[other]);
+          const auto costs_its_threads = [&] {
+            return traits[one].has_block && !traits[one].is_carried &&
+                   dependences.is_carried(dependences.between(groups[one][0], groups[other][0]));
+          };
+          const bool belongs =
+              one != other && traits[one].is_anchor && belongs_with(traits[one], traits[other]) && !costs_its_threads();
           if (belongs && !traits[other].is_anchor && !traits[one].has_block && !is_wide(traits[one])) {
             anchors[other].insert(one);
           } else if (belongs || must_stay) {

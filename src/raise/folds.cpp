@@ -3,6 +3,7 @@
 #include "classify/update.hpp"
 #include "ir/arithmetic.hpp"
 #include "ir/dependence.hpp"
+#include "raise/simplify.hpp"
 
 namespace ricci {
 namespace {
@@ -217,6 +218,33 @@ class Contest {
   Arrays written_;
 };
 
+/// `if x[i] > x[at]: at = i` gets a number for `x[at]`, and so is a contest. Returns what gives that its first value.
+Items name_the_best(TreeBuilder& builder, Control& loop) {
+  Program& program = builder.program;
+  const Statement* const at = loop.body.size() == 1 ? loop.body[0].statement() : nullptr;
+  if (!at || !at->loops.empty() || !builder.is_scalar(at->array)) return {};
+  const auto [guards, position] = as_overwrite(builder, *at);
+  if (guards.size() != 1 || !guards[0].truth || !program[position].formula) return {};
+  const Expr& test = program[guards[0].condition];
+  if (!test.is(Op::less) && !test.is(Op::less_equal)) return {};
+  const bool rises = builder.exprs.reads(test.operands[0], at->array);
+  const ExprId best = test.operands[rises ? 0 : 1];
+  const ExprId item = test.operands[rises ? 1 : 0];
+  if (depends_on(program, best, loop.index) || builder.exprs.reads(item, at->array)) return {};
+  const ExprId old = builder.old_value(*at);
+  Statement update = builder.assignment(*at, builder.add_scalar("best", program[best].type), {},
+                                        simplified(builder, replacing(program, {{old, position}})(best)));
+  drop_needless_wraps(builder, update);
+  if (update.value != item) return {};
+  Statement start = builder.assignment(*at, update.array, {}, best);
+  start.filter = builder.is_not_empty(loop.index);
+  const ExprId kept = builder.old_value(update);
+  const ExprId wins = builder.exprs.apply(test.as<Apply>()->op, rises ? kept : item, rises ? item : kept);
+  update.value = builder.exprs.select(wins, item, kept);
+  loop.body = {builder.assignment(*at, at->array, {}, builder.exprs.select(wins, position, old)), update};
+  return {start};
+}
+
 }  // namespace
 
 bool has_steady_target(const Program& program, const Statement& statement, IndexId loop) {
@@ -253,7 +281,7 @@ std::optional<Items> as_reduction(TreeBuilder& builder, const Statement& stateme
 }
 
 Items take_contests(TreeBuilder& builder, Control& loop) {
-  Items made;
+  Items made = name_the_best(builder, loop);
   for (std::size_t k = 0; k < loop.body.size(); ++k) {
     if (auto contest = Contest(builder, loop).take(k)) {
       append(made, std::move(*contest));

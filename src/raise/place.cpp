@@ -5,6 +5,7 @@
 #include "classify/update.hpp"
 #include "ir/dependence.hpp"
 #include "ir/extremes.hpp"
+#include "raise/jam.hpp"
 
 namespace ricci {
 namespace {
@@ -89,14 +90,20 @@ class Placer {
     });
   }
 
-  Items place(Statement statement, Depth depth) {
-    // Later passes ask without the sizes, which `y[i * n + j]` needs.
+  /// Later passes ask without the sizes, which `y[i * n + j]` needs.
+  Statement noting_distinct_targets(Statement statement) {
     if (has_formula_target(program_, statement) &&
-        any_of(statement.subscripts, [&](ExprId id) { return program_[id].free.size() > 1; }))
+        any_of(statement.subscripts, [&](ExprId id) { return program_[id].free.size() > 1; })) {
       statement.must_not_collide =
           independent_indices(program_, statement, {}, &builder_.sizes).size() == statement.loops.size();
-    if (is_known_per_step(statement, depth) || is_ragged_scatter(builder_, statement)) return {statement};
-    if (Statement fixed = statement; fix_ranges(builder_, fixed)) return {fixed};
+    }
+    return statement;
+  }
+
+  Items place(Statement statement, Depth depth) {
+    if (is_known_per_step(statement, depth)) return {noting_distinct_targets(std::move(statement))};
+    if (is_ragged_scatter(builder_, statement)) return {statement};
+    if (Statement fixed = statement; fix_ranges(builder_, fixed)) return {noting_distinct_targets(std::move(fixed))};
     const std::vector<IndexId> independent = independent_indices(program_, statement, {}, &builder_.sizes);
     const std::vector<Loop> loops = statement.loops;
     Items blocks = as_blocks(builder_, std::move(statement));
@@ -170,6 +177,7 @@ class Placer {
     const bool pays = is_outermost_branch || is_worth_launches(builder_, innermost->body, side_by_side(control));
     if (!(is_simple && is_in_order) && !(fits && builder_.tuning.plain == 0 && pays)) {
       if (!is_in_order) fix_range(control);
+      jam(builder_, control);
       return {in_threads(std::move(control))};
     }
 

@@ -113,10 +113,7 @@ class Propagator {
   }
 
   [[nodiscard]] bool is_cheap(ExprId value) const {
-    return evaluations(program_, value) <= budget::cheap_nodes && !exprs_.any_under(value, [](const Expr& expr) {
-      return expr.as<Reduce>() || expr.as<Foreign>() || expr.is(Op::power) ||
-             (expr.as<Apply>() && facts_of(expr.as<Apply>()->op).rule == Rule::floating);
-    });
+    return evaluations(program_, value) <= budget::cheap_nodes && !builder_.is_costly(value);
   }
 
   /// Commits the writes whose values must not move into the statement.
@@ -266,11 +263,21 @@ class Propagator {
     return false;
   }
 
+  /// With the values that are about to be written, if it means the same all through the block.
+  ExprId steady_bound(ExprId bound, const Control& control) {
+    const ExprId value = simplified(builder_, current_values()(bound));
+    Arrays written = arrays_written(control.body);
+    for (const Statement& waiting : pending_) written.insert(waiting.array);
+    const bool is_steady = program_[value].formula ||
+                           (!pending_.empty() && is_cheap(value) && !intersect(arrays_read(program_, value), written) &&
+                            !builder_.may_fail(builder_.assignment(pending_[0], pending_[0].array, {}, value)));
+    return is_steady ? value : bound;
+  }
+
   void add(Control control) {
-    commit_all();
-    Rewrite current = current_values();
     const Range range = program_.indices[control.index].range;
-    const Range now{simplified(builder_, current(range.start)), simplified(builder_, current(range.stop)), range.step};
+    const Range now{steady_bound(range.start, control), steady_bound(range.stop, control), range.step};
+    commit_all();
     if (now != range) builder_.reindex(control, now);
     if (exprs_.is_false(builder_.is_not_empty(control.index))) return;
     const Arrays written = arrays_written(control.body);

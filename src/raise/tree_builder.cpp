@@ -27,6 +27,13 @@ bool TreeBuilder::has_reduction_in(const Statement& statement) const {
   return any_of(parts_of(program, statement), [&](ExprId id) { return has_reduction(id); });
 }
 
+bool TreeBuilder::is_costly(ExprId value) const {
+  return exprs.any_under(value, [](const Expr& expr) {
+    return expr.as<Reduce>() || expr.as<Foreign>() || expr.is(Op::power) ||
+           (expr.as<Apply>() && facts_of(expr.as<Apply>()->op).rule == Rule::floating);
+  });
+}
+
 bool TreeBuilder::writes_each_element(const Statement& statement) {
   const auto spans_axis = [&](const Loop& loop, std::int64_t extent) {
     return program.is_fixed(loop.index) && sizes.steps(loop.index) == Steps{0, 1, extent};
@@ -192,6 +199,14 @@ void rename(TreeBuilder& builder, std::span<Item> items, const std::map<ArrayId,
   });
   rewrite(builder.program, items, loads);
   change_statements(items, [&](Statement& statement) { statement.array = renamed(statement.array); });
+  const std::function<void(std::span<Item>)> rename_flags = [&](std::span<Item> body) {
+    for (Item& item : body) {
+      Control* const control = item.control();
+      if (control && control->condition) control->condition->array = renamed(control->condition->array);
+      if (control) rename_flags(control->body);
+    }
+  };
+  rename_flags(items);
 }
 
 void append(Items& items, Items more) { std::ranges::move(more, std::back_inserter(items)); }

@@ -29,6 +29,8 @@ class TreeBuilder : public ProgramBuilder {
   /// The iterations of those of its loops, and of its deepest reductions, whose ranges are fixed.
   std::int64_t width_of(const Statement& statement, bool with_reductions);
   [[nodiscard]] bool has_reduction_in(const Statement& statement) const;
+  /// Whether it has a reduction, or a function such as `exp`.
+  [[nodiscard]] bool is_costly(ExprId value) const;
   /// Whether its loops are the axes of its target, and it has no filter.
   bool writes_each_element(const Statement& statement);
 

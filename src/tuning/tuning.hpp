@@ -51,6 +51,7 @@ struct Target {
   X(noted_steps, 10000, 10000)          /* from which `explain` says so */ \
   X(warned_steps, 0, 1000000)           /* and a call warns */ \
   /* Control. */ \
+  X(jammed_steps, 4, 1)                 /* independent ones, whose loops with conditions take turns in one thread */ \
   X(host_items, 1 << 10, 64)            /* in a statement, for each step around it that is independent, from which it has launches */ \
   X(first_search, 1 << 14, 0)           /* steps of a search that are taken at once, before 16 times as many; or 0 for all */ \
   X(bounded_steps, 64, 64)              /* of a loop that may end early, up to which a gradient takes all and counts none */ \
@@ -238,6 +239,7 @@ inline constexpr std::size_t substituted_nodes = 400;  ///< in a value that take
 inline constexpr std::size_t cheap_nodes = 8;          ///< in one that may do so inside a loop
 inline constexpr std::int64_t expansion = 4;     ///< times the largest array, for a local that each step gets a copy of
 inline constexpr std::size_t raised_depth = 12;  ///< of the blocks in a loop that is raised
+inline constexpr std::size_t jammed_nodes = 64;  ///< of a step that takes turns with those of other loops
 inline constexpr std::size_t swap_period = 4;    ///< the most swaps after which arrays that change roles are back
 inline constexpr std::size_t raised_touches = 2000;  ///< its reads and writes
 

@@ -55,6 +55,38 @@ def positive(x, bias=None):
     return out[:n]
 
 
+def hashes(a):
+    state, counts, total = np.uint32(1), np.zeros(1024), np.int64(0)
+    for v in a:
+        state = state * np.uint32(1664525) + v
+        counts[(v * np.uint32(2654435761)) >> 22] += state / 2**32
+        total += ~v
+    return counts, total
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_integers_with_a_type_wrap_as_numpy_s_do(backend):
+    check_function(backend, hashes, lambda: dict(a=np.array([2**31 + 5, 7, 2**30], np.uint32)))
+
+
+def test_a_total_from_a_plain_zero_widens_and_numpy_s_functions_give_its_types():
+    def both(a, x):
+        shift = np.sqrt(2) * 1e6
+        return sum(~v for v in a), x[0] + shift - shift, np.zeros(int(np.ceil(len(a) / 2)))
+
+    total, kept, half = ricci.jit(both)(np.zeros(3, np.uint8), np.float32([0.3586]))
+    assert (total, len(half)) == (3 * 255, 2) and kept == pytest.approx(0.3586)
+
+
+def test_a_loop_s_own_array_cannot_change_places():
+    def swaps(a, b):
+        for _, _ in enumerate(a):
+            a, b = b, a
+
+    with pytest.raises(ricci.Error, match="a loop runs over this array"):
+        ricci.jit(swaps)(np.ones(3), np.ones(3))
+
+
 def test_python_s_meanings(backend):
     check_function(backend, as_python_has_it, lambda: dict(x=np.array([-1.5, np.nan, 4]), k=np.array([6, 3])))
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 import device
 import numpy as np
 
+import ricci
 from ricci._call.kernel import Recipe
-from ricci._frontends.jit.capture import capture
-from ricci._frontends.jit.kernel import JitKernel
 
 # So that inputs of a few hundred elements have several tiles, parts and tasks.
 TINY = dict(reduce_items=2, lift_items=3, part_items=8, bins_per_update=1, scan_steps=2, step_width=3)
@@ -17,7 +16,7 @@ TINY |= dict(special_work=12, unroll_items=3, window_items=9, row_items=100, til
 TINY |= dict(library_work=1500, tile_items=4)
 TINY |= dict(tuple_items=4, tuple_points=3, full_rows=2, wide_state_rows=8, strip_bytes=24, launch_bytes=256)
 TINY |= dict(host_items=4, bounded_steps=4)
-TINY_CPU = TINY | dict(first_search=1, private_bytes=1, task_items=8, strip_items=4, scan_bytes=1)
+TINY_CPU = TINY | dict(first_search=1, jammed_steps=2, private_bytes=1, task_items=8, strip_items=4, scan_bytes=1)
 TINY_CPU |= dict(fused_steps=2, transpose_height=32, transpose_bytes=4096, tile_bytes=512)
 TINY_GPU = TINY | dict(threads=64, member_packs=1, scatter_threads=64, table_bytes=512, private_bytes=1024)
 TINY_GPU |= dict(small_threads=32, transpose_height=2, stack_packs=2, row_thread_items=2, tile_bytes=8)
@@ -38,7 +37,9 @@ class Backend:
         return Recipe(text, *options, interpret=self.interpret, tuning=self.tuning).kernel()
 
     def jit(self, function, **options):
-        return JitKernel.of(function, capture(function, {}, ""), self.kernel("y = 0", **options)._recipe)
+        return ricci._JitKernel.of(
+            function, ricci._capture.capture(function, {}, ""), self.kernel("y = 0", **options)._recipe
+        )
 
     def run(self, source, options=None, /, **arguments):
         return self.call(self.kernel(source, **options or {}), arguments)

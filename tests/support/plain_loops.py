@@ -574,7 +574,7 @@ def is_any_too_large(a, b):
 
 @loop
 def pack(a, b):
-    out = np.empty_like(a)
+    out = np.zeros_like(a)
     n = 0
     for i in range(len(a)):
         if b[i] > 0:
@@ -704,6 +704,44 @@ def normalise_each_segment(a, b, ptr):
             b[p] = a[p] / largest
 
 
+@loop
+def sum_along_each_segment(a, b, ptr):
+    for i in range(len(ptr) - 1):
+        total = 0.0
+        for p in range(ptr[i], ptr[i + 1]):
+            total += a[p]
+            b[p] = total
+
+
+@loop
+def in_blocks(a, k):
+    for first in range(0, len(a) - k, k):
+        for i in range(first, first + k):
+            a[i] *= 2
+
+
+@loop
+def counts_its_changes(a, b):
+    changes = 0
+    for i in range(len(a)):
+        v = a[i]
+        while v > 1:
+            v /= 2
+        if b[i] != v:
+            changes += 1
+            b[i] = v
+    return changes
+
+
+@loop
+def keeps_only_the_position(a):
+    best = 0
+    for i in range(1, len(a)):
+        if abs(a[i]) > abs(a[best]):
+            best = i
+    return best
+
+
 # Parallel loops inside a serial one
 
 
@@ -712,7 +750,10 @@ def three_levels_in_turn(a, b, c, k):
     for _ in range(k + 4):
         for i in range(1, len(a) - 1):
             c[i] = b[i - 1] + b[i + 1] - a[i]
-        a, b, c = b, c, a
+        oldest = a
+        a = b
+        b = c
+        c = oldest
     return b[1]
 
 

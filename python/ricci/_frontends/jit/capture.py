@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ricci._errors import BadType, BadValue
+from ricci._frontends.jit.rotations import join_rotations
 
 # A dictionary with a "kind", and what that kind needs.
 Captured = dict[str, Any]
@@ -36,6 +37,7 @@ def definition_of(function: Captured) -> ast.FunctionDef:
     node = ast.increment_lineno(tree.body[0].body[0], -1) if is_indented else tree.body[0]
     if not isinstance(node, ast.FunctionDef):
         refuse(function, node, "ricci.jit takes only a function that def has made", "write it with def")
+    join_rotations(node)
     return node
 
 

@@ -218,6 +218,8 @@ class Expressions(Writer):
             if not -len(base) <= numbers[0].literal < len(base):
                 self.refuse(f"this tuple has only {len(base)} items", "check the number of the array's axes")
             return base[numbers[0].literal]
+        if isinstance(base, Callee):
+            self.refuse(f"a jit function cannot use {ast.unparse(node.value)}", "subscript the array itself")
         array = self.table(base) if isinstance(base, tuple) else base if isinstance(base, Array) else self.kept(base)
         if not isinstance(array, Array) or len(numbers) > array.rank:
             axes = array.rank if isinstance(array, Array) else "no"

@@ -42,8 +42,9 @@ def known_as(*names: str) -> Callable[[Callable[..., Value]], Callable[..., Valu
 def add_formula(name: str, form: str, arity: int) -> None:
     def formula(reader: Expressions, *operands: Value) -> Value:
         if len(operands) != arity:
-            reader.refuse(f"{name} takes {arity} numbers here, not {len(operands)}", "leave its options out")
-        return combined(form, *map(reader.as_number, operands))
+            reader.refuse(f"{name} takes {arity} numbers here, not {len(operands)}", "write the rest as a formula")
+        value = combined(form, *map(reader.as_number, operands))
+        return called("strong", value) if name.startswith("np.") and value.is_on_host else value
 
     FUNCTIONS[name] = formula
 
@@ -155,7 +156,7 @@ def as_iterable(reader: Expressions, value: Value) -> Iterable:
         return value
     array = as_array(reader, value)
     array = as_array(reader, reader.kept(array))
-    return Iterable(lambda: array.shape[0], array.at)
+    return Iterable(lambda: array.shape[0], array.at, arrays=frozenset({array.name}))
 
 
 @known_as("range")
@@ -185,14 +186,16 @@ def backwards(reader: Expressions, value: Value) -> Value:
     items = as_iterable(reader, value)
     count = functools.cache(items.count)
     own = f"reversed({items.range})" if items.range.startswith("range") else ""
-    return Iterable(count, lambda position: items.at(f"({count().text} - 1 - {position})"), own)
+    return Iterable(count, lambda position: items.at(f"({count().text} - 1 - {position})"), own, items.arrays)
 
 
 @known_as("enumerate")
 def numbered(reader: Expressions, iterable: Value, start: Value | None = None) -> Value:
     items = as_iterable(reader, iterable)
     first = "" if start is None else f" + {reader.kept_number(reader.as_number(start)).text}"
-    return Iterable(items.count, lambda at: (Scalar(f"({at}{first})" if first else at), items.at(at)))
+    return Iterable(
+        items.count, lambda at: (Scalar(f"({at}{first})" if first else at), items.at(at)), arrays=items.arrays
+    )
 
 
 @known_as("zip")
@@ -204,7 +207,8 @@ def side_by_side(reader: Expressions, first: Value, *others: Value, strict: Valu
     def count() -> Scalar:
         return functools.reduce(functools.partial(called, "min"), [part.count() for part in parts])
 
-    return Iterable(count, lambda position: tuple(part.at(position) for part in parts))
+    arrays = frozenset().union(*(part.arrays for part in parts))
+    return Iterable(count, lambda position: tuple(part.at(position) for part in parts), arrays=arrays)
 
 
 # New arrays. What `empty` leaves unwritten reads as zero.

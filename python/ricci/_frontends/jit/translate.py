@@ -150,7 +150,9 @@ class Translator(Variables):
                 self.frame.values[target.id] = Scalar(index)
             else:
                 self.store(target, Scalar(index) if items.range else items.at(index))
+            outer, self.walked = self.walked, self.walked | items.arrays
             yield
+            self.walked = outer
 
     def run_For(self, node: ast.For) -> None:
         self.refuse_else(node)

@@ -86,6 +86,7 @@ class Iterable:
     count: Callable[[], Scalar]
     at: Callable[[str], Value]  # of a position
     range: str = ""  # the same items, if they are one
+    arrays: frozenset[str] = frozenset()  # that the items come from
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,6 +14,12 @@ KEEP_ARRAYS = "swap two arrays with a, b = b, a, or copy elements with a[:] = b"
 
 
 class Variables(Expressions):
+    walked: frozenset[str] = frozenset()  # the arrays that the loops around the line run over
+
+    def require_movable(self, *arrays: str) -> None:
+        if self.walked.intersection(arrays):
+            self.refuse("a loop runs over this array, so its name must keep it", "loop over a .copy(), or over a range")
+
     def is_controlled(self) -> bool:
         """Whether a loop or a branch of this call stands around the line."""
         return len(self.blocks) > self.frame.blocks
@@ -94,6 +100,7 @@ class Variables(Expressions):
         is_whole = isinstance(known, Array) and not known.row and self.is_own(known)
         if not isinstance(known, Array) or not is_whole or self.aliases(known.name) not in ([], [name]):
             self.refuse(f"{name} would be another thing on each path", KEEP_ARRAYS)
+        self.require_movable(known.name, getattr(value, "name", ""))
         if isinstance(value, NewArray) and len(value.shape) == known.rank:
             return self.allocate(known.name, value)
         made = self.made_in.get(value.name) if isinstance(value, Array) and not value.row else None
@@ -124,7 +131,12 @@ class Variables(Expressions):
         if not self.is_controlled() or len(arrays) < len(values) or not all(value in old for value in arrays):
             return False
         if len(set(arrays)) < len(targets) or any(len(self.aliases(array.name)) > 1 for array in arrays):
-            self.refuse("an array that changes places cannot have a second name", KEEP_ARRAYS)
+            others = sorted({alias for array in arrays for alias in self.aliases(array.name)} - set(names))
+            self.refuse(
+                "an array that changes places cannot have a second name",
+                f"make {' and '.join(others) or 'one of them'} a .copy(), or subscript the array itself",
+            )
+        self.require_movable(*(array.name for array in arrays))
         before, after = [getattr(array, "name", "") for array in old], [array.name for array in arrays]
         if set(before) & self.read_only:
             self.read_only.update(before)
