@@ -183,7 +183,15 @@ def packed(x, g):
     return y
 
 
-@pytest.mark.parametrize("function", [newton, until_full, relaxed, triangle, packed])
+def knapsack(x, g):
+    best = np.zeros(9)
+    for i in range(len(x)):
+        for room in range(8, i % 3, -1):
+            best[room] = max(best[room], best[room - 1 - i % 3] + x[i] * g[0])
+    return best
+
+
+@pytest.mark.parametrize("function", [newton, until_full, relaxed, triangle, packed, knapsack])
 @over([backends.RAISED, backends.CPU])
 def test_gradients_pass_through_control(runner, function):
     random = np.random.default_rng(0)

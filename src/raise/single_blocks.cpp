@@ -1,5 +1,9 @@
 #include "raise/single_blocks.hpp"
 
+#include <utility>
+
+#include "classify/update.hpp"
+#include "ir/dependence.hpp"
 #include "raise/branches.hpp"
 #include "raise/place.hpp"
 
@@ -39,6 +43,19 @@ Control coalesced(TreeBuilder& builder, Control outer) {
   return outer;
 }
 
+/// Whether a gradient can undo it only one iteration at a time.
+bool needs_steps(TreeBuilder& builder, const Statement& statement) {
+  Program& program = builder.program;
+  if (!is_inexact(program.arrays[statement.array].type) ||
+      !all_of(statement.loops, [&](const Loop& loop) { return program.is_fixed(loop.index); }))
+    return false;
+  const UpdateKind kind = classify_update(program, statement, &builder.sizes).kind;
+  const auto is_affine = [&](ExprId id) { return builder.sizes.affine(id).has_value(); };
+  const auto has_affine_subscripts = [&](const Use& use) { return all_of(program[use.expr].operands, is_affine); };
+  return kind >= UpdateKind::multiplies && !(kind == UpdateKind::recurs && all_of(statement.subscripts, is_affine) &&
+                                             all_of(reads_elsewhere(program, statement), has_affine_subscripts));
+}
+
 }  // namespace
 
 Control with_steps(TreeBuilder& builder, Control loop, std::int64_t steps) {
@@ -61,6 +78,12 @@ Items as_single_blocks(TreeBuilder& builder, Items items) {
     if (Control* const control = item.control()) {
       control->runner = Runner::host;
       control->body = as_single_blocks(builder, std::move(control->body));
+      *control = coalesced(builder, std::move(*control));
+      for (Item& inner : std::exchange(control->body, {})) {
+        const bool is_stepped = needs_steps(builder, *inner.statement());
+        append(control->body,
+               is_stepped ? as_single_blocks(builder, as_blocks(builder, *inner.statement())) : Items{inner});
+      }
       *control = coalesced(builder, std::move(*control));
     } else {
       Statement fixed = *item.statement();

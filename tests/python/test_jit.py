@@ -197,7 +197,7 @@ def test_it_pickles_with_all_that_it_uses():
 
 
 def test_a_stored_kernel_opens():
-    assert pickle.loads((Path(__file__).parent / "stored_jit.pickle").read_bytes())(np.ones(2)).tolist() == [1, 1.5]
+    assert pickle.loads((Path(__file__).parent / "stored/format2.pickle").read_bytes())(np.ones(2)).tolist() == [1, 1.5]
 
 
 @pytest.mark.parametrize("place", ["cpu", "cuda"] if device.REAL else ["cpu"])
