@@ -120,7 +120,12 @@ KEYS, ENDS = np.zeros(N, int), np.array([0, N])
         ("s = x[max[i](a[i])] if x[0] > 0 else 0", {}, dict(a=KEYS), "under a branch"),
         ("y[t] = a[(y[t-1] ?? 0) + int(x[t])]", {}, dict(a=KEYS), "decides whether a subscript is in bounds"),
         ("y[t] = x[t] + (y[t-12] ?? 0)", {}, {}, "at most 8 earlier values"),
-        ("s = 0.0\nfor t in range(40000):\n  s += sum[k in range(20)](s * x[t+k])", {}, {}, "before the block"),
+        (
+            "s = 0.0; r = 1.0\nfor t in range(40000):\n  s += sum[k in range(20)](r * x[t+k])\n  r = tanh(s)",
+            {},
+            {},
+            "before the block",
+        ),
         ("y[b] = sum[i](x[i] * b) for b in range(2)", dict(regroup=False), {}, f"{N} steps in order, and only 2 at a"),
     ],
 )

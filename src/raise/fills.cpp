@@ -44,16 +44,17 @@ Items trim_fills(TreeBuilder& builder, Items items) {
   for (std::size_t k = 0; k < items.size(); ++k) {
     const Statement* const fill = items[k].statement();
     const auto rest = std::span(items).subspan(k + 1);
-    const bool is_candidate = fill && arrays_written(rest).contains(fill->array) && is_fill(builder, *fill);
-    if (is_candidate) forward(builder, *fill, rest);
-    const auto writes =
-        is_candidate ? std::optional(first_writes(builder.program, builder.sizes, rest, fill->array)) : std::nullopt;
-    if (!writes || writes->early_read ||
-        (writes->holes.size() > 1 && builder.size_of(fill->array) < builder.tuning.launch_bytes)) {
+    if (!fill || !arrays_written(rest).contains(fill->array) || !is_fill(builder, *fill)) {
       made.push_back(items[k]);
       continue;
     }
-    for (const Cuboid& hole : writes->holes) made.emplace_back(within(builder, *fill, hole));
+    forward(builder, *fill, rest);
+    const FirstWrites writes = first_writes(builder.program, builder.sizes, rest, fill->array);
+    if (writes.early_read || (writes.holes.size() > 1 && builder.size_of(fill->array) < builder.tuning.launch_bytes)) {
+      made.push_back(items[k]);
+      continue;
+    }
+    for (const Cuboid& hole : writes.holes) made.emplace_back(within(builder, *fill, hole));
   }
   return made;
 }

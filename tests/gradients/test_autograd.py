@@ -53,8 +53,8 @@ def test_the_cookbook(place):
         return result
 
     blocks = re.findall(r"(?ms)^```python\n(.*?)^```$", (ROOT / "docs/cookbook.md").read_text())
-    statements = [block for block in blocks if "ricci.jit" not in block]
-    exec("".join(statements).replace("from ricci import run", ""), dict(run=run))
+    statements = [block for block in blocks if "@jit" not in block]
+    exec("".join(statements).replace("from ricci import jit, run", ""), dict(run=run))
     assert len(checked) >= 11
 
 
