@@ -174,34 +174,40 @@ void Executable::run_steps(std::size_t first, std::size_t end, Frame& frame) con
   };
   for (std::size_t k = first; k < end; ++k) {
     std::visit(
-        Overloaded{
-            [&](const Launch& launch) {
-              frame.words.clear();
-              for (const KernelArgument& word : launch.arguments) frame.words.push_back(value_of(word));
-              const Grid grid{launch.tasks, launch.routine.traversal.threads, launch.shared_bytes, launch.is_chained};
-              runtime_.launch(entries_[k], frame.words, grid, frame.stream);
-            },
-            [&](const Multiply& multiply) {
-              if (has_conditions_ && !frame.conditions.empty() && !conditions_hold(frame)) return;
-              ProductMemory memory{};
-              std::transform(multiply.arguments.begin(), multiply.arguments.end(), memory.begin(),
-                             [&](const KernelArgument& word) { return std::bit_cast<void*>(value_of(word)); });
-              runtime_.multiply(multiply.product, memory, frame.stream);
-            },
-            [&](const Clear& clear) {
-              const Buffer& buffer = plan_.buffers[clear.buffer];
-              runtime_.clear(frame.buffers[static_cast<std::size_t>(clear.buffer)],
-                             saturating_product(buffer.shape) * bytes_of(buffer.type), frame.stream);
-            },
-            [&](const Mark&) { frame.watch->mark(frame.stream); },
-            [&](const Await& await) {
-              if (await.is_interruptible) frame.watch->wait_interruptibly();
-              raise_faults(frame);
-            },
-            [&](const Repeat& repeat) {
-              run_repeat(k, frame);
-              k += repeat.length;
-            }},
+        Overloaded{[&](const Launch& launch) {
+                     frame.words.clear();
+                     for (const KernelArgument& word : launch.arguments) frame.words.push_back(value_of(word));
+                     Grid grid{launch.tasks, launch.routine.traversal.threads, launch.shared_bytes, launch.is_chained};
+                     void* const entry = entries_[k];
+                     if (launch.interleaves) {
+                       grid.next_entry = entries_[++k];
+                       grid.next_arguments = frame.words.size();
+                       for (const KernelArgument& word : std::get<Launch>(plan_.commands[k]).arguments)
+                         frame.words.push_back(value_of(word));
+                     }
+                     runtime_.launch(entry, frame.words, grid, frame.stream);
+                   },
+                   [&](const Multiply& multiply) {
+                     if (has_conditions_ && !frame.conditions.empty() && !conditions_hold(frame)) return;
+                     ProductMemory memory{};
+                     std::transform(multiply.arguments.begin(), multiply.arguments.end(), memory.begin(),
+                                    [&](const KernelArgument& word) { return std::bit_cast<void*>(value_of(word)); });
+                     runtime_.multiply(multiply.product, memory, frame.stream);
+                   },
+                   [&](const Clear& clear) {
+                     const Buffer& buffer = plan_.buffers[clear.buffer];
+                     runtime_.clear(frame.buffers[static_cast<std::size_t>(clear.buffer)],
+                                    saturating_product(buffer.shape) * bytes_of(buffer.type), frame.stream);
+                   },
+                   [&](const Mark&) { frame.watch->mark(frame.stream); },
+                   [&](const Await& await) {
+                     if (await.is_interruptible) frame.watch->wait_interruptibly();
+                     raise_faults(frame);
+                   },
+                   [&](const Repeat& repeat) {
+                     run_repeat(k, frame);
+                     k += repeat.length;
+                   }},
         plan_.commands[k]);
   }
 }

@@ -113,8 +113,9 @@ std::string listing(const Plan& plan, DeviceKind device) {
     text += std::visit(
         Overloaded{
             [&](const Launch& launch) {
-              return concat("launch ", launch.tasks, " tasks with ", launch.shared_bytes, " shared bytes on ",
-                            words(launch.arguments), "\n", emit_without_headers(launch.routine, launch.entry, device));
+              return concat("launch ", launch.tasks, launch.interleaves ? " interleaved" : "", " tasks with ",
+                            launch.shared_bytes, " shared bytes on ", words(launch.arguments), "\n",
+                            emit_without_headers(launch.routine, launch.entry, device));
             },
             [&](const Multiply& multiply) {
               const auto matrix = [](const MatrixProduct::Matrix& one) {

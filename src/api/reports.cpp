@@ -9,11 +9,12 @@ namespace ricci {
 namespace {
 
 std::int64_t scratch_in(const Plan& plan, std::span<const KernelArgument> words) {
-  std::set<std::uint32_t> buffers;
+  std::set<BufferId> buffers;
   std::int64_t bytes = 0;
   for (const KernelArgument& word : words) {
-    if (word.base != KernelArgument::Base::buffer || !buffers.insert(word.position).second) continue;
-    const Buffer& buffer = plan.buffers[static_cast<BufferId>(word.position)];
+    const auto id = word.buffer();
+    if (!id || !buffers.insert(*id).second) continue;
+    const Buffer& buffer = plan.buffers[*id];
     if (buffer.source == Buffer::Source::scratch) bytes += saturating_product(buffer.shape) * bytes_of(buffer.type);
   }
   return bytes;
@@ -66,6 +67,7 @@ std::string describe(const Launch& launch, const LaunchReport& report) {
     text += "; tests only at the border";
   if (any_of(routine.accesses, [](const AffineAccess& access) { return access.aligned; }))
     text += concat("; vectors of ", traversal.lanes);
+  if (launch.interleaves) text += "; each task goes on to its rows of the next launch";
   if (is_alone) return text + "; at this size, one thread takes it all";
   return text + "; " +
          (traversal.threads > 1 ? concat(counted(launch.tasks, "block", "blocks"), " of ", traversal.threads)

@@ -307,6 +307,21 @@ bool Nest::fits_32_bits() const {
          });
 }
 
+std::vector<Sweep> Nest::sweeps() const {
+  std::vector<Sweep> all;
+  for (std::size_t k = 0; k < places_.size(); ++k) {
+    const Place& place = places_[k];
+    if (place.carrier) continue;
+    Sweep& sweep =
+        all.emplace_back(Sweep{place.buffer, place.offset, {}, {}, place.per_step, routine.accesses[k].output});
+    for (const Axis& dim : dims_) {
+      sweep.extents.push_back(dim.count);
+      sweep.strides.push_back(stride(place, dim));
+    }
+  }
+  return all;
+}
+
 Launch Nest::launch(std::span<const KernelArgument> schedule, std::int64_t tasks) {
   routine.traversal.narrow = request_.target.is_gpu() && request_.tuning.wide == 0 && fits_32_bits();
   if (point_count() >= request_.tuning.special_work / (std::ssize(places_) + 1)) share_records();
@@ -334,6 +349,8 @@ Launch Nest::launch(std::span<const KernelArgument> schedule, std::int64_t tasks
   }
   Launch result;
   result.cost = estimate(schedule);
+  if (!request_.target.is_gpu() && (routine.as<skeletons::Map>() || routine.as<skeletons::SerialRows>()))
+    result.sweeps = sweeps();
   result.arguments.assign(schedule.begin(), schedule.end());
   for (const Axis& dim : dims_) result.arguments.push_back(KernelArgument::constant(dim.count));
   result.arguments.insert(result.arguments.end(), arguments_.begin(), arguments_.end());

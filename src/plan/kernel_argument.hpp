@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <optional>
 
 #include "ir/program.hpp"
 
@@ -24,6 +25,9 @@ struct KernelArgument {
   static KernelArgument constant(std::int64_t value) { return {Base::zero, 0, value}; }
   static KernelArgument address(BufferId buffer, std::int64_t bytes = 0) {
     return {Base::buffer, static_cast<std::uint32_t>(buffer), bytes};
+  }
+  [[nodiscard]] std::optional<BufferId> buffer() const {
+    return base == Base::buffer ? std::optional(static_cast<BufferId>(position)) : std::nullopt;
   }
   bool operator==(const KernelArgument&) const = default;
 };

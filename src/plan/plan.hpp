@@ -54,6 +54,16 @@ struct Cost {
   std::optional<Obstacle> loop_obstacle{};
 };
 
+/// The element that an access has at each point of a launch. All in elements, by dimension.
+struct Sweep {
+  BufferId buffer{};
+  std::int64_t offset = 0;
+  std::vector<std::int64_t> extents;
+  std::vector<std::int64_t> strides;
+  PerStep per_step{};
+  bool is_output = false;  ///< it is written after the point's inputs have been read
+};
+
 struct Launch {
   Routine routine;
   std::string_view entry = "run";
@@ -61,10 +71,19 @@ struct Launch {
   std::vector<KernelArgument> arguments;
   std::int64_t tasks = 1;  ///< blocks on a GPU
   std::int64_t shared_bytes = 0;
-  bool is_chained = false;  ///< a CPU's task waits for the one before it
+  bool is_chained = false;    ///< a CPU's task waits for the one before it
+  bool interleaves = false;   ///< each of a CPU's tasks goes straight on to the same task of the next launch
+  std::vector<Sweep> sweeps;  ///< of a CPU's skeleton that takes each point once
   std::size_t statement = 0;
   std::string_view purpose;
   Cost cost;
+
+  template <class Schedule>
+  [[nodiscard]] Schedule schedule() const {
+    auto words = arguments_of(Schedule{});
+    std::copy_n(arguments.begin(), words.size(), words.begin());
+    return std::bit_cast<Schedule>(words);
+  }
 
   /// For a second launch of one routine.
   template <class Schedule>

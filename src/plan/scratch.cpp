@@ -2,45 +2,18 @@
 
 #include <map>
 
+#include "plan/lifetimes.hpp"
 #include "plan/rounding.hpp"
 
 namespace ricci {
-namespace {
-
-struct Lifetime {
-  std::size_t first;
-  std::size_t last;
-};
-
-/// A buffer that a repeated step uses lives through the whole repeat.
-std::map<BufferId, Lifetime> lifetimes(const Plan& plan) {
-  std::map<BufferId, Lifetime> lives;
-  Lifetime now{0, 0};
-  for (std::size_t k = 0; k < plan.commands.size(); ++k) {
-    const auto* const repeat = std::get_if<Repeat>(&plan.commands[k]);
-    if (k == 0 || k > now.last) now = {k, k + (repeat ? repeat->length : 0)};
-    const auto use = [&](BufferId id) {
-      if (plan.buffers[id].source == Buffer::Source::scratch) lives.emplace(id, now).first->second.last = now.last;
-    };
-    if (repeat && repeat->condition) use(repeat->condition->buffer);
-    if (const auto* clear = std::get_if<Clear>(&plan.commands[k])) use(clear->buffer);
-    std::span<const KernelArgument> words;
-    if (const auto* launch = std::get_if<Launch>(&plan.commands[k])) words = launch->arguments;
-    if (const auto* multiply = std::get_if<Multiply>(&plan.commands[k])) words = multiply->arguments;
-    for (const KernelArgument& word : words) {
-      if (word.base == KernelArgument::Base::buffer) use(static_cast<BufferId>(word.position));
-    }
-  }
-  return lives;
-}
-
-}  // namespace
 
 void place_scratch(Plan& plan) {
   constexpr std::int64_t alignment = 256;
   constexpr std::int64_t beyond_any_memory = std::int64_t{1} << 56;
   std::multimap<std::size_t, std::pair<BufferId, std::size_t>> by_start;
-  for (const auto& [id, life] : lifetimes(plan)) by_start.emplace(life.first, std::pair(id, life.last));
+  for (const auto& [id, life] : lifetimes(plan)) {
+    if (plan.buffers[id].source == Buffer::Source::scratch) by_start.emplace(life.first, std::pair(id, life.last));
+  }
 
   std::multimap<std::int64_t, std::pair<std::int64_t, std::size_t>> taken;  // from, to, and until which step
   for (const auto& [first, entry] : by_start) {

@@ -25,6 +25,9 @@ struct Grid {
   int threads = 1;
   std::int64_t shared_bytes = 0;
   bool is_chained = false;
+  /// On a CPU, a second kernel that each task goes on to, and where its arguments start.
+  void* next_entry = nullptr;
+  std::size_t next_arguments = 0;
 };
 
 /// A fault record for one call at a time, and a cheap way to learn that it is still empty.

@@ -2,6 +2,7 @@
 
 #include "fuse/fuse.hpp"
 #include "fuse/lift.hpp"
+#include "plan/locality.hpp"
 #include "plan/scratch.hpp"
 #include "schedule/groups.hpp"
 #include "schedule/placement.hpp"
@@ -18,6 +19,8 @@ Plan plan_program(const Request& request, Program& program) {
       builder.note(statement.origin, "not stored: computed where it is read");
   }
   deliver_results(builder);
+  merge_in_place(builder.plan);
+  if (builder.aliases.empty()) interleave_recurrences(builder.plan, builder.tuning);
   place_scratch(builder.plan);
   return std::move(builder.plan);
 }

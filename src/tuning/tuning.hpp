@@ -157,6 +157,8 @@ struct Target {
   X(small_state_bytes, 64, 64)          /* of a row's state on a CPU, or of its slot on a GPU */ \
   X(wide_strip, 1024, 0)                /* rows that advance together, with a small state */ \
   X(narrow_strip, 64, 0)                /* and with a larger one */ \
+  X(interleaved_bytes, 1 << 17, 0)      /* that a task writes before it goes on to the next recurrence */ \
+  X(interleaved_rows, 128, 0)           /* that it may have however long they are: science/tridiagonal-columns */ \
   X(step_instructions, 0, 400)          /* beyond which a step has no packs */ \
   X(scan_steps, 1024, 192)              /* the shortest row that is scanned */ \
   X(scan_threads, 0, 256) \

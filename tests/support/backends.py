@@ -18,6 +18,7 @@ TINY |= dict(tuple_items=4, tuple_points=3, full_rows=2, wide_state_rows=8, stri
 TINY |= dict(host_items=4, bounded_steps=4)
 TINY_CPU = TINY | dict(first_search=1, jammed_steps=2, private_bytes=1, task_items=8, strip_items=4, scan_bytes=1)
 TINY_CPU |= dict(fused_steps=2, transpose_height=32, transpose_bytes=4096, tile_bytes=512)
+TINY_CPU |= dict(interleaved_bytes=1, interleaved_rows=3)
 TINY_GPU = TINY | dict(threads=64, member_packs=1, scatter_threads=64, table_bytes=512, private_bytes=1024)
 TINY_GPU |= dict(small_threads=32, transpose_height=2, stack_packs=2, row_thread_items=2, tile_bytes=8)
 TINY_GPU |= dict(scan_threads=64, scan_bytes=48, scan_window=2, serial_bytes=4, team_threads=64, wide=1)

@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstring>
 #include <thread>
@@ -39,6 +40,14 @@ struct KeptScratch {
 thread_local std::vector<KeptScratch> kept_scratch;
 thread_local std::size_t scratch_in_use = 0;
 
+/// Entries, each with its arguments.
+using Kernels = std::array<std::pair<void*, const void*>, 2>;
+
+void run_in_turn(const void* kernels, long long task) {
+  for (const auto& [entry, arguments] : *static_cast<const Kernels*>(kernels))
+    reinterpret_cast<TaskFunction>(entry)(arguments, task);
+}
+
 class CpuRuntime final : public Runtime {
  public:
   [[nodiscard]] Target target() const override {
@@ -59,7 +68,10 @@ class CpuRuntime final : public Runtime {
   }
 
   void launch(void* entry, std::span<std::uint64_t> arguments, const Grid& grid, Stream /*stream*/) override {
-    run_tasks(reinterpret_cast<TaskFunction>(entry), arguments.data(), grid.tasks, grid.is_chained);
+    if (!grid.next_entry)
+      return run_tasks(reinterpret_cast<TaskFunction>(entry), arguments.data(), grid.tasks, grid.is_chained);
+    const Kernels both{{{entry, arguments.data()}, {grid.next_entry, &arguments[grid.next_arguments]}}};
+    run_tasks(run_in_turn, &both, grid.tasks, grid.is_chained);
   }
 
   void multiply(const MatrixProduct& product, const ProductMemory& memory, Stream /*stream*/) override {

@@ -1,0 +1,25 @@
+#include "plan/lifetimes.hpp"
+
+namespace ricci {
+
+std::map<BufferId, Lifetime> lifetimes(const Plan& plan) {
+  std::map<BufferId, Lifetime> lives;
+  Lifetime now{0, 0};
+  for (std::size_t k = 0; k < plan.commands.size(); ++k) {
+    const auto* const repeat = std::get_if<Repeat>(&plan.commands[k]);
+    const auto* const launch = std::get_if<Launch>(&plan.commands[k]);
+    if (k == 0 || k > now.last) now = {k, k + (repeat ? repeat->length : launch && launch->interleaves ? 1 : 0)};
+    const auto use = [&](BufferId id) { lives.emplace(id, now).first->second.last = now.last; };
+    if (repeat && repeat->condition) use(repeat->condition->buffer);
+    if (const auto* clear = std::get_if<Clear>(&plan.commands[k])) use(clear->buffer);
+    std::span<const KernelArgument> words;
+    if (launch) words = launch->arguments;
+    if (const auto* multiply = std::get_if<Multiply>(&plan.commands[k])) words = multiply->arguments;
+    for (const KernelArgument& word : words) {
+      if (const auto buffer = word.buffer()) use(*buffer);
+    }
+  }
+  return lives;
+}
+
+}  // namespace ricci

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <map>
+
+#include "plan/plan.hpp"
+
+namespace ricci {
+
+/// Positions among a plan's commands.
+struct Lifetime {
+  std::size_t first;
+  std::size_t last;
+};
+
+/// Of each buffer that is used. It lives through the whole of a repeat, and of two launches that are interleaved.
+[[nodiscard]] std::map<BufferId, Lifetime> lifetimes(const Plan& plan);
+
+}  // namespace ricci
