@@ -44,6 +44,7 @@ ONE_PASS = {
     "a wide state": "h[i,t,n] = A[i,n] * X[i,t] - (h[i,t-1,n] ?? 0); y[i,t] = sum[n](h[i,t,n] * B[t,n])\nreturn y",
     "a wide state in a block": "h[i,n] = A[i,n]\nfor t in range(X.shape[1]):\n"
     "  h[i,n] = A[i,n] * X[i,t] - h[i,n]\n  y[i,t] = sum[n](h[i,n] * B[t,n])\nreturn y",
+    "an index that cancels": "a[i,i+j-i] = X[i,j] * 2; b[k] = sum[n](a[k,n] * W[k,n])\nreturn b",
     "two stencils": "a[i,j] = X[i,j] - (X[i-1,j] ?? 0); b[i,j] = a[i,j] + (a[i,j+1] ?? 0)\nreturn b",
 }
 

@@ -206,6 +206,44 @@ def test_a_recurrence_that_never_looks_back(backend):
     np.testing.assert_array_equal(backend.run(source, x=x, v=np.zeros(64)), x)
 
 
+def is_any_negative(a):
+    found = False
+    for i in range(len(a)):
+        if a[i] > 0:
+            continue
+        found = True
+        return found
+    return found
+
+
+def first_negative(a):
+    at, i = -1, -1
+    if len(a) > 0:
+        while i < len(a) - 1:
+            i += 1
+            if a[i] > 0:
+                continue
+            at = i
+            return at
+    return at
+
+
+def last_of_each_window(a):
+    y, last = np.zeros(len(a)), 0.0
+    for i in range(len(a)):
+        for j in range(i, min(i + 4, len(a))):
+            last = a[j]
+        y[i] = last
+    return y
+
+
+@pytest.mark.parametrize("function", [is_any_negative, first_negative, last_of_each_window])
+@over([*INTERPRETED, backends.CPU])
+def test_what_a_name_holds_after_a_loop(runner, function):
+    for a in np.arange(1.0, 1001), 900.5 - np.arange(1000.0), np.zeros(0):
+        check_function(runner, function, lambda a=a: dict(a=a))
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64, np.uint64, np.complex64])
 def test_sums_along_segments_in_each_type(on_device, dtype):
     source = "y[col[k]] += val[k] for i in range(len(ptr) - 1), k in range(ptr[i], ptr[i+1])"

@@ -31,7 +31,10 @@ std::pair<ExprId, ExprId> solve(PlanBuilder& builder, const Statement& definitio
       continue;
     }
     const Affine form = terms.sizes.affine(definition.subscripts[axis]).value();
-    const ExprId base = substitute(terms.program, definition.subscripts[axis], {{*index, exprs.integer(0)}});
+    // Any other index there cancels, as in (i + j) - i.
+    Values zeros;
+    for (const IndexId free : exprs[definition.subscripts[axis]].free) zeros[free] = exprs.integer(0);
+    const ExprId base = substitute(terms.program, definition.subscripts[axis], zeros);
     values[*index] = form.coefficients.at(*index) > 0 ? exprs.apply(Op::subtract, element[axis], base)
                                                       : exprs.apply(Op::subtract, base, element[axis]);
     if (may_leave || builder.count(*index) < terms.sizes.extent(definition.array, axis))

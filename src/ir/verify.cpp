@@ -1,5 +1,6 @@
 #include "ir/verify.hpp"
 
+#include <map>
 #include <set>
 #include <unordered_set>
 

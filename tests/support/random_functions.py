@@ -34,7 +34,8 @@ class Function:
             self.loop(1, []) if self.chance(0.85) else self.statement(1, [], False)
         start = ["s, t, u = 0.0, 1.0, x", "p, q = 0, 1", "y = np.zeros(n)", "w = np.empty(n)", "w[:] = a"]
         results = self.random.sample(["s", "t", "u", "p", "q", "y", "w"], self.random.randint(1, 4))
-        lines = [f"    {line}" for line in start] + self.lines + [f"    return {', '.join(results)},"]
+        lines = [f"    {line}" for line in start] + self.lines + ["    return"]
+        lines = [f"{line} {', '.join(results)}," if line.endswith("return") else line for line in lines]
         self.source = "\n".join([HELPERS, "def f(a, b, c, A, B, at, ptr, n, x):", *lines, ""])
 
     def compiled(self):
@@ -115,7 +116,7 @@ class Function:
             self.emit(depth, f"if {self.condition(indices)}:")
             if self.chance(0.5):
                 self.emit(depth + 1, f"q = {self.pick('p', *indices)}")
-            self.emit(depth + 1, self.pick("break", "continue"))
+            self.emit(depth + 1, self.pick("break", "continue", "continue", "return"))
         elif kind == "idiom":
             self.idiom(depth, indices)
         else:
@@ -159,3 +160,7 @@ class Function:
                 f"for {i} in {self.pick('range({})', 'range({})', 'reversed(range({}))').format(self.pick(*ranges))}:",
             )
         self.block(depth + 1, [*indices, i], True)
+        if self.chance(0.1):
+            self.emit(depth + 1, f"if {self.condition([*indices, i])}: {self.pick('continue', 'continue', 'break')}")
+            self.emit(depth + 1, self.pick(f"q = {i}", "t = 3.0", f"u = a[{i}]"))
+            self.emit(depth + 1, self.pick("return", "return", "break"))

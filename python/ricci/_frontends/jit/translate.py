@@ -83,6 +83,7 @@ class Translator(Variables):
 
     def run_Break(self, node: ast.Break | ast.Continue) -> bool:
         self.emit(ast.unparse(node))
+        self.frame.exits.append(self.frame.values)
         return False
 
     run_Continue = run_Break
@@ -134,7 +135,8 @@ class Translator(Variables):
 
     @staticmethod
     def joined(one: dict[str, Value], other: dict[str, Value]) -> dict[str, Value]:
-        differs = {name for name in one.keys() & other.keys() if one[name] != other[name]}
+        shared = one.keys() & other.keys()
+        differs = {name for name in shared if one[name] != other[name] and not isinstance(other[name], Unusable)}
         why = "{} is another thing on each path to here"
         return one | other | {name: Unusable(why.format(name), "give it one array, or one number") for name in differs}
 
@@ -154,22 +156,33 @@ class Translator(Variables):
             yield
             self.walked = outer
 
+    @contextlib.contextmanager
+    def joining_exits(self) -> Iterator[None]:
+        """After a loop, a name is what it was before any step, or where a step ended other than by a return."""
+        outer, self.frame.exits = self.frame.exits, [dict(self.frame.values)]
+        yield
+        self.frame.values, self.frame.exits = functools.reduce(self.joined, self.frame.exits), outer
+
+    def step(self, body: Sequence[ast.stmt]) -> None:
+        if self.body(body):
+            self.frame.exits.append(self.frame.values)
+
     def run_For(self, node: ast.For) -> None:
         self.refuse_else(node)
         items = library.as_iterable(self, self.value(node.iter))
         self.adopt_rebound_arguments(node)
-        with self.loop_over(node.target, items, node.body):
-            self.body(node.body)
+        with self.joining_exits(), self.loop_over(node.target, items, node.body):
+            self.step(node.body)
 
     def run_While(self, node: ast.While) -> bool:
         self.refuse_else(node)
         self.adopt_rebound_arguments(node)
         test = None if self.has_statements(node.test) else self.condition_alone(node.test)
-        with self.block(f"while {bare(test.text) if test else True}"):
+        with self.joining_exits(), self.block(f"while {bare(test.text) if test else True}"):
             if not test:
                 with self.block(f"if not {self.condition(node.test).text}"):
                     self.emit("break")
-            self.body(node.body)
+            self.step(node.body)
         return not (test and test.literal) or any(isinstance(part, ast.Break) for part in ast.walk(node))
 
     def condition_alone(self, node: ast.expr) -> Scalar | None:

@@ -29,6 +29,7 @@ class Frame:
     blocks: int  # how many loops and branches stand around the call
     values: dict[str, Value] = dataclasses.field(default_factory=dict)
     variables: dict[Web, Value] = dataclasses.field(default_factory=dict)
+    exits: list[dict[str, Value]] = dataclasses.field(default_factory=list)  # the values that may leave the loop
     results: list[Value] = dataclasses.field(default_factory=list)  # of the returns so far
     result_names: list[str] = dataclasses.field(default_factory=list)
     places: dict[str, str] = dataclasses.field(default_factory=dict)  # for a swapped array, whose contents it has
