@@ -44,6 +44,18 @@ class IndexRules {
                   name, "](", text(statement_.value), ")"));
   }
 
+  void require_in_no_range(IndexId index) const {
+    const std::string& name = program_.indices[index].name;
+    for (const IndexId loop : statement_.loops) {
+      const auto& range = resolved_.ranges[loop];
+      if (!range || !(holds(range->start, index) || holds(range->stop, index) || holds(range->step, index))) continue;
+      refuse(ErrorKind::value, concat("the range of ", program_.indices[loop].name, " uses ", name, ", which has none"),
+             {program_.indices[index].span},
+             concat("give it one first: for ", name, " in range(stop), ...\nif ", name,
+                    " is meant as a scalar, pass it as an argument"));
+    }
+  }
+
   void require_einstein(IndexId index) const {
     const std::vector<TermId> factors = flatten(resolved_, statement_.value, Op::multiply, Op::multiply);
     const bool plain =
@@ -123,6 +135,7 @@ void settle_indices(const syntax::Syntax& syntax, const Program& program, Resolv
     if (contains(resolved[statement.target].free, index)) continue;
     if (update == Op::add || update == Op::subtract) rules.require_in_every_term(index);
     if (update || resolved.ranges[index]) continue;
+    rules.require_in_no_range(index);
     rules.require_einstein(index);
     summed.push_back(index);
   }
