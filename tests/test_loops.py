@@ -212,7 +212,7 @@ def is_any_negative(a):
         if a[i] > 0:
             continue
         found = True
-        return found
+        return found  # noqa: RET504
     return found
 
 
@@ -224,7 +224,7 @@ def first_negative(a):
             if a[i] > 0:
                 continue
             at = i
-            return at
+            return at  # noqa: RET504
     return at
 
 
