@@ -46,7 +46,9 @@ def test_the_cookbook(place):
     def run(source, **arguments):
         result = ricci.run(source, **arguments)
         if result.dtype.kind == "f" and "isnan" not in source:
-            tensors = {k: v if isinstance(v, int) else torch.tensor(np.array(v)) for k, v in arguments.items()}
+            # A difference would make the tolerance negative, and its loop endless.
+            fixed = {k: v for k, v in arguments.items() if isinstance(v, int) or k == "tol"}
+            tensors = {k: torch.tensor(np.array(v)) for k, v in arguments.items()} | fixed
             leaves = {k: v.requires_grad_() for k, v in tensors.items() if torch.is_tensor(v) and v.is_floating_point()}
             gradcheck(ricci.kernel(source), **tensors | leaves)
             checked.append(source)

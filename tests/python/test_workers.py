@@ -8,6 +8,7 @@ import signal
 import threading
 
 import backends
+import device
 import numpy as np
 import pytest
 
@@ -104,6 +105,8 @@ ENDLESS = [
 
 @pytest.mark.parametrize("program", ENDLESS)
 def test_ctrl_c_ends_a_loop_that_never_would(backend, program):
+    if backend.gpu and not device.REAL and program != ENDLESS[-1]:
+        pytest.skip("the emulator's launch returns only when its kernel has ended")
     before = backend.call(kernel := backend.kernel(program), dict(n=np.array(1000)))
     interrupt_from_a_thread(lambda: backend.call(kernel, dict(n=np.array(3000))))
     np.testing.assert_array_equal(backend.call(kernel, dict(n=np.array(1000))), before)
