@@ -1,6 +1,6 @@
 # make examples    build ricci and run the five jobs, from C++ and from Python
 # make test        build ricci and run all but the slow tests
-# make test-slow   the rest: installing it, old NVRTCs, the thread sanitizer, and without a GPU, two thirds of the sweeps
+# make test-slow   the rest: installing it, old NVRTCs, the thread sanitizer, and without a GPU, three quarters of the sweeps
 # make oracle      random programs beside their plain loops: PLANS of them planned, ON_CPU and ON_GPU run; it takes hours
 # make compare     the plans and generated source of the tests and benchmarks, beside those of the commit BASE
 # make lint        clang-format, clang-tidy, ruff, mypy, and the layers of the Python package

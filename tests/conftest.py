@@ -18,7 +18,7 @@ def pytest_collection_modifyitems(items):
     if device.REAL or "RICCI_TEST_SEEDS" in os.environ:
         return
     for item in items:
-        if item.get_closest_marker("sweep") and zlib.crc32(item.name.encode()) % 3:
+        if item.get_closest_marker("sweep") and zlib.crc32(item.name.encode()) % 4:
             item.add_marker(pytest.mark.slow)
 
 

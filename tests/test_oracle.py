@@ -101,6 +101,7 @@ def test_the_loops_settle_most_values():
 
 
 @pytest.mark.parametrize("name", SKELETONS)
+@pytest.mark.sweep
 def test_skeleton(on_device, name):
     if on_device.gpu and name in ONLY_ON_A_CPU:
         pytest.skip("a GPU has no such skeleton")
@@ -108,12 +109,14 @@ def test_skeleton(on_device, name):
 
 
 @pytest.mark.parametrize("name", PASSES)
+@pytest.mark.sweep
 def test_pass(on_device, name):
     run_one_that(on_device, lambda seed: re.search(PASSES[name], plan_of(seed, on_device), re.M))
 
 
 @pytest.mark.parametrize("side", [1 / 4, 4])
 @pytest.mark.parametrize("name", THRESHOLDS)
+@pytest.mark.sweep
 def test_programs_lie_on_each_side_of_a_threshold(name, side):
     """So that moving it that way changes a plan, on some device."""
 
