@@ -6,6 +6,7 @@
 #include "ir/memory.hpp"
 #include "plan/lifetimes.hpp"
 #include "plan/rounding.hpp"
+#include "plan/verify_plan.hpp"
 
 namespace ricci {
 namespace {
@@ -135,6 +136,7 @@ void merge_in_place(Plan& plan) {
       if (input != launch->sweeps.end()) homes.emplace(input->buffer, home_of(output.buffer));
     }
   }
+  verify_merges(plan, homes);
   for (Command& command : plan.commands) rename_buffers(command, home_of);
 }
 
@@ -149,6 +151,7 @@ void interleave_recurrences(Plan& plan, const Tuning& tuning) {
     first->interleaves = true;
     ++k;
   }
+  verify_interleaving(plan);
 }
 
 }  // namespace ricci

@@ -4,15 +4,19 @@
 #include "harness.hpp"
 #include "ir/substitute.hpp"
 #include "ir/verify.hpp"
+#include "plan/verify_plan.hpp"
 #include "plan/verify_routine.hpp"
 #include "syntax/syntax.hpp"
 
 namespace {
 
 using ricci::Block;
+using ricci::BufferId;
 using ricci::DType;
 using ricci::ExprId;
 using ricci::IndexId;
+using ricci::Launch;
+using ricci::Plan;
 using ricci::Program;
 using ricci::Reduce;
 
@@ -49,6 +53,47 @@ bool is_caught_in(Program program, std::string_view flaw, const std::function<vo
 
 bool is_caught(std::string_view flaw, const std::function<void(Program&)>& pass) {
   return is_caught_in(checked(), flaw, pass);
+}
+
+using RowSchedule = ricci::kernel::serial_rows::CpuSchedule;
+
+Launch recurrence(BufferId from, BufferId to) {
+  Launch launch;
+  launch.routine.skeleton = ricci::skeletons::SerialRows{};
+  launch.tasks = 2;
+  const auto schedule = ricci::arguments_of(RowSchedule{.head = 1, .grain = 4});
+  launch.arguments.assign(schedule.begin(), schedule.end());
+  for (const BufferId id : {from, to}) {
+    launch.arguments.push_back(ricci::KernelArgument::address(id));
+    launch.sweeps.push_back({.buffer = id, .extents = {8, 8}, .strides = {8, 1}, .is_output = id == to});
+  }
+  return launch;
+}
+
+/// From buffer 0 to 1, and from there to 2.
+Plan two_recurrences() {
+  Plan plan;
+  for (int k = 0; k < 3; ++k) plan.buffers.add({.type = DType::float32, .shape = {8, 8}, .strides = {8, 1}});
+  plan.commands = {recurrence(BufferId{0}, BufferId{1}), recurrence(BufferId{1}, BufferId{2})};
+  return plan;
+}
+
+Launch& second_in(Plan& plan) { return std::get<Launch>(plan.commands.at(1)); }
+
+bool is_caught_in_merge(std::string_view flaw, const std::function<void(Plan&)>& spoil) {
+  const std::map<BufferId, BufferId> homes{{BufferId{0}, BufferId{2}}, {BufferId{1}, BufferId{2}}};
+  Plan plan = two_recurrences();
+  verify_merges(plan, homes);
+  spoil(plan);
+  return throws(ErrorKind::internal, flaw, [&] { verify_merges(plan, homes); });
+}
+
+bool is_caught_in_pair(std::string_view flaw, const std::function<void(Plan&)>& spoil) {
+  Plan plan = two_recurrences();
+  std::get<Launch>(plan.commands[0]).interleaves = true;
+  verify_interleaving(plan);
+  spoil(plan);
+  return throws(ErrorKind::internal, flaw, [&] { verify_interleaving(plan); });
 }
 
 }  // namespace
@@ -136,4 +181,31 @@ HOST_TEST(verifier_finds_a_poll_of_no_record) {
   EXPECT(throws(ErrorKind::internal, "names something that its routine lacks", [&] { verify(routine); }));
   routine.parameters.emplace_back();
   verify(routine);
+}
+
+HOST_TEST(verifier_finds_broken_merges) {
+  EXPECT(is_caught_in_merge("not the plan's own",
+                            [](Plan& plan) { plan.buffers[BufferId{0}].source = ricci::Buffer::Source::argument; }));
+  EXPECT(is_caught_in_merge("two layouts", [](Plan& plan) { plan.buffers[BufferId{1}].type = DType::float64; }));
+  const std::string_view too_soon = "after the pass merge_in_place, a buffer is overwritten while it may still be read";
+  EXPECT(is_caught_in_merge(too_soon, [](Plan& plan) { second_in(plan).sweeps[0].strides = {1, 8}; }));
+  EXPECT(is_caught_in_merge(
+      too_soon, [](Plan& plan) { second_in(plan).arguments.push_back(ricci::KernelArgument::address(BufferId{1})); }));
+  EXPECT(is_caught_in_merge(too_soon,
+                            [](Plan& plan) { plan.commands.emplace_back(recurrence(BufferId{0}, BufferId{2})); }));
+  EXPECT(is_caught_in_merge(too_soon, [](Plan& plan) {
+    plan.commands.insert(plan.commands.begin(), ricci::Repeat{.count = 2, .length = 2});
+  }));
+}
+
+HOST_TEST(verifier_finds_broken_interleaving) {
+  EXPECT(is_caught_in_pair("after the pass interleave_recurrences, an interleaved launch has no next",
+                           [](Plan& plan) { plan.commands.pop_back(); }));
+  EXPECT(is_caught_in_pair("no next in its repeat", [](Plan& plan) {
+    plan.commands.insert(plan.commands.begin(), ricci::Repeat{.count = 2, .length = 1});
+  }));
+  EXPECT(is_caught_in_pair("not a pair", [](Plan& plan) { second_in(plan).interleaves = true; }));
+  EXPECT(is_caught_in_pair("different tasks",
+                           [](Plan& plan) { second_in(plan).reschedule(RowSchedule{.head = 1, .grain = 5}); }));
+  EXPECT(is_caught_in_pair("different rows", [](Plan& plan) { second_in(plan).sweeps[0].strides = {1, 8}; }));
 }
