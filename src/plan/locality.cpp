@@ -11,9 +11,6 @@
 namespace ricci {
 namespace {
 
-/// A recurrence's dimensions, without time.
-std::vector<std::int64_t> rows_of(const std::vector<std::int64_t>& dims) { return {dims.begin(), dims.end() - 1}; }
-
 /// None if the launch may also reach the buffer in some other way.
 std::optional<std::vector<Sweep>> sweeps_of(const Launch& launch, BufferId buffer) {
   std::vector<Sweep> sweeps = launch.sweeps;

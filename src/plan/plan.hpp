@@ -64,6 +64,11 @@ struct Sweep {
   bool is_output = false;  ///< it is written after the point's inputs have been read
 };
 
+/// The extents or strides of a recurrence's sweep, without time.
+[[nodiscard]] inline std::vector<std::int64_t> rows_of(const std::vector<std::int64_t>& dims) {
+  return {dims.begin(), dims.end() - 1};
+}
+
 struct Launch {
   Routine routine;
   std::string_view entry = "run";

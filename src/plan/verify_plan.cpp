@@ -35,9 +35,7 @@ bool hands_on(const Command& command, BufferId from, BufferId to) {
 }
 
 bool have_same_rows(const Sweep& one, const Sweep& other) {
-  const auto rows = [](std::span<const std::int64_t> dims) { return dims.first(dims.size() - 1); };
-  return std::ranges::equal(rows(one.extents), rows(other.extents)) &&
-         std::ranges::equal(rows(one.strides), rows(other.strides));
+  return rows_of(one.extents) == rows_of(other.extents) && rows_of(one.strides) == rows_of(other.strides);
 }
 
 std::string_view flaw_in_pair(const Launch& first, const Launch& second) {

@@ -4,7 +4,7 @@
 
 #include "plan/plan.hpp"
 
-// Each throws an internal error that names its pass.
+// Each throws an internal error that names its pass. They do not call the passes' own tests, which they check.
 
 namespace ricci {
 
