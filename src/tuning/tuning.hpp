@@ -99,6 +99,9 @@ struct Target {
   X(part_items, 1 << 16, 1 << 12)       /* the least in one part of a split reduction */ \
   X(strip_part_items, 256, 0)           /* the same, for each output of a strip */ \
   X(reduce_tasks, 1024, 0)              /* up to which a reduction is split */ \
+  /* Windows. */ \
+  X(sliding_items, 32, 32)              /* in a window, from which it is a suffix and a prefix of two blocks */ \
+  X(range_block, 32, 32)                /* items in a block, for ranges whose ends vary */ \
   /* Several passes over a row. */ \
   X(row_passes, 8, 8)                   /* in one kernel */ \
   X(few_rows, 8, 0)                     /* below which long rows are split; a GPU needs one for each multiprocessor */ \
