@@ -9,7 +9,7 @@
 //   Carry           a state between stretches, with `widen` and `narrow` to convert
 //   Run             a summary, with `constant`, `is_constant`, `apply` and `then`
 //   Summary<N>      makes N runs side by side: `begin`, `add` before each step, and `end`. Afterwards, `agrees` says
-//                   whether the replay bears a run out. If not, the recurrence is run again in order.
+//                   whether the replay bears a run out. If not, its tile is run again: see doubts.hpp.
 //   Guide<N>        follows N replays as exactly as the summaries do: `begin`, and `take` for the state after a step
 //
 // The loop rounds at each step, and even stalls where its steps are below half a unit in the last place. Summaries do
@@ -138,6 +138,18 @@ RICCI_FN bool is_same_class(T a, T b) {
     return is_same_class(a.re, b.re) && is_same_class(a.im, b.im);
   } else {
     return a == b || (op::isfinite(a) && op::isfinite(b)) || (op::isnan(a) && op::isnan(b));
+  }
+}
+
+/// Whether two values are equal, or floats within about this many units in the last place of the first.
+template <class T>
+RICCI_FN bool is_near(T a, T b, i64 units) {
+  if constexpr (Integer<T>) {
+    return a == b;
+  } else {
+    const auto epsilon = is_same<T, f32> || is_same<T, c64> ? 0x1p-23 : 0x1p-52;
+    const auto gap = op::abs(op::subtract(a, b));
+    return is_same_class(a, b) && (!op::isfinite(a) || gap <= decltype(gap)(f64(units) * epsilon) * op::abs(a));
   }
 }
 

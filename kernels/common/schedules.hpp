@@ -152,9 +152,6 @@ struct Schedule {
 
 namespace sort {
 
-/// Few enough that the places which all chunks are writing to stay in a GPU's cache.
-inline constexpr int digit_bits = 6;
-
 struct Schedule {
   Count count;
   Count chunk_length;
@@ -203,7 +200,7 @@ struct CpuSchedule {
   Count head;
   Count grain;                         ///< tiles in a task: one, or whole rows; for `finish`, rows
   Address<unsigned long long> unsafe;  ///< zeroed
-  Address<void> handoffs;              ///< zeroed: one for each tile if `grain` is 1
+  Address<void> handoffs;              ///< zeroed: one for each tile if `grain` is 1, or if a tile may be doubted
   Count tile_steps;                    ///< a whole number of squares
   Count tiles_per_row;
 };
@@ -214,8 +211,9 @@ struct alignas(16) Header {
 };
 
 struct GpuSchedule {
-  Tiling tiling;           ///< for `finish`, that of serial rows
+  Tiling tiling;
   Address<Header> header;  ///< zeroed, and followed by the statuses: by row, then by tile
+  Address<bool> doubts;    ///< zeroed: the same, for tiles whose replay does not agree
   Count groups;            ///< of rows; tiles are numbered across them first, and then along time
   Count tiles_per_row;
   Count window;  ///< the tiles that one look back covers
@@ -224,6 +222,30 @@ struct GpuSchedule {
 };
 
 }  // namespace scan
+
+namespace stretches {
+
+/// A stretch is a multiple of this many steps, and so of whole packs and squares.
+inline constexpr int unit = 16;
+inline constexpr int most_rounds = 8;
+
+/// A row's first `covered` steps are cut into spans, and each span into stretches.
+struct Schedule {
+  Count head;
+  Count count;  ///< of stretches in a row
+  Count length;
+  Count span;  ///< the stretches that one lane takes
+  Count span_steps;
+  Count covered;
+  Count round;  ///< from 0
+  Count reach;  ///< steps of a GPU's first warm-up, and then stretches; on a CPU, the stretches that a round may try
+  Address<void> records;        ///< by row, then by stretch
+  Address<const void> earlier;  ///< those of the round before, on a GPU
+  Address<bool> unsettled;      ///< for each round, whether it has found stretches that do not meet
+  Address<bool> has_failed;
+};
+
+}  // namespace stretches
 
 namespace cooperative_loop {
 

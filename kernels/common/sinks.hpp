@@ -53,15 +53,6 @@ concept HasTotals = requires {
   typename Body::Totals;
 };
 
-/// For a row that has run in one part.
-template <class Body, class State>
-RICCI_FN void store_only_totals(const Body& body, typename Body::Point at, const State& state, i64 parts) {
-  if constexpr (HasTotals<Body>) {
-    for (at[Body::rank - 1] = 0; at[Body::rank - 1] < parts; ++at[Body::rank - 1])
-      body.store_totals(at, at[Body::rank - 1] == 0 ? Body::totals_of(state, 0) : Body::Totals::none());
-  }
-}
-
 /// One store's lanes, which `part` picks from each lane's tuple.
 template <class T, class Value, int N, class Part>
 RICCI_FN Pack<T, N> lanes_of(const Pack<Value, N>& values, Part part) {

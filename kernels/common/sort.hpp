@@ -7,12 +7,11 @@
 
 namespace ricci::kernel::sort {
 
-inline constexpr int digits = 1 << digit_bits;
-
 template <class Body>
 struct Chunk {
   using Key = If<Body::wide_keys, u64, u32>;
   using Position = If<Body::wide_positions, u64, u32>;
+  static constexpr int digits = 1 << Body::digit_bits;
 
   const Schedule& schedule;
   i64 number;

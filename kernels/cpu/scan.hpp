@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/common/algebra.hpp"
-#include "kernels/cpu/serial_rows.hpp"
+#include "kernels/common/doubts.hpp"
+#include "kernels/cpu/lockstep.hpp"
 
 // A recurrence with an algebra, in one pass over memory: see algebra.hpp. A tile that fits the cache is cut into a
 // stretch for each vector lane. Between its summary and its replay, a tile takes its entering value from the tile
@@ -11,8 +11,9 @@ namespace ricci::kernel::scan {
 
 template <class Carry>
 struct alignas(64) Handoff {
-  u64 ready;
-  Carry value;
+  u32 ready;
+  bool is_doubted;
+  Carry value;  ///< that leaves the tile
 };
 
 using Schedule = CpuSchedule;
@@ -162,11 +163,14 @@ RICCI_FN void run(const Body body, i64 task) {
       carry = handoffs[number - 1].value;
     }
     carry = tile.enter(carry);
-    if (!is_last && schedule.grain == 1) {
+    if (!is_last && (schedule.grain == 1 || Body::guarded)) {
       handoffs[number].value = carry;
-      store_release(&handoffs[number].ready, u64{1});
+      store_release(&handoffs[number].ready, 1U);
     }
-    if (!tile.replay()) store_relaxed(schedule.unsafe, u64{1});
+    if (!tile.replay()) {
+      handoffs[number].is_doubted = true;
+      store_relaxed(schedule.unsafe, u64{1});
+    }
     tile.add_totals_to(totals);
     if (is_last) walk(begin + tile.length(), steps);
     totals.store(body, moved<time>(at, position));
@@ -175,8 +179,24 @@ RICCI_FN void run(const Body body, i64 task) {
 
 template <class Body>
 RICCI_FN void finish(const Body body, i64 task) {
-  if (*body.schedule.unsafe != 0)
-    serial_rows::run_alone(body, share_of(body, task, body.schedule.grain), body.schedule.tiles_per_row);
+  constexpr int time = Body::rank - 1;
+  const Schedule& schedule = body.schedule;
+  if (*schedule.unsafe == 0) return;
+  const i64 tiles = schedule.tiles_per_row;
+  const auto begin_of = [&](i64 tile) {
+    return tile == 0 ? 0 : tile == tiles ? body.extent[time] : lead + tile * schedule.tile_steps;
+  };
+  const Share rows = share_of(body, task, schedule.grain);
+  for_each_point<0, time>(body, {}, rows.begin, rows.end, [&](const auto& at, i64 row) RICCI_INLINE {
+    const auto* const own = static_cast<const Handoff<typename Body::Algebra::Carry>*>(schedule.handoffs) + row * tiles;
+    run_doubted_tiles(
+        body, at, tiles, 1, [&](i64 tile) { return own[tile].is_doubted; },
+        [&](i64 tile) { return own[tile - 1].value; },
+        [&](i64 tile, auto& state) RICCI_INLINE {
+          body.recall(moved<time>(at, begin_of(tile)), state, 0);
+          walk_alone(body, at, begin_of(tile), begin_of(tile + 1), state);
+        });
+  });
 }
 
 }  // namespace ricci::kernel::scan

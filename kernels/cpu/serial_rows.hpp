@@ -1,6 +1,5 @@
 #pragma once
 
-#include "kernels/common/sinks.hpp"
 #include "kernels/cpu/lockstep.hpp"
 
 // A recurrence in order, with rows across the vector lanes.
@@ -9,15 +8,14 @@ namespace ricci::kernel::serial_rows {
 
 using Schedule = CpuSchedule;
 
-template <bool Steered = false, class Body>
-RICCI_FN void run_alone(const Body& body, Share rows, i64 parts = 1) {
+template <class Body>
+RICCI_FN void run_alone(const Body& body, Share rows) {
   constexpr int time = Body::rank - 1;
   for_each_point<0, time>(body, {}, rows.begin, rows.end, [&](const auto& at, i64 /*position*/) RICCI_INLINE {
     typename Body::template State<1> state;
     body.recall(at, state, 0);
     body.enter(at, state, 0);
-    walk_alone<Steered>(body, at, 0, body.extent[time], state);
-    store_only_totals(body, at, state, parts);
+    walk_alone<Body::steered>(body, at, 0, body.extent[time], state);
   });
 }
 
@@ -90,7 +88,7 @@ RICCI_FN void run(const Body body, i64 task) {
   } else if constexpr (Body::lockstep) {
     run_in_lockstep(body, rows);
   } else {
-    run_alone<Body::steered>(body, rows);
+    run_alone(body, rows);
   }
 }
 

@@ -1,8 +1,9 @@
 #pragma once
 
-#include "kernels/common/algebra.hpp"
+#include "kernels/common/doubts.hpp"
 #include "kernels/cuda/look_back.cuh"
-#include "kernels/cuda/serial_rows.cuh"
+#include "kernels/cuda/stage.cuh"
+#include "kernels/cuda/walk.cuh"
 
 // A recurrence with an algebra, in one pass over memory: see algebra.hpp. A block takes one tile.
 
@@ -78,8 +79,10 @@ class Tile {
     if constexpr (HasTotals<Body>)
       store_totals(number, start, exists ? Body::totals_of(state, 0) : Body::Totals::none());
     if constexpr (Body::guarded) {
-      if (is_followed && !starts_row && !summary.agrees(0, own, entering, leaving, state.get(0)))
+      if (is_followed && !starts_row && !summary.agrees(0, own, entering, leaving, state.get(0))) {
         store_relaxed(&schedule_.header->unsafe, 1U);
+        store_relaxed(schedule_.doubts + (first_row(number) + row_) * schedule_.tiles_per_row + position(number), true);
+      }
     }
   }
 
@@ -196,9 +199,26 @@ RICCI_FN void run(const Body& body) {
   Tile<Body>(body).run();
 }
 
+/// A thread for each row.
 template <class Body>
 RICCI_FN void finish(const Body& body) {
-  if (body.schedule.header->unsafe != 0) serial_rows::run<Body, false>(body, body.schedule.parts);
+  using Index = typename Body::Index;
+  const Schedule& schedule = body.schedule;
+  const i64 row = i64{block_number()} * Body::threads + thread_number();
+  if (schedule.header->unsafe == 0 || row >= schedule.tiling.rows) return;
+  const i64 tiles = schedule.tiles_per_row;
+  const i64 length = schedule.tiling.packs * Body::lanes << schedule.tiling.stretch_bits;
+  const auto* const statuses =
+      reinterpret_cast<const TileStatus<typename Body::Algebra::Run>*>(schedule.header + 1) + row * (tiles - 1);
+  typename Body::Point at{};
+  locate<0, Body::rank - 1>(body, Index(row), at);
+  run_doubted_tiles(
+      body, at, tiles, schedule.parts / tiles, [&](i64 tile) { return schedule.doubts[row * tiles + tile]; },
+      [&](i64 tile) { return statuses[tile - 1].read().apply({}); },
+      [&](i64 tile, auto& state) {
+        const i64 end = lesser((tile + 1) * length, body.extent[Body::rank - 1]);
+        walk_alone(body, at, Index(tile * length), Index(end), Index(schedule.tiling.head), state);
+      });
 }
 
 }  // namespace ricci::kernel::scan

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "kernels/common/algebra.hpp"
-#include "kernels/common/sinks.hpp"
 #include "kernels/cuda/stage.cuh"
 
 // A recurrence in order: a thread for each row, with the state in registers. While a warp works on one stretch of its
@@ -11,8 +10,8 @@ namespace ricci::kernel::serial_rows {
 
 using Schedule = GpuSchedule;
 
-template <class Body, bool Steered = Body::steered>
-RICCI_FN void run(const Body& body, i64 parts = 1) {
+template <class Body>
+RICCI_FN void run(const Body& body) {
   using Index = typename Body::Index;
   const Tiling& tiling = body.schedule.tiling;
   const auto steps = Index(body.extent[Body::rank - 1]);
@@ -30,7 +29,7 @@ RICCI_FN void run(const Body& body, i64 parts = 1) {
     body.recall(stage(0, 0).start(), state, 0);
     body.enter(stage(0, 0).start(), state, 0);
   }
-  Replay<Body, 1, Steered> replay;
+  Replay<Body, 1> replay;
   bool has_begun = false;
   const auto steer = [&](const auto& at, const auto& in, int lane) {
     if (!has_begun) replay.begin_at(0, state);
@@ -47,7 +46,6 @@ RICCI_FN void run(const Body& body, i64 parts = 1) {
     stage(step, buffer).template write<true>();
     sync_warp();  // those reads, before the next inputs replace them
   }
-  if (exists) store_only_totals(body, stage(0, 0).start(), state, parts);
 }
 
 }  // namespace ricci::kernel::serial_rows

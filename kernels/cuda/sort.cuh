@@ -28,7 +28,7 @@ RICCI_FN void rank_keys(const Chunk<Body>& chunk, typename Chunk<Body>::Position
       const int digit = chunk.digit(keys[k]);
       u32 alike = ballot(exists);
       RICCI_UNROLL
-      for (int bit = 0; bit < digit_bits; ++bit) {
+      for (int bit = 0; bit < Body::digit_bits; ++bit) {
         const u32 ones = ballot((digit >> bit & 1) != 0);
         alike &= (digit >> bit & 1) != 0 ? ones : ~ones;
       }
@@ -44,21 +44,21 @@ RICCI_FN void rank_keys(const Chunk<Body>& chunk, typename Chunk<Body>::Position
 template <class Body>
 RICCI_FN void run(const Body& body) {
   const Chunk<Body> chunk{body.schedule, block_number()};
-  auto* const counts = shared_memory<u32>(digits);
-  for (int digit = lane_number(); digit < digits; digit += warp_size) counts[digit] = 0;
+  auto* const counts = shared_memory<u32>(chunk.digits);
+  for (int digit = lane_number(); digit < chunk.digits; digit += warp_size) counts[digit] = 0;
   sync_warp();  // the zeros, before any count
   RICCI_UNROLL_BY(16)
   for (i64 k = chunk.begin() + lane_number(); k < chunk.end(); k += warp_size)
     atomic_add(counts + chunk.digit(chunk.key(k)), 1U);
   sync_warp();  // the counts, before they are read
-  for (int digit = lane_number(); digit < digits; digit += warp_size) *chunk.count(digit) = counts[digit];
+  for (int digit = lane_number(); digit < chunk.digits; digit += warp_size) *chunk.count(digit) = counts[digit];
 }
 
 template <class Body>
 RICCI_FN void finish(const Body& body) {
   const Chunk<Body> chunk{body.schedule, block_number()};
-  auto* const places = shared_memory<typename Chunk<Body>::Position>(digits);
-  for (int digit = lane_number(); digit < digits; digit += warp_size) places[digit] = chunk.start(digit);
+  auto* const places = shared_memory<typename Chunk<Body>::Position>(chunk.digits);
+  for (int digit = lane_number(); digit < chunk.digits; digit += warp_size) places[digit] = chunk.start(digit);
   rank_keys(chunk, places, [&](auto key, auto origin, auto place) { chunk.put(place, key, origin); });
 }
 

@@ -73,12 +73,10 @@ class AlgebraFinder {
     if (type_ == DType::boolean && exprs_.is_true(operands[1])) return std::tuple(Op::bit_or, operands[0], operands[2]);
     if (type_ == DType::boolean && exprs_.is_false(operands[2]))
       return std::tuple(Op::bit_and, operands[0], operands[1]);
-    const Expr& test = exprs_[operands[0]];
-    if ((!test.is(Op::less) && !test.is(Op::less_equal)) ||
-        !std::is_permutation(test.operands.begin(), test.operands.end(), operands.begin() + 1))
-      return std::nullopt;
+    const auto extreme = extreme_spelled_by(exprs_, expr);
+    if (!extreme) return std::nullopt;
     algebra_.converts = true;
-    return std::tuple(test.operands[0] == operands[1] ? Op::min : Op::max, operands[1], operands[2]);
+    return std::tuple(*extreme, operands[1], operands[2]);
   }
 
   std::optional<Algebra::Term> operation(const Expr& expr) {
@@ -157,6 +155,15 @@ std::variant<Algebra, std::string> find_algebra(Program& program, const std::vec
     return algebra;
   }
   return concat("of ", to_string(program, deepest.value()));
+}
+
+std::optional<Op> extreme_spelled_by(const Exprs& exprs, const Expr& expr) {
+  if (!expr.as<Select>()) return std::nullopt;
+  const Expr& test = exprs[expr.operands[0]];
+  if ((!test.is(Op::less) && !test.is(Op::less_equal)) ||
+      !std::is_permutation(test.operands.begin(), test.operands.end(), expr.operands.begin() + 1))
+    return std::nullopt;
+  return test.operands[0] == expr.operands[1] ? Op::min : Op::max;
 }
 
 std::string to_string(const Algebra& algebra, std::size_t order) {

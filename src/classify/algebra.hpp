@@ -46,6 +46,9 @@ struct Algebra {
                                                               const std::vector<ExprId>& next,
                                                               std::optional<IndexId> time);
 
+/// `min` or `max`, if a branch chooses between the two values that it compares.
+[[nodiscard]] std::optional<Op> extreme_spelled_by(const Exprs& exprs, const Expr& expr);
+
 [[nodiscard]] std::string to_string(const Algebra& algebra, std::size_t order);
 
 }  // namespace ricci

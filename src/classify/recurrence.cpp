@@ -2,6 +2,7 @@
 
 #include "classify/timeline.hpp"
 #include "classify/unroll.hpp"
+#include "ir/program_builder.hpp"
 #include "ir/verify.hpp"
 #include "tuning/tuning.hpp"
 
@@ -38,9 +39,14 @@ class RecurrenceBuilder {
     return true;
   }
 
-  std::optional<Recurrence> finish(const std::set<ArrayId>& kept) {
+  std::optional<Recurrence> finish(const std::set<ArrayId>& kept, bool notes_faults) {
     Recurrence::Transition step;
-    for (const Iteration& iteration : iterations_) step.values.push_back(run(iteration));
+    if (notes_faults) step.fails = exprs_.boolean(false);
+    for (const Iteration& iteration : iterations_) {
+      unroller_.start(iteration.indices);
+      if (step.fails) step.fails = exprs_.apply(Op::bit_or, *step.fails, unroller_(failure_of(*iteration.statement)));
+      step.values.push_back(run(iteration));
+    }
     if (failed_ || unroller_.has_failed() || std::ssize(recurrence_.held) > most_held_) return std::nullopt;
     step.next.resize(recurrence_.held.size());
     for (const Write& write : writes_) {
@@ -91,8 +97,18 @@ class RecurrenceBuilder {
     return true;
   }
 
+  /// Its target is always in bounds.
+  ExprId failure_of(const Statement& statement) {
+    if (!failures_.contains(&statement)) {
+      ProgramBuilder terms(program_, sizes_);
+      const ExprId nothing = exprs_.literal(false, exprs_[statement.value].type);
+      failures_[&statement] =
+          exprs_.apply(Op::invert, terms.presence().of(exprs_.select(statement.filter, statement.value, nothing)));
+    }
+    return failures_[&statement];
+  }
+
   ExprId run(const Iteration& iteration) {
-    unroller_.start(iteration.indices);
     Write& write = writes_[iteration.write];
     const ExprId passes = unroller_(iteration.statement->filter);
     const ExprId value = unroller_(iteration.statement->value);
@@ -185,6 +201,7 @@ class RecurrenceBuilder {
     for (auto* ids : {&step.values, &step.next, &step.stored}) {
       for (ExprId& id : *ids) id = rewrite(id);
     }
+    if (step.fails) step.fails = rewrite(*step.fails);
     return step;
   }
 
@@ -199,6 +216,7 @@ class RecurrenceBuilder {
   std::vector<Write> writes_;
   std::vector<Iteration> iterations_;
   std::vector<Input> inputs_;
+  std::map<const Statement*, ExprId> failures_;
   bool failed_ = false;
 };
 
@@ -206,8 +224,9 @@ class RecurrenceBuilder {
 
 std::optional<Recurrence> find_recurrence(Program& program, Sizes& sizes, const Region& region, Loop time,
                                           const std::vector<Row>& rows, const std::set<ArrayId>& kept,
-                                          std::optional<IndexId> outer, std::int64_t room) {
+                                          const RecurrenceOptions& options) {
   if (!program.is_fixed(time.index)) return std::nullopt;
+  const auto [outer, room, notes_faults] = options;
   Recurrence recurrence;
   recurrence.time = time;
   for (const Row& row : rows) recurrence.rows.push_back(row[0]);
@@ -224,7 +243,7 @@ std::optional<Recurrence> find_recurrence(Program& program, Sizes& sizes, const 
     for (const Row& row : rows) indices[row[k]] = program.exprs.index(row[0]);
     if (!builder.add_iterations(*region[k], indices, 0, room)) return std::nullopt;
   }
-  auto made = builder.finish(kept);
+  auto made = builder.finish(kept, notes_faults);
   if (made) verify(program, as_statement(program, *region[0], *made), "find_recurrence", outer);
   return made;
 }

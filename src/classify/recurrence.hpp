@@ -38,6 +38,7 @@ struct Recurrence {
     std::vector<ExprId> values;  ///< of the statements, in order
     std::vector<ExprId> next;    ///< for each held value
     std::vector<ExprId> stored;  ///< for each store
+    std::optional<ExprId> fails{};  ///< whether it does, where only the steps can tell
   };
 
   Loop time{};
@@ -54,15 +55,25 @@ struct Recurrence {
 
   /// How many values are held, but for the totals.
   [[nodiscard]] std::size_t order() const { return held.size() - totals.size(); }
+  /// The loads that stand for those.
+  [[nodiscard]] std::vector<ExprId> state() const {
+    std::vector<ExprId> loads;
+    for (std::size_t k = 0; k < order(); ++k) loads.push_back(held[k].load);
+    return loads;
+  }
+};
+
+struct RecurrenceOptions {
+  std::optional<IndexId> outer{};           ///< an index that stays the same throughout
+  std::int64_t room = budget::step_items;  ///< the most iterations of a statement or a reduction to write out
+  bool notes_faults = false;                ///< each transition says whether it fails
 };
 
 /// None if the region reads its targets in any other way, or is too large once written out. Elements of arrays that are
-/// not in `kept` are not stored. `outer` is an index that stays the same throughout. `room` is the most
-/// iterations of a statement or a reduction to write out. Adds to the program's expressions.
+/// not in `kept` are not stored. Adds to the program's expressions.
 [[nodiscard]] std::optional<Recurrence> find_recurrence(Program& program, Sizes& sizes, const Region& region, Loop time,
                                                         const std::vector<Row>& rows, const std::set<ArrayId>& kept,
-                                                        std::optional<IndexId> outer,
-                                                        std::int64_t room = budget::step_items);
+                                                        const RecurrenceOptions& options = {});
 
 /// A statement like this one, with no subscripts, that evaluates all that the recurrence's steps do.
 [[nodiscard]] Statement as_statement(Program& program, Statement like, const Recurrence& recurrence);

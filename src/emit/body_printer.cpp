@@ -174,6 +174,28 @@ std::string access_types(const Routine& routine) {
                 packs(routine, "Outputs", &AffineAccess::output));
 }
 
+/// The held values of one slot, whatever their types: see kernels/common/stretches.hpp.
+std::string snapshots(const skeletons::Stretches& skeleton) {
+  const ScanConfig& recurrence = skeleton.recurrence;
+  std::string members;
+  std::string get;
+  std::string set;
+  std::string tests;
+  for (int k = 0; k < recurrence.order; ++k) {
+    members += concat(" ", spelled(recurrence.state[k]), " m", k, ";");
+    get += concat("state.m", k, "[slot], ");
+    set += concat(" state.m", k, "[slot] = from.m", k, ";");
+    tests += concat(" & test(a.m", k, ", b.m", k, ", c.m", k, ")");
+  }
+  return concat("  struct Snapshot {", members, " };\n",
+                "  template <int N> RICCI_FN static Snapshot save(const State<N>& state, int slot) { return {", get,
+                "}; }\n  template <int N> RICCI_FN static void restore(const Snapshot& from, State<N>& state, int slot) {",
+                set, " }\n  template <class Test> RICCI_FN static bool all_values(const Snapshot& a, const Snapshot& b, ",
+                "const Snapshot& c, Test test) { return true", tests,
+                "; }\n  template <int N> RICCI_FN static bool has_failed(const State<N>& state, int slot) { return ",
+                skeleton.can_fail ? concat("state.m", recurrence.order, "[slot]") : "false", "; }\n");
+}
+
 std::string state(const ScanConfig& recurrence) {
   std::string text = recurrence.constants() + "  template <int N>\n  struct State {\n";
   if (!recurrence.algebra.empty()) text = concat("  using Value = ", spelled(recurrence.type), ";\n", text);
@@ -258,6 +280,7 @@ std::string print_body(const Routine& routine) {
   std::string text = concat("struct Body {\n", constants(routine), sink_types(routine), fields(routine), fetch(routine),
                             access_types(routine), sides(routine), recurrence ? state(*recurrence) : store(routine),
                             store_items(routine), totals(routine), phases(routine), pairs(routine));
+  if (const auto* const stretches = routine.as<skeletons::Stretches>()) text += snapshots(*stretches);
   for (const Function& function : routine.functions) text += print_function(routine, function);
   return text + "};\n";
 }

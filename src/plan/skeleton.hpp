@@ -36,7 +36,7 @@ struct Traversal {
   RICCI_CONSTANTS(Traversal, outer_rank, rank, lane_dim, lanes, packs, threads, row_length, whole_packs, widens)
 };
 
-/// What both of a recurrence's skeletons know of its state.
+/// What each of a recurrence's skeletons knows of its state.
 struct ScanConfig {
   std::vector<DType> state;  ///< the held values, then the recent inputs
   int order = 0;             ///< how many are held
@@ -164,7 +164,8 @@ struct Sort {
   using OnGpu = OnCpu;
   bool wide_keys = false;  ///< they have 64 bits
   bool wide_positions = false;
-  RICCI_CONSTANTS(Sort, wide_keys, wide_positions)
+  int digit_bits = 1;
+  RICCI_CONSTANTS(Sort, wide_keys, wide_positions, digit_bits)
 };
 
 struct Check {
@@ -180,6 +181,19 @@ struct Scan {
   using OnGpu = kernel::scan::GpuSchedule;
   ScanConfig recurrence;
   RICCI_CONSTANTS(Scan)
+};
+
+/// See kernels/common/stretches.hpp.
+struct Stretches {
+  static constexpr SkeletonFacts facts{"stretches", false, "in parallel, in stretches that must meet"};
+  using OnCpu = kernel::stretches::Schedule;
+  using OnGpu = OnCpu;
+  ScanConfig recurrence;
+  bool guesses = false;   ///< the states that enter them; or else `enter` gives those
+  bool is_exact = false;  ///< they must meet bit for bit
+  bool can_fail = false;  ///< the value after the held ones says whether a step has
+  int record_bytes = 0;   ///< the room that the plan leaves for each
+  RICCI_CONSTANTS(Stretches, guesses, is_exact, can_fail, record_bytes)
 };
 
 struct SerialRows {
@@ -201,7 +215,7 @@ struct CooperativeLoop {
 };
 
 using Any = std::variant<Map, TransposedMap, Loop, Reduce, Rows, Tile, Ragged, Scatter, Owned, Sort, Check, Scan,
-                         SerialRows, CooperativeLoop>;
+                         Stretches, SerialRows, CooperativeLoop>;
 
 }  // namespace skeletons
 

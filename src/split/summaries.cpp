@@ -329,7 +329,7 @@ void scan_if_possible(ProgramBuilder& builder, Step& step, const std::vector<Row
   const bool cuts_only_rows = all_of(
       step.dimensions, [&](const Dimension& other) { return &other == &dimension || is_row(rows, other.indices[0]); });
   if (!cuts_only_rows || rows.size() + 2 > max_rank || !writes_apart(builder.sizes, region, time)) return;
-  const auto recurrence = find_recurrence(builder.program, builder.sizes, region, time, rows, {}, std::nullopt);
+  const auto recurrence = find_recurrence(builder.program, builder.sizes, region, time, rows, {});
   if (!recurrence) return;
   Exprlist state;
   for (const Recurrence::Held& held : recurrence->held) state.push_back(held.load);

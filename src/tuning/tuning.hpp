@@ -153,7 +153,8 @@ struct Target {
   X(exact_cells, 1 << 19, 1 << 19)      /* totals that cost little, however few the updates */ \
   X(sort_items, 1 << 12, 1 << 10)       /* updates in order from which sorting pays, and the least in a chunk */ \
   X(sort_chunks, 4, 32)                 /* for each thread or multiprocessor, at most */ \
-  X(scanned_nodes, 0, 200)              /* in an update, up to which each bin's are scanned */ \
+  X(digit_bits, 6, 6)                   /* few enough that the places which all chunks are writing to stay in the cache */ \
+  X(cached_keys, 0, 1 << 22)            /* up to which all the keys do, so that a digit may have 8 bits */ \
   /* Recurrences. */ \
   X(serial_rows, 256, 1 << 15)          /* from which a scan gains nothing */ \
   X(serial_bytes, 0, 128)               /* that a row in order stages at a time: at least this, and at most 8 times */ \
@@ -173,6 +174,17 @@ struct Target {
   X(least_scan_rows, 0, 8)              /* the same, at least */ \
   X(staged_run_bytes, 0, 192)           /* of a summary, beyond which stretches are long and not staged */ \
   X(unstaged_packs, 0, 1 << 20)         /* in one of those, at most */ \
+  X(stretched_steps, 1 << 13, 1 << 11)  /* the shortest row that is cut into stretches */ \
+  X(stretched_rows, 3, 1 << 10)         /* the most that are */ \
+  X(stretch_steps, 272, 64)             /* at least */ \
+  X(stretch_threads, 0, 128)            /* on each multiprocessor: one warp for each scheduler */ \
+  X(warm_up_steps, 0, 256)              /* before a stretch, in the first round */ \
+  X(wasted_share, 128, 16)              /* one part in this many of a row may be spent on guesses that never meet */ \
+  X(span_steps, 1 << 15, 0)             /* that a lane takes, where there are more than two threads */ \
+  X(summary_steps, 2048, 64)            /* in a stretch that is summarised, at least */ \
+  X(most_probes, 4, 64)                 /* of a summary, each of which takes the steps again */ \
+  X(held_probe_values, 8, 8)            /* up to which one row holds all its probes */ \
+  X(lagged_rows, 8, 2)                  /* the shortest lag whose steps become rows */ \
   /* Blocks and nested loops. */ \
   X(block_statements, 64, 64)           /* in a block that is one kernel */ \
   X(step_width, 1 << 17, 32)            /* parallel iterations from which a launch for each outer step pays */ \

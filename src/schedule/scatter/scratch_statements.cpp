@@ -28,7 +28,7 @@ void plan_own_map(PlanBuilder& builder, Statement statement, std::string_view pu
 void plan_own_recurrence(PlanBuilder& builder, const Statement& statement, std::string_view purpose) {
   const auto outer = builder.stepping ? std::optional(builder.stepping->index) : std::nullopt;
   const auto recurrence = find_recurrence(builder.program, builder.request.sizes, {&statement}, statement.loops[0], {},
-                                          {statement.array}, outer);
+                                          {statement.array}, {outer});
   schedule_recurrence(builder, recurrence.value(), purpose);
 }
 

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "classify/recurrence.hpp"
+
+namespace ricci {
+
+/// A family of functions that holds a recurrence's step, and is closed under composition. A member is known by its
+/// *summary*: what it makes of a few vectors, the *probes*. A vector stands for a state. All are expressions, to which
+/// each function here adds.
+class Monoid {
+ public:
+  using Vector = std::vector<ExprId>;
+  /// Value `k` of what has become of a probe.
+  using Summary = std::function<ExprId(ExprId probe, std::size_t k)>;
+
+  Monoid() = default;
+  Monoid(const Monoid&) = delete;
+  Monoid& operator=(const Monoid&) = delete;
+  virtual ~Monoid() = default;
+
+  virtual Vector basis(ExprId probe) = 0;
+  virtual Vector lift(const Vector& state) = 0;
+  virtual Vector finish(const Vector& vector) = 0;
+  /// One steady step.
+  virtual Vector advance(const Vector& vector) = 0;
+  virtual Vector apply(const Summary& summary, const Vector& vector) = 0;
+
+  std::string description;  ///< for `explain`
+  std::int64_t probes = 0;
+  bool is_exact = false;  ///< where a summary is right, it has the loop's own bits
+};
+
+struct MonoidOptions {
+  std::int64_t most_probes = 0;
+  bool regroups = false;
+};
+
+/// Null if the step is in none. What it finds may be wrong for some data, such as a start that no step would give, or
+/// an overflow; whoever uses a summary must check.
+[[nodiscard]] std::unique_ptr<Monoid> find_monoid(Program& program, Sizes& sizes, const Recurrence& recurrence,
+                                                  const MonoidOptions& options);
+
+// It tries these in order.
+
+/// A state with few values. Each is a probe, and a summary is a table of next states.
+[[nodiscard]] std::unique_ptr<Monoid> find_table(Program& program, Sizes& sizes, const Recurrence& recurrence,
+                                                 std::int64_t most_states);
+/// Ratios of linear functions with one denominator. A summary is a matrix on homogeneous coordinates.
+[[nodiscard]] std::unique_ptr<Monoid> find_projective(Program& program, const Recurrence& recurrence);
+/// Steps that are linear over max-plus, min-plus, log-sum-exp or max-times. A summary is a matrix.
+[[nodiscard]] std::unique_ptr<Monoid> find_semiring(Program& program, const Recurrence& recurrence);
+
+}  // namespace ricci
