@@ -49,6 +49,11 @@ struct Algebra {
 /// `min` or `max`, if a branch chooses between the two values that it compares.
 [[nodiscard]] std::optional<Op> extreme_spelled_by(const Exprs& exprs, const Expr& expr);
 
+/// Whether summaries of a state of this type have the loop's own bits.
+[[nodiscard]] inline bool is_exact(const Algebra& algebra, DType type) {
+  return !is_inexact(type) || (algebra.family == Algebra::Family::associative && algebra.op != Op::logaddexp);
+}
+
 [[nodiscard]] std::string to_string(const Algebra& algebra, std::size_t order);
 
 }  // namespace ricci

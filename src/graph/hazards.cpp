@@ -65,21 +65,23 @@ bool can_fail(const PlanBuilder& builder, const Region& region) {
          });
 }
 
-bool has_early_faults(const PlanBuilder& builder, const Region& region, bool may_probe) {
-  const Program& program = builder.program;
-  const auto is_late = [&](const Hazard& hazard) {
-    return any_of(hazard.causes, [&](ExprId id) { return reads_targets(program, region, id); });
-  };
-  // Without its checks, a range from bad data could be endless.
+bool has_varying_ranges(const Program& program, const Region& region, bool may_probe) {
   const auto is_ragged = [&](const Use& use) {
     const auto* const reduce = program[use.expr].as<Reduce>();
     return reduce && !all_of(reduce->indices, [&](IndexId index) {
              return program.is_fixed(index) || (may_probe && reduce->is_probe && index == reduce->indices[0]);
            });
   };
-  return !can_fail(builder, region) || !any_of(region, [&](const Statement* statement) {
-    return any_of(hazards_of(builder, *statement), is_late) || any_of(uses_in(program, *statement), is_ragged);
-  });
+  return any_of(region, [&](const Statement* statement) { return any_of(uses_in(program, *statement), is_ragged); });
+}
+
+bool has_early_faults(const PlanBuilder& builder, const Region& region, bool may_probe) {
+  const auto is_late = [&](const Hazard& hazard) {
+    return any_of(hazard.causes, [&](ExprId id) { return reads_targets(builder.program, region, id); });
+  };
+  const auto fails_late = [&](const Statement* statement) { return any_of(hazards_of(builder, *statement), is_late); };
+  return !can_fail(builder, region) ||
+         (!any_of(region, fails_late) && !has_varying_ranges(builder.program, region, may_probe));
 }
 
 }  // namespace ricci

@@ -25,6 +25,8 @@ struct Hazard {
                                                std::span<const Hazard> hazards);
 
 [[nodiscard]] bool can_fail(const PlanBuilder& builder, const Region& region);
+/// Without its checks, such a range could be endless.
+[[nodiscard]] bool has_varying_ranges(const Program& program, const Region& region, bool may_probe = false);
 /// Whether the region's faults can be found before it runs: none depends on what it writes. With `may_probe`,
 /// the caller will drop its probes once they are checked.
 [[nodiscard]] bool has_early_faults(const PlanBuilder& builder, const Region& region, bool may_probe = false);

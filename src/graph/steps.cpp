@@ -1,5 +1,6 @@
 #include "graph/steps.hpp"
 
+#include "classify/state_uses.hpp"
 #include "classify/totals.hpp"
 #include "graph/cost.hpp"
 #include "graph/extents.hpp"
@@ -19,6 +20,32 @@ std::int64_t calls_in(Exprs& exprs, const std::vector<ExprId>& values) {
 
 }  // namespace
 
+bool is_cut(const PlanBuilder& builder, std::int64_t rows, Loop time) {
+  return rows <= builder.tuning.stretched_rows && builder.count(time.index) >= builder.tuning.stretched_steps;
+}
+
+bool has_dense_rows(const PlanBuilder& builder, const Recurrence& recurrence) {
+  return all_of(recurrence.rows, [&](IndexId row) { return std::abs(builder.request.sizes.steps(row).step) == 1; });
+}
+
+bool may_guess(const PlanBuilder& builder, const Recurrence& recurrence) {
+  const Program& program = builder.program;
+  StateUses uses(program.exprs, recurrence.state());
+  const auto is_risky = [&](const Expr& expr) {
+    const bool is_ragged = expr.as<Reduce>() && !all_of(expr.as<Reduce>()->indices, [&](IndexId index) { return program.is_fixed(index); });
+    return is_ragged || expr.as<Foreign>();
+  };
+  return !any_of(recurrence.edge.values, [&](ExprId id) { return uses.any(id) && program.exprs.any_under(id, is_risky); });
+}
+
+std::unique_ptr<Monoid> monoid_of(PlanBuilder& builder, const Recurrence& recurrence) {
+  if (!has_dense_rows(builder, recurrence) || !may_guess(builder, recurrence)) return nullptr;
+  // Each probe is one more row.
+  const std::int64_t room = 4 * builder.tuning.stretched_rows / fixed_count(builder, recurrence.rows).value();
+  return find_monoid(builder.program, builder.request.sizes, recurrence,
+                     {std::min(builder.tuning.most_probes, room), builder.request.options.regroup});
+}
+
 std::vector<Loop> serial_loops(const Statement& statement, const std::vector<Row>& rows,
                                const std::vector<IndexId>& independent) {
   std::vector<Loop> serial = statement.loops;
@@ -30,14 +57,18 @@ std::vector<Loop> serial_loops(const Statement& statement, const std::vector<Row
 std::variant<Recurrence, std::optional<Obstacle>> recurrence_of(PlanBuilder& builder, const Region& region, Loop time,
                                                                 const std::set<ArrayId>& kept) {
   const Tuning& tuning = builder.tuning;
-  if (!has_early_faults(builder, region))
-    return Obstacle{"what it writes, or a range that varies, decides whether a subscript is in bounds"};
   const auto outer = builder.stepping ? std::optional(builder.stepping->index) : std::nullopt;
   std::vector<Row> rows = find_rows(builder.program, builder.request.sizes, region, time.index);
   std::erase_if(rows, [&](const Row& row) { return row[0] == outer; });
+  const bool is_long = builder.program.is_fixed(time.index) && is_cut(builder, iterations(builder, rows), time);
+  const bool fails_late = !has_early_faults(builder, region);
+  const Obstacle late{"what it writes, or a range that varies, decides whether a subscript is in bounds"};
+  const auto writes_half = [&](const Statement* one) { return is_half(builder.program.arrays[one->array].type); };
+  if (fails_late && (!is_long || outer || has_varying_ranges(builder.program, region) || any_of(region, writes_half)))
+    return late;
   const auto find = [&](const Region& statements, const std::vector<Row>& own) {
     const auto with_items = [&](std::int64_t items) {
-      return find_recurrence(builder.program, builder.request.sizes, statements, time, own, kept, outer, items);
+      return find_recurrence(builder.program, builder.request.sizes, statements, time, own, kept, {outer, items, fails_late});
     };
     if (iterations(builder, own) < tuning.wide_state_rows) return with_items(budget::step_items);
     auto wide = with_items(budget::wide_step_items);
@@ -45,7 +76,10 @@ std::variant<Recurrence, std::optional<Obstacle>> recurrence_of(PlanBuilder& bui
                ? with_items(budget::step_items)
                : wide;
   };
-  const auto laned = with_lanes(builder, region, time.index, rows);
+  auto laned = fails_late ? std::nullopt : with_lanes(builder, region, time.index, rows);
+  if (laned && is_long) {
+    if (const auto whole = find(region, rows); whole && monoid_of(builder, *whole)) laned.reset();
+  }
   auto recurrence = laned ? find(region_of(laned->statements), laned->rows) : std::nullopt;
   // One lane could write an element before another has read it.
   if (recurrence && !any_of(recurrence->stores, [&](const Recurrence::Store& store) {
@@ -56,6 +90,7 @@ std::variant<Recurrence, std::optional<Obstacle>> recurrence_of(PlanBuilder& bui
     recurrence = find(region, rows);
   }
   if (!recurrence) return std::nullopt;
+  if (fails_late && !may_guess(builder, *recurrence)) return late;
 
   // A block's long reductions are parallel work, which a few rows cannot do without.
   const bool starves = (region.size() > 1 || builder.program.indices[time.index].steps_block) &&
@@ -68,15 +103,14 @@ std::variant<Recurrence, std::optional<Obstacle>> recurrence_of(PlanBuilder& bui
 
 std::variant<Algebra, std::string> algebra_of(PlanBuilder& builder, Recurrence& recurrence) {
   if (recurrence.lanes > 1) return "each row's state is shared out between threads";
+  if (recurrence.edge.fails) return "its state decides whether a subscript is in bounds";
   const auto find = [&](const Recurrence& own) {
-    std::vector<ExprId> state;
-    for (std::size_t k = 0; k < own.order(); ++k) state.push_back(own.held[k].load);
+    const std::vector<ExprId> state = own.state();
     return find_algebra(builder.program, state, {own.steady.next.begin(), own.steady.next.begin() + std::ssize(state)},
                         own.time.index);
   };
-  const auto has_unit_steps = [&](IndexId row) { return std::abs(builder.request.sizes.steps(row).step) == 1; };
   // A total costs far less beside a scan than as one more value of its state.
-  const auto apart = !builder.program.is_stretch && all_of(recurrence.rows, has_unit_steps)
+  const auto apart = !builder.program.is_stretch && has_dense_rows(builder, recurrence)
                          ? with_totals_apart(builder.program, recurrence, builder.request.options.regroup)
                          : std::nullopt;
   if (apart) {

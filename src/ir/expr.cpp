@@ -1,5 +1,8 @@
 #include "ir/expr.hpp"
 
+#include <map>
+#include <set>
+
 #include <iterator>
 #include <unordered_set>
 
@@ -151,6 +154,28 @@ void Exprs::for_each_under(ExprId root, const std::function<void(const Expr&)>& 
     visit(expr);
     return false;
   }));
+}
+
+std::vector<ExprId> Exprs::shared_first(const std::vector<ExprId>& roots) const {
+  std::map<ExprId, int> users;
+  for (std::vector<ExprId> pending = roots; !pending.empty();) {
+    const ExprId id = pending.back();
+    pending.pop_back();
+    const Expr& expr = (*this)[id];
+    if (++users[id] == 1 && !expr.as<Reduce>()) pending.insert(pending.end(), expr.operands.begin(), expr.operands.end());
+  }
+  std::set<ExprId> guarded;
+  std::vector<ExprId> order;
+  for (const auto& [id, count] : users) {
+    const Expr& expr = (*this)[id];
+    if (expr.as<Reduce>() || expr.as<Foreign>() || any_of(expr.operands, [&](ExprId own) { return guarded.contains(own); })) {
+      guarded.insert(id);
+    } else if (count > 1 && !expr.formula) {
+      order.push_back(id);
+    }
+  }
+  order.insert(order.end(), roots.begin(), roots.end());
+  return order;
 }
 
 bool Exprs::reads(ExprId root, ArrayId array) const {

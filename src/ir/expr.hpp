@@ -181,6 +181,8 @@ class Exprs {
   [[nodiscard]] bool any_under(ExprId root, const std::function<bool(const Expr&)>& test) const;
   /// Visits `root` and each node under it, once.
   void for_each_under(ExprId root, const std::function<void(const Expr&)>& visit) const;
+  /// The roots, after what several nodes under them share and no branch need guard, in an order to evaluate them in.
+  [[nodiscard]] std::vector<ExprId> shared_first(const std::vector<ExprId>& roots) const;
   [[nodiscard]] bool reads(ExprId root, ArrayId array) const;
 
  private:

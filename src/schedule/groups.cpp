@@ -31,10 +31,11 @@ class GroupPlanner {
     }
     switch (group.kind) {
       case Group::Kind::nest: return plan_swapping(group);
-      case Group::Kind::recurrence:
-        return plan_recurrence(
-            builder_, region_of(statements),
-            recurrence_to_plan(builder_, region_of(statements), group.time.value(), group.kept).value());
+      case Group::Kind::recurrence: {
+        const bool is_planned = plan_as_recurrence(region_of(statements), group);
+        RICCI_ASSERT(is_planned);
+        return;
+      }
       case Group::Kind::scatter: return plan_scatters(group);
       case Group::Kind::statement: return plan_statement(statements[0], group);
       case Group::Kind::block: return plan_block(group);
@@ -90,14 +91,21 @@ class GroupPlanner {
          : builder_.note(group.fold->origin, "found by the scatter over the same rows");
   }
 
+  bool plan_as_recurrence(const Region& region, const Group& group) {
+    const Loop time = group.time.value();
+    if (plan_with_long_lags(builder_, region, time, group.kept)) return true;
+    const auto recurrence = recurrence_to_plan(builder_, region, time, group.kept);
+    if (!recurrence) return plan_keyed_block(builder_, region, time, group.kept);
+    if (group.kind == Group::Kind::block) note_one_kernel(region);
+    plan_recurrence(builder_, region, *recurrence);
+    return true;
+  }
+
   /// Each of these raises the statement's faults itself.
   bool plan_with_own_checks(const Statement& statement, const Form& form, const Group& group) {
     if (const auto* scatter = std::get_if<Scatter>(&form.kind))
       return plan_scatter(builder_, statement, *scatter, must_protect(statement));
-    const auto recurrence =
-        group.time ? recurrence_to_plan(builder_, {&statement}, *group.time, group.kept) : std::nullopt;
-    if (recurrence) plan_recurrence(builder_, {&statement}, *recurrence);
-    return recurrence.has_value();
+    return group.time && plan_as_recurrence({&statement}, group);
   }
 
   void plan_statement(const Statement& statement, const Group& group) {
@@ -139,10 +147,7 @@ class GroupPlanner {
     const Region region = region_of(block.statements);
     const Loop time = block.time.value();
     const bool is_small = is_fast_ && std::ssize(region) <= builder_.tuning.block_statements;
-    if (const auto recurrence = is_small ? recurrence_to_plan(builder_, region, time, block.kept) : std::nullopt) {
-      note_one_kernel(region);
-      return plan_recurrence(builder_, region, *recurrence);
-    }
+    if (is_small && plan_as_recurrence(region, block)) return;
 
     const auto homes = stage_targets(block, false);
     const std::vector<Row> rows = find_rows(program_, builder_.request.sizes, region);

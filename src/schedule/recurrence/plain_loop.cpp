@@ -8,18 +8,6 @@
 namespace ricci {
 namespace {
 
-void run_loops(PlanBuilder& builder, const Statement& statement, const std::vector<IndexId>& independent) {
-  Nest nest(builder.request, builder.plan);
-  Lowering lowering(builder, nest);
-  for (const Loop& loop : statement.loops) {
-    if (!builder.stepping || builder.stepping->index != loop.index)
-      lowering.add_axis(loop, !contains(independent, loop.index));
-  }
-  lowering.begin(Role::run);
-  lowering.iterate(statement);
-  schedule_loop(builder, nest, "");
-}
-
 void launch_for_each(PlanBuilder& builder, Stepping steps, const std::function<void()>& plan_step) {
   builder.begin_repeat(steps);
   plan_step();
@@ -35,7 +23,7 @@ bool run_by_steps(PlanBuilder& builder, const Statement& statement, const std::v
   std::erase_if(gained, [&](const Loop& loop) { return !contains(inside, loop.index); });
   if (iterations(builder, gained) < builder.tuning.step_width) return false;
   launch_for_each(builder, {serial[0].index, builder.request.sizes.steps(serial[0])},
-                  [&] { run_loops(builder, statement, inside); });
+                  [&] { plan_as_written(builder, statement, inside); });
   return true;
 }
 
@@ -71,7 +59,7 @@ bool run_as_recurrences(PlanBuilder& builder, const Statement& statement, const 
 
   if (rest.count < all.count) {
     launch_for_each(builder, {outer, {all.start, all.step, all.count - rest.count}},
-                    [&] { run_loops(builder, statement, independent); });
+                    [&] { plan_as_written(builder, statement, independent); });
   }
   sizes.narrow(outer, rest);
   launch_for_each(builder, {outer, rest}, [&] { plan_recurrence(builder, {&statement}, *recurrence); });
@@ -95,13 +83,25 @@ bool run_nested(PlanBuilder& builder, const Statement& statement, const std::vec
 
 }  // namespace
 
+void plan_as_written(PlanBuilder& builder, const Statement& statement, const std::vector<IndexId>& independent) {
+  Nest nest(builder.request, builder.plan);
+  Lowering lowering(builder, nest);
+  for (const Loop& loop : statement.loops) {
+    if (!builder.stepping || builder.stepping->index != loop.index)
+      lowering.add_axis(loop, !contains(independent, loop.index));
+  }
+  lowering.begin(Role::run);
+  lowering.iterate(statement);
+  schedule_loop(builder, nest, "");
+}
+
 void plan_plain_loop(PlanBuilder& builder, const Statement& statement, std::vector<IndexId> independent) {
   if (independent.size() < statement.loops.size()) {
     for (const IndexId index : independent_indices(builder.program, statement, {}, &builder.request.sizes)) {
       if (!contains(independent, index)) independent.push_back(index);
     }
   }
-  if (!run_nested(builder, statement, independent)) run_loops(builder, statement, independent);
+  if (!run_nested(builder, statement, independent)) plan_as_written(builder, statement, independent);
 }
 
 }  // namespace ricci

@@ -2,14 +2,23 @@
 
 #include "schedule/recurrence/recurrence.hpp"
 #include "graph/extents.hpp"
+#include "graph/hazards.hpp"
 #include "lower/step_lowering.hpp"
 #include "schedule/pointwise/checks.hpp"
 #include "schedule/pointwise/copies.hpp"
 #include "schedule/pointwise/pointwise.hpp"
+#include "schedule/recurrence/cascade.hpp"
 #include "schedule/recurrence/step_schedule.hpp"
+#include "schedule/recurrence/stretches.hpp"
 
 namespace ricci {
 namespace {
+
+constexpr std::string_view guessing = "has no summary, so each stretch starts from a guess, and counts only if that proves right";
+
+void note_step(PlanBuilder& builder, const Recurrence& recurrence, std::string_view step) {
+  builder.note(builder.statement, concat("along ", builder.program.indices[recurrence.time.index].name, ", the step ", step));
+}
 
 /// The totals of each part of each row. The parts are the slowest axis, as only the schedule will say how many there
 /// are.
@@ -84,48 +93,31 @@ void describe_algebra(ScanConfig& config, const Algebra& algebra, DType type, st
                            : round_up(8 + count * std::max<std::int64_t>(wide, 8), hardware::line_bytes));
 }
 
-}  // namespace
+void schedule_in_order(PlanBuilder& builder, const Recurrence& recurrence, Obstacle obstacle, std::string_view purpose) {
+  if (!recurrence.held.empty()) builder.plan.obstacles.emplace(builder.statement, std::move(obstacle));
+  Nest nest(builder.request, builder.plan);
+  const ScanConfig plain = lower_recurrence(builder, nest, recurrence, nullptr, builder.buffers, {.reads_packs = true});
+  schedule_serial_rows(builder, nest, plain, recurrence.head, purpose);
+}
 
-void schedule_recurrence(PlanBuilder& builder, const Recurrence& whole, std::string_view purpose) {
-  Recurrence recurrence = whole;
-  const auto found = algebra_of(builder, recurrence);
+/// `recurrence` is `whole` with its totals apart.
+void schedule_with_algebra(PlanBuilder& builder, const Recurrence& whole, const Recurrence& recurrence,
+                           const Algebra& algebra, std::string_view purpose) {
   const std::size_t order = recurrence.order();
-  const auto* const algebra = std::get_if<Algebra>(&found);
-  if (purpose.empty()) {
-    const std::string step =
-        algebra ? "is " + to_string(*algebra, order) : "has no algebra, because " + std::get<std::string>(found);
-    builder.note(builder.statement,
-                 concat("along ", builder.program.indices[recurrence.time.index].name, ", the step ", step));
-  }
-
   const Table<ArrayId, BufferId> targets = builder.buffers;
-  Nest serial(builder.request, builder.plan);
-  const auto in_order = [&](Obstacle obstacle) {
-    if (!recurrence.held.empty()) builder.plan.obstacles.emplace(builder.statement, std::move(obstacle));
-    serial.reset();
-    const ScanConfig plain = lower_recurrence(builder, serial, whole, nullptr, targets, {.reads_packs = true});
-    schedule_serial_rows(builder, serial, plain, whole.head, purpose);
-  };
-  if (!algebra) {
-    return in_order({"its step has no algebra",
-                     "a step that is linear in at most 8 earlier values, a clamped sum or an operator such as max is a "
-                     "scan; any other needs many rows"});
-  }
   const DType type = builder.program[recurrence.held[0].load].type;
-  const bool exact =
-      !is_inexact(type) || (algebra->family == Algebra::Family::associative && algebra->op != Op::logaddexp);
   ScanConfig described;
-  describe_algebra(described, *algebra, type, order, builder.is_gpu());
-  if (!exact && !builder.request.options.regroup)
-    return in_order({"regroup=False keeps its float operations in order", "leave that option out"});
+  describe_algebra(described, algebra, type, order, builder.is_gpu());
   // A half's own rounding hides where stretches meet, and a float64 has no cheap wider type.
   const auto shows_it = [&](const Recurrence::Store& store) {
     return !is_half(builder.program.arrays[store.array].type);
   };
-  const bool steers = !exact && component_of(type) == DType::float32 && any_of(recurrence.stores, shows_it);
+  const bool steers = !is_exact(algebra, type) && component_of(type) == DType::float32 && any_of(recurrence.stores, shows_it);
+  Nest serial(builder.request, builder.plan);
   lower_recurrence(builder, serial, whole, nullptr, targets);
   const bool scans = scan_pays(builder, serial, described.run_bytes);
-  if (!scans && !(steers && builder.program.is_stretch)) return in_order({"a scan would not pay at these sizes"});
+  if (!scans && !(steers && builder.program.is_stretch))
+    return schedule_in_order(builder, whole, {"a scan would not pay at these sizes"}, purpose);
 
   // The old values must still be there for a run again in order, and for a first tile that the last one overtakes.
   for (const ArrayId array : recurrence.rereads) {
@@ -138,11 +130,87 @@ void schedule_recurrence(PlanBuilder& builder, const Recurrence& whole, std::str
   }
   Nest nest(builder.request, builder.plan);
   PartialTotals totals(builder, recurrence);
-  ScanConfig config = lower_recurrence(builder, nest, recurrence, algebra, targets, {steers, false, totals.parts()});
+  ScanConfig config = lower_recurrence(builder, nest, recurrence, &algebra, targets, {steers, false, totals.parts()});
   builder.buffers = targets;
-  describe_algebra(config, *algebra, type, order, builder.is_gpu());
+  describe_algebra(config, algebra, type, order, builder.is_gpu());
   if (!scans) return schedule_serial_rows(builder, nest, config, recurrence.head, purpose);
   totals.combine(schedule_scan(builder, nest, config, recurrence.head, purpose));
+}
+
+/// Runs the steps in stretches, and only if one has failed, the region as the loop that it is.
+void plan_with_late_faults(PlanBuilder& builder, const Region& region, const Recurrence& recurrence) {
+  std::map<ArrayId, BufferId> before;
+  for (const Recurrence::Store& store : recurrence.stores) {
+    const BufferId buffer = builder.buffers[store.array];
+    if (!before.contains(store.array) && (builder.is_visible(store.array) || recurrence.rereads.contains(store.array)))
+      before[store.array] = snapshot(builder, buffer, builder.plan.buffers[buffer].type, "keep the old values");
+  }
+  const auto monoid = monoid_of(builder, recurrence);
+  note_step(builder, recurrence, monoid ? "is " + monoid->description : std::string(guessing));
+  const BufferId has_failed = schedule_stretches(builder, recurrence, monoid.get(), {});
+
+  const std::size_t first = builder.plan.commands.size();
+  const Table<ArrayId, BufferId> homes = builder.buffers;
+  builder.begin_block({.index = builder.terms.add_index(1), .is_branch = true}, DeviceFlag{has_failed});
+  const bool is_block = builder.program.indices[recurrence.time.index].steps_block;
+  for (const auto& [array, old] : before) {
+    copy_buffer(builder, old, homes[array], {});
+    // A single statement that fails leaves its target as it was.
+    if (!region[0]->block && !builder.defers_faults()) builder.buffers[array] = old;
+  }
+  std::vector<Statement> statements;
+  for (const Statement* statement : region) statements.push_back(*statement);
+  is_block ? plan_rows_in_threads(builder, statements, recurrence.time, find_rows(builder.program, builder.request.sizes, region))
+           : plan_as_written(builder, statements[0], recurrence.rows);
+  builder.end_block();
+  builder.buffers = homes;
+  for (Command& command : std::span(builder.plan.commands).subspan(first)) {
+    if (auto* const launch = std::get_if<Launch>(&command)) {
+      launch->cost = {};
+      launch->purpose = "find the first fault in order, if there is one";
+    }
+  }
+  builder.await_faults();
+}
+
+}  // namespace
+
+void schedule_recurrence(PlanBuilder& builder, const Recurrence& whole, std::string_view purpose) {
+  const auto note = [&](std::string_view step) {
+    if (purpose.empty()) note_step(builder, whole, step);
+  };
+  Recurrence recurrence = whole;
+  const auto found = algebra_of(builder, recurrence);
+  const auto* const algebra = std::get_if<Algebra>(&found);
+  if (algebra && may_scan(builder, *algebra, recurrence)) {
+    note("is " + to_string(*algebra, recurrence.order()));
+    return schedule_with_algebra(builder, whole, recurrence, *algebra, purpose);
+  }
+  if (!whole.held.empty() && whole.lanes == 1 && is_cut(builder, fixed_count(builder, whole.rows).value(), whole.time)) {
+    if (const std::vector<Recurrence> parts = as_cascade(builder, whole); !parts.empty()) {
+      note(concat("is a cascade of ", parts.size(), " parts"));
+      for (const Recurrence& part : parts) schedule_recurrence(builder, part, purpose);
+      return;
+    }
+    const auto monoid = monoid_of(builder, whole);
+    const bool never_forgets = algebra && algebra->family == Algebra::Family::linear && algebra->is_constant &&
+                               (algebra->only_adds || algebra->only_scales);
+    if (monoid || (may_guess(builder, whole) && !never_forgets)) {
+      note(monoid ? "is " + monoid->description : std::string(guessing));
+      schedule_stretches(builder, whole, monoid.get(), purpose);
+      return;
+    }
+  }
+  if (algebra) {
+    note("is " + to_string(*algebra, recurrence.order()));
+    return schedule_in_order(builder, whole, {"regroup=False keeps its float operations in order", "leave that option out"}, purpose);
+  }
+  note("has no algebra, because " + std::get<std::string>(found));
+  schedule_in_order(builder, whole,
+                    {"its step has no algebra",
+                     "a step that is linear in at most 8 earlier values, a clamped sum or an operator such as max is a "
+                     "scan; any other needs many rows, or a few long ones"},
+                    purpose);
 }
 
 std::optional<Recurrence> recurrence_to_plan(PlanBuilder& builder, const Region& region, Loop time,
@@ -153,19 +221,22 @@ std::optional<Recurrence> recurrence_to_plan(PlanBuilder& builder, const Region&
   return std::nullopt;
 }
 
-void plan_recurrence(PlanBuilder& builder, const Region& region, const Recurrence& recurrence) {
+void check_steps(PlanBuilder& builder, const Region& region, Loop time) {
+  if (!can_fail(builder, region)) return;
   const std::size_t first = builder.statement;
-  if (can_fail(builder, region)) {
-    for (const Statement* statement : region) {
-      builder.statement = statement->origin;
-      Statement whole = *statement;
-      if (builder.program.indices[recurrence.time.index].steps_block)
-        whole.loops.insert(whole.loops.begin(), recurrence.time);
-      if (builder.can_fail()) plan_checks(builder, whole);
-    }
-    builder.await_faults();
+  for (const Statement* statement : region) {
+    builder.statement = statement->origin;
+    Statement whole = *statement;
+    if (builder.program.indices[time.index].steps_block) whole.loops.insert(whole.loops.begin(), time);
+    if (builder.can_fail()) plan_checks(builder, whole);
   }
+  builder.await_faults();
   builder.statement = first;
+}
+
+void plan_recurrence(PlanBuilder& builder, const Region& region, const Recurrence& recurrence) {
+  if (recurrence.edge.fails) return plan_with_late_faults(builder, region, recurrence);
+  check_steps(builder, region, recurrence.time);
   if (!recurrence.stores.empty()) schedule_recurrence(builder, recurrence);
 }
 

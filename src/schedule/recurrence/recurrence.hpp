@@ -8,13 +8,21 @@ namespace ricci {
 // Statements and blocks with serial loops. One of these that returns false has added nothing.
 
 void plan_plain_loop(PlanBuilder& builder, const Statement& statement, std::vector<IndexId> independent);
+/// The same in one launch, with no search for more parallel work.
+void plan_as_written(PlanBuilder& builder, const Statement& statement, const std::vector<IndexId>& independent);
 
 /// The region's recurrence, if it has one. If not, `explain` learns why.
 [[nodiscard]] std::optional<Recurrence> recurrence_to_plan(PlanBuilder& builder, const Region& region, Loop time,
                                                            const std::set<ArrayId>& kept);
 
-/// Raises the region's faults before it writes anything.
+/// Raises the faults of a region whose state decides none.
+void check_steps(PlanBuilder& builder, const Region& region, Loop time);
+
+/// Raises the region's faults too.
 void plan_recurrence(PlanBuilder& builder, const Region& region, const Recurrence& recurrence);
+
+/// For a region that reads its targets many steps back, or keeps them in a ring. Raises its faults too.
+bool plan_with_long_lags(PlanBuilder& builder, const Region& region, Loop time, const std::set<ArrayId>& kept);
 
 /// Only its launches, which do not fail.
 void schedule_recurrence(PlanBuilder& builder, const Recurrence& recurrence, std::string_view purpose = {});

@@ -8,6 +8,8 @@
 namespace ricci {
 namespace {
 
+constexpr std::string_view running_again = "run the tiles whose replay does not agree again, in order";
+
 std::int64_t bits_for(std::int64_t count) { return std::bit_width(static_cast<std::uint64_t>(count - 1)); }
 
 int element_bytes(const Routine& routine, const AffineAccess& access) {
@@ -98,34 +100,30 @@ class GpuScan {
     const bool guarded = config_.guarded;
     const std::int64_t count =
         tiles_ * (nest_.lanes_are_inner() ? ceil_div(stretches_, hardware::warp_size) : stretches_);
-    const auto [serial_tiling, serial_bytes] = tile_serial_rows(builder_, nest_, config_, head_);
     kernel::scan::GpuSchedule schedule{.tiling = {.rows = rows_,
                                                   .row_bits = bits_for(threads_ / stretches_),
                                                   .stretch_bits = bits_for(stretches_),
                                                   .packs = packs_,
                                                   .head = head_},
                                        .header = {},
+                                       .doubts = {},
                                        .groups = groups(),
                                        .tiles_per_row = tiles_,
                                        .window = window(),
                                        .parts = count,
                                        .ahead = ahead()};
     if (guarded || tiles_ > 1) {
-      constexpr std::int64_t header_bytes = sizeof(kernel::scan::Header);
-      const BufferId header =
-          builder_.add_scratch(DType::uint8, {header_bytes + rows_ * (tiles_ - 1) * config_.status_bytes});
+      const std::int64_t doubts = std::int64_t{sizeof(kernel::scan::Header)} + rows_ * (tiles_ - 1) * config_.status_bytes;
+      const BufferId header = builder_.add_scratch(DType::uint8, {doubts + (guarded ? rows_ * tiles_ : 0)});
       builder_.clear(header);
       schedule.header = KernelArgument::address(header);
+      schedule.doubts = KernelArgument::address(header, doubts);
     }
     const std::int64_t bytes = shared_bytes();
     Launch launch = nest_.launch(skeletons::Scan{config_}, schedule, groups() * tiles_);
     launch.shared_bytes = bytes;
     builder_.add(std::move(launch), purpose);
-    if (!guarded) return count;
-    Launch& finish = builder_.add_finish(ceil_div(rows_, threads_), "run again in order, if the replay does not agree");
-    schedule.tiling = serial_tiling;
-    finish.reschedule(schedule);
-    finish.shared_bytes = serial_bytes;
+    if (guarded) builder_.add_finish(ceil_div(rows_, threads_), running_again);
     return count;
   }
 
@@ -140,8 +138,7 @@ class GpuScan {
     packs_ = steps / traversal.lanes;
   }
 
-  /// Returns whether the tile fits in shared memory however it is narrowed, and that of serial rows for as many
-  /// threads.
+  /// Returns whether the tile fits in shared memory however it is narrowed.
   bool tile() {
     if (nest_.lanes_are_inner()) {
       stretches_ = std::min(threads_, std::int64_t{1} << bits_for(ceil_div(row_packs_, most_packs_)));
@@ -155,8 +152,7 @@ class GpuScan {
     tiles_ = ceil_div(row_packs_, stretches_ * most_packs_);
     packs_ = std::max(least_packs_, ceil_div(row_packs_, stretches_ * tiles_) | 1);
     tiles_ = ceil_div(row_packs_, stretches_ * packs_);
-    const std::int64_t room = builder_.request.target.shared_bytes;
-    return shared_bytes() + threads_ * config_.slot_bytes <= room && 6 * threads_ * config_.slot_bytes <= room;
+    return shared_bytes() + threads_ * config_.slot_bytes <= builder_.request.target.shared_bytes;
   }
 
   [[nodiscard]] std::int64_t groups() const { return ceil_div(rows_, threads_ / stretches_); }
@@ -206,8 +202,8 @@ std::int64_t scan_on_cpu(PlanBuilder& builder, Nest& nest, const ScanConfig& con
       rows >= builder.tuning.tasks_per_thread * builder.request.target.multiprocessors || tiles == 1;
   const std::int64_t grain = whole_rows ? rows_per_task * tiles : 1;
   using hardware::line_bytes;
-  const BufferId status =
-      builder.add_scratch(DType::uint8, {line_bytes + (grain == 1 ? rows * tiles * config.status_bytes : 0)});
+  const std::int64_t handoffs = grain == 1 || config.guarded ? rows * tiles : 0;
+  const BufferId status = builder.add_scratch(DType::uint8, {line_bytes + handoffs * config.status_bytes});
   builder.clear(status);
   kernel::scan::CpuSchedule schedule{.head = head,
                                      .grain = grain,
@@ -220,8 +216,7 @@ std::int64_t scan_on_cpu(PlanBuilder& builder, Nest& nest, const ScanConfig& con
   builder.add(std::move(launch), purpose);
   if (!config.guarded) return tiles;
   schedule.grain = rows_per_task;
-  builder.add_finish(ceil_div(rows, rows_per_task), "run again in order, if the replay does not agree")
-      .reschedule(schedule);
+  builder.add_finish(ceil_div(rows, rows_per_task), running_again).reschedule(schedule);
   return tiles;
 }
 

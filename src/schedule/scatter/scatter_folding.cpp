@@ -105,9 +105,9 @@ class Folding {
       builder_.clear(totals);
     } else {
       const IndexId cell = own_.add_index(bins_);
-      plan_own_map(builder_,
-                   own_.statement(builder_.add_array(totals), {own_.exprs.index(cell)},
-                                  own_.exprs.literal(nothing, total), {cell}),
+      plan_own_maps(builder_,
+                   {own_.statement(builder_.add_array(totals), {own_.exprs.index(cell)},
+                                  own_.exprs.literal(nothing, total), {cell})},
                    "start the totals");
     }
     lower(std::nullopt, false);
@@ -331,7 +331,7 @@ class Folding {
     Statement write =
         own_.statement(statement_.array, bin, substitute(builder_.program, statement_.value, last), loops);
     write.filter = exprs.apply(Op::less, exprs.integer(0), winner);
-    plan_own_map(builder_, write, "make each bin's last write");
+    plan_own_maps(builder_, {write}, "make each bin's last write");
   }
 
   /// `targets` have one shape. Each comes with its first bin.

@@ -16,7 +16,7 @@ namespace ricci {
 bool scatter_by_folding(PlanBuilder& builder, std::span<const Statement> updates, std::optional<Statement>& row_sum,
                         bool protect);
 
-/// Sorts the updates by bin, and takes each bin's in order: by a scan, if they have an algebra.
+/// Sorts the updates by bin, and takes each bin's in order, as a recurrence.
 bool scatter_by_sorting(PlanBuilder& builder, const Statement& statement, const Scatter& scatter);
 
 /// On a CPU, each thread makes the updates of its own bins, in order.

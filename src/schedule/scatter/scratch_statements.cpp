@@ -1,27 +1,38 @@
 #include "schedule/scatter/scratch_statements.hpp"
 
-#include "lower/lowering.hpp"
+#include "lower/assignment.hpp"
 #include "schedule/pointwise/schedule.hpp"
 #include "schedule/recurrence/recurrence.hpp"
 
 namespace ricci {
 
-void plan_own_map(PlanBuilder& builder, Statement statement, std::string_view purpose) {
+void plan_own_maps(PlanBuilder& builder, std::vector<Statement> statements, std::string_view purpose) {
+  if (const std::int64_t most = builder.tuning.tuple_stores; std::ssize(statements) > most) {
+    plan_own_maps(builder, {statements.begin() + most, statements.end()}, purpose);
+    statements.resize(most);
+  }
+  if (statements.empty()) return;
   Exprs& exprs = builder.program.exprs;
-  statement.value = exprs.convert(statement.value, computed(builder.program.arrays[statement.array].type));
-  builder.verify(statement, purpose);
   Nest nest(builder.request, builder.plan);
   Lowering lowering(builder, nest, true);
-  for (const Loop& loop : statement.loops) lowering.add_axis(loop, false);
-  const BufferId buffer = builder.buffers[statement.array];
-  if (const auto offset =
-          exprs.is_true(statement.filter) ? lowering.offset_of(buffer, statement.subscripts) : std::nullopt) {
-    nest.add_store(lowering.place_of(buffer, *offset).value());
-    lowering.add_function(Role::value, {statement.value});
+  for (const Loop& loop : statements[0].loops) lowering.add_axis(loop, false);
+  std::vector<Stored> targets;
+  std::vector<ExprId> values;
+  for (Statement& statement : statements) {
+    statement.value = exprs.convert(statement.value, computed(builder.program.arrays[statement.array].type));
+    builder.verify(statement, purpose);
+    values.push_back(statement.value);
+    const BufferId buffer = builder.buffers[statement.array];
+    const auto offset = exprs.is_true(statement.filter) ? lowering.offset_of(buffer, statement.subscripts) : std::nullopt;
+    if (offset) targets.push_back({buffer, *offset});
+  }
+  if (targets.size() == statements.size()) {
+    add_stores(nest, lowering, targets);
+    lowering.add_function(Role::value, values);
     return schedule_map(builder, nest, purpose);
   }
   lowering.begin(Role::run);
-  lowering.iterate(statement);
+  for (const Statement& statement : statements) lowering.iterate(statement);
   schedule_loop(builder, nest, purpose);
 }
 

@@ -1,0 +1,188 @@
+// Three recurrences with many short rows: over the steps of each stretch, over the stretches of each group, and over
+// the groups. In the first stretch every probe starts from the row's own start, so its summary is a constant function.
+
+#include "schedule/recurrence/summaries.hpp"
+
+#include <cmath>
+
+#include "lower/step_lowering.hpp"
+#include "schedule/recurrence/own_steps.hpp"
+#include "schedule/recurrence/step_schedule.hpp"
+
+namespace ricci {
+namespace {
+
+class Summaries {
+ public:
+  using Vector = Monoid::Vector;
+
+  Summaries(PlanBuilder& builder, const Recurrence& recurrence, Monoid& monoid, std::int64_t count, std::int64_t length)
+      : builder_(builder),
+        recurrence_(recurrence),
+        monoid_(monoid),
+        steps_(builder.request.sizes.steps(recurrence.time)),
+        count_(std::max<std::int64_t>(count - 1, 1)),
+        length_(length),
+        group_(static_cast<std::int64_t>(std::ceil(std::sqrt(static_cast<double>(count_))))),
+        groups_(ceil_div(count_, group_)) {
+    for (const ExprId value : monoid.basis(exprs_.integer(0))) types_.push_back(exprs_[value].type);
+  }
+
+  /// The state that enters the stretch which starts at the recurrence's own time, unless that is the first.
+  Vector entering() {
+    const std::vector<RowArray> prefixes = compose_in_groups(summarise());
+    const std::vector<RowArray> groups = carry_over_groups(prefixes);
+    const ExprId taken = exprs_.apply(Op::subtract, exprs_.index(recurrence_.time.index), exprs_.given(steps_.start));
+    const ExprId before = exprs_.plus(exprs_.apply(Op::floor_divide, taken, exprs_.given(steps_.step * length_)), -1);
+    Vector vector;
+    for (const RowArray& array : groups)
+      vector.push_back(array.load({exprs_.apply(Op::floor_divide, before, exprs_.given(group_))}));
+    return monoid_.finish(monoid_.apply(summary_at(prefixes, before), vector));
+  }
+
+ private:
+  std::vector<RowArray> add_arrays(const std::vector<std::int64_t>& shape) {
+    std::vector<RowArray> arrays;
+    for (const DType type : types_) arrays.emplace_back(builder_, recurrence_.rows, type, shape);
+    return arrays;
+  }
+
+  static Monoid::Summary summary_at(const std::vector<RowArray>& arrays, ExprId stretch) {
+    return [&arrays, stretch](ExprId probe, std::size_t k) { return arrays[k].load({probe, stretch}); };
+  }
+
+  ExprId flattened(ExprId outer, std::int64_t count, ExprId inner) {
+    return exprs_.apply(Op::add, exprs_.apply(Op::multiply, outer, exprs_.given(count)), inner);
+  }
+
+  Recurrence begin(std::int64_t steps) {
+    Recurrence made;
+    made.time = {builder_.terms.add_index(steps)};
+    made.rows = recurrence_.rows;
+    return made;
+  }
+
+  ExprId add_row(Recurrence& made, std::int64_t count) {
+    return exprs_.index(made.rows.emplace_back(builder_.terms.add_index(count)));
+  }
+
+  /// A few are taken by one row, which shares what they all need.
+  Vector add_probes(Recurrence& made) {
+    if (monoid_.probes * std::ssize(types_) > builder_.tuning.held_probe_values) return {add_row(made, monoid_.probes)};
+    Vector probes;
+    for (std::int64_t probe = 0; probe < monoid_.probes; ++probe) probes.push_back(exprs_.integer(probe));
+    return probes;
+  }
+
+  Vector hold(Recurrence& made, const Vector& start) {
+    Vector held;
+    for (const ExprId value : start)
+      held.push_back(made.held.emplace_back(Recurrence::Held{new_held(builder_, exprs_[value].type, made.rows), value}).load);
+    return held;
+  }
+
+  static void append(Vector& all, const Vector& more) { all.insert(all.end(), more.begin(), more.end()); }
+
+  void launch(Recurrence made, std::string_view purpose) {
+    if (made.edge.next.empty()) made.edge = made.steady;
+    for (auto* const step : {&made.edge, &made.steady}) step->values = exprs_.shared_first(step->next);
+    drop_unused(exprs_, made);
+    Nest nest(builder_.request, builder_.plan);
+    const ScanConfig config = lower_recurrence(builder_, nest, made, nullptr, builder_.buffers);
+    schedule_serial_rows(builder_, nest, config, made.head, purpose);
+  }
+
+  /// The step as it is at a row's head.
+  Vector take_edge(const Vector& vector) {
+    const Vector state = monoid_.finish(vector);
+    std::map<ExprId, ExprId> values;
+    for (std::size_t k = 0; k < state.size(); ++k) values[recurrence_.held[k].load] = state[k];
+    Rewrite step = replacing(builder_.program, std::move(values));
+    Vector next;
+    for (const ExprId id : recurrence_.edge.next) next.push_back(step(id));
+    return monoid_.lift(next);
+  }
+
+  std::vector<RowArray> summarise() {
+    std::vector<RowArray> summaries = add_arrays({monoid_.probes, groups_ * group_});
+    Recurrence made = begin(length_);
+    made.head = recurrence_.head;
+    const ExprId stretch = add_row(made, count_);
+    const ExprId step = exprs_.index(made.time.index);
+    const ExprId time = flattened(flattened(stretch, length_, step), steps_.step, exprs_.given(steps_.start));
+    Substitution at_time(builder_.program, {{recurrence_.time.index, time}});
+    const ExprId is_first = exprs_.apply(Op::equal, stretch, exprs_.integer(0));
+    const ExprId is_head = exprs_.apply(Op::bit_and, is_first, exprs_.apply(Op::less, step, exprs_.integer(made.head)));
+    const auto choose = [&](ExprId condition, const Vector& chosen, Vector other) {
+      for (std::size_t k = 0; k < other.size(); ++k) other[k] = exprs_.select(condition, chosen[k], other[k]);
+      return other;
+    };
+    Vector start;
+    for (const Recurrence::Held& held : recurrence_.held) start.push_back(held.start);
+    for (const ExprId probe : add_probes(made)) {
+      const Vector held = hold(made, choose(is_first, monoid_.lift(start), monoid_.basis(probe)));
+      const Vector next = monoid_.advance(held);
+      for (const ExprId id : next) made.steady.next.push_back(at_time(id));
+      for (const ExprId id : made.head > 0 ? choose(is_head, take_edge(held), next) : next) made.edge.next.push_back(at_time(id));
+      for (const RowArray& array : summaries) made.stores.push_back(array.store({probe, stretch}, true));
+    }
+    for (auto* const own : {&made.edge, &made.steady}) own->stored = own->next;
+    for (const auto& [load, next] : recurrence_.recent) made.recent.push_back({at_time(load), at_time(next)});
+    launch(std::move(made), "summarise each stretch");
+    return summaries;
+  }
+
+  /// For each stretch, the summary of its group up to its end. Those after the last stretch mean nothing.
+  std::vector<RowArray> compose_in_groups(const std::vector<RowArray>& summaries) {
+    std::vector<RowArray> prefixes = add_arrays({monoid_.probes, groups_ * group_});
+    Recurrence made = begin(group_);
+    const ExprId stretch = flattened(add_row(made, groups_), group_, exprs_.index(made.time.index));
+    for (const ExprId probe : add_probes(made)) {
+      append(made.steady.next, monoid_.apply(summary_at(summaries, stretch), hold(made, monoid_.basis(probe))));
+      for (const RowArray& array : prefixes) made.stores.push_back(array.store({probe, stretch}, false));
+    }
+    made.steady.stored = made.steady.next;
+    launch(std::move(made), "compose the summaries in groups");
+    return prefixes;
+  }
+
+  /// The vector that enters each group.
+  std::vector<RowArray> carry_over_groups(const std::vector<RowArray>& prefixes) {
+    std::vector<RowArray> entering = add_arrays({groups_});
+    Recurrence made = begin(groups_);
+    const ExprId group = exprs_.index(made.time.index);
+    made.steady.stored = hold(made, monoid_.basis(exprs_.integer(0)));
+    made.steady.next = monoid_.apply(summary_at(prefixes, flattened(group, group_, exprs_.given(group_ - 1))), made.steady.stored);
+    for (const RowArray& array : entering) made.stores.push_back(array.store({group}, false));
+    launch(std::move(made), "carry the state over the groups");
+    return entering;
+  }
+
+  PlanBuilder& builder_;
+  Exprs& exprs_ = builder_.program.exprs;
+  const Recurrence& recurrence_;
+  Monoid& monoid_;
+  Steps steps_;
+  std::int64_t count_;  ///< of stretches that are summarised
+  std::int64_t length_;
+  std::int64_t group_;  ///< the stretches in one
+  std::int64_t groups_;
+  std::vector<DType> types_;  ///< of a vector's values
+};
+
+}  // namespace
+
+void start_from_summaries(PlanBuilder& builder, Recurrence& recurrence, Monoid& monoid, std::int64_t count,
+                          std::int64_t length) {
+  Exprs& exprs = builder.program.exprs;
+  const Monoid::Vector entering = Summaries(builder, recurrence, monoid, count, length).entering();
+  const ExprId is_first = exprs.apply(Op::equal, exprs.index(recurrence.time.index),
+                                      exprs.given(builder.request.sizes.steps(recurrence.time).start));
+  for (std::size_t k = 0; k < entering.size(); ++k)
+    recurrence.held[k].start = exprs.select(is_first, recurrence.held[k].start, entering[k]);
+  std::vector<ExprId> first = exprs.shared_first(entering);
+  first.push_back(recurrence.held[0].start);
+  recurrence.held[0].start = exprs.make(Sequence{}, exprs[first.back()].type, first);
+}
+
+}  // namespace ricci
