@@ -241,7 +241,7 @@ struct Schedule {
   Count reach;  ///< steps of a GPU's first warm-up, and then stretches; on a CPU, the stretches that a round may try
   Address<void> records;        ///< by row, then by stretch
   Address<const void> earlier;  ///< those of the round before, on a GPU
-  Address<bool> unsettled;      ///< for each round, whether it has found stretches that do not meet
+  Address<bool> unsettled;      ///< for each round, whether it has found that stretches do not meet
   Address<bool> has_failed;
 };
 

@@ -20,7 +20,7 @@ class Spans {
   }
 
   /// Beside the guess, a pilot starts one stretch later. If the two do not meet soon, the step does not forget its
-  /// start, and the spans are left to `finish`.
+  /// start, and the spans are left to `finish` or to summaries.
   RICCI_FN void run_first() {
     alignas(64) State state;
     enter(state);
@@ -35,6 +35,7 @@ class Spans {
       for (int lane = 0; lane < square; ++lane) met += row_.are_same(Body::save(state, lane), Body::save(pilot, lane));
       forgets = 4 * met >= square;
     }
+    if (!forgets) store_relaxed(body_.schedule.unsettled, true);
     for (; stretch < body_.schedule.span; ++stretch) {
       for (int lane = 0; lane < square; ++lane) record(lane, stretch) = {{}, {}, true};
     }

@@ -191,7 +191,8 @@ class RecurrenceBuilder {
 
   Recurrence::Transition settled(Recurrence::Transition step, std::int64_t latest) {
     const auto settle = [&](ExprId id) -> std::optional<ExprId> {
-      if (exprs_[id].as<Load>() || exprs_[id].as<Reduce>()) return id;
+      const auto is_formula = [&](ExprId subscript) { return exprs_[subscript].formula; };
+      if ((exprs_[id].as<Load>() && all_of(exprs_[id].operands, is_formula)) || exprs_[id].as<Reduce>()) return id;
       const auto truth = timeline_.settle(exprs_[id], latest);
       if (!truth) return std::nullopt;
       recurrence_.head = std::max(recurrence_.head, truth->second);

@@ -96,7 +96,8 @@ std::optional<std::int64_t> extent_indexed_by(const Program& program, Sizes& siz
                                               ExprId held) {
   const std::function<bool(ExprId)> is_it = [&](ExprId id) {
     const Expr& expr = program[id];
-    return id == held || ((expr.as<Convert>() || expr.as<Select>() || expr.as<Sequence>()) && is_it(expr.operands.back()));
+    if (expr.as<Select>()) return is_it(expr.operands[1]) || is_it(expr.operands[2]);
+    return id == held || ((expr.as<Convert>() || expr.as<Sequence>()) && is_it(expr.operands.back()));
   };
   std::optional<std::int64_t> least;
   for (const ExprId next : recurrence.steady.next) {

@@ -173,6 +173,16 @@ void PlanBuilder::begin_block(const BlockHeader& header, std::optional<DeviceFla
   plan.commands.emplace_back(repeat);
 }
 
+void PlanBuilder::add_seldom(DeviceFlag flag, const std::function<void()>& add_commands) {
+  const std::size_t first = plan.commands.size();
+  begin_block({.index = terms.add_index(1), .is_branch = true}, flag);
+  add_commands();
+  end_block();
+  for (Command& command : std::span(plan.commands).subspan(first)) {
+    if (auto* const launch = std::get_if<Launch>(&command)) launch->cost = {};
+  }
+}
+
 void PlanBuilder::end_block() {
   close_repeat(around_.back().first);
   around_.pop_back();

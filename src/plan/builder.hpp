@@ -87,6 +87,8 @@ class PlanBuilder {
   /// Around commands that may have repeats of their own.
   void begin_block(const BlockHeader& header, std::optional<DeviceFlag> condition);
   void end_block();
+  /// Commands that run only if the flag holds, and whose cost is not counted.
+  void add_seldom(DeviceFlag flag, const std::function<void()>& add_commands);
 
   struct Stepped {
     std::size_t level;

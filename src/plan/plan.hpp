@@ -50,6 +50,7 @@ struct Cost {
   double width = 1;       ///< how many threads it can keep busy
   double depth = 1;       ///< the steps that each of those takes in order; a loop under a branch counts once
   bool is_guess = false;  ///< data decide some of its ranges, which are taken to share out the axes that they run along
+  bool is_brief = false;  ///< its steps are those of a stretch or of a group, and so are few beside a row's
   double loop_depth = 1;  ///< the factor of `depth` that is loops inside the body
   std::optional<Obstacle> loop_obstacle{};
 };

@@ -174,13 +174,13 @@ struct Target {
   X(least_scan_rows, 0, 8)              /* the same, at least */ \
   X(staged_run_bytes, 0, 192)           /* of a summary, beyond which stretches are long and not staged */ \
   X(unstaged_packs, 0, 1 << 20)         /* in one of those, at most */ \
-  X(stretched_steps, 1 << 13, 1 << 11)  /* the shortest row that is cut into stretches */ \
+  X(stretched_steps, 1 << 15, 1 << 11)  /* the shortest row that is cut into stretches */ \
   X(stretched_rows, 3, 1 << 10)         /* the most that are */ \
   X(stretch_steps, 272, 64)             /* at least */ \
   X(stretch_threads, 0, 128)            /* on each multiprocessor: one warp for each scheduler */ \
   X(warm_up_steps, 0, 256)              /* before a stretch, in the first round */ \
   X(reach_growth, 0, 8)                 /* of the stretches that a thread goes back, from one round to the next */ \
-  X(wasted_share, 128, 16)              /* one part in this many of a row may be spent on guesses that never meet */ \
+  X(wasted_share, 256, 16)              /* one part in this many of a row may be spent on guesses that never meet */ \
   X(span_steps, 1 << 15, 0)             /* that a lane takes, where there are more than two threads */ \
   X(summary_steps, 2048, 64)            /* in a stretch that is summarised, at least */ \
   X(most_probes, 4, 64)                 /* of a summary, each of which takes the steps again */ \

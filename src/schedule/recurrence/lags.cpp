@@ -31,9 +31,10 @@ class LagFinder {
   LagFinder(PlanBuilder& builder, Loop time) : program_(builder.program), sizes_(builder.request.sizes), time_(time) {}
 
   Lags find(const Region& region) {
-    std::map<ArrayId, std::vector<std::vector<ExprId>>> accesses;
+    std::map<ArrayId, Accesses> writes;
+    for (const Statement* statement : region) writes[statement->array].push_back(statement->subscripts);
+    std::map<ArrayId, Accesses> accesses = writes;
     for (const Statement* statement : region) {
-      accesses[statement->array].push_back(statement->subscripts);
       for (const Use& use : uses_in(program_, *statement)) {
         const auto* const load = program_[use.expr].as<Load>();
         if (load && is_written_in(region, load->array)) accesses[load->array].push_back(program_[use.expr].operands);
@@ -42,9 +43,7 @@ class LagFinder {
     for (const auto& [array, all] : accesses) {
       bool is_known = false;
       for (std::size_t axis = 0; axis < all[0].size() && !is_known; ++axis) {
-        std::set<ExprId> subscripts;
-        for (const std::vector<ExprId>& one : all) subscripts.insert(one[axis]);
-        is_known = add_shifts(subscripts) || add_ring(subscripts);
+        is_known = add_shifts(along(writes[array], axis), along(all, axis)) || add_ring(along(all, axis));
       }
       if (!is_known) lags_.others.insert(array);
     }
@@ -52,6 +51,14 @@ class LagFinder {
   }
 
  private:
+  using Accesses = std::vector<std::vector<ExprId>>;
+
+  static std::set<ExprId> along(const Accesses& accesses, std::size_t axis) {
+    std::set<ExprId> subscripts;
+    for (const std::vector<ExprId>& one : accesses) subscripts.insert(one[axis]);
+    return subscripts;
+  }
+
   /// Its value in the first step, and what each step adds.
   std::optional<std::pair<std::int64_t, std::int64_t>> course_of(ExprId subscript) {
     const auto form = sizes_.affine(subscript);
@@ -63,18 +70,17 @@ class LagFinder {
     return std::pair(form->constant + factor * steps.start, factor * steps.step);
   }
 
-  bool add_shifts(const std::set<ExprId>& subscripts) {
-    const auto first = course_of(*subscripts.begin());
-    std::vector<std::int64_t> starts;
-    for (const ExprId subscript : subscripts) {
-      const auto own = course_of(subscript);
-      if (!first || !own || own->second != first->second || own->second == 0) return false;
-      starts.push_back(own->first);
+  bool add_shifts(const std::set<ExprId>& written, const std::set<ExprId>& all) {
+    std::vector<std::int64_t> lags;
+    for (const ExprId write : written) {
+      for (const ExprId access : all) {
+        const auto one = course_of(write);
+        const auto other = course_of(access);
+        if (!one || !other || one->second != other->second || one->second == 0) return false;
+        if (const std::int64_t gap = one->first - other->first; gap % one->second == 0) lags.push_back(gap / one->second);
+      }
     }
-    for (const std::int64_t one : starts) {
-      for (const std::int64_t other : starts)
-        lags_.add((one - other) % first.value().second == 0 ? std::abs((one - other) / first.value().second) : 0);
-    }
+    for (const std::int64_t lag : lags) lags_.add(std::abs(lag));
     return true;
   }
 

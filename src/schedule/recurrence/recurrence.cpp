@@ -149,27 +149,21 @@ void plan_with_late_faults(PlanBuilder& builder, const Region& region, const Rec
   note_step(builder, recurrence, monoid ? "is " + monoid->description : std::string(guessing));
   const BufferId has_failed = schedule_stretches(builder, recurrence, monoid.get(), {});
 
-  const std::size_t first = builder.plan.commands.size();
   const Table<ArrayId, BufferId> homes = builder.buffers;
-  builder.begin_block({.index = builder.terms.add_index(1), .is_branch = true}, DeviceFlag{has_failed});
-  const bool is_block = builder.program.indices[recurrence.time.index].steps_block;
-  for (const auto& [array, old] : before) {
-    copy_buffer(builder, old, homes[array], {});
-    // A single statement that fails leaves its target as it was.
-    if (!region[0]->block && !builder.defers_faults()) builder.buffers[array] = old;
-  }
-  std::vector<Statement> statements;
-  for (const Statement* statement : region) statements.push_back(*statement);
-  is_block ? plan_rows_in_threads(builder, statements, recurrence.time, find_rows(builder.program, builder.request.sizes, region))
-           : plan_as_written(builder, statements[0], recurrence.rows);
-  builder.end_block();
-  builder.buffers = homes;
-  for (Command& command : std::span(builder.plan.commands).subspan(first)) {
-    if (auto* const launch = std::get_if<Launch>(&command)) {
-      launch->cost = {};
-      launch->purpose = "find the first fault in order, if there is one";
+  builder.add_seldom({has_failed}, [&] {
+    for (const auto& [array, old] : before) {
+      copy_buffer(builder, old, homes[array], "put the old values back, if a step has failed");
+      // A single statement that fails leaves its target as it was.
+      if (!region[0]->block && !builder.defers_faults()) builder.buffers[array] = old;
     }
-  }
+    std::vector<Statement> statements;
+    for (const Statement* statement : region) statements.push_back(*statement);
+    builder.program.indices[recurrence.time.index].steps_block
+        ? plan_rows_in_threads(builder, statements, recurrence.time, find_rows(builder.program, builder.request.sizes, region))
+        : plan_as_written(builder, statements[0], recurrence.rows);
+    builder.last_launch().purpose = "find the first fault in order, if there is one";
+  });
+  builder.buffers = homes;
   builder.await_faults();
 }
 

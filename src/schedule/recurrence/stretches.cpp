@@ -1,5 +1,7 @@
 #include "schedule/recurrence/stretches.hpp"
 
+#include <bit>
+
 #include "graph/extents.hpp"
 #include "lower/step_lowering.hpp"
 #include "schedule/pointwise/copies.hpp"
@@ -33,22 +35,25 @@ Cuts cut_for_gpu(const PlanBuilder& builder, std::int64_t rows, std::int64_t ste
   return {ceil_div(covered, length), length, 1, length, covered};
 }
 
-/// All spans are whole, and fill the lanes. Where summaries end decides a result's bits, so threads have no say in that.
-Cuts cut_for_cpu(const PlanBuilder& builder, std::int64_t rows, std::int64_t steps, const Monoid* monoid) {
+/// Each has a lane of its own, and they fill the lanes.
+Cuts summarised_on_cpu(const PlanBuilder& builder, std::int64_t steps) {
+  const std::int64_t lane_steps = (steps - 1) / kernel::widest_square;
+  const std::int64_t longest = odd_units(std::min(lane_steps / 2, 2 * builder.tuning.summary_steps));
+  std::int64_t length = longest;
+  for (std::int64_t other = longest; 2 * other > longest; other -= 2 * unit)
+    length = lane_steps % other < lane_steps % length ? other : length;
+  const std::int64_t count = lane_steps / length * kernel::widest_square;
+  return {count, length, 1, length, count * length};
+}
+
+/// Spans are long, as each must forget its start, and a pilot's three stretches are a small part of the row.
+Cuts guessed_on_cpu(const PlanBuilder& builder, std::int64_t steps, std::int64_t most_tasks) {
   const Tuning& tuning = builder.tuning;
   const std::int64_t lane_steps = (steps - 1) / kernel::widest_square;
-  if (monoid) {
-    const std::int64_t longest = odd_units(std::min(lane_steps / 2, 2 * tuning.summary_steps));
-    std::int64_t length = longest;
-    for (std::int64_t other = longest; 2 * other > longest; other -= 2 * unit)
-      length = lane_steps % other < lane_steps % length ? other : length;
-    const std::int64_t count = lane_steps / length * kernel::widest_square;
-    return {count, length, 1, length, count * length};
-  }
-  const std::int64_t threads = ceil_div(builder.request.target.multiprocessors, rows);
-  const std::int64_t tasks = std::min(lane_steps / unit, std::clamp<std::int64_t>(lane_steps / tuning.span_steps, std::min<std::int64_t>(threads, 2), threads));
+  const std::int64_t wanted = std::min(most_tasks, std::max<std::int64_t>(2, std::bit_floor(static_cast<std::uint64_t>(lane_steps / tuning.span_steps))));
+  const std::int64_t tasks = std::min(lane_steps / unit, wanted);
   const std::int64_t span_steps = odd_units(lane_steps / tasks);
-  const std::int64_t length = odd_units(std::min(tuning.stretch_steps, span_steps / 4));
+  const std::int64_t length = odd_units(std::min(tuning.stretch_steps, steps / tuning.wasted_share / 2 + unit));
   const std::int64_t span = ceil_div(span_steps, length);
   const std::int64_t spans = tasks * kernel::widest_square;
   return {spans * span, length, span, span_steps, spans * span_steps};
@@ -70,38 +75,54 @@ int record_bytes(const ScanConfig& config) {
   return (2 * config.order + 1) * widest;
 }
 
-class StretchLaunches {
+class Stretches {
  public:
-  StretchLaunches(PlanBuilder& builder, Nest& nest, const skeletons::Stretches& skeleton, const Cuts& cuts, std::int64_t head)
+  Stretches(PlanBuilder& builder, Recurrence recurrence, Monoid* monoid, std::string_view purpose)
       : builder_(builder),
-        nest_(nest),
-        skeleton_(skeleton),
-        cuts_(cuts),
-        rows_(nest.outer_count()),
-        has_failed_(builder.add_scratch(DType::boolean, {})),
-        schedule_{.head = head,
-                  .count = cuts.count,
-                  .length = cuts.length,
-                  .span = cuts.span,
-                  .span_steps = cuts.span_steps,
-                  .covered = cuts.covered,
-                  .round = 0,
-                  .reach = 0,
-                  .records = add_records(),
-                  .earlier = {},
-                  .unsettled = {},
-                  .has_failed = KernelArgument::address(has_failed_)} {}
+        recurrence_(std::move(recurrence)),
+        monoid_(monoid),
+        purpose_(purpose),
+        rows_(fixed_count(builder, recurrence_.rows).value()),
+        steps_(builder.count(recurrence_.time.index)),
+        targets_(builder.buffers) {}
 
-  BufferId add(std::string_view purpose) {
-    builder_.is_gpu() ? add_on_gpu(purpose) : add_on_cpu(purpose);
-    builder_.add_finish(rows_, "run the stretches that still do not meet again, in order").reschedule(schedule_);
+  BufferId add() {
+    // A stretch may run twice.
+    for (const Recurrence::Store& store : recurrence_.stores) {
+      const BufferId home = targets_[store.array];
+      if (!store.once && recurrence_.rereads.contains(store.array) && builder_.buffers[store.array] == home)
+        builder_.buffers[store.array] = snapshot(builder_, home, builder_.plan.buffers[home].type, "keep the old values");
+    }
+    builder_.is_gpu() ? add_on_gpu() : add_on_cpu();
+    for (const Recurrence::Store& store : recurrence_.stores) builder_.buffers[store.array] = targets_[store.array];
     return has_failed_;
   }
 
  private:
-  KernelArgument add_records() {
-    return KernelArgument::address(builder_.add_scratch(DType::uint8, {rows_ * cuts_.count * skeleton_.record_bytes}));
+  /// Without a monoid, the stretches start from guesses.
+  skeletons::Stretches lower(Nest& nest, const Cuts& cuts, Monoid* monoid) {
+    Recurrence recurrence = recurrence_;
+    if (monoid) start_from_summaries(builder_, recurrence, *monoid, cuts.count, cuts.length);
+    const bool can_fail = recurrence.edge.fails.has_value();
+    if (can_fail) hold_faults(builder_, recurrence);
+    const ScanConfig config = lower_recurrence(builder_, nest, recurrence, nullptr, targets_);
+    all_record_bytes_ = rows_ * cuts.count * record_bytes(config);
+    schedule_ = {.head = recurrence.head,
+                 .count = cuts.count,
+                 .length = cuts.length,
+                 .span = cuts.span,
+                 .span_steps = cuts.span_steps,
+                 .covered = cuts.covered,
+                 .round = 0,
+                 .reach = 0,
+                 .records = add_records(),
+                 .earlier = {},
+                 .unsettled = {},
+                 .has_failed = KernelArgument::address(has_failed_)};
+    return {config, !monoid, !monoid || monoid->is_exact, can_fail, record_bytes(config)};
   }
+
+  KernelArgument add_records() { return KernelArgument::address(builder_.add_scratch(DType::uint8, {all_record_bytes_})); }
 
   void add_round(std::int64_t round, std::int64_t tasks) {
     schedule_.round = round;
@@ -110,72 +131,84 @@ class StretchLaunches {
     launch.reschedule(schedule_);
   }
 
-  void add_on_cpu(std::string_view purpose) {
-    nest_.put_lanes_on_inner();
-    schedule_.reach = std::max<std::int64_t>(2, cuts_.covered / builder_.tuning.wasted_share / cuts_.length);
-    const std::int64_t tasks = rows_ * cuts_.count / cuts_.span / kernel::widest_square;
-    builder_.add(nest_.launch(skeleton_, schedule_, tasks), purpose);
-    if (skeleton_.guesses) add_round(1, tasks);
+  Launch& add_finish() { return builder_.add_finish(rows_, "run those that still do not meet again, in order"); }
+
+  /// Guesses come first, as they take each step only once. Summaries are for a step that does not forget its start.
+  void add_on_cpu() {
+    // Whether summaries are used decides a result's bits, so then the threads have no say.
+    const bool is_exact = !monoid_ || monoid_->is_exact;
+    const Cuts cuts = guessed_on_cpu(builder_, steps_, is_exact ? ceil_div(builder_.request.target.multiprocessors, rows_) : endless);
+    Nest nest(builder_.request, builder_.plan);
+    const skeletons::Stretches skeleton = lower(nest, cuts, nullptr);
+    nest.put_lanes_on_inner();
+    const BufferId remembers = builder_.add_scratch(DType::boolean, {});
+    builder_.clear(remembers);
+    schedule_.unsettled = KernelArgument::address(remembers);
+    schedule_.reach = std::max<std::int64_t>(2, steps_ / builder_.tuning.wasted_share / cuts.length);
+    const std::int64_t tasks = rows_ * cuts.count / cuts.span / kernel::widest_square;
+    builder_.add(nest.launch(skeleton, schedule_, tasks), purpose_);
+    add_round(1, tasks);
+    if (!monoid_) return void(add_finish());
+
+    Launch finish = builder_.last_launch();
+    builder_.add_seldom({remembers, false}, [&] {
+      finish.entry = "finish";
+      finish.tasks = rows_;
+      builder_.add(std::move(finish), "run those that still do not meet again, in order");
+    });
+    builder_.add_seldom({remembers}, [&] {
+      const Cuts summarised = summarised_on_cpu(builder_, steps_);
+      Nest replay(builder_.request, builder_.plan);
+      const skeletons::Stretches own = lower(replay, summarised, monoid_);
+      replay.put_lanes_on_inner();
+      builder_.add(replay.launch(own, schedule_, rows_ * summarised.count / kernel::widest_square),
+                   "run from those summaries, if the step has not forgotten the guesses");
+      add_finish();
+    });
   }
 
-  void add_on_gpu(std::string_view purpose) {
+  void add_on_gpu() {
     const Tuning& tuning = builder_.tuning;
-    Traversal& traversal = nest_.routine.traversal;
-    traversal.lanes = nest_.lanes_are_inner() ? nest_.aligned_lanes(false) : 1;
-    traversal.packs = nest_.weight() > tuning.light_weight ? 1 : 2;
+    const Cuts cuts = cut_for_gpu(builder_, rows_, steps_, monoid_);
+    Nest nest(builder_.request, builder_.plan);
+    const skeletons::Stretches skeleton = lower(nest, cuts, monoid_);
+    Traversal& traversal = nest.routine.traversal;
+    traversal.lanes = nest.lanes_are_inner() ? nest.aligned_lanes(false) : 1;
+    traversal.packs = nest.weight() > tuning.light_weight ? 1 : 2;
     traversal.threads = static_cast<int>(tuning.stretch_threads);
-    const std::int64_t tasks = ceil_div(rows_ * cuts_.count, tuning.stretch_threads);
-    schedule_.reach = std::min(cuts_.length, round_up(tuning.warm_up_steps, unit));
+    const std::int64_t tasks = ceil_div(rows_ * cuts.count, tuning.stretch_threads);
+    schedule_.reach = std::min(cuts.length, round_up(tuning.warm_up_steps, unit));
     schedule_.unsettled = KernelArgument::address(builder_.add_scratch(DType::boolean, {kernel::stretches::most_rounds}));
-    builder_.add(nest_.launch(skeleton_, schedule_, tasks), purpose);
+    builder_.add(nest.launch(skeleton, schedule_, tasks), purpose_);
 
-    std::int64_t left = skeleton_.guesses ? cuts_.count / tuning.wasted_share : 0;
-    std::array records = {KernelArgument(schedule_.records), left > 0 ? add_records() : KernelArgument{}};
+    std::int64_t left = monoid_ ? 0 : cuts.count / tuning.wasted_share;
+    if (left > 0) schedule_.earlier = add_records();
     for (std::int64_t round = 1, reach = 1; left > 0 && round < kernel::stretches::most_rounds; ++round) {
       reach = std::min(left, reach * tuning.reach_growth);
       left -= reach;
-      std::swap(records[0], records[1]);
+      std::swap(schedule_.records, schedule_.earlier);
       schedule_.reach = reach;
-      schedule_.records = records[0];
-      schedule_.earlier = records[1];
       add_round(round, tasks);
     }
+    add_finish().shared_bytes = sizeof(int);
   }
 
   PlanBuilder& builder_;
-  Nest& nest_;
-  skeletons::Stretches skeleton_;
-  Cuts cuts_;
+  Recurrence recurrence_;
+  Monoid* monoid_;
+  std::string_view purpose_;
   std::int64_t rows_;
-  BufferId has_failed_;
-  kernel::stretches::Schedule schedule_;
+  std::int64_t steps_;
+  Table<ArrayId, BufferId> targets_;
+  BufferId has_failed_ = builder_.add_scratch(DType::boolean, {});
+  std::int64_t all_record_bytes_ = 0;
+  kernel::stretches::Schedule schedule_{};
 };
 
 }  // namespace
 
-BufferId schedule_stretches(PlanBuilder& builder, Recurrence recurrence, Monoid* monoid, std::string_view purpose) {
-  const Cuts cuts = (builder.is_gpu() ? cut_for_gpu : cut_for_cpu)(builder, fixed_count(builder, recurrence.rows).value(),
-                                                                 builder.count(recurrence.time.index), monoid);
-  if (monoid) start_from_summaries(builder, recurrence, *monoid, cuts.count, cuts.length);
-  const bool can_fail = recurrence.edge.fails.has_value();
-  if (can_fail) hold_faults(builder, recurrence);
-
-  // A stretch may run twice.
-  std::map<ArrayId, BufferId> homes;
-  for (const Recurrence::Store& store : recurrence.stores) {
-    if (!store.once && recurrence.rereads.contains(store.array)) homes[store.array] = builder.buffers[store.array];
-  }
-  const Table<ArrayId, BufferId> targets = builder.buffers;
-  for (const auto& [array, home] : homes)
-    builder.buffers[array] = snapshot(builder, home, builder.plan.buffers[home].type, "keep the old values");
-  Nest nest(builder.request, builder.plan);
-  const ScanConfig config = lower_recurrence(builder, nest, recurrence, nullptr, targets);
-  builder.buffers = targets;
-
-  const skeletons::Stretches skeleton{config, !monoid, !monoid || monoid->is_exact, can_fail, record_bytes(config)};
-  const BufferId has_failed = StretchLaunches(builder, nest, skeleton, cuts, recurrence.head).add(purpose);
-  if (builder.is_gpu()) builder.last_launch().shared_bytes = sizeof(int);
-  return has_failed;
+BufferId schedule_stretches(PlanBuilder& builder, const Recurrence& recurrence, Monoid* monoid, std::string_view purpose) {
+  return Stretches(builder, recurrence, monoid, purpose).add();
 }
 
 }  // namespace ricci

@@ -90,6 +90,7 @@ class Summaries {
     Nest nest(builder_.request, builder_.plan);
     const ScanConfig config = lower_recurrence(builder_, nest, made, nullptr, builder_.buffers);
     schedule_serial_rows(builder_, nest, config, made.head, purpose);
+    builder_.last_launch().cost.is_brief = true;
   }
 
   /// The step as it is at a row's head.
