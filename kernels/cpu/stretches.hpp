@@ -28,9 +28,10 @@ class Spans {
     bool forgets = !Body::guesses;
     i64 stretch = 0;
     for (; stretch < body_.schedule.span && (forgets || stretch < body_.schedule.reach); ++stretch) {
+      const bool is_piloted = !forgets && stretch > 0;
+      if (is_piloted) walk(stretch, pilot, false);
       take(stretch, state);
-      if (forgets || stretch == 0) continue;
-      walk(stretch, pilot, false);
+      if (!is_piloted) continue;
       int met = 0;
       for (int lane = 0; lane < square; ++lane) met += row_.are_same(Body::save(state, lane), Body::save(pilot, lane));
       forgets = 4 * met >= square;
@@ -92,11 +93,31 @@ class Spans {
     }
   }
 
-  /// Only local variables stay in registers.
-  RICCI_APART void walk(i64 stretch, State& given, bool stores) {
+  /// What it need not store, it may.
+  RICCI_FN void walk(i64 stretch, State& state, bool stores) {
+    const i64 begin = stretch * body_.schedule.length;
+    const i64 end = lesser(begin + body_.schedule.length, body_.schedule.span_steps);
+    if constexpr (Body::lockstep) {
+      walk_together(begin, end, state, stores);
+    } else {
+      for (int lane = 0; lane < square; ++lane) walk_lane(lockstep_.at(lane, begin), end - begin, state, lane);
+    }
+    poll();
+  }
+
+  RICCI_APART void walk_lane(typename Body::Point at, i64 steps, State& all, int lane) const {
     const Body body = body_;
-    const i64 begin = stretch * body.schedule.length;
-    const i64 end = lesser(begin + body.schedule.length, body.schedule.span_steps);
+    typename Body::template State<1> own;
+    Body::restore(Body::save(all, lane), own, 0);
+    body.recall(at, own, 0);
+    walk_alone(body, at, at[time], at[time] + steps, own);
+    Body::restore(Body::save(own, 0), all, lane);
+    Body::note_failure(all, lane, Body::has_failed(own, 0));
+  }
+
+  /// Only local variables stay in registers.
+  RICCI_APART void walk_together(i64 begin, i64 end, State& given, bool stores) {
+    const Body body = body_;
     alignas(64) State state = given;
     RICCI_NO_UNROLL
     for (int lane = 0; lane < square; ++lane) body.recall(lockstep_.at(lane, begin), state, lane);
@@ -118,7 +139,6 @@ class Spans {
       if (stores) lockstep_.write(first, square, square);
     }
     given = state;
-    poll();
   }
 
   const Body& body_;

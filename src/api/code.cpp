@@ -47,12 +47,15 @@ void* load(const Launch& launch, Runtime& runtime) {
 
 }  // namespace
 
-std::vector<void*> entries_of(const std::vector<Command>& steps, Runtime& runtime) {
+std::vector<void*> entries_of(std::span<const Command> steps, Runtime& runtime) {
   std::vector<void**> slots;
   std::vector<std::pair<const Launch*, void**>> missing;
+  std::size_t left_until = 0;
   std::unique_lock lock(tables_mutex());
   for (const Command& step : steps) {
-    const auto* const launch = std::get_if<Launch>(&step);
+    const auto* const repeat = std::get_if<Repeat>(&step);
+    if (repeat && repeat->is_seldom && !runtime.target().is_gpu()) left_until = std::max(left_until, slots.size() + 1 + repeat->length);
+    const auto* const launch = slots.size() < left_until ? nullptr : std::get_if<Launch>(&step);
     void** const slot = launch ? &loaded(*launch, runtime) : nullptr;
     if (launch && *slot == nullptr && !contains(slots, slot)) missing.emplace_back(launch, slot);
     slots.push_back(slot);

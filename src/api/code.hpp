@@ -5,7 +5,8 @@
 
 namespace ricci {
 
-/// For each step that is a launch, its compiled entry point. Those that the process lacks compile side by side.
-[[nodiscard]] std::vector<void*> entries_of(const std::vector<Command>& steps, Runtime& runtime);
+/// For each step that is a launch, its compiled entry point. Those that the process lacks compile side by side. A CPU's
+/// seldom ones are left out.
+[[nodiscard]] std::vector<void*> entries_of(std::span<const Command> steps, Runtime& runtime);
 
 }  // namespace ricci

@@ -64,8 +64,8 @@ Executable::Executable(Plan plan, Runtime& runtime, const std::shared_ptr<const 
   // A GPU's launch blocks while its queue is full, and what empties that may need the caller.
   is_brief_ = is_brief_ && !gpu;
   entries_ = entries_of(plan_.commands, runtime);
-  for (Command& step : plan_.commands) {
-    if (auto* const launch = std::get_if<Launch>(&step)) launch->routine.functions = {};
+  for (std::size_t k = 0; k < entries_.size(); ++k) {
+    if (entries_[k] != nullptr) std::get<Launch>(plan_.commands[k]).routine.functions = {};
   }
   if (deferred && !plan_.sites.empty()) tag_ = register_deferred(runtime, checked, plan_.sites);
 }
@@ -166,6 +166,9 @@ void Executable::run_steps(std::size_t first, std::size_t end, Frame& frame) con
     }
     return 0;
   };
+  const auto entry_of = [&](std::size_t k) {
+    return entries_[k] != nullptr ? entries_[k] : entries_of({&plan_.commands[k], 1}, runtime_)[0];
+  };
   const auto value_of = [&](const KernelArgument& word) {
     std::uint64_t value = base_of(word) + word.value;
     for (std::size_t level = 0; level < frame.levels; ++level)
@@ -178,9 +181,9 @@ void Executable::run_steps(std::size_t first, std::size_t end, Frame& frame) con
                      frame.words.clear();
                      for (const KernelArgument& word : launch.arguments) frame.words.push_back(value_of(word));
                      Grid grid{launch.tasks, launch.routine.traversal.threads, launch.shared_bytes, launch.is_chained};
-                     void* const entry = entries_[k];
+                     void* const entry = entry_of(k);
                      if (launch.interleaves) {
-                       grid.next_entry = entries_[++k];
+                       grid.next_entry = entry_of(++k);
                        grid.next_arguments = frame.words.size();
                        for (const KernelArgument& word : std::get<Launch>(plan_.commands[k]).arguments)
                          frame.words.push_back(value_of(word));

@@ -193,7 +193,9 @@ std::string snapshots(const skeletons::Stretches& skeleton) {
                 set, " }\n  template <class Test> RICCI_FN static bool all_values(const Snapshot& a, const Snapshot& b, ",
                 "const Snapshot& c, Test test) { return true", tests,
                 "; }\n  template <int N> RICCI_FN static bool has_failed(const State<N>& state, int slot) { return ",
-                skeleton.can_fail ? concat("state.m", recurrence.order, "[slot]") : "false", "; }\n");
+                skeleton.can_fail ? concat("state.m", recurrence.order, "[slot]") : "false",
+                "; }\n  template <int N> RICCI_FN static void note_failure(State<N>& state, int slot, bool failed) { ",
+                skeleton.can_fail ? concat("state.m", recurrence.order, "[slot] = failed; ") : "", "}\n");
 }
 
 std::string state(const ScanConfig& recurrence) {

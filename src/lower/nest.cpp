@@ -211,6 +211,12 @@ bool Nest::has_loops() const {
   });
 }
 
+bool Nest::reads_anywhere() const {
+  return any_of(routine.functions, [](const Function& function) {
+    return is_main(function) && any_of(function.body, [](const Instruction& one) { return one.code == Code::load; });
+  });
+}
+
 void Nest::vectorize(std::int64_t packs, std::int64_t most_lanes) {
   Traversal& traversal = routine.traversal;
   const Tuning& tuning = request_.tuning;

@@ -109,6 +109,8 @@ class Nest {
   [[nodiscard]] bool has_loops() const;
   /// Whether it reads single elements that data choose.
   [[nodiscard]] bool gathers() const { return gathers_; }
+  /// The same for any that are not at an affine place.
+  [[nodiscard]] bool reads_anywhere() const;
   void note_gather() { gathers_ = true; }
   /// The cost of one iteration, over `budget::weight_cost`.
   [[nodiscard]] std::int64_t weight() const;

@@ -27,15 +27,20 @@ class Monoid {
   /// One steady step.
   virtual Vector advance(const Vector& vector) = 0;
   virtual Vector apply(const Summary& summary, const Vector& vector) = 0;
+  /// With `warms_up`, a stretch's probe: what this makes of a vector that has taken the steps before that stretch.
+  virtual Vector probe_from(const Vector& warmed) { return warmed; }
 
   std::string description;  ///< for `explain`
   std::int64_t probes = 0;
   bool is_exact = false;  ///< where a summary is right, it has the loop's own bits
+  bool never_forgets = false;  ///< a guess of the state stays wrong
+  bool warms_up = false;
 };
 
 struct MonoidOptions {
   std::int64_t most_probes = 0;
   bool regroups = false;
+  bool may_warm_up = false;  ///< in place of more probes
 };
 
 /// Null if the step is in none. What it finds may be wrong for some data, such as a start that no step would give, or
@@ -50,7 +55,8 @@ struct MonoidOptions {
                                                  std::int64_t most_states);
 /// Ratios of linear functions with one denominator. A summary is a matrix on homogeneous coordinates.
 [[nodiscard]] std::unique_ptr<Monoid> find_projective(Program& program, const Recurrence& recurrence);
-/// Steps that are linear over max-plus, min-plus, log-sum-exp or max-times. A summary is a matrix.
-[[nodiscard]] std::unique_ptr<Monoid> find_semiring(Program& program, const Recurrence& recurrence);
+/// Steps that are linear over max-plus, min-plus, log-sum-exp or max-times. A summary is a matrix. The product
+/// of many soon has rank one (Maleki, Musuvathi and Mytkowicz, 2014), so one probe that has warmed up can stand for more.
+[[nodiscard]] std::unique_ptr<Monoid> find_semiring(Program& program, const Recurrence& recurrence, const MonoidOptions& options);
 
 }  // namespace ricci

@@ -32,10 +32,13 @@ class SemiringMatrices final : public Monoid {
         unit_(exprs_.literal(semiring.times == Op::multiply ? 1.0 : 0.0, type_)) {}
 
   /// Returns whether the step is one of these.
-  bool find() {
+  bool find(const MonoidOptions& options) {
     advance(lift(state_));
     probes = std::ssize(state_) + (has_constants_ ? 1 : 0);
     is_exact = is_integer(own_);
+    never_forgets = !has_constants_;
+    warms_up = never_forgets && options.may_warm_up && probes > options.most_probes;
+    if (warms_up) probes = 1;
     description = concat("linear over ", semiring_.name, state_.size() > 1 ? concat(" in ", state_.size(), " values") : "");
     return fits_;
   }
@@ -72,16 +75,29 @@ class SemiringMatrices final : public Monoid {
 
   Vector apply(const Summary& summary, const Vector& vector) override {
     Vector next(vector.size(), absent_);
+    const Vector weights = warms_up ? Vector{total(vector)} : vector;
     for (std::size_t k = 0; k < next.size(); ++k) {
       for (std::int64_t probe = 0; probe < probes; ++probe) {
         const ExprId factor = summary(exprs_.integer(probe), k);
-        next[k] = plus(next[k], unless_absent(factor, times(vector[probe], factor)));
+        next[k] = plus(next[k], unless_absent(factor, times(weights[probe], factor)));
       }
     }
     return next;
   }
 
+  Vector probe_from(const Vector& warmed) override {
+    Vector probe = warmed;
+    for (std::size_t k = 0; k < state_.size(); ++k) probe[k] = times(warmed[k], total(warmed), true);
+    return probe;
+  }
+
  private:
+  ExprId total(const Vector& vector) {
+    ExprId all = absent_;
+    for (std::size_t k = 0; k < state_.size(); ++k) all = plus(all, vector[k]);
+    return all;
+  }
+
   ExprId plus(ExprId a, ExprId b) { return a == absent_ ? b : b == absent_ ? a : exprs_.apply(semiring_.plus, a, b); }
 
   ExprId unless_absent(ExprId term, ExprId value) {
@@ -188,14 +204,14 @@ class SemiringMatrices final : public Monoid {
 
 }  // namespace
 
-std::unique_ptr<Monoid> find_semiring(Program& program, const Recurrence& recurrence) {
+std::unique_ptr<Monoid> find_semiring(Program& program, const Recurrence& recurrence, const MonoidOptions& options) {
   constexpr std::array semirings = {Semiring{Op::max, Op::add, "max-plus"}, Semiring{Op::min, Op::add, "min-plus"},
                                     Semiring{Op::logaddexp, Op::add, "log-sum-exp"},
                                     Semiring{Op::max, Op::multiply, "max-times"}};
   const bool is_integral = is_integer(program[recurrence.held[0].load].type);
   for (const Semiring& semiring : std::span(semirings).first(is_integral ? 2 : semirings.size())) {
     auto matrices = std::make_unique<SemiringMatrices>(program, recurrence, semiring);
-    if (matrices->find()) return matrices;
+    if (matrices->find(options)) return matrices;
   }
   return nullptr;
 }

@@ -175,7 +175,8 @@ void PlanBuilder::begin_block(const BlockHeader& header, std::optional<DeviceFla
 
 void PlanBuilder::add_seldom(DeviceFlag flag, const std::function<void()>& add_commands) {
   const std::size_t first = plan.commands.size();
-  begin_block({.index = terms.add_index(1), .is_branch = true}, flag);
+  begin_branch(flag);
+  std::get<Repeat>(plan.commands[first]).is_seldom = true;
   add_commands();
   end_block();
   for (Command& command : std::span(plan.commands).subspan(first)) {

@@ -86,6 +86,7 @@ class PlanBuilder {
   [[nodiscard]] std::size_t loops_around() const;
   /// Around commands that may have repeats of their own.
   void begin_block(const BlockHeader& header, std::optional<DeviceFlag> condition);
+  void begin_branch(DeviceFlag flag) { begin_block({.index = terms.add_index(1), .is_branch = true}, flag); }
   void end_block();
   /// Commands that run only if the flag holds, and whose cost is not counted.
   void add_seldom(DeviceFlag flag, const std::function<void()>& add_commands);

@@ -128,6 +128,7 @@ struct Repeat {
   std::size_t length = 0;
   std::optional<std::size_t> level{};  ///< of its steps in a `PerStep`; none for a branch
   std::optional<DeviceFlag> condition{};
+  bool is_seldom = false;  ///< so a CPU compiles its launches only once it comes to them
 };
 using Command = std::variant<Launch, Multiply, Clear, Mark, Await, Repeat>;
 

@@ -193,7 +193,8 @@ struct Stretches {
   bool is_exact = false;  ///< they must meet bit for bit
   bool can_fail = false;  ///< the value after the held ones says whether a step has
   int record_bytes = 0;   ///< the room that the plan leaves for each
-  RICCI_CONSTANTS(Stretches, guesses, is_exact, can_fail, record_bytes)
+  bool lockstep = false;  ///< a CPU's lanes take each step together
+  RICCI_CONSTANTS(Stretches, guesses, is_exact, can_fail, record_bytes, lockstep)
 };
 
 struct SerialRows {

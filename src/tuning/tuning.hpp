@@ -178,7 +178,7 @@ struct Target {
   X(stretched_rows, 3, 1 << 10)         /* the most that are */ \
   X(stretch_steps, 272, 64)             /* at least */ \
   X(stretch_threads, 0, 128)            /* on each multiprocessor: one warp for each scheduler */ \
-  X(warm_up_steps, 0, 256)              /* before a stretch, in the first round */ \
+  X(warm_up_steps, 512, 256)             /* before a stretch, for a first guess or a probe */ \
   X(reach_growth, 0, 8)                 /* of the stretches that a thread goes back, from one round to the next */ \
   X(wasted_share, 256, 16)              /* one part in this many of a row may be spent on guesses that never meet */ \
   X(span_steps, 1 << 15, 0)             /* that a lane takes, where there are more than two threads */ \

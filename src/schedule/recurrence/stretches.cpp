@@ -13,6 +13,8 @@ namespace {
 
 using kernel::stretches::unit;
 
+constexpr std::string_view finishing = "run those that still do not meet again, in order";
+
 /// With an odd number of units in each, stretches do not compete for the same sets of a cache.
 std::int64_t odd_units(std::int64_t most_steps) { return (std::max<std::int64_t>(most_steps / unit - 1, 0) | 1) * unit; }
 
@@ -131,16 +133,23 @@ class Stretches {
     launch.reschedule(schedule_);
   }
 
-  Launch& add_finish() { return builder_.add_finish(rows_, "run those that still do not meet again, in order"); }
+  Launch& add_finish() { return builder_.add_finish(rows_, finishing); }
+
+  /// In lockstep, branches that do not become vectors would be mispredicted.
+  static skeletons::Stretches for_cpu(Nest& nest, skeletons::Stretches skeleton) {
+    nest.put_lanes_on_inner();
+    skeleton.lockstep = !nest.has_loops() && (nest.is_light() || !nest.reads_anywhere());
+    return skeleton;
+  }
 
   /// Guesses come first, as they take each step only once. Summaries are for a step that does not forget its start.
   void add_on_cpu() {
+    if (monoid_ && monoid_->never_forgets) return add_summarised(purpose_);
     // Whether summaries are used decides a result's bits, so then the threads have no say.
     const bool is_exact = !monoid_ || monoid_->is_exact;
     const Cuts cuts = guessed_on_cpu(builder_, steps_, is_exact ? ceil_div(builder_.request.target.multiprocessors, rows_) : endless);
     Nest nest(builder_.request, builder_.plan);
-    const skeletons::Stretches skeleton = lower(nest, cuts, nullptr);
-    nest.put_lanes_on_inner();
+    const skeletons::Stretches skeleton = for_cpu(nest, lower(nest, cuts, nullptr));
     const BufferId remembers = builder_.add_scratch(DType::boolean, {});
     builder_.clear(remembers);
     schedule_.unsettled = KernelArgument::address(remembers);
@@ -151,20 +160,20 @@ class Stretches {
     if (!monoid_) return void(add_finish());
 
     Launch finish = builder_.last_launch();
-    builder_.add_seldom({remembers, false}, [&] {
-      finish.entry = "finish";
-      finish.tasks = rows_;
-      builder_.add(std::move(finish), "run those that still do not meet again, in order");
-    });
-    builder_.add_seldom({remembers}, [&] {
-      const Cuts summarised = summarised_on_cpu(builder_, steps_);
-      Nest replay(builder_.request, builder_.plan);
-      const skeletons::Stretches own = lower(replay, summarised, monoid_);
-      replay.put_lanes_on_inner();
-      builder_.add(replay.launch(own, schedule_, rows_ * summarised.count / kernel::widest_square),
-                   "run from those summaries, if the step has not forgotten the guesses");
-      add_finish();
-    });
+    finish.entry = "finish";
+    finish.tasks = rows_;
+    builder_.begin_branch({remembers, false});
+    builder_.add(std::move(finish), finishing);
+    builder_.end_block();
+    builder_.add_seldom({remembers}, [&] { add_summarised("run from those summaries, if the step has not forgotten the guesses"); });
+  }
+
+  void add_summarised(std::string_view purpose) {
+    const Cuts cuts = summarised_on_cpu(builder_, steps_);
+    Nest nest(builder_.request, builder_.plan);
+    const skeletons::Stretches skeleton = for_cpu(nest, lower(nest, cuts, monoid_));
+    builder_.add(nest.launch(skeleton, schedule_, rows_ * cuts.count / kernel::widest_square), purpose);
+    add_finish();
   }
 
   void add_on_gpu() {

@@ -104,33 +104,54 @@ class Summaries {
     return monoid_.lift(next);
   }
 
-  std::vector<RowArray> summarise() {
-    std::vector<RowArray> summaries = add_arrays({monoid_.probes, groups_ * group_});
-    Recurrence made = begin(length_);
-    made.head = recurrence_.head;
+  Vector choose(ExprId condition, const Vector& chosen, Vector other) {
+    for (std::size_t k = 0; k < other.size(); ++k) other[k] = exprs_.select(condition, chosen[k], other[k]);
+    return other;
+  }
+
+  /// What the last `steps` of each stretch make of each probe's start.
+  std::vector<RowArray> advance(std::int64_t steps, const std::function<Vector(ExprId stretch, ExprId probe)>& start_of,
+                                std::string_view purpose) {
+    std::vector<RowArray> results = add_arrays({monoid_.probes, groups_ * group_});
+    Recurrence made = begin(steps);
+    made.head = std::max<std::int64_t>(0, recurrence_.head - (length_ - steps));
     const ExprId stretch = add_row(made, count_);
     const ExprId step = exprs_.index(made.time.index);
-    const ExprId time = flattened(flattened(stretch, length_, step), steps_.step, exprs_.given(steps_.start));
+    const ExprId time = flattened(flattened(stretch, length_, step), steps_.step, exprs_.given(steps_.at(length_ - steps)));
     Substitution at_time(builder_.program, {{recurrence_.time.index, time}});
-    const ExprId is_first = exprs_.apply(Op::equal, stretch, exprs_.integer(0));
-    const ExprId is_head = exprs_.apply(Op::bit_and, is_first, exprs_.apply(Op::less, step, exprs_.integer(made.head)));
-    const auto choose = [&](ExprId condition, const Vector& chosen, Vector other) {
-      for (std::size_t k = 0; k < other.size(); ++k) other[k] = exprs_.select(condition, chosen[k], other[k]);
-      return other;
-    };
-    Vector start;
-    for (const Recurrence::Held& held : recurrence_.held) start.push_back(held.start);
+    const ExprId is_head = exprs_.apply(Op::bit_and, is_first(stretch), exprs_.apply(Op::less, step, exprs_.integer(made.head)));
     for (const ExprId probe : add_probes(made)) {
-      const Vector held = hold(made, choose(is_first, monoid_.lift(start), monoid_.basis(probe)));
+      const Vector held = hold(made, start_of(stretch, probe));
       const Vector next = monoid_.advance(held);
       for (const ExprId id : next) made.steady.next.push_back(at_time(id));
       for (const ExprId id : made.head > 0 ? choose(is_head, take_edge(held), next) : next) made.edge.next.push_back(at_time(id));
-      for (const RowArray& array : summaries) made.stores.push_back(array.store({probe, stretch}, true));
+      for (const RowArray& array : results) made.stores.push_back(array.store({probe, stretch}, true));
     }
     for (auto* const own : {&made.edge, &made.steady}) own->stored = own->next;
     for (const auto& [load, next] : recurrence_.recent) made.recent.push_back({at_time(load), at_time(next)});
-    launch(std::move(made), "summarise each stretch");
-    return summaries;
+    launch(std::move(made), purpose);
+    return results;
+  }
+
+  ExprId is_first(ExprId stretch) { return exprs_.apply(Op::equal, stretch, exprs_.integer(0)); }
+
+  std::vector<RowArray> summarise() {
+    Vector start;
+    Vector ones;
+    for (const Recurrence::Held& held : recurrence_.held) {
+      start.push_back(held.start);
+      ones.push_back(exprs_.literal(true, exprs_[held.load].type));
+    }
+    const auto any_state = [&](ExprId /*stretch*/, ExprId /*probe*/) { return monoid_.lift(ones); };
+    const std::vector<RowArray> warmed =
+        monoid_.warms_up ? advance(std::min(length_, builder_.tuning.warm_up_steps), any_state, "warm a probe up before each stretch")
+                         : std::vector<RowArray>{};
+    const auto start_of = [&](ExprId stretch, ExprId probe) {
+      Vector before;
+      for (const RowArray& array : warmed) before.push_back(array.load({probe, exprs_.plus(stretch, -1)}));
+      return choose(is_first(stretch), monoid_.lift(start), monoid_.warms_up ? monoid_.probe_from(before) : monoid_.basis(probe));
+    };
+    return advance(length_, start_of, "summarise each stretch");
   }
 
   /// For each stretch, the summary of its group up to its end. Those after the last stretch mean nothing.
