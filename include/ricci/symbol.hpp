@@ -169,6 +169,9 @@ RICCI_OF_2(pow) RICCI_OF_2(floor_div) RICCI_OF_2(mod) RICCI_OF_2(bit_xor) RICCI_
   [[nodiscard]] const Symbol name(const Indices& indices, const Symbol& body, const Symbol& filter);
 RICCI_REDUCTION(sum) RICCI_REDUCTION(prod) RICCI_REDUCTION(min_over) RICCI_REDUCTION(max_over) RICCI_REDUCTION(mean)
 RICCI_REDUCTION(any) RICCI_REDUCTION(all) RICCI_REDUCTION(argmin) RICCI_REDUCTION(argmax) RICCI_REDUCTION(logsumexp)
+RICCI_REDUCTION(variance) RICCI_REDUCTION(standard_deviation) RICCI_REDUCTION(first_of) RICCI_REDUCTION(last_of)
+// With `ddof=1`.
+RICCI_REDUCTION(sample_variance) RICCI_REDUCTION(sample_standard_deviation)
 #undef RICCI_REDUCTION
 
 /// Only the chosen branch counts: the other raises nothing.

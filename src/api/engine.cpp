@@ -218,7 +218,7 @@ void Engine::with_call(std::span<const Argument> arguments, Caller& caller, Work
 
 template <class Use>
 std::shared_ptr<const Checked> Engine::with_request(const Call& call, bool deferred, StepCounts& counts, Use use,
-                                                    std::optional<DeviceKind> device) const {
+                                                    std::optional<DeviceKind> device, bool slides) const {
   const Paused paused(call.caller);
   const Target target = !device || device == call.device.kind ? call.runtime.target()
                         : device == DeviceKind::cpu           ? cpu_runtime().target()
@@ -232,28 +232,30 @@ std::shared_ptr<const Checked> Engine::with_request(const Call& call, bool defer
 
   std::shared_ptr<const Checked> checked = call.typed.checked;
   const std::vector<Derivation>& derivations = call.typed.derivations;
-  with_stack_for(derivations.empty() && checked->forms.program.blocks.empty() ? checked->forms.program.exprs.size()
-                                                                              : limits::nodes,
-                 [&] {
-                   std::set<std::size_t> consulted;
-                   const SizedCall sized{
-                       call.arguments,
-                       derivations,
-                       additions_.is_trusted,
-                       options,
-                       tuning,
-                       counts,
-                       call.device.kind != DeviceKind::cpu || !overrides_.interpret || !overrides_.tuning.empty()};
-                   if (auto made = piece_ ? std::nullopt : run_sized_passes(checked->forms.program, sized, consulted))
-                     checked = std::make_shared<Checked>(Checked{source(), std::move(*made)});
-                   const Forms& forms = checked->forms;
-                   Sizes sizes(forms.program, call.arguments);
-                   sizes.note_consulted(consulted);
-                   const Binding binding = bind(forms.program, sizes);
-                   check_targets(derivations.empty() ? call.typed.checked->forms.program : forms.program,
-                                 call.arguments, binding.shapes);
-                   use(Request{forms, binding, sizes, call.arguments, options, deferred, target, tuning});
-                 });
+  with_stack_for(
+      derivations.empty() && checked->forms.program.blocks.empty() ? checked->forms.program.exprs.size()
+                                                                   : limits::nodes,
+      [&] {
+        std::set<std::size_t> consulted;
+        const SizedCall sized{
+            call.arguments,
+            derivations,
+            additions_.is_trusted,
+            options,
+            tuning,
+            counts,
+            call.device.kind != DeviceKind::cpu || !overrides_.interpret || !overrides_.tuning.empty(),
+            slides};
+        if (auto made = (piece_ ? run_piece_passes : run_sized_passes)(checked->forms.program, sized, consulted))
+          checked = std::make_shared<Checked>(Checked{source(), std::move(*made)});
+        const Forms& forms = checked->forms;
+        Sizes sizes(forms.program, call.arguments);
+        sizes.note_consulted(consulted);
+        const Binding binding = bind(forms.program, sizes);
+        check_targets(derivations.empty() ? call.typed.checked->forms.program : forms.program, call.arguments,
+                      binding.shapes);
+        use(Request{forms, binding, sizes, call.arguments, options, deferred, target, tuning});
+      });
   return checked;
 }
 
@@ -387,7 +389,7 @@ void Engine::inspect(std::span<const Argument> arguments, Caller& caller,
                      const std::function<void(const Request&)>& use) {
   with_call(arguments, caller, [&](const Call& call) {
     StepCounts counts;
-    with_request(call, false, counts, use);
+    with_request(call, false, counts, use, std::nullopt, false);
   });
 }
 

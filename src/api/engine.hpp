@@ -85,7 +85,8 @@ class Engine {
   /// Returns the program that the request is for. Adds the loops whose steps must be counted to `counts`.
   template <class Use>
   std::shared_ptr<const Checked> with_request(const Call& call, bool deferred, StepCounts& counts, Use use,
-                                              std::optional<DeviceKind> device = std::nullopt) const;
+                                              std::optional<DeviceKind> device = std::nullopt,
+                                              bool slides = true) const;
   void run_interpreter(const Call& call) const;
 
   std::shared_ptr<const syntax::Syntax> syntax_;

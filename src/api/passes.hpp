@@ -24,11 +24,16 @@ struct SizedCall {
   Tuning tuning;
   StepCounts& counts;  ///< for a gradient: see `raise_to_single_blocks`
   bool raises = true;  ///< false for the interpreter, which then runs the loops as they were written
+  bool slides = true;  ///< false for a program that may be split, whose pieces then slide their own windows
 };
 
 /// Returns the program to plan, unless that is the same. Adds to `consulted` the host
 /// scalars for whose values it holds.
 [[nodiscard]] std::optional<Forms> run_sized_passes(const Program& typed, const SizedCall& call,
+                                                    std::set<std::size_t>& consulted);
+
+/// The same for a piece of a program that has been through those.
+[[nodiscard]] std::optional<Forms> run_piece_passes(const Program& piece, const SizedCall& call,
                                                     std::set<std::size_t>& consulted);
 
 }  // namespace ricci

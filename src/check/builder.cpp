@@ -308,36 +308,6 @@ ExprId Builder::power(const Term& term, ExprId base, ExprId exponent) {
   return exprs_.make(Require{Requirement::exponent_not_negative}, type, {allowed, result}, term.span);
 }
 
-ExprId Builder::reduction(TermId id, const term::Reduction& written) {
-  const Term& term = resolved_[id];
-  for (const IndexId index : written.indices) {
-    if (const auto& bounds = resolved_.ranges[index]) program_.indices[index].range = range(*bounds, true);
-  }
-  const Reducer reducer = written.reducer;
-  const DType body_type = types_[term.operands[0]].dtype;
-  if (kind_of(body_type) == Kind::complex && (needs_items(reducer) || reducer == Reducer::logsumexp)) {
-    refuse(ErrorKind::type, concat(name_of(reducer), " does not take complex numbers"), {term.span},
-           "take abs(...) or real(...) first");
-  }
-  const ExprId filter = term.operands.size() == 2 ? build(term.operands[1]) : exprs_.boolean(true);
-  const DType type = computed(types_[id].dtype);
-  const DType summed = body_type == DType::boolean ? DType::int64 : type;
-  const ExprId body = exprs_.convert(build(term.operands[0]), gives_index(reducer)       ? computed(body_type)
-                                                              : reducer == Reducer::mean ? summed
-                                                                                         : type);
-
-  const ExprId total = make_reduce(program_, {reducer == Reducer::mean ? Reducer::sum : reducer, written.indices}, body,
-                                   filter, term.span);
-  if (reducer == Reducer::mean) {
-    const ExprId count = count_items(program_, Reducer::sum, written.indices, filter);
-    presence_->know(count, program_.always);  // wherever the total has a value
-    return exprs_.apply(Op::divide, exprs_.convert(total, type), exprs_.convert(count, type));
-  }
-  if (!needs_items(reducer) || written.guarding == Guarding::fallback) return total;
-  return exprs_.make(Require{Requirement::not_empty}, type,
-                     {count_items(program_, Reducer::any, written.indices, filter), total}, term.span);
-}
-
 ExprId Builder::expansion(const Term& term) {
   // As in Python, arguments are evaluated first, even if only a branch of the body uses them.
   std::vector<ExprId> operands;

@@ -47,6 +47,11 @@ class Builder {
   ExprId comparison(const Term& term, Op op);
   ExprId power(const Term& term, ExprId base, ExprId exponent);
   ExprId reduction(TermId id, const term::Reduction& written);
+  /// Unless `??` covers it, a reduction that needs items fails without them.
+  ExprId unless_empty(const Term& term, ExprId value, ExprId filter);
+  ExprId mean(const Term& term, ExprId item, ExprId filter, DType type);
+  ExprId spread(const Term& term, ExprId item, ExprId filter, DType type);
+  ExprId picked_item(const Term& term, ExprId item, ExprId filter);
   ExprId expansion(const Term& term);
   ExprId cpp_call(TermId id, const std::string& name);
   ExprId fallback(TermId id);

@@ -313,7 +313,7 @@ TermId TermResolver::logic(const syntax::Node& node, Connective connective, Guar
 }
 
 TermId TermResolver::reduction(const syntax::Node& node, const syntax::Reduction& written, Guarding guarding) {
-  if (gives_index(written.reducer) && written.binders.size() > 1) {
+  if ((gives_index(written.reducer) || picks_item(written.reducer)) && written.binders.size() > 1) {
     refuse(ErrorKind::value, concat(name_of(written.reducer), " takes one index"), {written.binders[1].name.span},
            "find each index in its own statement, or run one index over the flattened positions");
   }
@@ -328,9 +328,14 @@ TermId TermResolver::reduction(const syntax::Node& node, const syntax::Reduction
     resolved_.ranges[result.indices.back()] = bounds;
     statement_->reduced.push_back(result.indices.back());
   }
-  const bool filtered = node.operands.size() == 2;
+  const bool filtered = node.operands.size() == (written.has_ddof ? 3 : 2);
   std::vector<TermId> operands = {resolve(node.operands[0], filtered ? in_branch(guarding) : guarding)};
   if (filtered) operands.push_back(condition(node.operands[1], guarding));
+  if (written.has_ddof) {
+    result.ddof = resolve(node.operands.back(), guarding);
+    if (!resolved_[*result.ddof].on_host())
+      refuse(ErrorKind::value, "ddof can use only host scalars and extents", {resolved_[*result.ddof].span});
+  }
   --reduction_depth_;
   frame_.locals.resize(frame_.locals.size() - result.indices.size());
   return add(std::move(result), std::move(operands), node.span);

@@ -43,6 +43,7 @@ struct Reduction {
   Reducer reducer;
   std::vector<IndexId> indices;
   Guarding guarding;
+  std::optional<TermId> ddof{};  ///< which the host knows
 };
 /// Operands: a function's arguments, then its body, in which they are shared.
 struct Expansion {};

@@ -225,8 +225,10 @@ class Inference {
     }
     const Reducer reducer = reduction.reducer;
     if (gives_index(reducer)) return {DType::int64, Strength::counter};
-    if (reducer == Reducer::sum || reducer == Reducer::prod || reducer == Reducer::mean) widen_total(body);
+    if (reducer == Reducer::sum || reducer == Reducer::prod || reducer == Reducer::mean || measures_spread(reducer))
+      widen_total(body);
     const Type type = varying(types_[body]);
+    if (measures_spread(reducer)) return {component_of(as_inexact(type).dtype), type.strength};
     if (reducer == Reducer::any || reducer == Reducer::all) return as_boolean(type);
     if (reducer == Reducer::mean || reducer == Reducer::logsumexp) return as_inexact(type);
     return type.dtype == DType::boolean && !needs_items(reducer) ? Type{DType::int64, type.strength} : type;

@@ -18,8 +18,8 @@ class Tabulator {
         least_work_(tuning.special_work) {}
 
   /// Returns whether it has changed anything.
-  bool run(bool regroups) {
-    while (share_a_repeat(regroups) || hoist_an_invariant()) {
+  bool run(bool regroups, bool hoists) {
+    while (share_a_repeat(regroups) || (hoists && hoist_an_invariant())) {
     }
     return has_marked_ || tables_.count() > 0;
   }
@@ -153,10 +153,10 @@ class Tabulator {
 }  // namespace
 
 std::optional<Program> tabulate(const Program& program, std::span<const Argument> arguments, const Binding& binding,
-                                bool regroups, const Tuning& tuning, std::set<std::size_t>& consulted) {
+                                bool regroups, const Tuning& tuning, std::set<std::size_t>& consulted, bool hoists) {
   Program made = program;
   Tabulator tabulator(made, arguments, binding, tuning);
-  const bool has_changed = tabulator.run(regroups);
+  const bool has_changed = tabulator.run(regroups, hoists);
   consulted.insert(tabulator.consulted().begin(), tabulator.consulted().end());
   if (!has_changed) return std::nullopt;
   verify(made, "tabulate");

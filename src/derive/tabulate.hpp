@@ -14,9 +14,10 @@ namespace ricci {
 ///   a statement that can fail, or if it is ragged.
 ///
 /// A table never fails. Where its reduction can, the reader evaluates the first bad item again, and so fails as the
-/// loop does. Short reductions are left where they are. Returns none if nothing changes.
+/// loop does. Short reductions are left where they are. Without `hoists`, it only shares what is repeated. Returns none
+/// if nothing changes.
 [[nodiscard]] std::optional<Program> tabulate(const Program& program, std::span<const Argument> arguments,
                                               const Binding& binding, bool regroups, const Tuning& tuning,
-                                              std::set<std::size_t>& consulted);
+                                              std::set<std::size_t>& consulted, bool hoists = true);
 
 }  // namespace ricci

@@ -13,8 +13,8 @@ constexpr std::array ops = {RICCI_PRIMITIVES(RICCI_PRIMITIVE) RICCI_FUNCTIONS(RI
 #undef RICCI_PRIMITIVE
 #undef RICCI_FUNCTION
 
-constexpr std::array<std::string_view, 10> reducers = {"sum", "prod",   "min",    "max",       "any",
-                                                       "all", "argmin", "argmax", "logsumexp", "mean"};
+constexpr std::array<std::string_view, 14> reducers = {"sum",    "prod",      "min",  "max", "any", "all",   "argmin",
+                                                       "argmax", "logsumexp", "mean", "var", "std", "first", "last"};
 
 }  // namespace
 
@@ -53,7 +53,11 @@ std::string_view name_of(Reducer reducer) { return reducers[static_cast<std::siz
 Op operation_of(Reducer reducer) {
   switch (reducer) {
     case Reducer::sum:
-    case Reducer::mean: break;
+    case Reducer::mean:
+    case Reducer::var:
+    case Reducer::std:
+    case Reducer::first:
+    case Reducer::last: break;
     case Reducer::prod: return Op::multiply;
     case Reducer::min:
     case Reducer::argmin: return Op::min;

@@ -85,8 +85,23 @@ struct OpFacts {
 /// The operations that programs call by name.
 [[nodiscard]] const std::vector<Op>& named_ops();
 
-/// `mean` is a sum over a count by the time that a program is checked.
-enum class Reducer : std::uint8_t { sum, prod, min, max, any, all, argmin, argmax, logsumexp, mean };
+/// The checker spells those from `mean` on in terms of the others.
+enum class Reducer : std::uint8_t {
+  sum,
+  prod,
+  min,
+  max,
+  any,
+  all,
+  argmin,
+  argmax,
+  logsumexp,
+  mean,
+  var,
+  std,
+  first,
+  last
+};
 
 [[nodiscard]] std::string_view name_of(Reducer reducer);
 [[nodiscard]] std::optional<Reducer> reducer_named(std::string_view name);
@@ -95,9 +110,14 @@ enum class Reducer : std::uint8_t { sum, prod, min, max, any, all, argmin, argma
 [[nodiscard]] inline bool gives_index(Reducer reducer) {
   return reducer == Reducer::argmin || reducer == Reducer::argmax;
 }
+[[nodiscard]] inline bool is_primitive(Reducer reducer) { return reducer < Reducer::mean; }
+[[nodiscard]] inline bool measures_spread(Reducer reducer) {
+  return reducer == Reducer::var || reducer == Reducer::std;
+}
+[[nodiscard]] inline bool picks_item(Reducer reducer) { return reducer == Reducer::first || reducer == Reducer::last; }
 /// Whether it has no value over nothing.
 [[nodiscard]] inline bool needs_items(Reducer reducer) {
-  return gives_index(reducer) || reducer == Reducer::min || reducer == Reducer::max;
+  return gives_index(reducer) || picks_item(reducer) || reducer == Reducer::min || reducer == Reducer::max;
 }
 
 }  // namespace ricci

@@ -44,6 +44,7 @@ Linear Prover::express(ExprId id, Iteration iteration) {
   const Expr& expr = program_[id];
   if (!is_expressible(expr.type) || --budget_ < 0) return {{0}, true};
   if (const auto literal = program_.exprs.integer_of(id)) return 1 * Linear::constant(*literal);
+  if (const auto* given = expr.as<Given>()) return 1 * Linear::constant(given->value);
   if (sizes_ != nullptr && expr.uniform()) return 1 * Linear::constant(sizes_->integer(id));
   if (expr.as<Sequence>() ||
       (expr.as<Convert>() && expr.type == DType::int64 && is_expressible(program_[expr.operands[0]].type))) {

@@ -161,7 +161,7 @@ class Verifier {
                    [&](const Reduce& reduce) {
                      const bool is_logical = reduce.reducer == Reducer::any || reduce.reducer == Reducer::all;
                      return !reduce.indices.empty() && count == 2 + 3 * reduce.indices.size() &&
-                            type(1) == DType::boolean && reduce.reducer != Reducer::mean &&
+                            type(1) == DType::boolean && is_primitive(reduce.reducer) &&
                             (!is_logical || expr.type == DType::boolean) &&
                             (gives_index(reduce.reducer) ? reduce.indices.size() == 1 && expr.type == DType::int64
                                                          : expr.type == type(0));

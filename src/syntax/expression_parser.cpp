@@ -259,7 +259,8 @@ NodeId ExpressionParser::named() {
   if (at("(")) {
     refuse(
         ErrorKind::value, concat(head.text, " is not a reduction"), {head.span},
-        "the reductions are sum, prod, min, max, mean, any, all, argmin, argmax and logsumexp; write * for a product");
+        "the reductions are sum, prod, min, max, mean, var, std, first, last, any, all, argmin, argmax and logsumexp; "
+        "write * for a product");
   }
   return element;
 }
@@ -282,6 +283,15 @@ NodeId ExpressionParser::reduction(Reducer reducer, Span begin) {
   std::optional<NodeId> filter;
   std::vector<NodeId> operands = {expression(&filter)};
   if (filter) operands.push_back(*filter);
+  if (measures_spread(reducer) && accept(",")) {
+    if (peek().text != "ddof" || peek(1).text != "=") {
+      refuse(ErrorKind::value, concat(name_of(reducer), " takes one value, and then only ddof"), {peek().span},
+             concat("write ", name_of(reducer), "[j](x[j], ddof=1)"));
+    }
+    at_ += 2;
+    operands.push_back(expression());
+    reduction.has_ddof = true;
+  }
   expect(")");
   return add(std::move(reduction), std::move(operands), begin);
 }

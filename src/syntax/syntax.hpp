@@ -59,10 +59,11 @@ enum class Connective : std::uint8_t { both, either, negation, fallback, choice 
 struct Logic {
   Connective connective;
 };
-/// Operands: the body, and the filter if there is one.
+/// Operands: the body, then the filter and `ddof` if it has those.
 struct Reduction {
   Reducer reducer;
   std::vector<Binder> binders;
+  bool has_ddof = false;
 };
 
 /// `[a, b, c]`, as the value of a constant table or as one of its rows.

@@ -84,11 +84,13 @@ Symbol extreme(std::string_view name, const Symbol& a, const Symbol& b) {
                      "\n  for the choice, write ", name, "(..., ", first.text, ")"));
 }
 
-Symbol reduction(std::string_view name, const Indices& indices, std::vector<NodePointer> operands) {
+Symbol reduction(const Indices& indices, std::vector<NodePointer> operands, std::string_view name,
+                 std::string_view options = {}) {
   return Access::symbol({.form = Form::reduction,
                          .text = std::string(name),
                          .operands = std::move(operands),
-                         .binders = Access::binders(indices)});
+                         .binders = Access::binders(indices),
+                         .options = std::string(options)});
 }
 
 }  // namespace
@@ -152,12 +154,12 @@ const Symbol cast(const Symbol& value, DType type) {
 
 const Symbol Symbol::value_or(const Symbol& otherwise) const { return infix(*this, "??", Level::fallback, otherwise); }
 
-#define RICCI_REDUCTION(name, text)                                                     \
+#define RICCI_REDUCTION(name, ...)                                                      \
   const Symbol name(const Indices& indices, const Symbol& body) {                       \
-    return reduction(text, indices, {Access::node(body)});                              \
+    return reduction(indices, {Access::node(body)}, __VA_ARGS__);                       \
   }                                                                                     \
   const Symbol name(const Indices& indices, const Symbol& body, const Symbol& filter) { \
-    return reduction(text, indices, {Access::node(body), Access::node(filter)});        \
+    return reduction(indices, {Access::node(body), Access::node(filter)}, __VA_ARGS__); \
   }
 RICCI_REDUCTION(sum, "sum")
 RICCI_REDUCTION(prod, "prod")
@@ -169,6 +171,12 @@ RICCI_REDUCTION(all, "all")
 RICCI_REDUCTION(argmin, "argmin")
 RICCI_REDUCTION(argmax, "argmax")
 RICCI_REDUCTION(logsumexp, "logsumexp")
+RICCI_REDUCTION(variance, "var")
+RICCI_REDUCTION(standard_deviation, "std")
+RICCI_REDUCTION(sample_variance, "var", ", ddof=1")
+RICCI_REDUCTION(sample_standard_deviation, "std", ", ddof=1")
+RICCI_REDUCTION(first_of, "first")
+RICCI_REDUCTION(last_of, "last")
 #undef RICCI_REDUCTION
 
 }  // namespace ricci::typed

@@ -41,7 +41,7 @@ std::string node_text(const Node& node, const std::vector<std::string>& operands
     case Form::infix: return concat(operands[0], " ", node.text, " ", operands[1]);
     case Form::reduction: break;
   }
-  return concat(node.text, "[", binders, "](", join(operands, " if "), ")");
+  return concat(node.text, "[", binders, "](", join(operands, " if "), node.options, ")");
 }
 
 bool needs_parentheses(const Node& user, std::size_t slot) {

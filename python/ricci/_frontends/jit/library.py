@@ -270,9 +270,10 @@ def counting(reader: Expressions, stop: Value, *, dtype: Value = NONE) -> Value:
 # Reductions of a whole array, as NumPy's.
 
 
-def over_elements(reader: Expressions, reducer: str, *arrays: Array) -> Scalar:
+def over_elements(reader: Expressions, reducer: str, *arrays: Array, options: str = "") -> Scalar:
     axes = [reader.new_name("e") for _ in range(arrays[0].rank)]
-    return Scalar(f"{reducer}[{', '.join(axes)}]({' * '.join(text_of(array.at(*axes)) for array in arrays)})")
+    item = " * ".join(text_of(array.at(*axes)) for array in arrays)
+    return Scalar(f"{reducer}[{', '.join(axes)}]({item}{options})")
 
 
 def add_reduction(reducer: str) -> None:
@@ -286,6 +287,17 @@ def add_reduction(reducer: str) -> None:
 
 for _reducer in ("sum", "prod", "min", "max", "mean", "any", "all", "argmin", "argmax"):
     add_reduction(_reducer)
+
+
+def add_spread(reducer: str) -> None:
+    @known_as(f"np.{reducer}", f".{reducer}")
+    def spread(reader: Expressions, a: Value, *, ddof: Value = NONE) -> Value:
+        options = "" if ddof == NONE else f", ddof={reader.as_number(ddof).text}"
+        return over_elements(reader, reducer, as_array(reader, a), options=options)
+
+
+for _reducer in ("var", "std"):
+    add_spread(_reducer)
 
 
 @known_as("np.dot", ".dot")

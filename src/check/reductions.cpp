@@ -1,0 +1,95 @@
+// Reductions, and those that are spelled in terms of others.
+
+#include "check/builder.hpp"
+
+namespace ricci {
+
+ExprId Builder::reduction(TermId id, const term::Reduction& written) {
+  const Term& term = resolved_[id];
+  for (const IndexId index : written.indices) {
+    if (const auto& bounds = resolved_.ranges[index]) program_.indices[index].range = range(*bounds, true);
+  }
+  const Reducer reducer = written.reducer;
+  const DType body_type = types_[term.operands[0]].dtype;
+  if (kind_of(body_type) == Kind::complex && !picks_item(reducer) &&
+      (needs_items(reducer) || reducer == Reducer::logsumexp)) {
+    refuse(ErrorKind::type, concat(name_of(reducer), " does not take complex numbers"), {term.span},
+           "take abs(...) or real(...) first");
+  }
+  const ExprId filter = term.operands.size() == 2 ? build(term.operands[1]) : exprs_.boolean(true);
+  const DType type = computed(types_[id].dtype);
+  const ExprId item = build(term.operands[0]);
+  if (reducer == Reducer::mean) return mean(term, item, filter, type);
+  if (measures_spread(reducer)) return spread(term, item, filter, type);
+  const ExprId body = exprs_.convert(item, gives_index(reducer) ? computed(body_type) : type);
+  if (picks_item(reducer)) return picked_item(term, body, filter);
+  return unless_empty(term, make_reduce(program_, {reducer, written.indices}, body, filter, term.span), filter);
+}
+
+ExprId Builder::unless_empty(const Term& term, ExprId value, ExprId filter) {
+  const term::Reduction& written = *term.as<term::Reduction>();
+  if (!needs_items(written.reducer) || written.guarding == Guarding::fallback) return value;
+  return exprs_.make(Require{Requirement::not_empty}, exprs_[value].type,
+                     {count_items(program_, Reducer::any, written.indices, filter), value}, term.span);
+}
+
+ExprId Builder::mean(const Term& term, ExprId item, ExprId filter, DType type) {
+  const std::vector<IndexId>& indices = term.as<term::Reduction>()->indices;
+  const ExprId body = exprs_.convert(item, exprs_[item].type == DType::boolean ? DType::int64 : type);
+  const ExprId total = make_reduce(program_, {Reducer::sum, indices}, body, filter, term.span);
+  const ExprId count = count_items(program_, Reducer::sum, indices, filter);
+  presence_->know(count, program_.always);  // wherever the total has a value
+  return exprs_.apply(Op::divide, exprs_.convert(total, type), exprs_.convert(count, type));
+}
+
+/// In two passes, as in NumPy. A complex number's squares are those of its parts.
+ExprId Builder::spread(const Term& term, ExprId item, ExprId filter, DType type) {
+  const term::Reduction& written = *term.as<term::Reduction>();
+  const ExprId count = count_items(program_, Reducer::sum, written.indices, filter);
+  presence_->know(count, program_.always);
+  const auto centred_squares = [&](ExprId part) {
+    const ExprId total = reduce_over(program_, Reducer::sum, written.indices, part, filter, term.span);
+    const ExprId centred =
+        exprs_.apply(Op::subtract, part, exprs_.apply(Op::divide, total, exprs_.convert(count, type)));
+    const ExprId squares = reduce_over(program_, Reducer::sum, written.indices,
+                                       exprs_.apply(Op::multiply, centred, centred), filter, term.span);
+    if (written.guarding == Guarding::fallback) presence_->know(squares, presence_->of(total));
+    return squares;
+  };
+  const bool is_complex = kind_of(exprs_[item].type) == Kind::complex;
+  ExprId squares = centred_squares(is_complex ? exprs_.apply(Op::real, item) : exprs_.convert(item, type));
+  if (is_complex) squares = exprs_.apply(Op::add, squares, centred_squares(exprs_.apply(Op::imag, item)));
+
+  ExprId divisor = exprs_.convert(count, type);
+  if (written.ddof) {
+    if (kind_of(types_[*written.ddof].dtype) == Kind::complex)
+      refuse(ErrorKind::type, "ddof cannot be a complex number", {resolved_[*written.ddof].span});
+    divisor = exprs_.apply(Op::max, exprs_.apply(Op::subtract, divisor, exprs_.convert(build(*written.ddof), type)),
+                           exprs_.literal(false, type));
+  }
+  const ExprId variance = exprs_.apply(Op::divide, squares, divisor);
+  return written.reducer == Reducer::std ? exprs_.apply(Op::sqrt, variance) : variance;
+}
+
+/// The filter is evaluated at each position, and the item at one.
+ExprId Builder::picked_item(const Term& term, ExprId item, ExprId filter) {
+  const term::Reduction& written = *term.as<term::Reduction>();
+  const IndexId index = written.indices[0];
+  const Range range = program_.indices[index].range;
+  const bool is_first = written.reducer == Reducer::first;
+  const auto at = [&](ExprId position, ExprId tested) {
+    return exprs_.make(Sequence{}, exprs_[item].type, {tested, substitute(program_, item, {{index, position}})});
+  };
+  if (exprs_.is_true(filter) && written.guarding != Guarding::fallback)
+    return at(is_first ? range.start : exprs_.last(range), unless_empty(term, program_.always, filter));
+
+  const auto extreme = [&](bool is_least) {
+    return reduce_over(program_, is_least ? Reducer::min : Reducer::max, {index}, exprs_.index(index), filter,
+                       term.span);
+  };
+  const ExprId rises = exprs_.apply(Op::less, exprs_.integer(0), range.step);
+  const ExprId position = unless_empty(term, exprs_.select(rises, extreme(is_first), extreme(!is_first)), filter);
+  return at(position, position);
+}
+
+}  // namespace ricci

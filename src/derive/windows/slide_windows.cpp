@@ -1,0 +1,269 @@
+#include "derive/windows/slide_windows.hpp"
+
+#include "derive/windows/fixed_width.hpp"
+#include "derive/windows/own_mean.hpp"
+#include "derive/windows/ranges.hpp"
+#include "derive/windows/readers.hpp"
+#include "ir/dependence.hpp"
+#include "ir/interruption.hpp"
+#include "ir/verify.hpp"
+
+namespace ricci {
+namespace windows {
+namespace {
+
+class Slider {
+ public:
+  Slider(Program& program, std::span<const Argument> arguments, const Binding& binding, bool regroups,
+         const Tuning& tuning)
+      : program_(program),
+        exprs_(program.exprs),
+        sizes_(program, arguments),
+        binding_(binding),
+        regroups_(regroups),
+        tuning_(tuning) {}
+
+  /// Returns whether it has changed anything.
+  bool run() {
+    Items tree = rewritten(tree_of(program_), {}, true);
+    if (count_ > 0) set_tree(program_, std::move(tree));
+    return count_ > 0;
+  }
+
+  [[nodiscard]] const std::set<std::size_t>& consulted() const { return sizes_.consulted(); }
+
+ private:
+  /// The blocks around some items.
+  struct Surroundings {
+    std::set<IndexId> indices;
+    bool is_on_host = true;
+    Items* before = nullptr;    ///< the outermost, if there is one
+    std::set<ArrayId> written;  ///< by that
+  };
+  /// A statement whose windows are being replaced.
+  struct Job {
+    WindowReader reader;
+    const Surroundings& around;
+    std::optional<std::size_t> fallible;  ///< its position, if it can fail
+    Rewrite* rewrite = nullptr;
+  };
+
+  /// Without `are_bound`, the statements are new, and cannot fail.
+  Items rewritten(Items items, const Surroundings& around, bool are_bound) {
+    Items made;
+    WindowReaders readers(builder_, made);
+    for (Item& item : items) {
+      Interruptible::poll();
+      if (const Statement* const statement = item.statement();
+          statement && (!are_bound || binding_.runs(program_, *statement))) {
+        readers.add(reader_of(*statement, around, are_bound && binding_.can_fail[statement->origin]));
+        continue;
+      }
+      readers.flush();
+      if (Control* const control = item.control(); control && are_bound) {
+        Surroundings inside = around;
+        inside.indices.insert(control->index);
+        inside.is_on_host = around.is_on_host && control->runner == Runner::host;
+        if (!around.before) inside.written = arrays_written(control->body);
+        if (!around.before) inside.before = &made;
+        control->body = rewritten(std::move(control->body), inside, true);
+      }
+      made.push_back(std::move(item));
+    }
+    readers.flush();
+    return made;
+  }
+
+  WindowReader reader_of(const Statement& written, const Surroundings& around, bool can_fail) {
+    Job job{{written, {}, {}}, around, can_fail ? std::optional(written.origin) : std::nullopt};
+    Rewrite rewrite(program_, [&](ExprId id) -> std::optional<ExprId> {
+      if (exprs_[id].formula) return id;
+      return exprs_[id].as<Reduce>() ? replacement(job, id) : std::nullopt;
+    });
+    job.rewrite = &rewrite;
+    Statement statement = written;
+    rewrite(statement);
+    job.reader.statement = statement;
+    job.reader.ahead = rewritten(std::move(job.reader.ahead), around, false);
+    const auto reduces = [&](ExprId part) { return builder_.has_reduction(part); };
+    job.reader.is_map = count_ > 0 && !can_fail && !any_of(parts_of(program_, statement), reduces) &&
+                        all_of(statement.loops, [&](const Loop& loop) { return program_.is_fixed(loop.index); }) &&
+                        independent_indices(program_, statement).size() == statement.loops.size();
+    return std::move(job.reader);
+  }
+
+  std::optional<ExprId> replacement(Job& job, ExprId reduction) {
+    const Expr& expr = exprs_[reduction];
+    const Reduce& reduce = *expr.as<Reduce>();
+    if (reduce.is_probe) return reduction;
+    const bool rounds = is_inexact(expr.type) && !needs_items(reduce.reducer);
+    if ((rounds && (!regroups_ || program_.is_in_order(reduce))) || count_ >= budget::tables) return std::nullopt;
+    std::vector<ExprId> forms = {reduction};
+    if (const auto fixed = with_fixed_widths(builder_, reduction); fixed && fixed != reduction)
+      forms.insert(forms.begin(), *fixed);
+    for (const ExprId form : forms) {
+      // An index that has been shifted is shifted back.
+      const ExprId inner = reduction_in(form);
+      for (const bool is_hoisted : {true, false}) {
+        const auto window = find(job, reduction, inner, is_hoisted);
+        if (!window) continue;
+        const WindowValue made = summarise(job, reduction, *window, is_hoisted);
+        return finish(job, reduction, {replacing(program_, {{inner, made.value}})(form), made.is_doubtful});
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// The one in what `with_fixed_widths` gives.
+  ExprId reduction_in(ExprId id) {
+    while (!exprs_[id].as<Reduce>())
+      id = *std::ranges::find_if(exprs_[id].operands, [&](ExprId operand) { return !exprs_[operand].formula; });
+    return id;
+  }
+
+  /// With `is_hoisted`, one that can be summarised before all blocks.
+  std::optional<Window> find(const Job& job, ExprId written, ExprId reduction, bool is_hoisted) {
+    const Surroundings& around = job.around;
+    if (is_hoisted ? !around.before : !around.is_on_host || around.indices.size() >= most_host_loops)
+      return std::nullopt;
+    const Window::Place place =
+        is_hoisted ? Window::Place{around.written, {}} : Window::Place{{job.reader.statement.array}, around.indices};
+    const bool has_several = exprs_[reduction].as<Reduce>()->indices.size() > 1;
+    // A short axis is best left to a plain reduction, which only some monoids have.
+    for (const std::int64_t least :
+         has_several ? std::vector<std::int64_t>{tuning_.reduce_items, 2} : std::vector<std::int64_t>{2}) {
+      auto window = Window::find(builder_, tuning_, reduction, place, least);
+      if (!window) continue;
+      bool pays = true;
+      const auto try_items = [&](const WindowItems& items) {
+        pays = pays && window->pays_for(axes_of(*window, items));
+        return items.monoid.lift(exprs_, items.values, items.filter);
+      };
+      if (value_of(builder_, *window, source_of(job, written, *window, try_items)) && pays) return window;
+    }
+    return std::nullopt;
+  }
+
+  static std::vector<IndexId> axes_of(const Window& window, const WindowItems& items) {
+    std::vector<ExprId> all = items.values;
+    all.push_back(items.filter);
+    return window.axes_of(all);
+  }
+
+  WindowSource source_of(const Job& job, ExprId written, const Window& window,
+                         std::function<WindowSummary(const WindowItems&)> summary_of) {
+    const auto can_fail = [this, position = job.fallible, written, whole = window.reduction](ExprId id) {
+      return position && has_unproved_site(*position, id == whole ? written : id);
+    };
+    const auto is_mean = [this, whole = window.reduction](ExprId item, ExprId centre) {
+      return is_own_mean(builder_, exprs_[whole], item, centre);
+    };
+    return {std::move(summary_of), can_fail, is_mean};
+  }
+
+  bool has_unproved_site(std::size_t position, ExprId root) {
+    return any_of(uses_in(program_, builder_.statement({}, {}, root, {})), [&](const Use& use) {
+      const Expr& expr = exprs_[use.expr];
+      const std::size_t sites = expr.as<Require>()                             ? 1
+                                : expr.as<Load>() && !expr.as<Load>()->covered ? expr.operands.size()
+                                                                               : 0;
+      for (std::size_t axis = 0; axis < sites; ++axis) {
+        if (!binding_.is_proved({position, use.expr, axis})) return true;
+      }
+      return false;
+    });
+  }
+
+  WindowValue summarise(Job& job, ExprId written, const Window& window, bool is_hoisted) {
+    ++count_;
+    Items hoisted;
+    Sweeps sweeps(builder_, is_hoisted ? hoisted : job.reader.ahead, job.reader.statement);
+    std::map<std::vector<ExprId>, std::pair<WindowMonoid, WindowSummary>> known;
+    const auto summary_of = [&](const WindowItems& items) {
+      std::vector<ExprId> key = items.values;
+      key.push_back(items.filter);
+      const auto found = known.find(key);
+      if (found != known.end() && found->second.first == items.monoid) return found->second.second;
+      return (known[key] = {items.monoid, summary(sweeps, window, items, is_hoisted ? nullptr : &job.reader.tables)})
+          .second;
+    };
+    WindowValue made = value_of(builder_, window, source_of(job, written, window, summary_of)).value();
+    if (!window.slides[0].has_fixed_width())
+      made.is_doubtful = exprs_.either(is_left_over(builder_, window.slides[0], tuning_.range_block), made.is_doubtful);
+    if (is_hoisted) std::ranges::move(rewritten(std::move(hoisted), {}, false), std::back_inserter(*job.around.before));
+    return made;
+  }
+
+  /// Takes one slide after another. The last one's table is left to `pending`, if there is one.
+  WindowSummary summary(Sweeps& sweeps, const Window& window, const WindowItems& items,
+                        std::vector<PendingTable>* pending) {
+    const std::vector<IndexId> axes = axes_of(window, items);
+    SummaryLine line = sweeps.line_of(window, items, axes);
+    std::vector<ExprId> subscripts;
+    for (const IndexId axis : axes) subscripts.push_back(builder_.position_of(axis));
+    for (const Slide& slide : window.slides) {
+      line.along = static_cast<std::size_t>(std::ranges::find(axes, slide.position) - axes.begin());
+      subscripts[line.along] = slide.first;
+      if (!slide.has_fixed_width()) {
+        line.summary = summary_of_range(sweeps, line, slide, tuning_.range_block);
+        continue;
+      }
+      const SummaryLine table = table_for(sweeps, line, slide);
+      if (pending && &slide == &window.slides.back()) {
+        pending->push_back({table, line, slide});
+      } else {
+        fill_table(sweeps, table, line, slide);
+      }
+      line = table;
+    }
+    Values here;
+    for (std::size_t k = 0; k < axes.size(); ++k) here[line.axes[k]] = subscripts[k];
+    return sweeps.at(line.summary, here);
+  }
+
+  /// The reduction's value, which is the loop's where it is in doubt.
+  ExprId finish(Job& job, ExprId reduction, const WindowValue& made) {
+    const Expr& expr = exprs_[reduction];
+    Rewrite& rewrite = *job.rewrite;
+    if (exprs_.is_false(made.is_doubtful)) return rewrite(made.value);
+    const ExprId is_doubtful = rewrite(made.is_doubtful);
+    // With a range that is empty otherwise, no plan takes it for work.
+    std::vector<ExprId> operands;
+    for (const ExprId operand : expr.operands) operands.push_back(rewrite(operand));
+    const std::array bounds = {operands[2], operands[3]};
+    operands[3] = exprs_.select(is_doubtful, bounds[1], bounds[0]);
+    const ExprId loop =
+        Substitution(program_).rebind(exprs_.make(expr.node, expr.type, std::move(operands), expr.span));
+    return exprs_.make(Sequence{}, expr.type,
+                       {bounds[0], bounds[1], exprs_.select(is_doubtful, loop, rewrite(made.value))});
+  }
+
+  Program& program_;
+  Exprs& exprs_;
+  Sizes sizes_;
+  ProgramBuilder builder_{program_, sizes_};
+  const Binding& binding_;
+  bool regroups_;
+  const Tuning& tuning_;
+  std::size_t count_ = 0;
+};
+
+}  // namespace
+}  // namespace windows
+
+std::optional<Program> slide_windows(const Program& program, std::span<const Argument> arguments,
+                                     const Binding& binding, bool regroups, const Tuning& tuning,
+                                     std::set<std::size_t>& consulted) {
+  Program made = program;
+  windows::Slider slider(made, arguments, binding, regroups, tuning);
+  const bool has_changed = slider.run();
+  consulted.insert(slider.consulted().begin(), slider.consulted().end());
+  if (!has_changed) return std::nullopt;
+  for (ArrayInfo& array : made.arrays) array.definers.clear();
+  made.conditions.clear();
+  made.is_derived = true;
+  verify(made, "slide_windows");
+  return made;
+}
+
+}  // namespace ricci

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "check/bind.hpp"
+#include "tuning/tuning.hpp"
+
+namespace ricci {
+
+/// Gives reductions over windows a cost that does not follow their width, for one call's sizes. They become recurrences
+/// and maps over the summaries of a monoid, and nothing is subtracted: see blocks.hpp and ranges.hpp.
+///
+/// What it adds never fails. A window in which the loop could is left to the loop, so the first fault stays the same.
+/// Float totals need `regroups`, and each must occur once: see tabulate.hpp. Returns none if nothing changes.
+[[nodiscard]] std::optional<Program> slide_windows(const Program& program, std::span<const Argument> arguments,
+                                                   const Binding& binding, bool regroups, const Tuning& tuning,
+                                                   std::set<std::size_t>& consulted);
+
+}  // namespace ricci
