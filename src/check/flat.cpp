@@ -39,7 +39,7 @@ bool always_jumps(const Body& items) {
 }
 
 /// Items that run one after another, though they may be from several bodies.
-using Sequence = std::span<const syntax::Item* const>;
+using ItemSpan = std::span<const syntax::Item* const>;
 
 class Flattener {
  public:
@@ -47,7 +47,7 @@ class Flattener {
     builder.prepare = [this](const FlatAssignment& assignment) { add_calls(assignment); };
   }
 
-  void sequence(const Body& body, Sequence after = {}) {
+  void sequence(const Body& body, ItemSpan after = {}) {
     if (body.empty()) return sequence(after);
     std::vector<const syntax::Item*> items;
     for (const syntax::Item& item : body) items.push_back(&item);
@@ -56,7 +56,7 @@ class Flattener {
   }
 
  private:
-  void sequence(Sequence items) {
+  void sequence(ItemSpan items) {
     for (std::size_t k = 0; k < items.size(); ++k) {
       const syntax::Item& item = *items[k];
       const auto rest = items.subspan(k + 1);
@@ -140,11 +140,11 @@ class Flattener {
   }
 
   /// `rest` follows the side that does not always jump.
-  void branch(const syntax::Branch& written, Span span, Sequence rest) {
+  void branch(const syntax::Branch& written, Span span, ItemSpan rest) {
     const std::string flag = flag_of(renamed(written.condition), span);
     for (const bool truth : {true, false}) {
       const Body& side = truth ? written.then : written.otherwise;
-      under(flag, truth, span, [&] { sequence(side, always_jumps(side) ? Sequence{} : rest); });
+      under(flag, truth, span, [&] { sequence(side, always_jumps(side) ? ItemSpan{} : rest); });
     }
   }
 
