@@ -9,7 +9,8 @@ namespace {
 
 /// An axis, and the coefficient and the constant of its subscript.
 using Position = std::array<std::int64_t, 3>;
-/// For each array, the axes on which all accesses so far have the same subscript in the row's index alone.
+/// For each array, the axes on which all accesses so far have the same subscript in the row's index alone, but for
+/// steps that stay short of the next row, as in `y[block * w + step]`.
 using Shared = std::map<ArrayId, std::set<Position>>;
 using Accesses = std::vector<std::pair<ArrayId, std::vector<ExprId>>>;
 
@@ -23,11 +24,18 @@ Accesses accesses_to_targets(const Program& program, const Region& region, const
   return accesses;
 }
 
-std::optional<Shared> narrowed(Shared shared, Sizes& sizes, const Accesses& accesses, IndexId index) {
+std::optional<Shared> narrowed(Shared shared, Sizes& sizes, const Accesses& accesses, IndexId index,
+                               std::optional<IndexId> time) {
   for (const auto& [array, subscripts] : accesses) {
     std::set<Position> own;
     for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
-      const auto form = sizes.affine(subscripts[axis]);
+      auto form = sizes.affine(subscripts[axis]);
+      if (form && time && form->coefficients.contains(*time) && form->coefficients.contains(index)) {
+        const auto run = sizes.interval({form->constant, {{*time, form->coefficients.at(*time)}}});
+        if (!run || run->low < 0 || run->high - run->low >= form->coefficients.at(index)) continue;
+        form->coefficients.erase(*time);
+        form->constant = run->low;
+      }
       if (form && form->coefficients.size() == 1 && form->coefficients.contains(index))
         own.insert({static_cast<std::int64_t>(axis), form->coefficients.at(index), form->constant});
     }
@@ -56,6 +64,7 @@ bool is_row(const std::vector<Row>& rows, IndexId index) {
 std::vector<Row> find_rows(const Program& program, Sizes& sizes, const Region& region, std::optional<IndexId> except) {
   std::vector<Accesses> accesses;
   for (const Statement* statement : region) accesses.push_back(accesses_to_targets(program, region, *statement));
+  const auto time = except && program.is_fixed(*except) ? except : std::nullopt;
   std::vector<Row> rows;
   for (const Loop& first : region[0]->loops) {
     if (first.index == except || !program.is_fixed(first.index)) continue;
@@ -67,7 +76,7 @@ std::vector<Row> find_rows(const Program& program, Sizes& sizes, const Region& r
         const bool fits = (k > 0 || loop.index == first.index) && !is_row(rows, loop.index) &&
                           program.is_fixed(loop.index) && sizes.steps(loop.index) == sizes.steps(first.index);
         if (shared || !fits) continue;
-        shared = narrowed(before, sizes, accesses[k], loop.index);
+        shared = narrowed(before, sizes, accesses[k], loop.index, time);
         if (shared) row.push_back(loop.index);
       }
     }
