@@ -24,6 +24,15 @@ bool has_reductions(const Program& program) {
   });
 }
 
+bool has_ragged_reductions(const Program& program) {
+  return any_of(program.statements, [&](const Statement& statement) {
+    return any_of(uses_in(program, statement), [&](const Use& use) {
+      const auto* const reduce = program[use.expr].as<Reduce>();
+      return reduce && !all_of(reduce->indices, [&](IndexId index) { return program.is_fixed(index); });
+    });
+  });
+}
+
 Binding bound(const Program& program, const SizedCall& call, std::set<std::size_t>& consulted) {
   Sizes sizes(program, call.arguments);
   Binding binding = bind(program, sizes);
@@ -73,6 +82,12 @@ std::optional<Forms> run_sized_passes(const Program& typed, const SizedCall& cal
   std::optional<Program> made = !call.derivations.empty() ? raise_to_single_blocks(typed, raised, call.counts)
                                 : call.raises             ? raise(typed, raised)
                                                           : std::nullopt;
+  if (!call.derivations.empty() && call.raises && has_ragged_reductions(made ? *made : typed)) {
+    const Program& forward = made ? *made : typed;
+    if (auto whole = unclip_windows(forward, call.arguments, made ? bound(forward, call, consulted) : binding,
+                                    call.tuning, consulted))
+      made = std::move(whole);
+  }
   for (const Derivation& derivation : call.derivations) {
     made = differentiate(made ? *made : typed, derivation, call.arguments, consulted);
     if (call.options.regroup) made = fuse_products(std::move(*made));

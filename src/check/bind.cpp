@@ -206,9 +206,11 @@ void refuse_endless(const Program& program, const Binding& binding, const Statem
     const auto* const reduce = program[use.expr].as<Reduce>();
     if (!reduce) continue;
     std::vector<std::int64_t> counts = loops;
-    for (const auto* const indices : {&use.within, &reduce->indices}) {
-      for (const IndexId index : *indices) counts.push_back(program.is_fixed(index) ? binding.counts[index] : 1);
-    }
+    // One that is the same for each item of another, as the mean in a variance, is computed ahead.
+    std::vector<IndexId> indices = use.within;
+    std::erase_if(indices, [&](IndexId index) { return !contains(program[use.expr].free, index); });
+    indices.insert(indices.end(), reduce->indices.begin(), reduce->indices.end());
+    for (const IndexId index : indices) counts.push_back(program.is_fixed(index) ? binding.counts[index] : 1);
     test(counts);
   }
 }

@@ -12,6 +12,7 @@ class ChainRule {
         program_(builder.program),
         exprs_(builder.exprs),
         active_(active),
+        known_(known),
         with_known_(replacing(builder.program, known)),
         keeps_indices_(keeps_indices) {}
 
@@ -184,9 +185,33 @@ class ChainRule {
       flow.value = shared_out(items, counts, flow);
       items.filter = exprs_.both(items.filter, counts);
     }
+    const std::map<ExprId, ExprId> known = with_own_totals(expr, flow);
     flow.indices.insert(flow.indices.end(), items.indices.begin(), items.indices.end());
     flow.guard.push_back(items.filter);
-    walk(items.body, flow);
+    if (known.size() == known_.size()) return walk(items.body, flow);
+    std::ranges::move(flows_under(builder_, items.body, flow, active_, known, keeps_indices_),
+                      std::back_inserter(flows));
+  }
+
+  /// Stores the sums that a reduction's items take over its own ranges, as the mean in a variance. Once a flow has been
+  /// turned round, each of its items would otherwise have another.
+  std::map<ExprId, ExprId> with_own_totals(const Expr& expr, const Flow& flow) {
+    std::map<ExprId, ExprId> known = known_;
+    const auto is_own_total = [&](const Expr& inner) {
+      return inner.as<Reduce>()->reducer == Reducer::sum && !inner.free.empty() &&
+             std::ranges::includes(expr.free, inner.free) &&
+             std::equal(inner.operands.begin() + 2, inner.operands.end(), expr.operands.begin() + 2,
+                        expr.operands.end());
+    };
+    Rewrite(program_, [&](ExprId id) -> std::optional<ExprId> {
+      if (!exprs_[id].as<Reduce>()) return std::nullopt;
+      if (is_own_total(exprs_[id]) && !known.contains(id)) {
+        const ExprId element = stored(builder_.safe(primal(id)), flow);
+        if (exprs_[element].as<Load>()) known[id] = element;
+      }
+      return id;
+    })(expr.operands[0]);
+    return known;
   }
 
   /// A reduction over the items for which `condition` holds.
@@ -273,6 +298,7 @@ class ChainRule {
   Program& program_;
   Exprs& exprs_;
   Activity& active_;
+  const std::map<ExprId, ExprId>& known_;
   Rewrite with_known_;
   bool keeps_indices_;
 };

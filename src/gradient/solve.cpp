@@ -1,4 +1,6 @@
 #include "gradient/solve.hpp"
+#include "derive/windows/window.hpp"
+#include "ir/extremes.hpp"
 #include "tuning/tuning.hpp"
 
 namespace ricci {
@@ -79,6 +81,7 @@ struct Stretch {
   ExprId exists;
   ExprId low;
   ExprId high;
+  bool is_window = false;  ///< it holds each element between its ends, and may share many with the next
 };
 
 /// The flow's indices that a stretch depends on, and those that their ranges do.
@@ -138,17 +141,29 @@ Range rows_around(ProgramBuilder& builder, const Stretch& stretch, IndexId row, 
           table(Op::max, all.start, stretch.low, exprs.plus(exprs.index(row), 1)), all.step};
 }
 
+ExprId stored_sum(ProgramBuilder& builder, const std::vector<IndexId>& indices, ExprId count, ExprId filter) {
+  return builder.store(make_reduce(builder.program, {Reducer::sum, indices}, count, filter)).value();
+}
+
 /// Whether `visits` are many more than the stretches hold. They are summed over `visitors`.
 ExprId is_wasteful(ProgramBuilder& builder, const Flow& flow, const Stretch& stretch, ExprId visits,
                    const std::vector<IndexId>& visitors) {
   Exprs& exprs = builder.exprs;
-  const auto total = [&](const std::vector<IndexId>& indices, ExprId count, ExprId filter) {
-    return builder.store(make_reduce(builder.program, {Reducer::sum, indices}, count, filter)).value();
-  };
   const ExprId length = exprs.plus(exprs.apply(Op::subtract, stretch.high, stretch.low), 1);
-  const ExprId held = total(rows_of(builder, flow, stretch), length, stretch.exists);
+  const ExprId held = stored_sum(builder, rows_of(builder, flow, stretch), length, stretch.exists);
   return exprs.apply(Op::less, exprs.apply(Op::multiply, held, exprs.integer(budget::gradient_waste)),
-                     total(visitors, visits, builder.program.always));
+                     stored_sum(builder, visitors, visits, builder.program.always));
+}
+
+/// Whether any of an axis's elements visits a row that does not hold it.
+ExprId has_vain_visits(ProgramBuilder& builder, const Flow& flow, const Stretch& stretch, ExprId visits,
+                       std::int64_t extent) {
+  Exprs& exprs = builder.exprs;
+  const ExprId length =
+      exprs.count({exprs.apply(Op::max, stretch.low, exprs.integer(0)),
+                   exprs.plus(exprs.apply(Op::min, stretch.high, exprs.given(extent - 1)), 1), exprs.integer(1)});
+  const ExprId held = stored_sum(builder, rows_of(builder, flow, stretch), length, stretch.exists);
+  return exprs.apply(Op::less, held, stored_sum(builder, exprs[visits].free, visits, builder.program.always));
 }
 
 bool is_in_subscripts(const ProgramBuilder& builder, const Flow& flow, IndexId index) {
@@ -156,7 +171,7 @@ bool is_in_subscripts(const ProgramBuilder& builder, const Flow& flow, IndexId i
 }
 
 /// After a ragged index has become `element`, keeps each element from looking at every row. Returns whether it gives
-/// up, or none if it cannot narrow them.
+/// up, or none if it cannot narrow them. The flow's first guard must be the one that `solve` has added.
 std::optional<ExprId> narrow_rows(ProgramBuilder& builder, Flow& flow, const Stretch& stretch, IndexId element,
                                   bool may_give_up) {
   std::vector<IndexId> outer = builder.exprs[builder.exprs.apply(Op::add, stretch.low, stretch.high)].free;
@@ -178,8 +193,13 @@ std::optional<ExprId> narrow_rows(ProgramBuilder& builder, Flow& flow, const Str
   if (may_give_up && saturating_product(table) / budget::gradient_waste > builder.largest_size()) return std::nullopt;
   Range around = rows_around(builder, stretch, *row, outer, element);
   const ExprId visits = builder.exprs.count(around);
-  const ExprId gives_up = may_give_up ? is_wasteful(builder, flow, stretch, visits, builder.exprs[visits].free)
-                                      : builder.exprs.boolean(false);
+  // With no test of whether each row holds it, an element's rows are a window too.
+  const bool drops_test =
+      may_give_up && stretch.is_window && table[0] / budget::gradient_waste <= builder.sizes.steps(*row).count;
+  if (drops_test) flow.guard.erase(flow.guard.begin());
+  const ExprId gives_up = drops_test    ? has_vain_visits(builder, flow, stretch, visits, table[0])
+                          : may_give_up ? is_wasteful(builder, flow, stretch, visits, builder.exprs[visits].free)
+                                        : builder.exprs.boolean(false);
   around.stop = builder.exprs.select(gives_up, around.start, around.stop);
   const IndexId near = builder.add_index(builder.program.indices[*row].name, around);
   std::erase(flow.indices, *row);
@@ -234,8 +254,13 @@ Waste fix_ragged_indices(ProgramBuilder& builder, Flow& flow, bool may_give_up) 
     const Range range = builder.program.indices[index].range;
     const ExprId first = builder.safe(builder.substitute(anchor->subscript, {{index, range.start}}));
     const ExprId last = builder.safe(builder.substitute(anchor->subscript, {{index, exprs.last(range)}}));
+    const bool is_window =
+        std::abs(builder.sizes.integer(range.step)) == 1 &&
+        std::abs(coefficient_of(builder, anchor->subscript, index).value()) == 1 &&
+        !windows::are_segments(builder, range) &&
+        most_count(builder.program, builder.sizes, range).value_or(endless) >= budget::gradient_window;
     const Stretch stretch{exprs.apply(Op::less, exprs.integer(0), exprs.count(range)),
-                          exprs.apply(Op::min, first, last), exprs.apply(Op::max, first, last)};
+                          exprs.apply(Op::min, first, last), exprs.apply(Op::max, first, last), is_window};
     const IndexId element = builder.add_index(anchor->extent);
     flow.indices.insert(flow.indices.begin(), element);
     solve(builder, flow, anchor->subscript, index, exprs.index(element));

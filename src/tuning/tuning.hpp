@@ -234,8 +234,9 @@ inline constexpr std::int64_t stored_elements = 1 << 24;  ///< that scratch may 
 inline constexpr double table_work = 256;                 ///< for each element, from which a table of all pairs pays
 inline constexpr std::int64_t repeats = 4;                ///< of an array of all pairs, that cost less than its store
 inline constexpr std::size_t kernel_nodes = 1000;         ///< compilers take far longer over one kernel than its parts
-inline constexpr std::int64_t gradient_waste = 8;  ///< times the loop's own work, for a flow that is turned round
-inline constexpr std::int64_t gradient_rows = 4;   ///< beyond which an index that no subscript has is a row
+inline constexpr std::int64_t gradient_waste = 8;    ///< times the loop's own work, for a flow that is turned round
+inline constexpr std::int64_t gradient_rows = 4;     ///< beyond which an index that no subscript has is a row
+inline constexpr std::int64_t gradient_window = 32;  ///< items in a range that varies, from which it may be a window
 inline constexpr std::int64_t compiled_coefficient = 16;  ///< of a subscript that is solved for its index
 inline constexpr std::int64_t window_gap = 64;            ///< between reads of a chunk, that is worth a second window
 

@@ -5,6 +5,7 @@
 #include "derive/windows/ranges.hpp"
 #include "derive/windows/readers.hpp"
 #include "ir/dependence.hpp"
+#include "ir/extremes.hpp"
 #include "ir/interruption.hpp"
 #include "ir/verify.hpp"
 
@@ -263,6 +264,32 @@ std::optional<Program> slide_windows(const Program& program, std::span<const Arg
   made.conditions.clear();
   made.is_derived = true;
   verify(made, "slide_windows");
+  return made;
+}
+
+std::optional<Program> unclip_windows(const Program& program, std::span<const Argument> arguments,
+                                      const Binding& binding, const Tuning& tuning, std::set<std::size_t>& consulted) {
+  Program made = program;
+  Sizes sizes(made, arguments);
+  ProgramBuilder builder(made, sizes);
+  bool has_changed = false;
+  const auto is_wide = [&](IndexId index) {
+    return !made.is_fixed(index) && most_count(made, sizes, made.indices[index].range) >= tuning.sliding_items;
+  };
+  const auto unclip = [&](ExprId /*original*/, ExprId id) {
+    const auto* const reduce = made[id].as<Reduce>();
+    const auto fixed =
+        reduce && any_of(reduce->indices, is_wide) ? windows::with_fixed_widths(builder, id) : std::nullopt;
+    has_changed = has_changed || fixed;
+    return fixed.value_or(id);
+  };
+  for (std::size_t k = 0; k < made.statements.size(); ++k) {
+    if (!binding.can_fail[k] && binding.runs(program, program.statements[k]))
+      Rewrite(made, nullptr, unclip)(made.statements[k]);
+  }
+  consulted.insert(sizes.consulted().begin(), sizes.consulted().end());
+  if (!has_changed) return std::nullopt;
+  verify(made, "unclip_windows");
   return made;
 }
 

@@ -14,4 +14,10 @@ namespace ricci {
                                                    const Binding& binding, bool regroups, const Tuning& tuning,
                                                    std::set<std::size_t>& consulted);
 
+/// Gives windows that are clipped, as `range(max(0, t-w+1), t+1)` is, a fixed width and a filter, so that their
+/// gradients are windows of that width too. It leaves statements that can fail. Returns none if nothing changes.
+[[nodiscard]] std::optional<Program> unclip_windows(const Program& program, std::span<const Argument> arguments,
+                                                    const Binding& binding, const Tuning& tuning,
+                                                    std::set<std::size_t>& consulted);
+
 }  // namespace ricci

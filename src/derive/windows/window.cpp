@@ -55,24 +55,6 @@ std::vector<Affine> forms_with(ProgramBuilder& builder, const Expr& reduction, I
   return found[0];
 }
 
-/// Whether each range starts where another stops, as in `range(ptr[i], ptr[i+1])`.
-bool are_segments(ProgramBuilder& builder, const Range& range) {
-  const auto follow = [&](const Expr& a, const Expr& b) {
-    if (!a.as<Load>() || !b.as<Load>() || a.as<Load>()->array != b.as<Load>()->array) return false;
-    for (std::size_t axis = 0; axis < a.operands.size(); ++axis) {
-      const Quantity one(builder.exprs, a.operands[axis]);
-      const auto gap = builder.sizes.affine(one - b.operands[axis]);
-      const bool is_next =
-          gap && gap->coefficients.empty() ? std::abs(gap->constant) == 1 : one + 1 == b.operands[axis];
-      if (is_next && !builder.exprs[one].uniform()) return true;
-    }
-    return false;
-  };
-  return builder.exprs.any_under(range.start, [&](const Expr& a) {
-    return a.as<Load>() && builder.exprs.any_under(range.stop, [&](const Expr& b) { return follow(a, b); });
-  });
-}
-
 /// The values of `position`, which is at most shifted in a subscript of the items, for which that is in bounds.
 std::optional<Interval> reach_in_arrays(ProgramBuilder& builder, const Expr& reduction, const Affine& position) {
   std::optional<Interval> reach;
@@ -97,6 +79,23 @@ double points_of(ProgramBuilder& builder, const std::vector<IndexId>& indices) {
 }
 
 }  // namespace
+
+bool are_segments(ProgramBuilder& builder, const Range& range) {
+  const auto follow = [&](const Expr& a, const Expr& b) {
+    if (!a.as<Load>() || !b.as<Load>() || a.as<Load>()->array != b.as<Load>()->array) return false;
+    for (std::size_t axis = 0; axis < a.operands.size(); ++axis) {
+      const Quantity one(builder.exprs, a.operands[axis]);
+      const auto gap = builder.sizes.affine(one - b.operands[axis]);
+      const bool is_next =
+          gap && gap->coefficients.empty() ? std::abs(gap->constant) == 1 : one + 1 == b.operands[axis];
+      if (is_next && !builder.exprs[one].uniform()) return true;
+    }
+    return false;
+  };
+  return builder.exprs.any_under(range.start, [&](const Expr& a) {
+    return a.as<Load>() && builder.exprs.any_under(range.stop, [&](const Expr& b) { return follow(a, b); });
+  });
+}
 
 std::optional<Window> Window::find(ProgramBuilder& builder, const Tuning& tuning, ExprId reduction, Place place,
                                    std::int64_t least_width) {

@@ -66,4 +66,7 @@ class Window {
   Place place_;
 };
 
+/// Whether each range starts where another stops, as in `range(ptr[i], ptr[i+1])`.
+[[nodiscard]] bool are_segments(ProgramBuilder& builder, const Range& range);
+
 }  // namespace ricci::windows
