@@ -208,6 +208,12 @@ bool Window::add_varying_slide(const Tuning& tuning) {
   slide.last = Quantity(exprs, last) - exprs.given(line.low);
   slide.position = builder_->add_index(((line.high - line.low) / tuning.range_block + 1) * tuning.range_block);
   slides.push_back(slide);
+  for (const IndexId outer : exprs[exprs.count(range)].free) {
+    const auto picks_row = [&](const Expr& load) {
+      return load.as<Load>() && contains(load.free, index) && contains(load.free, outer);
+    };
+    if (!place_.given.contains(outer) && !exprs.any_under(reduction, picks_row)) end_movers_.insert(outer);
+  }
   return true;
 }
 
@@ -245,7 +251,7 @@ std::optional<ExprId> Window::as_item(ExprId id) const {
     const auto is_gone = [&](const Slide& slide) {
       return index == slide.index || (slide.shift != 0 && index == slide.mover);
     };
-    return !any_of(slides, is_gone) && (is_row(index) || place_.given.contains(index));
+    return !any_of(slides, is_gone) && !end_movers_.contains(index) && (is_row(index) || place_.given.contains(index));
   };
   // The loop may pass over an item, which then must not reach the user's C++, or a range that data make endless.
   const auto is_unready = [&](const Expr& expr) {

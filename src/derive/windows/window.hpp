@@ -64,6 +64,7 @@ class Window {
 
   ProgramBuilder* builder_;
   Place place_;
+  std::set<IndexId> end_movers_;  ///< the indices that move the ends of a range, and pick no row of its items
 };
 
 /// Whether each range starts where another stops, as in `range(ptr[i], ptr[i+1])`.
