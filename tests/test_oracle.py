@@ -17,6 +17,7 @@ PASSES = {
     "tabulate": r"^(sum|logsumexp)\[.*: float\d+\[.*\], new",
     "tabulate, for a statement that can fail": "^the first bad item",
     "tabulate, in order": "in order, as it is repeated",
+    "slide_windows": "^suffixes",
     "computed where it is read": "not stored",
     "joined": "in one kernel with",
     "totals of a scan": "combine the totals of its parts",
@@ -48,6 +49,7 @@ PASSES = {
 THRESHOLDS = ["special_work", "step_width", "reduce_items", "unroll_items", "window_items", "lift_items", "part_items"]
 THRESHOLDS += ["row_items", "tile_columns", "tile_part", "library_work", "private_bytes", "bins_per_update"]
 THRESHOLDS += ["exact_cells", "sort_items", "across_rows", "serial_rows", "scan_steps", "team_items", "team_depth"]
+THRESHOLDS += ["sliding_items"]
 TUNING = (ROOT / "src/tuning/tuning.hpp").read_text()
 
 program = functools.cache(families.program)

@@ -120,7 +120,15 @@ Diagnostic describe(const Program& program, const Fault& fault) {
 Diagnostic describe(const Program& program, const Statement& statement, const Fault& fault) {
   const Expr* const expr = fault.site.expr ? &program[*fault.site.expr] : nullptr;
   auto position = fault.position;
-  std::erase_if(position, [&](const auto& entry) { return program.indices[entry.first].name.empty(); });
+  std::erase_if(position, [&](const auto& entry) {
+    const Index& index = program.indices[entry.first];
+    // The mean in a variance has a twin of its index.
+    const auto hides_it = [&](const auto& other) {
+      const Index& twin = program.indices[other.first];
+      return expr && contains(expr->free, other.first) && twin.name == index.name && twin.span == index.span;
+    };
+    return index.name.empty() || (expr && !contains(expr->free, entry.first) && any_of(fault.position, hides_it));
+  });
   const std::string indices = join(position, ", ", [&](const auto& entry) {
     return concat(written_name(program.indices[entry.first].name), " = ", entry.second);
   });

@@ -65,6 +65,10 @@ HOST_TEST(typed_statements) {
                  "prod[i, j](A[i,j]) + min[i](max[j](A[i,j]))");
   value_reads_as(mean(i, any(j, all(k, a))) + argmin(i, argmax(j, logsumexp(k, a))),
                  "mean[i](any[j](all[k](a))) + argmin[i](argmax[j](logsumexp[k](a)))");
+  value_reads_as(variance(i, standard_deviation(j, a)) + first_of(i, last_of(j, a)),
+                 "var[i](std[j](a)) + first[i](last[j](a))");
+  value_reads_as(sample_variance(i, sample_standard_deviation(j, a), i > 0),
+                 "var[i](std[j](a, ddof=1) if i > 0, ddof=1)");
 
   const auto fibonacci = program(a() = 0, b() = 1, block(t.in(g), y(t) = cast<float>(a), c() = a + b, a() = b, b() = c),
                                  s() = sum(i, y(i)));

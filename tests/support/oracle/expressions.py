@@ -425,10 +425,10 @@ class Writer:
     def reduction(self, reducer, indices, body, test=None):
         if reducer not in ("sum", "mean", "prod"):
             body = self.real(body)
-        is_total = reducer in ("sum", "mean", "prod")
+        is_total = reducer in ("sum", "mean", "prod", "var", "std")
         item = body.type_in(body.total()) if is_total else body.type
         type = Type("int64", item.strength) if is_total and item.kind == 0 else item
-        type = (type.inexact if reducer in ("mean", "logsumexp") else type).varying
+        type = (type.inexact if reducer in ("mean", "logsumexp", "var", "std") else type).varying
         type = INDEX if reducer.startswith("arg") else type
 
         def write(context):
@@ -436,6 +436,8 @@ class Writer:
             code = body.code(body.total(context.is_exact) if is_total and not context.wide else context, own)
             code = f"({indices[0].name}, {code})" if reducer.startswith("arg") else code
             loops = " ".join(index.loop for index in indices) + (f" if {test.code(Context())}" if test else "")
+            if reducer in ("first", "last"):
+                return f"(lambda {indices[0].name}: {code})(reduce({reducer!r}, None, ({indices[0].name} {loops})))"
             return f"reduce({reducer!r}, {own.name!r}, ({code} {loops}))"
 
         def binder(index):

@@ -82,6 +82,7 @@ def term(value):
 def windows(p, work):
     """A reduction over the latest items, with each way to treat the edge."""
     width = p.pick(items for items in ITEMS if 0 < items <= min(max(work // 4, 3), 64))
+    width = p.pick([31, 32, 33, 100]) if work > 10_000 and p.chance(0.6) else width
     *rows, t = loops_for(p, work // width + 1, p.pick([1, 1, 2]))
     k, edge = p.index(width), p.pick(["around", "around", "inside", "filter"])
     scope = Scope((*rows, t, k), is_covered=True)
@@ -91,9 +92,9 @@ def windows(p, work):
     test = compare("<=", k.value, t.value) if edge == "filter" else p.test(Scope((t, k)), 0) if p.chance(0.2) else None
     for index in (*rows, t, k):
         index.is_given = False
-    reducer = p.pick(["sum", "sum", "mean", "max", "argmin", "logsumexp"])
+    reducer = p.pick(["sum", "sum", "mean", "max", "argmin", "logsumexp", "var", "std", "first", "last"])
     value = p.reduction(reducer, [k], item, test)
-    may_be_empty = test and reducer in ("max", "argmin")
+    may_be_empty = test and reducer in ("max", "argmin", "first", "last")
     p.let([*rows, t], fallback(value, literal(0)) if edge == "around" or may_be_empty else value)
 
 

@@ -170,10 +170,21 @@ def first_extreme(items, is_better):
 
 
 def reduce(reducer, dtype, items):
-    """`dtype` is that of the items, which for argmin and argmax come with their index."""
+    """`dtype` is that of the items, which for argmin and argmax come with their index. Those of first
+    and last are indices."""
     if reducer in ("argmin", "argmax"):
         return first_extreme(items, lambda less, a, b: less(a, b) if reducer == "argmin" else less(b, a))
     items, format = list(items), FORMATS.get(dtype)
+    if reducer in ("first", "last"):
+        if not items:
+            raise NoValue
+        return items[0 if reducer == "first" else -1]
+    if reducer in ("var", "std"):
+        mean = reduce("mean", dtype, items)
+        variance = reduce("mean", dtype, (balls.mul(gap := balls.sub(item, mean), gap) for item in items))
+        # Moments that are merged round even where the two passes do not.
+        variance = balls.mul(variance, Ball(1.0, format, 16 * format.eps, 1.0, 0.0))
+        return balls.sqrt(variance) if reducer == "std" else variance
     if reducer in ("min", "max"):
         if not items:
             raise NoValue
