@@ -90,6 +90,13 @@ def test_windows_stay_apart(on_device):
     assert not variance[2000:2151].any()
 
 
+def test_a_weight_of_zero_hides_a_huge_item():
+    x, ok = noise(60, float), np.arange(60) % 7 > 0
+    source, given = "y[t] = sum[k in range(9)](w[t+k] * (x[t+k] - x[t+4]))", dict(w=ok * 0.5, x=np.where(ok, x, 1e200))
+    assert slides(backends.CPU_TINY.explain(source, **given))
+    np.testing.assert_allclose(backends.RAISED_TINY.run(source, **given), backends.REFERENCE.run(source, **given))
+
+
 def test_moments_of_data_far_from_zero(on_device):
     X, w = noise((700, 9)) + np.float32(1e5), 64
     source = """
@@ -172,7 +179,7 @@ def check_random(backend, program, draw):
     expected = outcome(backends.REFERENCE, program, draw)
     # Raising a loop may change how its indices are named.
     assert error == expected[0] or (expected[0] and error == outcome(UNSLID, program, draw)[0])
-    is_rounded = re.search(r"mean|var|std|exp", program.source)
+    is_rounded = re.search(r"mean|var|std|exp|\*\*", program.source)
     tolerance = 0 if not is_rounded else 1e-5 if program.dtype == "float32" else 1e-12
     for actual, wanted in zip(arrays, expected[1], strict=True) if not error else ():
         assert actual.dtype == wanted.dtype

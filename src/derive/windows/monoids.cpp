@@ -99,6 +99,10 @@ WindowSummary WindowMonoid::lift(Exprs& exprs, const std::vector<ExprId>& items,
       none.assign(one.size(), zero);
       none[0] = exprs.integer(0);
       break;
+    case Family::weighted:
+      one = {item.apply(Op::abs), items[1], item, zero};
+      none = {item.like(-1.0), zero, zero, zero};
+      break;
     case Family::exponentials:
       one = {items[1], items[0]};
       none = {item.like(-infinity), zero};
@@ -124,6 +128,11 @@ WindowSummary WindowMonoid::join(Exprs& exprs, const WindowSummary& left, const 
       return {best, candidate(a).apply(tie_breaker(*this), candidate(b))};
     }
     case Family::moments: return join_moments(a, b, is_dense);
+    case Family::weighted: {
+      const Quantity pivot = (a[0] < b[0]).choose(b[1], a[1]);
+      const Quantity shifts = a[2] * (a[1] - pivot) + b[2] * (b[1] - pivot);
+      return {a[0].apply(Op::max, b[0]), pivot, a[2] + b[2], a[3] + (b[3] + shifts)};
+    }
     case Family::exponentials: {
       const Quantity peak = a[0].apply(Op::max, b[0]);
       const auto share = [&](const std::vector<Quantity>& side) {
@@ -160,6 +169,12 @@ ExprId position_in(Exprs& exprs, const WindowMonoid& monoid, const WindowSummary
 ExprId centred_sum_in(Exprs& exprs, const WindowSummary& moments, ExprId centre) {
   const std::vector<Quantity> own = quantities(exprs, moments);
   return own[0].is_positive().choose(own[2] + own[0].as(own[1].type()) * (own[1] - centre), own[1].like(0.0));
+}
+
+ExprId weighted_sum_in(Exprs& exprs, const WindowSummary& weighted, ExprId centre) {
+  const std::vector<Quantity> own = quantities(exprs, weighted);
+  const Quantity zero = own[0].like(0.0);
+  return (own[0] < zero).choose(zero, own[3] + own[2] * (own[1] - centre));
 }
 
 ExprId centred_products_in(Exprs& exprs, const WindowSummary& moments,

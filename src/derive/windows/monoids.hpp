@@ -23,6 +23,9 @@ struct WindowMonoid {
     /// Of one or two reals: a count; for each, a pivot that is one of them, and their sum less that; then the sum of
     /// their centred squares or products. Chan, Golub and LeVeque (1983), on shifted data.
     moments,
+    /// Of a weight and a real: the greatest size of a weight; its real, as a pivot; the sum of the weights; and that of
+    /// each times its real less the pivot. So a huge real whose weight is 0 leaves no trace.
+    weighted,
     exponentials,  ///< of `a * exp(b)`: the greatest `b`, and their sum over its exponential
   };
 
@@ -48,6 +51,8 @@ struct WindowMonoid {
                                  ExprId otherwise);
 /// The sum of `item - centre`.
 [[nodiscard]] ExprId centred_sum_in(Exprs& exprs, const WindowSummary& moments, ExprId centre);
+/// The sum of `weight * (item - centre)`. It is not finite if any of those is not.
+[[nodiscard]] ExprId weighted_sum_in(Exprs& exprs, const WindowSummary& weighted, ExprId centre);
 /// The sum of the squares or products of `item - centre`, with the items' own mean for a centre that is none. Squares,
 /// and products about a mean, have the loop's infinities and NaNs; other products are at least not finite then.
 [[nodiscard]] ExprId centred_products_in(Exprs& exprs, const WindowSummary& moments,

@@ -210,8 +210,10 @@ class ValueFinder {
       term = {total(Op::add, weight, guards.filter), {weight}, {}};
     } else if (factors.mixed.size() == 1 && exprs_[factors.mixed[0]].is(Op::exp)) {
       term = exponentials(weight, exprs_[factors.mixed[0]].operands[0], guards);
-    } else if (factors.mixed.size() + (weight == one ? 0 : 1) <= 2) {
-      term = moments(weight == one ? std::nullopt : std::optional<ExprId>(weight), factors.mixed, guards);
+    } else if (weight == one && factors.mixed.size() <= 2) {
+      term = moments(factors.mixed, guards);
+    } else if (factors.mixed.size() == 1) {
+      term = weighted(weight, factors.mixed[0], guards);
     }
     if (!term.value) return std::nullopt;
 
@@ -252,7 +254,16 @@ class ValueFinder {
     return {value, {weight, centred->item}, {centred->centre.value()}};
   }
 
-  Addend moments(std::optional<ExprId> weight, const std::vector<ExprId>& differences, const Guards& guards) {
+  Addend weighted(ExprId weight, ExprId difference, const Guards& guards) {
+    const auto centred = as_centred(difference, false);
+    if (!centred) return {};
+    const ExprId centre = centred->centre.value();
+    const WindowSummary all = summary({WindowMonoid::Family::weighted}, {weight, centred->item}, guards.filter);
+    const Quantity value = of(weighted_sum_in(exprs_, all, centre));
+    return {centred->is_negated ? value.apply(Op::negate) : value, {weight, centred->item}, {centre}};
+  }
+
+  Addend moments(const std::vector<ExprId>& differences, const Guards& guards) {
     // A branch in the item leaves fewer items than its mean is of.
     const bool may_be_about_mean = differences.size() == 2 && terms_ == 1;
     std::vector<Centred> variables;
@@ -261,7 +272,6 @@ class ValueFinder {
       if (!centred) return {};
       variables.push_back(*centred);
     }
-    if (weight) variables.push_back({*weight, of(*weight).like(0.0), false});
     const bool is_sum = variables.size() == 1;
     const bool is_negated = variables.front().is_negated != (!is_sum && variables.back().is_negated);
     if (!is_sum && variables[0] == variables[1]) variables.pop_back();
