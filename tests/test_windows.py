@@ -92,7 +92,8 @@ def test_windows_stay_apart(on_device):
 
 def test_a_weight_of_zero_hides_a_huge_item():
     x, ok = noise(60, float), np.arange(60) % 7 > 0
-    source, given = "y[t] = sum[k in range(9)](w[t+k] * (x[t+k] - x[t+4]))", dict(w=ok * 0.5, x=np.where(ok, x, 1e200))
+    source = "y[t] = sum[k in range(9)](w[t+k] * (x[t+k] - x[t+4])) for t in range(52)"
+    given = dict(w=ok * 0.5, x=np.where(ok, x, 1e200))
     assert slides(backends.CPU_TINY.explain(source, **given))
     np.testing.assert_allclose(backends.RAISED_TINY.run(source, **given), backends.REFERENCE.run(source, **given))
 
