@@ -229,6 +229,12 @@ namespace stretches {
 inline constexpr int unit = 16;
 inline constexpr int most_rounds = 8;
 
+/// What a GPU's blocks have found in a row.
+struct Look {
+  int doubted;  ///< the first such stretch
+  int blocks;   ///< that have looked
+};
+
 /// A row's first `covered` steps are cut into spans, and each span into stretches.
 struct Schedule {
   Count head;
@@ -243,6 +249,7 @@ struct Schedule {
   Address<const void> earlier;  ///< those of the round before, on a GPU
   Address<bool> unsettled;      ///< for each round, whether it has found that stretches do not meet
   Address<bool> has_failed;
+  Address<Look> looks;  ///< by row
 };
 
 }  // namespace stretches

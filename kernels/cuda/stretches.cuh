@@ -31,6 +31,7 @@ RICCI_FN void run(const Body& body) {
   typename Body::template State<1> state;
   Index stretch = Body::guesses && own > 0 ? own - 2 : own;
   if (is_first) {
+    if (own == 0) schedule.looks[number] = {int(count), 0};
     body.enter(moved<time>(row.at, Body::guesses ? 0 : Index(row.begin_of(own))), state, 0);
   } else if (own == 0) {
     row.records[0] = known[0];
@@ -61,19 +62,29 @@ RICCI_FN void run(const Body& body) {
   row.records[own] = made;
 }
 
-/// A block has a row. All its threads look for the next doubted stretch, and one runs it.
+/// A thread looks at one stretch. In the last of a row's blocks to have looked, one thread runs the first that is
+/// doubted, and then all look for the next.
 template <class Body>
 RICCI_FN void finish(const Body& body) {
   using Index = typename Body::Index;
-  constexpr int looks = 16;
-  const Row<Body> row(body, block_number());
   const int count = int(body.schedule.count);
+  const int blocks = (count + Body::threads - 1) / Body::threads;
+  const Row<Body> row(body, block_number() / blocks);
+  Look& look = body.schedule.looks[block_number() / blocks];
+  const int own = int(block_number() % blocks) * Body::threads + thread_number();
+  if (own < count && row.is_doubted(own)) atomic_min(&look.doubted, own);
+  fence();       // each doubt,
+  sync_block();  // before the count that announces it
+  if (!sync_any(thread_number() == 0 && atomic_add(&look.blocks, 1) == blocks - 1)) return;
+  fence();  // that count, before the read of the doubt
+
+  constexpr int looks = sizeof(Record<Body>) <= 32 ? 8 : 1;
   int* const found = shared_memory<int>(1);
-  for (int first = 0; first <= count;) {
+  for (int first = load_relaxed(&look.doubted); first <= count;) {
     if (thread_number() == 0) *found = count;
     sync_block();  // that, and the records that have changed, before all look
     for (int doubted = count; first < count; first += looks * Body::threads) {
-      RICCI_UNROLL_BY(sizeof(Record<Body>) <= 32 ? looks : 2)
+      RICCI_UNROLL
       for (int k = 0; k < looks; ++k) {
         const int stretch = lesser(first + k * Body::threads + thread_number(), count - 1);
         doubted = lesser(doubted, row.is_doubted(stretch) ? stretch : count);

@@ -13,10 +13,7 @@ RICCI_FN void walk_alone(const Body& body, const typename Body::Point& row, Inde
   constexpr int time = Body::rank - 1;
   constexpr int lanes = Body::lanes;
   using Inputs = typename Body::template Inputs<lanes>;
-  // About 64 bytes, and few enough steps to write out.
-  constexpr int fitting = sizeof(Inputs) <= 8 ? 8 : sizeof(Inputs) <= 16 ? 4 : sizeof(Inputs) <= 32 ? 2 : 1;
-  constexpr int most = Body::packs == 1 ? (lanes > 2 ? 1 : 4 / lanes) : stretches::unit / lanes;
-  constexpr int packs = fitting < most ? fitting : most;
+  constexpr int packs = Body::packs;
   constexpr int batch = packs * lanes;
   const auto put = [&](Index step, const auto& out, auto width) {
     Body::each_output([&](auto access) {
@@ -41,13 +38,16 @@ RICCI_FN void walk_alone(const Body& body, const typename Body::Point& row, Inde
         for (int k = 0; k < packs; ++k) in[k] = next[k];
         if (step + batch <= last) read(step + batch);
         body.prefetch(moved<time>(row, lesser(step + 8 * batch, last)));
+        typename Body::template Outputs<lanes> out[packs]{};
         RICCI_UNROLL
         for (int k = 0; k < packs; ++k) {
-          typename Body::template Outputs<lanes> out{};
           RICCI_UNROLL
           for (int lane = 0; lane < lanes; ++lane)
-            body.step(moved<time>(row, step + k * lanes + lane), in[k], lane, state, 0, out);
-          if (stores) put(step + k * lanes, out, Phase<lanes>{});
+            body.step(moved<time>(row, step + k * lanes + lane), in[k], lane, state, 0, out[k]);
+        }
+        RICCI_UNROLL
+        for (int k = 0; k < packs; ++k) {
+          if (stores) put(step + k * lanes, out[k], Phase<lanes>{});
         }
       }
       if (step == end) break;

@@ -71,6 +71,13 @@ void hold_faults(PlanBuilder& builder, Recurrence& recurrence) {
     step->next.push_back(exprs.apply(Op::bit_or, flag, step->fails.value()));
 }
 
+/// That a GPU's thread reads at a time: as much of a cache line as fits in registers, in few enough steps to write out.
+int batch_packs(const Tuning& tuning, const Nest& nest) {
+  const std::int64_t steps = nest.weight() > tuning.light_weight ? unit / 4 : unit;
+  const std::int64_t packs = std::min(steps / nest.routine.traversal.lanes, tuning.walk_bytes / std::max<std::int64_t>(nest.pack_bytes(), 1));
+  return static_cast<int>(floor_power(std::max<std::int64_t>(packs, 1)));
+}
+
 int record_bytes(const ScanConfig& config) {
   int widest = 1;
   for (int k = 0; k < config.order; ++k) widest = std::max(widest, bytes_of(config.state[k]));
@@ -120,7 +127,8 @@ class Stretches {
                  .records = add_records(),
                  .earlier = {},
                  .unsettled = {},
-                 .has_failed = KernelArgument::address(has_failed_)};
+                 .has_failed = KernelArgument::address(has_failed_),
+ .looks = {}};
     return {config, !monoid, !monoid || monoid->is_exact, can_fail, record_bytes(config)};
   }
 
@@ -133,7 +141,7 @@ class Stretches {
     launch.reschedule(schedule_);
   }
 
-  Launch& add_finish() { return builder_.add_finish(rows_, finishing); }
+  void add_finish() { builder_.add_finish(rows_, finishing); }
 
   /// In lockstep, branches that do not become vectors would be mispredicted.
   static skeletons::Stretches for_cpu(Nest& nest, skeletons::Stretches skeleton) {
@@ -157,7 +165,7 @@ class Stretches {
     const std::int64_t tasks = rows_ * cuts.count / cuts.span / kernel::widest_square;
     builder_.add(nest.launch(skeleton, schedule_, tasks), purpose_);
     add_round(1, tasks);
-    if (!monoid_) return void(add_finish());
+    if (!monoid_) return add_finish();
 
     Launch finish = builder_.last_launch();
     finish.entry = "finish";
@@ -183,11 +191,12 @@ class Stretches {
     const skeletons::Stretches skeleton = lower(nest, cuts, monoid_);
     Traversal& traversal = nest.routine.traversal;
     traversal.lanes = nest.lanes_are_inner() ? nest.aligned_lanes(false) : 1;
-    traversal.packs = nest.weight() > tuning.light_weight ? 1 : 2;
+    traversal.packs = batch_packs(tuning, nest);
     traversal.threads = static_cast<int>(tuning.stretch_threads);
     const std::int64_t tasks = ceil_div(rows_ * cuts.count, tuning.stretch_threads);
     schedule_.reach = std::min(cuts.length, round_up(tuning.warm_up_steps, unit));
     schedule_.unsettled = KernelArgument::address(builder_.add_scratch(DType::boolean, {kernel::stretches::most_rounds}));
+    schedule_.looks = KernelArgument::address(builder_.add_scratch(DType::uint8, {rows_, sizeof(kernel::stretches::Look)}));
     builder_.add(nest.launch(skeleton, schedule_, tasks), purpose_);
 
     std::int64_t left = monoid_ ? 0 : cuts.count / tuning.wasted_share;
@@ -199,7 +208,7 @@ class Stretches {
       schedule_.reach = reach;
       add_round(round, tasks);
     }
-    add_finish().shared_bytes = sizeof(int);
+    builder_.add_finish(rows_ * ceil_div(cuts.count, tuning.stretch_threads), finishing).shared_bytes = sizeof(int);
   }
 
   PlanBuilder& builder_;

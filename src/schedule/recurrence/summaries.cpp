@@ -1,9 +1,9 @@
-// Three recurrences with many short rows: over the steps of each stretch, over the stretches of each group, and over
-// the groups. In the first stretch every probe starts from the row's own start, so its summary is a constant function.
+// Recurrences with many short rows: over the steps of each stretch, and then up a tree, over the members of each group.
+// In the first stretch every probe starts from the row's own start, so its summary is a constant function.
 
 #include "schedule/recurrence/summaries.hpp"
 
-#include <cmath>
+#include <bit>
 
 #include "lower/step_lowering.hpp"
 #include "schedule/recurrence/own_steps.hpp"
@@ -11,6 +11,12 @@
 
 namespace ricci {
 namespace {
+
+/// The least power of two that gives a tree no more levels than `most` does.
+std::int64_t group_for(std::int64_t count, std::int64_t most) {
+  const auto bits_for = [](std::int64_t n) { return std::max<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(n - 1)), 1); };
+  return std::int64_t{1} << ceil_div(bits_for(count), ceil_div(bits_for(count), bits_for(most)));
+}
 
 class Summaries {
  public:
@@ -23,25 +29,30 @@ class Summaries {
         steps_(builder.request.sizes.steps(recurrence.time)),
         count_(std::max<std::int64_t>(count - 1, 1)),
         length_(length),
-        group_(static_cast<std::int64_t>(std::ceil(std::sqrt(static_cast<double>(count_))))),
-        groups_(ceil_div(count_, group_)) {
+        group_(group_for(count_, builder.tuning.summary_group)) {
     for (const ExprId value : monoid.basis(exprs_.integer(0))) types_.push_back(exprs_[value].type);
   }
 
   /// The state that enters the stretch which starts at the recurrence's own time, unless that is the first.
   Vector entering() {
-    const std::vector<RowArray> prefixes = compose_in_groups(summarise());
-    const std::vector<RowArray> groups = carry_over_groups(prefixes);
     const ExprId taken = exprs_.apply(Op::subtract, exprs_.index(recurrence_.time.index), exprs_.given(steps_.start));
-    const ExprId before = exprs_.plus(exprs_.apply(Op::floor_divide, taken, exprs_.given(steps_.step * length_)), -1);
-    Vector vector;
-    for (const RowArray& array : groups)
-      vector.push_back(array.load({exprs_.apply(Op::floor_divide, before, exprs_.given(group_))}));
-    return monoid_.finish(monoid_.apply(summary_at(prefixes, before), vector));
+    const ExprId stretch = exprs_.apply(Op::floor_divide, taken, exprs_.given(steps_.step * length_));
+    return monoid_.finish(vector_before(stretch, summarise(), count_, 1));
   }
 
  private:
-  std::vector<RowArray> add_arrays(const std::vector<std::int64_t>& shape) {
+  /// The vector that enters one of `count` members of a level, whose summaries lie `spacing` apart and end there.
+  Vector vector_before(ExprId member, const std::vector<RowArray>& summaries, std::int64_t count, std::int64_t spacing) {
+    const std::vector<RowArray> prefixes = compose_in_groups(summaries, count, spacing);
+    const ExprId before = exprs_.apply(Op::max, exprs_.plus(member, -1), exprs_.integer(0));
+    const Vector any = monoid_.basis(exprs_.integer(0));
+    const ExprId group = exprs_.apply(Op::floor_divide, before, exprs_.given(group_));
+    const Vector vector = count > group_ ? vector_before(group, prefixes, (count - 1) / group_, group_) : any;
+    return choose(is_first(member), any, monoid_.apply(summary_at(prefixes, before), vector));
+  }
+
+  std::vector<RowArray> add_arrays(std::int64_t count) {
+    const std::vector<std::int64_t> shape = {monoid_.probes, round_up(count, group_)};
     std::vector<RowArray> arrays;
     for (const DType type : types_) arrays.emplace_back(builder_, recurrence_.rows, type, shape);
     return arrays;
@@ -112,7 +123,7 @@ class Summaries {
   /// What the last `steps` of each stretch make of each probe's start.
   std::vector<RowArray> advance(std::int64_t steps, const std::function<Vector(ExprId stretch, ExprId probe)>& start_of,
                                 std::string_view purpose) {
-    std::vector<RowArray> results = add_arrays({monoid_.probes, groups_ * group_});
+    std::vector<RowArray> results = add_arrays(count_);
     Recurrence made = begin(steps);
     made.head = std::max<std::int64_t>(0, recurrence_.head - (length_ - steps));
     const ExprId stretch = add_row(made, count_);
@@ -148,36 +159,25 @@ class Summaries {
                          : std::vector<RowArray>{};
     const auto start_of = [&](ExprId stretch, ExprId probe) {
       Vector before;
-      for (const RowArray& array : warmed) before.push_back(array.load({probe, exprs_.plus(stretch, -1)}));
+      for (const RowArray& array : warmed) before.push_back(array.load({probe, exprs_.apply(Op::max, exprs_.plus(stretch, -1), exprs_.integer(0))}));
       return choose(is_first(stretch), monoid_.lift(start), monoid_.warms_up ? monoid_.probe_from(before) : monoid_.basis(probe));
     };
     return advance(length_, start_of, "summarise each stretch");
   }
 
-  /// For each stretch, the summary of its group up to its end. Those after the last stretch mean nothing.
-  std::vector<RowArray> compose_in_groups(const std::vector<RowArray>& summaries) {
-    std::vector<RowArray> prefixes = add_arrays({monoid_.probes, groups_ * group_});
-    Recurrence made = begin(group_);
-    const ExprId stretch = flattened(add_row(made, groups_), group_, exprs_.index(made.time.index));
+  /// For each member, the summary of its group up to its end. Those after the last member mean nothing.
+  std::vector<RowArray> compose_in_groups(const std::vector<RowArray>& summaries, std::int64_t count, std::int64_t spacing) {
+    std::vector<RowArray> prefixes = add_arrays(std::max(count, round_up((count - 1) / group_, group_) * group_));
+    Recurrence made = begin(std::min(count, group_));
+    const ExprId member = flattened(add_row(made, ceil_div(count, group_)), group_, exprs_.index(made.time.index));
+    const ExprId place = flattened(member, spacing, exprs_.given(spacing - 1));
     for (const ExprId probe : add_probes(made)) {
-      append(made.steady.next, monoid_.apply(summary_at(summaries, stretch), hold(made, monoid_.basis(probe))));
-      for (const RowArray& array : prefixes) made.stores.push_back(array.store({probe, stretch}, false));
+      append(made.steady.next, monoid_.apply(summary_at(summaries, place), hold(made, monoid_.basis(probe))));
+      for (const RowArray& array : prefixes) made.stores.push_back(array.store({probe, member}, false));
     }
     made.steady.stored = made.steady.next;
     launch(std::move(made), "compose the summaries in groups");
     return prefixes;
-  }
-
-  /// The vector that enters each group.
-  std::vector<RowArray> carry_over_groups(const std::vector<RowArray>& prefixes) {
-    std::vector<RowArray> entering = add_arrays({groups_});
-    Recurrence made = begin(groups_);
-    const ExprId group = exprs_.index(made.time.index);
-    made.steady.stored = hold(made, monoid_.basis(exprs_.integer(0)));
-    made.steady.next = monoid_.apply(summary_at(prefixes, flattened(group, group_, exprs_.given(group_ - 1))), made.steady.stored);
-    for (const RowArray& array : entering) made.stores.push_back(array.store({group}, false));
-    launch(std::move(made), "carry the state over the groups");
-    return entering;
   }
 
   PlanBuilder& builder_;
@@ -187,8 +187,7 @@ class Summaries {
   Steps steps_;
   std::int64_t count_;  ///< of stretches that are summarised
   std::int64_t length_;
-  std::int64_t group_;  ///< the stretches in one
-  std::int64_t groups_;
+  std::int64_t group_;  ///< the members in one
   std::vector<DType> types_;  ///< of a vector's values
 };
 
