@@ -56,6 +56,7 @@ class Split:
         kernel: Engine,
         arguments: dict[str, Any],
         guide: tuple[dict[str, Sequence[Edges]], int] | Decisions,
+        on_gpu: bool,
         /,
     ) -> None: ...
     def decisions(self) -> Decisions: ...

@@ -28,14 +28,14 @@ nb::tuple to_tuple(const Box& box) {
 
 class Split {
  public:
-  Split(Engine& engine, const nb::dict& arguments, const std::variant<ChunkEdges, split::Decisions>& guide)
+  Split(Engine& engine, const nb::dict& arguments, const std::variant<ChunkEdges, split::Decisions>& guide, bool on_gpu)
       : engine_(engine) {
     PythonCaller caller(engine, arguments);
     RICCI_ASSERT(!caller.override_function().is_valid());
     engine.inspect(caller.arguments(), caller, [&](const Request& request) {
       const auto* const chunks = std::get_if<ChunkEdges>(&guide);
-      split_ = chunks != nullptr ? split::split(request, split::Chunks{chunks->first, chunks->second})
-                                 : split::split(request, std::get<split::Decisions>(guide));
+      split_ = chunks != nullptr ? split::split(request, split::Chunks{chunks->first, chunks->second}, on_gpu)
+                                 : split::split(request, std::get<split::Decisions>(guide), on_gpu);
     });
   }
 
@@ -68,11 +68,13 @@ class Split {
       for (const auto& [role, used] : step.ports_in) ports_in[nb::int_(static_cast<int>(role))] = used;
       nb::dict starts;
       for (const auto& [array, value] : step.starts) starts[nb::int_(step.port_of_target.at(array))] = value;
-      nb::dict carried;
-      for (const ArrayId array : step.carried)
-        carried[split_.program->arrays[array].name.c_str()] = step.port_of_target.at(array);
+      const auto ports_of = [&](const std::vector<ArrayId>& arrays) {
+        nb::list found;
+        for (const ArrayId array : arrays) found.append(step.port_of_target.at(array));
+        return found;
+      };
       all.append(nb::make_tuple(static_cast<int>(step.kind), ports, ports_in, step.joiner, starts, step.joins_old,
-                                carried, step.can_fail, explain(step)));
+                                ports_of(step.state), ports_of(step.summary), step.is_exact, step.can_fail, explain(step)));
     }
     return all;
   }
@@ -131,7 +133,7 @@ class Split {
 
 void define_steps(nb::module_& module) {
   nb::class_<Split>(module, "Split")
-      .def(nb::init<Engine&, const nb::dict&, const std::variant<ChunkEdges, split::Decisions>&>(),
+      .def(nb::init<Engine&, const nb::dict&, const std::variant<ChunkEdges, split::Decisions>&, bool>(),
            nb::keep_alive<1, 2>())
       .def("decisions", &Split::decisions)
       .def("arrays", &Split::arrays)

@@ -5,6 +5,9 @@ namespace ricci {
 std::unique_ptr<Monoid> find_monoid(Program& program, Sizes& sizes, const Recurrence& recurrence,
                                     const MonoidOptions& options) {
   if (recurrence.held.empty()) return nullptr;
+  if (auto native = find_native(program, recurrence);
+      native && (native->is_exact || options.regroups) && native->probes <= options.most_probes)
+    return native;
   if (auto table = find_table(program, sizes, recurrence, options.most_probes)) return table;
   const DType type = program[recurrence.held[0].load].type;
   const auto order = static_cast<std::int64_t>(recurrence.order());

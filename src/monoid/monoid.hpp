@@ -26,12 +26,15 @@ class Monoid {
   virtual Vector finish(const Vector& vector) = 0;
   /// One steady step.
   virtual Vector advance(const Vector& vector) = 0;
+  /// Many, where they have a closed form.
+  virtual std::optional<Vector> leap(const Vector& /*vector*/, ExprId /*steps*/) { return std::nullopt; }
   virtual Vector apply(const Summary& summary, const Vector& vector) = 0;
   /// With `warms_up`, a stretch's probe: what this makes of a vector that has taken the steps before that stretch.
   virtual Vector probe_from(const Vector& warmed) { return warmed; }
 
   std::string description;  ///< for `explain`
   std::int64_t probes = 0;
+  bool is_native = false;  ///< it is an `Algebra`, for which the `scan` skeleton has a header that is faster
   bool is_exact = false;  ///< where a summary is right, it has the loop's own bits
   bool never_forgets = false;  ///< a guess of the state stays wrong
   bool warms_up = false;
@@ -50,6 +53,8 @@ struct MonoidOptions {
 
 // It tries these in order.
 
+/// Linear, associative and clamped steps.
+[[nodiscard]] std::unique_ptr<Monoid> find_native(Program& program, const Recurrence& recurrence);
 /// A state with few values. Each is a probe, and a summary is a table of next states.
 [[nodiscard]] std::unique_ptr<Monoid> find_table(Program& program, Sizes& sizes, const Recurrence& recurrence,
                                                  std::int64_t most_states);

@@ -57,15 +57,16 @@ ArrayId add_twin_target(ProgramBuilder& builder, Step& step, std::string_view wh
   return step.own.statements.emplace_back(std::move(twin)).array;
 }
 
+/// The text for an operation on two values.
+std::string spelled(Op op, std::string_view a, std::string_view b) {
+  const std::string_view symbol = facts_of(op).symbol;
+  return symbol.empty() ? concat(spelling_of(op), "(", a, ", ", b, ")") : concat(a, " ", symbol, " ", b);
+}
+
 }  // namespace
 
 bool may_regroup(Op op, DType type, bool regroup) {
   return regroup || !is_inexact(type) || (op != Op::add && op != Op::multiply && op != Op::logaddexp);
-}
-
-std::string spelled(Op op, std::string_view a, std::string_view b) {
-  const std::string_view symbol = facts_of(op).symbol;
-  return symbol.empty() ? concat(spelling_of(op), "(", a, ", ", b, ")") : concat(a, " ", symbol, " ", b);
 }
 
 std::vector<ExprId> movable_reductions(ProgramBuilder& builder, const Statement& statement, bool regroup) {

@@ -30,7 +30,4 @@ void combine_reduction(ProgramBuilder& builder, Step& step);
 void combine_fold(ProgramBuilder& builder, Step& step, Op op);
 void combine_last_writes(ProgramBuilder& builder, Step& step);
 
-/// The text for an operation on two values.
-[[nodiscard]] std::string spelled(Op op, std::string_view a, std::string_view b);
-
 }  // namespace ricci::split

@@ -62,7 +62,7 @@ class PieceMaker {
   Program run(Role role) {
     piece_.is_derived = true;
     piece_.is_stretch = step_.kind == Step::Kind::scanned;
-    piece_.is_trusted = role == Role::summarise;
+    piece_.is_trusted = role == Role::summarise || role == Role::carry;
     for (const std::size_t port : step_.ports_in.at(role)) add_window(port);
     builder_ = std::make_unique<ProgramBuilder>(piece_, piece_sizes_.emplace(piece_, arguments_));
     for (const Nest& nest : step_.scripts.at(role)) add_nest(nest);

@@ -16,8 +16,8 @@ constexpr std::int64_t most_unrolled_statements = 4096;
 
 class Splitter {
  public:
-  Splitter(Split& made, Program& program, const std::variant<Chunks, Decisions>& guide, bool regroup)
-      : made_(made), program_(program), sizes_(program, made.arguments), guide_(guide), regroup_(regroup) {
+  Splitter(Split& made, Program& program, const std::variant<Chunks, Decisions>& guide, bool regroup, bool on_gpu)
+      : made_(made), program_(program), sizes_(program, made.arguments), guide_(guide), regroup_(regroup), on_gpu_(on_gpu) {
     if (const auto* chunks = std::get_if<Chunks>(&guide)) cutter_.emplace(program, sizes_, *chunks);
   }
 
@@ -44,7 +44,7 @@ class Splitter {
       } else if (!reads(program_, statement, statement.array)) {
         combine_last_writes(builder_, step);
       } else {
-        scan_if_possible(builder_, step, rows, regroup_);
+        scan_if_possible(builder_, step, rows, regroup_, on_gpu_);
       }
     }
     finish(std::move(step));
@@ -68,7 +68,7 @@ class Splitter {
                " statements in all, and no half type among their targets");
     if (const auto cut = decide(step, step.dimensions.size(), may_unroll, why_not)) {
       keep_dimensions(step, *cut);
-      if (is_in_parts(step)) scan_if_possible(builder_, step, rows, regroup_);
+      if (is_in_parts(step)) scan_if_possible(builder_, step, rows, regroup_, on_gpu_);
       return finish(std::move(step));
     }
     for (std::int64_t k = 0; k < steps.count; ++k) {
@@ -212,6 +212,7 @@ class Splitter {
   ProgramBuilder builder_{program_, sizes_};
   const std::variant<Chunks, Decisions>& guide_;
   bool regroup_;
+  bool on_gpu_;
   std::optional<Cutter> cutter_;
 };
 
@@ -231,7 +232,7 @@ Graph without_needless_arrays(const Request& request, Forms& forms) {
 
 }  // namespace
 
-Split split(const Request& request, const std::variant<Chunks, Decisions>& guide) {
+Split split(const Request& request, const std::variant<Chunks, Decisions>& guide, bool on_gpu) {
   Forms forms = request.forms;
   for (const Statement& statement : forms.program.statements) {
     if (is_in_tree(forms.program, statement) || forms.program.has_ragged_loop(statement)) {
@@ -245,7 +246,7 @@ Split split(const Request& request, const std::variant<Chunks, Decisions>& guide
   Split made{program, {request.arguments.begin(), request.arguments.end()}, {}, {}};
   for (Argument& argument : made.arguments) argument.name = {};
 
-  Splitter splitter(made, *program, guide, request.options.regroup);
+  Splitter splitter(made, *program, guide, request.options.regroup, on_gpu);
   for (const Group& group : graph) {
     const std::size_t first = made.steps.size();
     group.kind == Group::Kind::block ? splitter.add_block(group.time.value().index, group.statements)

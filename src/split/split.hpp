@@ -21,6 +21,6 @@ struct Split {
 };
 
 /// Refuses a program that would need too much of an array on one worker.
-[[nodiscard]] Split split(const Request& request, const std::variant<Chunks, Decisions>& guide);
+[[nodiscard]] Split split(const Request& request, const std::variant<Chunks, Decisions>& guide, bool on_gpu);
 
 }  // namespace ricci::split

@@ -43,6 +43,7 @@ enum class Role : std::uint8_t {
   run,        ///< the statements; in a scan, those of the first stretch, which then saves its state
   resume,     ///< the same, starting from a saved state
   summarise,  ///< what a stretch does to any state
+  carry,      ///< changes the state as a summary says
 };
 
 /// One window of an array.
@@ -60,8 +61,8 @@ struct Step {
     /// Each task's targets begin as `starts`. The joiner takes the earlier results as `a0, a1, ...` and the later as
     /// `b0, b1, ...`, flattened, and returns their total.
     combined,
-    /// The last dimension is time. The joiner takes the state and the summary of a stretch, by their arrays' names. It
-    /// returns the next state, and whether that is in doubt, so that the stretch must be run to find it.
+    /// The last dimension is time. Summaries give each task a guess of the state that enters it, which counts only if
+    /// it meets the state that leaves the task before.
     scanned,
   };
 
@@ -76,7 +77,9 @@ struct Step {
   std::vector<std::pair<ArrayId, Scalar>> starts;
   bool joins_old = false;  ///< the targets' old values are the earliest result
 
-  std::vector<ArrayId> carried;  ///< the state, then the summary
+  std::vector<ArrayId> state;
+  std::vector<ArrayId> summary;
+  bool is_exact = false;  ///< a guess must meet bit for bit
   /// These have one value: the first time in a task, and the time after its last.
   std::optional<std::pair<IndexId, IndexId>> ends;
 

@@ -16,6 +16,7 @@ from compare import assert_same
 from dask.sizeof import sizeof
 
 import ricci
+from ricci._interop.dask import tasks
 
 CHOSEN = os.environ.get("RICCI_TEST_SEEDS")
 N = 120
@@ -152,7 +153,11 @@ RECURRENCES = {
     "y[t] = logaddexp(y[t-1] ?? -inf, x[t] * g[t])": "associative in logaddexp",
     "y[t] = clip((y[t-1] ?? 0) + x[t], -g[t], 3)": "clamped",
     "s = 0; b = 0\nfor t in range(len(x)):\n  s = g[t]*s + b + x[t]; b = (b - s) / 9; y[t] = s\nreturn y, b": "in 2",
-    "y[t] = tanh(x[t] + g[t] * (y[t-1] ?? 0))": "no algebra, because of tanh",
+    "y[t] = tanh(x[t] + g[t] * (y[t-1] ?? 0))": "passes its state on",
+    "y[t] = ((y[t-1] ?? 1) + g[t]) / ((y[t-1] ?? 1) + 2 + x[t] * x[t])": "a Möbius map",
+    "y[t] = max(abs(x[t]), g[t] * (y[t-1] ?? 0))": "max-times",
+    "y[t] = 1 if x[t] > 1 else -1 if x[t] < -1 else 0 if (y[t-1] ?? 0) * g[t] > 1 else (y[t-1] ?? 0)": "a table of 3",
+    "y[t,j] = max[i in range(3)]((y[t-1,i] ?? 0) - abs(i - j) * g[t]) + x[t] * j for t in range(len(x)), j in range(3)": "max-plus in 3",
 }
 
 
@@ -161,17 +166,40 @@ def test_recurrences(source, manner):
     check(source, manner, x=x, g=gates)
 
 
+@pytest.fixture
+def runs(monkeypatch):
+    """How often a task has run from a state."""
+    roles, run = [], tasks.Piece.run
+    monkeypatch.setattr(tasks.Piece, "run", lambda piece, *chunks: roles.append(piece.role) or run(piece, *chunks))
+    return lambda: roles.count(tasks.Role.RESUME)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("source", [source for source in RECURRENCES if "tanh" not in source])
+def test_summaries_guess_right(source, dtype, runs):
+    with dask.config.set({"array.chunk-size": "1 MiB"}):
+        dask.compute(ricci.run(source, **lazy(dict(x=x.astype(dtype), g=gates.astype(dtype)), 20)))
+    assert runs() == N // 20 - 1
+
+
+def test_a_fault_after_a_wrong_guess_is_no_fault():
+    """The loop overflows and stays there, and its summary does not."""
+    source = "s = 1.0\nfor t in range(len(g)):\n  s = g[t] * s; y[t] = z[0 if t < 40 or s > 9 else 5]\nreturn y"
+    arguments = dict(g=planted(1, _30_32=1e200, _32_34=1e-200), z=np.arange(1.0, 3))
+    check(source, "affine", **arguments)
+    with pytest.raises(IndexError, match="t = 40"):
+        ricci.run(source, **lazy(arguments | dict(g=planted(1)))).compute()
+
+
 def test_the_chunks_of_a_scan_share_only_small_values():
     y = backends.REFERENCE.run("y[t] = x[t] + (x[t-1] ?? 0) + 0.5 * (y[t-1] ?? 0)", x=da.ones(8000, chunks=1000))
     needs = y.dask.get_all_dependencies()
     large = {key for key, value in zip(needs, dask.get(y.dask, list(needs)), strict=True) if sizeof(value) > 4000}
-    assert all(len(keys & large) <= 1 for keys in needs.values())
 
-    def work_before(key):
-        """The longest chain of tasks that each give a whole chunk."""
-        return (key in large) + max(map(work_before, needs[key]), default=0)
+    def chunks_under(key):
+        return set().union(*map(chunks_under, needs[key] & large)) or {key}
 
-    assert max(map(work_before, needs)) <= 4
+    assert all(len(chunks_under(key)) == 1 for key in needs)
 
 
 def test_rows_of_a_recurrence_are_cut_too():
@@ -338,7 +366,7 @@ def test_a_chunk_that_is_not_what_its_array_says(lie):
 )
 def test_the_graph_grows_linearly(source):
     small, large = (len(ricci.run(source, x=da.zeros(10 * n, dtype=int, chunks=10)).dask) / n for n in (100, 1000))
-    assert large < 1.05 * small < 10
+    assert large < 1.05 * small < 11
 
 
 def test_diagonals_and_shared_tables_make_no_square_graphs():

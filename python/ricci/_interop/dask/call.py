@@ -64,7 +64,8 @@ class LazyCall:
         self.stand_ins = self.call.stand_ins()
         self.edges: dict[str, Sequence[Sequence[int]]] = {name: edges_of(array) for name, array in self.arrays.items()}
         self.small_bytes = parse_bytes(dask.config.get("array.chunk-size"))
-        self.split = _core.Split(kernel, self.stand_ins, (self.edges, self.small_bytes))
+        self.on_gpu = any(library_name(array._meta) == "cupy" for array in self.arrays.values())
+        self.split = _core.Split(kernel, self.stand_ins, (self.edges, self.small_bytes), self.on_gpu)
         for name in self.call.signature.written:
             if all(result.name != name for result in self.call.signature.results):
                 raise BadValue(
@@ -74,10 +75,9 @@ class LazyCall:
 
     def graph(self) -> Graph:
         scalars = [name for name in self.stand_ins if name not in self.arrays]
-        program = pickle.dumps((self.kernel._text, self.stand_ins, scalars, self.split.decisions()))
+        program = pickle.dumps((self.kernel._text, self.stand_ins, scalars, self.split.decisions(), self.on_gpu))
         token = tokenize(program, [array.name for array in self.arrays.values()], self.edges, self.small_bytes)
-        on_gpu = any(library_name(array._meta) == "cupy" for array in self.arrays.values())
-        return Graph(token, program, "cupy" if on_gpu else "numpy", [ArrayInfo(*a) for a in self.split.arrays()])
+        return Graph(token, program, "cupy" if self.on_gpu else "numpy", [ArrayInfo(*a) for a in self.split.arrays()])
 
     def results(self) -> Any:
         graph = self.graph()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ricci._interop.dask.blocks import Blocks, Key, Source, cells_in, numbered_boxes
 from ricci._interop.dask.steps import ArrayInfo, Box, Kind, Role, Step, Task, shape_of, slices
-from ricci._interop.dask.tasks import Carry, Join, Part, Piece, Window
+from ricci._interop.dask.tasks import Join, Part, Piece, Settle, Stretch, Window
 
 FAN_IN = 4  # partial results that one task holds
 MANY_PARTS = 9  # beyond which a window is put together once, by a task of its own
@@ -95,7 +95,7 @@ class Graph:
         add[Kind(step.kind)](step, tasks, targets)
         if step.can_fail:
             added = itertools.islice(reversed(self.tasks.items()), len(self.tasks) - first)
-            self.fallible += [key for key, (run, *_) in added if isinstance(run, Piece) and run.role != Role.SUMMARISE]
+            self.fallible += [key for key, (run, *_) in added if isinstance(run, Piece | Stretch | Settle)]
         for port in targets:
             self.convert(step.ports[port].array, self.arrays[step.ports[port].array].dtype)
 
@@ -115,8 +115,8 @@ class Graph:
         for port, key in zip(targets, keys, strict=False):
             self.blocks[step.ports[port].array].write(Source(key, task.windows[port], task.written[port] or ()))
 
-    def whole(self, step: Step, port: int, box: Box, key: Key) -> Read:
-        return self.window(step.ports[port].array, box, [(Source(key, box, box), box)], step.ports[port].dtype)
+    def whole(self, step: Step, port: int, box: Box, key: Key, item: int | None = None) -> Read:
+        return self.window(step.ports[port].array, box, [(Source(key, box, box, item), box)], step.ports[port].dtype)
 
     def add_in_order(self, step: Step, tasks: Sequence[Task], targets: Sequence[int]) -> None:
         for task in tasks:
@@ -160,22 +160,37 @@ class Graph:
         return self.add_several("ricci-join", len(partials[0]), join, *keys)
 
     def add_scanned(self, step: Step, tasks: Sequence[Task], targets: Sequence[int]) -> None:
-        """Every task reads the arrays as they were before the step, and the state that enters it."""
-        state_port, *summary_ports = step.carried.values()
+        """Every task reads the arrays as they were before the step. Only short tasks wait for those before them."""
+
+        def held(task: Task, ports: Sequence[int], key: Key) -> dict[int, Read]:
+            return {port: self.whole(step, port, task.windows[port], key, k) for k, port in enumerate(ports)}
+
+        def stretch(task: Task, role: Role, given: Mapping[int, Read]) -> tuple[Stretch, list[Key]]:
+            piece, keys = self.piece(step, task, role, [*targets, *step.state], given)
+            return Stretch(piece, len(targets)), keys
+
         results = []
         for _, group in itertools.groupby(tasks, lambda task: task.stretches[:-1]):
             first, *others = group
-            piece, keys = self.piece(step, first, Role.RUN, [*targets, state_port], {})
-            results.append(self.add_several("ricci", len(targets) + 1, piece, *keys))
-            state = results[-1][-1]
+            run, keys = stretch(first, Role.RUN, {})
+            results.append(self.add_several("ricci", len(targets) + 1, run, *keys))
+            guess = earlier = results[-1][-1]
             for task in others:
-                entering = {state_port: self.whole(step, state_port, task.windows[state_port], state)}
-                resume, keys = self.piece(step, task, Role.RESUME, targets, entering)
-                results.append(self.add_several("ricci", len(targets), resume, *keys))
+                state = results[-1][-1]
+                run, keys = stretch(task, Role.RESUME, held(task, step.state, state))
+                if task is others[0]:
+                    results.append(self.add_several("ricci", len(targets) + 1, run, *keys))
+                else:
+                    guessed, inputs = stretch(task, Role.RESUME, held(task, step.state, guess))
+                    attempt = self.add("ricci-attempt", guessed.attempt, *inputs)
+                    settle = Settle(run, step.is_exact)
+                    results.append(self.add_several("ricci", len(targets) + 1, settle, attempt, state, guess, earlier, *keys))
                 if task is not others[-1]:
-                    summarise, inputs = self.piece(step, task, Role.SUMMARISE, summary_ports, {})
-                    summary = self.add("ricci-summary", summarise, *inputs)
-                    state = self.add("ricci-carry", Carry(resume), state, summary, *keys)
+                    summarise, keys = self.piece(step, task, Role.SUMMARISE, step.summary, {})
+                    given = held(task, step.summary, self.add("ricci-summary", summarise.run, *keys))
+                    # All of a row's carries are one piece, which is planned once.
+                    carry, keys = self.piece(step, first, Role.CARRY, step.state, given | held(task, step.state, guess))
+                    earlier, guess = guess, self.add("ricci-carry", carry.run, *keys)
         for task, keys in zip(tasks, results, strict=True):
             self.write(step, task, targets, keys)
 

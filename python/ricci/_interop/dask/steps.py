@@ -29,6 +29,7 @@ class Role(enum.IntEnum):
     RUN = 0
     RESUME = 1
     SUMMARISE = 2
+    CARRY = 3
 
 
 class ArrayInfo(NamedTuple):
@@ -51,7 +52,9 @@ class Step(NamedTuple):
     joiner: str
     starts: dict[int, complex]  # by port
     joins_old: bool
-    carried: dict[str, int]  # the ports of the state, and then of the summary
+    state: list[int]  # ports
+    summary: list[int]
+    is_exact: bool
     can_fail: bool
     explanation: str
 

@@ -14,8 +14,8 @@ import numpy as np
 from ricci import _core
 from ricci._arrays.library import NUMPY, Shape, numpy_dtype
 from ricci._call.kernel import Recipe, kernel_of
-from ricci._errors import BadType, BadValue
-from ricci._interop.dask.steps import Box, Role, Step, steps_of
+from ricci._errors import BadType, BadValue, Error
+from ricci._interop.dask.steps import Box, Role, steps_of
 
 Slices = tuple[slice, ...]
 
@@ -104,9 +104,10 @@ class Window(NamedTuple):
 class Program:
     """A worker's own split of a call, from which it makes pieces."""
 
-    def __init__(self, text: str, stand_ins: Mapping[str, Any], scalars: Sequence[str], decisions: Any) -> None:
-        self.split = _core.Split(kernel_of(text), dict(stand_ins), decisions)
-        self.steps = steps_of(self.split)
+    def __init__(self, text: str, stand_ins: Mapping[str, Any], scalars: Sequence[str], decisions: Any, on_gpu: bool) -> None:
+        split = _core.Split(kernel_of(text), dict(stand_ins), decisions, on_gpu)
+        self.steps = steps_of(split)
+        self.piece = functools.lru_cache(maxsize=16)(split.piece)
         self.scalars = {name: stand_ins[name] for name in scalars}
         interpret = kernel_of(text)._recipe.interpret
         self.joiners = {
@@ -133,30 +134,61 @@ class Piece:
     returned: Sequence[int]
 
     def __call__(self, *chunks: Any) -> Any:
-        windows = self.run(iter(chunks))
-        return tuple(windows[port] for port in self.returned) if len(self.returned) > 1 else windows[self.returned[0]]
+        windows = self.run(*chunks)
+        return windows if len(windows) > 1 else windows[0]
 
-    def run(self, chunks: Iterator[Any]) -> dict[int, Any]:
-        program = program_of(self.call)
+    def run(self, *given: Any) -> tuple[Any, ...]:
+        program, chunks = program_of(self.call), iter(given)
         ports = program.steps[self.step].ports
         windows = {port: window.gather(chunks, ports[port].is_target) for port, window in self.windows.items()}
-        piece = program.split.piece(self.step, int(self.role), self.stretches)
+        piece = program.piece(self.step, int(self.role), self.stretches)
         piece(**program.scalars, **{f"window {port}": window for port, window in windows.items()})
-        return windows
+        return tuple(windows[port] for port in self.returned)
 
 
 @dataclasses.dataclass(frozen=True)
-class Carry:
-    """The state after a stretch. It is given the stretch's chunks, and so runs where they are."""
+class Stretch:
+    """Runs a task of a scan. Returns its targets' windows, and last a tuple: the state that leaves it."""
 
-    resume: Piece
+    piece: Piece
+    targets: int
 
-    def __call__(self, state: Any, summary: Any, *chunks: Any) -> Any:
-        program = program_of(self.resume.call)
-        step: Step = program.steps[self.resume.step]
-        given = (state, *summary) if isinstance(summary, tuple | list) else (state, summary)
-        after, doubt = program.joiners[self.resume.step](**dict(zip(step.carried, given, strict=True)))
-        return self.resume.run(iter(chunks))[step.carried["state"]] if doubt else after
+    def __call__(self, *chunks: Any) -> tuple[Any, ...]:
+        windows = self.piece.run(*chunks)
+        return (*windows[: self.targets], windows[self.targets :])
+
+    def attempt(self, *chunks: Any) -> tuple[Any, ...] | None:
+        """From a guess, where a fault is no fault."""
+        try:
+            return self(*chunks)
+        except Error:
+            return None
+
+
+@dataclasses.dataclass(frozen=True)
+class Settle:
+    """Keeps an attempt if its guess meets the state that really enters. If not, it runs the task from that."""
+
+    again: Stretch
+    is_exact: bool
+
+    def __call__(self, attempt: Any, states: Any, guesses: Any, earlier: Any, *chunks: Any) -> Any:
+        counts = attempt is not None and all(map(self.meets, states, guesses, earlier))
+        return attempt if counts else self.again(*chunks)
+
+    def meets(self, state: Any, guess: Any, earlier: Any) -> bool:
+        """To within the loop's own rounding. A value that is passing through 0 has the errors of earlier ones."""
+        if self.is_exact or state.dtype.kind not in "fc":
+            return bool(state.tobytes() == guess.tobytes())
+        begin, end = self.again.piece.stretches[-1]
+        unit = float(np.finfo(state.dtype).eps)
+        # A float32 task is steered, so that it does not drift.
+        units = max(end - begin, 64) if unit < 1e-10 else 1024
+        with np.errstate(all="ignore"):
+            gap, size = abs(state - guess), abs(state)
+            is_near = (gap < units * unit * size) | ((16 * gap < size) & (gap < 64 * unit * abs(earlier)) & np.isfinite(earlier))
+            is_same = (state == guess) & (np.signbit(state.real) == np.signbit(guess.real))
+            return bool((is_near | is_same | (np.isnan(state) & np.isnan(guess))).all())
 
 
 @dataclasses.dataclass(frozen=True)
