@@ -72,9 +72,11 @@ RICCI_FN void finish(const Body& body) {
   const Row<Body> row(body, block_number() / blocks);
   Look& look = body.schedule.looks[block_number() / blocks];
   const int own = int(block_number() % blocks) * Body::threads + thread_number();
-  if (own < count && row.is_doubted(own)) atomic_min(&look.doubted, own);
-  fence();       // each doubt,
-  sync_block();  // before the count that announces it
+  if (own < count && row.is_doubted(own)) {
+    atomic_min(&look.doubted, own);
+    fence();
+  }
+  sync_block();  // each doubt, before the count that announces it
   if (!sync_any(thread_number() == 0 && atomic_add(&look.blocks, 1) == blocks - 1)) return;
   fence();  // that count, before the read of the doubt
 

@@ -165,7 +165,8 @@ struct Sort {
   bool wide_keys = false;  ///< they have 64 bits
   bool wide_positions = false;
   int digit_bits = 1;
-  RICCI_CONSTANTS(Sort, wide_keys, wide_positions, digit_bits)
+  int shared_bytes = 0;  ///< on a GPU
+  RICCI_CONSTANTS(Sort, wide_keys, wide_positions, digit_bits, shared_bytes)
 };
 
 struct Check {

@@ -152,9 +152,9 @@ struct Target {
   X(bins_per_update, 4, 4)              /* beyond which totals for every bin cost too much */ \
   X(exact_cells, 1 << 19, 1 << 19)      /* totals that cost little, however few the updates */ \
   X(sort_items, 1 << 12, 1 << 10)       /* updates in order from which sorting pays, and the least in a chunk */ \
-  X(sort_chunks, 4, 32)                 /* for each thread or multiprocessor, at most */ \
-  X(digit_bits, 6, 6)                   /* few enough that the places which all chunks are writing to stay in the cache */ \
-  X(cached_keys, 0, 1 << 22)            /* up to which all the keys do, so that a digit may have 8 bits */ \
+  X(sort_chunks, 4, 16)                 /* for each thread or multiprocessor, at most */ \
+  X(sort_packs, 1, 12)                  /* keys of a tile, for each thread */ \
+  X(digit_bits, 6, 8)                   /* few enough that the places which a chunk is writing to stay in the cache */ \
   /* Recurrences. */ \
   X(serial_rows, 256, 1 << 15)          /* from which a scan gains nothing */ \
   X(serial_bytes, 0, 128)               /* that a row in order stages at a time: at least this, and at most 8 times */ \
@@ -234,6 +234,9 @@ inline constexpr std::int64_t step_items = 17;  ///< of a statement or a reducti
 inline constexpr std::int64_t wide_step_items = 128;  ///< the same, where there are many rows
 inline constexpr std::size_t recent_inputs = 96;
 inline constexpr std::size_t step_stores = 16;
+
+/// Of the summary of one of Dask's chunks. Each takes the steps again, so more would need many workers to pay.
+inline constexpr std::int64_t chunk_probes = 9;
 
 // Lowering.
 inline constexpr std::size_t known_values = 2000;    ///< that the statements of one thread share

@@ -25,7 +25,7 @@ TINY_GPU |= dict(small_threads=32, transpose_height=2, stack_packs=2, row_thread
 TINY_GPU |= dict(scan_threads=64, scan_bytes=48, scan_window=2, serial_bytes=4, team_threads=64, wide=1)
 TINY_GPU |= dict(laned_state=4, lane_items=1, lane_turns=2)
 TINY_GPU |= dict(stretched_steps=18, stretch_steps=1, summary_steps=1, stretch_threads=32, wasted_share=3, reach_growth=2)
-TINY_GPU |= dict(stretched_rows=8, cached_keys=500, summary_group=4)
+TINY_GPU |= dict(stretched_rows=8, digit_bits=6, sort_packs=2, sort_chunks=1, summary_group=4)
 
 
 @dataclass(frozen=True)

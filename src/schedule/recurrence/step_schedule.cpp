@@ -78,7 +78,9 @@ class GpuScan {
     const Tuning& tuning = builder.tuning;
     // A stretch has a cost of its own, which several inputs would leave too few steps to pay for.
     const std::int64_t bytes = config_.slot_bytes > 4 * lanes ? tuning.scan_bytes * 8 / 5 : tuning.scan_bytes;
-    most_packs_ = bytes / config_.slot_bytes;
+    // A row's tiles are applied one after another, which is slow in twice float64's precision.
+    const bool is_chain_slow = rows_ == 1 && config_.algebra == "linear" && config_.guarded && config_.type == DType::float64;
+    most_packs_ = (is_chain_slow ? 2 * bytes : bytes) / config_.slot_bytes;
     if (config_.run_bytes > tuning.staged_run_bytes) {
       config_.slot_bytes = 0;
       const std::int64_t threads = builder.request.target.multiprocessors * tuning.scan_threads;

@@ -77,9 +77,9 @@ class Summaries {
     return exprs_.index(made.rows.emplace_back(builder_.terms.add_index(count)));
   }
 
-  /// A few are taken by one row, which shares what they all need.
-  Vector add_probes(Recurrence& made) {
-    if (monoid_.probes * std::ssize(types_) > builder_.tuning.held_probe_values) return {add_row(made, monoid_.probes)};
+  /// With `shares`, a few are taken by one row, which computes once what they all need.
+  Vector add_probes(Recurrence& made, bool shares = true) {
+    if (monoid_.probes > 1 && (!shares || monoid_.probes * std::ssize(types_) > builder_.tuning.held_probe_values)) return {add_row(made, monoid_.probes)};
     Vector probes;
     for (std::int64_t probe = 0; probe < monoid_.probes; ++probe) probes.push_back(exprs_.integer(probe));
     return probes;
@@ -171,7 +171,7 @@ class Summaries {
     Recurrence made = begin(std::min(count, group_));
     const ExprId member = flattened(add_row(made, ceil_div(count, group_)), group_, exprs_.index(made.time.index));
     const ExprId place = flattened(member, spacing, exprs_.given(spacing - 1));
-    for (const ExprId probe : add_probes(made)) {
+    for (const ExprId probe : add_probes(made, !builder_.is_gpu())) {
       append(made.steady.next, monoid_.apply(summary_at(summaries, place), hold(made, monoid_.basis(probe))));
       for (const RowArray& array : prefixes) made.stores.push_back(array.store({probe, member}, false));
     }
