@@ -34,6 +34,12 @@ std::string describe_block(const Request& request, const Block& block) {
                 flag ? ", while " + condition : "");
 }
 
+/// What a pass writes can fill pages.
+std::string abridged(const std::string& text) {
+  constexpr std::size_t most = 240;
+  return text.size() > most ? text.substr(0, text.rfind(' ', most)) + " ..." : text;
+}
+
 /// Three digits, and a metric prefix.
 std::string rounded(double number) {
   constexpr std::array prefixes = {"", "k", "M", "G", "T", "P"};
@@ -76,7 +82,7 @@ Explanation explain(const Request& request, const Plan& plan, std::string_view s
   for (std::size_t k = 0; k < program.statements.size(); ++k) {
     const Statement& statement = program.statements[k];
     const Form& form = request.forms.forms[k];
-    text += concat("\n", program.is_derived ? to_string(program, statement) : quote(source, statement.span),
+    text += concat("\n", program.is_derived ? abridged(to_string(program, statement)) : quote(source, statement.span),
                    "\n  form: ", to_string(program, statement, form), "\n");
     for (const std::size_t block : blocks_around(program, statement))
       text += concat("  ", describe_block(request, program.blocks[block]), "\n");

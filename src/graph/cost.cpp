@@ -55,16 +55,22 @@ class Tally {
   [[nodiscard]] bool is_too_large() const { return nodes_ > budget::kernel_nodes; }
 
   const Shape* shape = nullptr;
-  bool stages = false;  ///< its inputs, unless they may be out of bounds
+  std::optional<IndexId> time;  ///< of a recurrence, which stages its inputs unless they may be out of bounds
 
  private:
+  /// A GPU's threads then each walk along a cache line of their own.
+  double unstaged_weight(const Expr& load) {
+    const auto last = load.operands.empty() ? std::nullopt : builder_.request.sizes.affine(load.operands.back());
+    return (builder_.is_gpu() && last && last->coefficients.contains(time.value()) ? 8 : 1) * budget::gather_weight;
+  }
+
   void visit(ExprId id) {
     const Expr& expr = program_[id];
     if ((expr.operands.empty() && expr.formula) || held_.contains(id)) return;
     if (seen_.find(id) || nodes_ > 100 * budget::kernel_nodes || (shape && shape->runs(id))) return;
     const bool is_unstaged =
-        stages && expr.as<Load>() && !builder_.offset_of(builder_.buffers[expr.as<Load>()->array], expr.operands);
-    const double weight = is_unstaged ? budget::gather_weight : weight_of(builder_, id);
+        time && expr.as<Load>() && !builder_.offset_of(builder_.buffers[expr.as<Load>()->array], expr.operands);
+    const double weight = is_unstaged ? unstaged_weight(expr) : weight_of(builder_, id);
     nodes_ += weight > 0 || expr.uniform() ? 1 : 0;
     if (expr.as<Load>() && loads_.insert(id).second) read_[expr.as<Load>()->array] += points(expr.free);
     // A thread's own long loop reads memory in a poor order.
@@ -158,7 +164,7 @@ Estimate of_recurrence(PlanBuilder& builder, const Recurrence& recurrence) {
   Tally tally(builder, outer);
   for (const Recurrence::Held& held : recurrence.held) tally.hold(held.load);
   for (const Recurrence::Recent& recent : recurrence.recent) tally.hold(recent.load);
-  tally.stages = true;
+  tally.time = recurrence.time.index;
   std::vector<ExprId> values = recurrence.steady.values;
   for (const Recurrence::Recent& recent : recurrence.recent) values.push_back(recent.next);
   tally.evaluate(values);

@@ -201,9 +201,8 @@ void schedule_recurrence(PlanBuilder& builder, const Recurrence& whole, std::str
   }
   note("has no algebra, because " + std::get<std::string>(found));
   schedule_in_order(builder, whole,
-                    {"its step has no algebra",
-                     "a step that is linear in at most 8 earlier values, a clamped sum or an operator such as max is a "
-                     "scan; any other needs many rows, or a few long ones"},
+                    {"its step has no algebra, and its rows are not cut into stretches",
+                     "a few long rows are cut, unless their state passes through cpp= or decides a range"},
                     purpose);
 }
 
