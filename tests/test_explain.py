@@ -83,7 +83,7 @@ def test_a_gradients_plan(place):
 @pytest.mark.parametrize(
     "source, options, reason, remedy",
     [
-        (NONLINEAR, {}, "its step has no algebra", "is a scan"),
+        ("y[t] = f(x[t] + (y[t-1] ?? 0))", dict(cpp="float f(float x) { return x; }"), "no algebra", "cpp="),
         ("y[t] = x[t] + (y[t-1] ?? 0)", dict(regroup=False), "regroup=False", "leave that option out"),
         ("s = sum[i](x[i])", dict(regroup=False), "regroup=False", "leave that option out"),
         ("y[t] = x[t] + (y[t // 2] if t > 0 else 0) in order", {}, "it reads y[t // 2]", "at a fixed distance"),
@@ -108,18 +108,10 @@ KEYS, ENDS = np.zeros(N, int), np.array([0, N])
 @pytest.mark.parametrize(
     "source, options, arguments, said",
     [
-        (
-            "c[a[i]] = tanh(c[a[i]] + x[i])",
-            {},
-            dict(c=X[:1].copy(), a=KEYS),
-            "each bin's updates must be made in order",
-        ),
-        ("c[a[i]] += x[i]", dict(regroup=False), dict(c=X[:2].copy(), a=KEYS), "regroup=False"),
         ("y[i] = argmax[k in range(p[i], p[i+1])](x[k])", {}, dict(p=ENDS), f"about {N} steps"),
         ("s = sum[i in range(2000), j in range(i)](x[i+j])", {}, {}, "one reduction inside another"),
         ("s = x[max[i](a[i])] if x[0] > 0 else 0", {}, dict(a=KEYS), "under a branch"),
-        ("y[t] = a[(y[t-1] ?? 0) + int(x[t])]", {}, dict(a=KEYS), "decides whether a subscript is in bounds"),
-        ("y[t] = x[t] + (y[t-12] ?? 0)", {}, {}, "at most 8 earlier values"),
+        ("y[t] = sum[k in range(a[t])](a[(y[t-1] ?? 0) + int(x[k])])", {}, dict(a=KEYS), "decides whether a subscript is in bounds"),
         (
             "s = 0.0; r = 1.0\nfor t in range(40000):\n  s += sum[k in range(20)](r * x[t+k])\n  r = tanh(s)",
             {},
@@ -155,15 +147,15 @@ def caught(function):
 
 
 def test_a_million_steps_on_a_few_threads_of_a_gpu_give_one_warning():
-    kernel = ricci.kernel("y[b,t] = min(abs(y[b,t-1] ?? 0), x[b,t])")
+    kernel = ricci.kernel("y[b,t] = (y[b,t-1] ?? 0) + x[b,t]", regroup=False)
 
     def run(rows, steps, backend=backends.GPU):
-        return backend.call(kernel, dict(x=np.ones((rows, steps), "i1")))
+        return backend.call(kernel, dict(x=np.ones((rows, steps), "f4")))
 
     assert caught(lambda: (run(1, 999_999), run(1, 10**6, backends.CPU), kernel.explain("cuda", x=X[None]))) == []
     (warning,) = caught(lambda: (run(2, 10**6), run(2, 10**6), run(1, 10**6)))
     assert warning.category is ricci.PerformanceWarning and warning.filename == backends.__file__
-    assert "1000000 steps in order to 2 threads" in str(warning.message) and "no algebra" in str(warning.message)
+    assert "1000000 steps in order to 2 threads" in str(warning.message) and "regroup" in str(warning.message)
 
 
 def test_many_threads_give_no_warning():

@@ -41,7 +41,7 @@ PASSES = {
     "blocks by steps": "launches of its own",
     "exact sums": "exact sums",
     "last writes": "make each bin's last write",
-    "sorted bins": "take each bin's updates",
+    "sorted bins": "take each bin's steps",
     "staged targets": "in case the statement fails",
     "gradients of rows in order": "^first row",
     "gradients of rows out of order": "add along each range",

@@ -33,7 +33,7 @@ STEPS = {
     "a small matrix": ("y[b,t,i] = x[b,t] + sum[j in range(3)](a[i,j] * (y[b,t-1,j] ?? 0))", "i4", "in 3 values"),
     "a block": (BLOCK + " w[b] = u[b]; u[b] = x[b,t] - v[b]; v[b] = w[b]; y[b,t] = u[b]**2\nreturn y, v", "f4", "in 2"),
     "a total": (BLOCK + " v[b] += 1 if x[b,t] > 0\n u[b] = max(u[b], x[b,t] * v[b])", "f4", "is affine"),
-    "a counter": (BLOCK + " v[b] += 1 if x[b,t] > u[b]\n u[b] = max(u[b], x[b,t] * v[b])", "f4", "several types"),
+    "a counter": (BLOCK + " v[b] += 1 if x[b,t] > u[b]\n u[b] = max(u[b], x[b,t] * v[b])", "f4", "starts from a guess"),
     "two booleans": ("y[b,t] = xor(y[b,t-1] ?? True, y[b,t-2] ?? False) or x[b,t] > 0", "f4", "no algebra"),
     "no algebra": (f"y[b,t] = abs({S} - x[b,t])", "f4", "no algebra, because of abs("),
 }  # fmt: skip

@@ -45,7 +45,7 @@ def test_the_cookbook(place):
 
     def run(source, **arguments):
         result = ricci.run(source, **arguments)
-        if result.dtype.kind == "f" and "isnan" not in source:
+        if result.dtype.kind == "f" and "nan" not in source:
             # A difference would make the tolerance negative, and its loop endless.
             fixed = {k: v for k, v in arguments.items() if isinstance(v, int) or k == "tol"}
             tensors = {k: torch.tensor(np.array(v)) for k, v in arguments.items()} | fixed

@@ -808,7 +808,7 @@ def shortest_paths(A):
 # What cannot be parallel
 
 
-@in_order
+@loop
 def chases_pointers(at):
     position, steps = 0, 0
     for _ in range(len(at)):
@@ -817,7 +817,7 @@ def chases_pointers(at):
     return position, steps
 
 
-@in_order
+@loop
 def nonlinear(a):
     s = 0.0
     for i in range(len(a)):

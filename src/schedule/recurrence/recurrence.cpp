@@ -202,7 +202,7 @@ void schedule_recurrence(PlanBuilder& builder, const Recurrence& whole, std::str
   note("has no algebra, because " + std::get<std::string>(found));
   schedule_in_order(builder, whole,
                     {"its step has no algebra, and its rows are not cut into stretches",
-                     "a few long rows are cut, unless their state passes through cpp= or decides a range"},
+                     "only a few long rows are, and not if their state passes through cpp= or decides a range"},
                     purpose);
 }
 
