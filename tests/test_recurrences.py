@@ -60,7 +60,7 @@ def test_algebra(backend, name):
     given = arguments(source, dtype, (3, 2400 if "tiny" in backend.name else 100_000))
     text = backend.explain(source, **given)
     assert explanation in text
-    assert ("scan:" in text) == ("no algebra" not in text)
+    assert ("scan:" in text) == ("no algebra" not in text and "guess" not in text)
     check(backend, source, **given)
 
 
