@@ -111,7 +111,12 @@ KEYS, ENDS = np.zeros(N, int), np.array([0, N])
         ("y[i] = argmax[k in range(p[i], p[i+1])](x[k])", {}, dict(p=ENDS), f"about {N} steps"),
         ("s = sum[i in range(2000), j in range(i)](x[i+j])", {}, {}, "one reduction inside another"),
         ("s = x[max[i](a[i])] if x[0] > 0 else 0", {}, dict(a=KEYS), "under a branch"),
-        ("y[t] = sum[k in range(a[t])](a[(y[t-1] ?? 0) + int(x[k])])", {}, dict(a=KEYS), "decides whether a subscript is in bounds"),
+        (
+            "y[t] = sum[k in range(a[t])](a[(y[t-1] ?? 0) + int(x[k])])",
+            {},
+            dict(a=KEYS),
+            "decides whether a subscript is in bounds",
+        ),
         (
             "s = 0.0; r = 1.0\nfor t in range(40000):\n  s += sum[k in range(20)](r * x[t+k])\n  r = tanh(s)",
             {},

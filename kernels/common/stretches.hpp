@@ -48,13 +48,13 @@ class Row {
       return are_same(leaving, records[stretch].entering);
     } else {
       const i64 units = body_.schedule.length > 1024 ? body_.schedule.length : 1024;
-      return Body::all_values(leaving, records[stretch].entering, records[stretch - 1].entering,
-                              [&](auto a, auto b, auto earlier) {
-                                // A value that is passing through 0 has the rounding errors of its neighbours.
-                                const auto gap = op::fabs(a - b);
-                                return is_near(a, b, units) ||
-                                       (16 * gap < op::fabs(a) && is_near(earlier, earlier + gap, 64) && op::isfinite(earlier));
-                              });
+      return Body::all_values(
+          leaving, records[stretch].entering, records[stretch - 1].entering, [&](auto a, auto b, auto earlier) {
+            // A value that is passing through 0 has the rounding errors of its neighbours.
+            const auto gap = op::fabs(a - b);
+            return is_near(a, b, units) ||
+                   (16 * gap < op::fabs(a) && is_near(earlier, earlier + gap, 64) && op::isfinite(earlier));
+          });
     }
   }
 

@@ -16,7 +16,8 @@ class Spans {
   static constexpr int time = Body::rank - 1;
 
   RICCI_FN Spans(const Body& body, i64 row, i64 first) : body_(body), row_(body, row), first_(first), lockstep_(body) {
-    for (int lane = 0; lane < square; ++lane) lockstep_.place(lane, moved<time>(row_.at, row_.begin_of(number(lane, 0))));
+    for (int lane = 0; lane < square; ++lane)
+      lockstep_.place(lane, moved<time>(row_.at, row_.begin_of(number(lane, 0))));
   }
 
   /// Beside the guess, a pilot starts one stretch later. If the two do not meet soon, the step does not forget its
@@ -50,7 +51,8 @@ class Spans {
     for (int lane = 0; lane < square; ++lane)
       Body::restore(first_ + lane == 0 ? record(0, 0).entering : record(lane, -1).leaving, state, lane);
     for (i64 stretch = 0; stretch < last; ++stretch) {
-      if (all_lanes([&](int lane) { return row_.are_same(Body::save(state, lane), record(lane, stretch).entering); })) return;
+      if (all_lanes([&](int lane) { return row_.are_same(Body::save(state, lane), record(lane, stretch).entering); }))
+        return;
       take(stretch, state);
     }
   }

@@ -29,7 +29,10 @@ class Tile {
   static_assert(sizeof(Shared) <= Body::shared_bytes);
 
   RICCI_FN Tile(const Chunk<Body>& chunk, i64 first)
-      : chunk_(chunk), shared_(*shared_memory<Shared>(1)), first_(first), count_(int(lesser(i64{size}, chunk.end() - first))) {}
+      : chunk_(chunk),
+        shared_(*shared_memory<Shared>(1)),
+        first_(first),
+        count_(int(lesser(i64{size}, chunk.end() - first))) {}
 
   /// `place` is where the next key of this thread's digit goes. Every thread of the block must call this.
   RICCI_FN void move(Position& place) {

@@ -37,7 +37,8 @@ RICCI_FN void run(const Body& body) {
     row.records[0] = known[0];
     return;
   } else {
-    if (!row.are_same(known[own - 1].leaving, known[own].entering)) store_relaxed(schedule.unsettled + schedule.round, true);
+    if (!row.are_same(known[own - 1].leaving, known[own].entering))
+      store_relaxed(schedule.unsettled + schedule.round, true);
     stretch = own > schedule.reach ? own - Index(schedule.reach) : 1;
     Body::restore(known[stretch - 1].leaving, state, 0);
   }

@@ -17,7 +17,8 @@ RICCI_FN void walk_alone(const Body& body, const typename Body::Point& row, Inde
   constexpr int batch = packs * lanes;
   const auto put = [&](Index step, const auto& out, auto width) {
     Body::each_output([&](auto access) {
-      write_lanes<decltype(width)::number, decltype(access)::step, (decltype(width)::number > 1 && decltype(access)::aligned)>(
+      write_lanes<decltype(width)::number, decltype(access)::step,
+                  (decltype(width)::number > 1 && decltype(access)::aligned)>(
           access.address(body, moved<time>(row, step)), access.stride(body), decltype(width)::number, access.of(out));
     });
   };

@@ -74,7 +74,8 @@ class Split {
         return found;
       };
       all.append(nb::make_tuple(static_cast<int>(step.kind), ports, ports_in, step.joiner, starts, step.joins_old,
-                                ports_of(step.state), ports_of(step.summary), step.is_exact, step.can_fail, explain(step)));
+                                ports_of(step.state), ports_of(step.summary), step.is_exact, step.can_fail,
+                                explain(step)));
     }
     return all;
   }

@@ -54,7 +54,8 @@ std::vector<void*> entries_of(std::span<const Command> steps, Runtime& runtime) 
   std::unique_lock lock(tables_mutex());
   for (const Command& step : steps) {
     const auto* const repeat = std::get_if<Repeat>(&step);
-    if (repeat && repeat->is_seldom && !runtime.target().is_gpu()) left_until = std::max(left_until, slots.size() + 1 + repeat->length);
+    if (repeat && repeat->is_seldom && !runtime.target().is_gpu())
+      left_until = std::max(left_until, slots.size() + 1 + repeat->length);
     const auto* const launch = slots.size() < left_until ? nullptr : std::get_if<Launch>(&step);
     void** const slot = launch ? &loaded(*launch, runtime) : nullptr;
     if (launch && *slot == nullptr && !contains(slots, slot)) missing.emplace_back(launch, slot);

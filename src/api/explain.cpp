@@ -98,7 +98,8 @@ Explanation explain(const Request& request, const Plan& plan, std::string_view s
     if (request.binding.can_fail[k])
       text += concat("  checked as it runs",
                      request.deferred ? "; synchronize() reports" : ", and the call waits for that", "\n");
-    for (auto [note, end] = plan.notes.equal_range(k); note != end; ++note) text += concat("  ", note->second, "\n");
+    for (auto [note, end] = plan.notes.equal_range(k); note != end; ++note)
+      text += concat("  ", abridged(note->second), "\n");
     for (const LaunchReport& launch : launches) {
       if (launch.statement == k) text += describe_launch(request, plan, launch);
     }

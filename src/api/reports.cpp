@@ -128,7 +128,8 @@ std::vector<LaunchReport> report_launches(const Request& request, const Plan& pl
     } else if (const auto* launch = std::get_if<Launch>(&plan.commands[k])) {
       LaunchReport& made = reports.emplace_back(LaunchReport{name_of(launch->routine.skeleton), launch->statement,
                                                              times, launch->cost, scratch_in(plan, launch->arguments)});
-      const bool is_aside = launch->cost.is_brief || (launch->cost.depth == 1 && (has_wide_work || launch->entry != "run"));
+      const bool is_aside =
+          launch->cost.is_brief || (launch->cost.depth == 1 && (has_wide_work || launch->entry != "run"));
       made.steps_in_order = is_aside ? 1 : launch->cost.depth * static_cast<double>(times);
       made.is_narrow = launch->cost.width <= static_cast<double>(request.tuning.handful_threads) &&
                        made.steps_in_order >= static_cast<double>(request.tuning.noted_steps) &&

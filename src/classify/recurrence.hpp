@@ -35,9 +35,9 @@ struct Recurrence {
     Store store;
   };
   struct Transition {
-    std::vector<ExprId> values;  ///< of the statements, in order
-    std::vector<ExprId> next;    ///< for each held value
-    std::vector<ExprId> stored;  ///< for each store
+    std::vector<ExprId> values;     ///< of the statements, in order
+    std::vector<ExprId> next;       ///< for each held value
+    std::vector<ExprId> stored;     ///< for each store
     std::optional<ExprId> fails{};  ///< whether it does, where only the steps can tell
   };
 
@@ -64,9 +64,9 @@ struct Recurrence {
 };
 
 struct RecurrenceOptions {
-  std::optional<IndexId> outer{};           ///< an index that stays the same throughout
+  std::optional<IndexId> outer{};          ///< an index that stays the same throughout
   std::int64_t room = budget::step_items;  ///< the most iterations of a statement or a reduction to write out
-  bool notes_faults = false;                ///< each transition says whether it fails
+  bool notes_faults = false;               ///< each transition says whether it fails
 };
 
 /// None if the region reads its targets in any other way, or is too large once written out. Elements of arrays that are

@@ -187,15 +187,16 @@ std::string snapshots(const skeletons::Stretches& skeleton) {
     set += concat(" state.m", k, "[slot] = from.m", k, ";");
     tests += concat(" & test(a.m", k, ", b.m", k, ", c.m", k, ")");
   }
-  return concat("  struct Snapshot {", members, " };\n",
-                "  template <int N> RICCI_FN static Snapshot save(const State<N>& state, int slot) { return {", get,
-                "}; }\n  template <int N> RICCI_FN static void restore(const Snapshot& from, State<N>& state, int slot) {",
-                set, " }\n  template <class Test> RICCI_FN static bool all_values(const Snapshot& a, const Snapshot& b, ",
-                "const Snapshot& c, Test test) { return true", tests,
-                "; }\n  template <int N> RICCI_FN static bool has_failed(const State<N>& state, int slot) { return ",
-                skeleton.can_fail ? concat("state.m", recurrence.order, "[slot]") : "false",
-                "; }\n  template <int N> RICCI_FN static void note_failure(State<N>& state, int slot, bool failed) { ",
-                skeleton.can_fail ? concat("state.m", recurrence.order, "[slot] = failed; ") : "", "}\n");
+  return concat(
+      "  struct Snapshot {", members, " };\n",
+      "  template <int N> RICCI_FN static Snapshot save(const State<N>& state, int slot) { return {", get,
+      "}; }\n  template <int N> RICCI_FN static void restore(const Snapshot& from, State<N>& state, int slot) {", set,
+      " }\n  template <class Test> RICCI_FN static bool all_values(const Snapshot& a, const Snapshot& b, ",
+      "const Snapshot& c, Test test) { return true", tests,
+      "; }\n  template <int N> RICCI_FN static bool has_failed(const State<N>& state, int slot) { return ",
+      skeleton.can_fail ? concat("state.m", recurrence.order, "[slot]") : "false",
+      "; }\n  template <int N> RICCI_FN static void note_failure(State<N>& state, int slot, bool failed) { ",
+      skeleton.can_fail ? concat("state.m", recurrence.order, "[slot] = failed; ") : "", "}\n");
 }
 
 std::string state(const ScanConfig& recurrence) {

@@ -32,10 +32,12 @@ bool may_guess(const PlanBuilder& builder, const Recurrence& recurrence) {
   const Program& program = builder.program;
   StateUses uses(program.exprs, recurrence.state());
   const auto is_risky = [&](const Expr& expr) {
-    const bool is_ragged = expr.as<Reduce>() && !all_of(expr.as<Reduce>()->indices, [&](IndexId index) { return program.is_fixed(index); });
+    const bool is_ragged = expr.as<Reduce>() &&
+                           !all_of(expr.as<Reduce>()->indices, [&](IndexId index) { return program.is_fixed(index); });
     return is_ragged || expr.as<Foreign>();
   };
-  return !any_of(recurrence.edge.values, [&](ExprId id) { return uses.any(id) && program.exprs.any_under(id, is_risky); });
+  return !any_of(recurrence.edge.values,
+                 [&](ExprId id) { return uses.any(id) && program.exprs.any_under(id, is_risky); });
 }
 
 std::unique_ptr<Monoid> monoid_of(PlanBuilder& builder, const Recurrence& recurrence) {
@@ -68,7 +70,8 @@ std::variant<Recurrence, std::optional<Obstacle>> recurrence_of(PlanBuilder& bui
     return late;
   const auto find = [&](const Region& statements, const std::vector<Row>& own) {
     const auto with_items = [&](std::int64_t items) {
-      return find_recurrence(builder.program, builder.request.sizes, statements, time, own, kept, {outer, items, fails_late});
+      return find_recurrence(builder.program, builder.request.sizes, statements, time, own, kept,
+                             {outer, items, fails_late});
     };
     if (iterations(builder, own) < tuning.wide_state_rows) return with_items(budget::step_items);
     auto wide = with_items(budget::wide_step_items);

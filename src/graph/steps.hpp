@@ -13,8 +13,8 @@ namespace ricci {
 [[nodiscard]] std::vector<Loop> serial_loops(const Statement& statement, const std::vector<Row>& rows,
                                              const std::vector<IndexId>& independent);
 
-/// The region as a recurrence whose state fits in registers, or else why it is none. Only `kept` are stored. If its state
-/// decides whether it fails, its transitions say so.
+/// The region as a recurrence whose state fits in registers, or else why it is none. Only `kept` are stored. If its
+/// state decides whether it fails, its transitions say so.
 [[nodiscard]] std::variant<Recurrence, std::optional<Obstacle>> recurrence_of(PlanBuilder& builder,
                                                                               const Region& region, Loop time,
                                                                               const std::set<ArrayId>& kept);
@@ -31,7 +31,8 @@ namespace ricci {
 [[nodiscard]] bool is_cut(const PlanBuilder& builder, std::int64_t rows, Loop time);
 /// Whether a row's number is affine in their indices.
 [[nodiscard]] bool has_dense_rows(const PlanBuilder& builder, const Recurrence& recurrence);
-/// Whether a step is harmless from a state that the loop never has: it calls no C++, and has no range that may be endless.
+/// Whether a step is harmless from a state that the loop never has: it calls no C++, and has no range that may be
+/// endless.
 [[nodiscard]] bool may_guess(const PlanBuilder& builder, const Recurrence& recurrence);
 /// Null unless it has one whose summaries would pay.
 [[nodiscard]] std::unique_ptr<Monoid> monoid_of(PlanBuilder& builder, const Recurrence& recurrence);

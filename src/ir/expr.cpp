@@ -162,13 +162,15 @@ std::vector<ExprId> Exprs::shared_first(const std::vector<ExprId>& roots) const 
     const ExprId id = pending.back();
     pending.pop_back();
     const Expr& expr = (*this)[id];
-    if (++users[id] == 1 && !expr.as<Reduce>()) pending.insert(pending.end(), expr.operands.begin(), expr.operands.end());
+    if (++users[id] == 1 && !expr.as<Reduce>())
+      pending.insert(pending.end(), expr.operands.begin(), expr.operands.end());
   }
   std::set<ExprId> guarded;
   std::vector<ExprId> order;
   for (const auto& [id, count] : users) {
     const Expr& expr = (*this)[id];
-    if (expr.as<Reduce>() || expr.as<Foreign>() || any_of(expr.operands, [&](ExprId own) { return guarded.contains(own); })) {
+    if (expr.as<Reduce>() || expr.as<Foreign>() ||
+        any_of(expr.operands, [&](ExprId own) { return guarded.contains(own); })) {
       guarded.insert(id);
     } else if (count > 1 && !expr.formula) {
       order.push_back(id);

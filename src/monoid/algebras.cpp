@@ -137,13 +137,16 @@ class Operands final : public AlgebraMonoid {
  public:
   using AlgebraMonoid::AlgebraMonoid;
 
-  Vector basis(ExprId /*probe*/) override { return {exprs_.literal(neutral(algebra_.op, own_), own_), program_.always}; }
+  Vector basis(ExprId /*probe*/) override {
+    return {exprs_.literal(neutral(algebra_.op, own_), own_), program_.always};
+  }
   Vector lift(const Vector& state) override { return {state[0], exprs_.boolean(false)}; }
   Vector finish(const Vector& vector) override { return {vector[0]}; }
 
   Vector advance(const Vector& vector) override {
     const ExprId keeps = step(
-        {program_.always}, [&](ExprId) { return exprs_.boolean(false); }, [](Move, ExprId of, ExprId) { return of; })[0];
+        {program_.always}, [&](ExprId) { return exprs_.boolean(false); },
+        [](Move, ExprId of, ExprId) { return of; })[0];
     return {replacing(program_, {{state_[0], vector[0]}})(next_[0]),
             keeps == program_.always ? vector[1] : exprs_.apply(Op::bit_and, vector[1], keeps)};
   }
@@ -182,7 +185,9 @@ class ClampedSums final : public AlgebraMonoid {
   Vector apply(const Summary& summary, const Vector& vector) override {
     const auto own = [&](std::size_t k) { return summary(exprs_.integer(0), k); };
     const auto shifted = [&](ExprId value) { return operate(Op::add, value, own(2)); };
-    const auto clamped = [&](ExprId value) { return operate(Op::min, operate(Op::max, shifted(value), own(0)), own(1)); };
+    const auto clamped = [&](ExprId value) {
+      return operate(Op::min, operate(Op::max, shifted(value), own(0)), own(1));
+    };
     return {clamped(vector[0]), clamped(vector[1]), shifted(vector[2])};
   }
 

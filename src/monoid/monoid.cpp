@@ -11,12 +11,13 @@ std::unique_ptr<Monoid> find_monoid(Program& program, Sizes& sizes, const Recurr
   if (auto table = find_table(program, sizes, recurrence, options.most_probes)) return table;
   const DType type = program[recurrence.held[0].load].type;
   const auto order = static_cast<std::int64_t>(recurrence.order());
-  if (order > budget::step_items ||
-      !all_of(recurrence.state(), [&](ExprId id) { return program[id].type == type; }) ||
+  if (order > budget::step_items || !all_of(recurrence.state(), [&](ExprId id) { return program[id].type == type; }) ||
       (is_inexact(type) && !options.regroups))
     return nullptr;
-  auto matrix = kind_of(type) == Kind::real && order <= options.most_probes ? find_projective(program, recurrence) : nullptr;
-  if (!matrix && (kind_of(type) == Kind::real || is_integer(type))) matrix = find_semiring(program, recurrence, options);
+  auto matrix =
+      kind_of(type) == Kind::real && order <= options.most_probes ? find_projective(program, recurrence) : nullptr;
+  if (!matrix && (kind_of(type) == Kind::real || is_integer(type)))
+    matrix = find_semiring(program, recurrence, options);
   return matrix && matrix->probes <= options.most_probes ? std::move(matrix) : nullptr;
 }
 

@@ -34,8 +34,8 @@ class Monoid {
 
   std::string description;  ///< for `explain`
   std::int64_t probes = 0;
-  bool is_native = false;  ///< it is an `Algebra`, for which the `scan` skeleton has a header that is faster
-  bool is_exact = false;  ///< where a summary is right, it has the loop's own bits
+  bool is_native = false;      ///< it is an `Algebra`, for which the `scan` skeleton has a header that is faster
+  bool is_exact = false;       ///< where a summary is right, it has the loop's own bits
   bool never_forgets = false;  ///< a guess of the state stays wrong
   bool warms_up = false;
 };
@@ -61,7 +61,9 @@ struct MonoidOptions {
 /// Ratios of linear functions with one denominator. A summary is a matrix on homogeneous coordinates.
 [[nodiscard]] std::unique_ptr<Monoid> find_projective(Program& program, const Recurrence& recurrence);
 /// Steps that are linear over max-plus, min-plus, log-sum-exp or max-times. A summary is a matrix. The product
-/// of many soon has rank one (Maleki, Musuvathi and Mytkowicz, 2014), so one probe that has warmed up can stand for more.
-[[nodiscard]] std::unique_ptr<Monoid> find_semiring(Program& program, const Recurrence& recurrence, const MonoidOptions& options);
+/// of many soon has rank one (Maleki, Musuvathi and Mytkowicz, 2014), so one probe that has warmed up can stand for
+/// more.
+[[nodiscard]] std::unique_ptr<Monoid> find_semiring(Program& program, const Recurrence& recurrence,
+                                                    const MonoidOptions& options);
 
 }  // namespace ricci

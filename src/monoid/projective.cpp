@@ -71,7 +71,8 @@ class ProjectiveMaps final : public Monoid {
     for (std::int64_t probe = 0; probe < probes; ++probe) {
       const ExprId weight = exprs_.apply(Op::multiply, vector[probe],
                                          exprs_.apply(Op::exp2, exprs_.apply(Op::subtract, exponents[probe], highest)));
-      for (std::size_t k = 0; k <= order_; ++k) totals[k] = multiply_add(weight, summary(exprs_.integer(probe), k), totals[k]);
+      for (std::size_t k = 0; k <= order_; ++k)
+        totals[k] = multiply_add(weight, summary(exprs_.integer(probe), k), totals[k]);
     }
     Vector next;
     for (const auto& total : totals) next.push_back(total.value());
@@ -87,7 +88,8 @@ class ProjectiveMaps final : public Monoid {
   ExprId multiply_add(ExprId factor, ExprId value, std::optional<ExprId> total) {
     if (factor == real(1)) return total ? exprs_.apply(Op::add, *total, value) : value;
     if (!total) return exprs_.apply(Op::multiply, factor, value);
-    return exprs_.apply(Op::add, *total, exprs_.make(Apply{Op::multiply, Rounding::fused}, DType::float64, {factor, value}));
+    return exprs_.apply(Op::add, *total,
+                        exprs_.make(Apply{Op::multiply, Rounding::fused}, DType::float64, {factor, value}));
   }
 
   Vector rescaled(Vector vector) {

@@ -12,7 +12,8 @@ constexpr std::size_t most_terms = 400;
 
 std::uint64_t power_modulo(std::uint64_t base, std::uint64_t exponent) {
   std::uint64_t result = 1;
-  for (; exponent > 0; exponent /= 2, base = base * base % prime) result = exponent % 2 == 1 ? result * base % prime : result;
+  for (; exponent > 0; exponent /= 2, base = base * base % prime)
+    result = exponent % 2 == 1 ? result * base % prime : result;
   return result;
 }
 
@@ -196,7 +197,8 @@ std::optional<Rational> Rationals::of(ExprId id) {
   const auto found = find(exprs_[id]);
   const auto is_small = [](const Polynomial& one) { return degree_of(one) <= most_degree && one.size() <= most_terms; };
   const auto is_linear = [](const Polynomial& one) { return degree_of(one) == 1; };
-  const bool fits = found && is_small(found->numerator) && found->divisors.size() <= 2 && all_of(found->divisors, is_linear) &&
+  const bool fits = found && is_small(found->numerator) && found->divisors.size() <= 2 &&
+                    all_of(found->divisors, is_linear) &&
                     (degree_of(found->numerator) <= 2 || found->numerator.size() <= most_degree + 1);
   return known_[id] = fits ? found : std::nullopt;
 }

@@ -17,7 +17,9 @@ struct Coefficient {
 /// The numbers of the state's values that a term multiplies, greatest first.
 using Monomial = std::vector<std::size_t>;
 struct ByDegree {
-  bool operator()(const Monomial& a, const Monomial& b) const { return a.size() != b.size() ? a.size() > b.size() : a > b; }
+  bool operator()(const Monomial& a, const Monomial& b) const {
+    return a.size() != b.size() ? a.size() > b.size() : a > b;
+  }
 };
 /// Its leading term comes first.
 using Polynomial = std::map<Monomial, Coefficient, ByDegree>;

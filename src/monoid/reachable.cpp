@@ -17,7 +17,8 @@ using Possible = std::optional<ValueSet>;
 /// Runs a step on one state, and on any inputs.
 class AbstractStep {
  public:
-  AbstractStep(const Program& program, Sizes& sizes, std::int64_t most) : program_(program), sizes_(sizes), most_(most) {}
+  AbstractStep(const Program& program, Sizes& sizes, std::int64_t most)
+      : program_(program), sizes_(sizes), most_(most) {}
 
   void start(const std::vector<ExprId>& state, const std::vector<Scalar>& values) {
     known_.clear();
@@ -33,7 +34,8 @@ class AbstractStep {
   }
 
   [[nodiscard]] Possible between(std::int64_t low, std::int64_t high, DType type) const {
-    if (high < low || static_cast<double>(high) - static_cast<double>(low) >= static_cast<double>(most_)) return std::nullopt;
+    if (high < low || static_cast<double>(high) - static_cast<double>(low) >= static_cast<double>(most_))
+      return std::nullopt;
     ValueSet values;
     for (std::int64_t step = 0; step <= high - low; ++step) values.insert(convert(low + step, type));
     return values;
@@ -90,8 +92,8 @@ class AbstractStep {
   std::unordered_map<ExprId, Possible> known_;
 };
 
-/// The shortest axis of which a subscript follows from that value of the state alone, with no arithmetic but the wrap of
-/// one that counts from the end.
+/// The shortest axis of which a subscript follows from that value of the state alone, with no arithmetic but the wrap
+/// of one that counts from the end.
 std::optional<std::int64_t> extent_indexed_by(const Program& program, Sizes& sizes, const Recurrence& recurrence,
                                               ExprId held) {
   const std::function<bool(ExprId)> is_it = [&](ExprId id) {
@@ -103,7 +105,8 @@ std::optional<std::int64_t> extent_indexed_by(const Program& program, Sizes& siz
   for (const ExprId next : recurrence.steady.next) {
     program.exprs.for_each_under(next, [&](const Expr& expr) {
       for (std::size_t axis = 0; expr.as<Load>() && axis < expr.operands.size(); ++axis) {
-        if (is_it(expr.operands[axis])) least = std::min(least.value_or(INT64_MAX), sizes.extent(expr.as<Load>()->array, axis));
+        if (is_it(expr.operands[axis]))
+          least = std::min(least.value_or(INT64_MAX), sizes.extent(expr.as<Load>()->array, axis));
       }
     });
   }
@@ -114,7 +117,8 @@ ValueSet starts_of(const Program& program, ExprId held) {
   ValueSet starts;
   for (const Statement& statement : program.statements) {
     const auto* const literal = program[statement.value].as<Literal>();
-    if (literal && statement.array == program[held].as<Load>()->array) starts.insert(convert(literal->value, program[held].type));
+    if (literal && statement.array == program[held].as<Load>()->array)
+      starts.insert(convert(literal->value, program[held].type));
   }
   return starts.empty() ? ValueSet{convert(false, program[held].type)} : starts;
 }

@@ -39,7 +39,8 @@ class SemiringMatrices final : public Monoid {
     never_forgets = !has_constants_;
     warms_up = never_forgets && options.may_warm_up && probes > options.most_probes;
     if (warms_up) probes = 1;
-    description = concat("linear over ", semiring_.name, state_.size() > 1 ? concat(" in ", state_.size(), " values") : "");
+    description =
+        concat("linear over ", semiring_.name, state_.size() > 1 ? concat(" in ", state_.size(), " values") : "");
     return fits_;
   }
 

@@ -57,7 +57,8 @@ class TransitionTables final : public Monoid {
     Vector next;
     for (std::size_t k = 0; k < vector.size(); ++k) {
       Vector entries;
-      for (std::int64_t probe = 0; is_small && probe < probes; ++probe) entries.push_back(summary(exprs_.integer(probe), k));
+      for (std::int64_t probe = 0; is_small && probe < probes; ++probe)
+        entries.push_back(summary(exprs_.integer(probe), k));
       next.push_back(is_small ? chosen(number, entries) : summary(number, k));
     }
     return next;

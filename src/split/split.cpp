@@ -17,7 +17,12 @@ constexpr std::int64_t most_unrolled_statements = 4096;
 class Splitter {
  public:
   Splitter(Split& made, Program& program, const std::variant<Chunks, Decisions>& guide, bool regroup, bool on_gpu)
-      : made_(made), program_(program), sizes_(program, made.arguments), guide_(guide), regroup_(regroup), on_gpu_(on_gpu) {
+      : made_(made),
+        program_(program),
+        sizes_(program, made.arguments),
+        guide_(guide),
+        regroup_(regroup),
+        on_gpu_(on_gpu) {
     if (const auto* chunks = std::get_if<Chunks>(&guide)) cutter_.emplace(program, sizes_, *chunks);
   }
 

@@ -15,11 +15,13 @@ class Scanner {
 
   void run() {
     const Range time = builder_.program.indices[recurrence_.time.index].range;
-    const auto [first, after] = step_.ends.emplace(builder_.add_index("first", time), builder_.add_index("after", time));
+    const auto [first, after] =
+        step_.ends.emplace(builder_.add_index("first", time), builder_.add_index("after", time));
     const Vector state = add_arrays("state", recurrence_.state());
     for (const ExprId value : state) step_.state.push_back(array_of(value));
     const Nest save = assignments(state, held_at(after));
-    step_.scripts = {{Role::run, {step_.own, save}}, {Role::resume, {assignments(held_at(first), state), step_.own, save}}};
+    step_.scripts = {{Role::run, {step_.own, save}},
+                     {Role::resume, {assignments(held_at(first), state), step_.own, save}}};
 
     for (const ExprId value : monoid_.basis(exprs_.integer(0)))
       step_.summary.push_back(add_array("summary", exprs_[value].type, {monoid_.probes}));
@@ -81,7 +83,8 @@ class Scanner {
     if (targets.size() == 1) return assignments(targets, values);
     const Vector staged = add_arrays("next state", targets);
     Nest nest = assignments(staged, values);
-    for (Statement& statement : assignments(targets, staged).statements) nest.statements.push_back(std::move(statement));
+    for (Statement& statement : assignments(targets, staged).statements)
+      nest.statements.push_back(std::move(statement));
     return nest;
   }
 
@@ -90,7 +93,8 @@ class Scanner {
     Vector stored;
     for (const ArrayId array : step_.summary) stored.push_back(in_row(array, {probe}));
     Vector vector = monoid_.basis(probe);
-    const ExprId distance = exprs_.apply(Op::subtract, exprs_.index(step_.ends->second), exprs_.index(step_.ends->first));
+    const ExprId distance =
+        exprs_.apply(Op::subtract, exprs_.index(step_.ends->second), exprs_.index(step_.ends->first));
     const auto leapt = monoid_.leap(
         vector, exprs_.apply(Op::floor_divide, distance, exprs_.given(builder_.sizes.steps(recurrence_.time).step)));
     script.push_back(assignments(stored, leapt.value_or(vector)));
@@ -108,7 +112,8 @@ class Scanner {
       held.push_back(stored[k]);
       next.push_back(all[k]);
       are_coupled = are_coupled || exprs_.any_under(all[k], [&](const Expr& expr) {
-        return expr.as<Load>() && expr.as<Load>()->array != step_.summary[k] && contains(step_.summary, expr.as<Load>()->array);
+        return expr.as<Load>() && expr.as<Load>()->array != step_.summary[k] &&
+               contains(step_.summary, expr.as<Load>()->array);
       });
     }
     if (are_coupled) return script.push_back({recurrence_.time, update(held, next).statements});

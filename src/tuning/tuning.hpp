@@ -157,6 +157,7 @@ struct Target {
   X(digit_bits, 6, 8)                   /* few enough that the places which a chunk is writing to stay in the cache */ \
   /* Recurrences. */ \
   X(serial_rows, 256, 1 << 15)          /* from which a scan gains nothing */ \
+  X(lone_weight, 0, 64)                 /* the light_weight of fewer rows in order, whose latency no other warp hides */ \
   X(serial_bytes, 0, 128)               /* that a row in order stages at a time: at least this, and at most 8 times */ \
   X(small_state_bytes, 64, 64)          /* of a row's state on a CPU, or of its slot on a GPU */ \
   X(wide_strip, 1024, 0)                /* rows that advance together, with a small state */ \
@@ -182,8 +183,8 @@ struct Target {
   X(reach_growth, 0, 8)                 /* of the stretches that a thread goes back, from one round to the next */ \
   X(wasted_share, 256, 16)              /* one part in this many of a row may be spent on guesses that never meet */ \
   X(span_steps, 1 << 15, 0)             /* that a lane takes, where there are more than two threads */ \
-  X(summary_steps, 2048, 64)            /* in a stretch that is summarised, at least */ \
-  X(summary_group, 1024, 32)            /* summaries that one row composes, at most */ \
+  X(summary_steps, 2048, 32)            /* in a stretch that is summarised, at least */ \
+  X(summary_group, 1024, 16)            /* summaries that one row composes, at most */ \
   X(walk_bytes, 0, 192)                 /* of inputs, that a stretch's thread reads at a time */ \
   X(most_probes, 4, 64)                 /* of a summary, each of which takes the steps again */ \
   X(held_probe_values, 8, 8)            /* up to which one row holds all its probes */ \

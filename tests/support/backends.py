@@ -19,12 +19,22 @@ TINY |= dict(host_items=4, bounded_steps=4, sliding_items=3, range_block=2)
 TINY_CPU = TINY | dict(first_search=1, jammed_steps=2, private_bytes=1, task_items=8, strip_items=4, scan_bytes=1)
 TINY_CPU |= dict(fused_steps=2, transpose_height=32, transpose_bytes=4096, tile_bytes=512)
 TINY_CPU |= dict(interleaved_bytes=1, interleaved_rows=3)
-TINY_CPU |= dict(stretched_steps=257, stretch_steps=16, summary_steps=24, most_probes=16, stretched_rows=4, lagged_rows=2, summary_group=4)
+TINY_CPU |= dict(
+    stretched_steps=257,
+    stretch_steps=16,
+    summary_steps=24,
+    most_probes=16,
+    stretched_rows=4,
+    lagged_rows=2,
+    summary_group=4,
+)
 TINY_GPU = TINY | dict(threads=64, member_packs=1, scatter_threads=64, table_bytes=512, private_bytes=1024)
 TINY_GPU |= dict(small_threads=32, transpose_height=2, stack_packs=2, row_thread_items=2, tile_bytes=8)
 TINY_GPU |= dict(scan_threads=64, scan_bytes=48, scan_window=2, serial_bytes=4, team_threads=64, wide=1)
 TINY_GPU |= dict(laned_state=4, lane_items=1, lane_turns=2)
-TINY_GPU |= dict(stretched_steps=18, stretch_steps=1, summary_steps=1, stretch_threads=32, wasted_share=3, reach_growth=2)
+TINY_GPU |= dict(
+    stretched_steps=18, stretch_steps=1, summary_steps=1, stretch_threads=32, wasted_share=3, reach_growth=2
+)
 TINY_GPU |= dict(stretched_rows=8, digit_bits=6, sort_packs=2, sort_chunks=1, summary_group=4)
 
 

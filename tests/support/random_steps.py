@@ -31,7 +31,11 @@ class Writer:
             f"({x} if {self.input()} == 3 else {a})",
         ]
         floats = [f"{x} + {a} * 0.7 - {b} / 9", f"{x} + 1 / (2 + {a} * {b})", f"max({x}, 0.9 * {a})"]
-        integers = [f"({a} * 3 + {b} + {x}) % {self.pick(3, 5, 1009)}", f"({a} + {x}) // 2", f"(T[{a}, k[{self.row}t]] ?? 1)"]
+        integers = [
+            f"({a} * 3 + {b} + {x}) % {self.pick(3, 5, 1009)}",
+            f"({a} + {x}) // 2",
+            f"(T[{a}, k[{self.row}t]] ?? 1)",
+        ]
         integers.append(f"T[abs({a}) % 9 if {x} == 9 else abs({a}) % 5, k[{self.row}t]]")
         return self.pick(*general, *2 * (floats if self.has_floats else integers))
 
@@ -47,7 +51,9 @@ class Writer:
         states = [f"{name}[{self.row}{slot}]" for name in "pqr"[: self.pick(1, 2, 3)]]
         lines = [f"{own} = {self.step(states[: k + 1] if self.pick(0, 1) else states)}" for k, own in enumerate(states)]
         lines[0] += self.pick("", "", f" if {self.input()} != 0")
-        lines.insert(self.random.randrange(len(lines) + 1), f"y[{self.row}t] {self.pick('=', '+=')} {self.pick(*states)}")
+        lines.insert(
+            self.random.randrange(len(lines) + 1), f"y[{self.row}t] {self.pick('=', '+=')} {self.pick(*states)}"
+        )
         steps = self.pick("range(x.shape[-1])", "range(3, x.shape[-1], 2)", "range(x.shape[-1] - 1, -1, -1)")
         return "\n    ".join([f"for t in {steps}:", *lines])
 

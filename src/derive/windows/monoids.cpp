@@ -39,8 +39,8 @@ ExprId no_position(Exprs& exprs, const WindowMonoid& monoid) {
   return exprs.literal(neutral(tie_breaker(monoid), DType::int64), DType::int64);
 }
 
-WindowSummary moments_of(Exprs& exprs, const std::vector<Quantity>& items) {
-  WindowSummary one = {exprs.integer(1)};
+WindowSummary moments_of(Exprs& exprs, const std::vector<Quantity>& items, DType count_type) {
+  WindowSummary one = {exprs.literal(true, count_type)};
   for (const Quantity item : items) {
     const Quantity is_finite = item.apply(Op::isfinite);
     one.insert(one.end(), {is_finite.choose(item, item.like(0.0)), is_finite.choose(item.like(0.0), item)});
@@ -95,9 +95,9 @@ WindowSummary WindowMonoid::lift(Exprs& exprs, const std::vector<ExprId>& items,
       break;
     case Family::position: none = {item.like(neutral(op, item.type())), no_position(exprs, *this)}; break;
     case Family::moments:
-      one = moments_of(exprs, quantities(exprs, items));
+      one = moments_of(exprs, quantities(exprs, items), count_type);
       none.assign(one.size(), zero);
-      none[0] = exprs.integer(0);
+      none[0] = exprs.literal(false, count_type);
       break;
     case Family::weighted:
       one = {item.apply(Op::abs), items[1], item, zero};
@@ -148,7 +148,7 @@ std::vector<std::optional<ExprId>> WindowMonoid::foreseen(Exprs& exprs, const Wi
                                                           ExprId count) const {
   std::vector<std::optional<ExprId>> known(leftmost.size());
   if (family != Family::moments || !is_dense) return known;
-  known[0] = exprs.apply(Op::multiply, leftmost[0], count);
+  known[0] = exprs.apply(Op::multiply, leftmost[0], exprs.convert(count, count_type));
   for (std::size_t k = 1; k + 1 < known.size(); k += 2) known[k] = leftmost[k];
   return known;
 }

@@ -33,6 +33,7 @@ struct WindowMonoid {
   Op op = Op::add;
   bool is_reversed = false;
   bool is_dense = false;  ///< no summary is of nothing
+  DType count_type = DType::int64;
 
   bool operator==(const WindowMonoid&) const = default;
 

@@ -55,9 +55,23 @@ class ValueFinder {
 
   WindowSummary summary(WindowMonoid monoid, std::vector<ExprId> values, ExprId filter) {
     monoid.is_dense = exprs_.is_true(filter);
+    if (!monoid.is_dense) monoid.count_type = count_type();
     return source_.summary_of({monoid, std::move(values), filter});
   }
-  Quantity total(Op op, ExprId item, ExprId filter) { return of(summary({.op = op}, {item}, filter)[0]); }
+
+  [[nodiscard]] DType count_type() const {
+    std::vector<std::int64_t> shape;
+    for (const Slide& slide : window_.slides) shape.push_back(builder_.sizes.steps(slide.position).count);
+    return saturating_product(shape) <= INT32_MAX ? DType::int32 : DType::int64;
+  }
+
+  Quantity total(Op op, ExprId item, ExprId filter) {
+    const Expr& expr = exprs_[item];
+    const bool counts =
+        op == Op::add && expr.type == DType::int64 &&
+        (item == exprs_.integer(1) || (expr.as<Convert>() && exprs_[expr.operands[0]].type == DType::boolean));
+    return of(summary({.op = op}, {counts ? of(item).as(count_type()) : item}, filter)[0]).as(expr.type);
+  }
 
   /// For use outside the reduction.
   Quantity outside(ExprId constant) { return of(builder_.safe(bare(constant))); }

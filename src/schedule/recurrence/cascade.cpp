@@ -13,7 +13,8 @@ class Cascade {
 
   Cascade(PlanBuilder& builder, const Recurrence& whole) : builder_(builder), whole_(whole) {
     StateUses uses(builder.program.exprs, whole.state());
-    for (std::size_t k = 0; k < size_; ++k) needs_.push_back(uses.of(whole.edge.next[k]) | uses.of(whole.steady.next[k]));
+    for (std::size_t k = 0; k < size_; ++k)
+      needs_.push_back(uses.of(whole.edge.next[k]) | uses.of(whole.steady.next[k]));
     for (std::size_t through = 0; through < size_; ++through) {
       for (Part& own : needs_) own |= own[through] ? needs_[through] : Part{};
     }
@@ -27,7 +28,8 @@ class Cascade {
       if (!parts.empty()) {
         const Summary both = summary_of(parts.back() | cycle);
         const bool are_scans = last == Summary::algebra && own == Summary::algebra;
-        if (both == Summary::algebra || (both == Summary::monoid && !are_scans) || std::max(last, own) < Summary::monoid) {
+        if (both == Summary::algebra || (both == Summary::monoid && !are_scans) ||
+            std::max(last, own) < Summary::monoid) {
           parts.back() |= cycle;
           last = both;
           continue;
@@ -66,7 +68,8 @@ class Cascade {
     for (Part done; done.count() < size_;) {
       for (std::size_t k = 0; k < size_; ++k) {
         Part cycle = Part{}.set(k);
-        for (std::size_t other = 0; other < size_; ++other) cycle[other] = cycle[other] || (needs_[k][other] && needs_[other][k]);
+        for (std::size_t other = 0; other < size_; ++other)
+          cycle[other] = cycle[other] || (needs_[k][other] && needs_[other][k]);
         if (done[k] || (needs_[k] & ~done & ~cycle).any()) continue;
         found.push_back(cycle);
         done |= cycle;

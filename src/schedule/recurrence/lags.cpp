@@ -14,8 +14,8 @@ struct Lags {
   std::int64_t period = 0;  ///< divides all of them
   std::int64_t least = endless;
   std::int64_t most = 0;
-  std::set<ExprId> rings;   ///< subscripts such as `t % period`
-  std::int64_t phase = 0;   ///< their value in the first step
+  std::set<ExprId> rings;    ///< subscripts such as `t % period`
+  std::int64_t phase = 0;    ///< their value in the first step
   std::set<ArrayId> others;  ///< the targets that any two steps may share
 
   void add(std::int64_t lag) {
@@ -77,7 +77,8 @@ class LagFinder {
         const auto one = course_of(write);
         const auto other = course_of(access);
         if (!one || !other || one->second != other->second || one->second == 0) return false;
-        if (const std::int64_t gap = one->first - other->first; gap % one->second == 0) lags.push_back(gap / one->second);
+        if (const std::int64_t gap = one->first - other->first; gap % one->second == 0)
+          lags.push_back(gap / one->second);
       }
     }
     for (const std::int64_t lag : lags) lags_.add(std::abs(lag));
@@ -105,7 +106,8 @@ class LagFinder {
 };
 
 /// The statement in the step that is at `place` within turn number `turn`.
-Statement in_turns(PlanBuilder& builder, Statement statement, Loop time, const Lags& lags, IndexId turn, IndexId place) {
+Statement in_turns(PlanBuilder& builder, Statement statement, Loop time, const Lags& lags, IndexId turn,
+                   IndexId place) {
   Exprs& exprs = builder.program.exprs;
   const Steps steps = builder.request.sizes.steps(time);
   const auto term = [&](IndexId index, std::int64_t factor) {
@@ -137,7 +139,8 @@ std::vector<Recurrence> as_rows(PlanBuilder& builder, const Region& region, Loop
     const IndexId place = add_range(builder, name, *edge, *std::next(edge));
     rows.back().assign(region.size(), place);
     std::vector<Statement> statements;
-    for (const Statement* statement : region) statements.push_back(in_turns(builder, *statement, time, lags, turn, place));
+    for (const Statement* statement : region)
+      statements.push_back(in_turns(builder, *statement, time, lags, turn, place));
     auto own = find_recurrence(builder.program, builder.request.sizes, region_of(statements), {turn}, rows, kept);
     const auto is_shared = [&](const Recurrence::Held& held) {
       return lags.others.contains(builder.program[held.load].as<Load>()->array);
@@ -157,7 +160,8 @@ void plan_in_turns(PlanBuilder& builder, const Statement& statement, Loop time, 
   const IndexId place = builder.terms.add_index(lags.period);
   Statement made = in_turns(builder, statement, time, lags, turn, place);
   made.loops.insert(made.loops.begin(), {{turn}, {place}});
-  made.filter = exprs.both(exprs.apply(Op::less, builder.terms.iteration_number({{turn}, {place}}), exprs.given(steps)), made.filter);
+  made.filter = exprs.both(exprs.apply(Op::less, builder.terms.iteration_number({{turn}, {place}}), exprs.given(steps)),
+                           made.filter);
   builder.verify(made, "lags");
   const Reads before = std::exchange(builder.reads, Reads::speculative);
   plan_plain_loop(builder, made, {});
@@ -174,15 +178,19 @@ bool plan_with_long_lags(PlanBuilder& builder, const Region& region, Loop time, 
       any_of(lags.others, [&](ArrayId array) { return kept.contains(array); }) || !has_early_faults(builder, region))
     return false;
   const std::vector<Row> rows = find_rows(builder.program, builder.request.sizes, region, time.index);
-  if (lags.most <= Recurrence::most_lag && lags.rings.empty() && iterations(builder, rows) > tuning.stretched_rows) return false;
-  const auto has_period = [&](ExprId ring) { return builder.request.sizes.integer(builder.program[ring].operands[1]) == lags.period; };
+  if (lags.most <= Recurrence::most_lag && lags.rings.empty() && iterations(builder, rows) > tuning.stretched_rows)
+    return false;
+  const auto has_period = [&](ExprId ring) {
+    return builder.request.sizes.integer(builder.program[ring].operands[1]) == lags.period;
+  };
   const auto recurrences = lags.period >= tuning.lagged_rows && all_of(lags.rings, has_period)
                                ? as_rows(builder, region, time, rows, kept, lags)
                                : std::vector<Recurrence>{};
   const Statement& first = *region[0];
   const bool takes_turns = builder.is_gpu() && region.size() == 1 && first.loops.size() == rows.size() + 1 &&
-                           !builder.program.indices[time.index].steps_block && lags.rings.empty() && lags.others.empty() &&
-                           lags.least > Recurrence::most_lag && iterations(builder, rows) < tuning.serial_rows &&
+                           !builder.program.indices[time.index].steps_block && lags.rings.empty() &&
+                           lags.others.empty() && lags.least > Recurrence::most_lag &&
+                           iterations(builder, rows) < tuning.serial_rows &&
                            !is_half(builder.program.arrays[first.array].type);
   if (recurrences.empty() && !takes_turns) return false;
 

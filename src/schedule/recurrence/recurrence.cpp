@@ -14,10 +14,12 @@
 namespace ricci {
 namespace {
 
-constexpr std::string_view guessing = "has no summary, so each stretch starts from a guess, and counts only if that proves right";
+constexpr std::string_view guessing =
+    "has no summary, so each stretch starts from a guess, and counts only if that proves right";
 
 void note_step(PlanBuilder& builder, const Recurrence& recurrence, std::string_view step) {
-  builder.note(builder.statement, concat("along ", builder.program.indices[recurrence.time.index].name, ", the step ", step));
+  builder.note(builder.statement,
+               concat("along ", builder.program.indices[recurrence.time.index].name, ", the step ", step));
 }
 
 /// The totals of each part of each row. The parts are the slowest axis, as only the schedule will say how many there
@@ -93,7 +95,8 @@ void describe_algebra(ScanConfig& config, const Algebra& algebra, DType type, st
                            : round_up(8 + count * std::max<std::int64_t>(wide, 8), hardware::line_bytes));
 }
 
-void schedule_in_order(PlanBuilder& builder, const Recurrence& recurrence, Obstacle obstacle, std::string_view purpose) {
+void schedule_in_order(PlanBuilder& builder, const Recurrence& recurrence, Obstacle obstacle,
+                       std::string_view purpose) {
   if (!recurrence.held.empty()) builder.plan.obstacles.emplace(builder.statement, std::move(obstacle));
   Nest nest(builder.request, builder.plan);
   const ScanConfig plain = lower_recurrence(builder, nest, recurrence, nullptr, builder.buffers, {.reads_packs = true});
@@ -112,7 +115,8 @@ void schedule_with_algebra(PlanBuilder& builder, const Recurrence& whole, const 
   const auto shows_it = [&](const Recurrence::Store& store) {
     return !is_half(builder.program.arrays[store.array].type);
   };
-  const bool steers = !is_exact(algebra, type) && component_of(type) == DType::float32 && any_of(recurrence.stores, shows_it);
+  const bool steers =
+      !is_exact(algebra, type) && component_of(type) == DType::float32 && any_of(recurrence.stores, shows_it);
   Nest serial(builder.request, builder.plan);
   lower_recurrence(builder, serial, whole, nullptr, targets);
   const bool scans = scan_pays(builder, serial, described.run_bytes);
@@ -159,7 +163,8 @@ void plan_with_late_faults(PlanBuilder& builder, const Region& region, const Rec
     std::vector<Statement> statements;
     for (const Statement* statement : region) statements.push_back(*statement);
     builder.program.indices[recurrence.time.index].steps_block
-        ? plan_rows_in_threads(builder, statements, recurrence.time, find_rows(builder.program, builder.request.sizes, region))
+        ? plan_rows_in_threads(builder, statements, recurrence.time,
+                               find_rows(builder.program, builder.request.sizes, region))
         : plan_as_written(builder, statements[0], recurrence.rows);
     builder.last_launch().purpose = "find the first fault in order, if there is one";
   });
@@ -180,7 +185,8 @@ void schedule_recurrence(PlanBuilder& builder, const Recurrence& whole, std::str
     note("is " + to_string(*algebra, recurrence.order()));
     return schedule_with_algebra(builder, whole, recurrence, *algebra, purpose);
   }
-  if (!whole.held.empty() && whole.lanes == 1 && is_cut(builder, fixed_count(builder, whole.rows).value(), whole.time)) {
+  if (!whole.held.empty() && whole.lanes == 1 &&
+      is_cut(builder, fixed_count(builder, whole.rows).value(), whole.time)) {
     if (const std::vector<Recurrence> parts = as_cascade(builder, whole); !parts.empty()) {
       note(concat("is a cascade of ", parts.size(), " parts"));
       for (const Recurrence& part : parts) schedule_recurrence(builder, part, purpose);
@@ -197,7 +203,8 @@ void schedule_recurrence(PlanBuilder& builder, const Recurrence& whole, std::str
   }
   if (algebra) {
     note("is " + to_string(*algebra, recurrence.order()));
-    return schedule_in_order(builder, whole, {"regroup=False keeps its float operations in order", "leave that option out"}, purpose);
+    return schedule_in_order(builder, whole,
+                             {"regroup=False keeps its float operations in order", "leave that option out"}, purpose);
   }
   note("has no algebra, because " + std::get<std::string>(found));
   schedule_in_order(builder, whole,

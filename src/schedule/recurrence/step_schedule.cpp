@@ -25,10 +25,10 @@ std::int64_t step_bytes(const Routine& routine) {
 }
 
 /// Lays out a GPU's slots. An output takes the place of an input of its size, if there is one.
-void stage(const Tuning& tuning, Nest& nest, ScanConfig& config, int lanes) {
+void stage(std::int64_t light_weight, Nest& nest, ScanConfig& config, int lanes) {
   Routine& routine = nest.routine;
   (nest.lanes_are_inner() ? routine.traversal.lanes : config.sharing_rows) = lanes;
-  routine.traversal.packs = nest.weight() > tuning.light_weight ? 1 : routine.traversal.lanes == 1 ? 4 : 2;
+  routine.traversal.packs = nest.weight() > light_weight ? 1 : routine.traversal.lanes == 1 ? 4 : 2;
   std::multimap<int, int> free_planes;
   int& total = config.slot_bytes = 0;
   for (const bool outputs : {false, true}) {
@@ -70,7 +70,7 @@ class GpuScan {
  public:
   GpuScan(PlanBuilder& builder, Nest& nest, ScanConfig config, std::int64_t head)
       : builder_(builder), nest_(nest), config_(std::move(config)), head_(head), rows_(nest.outer_count()) {
-    stage(builder.tuning, nest, config_, nest.aligned_lanes(true));
+    stage(builder.tuning.light_weight, nest, config_, nest.aligned_lanes(true));
     const std::int64_t lanes = nest.routine.traversal.lanes;
     row_packs_ = ceil_div(nest.inner_count(), lanes);
     // The first stretch of a row holds all of its head.
@@ -79,7 +79,8 @@ class GpuScan {
     // A stretch has a cost of its own, which several inputs would leave too few steps to pay for.
     const std::int64_t bytes = config_.slot_bytes > 4 * lanes ? tuning.scan_bytes * 8 / 5 : tuning.scan_bytes;
     // A row's tiles are applied one after another, which is slow in twice float64's precision.
-    const bool is_chain_slow = rows_ == 1 && config_.algebra == "linear" && config_.guarded && config_.type == DType::float64;
+    const bool is_chain_slow =
+        rows_ == 1 && config_.algebra == "linear" && config_.guarded && config_.type == DType::float64;
     most_packs_ = (is_chain_slow ? 2 * bytes : bytes) / config_.slot_bytes;
     if (config_.run_bytes > tuning.staged_run_bytes) {
       config_.slot_bytes = 0;
@@ -115,7 +116,8 @@ class GpuScan {
                                        .parts = count,
                                        .ahead = ahead()};
     if (guarded || tiles_ > 1) {
-      const std::int64_t doubts = std::int64_t{sizeof(kernel::scan::Header)} + rows_ * (tiles_ - 1) * config_.status_bytes;
+      const std::int64_t doubts =
+          std::int64_t{sizeof(kernel::scan::Header)} + rows_ * (tiles_ - 1) * config_.status_bytes;
       const BufferId header = builder_.add_scratch(DType::uint8, {doubts + (guarded ? rows_ * tiles_ : 0)});
       builder_.clear(header);
       schedule.header = KernelArgument::address(header);
@@ -135,7 +137,8 @@ class GpuScan {
     const Traversal& traversal = nest_.routine.traversal;
     const std::int64_t steps = packs_ * traversal.lanes;
     const bool staged = config_.slot_bytes > 0;
-    stage(builder_.tuning, nest_, config_, std::min(nest_.aligned_lanes(true), nest_.aligned_lanes(false)));
+    stage(builder_.tuning.light_weight, nest_, config_,
+          std::min(nest_.aligned_lanes(true), nest_.aligned_lanes(false)));
     if (!staged) config_.slot_bytes = 0;
     packs_ = steps / traversal.lanes;
   }
@@ -263,9 +266,11 @@ void schedule_serial_rows(PlanBuilder& builder, Nest& nest, ScanConfig config, s
                           std::string_view purpose) {
   if (!builder.is_gpu()) return serial_rows_on_cpu(builder, nest, config, head, purpose);
   if (config.row_lanes > 1) nest.find_same_lanes(config.row_lanes);
-  stage(builder.tuning, nest, config, config.row_lanes > 1 ? 1 : nest.aligned_lanes(false));
   const Target& target = builder.request.target;
   const std::int64_t rows = nest.outer_count();
+  const bool is_lone = config.row_lanes == 1 && rows < builder.tuning.serial_rows;
+  stage(is_lone ? builder.tuning.lone_weight : builder.tuning.light_weight, nest, config,
+        config.row_lanes > 1 ? 1 : nest.aligned_lanes(false));
   // Small blocks spread few rows over every multiprocessor.
   const bool plenty = config.row_lanes == 1 && rows >= hardware::multiprocessor_threads * target.multiprocessors &&
                       config.slot_bytes <= builder.tuning.small_state_bytes;

@@ -16,7 +16,9 @@ using kernel::stretches::unit;
 constexpr std::string_view finishing = "run those that still do not meet again, in order";
 
 /// With an odd number of units in each, stretches do not compete for the same sets of a cache.
-std::int64_t odd_units(std::int64_t most_steps) { return (std::max<std::int64_t>(most_steps / unit - 1, 0) | 1) * unit; }
+std::int64_t odd_units(std::int64_t most_steps) {
+  return (std::max<std::int64_t>(most_steps / unit - 1, 0) | 1) * unit;
+}
 
 /// As in the kernel's schedule.
 struct Cuts {
@@ -52,7 +54,9 @@ Cuts summarised_on_cpu(const PlanBuilder& builder, std::int64_t steps) {
 Cuts guessed_on_cpu(const PlanBuilder& builder, std::int64_t steps, std::int64_t most_tasks) {
   const Tuning& tuning = builder.tuning;
   const std::int64_t lane_steps = (steps - 1) / kernel::widest_square;
-  const std::int64_t wanted = std::min(most_tasks, std::max<std::int64_t>(2, std::bit_floor(static_cast<std::uint64_t>(lane_steps / tuning.span_steps))));
+  const std::int64_t wanted =
+      std::min(most_tasks,
+               std::max<std::int64_t>(2, std::bit_floor(static_cast<std::uint64_t>(lane_steps / tuning.span_steps))));
   const std::int64_t tasks = std::min(lane_steps / unit, wanted);
   const std::int64_t span_steps = odd_units(lane_steps / tasks);
   const std::int64_t length = odd_units(std::min(tuning.stretch_steps, steps / tuning.wasted_share / 2 + unit));
@@ -74,7 +78,8 @@ void hold_faults(PlanBuilder& builder, Recurrence& recurrence) {
 /// That a GPU's thread reads at a time: as much of a cache line as fits in registers, in few enough steps to write out.
 int batch_packs(const Tuning& tuning, const Nest& nest) {
   const std::int64_t steps = nest.weight() > tuning.light_weight ? unit / 4 : unit;
-  const std::int64_t packs = std::min(steps / nest.routine.traversal.lanes, tuning.walk_bytes / std::max<std::int64_t>(nest.pack_bytes(), 1));
+  const std::int64_t packs =
+      std::min(steps / nest.routine.traversal.lanes, tuning.walk_bytes / std::max<std::int64_t>(nest.pack_bytes(), 1));
   return static_cast<int>(floor_power(std::max<std::int64_t>(packs, 1)));
 }
 
@@ -100,7 +105,8 @@ class Stretches {
     for (const Recurrence::Store& store : recurrence_.stores) {
       const BufferId home = targets_[store.array];
       if (!store.once && recurrence_.rereads.contains(store.array) && builder_.buffers[store.array] == home)
-        builder_.buffers[store.array] = snapshot(builder_, home, builder_.plan.buffers[home].type, "keep the old values");
+        builder_.buffers[store.array] =
+            snapshot(builder_, home, builder_.plan.buffers[home].type, "keep the old values");
     }
     builder_.is_gpu() ? add_on_gpu() : add_on_cpu();
     for (const Recurrence::Store& store : recurrence_.stores) builder_.buffers[store.array] = targets_[store.array];
@@ -128,11 +134,13 @@ class Stretches {
                  .earlier = {},
                  .unsettled = {},
                  .has_failed = KernelArgument::address(has_failed_),
- .looks = {}};
+                 .looks = {}};
     return {config, !monoid, !monoid || monoid->is_exact, can_fail, record_bytes(config)};
   }
 
-  KernelArgument add_records() { return KernelArgument::address(builder_.add_scratch(DType::uint8, {all_record_bytes_})); }
+  KernelArgument add_records() {
+    return KernelArgument::address(builder_.add_scratch(DType::uint8, {all_record_bytes_}));
+  }
 
   void add_round(std::int64_t round, std::int64_t tasks) {
     schedule_.round = round;
@@ -155,7 +163,8 @@ class Stretches {
     if (monoid_ && monoid_->never_forgets) return add_summarised(purpose_);
     // Whether summaries are used decides a result's bits, so then the threads have no say.
     const bool is_exact = !monoid_ || monoid_->is_exact;
-    const Cuts cuts = guessed_on_cpu(builder_, steps_, is_exact ? ceil_div(builder_.request.target.multiprocessors, rows_) : endless);
+    const Cuts cuts =
+        guessed_on_cpu(builder_, steps_, is_exact ? ceil_div(builder_.request.target.multiprocessors, rows_) : endless);
     Nest nest(builder_.request, builder_.plan);
     const skeletons::Stretches skeleton = for_cpu(nest, lower(nest, cuts, nullptr));
     const BufferId remembers = builder_.add_scratch(DType::boolean, {});
@@ -173,7 +182,8 @@ class Stretches {
     builder_.begin_branch({remembers, false});
     builder_.add(std::move(finish), finishing);
     builder_.end_block();
-    builder_.add_seldom({remembers}, [&] { add_summarised("run from those summaries, if the step has not forgotten the guesses"); });
+    builder_.add_seldom({remembers},
+                        [&] { add_summarised("run from those summaries, if the step has not forgotten the guesses"); });
   }
 
   void add_summarised(std::string_view purpose) {
@@ -195,8 +205,10 @@ class Stretches {
     traversal.threads = static_cast<int>(tuning.stretch_threads);
     const std::int64_t tasks = ceil_div(rows_ * cuts.count, tuning.stretch_threads);
     schedule_.reach = std::min(cuts.length, round_up(tuning.warm_up_steps, unit));
-    schedule_.unsettled = KernelArgument::address(builder_.add_scratch(DType::boolean, {kernel::stretches::most_rounds}));
-    schedule_.looks = KernelArgument::address(builder_.add_scratch(DType::uint8, {rows_, sizeof(kernel::stretches::Look)}));
+    schedule_.unsettled =
+        KernelArgument::address(builder_.add_scratch(DType::boolean, {kernel::stretches::most_rounds}));
+    schedule_.looks =
+        KernelArgument::address(builder_.add_scratch(DType::uint8, {rows_, sizeof(kernel::stretches::Look)}));
     builder_.add(nest.launch(skeleton, schedule_, tasks), purpose_);
 
     std::int64_t left = monoid_ ? 0 : cuts.count / tuning.wasted_share;
@@ -225,7 +237,8 @@ class Stretches {
 
 }  // namespace
 
-BufferId schedule_stretches(PlanBuilder& builder, const Recurrence& recurrence, Monoid* monoid, std::string_view purpose) {
+BufferId schedule_stretches(PlanBuilder& builder, const Recurrence& recurrence, Monoid* monoid,
+                            std::string_view purpose) {
   return Stretches(builder, recurrence, monoid, purpose).add();
 }
 

@@ -14,7 +14,9 @@ namespace {
 
 /// The least power of two that gives a tree no more levels than `most` does.
 std::int64_t group_for(std::int64_t count, std::int64_t most) {
-  const auto bits_for = [](std::int64_t n) { return std::max<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(n - 1)), 1); };
+  const auto bits_for = [](std::int64_t n) {
+    return std::max<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(n - 1)), 1);
+  };
   return std::int64_t{1} << ceil_div(bits_for(count), ceil_div(bits_for(count), bits_for(most)));
 }
 
@@ -42,7 +44,8 @@ class Summaries {
 
  private:
   /// The vector that enters one of `count` members of a level, whose summaries lie `spacing` apart and end there.
-  Vector vector_before(ExprId member, const std::vector<RowArray>& summaries, std::int64_t count, std::int64_t spacing) {
+  Vector vector_before(ExprId member, const std::vector<RowArray>& summaries, std::int64_t count,
+                       std::int64_t spacing) {
     const std::vector<RowArray> prefixes = compose_in_groups(summaries, count, spacing);
     const ExprId before = exprs_.apply(Op::max, exprs_.plus(member, -1), exprs_.integer(0));
     const Vector any = monoid_.basis(exprs_.integer(0));
@@ -79,7 +82,8 @@ class Summaries {
 
   /// With `shares`, a few are taken by one row, which computes once what they all need.
   Vector add_probes(Recurrence& made, bool shares = true) {
-    if (monoid_.probes > 1 && (!shares || monoid_.probes * std::ssize(types_) > builder_.tuning.held_probe_values)) return {add_row(made, monoid_.probes)};
+    if (monoid_.probes > 1 && (!shares || monoid_.probes * std::ssize(types_) > builder_.tuning.held_probe_values))
+      return {add_row(made, monoid_.probes)};
     Vector probes;
     for (std::int64_t probe = 0; probe < monoid_.probes; ++probe) probes.push_back(exprs_.integer(probe));
     return probes;
@@ -88,7 +92,8 @@ class Summaries {
   Vector hold(Recurrence& made, const Vector& start) {
     Vector held;
     for (const ExprId value : start)
-      held.push_back(made.held.emplace_back(Recurrence::Held{new_held(builder_, exprs_[value].type, made.rows), value}).load);
+      held.push_back(
+          made.held.emplace_back(Recurrence::Held{new_held(builder_, exprs_[value].type, made.rows), value}).load);
     return held;
   }
 
@@ -128,14 +133,17 @@ class Summaries {
     made.head = std::max<std::int64_t>(0, recurrence_.head - (length_ - steps));
     const ExprId stretch = add_row(made, count_);
     const ExprId step = exprs_.index(made.time.index);
-    const ExprId time = flattened(flattened(stretch, length_, step), steps_.step, exprs_.given(steps_.at(length_ - steps)));
+    const ExprId time =
+        flattened(flattened(stretch, length_, step), steps_.step, exprs_.given(steps_.at(length_ - steps)));
     Substitution at_time(builder_.program, {{recurrence_.time.index, time}});
-    const ExprId is_head = exprs_.apply(Op::bit_and, is_first(stretch), exprs_.apply(Op::less, step, exprs_.integer(made.head)));
+    const ExprId is_head =
+        exprs_.apply(Op::bit_and, is_first(stretch), exprs_.apply(Op::less, step, exprs_.integer(made.head)));
     for (const ExprId probe : add_probes(made)) {
       const Vector held = hold(made, start_of(stretch, probe));
       const Vector next = monoid_.advance(held);
       for (const ExprId id : next) made.steady.next.push_back(at_time(id));
-      for (const ExprId id : made.head > 0 ? choose(is_head, take_edge(held), next) : next) made.edge.next.push_back(at_time(id));
+      for (const ExprId id : made.head > 0 ? choose(is_head, take_edge(held), next) : next)
+        made.edge.next.push_back(at_time(id));
       for (const RowArray& array : results) made.stores.push_back(array.store({probe, stretch}, true));
     }
     for (auto* const own : {&made.edge, &made.steady}) own->stored = own->next;
@@ -154,19 +162,22 @@ class Summaries {
       ones.push_back(exprs_.literal(true, exprs_[held.load].type));
     }
     const auto any_state = [&](ExprId /*stretch*/, ExprId /*probe*/) { return monoid_.lift(ones); };
-    const std::vector<RowArray> warmed =
-        monoid_.warms_up ? advance(std::min(length_, builder_.tuning.warm_up_steps), any_state, "warm a probe up before each stretch")
-                         : std::vector<RowArray>{};
+    const std::vector<RowArray> warmed = monoid_.warms_up ? advance(std::min(length_, builder_.tuning.warm_up_steps),
+                                                                    any_state, "warm a probe up before each stretch")
+                                                          : std::vector<RowArray>{};
     const auto start_of = [&](ExprId stretch, ExprId probe) {
       Vector before;
-      for (const RowArray& array : warmed) before.push_back(array.load({probe, exprs_.apply(Op::max, exprs_.plus(stretch, -1), exprs_.integer(0))}));
-      return choose(is_first(stretch), monoid_.lift(start), monoid_.warms_up ? monoid_.probe_from(before) : monoid_.basis(probe));
+      for (const RowArray& array : warmed)
+        before.push_back(array.load({probe, exprs_.apply(Op::max, exprs_.plus(stretch, -1), exprs_.integer(0))}));
+      return choose(is_first(stretch), monoid_.lift(start),
+                    monoid_.warms_up ? monoid_.probe_from(before) : monoid_.basis(probe));
     };
     return advance(length_, start_of, "summarise each stretch");
   }
 
   /// For each member, the summary of its group up to its end. Those after the last member mean nothing.
-  std::vector<RowArray> compose_in_groups(const std::vector<RowArray>& summaries, std::int64_t count, std::int64_t spacing) {
+  std::vector<RowArray> compose_in_groups(const std::vector<RowArray>& summaries, std::int64_t count,
+                                          std::int64_t spacing) {
     std::vector<RowArray> prefixes = add_arrays(std::max(count, round_up((count - 1) / group_, group_) * group_));
     Recurrence made = begin(std::min(count, group_));
     const ExprId member = flattened(add_row(made, ceil_div(count, group_)), group_, exprs_.index(made.time.index));
@@ -187,7 +198,7 @@ class Summaries {
   Steps steps_;
   std::int64_t count_;  ///< of stretches that are summarised
   std::int64_t length_;
-  std::int64_t group_;  ///< the members in one
+  std::int64_t group_;        ///< the members in one
   std::vector<DType> types_;  ///< of a vector's values
 };
 

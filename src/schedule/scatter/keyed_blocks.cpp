@@ -13,17 +13,17 @@ namespace {
 class KeyRemover {
  public:
   KeyRemover(PlanBuilder& builder, const Region& region)
-      : builder_(builder),
-        region_(region),
-        with_sizes_(builder.program, [&](ExprId id) {
-          return exprs_[id].as<Extent>() ? std::optional(exprs_.given(builder.request.sizes.integer(id))) : std::nullopt;
+      : builder_(builder), region_(region), with_sizes_(builder.program, [&](ExprId id) {
+          return exprs_[id].as<Extent>() ? std::optional(exprs_.given(builder.request.sizes.integer(id)))
+                                         : std::nullopt;
         }) {}
 
   Statement operator()(Statement statement) {
     changing_loads(builder_.program, [&](ExprId original, ExprId made) {
       const Expr& load = exprs_[original];
       const ArrayId array = load.as<Load>()->array;
-      return is_written_in(region_, array) ? exprs_.make(load.node, load.type, without_key(array, load.operands)) : made;
+      return is_written_in(region_, array) ? exprs_.make(load.node, load.type, without_key(array, load.operands))
+                                           : made;
     })(statement);
     statement.subscripts = without_key(statement.array, statement.subscripts);
     return statement;
@@ -90,7 +90,8 @@ bool plan_keyed_block(PlanBuilder& builder, const Region& region, Loop time, con
   const auto is_step_or_row = [&](IndexId index) {
     return program.indices[index].steps_block || index == time.index || is_row(rows, index);
   };
-  if (!remover.has_one_key() || !all_of(remover.key, [&](ExprId id) { return all_of(program[id].free, is_step_or_row); }))
+  if (!remover.has_one_key() ||
+      !all_of(remover.key, [&](ExprId id) { return all_of(program[id].free, is_step_or_row); }))
     return false;
   auto found = find_recurrence(program, builder.request.sizes, region_of(statements), time, rows, kept);
   if (!found || !has_dense_rows(builder, *found)) return false;

@@ -10,12 +10,16 @@ namespace {
 
 Sorted sort_by_digit(PlanBuilder& builder, ArrayId keys, std::optional<ArrayId> order, int shift, int bits) {
   ProgramBuilder& terms = builder.terms;
-  const auto add_array = [&](DType type, std::int64_t length) { return builder.add_array(builder.add_scratch(type, {length})); };
+  const auto add_array = [&](DType type, std::int64_t length) {
+    return builder.add_array(builder.add_scratch(type, {length}));
+  };
   const std::int64_t count = builder.size(builder.buffers[keys]);
   const std::int64_t most_chunks = builder.request.target.multiprocessors * builder.tuning.sort_chunks;
-  const int threads = builder.is_gpu() ? std::max<int>(hardware::warp_size, 1 << static_cast<int>(builder.tuning.digit_bits)) : 1;
+  const int threads =
+      builder.is_gpu() ? std::max<int>(hardware::warp_size, 1 << static_cast<int>(builder.tuning.digit_bits)) : 1;
   const std::int64_t tile = threads * builder.tuning.sort_packs;
-  const std::int64_t length = round_up(std::clamp<std::int64_t>(ceil_div(count, most_chunks), builder.tuning.sort_items, 1 << 30), tile);
+  const std::int64_t length =
+      round_up(std::clamp<std::int64_t>(ceil_div(count, most_chunks), builder.tuning.sort_items, 1 << 30), tile);
   const std::int64_t chunks = ceil_div(count, length);
   const DType key = builder.program.arrays[keys].type;
   const DType position = unsigned_type_for(count);
@@ -28,8 +32,12 @@ Sorted sort_by_digit(PlanBuilder& builder, ArrayId keys, std::optional<ArrayId> 
     nest.arrange(false);
     nest.routine.traversal.threads = threads;
     nest.routine.traversal.packs = static_cast<int>(builder.tuning.sort_packs);
-    const auto shared_bytes = static_cast<int>(tile * (bytes_of(key) + bytes_of(position)) + ((8 + threads / 8) << bits) + threads);
-    const skeletons::Sort sort{.wide_keys = key == DType::uint64, .wide_positions = position == DType::uint64, .digit_bits = bits, .shared_bytes = shared_bytes};
+    const auto shared_bytes =
+        static_cast<int>(tile * (bytes_of(key) + bytes_of(position)) + ((8 + threads / 8) << bits) + threads);
+    const skeletons::Sort sort{.wide_keys = key == DType::uint64,
+                               .wide_positions = position == DType::uint64,
+                               .digit_bits = bits,
+                               .shared_bytes = shared_bytes};
     const kernel::sort::Schedule schedule{.count = count,
                                           .chunk_length = length,
                                           .chunks = chunks,
@@ -63,9 +71,11 @@ Sorted radix_sort(PlanBuilder& builder, ArrayId keys, std::int64_t largest) {
   const Tuning& tuning = builder.tuning;
   const auto all_bits = static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(largest)));
   // Narrower digits for few keys would each cost a compile.
-  const auto bits = static_cast<int>(std::max(tuning.digit_bits - 2, ceil_div(all_bits, ceil_div(all_bits, tuning.digit_bits))));
+  const auto bits =
+      static_cast<int>(std::max(tuning.digit_bits - 2, ceil_div(all_bits, ceil_div(all_bits, tuning.digit_bits))));
   Sorted sorted = sort_by_digit(builder, keys, std::nullopt, 0, bits);
-  for (int shift = bits; shift < all_bits; shift += bits) sorted = sort_by_digit(builder, sorted.keys, sorted.order, shift, bits);
+  for (int shift = bits; shift < all_bits; shift += bits)
+    sorted = sort_by_digit(builder, sorted.keys, sorted.order, shift, bits);
   return sorted;
 }
 

@@ -106,9 +106,9 @@ class Folding {
     } else {
       const IndexId cell = own_.add_index(bins_);
       plan_own_maps(builder_,
-                   {own_.statement(builder_.add_array(totals), {own_.exprs.index(cell)},
-                                  own_.exprs.literal(nothing, total), {cell})},
-                   "start the totals");
+                    {own_.statement(builder_.add_array(totals), {own_.exprs.index(cell)},
+                                    own_.exprs.literal(nothing, total), {cell})},
+                    "start the totals");
     }
     lower(std::nullopt, false);
     launch_on_gpu(KernelArgument::address(totals), total, bins_ * planes_, !fits, false);

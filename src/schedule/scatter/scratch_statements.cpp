@@ -23,7 +23,8 @@ void plan_own_maps(PlanBuilder& builder, std::vector<Statement> statements, std:
     builder.verify(statement, purpose);
     values.push_back(statement.value);
     const BufferId buffer = builder.buffers[statement.array];
-    const auto offset = exprs.is_true(statement.filter) ? lowering.offset_of(buffer, statement.subscripts) : std::nullopt;
+    const auto offset =
+        exprs.is_true(statement.filter) ? lowering.offset_of(buffer, statement.subscripts) : std::nullopt;
     if (offset) targets.push_back({buffer, *offset});
   }
   if (targets.size() == statements.size()) {

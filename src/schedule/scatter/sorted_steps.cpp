@@ -25,11 +25,13 @@ class SortedSteps {
   void run() {
     const Recurrence& step = steps_.step;
     std::vector<ExprId> values;
-    for (const ExprId id : step.held.empty() ? step.edge.stored : std::vector<ExprId>{}) values.push_back(in_order_(id));
+    for (const ExprId id : step.held.empty() ? step.edge.stored : std::vector<ExprId>{})
+      values.push_back(in_order_(id));
     if (!step.held.empty()) values = take_steps();
 
     const ExprId is_last = exprs_.apply(Op::equal, at_, exprs_.given(count_ - 1));
-    const ExprId ends_bin = exprs_.both(is_in_bin(), exprs_.either(is_last, exprs_.apply(Op::not_equal, key(0), key(1))));
+    const ExprId ends_bin =
+        exprs_.both(is_in_bin(), exprs_.either(is_last, exprs_.apply(Op::not_equal, key(0), key(1))));
     std::vector<Statement> writes;
     for (std::size_t k = 0; k < values.size(); ++k) {
       std::vector<ExprId> subscripts;
@@ -60,7 +62,8 @@ class SortedSteps {
     }
     const ArrayId keys = builder_.add_array(builder_.add_scratch(unsigned_type_for(bins_), {count_}));
     plan_own_maps(builder_,
-                  {terms_.statement(keys, {terms_.iteration_number(steps_.loops)}, exprs_.select(inside, bin, exprs_.given(bins_)), indices_of(steps_.loops))},
+                  {terms_.statement(keys, {terms_.iteration_number(steps_.loops)},
+                                    exprs_.select(inside, bin, exprs_.given(bins_)), indices_of(steps_.loops))},
                   "find each step's bin");
     return keys;
   }
@@ -77,14 +80,16 @@ class SortedSteps {
 
   bool can_gather(const Expr& expr, ExprId id) const {
     const std::vector<IndexId> loops = loops_over(steps_.step.rows);
-    return contains(expr.free, time_) && !expr.is_fused() && all_of(expr.free, [&](IndexId index) { return contains(loops, index); }) &&
+    return contains(expr.free, time_) && !expr.is_fused() &&
+           all_of(expr.free, [&](IndexId index) { return contains(loops, index); }) &&
            !exprs_.any_under(id, [](const Expr& part) { return part.as<Foreign>() != nullptr; });
   }
 
   /// Returns a load of each store's value.
   std::vector<ExprId> take_steps() {
     const Recurrence& step = steps_.step;
-    const ExprId follows = exprs_.both(exprs_.apply(Op::less, exprs_.integer(0), at_), exprs_.apply(Op::equal, key(0), key(-1)));
+    const ExprId follows =
+        exprs_.both(exprs_.apply(Op::less, exprs_.integer(0), at_), exprs_.apply(Op::equal, key(0), key(-1)));
     const ExprId continues = exprs_.both(is_in_bin(), follows);
     const ExprId goes_on = gathered(continues);
     Recurrence made;

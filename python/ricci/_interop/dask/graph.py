@@ -184,7 +184,9 @@ class Graph:
                     guessed, inputs = stretch(task, Role.RESUME, held(task, step.state, guess))
                     attempt = self.add("ricci-attempt", guessed.attempt, *inputs)
                     settle = Settle(run, step.is_exact)
-                    results.append(self.add_several("ricci", len(targets) + 1, settle, attempt, state, guess, earlier, *keys))
+                    results.append(
+                        self.add_several("ricci", len(targets) + 1, settle, attempt, state, guess, earlier, *keys)
+                    )
                 if task is not others[-1]:
                     summarise, keys = self.piece(step, task, Role.SUMMARISE, step.summary, {})
                     given = held(task, step.summary, self.add("ricci-summary", summarise.run, *keys))

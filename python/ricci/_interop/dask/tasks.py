@@ -104,7 +104,9 @@ class Window(NamedTuple):
 class Program:
     """A worker's own split of a call, from which it makes pieces."""
 
-    def __init__(self, text: str, stand_ins: Mapping[str, Any], scalars: Sequence[str], decisions: Any, on_gpu: bool) -> None:
+    def __init__(
+        self, text: str, stand_ins: Mapping[str, Any], scalars: Sequence[str], decisions: Any, on_gpu: bool
+    ) -> None:
         split = _core.Split(kernel_of(text), dict(stand_ins), decisions, on_gpu)
         self.steps = steps_of(split)
         self.piece = functools.lru_cache(maxsize=16)(split.piece)
@@ -186,7 +188,9 @@ class Settle:
         units = max(end - begin, 64) if unit < 1e-10 else 1024
         with np.errstate(all="ignore"):
             gap, size = abs(state - guess), abs(state)
-            is_near = (gap < units * unit * size) | ((16 * gap < size) & (gap < 64 * unit * abs(earlier)) & np.isfinite(earlier))
+            is_near = (gap < units * unit * size) | (
+                (16 * gap < size) & (gap < 64 * unit * abs(earlier)) & np.isfinite(earlier)
+            )
             is_same = (state == guess) & (np.signbit(state.real) == np.signbit(guess.real))
             return bool((is_near | is_same | (np.isnan(state) & np.isnan(guess))).all())
 
