@@ -33,24 +33,39 @@ KINDS = {
     "log-sum-exp": ("y[t,j] = E[t,j] - 4.1 + logsumexp[i]((y[t-1,i] ?? 0) + A[i,j])", "log-sum-exp in 3", False),
     "a peak meter": ("y[t] = max(abs(x[t]), 0.999 * (y[t-1] ?? 0))", "max-times", False),
     "an automaton": ("y[t] = T[y[t-1] ?? 0, k[t]]", "a table of 4 states", True),
-    "a position": (f"p = 0\n{STEPS} p = 1 if x[t] > 2 and p == 0 else -1 if x[t] < -2 and p == 0 else 0 if p * x[t] < -1 else p; y[t] = p", "a table of 3 states", True),
+    "a position": (
+        f"p = 0\n{STEPS} p = 1 if x[t] > 2 and p == 0 else -1 if x[t] < -2 and p == 0"
+        " else 0 if p * x[t] < -1 else p; y[t] = p",
+        "a table of 3 states", True),
     "a path traced back": ("y[len(x)-1] = 1; y[t] = argmax[i](E[t,i] + A[i,y[t+1]])", "a table of 3 states", True),
     "a Kalman filter": (KALMAN, "summarise each", False),
-    "a gain and then a mean": ("y[t,j] = u[t] / (1 + (y[t-1,0] ?? 1)) if j == 0 else x[t] + (y[t-1,0] ?? 1)**2 / 3 * (y[t-1,1] ?? 0) for t in range(len(x)), j in range(2)", "a cascade of 2", False),
+    "a gain and then a mean": (
+        "y[t,j] = u[t] / (1 + (y[t-1,0] ?? 1)) if j == 0 else x[t] + (y[t-1,0] ?? 1)**2 / 3 * (y[t-1,1] ?? 0)"
+        " for t in range(len(x)), j in range(2)",
+        "a cascade of 2", False),
     "a follower and its sum": (f"c = 0; {ENVELOPE}; c += e; z[t] = c\nreturn y, z", GUESS, False),
     "a follower": (ENVELOPE, GUESS, True),
     "saturation": ("y[t] = x[t] + 0.5 * (y[t-1] ?? 0) / (1 + abs(y[t-2] ?? 1))", GUESS, True),
     "chaos": ("y[0] = u[0] / 2; y[t] = 3.9 * y[t-1] * (1 - y[t-1]) for t in range(1, len(u))", GUESS, True),
-    "two types": (f"n = 0; s = 0\n{STEPS} n = 0 if s > 3 else n + 1; s = x[t] + (s / 2 if n > 1 else 0); y[t] = n\nreturn y, s", GUESS, True),
+    "two types": (
+        f"n = 0; s = 0\n{STEPS} n = 0 if s > 3 else n + 1; s = x[t] + (s / 2 if n > 1 else 0); y[t] = n\nreturn y, s",
+        GUESS, True),
     "an echo": ("y[t] = x[t] + 0.8 * (y[t-37] ?? 0)", "37 apart", False),
     "two echoes, backwards": ("y[t] = x[t] + abs(y[t+20] ?? 1) / 2 - (y[t+50] ?? 0) / 4", "10 apart", True),
-    "a ring": (f"r[j] = j for j in range(23)\n{STEPS} v = r[(t + 5) % 23]; r[(t + 5) % 23] = x[t] - abs(v) / 2; y[t] = v\nreturn y, r", "23 apart", True),
+    "a ring": (
+        f"r[j] = j for j in range(23)\n{STEPS} v = r[(t + 5) % 23]; r[(t + 5) % 23] = x[t] - abs(v) / 2"
+        "; y[t] = v\nreturn y, r",
+        "23 apart", True),
 }  # fmt: skip
 ON_GPU = {
     "a plucked string": ("y[t] = x[t] + ((y[t-40] ?? 0) + (y[t-41] ?? 0)) / 2", "40 steps in a row", True),
     "a sum for each key": (KEYED + " s[k[t]] += x[t]; y[t] = s[k[t]]\nreturn y, s", "sorted by their key", False),
-    "any step for each key": (KEYED + " y[t] = s[k[t] // 9]; s[k[t] // 9] = abs(y[t] - k[t])", "sorted by their key", True),
-    "a mean for each key": (KEYED + " s[k[t]] += 1; m[k[t]] += (x[t] - m[k[t]]) / s[k[t]]; y[t] = m[k[t]]", "sorted by their key", False),
+    "any step for each key": (
+        KEYED + " y[t] = s[k[t] // 9]; s[k[t] // 9] = abs(y[t] - k[t])",
+        "sorted by their key", True),
+    "a mean for each key": (
+        KEYED + " s[k[t]] += 1; m[k[t]] += (x[t] - m[k[t]]) / s[k[t]]; y[t] = m[k[t]]",
+        "sorted by their key", False),
 }  # fmt: skip
 BACKENDS = [CPU_TINY, GPU_TINY, *[CPU, GPU] * device.REAL]
 each_backend = pytest.mark.parametrize("backend", BACKENDS, ids=lambda backend: backend.name)
@@ -123,6 +138,16 @@ def test_work_and_scratch_grow_linearly(name):
     assert "serial," not in long
     assert long.scratch_bytes <= 16 * max(short.scratch_bytes, 1 << 17)
     assert sum(launch.operations for launch in long.launches) <= 17 * sum(one.operations for one in short.launches)
+
+
+@pytest.mark.parametrize(
+    "name", ["pivots", "a forward pass", "max-plus", "a Kalman filter", "a follower", "an echo", "a mean for each key"]
+)
+def test_a_gradient_is_parallel(name):
+    source = (KINDS | ON_GPU)[name][0]
+    given = inputs(source, 1 << 16)
+    plan = ricci.kernel(source).explain("cuda", [name for name in "xuE" if name in given], **given)
+    assert not any(launch.is_serial for launch in plan.launches)
 
 
 ODD_DATA = {

@@ -157,7 +157,7 @@ RECURRENCES = {
     "y[t] = ((y[t-1] ?? 1) + g[t]) / ((y[t-1] ?? 1) + 2 + x[t] * x[t])": "a Möbius map",
     "y[t] = max(abs(x[t]), g[t] * (y[t-1] ?? 0))": "max-times",
     "y[t] = 1 if x[t] > 1 else -1 if x[t] < -1 else 0 if (y[t-1] ?? 0) * g[t] > 1 else (y[t-1] ?? 0)": "a table of 3",
-    "y[t,j] = max[i in range(3)]((y[t-1,i] ?? 0) - abs(i - j) * g[t]) + x[t] * j for t in range(len(x)), j in range(3)": "max-plus in 3",
+    "y[t] = max((y[t-1] ?? 0) + x[t], (y[t-2] ?? 1) - g[t], (y[t-3] ?? 2) + g[t] * x[t])": "max-plus in 3",
 }
 
 
