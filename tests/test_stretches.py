@@ -172,6 +172,22 @@ def test_odd_data(backend, name):
 
 
 @each_backend
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_is_not_amplified_through_a_pole(backend, seed):
+    """The loop's probability stays at 1 once it is there, from which any other value would be driven off."""
+    source = "p = 0.5\nfor t in range(len(u)):\n p = p * u[t] / (p * u[t] + (1 - p)); y[t] = p"
+    n = length_for(backend)
+    evidence = np.random.default_rng(seed).normal(size=n) * 0.3 + np.where(np.arange(n) < n // 3, 120 / n, -150 / n)
+    y = backend.run(source, u=np.exp(evidence))
+    assert y.min() >= 0 and y.max() <= 1
+
+
+@each_backend
+def test_pivots_that_are_not_dominant(backend):
+    check(backend, "y[t] = 1 / (3 * x[t] - (y[t-1] ?? 0))", inputs("x[", length_for(backend)), exact=False)
+
+
+@each_backend
 def test_a_moebius_map_passes_through_its_pole(backend):
     """It has period 3, through 1, 0 and an infinity."""
     n = length_for(backend)

@@ -98,6 +98,13 @@ def test_a_weight_of_zero_hides_a_huge_item():
     np.testing.assert_allclose(backends.RAISED_TINY.run(source, **given), backends.REFERENCE.run(source, **given))
 
 
+@pytest.mark.parametrize(("dtype", "size"), [("f4", 1e-25), ("f8", 1e-170), ("f4", 1e25)])
+@pytest.mark.parametrize("item", ["(p[t+k] / m[t])**2", "((p[t+k] - 2 * m[t]) / m[t])**2", "p[t+k] / m[t] * p[t+k] / m[t]"])
+def test_a_scale_that_keeps_items_in_range_still_does(dtype, size, item):
+    source = f"m[t] = max[k in range(40)](p[t+k]); y[t] = sum[k in range(40)]({item})"
+    np.testing.assert_allclose(backends.RAISED_TINY.run(source, p=np.full(300, size, dtype)), 40, rtol=1e-5)
+
+
 def test_moments_of_data_far_from_zero(on_device):
     X, w = noise((700, 9)) + np.float32(1e5), 64
     source = """

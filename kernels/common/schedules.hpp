@@ -249,6 +249,7 @@ struct Schedule {
   Address<const void> earlier;  ///< those of the round before, on a GPU
   Address<bool> unsettled;      ///< for each round, whether it has found that stretches do not meet
   Address<bool> has_failed;
+  Address<bool> amplifies;  ///< by row
   Address<Look> looks;  ///< by row
 };
 

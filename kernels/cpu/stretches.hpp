@@ -91,7 +91,7 @@ class Spans {
     walk(stretch, state, true);
     for (int lane = 0; lane < square; ++lane) {
       record(lane, stretch).leaving = Body::save(state, lane);
-      record(lane, stretch).is_suspect = Body::has_failed(state, lane);
+      record(lane, stretch).is_suspect = row_.has_failed(state, lane);
     }
   }
 

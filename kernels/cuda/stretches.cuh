@@ -17,7 +17,7 @@ RICCI_FN void run(const Body& body) {
   const auto count = Index(schedule.count);
   const Index rows = count_points<0, time>(body);
   const Index thread = Index(block_number()) * Body::threads + thread_number();
-  const bool is_first = !Body::guesses || schedule.round == 0;
+  const bool is_first = !(Body::guesses || Body::watches) || schedule.round == 0;
   if (thread >= rows * count || (schedule.round > 1 && !schedule.unsettled[schedule.round - 1])) return;
   if (thread == 0 && is_first) {
     for (int round = 0; round < most_rounds; ++round) schedule.unsettled[round] = false;
@@ -26,6 +26,7 @@ RICCI_FN void run(const Body& body) {
   const Index number = Body::lane_dim == time ? thread / count : thread % rows;
   const Index own = Body::lane_dim == time ? thread % count : thread / rows;
   const Row<Body> row(body, number);
+  if (Body::watches && !is_first && !row.amplifies()) return;
   const auto* const known = static_cast<const Record<Body>*>(schedule.earlier) + i64{number} * count;
 
   typename Body::template State<1> state;
@@ -59,7 +60,7 @@ RICCI_FN void run(const Body& body) {
     walk_alone(body, row.at, begin, end, Index(schedule.head), state, stretch == own);
   }
   made.leaving = Body::save(state, 0);
-  made.is_suspect = Body::has_failed(state, 0);
+  made.is_suspect = row.has_failed(state, 0);
   row.records[own] = made;
 }
 

@@ -45,7 +45,7 @@ std::unique_ptr<Monoid> monoid_of(PlanBuilder& builder, const Recurrence& recurr
   // Each probe is one more row.
   const std::int64_t room = 4 * builder.tuning.stretched_rows / fixed_count(builder, recurrence.rows).value();
   return find_monoid(builder.program, builder.request.sizes, recurrence,
-                     {std::min(builder.tuning.most_probes, room), builder.request.options.regroup, !builder.is_gpu()});
+                     {std::min(builder.tuning.most_probes, room), builder.request.options.regroup, !recurrence.edge.fails, !builder.is_gpu()});
 }
 
 std::vector<Loop> serial_loops(const Statement& statement, const std::vector<Row>& rows,

@@ -32,17 +32,23 @@ class Monoid {
   /// With `warms_up`, a stretch's probe: what this makes of a vector that has taken the steps before that stretch.
   virtual Vector probe_from(const Vector& warmed) { return warmed; }
 
+  /// With `may_amplify`, whether a steady step can enlarge an error in the state that it reads.
+  virtual std::optional<ExprId> amplifies() { return std::nullopt; }
+
   std::string description;  ///< for `explain`
   std::int64_t probes = 0;
   bool is_native = false;      ///< it is an `Algebra`, for which the `scan` skeleton has a header that is faster
   bool is_exact = false;       ///< where a summary is right, it has the loop's own bits
   bool never_forgets = false;  ///< a guess of the state stays wrong
   bool warms_up = false;
+  /// A state that is only near the loop's can then leave the range that the loop keeps to, as through a pole.
+  bool may_amplify = false;
 };
 
 struct MonoidOptions {
   std::int64_t most_probes = 0;
   bool regroups = false;
+  bool may_amplify = false;  ///< the caller watches for that
   bool may_warm_up = false;  ///< in place of more probes
 };
 

@@ -11,8 +11,9 @@ namespace {
 class ProjectiveMaps final : public Monoid {
  public:
   /// `rows` has each numerator of the next state, and last the denominator.
-  ProjectiveMaps(Exprs& exprs, std::vector<Polynomial> rows, DType type)
-      : exprs_(exprs), rows_(std::move(rows)), order_(rows_.size() - 1), type_(type) {
+  ProjectiveMaps(Exprs& exprs, std::vector<Polynomial> rows, Vector state)
+      : exprs_(exprs), rows_(std::move(rows)), state_(std::move(state)) {
+    may_amplify = degree_of(rows_.back()) > 0;
     const bool has_constants = any_of(rows_, [](const Polynomial& row) { return row.contains({}); });
     probes = static_cast<std::int64_t>(order_) + (has_constants ? 1 : 0);
     description = degree_of(rows_.back()) == 0 ? concat("linear in ", order_, " values")
@@ -80,8 +81,56 @@ class ProjectiveMaps final : public Monoid {
     return rescaled(rescaled(std::move(next)));
   }
 
+  std::optional<ExprId> amplifies() override { return order_ == 1 ? is_steep() : has_negatives(); }
+
  private:
   static constexpr int notch = 128;
+
+  /// Whether a Möbius map enlarges both absolute and relative errors.
+  ExprId is_steep() {
+    const ExprId state = exprs_.convert(state_[0], DType::float64);
+    const auto entry = [&](std::size_t row, bool is_constant) {
+      for (const auto& [monomial, coefficient] : rows_[row]) {
+        if (monomial.empty() == is_constant) return coefficient.value;
+      }
+      return real(0);
+    };
+    const auto times = [&](ExprId a, ExprId b) { return exprs_.apply(Op::multiply, a, b); };
+    const auto exceeds = [&](ExprId a, ExprId b) {
+      return exprs_.apply(Op::less, times(exprs_.apply(Op::abs, b), real(1 + 0x1p-30)), exprs_.apply(Op::abs, a));
+    };
+    const ExprId numerator = multiply_add(entry(0, false), state, entry(0, true));
+    const ExprId denominator = multiply_add(entry(1, false), state, entry(1, true));
+    const ExprId determinant =
+        exprs_.apply(Op::subtract, times(entry(0, false), entry(1, true)), times(entry(0, true), entry(1, false)));
+    return exprs_.apply(Op::bit_and, exceeds(determinant, times(denominator, denominator)),
+                        exceeds(times(determinant, state), times(numerator, denominator)));
+  }
+
+  /// Without any, nothing cancels, and the ratios of the state's values come no further apart (Birkhoff, 1957).
+  ExprId has_negatives() {
+    Vector pending = state_;
+    for (const Polynomial& row : rows_) {
+      for (const auto& term : row) pending.push_back(term.second.value);
+    }
+    std::set<ExprId> seen;
+    std::array<ExprId, 2> found = {exprs_.boolean(false), exprs_.boolean(false)};
+    while (!pending.empty()) {
+      const ExprId id = pending.back();
+      pending.pop_back();
+      if (!seen.insert(id).second) continue;
+      const Expr& expr = exprs_[id];
+      if (expr.is(Op::add) || expr.is(Op::multiply) || expr.is(Op::divide) ||
+          (expr.as<Convert>() && kind_of(exprs_[expr.operands[0]].type) == Kind::real)) {
+        pending.insert(pending.end(), expr.operands.begin(), expr.operands.end());
+        continue;
+      }
+      // What is the same in all steps is kept together, so that it is tested once.
+      ExprId& some = found[expr.free.empty() && !contains(state_, id) ? 0 : 1];
+      some = exprs_.apply(Op::bit_or, some, exprs_.apply(Op::less, id, exprs_.literal(0.0, expr.type)));
+    }
+    return exprs_.apply(Op::bit_or, found[0], found[1]);
+  }
 
   ExprId real(double value) { return exprs_.literal(value, DType::float64); }
 
@@ -108,8 +157,9 @@ class ProjectiveMaps final : public Monoid {
 
   Exprs& exprs_;
   std::vector<Polynomial> rows_;
-  std::size_t order_;
-  DType type_;  ///< of the state
+  Vector state_;
+  std::size_t order_ = state_.size();
+  DType type_ = exprs_[state_[0]].type;
 };
 
 }  // namespace
@@ -132,7 +182,7 @@ std::unique_ptr<Monoid> find_projective(Program& program, const Recurrence& recu
     if (degree_of(rows.back()) > 1) return nullptr;
   }
   rows.push_back(denominator);
-  return std::make_unique<ProjectiveMaps>(program.exprs, std::move(rows), program[recurrence.held[0].load].type);
+  return std::make_unique<ProjectiveMaps>(program.exprs, std::move(rows), recurrence.state());
 }
 
 }  // namespace ricci

@@ -193,9 +193,10 @@ struct Stretches {
   bool guesses = false;   ///< the states that enter them; or else `enter` gives those
   bool is_exact = false;  ///< they must meet bit for bit
   bool can_fail = false;  ///< the value after the held ones says whether a step has
+  bool watches = false;   ///< it says instead whether one has amplified errors: that row's must then meet bit for bit
   int record_bytes = 0;   ///< the room that the plan leaves for each
   bool lockstep = false;  ///< a CPU's lanes take each step together
-  RICCI_CONSTANTS(Stretches, guesses, is_exact, can_fail, record_bytes, lockstep)
+  RICCI_CONSTANTS(Stretches, guesses, is_exact, can_fail, watches, record_bytes, lockstep)
 };
 
 struct SerialRows {

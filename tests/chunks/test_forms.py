@@ -154,7 +154,7 @@ RECURRENCES = {
     "y[t] = clip((y[t-1] ?? 0) + x[t], -g[t], 3)": "clamped",
     "s = 0; b = 0\nfor t in range(len(x)):\n  s = g[t]*s + b + x[t]; b = (b - s) / 9; y[t] = s\nreturn y, b": "in 2",
     "y[t] = tanh(x[t] + g[t] * (y[t-1] ?? 0))": "passes its state on",
-    "y[t] = ((y[t-1] ?? 1) + g[t]) / ((y[t-1] ?? 1) + 2 + x[t] * x[t])": "a Möbius map",
+    "y[t] = ((y[t-1] ?? 1) + g[t]) / ((y[t-1] ?? 1) + 2 + x[t] * x[t])": "passes its state on",
     "y[t] = max(abs(x[t]), g[t] * (y[t-1] ?? 0))": "max-times",
     "y[t] = 1 if x[t] > 1 else -1 if x[t] < -1 else 0 if (y[t-1] ?? 0) * g[t] > 1 else (y[t-1] ?? 0)": "a table of 3",
     "y[t] = max((y[t-1] ?? 0) + x[t], (y[t-2] ?? 1) - g[t], (y[t-3] ?? 2) + g[t] * x[t])": "max-plus in 3",
@@ -175,7 +175,7 @@ def runs(monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("source", [source for source in RECURRENCES if "tanh" not in source])
+@pytest.mark.parametrize("source", [source for source, manner in RECURRENCES.items() if "passes" not in manner])
 def test_summaries_guess_right(source, dtype, runs):
     with dask.config.set({"array.chunk-size": "1 MiB"}):
         dask.compute(ricci.run(source, **lazy(dict(x=x.astype(dtype), g=gates.astype(dtype)), 20)))

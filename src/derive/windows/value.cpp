@@ -7,6 +7,8 @@ namespace {
 constexpr int most_window_terms = 16;
 /// Of the exponent of a window's largest term. Beyond it, terms that the loop keeps could underflow beside that one.
 constexpr double greatest_exponent = 16;
+/// Of a sum that may have underflowed. Up to it, what is lost is still as small as subnormal numbers.
+constexpr double greatest_factor = 0x1p16;
 
 class ValueFinder {
  public:
@@ -235,6 +237,11 @@ class ValueFinder {
     if (!factors.constants[0].empty() || !factors.constants[1].empty()) {
       const Quantity has_items =
           exprs_.is_true(guards.filter) ? of(guards.filter) : total(Op::bit_or, guards.filter, builder_.program.always);
+      // Products that have underflowed by themselves need not have, beside a large factor.
+      if (!factors.mixed.empty() || factors.items[0].size() + 2 * factors.items[1].size() > 1) {
+        const Quantity is_faint = value.apply(Op::abs) < one.like(one.type() == DType::float32 ? 0x1p-100 : 0x1p-960);
+        doubt_ = doubt_ | (of(guards.constant) & has_items & is_faint & (one.like(greatest_factor) < times(one, factors.constants).apply(Op::abs)));
+      }
       value = has_items.choose(times(value, factors.constants), one.like(-0.0));
       for (const auto& constants : factors.constants)
         term.constants.insert(term.constants.end(), constants.begin(), constants.end());

@@ -118,6 +118,13 @@ class Stretches {
   skeletons::Stretches lower(Nest& nest, const Cuts& cuts, Monoid* monoid) {
     Recurrence recurrence = recurrence_;
     if (monoid) start_from_summaries(builder_, recurrence, *monoid, cuts.count, cuts.length);
+    const bool watches = monoid && monoid->may_amplify;
+    const BufferId amplifies = builder_.add_scratch(DType::boolean, {watches ? rows_ : 0});
+    if (watches) {
+      builder_.clear(amplifies);
+      recurrence.steady.fails = monoid->amplifies();
+      recurrence.edge.fails = builder_.program.exprs.boolean(false);
+    }
     const bool can_fail = recurrence.edge.fails.has_value();
     if (can_fail) hold_faults(builder_, recurrence);
     const ScanConfig config = lower_recurrence(builder_, nest, recurrence, nullptr, targets_);
@@ -134,8 +141,9 @@ class Stretches {
                  .earlier = {},
                  .unsettled = {},
                  .has_failed = KernelArgument::address(has_failed_),
+                 .amplifies = watches ? KernelArgument::address(amplifies) : KernelArgument{},
                  .looks = {}};
-    return {config, !monoid, !monoid || monoid->is_exact, can_fail, record_bytes(config)};
+    return {config, !monoid, !monoid || monoid->is_exact, can_fail, watches, record_bytes(config)};
   }
 
   KernelArgument add_records() {
@@ -211,9 +219,11 @@ class Stretches {
         KernelArgument::address(builder_.add_scratch(DType::uint8, {rows_, sizeof(kernel::stretches::Look)}));
     builder_.add(nest.launch(skeleton, schedule_, tasks), purpose_);
 
-    std::int64_t left = monoid_ ? 0 : cuts.count / tuning.wasted_share;
+    // A row that skips both of a monoid's rounds finds its records where it has left them.
+    const int rounds = !monoid_ ? kernel::stretches::most_rounds - 1 : skeleton.watches ? 2 : 0;
+    std::int64_t left = !monoid_ ? cuts.count / tuning.wasted_share : rounds > 0 ? endless : 0;
     if (left > 0) schedule_.earlier = add_records();
-    for (std::int64_t round = 1, reach = 1; left > 0 && round < kernel::stretches::most_rounds; ++round) {
+    for (std::int64_t round = 1, reach = 1; left > 0 && round <= rounds; ++round) {
       reach = std::min(left, reach * tuning.reach_growth);
       left -= reach;
       std::swap(schedule_.records, schedule_.earlier);
