@@ -19,6 +19,15 @@ FORWARD = f"""p[j] = 1 for j in range(len(A))\n{STEPS}
     q[j] = E[t,j] * sum[i](p[i] * A[i,j])
     p[j] = q[j] / sum[i](q[i])
     y[t,j] = p[j]"""
+VITERBI = """V = zeros_like(E); back = zeros(len(E), 3)
+for t in range(1, len(E)):
+    for j in range(3):
+        best = -inf; at = 0
+        for i in range(3):
+            if V[t-1,i] + A[i,j] > best:
+                best = V[t-1,i] + A[i,j]; at = i
+        V[t,j] = best + E[t,j]; back[t,j] = at
+return V, back"""
 KALMAN = f"m = 0; P = 1\n{STEPS} K = (P + 0.01) / (P + 0.01 + u[t]); m += K * (x[t] - m); P = K * u[t]; y[t] = m"
 ENVELOPE = f"e = 0\n{STEPS} e += (0.5 if abs(x[t]) > e else 0.1) * (abs(x[t]) - e); y[t] = e"
 KEYED = f"s[j] = j for j in range(50)\n{STEPS}"
@@ -29,6 +38,15 @@ KINDS = {
     "a continued fraction, backwards": ("y[t] = 1 + u[t] + 1 / (y[t+1] ?? inf)", "a Möbius map", False),
     "a forward pass": (FORWARD, "projective in 3 values", False),
     "max-plus": ("y[t,j] = E[t,j] + max[i]((y[t-1,i] ?? 0) + A[i,j])", "max-plus in 3", False),
+    "Viterbi, by branches": (VITERBI, "max-plus in 3", False),
+    "least costs, through their argmin": (
+        "V = zeros_like(E)\nfor t in range(1, len(E)):\n at[j] = argmin[i](V[t-1,i] + A[i,j])\n"
+        " V[t,j] = V[t-1,at[j]] + A[at[j],j] + E[t,j]\nreturn V", "min-plus in 3", False),
+    "a counter that wraps": (
+        f"q = 0\n{STEPS} if x[t] > 1:\n  q += 1\n  if q == 3:\n   q = 0\n y[t] = q", "a table of 3 states", True),
+    "sections in a loop": (
+        f"w = zeros(3)\n{STEPS} v = x[t]\n for s in range(3):\n  w[s] += 0.1 * (v - w[s]); v = w[s]\n y[t] = v",
+        "linear in 3", False),
     "min-plus in integers": ("y[t] = min((y[t-1] ?? 0) + k[t], (y[t-2] ?? 5) + 7)", "min-plus in 2", True),
     "log-sum-exp": ("y[t,j] = E[t,j] - 4.1 + logsumexp[i]((y[t-1,i] ?? 0) + A[i,j])", "log-sum-exp in 3", False),
     "a peak meter": ("y[t] = max(abs(x[t]), 0.999 * (y[t-1] ?? 0))", "max-times", False),

@@ -36,6 +36,10 @@ SPELLINGS = {
     "with no value at the edge": "y[t] = mean[k in range(w)](x[t-k]) ?? nan" + ALL_OF_X,
     "filtered": "y[t] = last[k in range(w)](x[t+k] if x[t+k] > 0) ?? nan" + ALL_OF_X,
     "clipped": "y[t] = mean[k in range(max(0, t-w+1), t+1)](x[k] if not isnan(x[k]))" + ALL_OF_X,
+    "padded with the middle": "y[t] = max[k in range(-w, w)](x[t+k] ?? x[t])" + ALL_OF_X,
+    "shifted": "y[t] = min[k in range(w)](x[t] - x[t+k]) for t in range(len(x) - w)",
+    "a band": "y[t] = max[k](x[k] if t - w < k <= t)" + ALL_OF_X,
+    "a band about the middle": "y[t] = sum[k](x[k] if abs(k - t) < w)" + ALL_OF_X,
     "down columns": "y[t,c] = min[k in range(w)](X[t+k,c])",
     "square": "y[i,j] = mean[p in range(w), q in range(w)](X[i+p,j+q])",
     "centred": "m[t] = mean[k in range(w)](x[t+k]); y[t] = sum[k in range(w)]((x[t+k] - m[t]) * x[t+k])",
@@ -60,7 +64,7 @@ def test_cost_does_not_follow_the_width(name):
     assert slides(narrow) and work_of(wide) < 3 * work_of(narrow)
 
 
-@pytest.mark.parametrize("name", ["sum", "std", "padded", "clipped"])
+@pytest.mark.parametrize("name", ["sum", "std", "padded", "clipped", "a band about the middle"])
 def test_nor_does_that_of_a_gradient(name):
     narrow, wide = (plan_at(SPELLINGS[name], w, wanted=True) for w in (40, 1000))
     assert work_of(wide) < 3 * work_of(narrow)
@@ -99,7 +103,9 @@ def test_a_weight_of_zero_hides_a_huge_item():
 
 
 @pytest.mark.parametrize(("dtype", "size"), [("f4", 1e-25), ("f8", 1e-170), ("f4", 1e25)])
-@pytest.mark.parametrize("item", ["(p[t+k] / m[t])**2", "((p[t+k] - 2 * m[t]) / m[t])**2", "p[t+k] / m[t] * p[t+k] / m[t]"])
+@pytest.mark.parametrize(
+    "item", ["(p[t+k] / m[t])**2", "((p[t+k] - 2 * m[t]) / m[t])**2", "p[t+k] / m[t] * p[t+k] / m[t]"]
+)
 def test_a_scale_that_keeps_items_in_range_still_does(dtype, size, item):
     source = f"m[t] = max[k in range(40)](p[t+k]); y[t] = sum[k in range(40)]({item})"
     np.testing.assert_allclose(backends.RAISED_TINY.run(source, p=np.full(300, size, dtype)), 40, rtol=1e-5)

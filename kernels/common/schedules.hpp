@@ -250,7 +250,7 @@ struct Schedule {
   Address<bool> unsettled;      ///< for each round, whether it has found that stretches do not meet
   Address<bool> has_failed;
   Address<bool> amplifies;  ///< by row
-  Address<Look> looks;  ///< by row
+  Address<Look> looks;      ///< by row
 };
 
 }  // namespace stretches

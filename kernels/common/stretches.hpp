@@ -29,7 +29,9 @@ class Row {
   static_assert(sizeof(Record<Body>) <= Body::record_bytes);
 
   RICCI_FN Row(const Body& body, i64 number)
-      : records(static_cast<Record<Body>*>(body.schedule.records) + number * body.schedule.count), body_(body), number_(number) {
+      : records(static_cast<Record<Body>*>(body.schedule.records) + number * body.schedule.count),
+        body_(body),
+        number_(number) {
     locate<0, Body::rank - 1>(body, typename Body::Index(number), at);
   }
 

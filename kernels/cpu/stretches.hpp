@@ -27,15 +27,15 @@ class Spans {
     enter(state);
     alignas(64) State pilot = state;
     bool forgets = !Body::guesses;
+    int apart = 0;
     i64 stretch = 0;
     for (; stretch < body_.schedule.span && (forgets || stretch < body_.schedule.reach); ++stretch) {
       const bool is_piloted = !forgets && stretch > 0;
+      if (is_piloted && stretch == 1) apart = count_apart(state, pilot);
       if (is_piloted) walk(stretch, pilot, false);
       take(stretch, state);
-      if (!is_piloted) continue;
-      int met = 0;
-      for (int lane = 0; lane < square; ++lane) met += row_.are_same(Body::save(state, lane), Body::save(pilot, lane));
-      forgets = 4 * met >= square;
+      // Some are the same by chance.
+      if (is_piloted) forgets = 4 * count_apart(state, pilot) <= 3 * apart;
     }
     if (!forgets) store_relaxed(body_.schedule.unsettled, true);
     for (; stretch < body_.schedule.span; ++stretch) {
@@ -60,6 +60,12 @@ class Spans {
  private:
   RICCI_FN i64 number(int lane, i64 stretch) const { return (first_ + lane) * body_.schedule.span + stretch; }
   RICCI_FN Record<Body>& record(int lane, i64 stretch) const { return row_.records[number(lane, stretch)]; }
+
+  RICCI_FN int count_apart(const State& one, const State& other) const {
+    int count = 0;
+    for (int lane = 0; lane < square; ++lane) count += !row_.are_same(Body::save(one, lane), Body::save(other, lane));
+    return count;
+  }
 
   template <class Test>
   RICCI_FN static bool all_lanes(Test test) {

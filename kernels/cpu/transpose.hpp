@@ -6,41 +6,86 @@ namespace ricci::kernel {
 
 #ifdef __AVX512F__
 inline constexpr int square = 16;
-#define RICCI_ZIP_LOW 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
-#define RICCI_ZIP_HIGH 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
 #else
 inline constexpr int square = 8;
-#define RICCI_ZIP_LOW 0, 8, 1, 9, 2, 10, 3, 11
-#define RICCI_ZIP_HIGH 4, 12, 5, 13, 6, 14, 7, 15
 #endif
 static_assert(widest_square % square == 0);
 
+/// A square of `Side` elements each way, whose rows each fit in a register.
+template <class Element, int Side>
+struct Block {
+  typedef Element Vector
+      __attribute__((vector_size(sizeof(Element) * Side)));  // NOLINT(modernize-use-using): g++ needs this
+
+  /// Interleaves one half of each.
+  template <int Half, int... K>
+  RICCI_FN static Vector zip(Vector a, Vector b) {
+    if constexpr (sizeof...(K) < Side) {
+      return zip<Half, K..., sizeof...(K) / 2 + sizeof...(K) % 2 * Side + Half * Side / 2>(a, b);
+    } else {
 #ifdef __clang__
-#define RICCI_SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+      return __builtin_shufflevector(a, b, K...);
 #else
-#define RICCI_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, Vector{__VA_ARGS__})
+      return __builtin_shuffle(a, b, Vector{K...});
 #endif
+    }
+  }
+
+  template <class Row>
+  RICCI_FN void read_transposed(Row row, int top, int left) {
+#pragma GCC unroll 16
+    for (int k = 0; k < Side; ++k) __builtin_memcpy(&rows[k], &row(top + k)[left], sizeof(Vector));
+      // Each round of interleaving moves one bit from the row's number to the column's.
+#pragma GCC unroll 4
+    for (int round = 1; round < Side; round *= 2) {
+      Vector next[Side];
+#pragma GCC unroll 8
+      for (int k = 0; k < Side / 2; ++k) {
+        next[2 * k] = zip<0>(rows[k], rows[k + Side / 2]);
+        next[2 * k + 1] = zip<1>(rows[k], rows[k + Side / 2]);
+      }
+#pragma GCC unroll 16
+      for (int k = 0; k < Side; ++k) rows[k] = next[k];
+    }
+  }
+
+  template <class Row>
+  RICCI_FN void write(Row row, int top, int left) const {
+#pragma GCC unroll 16
+    for (int k = 0; k < Side; ++k) __builtin_memcpy(&row(top + k)[left], &rows[k], sizeof(Vector));
+  }
+
+  Vector rows[Side];
+};
+
+template <class Element, int Side, class Row>
+RICCI_FN void transpose_in_blocks(Row row) {
+  Block<Element, Side> upper;
+  Block<Element, Side> lower;
+#pragma GCC unroll 1
+  for (int corner = 0; corner < square; corner += Side) {
+    upper.read_transposed(row, corner, corner);
+    upper.write(row, corner, corner);
+  }
+  if constexpr (Side < square) {
+    upper.read_transposed(row, 0, Side);
+    lower.read_transposed(row, Side, 0);
+    upper.write(row, Side, 0);
+    lower.write(row, 0, Side);
+  }
+}
 
 /// Transposes, in place, the square whose `k`th row is the pack `row(k)`.
 template <class Row>
 RICCI_FN void transpose(Row row) {
-  if constexpr (sizeof(row(0)[0]) == 4) {
-    using Vector = u32 __attribute__((vector_size(4 * square)));
-    Vector rows[square];
-    for (int k = 0; k < square; ++k) __builtin_memcpy(&rows[k], &row(k), sizeof(Vector));
-      // Each round of interleaving moves one bit from the row's number to the column's.
-#pragma GCC unroll 4
-    for (int round = 1; round < square; round *= 2) {
-      Vector next[square];
-#pragma GCC unroll 8
-      for (int k = 0; k < square / 2; ++k) {
-        next[2 * k] = RICCI_SHUFFLE(rows[k], rows[k + square / 2], RICCI_ZIP_LOW);
-        next[2 * k + 1] = RICCI_SHUFFLE(rows[k], rows[k + square / 2], RICCI_ZIP_HIGH);
-      }
-#pragma GCC unroll 16
-      for (int k = 0; k < square; ++k) rows[k] = next[k];
-    }
-    for (int k = 0; k < square; ++k) __builtin_memcpy(&row(k), &rows[k], sizeof(Vector));
+  if constexpr (sizeof(row(0)[0]) == 1) {
+    transpose_in_blocks<u8, square>(row);
+  } else if constexpr (sizeof(row(0)[0]) == 2) {
+    transpose_in_blocks<u16, square>(row);
+  } else if constexpr (sizeof(row(0)[0]) == 4) {
+    transpose_in_blocks<u32, square>(row);
+  } else if constexpr (sizeof(row(0)[0]) == 8) {
+    transpose_in_blocks<u64, square / 2>(row);
   } else {
 #pragma GCC unroll 1
     for (int i = 0; i < square; ++i) {

@@ -39,7 +39,7 @@ class RecurrenceBuilder {
     return true;
   }
 
-  std::optional<Recurrence> finish(const std::set<ArrayId>& kept, bool notes_faults) {
+  std::optional<Recurrence> finish(const std::set<ArrayId>& kept, std::size_t most_stores, bool notes_faults) {
     Recurrence::Transition step;
     if (notes_faults) step.fails = exprs_.boolean(false);
     for (const Iteration& iteration : iterations_) {
@@ -56,7 +56,7 @@ class RecurrenceBuilder {
       recurrence_.stores.push_back({write.element.array, write.element.subscripts, !timeline_.moves(write.element)});
       step.stored.push_back(*write.value);
     }
-    if (recurrence_.stores.size() > budget::step_stores) return std::nullopt;
+    if (recurrence_.stores.size() > most_stores) return std::nullopt;
     find_recent();
     recurrence_.edge = settled(step, 0);
     recurrence_.steady = settled(step, Recurrence::most_lag);
@@ -123,8 +123,7 @@ class RecurrenceBuilder {
   ExprId read(ExprId load) {
     const ArrayId array = exprs_[load].as<Load>()->array;
     const auto element = timeline_.element(array, exprs_[load].operands);
-    failed_ = failed_ || (!element && is_written_in(region_, array));
-    if (!element) return load;
+    if (!element) return is_written_in(region_, array) ? read_any(load) : load;
     for (Write& write : writes_) {
       const auto [may_meet, lag] = timeline_.relate(*element, write.element);
       if (!may_meet) continue;
@@ -136,6 +135,24 @@ class RecurrenceBuilder {
                                                    : held(write, std::max<std::size_t>(*lag, 1));
     }
     return input(*element);
+  }
+
+  /// Where data choose along a short axis, it is a choice between all the elements.
+  ExprId read_any(ExprId load) {
+    const Expr& expr = exprs_[load];
+    const auto by_data = [&](ExprId subscript) { return !exprs_[subscript].formula; };
+    const auto axis = static_cast<std::size_t>(std::ranges::find_if(expr.operands, by_data) - expr.operands.begin());
+    const std::int64_t count =
+        std::ranges::count_if(expr.operands, by_data) == 1 ? sizes_.extent(expr.as<Load>()->array, axis) : 0;
+    failed_ = failed_ || count == 0 || count > budget::step_items;
+    ExprId chosen = exprs_.literal(false, expr.type);
+    for (std::int64_t k = 0; k < count && !failed_; ++k) {
+      std::vector<ExprId> subscripts = expr.operands;
+      subscripts[axis] = exprs_.integer(k);
+      const ExprId element = read(exprs_.make(expr.node, expr.type, std::move(subscripts)));
+      chosen = exprs_.select(exprs_.apply(Op::equal, expr.operands[axis], exprs_.integer(k)), element, chosen);
+    }
+    return chosen;
   }
 
   ExprId held(Write& write, std::size_t lag) {
@@ -227,7 +244,7 @@ std::optional<Recurrence> find_recurrence(Program& program, Sizes& sizes, const 
                                           const std::vector<Row>& rows, const std::set<ArrayId>& kept,
                                           const RecurrenceOptions& options) {
   if (!program.is_fixed(time.index)) return std::nullopt;
-  const auto [outer, room, notes_faults] = options;
+  const auto [outer, room, most_stores, notes_faults] = options;
   Recurrence recurrence;
   recurrence.time = time;
   for (const Row& row : rows) recurrence.rows.push_back(row[0]);
@@ -244,7 +261,7 @@ std::optional<Recurrence> find_recurrence(Program& program, Sizes& sizes, const 
     for (const Row& row : rows) indices[row[k]] = program.exprs.index(row[0]);
     if (!builder.add_iterations(*region[k], indices, 0, room)) return std::nullopt;
   }
-  auto made = builder.finish(kept, notes_faults);
+  auto made = builder.finish(kept, most_stores, notes_faults);
   if (made) verify(program, as_statement(program, *region[0], *made), "find_recurrence", outer);
   return made;
 }

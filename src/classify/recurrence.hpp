@@ -66,7 +66,8 @@ struct Recurrence {
 struct RecurrenceOptions {
   std::optional<IndexId> outer{};          ///< an index that stays the same throughout
   std::int64_t room = budget::step_items;  ///< the most iterations of a statement or a reduction to write out
-  bool notes_faults = false;               ///< each transition says whether it fails
+  std::size_t most_stores = budget::step_stores;
+  bool notes_faults = false;  ///< each transition says whether it fails
 };
 
 /// None if the region reads its targets in any other way, or is too large once written out. Elements of arrays that are

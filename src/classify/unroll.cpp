@@ -54,6 +54,21 @@ class Total {
 
 }  // namespace
 
+std::optional<Choice> written_out_choice(const Exprs& exprs, ExprId id) {
+  Choice choice{Op::max, {}};
+  for (; exprs[id].as<Select>(); id = exprs[id].operands[2]) {
+    const Expr& takes = exprs[exprs[id].operands[0]];
+    if (!takes.is(Op::bit_and) || !exprs[takes.operands[1]].is(Op::bit_or)) return std::nullopt;
+    const Expr& is_nan = exprs[exprs[takes.operands[1]].operands[0]];
+    const Expr& is_better = exprs[exprs[takes.operands[1]].operands[1]];
+    if (!is_nan.is(Op::isnan) || !is_better.is(Op::less)) return std::nullopt;
+    choice.extreme = is_better.operands[1] == is_nan.operands[0] ? Op::max : Op::min;
+    choice.positions.push_back(exprs[id].operands[1]);
+  }
+  choice.positions.push_back(id);
+  return choice;
+}
+
 Unroller::Unroller(Program& program, Sizes& sizes, std::function<ExprId(ExprId)> on_load,
                    std::function<std::int64_t(ExprId)> room)
     : program_(program), sizes_(sizes), on_load_(std::move(on_load)), room_(std::move(room)) {

@@ -38,4 +38,11 @@ class Unroller {
   int budget_ = 2000;
 };
 
+/// An argmax or an argmin that an `Unroller` has written out.
+struct Choice {
+  Op extreme;
+  std::vector<ExprId> positions;
+};
+[[nodiscard]] std::optional<Choice> written_out_choice(const Exprs& exprs, ExprId id);
+
 }  // namespace ricci

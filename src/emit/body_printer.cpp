@@ -183,7 +183,7 @@ std::string snapshots(const skeletons::Stretches& skeleton) {
   std::string tests;
   for (int k = 0; k < recurrence.order; ++k) {
     members += concat(" ", spelled(recurrence.state[k]), " m", k, ";");
-    get += concat("state.m", k, "[slot], ");
+    get += concat(spelled(recurrence.state[k]), "(state.m", k, "[slot]), ");
     set += concat(" state.m", k, "[slot] = from.m", k, ";");
     tests += concat(" & test(a.m", k, ", b.m", k, ", c.m", k, ")");
   }
@@ -204,8 +204,11 @@ std::string state(const ScanConfig& recurrence) {
   if (!recurrence.algebra.empty()) text = concat("  using Value = ", spelled(recurrence.type), ";\n", text);
   if (!recurrence.reducer.empty())
     text = concat("  using Reducer = ", reducer_of(recurrence.reducer, recurrence.type), ";\n", text);
-  for (std::size_t k = 0; k < recurrence.state.size(); ++k)
-    text += concat("    Lanes<", spelled(recurrence.state[k]), ", N> m", k, ";\n");
+  for (std::size_t k = 0; k < recurrence.state.size(); ++k) {
+    // g++ makes no vectors of stored booleans.
+    const bool is_widened = recurrence.state[k] == DType::boolean && recurrence.algebra.empty();
+    text += concat("    Lanes<", spelled(is_widened ? DType::uint32 : recurrence.state[k]), ", N> m", k, ";\n");
+  }
   if (recurrence.algebra.empty()) return text + "  };\n";
   std::string get;
   std::string set;

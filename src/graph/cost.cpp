@@ -60,8 +60,9 @@ class Tally {
  private:
   /// A GPU's threads then each walk along a cache line of their own.
   double unstaged_weight(const Expr& load) {
-    const auto last = load.operands.empty() ? std::nullopt : builder_.request.sizes.affine(load.operands.back());
-    return (builder_.is_gpu() && last && last->coefficients.contains(time.value()) ? 8 : 1) * budget::gather_weight;
+    const bool walks = builder_.is_gpu() && !load.operands.empty() && program_[load.operands.back()].formula &&
+                       contains(program_[load.operands.back()].free, time.value());
+    return (walks ? 8 : 1) * budget::gather_weight;
   }
 
   void visit(ExprId id) {

@@ -43,9 +43,14 @@ bool may_guess(const PlanBuilder& builder, const Recurrence& recurrence) {
 std::unique_ptr<Monoid> monoid_of(PlanBuilder& builder, const Recurrence& recurrence) {
   if (!has_dense_rows(builder, recurrence) || !may_guess(builder, recurrence)) return nullptr;
   // Each probe is one more row.
-  const std::int64_t room = 4 * builder.tuning.stretched_rows / fixed_count(builder, recurrence.rows).value();
+  std::int64_t room = 4 * builder.tuning.stretched_rows / fixed_count(builder, recurrence.rows).value();
+  // A CPU's compiler makes no vectors of branches on booleans, so each probe needs a thread to make up for it.
+  if (!builder.is_gpu() &&
+      any_of(recurrence.state(), [&](ExprId id) { return builder.program[id].type == DType::boolean; }))
+    room = std::min<std::int64_t>(room, builder.request.target.multiprocessors - 2);
   return find_monoid(builder.program, builder.request.sizes, recurrence,
-                     {std::min(builder.tuning.most_probes, room), builder.request.options.regroup, !recurrence.edge.fails, !builder.is_gpu()});
+                     {std::min(builder.tuning.most_probes, room), builder.request.options.regroup,
+                      !recurrence.edge.fails, !builder.is_gpu()});
 }
 
 std::vector<Loop> serial_loops(const Statement& statement, const std::vector<Row>& rows,
@@ -71,7 +76,7 @@ std::variant<Recurrence, std::optional<Obstacle>> recurrence_of(PlanBuilder& bui
   const auto find = [&](const Region& statements, const std::vector<Row>& own) {
     const auto with_items = [&](std::int64_t items) {
       return find_recurrence(builder.program, builder.request.sizes, statements, time, own, kept,
-                             {outer, items, fails_late});
+                             {outer, items, (is_long ? 2 : 1) * budget::step_stores, fails_late});
     };
     if (iterations(builder, own) < tuning.wide_state_rows) return with_items(budget::step_items);
     auto wide = with_items(budget::wide_step_items);

@@ -18,7 +18,9 @@ std::unique_ptr<Monoid> find_monoid(Program& program, Sizes& sizes, const Recurr
       kind_of(type) == Kind::real && order <= options.most_probes ? find_projective(program, recurrence) : nullptr;
   if (!matrix && (kind_of(type) == Kind::real || is_integer(type)))
     matrix = find_semiring(program, recurrence, options);
-  return matrix && matrix->probes <= options.most_probes && (options.may_amplify || !matrix->may_amplify) ? std::move(matrix) : nullptr;
+  return matrix && matrix->probes <= options.most_probes && (options.may_amplify || !matrix->may_amplify)
+             ? std::move(matrix)
+             : nullptr;
 }
 
 }  // namespace ricci

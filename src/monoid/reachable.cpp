@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "classify/state_uses.hpp"
 #include "ir/arithmetic.hpp"
 
 namespace ricci {
@@ -113,6 +114,27 @@ std::optional<std::int64_t> extent_indexed_by(const Program& program, Sizes& siz
   return least;
 }
 
+/// A few conditions without the state. Each is taken both ways in turn, so that its uses agree.
+std::vector<ExprId> conditions_in(const Exprs& exprs, const Recurrence& recurrence) {
+  constexpr std::size_t most = 4;
+  StateUses uses(exprs, recurrence.state());
+  std::set<ExprId> seen;
+  std::vector<ExprId> found;
+  std::vector<ExprId> pending = recurrence.steady.next;
+  pending.insert(pending.end(), recurrence.edge.next.begin(), recurrence.edge.next.end());
+  while (!pending.empty() && found.size() < most) {
+    const ExprId id = pending.back();
+    pending.pop_back();
+    if (!seen.insert(id).second) continue;
+    if (uses.any(id)) {
+      pending.insert(pending.end(), exprs[id].operands.begin(), exprs[id].operands.end());
+    } else if (exprs[id].type == DType::boolean && !exprs[id].uniform()) {
+      found.push_back(id);
+    }
+  }
+  return found;
+}
+
 ValueSet starts_of(const Program& program, ExprId held) {
   ValueSet starts;
   for (const Statement& statement : program.statements) {
@@ -136,16 +158,20 @@ std::optional<std::vector<std::vector<Scalar>>> reachable_values(const Program& 
     return saturating_product(counts);
   };
   AbstractStep step(program, sizes, most);
+  const std::vector<ExprId> conditions = conditions_in(program.exprs, recurrence);
+  std::vector<ExprId> given = state;
+  given.insert(given.end(), conditions.begin(), conditions.end());
   for (std::int64_t done = 0; done < count_states();) {
     if ((done = count_states()) > most) return std::nullopt;
     const std::vector<ValueSet> before = sets;
-    for (std::int64_t number = 0; number < done; ++number) {
+    for (std::int64_t number = 0; number < done << conditions.size(); ++number) {
       std::vector<Scalar> values;
-      for (std::int64_t rest = number; const ValueSet& set : before) {
+      for (std::int64_t rest = number >> conditions.size(); const ValueSet& set : before) {
         values.push_back(*std::next(set.begin(), rest % std::ssize(set)));
         rest /= std::ssize(set);
       }
-      step.start(state, values);
+      for (std::size_t k = 0; k < conditions.size(); ++k) values.emplace_back((number >> k & 1) != 0);
+      step.start(given, values);
       for (std::size_t k = 0; k < state.size(); ++k) {
         Possible next = step.of(recurrence.steady.next[k]);
         if (!next && is_integer(program[state[k]].type)) {

@@ -3,6 +3,7 @@
 
 #include "classify/algebra.hpp"
 #include "classify/state_uses.hpp"
+#include "classify/unroll.hpp"
 #include "ir/substitute.hpp"
 #include "monoid/monoid.hpp"
 
@@ -33,6 +34,7 @@ class SemiringMatrices final : public Monoid {
 
   /// Returns whether the step is one of these.
   bool find(const MonoidOptions& options) {
+    for (ExprId& next : next_) next = without_best_position(next);
     advance(lift(state_));
     probes = std::ssize(state_) + (has_constants_ ? 1 : 0);
     is_exact = is_integer(own_);
@@ -93,6 +95,31 @@ class SemiringMatrices final : public Monoid {
   }
 
  private:
+  /// Proposes that a value which the state reaches through one argmax is the greatest over that one's positions.
+  ExprId without_best_position(ExprId next) {
+    if (is_integer(own_) || semiring_.plus == Op::logaddexp) return next;
+    std::set<ExprId> positions;
+    std::set<ExprId> seen;
+    for (Vector pending = {next}; !pending.empty();) {
+      const ExprId id = pending.back();
+      pending.pop_back();
+      if (!uses_.any(id) || !seen.insert(id).second) continue;
+      const Expr& expr = exprs_[id];
+      if (expr.as<Select>() && is_integer(expr.type)) positions.insert(id);
+      if (!positions.contains(id)) pending.insert(pending.end(), expr.operands.begin(), expr.operands.end());
+    }
+    if (positions.size() != 1) return next;
+
+    const auto choice = written_out_choice(exprs_, *positions.begin());
+    if (!choice || choice->extreme != semiring_.plus) return next;
+    std::optional<ExprId> best;
+    for (const ExprId position : choice->positions) {
+      const ExprId value = replacing(program_, {{*positions.begin(), position}})(next);
+      best = best ? exprs_.apply(semiring_.plus, *best, value) : value;
+    }
+    return best.value();
+  }
+
   ExprId total(const Vector& vector) {
     ExprId all = absent_;
     for (std::size_t k = 0; k < state_.size(); ++k) all = plus(all, vector[k]);
@@ -127,6 +154,8 @@ class SemiringMatrices final : public Monoid {
     const auto& operands = expr.operands;
     if (kind_of(expr.type) != kind_of(own_)) return misfit();
     if (expr.as<Sequence>() || expr.as<Convert>()) return follow(operands.back());
+    if (expr.as<Select>() && exprs_[operands[0]].is(Op::isnan) && exprs_[operands[0]].operands[0] == operands[2])
+      return follow(operands[2]);
     const bool is_branch = expr.as<Select>() && !uses_.any(operands[0]);
     const bool is_sum = expr.is(semiring_.plus) || extreme_spelled_by(exprs_, expr) == semiring_.plus ||
                         (expr.is(Op::fmax) && semiring_.plus == Op::max) ||

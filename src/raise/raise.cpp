@@ -14,6 +14,7 @@
 #include "raise/search.hpp"
 #include "raise/single_blocks.hpp"
 #include "raise/swaps.hpp"
+#include "raise/write_out.hpp"
 
 namespace ricci {
 namespace {
@@ -173,6 +174,9 @@ class Raiser {
       if (!counts_) return {std::move(loop)};
     } else {
       Items made = unconditional(loop, around.live);
+      for (Item& item : made) {
+        if (item.control() && write_out_inner_loops(builder_, *item.control())) has_changed_ = true;
+      }
       if (!counts_ || program_.is_fixed(loop.index) ||
           all_of(made, [&](const Item& item) { return can_differentiate(item); }))
         return made;

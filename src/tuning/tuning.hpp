@@ -181,7 +181,7 @@ struct Target {
   X(stretch_threads, 0, 128)            /* on each multiprocessor: one warp for each scheduler */ \
   X(warm_up_steps, 512, 256)             /* before a stretch, for a first guess or a probe */ \
   X(reach_growth, 0, 8)                 /* of the stretches that a thread goes back, from one round to the next */ \
-  X(wasted_share, 256, 16)              /* one part in this many of a row may be spent on guesses that never meet */ \
+  X(wasted_share, 512, 16)              /* one part in this many of a row may be spent on guesses that never meet */ \
   X(span_steps, 1 << 15, 0)             /* that a lane takes, where there are more than two threads */ \
   X(summary_steps, 2048, 32)            /* in a stretch that is summarised, at least */ \
   X(summary_group, 1024, 16)            /* summaries that one row composes, at most */ \

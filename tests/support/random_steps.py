@@ -50,6 +50,12 @@ class Writer:
         slot = self.pick("0", "0", f"k[{self.row}t]", f"k[{self.row}t] // 3", "t % 7", "(t + 3) % 7")
         states = [f"{name}[{self.row}{slot}]" for name in "pqr"[: self.pick(1, 2, 3)]]
         lines = [f"{own} = {self.step(states[: k + 1] if self.pick(0, 1) else states)}" for k, own in enumerate(states)]
+        if self.pick(0, 0, 1):
+            lines.append(
+                f"for j in range(3):\n        p[{self.row}j] = {self.step([f'p[{self.row}j]', f'p[{self.row}j+1]'])}"
+            )
+        if self.pick(0, 0, 1):
+            states.append(f"p[{self.row}k[{self.row}t]{self.pick('', ' + 1', ' // 7')}]")
         lines[0] += self.pick("", "", f" if {self.input()} != 0")
         lines.insert(
             self.random.randrange(len(lines) + 1), f"y[{self.row}t] {self.pick('=', '+=')} {self.pick(*states)}"

@@ -19,6 +19,7 @@ class Program:
         self.layout_seed = self.random.random()
         self.axes = self.pick([["t"], ["t"], ["t", "c"], ["c", "t"]])
         self.edge = self.pick(["inside", "inside", "pad", "filter", "around"] + ["fail"] * (not smooth))
+        self.band = ""
         self.binder, self.position, self.second = self.window()
         self.source = self.pick([self.statement] * 4 + [self.update, self.loops, self.in_block])()
 
@@ -30,10 +31,13 @@ class Program:
 
     def window(self):
         """The reduction's indices, the subscript along time, and that of the other axis."""
-        kind = self.pick(["fixed"] * 5 + ["shifted", "clipped", "data"] + ["square"] * len(self.axes[1:]))
+        kind = self.pick(["fixed"] * 5 + ["shifted", "clipped", "data", "band"] + ["square"] * len(self.axes[1:]))
         if kind == "fixed":
             steps = self.pick(["range(w)"] * 4 + ["reversed(range(w))", "range(-2, w)", "range(1, 2 * w, 2)"])
             return f"k in {steps}", self.pick(["t + k", "t + k", "t - k", "t - k", "2 * t + k", "t + 3 * k"]), "c"
+        if kind == "band":
+            self.band = self.pick(["t - w < k <= t", "abs(k - t) < w", "k >= t + 1 and t + w > k", "t <= k < 2 * t"])
+            return "k in range(n)", "k", "c"
         if kind == "square":
             return "k in range(w), j in range(v)", self.pick(["t + k", "t - k"]), "c + j"
         ranges = dict(
@@ -51,7 +55,7 @@ class Program:
         return f"({read} ?? 1)" if self.edge == "pad" else read
 
     def filter(self):
-        tests = [f"0 <= {self.position} < n"] * (self.edge == "filter")
+        tests = [self.band] * bool(self.band) + [f"0 <= {self.position} < n"] * (self.edge == "filter")
         if self.chance(0.3):
             tests.append(self.pick([f"{self.item('z')} > -1"] * 3 + [f"({self.position}) % 3 != 0", "t % 4 != 1"]))
         return f" if {' and '.join(tests)}" if tests else ""
@@ -68,7 +72,12 @@ class Program:
 
         if name == "centred":
             centre = self.pick([over("mean", x), here])
-            return over("sum", self.pick([f"({x} - {centre})**2", f"{x} - {centre}", f"({centre} - {x}) * {z}"]))
+            return over(
+                "sum",
+                self.pick(
+                    [f"({x} - {centre})**2", f"abs({x} - {centre})**2", f"{x} - {centre}", f"({centre} - {x}) * {z}"]
+                ),
+            )
         if name == "covariance":
             return over("mean", f"({x} - {over('mean', x)}) * ({z} - {over('mean', z)})")
         if name == "weighted":
@@ -81,7 +90,8 @@ class Program:
             return over(name, f"tanh({x})" if self.smooth else f"sign({x})")
         if name in ("any", "all"):
             return "int8(" + over(name, x + self.pick([" < 3", " > 2", " < -2"])) + ")"
-        return over(name, self.pick([x, x, f"{x} * {z}", f"abs({x}) + 1"]))
+        shifted = [f"{x} - {here}", f"{here} - {x}", f"({x} if {z} > 0 else {here})"] * (name in ("min", "max"))
+        return over(name, self.pick([x, x, f"{x} * {z}", f"abs({x}) + 1", *shifted]))
 
     def covered(self):
         value = self.value()

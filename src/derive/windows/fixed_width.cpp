@@ -53,7 +53,59 @@ std::optional<Frame> frame_of(ProgramBuilder& builder, const Range& range) {
   return most && narrowest->count > 0 && narrowest->count <= 2 * *most ? narrowest : std::nullopt;
 }
 
+/// Narrows a range to where a comparison holds, if that bounds its index by others.
+bool narrow(ProgramBuilder& builder, IndexId index, Range& range, const Expr& test) {
+  Exprs& exprs = builder.exprs;
+  if ((!test.is(Op::less) && !test.is(Op::less_equal)) || exprs[test.operands[0]].type != DType::int64) return false;
+  const Expr& left = exprs[test.operands[0]];
+  std::vector<ExprId> lows = {test.operands[0]};
+  if (left.is(Op::abs)) lows = {left.operands[0], exprs.apply(Op::negate, left.operands[0])};
+  Range made = range;
+  for (const ExprId low : lows) {
+    // It holds where this is negative.
+    auto form = small_affine(builder.sizes,
+                             exprs.plus(exprs.apply(Op::subtract, low, test.operands[1]), test.is(Op::less) ? 0 : -1));
+    if (!form || !small_affine(builder.sizes, low) || form->coefficients.size() < 2 ||
+        !form->coefficients.contains(index))
+      return false;
+    const std::int64_t factor = form->coefficients.extract(index).mapped();
+    const ExprId rest = expression_of(exprs, *form);
+    if (factor == 1) made.stop = exprs.apply(Op::min, made.stop, exprs.apply(Op::negate, rest));
+    if (factor == -1) made.start = exprs.apply(Op::max, made.start, exprs.plus(rest, 1));
+    if (std::abs(factor) != 1) return false;
+  }
+  range = made;
+  return true;
+}
+
 }  // namespace
+
+std::optional<ExprId> within_its_band(ProgramBuilder& builder, ExprId reduction) {
+  Exprs& exprs = builder.exprs;
+  const Expr& expr = exprs[reduction];
+  Reduce reduce = *expr.as<Reduce>();
+  const IndexId index = reduce.indices[0];
+  if (reduce.indices.size() > 1 || gives_index(reduce.reducer) || !builder.program.is_fixed(index) ||
+      builder.sizes.steps(index).step != 1)
+    return std::nullopt;
+  Index twin = builder.program.indices[index];
+  std::vector<ExprId> rest;
+  for (std::vector pending = {expr.operands[1]}; !pending.empty();) {
+    const ExprId id = pending.back();
+    const Expr& test = exprs[id];
+    pending.pop_back();
+    if (test.is(Op::bit_and) || (test.as<Select>() && exprs.is_false(test.operands[2]))) {
+      pending.insert(pending.end(), {test.operands[1], test.operands[0]});
+    } else if (!narrow(builder, index, twin.range, test)) {
+      rest.push_back(id);
+    }
+  }
+  const auto frame = frame_of(builder, twin.range);
+  if (!frame || 2 * frame->count > builder.sizes.steps(index).count) return std::nullopt;
+  const Values values = {{index, exprs.index(reduce.indices[0] = builder.program.indices.add(std::move(twin)))}};
+  return with_fixed_widths(builder, make_reduce(builder.program, reduce, builder.substitute(expr.operands[0], values),
+                                                builder.substitute(builder.all(rest), values), expr.span));
+}
 
 std::optional<ExprId> with_fixed_widths(ProgramBuilder& builder, ExprId reduction) {
   Exprs& exprs = builder.exprs;

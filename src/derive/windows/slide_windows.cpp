@@ -97,6 +97,12 @@ class Slider {
     const Expr& expr = exprs_[reduction];
     const Reduce& reduce = *expr.as<Reduce>();
     if (reduce.is_probe) return reduction;
+    const bool can_fail = job.fallible && has_unproved_site(*job.fallible, reduction);
+    if (const auto band =
+            can_fail || program_.is_in_order(reduce) ? std::nullopt : within_its_band(builder_, reduction)) {
+      ++count_;
+      return (*job.rewrite)(*band);
+    }
     const bool rounds = is_inexact(expr.type) && !needs_items(reduce.reducer);
     if ((rounds && (!regroups_ || program_.is_in_order(reduce))) || count_ >= budget::tables) return std::nullopt;
     std::vector<ExprId> forms = {reduction};
@@ -278,8 +284,9 @@ std::optional<Program> unclip_windows(const Program& program, std::span<const Ar
   };
   const auto unclip = [&](ExprId /*original*/, ExprId id) {
     const auto* const reduce = made[id].as<Reduce>();
-    const auto fixed =
-        reduce && any_of(reduce->indices, is_wide) ? windows::with_fixed_widths(builder, id) : std::nullopt;
+    if (!reduce) return id;
+    const auto fixed = any_of(reduce->indices, is_wide) ? windows::with_fixed_widths(builder, id)
+                                                        : windows::within_its_band(builder, id);
     has_changed = has_changed || fixed;
     return fixed.value_or(id);
   };

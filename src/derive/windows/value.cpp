@@ -112,6 +112,8 @@ class ValueFinder {
                            start);
     }
     if (item) return passes.choose(total(op, *item, guards.filter), start);
+    if (const auto found = op == Op::min || op == Op::max ? extreme(op, body, guards) : std::nullopt)
+      return passes.choose(*found, start);
 
     // The first or the last value of the index that passes the filter.
     if (body != exprs_.index(slide.index) || (reduce_.reducer != Reducer::min && reduce_.reducer != Reducer::max))
@@ -119,6 +121,30 @@ class ValueFinder {
     const Quantity found = total((op == Op::min) == (slide.scale > 0) ? Op::min : Op::max, position, guards.filter);
     const Quantity exists = (found.like(false) <= found) & (found < found.like(endless));
     return (passes & exists).choose(window_.index_at(slide, found), start);
+  }
+
+  /// Of a branch between items and a constant, or of items that a constant shifts.
+  std::optional<Quantity> extreme(Op op, ExprId body, const Guards& guards) {
+    const Expr& expr = exprs_[bare(body)];
+    const Quantity nothing = of(body).like(neutral(op, expr.type));
+    const auto has_items = [&] { return total(Op::bit_or, guards.filter, builder_.program.always); };
+    if (gives_index(reduce_.reducer) || ++terms_ > most_window_terms) return std::nullopt;
+    if (window_.is_constant(bare(body))) return has_items().choose(outside(body), nothing);
+    if (const auto item = window_.as_item(body)) return total(op, *item, guards.filter);
+    if (const auto test = expr.as<Select>() ? window_.as_item(expr.operands[0]) : std::nullopt) {
+      const auto chosen = extreme(op, expr.operands[1], {exprs_.both(guards.filter, *test), guards.constant});
+      const auto other = extreme(op, expr.operands[2], {exprs_.both(guards.filter, !of(*test)), guards.constant});
+      return chosen && other ? std::optional(chosen->apply(op, *other)) : std::nullopt;
+    }
+    const auto centred = kind_of(expr.type) == Kind::real ? as_centred(body, false) : std::nullopt;
+    if (!centred) return std::nullopt;
+    // Rounding keeps the order, and only an infinity less itself does not.
+    const Quantity centre = of(centred->centre.value());
+    doubt_ = doubt_ | (of(guards.constant) & centre.apply(Op::isinf));
+    const Quantity best =
+        total(centred->is_negated == (op == Op::min) ? Op::max : Op::min, centred->item, guards.filter);
+    const Quantity value = centred->is_negated ? centre - best : best - centre;
+    return exprs_.is_true(guards.filter) ? value : has_items().choose(value, nothing);
   }
 
   std::optional<ExprId> sum(const Guards& guards) {
@@ -227,7 +253,10 @@ class ValueFinder {
     } else if (factors.mixed.size() == 1 && exprs_[factors.mixed[0]].is(Op::exp)) {
       term = exponentials(weight, exprs_[factors.mixed[0]].operands[0], guards);
     } else if (weight == one && factors.mixed.size() <= 2) {
-      term = moments(factors.mixed, guards);
+      const Expr& first = exprs_[factors.mixed[0]];
+      const bool is_square = factors.mixed == std::vector(2, factors.mixed[0]) && first.is(Op::abs) &&
+                             exprs_[first.operands[0]].type == first.type;
+      term = moments(is_square ? std::vector(2, first.operands[0]) : factors.mixed, guards);
     } else if (factors.mixed.size() == 1) {
       term = weighted(weight, factors.mixed[0], guards);
     }
@@ -240,7 +269,8 @@ class ValueFinder {
       // Products that have underflowed by themselves need not have, beside a large factor.
       if (!factors.mixed.empty() || factors.items[0].size() + 2 * factors.items[1].size() > 1) {
         const Quantity is_faint = value.apply(Op::abs) < one.like(one.type() == DType::float32 ? 0x1p-100 : 0x1p-960);
-        doubt_ = doubt_ | (of(guards.constant) & has_items & is_faint & (one.like(greatest_factor) < times(one, factors.constants).apply(Op::abs)));
+        doubt_ = doubt_ | (of(guards.constant) & has_items & is_faint &
+                           (one.like(greatest_factor) < times(one, factors.constants).apply(Op::abs)));
       }
       value = has_items.choose(times(value, factors.constants), one.like(-0.0));
       for (const auto& constants : factors.constants)
