@@ -55,7 +55,7 @@ class Writer:
                 f"for j in range(3):\n        p[{self.row}j] = {self.step([f'p[{self.row}j]', f'p[{self.row}j+1]'])}"
             )
         if self.pick(0, 0, 1):
-            states.append(f"p[{self.row}k[{self.row}t]{self.pick('', ' + 1', ' // 7')}]")
+            states.append(f"p[{self.row}k[{self.row}t]{self.pick('', ' // 2', ' // 7')}]")
         lines[0] += self.pick("", "", f" if {self.input()} != 0")
         lines.insert(
             self.random.randrange(len(lines) + 1), f"y[{self.row}t] {self.pick('=', '+=')} {self.pick(*states)}"

@@ -194,11 +194,13 @@ bool Window::add_varying_slide(const Tuning& tuning) {
   const ExprId last = at(slide.is_reversed ? range.start : exprs.last(range));
 
   Interval line = reach_in_arrays(*builder_, expr, position).value_or(Interval{0, builder_->largest_size() - 1});
-  const auto firsts = exprs[first].formula ? bounds_of(builder_->program, builder_->sizes, first) : std::nullopt;
-  const auto lasts = exprs[last].formula ? bounds_of(builder_->program, builder_->sizes, last) : std::nullopt;
+  const auto bounds = [&](ExprId end) {
+    return exprs[end].formula ? bounds_of(builder_->program, builder_->sizes, end).value_or(line) : line;
+  };
   const std::int64_t length = line.high - line.low + 1;
-  if (firsts && firsts->low > line.low - length) line.low = firsts->low;
-  if (lasts && lasts->high < line.high + length) line.high = lasts->high;
+  const Interval ends{bounds(first).low, bounds(last).high};
+  if (ends.low > line.low - length) line.low = ends.low;
+  if (ends.high < line.high + length) line.high = ends.high;
   const auto items = static_cast<double>(line.high - line.low + 1);
   if (items < static_cast<double>(2 * std::max(tuning.sliding_items, tuning.range_block)) ||
       items * points_of(*builder_, expr.free) < static_cast<double>(tuning.special_work))
