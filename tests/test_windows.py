@@ -5,7 +5,6 @@ import os
 import re
 
 import backends
-import dask.array as da
 import numpy as np
 import pytest
 import random_windows
@@ -182,6 +181,7 @@ def test_a_jit_function():
 
 
 def test_a_chunk_needs_only_a_halo():
+    da = pytest.importorskip("dask.array")
     x = np.round(noise(6000) * 9)
     y = ricci.run(SPELLINGS["sum"], x=da.from_array(x, 1000), w=64)
     assert y.numblocks == (6,)

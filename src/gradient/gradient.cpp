@@ -76,8 +76,9 @@ class Differentiator {
     const std::string name = argument.name.substr(argument.name.find(' ') + 1);
     const std::vector<ArrayId> all = program_.arrays.ids();
     const auto output = std::find_if(all.begin(), all.end(), [&](ArrayId id) {
-      return program_.arrays[id].name == name &&
-             (contains(program_.results, id) || (program_.arrays[id].argument && program_.is_written(id)));
+      // Raising drops an update whose range is empty.
+      const bool is_updated = program_.arrays[id].argument && (program_.is_written(id) || program_.is_derived);
+      return program_.arrays[id].name == name && (contains(program_.results, id) || is_updated);
     });
     const std::string quoted = concat('"', argument.name, '"');
     if (output == all.end())

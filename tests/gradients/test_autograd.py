@@ -73,6 +73,14 @@ def test_narrow_types(place, dtype):
     assert (x.grad.dtype, x.grad.tolist(), g.grad.item()) == (dtype, [1.75, 1.5, 1], 3)
 
 
+def test_an_update_that_has_no_steps(place):
+    kernel = ricci.kernel("for r in range(2):\n  y[t] += x[t] for t in range(n)\n  x[t] -= z[t]")
+    x, y, z = (leaf([1, 2]) for _ in range(3))
+    updated = y.clone()
+    (kernel(x=x.clone(), y=updated, z=z, n=0).sum() + 3 * updated.sum()).backward()
+    assert [array.grad.tolist() for array in (x, y, z)] == [[1, 1], [3, 3], [-2, -2]]
+
+
 def test_updates_in_place(place):
     scale = ricci.kernel("c[a[i]] *= b[i]")
     old, b = leaf([2, 3]), leaf([5, 7])
