@@ -183,9 +183,9 @@ struct Target {
   X(reach_growth, 0, 8)                 /* of the stretches that a thread goes back, from one round to the next */ \
   X(wasted_share, 512, 16)              /* one part in this many of a row may be spent on guesses that never meet */ \
   X(span_steps, 1 << 15, 0)             /* that a lane takes, where there are more than two threads */ \
-  X(summary_threads, 0, 512)            /* on each multiprocessor, where no stretch must warm up */ \
+  X(summary_threads, 0, 256)            /* on each multiprocessor, where no stretch must warm up */ \
   X(summary_steps, 2048, 32)            /* in a stretch that is summarised, at least */ \
-  X(summary_group, 1024, 32)            /* summaries that one row composes, at most; a quarter, if they round */ \
+  X(summary_group, 1024, 32)            /* summaries that one row composes, at most; on a GPU half, if they round */ \
   X(walk_bytes, 0, 192)                 /* of inputs, that a stretch's thread reads at a time */ \
   X(most_probes, 4, 64)                 /* of a summary, each of which takes the steps again */ \
   X(held_probe_values, 8, 8)            /* up to which one row holds all its probes */ \

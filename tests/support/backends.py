@@ -35,7 +35,7 @@ TINY_GPU |= dict(laned_state=4, lane_items=1, lane_turns=2)
 TINY_GPU |= dict(
     stretched_steps=18, stretch_steps=1, summary_steps=1, stretch_threads=32, wasted_share=3, reach_growth=2
 )
-TINY_GPU |= dict(stretched_rows=8, digit_bits=6, sort_packs=2, sort_chunks=1, summary_group=8, summary_threads=32)
+TINY_GPU |= dict(stretched_rows=8, digit_bits=6, sort_packs=2, sort_chunks=1, summary_group=4, summary_threads=32)
 
 
 @dataclass(frozen=True)

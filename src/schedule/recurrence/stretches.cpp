@@ -32,7 +32,8 @@ struct Cuts {
 /// A row's last step is in no stretch, as only it stores what is stored once.
 Cuts cut_for_gpu(const PlanBuilder& builder, std::int64_t rows, std::int64_t steps, const Monoid* monoid) {
   const Tuning& tuning = builder.tuning;
-  const std::int64_t threads = builder.request.target.multiprocessors * (monoid ? tuning.summary_threads : tuning.stretch_threads);
+  const std::int64_t threads =
+      builder.request.target.multiprocessors * (monoid ? tuning.summary_threads : tuning.stretch_threads);
   const std::int64_t fair = std::min(rows * steps / threads, steps / tuning.wasted_share / 2);
   const std::int64_t length = odd_units(std::max(fair, monoid ? tuning.summary_steps : tuning.stretch_steps) + unit);
   const std::int64_t covered = (steps - 1) / unit * unit;

@@ -31,7 +31,7 @@ class Summaries {
         steps_(builder.request.sizes.steps(recurrence.time)),
         count_(std::max<std::int64_t>(count - 1, 1)),
         length_(length),
-        group_(group_for(count_, builder.tuning.summary_group / (builder.is_gpu() && !monoid.is_exact ? 4 : 1))) {
+        group_(group_for(count_, builder.tuning.summary_group / (builder.is_gpu() && !monoid.is_exact ? 2 : 1))) {
     for (const ExprId value : monoid.basis(exprs_.integer(0))) types_.push_back(exprs_[value].type);
   }
 
