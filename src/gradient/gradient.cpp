@@ -75,11 +75,13 @@ class Differentiator {
     const bool is_gradient = argument.name.starts_with("grad");
     const std::string name = argument.name.substr(argument.name.find(' ') + 1);
     const std::vector<ArrayId> all = program_.arrays.ids();
-    const auto output = std::find_if(all.begin(), all.end(), [&](ArrayId id) {
-      // Raising drops an update whose range is empty.
-      const bool is_updated = program_.arrays[id].argument && (program_.is_written(id) || program_.is_derived);
-      return program_.arrays[id].name == name && (contains(program_.results, id) || is_updated);
+    auto output = std::find_if(all.begin(), all.end(), [&](ArrayId id) {
+      return program_.arrays[id].name == name &&
+             (contains(program_.results, id) || (program_.arrays[id].argument && program_.is_written(id)));
     });
+    // Raising drops an update whose range is empty.
+    const auto is_passed = [&](ArrayId id) { return program_.arrays[id].name == name && program_.arrays[id].argument; };
+    if (output == all.end() && program_.is_derived) output = std::find_if(all.begin(), all.end(), is_passed);
     const std::string quoted = concat('"', argument.name, '"');
     if (output == all.end())
       refuse(ErrorKind::type, concat("the argument ", quoted, " is not used"), {}, concat(name, " is not a result"));

@@ -284,9 +284,8 @@ std::optional<Program> unclip_windows(const Program& program, std::span<const Ar
   };
   const auto unclip = [&](ExprId /*original*/, ExprId id) {
     const auto* const reduce = made[id].as<Reduce>();
-    if (!reduce) return id;
-    const auto fixed = any_of(reduce->indices, is_wide) ? windows::with_fixed_widths(builder, id)
-                                                        : windows::within_its_band(builder, id);
+    const auto fixed =
+        reduce && any_of(reduce->indices, is_wide) ? windows::with_fixed_widths(builder, id) : std::nullopt;
     has_changed = has_changed || fixed;
     return fixed.value_or(id);
   };

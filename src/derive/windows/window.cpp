@@ -290,7 +290,8 @@ std::vector<IndexId> Window::axes_of(const std::vector<ExprId>& items) const {
   std::erase_if(all, [&](IndexId index) { return place_.given.contains(index); });
   std::vector<IndexId> axes(all.begin(), all.end());
   for (const ExprId subscript : widest ? widest->operands : std::vector<ExprId>{})
-    std::ranges::stable_partition(axes, [&](IndexId index) { return !contains(exprs[subscript].free, index); });
+    std::stable_partition(axes.begin(), axes.end(),
+                          [&](IndexId index) { return !contains(exprs[subscript].free, index); });
   return axes;
 }
 
