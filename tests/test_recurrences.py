@@ -34,8 +34,8 @@ STEPS = {
     "a block": (BLOCK + " w[b] = u[b]; u[b] = x[b,t] - v[b]; v[b] = w[b]; y[b,t] = u[b]**2\nreturn y, v", "f4", "in 2"),
     "a total": (BLOCK + " v[b] += 1 if x[b,t] > 0\n u[b] = max(u[b], x[b,t] * v[b])", "f4", "is affine"),
     "a counter": (BLOCK + " v[b] += 1 if x[b,t] > u[b]\n u[b] = max(u[b], x[b,t] * v[b])", "f4", "starts from a guess"),
-    "two booleans": ("y[b,t] = xor(y[b,t-1] ?? True, y[b,t-2] ?? False) or x[b,t] > 0", "f4", "no algebra"),
-    "no algebra": (f"y[b,t] = abs({S} - x[b,t])", "f4", "no algebra, because of abs("),
+    "two booleans": ("y[b,t] = xor(y[b,t-1] ?? True, y[b,t-2] ?? False) or x[b,t] > 0", "f4", "stretches:"),
+    "no algebra": (f"y[b,t] = abs({S} - x[b,t])", "f4", "starts from a guess"),
 }  # fmt: skip
 
 
@@ -60,7 +60,7 @@ def test_algebra(backend, name):
     given = arguments(source, dtype, (3, 2400 if "tiny" in backend.name else 100_000))
     text = backend.explain(source, **given)
     assert explanation in text
-    assert ("scan:" in text) == ("no algebra" not in text and "guess" not in text)
+    assert ("scan:" in text) == ("stretches:" not in text and "no algebra" not in text)
     check(backend, source, **given)
 
 
