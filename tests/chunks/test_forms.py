@@ -366,7 +366,7 @@ def test_a_chunk_that_is_not_what_its_array_says(lie):
 )
 def test_the_graph_grows_linearly(source):
     small, large = (len(ricci.run(source, x=da.zeros(10 * n, dtype=int, chunks=10)).dask) / n for n in (100, 1000))
-    assert large < 1.05 * small < 11
+    assert large < 1.05 * small < 10
 
 
 def test_diagonals_and_shared_tables_make_no_square_graphs():

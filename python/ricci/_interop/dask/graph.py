@@ -183,10 +183,12 @@ class Graph:
                 else:
                     guessed, inputs = stretch(task, Role.RESUME, held(task, step.state, guess))
                     attempt = self.add("ricci-attempt", guessed.attempt, *inputs)
-                    settle = Settle(run, step.is_exact)
-                    results.append(
-                        self.add_several("ricci", len(targets) + 1, settle, attempt, state, guess, earlier, *keys)
-                    )
+                    # With a task of its own for the state, the chain along time has one task for each stretch.
+                    keys = [attempt, state, guess, earlier, *keys]
+                    written = Settle(run, step.is_exact, slice(-1) if len(targets) > 1 else 0)
+                    results.append(self.add_several("ricci", len(targets), written, *keys))
+                    if task is not others[-1]:
+                        results[-1].append(self.add("ricci-state", Settle(run, step.is_exact, -1), *keys))
                 if task is not others[-1]:
                     summarise, keys = self.piece(step, task, Role.SUMMARISE, step.summary, {})
                     given = held(task, step.summary, self.add("ricci-summary", summarise.run, *keys))

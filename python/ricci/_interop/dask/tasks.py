@@ -173,10 +173,11 @@ class Settle:
 
     again: Stretch
     is_exact: bool
+    item: int | slice  # of the stretch's results
 
     def __call__(self, attempt: Any, states: Any, guesses: Any, earlier: Any, *chunks: Any) -> Any:
         counts = attempt is not None and all(map(self.meets, states, guesses, earlier))
-        return attempt if counts else self.again(*chunks)
+        return (attempt if counts else self.again(*chunks))[self.item]
 
     def meets(self, state: Any, guess: Any, earlier: Any) -> bool:
         """To within the loop's own rounding. A value that is passing through 0 has the errors of earlier ones."""
