@@ -5,6 +5,8 @@
 #include "derive/hold_wider.hpp"
 #include "derive/tabulate.hpp"
 #include "derive/windows/slide_windows.hpp"
+#include "graph/group.hpp"
+#include "graph/hazards.hpp"
 #include "ir/uses.hpp"
 
 namespace ricci {
@@ -21,15 +23,6 @@ bool has_reductions(const Program& program) {
   return any_of(program.statements, [&](const Statement& statement) {
     return may_be_sum(program, statement) ||
            any_of(uses_in(program, statement), [&](const Use& use) { return program[use.expr].as<Reduce>(); });
-  });
-}
-
-bool has_ragged_reductions(const Program& program) {
-  return any_of(program.statements, [&](const Statement& statement) {
-    return any_of(uses_in(program, statement), [&](const Use& use) {
-      const auto* const reduce = program[use.expr].as<Reduce>();
-      return reduce && !all_of(reduce->indices, [&](IndexId index) { return program.is_fixed(index); });
-    });
   });
 }
 
@@ -82,8 +75,8 @@ std::optional<Forms> run_sized_passes(const Program& typed, const SizedCall& cal
   std::optional<Program> made = !call.derivations.empty() ? raise_to_single_blocks(typed, raised, call.counts)
                                 : call.raises             ? raise(typed, raised)
                                                           : std::nullopt;
-  if (!call.derivations.empty() && call.raises && has_ragged_reductions(made ? *made : typed)) {
-    const Program& forward = made ? *made : typed;
+  if (const Program& forward = made ? *made : typed;
+      !call.derivations.empty() && call.raises && has_varying_ranges(forward, region_of(forward.statements))) {
     if (auto whole = unclip_windows(forward, call.arguments, made ? bound(forward, call, consulted) : binding,
                                     call.tuning, consulted))
       made = std::move(whole);

@@ -61,6 +61,10 @@ struct Recurrence {
     for (std::size_t k = 0; k < order(); ++k) loads.push_back(held[k].load);
     return loads;
   }
+  /// What a steady step leaves in those.
+  [[nodiscard]] std::vector<ExprId> next_state() const {
+    return {steady.next.begin(), steady.next.begin() + static_cast<std::ptrdiff_t>(order())};
+  }
 };
 
 struct RecurrenceOptions {

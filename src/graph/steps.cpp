@@ -113,9 +113,7 @@ std::variant<Algebra, std::string> algebra_of(PlanBuilder& builder, Recurrence& 
   if (recurrence.lanes > 1) return "each row's state is shared out between threads";
   if (recurrence.edge.fails) return "its state decides whether a subscript is in bounds";
   const auto find = [&](const Recurrence& own) {
-    const std::vector<ExprId> state = own.state();
-    return find_algebra(builder.program, state, {own.steady.next.begin(), own.steady.next.begin() + std::ssize(state)},
-                        own.time.index);
+    return find_algebra(builder.program, own.state(), own.next_state(), own.time.index);
   };
   // A total costs far less beside a scan than as one more value of its state.
   const auto apart = !builder.program.is_stretch && has_dense_rows(builder, recurrence)

@@ -1,9 +1,8 @@
 #include "ir/expr.hpp"
 
+#include <iterator>
 #include <map>
 #include <set>
-
-#include <iterator>
 #include <unordered_set>
 
 #include "ir/arithmetic.hpp"

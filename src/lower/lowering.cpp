@@ -113,16 +113,6 @@ void Lowering::iterate(const Statement& statement) {
   });
 }
 
-void Lowering::elsewhere(const Loop& loop, Reg position, const std::function<void()>& body) {
-  auto known = std::exchange(known_, {});
-  auto tested = std::exchange(tested_, {});
-  bind(loop, position);
-  body();
-  serial_.pop_back();
-  known_ = std::move(known);
-  tested_ = std::move(tested);
-}
-
 void Lowering::deliver(ExprId reduction) {
   const Pass pass{reduction, program_[reduction].operands[0], program_[reduction].operands[1]};
   deliver({&pass, 1});

@@ -58,8 +58,6 @@ class Lowering {
   void take_total(ExprId reduction, std::size_t number);
   /// For the ragged skeleton: the length of the reduction's range, and its item at a position.
   void add_ragged_functions(ExprId reduction);
-  /// Runs `body` with the index at another position, and nothing known so far.
-  void elsewhere(const Loop& loop, Reg position, const std::function<void()>& body);
   void iterate(const Statement& statement);
   /// Runs blocks and statements in order. Their single numbers are in registers, and in memory only if it `is_alone`.
   void run_in_thread(std::span<const Item> items, bool is_alone);

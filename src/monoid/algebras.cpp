@@ -14,7 +14,7 @@ class AlgebraMonoid : public Monoid {
   AlgebraMonoid(Program& program, const Recurrence& recurrence, Algebra algebra)
       : program_(program),
         state_(recurrence.state()),
-        next_(recurrence.steady.next.begin(), recurrence.steady.next.begin() + std::ssize(state_)),
+        next_(recurrence.next_state()),
         algebra_(std::move(algebra)),
         own_(exprs_[state_[0]].type) {
     description = to_string(algebra_, state_.size());
@@ -81,17 +81,12 @@ class AffineMaps final : public AlgebraMonoid {
   }
 
   Vector lift(const Vector& state) override {
-    Vector vector;
-    for (const ExprId value : state) vector.push_back(exprs_.convert(value, wide_));
+    Vector vector = converted(exprs_, state, state.size(), wide_);
     vector.push_back(one_);
     return vector;
   }
 
-  Vector finish(const Vector& vector) override {
-    Vector state;
-    for (std::size_t k = 0; k < state_.size(); ++k) state.push_back(exprs_.convert(vector[k], own_));
-    return state;
-  }
+  Vector finish(const Vector& vector) override { return converted(exprs_, vector, state_.size(), own_); }
 
   Vector advance(const Vector& vector) override {
     const ExprId factor = vector.back();
@@ -199,9 +194,7 @@ class ClampedSums final : public AlgebraMonoid {
 }  // namespace
 
 std::unique_ptr<Monoid> find_native(Program& program, const Recurrence& recurrence) {
-  const std::vector<ExprId> state = recurrence.state();
-  const std::vector<ExprId> next(recurrence.steady.next.begin(), recurrence.steady.next.begin() + std::ssize(state));
-  const auto found = find_algebra(program, state, next, recurrence.time.index);
+  const auto found = find_algebra(program, recurrence.state(), recurrence.next_state(), recurrence.time.index);
   const auto* const algebra = std::get_if<Algebra>(&found);
   if (!algebra) return nullptr;
   if (algebra->family == Algebra::Family::linear) return std::make_unique<AffineMaps>(program, recurrence, *algebra);

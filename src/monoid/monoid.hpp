@@ -43,6 +43,14 @@ class Monoid {
   bool warms_up = false;
   /// A state that is only near the loop's can then leave the range that the loop keeps to, as through a pole.
   bool may_amplify = false;
+
+ protected:
+  /// The first `count` values, in another type.
+  static Vector converted(Exprs& exprs, const Vector& values, std::size_t count, DType type) {
+    Vector made;
+    for (std::size_t k = 0; k < count; ++k) made.push_back(exprs.convert(values[k], type));
+    return made;
+  }
 };
 
 struct MonoidOptions {

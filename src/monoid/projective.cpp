@@ -32,8 +32,7 @@ class ProjectiveMaps final : public Monoid {
   }
 
   Vector lift(const Vector& state) override {
-    Vector vector;
-    for (const ExprId value : state) vector.push_back(exprs_.convert(value, DType::float64));
+    Vector vector = converted(exprs_, state, state.size(), DType::float64);
     vector.insert(vector.end(), {real(1), real(0)});
     if (order_ > 1) return vector;
     // A pole is a point like any other.

@@ -25,7 +25,7 @@ class SemiringMatrices final : public Monoid {
         exprs_(program.exprs),
         semiring_(semiring),
         state_(recurrence.state()),
-        next_(recurrence.steady.next.begin(), recurrence.steady.next.begin() + std::ssize(state_)),
+        next_(recurrence.next_state()),
         uses_(exprs_, state_),
         own_(exprs_[state_[0]].type),
         type_(is_integer(own_) || semiring.times == Op::multiply ? DType::float64 : own_),
@@ -54,17 +54,12 @@ class SemiringMatrices final : public Monoid {
   }
 
   Vector lift(const Vector& state) override {
-    Vector vector;
-    for (const ExprId value : state) vector.push_back(exprs_.convert(value, type_));
+    Vector vector = converted(exprs_, state, state.size(), type_);
     vector.push_back(unit_);
     return vector;
   }
 
-  Vector finish(const Vector& vector) override {
-    Vector state;
-    for (std::size_t k = 0; k < state_.size(); ++k) state.push_back(exprs_.convert(vector[k], own_));
-    return state;
-  }
+  Vector finish(const Vector& vector) override { return converted(exprs_, vector, state_.size(), own_); }
 
   Vector advance(const Vector& vector) override {
     followed_.clear();

@@ -9,10 +9,7 @@ namespace {
 class TransitionTables final : public Monoid {
  public:
   TransitionTables(Program& program, const Recurrence& recurrence, const std::vector<std::vector<Scalar>>& values)
-      : program_(program),
-        exprs_(program.exprs),
-        state_(recurrence.state()),
-        next_(recurrence.steady.next.begin(), recurrence.steady.next.begin() + std::ssize(state_)) {
+      : program_(program), exprs_(program.exprs), state_(recurrence.state()), next_(recurrence.next_state()) {
     probes = 1;
     for (const std::vector<Scalar>& own : values) {
       const DType type = exprs_[state_[values_.size()]].type;

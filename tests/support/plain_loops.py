@@ -805,7 +805,7 @@ def shortest_paths(A):
     return far
 
 
-# What cannot be parallel
+# What has no summary, and so gets guesses at best
 
 
 @loop
