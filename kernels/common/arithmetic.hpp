@@ -76,6 +76,7 @@ template <Real T> RICCI_FN T multiply(T a, T b) { return a * b; }
 template <Real T> RICCI_FN T divide(T a, T b) { return a / b; }
 template <Real T> RICCI_FN T abs(T a) { return fabs(a); }
 template <Real T> RICCI_FN T sign(T a) { return a > 0 ? T(1) : a < 0 ? T(-1) : a == 0 ? T(0) : a; }
+template <Real T> RICCI_FN Wrapping<T> bits(T a) { return bit_cast<Wrapping<T>>(a); }
 template <Real T> RICCI_FN T round(T a) { return rint(a); }
 template <Real T> RICCI_FN T angle(T a) { return atan2(T(0), a); }
 template <Real T> RICCI_FN bool isinf(T a) { return fabs(a) == highest<T>(); }
@@ -94,6 +95,7 @@ template <Integer T> RICCI_FN T shift_left(T a, T b) { return u64(b) < 8 * sizeo
 template <Integer T> RICCI_FN T shift_right(T a, T b) { return u64(b) < 8 * sizeof(T) ? T(a >> b) : T(is_negative(a) ? -1 : 0); }
 template <Integer T> RICCI_FN T abs(T a) { return is_negative(a) ? negate(a) : a; }
 template <Integer T> RICCI_FN T sign(T a) { return is_negative(a) ? T(-1) : T(a != 0); }
+template <Integer T> RICCI_FN T popcount(T a) { return T(count_bits(u32(a))); }
 template <Integer T> RICCI_FN T floor(T a) { return a; }
 template <Integer T> RICCI_FN T ceil(T a) { return a; }
 template <Integer T> RICCI_FN T trunc(T a) { return a; }

@@ -66,6 +66,7 @@ template <class T> RICCI_FN T load_unchanging(const T* address) { return *addres
 template <class T> RICCI_FN void store_pack(T* address, const T& value) { *address = value; }
 // clang-format on
 
+RICCI_FN int count_bits(u32 bits) { return __builtin_popcount(bits); }
 RICCI_FN int leading_zeros(u64 bits) { return __builtin_clzll(bits); }
 RICCI_FN void prefetch_line(const void* address) { __builtin_prefetch(address); }
 RICCI_FN void fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }

@@ -208,6 +208,7 @@ void Engine::with_call(std::span<const Argument> arguments, Caller& caller, Work
     if (!std::is_sorted(typed.positions.begin(), typed.positions.end())) {
       for (const std::size_t position : typed.positions) reordered.push_back(arguments[position]);
     }
+    test_call_conditions(typed.checked->forms.program, reordered.empty() ? arguments : reordered);
     Runtime& runtime = runtime_for(device, arguments, caller.trusts_arrays());
     const Entered entered(runtime);
     work(Call{typed, reordered.empty() ? arguments : reordered, caller, device, runtime,

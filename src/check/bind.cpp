@@ -25,8 +25,8 @@ std::optional<std::vector<Loop>> loops_behind(const Program& program, ExprId for
   return loops;
 }
 
-void test_conditions(const Program& program, Sizes& sizes) {
-  for (const Condition& condition : program.conditions) {
+void test_conditions(const Program& program, std::span<const Condition> conditions, Sizes& sizes) {
+  for (const Condition& condition : conditions) {
     const auto test = [&] {
       if (to_bool(sizes.value(condition.holds))) return true;
       Diagnostic diagnostic = condition.diagnostic;
@@ -271,8 +271,14 @@ bool can_fail_at_any_size(const Program& program) {
   });
 }
 
+void test_call_conditions(const Program& program, std::span<const Argument> arguments) {
+  if (program.call_conditions.empty()) return;
+  Sizes sizes(program, arguments);
+  test_conditions(program, program.call_conditions, sizes);
+}
+
 Binding bind(const Program& program, Sizes& sizes) {
-  test_conditions(program, sizes);
+  test_conditions(program, program.conditions, sizes);
   Binding binding;
   for (const ArrayId array : program.arrays.ids()) {
     const ArrayInfo& info = program.arrays[array];

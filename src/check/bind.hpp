@@ -29,6 +29,8 @@ struct Binding {
 /// Raises every error that follows from the sizes alone, before anything runs.
 [[nodiscard]] Binding bind(const Program& program, Sizes& sizes);
 
+void test_call_conditions(const Program& program, std::span<const Argument> arguments);
+
 /// Whether a subscript of the element may be out of bounds.
 [[nodiscard]] bool may_fail(const Program& program, Sizes& sizes, const Touch& touch);
 

@@ -49,7 +49,7 @@ ExprId Builder::as(TermId id, DType type) {
 }
 
 ExprId Builder::converted(TermId id, DType type) {
-  const ExprId result = exprs_.convert(build(id), computed(type));
+  const ExprId result = computed_as(id, computed(type));
   const Expr& value = exprs_[build(id)];
   if (!types_[id].is_number() || !is_integer(value.type) || !is_integer(type)) return result;
   const DType least =
@@ -180,7 +180,7 @@ ExprId Builder::natural(TermId id) {
               refuse(ErrorKind::type, "this cast would drop an imaginary part", {term.span},
                      "take real(...) or abs(...) first");
             }
-            return exprs_.convert(build(operands[0]), to);
+            return exprs_.convert(is_inexact(to) && !is_half(to) ? computed_as(operands[0], to) : build(operands[0]), to);
           },
           [&](const term::Truth&) { return exprs_.convert(build(operands[0]), DType::boolean); },
           [&](const Select&) {
@@ -196,6 +196,7 @@ ExprId Builder::natural(TermId id) {
             for (const TermId operand : operands) arguments.push_back(build(operand));
             return exprs_.make(Foreign{program_.arrays[call.result].name, {}}, computed(type), arguments, term.span);
           },
+          [&](const term::Draw& written) { return draw(term, written.is_normal); },
           [&](const term::StepCount&) {
             const Range range{integer(operands[0], "bound"), integer(operands[1], "bound"),
                               integer(operands[2], "step")};

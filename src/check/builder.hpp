@@ -52,6 +52,13 @@ class Builder {
   ExprId mean(const Term& term, ExprId item, ExprId filter, DType type);
   ExprId spread(const Term& term, ExprId item, ExprId filter, DType type);
   ExprId picked_item(const Term& term, ExprId item, ExprId filter);
+  ExprId read_sequence(TermId id, ExprId item, ExprId filter);
+  ExprId quantile(const Term& term, ExprId item, ExprId filter, DType type);
+  ExprId fraction(TermId id);
+  ExprId draw(const Term& term, bool is_normal);
+  ExprId counter(TermId id);
+  /// The term's value as that type. What is weak and follows from `normal` is computed in it.
+  ExprId computed_as(TermId id, DType type);
   ExprId expansion(const Term& term);
   ExprId cpp_call(TermId id, const std::string& name);
   ExprId fallback(TermId id);

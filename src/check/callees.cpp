@@ -31,6 +31,14 @@ constexpr auto synonyms = std::to_array<std::pair<std::string_view, std::string_
     {"empty_like", "y = zeros_like(x)"},
     {"ones", "y[i] = 1 for i in range(n)"},
     {"dot", "sum[j](a[j] * b[j])"},
+    {"sorted", "sort[j](x[j])[k]"},
+    {"topk", "-sort[j](-x[j])[k] for k in range(K)"},
+    {"searchsorted", "bisect[j](a[j] < v)"},
+    {"percentile", "quantile[j](x[j], 0.9)"},
+    {"nonzero", "filter[j](j if x[j] != 0)[k]"},
+    {"rand", "uniform(seed, i)"},
+    {"random", "uniform(seed, i)"},
+    {"randn", "normal(seed, i)"},
     {"range", "it after an index, as in for i in range(n)"},
 });
 
@@ -77,8 +85,11 @@ void refuse_unknown_function(const std::string& name, Span span, std::vector<std
   const std::string headline = concat("there is no function ", name);
   if (reducer_named(name)) {
     refuse(ErrorKind::value, concat(name, " needs the index that it runs over"), {span},
-           concat("write ", name, "[j](x[j])"));
+           concat("write ", name, name == "quantile" ? "[j](x[j], 0.9)" : name == "bisect" ? "[j](a[j] < v)" : "[j](x[j])",
+                  is_sequence(*reducer_named(name)) ? "[k]" : ""));
   }
+  if (name == "uniform" || name == "normal")
+    refuse(ErrorKind::type, concat(name, " takes a seed and up to three indices"), {span}, concat("write ", name, "(seed, i, j)"));
   for (const auto& [synonym, form] : synonyms) {
     if (synonym == name) refuse(ErrorKind::value, headline, {span}, concat("write ", form));
   }
@@ -89,7 +100,7 @@ void refuse_unknown_function(const std::string& name, Span span, std::vector<std
     defined.emplace_back(spelling_of(op));
   }
   for (int type = 0; type < dtype_count; ++type) defined.emplace_back(name_of(static_cast<DType>(type)));
-  defined.insert(defined.end(), {"clip", "where", "len"});
+  defined.insert(defined.end(), {"clip", "where", "len", "uniform", "normal"});
   const std::string nearest = name.size() > 2 ? nearest_name(name, defined) : "";
   refuse(ErrorKind::value, headline, {span},
          concat(nearest.empty() ? "" : concat("did you mean ", nearest, "? If not, "),

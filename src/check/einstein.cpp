@@ -30,6 +30,8 @@ class IndexRules {
     for (const TermId element : statement_.elements) {
       for (const TermId subscript : resolved_[element].operands) count += holds(subscript, index) ? 1 : 0;
     }
+    for (const TermId sequence : statement_.sequences)
+      count += holds(resolved_[sequence].as<term::Reduction>()->argument.value(), index) ? 1 : 0;
     return count;
   }
 

@@ -50,13 +50,18 @@ NodeId FlatBuilder::renamed(NodeId id, Renames renames) {
   const auto rename = [&](std::string& name) { name = renames.contains(name) ? renames[name] : name; };
   if (auto* const reference = std::get_if<syntax::Reference>(&node.kind)) rename(reference->name);
   if (auto* const shape = std::get_if<syntax::Shape>(&node.kind)) rename(shape->array.text);
+  std::span<NodeId> inside = node.operands;
   if (auto* const reduction = std::get_if<syntax::Reduction>(&node.kind)) {
+    if (reduction->has_argument) {
+      inside.back() = renamed(inside.back(), renames);
+      inside = inside.first(inside.size() - 1);
+    }
     for (syntax::Binder& binder : reduction->binders) {
       binder = renamed(binder, renames);
       renames.erase(binder.name.text);
     }
   }
-  for (NodeId& operand : node.operands) operand = renamed(operand, renames);
+  for (NodeId& operand : inside) operand = renamed(operand, renames);
   return add(std::move(node.kind), std::move(node.operands), node.span);
 }
 
@@ -73,11 +78,13 @@ bool FlatBuilder::any_under(NodeId id, const std::function<bool(NodeId, const st
     if (test(next, bound)) return true;
     const syntax::Node& node = flat.nodes[next];
     const auto* const reduction = node.as<syntax::Reduction>();
+    const std::size_t outside = reduction && reduction->has_argument ? 1 : 0;
+    if (outside > 0) pending.emplace_back(node.operands.back(), bound);
     for (const syntax::Binder& binder : reduction ? reduction->binders : std::vector<syntax::Binder>{}) {
       for (const NodeId limit : binder.range.value_or(syntax::RangeCall{}).bounds) pending.emplace_back(limit, bound);
       bound.push_back(binder.name.text);
     }
-    for (const NodeId operand : node.operands) pending.emplace_back(operand, bound);
+    for (std::size_t k = 0; k + outside < node.operands.size(); ++k) pending.emplace_back(node.operands[k], bound);
   }
   return false;
 }

@@ -16,11 +16,7 @@ class RangeFinder {
         program_(program),
         exprs_(program.exprs) {
     for (const Access& access : accesses) {
-      if (!access.form) continue;
-      for (const auto& entry : access.form->coefficients) {
-        holding_[entry.first].push_back(&access);
-        if (!access.form->whole(exprs_)) shifted_.insert({access.element.array, access.axis, entry.first});
-      }
+      if (access.form) access.sequence ? positions_.push_back(&access) : note(access);
     }
   }
 
@@ -38,15 +34,13 @@ class RangeFinder {
         }
       }
     }
-    // Each source of ranges is used only once those before it have nothing more to give.
-    const auto apply = [&](auto source) {
-      return std::erase_if(unknown, [&](IndexId index) { return (this->*source)(index); }) > 0;
-    };
-    apply(&RangeFinder::from_whole_subscripts);
-    apply(&RangeFinder::from_own_shifts);
-    while (apply(&RangeFinder::from_shared_subscripts) || apply(&RangeFinder::from_fallbacks) ||
-           apply(&RangeFinder::from_new_arrays)) {
+    // A position runs over its sequence, whose own range comes first.
+    for (std::size_t waiting = positions_.size() + 1; !positions_.empty() && positions_.size() < waiting;) {
+      find_ranges(unknown, true);
+      waiting = positions_.size();
+      std::erase_if(positions_, [&](const Access* position) { return note_position(*position); });
     }
+    find_ranges(unknown, false);
     if (!unknown.empty()) refuse_no_range(unknown[0]);
     return std::move(origins_);
   }
@@ -54,15 +48,54 @@ class RangeFinder {
  private:
   using Accesses = std::vector<const Access*>;
 
+  void note(const Access& access) {
+    for (const auto& entry : access.form.value().coefficients) {
+      holding_[entry.first].push_back(&access);
+      if (!access.form->whole(exprs_)) shifted_.insert({access.element.array, access.axis, entry.first});
+    }
+  }
+
+  /// Returns false if the host does not know its sequence's length, or not yet.
+  bool note_position(const Access& position) {
+    const Term& sequence = resolved_[position.sequence.value()];
+    const IndexId index = sequence.as<term::Reduction>()->indices[0];
+    if (sequence.operands.size() > 1 || !origins_.contains(index)) return false;
+    lengths_[&position] = exprs_.count(program_.indices[index].range);
+    note(position);
+    return true;
+  }
+
+  /// Each source of ranges is used only once those before it have nothing more to give.
+  void find_ranges(std::vector<IndexId>& unknown, bool but_for_positions) {
+    const auto waits = [&](IndexId index) {
+      return but_for_positions &&
+             any_of(positions_, [&](const Access* own) { return own->form.value().coefficients.contains(index); });
+    };
+    const auto apply = [&](auto source) {
+      return std::erase_if(unknown, [&](IndexId index) { return !waits(index) && (this->*source)(index); }) > 0;
+    };
+    apply(&RangeFinder::from_whole_subscripts);
+    apply(&RangeFinder::from_own_shifts);
+    while (apply(&RangeFinder::from_shared_subscripts) || apply(&RangeFinder::from_fallbacks) ||
+           (!but_for_positions && apply(&RangeFinder::from_new_arrays))) {
+    }
+  }
+
+  [[nodiscard]] std::string name_of_axis(const Access& access) const {
+    return access.sequence ? "the sequence" : concat("axis ", access.axis, " of ", program_.arrays[access.element.array].name);
+  }
+  [[nodiscard]] std::string extent_of(const Access& access) const {
+    return access.sequence ? "n" : concat(program_.arrays[access.element.array].name, ".shape[", access.axis, "]");
+  }
   [[nodiscard]] bool is_own(const Access& access) const {
     return access.element.array == statement_.array && progress_[statement_.array] != Progress::exists;
   }
   /// Whether its array's shape can be relied on not to wait for this statement.
   [[nodiscard]] bool has_shape(const Access& access) const {
-    return !is_own(access) && progress_[access.element.array] >= Progress::bulk;
+    return access.sequence || (!is_own(access) && progress_[access.element.array] >= Progress::bulk);
   }
   [[nodiscard]] ExprId extent(const Access& access) const {
-    return program_.arrays[access.element.array].shape[access.axis];
+    return access.sequence ? lengths_.at(&access) : program_.arrays[access.element.array].shape[access.axis];
   }
   [[nodiscard]] bool also_shifted(const Access& access, IndexId index) const {
     return shifted_.contains({access.element.array, access.axis, index});
@@ -135,14 +168,11 @@ class RangeFinder {
   }
 
   void require_agreement(IndexId index, const Access& giver, ExprId stop, const Access& access) {
-    const auto axis = [&](const Access& of) {
-      return concat("axis ", of.axis, " of ", program_.arrays[of.element.array].name);
-    };
     builder_.require(exprs_.apply(also_shifted(access, index) ? Op::less_equal : Op::equal, stop, extent(access)),
                      {ErrorKind::value,
                       concat("the index ", program_.indices[index].name, " has two different extents"),
                       {giver.span, access.span},
-                      concat(axis(giver), " has extent {}, but ", axis(access), " has extent {}\n",
+                      concat(name_of_axis(giver), " has extent {}, but ", name_of_axis(access), " has extent {}\n",
                              "to use part of an axis, give the range: for ", program_.indices[index].name,
                              " in range(n); to broadcast, leave the index out")},
                      {stop, extent(access)});
@@ -227,8 +257,7 @@ class RangeFinder {
         exprs_.integer_of(form.offset).value_or(1) <= 0) {
       refuse(ErrorKind::value, "this subscript is negative, and only a negative literal counts from the end",
              {access.span},
-             concat("count from the extent: ", program_.arrays[access.element.array].name, ".shape[", access.axis,
-                    "] - 1 - ", program_.indices[index].name));
+             concat("count from the extent: ", extent_of(access), " - 1 - ", program_.indices[index].name));
     }
     const ExprId magnitude = exprs_.apply(Op::abs, coefficient);
     builder_.require(exprs_.apply(Op::less, exprs_.integer(0), magnitude),
@@ -249,7 +278,7 @@ class RangeFinder {
     const std::string& name = program_.indices[index].name;
     const bool is_loop = contains(statement_.loops, index);
     const Accesses reads =
-        holding(index, [&](const Access& a) { return has_shape(a) && a.element.guarding == Guarding::fallback; });
+        holding(index, [&](const Access& a) { return !a.sequence && has_shape(a) && a.element.guarding == Guarding::fallback; });
     const std::string stop =
         reads.empty() ? "n" : extent_text(program_.arrays[reads[0]->element.array], reads[0]->axis);
     refuse(ErrorKind::value, concat("nothing gives the index ", name, " a range"), {program_.indices[index].span},
@@ -265,6 +294,8 @@ class RangeFinder {
   Program& program_;
   Exprs& exprs_;
   std::map<IndexId, Accesses> holding_;
+  Accesses positions_;  ///< that are not among those yet
+  std::map<const Access*, ExprId> lengths_;  ///< of the sequences of those that are
   std::set<std::tuple<ArrayId, std::size_t, IndexId>> shifted_;
   std::map<IndexId, Origin> origins_;
 };

@@ -11,17 +11,24 @@ ExprId Builder::reduction(TermId id, const term::Reduction& written) {
   }
   const Reducer reducer = written.reducer;
   const DType body_type = types_[term.operands[0]].dtype;
-  if (kind_of(body_type) == Kind::complex && !picks_item(reducer) &&
-      (needs_items(reducer) || reducer == Reducer::logsumexp)) {
+  if (kind_of(body_type) == Kind::complex && !picks_item(reducer) && reducer != Reducer::filter &&
+      (needs_items(reducer) || reducer == Reducer::logsumexp || is_sequence(reducer) || is_quantile(reducer))) {
     refuse(ErrorKind::type, concat(name_of(reducer), " does not take complex numbers"), {term.span},
            "take abs(...) or real(...) first");
+  }
+  if (reducer == Reducer::bisect && body_type != DType::boolean) {
+    refuse(ErrorKind::type, concat("bisect takes a condition, but ", text(term.operands[0]), " is a ", name_of(body_type)),
+           {term.span}, "for the place of v among sorted items, write bisect[j](a[j] < v)");
   }
   const ExprId filter = term.operands.size() == 2 ? build(term.operands[1]) : exprs_.boolean(true);
   const DType type = computed(types_[id].dtype);
   const ExprId item = build(term.operands[0]);
   if (reducer == Reducer::mean) return mean(term, item, filter, type);
   if (measures_spread(reducer)) return spread(term, item, filter, type);
-  const ExprId body = exprs_.convert(item, gives_index(reducer) ? computed(body_type) : type);
+  if (is_quantile(reducer)) return quantile(term, item, filter, type);
+  const DType items = reducer == Reducer::bisect ? DType::boolean : gives_index(reducer) ? computed(body_type) : type;
+  const ExprId body = exprs_.convert(item, items);
+  if (is_sequence(reducer)) return read_sequence(id, body, filter);
   if (picks_item(reducer)) return picked_item(term, body, filter);
   return unless_empty(term, make_reduce(program_, {reducer, written.indices}, body, filter, term.span), filter);
 }
@@ -61,10 +68,10 @@ ExprId Builder::spread(const Term& term, ExprId item, ExprId filter, DType type)
   if (is_complex) squares = exprs_.apply(Op::add, squares, centred_squares(exprs_.apply(Op::imag, item)));
 
   ExprId divisor = exprs_.convert(count, type);
-  if (written.ddof) {
-    if (kind_of(types_[*written.ddof].dtype) == Kind::complex)
-      refuse(ErrorKind::type, "ddof cannot be a complex number", {resolved_[*written.ddof].span});
-    divisor = exprs_.apply(Op::max, exprs_.apply(Op::subtract, divisor, exprs_.convert(build(*written.ddof), type)),
+  if (written.argument) {
+    if (kind_of(types_[*written.argument].dtype) == Kind::complex)
+      refuse(ErrorKind::type, "ddof cannot be a complex number", {resolved_[*written.argument].span});
+    divisor = exprs_.apply(Op::max, exprs_.apply(Op::subtract, divisor, exprs_.convert(build(*written.argument), type)),
                            exprs_.literal(false, type));
   }
   const ExprId variance = exprs_.apply(Op::divide, squares, divisor);

@@ -74,6 +74,12 @@ std::vector<Access> accesses_of(const Resolved& resolved, const ResolvedStatemen
       accesses.push_back({*term.as<term::Element>(), axis, resolved[subscript].span, finder.find(subscript)});
     }
   }
+  for (const TermId id : statement.sequences) {
+    const term::Reduction& sequence = *resolved[id].as<term::Reduction>();
+    const TermId position = sequence.argument.value();
+    builder.require_integer(position, "position");
+    accesses.push_back({{no_array, sequence.guarding}, 0, resolved[position].span, finder.find(position), id});
+  }
   return accesses;
 }
 

@@ -16,12 +16,15 @@ struct AffineSubscript {
   [[nodiscard]] std::optional<IndexId> whole(const Exprs& exprs) const;
 };
 
+inline constexpr auto no_array = static_cast<ArrayId>(~0U);
+
 /// One subscript of one element that a statement reads or writes.
 struct Access {
   term::Element element;
   std::size_t axis;
   Span span;
   std::optional<AffineSubscript> form;
+  std::optional<TermId> sequence{};  ///< if it is the position in one, rather than a subscript of an array
 };
 
 /// Refuses subscripts that are not integers.

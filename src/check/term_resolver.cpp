@@ -313,7 +313,12 @@ TermId TermResolver::logic(const syntax::Node& node, Connective connective, Guar
 }
 
 TermId TermResolver::reduction(const syntax::Node& node, const syntax::Reduction& written, Guarding guarding) {
-  if ((gives_index(written.reducer) || picks_item(written.reducer)) && written.binders.size() > 1) {
+  const bool filtered = node.operands.size() == (written.has_argument ? 3 : 2);
+  if (written.reducer == Reducer::bisect && filtered) {
+    refuse(ErrorKind::value, "bisect takes no filter", {syntax_.nodes[node.operands[1]].span},
+           "narrow its range, or filter the items in an earlier statement");
+  }
+  if ((gives_index(written.reducer) || picks_item(written.reducer) || is_sequence(written.reducer)) && written.binders.size() > 1) {
     refuse(ErrorKind::value, concat(name_of(written.reducer), " takes one index"), {written.binders[1].name.span},
            "find each index in its own statement, or run one index over the flattened positions");
   }
@@ -326,19 +331,23 @@ TermId TermResolver::reduction(const syntax::Node& node, const syntax::Reduction
     const auto bounds = binder.range ? std::optional(range(*binder.range, binder.name.span, guarding)) : std::nullopt;
     result.indices.push_back(bind({binder.name, std::nullopt}));
     resolved_.ranges[result.indices.back()] = bounds;
+    program_.indices[result.indices.back()].is_searched = written.reducer == Reducer::bisect;
     statement_->reduced.push_back(result.indices.back());
   }
-  const bool filtered = node.operands.size() == (written.has_ddof ? 3 : 2);
   std::vector<TermId> operands = {resolve(node.operands[0], filtered ? in_branch(guarding) : guarding)};
   if (filtered) operands.push_back(condition(node.operands[1], guarding));
-  if (written.has_ddof) {
-    result.ddof = resolve(node.operands.back(), guarding);
-    if (!resolved_[*result.ddof].on_host())
-      refuse(ErrorKind::value, "ddof can use only host scalars and extents", {resolved_[*result.ddof].span});
-  }
   --reduction_depth_;
   frame_.locals.resize(frame_.locals.size() - result.indices.size());
-  return add(std::move(result), std::move(operands), node.span);
+  if (written.has_argument) {
+    if (is_sequence(written.reducer)) refuse_array_as_index(syntax_.nodes[node.operands.back()]);
+    const TermId argument = result.argument.emplace(resolve(node.operands.back(), guarding));
+    if (measures_spread(written.reducer) && !resolved_[argument].on_host())
+      refuse(ErrorKind::value, "ddof can use only host scalars and extents", {resolved_[argument].span});
+    result.from_end = is_sequence(written.reducer) && integer_literal(node.operands.back()).value_or(0) < 0;
+  }
+  const TermId made = add(std::move(result), std::move(operands), node.span);
+  if (is_sequence(written.reducer)) statement_->sequences.push_back(made);
+  return made;
 }
 
 TermId TermResolver::call(const syntax::Node& node, const std::string& name, Guarding guarding) {
@@ -363,6 +372,8 @@ TermId TermResolver::call(const syntax::Node& node, const std::string& name, Gua
     if (const auto result = built_in(node, name, guarding)) return *result;
   }
   if (cpp_.mentioned.contains(name)) return add(term::CppCall{name}, arguments(node, guarding), node.span);
+  if ((name == "uniform" || name == "normal") && !node.operands.empty() && node.operands.size() <= 4)
+    return add(term::Draw{name == "normal"}, arguments(node, guarding), node.span);
   if (array_named(name) && !reducer_named(name)) {
     refuse(ErrorKind::value, concat(name, " is an array, not a function"), {node.span},
            concat("subscript it in square brackets: ", name, "[i]"));

@@ -10,7 +10,7 @@ TermId Resolved::add(decltype(Term::node) node, std::vector<TermId> operands, Sp
   }
   Term term{std::move(node), std::move(operands), span, {}, false};
   term.data = term.as<term::Element>() || term.as<term::CppCall>() || term.as<term::Reduction>() ||
-              term.as<term::BodyCall>() || term.as<term::StepCount>();
+              term.as<term::BodyCall>() || term.as<term::StepCount>() || term.as<term::Draw>();
   if (const auto* value = term.as<IndexValue>(); value && !program.indices[value->index].steps_block)
     term.free = {value->index};
 
@@ -19,6 +19,7 @@ TermId Resolved::add(decltype(Term::node) node, std::vector<TermId> operands, Sp
   for (const IndexId index : reduction ? reduction->indices : std::vector<IndexId>{}) {
     if (const auto& range = ranges[index]) parts.insert(parts.end(), {range->start, range->stop});
   }
+  if (reduction && reduction->argument) parts.push_back(*reduction->argument);
   for (const TermId part : parts) {
     term.data = term.data || terms[part].data;
     for (const IndexId index : terms[part].free) {

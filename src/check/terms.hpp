@@ -43,7 +43,12 @@ struct Reduction {
   Reducer reducer;
   std::vector<IndexId> indices;
   Guarding guarding;
-  std::optional<TermId> ddof{};  ///< which the host knows
+  std::optional<TermId> argument{};  ///< `ddof`, a quantile or a position
+  bool from_end = false;             ///< that position is a negative literal
+};
+/// Operands: the seed, and up to three indices.
+struct Draw {
+  bool is_normal;
 };
 /// Operands: a function's arguments, then its body, in which they are shared.
 struct Expansion {};
@@ -68,12 +73,12 @@ struct StepCount {};
 struct Term {
   std::variant<Literal, HostScalar, Extent, IndexValue, term::Element, term::Alias, Apply, term::Cast, term::Truth,
                Select, term::Fallback, term::Reduction, term::Expansion, term::Parameter, term::CppCall, term::BodyCall,
-               term::StepCount>
+               term::StepCount, term::Draw>
       node;
   std::vector<TermId> operands;
   Span span;
   std::vector<IndexId> free;  ///< without the index of a block
-  bool data = false;          ///< it reads an array, calls C++ or reduces
+  bool data = false;          ///< it reads an array, calls C++, reduces or draws a random number
 
   template <class T>
   [[nodiscard]] const T* as() const {
@@ -100,6 +105,7 @@ struct ResolvedStatement {
   std::vector<IndexId> loops;
   std::vector<IndexId> reduced;
   std::vector<TermId> elements;  ///< all that it reads, and its target
+  std::vector<TermId> sequences;
   bool is_alias = false;
 };
 

@@ -16,6 +16,7 @@ Type varying(Type type) {
 Type result_type(Op op, Type common) {
   switch (facts_of(op).rule) {
     case Rule::keeps:
+    case Rule::bits:
     case Rule::bitwise: return common;
     case Rule::floating: return as_inexact(common);
     case Rule::component:
@@ -213,7 +214,11 @@ class Inference {
                      return operands.empty() ? Type{DType::float64, Strength::counter} : varying(common(operands));
                    },
                    [&](const term::BodyCall& call) { return stored(arrays_[call.result]); },
-                   [&](const term::StepCount&) { return counter; }},
+                   [&](const term::StepCount&) { return counter; },
+                   [&](const term::Draw&) {
+                     for (const TermId operand : operands) widen(operand, types_[operand].dtype == DType::uint64);
+                     return Type{DType::float64, Strength::counter};
+                   }},
         term.node);
   }
 
@@ -224,13 +229,15 @@ class Inference {
       }
     }
     const Reducer reducer = reduction.reducer;
+    if (is_sequence(reducer)) widen(*reduction.argument, types_[*reduction.argument].dtype == DType::uint64);
     if (gives_index(reducer)) return {DType::int64, Strength::counter};
     if (reducer == Reducer::sum || reducer == Reducer::prod || reducer == Reducer::mean || measures_spread(reducer))
       widen_total(body);
     const Type type = varying(types_[body]);
     if (measures_spread(reducer)) return {component_of(as_inexact(type).dtype), type.strength};
     if (reducer == Reducer::any || reducer == Reducer::all) return as_boolean(type);
-    if (reducer == Reducer::mean || reducer == Reducer::logsumexp) return as_inexact(type);
+    if (reducer == Reducer::mean || reducer == Reducer::logsumexp || is_quantile(reducer)) return as_inexact(type);
+    if (is_sequence(reducer)) return type;
     return type.dtype == DType::boolean && !needs_items(reducer) ? Type{DType::int64, type.strength} : type;
   }
 

@@ -17,6 +17,7 @@ std::size_t detail_of(ExprId id, const Expr& expr) {
   if (const auto* apply = expr.as<Apply>()) return static_cast<std::size_t>(apply->op);
   if (const auto* conversion = expr.as<Convert>()) return static_cast<std::size_t>(conversion->to);
   if (const auto* reduce = expr.as<Reduce>()) return static_cast<std::size_t>(reduce->reducer);
+  if (const auto* random = expr.as<Random>()) return random->stream;
   if (const auto* call = expr.as<Foreign>()) return std::hash<std::string>{}(call->name);
   return expr.operands.empty() ? static_cast<std::size_t>(id) : 0;
 }

@@ -18,9 +18,9 @@ std::vector<Occurrence> Tables::occurrences() const {
   for (std::size_t k = 0; k < states_.size(); ++k) {
     if (states_[k] == State::idle) continue;
     offer_reductions(program_, program_.statements[k], [&](const Use& use) {
-      const bool is_probe = program_[use.expr].as<Reduce>()->is_probe;
-      if (!is_probe) found.push_back({k, use});
-      return is_probe;
+      const Reduce& reduce = *program_[use.expr].as<Reduce>();
+      if (!reduce.is_probe && !reduce.is_shared && is_fold(reduce.reducer)) found.push_back({k, use});
+      return reduce.is_probe;
     });
   }
   return found;
@@ -48,7 +48,8 @@ std::optional<Tables::Layout> Tables::lay_out(ExprId reduction, const std::vecto
         if (value != exprs_.index(index)) return std::nullopt;
         continue;
       }
-      const auto bounds = exprs_[value].formula ? bounds_of(program_, builder_.sizes, value) : std::nullopt;
+      const bool is_searched = any_of(exprs_[value].free, [&](IndexId own) { return program_.indices[own].is_searched; });
+      const auto bounds = exprs_[value].formula && !is_searched ? bounds_of(program_, builder_.sizes, value) : std::nullopt;
       if (!bounds) return std::nullopt;
       Interval& axis = layout.axes.emplace(index, *bounds).first->second;
       axis = {std::min(axis.low, bounds->low), std::max(axis.high, bounds->high)};

@@ -68,14 +68,17 @@ std::string emit(const Routine& routine, std::string_view entry, DeviceKind devi
   include(source, "kernels/common/fault_record.hpp", included);
   if (any_of(routine.parameters, is_complex) || any_instruction(routine, is_complex))
     include(source, "kernels/common/complex.hpp", included);
-  if (any_instruction(routine, [](const Instruction& instruction) { return instruction.code == Code::fault; }))
-    include(source, "kernels/common/fault.hpp", included);
+  const auto include_for = [&](Code code, std::string_view path) {
+    if (any_instruction(routine, [&](const Instruction& instruction) { return instruction.code == code; }))
+      include(source, path, included);
+  };
+  include_for(Code::fault, "kernels/common/fault.hpp");
   include(source, "kernels/common/reducers.hpp", included);
   include(source, "kernels/common/sinks.hpp", included);
-  if (any_instruction(routine, [](const Instruction& instruction) { return instruction.code == Code::combine; }))
-    include(source, "kernels/common/totals.hpp", included);
-  if (any_instruction(routine, [](const Instruction& instruction) { return instruction.code == Code::add_to; }))
-    include(source, "kernels/cuda/atomics.cuh", included);
+  include_for(Code::combine, "kernels/common/totals.hpp");
+  include_for(Code::add_to, "kernels/cuda/atomics.cuh");
+  include_for(Code::method, "kernels/common/selection.hpp");
+  include_for(Code::random, "kernels/common/philox.hpp");
   include(source, concat(cpu ? "kernels/cpu/" : "kernels/cuda/", name_of(routine.skeleton), cpu ? ".hpp" : ".cuh"),
           included);
   if (const ScanConfig* recurrence = recurrence_of(routine.skeleton); recurrence && !recurrence->algebra.empty())

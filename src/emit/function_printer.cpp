@@ -169,6 +169,10 @@ class FunctionPrinter {
         return concat("auto ", name, " = reducers::", instruction.reducer, "<", type, ">::none();");
       case Code::accumulate: return concat(operand(0), ".add(", list(operands, 1), ");");
       case Code::total: return define(operand(0), ".result()");
+      case Code::method: return define(operand(0), ".", instruction.name, "(", list(operands, 1), ")");
+      case Code::ask: return define("argument.", instruction.name, "(", list(operands), ")");
+      case Code::random: return define("philox_word(", list(operands), ", ", detail, ")");
+      case Code::halvings: return define(operand(0), " == 0 ? 0 : 64 - leading_zeros(u64(", operand(0), "))");
       case Code::is_stopped:
         return define("load_relaxed(&reinterpret_cast<const FaultRecord*>(p", detail, ")->stop) != 0");
       case Code::fault: {

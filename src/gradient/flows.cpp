@@ -176,6 +176,7 @@ class ChainRule {
     flow.value = stored(flow.value, flow);
     Opened items = open(expr, flow);
     if (needs_items(reducer)) return extreme(reducer, items, std::move(flow));
+    if (is_sequence(reducer)) return chosen(expr, items, std::move(flow));
     const ExprId item = primal(items.body);
     if (reducer == Reducer::prod) {
       flow.value = pull_back(exprs_, Op::multiply, item, other_factors(id, items, flow), id, 0, flow.value);
@@ -289,9 +290,24 @@ class ChainRule {
                               : make_reduce(program_, {Reducer::any, rest}, program_.always, items.filter);
     const Reducer finder = reducer == Reducer::min ? Reducer::argmin : Reducer::argmax;
     const ExprId winner = stored(make_reduce(program_, {finder, {first}}, primal(body), filter), flow);
-    if (!keeps_indices_) return walk(builder_.substitute(body, {{first, winner}}), flow);
-    flow.indices.push_back(first);
-    walk(body, guarded(flow, exprs_.apply(Op::equal, exprs_.index(first), winner)));
+    walk_at(body, first, winner, std::move(flow));
+  }
+
+  /// The gradient of an item of a sequence goes to the place that it has come from.
+  void chosen(const Expr& read, const Opened& items, Flow flow) {
+    const IndexId index = items.indices[0];
+    const bool is_sorted = read.as<Reduce>()->reducer == Reducer::sort;
+    const ExprId origin = make_reduce(program_, {is_sorted ? Reducer::argsort : Reducer::filter, {index}},
+                                      is_sorted ? primal(items.body) : exprs_.index(index), items.filter, read.span,
+                                      primal(read.operands.back()));
+    const ExprId winner = stored(origin, flow);
+    walk_at(items.body, index, winner, std::move(flow));
+  }
+
+  void walk_at(ExprId item, IndexId index, ExprId winner, Flow flow) {
+    if (!keeps_indices_) return walk(builder_.substitute(item, {{index, winner}}), flow);
+    flow.indices.push_back(index);
+    walk(item, guarded(flow, exprs_.apply(Op::equal, exprs_.index(index), winner)));
   }
 
   ProgramBuilder& builder_;

@@ -31,7 +31,7 @@ class Tally {
     for (const IndexId index : indices) {
       const Index& info = program_.indices[index];
       if (info.steps_block && !contains(outer_, index)) continue;
-      count *= program_.is_ragged(index)
+      count *= info.is_searched ? budget::search_steps : program_.is_ragged(index)
                    ? mean_count(builder_, info.range).value_or(static_cast<double>(builder_.tuning.ragged_guess))
                    : static_cast<double>(builder_.count(index));
     }
@@ -215,6 +215,7 @@ double weight_of(const PlanBuilder& builder, ExprId id) {
     return program[expr.operands.back()].formula ? budget::function_weight : budget::gather_weight;
   }
   if (expr.as<Foreign>()) return budget::call_cost;
+  if (expr.as<Random>()) return budget::function_weight;
   const bool divides = expr.is(Op::divide) || expr.is(Op::floor_divide) || expr.is(Op::modulo);
   return divides || is_call(expr) ? budget::function_weight : expr.is_fused() ? 0.25 : 1;
 }

@@ -5,7 +5,7 @@ namespace ricci {
 bool suits_tiles(const PlanBuilder& builder, const Expr& expr, std::int64_t items) {
   const Reduce& reduce = *expr.as<Reduce>();
   const bool exact = !is_inexact(expr.type) || needs_items(reduce.reducer);
-  return (exact || builder.request.options.regroup) &&
+  return is_fold(reduce.reducer) && (exact || builder.request.options.regroup) &&
          fixed_count(builder, reduce.indices) >= std::max<std::int64_t>(items, 1);
 }
 
@@ -18,7 +18,7 @@ bool suits_ragged(const PlanBuilder& builder, const Expr& expr) {
   const bool may_regroup = !is_inexact(expr.type) || needs_items(reduce.reducer) ||
                            (builder.request.options.regroup && !builder.program.is_in_order(reduce));
   // `any` and `all` stop at their answer.
-  return may_regroup && reduce.indices.size() == 1 && !builder.program.is_fixed(reduce.indices[0]) &&
+  return is_fold(reduce.reducer) && may_regroup && reduce.indices.size() == 1 && !builder.program.is_fixed(reduce.indices[0]) &&
          !reduce.is_probe && !gives_index(reduce.reducer) && expr.type != DType::boolean;
 }
 

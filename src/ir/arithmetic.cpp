@@ -1,5 +1,6 @@
 #include "ir/arithmetic.hpp"
 
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -61,6 +62,7 @@ std::uint64_t compute_integer(Op op, Integer a, Integer b) {
     case Op::isnan:
     case Op::isinf: return 0;
     case Op::isfinite: return 1;
+    case Op::popcount: return std::popcount(x);
     default: undefined(op);
   }
 }
@@ -170,6 +172,8 @@ Scalar compute_real(Op op, DType type, double a, double b) {
     case Op::trunc: return std::trunc(a);
     case Op::round: return std::nearbyint(a);
     case Op::conj: return a;
+    case Op::bits:
+      return type == DType::float32 ? std::bit_cast<std::uint32_t>(static_cast<float>(a)) : std::bit_cast<std::uint64_t>(a);
     default: return compute_inexact(op, a, b);
   }
 }

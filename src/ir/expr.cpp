@@ -22,6 +22,7 @@ std::size_t hash_of(const Node& node, DType type, const std::vector<ExprId>& ope
                  [&](const Apply& apply) { return number(apply.op); },
                  [&](const Convert& convert) { return number(convert.to); },
                  [&](const Reduce& reduce) { return number(reduce.indices.front()); },
+                 [&](const Random& random) { return number(random.stream); },
                  [](const Foreign& foreign) { return std::hash<std::string>{}(foreign.name); },
                  [](const Select&) { return std::size_t{0}; }, [](const Require&) { return std::size_t{0}; },
                  [](const Sequence&) { return std::size_t{0}; }, [](const Across&) { return std::size_t{0}; }},
@@ -50,7 +51,7 @@ ExprId Exprs::make(Node node, DType type, std::vector<ExprId> operands, Span spa
 
   Expr expr{std::move(node), type, std::move(operands), span, {}, true};
   expr.formula = !expr.as<Load>() && !expr.as<Foreign>() && !expr.as<Reduce>() && !expr.as<Require>() &&
-                 !expr.as<Across>() && !expr.is_fused();
+                 !expr.as<Across>() && !expr.as<Random>() && !expr.is_fused();
   if (const auto* value = expr.as<IndexValue>()) expr.free = {value->index};
   for (const ExprId id : expr.operands) {
     const Expr& operand = (*this)[id];

@@ -73,19 +73,21 @@ struct Convert {
 struct Select {
   bool operator==(const Select&) const = default;
 };
-/// Operands: the body, the filter, then the start, stop and step of each index, outermost first.
+/// Operands: the body, the filter, then the start, stop and step of each index, outermost first. Only a fold has several
+/// indices. A sequence's last operand is the position that is read: see sequences.hpp.
 struct Reduce {
   Reducer reducer;
   std::vector<IndexId> indices;
   bool continues = false;  ///< a sum that is added to a total, and so starts at -0, which leaves any total as it is
   bool rescales = false;   ///< a float product that should stay in range on its way, even if it is taken in order
   bool is_probe = false;   ///< its first index has one value or none, and it is evaluated only for the fault there
+  bool is_shared = false;  ///< by its statement's iterations: see derive/sequences/share_sequences.hpp
   bool operator==(const Reduce&) const = default;
 };
 
 /// A reduction's total before its first item, which has this type.
 [[nodiscard]] Scalar start_of(const Reduce& reduce, DType type);
-enum class Requirement : std::uint8_t { not_empty, exponent_not_negative, fits, step_not_zero };
+enum class Requirement : std::uint8_t { not_empty, exponent_not_negative, fits, step_not_zero, in_sequence, fraction, counter };
 /// Operands: a condition and the value. Both are evaluated, the value first, and a false condition is an error.
 struct Require {
   Requirement requirement;
@@ -102,6 +104,13 @@ struct Across {
   bool operator==(const Across&) const = default;
 };
 
+/// A word of Philox4x32-10. Operands: the key, the counter's first three words, and a number whose two low bits say which
+/// word of the block it is.
+struct Random {
+  std::uint32_t stream = 0;  ///< the counter's fourth word
+  bool operator==(const Random&) const = default;
+};
+
 /// A call to the user's C++. The name is a C++ identifier that occurs in that source.
 struct Foreign {
   std::string name;
@@ -110,7 +119,7 @@ struct Foreign {
 };
 
 using Node = std::variant<Literal, Given, HostScalar, Extent, IndexValue, Load, Apply, Convert, Select, Reduce, Require,
-                          Sequence, Across, Foreign>;
+                          Sequence, Across, Random, Foreign>;
 
 struct Expr {
   Node node;

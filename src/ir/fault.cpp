@@ -144,6 +144,20 @@ Diagnostic describe(const Program& program, const Statement& statement, const Fa
     }
     if (require->requirement == Requirement::step_not_zero)
       return {ErrorKind::value, concat("the step of this range is 0", where), {span}, {}};
+    if (require->requirement == Requirement::in_sequence) {
+      return {ErrorKind::index,
+              concat("this sequence has no item at that position", where),
+              {span},
+              "read fewer positions, or give a default with ??, as in (sort[j](...)[k] ?? 0)"};
+    }
+    if (require->requirement == Requirement::fraction)
+      return {ErrorKind::value, concat("this quantile is not between 0 and 1", where), {span}, {}};
+    if (require->requirement == Requirement::counter) {
+      return {ErrorKind::value,
+              concat("this index of a random number is negative, or not below 2**32", where),
+              {span},
+              "a random number takes up to three indices, so give it the parts of this one"};
+    }
     if (require->requirement == Requirement::fits) {
       return {ErrorKind::value,
               concat("this number does not fit in ", name_of(expr->type)),

@@ -9,12 +9,11 @@ namespace {
   OpFacts{#name, arity, Rule::rule, takes_complex, symbol},
 #define RICCI_FUNCTION(name, arity, in_kernels, numpy_name, of_reals, of_complex, slope) \
   OpFacts{#name, arity, Rule::floating, std::string_view(#of_complex) != "none", "", numpy_name},
-constexpr std::array ops = {RICCI_PRIMITIVES(RICCI_PRIMITIVE) RICCI_FUNCTIONS(RICCI_FUNCTION)};
+constexpr std::array ops = {RICCI_PRIMITIVES(RICCI_PRIMITIVE) RICCI_FUNCTIONS(RICCI_FUNCTION) RICCI_INTERNAL_OPS(RICCI_PRIMITIVE)};
 #undef RICCI_PRIMITIVE
 #undef RICCI_FUNCTION
 
-constexpr std::array<std::string_view, 14> reducers = {"sum",    "prod",      "min",  "max", "any", "all",   "argmin",
-                                                       "argmax", "logsumexp", "mean", "var", "std", "first", "last"};
+constexpr auto reducers = std::to_array<std::string_view>({"sum", "prod", "min", "max", "any", "all", "argmin", "argmax", "logsumexp", "bisect", "sort", "argsort", "filter", "mean", "var", "std", "first", "last", "median", "quantile"});
 
 }  // namespace
 
@@ -34,13 +33,14 @@ std::string_view spelling_of(Op op) {
 
 DType result_of(Op op, DType operands) {
   const Rule rule = facts_of(op).rule;
+  if (rule == Rule::bits) return bytes_of(operands) == 8 ? DType::uint64 : DType::uint32;
   return rule == Rule::predicate ? DType::boolean : rule == Rule::component ? component_of(operands) : operands;
 }
 
 const std::vector<Op>& named_ops() {
   static const std::vector<Op> named = [] {
     std::vector<Op> found;
-    for (std::size_t k = 0; k < ops.size(); ++k) {
+    for (std::size_t k = 0; k < static_cast<std::size_t>(Op::bits); ++k) {
       if (ops[k].symbol.empty()) found.push_back(static_cast<Op>(k));
     }
     return found;
@@ -52,12 +52,6 @@ std::string_view name_of(Reducer reducer) { return reducers[static_cast<std::siz
 
 Op operation_of(Reducer reducer) {
   switch (reducer) {
-    case Reducer::sum:
-    case Reducer::mean:
-    case Reducer::var:
-    case Reducer::std:
-    case Reducer::first:
-    case Reducer::last: break;
     case Reducer::prod: return Op::multiply;
     case Reducer::min:
     case Reducer::argmin: return Op::min;
@@ -66,8 +60,8 @@ Op operation_of(Reducer reducer) {
     case Reducer::any: return Op::bit_or;
     case Reducer::all: return Op::bit_and;
     case Reducer::logsumexp: return Op::logaddexp;
+    default: return Op::add;
   }
-  return Op::add;
 }
 
 std::optional<Reducer> reducer_named(std::string_view name) {

@@ -16,6 +16,7 @@ enum class Rule : std::uint8_t {
   bitwise,    ///< integers and booleans only
   component,  ///< the operand's type, or the type of its parts
   predicate,  ///< a boolean
+  bits,       ///< the unsigned type of the operand's size
 };
 
 // The primitives, which `RICCI_FUNCTIONS` adds to: name, operands, rule, whether it takes complex numbers, operator
@@ -60,10 +61,13 @@ enum class Rule : std::uint8_t {
 
 #define RICCI_OPS(X) RICCI_PRIMITIVES(X) RICCI_FUNCTIONS(X)
 
+// Those that only passes write: a real's bits, and how many bits of a uint32 are set.
+#define RICCI_INTERNAL_OPS(X) X(bits, 1, bits, false, "") X(popcount, 1, bitwise, false, "")
+
 /// A total function of scalars that all have one type.
 enum class Op : std::uint8_t {
 #define RICCI_OP_NAME(name, ...) name,
-  RICCI_OPS(RICCI_OP_NAME)
+  RICCI_OPS(RICCI_OP_NAME) RICCI_INTERNAL_OPS(RICCI_OP_NAME)
 #undef RICCI_OP_NAME
 };
 
@@ -96,19 +100,35 @@ enum class Reducer : std::uint8_t {
   argmin,
   argmax,
   logsumexp,
+  bisect,
+  sort,
+  argsort,
+  filter,
   mean,
   var,
   std,
   first,
-  last
+  last,
+  median,
+  quantile
 };
 
 [[nodiscard]] std::string_view name_of(Reducer reducer);
 [[nodiscard]] std::optional<Reducer> reducer_named(std::string_view name);
-/// What a reducer joins two values with.
+/// What a fold joins two values with.
 [[nodiscard]] Op operation_of(Reducer reducer);
 [[nodiscard]] inline bool gives_index(Reducer reducer) {
-  return reducer == Reducer::argmin || reducer == Reducer::argmax;
+  return reducer == Reducer::argmin || reducer == Reducer::argmax || reducer == Reducer::bisect ||
+         reducer == Reducer::argsort;
+}
+/// Whether a primitive joins its items into a total, so that it may be taken in parts.
+[[nodiscard]] inline bool is_fold(Reducer reducer) { return reducer < Reducer::bisect; }
+/// Whether it is read at a position.
+[[nodiscard]] inline bool is_sequence(Reducer reducer) {
+  return reducer == Reducer::sort || reducer == Reducer::argsort || reducer == Reducer::filter;
+}
+[[nodiscard]] inline bool is_quantile(Reducer reducer) {
+  return reducer == Reducer::median || reducer == Reducer::quantile;
 }
 [[nodiscard]] inline bool is_primitive(Reducer reducer) { return reducer < Reducer::mean; }
 [[nodiscard]] inline bool measures_spread(Reducer reducer) {
@@ -117,7 +137,7 @@ enum class Reducer : std::uint8_t {
 [[nodiscard]] inline bool picks_item(Reducer reducer) { return reducer == Reducer::first || reducer == Reducer::last; }
 /// Whether it has no value over nothing.
 [[nodiscard]] inline bool needs_items(Reducer reducer) {
-  return gives_index(reducer) || picks_item(reducer) || reducer == Reducer::min || reducer == Reducer::max;
+  return (gives_index(reducer) && is_fold(reducer)) || picks_item(reducer) || reducer == Reducer::min || reducer == Reducer::max;
 }
 
 }  // namespace ricci

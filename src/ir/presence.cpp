@@ -1,5 +1,7 @@
 #include "ir/presence.hpp"
 
+#include "ir/sequences.hpp"
+
 namespace ricci {
 
 ExprId count_items(Program& program, Reducer reducer, const std::vector<IndexId>& indices, ExprId filter) {
@@ -24,8 +26,14 @@ ExprId Presence::of(ExprId id) {
   if (const auto known = known_.find(id); known != known_.end()) return known->second;
 
   const auto& operands = expr.operands;
-  if (const auto* reduce = expr.as<Reduce>()) {
+  if (is_search(expr)) {
+    result = of_search(expr);
+  } else if (const auto* reduce = expr.as<Reduce>()) {
     result = of_items(expr, 0);
+    if (is_sequence(reduce->reducer)) {
+      const ExprId length = count_items(program_, Reducer::sum, reduce->indices, operands[1]);
+      result = exprs_.both(exprs_.both(of(operands.back()), result), is_position(exprs_, operands.back(), length));
+    }
     if (needs_items(reduce->reducer))
       result = exprs_.both(result, count_items(program_, Reducer::any, reduce->indices, operands[1]));
   } else if (expr.as<Select>()) {
@@ -41,6 +49,19 @@ ExprId Presence::of(ExprId id) {
     result = exprs_.both(result, in_bounds_(expr.as<Load>()->array, axis, operands[axis]));
   if (expr.as<Require>() && counts_requirements_) result = exprs_.both(result, operands[0]);
   return known_[id] = result;
+}
+
+/// Two searches that go different ways at an item with no value end in one place only if they meet no such item.
+ExprId Presence::of_search(const Expr& search) {
+  const Range range = range_of(search, 0);
+  const ExprId has_bounds = exprs_.both(of(range.start), of(range.stop));
+  const ExprId has_item = of(search.operands[0]);
+  if (exprs_.is_true(has_item)) return has_bounds;
+  const auto end_with = [&](bool otherwise) {
+    const ExprId holds = exprs_.select(has_item, search.operands[0], exprs_.boolean(otherwise));
+    return reduce_over(program_, Reducer::bisect, search.as<Reduce>()->indices, holds, program_.always);
+  };
+  return exprs_.both(has_bounds, exprs_.apply(Op::equal, end_with(false), end_with(true)));
 }
 
 ExprId Presence::of_items(const Expr& reduction, std::size_t depth) {

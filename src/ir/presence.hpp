@@ -26,6 +26,8 @@ class Presence {
   void know(ExprId id, ExprId presence) { known_.insert_or_assign(id, presence); }
 
  private:
+  ExprId of_search(const Expr& search);
+
   Program& program_;
   Exprs& exprs_;
   InBounds in_bounds_;

@@ -28,13 +28,14 @@ class Printer {
                    [&](const Reduce& reduce) {
                      const auto name = [&](IndexId index) { return program_.indices[index].name; };
                      return concat(name_of(reduce.reducer), "[", join(reduce.indices, ", ", name), "](",
-                                   filtered(operands[0], operands[1]), ")");
+                                   filtered(operands[0], operands[1]), ")", is_sequence(reduce.reducer) ? concat("[", show(operands.back()), "]") : "");
                    },
                    [&](const Require&) { return show(operands.back()); },
                    [&](const Sequence&) { return show(operands.back()); },
                    [&](const Across& across) {
                      return concat(name_of(across.reducer), "[", show(operands[1]), "](", show(operands[0]), ")");
                    },
+                   [&](const Random&) { return concat("philox(", list(operands), ")"); },
                    [&](const Foreign& foreign) { return concat(foreign.name, "(", list(operands), ")"); }},
         expr.node);
   }
@@ -104,12 +105,13 @@ bool reads(const Program& program, const Statement& statement, ArrayId array) {
   return any_of(parts_of(program, statement), [&](ExprId id) { return program.exprs.reads(id, array); });
 }
 
-ExprId make_reduce(Program& program, Reduce reduce, ExprId body, ExprId filter, Span span) {
+ExprId make_reduce(Program& program, Reduce reduce, ExprId body, ExprId filter, Span span, std::optional<ExprId> position) {
   std::vector<ExprId> operands = {body, filter};
   for (const IndexId index : reduce.indices) {
     const Range& range = program.indices[index].range;
     operands.insert(operands.end(), {range.start, range.stop, range.step});
   }
+  if (position) operands.push_back(*position);
   const DType type = gives_index(reduce.reducer) ? DType::int64 : program[body].type;
   return program.exprs.make(std::move(reduce), type, std::move(operands), span);
 }

@@ -39,6 +39,7 @@ struct Index {
   bool steps_block = false;  ///< a scalar, as far as any one statement can tell
   bool is_in_order = false;  ///< its reduction must not be regrouped: see derive/tabulate.hpp
   std::size_t turn = 0;      ///< of the block that it comes from: see `WrittenOrder`
+  bool is_searched = false;  ///< by halving, so that data decide which of its values it takes
 };
 
 struct Loop {
@@ -138,6 +139,8 @@ struct Program {
   std::vector<Statement> statements;
   std::vector<Block> blocks;
   std::vector<Condition> conditions;
+  /// Of host scalars that change from call to call, and so must not decide a plan.
+  std::vector<Condition> call_conditions;
   std::vector<ArrayId> results;
   bool returns_tuple = false;
   bool is_python = false;   ///< it was a Python function: see `syntax::Dialect`
@@ -159,11 +162,11 @@ struct Program {
   }
   /// Whether the index has one range for the whole call.
   [[nodiscard]] bool is_fixed(IndexId index) const {
-    return exprs[indices[index].range.start].uniform() && exprs[indices[index].range.stop].uniform();
+    return !indices[index].is_searched && exprs[indices[index].range.start].uniform() && exprs[indices[index].range.stop].uniform();
   }
   /// Whether its range depends on data, or on any index but a block's.
   [[nodiscard]] bool is_ragged(IndexId index) const {
-    return !known_per_step(indices[index].range.start) || !known_per_step(indices[index].range.stop);
+    return indices[index].is_searched || !known_per_step(indices[index].range.start) || !known_per_step(indices[index].range.stop);
   }
   [[nodiscard]] bool has_ragged_loop(const Statement& statement) const {
     return any_of(statement.loops, [&](const Loop& loop) { return is_ragged(loop.index); });
@@ -190,7 +193,7 @@ struct Program {
 [[nodiscard]] bool reads(const Program& program, const Statement& statement, ArrayId array);
 
 /// A reduction over the indices' ranges. Nothing else may bind them: see `reduce_over`.
-ExprId make_reduce(Program& program, Reduce reduce, ExprId body, ExprId filter, Span span = {});
+ExprId make_reduce(Program& program, Reduce reduce, ExprId body, ExprId filter, Span span = {}, std::optional<ExprId> position = std::nullopt);
 
 [[nodiscard]] std::string to_string(const Program& program, ExprId id);
 [[nodiscard]] std::string to_string(const Program& program, const Statement& statement);

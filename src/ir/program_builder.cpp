@@ -162,6 +162,7 @@ std::vector<IndexId> ProgramBuilder::twins_of(const std::vector<IndexId>& indice
   for (const IndexId index : indices) {
     const Index info = program.indices[index];
     twins.push_back(add_index(info.name, substitution(values)(info.range)));
+    program.indices[twins.back()].is_searched = info.is_searched;
     values[index] = exprs.index(twins.back());
   }
   return twins;

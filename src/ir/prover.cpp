@@ -60,6 +60,15 @@ Linear Prover::express(ExprId id, Iteration iteration) {
 
   Linear result = opaque(expr.type);
   if (expr.as<Extent>()) assume(at_most(zero, result));
+  if (const auto* reduce = expr.as<Reduce>(); reduce && !is_fold(reduce->reducer) && gives_index(reduce->reducer) &&
+      program_.exprs.integer_of(range_of(expr, 0).step) == 1) {
+    const Linear start = value(range_of(expr, 0).start, iteration);
+    const Linear stop = value(range_of(expr, 0).stop, iteration);
+    const Claim ends = reduce->reducer == Reducer::bisect ? at_most(result, stop) : below(result, stop);
+    assume(same(result, start) || (below(start, result) && ends));
+  }
+  if (expr.as<Require>() && expr.as<Require>()->requirement == Requirement::in_sequence)
+    assume(same(result, zero) || same(result, value(expr.operands[1], iteration)));
   if (expr.as<Select>()) {
     const Claim chosen = holds(expr.operands[0], true, iteration) && same(result, value(expr.operands[1], iteration));
     assume(chosen || (holds(expr.operands[0], false, iteration) && same(result, value(expr.operands[2], iteration))));

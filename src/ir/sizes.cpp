@@ -84,7 +84,7 @@ Scalar Sizes::evaluate(const Expr& expr) {
                  [&](const Sequence&) { return value(operands.back()); },
                  [&](const Reduce& reduce) { return reduce.reducer == Reducer::max ? largest(expr) : unknown(); },
                  [&](const Load&) { return unknown(); }, [&](const Require&) { return unknown(); },
-                 [&](const Across&) { return unknown(); }, [&](const Foreign&) { return unknown(); }},
+                 [&](const Across&) { return unknown(); }, [&](const Random&) { return unknown(); }, [&](const Foreign&) { return unknown(); }},
       expr.node);
 }
 

@@ -64,13 +64,14 @@ IndexId Substitution::bind(IndexId index, Range range) {
 ExprId Substitution::rebind(ExprId reduction) {
   const Expr& expr = program_[reduction];
   Reduce reduce = *expr.as<Reduce>();
+  const auto position = is_sequence(reduce.reducer) ? std::optional((*this)(expr.operands.back())) : std::nullopt;
   const Values outside = values_;
   for (std::size_t k = 0; k < reduce.indices.size(); ++k)
     reduce.indices[k] = bind(reduce.indices[k], range_of(expr, k));
   const ExprId filter = (*this)(expr.operands[1]);
   const bool is_empty = reduce.reducer == Reducer::sum && program_.exprs.is_false(filter);
   const ExprId made = is_empty ? program_.exprs.literal(start_of(reduce, expr.type), expr.type)
-                               : make_reduce(program_, std::move(reduce), (*this)(expr.operands[0]), filter, expr.span);
+                               : make_reduce(program_, std::move(reduce), (*this)(expr.operands[0]), filter, expr.span, position);
   values_ = outside;
   return made;
 }

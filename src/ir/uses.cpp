@@ -17,6 +17,7 @@ class Walker {
       visit_guarded({expr.operands[0], true}, {expr.operands[1]});
       visit_guarded({expr.operands[0], false}, {expr.operands[2]});
     } else if (const auto* reduce = expr.as<Reduce>()) {
+      if (is_sequence(reduce->reducer)) visit(expr.operands.back());
       uses.push_back({id, guards_, within_});
       visit_loops(expr, reduce->indices);
     } else {

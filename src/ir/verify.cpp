@@ -125,6 +125,8 @@ class Verifier {
     if (const auto* load = expr.as<Load>(); load && versions_)
       require(is_current(load->array, load->version), "a load names a version that does not reach it", id);
     const auto* const reduce = expr.as<Reduce>();
+    if (reduce && is_sequence(reduce->reducer))
+      require(!contains(program_[expr.operands.back()].free, reduce->indices[0]), "a position has its sequence's index", id);
     std::vector<IndexId> scope = reduce ? expr.free : std::vector<IndexId>{};
     for (std::size_t k = 0; reduce && k < reduce->indices.size(); ++k) {
       const IndexId index = reduce->indices[k];
@@ -160,17 +162,25 @@ class Verifier {
                    },
                    [&](const Reduce& reduce) {
                      const bool is_logical = reduce.reducer == Reducer::any || reduce.reducer == Reducer::all;
-                     return !reduce.indices.empty() && count == 2 + 3 * reduce.indices.size() &&
-                            type(1) == DType::boolean && is_primitive(reduce.reducer) &&
-                            (!is_logical || expr.type == DType::boolean) &&
-                            (gives_index(reduce.reducer) ? reduce.indices.size() == 1 && expr.type == DType::int64
-                                                         : expr.type == type(0));
+                     const bool searches = reduce.reducer == Reducer::bisect;
+                     const std::size_t positions = is_sequence(reduce.reducer) ? 1 : 0;
+                     return !reduce.indices.empty() && count == 2 + 3 * reduce.indices.size() + positions &&
+                            type(1) == DType::boolean && type(count - 1) == DType::int64 && is_primitive(reduce.reducer) &&
+                            (!(is_logical || searches) || type(0) == DType::boolean) &&
+                            program_.indices[reduce.indices[0]].is_searched == searches &&
+                            (reduce.indices.size() == 1 || (is_fold(reduce.reducer) && !gives_index(reduce.reducer))) &&
+                            expr.type == (gives_index(reduce.reducer) ? DType::int64 : type(0));
                    },
                    [&](const Require&) { return count == 2 && type(0) == DType::boolean && type(1) == expr.type; },
                    [&](const Sequence&) { return count > 0 && type(count - 1) == expr.type; },
                    [&](const Across&) {
                      return !versions_ && count == 2 && type(0) == expr.type &&
                             program_[expr.operands[1]].as<IndexValue>();
+                   },
+                   [&](const Random&) {
+                     const auto is_word = [&](ExprId id) { return program_[id].type == DType::uint32; };
+                     return count == 5 && expr.type == DType::uint32 && type(0) == DType::uint64 &&
+                            all_of(std::span(expr.operands).subspan(1), is_word);
                    },
                    [](const Foreign&) { return true; }},
         expr.node);

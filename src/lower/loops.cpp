@@ -1,8 +1,10 @@
 // The part of lowering that makes the loops inside a function, which one thread runs in order.
 
+#include <bit>
 #include <utility>
 
 #include "graph/extents.hpp"
+#include "ir/extremes.hpp"
 #include "lower/lowering.hpp"
 
 namespace ricci {
@@ -13,6 +15,9 @@ Obstacle obstacle_of(const PlanBuilder& builder, const Expr& reduction) {
   const Program& program = builder.program;
   const Reduce& reduce = *reduction.as<Reduce>();
   const bool varies = !all_of(reduce.indices, [&](IndexId index) { return program.is_fixed(index); });
+  if (is_sequence(reduce.reducer))
+    return {"a sequence is in a step, or has items that no other range shares, so each read takes passes of its own",
+            "give the sequence a statement of its own, with a fixed range and a filter"};
   if (is_inexact(reduction.type) && !needs_items(reduce.reducer) && !builder.request.options.regroup)
     return {"regroup=False keeps its float operations in order", "leave that option out"};
   if (program.is_in_order(reduce))
@@ -31,15 +36,75 @@ Obstacle obstacle_of(const PlanBuilder& builder, const Expr& reduction) {
 Reg Lowering::reduce(ExprId id) {
   const Expr& expr = program_[id];
   const Reducer reducer = expr.as<Reduce>()->reducer;
-  const Reg accumulator = nest_.emit(Code::accumulator, program_[expr.operands[0]].type);
-  nest_.last().reducer = reducer_for(expr, false);
+  if (is_sequence(reducer)) lower(expr.operands.back());
   reductions_.push_back(id);
-  reduce_from(expr, 0, accumulator);
+  const Reg total = is_fold(reducer) ? fold(expr) : is_sequence(reducer) ? select_item(expr) : search(expr);
   reductions_.pop_back();
-  const Reg total = nest_.emit(Code::total, expr.type, {accumulator});
   if (!gives_index(reducer)) return total;
   const Reg start = lower(range_of(expr, 0).start);
   return nest_.apply(Op::add, start, nest_.apply(Op::multiply, total, lower(range_of(expr, 0).step)));
+}
+
+Reg Lowering::fold(const Expr& expr) {
+  const Reg accumulator = nest_.emit(Code::accumulator, program_[expr.operands[0]].type);
+  nest_.last().reducer = reducer_for(expr, false);
+  reduce_from(expr, 0, accumulator);
+  return nest_.emit(Code::total, expr.type, {accumulator});
+}
+
+/// With no memory to sort in: see kernels/common/selection.hpp.
+Reg Lowering::select_item(const Expr& read) {
+  const Reducer reducer = read.as<Reduce>()->reducer;
+  const Reg accumulator = nest_.emit(Code::accumulator, program_[read.operands[0]].type);
+  nest_.last().reducer = name_of(reducer);
+  const auto call = [&](std::string_view name, std::vector<Reg> operands) {
+    const Reg result = nest_.emit(Code::method, DType::boolean, std::move(operands));
+    nest_.last().name = name;
+    return result;
+  };
+  call("aim_at", {accumulator, lower(read.operands.back())});
+  if (reducer == Reducer::filter) {
+    reduce_from(read, 0, accumulator);
+  } else {
+    repeat(nest_.literal(budget::most_selection_passes, DType::int64), budget::selection_passes, [&](Reg pass) {
+      nest_.note(pass).obstacle = obstacle_of(builder_, read);
+      reduce_from(read, 0, accumulator);
+      stop_if(call("end_pass", {accumulator}));
+    });
+  }
+  return nest_.emit(Code::total, read.type, {accumulator});
+}
+
+/// Python's halving, in a number of steps that the range alone decides. The last one may have nothing left to test.
+Reg Lowering::search(const Expr& expr) {
+  const Range range = range_of(expr, 0);
+  const std::vector<Reg> bounds = {lower(range.start), lower(range.stop), lower(range.step)};
+  const Reg count = count_of(range, bounds);
+  const auto most = most_count(program_, builder_.request.sizes, range);
+  const DType type = builder_.is_gpu() && most && *most >> 32 == 0 ? DType::uint32 : DType::uint64;
+  const auto number = [&](std::int64_t value) { return nest_.literal(value, type); };
+  const auto assign = [&](Reg variable, Reg value) { nest_.emit(Code::assign, type, {variable, value}); };
+  const Reg passed = nest_.emit(Code::variable, type);
+  const Reg left = nest_.emit(Code::variable, type);
+  assign(left, nest_.convert(count, type));
+  const auto holds_at = [&](Reg position) {
+    const Reg steps = nest_.apply(Op::multiply, nest_.convert(position, DType::int64), bounds[2]);
+    serial_.push_back({expr.as<Reduce>()->indices[0], nest_.apply(Op::add, bounds[0], steps), std::nullopt});
+    const Reg holds = nest_.convert(lower(expr.operands[0]), type);
+    serial_.pop_back();
+    return holds;
+  };
+  const Reg halvings = nest_.emit(Code::halvings, DType::int64, {count});
+  const auto most_steps = static_cast<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(most.value_or(endless))));
+  repeat(nest_.apply(Op::subtract, halvings, nest_.size(1)), most_steps, [&](Reg /*step*/) {
+    const Reg half = nest_.apply(Op::shift_right, left, number(1));
+    const Reg holds = holds_at(nest_.apply(Op::add, passed, half));
+    const Reg gain = nest_.apply(Op::bit_and, nest_.apply(Op::add, half, number(1)), nest_.apply(Op::negate, holds));
+    assign(passed, nest_.apply(Op::add, passed, gain));
+    assign(left, nest_.apply(Op::shift_right, nest_.apply(Op::subtract, left, holds), number(1)));
+  });
+  branch(nest_.convert(left, DType::boolean), [&] { assign(passed, nest_.apply(Op::add, passed, holds_at(passed))); });
+  return nest_.convert(passed, DType::int64);
 }
 
 void Lowering::repeat(Reg count, std::optional<std::int64_t> most, const std::function<void(Reg)>& body) {

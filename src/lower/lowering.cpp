@@ -206,6 +206,7 @@ Reg Lowering::evaluate(ExprId id) {
                    nest_.last().reducer = name_of(across.reducer);
                    return total;
                  },
+                 [&](const Random& random) { return nest_.emit(Code::random, expr.type, lower(expr.operands), random.stream); },
                  [&](const Foreign&) { return foreign(expr); }},
       expr.node);
 }
@@ -215,7 +216,7 @@ Reg Lowering::uniform(ExprId id) {
     const DType type = program_[id].type;
     Sizes& sizes = builder_.request.sizes;
     const KernelArgument word =
-        is_inexact(type) ? KernelArgument{KernelArgument::Base::scalars, builder_.plan.scalars.add(program_, sizes, id)}
+        HostScalars::takes(type) ? KernelArgument{KernelArgument::Base::scalars, builder_.plan.scalars.add(program_, sizes, id)}
                          : KernelArgument::constant(sizes.integer(id));
     parameters_[id] = nest_.add_parameter({type, false}, word);
   }

@@ -159,6 +159,9 @@ class Lowering {
   std::optional<Reg> wrapped(const Expr& modulo);
   Reg select(const Expr& expr);
   Reg reduce(ExprId id);
+  Reg fold(const Expr& expr);
+  Reg search(const Expr& expr);
+  Reg select_item(const Expr& read);
   void reduce_from(const Expr& expr, std::size_t depth, Reg accumulator);
   std::optional<Reg> is_settled(const Expr& reduction, Reg accumulator);
   /// It is 0 where a bound has failed: the loop never starts there, and the range might be endless.

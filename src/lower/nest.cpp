@@ -16,7 +16,7 @@ std::int64_t cost_of(const Function& function) {
   std::int64_t cost = 0;
   for (const Instruction& instruction : function.body) {
     const bool calls =
-        instruction.code == Code::foreign ||
+        instruction.code == Code::foreign || instruction.code == Code::random ||
         (instruction.code == Code::apply && facts_of(static_cast<Op>(instruction.detail)).rule == Rule::floating);
     const std::int64_t simple = instruction.code == Code::staged ? 0 : 1;
     cost += instruction.code == Code::repeat ? budget::loop_cost : calls ? budget::call_cost : simple;

@@ -5,15 +5,19 @@
 namespace ricci {
 
 std::uint32_t HostScalars::add(const Program& program, Sizes& sizes, ExprId id) {
+  return add(program, sizes, id, is_integer(program[id].type));
+}
+
+std::uint32_t HostScalars::add(const Program& program, Sizes& sizes, ExprId id, bool takes_integers) {
   if (const auto known = positions_.find(id); known != positions_.end()) return known->second;
   const Expr& expr = program[id];
   Entry entry{expr.node, expr.type, {}};
-  if (!is_inexact(expr.type)) {
+  if (!is_inexact(expr.type) && !(takes_integers && (expr.as<HostScalar>() || !expr.operands.empty()))) {
     entry.node = Literal{sizes.value(id)};
   } else if (expr.as<Select>()) {
-    return add(program, sizes, expr.operands[to_bool(sizes.value(expr.operands[0])) ? 1 : 2]);
+    return add(program, sizes, expr.operands[to_bool(sizes.value(expr.operands[0])) ? 1 : 2], takes_integers);
   } else {
-    for (const ExprId operand : expr.operands) entry.operands.push_back(add(program, sizes, operand) / 2);
+    for (const ExprId operand : expr.operands) entry.operands.push_back(add(program, sizes, operand, takes_integers) / 2);
   }
   entries_.push_back(std::move(entry));
   return positions_[id] = 2 * (entries_.size() - 1);

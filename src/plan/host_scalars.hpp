@@ -9,10 +9,11 @@
 
 namespace ricci {
 
-/// The uniform floats that kernels take as arguments, as a short program that the host runs on each call. New values
-/// of float scalars therefore need no new plan.
+/// The uniform floats and unsigned integers that kernels take as arguments, as a short program that the host runs on each
+/// call. New values of float scalars, and new seeds, therefore need no new plan.
 class HostScalars {
  public:
+  [[nodiscard]] static bool takes(DType type) { return is_inexact(type) || type == DType::uint32 || type == DType::uint64; }
   /// The position of the expression's first word.
   std::uint32_t add(const Program& program, Sizes& sizes, ExprId id);
 
@@ -25,6 +26,8 @@ class HostScalars {
     DType type;
     std::vector<std::size_t> operands;
   };
+
+  std::uint32_t add(const Program& program, Sizes& sizes, ExprId id, bool takes_integers);
 
   std::vector<Entry> entries_;
   std::map<ExprId, std::uint32_t> positions_;

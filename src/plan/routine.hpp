@@ -59,6 +59,10 @@ enum class Code : std::uint8_t {
   accumulator,  ///< of `reducer`
   accumulate,   ///< into an accumulator, a value and its position
   total,        ///< of an accumulator
+  method,       ///< `name` of its first operand, an accumulator, with the others
+  ask,          ///< the same of what the skeleton passes
+  random,       ///< a word of stream `detail`
+  halvings,     ///< that bring a count to 0
   combine,      ///< a scatter's totals at access `detail`: their bins, width, planes and parts, then the old value.
                 ///< They fold by `reducer` as `DType(bits[0])`, or with `bits[1]` exactly
   is_stopped,   ///< whether the host has marked the record, which is parameter `detail`, to end the call
@@ -83,6 +87,7 @@ struct Instruction {
   std::array<std::uint64_t, 2> bits{};
   bool abstract = false;  ///< on an algebra's numbers rather than on `type`
   std::string_view reducer{};
+  std::string_view name{};
   auto operator<=>(const Instruction&) const = default;
 };
 

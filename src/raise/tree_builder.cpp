@@ -29,7 +29,7 @@ bool TreeBuilder::has_reduction_in(const Statement& statement) const {
 
 bool TreeBuilder::is_costly(ExprId value) const {
   return exprs.any_under(value, [](const Expr& expr) {
-    return expr.as<Reduce>() || expr.as<Foreign>() || expr.is(Op::power) ||
+    return expr.as<Reduce>() || expr.as<Foreign>() || expr.as<Random>() || expr.is(Op::power) ||
            (expr.as<Apply>() && facts_of(expr.as<Apply>()->op).rule == Rule::floating);
   });
 }

@@ -4,7 +4,9 @@
 
 #include "ir/arithmetic.hpp"
 #include "ir/memory.hpp"
+#include "ir/sequences.hpp"
 #include "ir/tree.hpp"
+#include "reference/philox.hpp"
 
 namespace ricci {
 namespace {
@@ -73,7 +75,8 @@ class Interpreter {
         poll_(poll),
         sizes_(program, arguments),
         indices_(program.indices.size()),
-        known_(program.exprs.size()) {}
+        known_(program.exprs.size()),
+        writes_(program.arrays.size()) {}
 
   void run(std::span<const View> results) {
     place_arrays(results);
@@ -119,6 +122,7 @@ class Interpreter {
     run(item);
     for (const auto& [array, home] : homes) {
       copy_elements(views_[array], home.first);
+      written_at_ = writes_[array] = ++clock_;
       views_[array] = home.first;
     }
   }
@@ -145,7 +149,7 @@ class Interpreter {
     const Scalar result = value(statement.value);
     if (void* const address = locate(std::nullopt, statement.array, statement.subscripts))
       write_element(address, views_[statement.array].type, result);
-    written_at_ = ++clock_;
+    written_at_ = writes_[statement.array] = ++clock_;
   }
 
   void run_loops(const std::vector<Loop>& loops, std::size_t depth, const std::function<void()>& body) {
@@ -166,12 +170,18 @@ class Interpreter {
     position_.pop_back();
   }
 
-  /// A shared expression is evaluated again only once an index that it uses has moved, or something has been written.
+  /// Whether none of the indices has moved since that time, and nothing that it reads has been written.
+  bool is_fresh(ExprId id, std::uint64_t time, const std::vector<IndexId>& indices) {
+    if (time == 0 || any_of(indices, [&](IndexId index) { return time < indices_[index].time; })) return false;
+    if (program_[id].formula || time > written_at_) return true;
+    if (!program_[id].as<Reduce>()) return false;
+    if (!sources_.contains(id)) sources_[id] = arrays_read(program_, id);
+    return all_of(sources_[id], [&](ArrayId array) { return time > writes_[array]; });
+  }
+
   Scalar value(ExprId id) {
     const Expr& expr = program_[id];
-    const std::uint64_t time = known_[id].time;
-    if (time == 0 || (!expr.formula && time < written_at_) ||
-        any_of(expr.free, [&](IndexId index) { return time < indices_[index].time; })) {
+    if (!is_fresh(id, known_[id].time, expr.free)) {
       const Scalar result = evaluate(id, expr);
       known_[id] = {result, ++clock_};
     }
@@ -195,7 +205,16 @@ class Interpreter {
             },
             [&](const Convert& conversion) { return convert(value(operands[0]), conversion.to); },
             [&](const Select&) { return value(operands[to_bool(value(operands[0])) ? 1 : 2]); },
-            [&](const Reduce& reduce) { return reduction(expr, reduce); },
+            [&](const Reduce& reduce) {
+              if (is_sequence(reduce.reducer)) return read_sequence(id);
+              return is_fold(reduce.reducer) ? reduction(expr, reduce) : search(expr);
+            },
+            [&](const Random& random) {
+              const auto word = [&](std::size_t k) { return static_cast<std::uint32_t>(to_int64(value(operands[k]))); };
+              const auto key = std::get<std::uint64_t>(value(operands[0]));
+              const std::array counter = {word(1), word(2), word(3), random.stream};
+              return convert(std::int64_t{philox(key, counter)[word(4) % 4]}, expr.type);
+            },
             [&](const Require&) {
               const Scalar result = value(operands[1]);
               const bool holds = to_bool(value(operands[0]));
@@ -225,6 +244,49 @@ class Interpreter {
       if (only_tests_bounds && !to_bool(total.result())) stopping_.push_back(reduce.indices[0]);
     });
     return total.result();
+  }
+
+  Scalar search(const Expr& expr) {
+    const IndexId index = expr.as<Reduce>()->indices[0];
+    const Range range = range_of(expr, 0);
+    const std::int64_t start = to_int64(value(range.start));
+    const std::int64_t stop = to_int64(value(range.stop));
+    const std::int64_t step = to_int64(value(range.step));
+    const Steps steps{start, step, Steps::between(start, stop, step).count};
+    std::int64_t low = 0;
+    position_.push_back(index);
+    for (std::int64_t high = steps.count; low < high;) {
+      const std::int64_t middle = low + (high - low) / 2;
+      indices_[index] = {steps.at(middle), ++clock_};
+      to_bool(value(expr.operands[0])) ? low = middle + 1 : high = middle;
+    }
+    std::erase(stopping_, index);
+    position_.pop_back();
+    return steps.at(low);
+  }
+
+  Scalar read_sequence(ExprId id) {
+    const Expr& expr = program_[id];
+    const Reduce& reduce = *expr.as<Reduce>();
+    const std::int64_t position = to_int64(value(expr.operands.back()));
+    auto& [items, time] = sequences_[id];
+    if (!is_fresh(id, time, rows_of(program_, expr))) {
+      items.clear();
+      run_loops({{reduce.indices[0]}}, 0, [&, &items = items] {
+        if (to_bool(value(expr.operands[1]))) items.emplace_back(value(expr.operands[0]), indices_[reduce.indices[0]].value);
+      });
+      const auto test = [type = program_[expr.operands[0]].type](Op op, const Scalar& a, const Scalar& b) {
+        return to_bool(compute(op, type, a, b));
+      };
+      const auto comes_before = [&](const auto& a, const auto& b) {
+        return test(Op::less, a.first, b.first) || (test(Op::isnan, b.first, b.first) && !test(Op::isnan, a.first, a.first));
+      };
+      if (reduce.reducer != Reducer::filter) std::stable_sort(items.begin(), items.end(), comes_before);
+      time = ++clock_;
+    }
+    if (position >= 0 && position < std::ssize(items))
+      return gives_index(reduce.reducer) ? items[position].second : items[position].first;
+    return gives_index(reduce.reducer) ? value(range_of(expr, 0).start) : convert(false, expr.type);
   }
 
   void* locate(std::optional<ExprId> load, ArrayId array, const std::vector<ExprId>& subscripts) {
@@ -267,6 +329,10 @@ class Interpreter {
   Table<ArrayId, View> views_;
   Table<IndexId, Known> indices_;
   Table<ExprId, Known> known_;
+  Table<ArrayId, std::uint64_t> writes_;  ///< when each was last written
+  std::map<ExprId, std::set<ArrayId>> sources_;  ///< of reductions
+  /// The items with their indices, in order, and when those were found.
+  std::map<ExprId, std::pair<std::vector<std::pair<Scalar, Scalar>>, std::uint64_t>> sequences_;
   std::vector<IndexId> position_;
   std::vector<IndexId> stopping_;
   std::size_t statement_ = 0;

@@ -75,7 +75,7 @@ std::vector<ExprId> movable_reductions(ProgramBuilder& builder, const Statement&
   std::vector<ExprId> found;
   for (const Use& use : uses_in(program, statement)) {
     const Expr& expr = program[use.expr];
-    if (expr.as<Reduce>() && !contains(found, use.expr) && expr.free.size() <= max_rank &&
+    if (expr.as<Reduce>() && is_fold(expr.as<Reduce>()->reducer) && !contains(found, use.expr) && expr.free.size() <= max_rank &&
         may_regroup(operation_of(expr.as<Reduce>()->reducer), expr.type, regroup) && all_of(expr.free, is_fixed) &&
         (!is_float_product(expr) || all_of(expr.as<Reduce>()->indices, is_fixed)) &&
         !program.exprs.reads(use.expr, statement.array) &&
@@ -99,7 +99,7 @@ Statement with_fixed_ranges(ProgramBuilder& builder, Statement statement) {
   Rewrite widened(program, nullptr, [&](ExprId /*original*/, ExprId id) {
     const Expr& expr = exprs[id];
     const auto* const reduce = expr.as<Reduce>();
-    if (!reduce || !any_of(reduce->indices, can_widen)) return id;
+    if (!reduce || !is_fold(reduce->reducer) || !any_of(reduce->indices, can_widen)) return id;
     Substitution renamed = builder.substitution();
     std::vector<IndexId> twins;
     std::vector<ExprId> tests;

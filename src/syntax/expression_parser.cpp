@@ -259,8 +259,8 @@ NodeId ExpressionParser::named() {
   if (at("(")) {
     refuse(
         ErrorKind::value, concat(head.text, " is not a reduction"), {head.span},
-        "the reductions are sum, prod, min, max, mean, var, std, first, last, any, all, argmin, argmax and logsumexp; "
-        "write * for a product");
+        "the reductions are sum, prod, min, max, mean, var, std, median, quantile, first, last, any, all, argmin, argmax, "
+        "logsumexp and bisect, and the sequences sort, argsort and filter; write * for a product");
   }
   return element;
 }
@@ -290,9 +290,22 @@ NodeId ExpressionParser::reduction(Reducer reducer, Span begin) {
     }
     at_ += 2;
     operands.push_back(expression());
-    reduction.has_ddof = true;
+  } else if (reducer == Reducer::quantile) {
+    if (!accept(","))
+      refuse(ErrorKind::value, "quantile takes a value and a fraction", {peek().span}, "write quantile[j](x[j], 0.9)");
+    if (peek().text == "q" && peek(1).text == "=") at_ += 2;
+    operands.push_back(expression());
   }
   expect(")");
+  if (is_sequence(reducer)) {
+    if (!accept("[")) {
+      refuse(ErrorKind::value, concat(name_of(reducer), " gives a sequence, which is read at a position"),
+             {since(begin)}, concat("write y[k] = ", quote(syntax_.source, since(begin)), "[k]"));
+    }
+    operands.push_back(expression());
+    expect("]");
+  }
+  reduction.has_argument = operands.size() > (filter ? 2 : 1);
   return add(std::move(reduction), std::move(operands), begin);
 }
 

@@ -59,11 +59,11 @@ enum class Connective : std::uint8_t { both, either, negation, fallback, choice 
 struct Logic {
   Connective connective;
 };
-/// Operands: the body, then the filter and `ddof` if it has those.
+/// Operands: the body, then the filter and the argument if it has those.
 struct Reduction {
   Reducer reducer;
   std::vector<Binder> binders;
-  bool has_ddof = false;
+  bool has_argument = false;  ///< `ddof`, a quantile or a sequence's position, which does not see the binders
 };
 
 /// `[a, b, c]`, as the value of a constant table or as one of its rows.

@@ -224,6 +224,7 @@ inline constexpr std::int64_t weight_cost = 16;
 // The fuser's estimates, in operations.
 inline constexpr double function_weight = 12;  ///< of a division, or of a function such as exp
 inline constexpr double gather_weight = 24;    ///< of a load from anywhere
+inline constexpr double search_steps = 20;  ///< of a search by halving
 inline constexpr double invariant_weight = 4;  ///< from which a value that points share may be stored ahead
 inline constexpr double least_cost = 1024;     ///< of a kernel, in bytes
 inline constexpr double least_gain = 0.02;     ///< the share of an operation's cost that fusing it must save
@@ -244,6 +245,8 @@ inline constexpr std::int64_t chunk_probes = 9;
 inline constexpr std::size_t known_values = 2000;    ///< that the statements of one thread share
 inline constexpr std::size_t fetched_accesses = 16;  ///< that stay in registers; the rest are read where they are used
 inline constexpr std::size_t accesses = 128;         ///< beyond which arguments cost more than working an offset out
+inline constexpr std::int64_t selection_passes = 12;  ///< over its items, that one thread's selection takes on average
+inline constexpr std::int64_t most_selection_passes = 1 << 12;  ///< which only items that change between them reach
 inline constexpr std::int64_t border_width = 16;
 inline constexpr std::int64_t uncounted_iterations = 64;      ///< that a CPU runs without counting them
 inline constexpr std::int64_t unpolled_iterations = 1 << 16;  ///< and without a look for an interruption

@@ -96,7 +96,8 @@ class Slider {
   std::optional<ExprId> replacement(Job& job, ExprId reduction) {
     const Expr& expr = exprs_[reduction];
     const Reduce& reduce = *expr.as<Reduce>();
-    if (reduce.is_probe) return reduction;
+    if (reduce.is_probe || reduce.is_shared) return reduction;
+    if (!is_fold(reduce.reducer)) return std::nullopt;
     const bool can_fail = job.fallible && has_unproved_site(*job.fallible, reduction);
     if (const auto band =
             can_fail || program_.is_in_order(reduce) ? std::nullopt : within_its_band(builder_, reduction)) {
@@ -285,7 +286,7 @@ std::optional<Program> unclip_windows(const Program& program, std::span<const Ar
   const auto unclip = [&](ExprId /*original*/, ExprId id) {
     const auto* const reduce = made[id].as<Reduce>();
     const auto fixed =
-        reduce && any_of(reduce->indices, is_wide) ? windows::with_fixed_widths(builder, id) : std::nullopt;
+        reduce && is_fold(reduce->reducer) && any_of(reduce->indices, is_wide) ? windows::with_fixed_widths(builder, id) : std::nullopt;
     has_changed = has_changed || fixed;
     return fixed.value_or(id);
   };

@@ -1,0 +1,25 @@
+#include "ir/sequences.hpp"
+
+#include <set>
+
+#include "ir/substitute.hpp"
+
+namespace ricci {
+
+std::vector<IndexId> rows_of(const Program& program, const Expr& read) {
+  std::set<IndexId> rows;
+  for (const ExprId part : std::span(read.operands).first(5)) rows.insert(program[part].free.begin(), program[part].free.end());
+  rows.erase(index_of(read));
+  return {rows.begin(), rows.end()};
+}
+
+ExprId is_position(Exprs& exprs, ExprId position, ExprId length) {
+  return exprs.both(exprs.apply(Op::less_equal, exprs.integer(0), position), exprs.apply(Op::less, position, length));
+}
+
+ExprId read_at(Program& program, const Expr& read, Reducer reducer, ExprId position) {
+  return Substitution(program).rebind(
+      make_reduce(program, {reducer, {index_of(read)}}, read.operands[0], read.operands[1], read.span, position));
+}
+
+}  // namespace ricci
