@@ -8,7 +8,7 @@ Each argument times the tasks that match its pattern at every combination of its
 import itertools
 import sys
 
-from harness.contenders import contender, program_for
+from harness.contenders import contender
 from harness.timing import seconds_per_call, wait
 from tasks import all_tasks, matching
 from tasks.task import Task
@@ -20,7 +20,7 @@ from ricci._call.kernel import Recipe
 def sweep(task: Task, device: str, fields: list[str]) -> None:
     gpu, arguments, times = device == "cuda", task.arguments(device), []
     choices = dict(field.split("=") for field in fields)
-    program, _ = program_for(task, arguments)
+    program = task.program
     options = dict(deterministic=task.options.get("deterministic", False))
     options |= dict(deferred=task.options.get("check") == "deferred")
     for values in itertools.product(*(choice.split(",") for choice in choices.values())):

@@ -24,7 +24,7 @@ with uncompiled:
     import measure
     from harness import scores
     from harness.checks import as_tensors, check
-    from harness.contenders import contender, program_for, settings
+    from harness.contenders import contender, settings
     from tasks import FIELD, all_tasks
     from tasks.task import Task
 
@@ -60,7 +60,7 @@ def check_task(name, backend, where="cpu"):
     """The arguments and the cotangent are drawn on the CPU, so that one reference serves both devices."""
     task = TASKS[name]
     arguments = task.arguments("cpu", small=True)
-    kernel = backend.kernel(program_for(task, arguments)[0], **task.options)
+    kernel = backend.kernel(task.program, **task.options)
 
     def run(**given):
         result = kernel(**{key: value.to(where) if torch.is_tensor(value) else value for key, value in given.items()})
@@ -108,8 +108,8 @@ def in_this_process(trials, _limit_seconds):
     ("changes", "failed"),
     [
         ({}, {}),
-        (dict(natural="y[i] = unknown(x[i])"), {}),
-        (dict(natural="y[i] = 2 * x[i]", program="y[i] = 3 * x[i]"), {}),
+        (dict(is_random=True, program="y[i] = 2.001 * x[i]"), {}),
+        (dict(is_random=True, program="y[i] = 4 * x[i] * float32(i % 2)"), {"ricci": "wrong result"}),
         (dict(program="y[i] = 3 * x[i]"), {"ricci": "wrong result"}),
         (dict(elementwise=True), {"other": "wrong result"}),
         (dict(other=lambda x: x + x.detach(), train=("x",)), {"other": "wrong result"}),

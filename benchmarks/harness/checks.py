@@ -27,6 +27,10 @@ def error_of_elements(got: torch.Tensor, right: torch.Tensor) -> float:
     return float((got - right).abs().max() / right.abs().max())
 
 
+def statistics(values: torch.Tensor) -> torch.Tensor:
+    return torch.stack([values.abs().mean(), values.square().mean().sqrt(), (values == 0).double().mean()])
+
+
 def check(task: Task, results: list[torch.Tensor], expected: list[torch.Tensor]) -> None:
     """Raises ValueError unless each result is within the task's tolerance."""
     if len(results) != len(expected):
@@ -35,6 +39,8 @@ def check(task: Task, results: list[torch.Tensor], expected: list[torch.Tensor])
         got, right = (v.to(pair[1].device, torch.complex128 if v.is_complex() else torch.float64) for v in pair)
         if got.shape != right.shape:
             raise ValueError(f"shape {tuple(got.shape)}, not {tuple(right.shape)}")
+        if task.is_random:
+            got, right = statistics(got), statistics(right)
         error = error_of_elements(got, right) if task.elementwise else error_of_norm(got, right)
         if not (error < task.tolerance if task.elementwise else error <= task.tolerance):
             raise ValueError(f"wrong result: relative error {error:.2g}")

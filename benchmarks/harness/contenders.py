@@ -78,12 +78,3 @@ def contender(label: str, function: Function, task: Task, arguments: Arguments) 
     arrays |= {name: arrays[name].detach().requires_grad_() for name in task.train}
     trained, cotangent = [arrays[name] for name in task.train], random_cotangent()
     return lambda: (result := function(**arrays), *torch.autograd.grad(result, trained, cotangent))
-
-
-def program_for(task: Task, arguments: Arguments) -> tuple[str, str]:
-    """The natural program if ricci accepts it for these arguments, or else the workaround; and its plan."""
-    ricci = import_module("ricci")
-    if task.natural:
-        with contextlib.suppress(ricci.Error):
-            return task.natural, ricci.kernel(task.natural, **task.options).explain(**arguments)
-    return task.program, ricci.kernel(task.program, **task.options).explain(**arguments)

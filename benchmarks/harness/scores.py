@@ -22,7 +22,6 @@ def lines_of(row: Row) -> str:
     parts += [f"floor {row['floor_us']:g} |"] if "floor_us" in row else []
     times = ", ".join(f"{label} {us:g}" for label, us in sorted(row["us"].items(), key=lambda item: item[1]))
     parts += [times or ("failed" if row["failed"] else "passed")]
-    parts += ["(workaround)"] if "workaround" in row else []
     return "\n".join([" ".join(parts), *(f"    {label} failed: {why}" for label, why in row["failed"].items())])
 
 

@@ -11,7 +11,7 @@ from tasks.peers import Function
 from tasks.task import Arguments, Task
 
 from harness.checks import as_tensors, check
-from harness.contenders import contender, program_for, settings
+from harness.contenders import contender, settings
 from harness.timing import Call, in_turns, wait
 
 Row = dict[str, Any]  # a task's entry in the JSON
@@ -68,10 +68,9 @@ class Trial:
         yield row
 
     def _kernel(self, arguments: Arguments, row: Row) -> Function:
-        program, row["plan"] = program_for(self.task, arguments)
-        if self.task.natural and program != self.task.natural:
-            row["workaround"] = True
-        return import_module("ricci").kernel(program, **self.task.options)
+        kernel = import_module("ricci").kernel(self.task.program, **self.task.options)
+        row["plan"] = kernel.explain(**arguments)
+        return kernel
 
     def _moved_bytes(self, arguments: Arguments, results: list[torch.Tensor]) -> int:
         cotangent = results[:1] if self.task.train else []

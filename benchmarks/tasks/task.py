@@ -26,13 +26,13 @@ class Task:
     inputs: Inputs
     peers: Sequence[Peers | Offer]
     options: dict[str, Any] = field(default_factory=dict)  # for ricci.kernel
-    natural: str | None = None  # where `program` is a workaround, what runs instead if ricci accepts it
     train: tuple[str, ...] = ()  # each contender also returns the gradients of these, for a random cotangent
     updated: tuple[str, ...] = ()  # in place, so each contender gets a copy
     latency: bool = False  # wait for each call, as the caller of a small kernel does
     devices: tuple[str, ...] = ("cpu", "cuda")
     tolerance: float = 2e-3  # for the norm of the error, relative to that of the reference
     elementwise: bool = False  # the tolerance is instead for every element, relative to the largest
+    is_random: bool = False  # each contender draws numbers of its own, so only their statistics are compared
     jax_x64: bool = True  # otherwise JAX has 64-bit types only if an argument has one
     numpy_on_cpu: bool = False  # for ricci, where NumPy has the type and there are no gradients
 

@@ -150,21 +150,50 @@ struct Schedule {
 
 }  // namespace owned
 
-namespace sort {
-
-struct Schedule {
-  Count count;
-  Count chunk_length;
-  Count chunks;
-  Count shift;
-  Address<void> counts;  ///< by digit, then by chunk: for `finish`, their running sums
-  Address<const void> keys;
-  Address<const void> order;  ///< null in the first pass
-  Address<void> sorted_keys;
-  Address<void> sorted_order;
+/// Of `top_k` and `sort_rows`.
+struct RowsInOrder {
+  Count grain;    ///< rows in a CPU's task
+  Count outputs;  ///< of each row
 };
 
-}  // namespace sort
+namespace filter {
+
+struct Schedule {
+  Count grain;  ///< tiles in a CPU's task
+  Count tiles;  ///< in a row
+  Address<unsigned long long> status;  ///< zeros: one for each tile, and one more
+  Address<long long> lengths;          ///< of the rows' sequences
+};
+
+}  // namespace filter
+
+namespace radix_sort {
+
+struct Schedule {
+  Count tiles;  ///< in a row
+  Count tile_items;
+  Count pass;
+  Count copies;    ///< of a GPU block's counts, a power of two
+  Count row_bins;  ///< from a row's counts to the next one's, on a GPU
+  Address<void> counts;  ///< on a CPU by tile and digit; on a GPU by row, pass and digit, from this pass on
+  Address<void> status;  ///< on a GPU, zeros: one for each digit of each tile, and of one more
+  Address<long long> lengths;  ///< of the rows' sequences, if they are filtered
+  Address<void> keys;
+  Address<void> origins;
+  Address<void> sorted_keys;
+  Address<void> sorted_origins;
+};
+
+}  // namespace radix_sort
+
+namespace search {
+
+struct Schedule {
+  Count grain;  ///< queries in a task
+  Count items;  ///< of the table
+};
+
+}  // namespace search
 
 /// What a GPU's block covers of a recurrence.
 struct Tiling {

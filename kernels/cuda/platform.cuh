@@ -59,9 +59,24 @@ RICCI_FN void sync_warp() { __syncwarp(); }
 RICCI_FN u32 shuffle_word(u32 word, int lane) { return __shfl_sync(~0U, word, lane); }
 RICCI_FN u32 ballot(bool vote) { return __ballot_sync(~0U, vote); }
 
+/// The lanes whose values have the same low bits as this one's. The hardware's own match is slow where many differ.
+template <int Bits>
+RICCI_FN u32 lanes_alike(u32 value) {
+  u32 alike = ~0U;
+  RICCI_UNROLL
+  for (int bit = 0; bit < Bits; ++bit) {
+    u32 same;
+    asm volatile("{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0; vote.sync.ballot.b32 %0, set, 0xffffffff;"
+        " @!set not.b32 %0, %0; }" : "=r"(same) : "r"(value), "r"(1U << bit));
+    alike &= same;
+  }
+  return alike;
+}
+
 RICCI_FN int count_bits(u32 bits) { return __popc(bits); }
 RICCI_FN int leading_zeros(u64 bits) { return __clzll(i64(bits)); }
 RICCI_FN int lowest_bit(u32 bits) { return __ffs(int(bits)) - 1; }
+RICCI_FN int highest_bit(u32 bits) { return 31 - __clz(int(bits)); }
 /// The least power of two, as an exponent, that is at least `count`.
 RICCI_FN int bits_for(u32 count) { return 32 - __clz(int(count - 1)); }
 RICCI_FN void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }

@@ -3,6 +3,7 @@
 #include "check/check.hpp"
 #include "derive/fuse_products.hpp"
 #include "derive/hold_wider.hpp"
+#include "derive/sequences/share_sequences.hpp"
 #include "derive/tabulate.hpp"
 #include "derive/windows/slide_windows.hpp"
 #include "graph/group.hpp"
@@ -44,6 +45,11 @@ std::optional<Program> with_sums(const Program& program) {
     if (const auto* const sum = std::get_if<Pointwise>(&form.kind)) statement = sum->statement;
   }
   return made;
+}
+
+std::optional<Program> with_sequences(const Program& program, const Binding& binding, const SizedCall& call, std::set<std::size_t>& consulted) {
+  if (!call.raises || !call.slides || call.tuning.plain != 0) return std::nullopt;
+  return share_sequences(program, call.arguments, binding, call.tuning, consulted);
 }
 
 std::optional<Program> with_windows(const Program& program, const Binding& binding, const SizedCall& call,
@@ -88,6 +94,10 @@ std::optional<Forms> run_sized_passes(const Program& typed, const SizedCall& cal
   if (made) {
     made->is_trusted = call.is_trusted;
     made->counts_steps = !call.counts.empty();
+    binding = bound(*made, call, consulted);
+  }
+  if (auto shared = with_sequences(made ? *made : typed, binding, call, consulted)) {
+    made = std::move(shared);
     binding = bound(*made, call, consulted);
   }
   if (auto slid = with_windows(made ? *made : typed, binding, call, consulted)) {

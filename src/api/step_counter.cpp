@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "ir/memory.hpp"
-#include "plan/rounding.hpp"
+#include "tuning/rounding.hpp"
 #include "reference/interpreter.hpp"
 
 namespace ricci {

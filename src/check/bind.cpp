@@ -115,7 +115,7 @@ class SiteProver {
   void note(const Site& site, bool proved, bool covered) {
     bool& all_proved = sites_.emplace(std::tuple(site.statement, site.expr, site.axis), true).first->second;
     all_proved = all_proved && proved;
-    if (!proved && !covered && !program_.is_trusted) binding_.can_fail[position_] = true;
+    if (!proved && !covered && !program_.is_trusted && !statement_.is_safe) binding_.can_fail[position_] = true;
   }
 
   /// The loops around a use, if every one of their iterations reaches it, and there are some.

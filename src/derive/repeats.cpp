@@ -13,7 +13,7 @@ bool is_from_outside(const Expr& expr, const Bound& bound) {
 
 /// What tells nodes of one kind apart, but for indices, and for how a load is guarded or a product is rounded.
 std::size_t detail_of(ExprId id, const Expr& expr) {
-  if (const auto* load = expr.as<Load>()) return static_cast<std::size_t>(load->version);
+  if (const auto* load = expr.as<Load>()) return static_cast<std::size_t>(load->version) << 32 | static_cast<std::size_t>(load->array);
   if (const auto* apply = expr.as<Apply>()) return static_cast<std::size_t>(apply->op);
   if (const auto* conversion = expr.as<Convert>()) return static_cast<std::size_t>(conversion->to);
   if (const auto* reduce = expr.as<Reduce>()) return static_cast<std::size_t>(reduce->reducer);
@@ -61,7 +61,7 @@ class Matcher {
     const Expr& b = program_[other];
     if (!seen_.emplace(own, other).second) return true;
     if (is_root || !is_from_outside(a, bound_)) return agree_in_parts(own, other);
-    if (a.uniform() && b.uniform()) return sizes_.integer(own) == sizes_.integer(other);
+    if (a.uniform() && b.uniform()) return own == other || sizes_.integer(own) == sizes_.integer(other);
     const auto form = sizes_.affine(own);
     if (form && form->coefficients.size() == 1 && form->coefficients.begin()->second == 1) {
       assign(form->coefficients.begin()->first,

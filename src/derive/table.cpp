@@ -1,5 +1,6 @@
 #include "derive/table.hpp"
 
+#include "derive/probes.hpp"
 #include "ir/extremes.hpp"
 #include "tuning/tuning.hpp"
 
@@ -111,62 +112,6 @@ bool Tables::needs_all(const Layout& layout, const Occurrence& reader) {
          });
 }
 
-/// A range that nothing would have evaluated, or one from bad data, may be endless. If its index runs along an array,
-/// it is cut after the first item that must be out of bounds. None if some range has no such array.
-std::optional<ExprId> Tables::with_finite_ranges(ExprId root) {
-  bool is_finite = true;
-  const ExprId result = Rewrite(program_, nullptr, [&](ExprId /*original*/, ExprId id) {
-    const Expr& expr = exprs_[id];
-    const auto* const reduce = expr.as<Reduce>();
-    if (!reduce || all_of(reduce->indices, [&](IndexId index) { return program_.is_fixed(index); })) return id;
-    const std::vector<Use> uses = uses_in(program_, builder_.statement({}, {}, id, {}));
-    std::vector<ExprId> operands = expr.operands;
-    for (std::size_t k = 0; k < reduce->indices.size(); ++k) {
-      const IndexId index = reduce->indices[k];
-      if (program_.is_fixed(index)) continue;
-      const auto runs_along = [&](ExprId subscript) {
-        const auto form = builder_.sizes.affine(subscript);
-        return form && form->coefficients.contains(index);
-      };
-      is_finite = is_finite && any_of(uses, [&](const Use& use) {
-                    const Expr& load = exprs_[use.expr];
-                    return load.as<Load>() && use.guards.empty() && any_of(load.operands, runs_along);
-                  });
-      const Range range = range_of(expr, k);
-      const ExprId most = exprs_.given(builder_.largest_size() + 1);
-      const ExprId end = exprs_.apply(Op::add, range.start, exprs_.apply(Op::multiply, most, range.step));
-      operands[3 + 3 * k] = exprs_.apply(builder_.sizes.integer(range.step) > 0 ? Op::min : Op::max, range.stop, end);
-    }
-    return Substitution(program_).rebind(exprs_.make(expr.node, expr.type, std::move(operands), expr.span));
-  })(root);
-  return is_finite ? std::optional(result) : std::nullopt;
-}
-
-/// The value of its first index at which it first fails, or else the end of all integers. None if it cannot fail.
-std::optional<ExprId> Tables::first_bad_item(const Expr& reduction) {
-  Presence presence = builder_.presence();
-  if (exprs_.is_true(presence.of_items(reduction, 0))) return std::nullopt;
-  const IndexId index = reduction.as<Reduce>()->indices[0];
-  const bool rises = builder_.sizes.integer(range_of(reduction, 0).step) > 0;
-  return reduce_over(program_, rises ? Reducer::min : Reducer::max, {index}, exprs_.index(index),
-                     exprs_.apply(Op::invert, presence.of_items(reduction, 1)));
-}
-
-/// Evaluates the reduction's first bounds, and that one item if there is one.
-ExprId Tables::at_item(const Expr& reduction, ExprId item) {
-  const Range range = range_of(reduction, 0);
-  const bool rises = builder_.sizes.integer(range.step) > 0;
-  const ExprId none = exprs_.literal(rises ? highest(DType::int64) : lowest(DType::int64), DType::int64);
-  std::vector<ExprId> operands = reduction.operands;
-  operands[2] = item;
-  operands[3] = exprs_.select(exprs_.apply(Op::equal, item, none), item, exprs_.plus(item, rises ? 1 : -1));
-  Reduce probe = *reduction.as<Reduce>();
-  probe.is_probe = true;
-  const ExprId alone =
-      Substitution(program_).rebind(exprs_.make(probe, reduction.type, std::move(operands), reduction.span));
-  return exprs_.make(Sequence{}, reduction.type, {range.start, range.stop, alone});
-}
-
 Statement Tables::table_of(std::string name, ExprId value, const Layout& layout) {
   Values values;
   std::vector<IndexId> loops;
@@ -223,7 +168,7 @@ bool Tables::add(ExprId reduction, const std::vector<Occurrence>& readers) {
   const auto may_fail = [&](const Occurrence& reader) { return can_fail(reader.statement); };
   const bool is_needed = needs_all(*layout, readers[0]);
   const bool speculates = !is_needed || may_fail(readers[0]);
-  const auto finite = speculates ? with_finite_ranges(reduction) : reduction;
+  const auto finite = speculates ? with_finite_ranges(builder_, reduction) : reduction;
   // The user's C++ must not see what a branch would have kept from it.
   if (!finite || (!is_needed && exprs_.any_under(reduction, [](const Expr& expr) { return expr.as<Foreign>(); })))
     return false;
@@ -231,7 +176,7 @@ bool Tables::add(ExprId reduction, const std::vector<Occurrence>& readers) {
   Statement table = table_of(to_string(program_, reduction), *finite, *layout);
   std::optional<Statement> bad_items;
   if (speculates && any_of(readers, may_fail)) {
-    if (const auto item = first_bad_item(exprs_[table.value])) {
+    if (const auto item = first_bad_item(builder_, exprs_[table.value])) {
       bad_items = table;
       bad_items->value = builder_.safe(*item);
       builder_.substitution({}, Substitution::Renames::all)(*bad_items);
@@ -245,7 +190,7 @@ bool Tables::add(ExprId reduction, const std::vector<Occurrence>& readers) {
     const Expr& expr = exprs_[reader.use.expr];
     std::vector parts = {read(table, *layout, reader.values)};
     if (bad_items && may_fail(reader))
-      parts.insert(parts.begin(), at_item(expr, read(*bad_items, *layout, reader.values)));
+      parts.insert(parts.begin(), at_item(builder_, expr, read(*bad_items, *layout, reader.values)));
     replacements[reader.statement].emplace(reader.use.expr, exprs_.make(Sequence{}, expr.type, std::move(parts)));
   }
   for (auto& [position, own] : replacements) replacing(program_, std::move(own))(program_.statements[position]);

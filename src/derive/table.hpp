@@ -43,9 +43,6 @@ class Tables {
   bool all_run(const std::vector<IndexId>& indices);
   bool pays(const Layout& layout, ExprId reduction, const std::vector<Occurrence>& readers);
   bool needs_all(const Layout& layout, const Occurrence& reader);
-  std::optional<ExprId> with_finite_ranges(ExprId root);
-  std::optional<ExprId> first_bad_item(const Expr& reduction);
-  ExprId at_item(const Expr& reduction, ExprId item);
   Statement table_of(std::string name, ExprId value, const Layout& layout);
   void give_array(Statement& table, std::string name);
   ExprId read(const Statement& table, const Layout& layout, const Values& values);

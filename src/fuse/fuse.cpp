@@ -280,7 +280,9 @@ class Fuser {
     }
     const auto is_either = [&](Group::Kind kind) { return operation.kind == kind || later.group.kind == kind; };
     std::optional<Candidate> both;
-    if (is_either(Group::Kind::scatter)) {
+    if (is_either(Group::Kind::sequence)) {
+      both = join_sequences(builder_, operation, later.group, joining);
+    } else if (is_either(Group::Kind::scatter)) {
       both = join_scatters(builder_, operation, later.group);
     } else if (operation.can_fail() || later.group.can_fail()) {
       return std::nullopt;

@@ -4,6 +4,7 @@
 #include "fuse/tuples.hpp"
 #include "graph/extents.hpp"
 #include "graph/hazards.hpp"
+#include "graph/reading.hpp"
 #include "graph/shape.hpp"
 #include "graph/steps.hpp"
 
@@ -145,10 +146,17 @@ Group lift_tree(PlanBuilder& builder, const std::vector<Statement>& statements, 
   return tree;
 }
 
-Group as_it_is(PlanBuilder& builder, const Statement& statement) {
+bool reads_sequence(const Program& program, const Statement& statement) {
+  const sequences::Readers shared = shared_in(program, {&statement, 1});
+  return !shared.reads.empty() || !shared.lengths.empty();
+}
+
+Group as_it_is(PlanBuilder& builder, const Statement& statement, Reads reads) {
   builder.reads = Reads::safe;
+  if (reads != Reads::as_written && reads_sequence(builder.program, statement))
+    return {.kind = Group::Kind::sequence, .statements = {statement}, .reads = reads, .origin = statement.origin};
   const Form form = form_of(builder, statement);
-  Group group = operation_of(builder, statement, form, reads_in(builder, statement));
+  Group group = operation_of(builder, statement, form, reads);
   const auto* const pointwise = std::get_if<Pointwise>(&form.kind);
   if (group.can_fail() || !pointwise || pointwise->statement.value != statement.value ||
       !is_nest(builder, statement, *pointwise))
@@ -167,6 +175,7 @@ class Lifter {
     if (builder_.tuning.plain != 0)
       return graph.push_back(
           {.statements = {statement}, .reads = reads, .origin = statement.origin, .written = {statement}});
+    if (reads_sequence(program_, statement)) return graph.push_back(as_it_is(builder_, statement, reads));
     Statement rest = without_probes(program_, statement);
     if (reads == Reads::as_written) {
       const Form form = form_of(builder_, statement);
@@ -272,7 +281,7 @@ Graph lift_items(PlanBuilder& builder, std::span<const Item> items, bool keeps_w
       operations.push_back(is_simple ? lift_block(builder, statements, control->index)
                                      : lift_tree(builder, statements, item));
     } else if (keeps_whole) {
-      operations.push_back(as_it_is(builder, statements[0]));
+      operations.push_back(as_it_is(builder, statements[0], reads_in(builder, statements[0])));
     } else {
       std::ranges::move(lift(builder, statements), std::back_inserter(operations));
     }

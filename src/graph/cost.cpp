@@ -2,6 +2,7 @@
 
 #include "graph/extents.hpp"
 #include "graph/interior.hpp"
+#include "graph/reading.hpp"
 #include "graph/shape.hpp"
 #include "graph/steps.hpp"
 #include "ir/uses.hpp"
@@ -178,6 +179,31 @@ Estimate of_recurrence(PlanBuilder& builder, const Recurrence& recurrence) {
   return {tally.cost(slowdown), tally.is_too_large()};
 }
 
+Estimate of_sequence(PlanBuilder& builder, const Group& group) {
+  const Program& program = builder.program;
+  const sequences::Readers shared = shared_in(program, group.statements);
+  const auto reading = reading_of(builder, group.statements);
+  const bool is_a_search = group.statements.size() == 1 && shared.reads.size() == 1 && is_search(program[shared.reads[0]]) &&
+      sequences::as_comparison(builder.terms, builder.tuning, program[shared.reads[0]], indices_of(group.statements[0].loops));
+  // A length that has found no sequence to join is a plain sum.
+  if (shared.reads.empty() && group.statements.size() == 1) return of_nest(builder, group.statements);
+  if (!reading && !is_a_search) return {};
+  const Expr& pattern = program[shared.reads[0]];
+  Tally tally(builder, reading ? reading->rows : indices_of(group.statements[0].loops));
+  // A radix sort counts the digits first.
+  const int passes = reading && reading->demand.method == sequences::Method::radix ? 2 : 1;
+  for (int pass = 0; reading && pass < passes; ++pass) tally.evaluate({pattern.operands[0], pattern.operands[1]});
+  for (const ExprId id : shared.lengths) tally.hold(id);
+  for (const ExprId id : reading ? shared.reads : std::vector<ExprId>{}) tally.hold(id);
+  for (const Statement& statement : group.statements) {
+    tally.store(statement.array, tally.points(indices_of(statement.loops)));
+    tally.evaluate(parts_of(program, statement));
+  }
+  const double items = reading ? tally.points(reading->rows) * static_cast<double>(reading->count) : 0;
+  const bool sorts_all = reading && reading->demand.method >= sequences::Method::network;
+  return {tally.cost() + items * (sorts_all ? budget::sort_bytes * passes : 1), tally.is_too_large()};
+}
+
 Estimate of_statements(PlanBuilder& builder, const Group& group) {
   const bool is_scatter = group.kind == Group::Kind::scatter;
   Estimate total{0, false};
@@ -222,6 +248,7 @@ double weight_of(const PlanBuilder& builder, ExprId id) {
 
 Estimate estimate(PlanBuilder& builder, const Group& group) {
   if (group.kind == Group::Kind::nest) return of_nest(builder, group.statements);
+  if (group.kind == Group::Kind::sequence) return of_sequence(builder, group);
   if (group.time) {
     const auto found = recurrence_of(builder, region_of(group.statements), *group.time, group.kept);
     if (const auto* recurrence = std::get_if<Recurrence>(&found)) return of_recurrence(builder, *recurrence);

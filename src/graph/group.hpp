@@ -13,6 +13,7 @@ struct Group {
     nest,
     recurrence,  ///< at each step of `time`, its statements run in order
     scatter,     ///< folds by one operation, over the same loops
+    sequence,    ///< reads of one shared sequence, over the same rows: see reading.hpp
     statement,   ///< any other one
     block,
     tree,   ///< a block that has a condition, a runner or blocks of its own, and all the statements in it
@@ -72,7 +73,7 @@ struct Effects {
 [[nodiscard]] bool may_reorder(const PlanBuilder& builder, const Statement& statement, const Scatter& scatter);
 
 /// A kernel may group the items of a long reduction in its own way, so each total must be taken in one place only.
-[[nodiscard]] bool has_long_reduction(const PlanBuilder& builder, const Group& group);
+[[nodiscard]] bool has_long_reduction(const PlanBuilder& builder, const Group& group, std::optional<std::int64_t> items = std::nullopt);
 
 /// Whether no point of the nest touches what another writes, but in its second buffers.
 [[nodiscard]] bool has_no_races(PlanBuilder& builder, const Group& nest);

@@ -70,6 +70,9 @@ struct Statement {
   Span target_span;
   std::size_t origin = 0;  ///< once it is classified: its position, or that of the statement that it is made from
   WrittenOrder turn{};
+  // What a pass knows of a statement that it has made, and no prover could find.
+  bool is_safe = false;       ///< it cannot fail
+  bool is_injective = false;  ///< no two iterations write one element
 };
 
 /// An array that a block writes: `entering` is `initial` in the first step, and the last step's `leaving` after that.

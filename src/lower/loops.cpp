@@ -38,11 +38,34 @@ Reg Lowering::reduce(ExprId id) {
   const Reducer reducer = expr.as<Reduce>()->reducer;
   if (is_sequence(reducer)) lower(expr.operands.back());
   reductions_.push_back(id);
-  const Reg total = is_fold(reducer) ? fold(expr) : is_sequence(reducer) ? select_item(expr) : search(expr);
+  const bool is_taken = expr.as<Reduce>()->is_shared && nest_.routine.functions.back().role == Role::take;
+  const Reg total = is_taken ? take_shared(expr) : is_fold(reducer) ? fold(expr) : is_sequence(reducer) ? select_item(expr) : search(expr);
   reductions_.pop_back();
   if (!gives_index(reducer)) return total;
   const Reg start = lower(range_of(expr, 0).start);
   return nest_.apply(Op::add, start, nest_.apply(Op::multiply, total, lower(range_of(expr, 0).step)));
+}
+
+Reg Lowering::ask(std::string_view name, DType type, std::vector<Reg> operands) {
+  const Reg answer = nest_.emit(Code::ask, type, std::move(operands));
+  nest_.last().name = name;
+  return answer;
+}
+
+/// A filter's skeleton gives only the place, at which its item is then evaluated.
+Reg Lowering::take_shared(const Expr& expr) {
+  const Reducer reducer = expr.as<Reduce>()->reducer;
+  if (is_fold(reducer)) return ask("length", DType::int64);
+  const Reg position = reducer == Reducer::bisect ? nest_.size(0) : lower(expr.operands.back());
+  if (reducer == Reducer::sort) return ask("item", expr.type, {position});
+  const Reg origin = ask("origin", DType::int64, {position});
+  if (reducer != Reducer::filter) return origin;
+  const Reg item = nest_.emit(Code::variable, expr.type);
+  branch(nest_.literal(true, DType::boolean), [&] {
+    bind({expr.as<Reduce>()->indices[0]}, origin);
+    nest_.emit(Code::assign, expr.type, {item, lower(expr.operands[0])});
+  });
+  return item;
 }
 
 Reg Lowering::fold(const Expr& expr) {

@@ -59,7 +59,9 @@ void Lowering::branch(Reg condition, const std::function<void()>& then, const st
   const auto scoped = [&](const std::function<void()>& body) {
     const std::pair marks(known_.mark(), tested_.mark());
     std::optional<Root> outer = std::exchange(root_, std::nullopt);
+    const std::size_t bound = serial_.size();
     body();
+    if (serial_.size() > bound) serial_.resize(bound);
     root_ = std::move(outer);
     known_.leave(marks.first);
     tested_.leave(marks.second);

@@ -58,6 +58,8 @@ class Lowering {
   void take_total(ExprId reduction, std::size_t number);
   /// For the ragged skeleton: the length of the reduction's range, and its item at a position.
   void add_ragged_functions(ExprId reduction);
+  /// What a sequence's skeleton says to `Body::take`: see kernels/common/sequence.hpp.
+  Reg ask(std::string_view name, DType type, std::vector<Reg> operands = {});
   void iterate(const Statement& statement);
   /// Runs blocks and statements in order. Their single numbers are in registers, and in memory only if it `is_alone`.
   void run_in_thread(std::span<const Item> items, bool is_alone);
@@ -96,7 +98,7 @@ class Lowering {
   void trust_subscripts() { trusted_ = true; }
   /// An argument, whatever its value.
   Reg given(std::int64_t value) { return nest_.parameter(nest_.add_parameter({}, KernelArgument::constant(value))); }
-  /// For the rest of this function, the index has the value at `position` in its loop. Returns whether it has one
+  /// For the rest of this branch, the index has the value at `position` in its loop. Returns whether it has one
   /// there, if its range changes with the step of a block.
   std::optional<Reg> bind(const Loop& loop, Reg position);
   Reg index_value(IndexId index);
@@ -159,6 +161,7 @@ class Lowering {
   std::optional<Reg> wrapped(const Expr& modulo);
   Reg select(const Expr& expr);
   Reg reduce(ExprId id);
+  Reg take_shared(const Expr& expr);
   Reg fold(const Expr& expr);
   Reg search(const Expr& expr);
   Reg select_item(const Expr& read);

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "plan/plan.hpp"
-#include "plan/rounding.hpp"
+#include "tuning/rounding.hpp"
 
 namespace ricci {
 

@@ -5,7 +5,7 @@
 
 #include "ir/program_builder.hpp"
 #include "plan/plan.hpp"
-#include "plan/rounding.hpp"
+#include "tuning/rounding.hpp"
 
 namespace ricci {
 

@@ -5,7 +5,7 @@
 
 #include "ir/memory.hpp"
 #include "plan/lifetimes.hpp"
-#include "plan/rounding.hpp"
+#include "tuning/rounding.hpp"
 #include "plan/verify_plan.hpp"
 
 namespace ricci {

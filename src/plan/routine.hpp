@@ -112,6 +112,7 @@ enum class Role : std::uint8_t {
   border,    ///< the target's element where it may not
   stage,     ///< the values of a tile's row, or of its column, at one depth
   pair,      ///< delivers the item for those
+  take,      ///< stores what follows from a sequence; or gives an item or a query of a search
   fold,      ///< delivers an item of the outer reduction, from the total of the pairs
 };
 

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "plan/lifetimes.hpp"
-#include "plan/rounding.hpp"
+#include "tuning/rounding.hpp"
 
 namespace ricci {
 

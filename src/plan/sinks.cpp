@@ -1,6 +1,6 @@
 #include "plan/sinks.hpp"
 
-#include "plan/rounding.hpp"
+#include "tuning/rounding.hpp"
 
 namespace ricci {
 namespace {

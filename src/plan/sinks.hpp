@@ -2,10 +2,12 @@
 
 #include <compare>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
 #include "ir/dtype.hpp"
+#include "plan/constants.hpp"
 
 // What becomes of the values that a skeleton's traversal gives: see kernels/common/sinks.hpp. Each sink declares its
 // bytes, the plan leaves that much room, and the kernel asserts that it is enough.
@@ -53,11 +55,24 @@ struct ScatterSink {
   auto operator<=>(const ScatterSink&) const = default;
 };
 
+/// Orders the items of each outer point. See kernels/common/sequence.hpp.
+struct SequenceSink {
+  DType item = DType::int64;
+  bool is_filtered = false;
+  bool has_origins = false;
+  bool from_end = false;  ///< the items that are kept are the last
+
+  /// Of an entry: see kernels/common/entries.hpp.
+  [[nodiscard]] int bytes() const { return std::max(4, bytes_of(item)) * (has_origins ? 2 : 1); }
+  RICCI_CONSTANTS(SequenceSink, is_filtered, has_origins, from_end)
+};
+
 struct Sinks {
   std::vector<StoreSink> stores;
   std::vector<FoldSink> folds;
   std::vector<ScatterSink> scatters;
   std::vector<TotalSink> totals;
+  std::optional<SequenceSink> sequence;
 
   /// Of what one point stores.
   [[nodiscard]] std::int64_t stored_bytes() const;

@@ -158,15 +158,52 @@ struct Owned {
   RICCI_CONSTANTS(Owned)
 };
 
-struct Sort {
-  static constexpr SkeletonFacts facts{"sort", false, "in parallel"};
-  using OnCpu = kernel::sort::Schedule;
+struct TopK {
+  static constexpr SkeletonFacts facts{"top_k", false, "in parallel, keeping only the items that are read"};
+  using OnCpu = kernel::RowsInOrder;
   using OnGpu = OnCpu;
-  bool wide_keys = false;  ///< they have 64 bits
+  int capacity = 1;
+  int group = 1;  ///< a GPU's threads on one row
+  RICCI_CONSTANTS(TopK, capacity, group)
+};
+
+struct SortRows {
+  static constexpr SkeletonFacts facts{"sort_rows", false, "in parallel, with each row sorted on the chip"};
+  using OnCpu = kernel::RowsInOrder;
+  using OnGpu = OnCpu;
+  int capacity = 1;  ///< a power of two
+  int group = 1;
+  RICCI_CONSTANTS(SortRows, capacity, group)
+};
+
+struct RadixSort {
+  static constexpr SkeletonFacts facts{"radix_sort", false, "in parallel"};
+  using OnCpu = kernel::radix_sort::Schedule;
+  using OnGpu = OnCpu;
+  bool is_first = false;  ///< of the passes
+  bool is_last = false;
   bool wide_positions = false;
   int digit_bits = 1;
+  int passes = 0;        ///< whose digits a GPU counts
   int shared_bytes = 0;  ///< on a GPU
-  RICCI_CONSTANTS(Sort, wide_keys, wide_positions, digit_bits, shared_bytes)
+  RICCI_CONSTANTS(RadixSort, is_first, is_last, wide_positions, digit_bits, passes, shared_bytes)
+};
+
+struct Filter {
+  static constexpr SkeletonFacts facts{"filter", false, "in parallel, in one pass"};
+  using OnCpu = kernel::filter::Schedule;
+  using OnGpu = OnCpu;
+  int tile = 1;
+  RICCI_CONSTANTS(Filter, tile)
+};
+
+struct Search {
+  static constexpr SkeletonFacts facts{"search", false, "in parallel, merging where both sides turn out to be in order"};
+  using OnCpu = kernel::search::Schedule;
+  bool item_is_left = true;  ///< of the comparison
+  bool is_strict = true;
+  bool is_negated = false;
+  RICCI_CONSTANTS(Search, item_is_left, is_strict, is_negated)
 };
 
 struct Check {
@@ -217,7 +254,7 @@ struct CooperativeLoop {
   RICCI_CONSTANTS(CooperativeLoop, has_members)
 };
 
-using Any = std::variant<Map, TransposedMap, Loop, Reduce, Rows, Tile, Ragged, Scatter, Owned, Sort, Check, Scan,
+using Any = std::variant<Map, TransposedMap, Loop, Reduce, Rows, Tile, Ragged, Scatter, Owned, TopK, SortRows, RadixSort, Filter, Search, Check, Scan,
                          Stretches, SerialRows, CooperativeLoop>;
 
 }  // namespace skeletons

@@ -12,6 +12,7 @@
 #include "schedule/pointwise/pointwise.hpp"
 #include "schedule/recurrence/recurrence.hpp"
 #include "schedule/scatter/scatter.hpp"
+#include "schedule/sequence/sequence.hpp"
 
 namespace ricci {
 namespace {
@@ -37,6 +38,10 @@ class GroupPlanner {
         return;
       }
       case Group::Kind::scatter: return plan_scatters(group);
+      case Group::Kind::sequence:
+        if (plan_sequence(builder_, statements)) return;
+        for (const Statement& statement : statements) plan_statement(statement, group);
+        return;
       case Group::Kind::statement: return plan_statement(statements[0], group);
       case Group::Kind::block: return plan_block(group);
       case Group::Kind::tree: return plan_tree(group);
@@ -146,14 +151,15 @@ class GroupPlanner {
   void plan_block(const Group& block) {
     const Region region = region_of(block.statements);
     const Loop time = block.time.value();
-    const bool is_small = is_fast_ && std::ssize(region) <= builder_.tuning.block_statements;
+    const bool has_sequences = has_shared(program_, block.statements);
+    const bool is_small = is_fast_ && !has_sequences && std::ssize(region) <= builder_.tuning.block_statements;
     if (is_small && plan_as_recurrence(region, block)) return;
 
     const auto homes = stage_targets(block, false);
     const std::vector<Row> rows = find_rows(program_, builder_.request.sizes, region);
     const auto has_at_most = [&](std::int64_t items) {
       const double most = static_cast<double>(items) * static_cast<double>(iterations(builder_, rows));
-      return is_fast_ && all_of(block.statements, [&](const Statement& statement) {
+      return is_fast_ && !has_sequences && all_of(block.statements, [&](const Statement& statement) {
                return !program_.has_ragged_loop(statement) && work_of(builder_, statement) <= most;
              });
     };

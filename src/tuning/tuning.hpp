@@ -151,10 +151,30 @@ struct Target {
   X(row_period, 0, 128)                 /* times that, where a slot is four bins: scatter/graph-messages, H200 */ \
   X(bins_per_update, 4, 4)              /* beyond which totals for every bin cost too much */ \
   X(exact_cells, 1 << 19, 1 << 19)      /* totals that cost little, however few the updates */ \
-  X(sort_items, 1 << 12, 1 << 10)       /* updates in order from which sorting pays, and the least in a chunk */ \
-  X(sort_chunks, 4, 16)                 /* for each thread or multiprocessor, at most */ \
-  X(sort_packs, 1, 12)                  /* keys of a tile, for each thread */ \
-  X(digit_bits, 6, 8)                   /* few enough that the places which a chunk is writing to stay in the cache */ \
+  X(sort_items, 1 << 12, 1 << 10)       /* updates in order from which sorting pays, and the least in a tile */ \
+  /* Sequences. */ \
+  X(top_bytes, 512, 256)                /* of the entries that a top-k keeps */ \
+  X(top_rows, 64, 2048)                 /* below which a top-k first takes parts of each row */ \
+  X(top_part, 256, 4096)                /* the least in one of those */ \
+  X(top_threads, 0, 1 << 16)            /* up to which a row gets more of them */ \
+  X(top_lanes, 0, 8)                    /* on a row whose items are neighbours in memory, at least */ \
+  X(top_packs, 0, 4)                    /* items in flight for each thread */ \
+  X(network_bytes, 16 << 10, 32 << 10)  /* of the entries of a row that is sorted on the chip */ \
+  X(network_items, 0, 16)               /* for each thread */ \
+  X(lone_network_items, 256, 1 << 20)   /* beyond which a row that cannot fill a vector is sorted by radix */ \
+  X(selected_items, 1 << 18, 1 << 21)   /* in all rows, from which a long row's position is a selection */ \
+  X(selection_bits, 11, 11)             /* of a digit that a selection counts */ \
+  X(slab_items, 1 << 21, 1 << 22)       /* that are stored at a time, where they are costly */ \
+  X(filter_items, 1 << 14, 16)          /* in a CPU's tile, or for each of a GPU's threads */ \
+  X(search_queries, 64, 0)              /* of one table, from which searches are taken together; or 0 for never */ \
+  X(sort_chunks, 4, 2)                  /* tiles whose digits are counted, for each thread or multiprocessor */ \
+  X(count_threads, 0, 512)              /* of a block that counts them */ \
+  X(count_packs, 0, 8)                  /* keys in flight for each of those */ \
+  X(count_bytes, 0, 64 << 10)           /* of its copies of the counts */ \
+  X(sort_threads, 0, 384) \
+  X(sort_bytes, 0, 80)                  /* of a tile's keys and origins, for each thread */ \
+  X(sort_residents, 0, 3)               /* blocks on a multiprocessor */ \
+  X(digit_bits, 8, 8) \
   /* Recurrences. */ \
   X(serial_rows, 256, 1 << 15)          /* from which a scan gains nothing */ \
   X(lone_weight, 0, 64)                 /* the light_weight of fewer rows in order, whose latency no other warp hides */ \
@@ -225,6 +245,7 @@ inline constexpr std::int64_t weight_cost = 16;
 inline constexpr double function_weight = 12;  ///< of a division, or of a function such as exp
 inline constexpr double gather_weight = 24;    ///< of a load from anywhere
 inline constexpr double search_steps = 20;  ///< of a search by halving
+inline constexpr double sort_bytes = 16;  ///< that cost as much as sorting one item on the chip
 inline constexpr double invariant_weight = 4;  ///< from which a value that points share may be stored ahead
 inline constexpr double least_cost = 1024;     ///< of a kernel, in bytes
 inline constexpr double least_gain = 0.02;     ///< the share of an operation's cost that fusing it must save

@@ -57,6 +57,15 @@ inline unsigned ballot(bool vote) {
   return bits;
 }
 
+template <int Bits>
+unsigned lanes_alike(unsigned value) {
+  const unsigned* const values = emulated_exchange(value);
+  unsigned bits = 0;
+  for (int lane = 0; lane < 32; ++lane) bits |= ((values[lane] ^ value) % (1U << Bits) == 0 ? 1U : 0U) << lane;
+  return bits;
+}
+
+inline int highest_bit(unsigned bits) { return 31 - __builtin_clz(bits); }
 inline int count_bits(unsigned bits) { return __builtin_popcount(bits); }
 inline int leading_zeros(unsigned long long bits) { return __builtin_clzll(bits); }
 inline int lowest_bit(unsigned bits) { return __builtin_ctz(bits); }

@@ -16,9 +16,10 @@ TINY |= dict(special_work=12, unroll_items=3, window_items=9, row_items=100, til
 TINY |= dict(library_work=1500, tile_items=4)
 TINY |= dict(tuple_items=4, tuple_points=3, full_rows=2, wide_state_rows=8, strip_bytes=24, launch_bytes=256)
 TINY |= dict(host_items=4, bounded_steps=4, sliding_items=3, range_block=2)
+TINY |= dict(top_bytes=32, top_rows=4, top_part=4, network_bytes=512, selected_items=150, selection_bits=4, slab_items=200)
 TINY_CPU = TINY | dict(first_search=1, jammed_steps=2, private_bytes=1, task_items=8, strip_items=4, scan_bytes=1)
 TINY_CPU |= dict(fused_steps=2, transpose_height=32, transpose_bytes=4096, tile_bytes=512)
-TINY_CPU |= dict(interleaved_bytes=1, interleaved_rows=3)
+TINY_CPU |= dict(interleaved_bytes=1, interleaved_rows=3, filter_items=70, search_queries=3, lone_network_items=20)
 TINY_CPU |= dict(
     stretched_steps=257,
     stretch_steps=16,
@@ -35,7 +36,9 @@ TINY_GPU |= dict(laned_state=4, lane_items=1, lane_turns=2)
 TINY_GPU |= dict(
     stretched_steps=18, stretch_steps=1, summary_steps=1, stretch_threads=32, wasted_share=3, reach_growth=2
 )
-TINY_GPU |= dict(stretched_rows=8, digit_bits=6, sort_packs=2, sort_chunks=1, summary_group=4, summary_threads=32)
+TINY_GPU |= dict(stretched_rows=8, digit_bits=5, sort_chunks=1, summary_group=4, summary_threads=32)
+TINY_GPU |= dict(sort_threads=64, sort_bytes=16, count_threads=64, count_packs=2, filter_items=2, network_items=2)
+TINY_GPU |= dict(top_threads=64, top_lanes=2, top_packs=2)
 
 
 @dataclass(frozen=True)

@@ -34,10 +34,7 @@ def calls(device, seeds):
         options, arguments = (cases.bindings(fields.get(field, "")) for field in ("options", "given"))
         yield f"case {case.id}", source, options, arguments, (), False
     for task in import_module("tasks").all_tasks(device):  # under benchmarks/, and slow to import
-        arguments = task.meta_arguments(device)
-        for name, source in {task.name: task.program, f"{task.name}, as is natural": task.natural}.items():
-            if source:
-                yield name, source, task.options, arguments, task.train, False
+        yield task.name, task.program, task.options, task.meta_arguments(device), task.train, False
     for number, (source, options, arguments) in enumerate(spread.calls()):
         yield f"spread {number}", source, options, arguments, (), False
     for seed in range(seeds):

@@ -49,17 +49,9 @@ def graph_jax(x: Any, p: Any, q: Any, src: Any, dst: Any) -> Any:
     return jax.ops.segment_sum((w / jax.ops.segment_sum(w, dst, len(x))[dst])[..., None] * x[src], dst, len(x))
 
 
-# The best 8 of 128 experts. The workaround strikes out each winner.
+# The best 8 of 128 experts
 
 ROUTING = """
-    left[n,e] = x[n,e]
-    for k in range(8):
-        expert[n,k] = argmax[e](left[n,e])
-        left[n,expert[n,k]] = -inf
-    top[n,k] = x[n,expert[n,k]]
-    w[n,k] = exp(top[n,k] - logsumexp[j](top[n,j]))
-    return w, expert"""
-ROUTING_NATURAL = """
     expert[n,k] = argsort[e](-x[n,e])[k] for k in range(8)
     top[n,k] = x[n,expert[n,k]]
     w[n,k] = exp(top[n,k] - logsumexp[j](top[n,j]))
@@ -89,6 +81,5 @@ TASKS = [
         ROUTING,
         lambda size: dict(x=randn(size(131072, 2600, 7), 128).argsort() / 16),
         [{"torch": routing_torch, "jax": jitted(routing_jax)}, on_gpu(compiled(routing_torch))],
-        natural=ROUTING_NATURAL,
     ),
 ]

@@ -15,18 +15,9 @@ from tasks.peers import jitted
 from tasks.science.kernels import by_hand, library, rand64, written
 from tasks.task import Arguments, Task, sized
 
-# Mandelbrot's set. In the workaround, a filter skips the points that have escaped.
+# Mandelbrot's set
 
 MANDELBROT = """
-    def inside(z) = real(z)**2 + imag(z)**2 < 4
-    c[i,j] = x[j] + 1j * y[i]
-    z[i,j] = 0 * c[i,j]
-    count[i,j] = int32(0) for i in range(len(y)), j in range(len(x))
-    for t in range(limit):
-        count[i,j] += int32(1) if inside(z[i,j])
-        z[i,j] = z[i,j]**2 + c[i,j] if inside(z[i,j])
-    return count"""
-MANDELBROT_NATURAL = """
     for i in range(len(y)):
         for j in range(len(x)):
             c = x[j] + 1j * y[i]
@@ -82,12 +73,6 @@ def mandelbrot_jax(x: Any, y: Any, *, limit: int) -> Any:
 # Kepler's equation by Newton's method: about five steps for most orbits, and at most fifty
 
 KEPLER = """
-    E[i] = pi + 0 * M[i]; step[i] = 1 + 0 * M[i]
-    for t in range(50):
-        step[i] = (E[i] - e[i] * sin(E[i]) - M[i]) / (1 - e[i] * cos(E[i])) if abs(step[i]) > 1e-12 else 0
-        E[i] -= step[i]
-    return E"""
-KEPLER_NATURAL = """
     for i in range(len(M)):
         guess = pi
         for t in range(50):
@@ -279,7 +264,6 @@ TASKS = [
         MANDELBROT,
         sized(plane, (2048, 290, 20)),
         [written(mandelbrot), {"jax": jitted(mandelbrot_jax)}],
-        natural=MANDELBROT_NATURAL,
         tolerance=1e-2,
     ),
     Task(
@@ -287,7 +271,6 @@ TASKS = [
         KEPLER,
         sized(lambda n: dict(M=2 * math.pi * rand64(n), e=0.95 * rand64(n)), (1 << 23, 168_000, 100)),
         [written(kepler), {"jax": jitted(kepler_jax)}],
-        natural=KEPLER_NATURAL,
         tolerance=1e-9,
     ),
     Task(

@@ -67,14 +67,7 @@ def smith_waterman_jax(s: Any, r: Any) -> Any:
     return lax.scan(step, jnp.zeros(r.shape, jnp.int32), s.T)[1].max(0)
 
 
-# The 8 nearest points in 8 dimensions. The workaround stores the distances, and strikes out each winner.
-
-NEAREST = """
-    D[q,p] = sum[d]((Q[q,d] - X[p,d])**2)
-    for r in range(8):
-        near[q,r] = argmin[p](D[q,p])
-        D[q,near[q,r]] = inf
-    return near"""
+# The 8 nearest points in 8 dimensions
 
 
 @by_hand(
@@ -130,10 +123,9 @@ TASKS = [
     ),
     Task(
         "science/nearest-neighbours",
-        NEAREST,
+        "near[q,r] = argsort[p](sum[d]((Q[q,d] - X[p,d])**2))[r] for r in range(8)",
         sized(lambda n: dict(Q=randn(4 * n, 8), X=randn(n, 8)), (8192, 1160, 30)),
         [written(nearest), {"torch": nearest_torch}],
-        natural="near[q,r] = argsort[p](sum[d]((Q[q,d] - X[p,d])**2))[r] for r in range(8)",
         tolerance=3e-2,
     ),
 ]

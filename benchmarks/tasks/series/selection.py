@@ -12,16 +12,9 @@ from tasks.series.inputs import M, length
 from tasks.series.peers import serial
 from tasks.task import Arguments, Size, Task
 
-# The places of peaks. No shape may depend on data, so the caller guesses the room.
+# The places of peaks, in an array of a fixed size
 
-PEAKS = """
-    peak[t] = x[t] > height and x[t] > (x[t-1] ?? inf) and x[t] > (x[t+1] ?? inf)
-    n[t] = (n[t-1] ?? 0) + peak[t]
-    at[k] = -1 for k in range(room)
-    at[n[t] - 1] = t if peak[t]"""
-PEAKS_NATURAL = (
-    "at[k] = filter[t in range(1, len(x) - 1)](t if x[t] > max(height, x[t-1], x[t+1]))[k] ?? -1 for k in range(room)"
-)
+PEAKS = "at[k] = filter[t in range(1, len(x) - 1)](t if x[t] > max(height, x[t-1], x[t+1]))[k] ?? -1 for k in range(room)"
 
 
 def peaks_inputs(size: Size) -> Arguments:
@@ -42,24 +35,16 @@ def peaks_torch(x, height, room):
     return torch.nn.functional.pad(at, (0, room - len(at)), value=-1)
 
 
-# The largest of each row. The workaround strikes out each winner.
-
-TOP_K = """
-    W[n,j] = X[n,j]
-    for k in range(K):
-        at[n] = argmax[j](W[n,j])
-        top[n,k] = W[n,at[n]]
-        W[n,at[n]] = -inf
-    return top"""
+# The largest of each row
 
 
 def top_k_numpy(X, K):
     return np.sort(np.partition(X, -K)[:, -K:])[:, ::-1]
 
 
-# Ranks within each row. The workaround compares every pair.
+# Ranks within each row
 
-RANK_NATURAL = """
+RANK = """
     S[t,k] = sort[j](X[t,j])[k]
     r[t,i] = bisect[k](S[t,k] < X[t,i])"""
 
@@ -90,26 +75,23 @@ TASKS = [
         PEAKS,
         peaks_inputs,
         [serial(peaks_loop), on_gpu({"torch nonzero": peaks_torch})],
-        natural=PEAKS_NATURAL,
         tolerance=0,
     ),
     Task(
         "series/top-k",
-        TOP_K,
+        "top[n,k] = -sort[j](-X[n,j])[k] for k in range(K)",
         lambda size: dict(X=randn(size(8192, 1024, 8), 2048), K=20),
         [{"torch": lambda X, K: X.topk(K).values}, on_cpu({"numpy": top_k_numpy})],
-        natural="top[n,k] = -sort[j](-X[n,j])[k] for k in range(K)",
         tolerance=0,
     ),
     Task(
         "series/cross-sectional-rank",
-        "r[t,i] = sum[j](X[t,j] < X[t,i])",
+        RANK,
         lambda size: dict(X=randn(size(4096, 1024, 4), 2048)),
         [
             {"torch searchsorted": lambda X: torch.searchsorted(X.sort(1).values, X), "torch argsort": rank_by_scatter},
             on_cpu({"scipy": lambda X: import_module("scipy.stats").rankdata(X, "min", axis=1) - 1}),
         ],
-        natural=RANK_NATURAL,
     ),
     Task(
         "series/max-drawdown",

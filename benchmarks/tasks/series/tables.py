@@ -137,13 +137,7 @@ def q1_jax(flag, status, ship, qty, price, disc, tax, *, last):
     return [jnp.where(mine, v, 0).sum(1).reshape(3, 2) for v in (qty, price, net, net * (1 + tax), disc, 1)]
 
 
-# The latest quote at each trade. The workaround's block is a binary search.
-
-ASOF_JOIN = """
-    j[i] = 0 for i in range(len(trade))
-    for b in reversed(range(25)):
-        j[i] += 1 << b if ((quote[j[i] + (1 << b) - 1] <= trade[i]) ?? False) else 0
-    y[i] = bid[j[i] - 1] ?? nan"""
+# The latest quote at each trade
 
 
 def asof_inputs(size: Size) -> Arguments:
@@ -187,10 +181,9 @@ TASKS = [
     ),
     Task(
         "series/asof-join",
-        ASOF_JOIN,
+        "y[i] = bid[bisect[j](quote[j] <= trade[i]) - 1] ?? nan",
         asof_inputs,
         [serial(asof_loop), on_gpu({"torch searchsorted": asof_torch})],
-        natural="y[i] = bid[bisect[j](quote[j] <= trade[i]) - 1] ?? nan",
         tolerance=0,
     ),
 ]

@@ -98,14 +98,9 @@ def max_by_doubling(x: Any, w: int) -> Any:
 
 MAXIMA = {"torch max_pool1d": lambda x, w: torch.max_pool1d(x[None], w, 1)[0], "torch doubling": max_by_doubling}
 
-# Sums over a span of time. The workaround's block is a binary search.
+# Sums over a span of time
 
 TIME_SUM = """
-    lo[t] = 0 for t in range(len(ts))
-    for b in reversed(range(25)):
-        lo[t] += 1 << b if ((ts[lo[t] + (1 << b) - 1] <= ts[t] - span) ?? False) else 0
-    y[t] = sum[s in range(lo[t], t + 1)](x[s])"""
-TIME_SUM_NATURAL = """
     lo[t] = bisect[s](ts[s] <= ts[t] - span)
     y[t] = sum[s in range(lo[t], t + 1)](x[s])"""
 
@@ -131,7 +126,7 @@ def time_sum_torch(ts, x, span):
     return (c[1:] - c[torch.searchsorted(ts, ts - span, right=True)]).float()
 
 
-# Medians. The workaround counts each item's rank.
+# Medians
 
 
 def median_loop(x, w):
@@ -178,18 +173,16 @@ TASKS = [
         TIME_SUM,
         time_sum_inputs,
         [serial(time_sum_loop), on_gpu({"torch searchsorted": time_sum_torch})],
-        natural=TIME_SUM_NATURAL,
     ),
     Task(
         "series/rolling-median",
-        "y[t] = max[j in range(w)](x[t+j] if sum[k in range(w)](x[t+k] < x[t+j]) <= w // 2)",
+        "y[t] = median[k in range(w)](x[t+k])",
         signal(4 * M, w=51),
         [
             serial(median_loop),
             on_cpu({"scipy": median_filter("scipy.ndimage")}),
             on_gpu({"cupy": median_filter("cupyx.scipy.ndimage")}),
         ],
-        natural="y[t] = median[k in range(w)](x[t+k])",
         tolerance=0,
     ),
 ]

@@ -1,6 +1,6 @@
 """Workloads that each isolate one form of loop. Those with the prefix `more/` vary its types, layouts and operators."""
 
-from tasks.workloads import maps, more_maps, more_recurrences, more_scatters, recurrences, scatters, training
+from tasks.workloads import maps, more_maps, more_recurrences, more_scatters, recurrences, scatters, sequences, training
 
-TOPICS = maps, scatters, recurrences, more_maps, more_recurrences, more_scatters, training
+TOPICS = maps, scatters, recurrences, sequences, more_maps, more_recurrences, more_scatters, training
 TASKS = [task for topic in TOPICS for task in topic.TASKS]

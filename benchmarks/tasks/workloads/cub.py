@@ -1,4 +1,4 @@
-"""The scans of cub_peers.cu."""
+"""The scans and the sort of cub_peers.cu."""
 
 import ctypes
 import fcntl
@@ -42,6 +42,16 @@ def cub_scan(name: str, x: torch.Tensor, g: float = 0.0, a: torch.Tensor | None 
     at = [ctypes.c_void_p(None if t is None else t.data_ptr()) for t in (x, a, y, scratch)]
     size = ctypes.c_size_t(scratch.numel())
     if status := library[name](at[0], at[1], ctypes.c_float(g), at[2], x.numel(), x.shape[-1], at[3], size):
+        raise RuntimeError(f"CUDA error {status}")
+    return y
+
+
+def cub_sort(x: torch.Tensor) -> torch.Tensor:
+    y, size = torch.empty_like(x), ctypes.c_size_t()
+    sort = partial(cub()[0].sort_keys, ctypes.c_void_p(x.data_ptr()), ctypes.c_void_p(y.data_ptr()), x.numel())
+    sort(None, ctypes.byref(size))
+    scratch = torch.empty(size.value, dtype=torch.uint8, device="cuda")
+    if status := sort(ctypes.c_void_p(scratch.data_ptr()), ctypes.byref(size)):
         raise RuntimeError(f"CUDA error {status}")
     return y
 

@@ -3,6 +3,7 @@
 #include <thrust/iterator/counting_iterator.h>
 #include <thrust/iterator/transform_iterator.h>
 #include <thrust/iterator/transform_output_iterator.h>
+#include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_scan.cuh>
 
 #define BOTH __host__ __device__
@@ -76,3 +77,8 @@ struct Value {
 SCAN(affine_scan, Affine)
 SCAN(clamped_scan, Clamped)
 SCAN(biquad_scan, Biquad)
+
+// With no scratch, it only says how much it needs.
+extern "C" int sort_keys(const float* x, float* y, int count, void* scratch, size_t* scratch_bytes) {
+  return cub::DeviceRadixSort::SortKeys(scratch, *scratch_bytes, x, y, count);
+}

@@ -5,7 +5,7 @@
 #include "ir/memory.hpp"
 #include "lower/lowering.hpp"
 #include "schedule/scatter/scatters.hpp"
-#include "schedule/scatter/scratch_statements.hpp"
+#include "schedule/pointwise/own_maps.hpp"
 
 namespace ricci {
 namespace {

@@ -4,8 +4,8 @@
 #include "graph/extents.hpp"
 #include "schedule/recurrence/own_steps.hpp"
 #include "schedule/recurrence/recurrence.hpp"
-#include "schedule/scatter/radix_sort.hpp"
-#include "schedule/scatter/scratch_statements.hpp"
+#include "schedule/sequence/radix_sort.hpp"
+#include "schedule/pointwise/own_maps.hpp"
 
 namespace ricci {
 namespace {

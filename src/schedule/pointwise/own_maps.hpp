@@ -10,7 +10,5 @@ namespace ricci {
 
 /// They must have the same loops, and all their iterations must be independent.
 void plan_own_maps(PlanBuilder& builder, std::vector<Statement> statements, std::string_view purpose);
-/// It must have one loop, and read its target one step back.
-void plan_own_recurrence(PlanBuilder& builder, const Statement& statement, std::string_view purpose);
 
 }  // namespace ricci

@@ -1,8 +1,7 @@
-#include "schedule/scatter/scratch_statements.hpp"
+#include "schedule/pointwise/own_maps.hpp"
 
 #include "lower/assignment.hpp"
 #include "schedule/pointwise/schedule.hpp"
-#include "schedule/recurrence/recurrence.hpp"
 
 namespace ricci {
 
@@ -35,13 +34,6 @@ void plan_own_maps(PlanBuilder& builder, std::vector<Statement> statements, std:
   lowering.begin(Role::run);
   for (const Statement& statement : statements) lowering.iterate(statement);
   schedule_loop(builder, nest, purpose);
-}
-
-void plan_own_recurrence(PlanBuilder& builder, const Statement& statement, std::string_view purpose) {
-  const auto outer = builder.stepping ? std::optional(builder.stepping->index) : std::nullopt;
-  const auto recurrence = find_recurrence(builder.program, builder.request.sizes, {&statement}, statement.loops[0], {},
-                                          {statement.array}, {outer});
-  schedule_recurrence(builder, recurrence.value(), purpose);
 }
 
 }  // namespace ricci

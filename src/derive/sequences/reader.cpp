@@ -1,0 +1,304 @@
+#include "derive/sequences/reader.hpp"
+
+#include "derive/probes.hpp"
+#include "ir/dependence.hpp"
+#include "ir/interruption.hpp"
+#include "tuning/rounding.hpp"
+
+namespace ricci::sequences {
+namespace {
+
+/// Of statements that are made for others. Only sequences inside sequences get that far.
+constexpr int deepest = 40;
+
+bool has_foreign(const Exprs& exprs, ExprId root) {
+  return exprs.any_under(root, [](const Expr& expr) { return expr.as<Foreign>() != nullptr; });
+}
+
+/// A fold over the same items, which fails where they do.
+ExprId as_fold(Program& program, IndexId index, ExprId item, ExprId filter, Span span) {
+  return reduce_over(program, program[item].type == DType::boolean ? Reducer::any : Reducer::sum, {index}, item, filter, span);
+}
+
+}  // namespace
+
+void Reader::run() && {
+  if (depth_ < deepest && !open_uses().empty()) {
+    simplify();
+    const auto shares = [&](const Use& use) { return is_read(exprs_[use.expr]) ? share_sequence(use) : share_search(use); };
+    while (!is_done_ && any_of(open_uses(), shares)) Interruptible::poll();
+  }
+  if (!is_done_) made_.emplace_back(std::move(statement_));
+}
+
+/// Drops the reads and the tests of `??` that the sizes settle, and the reads of a filter that passes everything.
+void Reader::simplify() {
+  Rewrite(program_, nullptr, [&](ExprId /*original*/, ExprId id) {
+    const Expr& expr = exprs_[id];
+    if (expr.as<Select>() && exprs_[expr.operands[0]].uniform() && exprs_.any_under(id, is_read))
+      return expr.operands[to_bool(builder_.sizes.value(expr.operands[0])) ? 1 : 2];
+    const bool is_all = expr.as<Reduce>() && expr.as<Reduce>()->reducer == Reducer::all;
+    const bool always_holds = is_all ? exprs_.is_true(expr.operands[0])
+                                     : expr.as<Select>() && expr.type == DType::boolean && exprs_.is_true(expr.operands[1]) && exprs_.is_true(expr.operands[2]);
+    if (always_holds && cannot_fail_in_place(builder_, id)) return program_.always;
+    if (expr.formula) return builder_.settled(id);
+    if (!is_read(expr) || expr.as<Reduce>()->reducer != Reducer::filter || !exprs_.is_true(expr.operands[1]) || !cannot_fail(builder_, id)) return id;
+    const Range range = range_of(expr, 0);
+    const ExprId place = exprs_.apply(Op::add, range.start, exprs_.apply(Op::multiply, expr.operands.back(), range.step));
+    return builder_.only_if(builder_.within(range, place), substitute(program_, expr.operands[0], {{index_of(expr), place}}));
+  })(statement_);
+}
+
+std::vector<Use> Reader::open_uses() const {
+  std::vector<Use> found;
+  offer_reductions(program_, statement_, [&](const Use& use) {
+    const Reduce& reduce = *exprs_[use.expr].as<Reduce>();
+    if (!reduce.is_shared && !is_fold(reduce.reducer)) found.push_back(use);
+    return reduce.is_probe || reduce.is_shared;
+  });
+  return found;
+}
+
+Readers Reader::readers_like(ExprId read) const {
+  Readers found;
+  offer_reductions(program_, statement_, [&](const Use& use) {
+    const Expr& expr = exprs_[use.expr];
+    std::vector<ExprId>& own = is_read(expr) ? found.reads : found.lengths;
+    if (expr.as<Reduce>()->is_probe || contains(own, use.expr)) return true;
+    const bool is_one = is_count(program_, expr) ? pass_alike(builder_, read, use.expr) : is_read(expr) && are_alike(builder_, read, use.expr);
+    if (is_one) own.push_back(use.expr);
+    return is_one;
+  });
+  return found;
+}
+
+bool Reader::is_ready(ExprId id, bool is_hoisted) const {
+  return !intersect(arrays_read(program_, id), is_hoisted ? around_.written : std::set{statement_.array});
+}
+
+std::optional<Reader::Site> Reader::site_for(const std::vector<ExprId>& values, std::optional<IndexId> own, std::int64_t work) {
+  static const Surroundings nothing;
+  for (const bool is_hoisted : {true, false}) {
+    if (is_hoisted ? !around_.before : !around_.is_on_host) continue;
+    const auto add = [this, is_hoisted](Statement made) {
+      Reader(builder_, tuning_, std::move(made), false, is_hoisted ? nothing : around_, is_hoisted ? *around_.before : made_, depth_ + 1).run();
+    };
+    const Site site{{builder_, tuning_, statement_, is_hoisted ? std::set<IndexId>{} : around_.indices, add}, is_hoisted};
+    const std::vector<IndexId> axes = site.ahead.axes_of(values, own);
+    const auto is_ready_there = [&](ExprId id) { return is_ready(id, is_hoisted); };
+    if (!all_of(values, is_ready_there) || !site.ahead.has_room(axes, is_hoisted ? 1 : 0)) continue;
+    // A small step is better left to one thread than given launches.
+    const std::int64_t all = saturating_product(std::array{points_of(builder_.sizes, axes), work});
+    if (is_hoisted || around_.indices.empty() || depth_ > 0 || all >= tuning_.host_items) return site;
+  }
+  return std::nullopt;
+}
+
+bool Reader::is_costly(const Line& line) const {
+  const auto is_long = [&](const Expr& expr) {
+    const auto* const reduce = expr.as<Reduce>();
+    if (!reduce) return expr.as<Foreign>() != nullptr;
+    return !is_fold(reduce->reducer) || !all_of(reduce->indices, [&](IndexId index) { return program_.is_fixed(index); }) ||
+           points_of(builder_.sizes, reduce->indices) > tuning_.tuple_items;
+  };
+  return exprs_.any_under(line.item, is_long) || exprs_.any_under(line.filter, is_long);
+}
+
+/// Returns false if its items cannot be evaluated ahead.
+bool Reader::make_safe(Line& line, const Use& use, const Readers& readers, bool is_exact) {
+  const auto is_its_own = [&](const Guard& guard) {
+    return exprs_[guard.condition].uniform() || readers.has_length(program_, guard.condition) || exprs_.any_under(guard.condition, is_read);
+  };
+  // The user's C++ must not see what a branch would have kept from it.
+  if ((has_foreign(exprs_, line.item) || has_foreign(exprs_, line.filter)) && !all_of(use.guards, is_its_own)) return false;
+  if ((is_exact && !can_fail_ && use.guards.empty() && around_.indices.empty() && use.within.empty()) ||
+      cannot_fail(builder_, as_fold(program_, line.index, line.item, line.filter, {})))
+    return true;
+  const auto item = with_finite_ranges(builder_, line.item);
+  const auto filter = with_finite_ranges(builder_, line.filter);
+  if (!item || !filter) return false;
+  line.item = builder_.safe(*item);
+  line.filter = builder_.safe(*filter);
+  return true;
+}
+
+void Reader::store_items(Ahead& ahead, Line& line) {
+  const std::vector<IndexId> axes = with(line.rows, line.index);
+  if (!exprs_.is_true(line.filter)) line.filter = ahead.store("passes", line.filter, axes);
+  if (!exprs_[line.item].formula) line.item = ahead.store("items", builder_.only_if(line.filter, line.item), axes);
+}
+
+bool Reader::is_direct(const std::vector<IndexId>& rows, const std::vector<ExprId>& shared) const {
+  const std::vector<IndexId> loops = indices_of(statement_.loops);
+  bool is_simple = true;
+  offer_reductions(program_, statement_, [&](const Use& use) {
+    if (contains(shared, use.expr)) return true;
+    const Reduce& reduce = *exprs_[use.expr].as<Reduce>();
+    is_simple = is_simple && is_fold(reduce.reducer) && use.within.empty() &&
+                all_of(reduce.indices, [&](IndexId index) { return program_.is_fixed(index); }) &&
+                points_of(builder_.sizes, reduce.indices) <= budget::wide_step_items / 2;
+    return false;
+  });
+  return is_simple && !can_fail_ && all_of(rows, [&](IndexId index) { return contains(loops, index); }) &&
+         all_of(loops, [&](IndexId index) { return program_.is_fixed(index); }) &&
+         independent_indices(program_, statement_).size() == loops.size() && reads_elsewhere(program_, statement_).empty();
+}
+
+/// Takes a block of some rows at a time, so that their items can be stored.
+bool Reader::cut_into_slabs(const Line& line) {
+  const auto cut = std::ranges::find_if(line.rows, [&](IndexId row) { return builder_.sizes.steps(row).count > 1; });
+  if (cut == line.rows.end() || around_.indices.size() + 1 >= most_host_loops) return false;
+  const Steps steps = builder_.sizes.steps(*cut);
+  const std::int64_t each = saturating_product(std::array{points_of(builder_.sizes, line.rows) / steps.count, line.count});
+  const std::int64_t height = std::max<std::int64_t>(floor_power(tuning_.slab_items / each), 1);
+  const auto add_part = [&](ExprId first, std::int64_t count, const Surroundings& around, Items& made) {
+    Statement part = statement_;
+    const IndexId row = std::ranges::find(part.loops, *cut, &Loop::index)->index = builder_.add_index(count);
+    const ExprId taken = exprs_.apply(Op::multiply, exprs_.apply(Op::add, first, exprs_.index(row)), exprs_.given(steps.step));
+    Substitution(program_, {{*cut, exprs_.apply(Op::add, exprs_.given(steps.start), taken)}}).change_parts(part);
+    part.is_injective = part.is_safe = true;
+    Reader(builder_, tuning_, std::move(part), false, around, made, depth_ + 1).run();
+  };
+  Control block{{builder_.add_index(steps.count / height)}, {}};
+  program_.indices[block.index].steps_block = true;
+  Surroundings inside{around_.indices, true, nullptr, {}};
+  inside.indices.insert(block.index);
+  add_part(exprs_.apply(Op::multiply, exprs_.index(block.index), exprs_.given(height)), height, inside, block.body);
+  made_.emplace_back(std::move(block));
+  if (steps.count % height != 0) add_part(exprs_.given(steps.count / height * height), steps.count % height, {around_.indices, true, nullptr, {}}, made_);
+  return is_done_ = true;
+}
+
+/// A quantile reads the last item only to learn whether any is NaN.
+bool Reader::test_for_nan_apart(const Readers& readers) {
+  Answers tests;
+  for (const ExprId read : readers.reads) {
+    const Expr& expr = exprs_[read];
+    const ExprId count = exprs_.count(range_of(expr, 0));
+    const auto distance = readers.distance_from_end(exprs_, expr.operands.back());
+    const bool is_last = exprs_.is_true(expr.operands[1]) ? expr.operands.back() == exprs_.plus(count, -1) : distance && exprs_.integer_of(*distance) == 0;
+    const ExprId test = exprs_.apply(Op::isnan, read);
+    const auto has_it = [&](ExprId part) { return exprs_.any_under(part, [&](const Expr& own) { return &own == &exprs_[test]; }); };
+    if (!is_last || !is_inexact(expr.type) || !any_of(parts_of(program_, statement_), has_it)) continue;
+    const ExprId is_nan = exprs_.convert(exprs_.apply(Op::isnan, expr.operands[0]), DType::uint8);
+    tests[test] = exprs_.convert(reduce_over(program_, Reducer::max, {index_of(expr)}, is_nan, expr.operands[1], expr.span), DType::boolean);
+  }
+  if (!tests.empty()) replace(tests);
+  return !tests.empty();
+}
+
+bool Reader::mark(const Question& question) {
+  const Line& line = question.laid.line;
+  Answers answers;
+  const Readers shared = on_line(builder_, question, true, answers);
+  Statement marked = statement_;
+  replacing(program_, answers)(marked);
+  std::vector<IndexId> others = indices_of(marked.loops);
+  std::erase_if(others, [&](IndexId index) { return contains(line.rows, index); });
+  const Demand demand = demand_of(builder_, tuning_, shared, line.count, points_of(builder_.sizes, line.rows));
+  // A row's threads should not have far more outputs than items.
+  if (demand.streams() ? !as_stream(builder_, marked, shared, others) : points_of(builder_.sizes, others) / 2 > line.count) return false;
+  replace(answers);
+  return true;
+}
+
+std::optional<ExprId> Reader::bad_item_of(Ahead& ahead, ExprId fold, const Laid& laid, bool is_line_safe) {
+  const Expr& expr = exprs_[fold];
+  const Range range = range_of(expr, 0);
+  if (laid.stretch && is_line_safe) {
+    const ExprId end = exprs_.apply(Op::add, laid.first, exprs_.given(laid.line.count));
+    const ExprId bad = exprs_.select(exprs_.apply(Op::less, range.start, laid.first), range.start, exprs_.apply(Op::max, range.start, end));
+    return exprs_.select(exprs_.apply(Op::less, bad, range.stop), bad, no_bad_item(exprs_, true));
+  }
+  const auto finite = with_finite_ranges(builder_, fold);
+  const auto bad = finite ? first_bad_item(builder_, exprs_[*finite]) : std::nullopt;
+  if (!bad) return std::nullopt;
+  const std::vector<IndexId> axes = ahead.axes_of({*bad});
+  const bool can_store = ahead.has_room(axes) && (!laid.stretch || is_ready(*bad, around_.before != nullptr));
+  return can_store ? ahead.store("the first bad item", builder_.safe(*bad), axes) : builder_.safe(*bad);
+}
+
+void Reader::add_probes(Ahead& ahead, const std::vector<ExprId>& alike, const Laid& laid, bool is_line_safe, Answers& answers) {
+  std::optional<ExprId> bad;
+  for (const ExprId id : alike) {
+    const Expr& expr = exprs_[id];
+    const ExprId fold = as_fold(program_, index_of(expr), expr.operands[0], expr.operands[1], expr.span);
+    if (!can_fail_ || !answers.contains(id) || cannot_fail_in_place(builder_, fold)) continue;
+    if (!bad) bad = bad_item_of(ahead, fold, laid, is_line_safe);
+    answers[id] = exprs_.make(Sequence{}, expr.type, {bad ? at_item(builder_, exprs_[fold], *bad) : fold, answers[id]});
+  }
+}
+
+void Reader::replace(const Answers& answers) {
+  replacing(program_, answers)(statement_);
+  statement_.is_safe = !can_fail_;
+}
+
+bool Reader::share_sequence(const Use& use) {
+  const Expr& read = exprs_[use.expr];
+  const bool may_slide = read.as<Reduce>()->reducer != Reducer::filter && !has_foreign(exprs_, use.expr);
+  const auto laid = lay_out(builder_, tuning_, read, may_slide);
+  if (!laid || laid->line.count == 0) return false;
+  const Readers readers = readers_like(use.expr);
+  Question question{readers, *laid, can_fail_, {}};
+  Line& line = question.laid.line;
+  auto site = site_for({line.item, line.filter}, line.index, saturating_product(std::array{line.count, line.count}) / 4);
+  if (!site || readers.reads.empty() || !make_safe(line, use, readers, laid->is_exact)) return false;
+  Ahead& ahead = site->ahead;
+  const bool is_line_safe = line.item == laid->line.item && line.filter == laid->line.filter;
+  line.rows = ahead.axes_of({line.item, line.filter}, line.index);
+  question.is_ready = [&](ExprId id) { return is_ready(id, site->is_hoisted); };
+  if (laid->stretch && !ahead.has_room(line.rows, line.count)) return false;
+  if (is_answered_singly(ahead, question) && test_for_nan_apart(readers)) return true;
+
+  std::vector<ExprId> all = readers.reads;
+  all.insert(all.end(), readers.lengths.begin(), readers.lengths.end());
+  const bool may_mark = !site->is_hoisted && !laid->stretch && is_direct(line.rows, all);
+  const std::int64_t items = saturating_product(std::array{points_of(builder_.sizes, line.rows), line.count});
+  const bool is_too_many = is_costly(line) && items > std::max(builder_.largest_size(), tuning_.slab_items);
+  if (is_too_many && may_mark && cut_into_slabs(line)) return true;
+  if (is_costly(line) && (laid->stretch || ((!is_too_many || may_mark) && ahead.has_room(line.rows, line.count)))) store_items(ahead, line);
+
+  auto answers = is_costly(line) ? std::nullopt : answer_otherwise(ahead, question);
+  if (!answers && may_mark && mark(question)) return true;
+  if (!answers) answers = answer_from_tables(ahead, question);
+  if (!answers) return false;
+  add_probes(ahead, readers.reads, *laid, is_line_safe, *answers);
+  add_probes(ahead, readers.lengths, *laid, is_line_safe, *answers);
+  replace(*answers);
+  // What stands for a read has its position, in which lengths may be left.
+  for (const ExprId id : readers.reads) answers->erase(id);
+  replace(*answers);
+  return true;
+}
+
+bool Reader::share_search(const Use& use) {
+  const Expr& search = exprs_[use.expr];
+  if (has_foreign(exprs_, use.expr) || builder_.has_reduction(search.operands[0]) || !cannot_fail(builder_, use.expr)) return false;
+  auto site = site_for({use.expr}, std::nullopt, 1);
+  if (!site) return false;
+  std::vector<ExprId> alike;
+  for (const Use& other : open_uses()) {
+    if (!contains(alike, other.expr) && is_search(exprs_[other.expr]) && are_alike(builder_, use.expr, other.expr)) alike.push_back(other.expr);
+  }
+  const std::vector<IndexId> axes = site->ahead.axes_of({use.expr});
+  const bool is_repeated = site->is_hoisted || any_of(statement_.loops, [&](const Loop& loop) { return !contains(axes, loop.index); }) ||
+                           !all_of(use.within, [&](IndexId index) { return contains(axes, index); });
+  const bool merges = as_comparison(builder_, tuning_, search, axes).has_value();
+  ExprId answer = use.expr;
+  if (merges && !is_repeated && is_direct(axes, alike)) {
+    Reduce shared = *search.as<Reduce>();
+    shared.is_shared = true;
+    answer = Substitution(program_).rebind(exprs_.make(shared, search.type, search.operands, search.span));
+  } else if ((merges || is_repeated || alike.size() > 1) && site->ahead.has_room(axes)) {
+    answer = site->ahead.store("place", use.expr, axes);
+  } else {
+    return false;
+  }
+  Answers answers;
+  for (const ExprId id : alike) answers[id] = answer;
+  replace(answers);
+  return true;
+}
+
+}  // namespace ricci::sequences

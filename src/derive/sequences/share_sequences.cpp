@@ -1,0 +1,55 @@
+#include "derive/sequences/share_sequences.hpp"
+
+#include "derive/sequences/narrow.hpp"
+#include "derive/sequences/reader.hpp"
+#include "ir/verify.hpp"
+
+namespace ricci {
+namespace sequences {
+namespace {
+
+Items with_shared(ProgramBuilder& builder, const Binding& binding, const Tuning& tuning, Items items, const Surroundings& around) {
+  Items made;
+  for (Item& item : items) {
+    if (Control* const control = item.control()) {
+      Surroundings inside = around;
+      inside.indices.insert(control->index);
+      inside.is_on_host = around.is_on_host && control->runner == Runner::host;
+      if (!around.before) inside.written = arrays_written(control->body);
+      if (!around.before) inside.before = &made;
+      control->body = with_shared(builder, binding, tuning, std::move(control->body), inside);
+    } else if (const std::size_t origin = item.statement()->origin; binding.runs(builder.program, builder.program.statements[origin])) {
+      builder.span = item.statement()->span;
+      Reader(builder, tuning, *item.statement(), binding.can_fail[origin], around, made).run();
+      continue;
+    }
+    made.push_back(std::move(item));
+  }
+  return made;
+}
+
+}  // namespace
+}  // namespace sequences
+
+std::optional<Program> share_sequences(const Program& program, std::span<const Argument> arguments, const Binding& binding,
+                                       const Tuning& tuning, std::set<std::size_t>& consulted) {
+  const auto is_ordered = [](const Expr& expr) { return is_read(expr) || is_search(expr); };
+  const auto has_any = [&](const Statement& statement) {
+    return any_of(parts_of(program, statement), [&](ExprId id) { return program.exprs.any_under(id, is_ordered); });
+  };
+  if (!any_of(program.statements, has_any)) return std::nullopt;
+  Program made = program;
+  Sizes sizes(made, arguments);
+  ProgramBuilder builder(made, sizes);
+  Items tree = tree_of(made);
+  sequences::narrow_named_sequences(builder, tree, binding.can_fail);
+  set_tree(made, sequences::with_shared(builder, binding, tuning, std::move(tree), {}));
+  consulted.insert(sizes.consulted().begin(), sizes.consulted().end());
+  for (ArrayInfo& array : made.arrays) array.definers.clear();
+  made.conditions.clear();
+  made.is_derived = true;
+  verify(made, "share_sequences");
+  return made;
+}
+
+}  // namespace ricci
