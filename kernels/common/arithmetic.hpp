@@ -96,6 +96,7 @@ template <Integer T> RICCI_FN T shift_right(T a, T b) { return u64(b) < 8 * size
 template <Integer T> RICCI_FN T abs(T a) { return is_negative(a) ? negate(a) : a; }
 template <Integer T> RICCI_FN T sign(T a) { return is_negative(a) ? T(-1) : T(a != 0); }
 template <Integer T> RICCI_FN T popcount(T a) { return T(count_bits(u32(a))); }
+template <Integer T> RICCI_FN T top_bit(T a) { return T(63 - leading_zeros(u64(a) | 1)); }
 template <Integer T> RICCI_FN T floor(T a) { return a; }
 template <Integer T> RICCI_FN T ceil(T a) { return a; }
 template <Integer T> RICCI_FN T trunc(T a) { return a; }

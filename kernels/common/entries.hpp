@@ -98,11 +98,11 @@ struct Code {
   }
 
   /// Counts it in `length` if it passes the filter.
-  template <class Count>
-  RICCI_FN static Scalar read(const Body& body, const typename Body::Point& row, typename Body::Index position, Count& length) {
+  template <class Inputs>
+  RICCI_FN static Scalar read(const Body& body, const typename Body::Point& at, const Inputs& inputs, u32& length) {
     Scalar entry = Scalar::absent();
-    with_item(body, row, position, [&](Item item) {
-      entry = entry_of(item, u32(position));
+    body.run(at, inputs, 0, [&](Item item) {
+      entry = entry_of(item, u32(at[Body::rank - 1]));
       if constexpr (Body::is_filtered) ++length;
     });
     return entry;

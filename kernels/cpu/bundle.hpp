@@ -28,7 +28,7 @@ class Bundle {
                                         bundle.rows_[bundle.count_] = at;
                                         bundle.count_ += int(count);
                                         if (!is_across && bundle.count_ < lanes && position + 1 < end) return;
-                                        for (u32& length : bundle.lengths_.items) length = 0;
+                                        bundle.begin();
                                         use(bundle);
                                         bundle.count_ = 0;
                                       });
@@ -38,8 +38,11 @@ class Bundle {
   RICCI_FN void read(i64 first, i64 count, Column* columns) {
     body_.meter.count(count * lanes);
     Pack<Word, chunk> lines[words][lanes];
-    const auto fetch = [&](i64 lane, i64 k, i64 line, i64 slot, u32& length) RICCI_INLINE {
-      const auto entry = Code<Body>::read(body_, row(lane), first + k, length);
+    const auto fetch = [&](const auto& own_row, i64 lane, i64 k, i64 line, i64 slot, u32& length) RICCI_INLINE {
+      const auto at = moved<Body::rank - 1>(own_row, first + k);
+      auto inputs = body_.template fetch<1>(at);
+      Body::each_staged([&]<class Access>(Access) RICCI_INLINE { Access::of(inputs)[0] = Access::of(staged_)[lane]; });
+      const auto entry = Code<Body>::read(body_, at, inputs, length);
       for (int word = 0; word < words; ++word) lines[word][line][slot] = entry.words[word];
     };
     if constexpr (is_across) {
@@ -47,7 +50,7 @@ class Bundle {
       for (i64 k = 0; k < count; ++k) {
         const auto fetch_lanes = [&](i64 rows) RICCI_INLINE {
           RICCI_LANES
-          for (i64 lane = 0; lane < rows; ++lane) fetch(lane, k, 0, lane, lengths_[lane]);
+          for (i64 lane = 0; lane < rows; ++lane) fetch(row(lane), lane, k, 0, lane, lengths_[lane]);
         };
         count_ == lanes ? fetch_lanes(lanes) : fetch_lanes(count_);
         for (int word = 0; word < words; ++word) __builtin_memcpy(&columns[k].words[word], &lines[word][0], sizeof(Vector));
@@ -57,8 +60,9 @@ class Bundle {
         u32 length = 0;
         const i64 own = lane < count_ ? count : 0;
         for (int word = 0; own < chunk && word < words; ++word) __builtin_memset(&lines[word][lane], 0xFF, sizeof lines[0][0]);
+        const auto own_row = row(lane);
         RICCI_INDEPENDENT
-        for (i64 k = 0; k < own; ++k) fetch(lane, k, lane, k, length);
+        for (i64 k = 0; k < own; ++k) fetch(own_row, lane, k, lane, k, length);
         lengths_[lane] += length;
       }
       for (int word = 0; word < words; ++word) {
@@ -100,12 +104,20 @@ class Bundle {
 
   RICCI_FN explicit Bundle(const Body& body) : body_(body) {}
 
+  RICCI_FN void begin() {
+    for (u32& length : lengths_.items) length = 0;
+    Body::each_staged([&]<class Access>(Access) RICCI_INLINE {
+      for (int lane = 0; lane < count_; ++lane) Access::of(staged_)[lane] = kernel::read(Access::address(body_, row(lane)));
+    });
+  }
+
   RICCI_FN typename Body::Point row(i64 lane) const { return is_across ? moved<Body::lane_dim>(rows_[0], lane) : rows_[lane]; }
 
   const Body& body_;
   typename Body::Point rows_[lanes];
   int count_ = 0;
   Pack<u32, lanes> lengths_;
+  typename Body::template Staged<lanes> staged_;  ///< what each row reads for all its items
 };
 
 }  // namespace ricci::kernel::entries

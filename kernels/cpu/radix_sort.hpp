@@ -75,7 +75,13 @@ RICCI_FN void run(const Body body, i64 task) {
     length += totals[digit];
   }
   if (Body::is_filtered && Body::is_first && tile.number == 0) body.schedule.lengths[tile.row.number] = i64(length);
-  tile.for_each_key([&](auto key, u32 digit, i64 position) RICCI_INLINE { tile.row.put(places[digit]++, key, tile.row.origin(position)); });
+  tile.for_each_key([&](auto key, u32 digit, i64 position) RICCI_INLINE {
+    const Position place = places[digit]++;
+    // A processor follows only a few dozen streams by itself.
+    if constexpr (!Body::is_last) prefetch_line(tile.row.template in_row<decltype(key)>(body.schedule.sorted_keys) + place + 16);
+    if constexpr (!Body::is_last && Body::has_origins) prefetch_line(tile.row.template in_row<Position>(body.schedule.sorted_origins) + place + 16);
+    tile.row.put(place, key, tile.row.origin(position));
+  });
 }
 
 }  // namespace ricci::kernel::radix_sort

@@ -25,7 +25,10 @@ class Team {
   RICCI_FN u32& length() const { return shared_.length; }
 
   /// The position must be in the row.
-  RICCI_FN Entry read(typename Body::Index position, u32& length) const { return Code<Body>::read(body_, row_, position, length); }
+  RICCI_FN Entry read(typename Body::Index position, u32& length) const {
+    const auto at = moved<Body::rank - 1>(row_, position);
+    return Code<Body>::read(body_, at, body_.template fetch<1>(at), length);
+  }
 
   /// Gives the row's outputs its `kept` least entries, which are in order.
   RICCI_FN void take(u32 kept) const {

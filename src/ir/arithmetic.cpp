@@ -62,6 +62,7 @@ std::uint64_t compute_integer(Op op, Integer a, Integer b) {
     case Op::isnan:
     case Op::isinf: return 0;
     case Op::isfinite: return 1;
+    case Op::top_bit: return 63 - std::countl_zero(x | 1);
     case Op::popcount: return std::popcount(x);
     default: undefined(op);
   }

@@ -61,8 +61,8 @@ enum class Rule : std::uint8_t {
 
 #define RICCI_OPS(X) RICCI_PRIMITIVES(X) RICCI_FUNCTIONS(X)
 
-// Those that only passes write: a real's bits, and how many bits of a uint32 are set.
-#define RICCI_INTERNAL_OPS(X) X(bits, 1, bits, false, "") X(popcount, 1, bitwise, false, "")
+// Those that only passes write: a real's bits, how many bits of a uint32 are set, and the place of an int64's highest.
+#define RICCI_INTERNAL_OPS(X) X(bits, 1, bits, false, "") X(popcount, 1, bitwise, false, "") X(top_bit, 1, bitwise, false, "")
 
 /// A total function of scalars that all have one type.
 enum class Op : std::uint8_t {

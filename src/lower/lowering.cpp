@@ -265,6 +265,11 @@ Reg Lowering::operation(const Expr& expr, Op op) {
   }
   if (const auto near = op == Op::modulo ? wrapped(expr) : std::nullopt) return *near;
   const Reg a = lower(operands[0]);
+  if (const std::int64_t divisor = program_.exprs.integer_of(operands.back()).value_or(0);
+      (op == Op::floor_divide || op == Op::modulo) && divisor > 0 && divisor == floor_power(divisor)) {
+    const std::int64_t second = op == Op::modulo ? divisor - 1 : std::countr_zero(static_cast<std::uint64_t>(divisor));
+    return nest_.apply(op == Op::modulo ? Op::bit_and : Op::shift_right, a, nest_.literal(second, expr.type));
+  }
   return operands.size() == 1 ? nest_.apply(op, a) : nest_.apply(op, a, lower(operands[1]));
 }
 

@@ -121,6 +121,8 @@ class Nest {
   bool turn_crosswise(std::int64_t least);
   /// Marks the inputs as staged of which a thread can read `packs` items, from a multiple of that, as aligned vectors.
   void stage_runs();
+  /// Marks the inputs as staged that are the same for all inner points.
+  void stage_row_inputs();
   /// Writes accesses that are a few points apart as shifts of one, so that a compiler sees which loads are the same.
   /// Returns whether any is shifted along the dimension before the last.
   bool share_pointers();

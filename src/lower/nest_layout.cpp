@@ -100,6 +100,11 @@ void Nest::share_records() {
   }
 }
 
+void Nest::stage_row_inputs() {
+  for (std::size_t k = 0; k < places_.size(); ++k)
+    routine.accesses[k].staged = routine.accesses[k].fetched && stride(places_[k], dims_.back()) == 0;
+}
+
 void Nest::find_same_lanes(std::int64_t row_lanes) {
   const int dim = routine.traversal.lane_dim;
   if (lanes_are_inner() || dims_[dim].count != row_lanes) return;

@@ -49,9 +49,15 @@ Statement Ahead::assignment(ExprId element, ExprId value, const std::vector<Inde
   return made;
 }
 
-void Ahead::add(Statement statement) const {
-  Substitution{builder.program}(statement);
-  add_(std::move(statement));
+void Ahead::add(Item item) const {
+  if (Statement* const statement = item.statement()) Substitution{builder.program}(*statement);
+  add_(std::move(item));
+}
+
+Control Ahead::block(std::int64_t steps, Runner runner) {
+  const IndexId index = builder.add_index(steps);
+  builder.program.indices[index].steps_block = true;
+  return {{.index = index, .runner = runner}, {}};
 }
 
 ExprId Ahead::store(std::string name, ExprId value, const std::vector<IndexId>& axes) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "derive/sequences/demand.hpp"
+#include "ir/tree.hpp"
 
 namespace ricci::sequences {
 
@@ -19,7 +20,7 @@ class Ahead {
  public:
   /// `given` has the indices of the blocks around them.
   Ahead(ProgramBuilder& own, const Tuning& thresholds, const Statement& reader, std::set<IndexId> given,
-        std::function<void(Statement)> add)
+        std::function<void(Item)> add)
       : builder(own), exprs(own.exprs), tuning(thresholds), reader_(reader), given_(std::move(given)), add_(std::move(add)) {}
 
   /// The free indices of the values that are not given, in the order of the reader's loops, and then of their ids.
@@ -31,7 +32,10 @@ class Ahead {
   /// `element = value for the loops if filter`, where the element is a load.
   [[nodiscard]] Statement assignment(ExprId element, ExprId value, const std::vector<IndexId>& loops,
                                      std::optional<ExprId> filter = std::nullopt) const;
-  void add(Statement statement) const;
+  /// A block's statements must have no sequences.
+  void add(Item item) const;
+  /// With no statements yet.
+  Control block(std::int64_t steps, Runner runner);
   void assign(ExprId element, ExprId value, const std::vector<IndexId>& loops, std::optional<ExprId> filter = std::nullopt) const {
     add(assignment(element, value, loops, filter));
   }
@@ -45,7 +49,7 @@ class Ahead {
  private:
   const Statement& reader_;
   std::set<IndexId> given_;
-  std::function<void(Statement)> add_;
+  std::function<void(Item)> add_;
 };
 
 [[nodiscard]] inline std::vector<IndexId> with(std::vector<IndexId> indices, IndexId last) {

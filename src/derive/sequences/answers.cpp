@@ -85,18 +85,15 @@ class Answerer {
   Answers by_wavelet(const Stretch& stretch) {
     const bool keeps_items = any_of(reads_, [&](ExprId read) { return reducer_of(exprs_, read) == Reducer::sort; });
     const Wavelet wavelet(ahead_, line_, stretch.widest, keeps_items);
+    Ahead& here = *question_.here;
+    const auto prepared = [&](ExprId value) {
+      if (!cannot_fail(here.builder, value)) value = here.builder.safe(value);
+      return here.builder.has_reduction(value) ? here.store("position", value, here.axes_of({value})) : value;
+    };
+    const Stretch safe{prepared(stretch.begin), prepared(stretch.end), stretch.widest};
     Answers answers;
     for (const ExprId read : reads_) {
-      const ExprId position = position_of(exprs_, read);
-      const bool is_origin = reducer_of(exprs_, read) == Reducer::argsort;
-      ExprId found = wavelet.read(stretch, position, is_origin);
-      const std::vector<IndexId> axes = ahead_.axes_of({found});
-      const bool is_plain = !ahead_.builder.has_reduction(found) && !exprs_.any_under(found, [](const Expr& expr) { return expr.as<Foreign>(); });
-      if (question_.is_fallible && is_plain && question_.is_ready(found) && ahead_.has_room(axes)) {
-        ProgramBuilder& builder = ahead_.builder;
-        const Stretch safe{builder.safe(stretch.begin), builder.safe(stretch.end), stretch.widest};
-        found = ahead_.store("selected", wavelet.read(safe, builder.safe(position), is_origin), axes);
-      }
+      const ExprId found = wavelet.read(here, safe, prepared(position_of(exprs_, read)), reducer_of(exprs_, read) == Reducer::argsort, here.axes_of({read}));
       answers[read] = result_of(exprs_, question_.laid, read, found);
     }
     return answers;

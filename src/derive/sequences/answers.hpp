@@ -11,7 +11,8 @@ using Answers = std::map<ExprId, ExprId>;
 struct Question {
   const Readers& readers;
   Laid laid;
-  bool is_fallible = false;  ///< the statement can fail, so that it would check all that it is given
+  /// Just before the statement, if each read of a stretch can be found there.
+  Ahead* here = nullptr;
   /// Whether a value may be computed where the line is.
   std::function<bool(ExprId)> is_ready;
 };

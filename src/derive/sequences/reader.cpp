@@ -76,14 +76,29 @@ bool Reader::is_ready(ExprId id, bool is_hoisted) const {
   return !intersect(arrays_read(program_, id), is_hoisted ? around_.written : std::set{statement_.array});
 }
 
+Ahead Reader::ahead_of(bool is_hoisted) {
+  const auto add = [this, is_hoisted](Item item) {
+    Items& made = is_hoisted ? *around_.before : made_;
+    if (item.control()) return made.push_back(std::move(item));
+    const Surroundings nothing;
+    Reader(builder_, tuning_, *item.statement(), false, is_hoisted ? nothing : around_, made, depth_ + 1).run();
+  };
+  return {builder_, tuning_, statement_, is_hoisted ? std::set<IndexId>{} : around_.indices, add};
+}
+
+bool Reader::can_descend(const Ahead& here, const Readers& readers) {
+  return all_of(readers.reads, [&](ExprId read) {
+    const std::vector<IndexId> axes = here.axes_of({read});
+    const ExprId position = exprs_[read].operands.back();
+    return is_ready(read, false) && here.has_room(axes) && (around_.is_on_host || axes.empty()) && !exprs_.any_under(position, is_read) &&
+           with_finite_ranges(builder_, position);
+  });
+}
+
 std::optional<Reader::Site> Reader::site_for(const std::vector<ExprId>& values, std::optional<IndexId> own, std::int64_t work) {
-  static const Surroundings nothing;
   for (const bool is_hoisted : {true, false}) {
     if (is_hoisted ? !around_.before : !around_.is_on_host) continue;
-    const auto add = [this, is_hoisted](Statement made) {
-      Reader(builder_, tuning_, std::move(made), false, is_hoisted ? nothing : around_, is_hoisted ? *around_.before : made_, depth_ + 1).run();
-    };
-    const Site site{{builder_, tuning_, statement_, is_hoisted ? std::set<IndexId>{} : around_.indices, add}, is_hoisted};
+    const Site site{ahead_of(is_hoisted), is_hoisted};
     const std::vector<IndexId> axes = site.ahead.axes_of(values, own);
     const auto is_ready_there = [&](ExprId id) { return is_ready(id, is_hoisted); };
     if (!all_of(values, is_ready_there) || !site.ahead.has_room(axes, is_hoisted ? 1 : 0)) continue;
@@ -99,7 +114,7 @@ bool Reader::is_costly(const Line& line) const {
     const auto* const reduce = expr.as<Reduce>();
     if (!reduce) return expr.as<Foreign>() != nullptr;
     return !is_fold(reduce->reducer) || !all_of(reduce->indices, [&](IndexId index) { return program_.is_fixed(index); }) ||
-           points_of(builder_.sizes, reduce->indices) > tuning_.tuple_items;
+           points_of(builder_.sizes, reduce->indices) > tuning_.reduce_items;
   };
   return exprs_.any_under(line.item, is_long) || exprs_.any_under(line.filter, is_long);
 }
@@ -159,8 +174,7 @@ bool Reader::cut_into_slabs(const Line& line) {
     part.is_injective = part.is_safe = true;
     Reader(builder_, tuning_, std::move(part), false, around, made, depth_ + 1).run();
   };
-  Control block{{builder_.add_index(steps.count / height)}, {}};
-  program_.indices[block.index].steps_block = true;
+  Control block = ahead_of(false).block(steps.count / height, Runner::host);
   Surroundings inside{around_.indices, true, nullptr, {}};
   inside.indices.insert(block.index);
   add_part(exprs_.apply(Op::multiply, exprs_.index(block.index), exprs_.given(height)), height, inside, block.body);
@@ -236,11 +250,12 @@ void Reader::replace(const Answers& answers) {
 
 bool Reader::share_sequence(const Use& use) {
   const Expr& read = exprs_[use.expr];
-  const bool may_slide = read.as<Reduce>()->reducer != Reducer::filter && !has_foreign(exprs_, use.expr);
+  const Readers readers = readers_like(use.expr);
+  Ahead here = ahead_of(false);
+  const bool may_slide = read.as<Reduce>()->reducer != Reducer::filter && !has_foreign(exprs_, use.expr) && can_descend(here, readers);
   const auto laid = lay_out(builder_, tuning_, read, may_slide);
   if (!laid || laid->line.count == 0) return false;
-  const Readers readers = readers_like(use.expr);
-  Question question{readers, *laid, can_fail_, {}};
+  Question question{readers, *laid, &here, {}};
   Line& line = question.laid.line;
   auto site = site_for({line.item, line.filter}, line.index, saturating_product(std::array{line.count, line.count}) / 4);
   if (!site || readers.reads.empty() || !make_safe(line, use, readers, laid->is_exact)) return false;

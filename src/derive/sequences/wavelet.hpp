@@ -12,25 +12,32 @@ class Wavelet {
   /// Writes the statements that build it.
   Wavelet(Ahead& ahead, const Line& line, std::int64_t widest, bool keeps_items);
 
-  /// That item, or with `is_origin` its place in the line.
-  [[nodiscard]] ExprId read(const Stretch& stretch, ExprId position, bool is_origin) const;
+  /// Has `here` find that item, or with `is_origin` its place in the line, for each point of the axes.
+  [[nodiscard]] ExprId read(Ahead& here, const Stretch& stretch, ExprId position, bool is_origin, const std::vector<IndexId>& axes) const;
 
  private:
-  /// One bit of each rank, in words of 32 with the count of the ones before them above.
-  struct Level {
-    Scratch words;
-    std::optional<std::int64_t> zeros;  ///< in a tile, if the ranks are all different
+  /// Those of one level of one tile, by their number.
+  using Words = std::function<ExprId(ExprId)>;
+  /// The stretch of one tile that holds the wanted item, at one level.
+  struct Descent {
+    ExprId tile;
+    ExprId begin;
+    ExprId end;
+    ExprId wanted;  ///< among those items
+    ExprId rank;    ///< its bits so far
   };
 
   Scratch ranks_of(const Line& line, bool keeps_items);
-  Level level_of(const Scratch& ranks, int bit);
-  Scratch partitioned(const Scratch& ranks, const Level& level, int bit);
+  void add_level(const Scratch& ranks, int level);
+  Scratch partitioned(const Scratch& ranks, int level);
+  /// Appends a step down from a level, of a descent whose parts are scalars.
+  void descend(Ahead& here, const Descent& descent, const Words& words, Items& made) const;
 
   [[nodiscard]] ExprId number(std::int64_t value) const { return exprs_.literal(value, DType::uint32); }
-  [[nodiscard]] ExprId bit_of(ExprId rank, int bit) const;
-  [[nodiscard]] ExprId ones_before(const Level& level, ExprId tile, ExprId place) const;
+  [[nodiscard]] ExprId bit_of(ExprId rank, int level) const;
+  [[nodiscard]] ExprId ones_before(const Words& words, ExprId place) const;
   /// Where a place goes at the next level: among the ones if `mask` has every bit set, and among the zeros if it is 0.
-  [[nodiscard]] ExprId next_place(const Level& level, ExprId tile, ExprId place, ExprId mask) const;
+  [[nodiscard]] ExprId next_place(const Words& words, ExprId place, ExprId ones, ExprId mask) const;
 
   Ahead& ahead_;
   Exprs& exprs_;
@@ -43,7 +50,9 @@ class Wavelet {
   IndexId place_;  ///< in it
   Scratch order_;
   Scratch sorted_;
-  std::vector<Level> levels_;  ///< from the highest bit down
+  int levels_;
+  /// For each level, from the highest bit down, that bit of 32 ranks, and above them the count of the ones before.
+  Scratch words_;
 };
 
 }  // namespace ricci::sequences

@@ -103,10 +103,7 @@ WindowSummary summary_of_range(Sweeps& sweeps, SummaryLine line, const Slide& sl
   };
   const Quantity low = first.apply(Op::floor_divide, size) + 1;
   const Quantity high = last.apply(Op::floor_divide, size) - 1;
-  // The highest bit in which they differ. The half keeps the logarithm away from whole numbers.
-  const Quantity differing = low.apply(Op::bit_xor, high).apply(Op::abs).as(DType::float64);
-  const ExprId level =
-      clipped(exprs, (differing + differing.like(0.5)).apply(Op::log2).as(DType::int64), from.levels());
+  const ExprId level = clipped(exprs, low.apply(Op::bit_xor, high).apply(Op::top_bit), from.levels());
   WindowSummary all = line.monoid.join(exprs, in_block(suffixes, first), in_block(prefixes, last));
   all = chosen(low <= high, line.monoid.join(exprs, all, from.at(level, low)), all);
   return chosen(low < high, line.monoid.join(exprs, all, to.at(level, high)), all);

@@ -8,12 +8,23 @@
 namespace ricci {
 namespace {
 
-/// Puts the lanes across the rows if the items lie that way, or if a row is too short to fill them.
-void choose_lanes(const PlanBuilder& builder, Nest& nest) {
+/// Whether rows read the same memory at one position, as queries do the points that they are compared with.
+bool rows_share_reads(const PlanBuilder& builder, const Reading& reading) {
+  const Program& program = builder.program;
+  const Expr& pattern = program[reading.pattern];
+  const auto is_own = [&](const Expr& expr) {
+    return expr.as<Load>() && contains(expr.free, index_of(pattern)) && depends_on(expr, reading.rows);
+  };
+  return !program.exprs.any_under(pattern.operands[0], is_own) && !program.exprs.any_under(pattern.operands[1], is_own);
+}
+
+/// Puts the lanes across the rows if the items lie that way, if they share their reads, or if a row is too short to fill them.
+void choose_lanes(const PlanBuilder& builder, const Reading& reading, Nest& nest) {
   Traversal& traversal = nest.routine.traversal;
   const bool is_short = !builder.is_gpu() && nest.inner_count() < (nest.reads_anywhere() ? 4 : 1) * hardware::vector_lanes;
-  const bool is_across = (!nest.lanes_are_inner() || is_short) && traversal.outer_rank > 0 && nest.extent(traversal.outer_rank - 1) >= builder.tuning.across_rows;
+  const bool is_across = (!nest.lanes_are_inner() || is_short || rows_share_reads(builder, reading)) && traversal.outer_rank > 0 && nest.extent(traversal.outer_rank - 1) >= builder.tuning.across_rows;
   traversal.lane_dim = is_across ? traversal.outer_rank - 1 : traversal.rank - 1;
+  if (is_across && !builder.is_gpu()) nest.stage_row_inputs();
 }
 
 /// `comparisons` is for each item.
@@ -30,16 +41,6 @@ void launch_rows(PlanBuilder& builder, Nest& nest, const One& skeleton, std::int
   builder.add(std::move(launch), "");
 }
 
-/// Whether rows read the same memory at one position, as queries do the points that they are compared with.
-bool rows_share_reads(const PlanBuilder& builder, const Reading& reading) {
-  const Program& program = builder.program;
-  const Expr& pattern = program[reading.pattern];
-  const auto is_own = [&](const Expr& expr) {
-    return expr.as<Load>() && contains(expr.free, index_of(pattern)) && depends_on(expr, reading.rows);
-  };
-  return !program.exprs.any_under(pattern.operands[0], is_own) && !program.exprs.any_under(pattern.operands[1], is_own);
-}
-
 }  // namespace
 
 void plan_top_k(PlanBuilder& builder, const Reading& reading) {
@@ -48,10 +49,10 @@ void plan_top_k(PlanBuilder& builder, const Reading& reading) {
   Nest& nest = rows.nest;
   const std::int64_t outputs = rows.add_take();
   nest.arrange(true);
-  choose_lanes(builder, nest);
+  choose_lanes(builder, reading, nest);
   skeletons::TopK skeleton{.capacity = static_cast<int>(reading.demand.kept())};
   if (builder.is_gpu()) {
-    const std::int64_t least = nest.lanes_are_inner() && !rows_share_reads(builder, reading) ? tuning.top_lanes : 1;
+    const std::int64_t least = nest.lanes_are_inner() ? tuning.top_lanes : 1;
     const std::int64_t wanted = std::max(least, ceil_power(ceil_div(tuning.top_threads, nest.outer_count())));
     skeleton.group = static_cast<int>(std::clamp<std::int64_t>(std::min(wanted, floor_power(reading.count / 2 / skeleton.capacity)), 1, hardware::warp_size));
     nest.routine.traversal.threads = static_cast<int>(tuning.small_threads);
@@ -65,7 +66,7 @@ void plan_network(PlanBuilder& builder, const Reading& reading) {
   Nest& nest = rows.nest;
   const std::int64_t outputs = rows.add_take();
   nest.arrange(true);
-  choose_lanes(builder, nest);
+  choose_lanes(builder, reading, nest);
   skeletons::SortRows skeleton{.capacity = static_cast<int>(ceil_power(std::max(reading.count, builder.is_gpu() ? 1 : hardware::vector_lanes)))};
   if (builder.is_gpu()) {
     Traversal& traversal = nest.routine.traversal;
