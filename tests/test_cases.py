@@ -66,7 +66,7 @@ def fits_dask(source, fields):
     return bool(arrays) and not shared and not about_memory
 
 
-IN_CHUNKS = [case for case in RUN if fits_dask(*case.values)]
+IN_CHUNKS = [case for case in RUN if fits_dask(*case.values) and not case.id.startswith("lengths")]
 
 
 @pytest.mark.parametrize(("source", "fields"), [case for case in IN_CHUNKS if case.id.startswith("control")])

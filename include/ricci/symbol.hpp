@@ -172,7 +172,20 @@ RICCI_REDUCTION(any) RICCI_REDUCTION(all) RICCI_REDUCTION(argmin) RICCI_REDUCTIO
 RICCI_REDUCTION(variance) RICCI_REDUCTION(standard_deviation) RICCI_REDUCTION(first_of) RICCI_REDUCTION(last_of)
 // With `ddof=1`.
 RICCI_REDUCTION(sample_variance) RICCI_REDUCTION(sample_standard_deviation)
+RICCI_REDUCTION(median)
 #undef RICCI_REDUCTION
+
+// `sort_at(j, item, filter, k)` is `sort[j](item if filter)[k]`, and `quantile(j, item, q)` is `quantile[j](item, q)`.
+#define RICCI_READ(name)                                                                          \
+  [[nodiscard]] const Symbol name(const Indices& indices, const Symbol& item, const Symbol& place); \
+  [[nodiscard]] const Symbol name(const Indices& indices, const Symbol& item, const Symbol& filter, const Symbol& place);
+RICCI_READ(sort_at) RICCI_READ(argsort_at) RICCI_READ(filter_at) RICCI_READ(quantile)
+#undef RICCI_READ
+[[nodiscard]] const Symbol bisect(const Indices& index, const Symbol& test);
+
+// `random_uniform(seed, {i, j})` is `uniform(seed, i, j)`.
+[[nodiscard]] const Symbol random_uniform(const Symbol& seed, std::initializer_list<Symbol> indices);
+[[nodiscard]] const Symbol random_normal(const Symbol& seed, std::initializer_list<Symbol> indices);
 
 /// Only the chosen branch counts: the other raises nothing.
 [[nodiscard]] RICCI_CALLABLE const Symbol where(const Symbol& condition, const Symbol& a, const Symbol& b);

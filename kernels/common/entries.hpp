@@ -12,8 +12,10 @@ struct Entry {
   Word words[Words];  ///< the most significant first
 
   RICCI_FN auto operator<(const Entry& other) const {
-    if constexpr (Words == 1) return words[0] < other.words[0];
-    else return (words[0] < other.words[0]) | ((words[0] == other.words[0]) & (words[1] < other.words[1]));
+    if constexpr (Words == 1)
+      return words[0] < other.words[0];
+    else
+      return (words[0] < other.words[0]) | ((words[0] == other.words[0]) & (words[1] < other.words[1]));
   }
 
   /// It stands for no item, and none comes after it.
@@ -84,16 +86,20 @@ struct Code {
 
   RICCI_FN static Scalar entry_of(Item item, u32 position) {
     const u32 tag = 2 * position + keys::sign_of(item);
-    if constexpr (!Body::has_origins) return {{keys::key_of(item, tag) ^ flip}};
-    else if constexpr (words == 1) return {{(u64{keys::key_of(item)} << 32 | tag) ^ flip}};
-    else return {{keys::key_of(item) ^ flip, tag ^ flip}};
+    if constexpr (!Body::has_origins)
+      return {{keys::key_of(item, tag) ^ flip}};
+    else if constexpr (words == 1)
+      return {{(u64{keys::key_of(item)} << 32 | tag) ^ flip}};
+    else
+      return {{keys::key_of(item) ^ flip, tag ^ flip}};
   }
 
   RICCI_FN static u32 tag_of(const Scalar& entry) { return u32(entry.words[words - 1] ^ flip); }
 
   RICCI_FN static Item item_of(const Scalar& entry) {
     const auto key = Key((entry.words[0] ^ flip) >> 8 * (sizeof(Word) - sizeof(Key)));
-    if constexpr (Real<Item> && Body::has_origins) return keys::item_of<Item>(key + (key == keys::zero<Item> ? tag_of(entry) & 1 : 0));
+    if constexpr (Real<Item> && Body::has_origins)
+      return keys::item_of<Item>(key + (key == keys::zero<Item> ? tag_of(entry) & 1 : 0));
     return keys::item_of<Item>(key);
   }
 

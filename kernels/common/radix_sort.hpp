@@ -21,7 +21,9 @@ struct Row {
   RICCI_FN Row(const Body& own, i64 row) : body(own), number(row), at(row_at(own, row)) {}
 
   /// Of this pass's input.
-  RICCI_FN i64 length() const { return Body::is_filtered && !Body::is_first ? body.schedule.lengths[number] : row_items(body); }
+  RICCI_FN i64 length() const {
+    return Body::is_filtered && !Body::is_first ? body.schedule.lengths[number] : row_items(body);
+  }
 
   /// Calls `use(key)` unless the item fails the filter. A zero's key has its sign, which is no part of any digit.
   template <class Use>

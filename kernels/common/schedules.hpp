@@ -159,8 +159,8 @@ struct RowsInOrder {
 namespace filter {
 
 struct Schedule {
-  Count grain;  ///< tiles in a CPU's task
-  Count tiles;  ///< in a row
+  Count grain;                         ///< tiles in a CPU's task
+  Count tiles;                         ///< in a row
   Address<unsigned long long> status;  ///< zeros: one for each tile, and one more
   Address<long long> lengths;          ///< of the rows' sequences
 };
@@ -173,10 +173,10 @@ struct Schedule {
   Count tiles;  ///< in a row
   Count tile_items;
   Count pass;
-  Count copies;    ///< of a GPU block's counts, a power of two
-  Count row_bins;  ///< from a row's counts to the next one's, on a GPU
-  Address<void> counts;  ///< on a CPU by tile and digit; on a GPU by row, pass and digit, from this pass on
-  Address<void> status;  ///< on a GPU, zeros: one for each digit of each tile, and of one more
+  Count copies;                ///< of a GPU block's counts, a power of two
+  Count row_bins;              ///< from a row's counts to the next one's, on a GPU
+  Address<void> counts;        ///< on a CPU by tile and digit; on a GPU by row, pass and digit, from this pass on
+  Address<void> status;        ///< on a GPU, zeros: one for each digit of each tile, and of one more
   Address<long long> lengths;  ///< of the rows' sequences, if they are filtered
   Address<void> keys;
   Address<void> origins;

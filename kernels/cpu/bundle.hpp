@@ -53,13 +53,15 @@ class Bundle {
           for (i64 lane = 0; lane < rows; ++lane) fetch(row(lane), lane, k, 0, lane, lengths_[lane]);
         };
         count_ == lanes ? fetch_lanes(lanes) : fetch_lanes(count_);
-        for (int word = 0; word < words; ++word) __builtin_memcpy(&columns[k].words[word], &lines[word][0], sizeof(Vector));
+        for (int word = 0; word < words; ++word)
+          __builtin_memcpy(&columns[k].words[word], &lines[word][0], sizeof(Vector));
       }
     } else {
       for (int lane = 0; lane < lanes; ++lane) {
         u32 length = 0;
         const i64 own = lane < count_ ? count : 0;
-        for (int word = 0; own < chunk && word < words; ++word) __builtin_memset(&lines[word][lane], 0xFF, sizeof lines[0][0]);
+        for (int word = 0; own < chunk && word < words; ++word)
+          __builtin_memset(&lines[word][lane], 0xFF, sizeof lines[0][0]);
         const auto own_row = row(lane);
         RICCI_INDEPENDENT
         for (i64 k = 0; k < own; ++k) fetch(own_row, lane, k, lane, k, length);
@@ -68,7 +70,8 @@ class Bundle {
       for (int word = 0; word < words; ++word) {
         for (int left = 0; left < count; left += lanes) {
           Block<Word, lanes> block;
-          block.read_transposed([&](int lane) RICCI_INLINE -> auto& { return lines[word][lane]; }, 0, left);
+          block.read_transposed(
+              [&](int lane) RICCI_INLINE -> auto& { return lines[word][lane]; }, 0, left);
           RICCI_UNROLL_SHORT
           for (int k = 0; k < lanes; ++k) columns[left + k].words[word] = block.rows[k];
         }
@@ -107,11 +110,14 @@ class Bundle {
   RICCI_FN void begin() {
     for (u32& length : lengths_.items) length = 0;
     Body::each_staged([&]<class Access>(Access) RICCI_INLINE {
-      for (int lane = 0; lane < count_; ++lane) Access::of(staged_)[lane] = kernel::read(Access::address(body_, row(lane)));
+      for (int lane = 0; lane < count_; ++lane)
+        Access::of(staged_)[lane] = kernel::read(Access::address(body_, row(lane)));
     });
   }
 
-  RICCI_FN typename Body::Point row(i64 lane) const { return is_across ? moved<Body::lane_dim>(rows_[0], lane) : rows_[lane]; }
+  RICCI_FN typename Body::Point row(i64 lane) const {
+    return is_across ? moved<Body::lane_dim>(rows_[0], lane) : rows_[lane];
+  }
 
   const Body& body_;
   typename Body::Point rows_[lanes];

@@ -55,7 +55,8 @@ RICCI_FN void run(const Body body, i64 task) {
     } else {
       schedule.lengths[number / schedule.tiles] = before + count;
     }
-    for (int k = 0; k < count; ++k) body.take(Phase<0>{}, row, Streamed<bool>{before + k, tile * Body::tile + positions[k]});
+    for (int k = 0; k < count; ++k)
+      body.take(Phase<0>{}, row, Streamed<bool>{before + k, tile * Body::tile + positions[k]});
     body.meter.count(row_items(body) / schedule.tiles);
   }
 }

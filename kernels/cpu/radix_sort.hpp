@@ -16,7 +16,8 @@ struct Tile {
   Row<Body> row;
   i64 number;
 
-  RICCI_FN Tile(const Body& body, i64 task) : row(body, task / body.schedule.tiles), number(task % body.schedule.tiles) {}
+  RICCI_FN Tile(const Body& body, i64 task)
+      : row(body, task / body.schedule.tiles), number(task % body.schedule.tiles) {}
 
   RICCI_FN Position* counts(i64 tile) const {
     return static_cast<Position*>(row.body.schedule.counts) + (row.number * row.body.schedule.tiles + tile) * digits;
@@ -54,7 +55,8 @@ RICCI_FN void count(const Body body, i64 task) {
   // A run of one digit would wait for its own count at each key.
   constexpr int copies = 4;
   typename Tile<Body>::Position counts[Tile<Body>::digits][copies] = {};
-  tile.for_each_key([&](auto /*key*/, u32 digit, i64 position) RICCI_INLINE { ++counts[digit][position & (copies - 1)]; });
+  tile.for_each_key([&](auto /*key*/, u32 digit, i64 position)
+                        RICCI_INLINE { ++counts[digit][position & (copies - 1)]; });
   for (int digit = 0; digit < tile.digits; ++digit)
     tile.counts(tile.number)[digit] = counts[digit][0] + counts[digit][1] + counts[digit][2] + counts[digit][3];
 }
@@ -78,8 +80,10 @@ RICCI_FN void run(const Body body, i64 task) {
   tile.for_each_key([&](auto key, u32 digit, i64 position) RICCI_INLINE {
     const Position place = places[digit]++;
     // A processor follows only a few dozen streams by itself.
-    if constexpr (!Body::is_last) prefetch_line(tile.row.template in_row<decltype(key)>(body.schedule.sorted_keys) + place + 16);
-    if constexpr (!Body::is_last && Body::has_origins) prefetch_line(tile.row.template in_row<Position>(body.schedule.sorted_origins) + place + 16);
+    if constexpr (!Body::is_last)
+      prefetch_line(tile.row.template in_row<decltype(key)>(body.schedule.sorted_keys) + place + 16);
+    if constexpr (!Body::is_last && Body::has_origins)
+      prefetch_line(tile.row.template in_row<Position>(body.schedule.sorted_origins) + place + 16);
     tile.row.put(place, key, tile.row.origin(position));
   });
 }

@@ -16,7 +16,7 @@ template <class Body>
 class Searches {
  public:
   using Item = typename Body::Item;
-  static constexpr i64 chunk = 1024;  ///< of queries
+  static constexpr i64 chunk = 1024;      ///< of queries
   static constexpr i64 room = 8 * chunk;  ///< for the items that are merged with them
   static constexpr int group = 16;
 
@@ -51,8 +51,10 @@ class Searches {
   /// The same where there is no NaN, for each lane.
   template <class Vector>
   RICCI_FN static auto holds_in_lanes(Item item, Vector queries) {
-    if constexpr (Body::is_strict != Body::is_negated) return rises ? item < queries : item > queries;
-    else return rises ? item <= queries : item >= queries;
+    if constexpr (Body::is_strict != Body::is_negated)
+      return rises ? item < queries : item > queries;
+    else
+      return rises ? item <= queries : item >= queries;
   }
 
   /// False for any NaN. The last value must stand once more after the end.
@@ -77,7 +79,8 @@ class Searches {
       }
     }
     RICCI_LANES
-    for (int k = 0; k < N; ++k) places[k] = i64(passed[k] + (holds(value<1>(i64(lesser(passed[k], length - 1))), queries[k]) ? left[k] : 0));
+    for (int k = 0; k < N; ++k)
+      places[k] = i64(passed[k] + (holds(value<1>(i64(lesser(passed[k], length - 1))), queries[k]) ? left[k] : 0));
   }
 
   /// Returns false if the items in question are too many, or not in order.

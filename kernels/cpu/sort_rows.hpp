@@ -39,14 +39,17 @@ struct Network {
     const i64 stride = size / N;
     for (i64 start = first; start < lesser(end, count); start += size) {
       for (i64 at = start; at < lesser(start + stride, count - stride); ++at)
-        in_registers<N>([&](int k) RICCI_INLINE { return at + k * stride; }, [](Column* held) RICCI_INLINE { entries::sort_bitonic<N>(held); });
+        in_registers<N>([&](int k) RICCI_INLINE { return at + k * stride; },
+                        [](Column* held) RICCI_INLINE { entries::sort_bitonic<N>(held); });
       if (stride > 1) sort_bitonic(start, start + size, stride);
     }
   }
 
   RICCI_APART void sort(i64 first, i64 size) const {
     if (first >= count) return;
-    if (size == 8) return in_registers<8>([&](int k) RICCI_INLINE { return first + k; }, [](Column* held) RICCI_INLINE { entries::sort<8>(held); });
+    if (size == 8)
+      return in_registers<8>([&](int k) RICCI_INLINE { return first + k; },
+                             [](Column* held) RICCI_INLINE { entries::sort<8>(held); });
     sort(first, size / 2);
     if (first + size / 2 >= count) return;
     sort(first + size / 2, size / 2);

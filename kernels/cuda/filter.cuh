@@ -70,8 +70,10 @@ RICCI_FN void run(const Body& body) {
     const u64 before = tile == 0 ? 0 : look_back(status, tile);
     if (lane_number() == 0) {
       shared.before = before;
-      if (tile + 1 < schedule.tiles) Status<u64>::through(before + count).publish(status);
-      else schedule.lengths[number / u32(schedule.tiles)] = i64(before + count);
+      if (tile + 1 < schedule.tiles)
+        Status<u64>::through(before + count).publish(status);
+      else
+        schedule.lengths[number / u32(schedule.tiles)] = i64(before + count);
     }
   }
   sync_block();  // the list and the count before it, before they are read

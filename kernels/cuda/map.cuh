@@ -34,7 +34,7 @@ RICCI_FN typename Body::Point corner(const Body& body, typename Body::Index numb
     at[last] = last > 0 ? take(body.schedule.row_packs) : number;
     locate<0, last>(body, Index(rest), at);
   }
-  at[last] = at[last] * Body::lanes - Index(body.schedule.shift);
+  at[last] = at[last] * Body::lanes - (Body::shifted ? Index(body.schedule.shift) : 0);
   return at;
 }
 

@@ -66,8 +66,11 @@ RICCI_FN u32 lanes_alike(u32 value) {
   RICCI_UNROLL
   for (int bit = 0; bit < Bits; ++bit) {
     u32 same;
-    asm volatile("{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0; vote.sync.ballot.b32 %0, set, 0xffffffff;"
-        " @!set not.b32 %0, %0; }" : "=r"(same) : "r"(value), "r"(1U << bit));
+    asm volatile(
+        "{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0; vote.sync.ballot.b32 %0, set, 0xffffffff;"
+        " @!set not.b32 %0, %0; }"
+        : "=r"(same)
+        : "r"(value), "r"(1U << bit));
     alike &= same;
   }
   return alike;

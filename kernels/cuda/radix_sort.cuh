@@ -25,7 +25,8 @@ RICCI_FN void count(const Body& body) {
   u32* const own = counts + (lane_number() & (copies - 1));
   const auto add = [&](Key key) {
     RICCI_UNROLL
-    for (int pass = 0; pass < Body::passes; ++pass) atomic_add(own + (pass * digits + row.digit(key, pass)) * copies, 1U);
+    for (int pass = 0; pass < Body::passes; ++pass)
+      atomic_add(own + (pass * digits + row.digit(key, pass)) * copies, 1U);
   };
   const auto first = Index(u32(block_number()) % u32(schedule.tiles) * schedule.tile_items);
   const auto end = Index(lesser(first + schedule.tile_items, row.length()));
@@ -34,7 +35,8 @@ RICCI_FN void count(const Body& body) {
     Key ahead[Body::packs];
     u32 passed = 0;
     RICCI_UNROLL
-    for (int k = 0; k < Body::packs; ++k) row.with_key(position + k * Body::threads, [&](Key key) { ahead[k] = key, passed |= 1U << k; });
+    for (int k = 0; k < Body::packs; ++k)
+      row.with_key(position + k * Body::threads, [&](Key key) { ahead[k] = key, passed |= 1U << k; });
     RICCI_UNROLL
     for (int k = 0; k < Body::packs; ++k) {
       if ((passed >> k & 1) != 0) add(ahead[k]);
@@ -106,7 +108,9 @@ class Tile {
 
   /// Keys beyond the end are the greatest, and so stay there.
   RICCI_FN void read() {
-    const auto fetch = [&](int k) { row_.with_key(first_ + own(k), [&](Key key) { keys_[k] = key, passed_ |= 1U << k; }); };
+    const auto fetch = [&](int k) {
+      row_.with_key(first_ + own(k), [&](Key key) { keys_[k] = key, passed_ |= 1U << k; });
+    };
     RICCI_UNROLL
     for (Key& key : keys_) key = ~Key{};
     if (count_ == size) {
@@ -141,7 +145,8 @@ class Tile {
       digit.start = through - digit.count;
       if (lane_number() == warp_size - 1) shared_.totals[0][warp_number()] = through;
       if (tile_ == 0) {
-        const Position in_row = static_cast<const Position*>(schedule.counts)[row_.number * schedule.row_bins + thread_number()];
+        const Position in_row =
+            static_cast<const Position*>(schedule.counts)[row_.number * schedule.row_bins + thread_number()];
         digit.before = sum_through_lane(in_row) - in_row;
         if (lane_number() == warp_size - 1) shared_.totals[1][warp_number()] = digit.before + in_row;
       }
@@ -174,7 +179,8 @@ class Tile {
   RICCI_FN void sort() {
     Position origins[items];
     RICCI_UNROLL
-    for (int k = 0; Body::has_origins && k < items; ++k) origins[k] = row_.origin(first_ + (drops ? own(k) : lesser(own(k), count_ - 1)));
+    for (int k = 0; Body::has_origins && k < items; ++k)
+      origins[k] = row_.origin(first_ + (drops ? own(k) : lesser(own(k), count_ - 1)));
     RICCI_UNROLL
     for (int k = 0; k < items; ++k) {
       const u32 digit = row_.digit(keys_[k]);

@@ -81,8 +81,10 @@ RICCI_FN void run(const Body& body) {
     const Index position = team.member + k * Body::group;
     u32 passes = 0;
     read[k] = team.read(lesser(position, row_items(body) - 1), passes);
-    if (position < row_items(body)) length += passes;
-    else read[k] = Run<Body>::Entry::absent();
+    if (position < row_items(body))
+      length += passes;
+    else
+      read[k] = Run<Body>::Entry::absent();
   }
   RICCI_UNROLL
   for (int k = 0; k < Body::packs; ++k) team[team.member + k * Body::group] = read[k];

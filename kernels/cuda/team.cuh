@@ -34,7 +34,8 @@ class Team {
   RICCI_FN void take(u32 kept) const {
     const auto entry_at = [this](u32 position) { return (*this)[position]; };
     for (i64 k = member; exists_ && k < body_.schedule.outputs; k += Body::group)
-      body_.take(Phase<0>{}, row_, Sorted<Body, decltype(entry_at)>{k, length(), u32(row_items(body_)), kept, entry_at});
+      body_.take(Phase<0>{}, row_,
+                 Sorted<Body, decltype(entry_at)>{k, length(), u32(row_items(body_)), kept, entry_at});
   }
 
   const int member;
@@ -45,7 +46,9 @@ class Team {
     u32 length;
   };
 
-  RICCI_FN static int slot(bool is_across) { return is_across ? thread_number() % rows : thread_number() / Body::group; }
+  RICCI_FN static int slot(bool is_across) {
+    return is_across ? thread_number() % rows : thread_number() / Body::group;
+  }
   RICCI_FN static i64 number(bool is_across) { return i64{block_number()} * rows + slot(is_across); }
 
   const Body& body_;

@@ -54,7 +54,8 @@ RICCI_FN void run(const Body& body) {
       kept[Body::capacity - 1] = Entry::absent();
     }
     RICCI_UNROLL
-    for (int distance = 1; Body::is_filtered && distance < Body::group; distance *= 2) length += shuffle(length, lane_number() ^ distance);
+    for (int distance = 1; Body::is_filtered && distance < Body::group; distance *= 2)
+      length += shuffle(length, lane_number() ^ distance);
   }
   if (team.member == 0) team.length() = length;
   sync_warp();  // the row's entries and length, before its other threads read them

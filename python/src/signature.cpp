@@ -71,7 +71,7 @@ nb::tuple signature_of(const Program& program) {
     if (holds.is(Op::equal))
       equal.append(nb::make_tuple(formulas.add(holds.operands[0]), formulas.add(holds.operands[1])));
   }
-  return nb::make_tuple(results, written, equal, formulas.steps);
+  return nb::make_tuple(results, written, equal, formulas.steps, !program.lengths.empty());
 }
 
 }  // namespace ricci::python

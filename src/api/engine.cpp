@@ -4,10 +4,11 @@
 #include <limits>
 
 #include "api/arguments.hpp"
+#include "api/counters.hpp"
 #include "api/executable.hpp"
 #include "api/explain.hpp"
 #include "api/passes.hpp"
-#include "api/step_counter.hpp"
+#include "derive/lengths.hpp"
 #include "gradient/gradient.hpp"
 #include "ir/memory.hpp"
 #include "reference/interpreter.hpp"
@@ -48,9 +49,21 @@ ArgumentType type_of(std::span<const Argument> arguments, std::size_t position, 
 
 }  // namespace
 
+/// What a call runs next, given the lengths from data that it has found so far.
+struct Engine::Stage {
+  std::shared_ptr<const Checked> checked;
+  std::span<const Argument> arguments;
+  std::span<const Derivation> derivations;
+  bool counts_length = false;                       ///< and does no more
+  std::vector<std::optional<std::size_t>> trims{};  ///< if it has room for all items: see `Roomy`
+  std::set<std::size_t> consulted{};
+};
+
 struct Engine::Ready {
   Executable executable;
   StepCounts loops{};  ///< if there are any, it only counts their steps
+  bool counts_length = false;
+  std::vector<std::optional<std::size_t>> trims{};
 };
 
 struct Engine::Call {
@@ -60,6 +73,7 @@ struct Engine::Call {
   Device device;
   Runtime& runtime;
   bool deterministic;
+  std::vector<std::int64_t> lengths{};  ///< from data, as far as they have been counted
 };
 
 /// For one list of argument names, types and ranks.
@@ -87,6 +101,8 @@ struct Engine::Typed {
   void signature(const Call& call, bool deferred, const StepCounts& counts, std::vector<std::int64_t>& key) const {
     const std::span<const Argument> arguments = call.arguments;
     key = {reinterpret_cast<std::intptr_t>(&call.runtime), deferred ? 1 : 0, call.deterministic ? 1 : 0};
+    key.push_back(std::ssize(call.lengths));
+    key.insert(key.end(), call.lengths.begin(), call.lengths.end());
     for (const auto& loop : counts) key.push_back(loop.second);
     for (std::size_t k = 0; k < arguments.size(); ++k) {
       const View* const view = view_in(arguments[k]);
@@ -217,9 +233,35 @@ void Engine::with_call(std::span<const Argument> arguments, Caller& caller, Work
   });
 }
 
+Engine::Stage Engine::stage_of(const Call& call, bool may_trim) const {
+  Stage stage{call.typed.checked, call.arguments, call.typed.derivations};
+  const Program& written = call.typed.checked->forms.program;
+  if (written.lengths.empty()) return stage;
+  const Paused paused(call.caller);
+  run_on_deep_stack([&] {
+    const bool is_plain = may_trim && call.lengths.empty() && stage.derivations.empty() &&
+                          call.arguments.size() == written.arguments.size();
+    auto roomy = is_plain ? with_room(written) : std::nullopt;
+    Program program = roomy ? std::move(roomy->program) : with_lengths(written, call.lengths);
+    if (roomy) {
+      stage.trims = std::move(roomy->lengths);
+    } else if (call.lengths.size() < written.lengths.size()) {
+      stage = {nullptr, call.arguments.first(written.arguments.size()), {}, true};
+      Sizes sizes(program, stage.arguments);
+      static_cast<void>(bind(program, sizes));
+      stage.consulted = sizes.consulted();
+      program =
+          without_updates(program, {stage.arguments, tuning_for(call.device.kind), options_.regroup, stage.consulted});
+    }
+    stage.checked = std::make_shared<Checked>(Checked{source(), classify(std::move(program))});
+  });
+  return stage;
+}
+
 template <class Use>
-std::shared_ptr<const Checked> Engine::with_request(const Call& call, bool deferred, StepCounts& counts, Use use,
-                                                    std::optional<DeviceKind> device, bool slides) const {
+std::shared_ptr<const Checked> Engine::with_request(const Call& call, const Stage& stage, bool deferred,
+                                                    StepCounts& counts, Use use, std::optional<DeviceKind> device,
+                                                    bool slides) const {
   const Paused paused(call.caller);
   const Target target = !device || device == call.device.kind ? call.runtime.target()
                         : device == DeviceKind::cpu           ? cpu_runtime().target()
@@ -231,15 +273,15 @@ std::shared_ptr<const Checked> Engine::with_request(const Call& call, bool defer
   Options options = options_;
   options.deterministic = call.deterministic;
 
-  std::shared_ptr<const Checked> checked = call.typed.checked;
-  const std::vector<Derivation>& derivations = call.typed.derivations;
+  std::shared_ptr<const Checked> checked = stage.checked;
+  const std::span<const Derivation> derivations = stage.derivations;
   with_stack_for(
       derivations.empty() && checked->forms.program.blocks.empty() ? checked->forms.program.exprs.size()
                                                                    : limits::nodes,
       [&] {
-        std::set<std::size_t> consulted;
+        std::set<std::size_t> consulted = stage.consulted;
         const SizedCall sized{
-            call.arguments,
+            stage.arguments,
             derivations,
             additions_.is_trusted,
             options,
@@ -250,20 +292,19 @@ std::shared_ptr<const Checked> Engine::with_request(const Call& call, bool defer
         if (auto made = (piece_ ? run_piece_passes : run_sized_passes)(checked->forms.program, sized, consulted))
           checked = std::make_shared<Checked>(Checked{source(), std::move(*made)});
         const Forms& forms = checked->forms;
-        Sizes sizes(forms.program, call.arguments);
+        Sizes sizes(forms.program, stage.arguments);
         sizes.note_consulted(consulted);
         const Binding binding = bind(forms.program, sizes);
-        check_targets(derivations.empty() ? call.typed.checked->forms.program : forms.program, call.arguments,
+        check_targets(derivations.empty() ? stage.checked->forms.program : forms.program, stage.arguments,
                       binding.shapes);
-        use(Request{forms, binding, sizes, call.arguments, options, deferred, target, tuning});
+        use(Request{forms, binding, sizes, stage.arguments, options, deferred, target, tuning});
       });
   return checked;
 }
 
-Program Engine::counter_for(const Call& call, const StepCounts& loops, const Tuning& tuning,
+Program Engine::counter_for(const Stage& stage, const StepCounts& loops, const Tuning& tuning,
                             std::set<std::size_t>& consulted) const {
-  return count_steps_of(call.typed.checked->forms.program, {call.arguments, tuning, options_.regroup, consulted},
-                        loops);
+  return count_steps_of(stage.checked->forms.program, {stage.arguments, tuning, options_.regroup, consulted}, loops);
 }
 
 std::shared_ptr<const Engine::Ready> Engine::make_ready(const Call& call, bool deferred, StepCounts counts,
@@ -272,14 +313,16 @@ std::shared_ptr<const Engine::Ready> Engine::make_ready(const Call& call, bool d
   Plan made;
   std::optional<std::string> warning;
   std::shared_ptr<const Checked> counter;
-  const auto checked = with_request(call, deferred, counts, [&](const Request& request) {
+  const Stage stage = stage_of(call);
+  deferred = deferred && !stage.counts_length;
+  const auto checked = with_request(call, stage, deferred, counts, [&](const Request& request) {
     if (is_counted || counts.empty()) {
       made = plan(request);
       warning = warning_for(request, made, source());
       return;
     }
     consulted = request.sizes.consulted();
-    const Program written = counter_for(call, counts, request.tuning, consulted);
+    const Program written = counter_for(stage, counts, request.tuning, consulted);
     const std::span<const Argument> arguments = call.arguments.first(written.arguments.size());
     counter = std::make_shared<Checked>(
         Checked{source(),
@@ -293,7 +336,8 @@ std::shared_ptr<const Engine::Ready> Engine::make_ready(const Call& call, bool d
   const Paused paused(call.caller);
   if (counter)
     return std::make_shared<Ready>(Ready{{std::move(made), call.runtime, counter, false}, std::move(counts)});
-  return std::make_shared<Ready>(Ready{{std::move(made), call.runtime, checked, deferred}});
+  return std::make_shared<Ready>(
+      Ready{{std::move(made), call.runtime, checked, deferred}, {}, stage.counts_length, stage.trims});
 }
 
 std::shared_ptr<const Engine::Ready> Engine::ready_for(const Call& call, bool deferred, const StepCounts& counts) {
@@ -316,24 +360,34 @@ std::shared_ptr<const Engine::Ready> Engine::ready_for(const Call& call, bool de
 }
 
 void Engine::call(std::span<const Argument> arguments, Caller& caller) {
-  with_call(arguments, caller, [&](const Call& call) {
+  with_call(arguments, caller, [&](Call call) {
     if (call.device.kind == DeviceKind::cpu && (overrides_.interpret || !has_cpu_compiler()))
       return run_interpreter(call);
     std::shared_ptr<const Ready> ready = ready_for(call, options_.check == Check::deferred);
     Stream stream = caller.begin(call.device, call.runtime);
+    if (const auto& lengths = call.typed.checked->forms.program.lengths;
+        !lengths.empty() && call.runtime.is_capturing(stream))
+      refuse_length(lengths[0], "a graph cannot capture the host's wait for it");
+    while (ready->counts_length) {
+      call.lengths.push_back(run_counter(ready->executable, call.arguments, call.runtime, stream, caller)[0]);
+      ready = ready_for(call, options_.check == Check::deferred);
+    }
     if (!ready->loops.empty()) {
       const auto counts = run_counter(ready->executable, call.arguments, call.runtime, stream, caller);
       ready = ready_for(call, options_.check == Check::deferred, with_counts(ready->loops, counts));
     }
     if (ready->executable.waits() && call.runtime.is_capturing(stream)) ready = ready_for(call, true);
     for (const std::size_t position : call.typed.written) caller.will_write(call.typed.positions[position]);
+    if (!ready->trims.empty())
+      return run_and_trim(ready->executable, ready->trims, call.arguments, call.typed.positions, call.runtime, stream,
+                          caller);
     std::optional<Alone> alone;
     if (piece_) alone.emplace();
     ready->executable.run(call.arguments, call.typed.positions, caller, stream);
   });
 }
 
-void Engine::run_interpreter(const Call& call) const {
+void Engine::run_interpreter(Call call) const {
   static std::atomic<bool> warned = false;
   if (!overrides_.interpret && !warned.exchange(true)) {
     call.caller.warn(
@@ -342,16 +396,22 @@ void Engine::run_interpreter(const Call& call) const {
   }
   Table<ArrayId, std::vector<std::int64_t>> shapes;
   StepCounts counts;
+  Stage stage = stage_of(call, false);
+  for (; stage.counts_length; stage = stage_of(call, false)) {
+    with_request(call, stage, false, counts, [&](const Request& request) {
+      call.lengths.push_back(interpret_counter(request.forms.program, stage.arguments)[0]);
+    });
+  }
   std::optional<StepCounts> measured;
   const auto use = [&](const Request& request) {
     shapes = request.binding.shapes;
     std::set<std::size_t> consulted;
     if (!counts.empty() && !measured)
       measured =
-          with_counts(counts, interpret_counter(counter_for(call, counts, request.tuning, consulted), call.arguments));
+          with_counts(counts, interpret_counter(counter_for(stage, counts, request.tuning, consulted), call.arguments));
   };
-  auto checked = with_request(call, false, counts, use);
-  if (measured) checked = with_request(call, false, *measured, use);
+  auto checked = with_request(call, stage, false, counts, use);
+  if (measured) checked = with_request(call, stage, false, *measured, use);
   const Program& program = checked->forms.program;
 
   call.caller.begin(call.device, call.runtime);
@@ -390,7 +450,8 @@ void Engine::inspect(std::span<const Argument> arguments, Caller& caller,
                      const std::function<void(const Request&)>& use) {
   with_call(arguments, caller, [&](const Call& call) {
     StepCounts counts;
-    with_request(call, false, counts, use, std::nullopt, false);
+    with_request(call, {call.typed.checked, call.arguments, call.typed.derivations}, false, counts, use, std::nullopt,
+                 false);
   });
 }
 
@@ -399,7 +460,11 @@ Explanation Engine::explain(std::span<const Argument> arguments, Caller& caller,
   with_call(arguments, caller, [&](const Call& call) {
     const auto use = [&](const Request& request) { made = ricci::explain(request, plan(request), source()); };
     StepCounts counts;
-    with_request(call, options_.check == Check::deferred, counts, use, device);
+    const Stage stage = stage_of(call);
+    with_request(call, stage, options_.check == Check::deferred, counts, use, device);
+    if (stage.counts_length)
+      made.text += "\nThis only counts a length. The host waits for it, and then plans the program for that size.\n";
+    if (!stage.trims.empty()) made.text += "\nThe host waits for the lengths, and copies that much of each result.\n";
     if (device.value_or(call.device.kind) == DeviceKind::cpu && !has_cpu_compiler())
       made.text += "\nThere is no C++ compiler, so the reference interpreter runs instead.\n";
   });
@@ -411,7 +476,7 @@ std::string Engine::listing(std::span<const Argument> arguments, Caller& caller,
   with_call(arguments, caller, [&](const Call& call) {
     const auto use = [&](const Request& request) { text = ricci::listing(plan(request), request.target.kind); };
     StepCounts counts;
-    with_request(call, options_.check == Check::deferred, counts, use, device);
+    with_request(call, stage_of(call), options_.check == Check::deferred, counts, use, device);
   });
   return text;
 }

@@ -71,6 +71,7 @@ class Engine {
 
  private:
   struct Typed;
+  struct Stage;
   struct Ready;
   struct Call;
 
@@ -80,14 +81,15 @@ class Engine {
   std::shared_ptr<const Ready> ready_for(const Call& call, bool deferred, const StepCounts& counts = {});
   std::shared_ptr<const Ready> make_ready(const Call& call, bool deferred, StepCounts counts,
                                           std::set<std::size_t>& consulted);
-  [[nodiscard]] Program counter_for(const Call& call, const StepCounts& loops, const Tuning& tuning,
+  [[nodiscard]] Stage stage_of(const Call& call, bool may_trim = true) const;
+  [[nodiscard]] Program counter_for(const Stage& stage, const StepCounts& loops, const Tuning& tuning,
                                     std::set<std::size_t>& consulted) const;
   /// Returns the program that the request is for. Adds the loops whose steps must be counted to `counts`.
   template <class Use>
-  std::shared_ptr<const Checked> with_request(const Call& call, bool deferred, StepCounts& counts, Use use,
-                                              std::optional<DeviceKind> device = std::nullopt,
+  std::shared_ptr<const Checked> with_request(const Call& call, const Stage& stage, bool deferred, StepCounts& counts,
+                                              Use use, std::optional<DeviceKind> device = std::nullopt,
                                               bool slides = true) const;
-  void run_interpreter(const Call& call) const;
+  void run_interpreter(Call call) const;
 
   std::shared_ptr<const syntax::Syntax> syntax_;
   std::shared_ptr<const Checked> piece_;

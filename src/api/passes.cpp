@@ -47,7 +47,8 @@ std::optional<Program> with_sums(const Program& program) {
   return made;
 }
 
-std::optional<Program> with_sequences(const Program& program, const Binding& binding, const SizedCall& call, std::set<std::size_t>& consulted) {
+std::optional<Program> with_sequences(const Program& program, const Binding& binding, const SizedCall& call,
+                                      std::set<std::size_t>& consulted) {
   if (!call.raises || !call.slides || call.tuning.plain != 0) return std::nullopt;
   return share_sequences(program, call.arguments, binding, call.tuning, consulted);
 }
@@ -112,10 +113,13 @@ std::optional<Forms> run_sized_passes(const Program& typed, const SizedCall& cal
 
 std::optional<Forms> run_piece_passes(const Program& piece, const SizedCall& call, std::set<std::size_t>& consulted) {
   if (!has_reductions(piece)) return std::nullopt;
-  const Binding binding = bound(piece, call, consulted);
-  // The whole program describes a fault by the piece's own statements.
-  if (contains(binding.can_fail, true)) return std::nullopt;
-  auto made = with_windows(piece, binding, call, consulted);
+  Binding binding = bound(piece, call, consulted);
+  std::optional<Program> made = with_sequences(piece, binding, call, consulted);
+  if (made) binding = bound(*made, call, consulted);
+  // The whole program describes a fault by the piece's own indices, which sliding cuts into blocks.
+  if (auto slid = contains(binding.can_fail, true) ? std::nullopt
+                                                   : with_windows(made ? *made : piece, binding, call, consulted))
+    made = std::move(slid);
   return made ? std::optional(classify(std::move(*made))) : std::nullopt;
 }
 

@@ -180,7 +180,8 @@ ExprId Builder::natural(TermId id) {
               refuse(ErrorKind::type, "this cast would drop an imaginary part", {term.span},
                      "take real(...) or abs(...) first");
             }
-            return exprs_.convert(is_inexact(to) && !is_half(to) ? computed_as(operands[0], to) : build(operands[0]), to);
+            return exprs_.convert(is_inexact(to) && !is_half(to) ? computed_as(operands[0], to) : build(operands[0]),
+                                  to);
           },
           [&](const term::Truth&) { return exprs_.convert(build(operands[0]), DType::boolean); },
           [&](const Select&) {

@@ -39,7 +39,11 @@ class Builder {
   /// `bounded` has, by extent, the subscripts that each of the statement's iterations finds in bounds.
   void begin_statement(std::multimap<ExprId, ExprId> bounded);
 
-  Table<ArrayId, VersionId> versions;  ///< that reads see
+  /// A new length from data, for this read of a sequence.
+  ExprId add_length(TermId sequence, IndexId index);
+
+  Table<ArrayId, VersionId> versions;    ///< that reads see
+  std::map<std::size_t, ExprId> counts;  ///< for each such length, once its read is built
 
  private:
   ExprId natural(TermId id);
@@ -79,6 +83,7 @@ class Builder {
   std::multimap<ExprId, ExprId> bounded_;
   std::unique_ptr<Presence> presence_;  ///< in this statement
   std::set<ExprId> required_;
+  std::map<TermId, std::size_t> lengths_;
 };
 
 }  // namespace ricci

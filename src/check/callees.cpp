@@ -85,11 +85,15 @@ void refuse_unknown_function(const std::string& name, Span span, std::vector<std
   const std::string headline = concat("there is no function ", name);
   if (reducer_named(name)) {
     refuse(ErrorKind::value, concat(name, " needs the index that it runs over"), {span},
-           concat("write ", name, name == "quantile" ? "[j](x[j], 0.9)" : name == "bisect" ? "[j](a[j] < v)" : "[j](x[j])",
+           concat("write ", name,
+                  name == "quantile" ? "[j](x[j], 0.9)"
+                  : name == "bisect" ? "[j](a[j] < v)"
+                                     : "[j](x[j])",
                   is_sequence(*reducer_named(name)) ? "[k]" : ""));
   }
   if (name == "uniform" || name == "normal")
-    refuse(ErrorKind::type, concat(name, " takes a seed and up to three indices"), {span}, concat("write ", name, "(seed, i, j)"));
+    refuse(ErrorKind::type, concat(name, " takes a seed and up to three indices"), {span},
+           concat("write ", name, "(seed, i, j)"));
   for (const auto& [synonym, form] : synonyms) {
     if (synonym == name) refuse(ErrorKind::value, headline, {span}, concat("write ", form));
   }

@@ -3,10 +3,23 @@
 #include "check/order.hpp"
 #include "check/shapes.hpp"
 #include "ir/dependence.hpp"
+#include "ir/sequences.hpp"
 #include "ir/verify.hpp"
 
 namespace ricci {
 namespace {
+
+/// `z[0] = 1; at[k] = filter...; z[k+1] = at[k]` would need the length before it is counted.
+void refuse_early_lengths(const Program& program) {
+  for (std::size_t number = 0; number < program.lengths.size(); ++number) {
+    for (const Statement& statement : program.statements) {
+      if (statement.array == program.lengths[number].count) break;
+      const ArrayInfo& array = program.arrays[statement.array];
+      if (any_of(array.shape, [&](ExprId extent) { return lengths_in(program, extent).contains(number); }))
+        refuse_length(program.lengths[number], concat("the shape of ", array.name, " needs it before it is counted"));
+    }
+  }
+}
 
 class Checker {
  public:
@@ -36,6 +49,7 @@ class Checker {
       if (header) program_.indices[header->index].range = range_of(*header);
     }
     shapes_.finish();
+    refuse_early_lengths(program_);
     inline_calls(program_, resolved_.calls);
   }
 
@@ -147,12 +161,29 @@ class Checker {
       }
     }
 
+    for (const auto& [length, count] : std::exchange(builder_.counts, {}))
+      add_count(program_.lengths[length], count, statement);
     const bool is_whole = written.role == Role::whole || written.role == Role::typed || written.role == Role::swap;
     program_.statements.push_back(std::move(statement));
     if (is_whole) require_fixed_shape(program_.statements.back());
     std::erase_if(accesses, [](const Access& access) { return !access.element.is_target; });
     shapes_.record(accesses, origins);
     if (is_whole) require_same_kind(resolved, program_.statements.back());
+  }
+
+  void add_count(Counted& length, ExprId count, const Statement& reader) {
+    if (block_) refuse_length(length, "a statement in a block cannot have such a length");
+    if (!program_[count].free.empty()) refuse_length(length, "each row would have a length of its own");
+    Statement statement;
+    statement.array = length.count =
+        program_.arrays.add({"the length", DType::int64, std::nullopt, {}, {}, length.span});
+    statement.previous = program_.new_version();
+    statement.result = program_.new_version();
+    statement.value = count;
+    statement.filter = program_.always;
+    statement.span = reader.span;
+    statement.target_span = reader.target_span;
+    program_.statements.push_back(std::move(statement));
   }
 
   /// Those that `??` may take to be in bounds, because every iteration reads there. A reduction may have no item.

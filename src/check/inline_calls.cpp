@@ -165,8 +165,10 @@ class Inliner {
   ExprId reduce(const Expr& expr, Items& made) {
     const Reduce& reduce = *expr.as<Reduce>();
     if (gives_index(reduce.reducer) || reduce.reducer == Reducer::logsumexp || !is_fold(reduce.reducer)) {
-      refuse(ErrorKind::value, concat(is_sequence(reduce.reducer) ? "a sequence or a quantile" : name_of(reduce.reducer), " cannot call a function that has a body"), {expr.span},
-             "give its items a name in an earlier statement");
+      refuse(ErrorKind::value,
+             concat(is_sequence(reduce.reducer) ? "a sequence or a quantile" : name_of(reduce.reducer),
+                    " cannot call a function that has a body"),
+             {expr.span}, "give its items a name in an earlier statement");
     }
     const ExprId total = new_scalar(expr.type);
     assign(total, exprs_.literal(start_of(reduce, expr.type), expr.type), made);

@@ -31,9 +31,10 @@ class Narrower {
     if (expr.formula || expr.type != DType::float64) return false;
     if (const auto known = follows_.find(id); known != follows_.end()) return known->second;
     if (expr.as<Convert>()) {
-      return follows_[id] = exprs_[expr.operands[0]].type == DType::float32 && exprs_.any_under(id, [](const Expr& part) {
-        return part.as<Random>() && part.as<Random>()->stream == normal_stream;
-      });
+      return follows_[id] =
+                 exprs_[expr.operands[0]].type == DType::float32 && exprs_.any_under(id, [](const Expr& part) {
+                   return part.as<Random>() && part.as<Random>()->stream == normal_stream;
+                 });
     }
     return follows_[id] = (expr.as<Apply>() || expr.as<Select>() || expr.as<Sequence>()) &&
                           any_of(expr.operands, [&](ExprId operand) { return follows_normal(operand); });
@@ -47,7 +48,9 @@ class Narrower {
 /// By Box and Muller's method: the cosine if `is_odd` is 0, and the sine if it is 1. Both words are rounded to float32
 /// first, so that float32 and float64 start from the same numbers.
 ExprId normal_of(Exprs& exprs, ExprId first, ExprId second, ExprId is_odd) {
-  const auto real = [&](ExprId integer) { return exprs.convert(exprs.convert(integer, DType::float32), DType::float64); };
+  const auto real = [&](ExprId integer) {
+    return exprs.convert(exprs.convert(integer, DType::float32), DType::float64);
+  };
   const auto times = [&](ExprId value, double factor) {
     return exprs.apply(Op::multiply, value, exprs.literal(factor, DType::float64));
   };
@@ -75,7 +78,10 @@ ExprId Builder::counter(TermId id) {
   if (exprs_.is_true(holds)) return word;
   if (!exprs_[value].uniform() || exprs_.any_under(value, [](const Expr& expr) { return expr.as<Extent>(); }))
     return exprs_.make(Require{Requirement::counter}, DType::uint32, {holds, word}, resolved_[id].span);
-  const Diagnostic diagnostic{ErrorKind::value, "this index of a random number is negative, or not below 2**32", {resolved_[id].span}, "it is {}"};
+  const Diagnostic diagnostic{ErrorKind::value,
+                              "this index of a random number is negative, or not below 2**32",
+                              {resolved_[id].span},
+                              "it is {}"};
   program_.call_conditions.push_back({holds, diagnostic, {value}});
   return word;
 }
@@ -94,11 +100,13 @@ ExprId Builder::draw(const Term& term, bool is_normal) {
   };
   if (!is_normal) {
     const ExprId whole = exprs_.convert(exprs_.apply(Op::shift_right, word(last), number(8)), DType::int32);
-    const ExprId exact = exprs_.apply(Op::multiply, exprs_.convert(whole, DType::float32), exprs_.literal(0x1p-24, DType::float32));
+    const ExprId exact =
+        exprs_.apply(Op::multiply, exprs_.convert(whole, DType::float32), exprs_.literal(0x1p-24, DType::float32));
     return exprs_.convert(exact, DType::float64);
   }
   const ExprId first = word(exprs_.apply(Op::bit_and, last, number(2)));
-  return normal_of(exprs_, first, word(exprs_.apply(Op::bit_or, last, number(1))), exprs_.apply(Op::bit_and, last, number(1)));
+  return normal_of(exprs_, first, word(exprs_.apply(Op::bit_or, last, number(1))),
+                   exprs_.apply(Op::bit_and, last, number(1)));
 }
 
 }  // namespace ricci

@@ -77,12 +77,13 @@ class RangeFinder {
     apply(&RangeFinder::from_whole_subscripts);
     apply(&RangeFinder::from_own_shifts);
     while (apply(&RangeFinder::from_shared_subscripts) || apply(&RangeFinder::from_fallbacks) ||
-           (!but_for_positions && apply(&RangeFinder::from_new_arrays))) {
+           (!but_for_positions && (apply(&RangeFinder::from_data) || apply(&RangeFinder::from_new_arrays)))) {
     }
   }
 
   [[nodiscard]] std::string name_of_axis(const Access& access) const {
-    return access.sequence ? "the sequence" : concat("axis ", access.axis, " of ", program_.arrays[access.element.array].name);
+    return access.sequence ? "the sequence"
+                           : concat("axis ", access.axis, " of ", program_.arrays[access.element.array].name);
   }
   [[nodiscard]] std::string extent_of(const Access& access) const {
     return access.sequence ? "n" : concat(program_.arrays[access.element.array].name, ".shape[", access.axis, "]");
@@ -122,6 +123,21 @@ class RangeFinder {
 
   bool from_fallbacks(IndexId index) {
     return from_axes(index, holding(index, [&](const Access& a) { return is_whole(a) && has_shape(a); }));
+  }
+
+  /// A position that nothing else gives a range runs over the items that there turn out to be.
+  bool from_data(IndexId index) {
+    const auto counts = [&](const Access* position) {
+      if (index_count(*position) != 1 || !position->form.value().coefficients.contains(index)) return false;
+      lengths_[position] = builder_.add_length(position->sequence.value(), index);
+      const auto is_first_axis = [&](const Access& a) { return a.element.is_target && a.axis == 0 && is_whole(a); };
+      if (progress_[statement_.array] != Progress::unwritten || holding(index, is_first_axis).empty())
+        refuse_length(program_.lengths.back(), "only the first axis of a new array can have such a length");
+      note(*position);
+      return true;
+    };
+    return std::erase_if(positions_, counts) > 0 &&
+           (from_whole_subscripts(index) || from_own_shifts(index) || from_fallbacks(index));
   }
 
   bool from_new_arrays(IndexId index) {
@@ -277,8 +293,9 @@ class RangeFinder {
   [[noreturn]] void refuse_no_range(IndexId index) {
     const std::string& name = program_.indices[index].name;
     const bool is_loop = contains(statement_.loops, index);
-    const Accesses reads =
-        holding(index, [&](const Access& a) { return !a.sequence && has_shape(a) && a.element.guarding == Guarding::fallback; });
+    const Accesses reads = holding(index, [&](const Access& a) {
+      return !a.sequence && has_shape(a) && a.element.guarding == Guarding::fallback;
+    });
     const std::string stop =
         reads.empty() ? "n" : extent_text(program_.arrays[reads[0]->element.array], reads[0]->axis);
     refuse(ErrorKind::value, concat("nothing gives the index ", name, " a range"), {program_.indices[index].span},
@@ -294,7 +311,7 @@ class RangeFinder {
   Program& program_;
   Exprs& exprs_;
   std::map<IndexId, Accesses> holding_;
-  Accesses positions_;  ///< that are not among those yet
+  Accesses positions_;                       ///< that are not among those yet
   std::map<const Access*, ExprId> lengths_;  ///< of the sequences of those that are
   std::set<std::tuple<ArrayId, std::size_t, IndexId>> shifted_;
   std::map<IndexId, Origin> origins_;

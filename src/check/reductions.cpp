@@ -17,8 +17,9 @@ ExprId Builder::reduction(TermId id, const term::Reduction& written) {
            "take abs(...) or real(...) first");
   }
   if (reducer == Reducer::bisect && body_type != DType::boolean) {
-    refuse(ErrorKind::type, concat("bisect takes a condition, but ", text(term.operands[0]), " is a ", name_of(body_type)),
-           {term.span}, "for the place of v among sorted items, write bisect[j](a[j] < v)");
+    refuse(ErrorKind::type,
+           concat("bisect takes a condition, but ", text(term.operands[0]), " is a ", name_of(body_type)), {term.span},
+           "for the place of v among sorted items, write bisect[j](a[j] < v)");
   }
   const ExprId filter = term.operands.size() == 2 ? build(term.operands[1]) : exprs_.boolean(true);
   const DType type = computed(types_[id].dtype);

@@ -13,7 +13,8 @@ namespace {
 IndexId flattened(Program& program, const std::vector<IndexId>& indices, Values& values, Span span) {
   Exprs& exprs = program.exprs;
   ExprId count = exprs.integer(1);
-  for (const IndexId index : indices) count = exprs.apply(Op::multiply, count, exprs.count(program.indices[index].range));
+  for (const IndexId index : indices)
+    count = exprs.apply(Op::multiply, count, exprs.count(program.indices[index].range));
   if (any_of(exprs[count].free, [&](IndexId index) { return contains(indices, index); })) {
     refuse(ErrorKind::value, "the ranges of a quantile's indices cannot depend on one another", {span},
            "use a filter, as in median[i,j](v if j < i)");
@@ -42,16 +43,24 @@ ExprId between(Exprs& exprs, ExprId low, ExprId high, ExprId share) {
 
 }  // namespace
 
+ExprId Builder::add_length(TermId sequence, IndexId index) {
+  lengths_[sequence] = program_.lengths.size();
+  program_.lengths.push_back({{}, resolved_[sequence].span, program_.indices[index].name});
+  return exprs_.make(Length{lengths_[sequence]}, DType::int64);
+}
+
 ExprId Builder::read_sequence(TermId id, ExprId item, ExprId filter) {
   const Term& term = resolved_[id];
   const term::Reduction& written = *term.as<term::Reduction>();
-  const ExprId length = count_items(program_, Reducer::sum, written.indices, filter);
+  ExprId length = count_items(program_, Reducer::sum, written.indices, filter);
+  if (const auto own = lengths_.find(id); own != lengths_.end())
+    counts[own->second] = std::exchange(length, exprs_.make(Length{own->second}, DType::int64));
   ExprId position = integer(written.argument.value(), "position");
   if (written.from_end) position = exprs_.apply(Op::add, length, position);
   const ExprId read = make_reduce(program_, {written.reducer, written.indices}, item, filter, term.span, position);
   if (written.guarding == Guarding::fallback) return read;
-  return exprs_.make(Require{Requirement::in_sequence}, exprs_[read].type, {is_position(exprs_, position, length), read},
-                     term.span);
+  return exprs_.make(Require{Requirement::in_sequence}, exprs_[read].type,
+                     {is_position(exprs_, position, length), read}, term.span);
 }
 
 ExprId Builder::fraction(TermId id) {
@@ -69,7 +78,8 @@ ExprId Builder::fraction(TermId id) {
 ExprId Builder::quantile(const Term& term, ExprId item, ExprId filter, DType type) {
   const term::Reduction& written = *term.as<term::Reduction>();
   Values values;
-  const IndexId index = written.indices.size() > 1 ? flattened(program_, written.indices, values, term.span) : written.indices[0];
+  const IndexId index =
+      written.indices.size() > 1 ? flattened(program_, written.indices, values, term.span) : written.indices[0];
   filter = substitute(program_, filter, values);
   const ExprId pattern = make_reduce(program_, {Reducer::sort, {index}}, substitute(program_, item, values), filter,
                                      term.span, exprs_.integer(0));
@@ -86,12 +96,14 @@ ExprId Builder::quantile(const Term& term, ExprId item, ExprId filter, DType typ
   const ExprId share = exprs_.apply(Op::subtract, place, exprs_.convert(position, DType::float64));
   const ExprId low = at(position);
   const ExprId high = at(exprs_.plus(position, 1));
-  const ExprId inside = written.argument ? between(exprs_, low, high, share)
-                                         : exprs_.apply(Op::divide, exprs_.apply(Op::add, low, high), exprs_.literal(2.0, type));
+  const ExprId inside = written.argument
+                            ? between(exprs_, low, high, share)
+                            : exprs_.apply(Op::divide, exprs_.apply(Op::add, low, high), exprs_.literal(2.0, type));
   ExprId result = exprs_.select(exprs_.convert(share, DType::boolean), inside, low);
   const ExprId nan = exprs_.literal(std::numeric_limits<double>::quiet_NaN(), type);
   if (is_inexact(exprs_[item].type)) result = exprs_.select(exprs_.apply(Op::isnan, at(last)), nan, result);
-  result = exprs_.make(Sequence{}, type, {wanted, exprs_.select(exprs_.apply(Op::less, exprs_.integer(0), length), result, nan)});
+  result = exprs_.make(Sequence{}, type,
+                       {wanted, exprs_.select(exprs_.apply(Op::less, exprs_.integer(0), length), result, nan)});
   if (!exprs_[result].formula)
     presence_->know(result, exprs_.both(presence_->of(wanted), presence_->of_items(exprs_[pattern], 0)));
   return result;

@@ -318,7 +318,8 @@ TermId TermResolver::reduction(const syntax::Node& node, const syntax::Reduction
     refuse(ErrorKind::value, "bisect takes no filter", {syntax_.nodes[node.operands[1]].span},
            "narrow its range, or filter the items in an earlier statement");
   }
-  if ((gives_index(written.reducer) || picks_item(written.reducer) || is_sequence(written.reducer)) && written.binders.size() > 1) {
+  if ((gives_index(written.reducer) || picks_item(written.reducer) || is_sequence(written.reducer)) &&
+      written.binders.size() > 1) {
     refuse(ErrorKind::value, concat(name_of(written.reducer), " takes one index"), {written.binders[1].name.span},
            "find each index in its own statement, or run one index over the flattened positions");
   }

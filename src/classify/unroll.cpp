@@ -116,7 +116,8 @@ std::optional<ExprId> Unroller::written_out(ExprId id) {
                              ? !program_.exprs.is_true(filter)
                              : reduce.reducer == Reducer::logsumexp && program_.is_in_order(reduce);
   std::vector<Values> items;
-  if (must_loop || !is_fold(reduce.reducer) || reduce.is_shared || !list_items(expr, {}, room_(id), items)) return std::nullopt;
+  if (must_loop || !is_fold(reduce.reducer) || reduce.is_shared || !list_items(expr, {}, room_(id), items))
+    return std::nullopt;
 
   Total total(program_.exprs, reduce, program_[body].type);
   for (const Values& item : items) {

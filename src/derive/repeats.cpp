@@ -13,7 +13,8 @@ bool is_from_outside(const Expr& expr, const Bound& bound) {
 
 /// What tells nodes of one kind apart, but for indices, and for how a load is guarded or a product is rounded.
 std::size_t detail_of(ExprId id, const Expr& expr) {
-  if (const auto* load = expr.as<Load>()) return static_cast<std::size_t>(load->version) << 32 | static_cast<std::size_t>(load->array);
+  if (const auto* load = expr.as<Load>())
+    return static_cast<std::size_t>(load->version) << 32 | static_cast<std::size_t>(load->array);
   if (const auto* apply = expr.as<Apply>()) return static_cast<std::size_t>(apply->op);
   if (const auto* conversion = expr.as<Convert>()) return static_cast<std::size_t>(conversion->to);
   if (const auto* reduce = expr.as<Reduce>()) return static_cast<std::size_t>(reduce->reducer);

@@ -49,8 +49,10 @@ std::optional<Tables::Layout> Tables::lay_out(ExprId reduction, const std::vecto
         if (value != exprs_.index(index)) return std::nullopt;
         continue;
       }
-      const bool is_searched = any_of(exprs_[value].free, [&](IndexId own) { return program_.indices[own].is_searched; });
-      const auto bounds = exprs_[value].formula && !is_searched ? bounds_of(program_, builder_.sizes, value) : std::nullopt;
+      const bool is_searched =
+          any_of(exprs_[value].free, [&](IndexId own) { return program_.indices[own].is_searched; });
+      const auto bounds =
+          exprs_[value].formula && !is_searched ? bounds_of(program_, builder_.sizes, value) : std::nullopt;
       if (!bounds) return std::nullopt;
       Interval& axis = layout.axes.emplace(index, *bounds).first->second;
       axis = {std::min(axis.low, bounds->low), std::max(axis.high, bounds->high)};

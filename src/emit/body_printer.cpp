@@ -39,7 +39,8 @@ std::string sink_types(const Routine& routine) {
                    declare_constants("total_bytes", sinks.total_bytes()),
                    "  static_assert(sizeof(Reducer) <= total_bytes);\n");
   }
-  if (sinks.sequence) text += concat("  using Item = ", spelled(sinks.sequence->item), ";\n", sinks.sequence->constants());
+  if (sinks.sequence)
+    text += concat("  using Item = ", spelled(sinks.sequence->item), ";\n", sinks.sequence->constants());
   for (const ScatterSink& scatter : sinks.scatters) {
     text += concat("  using Bins = totals::Sink<reducers::", scatter.fold.reducer, ", ", spelled(scatter.key), ", ",
                    spelled(scatter.fold.item), ", ", spelled(scatter.total), ", ", scatter.exact,

@@ -78,7 +78,8 @@ class FunctionPrinter {
       case Role::fold:
         return "template <class Paired, class Argument> RICCI_FN void fold(const Point& at, Paired total, "
                "Argument argument)";
-      case Role::take: return concat("template <class Argument> RICCI_FN auto take(", phase, ", const Argument& argument)");
+      case Role::take:
+        return concat("template <class Argument> RICCI_FN auto take(", phase, ", const Argument& argument)");
       case Role::items: return "template <class Argument> RICCI_FN auto items" + turn;
       case Role::act: return "template <class Argument> RICCI_FN void act" + turn;
     }

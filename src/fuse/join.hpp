@@ -25,7 +25,8 @@ struct Joining {
 [[nodiscard]] std::optional<Candidate> join_scatters(PlanBuilder& builder, const Group& earlier, const Group& later);
 
 /// For a pair of which one reads a sequence.
-[[nodiscard]] std::optional<Candidate> join_sequences(PlanBuilder& builder, Group earlier, Group later, const Joining& joining);
+[[nodiscard]] std::optional<Candidate> join_sequences(PlanBuilder& builder, Group earlier, Group later,
+                                                      const Joining& joining);
 
 /// The reader, with the values of the nest's one target in place of their loads.
 [[nodiscard]] std::optional<Candidate> compute_in(PlanBuilder& builder, const Group& nest, const Group& reader,

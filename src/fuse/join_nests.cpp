@@ -158,8 +158,10 @@ std::optional<Candidate> compute_in(PlanBuilder& builder, const Group& nest, con
       any_of(reader.statements, [&](const Statement& one) { return builder.program.has_ragged_loop(one); }))
     return std::nullopt;
   // A sequence writes the short reductions in its items out.
-  const bool is_written_out = reader.kind == Group::Kind::sequence && !has_long_reduction(builder, nest, builder.tuning.reduce_items + 1);
-  if (has_long_reduction(builder, nest) && !is_written_out && (!is_nest || !are_apart(builder, loads_of_target(builder, nest, reader))))
+  const bool is_written_out =
+      reader.kind == Group::Kind::sequence && !has_long_reduction(builder, nest, builder.tuning.reduce_items + 1);
+  if (has_long_reduction(builder, nest) && !is_written_out &&
+      (!is_nest || !are_apart(builder, loads_of_target(builder, nest, reader))))
     return std::nullopt;
   const Effects own = effects_of(builder, nest);
   const auto is_overwritten = [&](ArrayId array) { return own.reads.contains(array) || own.writes.contains(array); };

@@ -11,14 +11,15 @@ namespace {
 /// A map, or a count that may be the length of the sequence. Marks such a count as shared.
 bool take_along(PlanBuilder& builder, Group& nest) {
   Program& program = builder.program;
-  return nest.kind == Group::Kind::nest && nest.swapped.empty() && std::ranges::all_of(nest.statements, [&](Statement& statement) {
-    const Expr& value = program[statement.value];
-    if (!sequences::is_count(program, value)) return !builder.terms.has_reduction(statement.value);
-    Reduce shared = *value.as<Reduce>();
-    shared.is_shared = true;
-    statement.value = Substitution(program).rebind(program.exprs.make(shared, value.type, value.operands));
-    return true;
-  });
+  return nest.kind == Group::Kind::nest && nest.swapped.empty() &&
+         std::ranges::all_of(nest.statements, [&](Statement& statement) {
+           const Expr& value = program[statement.value];
+           if (!sequences::is_count(program, value)) return !builder.terms.has_reduction(statement.value);
+           Reduce shared = *value.as<Reduce>();
+           shared.is_shared = true;
+           statement.value = Substitution(program).rebind(program.exprs.make(shared, value.type, value.operands));
+           return true;
+         });
 }
 
 /// Gives the statement these rows in place of its own.
@@ -46,11 +47,15 @@ std::optional<Candidate> join_sequences(PlanBuilder& builder, Group earlier, Gro
   };
   if (any_of(earlier.statements, is_read_later)) {
     const Statement& own = earlier.statements[0];
-    if (earlier.kind != Group::Kind::sequence || !is_definition(builder, own) || !program.exprs.is_true(own.filter)) return std::nullopt;
+    if (earlier.kind != Group::Kind::sequence || !is_definition(builder, own) || !program.exprs.is_true(own.filter))
+      return std::nullopt;
     forward(builder, earlier.statements, later.statements, {joining.is_blank, later.reads == Reads::speculative});
     if (joining.kept.empty()) earlier.statements.clear();
   }
-  Group both{.kind = Group::Kind::sequence, .statements = earlier.statements, .reads = weaker(earlier.reads, later.reads), .origin = later.origin};
+  Group both{.kind = Group::Kind::sequence,
+             .statements = earlier.statements,
+             .reads = weaker(earlier.reads, later.reads),
+             .origin = later.origin};
   both.statements.insert(both.statements.end(), later.statements.begin(), later.statements.end());
   const std::vector<IndexId> rows = rows_in(program, both.statements.back());
   for (Statement& statement : both.statements) {

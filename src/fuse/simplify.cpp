@@ -135,8 +135,9 @@ bool is_short(const PlanBuilder& builder, const Statement& statement, const Use&
   const Reduce& reduce = *expr.as<Reduce>();
   const auto items = fixed_count(builder, reduce.indices);
   const std::vector<ExprId> reads = reads_of(program, expr);
-  if (!items || !is_fold(reduce.reducer) || reduce.is_shared || (items == 0 && needs_items(reduce.reducer)) || reduce.reducer == Reducer::logsumexp ||
-      reduce.rescales || (reduce.reducer == Reducer::prod && kind_of(expr.type) == Kind::complex) ||
+  if (!items || !is_fold(reduce.reducer) || reduce.is_shared || (items == 0 && needs_items(reduce.reducer)) ||
+      reduce.reducer == Reducer::logsumexp || reduce.rescales ||
+      (reduce.reducer == Reducer::prod && kind_of(expr.type) == Kind::complex) ||
       any_of(reads, [&](ExprId id) { return program[id].as<Reduce>() && depends_on(program[id], reduce.indices); }))
     return false;
   if (*items < builder.tuning.reduce_items || (is_forced && *items <= builder.tuning.tuple_items)) return true;

@@ -32,7 +32,8 @@ class Tally {
     for (const IndexId index : indices) {
       const Index& info = program_.indices[index];
       if (info.steps_block && !contains(outer_, index)) continue;
-      count *= info.is_searched ? budget::search_steps : program_.is_ragged(index)
+      count *= info.is_searched ? budget::search_steps
+               : program_.is_ragged(index)
                    ? mean_count(builder_, info.range).value_or(static_cast<double>(builder_.tuning.ragged_guess))
                    : static_cast<double>(builder_.count(index));
     }
@@ -183,8 +184,10 @@ Estimate of_sequence(PlanBuilder& builder, const Group& group) {
   const Program& program = builder.program;
   const sequences::Readers shared = shared_in(program, group.statements);
   const auto reading = reading_of(builder, group.statements);
-  const bool is_a_search = group.statements.size() == 1 && shared.reads.size() == 1 && is_search(program[shared.reads[0]]) &&
-      sequences::as_comparison(builder.terms, builder.tuning, program[shared.reads[0]], indices_of(group.statements[0].loops));
+  const bool is_a_search = group.statements.size() == 1 && shared.reads.size() == 1 &&
+                           is_search(program[shared.reads[0]]) &&
+                           sequences::as_comparison(builder.terms, builder.tuning, program[shared.reads[0]],
+                                                    indices_of(group.statements[0].loops));
   // A length that has found no sequence to join is a plain sum.
   if (shared.reads.empty() && group.statements.size() == 1) return of_nest(builder, group.statements);
   if (!reading && !is_a_search) return {};

@@ -81,8 +81,8 @@ bool may_reorder(const PlanBuilder& builder, const Statement& statement, const S
 
 bool has_long_reduction(const PlanBuilder& builder, const Group& group, std::optional<std::int64_t> items) {
   const auto is_long = [&](const Expr& expr) {
-    return expr.as<Reduce>() &&
-           fixed_count(builder, expr.as<Reduce>()->indices).value_or(INT64_MAX) >= items.value_or(builder.tuning.reduce_items);
+    return expr.as<Reduce>() && fixed_count(builder, expr.as<Reduce>()->indices).value_or(INT64_MAX) >=
+                                    items.value_or(builder.tuning.reduce_items);
   };
   return any_of(group.statements, [&](const Statement& statement) {
     return any_of(parts_of(builder.program, statement),

@@ -73,7 +73,8 @@ struct Effects {
 [[nodiscard]] bool may_reorder(const PlanBuilder& builder, const Statement& statement, const Scatter& scatter);
 
 /// A kernel may group the items of a long reduction in its own way, so each total must be taken in one place only.
-[[nodiscard]] bool has_long_reduction(const PlanBuilder& builder, const Group& group, std::optional<std::int64_t> items = std::nullopt);
+[[nodiscard]] bool has_long_reduction(const PlanBuilder& builder, const Group& group,
+                                      std::optional<std::int64_t> items = std::nullopt);
 
 /// Whether no point of the nest touches what another writes, but in its second buffers.
 [[nodiscard]] bool has_no_races(PlanBuilder& builder, const Group& nest);

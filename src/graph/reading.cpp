@@ -12,9 +12,11 @@ bool are_apart(const PlanBuilder& builder, std::span<const Statement> statements
   return all_of(statements, [&](const Statement& writer) {
     return !program.exprs.reads(pattern, writer.array) && all_of(statements, [&](const Statement& other) {
       const auto is_in_the_way = [&](ExprId load) {
-        return builder.memory_of(program[load].as<Load>()->array) == writer.array && (&other != &writer || program[load].operands != writer.subscripts);
+        return builder.memory_of(program[load].as<Load>()->array) == writer.array &&
+               (&other != &writer || program[load].operands != writer.subscripts);
       };
-      return (&other == &writer || other.array != writer.array) && !any_of(loads_of(program, {&other, 1}), is_in_the_way);
+      return (&other == &writer || other.array != writer.array) &&
+             !any_of(loads_of(program, {&other, 1}), is_in_the_way);
     });
   });
 }
@@ -47,7 +49,8 @@ bool has_shared(const Program& program, std::span<const Statement> statements) {
 std::vector<IndexId> rows_in(const Program& program, const Statement& statement) {
   const std::vector<ExprId> reads = shared_in(program, {&statement, 1}).reads;
   std::vector<IndexId> rows = indices_of(statement.loops);
-  if (!reads.empty()) std::erase_if(rows, [own = rows_of(program, program[reads[0]])](IndexId index) { return !contains(own, index); });
+  if (!reads.empty())
+    std::erase_if(rows, [own = rows_of(program, program[reads[0]])](IndexId index) { return !contains(own, index); });
   return rows;
 }
 
@@ -57,23 +60,31 @@ std::optional<Reading> reading_of(PlanBuilder& builder, std::span<const Statemen
   if (readers.reads.empty() || is_search(program[readers.reads[0]])) return std::nullopt;
   Reading reading{statements, readers.reads[0]};
   const Expr& pattern = program[reading.pattern];
-  reading.rows = rows_in(program, *std::ranges::find_if(statements, [&](const Statement& one) { return has_shared(program, {&one, 1}); }));
+  reading.rows = rows_in(program, *std::ranges::find_if(statements, [&](const Statement& one) {
+                           return has_shared(program, {&one, 1});
+                         }));
   reading.count = builder.count(index_of(pattern));
   const auto is_filter = [&](ExprId id) { return program[id].as<Reduce>()->reducer == Reducer::filter; };
   const auto passes_alike = [&](ExprId id) { return sequences::pass_alike(builder.terms, reading.pattern, id); };
   // A filter's skeleton finds only places, so its reads may have items of their own.
   const auto is_alike = [&](ExprId id) {
-    return is_filter(id) && is_filter(reading.pattern) ? passes_alike(id) : sequences::are_alike(builder.terms, reading.pattern, id);
+    return is_filter(id) && is_filter(reading.pattern) ? passes_alike(id)
+                                                       : sequences::are_alike(builder.terms, reading.pattern, id);
   };
-  const auto is_row = [&](IndexId index) { return contains(reading.rows, index) || program.indices[index].steps_block; };
+  const auto is_row = [&](IndexId index) {
+    return contains(reading.rows, index) || program.indices[index].steps_block;
+  };
   const auto has_shared_items = [&](ExprId id) {
     const auto is_shared = [](const Expr& expr) { return expr.as<Reduce>() && expr.as<Reduce>()->is_shared; };
-    return program.exprs.any_under(program[id].operands[0], is_shared) || program.exprs.any_under(program[id].operands[1], is_shared);
+    return program.exprs.any_under(program[id].operands[0], is_shared) ||
+           program.exprs.any_under(program[id].operands[1], is_shared);
   };
-  if (!all_of(readers.reads, is_alike) || any_of(readers.reads, has_shared_items) || !all_of(readers.lengths, passes_alike) || !all_of(rows_of(program, pattern), is_row) ||
+  if (!all_of(readers.reads, is_alike) || any_of(readers.reads, has_shared_items) ||
+      !all_of(readers.lengths, passes_alike) || !all_of(rows_of(program, pattern), is_row) ||
       !all_of(readers.reads, [&](ExprId id) { return are_apart(builder, statements, id); }))
     return std::nullopt;
-  reading.demand = sequences::demand_of(builder.terms, builder.tuning, readers, reading.count, fixed_count(builder, reading.rows).value());
+  reading.demand = sequences::demand_of(builder.terms, builder.tuning, readers, reading.count,
+                                        fixed_count(builder, reading.rows).value());
   const auto suits = [&](const Statement& statement) {
     const std::vector<IndexId> others = reading.others(statement);
     const sequences::Readers own = shared_in(program, {&statement, 1});

@@ -18,8 +18,9 @@ bool suits_ragged(const PlanBuilder& builder, const Expr& expr) {
   const bool may_regroup = !is_inexact(expr.type) || needs_items(reduce.reducer) ||
                            (builder.request.options.regroup && !builder.program.is_in_order(reduce));
   // `any` and `all` stop at their answer.
-  return is_fold(reduce.reducer) && may_regroup && reduce.indices.size() == 1 && !builder.program.is_fixed(reduce.indices[0]) &&
-         !reduce.is_probe && !gives_index(reduce.reducer) && expr.type != DType::boolean;
+  return is_fold(reduce.reducer) && may_regroup && reduce.indices.size() == 1 &&
+         !builder.program.is_fixed(reduce.indices[0]) && !reduce.is_probe && !gives_index(reduce.reducer) &&
+         expr.type != DType::boolean;
 }
 
 bool needs_order(const Program& program, const Expr& reduction) {

@@ -174,7 +174,8 @@ Scalar compute_real(Op op, DType type, double a, double b) {
     case Op::round: return std::nearbyint(a);
     case Op::conj: return a;
     case Op::bits:
-      return type == DType::float32 ? std::bit_cast<std::uint32_t>(static_cast<float>(a)) : std::bit_cast<std::uint64_t>(a);
+      return type == DType::float32 ? std::bit_cast<std::uint32_t>(static_cast<float>(a))
+                                    : std::bit_cast<std::uint64_t>(a);
     default: return compute_inexact(op, a, b);
   }
 }

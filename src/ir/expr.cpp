@@ -17,6 +17,7 @@ std::size_t hash_of(const Node& node, DType type, const std::vector<ExprId>& ope
                  [&](const Given& given) { return number(given.value); },
                  [](const HostScalar& scalar) { return scalar.argument; },
                  [&](const Extent& extent) { return number(extent.array) * max_rank + extent.axis; },
+                 [](const Length& length) { return length.number; },
                  [&](const IndexValue& value) { return number(value.index); },
                  [&](const Load& load) { return number(load.version); },
                  [&](const Apply& apply) { return number(apply.op); },
@@ -105,7 +106,7 @@ std::optional<ExprId> Exprs::fold_integer(Op op, ExprId a, ExprId b) {
   if (op == Op::multiply && ((left == 0 && (*this)[b].formula) || (right == 0 && lhs.formula)))
     return literal(false, lhs.type);
   if ((op == Op::min || op == Op::max) && a == b) return a;
-  if (op == Op::max && right == 0 && lhs.as<Extent>()) return a;
+  if (op == Op::max && right == 0 && (lhs.as<Extent>() || lhs.as<Length>())) return a;
   if (op == Op::equal && a == b && lhs.formula) return boolean(true);
   if ((op == Op::add || op == Op::subtract) && right && (lhs.is(Op::add) || lhs.is(Op::subtract)) &&
       integer_of(lhs.operands[1])) {

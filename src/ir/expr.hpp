@@ -41,6 +41,11 @@ struct Extent {
   std::size_t axis;
   bool operator==(const Extent&) const = default;
 };
+/// A size that data decide: see `Program::lengths`.
+struct Length {
+  std::size_t number;
+  bool operator==(const Length&) const = default;
+};
 struct IndexValue {
   IndexId index;
   bool operator==(const IndexValue&) const = default;
@@ -73,8 +78,8 @@ struct Convert {
 struct Select {
   bool operator==(const Select&) const = default;
 };
-/// Operands: the body, the filter, then the start, stop and step of each index, outermost first. Only a fold has several
-/// indices. A sequence's last operand is the position that is read: see sequences.hpp.
+/// Operands: the body, the filter, then the start, stop and step of each index, outermost first. Only a fold has
+/// several indices. A sequence's last operand is the position that is read: see sequences.hpp.
 struct Reduce {
   Reducer reducer;
   std::vector<IndexId> indices;
@@ -87,7 +92,15 @@ struct Reduce {
 
 /// A reduction's total before its first item, which has this type.
 [[nodiscard]] Scalar start_of(const Reduce& reduce, DType type);
-enum class Requirement : std::uint8_t { not_empty, exponent_not_negative, fits, step_not_zero, in_sequence, fraction, counter };
+enum class Requirement : std::uint8_t {
+  not_empty,
+  exponent_not_negative,
+  fits,
+  step_not_zero,
+  in_sequence,
+  fraction,
+  counter
+};
 /// Operands: a condition and the value. Both are evaluated, the value first, and a false condition is an error.
 struct Require {
   Requirement requirement;
@@ -104,8 +117,8 @@ struct Across {
   bool operator==(const Across&) const = default;
 };
 
-/// A word of Philox4x32-10. Operands: the key, the counter's first three words, and a number whose two low bits say which
-/// word of the block it is.
+/// A word of Philox4x32-10. Operands: the key, the counter's first three words, and a number whose two low bits say
+/// which word of the block it is.
 struct Random {
   std::uint32_t stream = 0;  ///< the counter's fourth word
   bool operator==(const Random&) const = default;
@@ -118,8 +131,8 @@ struct Foreign {
   bool operator==(const Foreign&) const = default;
 };
 
-using Node = std::variant<Literal, Given, HostScalar, Extent, IndexValue, Load, Apply, Convert, Select, Reduce, Require,
-                          Sequence, Across, Random, Foreign>;
+using Node = std::variant<Literal, Given, HostScalar, Extent, Length, IndexValue, Load, Apply, Convert, Select, Reduce,
+                          Require, Sequence, Across, Random, Foreign>;
 
 struct Expr {
   Node node;

@@ -113,7 +113,7 @@ std::string remedy(const Program& program, const Statement& statement, const Fau
 }  // namespace
 
 Diagnostic describe(const Program& program, const Fault& fault) {
-  return program.describe_in_whole ? program.describe_in_whole(fault)
+  return program.describe_in_whole ? program.describe_in_whole(program, fault)
                                    : describe(program, program.statements[fault.site.statement], fault);
 }
 

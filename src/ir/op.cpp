@@ -9,11 +9,14 @@ namespace {
   OpFacts{#name, arity, Rule::rule, takes_complex, symbol},
 #define RICCI_FUNCTION(name, arity, in_kernels, numpy_name, of_reals, of_complex, slope) \
   OpFacts{#name, arity, Rule::floating, std::string_view(#of_complex) != "none", "", numpy_name},
-constexpr std::array ops = {RICCI_PRIMITIVES(RICCI_PRIMITIVE) RICCI_FUNCTIONS(RICCI_FUNCTION) RICCI_INTERNAL_OPS(RICCI_PRIMITIVE)};
+constexpr std::array ops = {RICCI_PRIMITIVES(RICCI_PRIMITIVE) RICCI_FUNCTIONS(RICCI_FUNCTION)
+                                RICCI_INTERNAL_OPS(RICCI_PRIMITIVE)};
 #undef RICCI_PRIMITIVE
 #undef RICCI_FUNCTION
 
-constexpr auto reducers = std::to_array<std::string_view>({"sum", "prod", "min", "max", "any", "all", "argmin", "argmax", "logsumexp", "bisect", "sort", "argsort", "filter", "mean", "var", "std", "first", "last", "median", "quantile"});
+constexpr auto reducers = std::to_array<std::string_view>(
+    {"sum",  "prod",    "min",    "max",  "any", "all", "argmin", "argmax", "logsumexp", "bisect",
+     "sort", "argsort", "filter", "mean", "var", "std", "first",  "last",   "median",    "quantile"});
 
 }  // namespace
 

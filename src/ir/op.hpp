@@ -62,7 +62,8 @@ enum class Rule : std::uint8_t {
 #define RICCI_OPS(X) RICCI_PRIMITIVES(X) RICCI_FUNCTIONS(X)
 
 // Those that only passes write: a real's bits, how many bits of a uint32 are set, and the place of an int64's highest.
-#define RICCI_INTERNAL_OPS(X) X(bits, 1, bits, false, "") X(popcount, 1, bitwise, false, "") X(top_bit, 1, bitwise, false, "")
+#define RICCI_INTERNAL_OPS(X) \
+  X(bits, 1, bits, false, "") X(popcount, 1, bitwise, false, "") X(top_bit, 1, bitwise, false, "")
 
 /// A total function of scalars that all have one type.
 enum class Op : std::uint8_t {
@@ -137,7 +138,8 @@ enum class Reducer : std::uint8_t {
 [[nodiscard]] inline bool picks_item(Reducer reducer) { return reducer == Reducer::first || reducer == Reducer::last; }
 /// Whether it has no value over nothing.
 [[nodiscard]] inline bool needs_items(Reducer reducer) {
-  return (gives_index(reducer) && is_fold(reducer)) || picks_item(reducer) || reducer == Reducer::min || reducer == Reducer::max;
+  return (gives_index(reducer) && is_fold(reducer)) || picks_item(reducer) || reducer == Reducer::min ||
+         reducer == Reducer::max;
 }
 
 }  // namespace ricci

@@ -20,6 +20,7 @@ class Printer {
                    [&](const Extent& extent) {
                      return concat(program_.arrays[extent.array].name, ".shape[", extent.axis, "]");
                    },
+                   [&](const Length&) { return std::string("the length"); },
                    [&](const IndexValue& value) { return program_.indices[value.index].name; },
                    [&](const Load& load) { return element(load.array, operands); },
                    [&](const Apply& apply) { return operation(apply.op, operands); },
@@ -28,7 +29,8 @@ class Printer {
                    [&](const Reduce& reduce) {
                      const auto name = [&](IndexId index) { return program_.indices[index].name; };
                      return concat(name_of(reduce.reducer), "[", join(reduce.indices, ", ", name), "](",
-                                   filtered(operands[0], operands[1]), ")", is_sequence(reduce.reducer) ? concat("[", show(operands.back()), "]") : "");
+                                   filtered(operands[0], operands[1]), ")",
+                                   is_sequence(reduce.reducer) ? concat("[", show(operands.back()), "]") : "");
                    },
                    [&](const Require&) { return show(operands.back()); },
                    [&](const Sequence&) { return show(operands.back()); },
@@ -71,6 +73,12 @@ class Printer {
 
 }  // namespace
 
+void refuse_length(const Counted& length, std::string_view reason) {
+  refuse(ErrorKind::value, concat("data decide the length of this sequence, and ", reason), {length.span},
+         concat("give it a fixed size, and a value for what lies beyond its end: ...[", length.index, "] ?? -1 for ",
+                length.index, " in range(room)"));
+}
+
 std::vector<std::size_t> blocks_around(const Program& program, const Statement& statement) {
   std::vector<std::size_t> around;
   for (auto block = statement.block; block; block = program.blocks[*block].parent)
@@ -105,7 +113,8 @@ bool reads(const Program& program, const Statement& statement, ArrayId array) {
   return any_of(parts_of(program, statement), [&](ExprId id) { return program.exprs.reads(id, array); });
 }
 
-ExprId make_reduce(Program& program, Reduce reduce, ExprId body, ExprId filter, Span span, std::optional<ExprId> position) {
+ExprId make_reduce(Program& program, Reduce reduce, ExprId body, ExprId filter, Span span,
+                   std::optional<ExprId> position) {
   std::vector<ExprId> operands = {body, filter};
   for (const IndexId index : reduce.indices) {
     const Range& range = program.indices[index].range;

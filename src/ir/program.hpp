@@ -129,6 +129,17 @@ struct Condition {
   std::vector<ExprId> values;
 };
 
+/// The length of a sequence, which is the first extent of a new array.
+struct Counted {
+  ArrayId count{};  ///< a number, which a statement outside all blocks assigns before any needs the length
+  Span span;
+  std::string index;                    ///< that runs over it
+  std::optional<std::int64_t> value{};  ///< once the call has waited for it
+};
+
+/// Shows how to give the array a fixed size.
+[[noreturn]] void refuse_length(const Counted& length, std::string_view reason);
+
 struct Fault;
 
 /// A checked program: typed, with functions inlined, `??` turned into branches, and sizes still symbolic.
@@ -144,6 +155,7 @@ struct Program {
   std::vector<Condition> conditions;
   /// Of host scalars that change from call to call, and so must not decide a plan.
   std::vector<Condition> call_conditions;
+  std::vector<Counted> lengths;  ///< in the order of their statements
   std::vector<ArrayId> results;
   bool returns_tuple = false;
   bool is_python = false;   ///< it was a Python function: see `syntax::Dialect`
@@ -153,7 +165,7 @@ struct Program {
   bool counts_steps = false;  ///< a call first runs the program that it is the gradient of, for the steps of its loops
   bool is_stretch = false;    ///< of a scan over chunks, whose summaries its recurrences must not drift from
   /// If it is a piece of a larger program: describes a fault in that one's terms.
-  std::function<Diagnostic(const Fault&)> describe_in_whole;
+  std::function<Diagnostic(const Program&, const Fault&)> describe_in_whole;
   std::size_t version_count = 0;
 
   VersionId new_version() { return static_cast<VersionId>(version_count++); }
@@ -165,11 +177,13 @@ struct Program {
   }
   /// Whether the index has one range for the whole call.
   [[nodiscard]] bool is_fixed(IndexId index) const {
-    return !indices[index].is_searched && exprs[indices[index].range.start].uniform() && exprs[indices[index].range.stop].uniform();
+    return !indices[index].is_searched && exprs[indices[index].range.start].uniform() &&
+           exprs[indices[index].range.stop].uniform();
   }
   /// Whether its range depends on data, or on any index but a block's.
   [[nodiscard]] bool is_ragged(IndexId index) const {
-    return indices[index].is_searched || !known_per_step(indices[index].range.start) || !known_per_step(indices[index].range.stop);
+    return indices[index].is_searched || !known_per_step(indices[index].range.start) ||
+           !known_per_step(indices[index].range.stop);
   }
   [[nodiscard]] bool has_ragged_loop(const Statement& statement) const {
     return any_of(statement.loops, [&](const Loop& loop) { return is_ragged(loop.index); });
@@ -196,7 +210,8 @@ struct Program {
 [[nodiscard]] bool reads(const Program& program, const Statement& statement, ArrayId array);
 
 /// A reduction over the indices' ranges. Nothing else may bind them: see `reduce_over`.
-ExprId make_reduce(Program& program, Reduce reduce, ExprId body, ExprId filter, Span span = {}, std::optional<ExprId> position = std::nullopt);
+ExprId make_reduce(Program& program, Reduce reduce, ExprId body, ExprId filter, Span span = {},
+                   std::optional<ExprId> position = std::nullopt);
 
 [[nodiscard]] std::string to_string(const Program& program, ExprId id);
 [[nodiscard]] std::string to_string(const Program& program, const Statement& statement);

@@ -59,9 +59,9 @@ Linear Prover::express(ExprId id, Iteration iteration) {
   if (expr.as<Apply>() && !may_wrap) return express_apply(expr, iteration);
 
   Linear result = opaque(expr.type);
-  if (expr.as<Extent>()) assume(at_most(zero, result));
+  if (expr.as<Extent>() || expr.as<Length>()) assume(at_most(zero, result));
   if (const auto* reduce = expr.as<Reduce>(); reduce && !is_fold(reduce->reducer) && gives_index(reduce->reducer) &&
-      program_.exprs.integer_of(range_of(expr, 0).step) == 1) {
+                                              program_.exprs.integer_of(range_of(expr, 0).step) == 1) {
     const Linear start = value(range_of(expr, 0).start, iteration);
     const Linear stop = value(range_of(expr, 0).stop, iteration);
     const Claim ends = reduce->reducer == Reducer::bisect ? at_most(result, stop) : below(result, stop);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "ir/program.hpp"
 
 // A *read* of a sequence is a `Reduce` by `sort`, `argsort` or `filter`, at the position that is its last operand. It
@@ -24,5 +26,8 @@ namespace ricci {
 
 /// A read of the same sequence, with an index of its own.
 [[nodiscard]] ExprId read_at(Program& program, const Expr& read, Reducer reducer, ExprId position);
+
+/// The numbers of the lengths from data that it uses, itself or as an array's extent.
+[[nodiscard]] std::set<std::size_t> lengths_in(const Program& program, ExprId root);
 
 }  // namespace ricci

@@ -74,6 +74,12 @@ Scalar Sizes::evaluate(const Expr& expr) {
                    return std::get<Scalar>(arguments_[scalar.argument].value);
                  },
                  [&](const Extent& of) { return Scalar(extent(of.array, of.axis)); },
+                 [&](const Length& length) {
+                   const Counted& counted = program_.lengths[length.number];
+                   if (!counted.value)
+                     refuse_length(counted, "it is not known before the call, as jax.jit, torch.compile and Dask need");
+                   return Scalar(*counted.value);
+                 },
                  [&](const IndexValue& of) { return Scalar(indices_[of.index]); },
                  [&](const Apply& apply) {
                    return compute(apply.op, program_[operands[0]].type, value(operands.front()),
@@ -84,7 +90,8 @@ Scalar Sizes::evaluate(const Expr& expr) {
                  [&](const Sequence&) { return value(operands.back()); },
                  [&](const Reduce& reduce) { return reduce.reducer == Reducer::max ? largest(expr) : unknown(); },
                  [&](const Load&) { return unknown(); }, [&](const Require&) { return unknown(); },
-                 [&](const Across&) { return unknown(); }, [&](const Random&) { return unknown(); }, [&](const Foreign&) { return unknown(); }},
+                 [&](const Across&) { return unknown(); }, [&](const Random&) { return unknown(); },
+                 [&](const Foreign&) { return unknown(); }},
       expr.node);
 }
 

@@ -70,8 +70,9 @@ ExprId Substitution::rebind(ExprId reduction) {
     reduce.indices[k] = bind(reduce.indices[k], range_of(expr, k));
   const ExprId filter = (*this)(expr.operands[1]);
   const bool is_empty = reduce.reducer == Reducer::sum && program_.exprs.is_false(filter);
-  const ExprId made = is_empty ? program_.exprs.literal(start_of(reduce, expr.type), expr.type)
-                               : make_reduce(program_, std::move(reduce), (*this)(expr.operands[0]), filter, expr.span, position);
+  const ExprId made =
+      is_empty ? program_.exprs.literal(start_of(reduce, expr.type), expr.type)
+               : make_reduce(program_, std::move(reduce), (*this)(expr.operands[0]), filter, expr.span, position);
   values_ = outside;
   return made;
 }

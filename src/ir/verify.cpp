@@ -126,7 +126,8 @@ class Verifier {
       require(is_current(load->array, load->version), "a load names a version that does not reach it", id);
     const auto* const reduce = expr.as<Reduce>();
     if (reduce && is_sequence(reduce->reducer))
-      require(!contains(program_[expr.operands.back()].free, reduce->indices[0]), "a position has its sequence's index", id);
+      require(!contains(program_[expr.operands.back()].free, reduce->indices[0]), "a position has its sequence's index",
+              id);
     std::vector<IndexId> scope = reduce ? expr.free : std::vector<IndexId>{};
     for (std::size_t k = 0; reduce && k < reduce->indices.size(); ++k) {
       const IndexId index = reduce->indices[k];
@@ -146,6 +147,7 @@ class Verifier {
         Overloaded{[&](const Literal&) { return count == 0; }, [&](const Given&) { return is_size; },
                    [&](const HostScalar& scalar) { return expr.type == program_.arguments.at(scalar.argument).type; },
                    [&](const Extent& of) { return is_size && of.axis < program_.arrays[of.array].shape.size(); },
+                   [&](const Length& length) { return is_size && length.number < program_.lengths.size(); },
                    [&](const IndexValue&) { return is_size; },
                    [&](const Load& load) {
                      const ArrayInfo& array = program_.arrays[load.array];
@@ -165,8 +167,8 @@ class Verifier {
                      const bool searches = reduce.reducer == Reducer::bisect;
                      const std::size_t positions = is_sequence(reduce.reducer) ? 1 : 0;
                      return !reduce.indices.empty() && count == 2 + 3 * reduce.indices.size() + positions &&
-                            type(1) == DType::boolean && type(count - 1) == DType::int64 && is_primitive(reduce.reducer) &&
-                            (!(is_logical || searches) || type(0) == DType::boolean) &&
+                            type(1) == DType::boolean && type(count - 1) == DType::int64 &&
+                            is_primitive(reduce.reducer) && (!(is_logical || searches) || type(0) == DType::boolean) &&
                             program_.indices[reduce.indices[0]].is_searched == searches &&
                             (reduce.indices.size() == 1 || (is_fold(reduce.reducer) && !gives_index(reduce.reducer))) &&
                             expr.type == (gives_index(reduce.reducer) ? DType::int64 : type(0));

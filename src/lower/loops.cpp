@@ -39,7 +39,10 @@ Reg Lowering::reduce(ExprId id) {
   if (is_sequence(reducer)) lower(expr.operands.back());
   reductions_.push_back(id);
   const bool is_taken = expr.as<Reduce>()->is_shared && nest_.routine.functions.back().role == Role::take;
-  const Reg total = is_taken ? take_shared(expr) : is_fold(reducer) ? fold(expr) : is_sequence(reducer) ? select_item(expr) : search(expr);
+  const Reg total = is_taken               ? take_shared(expr)
+                    : is_fold(reducer)     ? fold(expr)
+                    : is_sequence(reducer) ? select_item(expr)
+                                           : search(expr);
   reductions_.pop_back();
   if (!gives_index(reducer)) return total;
   const Reg start = lower(range_of(expr, 0).start);

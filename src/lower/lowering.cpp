@@ -193,7 +193,7 @@ Reg Lowering::evaluate(ExprId id) {
   return std::visit(
       Overloaded{[&](const Literal& literal) { return nest_.literal(literal.value, expr.type); },
                  [&](const Given&) { return uniform(id); }, [&](const HostScalar&) { return uniform(id); },
-                 [&](const Extent&) { return uniform(id); },
+                 [&](const Extent&) { return uniform(id); }, [&](const Length&) { return uniform(id); },
                  [&](const IndexValue& value) { return index_value(value.index); },
                  [&](const Load&) { return load(id); }, [&](const Apply& apply) { return operation(expr, apply.op); },
                  [&](const Convert&) { return conversion(expr); }, [&](const Select&) { return select(expr); },
@@ -208,7 +208,9 @@ Reg Lowering::evaluate(ExprId id) {
                    nest_.last().reducer = name_of(across.reducer);
                    return total;
                  },
-                 [&](const Random& random) { return nest_.emit(Code::random, expr.type, lower(expr.operands), random.stream); },
+                 [&](const Random& random) {
+                   return nest_.emit(Code::random, expr.type, lower(expr.operands), random.stream);
+                 },
                  [&](const Foreign&) { return foreign(expr); }},
       expr.node);
 }
@@ -218,8 +220,9 @@ Reg Lowering::uniform(ExprId id) {
     const DType type = program_[id].type;
     Sizes& sizes = builder_.request.sizes;
     const KernelArgument word =
-        HostScalars::takes(type) ? KernelArgument{KernelArgument::Base::scalars, builder_.plan.scalars.add(program_, sizes, id)}
-                         : KernelArgument::constant(sizes.integer(id));
+        HostScalars::takes(type)
+            ? KernelArgument{KernelArgument::Base::scalars, builder_.plan.scalars.add(program_, sizes, id)}
+            : KernelArgument::constant(sizes.integer(id));
     parameters_[id] = nest_.add_parameter({type, false}, word);
   }
   return nest_.parameter(parameters_[id]);

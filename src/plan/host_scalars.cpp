@@ -17,7 +17,8 @@ std::uint32_t HostScalars::add(const Program& program, Sizes& sizes, ExprId id, 
   } else if (expr.as<Select>()) {
     return add(program, sizes, expr.operands[to_bool(sizes.value(expr.operands[0])) ? 1 : 2], takes_integers);
   } else {
-    for (const ExprId operand : expr.operands) entry.operands.push_back(add(program, sizes, operand, takes_integers) / 2);
+    for (const ExprId operand : expr.operands)
+      entry.operands.push_back(add(program, sizes, operand, takes_integers) / 2);
   }
   entries_.push_back(std::move(entry));
   return positions_[id] = 2 * (entries_.size() - 1);

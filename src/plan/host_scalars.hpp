@@ -9,11 +9,13 @@
 
 namespace ricci {
 
-/// The uniform floats and unsigned integers that kernels take as arguments, as a short program that the host runs on each
-/// call. New values of float scalars, and new seeds, therefore need no new plan.
+/// The uniform floats and unsigned integers that kernels take as arguments, as a short program that the host runs on
+/// each call. New values of float scalars, and new seeds, therefore need no new plan.
 class HostScalars {
  public:
-  [[nodiscard]] static bool takes(DType type) { return is_inexact(type) || type == DType::uint32 || type == DType::uint64; }
+  [[nodiscard]] static bool takes(DType type) {
+    return is_inexact(type) || type == DType::uint32 || type == DType::uint64;
+  }
   /// The position of the expression's first word.
   std::uint32_t add(const Program& program, Sizes& sizes, ExprId id);
 

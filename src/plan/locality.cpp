@@ -5,8 +5,8 @@
 
 #include "ir/memory.hpp"
 #include "plan/lifetimes.hpp"
-#include "tuning/rounding.hpp"
 #include "plan/verify_plan.hpp"
+#include "tuning/rounding.hpp"
 
 namespace ricci {
 namespace {

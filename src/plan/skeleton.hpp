@@ -66,7 +66,8 @@ struct Map {
   using OnGpu = kernel::map::GpuSchedule;
   bool stacked = false;  ///< a GPU thread's packs are in consecutive rows
   int band_stacks = 1;   ///< that go together
-  RICCI_CONSTANTS(Map, stacked, band_stacks)
+  bool shifted = false;  ///< or else the compiler knows that a pack starts at a multiple of the lanes
+  RICCI_CONSTANTS(Map, stacked, band_stacks, shifted)
 };
 
 struct TransposedMap {
@@ -198,7 +199,8 @@ struct Filter {
 };
 
 struct Search {
-  static constexpr SkeletonFacts facts{"search", false, "in parallel, merging where both sides turn out to be in order"};
+  static constexpr SkeletonFacts facts{"search", false,
+                                       "in parallel, merging where both sides turn out to be in order"};
   using OnCpu = kernel::search::Schedule;
   bool item_is_left = true;  ///< of the comparison
   bool is_strict = true;
@@ -254,8 +256,8 @@ struct CooperativeLoop {
   RICCI_CONSTANTS(CooperativeLoop, has_members)
 };
 
-using Any = std::variant<Map, TransposedMap, Loop, Reduce, Rows, Tile, Ragged, Scatter, Owned, TopK, SortRows, RadixSort, Filter, Search, Check, Scan,
-                         Stretches, SerialRows, CooperativeLoop>;
+using Any = std::variant<Map, TransposedMap, Loop, Reduce, Rows, Tile, Ragged, Scatter, Owned, TopK, SortRows,
+                         RadixSort, Filter, Search, Check, Scan, Stretches, SerialRows, CooperativeLoop>;
 
 }  // namespace skeletons
 

@@ -214,6 +214,20 @@ bool needs_raising(const Program& program) {
          any_of(program.statements, [&](const Statement& statement) { return program.has_ragged_loop(statement); });
 }
 
+/// Has the items update copies of the arguments, and returns the statements that make those.
+Items copy_updated(TreeBuilder& builder, Items& items) {
+  const Statement like = first_statement(items);
+  Items copies;
+  for (const ArrayId array : arrays_written(items)) {
+    const ArrayInfo info = builder.program.arrays[array];
+    if (!info.argument) continue;
+    const ArrayId own = builder.add_array(info.name, info.type, builder.sizes.shape(array));
+    copies.emplace_back(builder.copy(like, own, {}, array, {}));
+    rename(builder, items, {{array, own}});
+  }
+  return copies;
+}
+
 void add_counters(TreeBuilder& builder, Items& items, const std::map<std::size_t, ArrayId>& totals) {
   Exprs& exprs = builder.exprs;
   for (Item& item : std::exchange(items, {})) {
@@ -278,18 +292,19 @@ std::optional<Program> raise_to_single_blocks(const Program& program, const Rais
   return std::move(raising).finish("raise");
 }
 
+Program without_updates(const Program& program, const RaisedCall& call) {
+  Raising raising(program, call);
+  const Items copies = copy_updated(raising.builder, raising.tree);
+  if (copies.empty()) return program;
+  raising.tree.insert(raising.tree.begin(), copies.begin(), copies.end());
+  return std::move(raising).finish("without_updates");
+}
+
 Program count_steps_of(const Program& program, const RaisedCall& call, const StepCounts& loops) {
   Raising raising(program, call);
   TreeBuilder& builder = raising.builder;
   const Statement like = first_statement(raising.tree);
-  Items start;
-  for (const ArrayId array : arrays_written(raising.tree)) {
-    const ArrayInfo info = raising.program.arrays[array];
-    if (!info.argument) continue;
-    const ArrayId own = builder.add_array(info.name, info.type, builder.sizes.shape(array));
-    start.emplace_back(builder.copy(like, own, {}, array, {}));
-    rename(builder, raising.tree, {{array, own}});
-  }
+  Items start = copy_updated(builder, raising.tree);
   std::map<std::size_t, ArrayId> totals;
   raising.program.results.clear();
   for (const auto& loop : loops) {

@@ -31,6 +31,9 @@ struct RaisedCall {
 [[nodiscard]] std::optional<Program> raise_to_single_blocks(const Program& program, const RaisedCall& call,
                                                             StepCounts& counts);
 
+/// The same results, with no argument written.
+[[nodiscard]] Program without_updates(const Program& program, const RaisedCall& call);
+
 /// A program that writes no argument, and whose results are the counts for these loops, in their order.
 [[nodiscard]] Program count_steps_of(const Program& program, const RaisedCall& call, const StepCounts& loops);
 

@@ -194,6 +194,7 @@ class Interpreter {
         Overloaded{
             [&](const Literal& literal) { return literal.value; }, [&](const Given&) { return sizes_.value(id); },
             [&](const HostScalar&) { return sizes_.value(id); }, [&](const Extent&) { return sizes_.value(id); },
+            [&](const Length&) { return sizes_.value(id); },
             [&](const IndexValue& of) { return indices_[of.index].value; },
             [&](const Load& load) {
               const void* const address = locate(id, load.array, operands);
@@ -273,13 +274,15 @@ class Interpreter {
     if (!is_fresh(id, time, rows_of(program_, expr))) {
       items.clear();
       run_loops({{reduce.indices[0]}}, 0, [&, &items = items] {
-        if (to_bool(value(expr.operands[1]))) items.emplace_back(value(expr.operands[0]), indices_[reduce.indices[0]].value);
+        if (to_bool(value(expr.operands[1])))
+          items.emplace_back(value(expr.operands[0]), indices_[reduce.indices[0]].value);
       });
       const auto test = [type = program_[expr.operands[0]].type](Op op, const Scalar& a, const Scalar& b) {
         return to_bool(compute(op, type, a, b));
       };
       const auto comes_before = [&](const auto& a, const auto& b) {
-        return test(Op::less, a.first, b.first) || (test(Op::isnan, b.first, b.first) && !test(Op::isnan, a.first, a.first));
+        return test(Op::less, a.first, b.first) ||
+               (test(Op::isnan, b.first, b.first) && !test(Op::isnan, a.first, a.first));
       };
       if (reduce.reducer != Reducer::filter) std::stable_sort(items.begin(), items.end(), comes_before);
       time = ++clock_;
@@ -329,7 +332,7 @@ class Interpreter {
   Table<ArrayId, View> views_;
   Table<IndexId, Known> indices_;
   Table<ExprId, Known> known_;
-  Table<ArrayId, std::uint64_t> writes_;  ///< when each was last written
+  Table<ArrayId, std::uint64_t> writes_;         ///< when each was last written
   std::map<ExprId, std::set<ArrayId>> sources_;  ///< of reductions
   /// The items with their indices, in order, and when those were found.
   std::map<ExprId, std::pair<std::vector<std::pair<Scalar, Scalar>>, std::uint64_t>> sequences_;

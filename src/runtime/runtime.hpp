@@ -79,8 +79,12 @@ class Runtime {
   virtual void* take_scratch(std::size_t bytes, Stream stream) = 0;
   virtual void drop_scratch(void* memory, Stream stream) noexcept = 0;
   virtual void clear(void* memory, std::size_t bytes, Stream stream) = 0;
+  virtual void queue_copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
   /// To or from the host, too. Returns when the copy is complete.
-  virtual void copy(void* to, const void* from, std::size_t bytes, Stream stream) = 0;
+  void copy(void* to, const void* from, std::size_t bytes, Stream stream) {
+    queue_copy(to, from, bytes, stream);
+    wait(stream);
+  }
   virtual void wait(Stream /*stream*/) {}
   /// Makes what is queued on `later` from now on wait for what has been queued on `earlier`.
   virtual void order(Stream /*earlier*/, Stream /*later*/) {}

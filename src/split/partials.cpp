@@ -75,9 +75,9 @@ std::vector<ExprId> movable_reductions(ProgramBuilder& builder, const Statement&
   std::vector<ExprId> found;
   for (const Use& use : uses_in(program, statement)) {
     const Expr& expr = program[use.expr];
-    if (expr.as<Reduce>() && is_fold(expr.as<Reduce>()->reducer) && !contains(found, use.expr) && expr.free.size() <= max_rank &&
-        may_regroup(operation_of(expr.as<Reduce>()->reducer), expr.type, regroup) && all_of(expr.free, is_fixed) &&
-        (!is_float_product(expr) || all_of(expr.as<Reduce>()->indices, is_fixed)) &&
+    if (expr.as<Reduce>() && is_fold(expr.as<Reduce>()->reducer) && !contains(found, use.expr) &&
+        expr.free.size() <= max_rank && may_regroup(operation_of(expr.as<Reduce>()->reducer), expr.type, regroup) &&
+        all_of(expr.free, is_fixed) && (!is_float_product(expr) || all_of(expr.as<Reduce>()->indices, is_fixed)) &&
         !program.exprs.reads(use.expr, statement.array) &&
         !program.exprs.reads(needed_where(builder, statement, use.expr), statement.array))
       found.push_back(use.expr);

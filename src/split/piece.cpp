@@ -26,18 +26,38 @@ struct Origins {
   };
 
   std::shared_ptr<const Program> whole;
-  std::vector<std::pair<Statement, std::size_t>> statements{};  ///< each with its target's port
-  std::map<ExprId, std::pair<ExprId, std::size_t>> sites{};     ///< each load with its port
+  std::map<std::size_t, std::pair<Statement, std::size_t>> statements{};  ///< each with its target's port
+  std::map<ExprId, std::pair<ExprId, std::size_t>> sites{};               ///< each load with its port
   std::map<IndexId, Index> indices{};
   std::map<std::size_t, Window> windows{};
 
-  Diagnostic operator()(Fault fault) const {
+  /// A pass may since have made twins of the piece's parts, which are known by where they were written.
+  template <class Parts, class Id, class IsAlike>
+  static const auto& origin_of(const Parts& parts, Id id, IsAlike is_alike) {
+    const auto found = parts.contains(id) && is_alike(id)
+                           ? parts.find(id)
+                           : std::ranges::find_if(parts, is_alike, &Parts::value_type::first);
+    RICCI_ASSERT(found != parts.end());
+    return found->second;
+  }
+
+  Diagnostic operator()(const Program& piece, Fault fault) const {
+    std::erase_if(fault.position, [&](const auto& entry) { return piece.indices[entry.first].name.empty(); });
     for (auto& [index, value] : fault.position) {
-      value += indices.at(index).shift;
-      index = indices.at(index).index;
+      const ricci::Index& own = piece.indices[index];
+      const Index& origin = origin_of(indices, index, [&](IndexId id) { return piece.indices[id].span == own.span; });
+      value += origin.shift;
+      index = origin.index;
     }
-    auto [statement, port] = statements[fault.site.statement];
-    if (fault.site.expr) std::tie(fault.site.expr, port) = sites.at(*fault.site.expr);
+    const Span span = piece.statements[fault.site.statement].span;
+    auto [statement, port] =
+        origin_of(statements, fault.site.statement, [&](std::size_t k) { return statements.at(k).first.span == span; });
+    if (const auto site = fault.site.expr) {
+      const auto is_alike = [&](ExprId id) {
+        return piece[id].span == piece[*site].span && piece[id].node.index() == piece[*site].node.index();
+      };
+      std::tie(fault.site.expr, port) = origin_of(sites, *site, is_alike);
+    }
     if (!fault.site.expr || (*whole)[*fault.site.expr].as<Load>()) {
       fault.value = wrapping(fault.value, 1, windows.at(port).box[fault.site.axis].begin);
       fault.extent = windows.at(port).whole_shape[fault.site.axis];
@@ -67,9 +87,8 @@ class PieceMaker {
     builder_ = std::make_unique<ProgramBuilder>(piece_, piece_sizes_.emplace(piece_, arguments_));
     for (const Nest& nest : step_.scripts.at(role)) add_nest(nest);
     number_versions(piece_, [&](Statement& statement, const Versions& versions) { fill_in(statement, versions); });
-    piece_.describe_in_whole = [origins = std::make_shared<Origins>(std::move(origins_))](const Fault& fault) {
-      return (*origins)(fault);
-    };
+    piece_.describe_in_whole = [origins = std::make_shared<Origins>(std::move(origins_))](
+                                   const Program& piece, const Fault& fault) { return (*origins)(piece, fault); };
     verify(piece_, "make_piece");
     return std::move(piece_);
   }
@@ -102,7 +121,7 @@ class PieceMaker {
       statement.array = arrays_.at(port);
       statement.block = nest.block ? std::optional(piece_.blocks.size() - 1) : std::nullopt;
       piece_.statements.push_back(std::move(statement));
-      origins_.statements.emplace_back(original, port);
+      origins_.statements[piece_.statements.size() - 1] = {original, port};
     }
   }
 

@@ -257,10 +257,10 @@ NodeId ExpressionParser::named() {
   if (!accept("[")) return add(Reference{head.text}, {}, head.span);
   const NodeId element = add(Reference{head.text}, list("]"), head.span);
   if (at("(")) {
-    refuse(
-        ErrorKind::value, concat(head.text, " is not a reduction"), {head.span},
-        "the reductions are sum, prod, min, max, mean, var, std, median, quantile, first, last, any, all, argmin, argmax, "
-        "logsumexp and bisect, and the sequences sort, argsort and filter; write * for a product");
+    refuse(ErrorKind::value, concat(head.text, " is not a reduction"), {head.span},
+           "the reductions are sum, prod, min, max, mean, var, std, median, quantile, first, last, any, all, argmin, "
+           "argmax, "
+           "logsumexp and bisect, and the sequences sort, argsort and filter; write * for a product");
   }
   return element;
 }

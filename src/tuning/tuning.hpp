@@ -165,15 +165,15 @@ struct Target {
   X(selected_items, 1 << 18, 1 << 21)   /* in all rows, from which a long row's position is a selection */ \
   X(selection_bits, 11, 11)             /* of a digit that a selection counts */ \
   X(slab_items, 1 << 21, 1 << 22)       /* that are stored at a time, where they are costly */ \
-  X(filter_items, 1 << 14, 16)          /* in a CPU's tile, or for each of a GPU's threads */ \
+  X(filter_items, 1 << 14, 32)          /* in a CPU's tile, or for each of a GPU's threads */ \
   X(search_queries, 64, 0)              /* of one table, from which searches are taken together; or 0 for never */ \
   X(sort_chunks, 4, 2)                  /* tiles whose digits are counted, for each thread or multiprocessor */ \
   X(count_threads, 0, 512)              /* of a block that counts them */ \
   X(count_packs, 0, 8)                  /* keys in flight for each of those */ \
   X(count_bytes, 0, 64 << 10)           /* of its copies of the counts */ \
   X(sort_threads, 0, 384) \
-  X(sort_bytes, 0, 80)                  /* of a tile's keys and origins, for each thread */ \
-  X(sort_residents, 0, 3)               /* blocks on a multiprocessor */ \
+  X(sort_bytes, 0, 112)                 /* of a tile's keys and origins, for each thread */ \
+  X(sort_residents, 0, 2)               /* blocks on a multiprocessor */ \
   X(digit_bits, 8, 8) \
   /* Recurrences. */ \
   X(serial_rows, 256, 1 << 15)          /* from which a scan gains nothing */ \
@@ -244,8 +244,8 @@ inline constexpr std::int64_t weight_cost = 16;
 // The fuser's estimates, in operations.
 inline constexpr double function_weight = 12;  ///< of a division, or of a function such as exp
 inline constexpr double gather_weight = 24;    ///< of a load from anywhere
-inline constexpr double search_steps = 20;  ///< of a search by halving
-inline constexpr double sort_bytes = 16;  ///< that cost as much as sorting one item on the chip
+inline constexpr double search_steps = 20;     ///< of a search by halving
+inline constexpr double sort_bytes = 16;       ///< that cost as much as sorting one item on the chip
 inline constexpr double invariant_weight = 4;  ///< from which a value that points share may be stored ahead
 inline constexpr double least_cost = 1024;     ///< of a kernel, in bytes
 inline constexpr double least_gain = 0.02;     ///< the share of an operation's cost that fusing it must save
@@ -263,9 +263,9 @@ inline constexpr std::size_t step_stores = 16;
 inline constexpr std::int64_t chunk_probes = 9;
 
 // Lowering.
-inline constexpr std::size_t known_values = 2000;    ///< that the statements of one thread share
-inline constexpr std::size_t fetched_accesses = 16;  ///< that stay in registers; the rest are read where they are used
-inline constexpr std::size_t accesses = 128;         ///< beyond which arguments cost more than working an offset out
+inline constexpr std::size_t known_values = 2000;     ///< that the statements of one thread share
+inline constexpr std::size_t fetched_accesses = 16;   ///< that stay in registers; the rest are read where they are used
+inline constexpr std::size_t accesses = 128;          ///< beyond which arguments cost more than working an offset out
 inline constexpr std::int64_t selection_passes = 12;  ///< over its items, that one thread's selection takes on average
 inline constexpr std::int64_t most_selection_passes = 1 << 12;  ///< which only items that change between them reach
 inline constexpr std::int64_t border_width = 16;

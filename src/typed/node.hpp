@@ -56,7 +56,9 @@ struct Node {
   Level level = Level::atom;
   std::vector<NodePointer> operands;
   std::vector<Binder> binders;
-  std::string options;                  ///< of a reduction, as they follow its body
+  std::string options;   ///< of a reduction, as they follow its body
+  NodePointer position;  ///< at which a sequence is read
+  NodePointer quantile;
   std::optional<std::int64_t> integer;  ///< its value, if it is arithmetic on integer literals
 
   // `make_node` fills these in.

@@ -93,6 +93,18 @@ Symbol reduction(const Indices& indices, std::vector<NodePointer> operands, std:
                          .options = std::string(options)});
 }
 
+Symbol read(const Symbol& sequence, const Symbol& place) {
+  Node node = *Access::node(sequence);
+  (node.text == "quantile" ? node.quantile : node.position) = Access::node(place);
+  return Access::symbol(std::move(node));
+}
+
+Symbol draw(std::string_view name, const Symbol& seed, std::initializer_list<Symbol> indices) {
+  Node node{.form = Form::call, .text = std::string(name), .operands = {Access::node(seed)}};
+  for (const Symbol& index : indices) node.operands.push_back(Access::node(index));
+  return Access::symbol(std::move(node));
+}
+
 }  // namespace
 
 #define RICCI_OF_1(name) \
@@ -177,6 +189,30 @@ RICCI_REDUCTION(sample_variance, "var", ", ddof=1")
 RICCI_REDUCTION(sample_standard_deviation, "std", ", ddof=1")
 RICCI_REDUCTION(first_of, "first")
 RICCI_REDUCTION(last_of, "last")
+RICCI_REDUCTION(median, "median")
 #undef RICCI_REDUCTION
+
+#define RICCI_READ(name, ...)                                                                                \
+  const Symbol name(const Indices& indices, const Symbol& item, const Symbol& place) {                       \
+    return read(reduction(indices, {Access::node(item)}, __VA_ARGS__), place);                               \
+  }                                                                                                          \
+  const Symbol name(const Indices& indices, const Symbol& item, const Symbol& filter, const Symbol& place) { \
+    return read(reduction(indices, {Access::node(item), Access::node(filter)}, __VA_ARGS__), place);         \
+  }
+RICCI_READ(sort_at, "sort")
+RICCI_READ(argsort_at, "argsort")
+RICCI_READ(filter_at, "filter")
+RICCI_READ(quantile, "quantile")
+#undef RICCI_READ
+
+const Symbol bisect(const Indices& index, const Symbol& test) {
+  return reduction(index, {Access::node(test)}, "bisect");
+}
+const Symbol random_uniform(const Symbol& seed, std::initializer_list<Symbol> indices) {
+  return draw("uniform", seed, indices);
+}
+const Symbol random_normal(const Symbol& seed, std::initializer_list<Symbol> indices) {
+  return draw("normal", seed, indices);
+}
 
 }  // namespace ricci::typed

@@ -27,8 +27,9 @@ std::string binder_text(const Binder& binder, const std::vector<std::string>& bo
   return concat(binder.name, " in ", binder.reversed ? concat("reversed(", range, ")") : range);
 }
 
-/// A node's text, given those of its operands and its binders.
-std::string node_text(const Node& node, const std::vector<std::string>& operands, const std::string& binders) {
+/// A node's text, given those of its operands, its binders, and its position or quantile.
+std::string node_text(const Node& node, const std::vector<std::string>& operands, const std::string& binders,
+                      const std::string& place = "...") {
   switch (node.form) {
     case Form::name:
     case Form::literal:
@@ -41,7 +42,8 @@ std::string node_text(const Node& node, const std::vector<std::string>& operands
     case Form::infix: return concat(operands[0], " ", node.text, " ", operands[1]);
     case Form::reduction: break;
   }
-  return concat(node.text, "[", binders, "](", join(operands, " if "), node.options, ")");
+  return concat(node.text, "[", binders, "](", join(operands, " if "), node.options, node.quantile ? ", " + place : "",
+                ")", node.position ? concat("[", place, "]") : "");
 }
 
 bool needs_parentheses(const Node& user, std::size_t slot) {
@@ -141,7 +143,8 @@ class Printer {
                          : node.form == Form::element ? whole(operand, read)
                                                       : expression(operand, scope, needs_parentheses(node, slot)));
     }
-    const std::string text = node_text(node, operands, bound);
+    const NodePointer& place = node.position ? node.position : node.quantile;
+    const std::string text = node_text(node, operands, bound, place ? whole(*place) : "");
     return parenthesize ? concat("(", text, ")") : text;
   }
 

@@ -69,6 +69,9 @@ NodePointer make_node(Node node) {
     }
   };
   if (node.form == Form::name) node.names = {node.text};
+  for (const NodePointer& outside : {node.position, node.quantile}) {
+    if (outside) include(outside);
+  }
   for (const Binder& binder : node.binders) {
     for (const NodePointer& bound_of_range : binder.bounds) include(bound_of_range);
     bound.push_back(binder.name);

@@ -73,6 +73,16 @@ static void several_results(void) {
   ricci_kernel_free(kernel);
 }
 
+static void a_length_from_data(void) {
+  ricci_kernel* kernel = kernel_of("y[k] = filter[i](x[i] if x[i] > 2)[k]", NULL, NULL);
+  ricci_array* x = on_device((float[]){3, 1, 4}, RICCI_FLOAT32, 3);
+  ricci_array* y;
+  EXPECT(works(ricci_kernel_run(kernel, &(ricci_argument){"x", *ricci_array_view(x)}, 1, NULL, &y, 1)));
+  EXPECT(holds(y, NULL, (float[]){3, 4}, 2));
+  ricci_array_free(x);
+  ricci_kernel_free(kernel);
+}
+
 static void bins_in_place(void) {
   ricci_kernel* now = kernel_of("c[a[i]] += 1", "check", "now");
   ricci_kernel* deferred = kernel_of("c[a[i]] += 1", "check", "deferred");
@@ -152,6 +162,7 @@ int main(int count, char** words) {
   device = strcmp(words[1], "gpu") == 0 ? RICCI_CUDA : RICCI_CPU;
   a_column_major_layer_on_a_stream();
   several_results();
+  a_length_from_data();
   bins_in_place();
   bad_views();
   bad_calls();

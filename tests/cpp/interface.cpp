@@ -37,6 +37,12 @@ TEST(given_memory_is_the_result) {
   EXPECT(floats(out) == (Floats{-1, -2}));
 }
 
+TEST(a_length_from_data) {
+  const Kernel kernel("y[k] = filter[i](x[i] if x[i] > 2)[k]; z[k] = y[k+1] - y[k]");
+  EXPECT(floats(kernel({{"x", on(device, Floats{3, 1, 4, 9})}})) == (Floats{1, 5}));
+  EXPECT(floats(kernel({{"x", on(device, Floats{3, 1, 0, 9})}})) == Floats{6});
+}
+
 TEST(several_results) {
   const Kernel kernel("low = min[i](x[i]); high = max[i](x[i]); return low, high");
   const Array x = on(device, Floats{3, 1, 4});

@@ -69,6 +69,11 @@ HOST_TEST(typed_statements) {
                  "var[i](std[j](a)) + first[i](last[j](a))");
   value_reads_as(sample_variance(i, sample_standard_deviation(j, a), i > 0),
                  "var[i](std[j](a, ddof=1) if i > 0, ddof=1)");
+  value_reads_as(sort_at(j, x(j), -1) + argsort_at(j.in(g), x(j), j > 0, k) + filter_at(j, j, x(j) > 0, k + 1),
+                 "sort[j](x[j])[-1] + argsort[j in range(g)](x[j] if j > 0)[k] + filter[j](j if x[j] > 0)[k + 1]");
+  value_reads_as(median(j, x(j)) + quantile(j, x(j), j > 0, g / 2) + bisect(j, x(j) < g),
+                 "median[j](x[j]) + quantile[j](x[j] if j > 0, g / 2) + bisect[j](x[j] < g)");
+  value_reads_as(random_uniform(g, {i}) + random_normal(g, {i, j + 1}), "uniform(g, i) + normal(g, i, j + 1)");
 
   const auto fibonacci = program(a() = 0, b() = 1, block(t.in(g), y(t) = cast<float>(a), c() = a + b, a() = b, b() = c),
                                  s() = sum(i, y(i)));

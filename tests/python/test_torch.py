@@ -124,6 +124,14 @@ def test_work_is_on_the_current_stream():
 
 
 @needs_gpu
+def test_a_graph_cannot_capture_a_length_from_data():
+    kernel, x = ricci.kernel("at[k] = filter[t](t if x[t] > 0)[k]"), torch.ones(2, device="cuda")
+    assert kernel(x=x).tolist() == [0, 1]
+    with torch.cuda.graph(torch.cuda.CUDAGraph()), pytest.raises(ricci.BadValue, match=r"(?s)capture.*range\(room\)"):
+        kernel(x=x + 1)
+
+
+@needs_gpu
 def test_a_captured_check_is_deferred():
     kernel, x, a = ricci.kernel("y[i] = x[a[i]]"), torch.ones(2, device="cuda"), torch.zeros(2, device="cuda").long()
     kernel(x=x, a=a)

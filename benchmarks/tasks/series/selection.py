@@ -14,7 +14,9 @@ from tasks.task import Arguments, Size, Task
 
 # The places of peaks, in an array of a fixed size
 
-PEAKS = "at[k] = filter[t in range(1, len(x) - 1)](t if x[t] > max(height, x[t-1], x[t+1]))[k] ?? -1 for k in range(room)"
+PEAKS = (
+    "at[k] = filter[t in range(1, len(x) - 1)](t if x[t] > max(height, x[t-1], x[t+1]))[k] ?? -1 for k in range(room)"
+)
 
 
 def peaks_inputs(size: Size) -> Arguments:

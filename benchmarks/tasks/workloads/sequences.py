@@ -52,7 +52,11 @@ TASKS = [
         "order/sort",
         "y[k] = sort[j](x[j])[k]",
         sized(lambda n: dict(x=randn(n)), ELEMENTS),
-        [{"torch": lambda x: x.sort().values}, on_cpu({"numpy": lambda x: np.sort(x)}), on_gpu({"torch+CUB": cub_sort})],
+        [
+            {"torch": lambda x: x.sort().values},
+            on_cpu({"numpy": lambda x: np.sort(x)}),
+            on_gpu({"torch+CUB": cub_sort}),
+        ],
         tolerance=0,
         elementwise=False,
     ),
@@ -68,7 +72,10 @@ TASKS = [
     workload(
         "random/monte-carlo-paths",
         PATHS,
-        sized(lambda n: dict(spot=0.9 + 0.2 * rand(n), drift=1e-4, sigma=0.0126, steps=252, seed=7), (1 << 20, 21_000, 21_000)),
+        sized(
+            lambda n: dict(spot=0.9 + 0.2 * rand(n), drift=1e-4, sigma=0.0126, steps=252, seed=7),
+            (1 << 20, 21_000, 21_000),
+        ),
         [{"torch": paths_torch, "jax": paths_jax}, compiled(paths_torch)],
         is_random=True,
         tolerance=3e-2,

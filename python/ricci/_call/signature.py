@@ -43,6 +43,7 @@ class Signature(NamedTuple):
     written: list[str]  # the arguments that it updates
     equal: list[tuple[int, int]]  # steps whose values must be equal
     steps: list[tuple[Any, ...]]  # an operation, and its operands or their positions
+    has_lengths: bool = False  # that data decide
 
     def outputs(self) -> list[str]:
         """The updated arguments, and then the new results."""

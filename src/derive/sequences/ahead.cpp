@@ -26,20 +26,23 @@ std::vector<IndexId> Ahead::axes_of(const std::vector<ExprId>& values, std::opti
 }
 
 bool Ahead::has_room(const std::vector<IndexId>& axes, std::int64_t each) const {
-  if (axes.size() + 3 > max_rank || !all_of(axes, [&](IndexId index) { return builder.program.is_fixed(index); })) return false;
+  if (axes.size() + 3 > max_rank || !all_of(axes, [&](IndexId index) { return builder.program.is_fixed(index); }))
+    return false;
   const std::int64_t points = points_of(builder.sizes, axes);
   return points > 0 && saturating_product(std::array{points, each}) / budget::expansion <=
                            std::max(builder.largest_size(), budget::stored_elements);
 }
 
-Scratch Ahead::scratch(std::string name, DType type, const std::vector<IndexId>& rows, const std::vector<std::int64_t>& more) {
+Scratch Ahead::scratch(std::string name, DType type, const std::vector<IndexId>& rows,
+                       const std::vector<std::int64_t>& more) {
   std::vector<std::int64_t> shape;
   for (const IndexId row : rows) shape.push_back(builder.sizes.steps(row).count);
   shape.insert(shape.end(), more.begin(), more.end());
   return {&builder, builder.add_array(std::move(name), type, shape), rows};
 }
 
-Statement Ahead::assignment(ExprId element, ExprId value, const std::vector<IndexId>& loops, std::optional<ExprId> filter) const {
+Statement Ahead::assignment(ExprId element, ExprId value, const std::vector<IndexId>& loops,
+                            std::optional<ExprId> filter) const {
   const Expr& load = exprs[element];
   Statement made = builder.statement(load.as<Load>()->array, load.operands, exprs.convert(value, load.type), loops);
   made.filter = filter.value_or(made.filter);

@@ -21,14 +21,21 @@ class Ahead {
   /// `given` has the indices of the blocks around them.
   Ahead(ProgramBuilder& own, const Tuning& thresholds, const Statement& reader, std::set<IndexId> given,
         std::function<void(Item)> add)
-      : builder(own), exprs(own.exprs), tuning(thresholds), reader_(reader), given_(std::move(given)), add_(std::move(add)) {}
+      : builder(own),
+        exprs(own.exprs),
+        tuning(thresholds),
+        reader_(reader),
+        given_(std::move(given)),
+        add_(std::move(add)) {}
 
   /// The free indices of the values that are not given, in the order of the reader's loops, and then of their ids.
-  [[nodiscard]] std::vector<IndexId> axes_of(const std::vector<ExprId>& values, std::optional<IndexId> but = std::nullopt) const;
+  [[nodiscard]] std::vector<IndexId> axes_of(const std::vector<ExprId>& values,
+                                             std::optional<IndexId> but = std::nullopt) const;
   /// Whether they are fixed, and not empty, and an array of `each` elements at each of their points is not too large.
   [[nodiscard]] bool has_room(const std::vector<IndexId>& axes, std::int64_t each = 1) const;
 
-  Scratch scratch(std::string name, DType type, const std::vector<IndexId>& rows, const std::vector<std::int64_t>& more = {});
+  Scratch scratch(std::string name, DType type, const std::vector<IndexId>& rows,
+                  const std::vector<std::int64_t>& more = {});
   /// `element = value for the loops if filter`, where the element is a load.
   [[nodiscard]] Statement assignment(ExprId element, ExprId value, const std::vector<IndexId>& loops,
                                      std::optional<ExprId> filter = std::nullopt) const;
@@ -36,7 +43,8 @@ class Ahead {
   void add(Item item) const;
   /// With no statements yet.
   Control block(std::int64_t steps, Runner runner);
-  void assign(ExprId element, ExprId value, const std::vector<IndexId>& loops, std::optional<ExprId> filter = std::nullopt) const {
+  void assign(ExprId element, ExprId value, const std::vector<IndexId>& loops,
+              std::optional<ExprId> filter = std::nullopt) const {
     add(assignment(element, value, loops, filter));
   }
   /// A load of an array that has the value for each point of the axes.

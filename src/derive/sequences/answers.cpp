@@ -24,11 +24,13 @@ class Answerer {
 
   [[nodiscard]] Demand demand() const {
     Answers unused;
-    return demand_of(ahead_.builder, ahead_.tuning, on_line(ahead_.builder, question_, false, unused), line_.count, rows_);
+    return demand_of(ahead_.builder, ahead_.tuning, on_line(ahead_.builder, question_, false, unused), line_.count,
+                     rows_);
   }
 
   [[nodiscard]] bool is_long() const {
-    return demand().method == Method::radix && saturating_product(std::array{rows_, line_.count}) >= ahead_.tuning.selected_items &&
+    return demand().method == Method::radix &&
+           saturating_product(std::array{rows_, line_.count}) >= ahead_.tuning.selected_items &&
            line_.count >> ahead_.tuning.selection_bits >= 8;
   }
 
@@ -64,7 +66,9 @@ class Answerer {
 
   /// From an array, which is filled when this is first called.
   ExprId length() {
-    if (!length_) length_ = exprs_.is_true(line_.filter) ? line_.length(program_) : ahead_.store("length", line_.length(program_, true), line_.rows);
+    if (!length_)
+      length_ = exprs_.is_true(line_.filter) ? line_.length(program_)
+                                             : ahead_.store("length", line_.length(program_, true), line_.rows);
     return *length_;
   }
 
@@ -93,7 +97,8 @@ class Answerer {
     const Stretch safe{prepared(stretch.begin), prepared(stretch.end), stretch.widest};
     Answers answers;
     for (const ExprId read : reads_) {
-      const ExprId found = wavelet.read(here, safe, prepared(position_of(exprs_, read)), reducer_of(exprs_, read) == Reducer::argsort, here.axes_of({read}));
+      const ExprId found = wavelet.read(here, safe, prepared(position_of(exprs_, read)),
+                                        reducer_of(exprs_, read) == Reducer::argsort, here.axes_of({read}));
       answers[read] = result_of(exprs_, question_.laid, read, found);
     }
     return answers;
@@ -106,8 +111,9 @@ class Answerer {
     Answers answers;
     for (std::size_t k = 0; k < places.size(); ++k) {
       const bool is_item = reducer_of(exprs_, reads_[k]) == Reducer::sort;
-      answers[reads_[k]] = is_item ? ahead_.store("selected", ahead_.builder.safe(line_.item_at(program_, places[k])), line_.rows)
-                                   : result_of(exprs_, question_.laid, reads_[k], places[k]);
+      answers[reads_[k]] =
+          is_item ? ahead_.store("selected", ahead_.builder.safe(line_.item_at(program_, places[k])), line_.rows)
+                  : result_of(exprs_, question_.laid, reads_[k], places[k]);
     }
     return with_lengths(std::move(answers));
   }
@@ -119,14 +125,16 @@ class Answerer {
       ExprId position = position_of(exprs_, read);
       if (wanted.from_end) position = exprs_.apply(Op::subtract, last, distance_from_end(position));
       ExprId found = candidates.line.read(program_, reducer_of(exprs_, read), position);
-      if (reducer_of(exprs_, read) == Reducer::argsort) found = exprs_.apply(Op::max, candidates.places.at({found}), exprs_.integer(0));
+      if (reducer_of(exprs_, read) == Reducer::argsort)
+        found = exprs_.apply(Op::max, candidates.places.at({found}), exprs_.integer(0));
       answers[read] = result_of(exprs_, question_.laid, read, found);
     }
     return with_lengths(std::move(answers));
   }
 
   ExprId distance_from_end(ExprId position) {
-    return question_.readers.distance_from_end(exprs_, position).value_or(exprs_.apply(Op::subtract, exprs_.given(line_.count - 1), position));
+    return question_.readers.distance_from_end(exprs_, position)
+        .value_or(exprs_.apply(Op::subtract, exprs_.given(line_.count - 1), position));
   }
 
   /// The fuser joins these statements again.
@@ -136,7 +144,8 @@ class Answerer {
       positions.push_back(safe_position(read, [&] { return wanted.streams() ? length() : line_.length(program_); }));
     Answers answers;
     for (std::size_t k = 0; k < positions.size(); ++k) {
-      const ExprId found = ahead_.store("selected", line_.read(program_, reducer_of(exprs_, reads_[k]), positions[k]), line_.rows);
+      const ExprId found =
+          ahead_.store("selected", line_.read(program_, reducer_of(exprs_, reads_[k]), positions[k]), line_.rows);
       answers[reads_[k]] = result_of(exprs_, question_.laid, reads_[k], found);
     }
     return with_lengths(std::move(answers));
@@ -158,14 +167,16 @@ class Answerer {
     const ExprId items = line_.length(program_);
     const ExprId distance = exprs_.apply(Op::add, exprs_.index(rank), low);
     const ExprId position = wanted.from_end ? exprs_.apply(Op::subtract, exprs_.plus(items, -1), distance) : distance;
-    const ExprId is_there = wanted.streams() ? ahead_.builder.settled(exprs_.apply(Op::less, position, items)) : program_.always;
+    const ExprId is_there =
+        wanted.streams() ? ahead_.builder.settled(exprs_.apply(Op::less, position, items)) : program_.always;
     std::map<Reducer, Scratch> tables;
     Answers answers;
     for (const ExprId read : reads_) {
       const Reducer reducer = reducer_of(exprs_, read);
       if (!tables.contains(reducer)) {
         tables[reducer] = ahead_.scratch(std::string(name_of(reducer)), exprs_[read].type, line_.rows, {count});
-        ahead_.assign(tables[reducer].at({exprs_.index(rank)}), line_.read(program_, reducer, position), with(line_.rows, rank), is_there);
+        ahead_.assign(tables[reducer].at({exprs_.index(rank)}), line_.read(program_, reducer, position),
+                      with(line_.rows, rank), is_there);
       }
       const ExprId own = position_of(exprs_, read);
       ExprId slot = exprs_.apply(Op::subtract, wanted.from_end ? distance_from_end(own) : own, low);
@@ -210,8 +221,12 @@ bool is_answered_singly(Ahead& ahead, const Question& question) {
   return question.laid.stretch || Answerer(ahead, question).selects();
 }
 
-std::optional<Answers> answer_otherwise(Ahead& ahead, const Question& question) { return Answerer(ahead, question).otherwise(); }
+std::optional<Answers> answer_otherwise(Ahead& ahead, const Question& question) {
+  return Answerer(ahead, question).otherwise();
+}
 
-std::optional<Answers> answer_from_tables(Ahead& ahead, const Question& question) { return Answerer(ahead, question).from_tables(); }
+std::optional<Answers> answer_from_tables(Ahead& ahead, const Question& question) {
+  return Answerer(ahead, question).from_tables();
+}
 
 }  // namespace ricci::sequences

@@ -15,7 +15,8 @@ bool coincide(ProgramBuilder& builder, ExprId one, ExprId other) {
 }
 
 /// The sign of the one term of a sum that `is_term` finds, and the sum with 0 in its place.
-std::optional<std::pair<int, ExprId>> without_term(Exprs& exprs, ExprId sum, const std::function<bool(ExprId)>& is_term) {
+std::optional<std::pair<int, ExprId>> without_term(Exprs& exprs, ExprId sum,
+                                                   const std::function<bool(ExprId)>& is_term) {
   if (is_term(sum)) return std::pair(1, exprs.integer(0));
   const Expr& expr = exprs[sum];
   if (!expr.is(Op::add) && !expr.is(Op::subtract) && !expr.is(Op::negate)) return std::nullopt;
@@ -51,8 +52,9 @@ bool are_alike(ProgramBuilder& builder, ExprId one, ExprId other) {
     const Expr& expr = builder.program[id];
     return make_reduce(builder.program, {Reducer::sum, {index_of(expr)}}, expr.operands[0], expr.operands[1]);
   };
-  return one == other || (is_filter(one) == is_filter(other) && is_search(builder.program[one]) == is_search(builder.program[other]) &&
-                          coincide(builder, items_of(one), items_of(other)));
+  return one == other ||
+         (is_filter(one) == is_filter(other) && is_search(builder.program[one]) == is_search(builder.program[other]) &&
+          coincide(builder, items_of(one), items_of(other)));
 }
 
 bool pass_alike(ProgramBuilder& builder, ExprId one, ExprId other) {
@@ -80,7 +82,8 @@ std::optional<ExprId> Readers::distance_from_end(Exprs& exprs, ExprId position) 
   return exprs.apply(Op::subtract, exprs.integer(-1), rest->second);
 }
 
-Demand demand_of(ProgramBuilder& builder, const Tuning& tuning, const Readers& readers, std::int64_t count, std::int64_t rows) {
+Demand demand_of(ProgramBuilder& builder, const Tuning& tuning, const Readers& readers, std::int64_t count,
+                 std::int64_t rows) {
   Exprs& exprs = builder.exprs;
   const Expr& first = exprs[readers.reads[0]];
   std::vector<ExprId> positions;
@@ -105,7 +108,8 @@ Demand demand_of(ProgramBuilder& builder, const Tuning& tuning, const Readers& r
   const bool fits = count <= tuning.network_bytes / bytes && (count <= tuning.lone_network_items || rows * bytes >= 32);
   const std::int64_t kept = demand.kept();
   // Each item that is kept costs a comparison, where a network makes a few dozen.
-  const bool is_few = kept <= tuning.top_bytes / bytes && 2 * kept < count && (kept <= 24 || !fits || 32 * kept <= count);
+  const bool is_few =
+      kept <= tuning.top_bytes / bytes && 2 * kept < count && (kept <= 24 || !fits || 32 * kept <= count);
   demand.method = first.as<Reduce>()->reducer == Reducer::filter ? Method::filter
                   : is_few && count >> 31 == 0                   ? Method::top_k
                   : fits                                         ? Method::network
@@ -123,20 +127,23 @@ std::optional<Stream> as_stream(ProgramBuilder& builder, const Statement& statem
       builder.has_reduction(stream.position))
     return std::nullopt;
   const std::vector<IndexId> loops = indices_of(statement.loops);
-  if (!all_of(exprs[stream.position].free, [&](IndexId index) { return contains(loops, index) || program.indices[index].steps_block; }))
+  if (!all_of(exprs[stream.position].free,
+              [&](IndexId index) { return contains(loops, index) || program.indices[index].steps_block; }))
     return std::nullopt;
   for (const IndexId index : others) {
     const Steps steps = builder.sizes.steps(index);
     if (steps.count == 1) continue;
     const auto rest = without_term(exprs, stream.position, [&](ExprId id) { return id == exprs.index(index); });
-    if (stream.mover || !rest || contains(exprs[rest->second].free, index) || std::abs(steps.step) != 1) return std::nullopt;
+    if (stream.mover || !rest || contains(exprs[rest->second].free, index) || std::abs(steps.step) != 1)
+      return std::nullopt;
     stream.mover = index;
     stream.falls = rest->first * steps.step < 0;
   }
   std::map<ExprId, ExprId> truths;
   for (const ExprId length : readers.lengths) truths[exprs.apply(Op::less, stream.position, length)] = program.always;
   replacing(program, truths)(stream.present);
-  if (any_of(parts_of(program, stream.present), [&](ExprId id) { return readers.has_length(program, id); })) return std::nullopt;
+  if (any_of(parts_of(program, stream.present), [&](ExprId id) { return readers.has_length(program, id); }))
+    return std::nullopt;
   return stream;
 }
 
@@ -150,12 +157,14 @@ std::optional<Comparison> as_comparison(ProgramBuilder& builder, const Tuning& t
   Comparison found;
   const Expr* test = &exprs[search.operands[0]];
   for (; test->is(Op::invert); test = &exprs[test->operands[0]]) found.is_negated = !found.is_negated;
-  if ((!test->is(Op::less) && !test->is(Op::less_equal)) || bytes_of(exprs[test->operands[0]].type) < 4) return std::nullopt;
+  if ((!test->is(Op::less) && !test->is(Op::less_equal)) || bytes_of(exprs[test->operands[0]].type) < 4)
+    return std::nullopt;
   found.is_strict = test->is(Op::less);
   found.item_is_left = contains(exprs[test->operands[0]].free, index_of(search));
   found.item = test->operands[found.item_is_left ? 0 : 1];
   found.query = test->operands[found.item_is_left ? 1 : 0];
-  if (contains(exprs[found.query].free, index_of(search)) || builder.has_reduction(search.operands[0])) return std::nullopt;
+  if (contains(exprs[found.query].free, index_of(search)) || builder.has_reduction(search.operands[0]))
+    return std::nullopt;
   for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
     if (!contains(exprs[found.query].free, *loop) || contains(exprs[found.item].free, *loop) ||
         builder.sizes.steps(*loop).count < tuning.search_queries)

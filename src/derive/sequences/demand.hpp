@@ -38,8 +38,8 @@ struct Demand {
 };
 
 /// There are `rows` sequences of at most `count` items, which is positive.
-[[nodiscard]] Demand demand_of(ProgramBuilder& builder, const Tuning& tuning, const Readers& readers, std::int64_t count,
-                               std::int64_t rows);
+[[nodiscard]] Demand demand_of(ProgramBuilder& builder, const Tuning& tuning, const Readers& readers,
+                               std::int64_t count, std::int64_t rows);
 
 /// A statement that needs one item in each iteration, and each item in at most one.
 struct Stream {
@@ -50,8 +50,8 @@ struct Stream {
 };
 
 /// `readers` are the statement's own, with at least one read, and `others` its loops that are no rows.
-[[nodiscard]] std::optional<Stream> as_stream(ProgramBuilder& builder, const Statement& statement, const Readers& readers,
-                                              const std::vector<IndexId>& others);
+[[nodiscard]] std::optional<Stream> as_stream(ProgramBuilder& builder, const Statement& statement,
+                                              const Readers& readers, const std::vector<IndexId>& others);
 
 /// A search's condition, as a comparison of an item, which does not depend on some index, with a query, which does.
 struct Comparison {

@@ -14,7 +14,8 @@ class Layer {
   std::optional<Laid> run(bool may_slide) {
     const auto span = builder_.sizes.affine(exprs_.apply(Op::subtract, range_.stop, range_.start));
     const bool is_fixed = span && span->coefficients.empty();
-    const auto most = is_fixed ? Steps::between(0, span->constant, step_).count : most_count(program_, builder_.sizes, range_);
+    const auto most =
+        is_fixed ? Steps::between(0, span->constant, step_).count : most_count(program_, builder_.sizes, range_);
     const auto slid = may_slide && step_ == 1 ? as_stretch(most) : std::nullopt;
     if (slid && slid->stretch.value().widest >= tuning_.sliding_items && shares_enough(*slid)) return slid;
     if (is_fixed) return from_start(*most, true);
@@ -22,7 +23,8 @@ class Layer {
     const std::int64_t length = axis ? axis->high - axis->low + 1 : endless;
     const double room = std::max<double>(8.0 * static_cast<double>(builder_.largest_size()), budget::stored_elements);
     const bool is_formula = exprs_[range_.start].formula && exprs_[range_.stop].formula;
-    if (most && *most <= length && (is_formula || rows() * static_cast<double>(*most) <= room)) return from_start(*most, false);
+    if (most && *most <= length && (is_formula || rows() * static_cast<double>(*most) <= room))
+      return from_start(*most, false);
     if (!axis || rows() * static_cast<double>(length) > room) return slid;
     Laid whole = along(*axis, {});
     const ExprId value = exprs_.apply(Op::add, whole.first, exprs_.index(whole.line.index));
@@ -34,7 +36,8 @@ class Layer {
   [[nodiscard]] double points(const std::vector<IndexId>& indices) const {
     double product = 1;
     for (const IndexId index : indices)
-      product *= static_cast<double>(program_.is_fixed(index) ? builder_.sizes.steps(index).count : tuning_.ragged_guess);
+      product *=
+          static_cast<double>(program_.is_fixed(index) ? builder_.sizes.steps(index).count : tuning_.ragged_guess);
     return product;
   }
   [[nodiscard]] double rows() const { return points(rows_of(program_, read_)); }
@@ -42,7 +45,8 @@ class Layer {
   /// Whether sorting each range by itself would take each item many times.
   bool shares_enough(const Laid& slid) {
     const Line& line = slid.line;
-    const double items = points(exprs_[exprs_.make(Sequence{}, DType::boolean, {line.item, exprs_.index(line.index), line.filter})].free);
+    const double items = points(
+        exprs_[exprs_.make(Sequence{}, DType::boolean, {line.item, exprs_.index(line.index), line.filter})].free);
     return rows() * static_cast<double>(slid.stretch.value().widest) > 8 * items;
   }
 
@@ -55,16 +59,20 @@ class Layer {
   Laid from_start(std::int64_t count, bool is_exact) {
     Laid laid{new_line(count), range_.start, range_.step, std::nullopt, is_exact};
     const ExprId place = exprs_.index(laid.line.index);
-    Substitution at(program_, {{index_, exprs_.apply(Op::add, range_.start, exprs_.apply(Op::multiply, place, range_.step))}});
+    Substitution at(program_,
+                    {{index_, exprs_.apply(Op::add, range_.start, exprs_.apply(Op::multiply, place, range_.step))}});
     laid.line.item = at(read_.operands[0]);
     laid.line.filter = at(read_.operands[1]);
-    if (!is_exact) laid.line.filter = exprs_.both(exprs_.apply(Op::less, place, exprs_.count(range_)), laid.line.filter);
+    if (!is_exact)
+      laid.line.filter = exprs_.both(exprs_.apply(Op::less, place, exprs_.count(range_)), laid.line.filter);
     return laid;
   }
 
-  /// The line of `index + shift` over these values. Its items no longer have the indices of `shift`, where that cancels.
+  /// The line of `index + shift` over these values. Its items no longer have the indices of `shift`, where that
+  /// cancels.
   Laid along(Interval values, const Affine& shift) {
-    Laid laid{new_line(values.high - values.low + 1), exprs_.apply(Op::subtract, exprs_.given(values.low), spelled(shift)), exprs_.integer(1)};
+    Laid laid{new_line(values.high - values.low + 1),
+              exprs_.apply(Op::subtract, exprs_.given(values.low), spelled(shift)), exprs_.integer(1)};
     const IndexId place = laid.line.index;
     const auto tidied = [&](ExprId id) {
       const auto form = contains(exprs_[id].free, place) ? builder_.sizes.affine(id) : std::nullopt;
@@ -91,7 +99,8 @@ class Layer {
       const Expr& expr = exprs_[use.expr];
       for (std::size_t axis = 0; expr.as<Load>() && use.within.empty() && axis < expr.operands.size(); ++axis) {
         const auto form = builder_.sizes.affine(expr.operands[axis]);
-        if (form && form->coefficients.contains(index_) && std::abs(form->coefficients.at(index_)) == 1) visit(use, axis, *form);
+        if (form && form->coefficients.contains(index_) && std::abs(form->coefficients.at(index_)) == 1)
+          visit(use, axis, *form);
       }
     }
   }
@@ -101,7 +110,8 @@ class Layer {
     std::optional<Interval> found;
     for_each_subscript([&](const Use& use, std::size_t axis, const Affine& form) {
       const Load& load = *exprs_[use.expr].as<Load>();
-      if (!use.guards.empty() || load.covered || form.coefficients.size() > 1 || std::abs(form.constant) >> 56 != 0) return;
+      if (!use.guards.empty() || load.covered || form.coefficients.size() > 1 || std::abs(form.constant) >> 56 != 0)
+        return;
       const std::int64_t last = builder_.sizes.extent(load.array, axis) - 1;
       const Interval own = form.coefficients.at(index_) > 0 ? Interval{-form.constant, last - form.constant}
                                                             : Interval{form.constant - last, form.constant};
@@ -133,10 +143,12 @@ class Layer {
     };
     if (all_of(exprs_[begin].free, is_in_items) && all_of(exprs_[end].free, is_in_items)) return std::nullopt;
     const auto place_of = [&](ExprId bound) {
-      const ExprId inside = exprs_.apply(Op::min, exprs_.apply(Op::max, bound, exprs_.given(values->low)), exprs_.given(values->high + 1));
+      const ExprId inside = exprs_.apply(Op::min, exprs_.apply(Op::max, bound, exprs_.given(values->low)),
+                                         exprs_.given(values->high + 1));
       return exprs_.apply(Op::subtract, inside, exprs_.given(values->low));
     };
-    laid.stretch = {place_of(begin), exprs_.apply(Op::max, place_of(begin), place_of(end)), std::min(most.value_or(endless), laid.line.count)};
+    laid.stretch = {place_of(begin), exprs_.apply(Op::max, place_of(begin), place_of(end)),
+                    std::min(most.value_or(endless), laid.line.count)};
     return laid;
   }
 
@@ -154,7 +166,9 @@ bool is_proved(ProgramBuilder& builder, ExprId root, bool trusts_covered) {
   const Program& program = builder.program;
   return !any_of(uses_in(program, builder.statement({}, {}, root, {})), [&](const Use& use) {
     const Expr& expr = program[use.expr];
-    if (const auto* load = expr.as<Load>()) return !(load->covered && trusts_covered) && may_fail(program, builder.sizes, {load->array, expr.operands, false, use});
+    if (const auto* load = expr.as<Load>())
+      return !(load->covered && trusts_covered) &&
+             may_fail(program, builder.sizes, {load->array, expr.operands, false, use});
     Prover prover(program, &builder.sizes);
     return expr.as<Require>() && prover.possible(prover.holds(expr.operands[0], false) && reached(prover, use));
   });

@@ -16,7 +16,9 @@ struct Line {
   /// By `sort`, `argsort` or `filter`.
   [[nodiscard]] ExprId read(Program& program, Reducer reducer, ExprId position, bool is_shared = false) const;
   [[nodiscard]] ExprId length(Program& program, bool is_shared = false) const;
-  [[nodiscard]] ExprId item_at(Program& program, ExprId place) const { return substitute(program, item, {{index, place}}); }
+  [[nodiscard]] ExprId item_at(Program& program, ExprId place) const {
+    return substitute(program, item, {{index, place}});
+  }
 };
 
 /// The places `[begin, end)` of a line, which many rows share.
@@ -36,7 +38,8 @@ struct Laid {
 };
 
 /// None if data decide its range, and no array bounds that.
-[[nodiscard]] std::optional<Laid> lay_out(ProgramBuilder& builder, const Tuning& tuning, const Expr& read, bool may_slide);
+[[nodiscard]] std::optional<Laid> lay_out(ProgramBuilder& builder, const Tuning& tuning, const Expr& read,
+                                          bool may_slide);
 
 /// Whether every read and requirement in it is proved, for all values of its indices, with no guard from outside.
 [[nodiscard]] bool cannot_fail(ProgramBuilder& builder, ExprId root);

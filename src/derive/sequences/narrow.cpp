@@ -8,12 +8,14 @@ namespace {
 
 bool moves_a_position(const Program& program, const Statement& statement, IndexId index) {
   return program.exprs.any_under(statement.value, [&](const Expr& expr) {
-    return is_read(expr) && contains(program[expr.operands.back()].free, index) && !contains(rows_of(program, expr), index);
+    return is_read(expr) && contains(program[expr.operands.back()].free, index) &&
+           !contains(rows_of(program, expr), index);
   });
 }
 
 /// Of the subscripts along one axis of the target, in all other statements. None if any of those writes it.
-std::optional<Interval> hull_of_reads(ProgramBuilder& builder, const Items& tree, const Statement& statement, std::size_t axis) {
+std::optional<Interval> hull_of_reads(ProgramBuilder& builder, const Items& tree, const Statement& statement,
+                                      std::size_t axis) {
   std::optional<Interval> hull;
   for (const Touch& touch : touches_of(builder.program, tree)) {
     if (touch.array != statement.array || (touch.statement == &statement && touch.writes)) continue;
@@ -38,9 +40,11 @@ void narrow(ProgramBuilder& builder, Items& tree, Statement& statement, std::siz
   shape[axis] = hull->high - hull->low + 1;
   const ArrayId whole = statement.array;
   const ArrayId part = builder.add_array(program.arrays[whole].name, program.arrays[whole].type, shape);
-  const IndexId index = builder.add_index(program.indices[value->index].name, {exprs.integer(0), exprs.given(shape[axis]), exprs.integer(1)});
+  const IndexId index = builder.add_index(program.indices[value->index].name,
+                                          {exprs.integer(0), exprs.given(shape[axis]), exprs.integer(1)});
   std::ranges::find(statement.loops, value->index, &Loop::index)->index = index;
-  Substitution(program, {{value->index, exprs.apply(Op::add, exprs.index(index), exprs.given(hull->low))}}).change_parts(statement);
+  Substitution(program, {{value->index, exprs.apply(Op::add, exprs.index(index), exprs.given(hull->low))}})
+      .change_parts(statement);
   statement.array = part;
   statement.subscripts[axis] = exprs.index(index);
   Rewrite moved = changing_loads(program, [&](ExprId /*original*/, ExprId id) {

@@ -17,7 +17,8 @@ bool has_foreign(const Exprs& exprs, ExprId root) {
 
 /// A fold over the same items, which fails where they do.
 ExprId as_fold(Program& program, IndexId index, ExprId item, ExprId filter, Span span) {
-  return reduce_over(program, program[item].type == DType::boolean ? Reducer::any : Reducer::sum, {index}, item, filter, span);
+  return reduce_over(program, program[item].type == DType::boolean ? Reducer::any : Reducer::sum, {index}, item, filter,
+                     span);
 }
 
 }  // namespace
@@ -25,7 +26,9 @@ ExprId as_fold(Program& program, IndexId index, ExprId item, ExprId filter, Span
 void Reader::run() && {
   if (depth_ < deepest && !open_uses().empty()) {
     simplify();
-    const auto shares = [&](const Use& use) { return is_read(exprs_[use.expr]) ? share_sequence(use) : share_search(use); };
+    const auto shares = [&](const Use& use) {
+      return is_read(exprs_[use.expr]) ? share_sequence(use) : share_search(use);
+    };
     while (!is_done_ && any_of(open_uses(), shares)) Interruptible::poll();
   }
   if (!is_done_) made_.emplace_back(std::move(statement_));
@@ -39,13 +42,18 @@ void Reader::simplify() {
       return expr.operands[to_bool(builder_.sizes.value(expr.operands[0])) ? 1 : 2];
     const bool is_all = expr.as<Reduce>() && expr.as<Reduce>()->reducer == Reducer::all;
     const bool always_holds = is_all ? exprs_.is_true(expr.operands[0])
-                                     : expr.as<Select>() && expr.type == DType::boolean && exprs_.is_true(expr.operands[1]) && exprs_.is_true(expr.operands[2]);
+                                     : expr.as<Select>() && expr.type == DType::boolean &&
+                                           exprs_.is_true(expr.operands[1]) && exprs_.is_true(expr.operands[2]);
     if (always_holds && cannot_fail_in_place(builder_, id)) return program_.always;
     if (expr.formula) return builder_.settled(id);
-    if (!is_read(expr) || expr.as<Reduce>()->reducer != Reducer::filter || !exprs_.is_true(expr.operands[1]) || !cannot_fail(builder_, id)) return id;
+    if (!is_read(expr) || expr.as<Reduce>()->reducer != Reducer::filter || !exprs_.is_true(expr.operands[1]) ||
+        !cannot_fail(builder_, id))
+      return id;
     const Range range = range_of(expr, 0);
-    const ExprId place = exprs_.apply(Op::add, range.start, exprs_.apply(Op::multiply, expr.operands.back(), range.step));
-    return builder_.only_if(builder_.within(range, place), substitute(program_, expr.operands[0], {{index_of(expr), place}}));
+    const ExprId place =
+        exprs_.apply(Op::add, range.start, exprs_.apply(Op::multiply, expr.operands.back(), range.step));
+    return builder_.only_if(builder_.within(range, place),
+                            substitute(program_, expr.operands[0], {{index_of(expr), place}}));
   })(statement_);
 }
 
@@ -65,7 +73,8 @@ Readers Reader::readers_like(ExprId read) const {
     const Expr& expr = exprs_[use.expr];
     std::vector<ExprId>& own = is_read(expr) ? found.reads : found.lengths;
     if (expr.as<Reduce>()->is_probe || contains(own, use.expr)) return true;
-    const bool is_one = is_count(program_, expr) ? pass_alike(builder_, read, use.expr) : is_read(expr) && are_alike(builder_, read, use.expr);
+    const bool is_one = is_count(program_, expr) ? pass_alike(builder_, read, use.expr)
+                                                 : is_read(expr) && are_alike(builder_, read, use.expr);
     if (is_one) own.push_back(use.expr);
     return is_one;
   });
@@ -90,12 +99,13 @@ bool Reader::can_descend(const Ahead& here, const Readers& readers) {
   return all_of(readers.reads, [&](ExprId read) {
     const std::vector<IndexId> axes = here.axes_of({read});
     const ExprId position = exprs_[read].operands.back();
-    return is_ready(read, false) && here.has_room(axes) && (around_.is_on_host || axes.empty()) && !exprs_.any_under(position, is_read) &&
-           with_finite_ranges(builder_, position);
+    return is_ready(read, false) && here.has_room(axes) && (around_.is_on_host || axes.empty()) &&
+           !exprs_.any_under(position, is_read) && with_finite_ranges(builder_, position);
   });
 }
 
-std::optional<Reader::Site> Reader::site_for(const std::vector<ExprId>& values, std::optional<IndexId> own, std::int64_t work) {
+std::optional<Reader::Site> Reader::site_for(const std::vector<ExprId>& values, std::optional<IndexId> own,
+                                             std::int64_t work) {
   for (const bool is_hoisted : {true, false}) {
     if (is_hoisted ? !around_.before : !around_.is_on_host) continue;
     const Site site{ahead_of(is_hoisted), is_hoisted};
@@ -113,7 +123,8 @@ bool Reader::is_costly(const Line& line) const {
   const auto is_long = [&](const Expr& expr) {
     const auto* const reduce = expr.as<Reduce>();
     if (!reduce) return expr.as<Foreign>() != nullptr;
-    return !is_fold(reduce->reducer) || !all_of(reduce->indices, [&](IndexId index) { return program_.is_fixed(index); }) ||
+    return !is_fold(reduce->reducer) ||
+           !all_of(reduce->indices, [&](IndexId index) { return program_.is_fixed(index); }) ||
            points_of(builder_.sizes, reduce->indices) > tuning_.reduce_items;
   };
   return exprs_.any_under(line.item, is_long) || exprs_.any_under(line.filter, is_long);
@@ -122,10 +133,12 @@ bool Reader::is_costly(const Line& line) const {
 /// Returns false if its items cannot be evaluated ahead.
 bool Reader::make_safe(Line& line, const Use& use, const Readers& readers, bool is_exact) {
   const auto is_its_own = [&](const Guard& guard) {
-    return exprs_[guard.condition].uniform() || readers.has_length(program_, guard.condition) || exprs_.any_under(guard.condition, is_read);
+    return exprs_[guard.condition].uniform() || readers.has_length(program_, guard.condition) ||
+           exprs_.any_under(guard.condition, is_read);
   };
   // The user's C++ must not see what a branch would have kept from it.
-  if ((has_foreign(exprs_, line.item) || has_foreign(exprs_, line.filter)) && !all_of(use.guards, is_its_own)) return false;
+  if ((has_foreign(exprs_, line.item) || has_foreign(exprs_, line.filter)) && !all_of(use.guards, is_its_own))
+    return false;
   if ((is_exact && !can_fail_ && use.guards.empty() && around_.indices.empty() && use.within.empty()) ||
       cannot_fail(builder_, as_fold(program_, line.index, line.item, line.filter, {})))
     return true;
@@ -156,7 +169,8 @@ bool Reader::is_direct(const std::vector<IndexId>& rows, const std::vector<ExprI
   });
   return is_simple && !can_fail_ && all_of(rows, [&](IndexId index) { return contains(loops, index); }) &&
          all_of(loops, [&](IndexId index) { return program_.is_fixed(index); }) &&
-         independent_indices(program_, statement_).size() == loops.size() && reads_elsewhere(program_, statement_).empty();
+         independent_indices(program_, statement_).size() == loops.size() &&
+         reads_elsewhere(program_, statement_).empty();
 }
 
 /// Takes a block of some rows at a time, so that their items can be stored.
@@ -164,12 +178,14 @@ bool Reader::cut_into_slabs(const Line& line) {
   const auto cut = std::ranges::find_if(line.rows, [&](IndexId row) { return builder_.sizes.steps(row).count > 1; });
   if (cut == line.rows.end() || around_.indices.size() + 1 >= most_host_loops) return false;
   const Steps steps = builder_.sizes.steps(*cut);
-  const std::int64_t each = saturating_product(std::array{points_of(builder_.sizes, line.rows) / steps.count, line.count});
+  const std::int64_t each =
+      saturating_product(std::array{points_of(builder_.sizes, line.rows) / steps.count, line.count});
   const std::int64_t height = std::max<std::int64_t>(floor_power(tuning_.slab_items / each), 1);
   const auto add_part = [&](ExprId first, std::int64_t count, const Surroundings& around, Items& made) {
     Statement part = statement_;
     const IndexId row = std::ranges::find(part.loops, *cut, &Loop::index)->index = builder_.add_index(count);
-    const ExprId taken = exprs_.apply(Op::multiply, exprs_.apply(Op::add, first, exprs_.index(row)), exprs_.given(steps.step));
+    const ExprId taken =
+        exprs_.apply(Op::multiply, exprs_.apply(Op::add, first, exprs_.index(row)), exprs_.given(steps.step));
     Substitution(program_, {{*cut, exprs_.apply(Op::add, exprs_.given(steps.start), taken)}}).change_parts(part);
     part.is_injective = part.is_safe = true;
     Reader(builder_, tuning_, std::move(part), false, around, made, depth_ + 1).run();
@@ -179,7 +195,9 @@ bool Reader::cut_into_slabs(const Line& line) {
   inside.indices.insert(block.index);
   add_part(exprs_.apply(Op::multiply, exprs_.index(block.index), exprs_.given(height)), height, inside, block.body);
   made_.emplace_back(std::move(block));
-  if (steps.count % height != 0) add_part(exprs_.given(steps.count / height * height), steps.count % height, {around_.indices, true, nullptr, {}}, made_);
+  if (steps.count % height != 0)
+    add_part(exprs_.given(steps.count / height * height), steps.count % height, {around_.indices, true, nullptr, {}},
+             made_);
   return is_done_ = true;
 }
 
@@ -190,12 +208,16 @@ bool Reader::test_for_nan_apart(const Readers& readers) {
     const Expr& expr = exprs_[read];
     const ExprId count = exprs_.count(range_of(expr, 0));
     const auto distance = readers.distance_from_end(exprs_, expr.operands.back());
-    const bool is_last = exprs_.is_true(expr.operands[1]) ? expr.operands.back() == exprs_.plus(count, -1) : distance && exprs_.integer_of(*distance) == 0;
+    const bool is_last = exprs_.is_true(expr.operands[1]) ? expr.operands.back() == exprs_.plus(count, -1)
+                                                          : distance && exprs_.integer_of(*distance) == 0;
     const ExprId test = exprs_.apply(Op::isnan, read);
-    const auto has_it = [&](ExprId part) { return exprs_.any_under(part, [&](const Expr& own) { return &own == &exprs_[test]; }); };
+    const auto has_it = [&](ExprId part) {
+      return exprs_.any_under(part, [&](const Expr& own) { return &own == &exprs_[test]; });
+    };
     if (!is_last || !is_inexact(expr.type) || !any_of(parts_of(program_, statement_), has_it)) continue;
     const ExprId is_nan = exprs_.convert(exprs_.apply(Op::isnan, expr.operands[0]), DType::uint8);
-    tests[test] = exprs_.convert(reduce_over(program_, Reducer::max, {index_of(expr)}, is_nan, expr.operands[1], expr.span), DType::boolean);
+    tests[test] = exprs_.convert(
+        reduce_over(program_, Reducer::max, {index_of(expr)}, is_nan, expr.operands[1], expr.span), DType::boolean);
   }
   if (!tests.empty()) replace(tests);
   return !tests.empty();
@@ -211,7 +233,9 @@ bool Reader::mark(const Question& question) {
   std::erase_if(others, [&](IndexId index) { return contains(line.rows, index); });
   const Demand demand = demand_of(builder_, tuning_, shared, line.count, points_of(builder_.sizes, line.rows));
   // A row's threads should not have far more outputs than items.
-  if (demand.streams() ? !as_stream(builder_, marked, shared, others) : points_of(builder_.sizes, others) / 2 > line.count) return false;
+  if (demand.streams() ? !as_stream(builder_, marked, shared, others)
+                       : points_of(builder_.sizes, others) / 2 > line.count)
+    return false;
   replace(answers);
   return true;
 }
@@ -221,7 +245,8 @@ std::optional<ExprId> Reader::bad_item_of(Ahead& ahead, ExprId fold, const Laid&
   const Range range = range_of(expr, 0);
   if (laid.stretch && is_line_safe) {
     const ExprId end = exprs_.apply(Op::add, laid.first, exprs_.given(laid.line.count));
-    const ExprId bad = exprs_.select(exprs_.apply(Op::less, range.start, laid.first), range.start, exprs_.apply(Op::max, range.start, end));
+    const ExprId bad = exprs_.select(exprs_.apply(Op::less, range.start, laid.first), range.start,
+                                     exprs_.apply(Op::max, range.start, end));
     return exprs_.select(exprs_.apply(Op::less, bad, range.stop), bad, no_bad_item(exprs_, true));
   }
   const auto finite = with_finite_ranges(builder_, fold);
@@ -232,7 +257,8 @@ std::optional<ExprId> Reader::bad_item_of(Ahead& ahead, ExprId fold, const Laid&
   return can_store ? ahead.store("the first bad item", builder_.safe(*bad), axes) : builder_.safe(*bad);
 }
 
-void Reader::add_probes(Ahead& ahead, const std::vector<ExprId>& alike, const Laid& laid, bool is_line_safe, Answers& answers) {
+void Reader::add_probes(Ahead& ahead, const std::vector<ExprId>& alike, const Laid& laid, bool is_line_safe,
+                        Answers& answers) {
   std::optional<ExprId> bad;
   for (const ExprId id : alike) {
     const Expr& expr = exprs_[id];
@@ -252,12 +278,14 @@ bool Reader::share_sequence(const Use& use) {
   const Expr& read = exprs_[use.expr];
   const Readers readers = readers_like(use.expr);
   Ahead here = ahead_of(false);
-  const bool may_slide = read.as<Reduce>()->reducer != Reducer::filter && !has_foreign(exprs_, use.expr) && can_descend(here, readers);
+  const bool may_slide =
+      read.as<Reduce>()->reducer != Reducer::filter && !has_foreign(exprs_, use.expr) && can_descend(here, readers);
   const auto laid = lay_out(builder_, tuning_, read, may_slide);
   if (!laid || laid->line.count == 0) return false;
   Question question{readers, *laid, &here, {}};
   Line& line = question.laid.line;
-  auto site = site_for({line.item, line.filter}, line.index, saturating_product(std::array{line.count, line.count}) / 4);
+  auto site =
+      site_for({line.item, line.filter}, line.index, saturating_product(std::array{line.count, line.count}) / 4);
   if (!site || readers.reads.empty() || !make_safe(line, use, readers, laid->is_exact)) return false;
   Ahead& ahead = site->ahead;
   const bool is_line_safe = line.item == laid->line.item && line.filter == laid->line.filter;
@@ -272,7 +300,8 @@ bool Reader::share_sequence(const Use& use) {
   const std::int64_t items = saturating_product(std::array{points_of(builder_.sizes, line.rows), line.count});
   const bool is_too_many = is_costly(line) && items > std::max(builder_.largest_size(), tuning_.slab_items);
   if (is_too_many && may_mark && cut_into_slabs(line)) return true;
-  if (is_costly(line) && (laid->stretch || ((!is_too_many || may_mark) && ahead.has_room(line.rows, line.count)))) store_items(ahead, line);
+  if (is_costly(line) && (laid->stretch || ((!is_too_many || may_mark) && ahead.has_room(line.rows, line.count))))
+    store_items(ahead, line);
 
   auto answers = is_costly(line) ? std::nullopt : answer_otherwise(ahead, question);
   if (!answers && may_mark && mark(question)) return true;
@@ -289,15 +318,18 @@ bool Reader::share_sequence(const Use& use) {
 
 bool Reader::share_search(const Use& use) {
   const Expr& search = exprs_[use.expr];
-  if (has_foreign(exprs_, use.expr) || builder_.has_reduction(search.operands[0]) || !cannot_fail(builder_, use.expr)) return false;
+  if (has_foreign(exprs_, use.expr) || builder_.has_reduction(search.operands[0]) || !cannot_fail(builder_, use.expr))
+    return false;
   auto site = site_for({use.expr}, std::nullopt, 1);
   if (!site) return false;
   std::vector<ExprId> alike;
   for (const Use& other : open_uses()) {
-    if (!contains(alike, other.expr) && is_search(exprs_[other.expr]) && are_alike(builder_, use.expr, other.expr)) alike.push_back(other.expr);
+    if (!contains(alike, other.expr) && is_search(exprs_[other.expr]) && are_alike(builder_, use.expr, other.expr))
+      alike.push_back(other.expr);
   }
   const std::vector<IndexId> axes = site->ahead.axes_of({use.expr});
-  const bool is_repeated = site->is_hoisted || any_of(statement_.loops, [&](const Loop& loop) { return !contains(axes, loop.index); }) ||
+  const bool is_repeated = site->is_hoisted ||
+                           any_of(statement_.loops, [&](const Loop& loop) { return !contains(axes, loop.index); }) ||
                            !all_of(use.within, [&](IndexId index) { return contains(axes, index); });
   const bool merges = as_comparison(builder_, tuning_, search, axes).has_value();
   ExprId answer = use.expr;

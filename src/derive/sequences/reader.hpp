@@ -18,8 +18,15 @@ class Reader {
  public:
   Reader(ProgramBuilder& builder, const Tuning& tuning, Statement statement, bool can_fail, const Surroundings& around,
          Items& made, int depth = 0)
-      : builder_(builder), program_(builder.program), exprs_(builder.exprs), tuning_(tuning), statement_(std::move(statement)),
-        can_fail_(can_fail), around_(around), made_(made), depth_(depth) {}
+      : builder_(builder),
+        program_(builder.program),
+        exprs_(builder.exprs),
+        tuning_(tuning),
+        statement_(std::move(statement)),
+        can_fail_(can_fail),
+        around_(around),
+        made_(made),
+        depth_(depth) {}
 
   /// Appends it to `made`, after what it needs.
   void run() &&;
@@ -56,7 +63,8 @@ class Reader {
   [[nodiscard]] bool is_direct(const std::vector<IndexId>& rows, const std::vector<ExprId>& shared) const;
   /// See probes.hpp. With `is_line_safe`, only an item beyond the line can fail.
   std::optional<ExprId> bad_item_of(Ahead& ahead, ExprId fold, const Laid& laid, bool is_line_safe);
-  void add_probes(Ahead& ahead, const std::vector<ExprId>& alike, const Laid& laid, bool is_line_safe, Answers& answers);
+  void add_probes(Ahead& ahead, const std::vector<ExprId>& alike, const Laid& laid, bool is_line_safe,
+                  Answers& answers);
   void replace(const Answers& answers);
 
   ProgramBuilder& builder_;
@@ -67,7 +75,7 @@ class Reader {
   bool can_fail_;
   const Surroundings& around_;
   Items& made_;
-  int depth_;  ///< of the statements that it has been made for
+  int depth_;             ///< of the statements that it has been made for
   bool is_done_ = false;  ///< other statements have taken its place
 };
 

@@ -8,7 +8,8 @@ namespace ricci {
 namespace sequences {
 namespace {
 
-Items with_shared(ProgramBuilder& builder, const Binding& binding, const Tuning& tuning, Items items, const Surroundings& around) {
+Items with_shared(ProgramBuilder& builder, const Binding& binding, const Tuning& tuning, Items items,
+                  const Surroundings& around) {
   Items made;
   for (Item& item : items) {
     if (Control* const control = item.control()) {
@@ -18,7 +19,8 @@ Items with_shared(ProgramBuilder& builder, const Binding& binding, const Tuning&
       if (!around.before) inside.written = arrays_written(control->body);
       if (!around.before) inside.before = &made;
       control->body = with_shared(builder, binding, tuning, std::move(control->body), inside);
-    } else if (const std::size_t origin = item.statement()->origin; binding.runs(builder.program, builder.program.statements[origin])) {
+    } else if (const std::size_t origin = item.statement()->origin;
+               binding.runs(builder.program, builder.program.statements[origin])) {
       builder.span = item.statement()->span;
       Reader(builder, tuning, *item.statement(), binding.can_fail[origin], around, made).run();
       continue;
@@ -31,8 +33,8 @@ Items with_shared(ProgramBuilder& builder, const Binding& binding, const Tuning&
 }  // namespace
 }  // namespace sequences
 
-std::optional<Program> share_sequences(const Program& program, std::span<const Argument> arguments, const Binding& binding,
-                                       const Tuning& tuning, std::set<std::size_t>& consulted) {
+std::optional<Program> share_sequences(const Program& program, std::span<const Argument> arguments,
+                                       const Binding& binding, const Tuning& tuning, std::set<std::size_t>& consulted) {
   const auto is_ordered = [](const Expr& expr) { return is_read(expr) || is_search(expr); };
   const auto has_any = [&](const Statement& statement) {
     return any_of(parts_of(program, statement), [&](ExprId id) { return program.exprs.any_under(id, is_ordered); });

@@ -13,7 +13,8 @@ class Wavelet {
   Wavelet(Ahead& ahead, const Line& line, std::int64_t widest, bool keeps_items);
 
   /// Has `here` find that item, or with `is_origin` its place in the line, for each point of the axes.
-  [[nodiscard]] ExprId read(Ahead& here, const Stretch& stretch, ExprId position, bool is_origin, const std::vector<IndexId>& axes) const;
+  [[nodiscard]] ExprId read(Ahead& here, const Stretch& stretch, ExprId position, bool is_origin,
+                            const std::vector<IndexId>& axes) const;
 
  private:
   /// Those of one level of one tile, by their number.

@@ -285,8 +285,9 @@ std::optional<Program> unclip_windows(const Program& program, std::span<const Ar
   };
   const auto unclip = [&](ExprId /*original*/, ExprId id) {
     const auto* const reduce = made[id].as<Reduce>();
-    const auto fixed =
-        reduce && is_fold(reduce->reducer) && any_of(reduce->indices, is_wide) ? windows::with_fixed_widths(builder, id) : std::nullopt;
+    const auto fixed = reduce && is_fold(reduce->reducer) && any_of(reduce->indices, is_wide)
+                           ? windows::with_fixed_widths(builder, id)
+                           : std::nullopt;
     has_changed = has_changed || fixed;
     return fixed.value_or(id);
   };

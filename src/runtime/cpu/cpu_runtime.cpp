@@ -93,7 +93,9 @@ class CpuRuntime final : public Runtime {
   }
 
   void clear(void* memory, std::size_t bytes, Stream /*stream*/) override { std::memset(memory, 0, bytes); }
-  void copy(void* to, const void* from, std::size_t bytes, Stream /*stream*/) override { std::memcpy(to, from, bytes); }
+  void queue_copy(void* to, const void* from, std::size_t bytes, Stream /*stream*/) override {
+    std::memcpy(to, from, bytes);
+  }
   void* deferred_record() override { return &record_; }
 
   std::optional<kernel::FaultRecord> take_deferred() override {

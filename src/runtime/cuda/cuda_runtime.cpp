@@ -201,9 +201,8 @@ class CudaRuntime final : public Runtime {
     check(driver().cuMemsetD8Async(memory, 0, bytes, stream), "clear memory");
   }
 
-  void copy(void* to, const void* from, std::size_t bytes, Stream stream) override {
+  void queue_copy(void* to, const void* from, std::size_t bytes, Stream stream) override {
     check(driver().cuMemcpyAsync(to, from, bytes, stream), "copy memory");
-    wait(stream);
   }
 
   void wait(Stream stream) override { check(driver().cuStreamSynchronize(stream), "finish a stream's work"); }

@@ -61,6 +61,7 @@ Launch map_on_gpu(const PlanBuilder& builder, Nest& nest, bool turns, bool slide
     if (bytes * traversal.lanes * traversal.packs > tuning.stack_bytes) traversal.packs = std::min(traversal.packs, 4);
   }
   const std::int64_t shift = nest.align_target();
+  map.shifted = shift != 0;
   std::int64_t row_packs = ceil_div(nest.lane_extent() + shift, traversal.lanes);
   std::int64_t rows = nest.outer_count() / nest.lane_extent();
   std::int64_t bands = 1;

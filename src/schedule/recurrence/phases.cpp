@@ -62,8 +62,8 @@ double weigh(PlanBuilder& builder, Phase& phase) {
     items += count;
     const IndexId index = reduce->indices[0];
     const bool fixed = all_of(phase.members, [&](const Loop& loop) { return program.is_fixed(loop.index); });
-    if (fixed && is_fold(reduce->reducer) && use.within.empty() && reduce->indices.size() == 1 && program.is_fixed(index) &&
-        !phase.members.empty() &&
+    if (fixed && is_fold(reduce->reducer) && use.within.empty() && reduce->indices.size() == 1 &&
+        program.is_fixed(index) && !phase.members.empty() &&
         (use.guards.empty() && (builder.is_gpu() || suits_members(builder, use.expr, phase.members.back().index)))) {
       phase.reduction = use.expr;
       phase.work.items = builder.count(index);

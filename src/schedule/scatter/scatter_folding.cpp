@@ -4,8 +4,8 @@
 #include "ir/arithmetic.hpp"
 #include "ir/memory.hpp"
 #include "lower/lowering.hpp"
-#include "schedule/scatter/scatters.hpp"
 #include "schedule/pointwise/own_maps.hpp"
+#include "schedule/scatter/scatters.hpp"
 
 namespace ricci {
 namespace {

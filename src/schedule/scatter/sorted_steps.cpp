@@ -2,10 +2,10 @@
 
 #include "classify/state_uses.hpp"
 #include "graph/extents.hpp"
+#include "schedule/pointwise/own_maps.hpp"
 #include "schedule/recurrence/own_steps.hpp"
 #include "schedule/recurrence/recurrence.hpp"
 #include "schedule/sequence/radix_sort.hpp"
-#include "schedule/pointwise/own_maps.hpp"
 
 namespace ricci {
 namespace {

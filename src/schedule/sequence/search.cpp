@@ -19,7 +19,9 @@ bool plan_search(PlanBuilder& builder, const Statement& statement, ExprId search
     nest.routine.functions.back().phase = phase;
     lowering.bind({index}, lowering.ask("position", DType::int64));
   };
-  const auto give = [&](ExprId value) { nest.emit(Code::result, builder.program[value].type, {lowering.lower(value)}); };
+  const auto give = [&](ExprId value) {
+    nest.emit(Code::result, builder.program[value].type, {lowering.lower(value)});
+  };
   begin(0, comparison->mover);
   lowering.iterate(statement);
   begin(1, index_of(expr));

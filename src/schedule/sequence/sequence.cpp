@@ -58,10 +58,12 @@ SequenceNest::SequenceNest(PlanBuilder& builder, const Reading& reading, bool ha
   const Expr& pattern = program[reading.pattern];
   const bool is_filter = reading.demand.method == sequences::Method::filter;
   // Launches that share scratch must number the rows alike.
-  for (int group = 0; const IndexId row : reading.rows) lowering_.add_axis({row}, false, reading.demand.streams() ? group++ : 0);
+  for (int group = 0; const IndexId row : reading.rows)
+    lowering_.add_axis({row}, false, reading.demand.streams() ? group++ : 0);
   lowering_.add_axis({index_of(pattern)}, true, static_cast<int>(reading.rows.size()));
-  nest.routine.sinks.sequence = {is_filter ? DType::boolean : program[pattern.operands[0]].type, !program.exprs.is_true(pattern.operands[1]),
-                                 reading.demand.has_origins, reading.demand.method == sequences::Method::top_k && reading.demand.from_end};
+  nest.routine.sinks.sequence = {is_filter ? DType::boolean : program[pattern.operands[0]].type,
+                                 !program.exprs.is_true(pattern.operands[1]), reading.demand.has_origins,
+                                 reading.demand.method == sequences::Method::top_k && reading.demand.from_end};
   if (!has_items) return;
   std::vector<IndexId> loops = reading.rows;
   loops.push_back(index_of(pattern));
@@ -89,42 +91,55 @@ void SequenceNest::take_output(const Statement& statement, std::int64_t outputs)
     lowering_.iterate(statement);
   };
   const std::int64_t own = fixed_count(builder_, others).value();
-  lowering_.branch(own == outputs ? nest.literal(true, DType::boolean) : nest.apply(Op::less, ask("position", DType::int64), nest.size(own)), store);
+  lowering_.branch(own == outputs ? nest.literal(true, DType::boolean)
+                                  : nest.apply(Op::less, ask("position", DType::int64), nest.size(own)),
+                   store);
 }
 
 void SequenceNest::take_item(const Statement& statement) {
   Program& program = builder_.program;
   const sequences::Readers own = shared_in(program, {&statement, 1});
   if (own.reads.empty()) return;
-  const sequences::Stream stream = sequences::as_stream(builder_.terms, statement, own, reading_.others(statement)).value();
+  const sequences::Stream stream =
+      sequences::as_stream(builder_.terms, statement, own, reading_.others(statement)).value();
   Values first;
-  for (const IndexId index : reading_.others(statement)) first[index] = program.exprs.given(builder_.request.sizes.steps(index).start);
+  for (const IndexId index : reading_.others(statement))
+    first[index] = program.exprs.given(builder_.request.sizes.steps(index).start);
   const ExprId start = substitute(program, stream.position, first);
   const std::int64_t count = stream.mover ? builder_.count(*stream.mover) : 1;
   const auto known = builder_.request.sizes.affine(start);
-  const bool is_whole = known && known->coefficients.empty() && count >= reading_.count && known->constant == (stream.falls ? reading_.count - 1 : 0);
+  const bool is_whole = known && known->coefficients.empty() && count >= reading_.count &&
+                        known->constant == (stream.falls ? reading_.count - 1 : 0);
   const Reg position = ask("position", DType::int64);
   const Reg origin = lowering_.lower(start);
-  const Reg steps = stream.falls ? nest.apply(Op::subtract, origin, position) : nest.apply(Op::subtract, position, origin);
-  lowering_.branch(is_whole ? nest.literal(true, DType::boolean) : nest.emit(Code::within, DType::boolean, {steps, nest.size(count)}), [&] {
-    for (const IndexId index : reading_.others(statement)) lowering_.bind({index}, index == stream.mover ? steps : nest.size(0));
-    lowering_.iterate(stream.present);
-  });
+  const Reg steps =
+      stream.falls ? nest.apply(Op::subtract, origin, position) : nest.apply(Op::subtract, position, origin);
+  lowering_.branch(is_whole ? nest.literal(true, DType::boolean)
+                            : nest.emit(Code::within, DType::boolean, {steps, nest.size(count)}),
+                   [&] {
+                     for (const IndexId index : reading_.others(statement))
+                       lowering_.bind({index}, index == stream.mover ? steps : nest.size(0));
+                     lowering_.iterate(stream.present);
+                   });
 }
 
 std::int64_t SequenceNest::add_take() {
   std::int64_t outputs = 0;
-  for (const Statement& statement : reading_.statements) outputs = std::max(outputs, fixed_count(builder_, reading_.others(statement)).value());
+  for (const Statement& statement : reading_.statements)
+    outputs = std::max(outputs, fixed_count(builder_, reading_.others(statement)).value());
   lowering_.begin(Role::take);
-  nest.note_calls(nest.routine.functions.size() - 1, static_cast<double>(fixed_count(builder_, reading_.rows).value()) *
-                                                         static_cast<double>(reading_.demand.streams() ? std::min(outputs, reading_.count) : outputs));
-  for (const Statement& statement : reading_.statements) reading_.demand.streams() ? take_item(statement) : take_output(statement, outputs);
+  nest.note_calls(nest.routine.functions.size() - 1,
+                  static_cast<double>(fixed_count(builder_, reading_.rows).value()) *
+                      static_cast<double>(reading_.demand.streams() ? std::min(outputs, reading_.count) : outputs));
+  for (const Statement& statement : reading_.statements)
+    reading_.demand.streams() ? take_item(statement) : take_output(statement, outputs);
   return outputs;
 }
 
 bool plan_sequence(PlanBuilder& builder, std::span<const Statement> statements) {
   const sequences::Readers readers = shared_in(builder.program, statements);
-  if (readers.reads.size() == 1 && is_search(builder.program[readers.reads[0]])) return plan_search(builder, statements[0], readers.reads[0]);
+  if (readers.reads.size() == 1 && is_search(builder.program[readers.reads[0]]))
+    return plan_search(builder, statements[0], readers.reads[0]);
   const auto reading = reading_of(builder, statements);
   if (!reading) return false;
   if (reading->demand.streams()) {

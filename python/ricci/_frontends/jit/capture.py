@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import bisect
 import builtins
 import cmath
 import inspect
@@ -64,7 +65,7 @@ def library_name(value: Any) -> str | None:
     name = getattr(value, "__name__", None)
     if isinstance(name, str) and name == "prange" and str(value.__module__).startswith("numba"):
         return "range"
-    for prefix, module in (("", builtins), ("np.", np), ("math.", math), ("cmath.", cmath)):
+    for prefix, module in (("", builtins), ("np.", np), ("math.", math), ("cmath.", cmath), ("bisect.", bisect)):
         if isinstance(name, str) and vars(module).get(name) is value:
             return prefix + name
     return None

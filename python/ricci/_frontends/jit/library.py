@@ -1,4 +1,4 @@
-"""The functions of Python, `math` and NumPy that a jit function can call."""
+"""The functions of Python, `math`, `bisect` and NumPy that a jit function can call."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ from ricci._frontends.jit.values import (
 from ricci._frontends.jit.writer import copy_of, text_of
 
 NONE = Constant(None)
+LEFT = Constant("left")
+ZERO = literal(0)
 
 # Each takes the translator, and then what the function itself does.
 FUNCTIONS: dict[str, Callable[..., Value]] = {}
@@ -306,3 +308,53 @@ def dot(reader: Expressions, a: Value, b: Value) -> Value:
     if any(array.rank > 1 for array in arrays):
         reader.refuse("dot takes arrays with one axis here", ELEMENTWISE)
     return over_elements(reader, "sum", *arrays)
+
+
+# Searches of a sorted array.
+
+
+def as_vector(reader: Expressions, value: Value) -> Array:
+    array = as_array(reader, reader.kept(as_array(reader, value)))
+    if array.rank > 1:
+        reader.refuse("a search takes an array with one axis", "pass a row, such as A[i]")
+    return array
+
+
+@known_as("np.searchsorted", ".searchsorted")
+def search_sorted(reader: Expressions, a: Value, v: Value, side: Value = LEFT) -> Value:
+    """NumPy orders NaN last, and does not round the value to the array's type."""
+    if side not in (LEFT, Constant("right")):
+        reader.refuse("side must be 'left' or 'right'", "write one of those")
+    table = as_vector(reader, a)
+
+    def search(test: str, value: str) -> str:
+        at = reader.new_name("e")
+        return f"bisect[{at}]({test.format(text_of(table.at(at)), f'strong({bare(value)})')})"
+
+    def place(value: str) -> str:
+        of_nan = search("not isnan({})", value) if side == LEFT else table.shape[0].text
+        return (
+            f"(int64({of_nan}) if isnan({bare(value)}) else {search('{} < {}' if side == LEFT else '{} <= {}', value)})"
+        )
+
+    if not isinstance(v, Array | NewArray | tuple):
+        return Scalar(place(reader.as_number(v).text))
+    values = as_array(reader, v)
+    return NewArray(values.shape, lambda *axes: place(text_of(values.at(*axes))))
+
+
+def add_bisection(side: str, test: str) -> None:
+    @known_as(f"bisect.bisect_{side}")
+    def bisection(reader: Expressions, a: Value, x: Value, lo: Value = ZERO, hi: Value = NONE) -> Value:
+        table, at = as_vector(reader, a), reader.new_name("e")
+        start, stop = reader.as_number(lo), table.shape[0]
+        if lo != ZERO:
+            reader.require_an_item(combined("({} + 1)", start))
+        if hi != NONE:
+            stop = combined("({1} if {0} == -1 else {0})", reader.as_number(hi), stop)
+        condition = test.format(text_of(table.at(at)), reader.as_number(x).text)
+        return Scalar(f"int(bisect[{at} in range({start.text}, {stop.text})]({condition}))")
+
+
+add_bisection("left", "{0} < {1}")
+add_bisection("right", "not {1} < {0}")

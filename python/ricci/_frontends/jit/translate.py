@@ -328,9 +328,6 @@ class Translator(Variables):
             take(self.number(source.elt if is_generator else name))  # type: ignore[attr-defined]
         self.frame.values = outside
 
-    def require_an_item(self, count: Scalar) -> None:
-        self.kept(Scalar(f"min[{self.new_name('e')} in range(min(int({bare(count.text)}), 1))](0)"))
-
     def fold(self, name: str, node: ast.Call) -> Value:
         options = [*node.args[1:], *(keyword.value for keyword in node.keywords if keyword.arg == "start")]
         if len(options) < len(node.keywords) + len(node.args) - 1:

@@ -98,6 +98,9 @@ class Writer:
     def kept_number(self, value: Scalar) -> Scalar:
         return value if value.is_on_host else self.assign(self.new_name("value"), value)
 
+    def require_an_item(self, count: Scalar) -> None:
+        self.kept(Scalar(f"min[{self.new_name('e')} in range(min(int({bare(count.text)}), 1))](0)"))
+
     def allocate(self, name: str, new: NewArray) -> Array:
         axes = [self.new_name("e") for _ in new.shape]
         loops = ", ".join(f"{axis} in range({bare(extent.text)})" for axis, extent in zip(axes, new.shape, strict=True))

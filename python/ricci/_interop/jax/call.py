@@ -58,8 +58,11 @@ def refuse_to_write(name: str) -> None:
 
 
 @functools.lru_cache(maxsize=1024)
-def site_for(kernel: Kernel, is_eager: bool, *arguments: tuple[Any, ...]) -> tuple[Site, list[Result]]:
-    """Each argument is a name, and then an array's type, shape and weakness, or a number and its text."""
+def site_for(kernel: Kernel, is_eager: bool, *arguments: tuple[Any, ...]) -> tuple[Site | None, list[Result]]:
+    """Each argument is a name, and then an array's type, shape and weakness, or a number and its text.
+
+    A call whose shapes XLA cannot know has no site.
+    """
     stand_ins = {
         name: StandIn(supported(name, str(about[0])), about[1], place, about[2]) if len(about) == 3 else about[0]
         for place, (name, *about) in enumerate(arguments)
@@ -67,6 +70,8 @@ def site_for(kernel: Kernel, is_eager: bool, *arguments: tuple[Any, ...]) -> tup
     call = Call(kernel, stand_ins)
     for name in call.signature.written:
         refuse_to_write(name)
+    if is_eager and call.signature.has_lengths:
+        return None, []
     takes_numbers = is_eager and not all(map(is_array, stand_ins.values()))
     site = Site(kernel, stand_ins, call.outputs(), call.batches(), call.can_fail, takes_numbers)
     return site, call.signature.results
@@ -113,6 +118,8 @@ def call(kernel: Kernel, given: dict[str, Any]) -> Any:
         for name, value in arguments.items()
     ]
     site, results = site_for(kernel, is_eager, *described)
+    if site is None:
+        return loans.call(kernel, given)
     if is_eager and site.can_fail and is_whole and not any(all(output.shape) for output in site.outputs.values()):
         return loans.call(kernel, given)  # XLA drops a call that gives no elements
     if site.outputs and is_eager:
