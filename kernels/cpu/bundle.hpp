@@ -38,9 +38,10 @@ class Bundle {
   RICCI_FN void read(i64 first, i64 count, Column* columns) {
     body_.meter.count(count * lanes);
     Pack<Word, chunk> lines[words][lanes];
-    const auto fetch = [&](const auto& own_row, i64 lane, i64 k, i64 line, i64 slot, u32& length) RICCI_INLINE {
-      const auto at = moved<Body::rank - 1>(own_row, first + k);
-      auto inputs = body_.template fetch<1>(at);
+    // Along one line, from its start, whose inputs are `fixed`.
+    const auto fetch = [&](const auto& start, const auto& fixed, i64 lane, i64 line, i64 slot, u32& length) RICCI_INLINE {
+      const auto at = moved<Body::lane_dim>(start, slot);
+      auto inputs = body_.fetch_moving(at, fixed);
       Body::each_staged([&]<class Access>(Access) RICCI_INLINE { Access::of(inputs)[0] = Access::of(staged_)[lane]; });
       const auto entry = Code<Body>::read(body_, at, inputs, length);
       for (int word = 0; word < words; ++word) lines[word][line][slot] = entry.words[word];
@@ -48,9 +49,11 @@ class Bundle {
     if constexpr (is_across) {
       if (count_ < lanes) __builtin_memset(lines, 0xFF, sizeof lines);
       for (i64 k = 0; k < count; ++k) {
+        const auto start = moved<Body::rank - 1>(rows_[0], first + k);
+        const auto fixed = body_.template fetch<1>(start);
         const auto fetch_lanes = [&](i64 rows) RICCI_INLINE {
           RICCI_LANES
-          for (i64 lane = 0; lane < rows; ++lane) fetch(row(lane), lane, k, 0, lane, lengths_[lane]);
+          for (i64 lane = 0; lane < rows; ++lane) fetch(start, fixed, lane, 0, lane, lengths_[lane]);
         };
         count_ == lanes ? fetch_lanes(lanes) : fetch_lanes(count_);
         for (int word = 0; word < words; ++word)
@@ -62,9 +65,11 @@ class Bundle {
         const i64 own = lane < count_ ? count : 0;
         for (int word = 0; own < chunk && word < words; ++word)
           __builtin_memset(&lines[word][lane], 0xFF, sizeof lines[0][0]);
-        const auto own_row = row(lane);
+        if (own == 0) continue;
+        const auto start = moved<Body::rank - 1>(rows_[lane], first);
+        const auto fixed = body_.template fetch<1>(start);
         RICCI_INDEPENDENT
-        for (i64 k = 0; k < own; ++k) fetch(own_row, lane, k, lane, k, length);
+        for (i64 k = 0; k < own; ++k) fetch(start, fixed, lane, lane, k, length);
         lengths_[lane] += length;
       }
       for (int word = 0; word < words; ++word) {

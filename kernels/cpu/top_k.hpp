@@ -29,14 +29,13 @@ RICCI_FN void run(const Body body, i64 task) {
       const i64 count = lesser(Bundle::chunk, row_items(body) - first);
       Column columns[Bundle::chunk];
       bundle.read(first, count, columns);
-      // Those that may belong are gathered first, with no branch to mispredict.
-      i64 candidates = 0;
-      for (i64 k = 0; k < count; ++k) {
-        columns[candidates] = columns[k];
-        candidates += holds_in_any<Bundle::lanes>(columns[k] < kept[Body::capacity - 1]) ? 1 : 0;
-      }
-      for (i64 k = 0; k < candidates; ++k) {
-        Column sinking = columns[k];
+      // Those that may belong are noted first, with no branch to mispredict.
+      static_assert(Bundle::chunk == 64);
+      u64 candidates = 0;
+      for (i64 k = count; k-- > 0;)
+        candidates = 2 * candidates + (holds_in_any<Bundle::lanes>(columns[k] < kept[Body::capacity - 1]) ? 1 : 0);
+      for (; candidates != 0; candidates &= candidates - 1) {
+        Column sinking = columns[__builtin_ctzll(candidates)];
         RICCI_UNROLL_SHORT
         for (Column& column : kept) order(column, sinking);
       }
