@@ -23,12 +23,15 @@ def calls():
         "y[t] = x[t] + 0.5 * (y[t-1] ?? 0) - 0.25 * (y[t-2] ?? 0)",
         "y[t] = clip((y[t-1] ?? 0) + x[t], 0, 9)",
         "y[t] = max(y[t-1] ?? 0, x[t])",
+        "y[k] = filter[t](normal(1, t) if x[t] > uniform(1, t))[k]",
     ):
         yield source, {}, dict(x=ones(N))
     for source in (
         "Y[j,i] = X[i,j] + 1",
         "m[i] = max[j](X[i,j]); e[i,j] = exp(X[i,j] - m[i]); Y[i,j] = e[i,j] / sum[k](e[i,k])",
         "s[j] = sum[i](X[i,j])",
+        "Y[i,k] = sort[j](X[i,j])[k]",
+        "Y[i,k] = argsort[j](X[i,j])[k] for k in range(4)",
         "D[i,j] = min[k](X[i,k] + X[k,j])",
         "Y[b,t] = tanh(X[b,t] + (Y[b,t-1] ?? 0))",
         "Y[i,j] = X[i,j] + min(Y[i-1,j] ?? 0, Y[i,j-1] ?? 0)",

@@ -4,9 +4,11 @@ import math
 import re
 
 from oracle import data
-from oracle.dtypes import COUNTER, REALS, Type, promote
+from oracle.dtypes import COUNTER, INDEX, REALS, Type, promote
 from oracle.expressions import (
     ITEMS,
+    Context,
+    Expression,
     Index,
     Scope,
     binary,
@@ -496,13 +498,37 @@ def permutations(p, work):
     p.assign(p.new(value.type, shape), subscripts, value, [i])
 
 
+def sequences(p, work):
+    """Reads of sorts and filters, whose items are exact, and searches."""
+    j = p.index(p.pick(items for items in [*ITEMS, 17_000] if 0 < items <= work))
+    i = p.index(work // j.count)
+    name = p.pick(["sort", "sort", "argsort", "argsort", "filter", "bisect"])
+    if name == "bisect":
+        i = p.index(work // 12)
+        test = compare(p.pick(["<", "<="]), p.whole([j], kinds=[1, 2]), p.whole([i], kinds=[1, 2]))
+        write = lambda _: f"first_false({j.count}, lambda {j.name}: {test.code(Context())})"  # noqa: E731
+        p.let([i], Expression(f"bisect[{j.name}]({test.text})", INDEX, write))
+        return
+    item = p.whole(p.pick([[i, j], [i, j], [j, i]]), kinds=[1, 2])
+    test = p.whole(p.pick([[i, j], [j]]), kinds=[0]) if name == "filter" or p.chance(0.3) else None
+    row, passes = p.name("s"), f" if {test.code(Context())}" if test else ""
+    p.code += ["@once", f"def {row}({i.name}):"]
+    p.code += [f"    return sequence({name!r}, [({j.name}, {item.code(Context())}) {j.loop}{passes}])"]
+    k, shift = p.index(p.pick([1, 3, 8, j.count, j.count])), p.pick([0, 0, 0, 1])
+    text = f"{name}[{j.name} in {j.text}]({item.text}{f' if {test.text}' if test else ''})[{k.name} + {shift}]"
+    type = INDEX if name == "argsort" else item.type
+    value = fallback(Expression(text, type, lambda _: f"item_at({row}({i.name}), {k.name} + {shift})"), literal(1))
+    i.is_given = False
+    p.let([i, k], binary("+", value, p.whole([i], kinds=[1, 2])) if p.chance(0.3) else value)
+
+
 FAMILIES = [formulas] * 10 + [contractions, repeats, recurrences, scatters] * 3 + [blocks] * 2
 FAMILIES += [windows, nests, invariants, large, products, grids, permutations]
 
 
 def program(seed):
     p = Program(seed)
-    p.family = FAMILIES[seed % len(FAMILIES)]
+    p.family = sequences if seed % 29 == 28 else FAMILIES[seed % len(FAMILIES)]
     p.work = p.pick(WORK)
     p.family(p, p.work)
     # What is not returned may be computed where it is read.

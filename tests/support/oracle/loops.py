@@ -1,5 +1,6 @@
 """What the written loops call. Integers and booleans are Python's, and floats are balls."""
 
+import bisect
 import functools
 import math
 import operator
@@ -199,6 +200,27 @@ def reduce(reducer, dtype, items):
     return functools.reduce(
         lambda a, b: integers("+" if reducer == "sum" else "*", a, b, dtype), items, int(reducer == "prod")
     )
+
+
+def sequence(name, items):
+    """Of pairs of an index and a value."""
+
+    def key(item):
+        if not isinstance(item[1], Ball):
+            return False, item[1]
+        return (True, 0) if balls.isnan(item[1]) else (False, item[1].value)
+
+    return [item[name != "argsort"] for item in (items if name == "filter" else sorted(items, key=key))]
+
+
+def item_at(items, at):
+    if not 0 <= at < len(items):
+        raise NoValue
+    return items[at]
+
+
+def first_false(count, test):
+    return bisect.bisect_left(range(count), True, key=lambda j: not test(j))
 
 
 def nan(format):
