@@ -105,6 +105,34 @@ def test_a_search_is_the_same_however_it_is_planned(on_device, table_is_sorted, 
     assert y.tolist() == [bisect.bisect_left(a, one) for one in v]
 
 
+def test_what_a_step_stores_stays_in_its_loop(tiled):
+    source = """
+        for t in range(3):
+            at[t] = argsort[j](X[t,j] if free[j])[-1]
+            free[at[t]] = False
+            spread[t] = median[j](abs(x[j] - median[m](x[m])))
+            x[i] *= 2
+        return at, spread"""
+    X, x = np.tile(np.arange(20_000.0), (3, 1)), np.arange(1001.0)
+    at, spread = tiled.run(source, X=X, free=np.ones(20_000, bool), x=x)
+    assert at.tolist() == [19_999, 19_998, 19_997] and spread.tolist() == [250, 500, 1000]
+
+
+GROUPS = "y[g] = median[j](x[j] if key[j] == g) for g in range(G)"
+SEGMENTS = """
+    y = zeros_like(x)
+    y[k] = sort[j in range(p[g], p[g+1])](x[j])[k - p[g]] for g in range(len(p) - 1), k in range(p[g], p[g+1])"""
+
+
+@pytest.mark.sweep
+def test_groups_and_segments(tiled):
+    random = np.random.default_rng(0)
+    x, key = random.integers(0, 99, 900).astype(float), random.integers(-1, 31, 900)
+    assert_same(tiled.run(GROUPS, x=x, key=key, G=30), np.array([np.median(x[key == g]) for g in range(30)]))
+    p = np.cumsum([0, *np.bincount(key + 1)])
+    assert_same(tiled.run(SEGMENTS, x=x, p=p), np.concatenate([np.sort(part) for part in np.split(x, p)]))
+
+
 # Plans.
 
 
@@ -159,8 +187,38 @@ def test_one_position_is_a_selection(device):
 
 
 @on_both
-def test_a_rolling_median_does_not_sort_each_window(device):
-    narrow, wide = (plan_of("y[t] = median[k in range(w)](x[t+k])", device, x=(1 << 20,), w=w) for w in (33, 1001))
+def test_groups_share_their_sorts(device):
+    few, many = (plan_of(GROUPS, device, x=(1 << 20,), key=(1 << 20,), G=count) for count in (20, 20_000))
+    assert work_of(many) < 2 * work_of(few) and many.scratch_bytes < 64 << 20
+    assert "radix_sort" in skeletons_of(plan_of(SEGMENTS, device, x=(1 << 20,), p=np.zeros(1000, int)))
+
+
+@on_both
+@pytest.mark.parametrize(
+    "source",
+    [
+        "y[i,r] = argsort[j](abs(x[i] - x[j]))[r] for r in range(500)",
+        "y[i] = median[j](abs(x[i] - x[j]))",
+        "y[i] = sum[k](x[k] * x[argsort[j in range(len(x))](uniform(0, i, j))[k]]) for i in range(len(x))",
+    ],
+)
+def test_items_of_many_long_rows_are_stored_a_slab_at_a_time(device, source):
+    plan = plan_of(source, device, x=(50_000,))
+    assert plan.scratch_bytes < 128 << 20 and work_of(plan) < 1000 * 50_000**2
+
+
+ROLLING = {
+    "whole": "y[t] = median[k in range(w)](x[t+k])",
+    "a band": "y[t] = median[k](x[k] if t - w < k <= t) for t in range(len(x))",
+    "clipped": "y[t] = median[k in range(w)](x[clip(t + k - w // 2, 0, len(x) - 1)]) for t in range(len(x))",
+    "wrapped": "y[t] = median[k in range(w)](x[(t + k) % len(x)]) for t in range(len(x))",
+}
+
+
+@on_both
+@pytest.mark.parametrize("name", ROLLING)
+def test_a_rolling_median_does_not_sort_each_window(device, name):
+    narrow, wide = (plan_of(ROLLING[name], device, x=(1 << 20,), w=w) for w in (33, 1001))
     assert work_of(wide) < 3 * work_of(narrow)
 
 
@@ -280,7 +338,8 @@ def check_random(backend, seed):
     program = random_sequences.Program(seed)
     print(program.source, program.options, sep="\n")
     (error, arrays), expected = outcome(backend, program, 0), outcome(backends.REFERENCE, program, 0)
-    assert error == expected[0]
+    # Where there are no items, the sizes alone may show the fault, which then has no position.
+    assert error == expected[0] or (error and expected[0] and program.length == 0)
     for actual, wanted in zip(arrays, expected[1], strict=True) if not error else ():
         if re.search(r"quantile|sum\[k|\+=|0\.5", program.source):
             assert actual.dtype == wanted.dtype

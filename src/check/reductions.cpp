@@ -21,6 +21,13 @@ ExprId Builder::reduction(TermId id, const term::Reduction& written) {
            concat("bisect takes a condition, but ", text(term.operands[0]), " is a ", name_of(body_type)), {term.span},
            "for the place of v among sorted items, write bisect[j](a[j] < v)");
   }
+  if (const Range range = program_.indices[written.indices[0]].range;
+      reducer == Reducer::bisect && exprs_.integer_of(range.start) != 0 && exprs_[range.start].uniform() && exprs_[range.stop].uniform()) {
+    const auto rises = [&](ExprId a, ExprId b) { return exprs_.apply(Op::less, a, b); };
+    const ExprId span = exprs_.apply(Op::subtract, range.stop, range.start);
+    require(exprs_.apply(Op::equal, rises(range.start, range.stop), rises(exprs_.integer(0), span)),
+            {ErrorKind::value, "this range spans 2**63 or more", {term.span}, "search each half of it"});
+  }
   const ExprId filter = term.operands.size() == 2 ? build(term.operands[1]) : exprs_.boolean(true);
   const DType type = computed(types_[id].dtype);
   const ExprId item = build(term.operands[0]);

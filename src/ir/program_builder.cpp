@@ -47,6 +47,21 @@ std::vector<ExprId> ProgramBuilder::values_of(const std::vector<IndexId>& indice
   return values;
 }
 
+std::vector<ExprId> ProgramBuilder::conditions_in(ExprId filter) const {
+  std::vector<ExprId> found;
+  for (std::vector pending = {filter}; !pending.empty();) {
+    const ExprId id = pending.back();
+    const Expr& test = exprs[id];
+    pending.pop_back();
+    if (test.is(Op::bit_and) || (test.as<Select>() && exprs.is_false(test.operands[2]))) {
+      pending.insert(pending.end(), {test.operands[1], test.operands[0]});
+    } else {
+      found.push_back(id);
+    }
+  }
+  return found;
+}
+
 ExprId ProgramBuilder::all(const std::vector<ExprId>& conditions) {
   ExprId result = program.always;
   for (const ExprId condition : conditions) {

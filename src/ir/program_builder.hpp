@@ -32,6 +32,8 @@ class ProgramBuilder {
   [[nodiscard]] std::vector<ExprId> values_of(const std::vector<IndexId>& indices);
   /// Each is a branch of those before it.
   ExprId all(const std::vector<ExprId>& conditions);
+  /// Those that must all hold for it to, in their order.
+  [[nodiscard]] std::vector<ExprId> conditions_in(ExprId filter) const;
   /// The value where the condition holds, and 0 elsewhere.
   ExprId only_if(ExprId condition, ExprId value) {
     return exprs.select(condition, value, number(0, exprs[value].type));

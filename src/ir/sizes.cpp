@@ -77,7 +77,7 @@ Scalar Sizes::evaluate(const Expr& expr) {
                  [&](const Length& length) {
                    const Counted& counted = program_.lengths[length.number];
                    if (!counted.value)
-                     refuse_length(counted, "it is not known before the call, as jax.jit, torch.compile and Dask need");
+                     refuse_length(counted, "it is not known before the call, as torch.compile, Dask and JAX's jit and grad need");
                    return Scalar(*counted.value);
                  },
                  [&](const IndexValue& of) { return Scalar(indices_[of.index]); },

@@ -290,6 +290,9 @@ NodeId ExpressionParser::reduction(Reducer reducer, Span begin) {
     }
     at_ += 2;
     operands.push_back(expression());
+  } else if (is_sequence(reducer) && peek().text == ",") {
+    refuse(ErrorKind::value, concat(name_of(reducer), " takes one value, and no options"), {peek().span},
+           "for a descending order, write -sort[j](-x[j])[k] or argsort[j](-x[j])[k]");
   } else if (reducer == Reducer::quantile) {
     if (!accept(","))
       refuse(ErrorKind::value, "quantile takes a value and a fraction", {peek().span}, "write quantile[j](x[j], 0.9)");

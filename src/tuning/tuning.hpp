@@ -153,7 +153,7 @@ struct Target {
   X(exact_cells, 1 << 19, 1 << 19)      /* totals that cost little, however few the updates */ \
   X(sort_items, 1 << 12, 1 << 10)       /* updates in order from which sorting pays, and the least in a tile */ \
   /* Sequences. */ \
-  X(top_bytes, 512, 256)                /* of the entries that a top-k keeps */ \
+  X(top_bytes, 1024, 256)               /* of the entries that a top-k keeps */ \
   X(top_rows, 64, 2048)                 /* below which a top-k first takes parts of each row */ \
   X(top_part, 256, 4096)                /* the least in one of those */ \
   X(top_threads, 0, 1 << 16)            /* up to which a row gets more of them */ \
@@ -163,6 +163,7 @@ struct Target {
   X(network_items, 0, 16)               /* for each thread */ \
   X(lone_network_items, 256, 1 << 20)   /* beyond which a row that cannot fill a vector is sorted by radix */ \
   X(selected_items, 1 << 18, 1 << 21)   /* in all rows, from which a long row's position is a selection */ \
+  X(sorted_groups, 12, 12)              /* from which rows that pick their items by a key share a sort */ \
   X(selection_bits, 11, 11)             /* of a digit that a selection counts */ \
   X(slab_items, 1 << 21, 1 << 22)       /* that are stored at a time, where they are costly */ \
   X(filter_items, 1 << 14, 32)          /* in a CPU's tile, or for each of a GPU's threads */ \

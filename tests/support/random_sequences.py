@@ -19,8 +19,9 @@ class Program:
         self.rows, self.length = self.pick([(1, 700), (2, 300), (3, 200), (5, 70), (20, 33), (40, 9), (9, 2), (4, 0)])
         is_counted = seed % 8 == 7
         self.has_row = self.chance(0.8) and not is_counted
+        self.test = None  # by which each row picks its items
         self.binder, self.element = self.span()
-        forms = [self.statement] * 6 + [self.siblings, self.named, self.update, self.loops, self.search]
+        forms = [self.statement] * 6 + [self.siblings, self.named, self.update, self.loops, self.loops, self.search, self.segments]
         self.source = self.counted() if is_counted else self.pick(forms)()
 
     def pick(self, choices):
@@ -31,9 +32,13 @@ class Program:
 
     def span(self):
         """The sequence's index, and the element that it runs along."""
-        kind = self.pick(
-            ["axis"] * 5 + ["window", "window", "ends", "ragged"] if self.has_row else ["axis"] * 4 + ["ends"]
-        )
+        kinds = ["axis", "window", "window", "ends", "ragged", "picked", "picked"] if self.has_row else ["ends"]
+        kind = self.pick(["axis"] * 4 + kinds)
+        if kind == "picked":
+            self.rows, self.length = self.pick([(30, 90), (9, 300), (60, 60)])
+            keys = ["p[j] % 7 == i", "i == p[j] // 4", "s[j] == u[i]", "j % 5 == lo[i]", "int32(p[j]) % 9 == i % 11"]
+            self.test = self.pick([*keys, "i - w < j <= i", "abs(j - i) < w", "j <= i"])
+            return self.pick(["j"] * 3 + ["j in reversed(range(n))"]), "x[j]"
         if kind == "axis":
             binder = self.pick(["j"] * 5 + ["j in range(1, n)", "j in reversed(range(n))", "j in range(0, n, 3)"])
             subscript = "p[j]" if self.chance(0.6 if self.may_fail else 0.1) else "j"
@@ -46,7 +51,7 @@ class Program:
             return self.pick(["j in range(hi[i])", "j in range(min(i, n))", "j in range(lo[i], hi[i])"]), "X[i,j]"
         self.rows, self.length = self.pick([(150, 170), (40, 200), (300, 320)])
         if kind == "window":
-            return "j in range(w)", self.pick(["x[i+j]", "x[i+j]", "(x[i-j] ?? 1)", "x[p[i+j]]", "(x[2*i+j] ?? 2)"])
+            return "j in range(w)", self.pick(["x[min(i+j, n-1)]", "x[(i-j) % n]", "x[i+j]", "x[i+j]", "(x[i-j] ?? 1)", "x[p[i+j]]", "(x[2*i+j] ?? 2)"])
         ranges = ["max(0, i - w + 1), i + 1", "i + 1", "i, i + w", "lo[i], hi[i]", "lo[i], hi[i]", "ptr[i], ptr[i+1]"]
         return f"j in range({self.pick(ranges)})", "x[j]"
 
@@ -60,7 +65,8 @@ class Program:
             item = "uniform(seed, j)"
             self.binder = self.binder if " in " in self.binder else "j in range(n)"
         tests = [f"{v} > 0", f"not isnan({v})", "j % 3 != 1", f"{v} == 3"]
-        return item + (f" if {self.pick(tests)}" if self.chance(0.4) else "")
+        tests = [self.pick(tests)] * self.chance(0.4) + [self.test] * bool(self.test)
+        return item + (f" if {' and '.join(tests[:: self.pick([1, -1])])}" if tests else "")
 
     def sequence(self, names=("sort", "sort", "argsort", "filter")):
         return f"{'sort' if self.smooth and self.chance(0.7) else self.pick(names)}[{self.binder}]({self.items()})"
@@ -126,11 +132,20 @@ class Program:
     def loops(self):
         value, positions = self.value()
         value = f"sum[k in range(min({positions}, 3))]({value})" if positions is not None else value
-        step = self.pick(["", "", "\n    c[i % 3] = c[(i + 1) % 3]"] * (not self.smooth) or [""])
+        steps = ["c[i % 3] = c[(i + 1) % 3]", "x[m] = -x[m] for m in range(i, n, 2)", "p[m] = (p[m] + 1) % n"]
+        step = "" if self.smooth or self.chance(0.3) else "\n    " + self.pick(steps)
         body = self.pick(
             [f"y[i] = {value}", f"if i % 2 == 0:\n        y[i] = {value}", f"y[i] = {value} + 0.5 * (y[i-1] ?? 0)"]
         )
         return f"y = zeros(rows)\nfor i in range(min(rows, 12)):\n    {body}{step}\nreturn y"
+
+    def segments(self):
+        """With as many positions as each has items."""
+        self.rows, self.length, self.test = *self.pick([(40, 200), (100, 150)]), None
+        start, stop = self.pick([("ptr[i]", "ptr[i+1]"), ("ptr[i]", "ptr[i+1]"), ("lo[i]", "hi[i]")])
+        self.binder, self.element = f"j in range({start}, {stop})", "x[j]"
+        value = self.read(self.sequence(), self.pick([f"k - {start}", f"{stop} - 1 - k"]))
+        return f"y = zeros(n + 1)\ny[k] = {value} for i in range(rows), k in range({start}, {stop}) in order"
 
     def counted(self):
         """A length from data, and what reads it."""

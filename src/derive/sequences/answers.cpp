@@ -11,12 +11,6 @@ constexpr std::size_t most_selections = 8;
 Reducer reducer_of(const Exprs& exprs, ExprId read) { return exprs[read].as<Reduce>()->reducer; }
 ExprId position_of(const Exprs& exprs, ExprId read) { return exprs[read].operands.back(); }
 
-/// What a read gives, from the item or the place that was found for it.
-ExprId result_of(Exprs& exprs, const Laid& laid, ExprId read, ExprId found) {
-  if (reducer_of(exprs, read) != Reducer::argsort) return found;
-  return exprs.apply(Op::add, laid.first, exprs.apply(Op::multiply, exprs.convert(found, DType::int64), laid.step));
-}
-
 class Answerer {
  public:
   Answerer(Ahead& ahead, const Question& question)
@@ -99,7 +93,7 @@ class Answerer {
     for (const ExprId read : reads_) {
       const ExprId found = wavelet.read(here, safe, prepared(position_of(exprs_, read)),
                                         reducer_of(exprs_, read) == Reducer::argsort, here.axes_of({read}));
-      answers[read] = result_of(exprs_, question_.laid, read, found);
+      answers[read] = question_.laid.result_of(exprs_, read, found);
     }
     return answers;
   }
@@ -113,7 +107,7 @@ class Answerer {
       const bool is_item = reducer_of(exprs_, reads_[k]) == Reducer::sort;
       answers[reads_[k]] =
           is_item ? ahead_.store("selected", ahead_.builder.safe(line_.item_at(program_, places[k])), line_.rows)
-                  : result_of(exprs_, question_.laid, reads_[k], places[k]);
+                  : question_.laid.result_of(exprs_, reads_[k], places[k]);
     }
     return with_lengths(std::move(answers));
   }
@@ -127,7 +121,7 @@ class Answerer {
       ExprId found = candidates.line.read(program_, reducer_of(exprs_, read), position);
       if (reducer_of(exprs_, read) == Reducer::argsort)
         found = exprs_.apply(Op::max, candidates.places.at({found}), exprs_.integer(0));
-      answers[read] = result_of(exprs_, question_.laid, read, found);
+      answers[read] = question_.laid.result_of(exprs_, read, found);
     }
     return with_lengths(std::move(answers));
   }
@@ -146,7 +140,7 @@ class Answerer {
     for (std::size_t k = 0; k < positions.size(); ++k) {
       const ExprId found =
           ahead_.store("selected", line_.read(program_, reducer_of(exprs_, reads_[k]), positions[k]), line_.rows);
-      answers[reads_[k]] = result_of(exprs_, question_.laid, reads_[k], found);
+      answers[reads_[k]] = question_.laid.result_of(exprs_, reads_[k], found);
     }
     return with_lengths(std::move(answers));
   }
@@ -185,7 +179,7 @@ class Answerer {
       ExprId found = tables[reducer].at({slot});
       if (reducer == Reducer::argsort && !exprs_.is_true(is_there))
         found = exprs_.apply(Op::min, exprs_.apply(Op::max, found, exprs_.integer(0)), exprs_.given(line_.count - 1));
-      answers[read] = result_of(exprs_, question_.laid, read, found);
+      answers[read] = question_.laid.result_of(exprs_, read, found);
     }
     return with_lengths(std::move(answers));
   }
@@ -212,9 +206,13 @@ Readers on_line(ProgramBuilder& builder, const Question& question, bool are_shar
   for (const ExprId read : question.readers.reads) {
     const ExprId position = replacing(builder.program, answers)(position_of(exprs, read));
     made.reads.push_back(line.read(builder.program, reducer_of(exprs, read), position, are_shared));
-    answers[read] = result_of(exprs, question.laid, read, made.reads.back());
+    answers[read] = question.laid.result_of(exprs, read, made.reads.back());
   }
   return made;
+}
+
+bool takes_passes(Ahead& ahead, const Question& question) {
+  return Answerer(ahead, question).demand().method == Method::radix;
 }
 
 bool is_answered_singly(Ahead& ahead, const Question& question) {

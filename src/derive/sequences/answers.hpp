@@ -20,6 +20,9 @@ struct Question {
 /// The same readers, of the line.
 [[nodiscard]] Readers on_line(ProgramBuilder& builder, const Question& question, bool are_shared, Answers& answers);
 
+/// Whether its rows are too long for the chip, and so need scratch of their own.
+[[nodiscard]] bool takes_passes(Ahead& ahead, const Question& question);
+
 /// Whether a selection, or a wavelet matrix, will find each position by itself, so that each costs passes of its own.
 [[nodiscard]] bool is_answered_singly(Ahead& ahead, const Question& question);
 

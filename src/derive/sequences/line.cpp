@@ -21,7 +21,7 @@ class Layer {
     if (is_fixed) return from_start(*most, true);
     const std::optional<Interval> axis = step_ == 1 ? axis_along() : std::nullopt;
     const std::int64_t length = axis ? axis->high - axis->low + 1 : endless;
-    const double room = std::max<double>(8.0 * static_cast<double>(builder_.largest_size()), budget::stored_elements);
+    const double room = 8.0 * static_cast<double>(std::max(builder_.largest_size(), tuning_.slab_items));
     const bool is_formula = exprs_[range_.start].formula && exprs_[range_.stop].formula;
     if (most && *most <= length && (is_formula || rows() * static_cast<double>(*most) <= room))
       return from_start(*most, false);
@@ -123,11 +123,22 @@ class Layer {
 
   std::optional<Laid> as_stretch(std::optional<std::int64_t> most) {
     Affine shift;
-    for_each_subscript([&](const Use& /*use*/, std::size_t /*axis*/, const Affine& form) {
+    const auto note = [&](const Affine& form) {
       for (const auto& [index, factor] : form.coefficients) {
         if (index != index_) shift.coefficients.emplace(index, factor * form.coefficients.at(index_));
       }
-    });
+    };
+    bool has_axis = false;
+    for_each_subscript([&](const Use& /*use*/, std::size_t /*axis*/, const Affine& form) { note(form), has_axis = true; });
+    // As where a subscript is clipped, or wraps.
+    if (!has_axis) {
+      exprs_.for_each_under(read_.operands[0], [&](const Expr& expr) {
+        for (const ExprId operand : expr.operands) {
+          const auto form = contains(exprs_[operand].free, index_) ? builder_.sizes.affine(operand) : std::nullopt;
+          if (form && form->coefficients.contains(index_) && std::abs(form->coefficients.at(index_)) == 1) note(*form);
+        }
+      });
+    }
     const ExprId begin = exprs_.apply(Op::add, range_.start, spelled(shift));
     const ExprId end = exprs_.apply(Op::add, range_.stop, spelled(shift));
     std::optional<Interval> values = shift.coefficients.empty() ? axis_along() : std::nullopt;
@@ -187,8 +198,17 @@ ExprId Line::length(Program& program, bool is_shared) const {
   return Substitution(program).rebind(make_reduce(program, reduce, program.exprs.integer(1), filter));
 }
 
+ExprId Laid::result_of(Exprs& exprs, ExprId read, ExprId found) const {
+  if (exprs[read].as<Reduce>()->reducer != Reducer::argsort) return found;
+  return exprs.apply(Op::add, first, exprs.apply(Op::multiply, exprs.convert(found, DType::int64), step));
+}
+
 std::optional<Laid> lay_out(ProgramBuilder& builder, const Tuning& tuning, const Expr& read, bool may_slide) {
   return Layer(builder, tuning, read).run(may_slide);
+}
+
+bool has_foreign(const Exprs& exprs, ExprId root) {
+  return exprs.any_under(root, [](const Expr& expr) { return expr.as<Foreign>() != nullptr; });
 }
 
 bool cannot_fail(ProgramBuilder& builder, ExprId root) { return is_proved(builder, root, false); }

@@ -35,12 +35,16 @@ struct Laid {
   ExprId step{};
   std::optional<Stretch> stretch{};
   bool is_exact = false;  ///< the line has the sequence's own items, and no others
+
+  /// What a read gives, from the item or the place that was found for it.
+  [[nodiscard]] ExprId result_of(Exprs& exprs, ExprId read, ExprId found) const;
 };
 
 /// None if data decide its range, and no array bounds that.
 [[nodiscard]] std::optional<Laid> lay_out(ProgramBuilder& builder, const Tuning& tuning, const Expr& read,
                                           bool may_slide);
 
+[[nodiscard]] bool has_foreign(const Exprs& exprs, ExprId root);
 /// Whether every read and requirement in it is proved, for all values of its indices, with no guard from outside.
 [[nodiscard]] bool cannot_fail(ProgramBuilder& builder, ExprId root);
 /// The same, where `??` has already tested what it covers.

@@ -1,6 +1,8 @@
 #include "derive/sequences/reader.hpp"
 
 #include "derive/probes.hpp"
+#include "derive/sequences/groups.hpp"
+#include "derive/windows/fixed_width.hpp"
 #include "ir/dependence.hpp"
 #include "ir/interruption.hpp"
 #include "tuning/rounding.hpp"
@@ -10,10 +12,6 @@ namespace {
 
 /// Of statements that are made for others. Only sequences inside sequences get that far.
 constexpr int deepest = 40;
-
-bool has_foreign(const Exprs& exprs, ExprId root) {
-  return exprs.any_under(root, [](const Expr& expr) { return expr.as<Foreign>() != nullptr; });
-}
 
 /// A fold over the same items, which fails where they do.
 ExprId as_fold(Program& program, IndexId index, ExprId item, ExprId filter, Span span) {
@@ -35,6 +33,7 @@ void Reader::run() && {
 }
 
 /// Drops the reads and the tests of `??` that the sizes settle, and the reads of a filter that passes everything.
+/// A band that a filter leaves becomes a range.
 void Reader::simplify() {
   Rewrite(program_, nullptr, [&](ExprId /*original*/, ExprId id) {
     const Expr& expr = exprs_[id];
@@ -46,6 +45,11 @@ void Reader::simplify() {
                                            exprs_.is_true(expr.operands[1]) && exprs_.is_true(expr.operands[2]);
     if (always_holds && cannot_fail_in_place(builder_, id)) return program_.always;
     if (expr.formula) return builder_.settled(id);
+    if (const auto band = is_read(expr) || is_count(program_, expr) ? windows::over_its_band(builder_, id) : std::nullopt;
+        band && cannot_fail(builder_, as_fold(program_, index_of(expr), expr.operands[1], program_.always, {}))) {
+      const bool is_width = !is_read(expr) && exprs_.is_true(exprs_[*band].operands[1]);
+      return is_width ? exprs_.count(range_of(exprs_[*band], 0)) : *band;
+    }
     if (!is_read(expr) || expr.as<Reduce>()->reducer != Reducer::filter || !exprs_.is_true(expr.operands[1]) ||
         !cannot_fail(builder_, id))
       return id;
@@ -61,7 +65,7 @@ std::vector<Use> Reader::open_uses() const {
   std::vector<Use> found;
   offer_reductions(program_, statement_, [&](const Use& use) {
     const Reduce& reduce = *exprs_[use.expr].as<Reduce>();
-    if (!reduce.is_shared && !is_fold(reduce.reducer)) found.push_back(use);
+    if (!reduce.is_shared && !is_fold(reduce.reducer) && !program_.is_in_order(reduce)) found.push_back(use);
     return reduce.is_probe || reduce.is_shared;
   });
   return found;
@@ -72,22 +76,30 @@ Readers Reader::readers_like(ExprId read) const {
   offer_reductions(program_, statement_, [&](const Use& use) {
     const Expr& expr = exprs_[use.expr];
     std::vector<ExprId>& own = is_read(expr) ? found.reads : found.lengths;
-    if (expr.as<Reduce>()->is_probe || contains(own, use.expr)) return true;
+    if (expr.as<Reduce>()->is_probe || program_.is_in_order(*expr.as<Reduce>()) || contains(own, use.expr)) return true;
     const bool is_one = is_count(program_, expr) ? pass_alike(builder_, read, use.expr)
                                                  : is_read(expr) && are_alike(builder_, read, use.expr);
     if (is_one) own.push_back(use.expr);
     return is_one;
   });
+  // The answer to a length has the sequence's rows, even those that its filter lacks.
+  const std::vector<IndexId> loops = indices_of(statement_.loops);
+  for (const Use& use : uses_in(program_, statement_)) {
+    const auto is_bound = [&](IndexId row) { return around_.indices.contains(row) || contains(loops, row) || contains(use.within, row); };
+    if (contains(found.lengths, use.expr) && !all_of(rows_of(program_, exprs_[read]), is_bound)) std::erase(found.lengths, use.expr);
+  }
   return found;
 }
 
 bool Reader::is_ready(ExprId id, bool is_hoisted) const {
-  return !intersect(arrays_read(program_, id), is_hoisted ? around_.written : std::set{statement_.array});
+  return !intersect(arrays_read(program_, id), is_hoisted ? *around_.written : std::set{statement_.array});
 }
 
 Ahead Reader::ahead_of(bool is_hoisted) {
   const auto add = [this, is_hoisted](Item item) {
     Items& made = is_hoisted ? *around_.before : made_;
+    if (is_hoisted) RICCI_ASSERT(!intersect(arrays_read(program_, {&item, 1}), *around_.written));
+    if (!is_hoisted && around_.written) around_.written->merge(arrays_written({&item, 1}));
     if (item.control()) return made.push_back(std::move(item));
     const Surroundings nothing;
     Reader(builder_, tuning_, *item.statement(), false, is_hoisted ? nothing : around_, made, depth_ + 1).run();
@@ -157,7 +169,6 @@ void Reader::store_items(Ahead& ahead, Line& line) {
 }
 
 bool Reader::is_direct(const std::vector<IndexId>& rows, const std::vector<ExprId>& shared) const {
-  const std::vector<IndexId> loops = indices_of(statement_.loops);
   bool is_simple = true;
   offer_reductions(program_, statement_, [&](const Use& use) {
     if (contains(shared, use.expr)) return true;
@@ -167,7 +178,12 @@ bool Reader::is_direct(const std::vector<IndexId>& rows, const std::vector<ExprI
                 points_of(builder_.sizes, reduce.indices) <= budget::wide_step_items / 2;
     return false;
   });
-  return is_simple && !can_fail_ && all_of(rows, [&](IndexId index) { return contains(loops, index); }) &&
+  return is_simple && is_parallel(rows);
+}
+
+bool Reader::is_parallel(const std::vector<IndexId>& rows) const {
+  const std::vector<IndexId> loops = indices_of(statement_.loops);
+  return !can_fail_ && all_of(rows, [&](IndexId index) { return contains(loops, index); }) &&
          all_of(loops, [&](IndexId index) { return program_.is_fixed(index); }) &&
          independent_indices(program_, statement_).size() == loops.size() &&
          reads_elsewhere(program_, statement_).empty();
@@ -176,7 +192,7 @@ bool Reader::is_direct(const std::vector<IndexId>& rows, const std::vector<ExprI
 /// Takes a block of some rows at a time, so that their items can be stored.
 bool Reader::cut_into_slabs(const Line& line) {
   const auto cut = std::ranges::find_if(line.rows, [&](IndexId row) { return builder_.sizes.steps(row).count > 1; });
-  if (cut == line.rows.end() || around_.indices.size() + 1 >= most_host_loops) return false;
+  if (cut == line.rows.end() || around_.indices.size() + 1 >= most_host_loops || !around_.is_on_host || !is_parallel(line.rows)) return false;
   const Steps steps = builder_.sizes.steps(*cut);
   const std::int64_t each =
       saturating_product(std::array{points_of(builder_.sizes, line.rows) / steps.count, line.count});
@@ -274,44 +290,70 @@ void Reader::replace(const Answers& answers) {
   statement_.is_safe = !can_fail_;
 }
 
+/// As a stretch, where its rows have few positions each, and those can be found ahead; or if nothing else will do.
+std::optional<Laid> Reader::laid_out(ExprId read, const Readers& readers, const Ahead& here, bool& are_segments) {
+  const Expr& expr = exprs_[read];
+  const bool is_plain = !has_foreign(exprs_, read);
+  const bool may_slide = expr.as<Reduce>()->reducer != Reducer::filter && is_plain && can_descend(here, readers);
+  auto laid = lay_out(builder_, tuning_, expr, may_slide);
+  if (laid && laid->stretch) {
+    const std::int64_t each = points_of(builder_.sizes, here.axes_of({read})) /
+                              points_of(builder_.sizes, here.axes_of({expr.operands[0], expr.operands[1], laid->stretch->begin, laid->stretch->end}, index_of(expr)));
+    const auto alone = each > 8 && 8 * each > laid->stretch->widest ? lay_out(builder_, tuning_, expr, false) : std::nullopt;
+    if (alone && alone->line.count <= laid->stretch->widest) return alone;
+  }
+  are_segments = !laid && !may_slide && is_plain;
+  if (are_segments) laid = lay_out(builder_, tuning_, expr, true);
+  const auto is_simple = [&](ExprId bound) { return !builder_.has_reduction(bound); };
+  return !are_segments || (laid && is_simple(laid->stretch.value().begin) && is_simple(laid->stretch.value().end)) ? laid : std::nullopt;
+}
+
 bool Reader::share_sequence(const Use& use) {
-  const Expr& read = exprs_[use.expr];
   const Readers readers = readers_like(use.expr);
   Ahead here = ahead_of(false);
-  const bool may_slide =
-      read.as<Reduce>()->reducer != Reducer::filter && !has_foreign(exprs_, use.expr) && can_descend(here, readers);
-  const auto laid = lay_out(builder_, tuning_, read, may_slide);
+  bool are_segments = false;
+  auto laid = readers.reads.empty() ? std::nullopt : laid_out(use.expr, readers, here, are_segments);
   if (!laid || laid->line.count == 0) return false;
+  const auto group = laid->stretch || has_foreign(exprs_, use.expr) ? std::nullopt : take_key(builder_, tuning_, laid->line);
   Question question{readers, *laid, &here, {}};
   Line& line = question.laid.line;
-  auto site =
-      site_for({line.item, line.filter}, line.index, saturating_product(std::array{line.count, line.count}) / 4);
-  if (!site || readers.reads.empty() || !make_safe(line, use, readers, laid->is_exact)) return false;
+  std::vector<ExprId> values = {line.item, line.filter, group ? group->key : line.item};
+  if (are_segments) values.insert(values.end(), {laid->stretch.value().begin, laid->stretch.value().end});
+  auto site = site_for(values, line.index, saturating_product(std::array{line.count, line.count}) / 4);
+  if (!site || !make_safe(line, use, readers, laid->is_exact && !group)) return false;
   Ahead& ahead = site->ahead;
   const bool is_line_safe = line.item == laid->line.item && line.filter == laid->line.filter;
-  line.rows = ahead.axes_of({line.item, line.filter}, line.index);
+  line.rows = ahead.axes_of({line.item, line.filter, values[2]}, line.index);
   question.is_ready = [&](ExprId id) { return is_ready(id, site->is_hoisted); };
-  if (laid->stretch && !ahead.has_room(line.rows, line.count)) return false;
-  if (is_answered_singly(ahead, question) && test_for_nan_apart(readers)) return true;
+  const bool is_shared_line = laid->stretch || group;
+  if (is_shared_line && !ahead.has_room(line.rows, line.count)) return false;
+
+  const std::int64_t items = saturating_product(std::array{points_of(builder_.sizes, line.rows), line.count});
+  const bool is_too_many = !is_shared_line && items > std::max(builder_.largest_size(), tuning_.slab_items);
+  const bool may_cut = is_too_many && !site->is_hoisted;
+  if (may_cut && (is_costly(line) || takes_passes(ahead, question)) && cut_into_slabs(line)) return true;
+  if (!group && !are_segments && is_answered_singly(ahead, question) && test_for_nan_apart(readers)) return true;
 
   std::vector<ExprId> all = readers.reads;
   all.insert(all.end(), readers.lengths.begin(), readers.lengths.end());
-  const bool may_mark = !site->is_hoisted && !laid->stretch && is_direct(line.rows, all);
-  const std::int64_t items = saturating_product(std::array{points_of(builder_.sizes, line.rows), line.count});
-  const bool is_too_many = is_costly(line) && items > std::max(builder_.largest_size(), tuning_.slab_items);
-  if (is_too_many && may_mark && cut_into_slabs(line)) return true;
-  if (is_costly(line) && (laid->stretch || ((!is_too_many || may_mark) && ahead.has_room(line.rows, line.count))))
-    store_items(ahead, line);
+  const bool may_mark = !site->is_hoisted && !is_shared_line && is_direct(line.rows, all);
+  if (is_costly(line) && (!is_too_many || may_mark) && ahead.has_room(line.rows, line.count)) store_items(ahead, line);
 
-  auto answers = is_costly(line) ? std::nullopt : answer_otherwise(ahead, question);
+  std::optional<Answers> answers;
+  if (group || are_segments) {
+    answers = group ? answer_by_key(ahead, question, *group) : answer_by_segment(ahead, question);
+  } else if (!is_costly(line)) {
+    answers = answer_otherwise(ahead, question);
+  }
   if (!answers && may_mark && mark(question)) return true;
   if (!answers) answers = answer_from_tables(ahead, question);
-  if (!answers) return false;
+  if (!answers) return may_cut && cut_into_slabs(line);
   add_probes(ahead, readers.reads, *laid, is_line_safe, *answers);
   add_probes(ahead, readers.lengths, *laid, is_line_safe, *answers);
-  replace(*answers);
   // What stands for a read has its position, in which lengths may be left.
-  for (const ExprId id : readers.reads) answers->erase(id);
+  Answers lengths = *answers;
+  for (const ExprId id : readers.reads) lengths.erase(id);
+  for (const ExprId id : readers.reads) answers->at(id) = replacing(program_, lengths)(answers->at(id));
   replace(*answers);
   return true;
 }

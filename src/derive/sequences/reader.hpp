@@ -9,8 +9,8 @@ namespace ricci::sequences {
 struct Surroundings {
   std::set<IndexId> indices;
   bool is_on_host = true;
-  Items* before = nullptr;    ///< the outermost, if there is one
-  std::set<ArrayId> written;  ///< by that
+  Items* before = nullptr;               ///< the outermost, if there is one
+  std::set<ArrayId>* written = nullptr;  ///< by that, with the statements that it gains
 };
 
 /// One statement, as its sequences and searches are shared.
@@ -39,7 +39,7 @@ class Reader {
   };
 
   void simplify();
-  /// Those that are not shared, and in no probe.
+  /// Those that are not shared, in no probe, and not left in order to one thread.
   [[nodiscard]] std::vector<Use> open_uses() const;
   [[nodiscard]] Readers readers_like(ExprId read) const;
   /// For arrays of `each` elements at each point of the values' indices, but for `own`.
@@ -48,6 +48,8 @@ class Reader {
   /// Whether each read can be found for all its indices before the statement.
   bool can_descend(const Ahead& here, const Readers& readers);
   [[nodiscard]] bool is_ready(ExprId id, bool is_hoisted) const;
+
+  std::optional<Laid> laid_out(ExprId read, const Readers& readers, const Ahead& here, bool& are_segments);
 
   /// Each of these returns whether it has changed the statement.
   bool share_sequence(const Use& use);
@@ -59,6 +61,8 @@ class Reader {
   bool make_safe(Line& line, const Use& use, const Readers& readers, bool is_exact);
   void store_items(Ahead& ahead, Line& line);
   [[nodiscard]] bool is_costly(const Line& line) const;
+  /// Whether it cannot fail, and its loops, which have these among them, may run in any order.
+  [[nodiscard]] bool is_parallel(const std::vector<IndexId>& rows) const;
   /// Whether a skeleton could take it, if it evaluates these for each point of `rows`.
   [[nodiscard]] bool is_direct(const std::vector<IndexId>& rows, const std::vector<ExprId>& shared) const;
   /// See probes.hpp. With `is_line_safe`, only an item beyond the line can fail.

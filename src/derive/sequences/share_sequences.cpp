@@ -16,7 +16,8 @@ Items with_shared(ProgramBuilder& builder, const Binding& binding, const Tuning&
       Surroundings inside = around;
       inside.indices.insert(control->index);
       inside.is_on_host = around.is_on_host && control->runner == Runner::host;
-      if (!around.before) inside.written = arrays_written(control->body);
+      std::set<ArrayId> written = arrays_written(control->body);
+      if (!around.before) inside.written = &written;
       if (!around.before) inside.before = &made;
       control->body = with_shared(builder, binding, tuning, std::move(control->body), inside);
     } else if (const std::size_t origin = item.statement()->origin;

@@ -80,31 +80,29 @@ bool narrow(ProgramBuilder& builder, IndexId index, Range& range, const Expr& te
 
 }  // namespace
 
-std::optional<ExprId> within_its_band(ProgramBuilder& builder, ExprId reduction) {
+std::optional<ExprId> over_its_band(ProgramBuilder& builder, ExprId reduction) {
   Exprs& exprs = builder.exprs;
   const Expr& expr = exprs[reduction];
   Reduce reduce = *expr.as<Reduce>();
   const IndexId index = reduce.indices[0];
-  if (reduce.indices.size() > 1 || gives_index(reduce.reducer) || !builder.program.is_fixed(index) ||
-      builder.sizes.steps(index).step != 1)
+  if (reduce.indices.size() > 1 || !builder.program.is_fixed(index) || builder.sizes.steps(index).step != 1)
     return std::nullopt;
   Index twin = builder.program.indices[index];
-  std::vector<ExprId> rest;
-  for (std::vector pending = {expr.operands[1]}; !pending.empty();) {
-    const ExprId id = pending.back();
-    const Expr& test = exprs[id];
-    pending.pop_back();
-    if (test.is(Op::bit_and) || (test.as<Select>() && exprs.is_false(test.operands[2]))) {
-      pending.insert(pending.end(), {test.operands[1], test.operands[0]});
-    } else if (!narrow(builder, index, twin.range, test)) {
-      rest.push_back(id);
-    }
-  }
-  const auto frame = frame_of(builder, twin.range);
-  if (!frame || 2 * frame->count > builder.sizes.steps(index).count) return std::nullopt;
+  std::vector<ExprId> rest = builder.conditions_in(expr.operands[1]);
+  if (std::erase_if(rest, [&](ExprId test) { return narrow(builder, index, twin.range, exprs[test]); }) == 0)
+    return std::nullopt;
   const Values values = {{index, exprs.index(reduce.indices[0] = builder.program.indices.add(std::move(twin)))}};
-  return with_fixed_widths(builder, make_reduce(builder.program, reduce, builder.substitute(expr.operands[0], values),
-                                                builder.substitute(builder.all(rest), values), expr.span));
+  return make_reduce(builder.program, reduce, builder.substitute(expr.operands[0], values),
+                     builder.substitute(builder.all(rest), values), expr.span,
+                     is_sequence(reduce.reducer) ? std::optional(expr.operands.back()) : std::nullopt);
+}
+
+std::optional<ExprId> within_its_band(ProgramBuilder& builder, ExprId reduction) {
+  const Reduce& reduce = *builder.exprs[reduction].as<Reduce>();
+  const auto band = gives_index(reduce.reducer) ? std::nullopt : over_its_band(builder, reduction);
+  const auto frame = band ? frame_of(builder, range_of(builder.exprs[*band], 0)) : std::nullopt;
+  if (!band || !frame || 2 * frame->count > builder.sizes.steps(reduce.indices[0]).count) return std::nullopt;
+  return with_fixed_widths(builder, *band);
 }
 
 std::optional<ExprId> with_fixed_widths(ProgramBuilder& builder, ExprId reduction) {

@@ -33,7 +33,9 @@ std::optional<Phase> phase_of(PlanBuilder& builder, const Statement& written, Lo
   Phase phase{written.origin, written, {}, std::nullopt, {}};
   const Form form = form_of(builder, written);
   std::vector<IndexId> independent = form.independent;
-  if (const auto* pointwise = std::get_if<Pointwise>(&form.kind)) {
+  const auto* const pointwise = std::get_if<Pointwise>(&form.kind);
+  // As a sum, it might take all its steps in each.
+  if (pointwise && (written.block || contains(independent, time.index))) {
     if (builder.request.options.regroup) phase.statement = pointwise->statement;
   } else if (!written.block) {
     independent = independent_indices(program, written, {time}, &builder.request.sizes);

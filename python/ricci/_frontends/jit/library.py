@@ -348,7 +348,9 @@ def add_bisection(side: str, test: str) -> None:
     def bisection(reader: Expressions, a: Value, x: Value, lo: Value = ZERO, hi: Value = NONE) -> Value:
         table, at = as_vector(reader, a), reader.new_name("e")
         start, stop = reader.as_number(lo), table.shape[0]
-        if lo != ZERO:
+        if isinstance(start.literal, int) and start.literal < 0:
+            reader.refuse("lo must not be negative", "count it from the start")
+        if start.literal is None:
             reader.require_an_item(combined("({} + 1)", start))
         if hi != NONE:
             stop = combined("({1} if {0} == -1 else {0})", reader.as_number(hi), stop)
