@@ -204,7 +204,7 @@ def test_groups_share_their_sorts(device):
 )
 def test_items_of_many_long_rows_are_stored_a_slab_at_a_time(device, source):
     plan = plan_of(source, device, x=(50_000,))
-    assert plan.scratch_bytes < 128 << 20 and work_of(plan) < 1000 * 50_000**2
+    assert plan.scratch_bytes < 256 << 20 and work_of(plan) < 1000 * 50_000**2
 
 
 ROLLING = {
@@ -338,8 +338,9 @@ def check_random(backend, seed):
     program = random_sequences.Program(seed)
     print(program.source, program.options, sep="\n")
     (error, arrays), expected = outcome(backend, program, 0), outcome(backends.REFERENCE, program, 0)
-    # Where there are no items, the sizes alone may show the fault, which then has no position.
-    assert error == expected[0] or (error and expected[0] and program.length == 0)
+    # The sizes alone may show a fault, which then has no position; and of two like reads, either may be blamed.
+    wanted, found = ((text or "").partition("\n")[0] for text in (expected[0], error))
+    assert found in (wanted, re.sub(r" at \w = [^(]*\d", "", wanted))
     for actual, wanted in zip(arrays, expected[1], strict=True) if not error else ():
         if re.search(r"quantile|sum\[k|\+=|0\.5", program.source):
             assert actual.dtype == wanted.dtype

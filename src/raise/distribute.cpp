@@ -355,6 +355,8 @@ class Distributor {
     for (const std::size_t reader : readers_apart(array, writer))
       reader > writer ? steps.replace_in({&item_at(reader), 1}) : steps.read_earlier_in({&item_at(reader), 1}, first);
     if (!is_recurrence) {
+      // The copy sees the steps so far, even where those do not depend on one another.
+      own.way = Part::Way::in_order;
       own.items.emplace_back(steps.copy_out(update));
       return;
     }

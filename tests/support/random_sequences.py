@@ -59,7 +59,7 @@ class Program:
         v = self.element
         costly = [f"sum[d in range(20)]({v} * (d % 3))", f"abs({v} - sort[m](c[m])[1])"] * (self.dtype != "float16")
         item = self.pick(
-            [v] * 5 + [f"-{v}", f"{v} * {v}", f"{v} + c[j % 3]", *costly] + [f"{v} > 1"] * (not self.smooth)
+            [v] * 5 + [f"-{v}", f"{v} * {v}", f"{v} + c[j % 3]", f"float64({v})", *costly] + [f"{v} > 1"] * (not self.smooth)
         )
         if not self.smooth and self.chance(0.05):
             item = "uniform(seed, j)"

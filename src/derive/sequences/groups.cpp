@@ -33,10 +33,7 @@ Answers answers_in(Ahead& ahead, const Question& question, const Line& line, Gro
   });
 
   const DType type = exprs[group.key].type;
-  const bool is_widened = exprs[group.key].as<Convert>() && type == DType::int64 &&
-                          is_integer(exprs[exprs[group.key].operands[0]].type) &&
-                          bytes_of(exprs[exprs[group.key].operands[0]].type) < 8;
-  if (is_widened) group.key = exprs[group.key].operands[0];
+  group.key = before_widening(exprs, group.key);
   Line keyed{builder.add_index(line.count), line.count, {}, program.always, line.span, line.rows};
   const auto place_at = [&](ExprId rank) { return clamped(exprs, by_item.at({rank}), line.count); };
   if (is_filtered) keyed.filter = exprs.apply(Op::less, exprs.index(keyed.index), length);

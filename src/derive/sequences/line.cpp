@@ -207,6 +207,15 @@ std::optional<Laid> lay_out(ProgramBuilder& builder, const Tuning& tuning, const
   return Layer(builder, tuning, read).run(may_slide);
 }
 
+ExprId before_widening(const Exprs& exprs, ExprId value) {
+  const Expr& expr = exprs[value];
+  if (!expr.as<Convert>()) return value;
+  const DType from = exprs[expr.operands[0]].type;
+  const bool is_exact = expr.type == DType::int64 ? is_integer(from) && bytes_of(from) < 8
+                                                  : expr.type == DType::float64 && from == DType::float32;
+  return is_exact ? expr.operands[0] : value;
+}
+
 bool has_foreign(const Exprs& exprs, ExprId root) {
   return exprs.any_under(root, [](const Expr& expr) { return expr.as<Foreign>() != nullptr; });
 }

@@ -44,6 +44,8 @@ struct Laid {
 [[nodiscard]] std::optional<Laid> lay_out(ProgramBuilder& builder, const Tuning& tuning, const Expr& read,
                                           bool may_slide);
 
+/// A value with the same order, which may have fewer bits to sort.
+[[nodiscard]] ExprId before_widening(const Exprs& exprs, ExprId value);
 [[nodiscard]] bool has_foreign(const Exprs& exprs, ExprId root);
 /// Whether every read and requirement in it is proved, for all values of its indices, with no guard from outside.
 [[nodiscard]] bool cannot_fail(ProgramBuilder& builder, ExprId root);

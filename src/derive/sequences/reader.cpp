@@ -33,7 +33,7 @@ void Reader::run() && {
 }
 
 /// Drops the reads and the tests of `??` that the sizes settle, and the reads of a filter that passes everything.
-/// A band that a filter leaves becomes a range.
+/// A band that a filter leaves becomes a range, and items are widened only once they are read.
 void Reader::simplify() {
   Rewrite(program_, nullptr, [&](ExprId /*original*/, ExprId id) {
     const Expr& expr = exprs_[id];
@@ -49,6 +49,10 @@ void Reader::simplify() {
         band && cannot_fail(builder_, as_fold(program_, index_of(expr), expr.operands[1], program_.always, {}))) {
       const bool is_width = !is_read(expr) && exprs_.is_true(exprs_[*band].operands[1]);
       return is_width ? exprs_.count(range_of(exprs_[*band], 0)) : *band;
+    }
+    if (is_read(expr) && before_widening(exprs_, expr.operands[0]) != expr.operands[0]) {
+      const ExprId narrow = make_reduce(program_, *expr.as<Reduce>(), before_widening(exprs_, expr.operands[0]), expr.operands[1], expr.span, expr.operands.back());
+      return exprs_.convert(Substitution(program_).rebind(narrow), expr.type);
     }
     if (!is_read(expr) || expr.as<Reduce>()->reducer != Reducer::filter || !exprs_.is_true(expr.operands[1]) ||
         !cannot_fail(builder_, id))
