@@ -39,7 +39,8 @@ class Bundle {
     body_.meter.count(count * lanes);
     Pack<Word, chunk> lines[words][lanes];
     // Along one line, from its start, whose inputs are `fixed`.
-    const auto fetch = [&](const auto& start, const auto& fixed, i64 lane, i64 line, i64 slot, u32& length) RICCI_INLINE {
+    const auto fetch = [&](const auto& start, const auto& fixed, i64 lane, i64 line, i64 slot,
+                           u32& length) RICCI_INLINE {
       const auto at = moved<Body::lane_dim>(start, slot);
       auto inputs = body_.fetch_moving(at, fixed);
       Body::each_staged([&]<class Access>(Access) RICCI_INLINE { Access::of(inputs)[0] = Access::of(staged_)[lane]; });

@@ -22,7 +22,8 @@ ExprId Builder::reduction(TermId id, const term::Reduction& written) {
            "for the place of v among sorted items, write bisect[j](a[j] < v)");
   }
   if (const Range range = program_.indices[written.indices[0]].range;
-      reducer == Reducer::bisect && exprs_.integer_of(range.start) != 0 && exprs_[range.start].uniform() && exprs_[range.stop].uniform()) {
+      reducer == Reducer::bisect && exprs_.integer_of(range.start) != 0 && exprs_[range.start].uniform() &&
+      exprs_[range.stop].uniform()) {
     const auto rises = [&](ExprId a, ExprId b) { return exprs_.apply(Op::less, a, b); };
     const ExprId span = exprs_.apply(Op::subtract, range.stop, range.start);
     require(exprs_.apply(Op::equal, rises(range.start, range.stop), rises(exprs_.integer(0), span)),

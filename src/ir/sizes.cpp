@@ -67,31 +67,32 @@ Scalar Sizes::evaluate(const Expr& expr) {
   const auto& operands = expr.operands;
   const auto unknown = []() -> Scalar { throw InternalError("a size depends on data"); };
   return std::visit(
-      Overloaded{[&](const Literal& literal) { return literal.value; },
-                 [&](const Given& given) { return Scalar(given.value); },
-                 [&](const HostScalar& scalar) {
-                   consulted_.insert(scalar.argument);
-                   return std::get<Scalar>(arguments_[scalar.argument].value);
-                 },
-                 [&](const Extent& of) { return Scalar(extent(of.array, of.axis)); },
-                 [&](const Length& length) {
-                   const Counted& counted = program_.lengths[length.number];
-                   if (!counted.value)
-                     refuse_length(counted, "it is not known before the call, as torch.compile, Dask and JAX's jit and grad need");
-                   return Scalar(*counted.value);
-                 },
-                 [&](const IndexValue& of) { return Scalar(indices_[of.index]); },
-                 [&](const Apply& apply) {
-                   return compute(apply.op, program_[operands[0]].type, value(operands.front()),
-                                  value(operands.back()));
-                 },
-                 [&](const Convert& conversion) { return convert(value(operands[0]), conversion.to); },
-                 [&](const Select&) { return value(operands[to_bool(value(operands[0])) ? 1 : 2]); },
-                 [&](const Sequence&) { return value(operands.back()); },
-                 [&](const Reduce& reduce) { return reduce.reducer == Reducer::max ? largest(expr) : unknown(); },
-                 [&](const Load&) { return unknown(); }, [&](const Require&) { return unknown(); },
-                 [&](const Across&) { return unknown(); }, [&](const Random&) { return unknown(); },
-                 [&](const Foreign&) { return unknown(); }},
+      Overloaded{
+          [&](const Literal& literal) { return literal.value; },
+          [&](const Given& given) { return Scalar(given.value); },
+          [&](const HostScalar& scalar) {
+            consulted_.insert(scalar.argument);
+            return std::get<Scalar>(arguments_[scalar.argument].value);
+          },
+          [&](const Extent& of) { return Scalar(extent(of.array, of.axis)); },
+          [&](const Length& length) {
+            const Counted& counted = program_.lengths[length.number];
+            if (!counted.value)
+              refuse_length(counted,
+                            "it is not known before the call, as torch.compile, Dask and JAX's jit and grad need");
+            return Scalar(*counted.value);
+          },
+          [&](const IndexValue& of) { return Scalar(indices_[of.index]); },
+          [&](const Apply& apply) {
+            return compute(apply.op, program_[operands[0]].type, value(operands.front()), value(operands.back()));
+          },
+          [&](const Convert& conversion) { return convert(value(operands[0]), conversion.to); },
+          [&](const Select&) { return value(operands[to_bool(value(operands[0])) ? 1 : 2]); },
+          [&](const Sequence&) { return value(operands.back()); },
+          [&](const Reduce& reduce) { return reduce.reducer == Reducer::max ? largest(expr) : unknown(); },
+          [&](const Load&) { return unknown(); }, [&](const Require&) { return unknown(); },
+          [&](const Across&) { return unknown(); }, [&](const Random&) { return unknown(); },
+          [&](const Foreign&) { return unknown(); }},
       expr.node);
 }
 

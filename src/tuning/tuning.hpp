@@ -164,6 +164,7 @@ struct Target {
   X(lone_network_items, 256, 1 << 20)   /* beyond which a row that cannot fill a vector is sorted by radix */ \
   X(selected_items, 1 << 18, 1 << 21)   /* in all rows, from which a long row's position is a selection */ \
   X(sorted_groups, 12, 12)              /* from which rows that pick their items by a key share a sort */ \
+  X(jammed_descents, 2, 1)              /* of a wavelet matrix, which take turns */ \
   X(selection_bits, 11, 11)             /* of a digit that a selection counts */ \
   X(slab_items, 1 << 21, 1 << 22)       /* that are stored at a time, where they are costly */ \
   X(filter_items, 1 << 14, 32)          /* in a CPU's tile, or for each of a GPU's threads */ \

@@ -17,7 +17,14 @@ TINY |= dict(library_work=1500, tile_items=4)
 TINY |= dict(tuple_items=4, tuple_points=3, full_rows=2, wide_state_rows=8, strip_bytes=24, launch_bytes=256)
 TINY |= dict(host_items=4, bounded_steps=4, sliding_items=3, range_block=2)
 TINY |= dict(
-    top_bytes=32, sorted_groups=2, top_rows=4, top_part=4, network_bytes=512, selected_items=150, selection_bits=4, slab_items=200
+    top_bytes=32,
+    sorted_groups=2,
+    top_rows=4,
+    top_part=4,
+    network_bytes=512,
+    selected_items=150,
+    selection_bits=4,
+    slab_items=200,
 )
 TINY_CPU = TINY | dict(first_search=1, jammed_steps=2, private_bytes=1, task_items=8, strip_items=4, scan_bytes=1)
 TINY_CPU |= dict(fused_steps=2, transpose_height=32, transpose_bytes=4096, tile_bytes=512)

@@ -21,7 +21,15 @@ class Program:
         self.has_row = self.chance(0.8) and not is_counted
         self.test = None  # by which each row picks its items
         self.binder, self.element = self.span()
-        forms = [self.statement] * 6 + [self.siblings, self.named, self.update, self.loops, self.loops, self.search, self.segments]
+        forms = [self.statement] * 6 + [
+            self.siblings,
+            self.named,
+            self.update,
+            self.loops,
+            self.loops,
+            self.search,
+            self.segments,
+        ]
         self.source = self.counted() if is_counted else self.pick(forms)()
 
     def pick(self, choices):
@@ -51,7 +59,17 @@ class Program:
             return self.pick(["j in range(hi[i])", "j in range(min(i, n))", "j in range(lo[i], hi[i])"]), "X[i,j]"
         self.rows, self.length = self.pick([(150, 170), (40, 200), (300, 320)])
         if kind == "window":
-            return "j in range(w)", self.pick(["x[min(i+j, n-1)]", "x[(i-j) % n]", "x[i+j]", "x[i+j]", "(x[i-j] ?? 1)", "x[p[i+j]]", "(x[2*i+j] ?? 2)"])
+            return "j in range(w)", self.pick(
+                [
+                    "x[min(i+j, n-1)]",
+                    "x[(i-j) % n]",
+                    "x[i+j]",
+                    "x[i+j]",
+                    "(x[i-j] ?? 1)",
+                    "x[p[i+j]]",
+                    "(x[2*i+j] ?? 2)",
+                ]
+            )
         ranges = ["max(0, i - w + 1), i + 1", "i + 1", "i, i + w", "lo[i], hi[i]", "lo[i], hi[i]", "ptr[i], ptr[i+1]"]
         return f"j in range({self.pick(ranges)})", "x[j]"
 
@@ -59,7 +77,9 @@ class Program:
         v = self.element
         costly = [f"sum[d in range(20)]({v} * (d % 3))", f"abs({v} - sort[m](c[m])[1])"] * (self.dtype != "float16")
         item = self.pick(
-            [v] * 5 + [f"-{v}", f"{v} * {v}", f"{v} + c[j % 3]", f"float64({v})", *costly] + [f"{v} > 1"] * (not self.smooth)
+            [v] * 5
+            + [f"-{v}", f"{v} * {v}", f"{v} + c[j % 3]", f"float64({v})", *costly]
+            + [f"{v} > 1"] * (not self.smooth)
         )
         if not self.smooth and self.chance(0.05):
             item = "uniform(seed, j)"
@@ -216,7 +236,7 @@ class Program:
         )
         given |= dict(ptr=np.sort(rng.integers(0, n + 1 + beyond, rows + 1)))
         layouts = random.Random(self.layout_seed)
-        given = {name: laid_out(array, layouts, name == "c") for name, array in given.items()}
+        given = {name: laid_out(array, layouts, self.smooth or name == "c") for name, array in given.items()}
         given |= dict(
             n=n, rows=rows, w=int(rng.integers(1, 21)), q=float(rng.integers(9)) / 8, seed=int(rng.integers(1 << 40))
         )

@@ -38,7 +38,8 @@ Answers answers_in(Ahead& ahead, const Question& question, const Line& line, Gro
   const auto place_at = [&](ExprId rank) { return clamped(exprs, by_item.at({rank}), line.count); };
   if (is_filtered) keyed.filter = exprs.apply(Op::less, exprs.index(keyed.index), length);
   keyed.item = builder.safe(substitute(program, group.key, {{line.index, place_at(exprs.index(keyed.index))}}));
-  const Scratch keys = table_of(ahead, "keys", keyed, [&](ExprId rank) { return keyed.read(program, Reducer::sort, rank); });
+  const Scratch keys =
+      table_of(ahead, "keys", keyed, [&](ExprId rank) { return keyed.read(program, Reducer::sort, rank); });
   const auto table_for = [&](bool has_places) {
     return table_of(ahead, has_places ? "places" : "sorted", keyed, [&](ExprId rank) {
       const ExprId place = place_at(keyed.read(program, Reducer::argsort, rank));
@@ -83,8 +84,8 @@ std::optional<Group> take_key(ProgramBuilder& builder, const Tuning& tuning, Lin
     const ExprId filter = builder.all(rest);
     std::vector<IndexId> own = exprs[group.query].free;
     std::erase_if(own, [&](IndexId index) {
-      return !builder.program.is_fixed(index) ||
-             any_of(std::array{line.item, filter, group.key}, [&](ExprId id) { return contains(exprs[id].free, index); });
+      return !builder.program.is_fixed(index) || any_of(std::array{line.item, filter, group.key},
+                                                        [&](ExprId id) { return contains(exprs[id].free, index); });
     });
     if (points_of(builder.sizes, own) < tuning.sorted_groups) continue;
     line.filter = filter;

@@ -129,7 +129,8 @@ class Layer {
       }
     };
     bool has_axis = false;
-    for_each_subscript([&](const Use& /*use*/, std::size_t /*axis*/, const Affine& form) { note(form), has_axis = true; });
+    for_each_subscript(
+        [&](const Use& /*use*/, std::size_t /*axis*/, const Affine& form) { note(form), has_axis = true; });
     // As where a subscript is clipped, or wraps.
     if (!has_axis) {
       exprs_.for_each_under(read_.operands[0], [&](const Expr& expr) {

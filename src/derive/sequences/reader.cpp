@@ -45,13 +45,15 @@ void Reader::simplify() {
                                            exprs_.is_true(expr.operands[1]) && exprs_.is_true(expr.operands[2]);
     if (always_holds && cannot_fail_in_place(builder_, id)) return program_.always;
     if (expr.formula) return builder_.settled(id);
-    if (const auto band = is_read(expr) || is_count(program_, expr) ? windows::over_its_band(builder_, id) : std::nullopt;
+    if (const auto band =
+            is_read(expr) || is_count(program_, expr) ? windows::over_its_band(builder_, id) : std::nullopt;
         band && cannot_fail(builder_, as_fold(program_, index_of(expr), expr.operands[1], program_.always, {}))) {
       const bool is_width = !is_read(expr) && exprs_.is_true(exprs_[*band].operands[1]);
       return is_width ? exprs_.count(range_of(exprs_[*band], 0)) : *band;
     }
     if (is_read(expr) && before_widening(exprs_, expr.operands[0]) != expr.operands[0]) {
-      const ExprId narrow = make_reduce(program_, *expr.as<Reduce>(), before_widening(exprs_, expr.operands[0]), expr.operands[1], expr.span, expr.operands.back());
+      const ExprId narrow = make_reduce(program_, *expr.as<Reduce>(), before_widening(exprs_, expr.operands[0]),
+                                        expr.operands[1], expr.span, expr.operands.back());
       return exprs_.convert(Substitution(program_).rebind(narrow), expr.type);
     }
     if (!is_read(expr) || expr.as<Reduce>()->reducer != Reducer::filter || !exprs_.is_true(expr.operands[1]) ||
@@ -89,8 +91,11 @@ Readers Reader::readers_like(ExprId read) const {
   // The answer to a length has the sequence's rows, even those that its filter lacks.
   const std::vector<IndexId> loops = indices_of(statement_.loops);
   for (const Use& use : uses_in(program_, statement_)) {
-    const auto is_bound = [&](IndexId row) { return around_.indices.contains(row) || contains(loops, row) || contains(use.within, row); };
-    if (contains(found.lengths, use.expr) && !all_of(rows_of(program_, exprs_[read]), is_bound)) std::erase(found.lengths, use.expr);
+    const auto is_bound = [&](IndexId row) {
+      return around_.indices.contains(row) || contains(loops, row) || contains(use.within, row);
+    };
+    if (contains(found.lengths, use.expr) && !all_of(rows_of(program_, exprs_[read]), is_bound))
+      std::erase(found.lengths, use.expr);
   }
   return found;
 }
@@ -196,7 +201,9 @@ bool Reader::is_parallel(const std::vector<IndexId>& rows) const {
 /// Takes a block of some rows at a time, so that their items can be stored.
 bool Reader::cut_into_slabs(const Line& line) {
   const auto cut = std::ranges::find_if(line.rows, [&](IndexId row) { return builder_.sizes.steps(row).count > 1; });
-  if (cut == line.rows.end() || around_.indices.size() + 1 >= most_host_loops || !around_.is_on_host || !is_parallel(line.rows)) return false;
+  if (cut == line.rows.end() || around_.indices.size() + 1 >= most_host_loops || !around_.is_on_host ||
+      !is_parallel(line.rows))
+    return false;
   const Steps steps = builder_.sizes.steps(*cut);
   const std::int64_t each =
       saturating_product(std::array{points_of(builder_.sizes, line.rows) / steps.count, line.count});
@@ -301,15 +308,21 @@ std::optional<Laid> Reader::laid_out(ExprId read, const Readers& readers, const 
   const bool may_slide = expr.as<Reduce>()->reducer != Reducer::filter && is_plain && can_descend(here, readers);
   auto laid = lay_out(builder_, tuning_, expr, may_slide);
   if (laid && laid->stretch) {
-    const std::int64_t each = points_of(builder_.sizes, here.axes_of({read})) /
-                              points_of(builder_.sizes, here.axes_of({expr.operands[0], expr.operands[1], laid->stretch->begin, laid->stretch->end}, index_of(expr)));
-    const auto alone = each > 8 && 8 * each > laid->stretch->widest ? lay_out(builder_, tuning_, expr, false) : std::nullopt;
+    const std::int64_t each =
+        points_of(builder_.sizes, here.axes_of({read})) /
+        points_of(builder_.sizes,
+                  here.axes_of({expr.operands[0], expr.operands[1], laid->stretch->begin, laid->stretch->end},
+                               index_of(expr)));
+    const auto alone =
+        each > 8 && 8 * each > laid->stretch->widest ? lay_out(builder_, tuning_, expr, false) : std::nullopt;
     if (alone && alone->line.count <= laid->stretch->widest) return alone;
   }
   are_segments = !laid && !may_slide && is_plain;
   if (are_segments) laid = lay_out(builder_, tuning_, expr, true);
   const auto is_simple = [&](ExprId bound) { return !builder_.has_reduction(bound); };
-  return !are_segments || (laid && is_simple(laid->stretch.value().begin) && is_simple(laid->stretch.value().end)) ? laid : std::nullopt;
+  return !are_segments || (laid && is_simple(laid->stretch.value().begin) && is_simple(laid->stretch.value().end))
+             ? laid
+             : std::nullopt;
 }
 
 bool Reader::share_sequence(const Use& use) {
@@ -318,7 +331,8 @@ bool Reader::share_sequence(const Use& use) {
   bool are_segments = false;
   auto laid = readers.reads.empty() ? std::nullopt : laid_out(use.expr, readers, here, are_segments);
   if (!laid || laid->line.count == 0) return false;
-  const auto group = laid->stretch || has_foreign(exprs_, use.expr) ? std::nullopt : take_key(builder_, tuning_, laid->line);
+  const auto group =
+      laid->stretch || has_foreign(exprs_, use.expr) ? std::nullopt : take_key(builder_, tuning_, laid->line);
   Question question{readers, *laid, &here, {}};
   Line& line = question.laid.line;
   std::vector<ExprId> values = {line.item, line.filter, group ? group->key : line.item};

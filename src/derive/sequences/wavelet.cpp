@@ -164,7 +164,7 @@ ExprId Wavelet::read(Ahead& here, const Stretch& stretch, ExprId position, bool 
   const ExprId result =
       here.scratch("selected", is_origin ? DType::int64 : builder.program.arrays[sorted_.array].type, axes).at();
   std::vector<Control> nest;
-  const std::int64_t turns = axes.empty() ? 1 : here.tuning.jammed_steps;
+  const std::int64_t turns = axes.empty() ? 1 : here.tuning.jammed_descents;
   for (const IndexId axis : axes)
     nest.push_back(
         here.block(ceil_div(builder.sizes.steps(axis).count, axis == axes.back() ? turns : 1), Runner::threads));

@@ -9,7 +9,8 @@ namespace ricci::windows {
 /// another kind, or far wider than what the clipping leaves of it.
 [[nodiscard]] std::optional<ExprId> with_fixed_widths(ProgramBuilder& builder, ExprId reduction);
 
-/// A reduction over just what a filter such as `t - w < k <= t` leaves of its fixed range. That must not be able to fail.
+/// A reduction over just what a filter such as `t - w < k <= t` leaves of its fixed range. That must not be able to
+/// fail.
 [[nodiscard]] std::optional<ExprId> over_its_band(ProgramBuilder& builder, ExprId reduction);
 /// Both of those, if the band is narrow.
 [[nodiscard]] std::optional<ExprId> within_its_band(ProgramBuilder& builder, ExprId reduction);
