@@ -21,13 +21,13 @@ class Bundle {
   /// Calls `use(bundle)` for the rows of a task.
   template <class Use>
   RICCI_FN static void for_each(const Body& body, i64 task, Use use) {
-    const auto [begin, end] = share_of(body, task, body.schedule.grain);
+    const auto share = share_of(body, task, body.schedule.grain);
     Bundle bundle(body);
-    for_each_run<0, Body::outer_rank>(body, {}, begin, end, is_across ? lanes : 1,
+    for_each_run<0, Body::outer_rank>(body, {}, share.begin, share.end, is_across ? lanes : 1,
                                       [&](const auto& at, i64 position, i64 count) RICCI_INLINE {
                                         bundle.rows_[bundle.count_] = at;
                                         bundle.count_ += int(count);
-                                        if (!is_across && bundle.count_ < lanes && position + 1 < end) return;
+                                        if (!is_across && bundle.count_ < lanes && position + 1 < share.end) return;
                                         bundle.begin();
                                         use(bundle);
                                         bundle.count_ = 0;

@@ -16,7 +16,7 @@ class Layer {
     const bool is_fixed = span && span->coefficients.empty();
     const auto most =
         is_fixed ? Steps::between(0, span->constant, step_).count : most_count(program_, builder_.sizes, range_);
-    const auto slid = may_slide && step_ == 1 ? as_stretch(most) : std::nullopt;
+    auto slid = may_slide && step_ == 1 ? as_stretch(most) : std::nullopt;
     if (slid && slid->stretch.value().widest >= tuning_.sliding_items && shares_enough(*slid)) return slid;
     if (is_fixed) return from_start(*most, true);
     const std::optional<Interval> axis = step_ == 1 ? axis_along() : std::nullopt;
@@ -215,6 +215,11 @@ ExprId before_widening(const Exprs& exprs, ExprId value) {
   const bool is_exact = expr.type == DType::int64 ? is_integer(from) && bytes_of(from) < 8
                                                   : expr.type == DType::float64 && from == DType::float32;
   return is_exact ? expr.operands[0] : value;
+}
+
+ExprId as_fold(Program& program, IndexId index, ExprId item, ExprId filter, Span span) {
+  return reduce_over(program, program[item].type == DType::boolean ? Reducer::any : Reducer::sum, {index}, item, filter,
+                     span);
 }
 
 bool has_foreign(const Exprs& exprs, ExprId root) {

@@ -2,7 +2,7 @@
 
 #include "derive/probes.hpp"
 #include "derive/sequences/groups.hpp"
-#include "derive/windows/fixed_width.hpp"
+#include "derive/sequences/simplify.hpp"
 #include "ir/dependence.hpp"
 #include "ir/interruption.hpp"
 #include "tuning/rounding.hpp"
@@ -13,58 +13,17 @@ namespace {
 /// Of statements that are made for others. Only sequences inside sequences get that far.
 constexpr int deepest = 40;
 
-/// A fold over the same items, which fails where they do.
-ExprId as_fold(Program& program, IndexId index, ExprId item, ExprId filter, Span span) {
-  return reduce_over(program, program[item].type == DType::boolean ? Reducer::any : Reducer::sum, {index}, item, filter,
-                     span);
-}
-
 }  // namespace
 
 void Reader::run() && {
   if (depth_ < deepest && !open_uses().empty()) {
-    simplify();
+    simplify(builder_, statement_);
     const auto shares = [&](const Use& use) {
       return is_read(exprs_[use.expr]) ? share_sequence(use) : share_search(use);
     };
     while (!is_done_ && any_of(open_uses(), shares)) Interruptible::poll();
   }
   if (!is_done_) made_.emplace_back(std::move(statement_));
-}
-
-/// Drops the reads and the tests of `??` that the sizes settle, and the reads of a filter that passes everything.
-/// A band that a filter leaves becomes a range, and items are widened only once they are read.
-void Reader::simplify() {
-  Rewrite(program_, nullptr, [&](ExprId /*original*/, ExprId id) {
-    const Expr& expr = exprs_[id];
-    if (expr.as<Select>() && exprs_[expr.operands[0]].uniform() && exprs_.any_under(id, is_read))
-      return expr.operands[to_bool(builder_.sizes.value(expr.operands[0])) ? 1 : 2];
-    const bool is_all = expr.as<Reduce>() && expr.as<Reduce>()->reducer == Reducer::all;
-    const bool always_holds = is_all ? exprs_.is_true(expr.operands[0])
-                                     : expr.as<Select>() && expr.type == DType::boolean &&
-                                           exprs_.is_true(expr.operands[1]) && exprs_.is_true(expr.operands[2]);
-    if (always_holds && cannot_fail_in_place(builder_, id)) return program_.always;
-    if (expr.formula) return builder_.settled(id);
-    if (const auto band =
-            is_read(expr) || is_count(program_, expr) ? windows::over_its_band(builder_, id) : std::nullopt;
-        band && cannot_fail(builder_, as_fold(program_, index_of(expr), expr.operands[1], program_.always, {}))) {
-      const bool is_width = !is_read(expr) && exprs_.is_true(exprs_[*band].operands[1]);
-      return is_width ? exprs_.count(range_of(exprs_[*band], 0)) : *band;
-    }
-    if (is_read(expr) && before_widening(exprs_, expr.operands[0]) != expr.operands[0]) {
-      const ExprId narrow = make_reduce(program_, *expr.as<Reduce>(), before_widening(exprs_, expr.operands[0]),
-                                        expr.operands[1], expr.span, expr.operands.back());
-      return exprs_.convert(Substitution(program_).rebind(narrow), expr.type);
-    }
-    if (!is_read(expr) || expr.as<Reduce>()->reducer != Reducer::filter || !exprs_.is_true(expr.operands[1]) ||
-        !cannot_fail(builder_, id))
-      return id;
-    const Range range = range_of(expr, 0);
-    const ExprId place =
-        exprs_.apply(Op::add, range.start, exprs_.apply(Op::multiply, expr.operands.back(), range.step));
-    return builder_.only_if(builder_.within(range, place),
-                            substitute(program_, expr.operands[0], {{index_of(expr), place}}));
-  })(statement_);
 }
 
 std::vector<Use> Reader::open_uses() const {
@@ -105,15 +64,17 @@ bool Reader::is_ready(ExprId id, bool is_hoisted) const {
 }
 
 Ahead Reader::ahead_of(bool is_hoisted) {
-  const auto add = [this, is_hoisted](Item item) {
-    Items& made = is_hoisted ? *around_.before : made_;
-    if (is_hoisted) RICCI_ASSERT(!intersect(arrays_read(program_, {&item, 1}), *around_.written));
-    if (!is_hoisted && around_.written) around_.written->merge(arrays_written({&item, 1}));
-    if (item.control()) return made.push_back(std::move(item));
-    const Surroundings nothing;
-    Reader(builder_, tuning_, *item.statement(), false, is_hoisted ? nothing : around_, made, depth_ + 1).run();
-  };
-  return {builder_, tuning_, statement_, is_hoisted ? std::set<IndexId>{} : around_.indices, add};
+  return {builder_, tuning_, statement_, is_hoisted ? std::set<IndexId>{} : around_.indices,
+          [this, is_hoisted](Item item) { add_ahead(std::move(item), is_hoisted); }};
+}
+
+void Reader::add_ahead(Item item, bool is_hoisted) {
+  Items& made = is_hoisted ? *around_.before : made_;
+  RICCI_ASSERT(!is_hoisted || !intersect(arrays_read(program_, {&item, 1}), *around_.written));
+  if (!is_hoisted && around_.written) around_.written->merge(arrays_written({&item, 1}));
+  if (item.control()) return made.push_back(std::move(item));
+  const Surroundings nothing;
+  Reader(builder_, tuning_, *item.statement(), false, is_hoisted ? nothing : around_, made, depth_ + 1).run();
 }
 
 bool Reader::can_descend(const Ahead& here, const Readers& readers) {
@@ -313,8 +274,7 @@ std::optional<Laid> Reader::laid_out(ExprId read, const Readers& readers, const 
         points_of(builder_.sizes,
                   here.axes_of({expr.operands[0], expr.operands[1], laid->stretch->begin, laid->stretch->end},
                                index_of(expr)));
-    const auto alone =
-        each > 8 && 8 * each > laid->stretch->widest ? lay_out(builder_, tuning_, expr, false) : std::nullopt;
+    auto alone = each > 8 && 8 * each > laid->stretch->widest ? lay_out(builder_, tuning_, expr, false) : std::nullopt;
     if (alone && alone->line.count <= laid->stretch->widest) return alone;
   }
   are_segments = !laid && !may_slide && is_plain;

@@ -38,13 +38,13 @@ class Reader {
     bool is_hoisted;
   };
 
-  void simplify();
   /// Those that are not shared, in no probe, and not left in order to one thread.
   [[nodiscard]] std::vector<Use> open_uses() const;
   [[nodiscard]] Readers readers_like(ExprId read) const;
   /// For arrays of `each` elements at each point of the values' indices, but for `own`.
   std::optional<Site> site_for(const std::vector<ExprId>& values, std::optional<IndexId> own, std::int64_t work);
   Ahead ahead_of(bool is_hoisted);
+  void add_ahead(Item item, bool is_hoisted);
   /// Whether each read can be found for all its indices before the statement.
   bool can_descend(const Ahead& here, const Readers& readers);
   [[nodiscard]] bool is_ready(ExprId id, bool is_hoisted) const;
