@@ -1,7 +1,9 @@
 """`uniform` and `normal` are pure functions of Philox4x32-10's words."""
 
+import backends
 import numpy as np
 import pytest
+from compare import assert_same
 from gradients import gradient_of
 
 import ricci
@@ -65,6 +67,21 @@ def test_normal_numbers(on_device, dtype):
     pairs = [(y, u), *((y[lag:] ** power, y[:-lag] ** power) for lag in (1, 2, 4) for power in (1, 2))]
     assert max(abs(np.corrcoef(*pair)[0, 1]) for pair in pairs) < 0.02
     np.testing.assert_allclose(y, ricci.run("y[i] = normal(3, i) for i in range(n)", n=len(y)), atol=2e-3, rtol=1e-5)
+
+
+DRAWS = {
+    "a map": "y[i,j] = X[i,j] + uniform(5, i, j + 1)",
+    "rows": "s[i] = max[j](X[i,j] + uniform(5, i, j)); y[i,j] = X[i,j] + uniform(5, i, j) - s[i]",
+    "a scan": "y[i,j] = max(y[i,j-1] ?? 0, X[i,j] + uniform(5, i, j) * j)",
+    "steps in order": "y[i,j] = X[i,j] + uniform(5, j) if (y[i,j+1] ?? 0) % 0.5 < 0.25 else uniform(5, i, j)",
+}
+
+
+@pytest.mark.parametrize("name", DRAWS)
+@pytest.mark.sweep
+def test_each_lane_has_its_own_word(tiled, name):
+    for X in (np.zeros((40, 128), np.float32), np.zeros((3, 132), np.float32)[:, 1:]):
+        assert_same(tiled.run(DRAWS[name], X=X), backends.REFERENCE.run(DRAWS[name], X=X))
 
 
 def test_a_new_seed_needs_no_new_plan():

@@ -6,18 +6,37 @@
 
 namespace ricci::kernel {
 
-/// The counter is `a`, `b`, `c` and `stream`. The two low bits of `word` say which of the block's words is wanted.
-RICCI_FN u32 philox_word(u64 key, u32 a, u32 b, u32 c, u32 word, u32 stream) {
-  u32 d = stream;
-  RICCI_UNROLL_SHORT
-  for (u32 round = 0; round < 10; ++round) {
-    const u64 first = u64{0xD2511F53U} * a;
-    const u64 second = u64{0xCD9E8D57U} * c;
-    a = u32(second >> 32) ^ b ^ (u32(key) + round * 0x9E3779B9U);
-    b = u32(second);
-    c = u32(first >> 32) ^ d ^ (u32(key >> 32) + round * 0xBB67AE85U);
-    d = u32(first);
-  }
+struct Halves {
+  u32 low;
+  u32 high;
+};
+
+RICCI_FN Halves wide_product(u32 a, u32 b) {
+  const u64 product = u64{a} * b;
+#ifdef RICCI_HAS_HALVES
+  // After a shift, NVRTC would hold all that follows in 64 bits.
+  const f64 both = __longlong_as_double(i64(product));
+  return {u32(__double2loint(both)), u32(__double2hiint(both))};
+#else
+  return {u32(product), u32(product >> 32)};
+#endif
+}
+
+/// The rounds are no loop, so that a compiler sees early which calls share a block.
+template <u32 Round = 0>
+RICCI_FN void philox_rounds(u64 key, u32& a, u32& b, u32& c, u32& d) {
+  const Halves first = wide_product(0xD2511F53U, a);
+  const Halves second = wide_product(0xCD9E8D57U, c);
+  a = second.high ^ b ^ (u32(key) + Round * 0x9E3779B9U);
+  b = second.low;
+  c = first.high ^ d ^ (u32(key >> 32) + Round * 0xBB67AE85U);
+  d = first.low;
+  if constexpr (Round < 9) philox_rounds<Round + 1>(key, a, b, c, d);
+}
+
+/// The counter is `a`, `b`, `c` and `d`. The two low bits of `word` say which of the block's words is wanted.
+RICCI_FN u32 philox_word(u64 key, u32 a, u32 b, u32 c, u32 word, u32 d) {
+  philox_rounds(key, a, b, c, d);
   const u32 even = (word & 2) != 0 ? c : a;
   const u32 odd = (word & 2) != 0 ? d : b;
   return (word & 1) != 0 ? odd : even;

@@ -34,4 +34,12 @@ RICCI_FN Point moved(Point at, Index by) {
   return at;
 }
 
+/// The same for a lane of a pack that starts at a multiple of the lanes. Only so does NVRTC see that neighbours draw
+/// their random numbers from one block.
+template <int Dim, class Body, class Point>
+RICCI_FN Point in_lane(Point at, int lane) {
+  (Body::draws && (Body::lanes & (Body::lanes - 1)) == 0) ? at[Dim] |= lane : at[Dim] += lane;
+  return at;
+}
+
 }  // namespace ricci::kernel

@@ -57,8 +57,10 @@ RICCI_FN void run_whole(const Body& body, const typename Body::Point (&points)[B
   RICCI_UNROLL
   for (int k = 0; k < Body::packs; ++k) {
     RICCI_UNROLL
-    for (int lane = 0; lane < Body::lanes; ++lane)
-      values[k][lane] = body.value(moved<last>(points[k], lane), inputs[k], lane);
+    for (int lane = 0; lane < Body::lanes; ++lane) {
+      const auto at = Body::shifted ? moved<last>(points[k], lane) : in_lane<last, Body>(points[k], lane);
+      values[k][lane] = body.value(at, inputs[k], lane);
+    }
   }
   RICCI_UNROLL
   for (int k = 0; k < Body::packs; ++k) body.store(points[k], values[k]);

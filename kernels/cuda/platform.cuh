@@ -16,6 +16,7 @@
 #define RICCI_PRAGMA(text) _Pragma(#text)
 #define RICCI_UNROLL_BY(count) RICCI_PRAGMA(unroll(count))
 #define RICCI_HAS_FLOAT16
+#define RICCI_HAS_HALVES
 #define RICCI_HAS_RSQRT
 #define RICCI_HAS_SATURATED
 #define RICCI_KERNEL(name, function, ...)                                                                            \

@@ -71,7 +71,7 @@ RICCI_FN void run(const Body& body) {
     for_each_pack([&](const auto& at, const auto& in, auto width) {
       RICCI_UNROLL
       for (int lane = 0; lane < width.value; ++lane) {
-        body.pass(phase, moved<last>(at, lane), in, lane, totals,
+        body.pass(phase, in_lane<last, Body>(at, lane), in, lane, totals,
                   [&, lane](auto... item) { total.add(item..., at[last] + lane); });
       }
     });
@@ -82,7 +82,7 @@ RICCI_FN void run(const Body& body) {
     Pack<typename Body::Value, decltype(width)::value> values;
     RICCI_UNROLL
     for (int lane = 0; lane < width.value; ++lane) {
-      body.pass(typename Body::LastPhase{}, moved<last>(at, lane), in, lane, totals,
+      body.pass(typename Body::LastPhase{}, in_lane<last, Body>(at, lane), in, lane, totals,
                 [&, lane](auto... value) { values[lane] = {value...}; });
     }
     body.store(at, values);

@@ -224,7 +224,7 @@ class Stage {
     }
     RICCI_UNROLL
     for (int lane = 0; lane < lanes; ++lane) {
-      if (lane < length) take(moved<time>(at, lane), in, lane, out);
+      if (lane < length) take(in_lane<time, Body>(at, lane), in, lane, out);
     }
     if constexpr (Stores) Body::each_output([&](auto access) { put(access, slot, at, length, access.of(out)); });
   }

@@ -22,6 +22,7 @@ std::string tuple_of(std::string_view pair, const std::vector<Sink>& sinks, Spel
 
 std::string constants(const Routine& routine) {
   return concat("  using Index = ", routine.traversal.narrow ? "i32" : "i64", ";\n", routine.traversal.constants(),
+                "  static constexpr bool draws = ", routine.draws() ? "true" : "false", ";\n",
                 std::visit([](const auto& one) { return one.constants(); }, routine.skeleton),
                 "  using Point = Lanes<Index, rank>;\n");
 }

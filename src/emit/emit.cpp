@@ -43,7 +43,9 @@ std::string entry_point(const Routine& routine, std::string_view entry, DeviceKi
                   "(ricci::kernel::from_bytes<ricci::kernel::Body>(body), task);\n}\n");
   }
   const Traversal& traversal = routine.traversal;
-  return concat("RICCI_KERNEL(ricci_", entry, ", ", call, ", ", traversal.threads,
+  // From a copy, NVRTC reads a seed once, and so can share the blocks that follow from it.
+  const std::string function = routine.draws() ? concat("[](const auto own) { ", call, "(own); }") : call;
+  return concat("RICCI_KERNEL(ricci_", entry, ", ", function, ", ", traversal.threads,
                 traversal.residents > 0 ? concat(", ", traversal.residents) : "", ")\n");
 }
 

@@ -180,6 +180,11 @@ struct Routine {
   [[nodiscard]] const One* as() const {
     return std::get_if<One>(&skeleton);
   }
+  /// Whether it has random numbers.
+  [[nodiscard]] bool draws() const {
+    const auto is_draw = [](const Instruction& instruction) { return instruction.code == Code::random; };
+    return any_of(functions, [&](const Function& function) { return any_of(function.body, is_draw); });
+  }
   auto operator<=>(const Routine&) const = default;
 };
 

@@ -74,6 +74,7 @@ struct Target {
   X(fused_steps, 1, 2)                  /* of a block, in one launch: science/jacobi-2d and fdtd-2d, H200 */ \
   /* Maps. */ \
   X(map_items, 0, 4)                    /* for each thread, at least: map/bias-gelu, H200 */ \
+  X(drawn_items, 0, 16)                 /* the same, where they share the round keys of Philox: random/dropout, H200 */ \
   X(large_map_waves, 0, 4)              /* of full multiprocessors, from which a thread has several packs */ \
   X(odd_row_packs, 0, 256)              /* from which a row that is not whole packs keeps its packs */ \
   X(aligned_row_packs, 64, 64)          /* from which a row's packs start early, to be aligned */ \

@@ -34,6 +34,7 @@ Launch map_on_gpu(const PlanBuilder& builder, Nest& nest, bool turns, bool slide
   const Tuning& tuning = builder.tuning;
   Traversal& traversal = nest.routine.traversal;
   traversal.threads = static_cast<int>(turns || slides ? tuning.threads : tuning.small_threads);
+  const std::int64_t items = nest.routine.draws() ? tuning.drawn_items : tuning.map_items;
   nest.vectorize(tuning.map_items, hardware::pack_bytes);
   // Rows that are not whole packs would send a thread of most warps the slow way.
   const bool is_odd = traversal.outer_rank > 1 && nest.lane_extent() % traversal.lanes != 0;
@@ -41,8 +42,8 @@ Launch map_on_gpu(const PlanBuilder& builder, Nest& nest, bool turns, bool slide
   // A small map is all latency, which more threads hide better than more packs.
   const bool is_large = nest.outer_count() > tuning.large_map_waves * builder.request.target.multiprocessors *
                                                  hardware::multiprocessor_threads;
-  traversal.packs = static_cast<int>(
-      std::min<std::int64_t>(traversal.packs, is_large ? ceil_div(tuning.map_items, traversal.lanes) : 1));
+  traversal.packs =
+      static_cast<int>(std::min<std::int64_t>(traversal.packs, is_large ? ceil_div(items, traversal.lanes) : 1));
   skeletons::Map map;
   map.stacked = turns || (slides && nest.cross_extent() >= 2 * tuning.stack_packs && !nest.has_loops() &&
                           nest.weight() < tuning.stack_weight);
