@@ -348,7 +348,7 @@ class Distributor {
                                classify_update(program_, update).kind == UpdateKind::independent;
     ArrayId first = array;
     if (!is_recurrence) {
-      first = builder_.add_array("first " + program_.arrays[array].name, program_.arrays[array].type,
+      first = builder_.add_array(program_.arrays[array].name + " in the first step", program_.arrays[array].type,
                                  builder_.sizes.shape(array));
       before_.emplace_back(builder_.copy(update, first, {}, array, {}));
     }

@@ -46,7 +46,7 @@ class Program:
             self.rows, self.length = self.pick([(30, 90), (9, 300), (60, 60)])
             keys = ["p[j] % 7 == i", "i == p[j] // 4", "s[j] == u[i]", "j % 5 == lo[i]", "int32(p[j]) % 9 == i % 11"]
             self.test = self.pick([*keys, "i - w < j <= i", "abs(j - i) < w", "j <= i"])
-            return self.pick(["j"] * 3 + ["j in reversed(range(n))"]), "x[j]"
+            return self.pick(["j"] * 4 + ["j in reversed(range(n))", "j in range(w % 3, 0, -2)"]), "x[j]"
         if kind == "axis":
             binder = self.pick(["j"] * 5 + ["j in range(1, n)", "j in reversed(range(n))", "j in range(0, n, 3)"])
             subscript = "p[j]" if self.chance(0.6 if self.may_fail else 0.1) else "j"
