@@ -97,8 +97,10 @@ def test_program(on_device, seed):
 
 def test_the_loops_settle_most_values():
     small = [program(seed) for seed in range(1000) if program(seed).work <= 200 and program(seed).samples is None]
-    counts = sum((check.check_run(each, [backends.REFERENCE]) for each in small), collections.Counter())
-    assert counts["elements"] > 4 * counts["open"] and counts["gradients"] > len(small) / 2
+    runs = [check.check_run(each, [backends.REFERENCE]) for each in small]
+    counts = sum(runs, collections.Counter())
+    open_shares = [run["open"] / (run["open"] + run["elements"]) for run in runs if run["open"]]
+    assert sum(open_shares) < len(small) / 20 and counts["gradients"] > len(small) / 2
     assert 0 < counts["errors"] < len(small) / 10
 
 

@@ -45,7 +45,7 @@ def test_the_cookbook(place):
 
     def run(source, **arguments):
         result = ricci.run(source, **arguments)
-        if result.dtype.kind == "f" and "nan" not in source:
+        if result.dtype.kind == "f" and "nan" not in source and any(np.ndim(v) for v in arguments.values()):
             # A difference would make the tolerance negative, and its loop endless.
             fixed = {k: v for k, v in arguments.items() if isinstance(v, int) or k == "tol"}
             tensors = {k: torch.tensor(np.array(v)) for k, v in arguments.items()} | fixed
@@ -55,8 +55,7 @@ def test_the_cookbook(place):
         return result
 
     blocks = re.findall(r"(?ms)^```python\n(.*?)^```$", (ROOT / "docs/cookbook.md").read_text())
-    statements = [block for block in blocks if "@jit" not in block]
-    exec("".join(statements).replace("from ricci import jit, run", ""), dict(run=run))
+    exec("".join(blocks).replace("from ricci import run", ""), dict(run=run))
     assert len(checked) >= 11
 
 

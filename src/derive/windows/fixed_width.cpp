@@ -85,7 +85,8 @@ std::optional<ExprId> over_its_band(ProgramBuilder& builder, ExprId reduction) {
   const Expr& expr = exprs[reduction];
   Reduce reduce = *expr.as<Reduce>();
   const IndexId index = reduce.indices[0];
-  if (reduce.indices.size() > 1 || !builder.program.is_fixed(index) || builder.sizes.integer(builder.program.indices[index].range.step) != 1)
+  if (reduce.indices.size() > 1 || !builder.program.is_fixed(index) ||
+      builder.sizes.integer(builder.program.indices[index].range.step) != 1)
     return std::nullopt;
   Index twin = builder.program.indices[index];
   std::vector<ExprId> rest = builder.conditions_in(expr.operands[1]);
