@@ -1,5 +1,7 @@
 #include "derive/windows/value.hpp"
 
+#include "ir/arithmetic.hpp"
+
 namespace ricci::windows {
 namespace {
 

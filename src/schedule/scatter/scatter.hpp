@@ -1,5 +1,6 @@
 #pragma once
 
+#include "classify/region.hpp"
 #include "plan/builder.hpp"
 
 namespace ricci {
