@@ -133,6 +133,13 @@ RICCI_FN f64 fused(f64 a, f64 b, f64 c) { return RICCI_FMA(fma, a, b, c); }
 template <Real T>
 RICCI_FN T sigmoid(T a) {
   const T small = exp(-fabs(a));
+#ifdef RICCI_HAS_RECIPROCAL
+  if constexpr (sizeof(T) == 4) {
+    // The divisor is from 1 to 2, so this needs none of a division's special cases.
+    const T guess = reciprocal(1 + small);
+    return (a < 0 ? small : T(1)) * fused(guess, fused(-guess, 1 + small, T(1)), guess);
+  }
+#endif
   return (a < 0 ? small : T(1)) / (1 + small);
 }
 

@@ -72,6 +72,7 @@ namespace rows {
 
 struct GpuSchedule {
   Count packs;  ///< in a row
+  Count parts;  ///< of the sums across rows, which take the rows in turn
 };
 
 }  // namespace rows
@@ -219,6 +220,21 @@ struct GpuSchedule {
 };
 
 }  // namespace serial_rows
+
+namespace reverse_sweep {
+
+struct Schedule {
+  Tiling tiling;
+  Count tail;   ///< the steps at the end of a row that need `Body::edge`, in either direction
+  Count team;   ///< threads whose items are summed; or with no sums, all
+  Count parts;  ///< blocks in a team
+  Count first_stretch;
+  Count end_stretch;
+  Address<void> checkpoints;
+  Address<void> states;  ///< that one launch leaves for the next
+};
+
+}  // namespace reverse_sweep
 
 namespace scan {
 

@@ -3,7 +3,8 @@
 #include "kernels/cpu/lane_reducers.hpp"
 
 // Several passes over each row, while it is in the cache. Each phase reduces, and later ones can use its result. The
-// last gives the target's elements: a row of them with `Body::fills_rows`, and otherwise one.
+// last gives the target's elements: a row of them with `Body::fills_rows`, and otherwise one. With
+// `Body::sums_columns`, each task also has a part of some sums across its rows.
 
 namespace ricci::kernel::rows {
 
@@ -13,6 +14,15 @@ template <class Body>
 RICCI_FN void run(const Body body, i64 task) {
   const auto [begin, end] = share_of(body, task, body.schedule.grain);
   const i64 length = count_points<Body::outer_rank, Body::rank>(body);
+  const auto for_each_sum = [&](const auto& at, auto use) RICCI_INLINE {
+    if constexpr (Body::sums_columns)
+      Body::each_sum([&](auto sum) RICCI_INLINE { use(sum, sum.address(body, at)[task * length]); });
+  };
+  if constexpr (Body::sums_columns) {
+    for_each_point<Body::outer_rank, Body::rank>(body, {}, 0, length, [&](const auto& at, i64 /*position*/) {
+      for_each_sum(at, [](auto sum, auto& total) { total = minus_zero<typename decltype(sum)::Element>(); });
+    });
+  }
   for_each_point<0, Body::outer_rank>(body, {}, begin, end, [&](const auto& row, i64 /*position*/) RICCI_INLINE {
     typename Body::template Side0<1> totals{};
     Body::each_phase([&](auto phase) RICCI_INLINE {
@@ -25,7 +35,15 @@ RICCI_FN void run(const Body body, i64 task) {
     body.derive(typename Body::LastPhase{}, row, totals, totals);
     const auto put = [&](const auto& at) RICCI_INLINE {
       body.pass(typename Body::LastPhase{}, at, body.template fetch<1>(at), 0, totals,
-                [&](auto... value) RICCI_INLINE { body.template store<1>(at, {typename Body::Value{value...}}); });
+                [&](auto... value) RICCI_INLINE {
+        body.template store<1>(at, {typename Body::Value{value...}});
+        if constexpr (Body::sums_columns) {
+          typename Body::template Sums<1> sums;
+          for_each_sum(at, [&](auto sum, const auto& total) RICCI_INLINE { sum.of(sums)[0] = total; });
+          Body::add_to(sums, 0, {value...});
+          for_each_sum(at, [&](auto sum, auto& total) RICCI_INLINE { total = sum.of(sums)[0]; });
+        }
+      });
     };
     if constexpr (!Body::fills_rows) return put(row);
     if constexpr (Body::concludes) body.conclude(row, totals);

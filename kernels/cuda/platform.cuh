@@ -17,6 +17,7 @@
 #define RICCI_UNROLL_BY(count) RICCI_PRAGMA(unroll(count))
 #define RICCI_HAS_FLOAT16
 #define RICCI_HAS_HALVES
+#define RICCI_HAS_RECIPROCAL
 #define RICCI_HAS_RSQRT
 #define RICCI_HAS_SATURATED
 #define RICCI_KERNEL(name, function, ...)                                                                            \
@@ -84,6 +85,7 @@ RICCI_FN int highest_bit(u32 bits) { return 31 - __clz(int(bits)); }
 /// The least power of two, as an exponent, that is at least `count`.
 RICCI_FN int bits_for(u32 count) { return 32 - __clz(int(count - 1)); }
 RICCI_FN void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+RICCI_FN void prefetch_near(const void* address) { asm volatile("prefetch.global.L1 [%0];" ::"l"(address)); }
 RICCI_FN void fence() { __threadfence(); }
 RICCI_FN void relax() { __nanosleep(20); }
 
@@ -242,6 +244,12 @@ RICCI_FN void end_copy_group() {}
 template <int Pending>
 RICCI_FN void await_copy_groups() {}
 #endif
+
+/// Within one unit in the last place, of a number that is neither subnormal nor huge.
+RICCI_FN f32 reciprocal(f32 value) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
 
 RICCI_FN i32 saturated(f32 value) { return __float2int_rz(value); }
 RICCI_FN i32 saturated(f64 value) { return __double2int_rz(value); }

@@ -49,19 +49,25 @@ class Stage {
 
   /// For the tile that starts at this row and step.
   RICCI_FN Stage(const Body& body, u8* block_memory, Index row, Index step)
+      : Stage(body, block_memory, row, step,
+              Body::row_lanes > 1 ? count_points<0, time>(body) : Index(body.schedule.tiling.rows)) {}
+
+  /// It has no row from `end_row` on.
+  RICCI_FN Stage(const Body& body, u8* block_memory, Index row, Index step, Index end_row)
       : body_(body),
         tiling_(body.schedule.tiling),
         packs_(int(tiling_.packs)),
         pitch_(pitch(tiling_)),
         memory_(block_memory + warp_number() * warp_size * pitch_ * Body::slot_bytes),
         row_(row),
+        end_row_(end_row),
         step_(step),
         steps_(Index(body.extent[time])) {}
 
   RICCI_FN Index first_step(int thread) const { return step_ + stretch_of(tiling_, thread) * (packs_ * lanes); }
 
   RICCI_FN bool exists() const {
-    return row_ + row_of(tiling_, thread_number()) < Index(tiling_.rows) && first_step(thread_number()) < steps_;
+    return (Body::row_lanes > 1 || row_ + row_of(tiling_, thread_number()) < end_row_) && first_step(thread_number()) < steps_;
   }
 
   /// The first point of this thread's stretch.
@@ -70,17 +76,19 @@ class Stage {
     Index row = row_ + row_of(tiling_, thread_number());
     if constexpr (Body::row_lanes > 1) {
       // All of a warp's threads take part in its lanes' totals, so spare ones repeat the last row.
-      row = lesser(row, count_points<0, time>(body_) - Body::row_lanes + row % Body::row_lanes);
+      row = lesser(row, end_row_ - Body::row_lanes + row % Body::row_lanes);
     }
     locate<0, time>(body_, row, at);
     at[time] = first_step(thread_number());
     return at;
   }
 
-  /// Starts the copies of the warp's inputs, as one group. With `RowsFirst`, a warp has many short pieces.
-  template <bool RowsFirst>
+  /// Starts the copies of the warp's inputs, as one group. With `RowsFirst`, a warp has many short pieces. With
+  /// `Advances`, they are only those of a reverse sweep's forward steps.
+  template <bool RowsFirst, bool Advances = false>
   RICCI_FN void read() const {
     const auto copy = [&](auto access, int slot, const Point& at, int length) {
+      if (Advances && !decltype(access)::advances) return;
       move(access, slot, at, length,
            [](auto* shared, const auto* global) { copy_soon<is_broadcast<decltype(access)>>(shared, global); });
     };
@@ -146,6 +154,23 @@ class Stage {
     }
   }
 
+  /// Those that are staged for this thread's `k`th pack.
+  RICCI_FN auto inputs(int k) const {
+    typename Body::template Inputs<lanes> in;
+    Body::each_input([&](auto access) {
+      using Sharing = SameLanes<decltype(access)::same_lanes>;
+      const auto pack = load_pack(slot_of(access, along ? own_slot(k) : Sharing::slot(k)));
+      RICCI_UNROLL
+      for (int lane = 0; lane < lanes; ++lane)
+        access.of(in)[lane] = from_stored<typename decltype(access)::Element>(pack[position(access, lane)]);
+    });
+    return in;
+  }
+
+  RICCI_FN void put_outputs(int k, const Point& at, int length, const typename Body::template Outputs<lanes>& out) const {
+    Body::each_output([&](auto access) { put(access, own_slot(k), at, length, access.of(out)); });
+  }
+
  private:
   /// Whether neighbouring rows are likely to read the same bytes: those of a tuple.
   template <class Access>
@@ -159,7 +184,7 @@ class Stage {
     for (; k + Body::turns <= end; k += Body::turns) {
       typename Body::template Side0<1> own;
       take_pack<false>(first, k + turn, 1, [&](const Point& at, const auto& in, int lane, auto& /*out*/) {
-        body_.prepare(at, in, lane, state, 0, own);
+        body_.prepare(Phase<0>{}, at, in, lane, state, 0, own);
       });
       RICCI_UNROLL
       for (int step = 0; step < Body::turns; ++step) {
@@ -205,20 +230,15 @@ class Stage {
     }
   }
 
+  RICCI_FN int own_slot(int k) const { return along ? lane_number() * pitch_ + k : k * warp_size + lane_number(); }
+
   template <bool Stores, class Take>
   RICCI_FN void take_pack(const Point& first, int k, int length, Take take) const {
-    const int slot = along ? lane_number() * pitch_ + k : k * warp_size + lane_number();
     const Point at = moved<time>(first, k * lanes);
     typename Body::template Inputs<lanes> in;
     typename Body::template Outputs<lanes> out{};
     if constexpr (staged) {
-      Body::each_input([&](auto access) {
-        using Sharing = SameLanes<decltype(access)::same_lanes>;
-        const auto pack = load_pack(slot_of(access, along ? slot : Sharing::slot(k)));
-        RICCI_UNROLL
-        for (int lane = 0; lane < lanes; ++lane)
-          access.of(in)[lane] = from_stored<typename decltype(access)::Element>(pack[position(access, lane)]);
-      });
+      in = inputs(k);
     } else {
       in = body_.template fetch<lanes>(at, length);
     }
@@ -226,7 +246,7 @@ class Stage {
     for (int lane = 0; lane < lanes; ++lane) {
       if (lane < length) take(in_lane<time, Body>(at, lane), in, lane, out);
     }
-    if constexpr (Stores) Body::each_output([&](auto access) { put(access, slot, at, length, access.of(out)); });
+    if constexpr (Stores) put_outputs(k, at, length, out);
   }
 
   template <class Access, class Values>
@@ -265,7 +285,7 @@ class Stage {
     const int sharing_bits = lesser(int(tiling_.stretch_bits), 5);
     const Index row = row_ + row_of(tiling_, leader);
     const Index step = first_step(leader);
-    const int rows = int(lesser(Index{warp_size >> sharing_bits}, Index(tiling_.rows) - row));
+    const int rows = int(lesser(Index{warp_size >> sharing_bits}, end_row_ - row));
     if (step >= steps_) return;
     const int length = int(lesser(Index{(packs_ << sharing_bits) * lanes}, steps_ - step));
     const int whole = length / lanes;
@@ -300,6 +320,7 @@ class Stage {
   int pitch_;
   u8* memory_;  ///< the warp's
   Index row_;
+  Index end_row_;
   Index step_;
   Index steps_;
 };

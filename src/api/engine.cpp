@@ -7,6 +7,7 @@
 #include "api/counters.hpp"
 #include "api/executable.hpp"
 #include "api/explain.hpp"
+#include "api/histories.hpp"
 #include "api/passes.hpp"
 #include "derive/lengths.hpp"
 #include "gradient/gradient.hpp"
@@ -297,7 +298,15 @@ std::shared_ptr<const Checked> Engine::with_request(const Call& call, const Stag
         const Binding binding = bind(forms.program, sizes);
         check_targets(derivations.empty() ? stage.checked->forms.program : forms.program, stage.arguments,
                       binding.shapes);
-        use(Request{forms, binding, sizes, stage.arguments, options, deferred, target, tuning});
+        const Request request{forms, binding, sizes, stage.arguments, options, deferred, target, tuning};
+        auto chunked = sized.raises && slides ? with_short_histories(request) : std::nullopt;
+        if (!chunked) return use(request);
+        consulted = sizes.consulted();
+        checked = std::make_shared<Checked>(Checked{source(), std::move(*chunked)});
+        Sizes own(checked->forms.program, stage.arguments);
+        own.note_consulted(consulted);
+        use(Request{checked->forms, bind(checked->forms.program, own), own, stage.arguments, options, deferred, target,
+                    tuning});
       });
   return checked;
 }

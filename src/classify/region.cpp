@@ -1,5 +1,6 @@
 #include "classify/region.hpp"
 
+#include <numeric>
 #include <set>
 
 #include "ir/uses.hpp"
@@ -46,6 +47,22 @@ std::optional<Shared> narrowed(Shared shared, Sizes& sizes, const Accesses& acce
   return shared;
 }
 
+/// The statements, each after one that shares a target with it if there is any, so that its row is no guess.
+std::vector<std::size_t> in_connected_order(const std::vector<Accesses>& statements) {
+  std::vector<std::size_t> left(statements.size());
+  std::iota(left.begin(), left.end(), 0);
+  std::vector<std::size_t> order;
+  for (std::set<ArrayId> seen; !left.empty();) {
+    auto next = std::ranges::find_if(left, [&](std::size_t k) {
+      return any_of(statements[k], [&](const auto& access) { return seen.contains(access.first); });
+    });
+    if (next == left.end()) next = left.begin();
+    for (const auto& access : statements[order.emplace_back(*next)]) seen.insert(access.first);
+    left.erase(next);
+  }
+  return order;
+}
+
 }  // namespace
 
 bool is_written_in(const Region& region, ArrayId array) {
@@ -65,19 +82,21 @@ std::vector<Row> find_rows(const Program& program, Sizes& sizes, const Region& r
   std::vector<Accesses> accesses;
   for (const Statement* statement : region) accesses.push_back(accesses_to_targets(program, region, *statement));
   const auto time = except && program.is_fixed(*except) ? except : std::nullopt;
+  const std::vector<std::size_t> order = in_connected_order(accesses);
   std::vector<Row> rows;
   for (const Loop& first : region[0]->loops) {
     if (first.index == except || !program.is_fixed(first.index)) continue;
-    Row row;
+    Row row(region.size());
     std::optional<Shared> shared = Shared{};
-    for (std::size_t k = 0; k < region.size() && shared; ++k) {
+    for (const std::size_t k : order) {
+      if (!shared) break;
       const Shared before = *std::exchange(shared, std::nullopt);
       for (const Loop& loop : region[k]->loops) {
         const bool fits = (k > 0 || loop.index == first.index) && !is_row(rows, loop.index) &&
                           program.is_fixed(loop.index) && sizes.steps(loop.index) == sizes.steps(first.index);
         if (shared || !fits) continue;
         shared = narrowed(before, sizes, accesses[k], loop.index, time);
-        if (shared) row.push_back(loop.index);
+        if (shared) row[k] = loop.index;
       }
     }
     if (shared) rows.push_back(std::move(row));

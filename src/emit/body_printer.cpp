@@ -114,14 +114,23 @@ std::string store(const Routine& routine) {
   std::string text =
       "  template <int N>\n  RICCI_FN void store(const Point& at, const Pack<Value, N>& values, int count = N) const "
       "{\n";
+  std::string sums;
   for (std::size_t k = 0; k < stores.size(); ++k) {
+    if (routine.accesses[stores[k].access].summed) {
+      const std::string sum = concat("sums.s", stores[k].access, "[lane]");
+      sums += concat(" ", sum, " = op::add(", sum, ", all", part_of_tuple(k, stores.size()), ");");
+      continue;
+    }
     const std::string own = concat("lanes_of<", spelled(stores[k].type), ">(values, [](const Value& all) { return all",
                                    part_of_tuple(k, stores.size()), "; })");
     text += concat(stores[k].keeps_nans ? "    update_lanes" : "    write_lanes",
                    lane_arguments(routine, routine.accesses[stores[k].access]), ", ",
                    stores.size() == 1 ? "values" : own, ");\n");
   }
-  return text + "  }\n";
+  if (sums.empty()) return text + "  }\n";
+  return concat(text, "  }\n", packs(routine, "Sums", &AffineAccess::summed),
+                "  template <int N> RICCI_FN static void add_to(Sums<N>& sums, int lane, const Value& all) {", sums,
+                " }\n");
 }
 
 std::string store_items(const Routine& routine) {
@@ -150,10 +159,12 @@ std::string access_types(const Routine& routine) {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::vector<std::string> staged;
+  std::vector<std::string> sums;
   for (std::size_t k = 0; k < routine.accesses.size(); ++k) {
     const AffineAccess& access = routine.accesses[k];
-    if (is_recurrence ? !access.fetched && !access.output : !access.staged) continue;
-    const std::string name = (access.output   ? outputs
+    if (is_recurrence ? !access.fetched && !access.output : !access.staged && !access.summed) continue;
+    const std::string name = (access.summed   ? sums
+                              : access.output ? outputs
                               : access.staged ? staged
                                               : inputs)
                                  .emplace_back(concat("Access", k));
@@ -164,37 +175,44 @@ std::string access_types(const Routine& routine) {
         concat("  struct ", name, " {\n    using Element = ", spelled(routine.parameters[access.pointer].type), ";\n");
     text += concat("    static constexpr int step = ", lane_step(routine, access), ", plane = ", access.plane,
                    ", same_lanes = ", access.same_lanes, ";\n");
-    text += concat("    static constexpr bool aligned = ", access.aligned, ";\n");
+    text += concat("    static constexpr bool aligned = ", access.aligned, ", advances = ", access.advances, ";\n");
     text += concat("    static constexpr bool aligned_across = ", access.aligned_across, ";\n");
     text += concat("    template <class Packs> RICCI_FN static auto& of(Packs& packs) { return packs.s", k, "; }\n");
     text += concat("    RICCI_FN static Element* address(const Body& body, const Point& at) { return body.address", k,
                    "(at); }\n");
     text += concat("    RICCI_FN static Index stride(const Body& body) { return body.stride", k, "(); }\n  };\n");
   }
+  if (!sums.empty() || routine.as<skeletons::ReverseSweep>()) text += visitor("each_sum", sums);
   if (!is_recurrence)
     return concat(text, visitor("each_staged", staged), packs(routine, "Staged", &AffineAccess::staged));
   return concat(text, visitor("each_input", inputs), visitor("each_output", outputs),
                 packs(routine, "Outputs", &AffineAccess::output));
 }
 
-/// The held values of one slot, whatever their types: see kernels/common/stretches.hpp.
-std::string snapshots(const skeletons::Stretches& skeleton) {
-  const ScanConfig& recurrence = skeleton.recurrence;
+/// Some values of one slot's state, whatever their types.
+std::string snapshots(const ScanConfig& recurrence, std::size_t first, std::size_t end) {
   std::string members;
   std::string get;
   std::string set;
-  std::string tests;
-  for (int k = 0; k < recurrence.order; ++k) {
+  for (std::size_t k = first; k < end; ++k) {
     members += concat(" ", spelled(recurrence.state[k]), " m", k, ";");
     get += concat(spelled(recurrence.state[k]), "(state.m", k, "[slot]), ");
     set += concat(" state.m", k, "[slot] = from.m", k, ";");
-    tests += concat(" & test(a.m", k, ", b.m", k, ", c.m", k, ")");
   }
+  return concat("  struct Snapshot {", members, " };\n",
+                "  template <int N> RICCI_FN static Snapshot save(const State<N>& state, int slot) { return {", get,
+                "}; }\n  template <int N> RICCI_FN static void restore(const Snapshot& from, State<N>& state, int slot) {",
+                set, " }\n");
+}
+
+/// See kernels/common/stretches.hpp.
+std::string meetings(const skeletons::Stretches& skeleton) {
+  const ScanConfig& recurrence = skeleton.recurrence;
+  std::string tests;
+  for (int k = 0; k < recurrence.order; ++k) tests += concat(" & test(a.m", k, ", b.m", k, ", c.m", k, ")");
   return concat(
-      "  struct Snapshot {", members, " };\n",
-      "  template <int N> RICCI_FN static Snapshot save(const State<N>& state, int slot) { return {", get,
-      "}; }\n  template <int N> RICCI_FN static void restore(const Snapshot& from, State<N>& state, int slot) {", set,
-      " }\n  template <class Test> RICCI_FN static bool all_values(const Snapshot& a, const Snapshot& b, ",
+      snapshots(recurrence, 0, recurrence.order),
+      "  template <class Test> RICCI_FN static bool all_values(const Snapshot& a, const Snapshot& b, ",
       "const Snapshot& c, Test test) { return true", tests,
       "; }\n  template <int N> RICCI_FN static bool has_failed(const State<N>& state, int slot) { return ",
       skeleton.can_fail ? concat("state.m", recurrence.order, "[slot]") : "false",
@@ -289,7 +307,9 @@ std::string print_body(const Routine& routine) {
   std::string text = concat("struct Body {\n", constants(routine), sink_types(routine), fields(routine), fetch(routine),
                             access_types(routine), sides(routine), recurrence ? state(*recurrence) : store(routine),
                             store_items(routine), totals(routine), phases(routine), pairs(routine));
-  if (const auto* const stretches = routine.as<skeletons::Stretches>()) text += snapshots(*stretches);
+  if (const auto* const stretches = routine.as<skeletons::Stretches>()) text += meetings(*stretches);
+  if (const auto* const sweep = routine.as<skeletons::ReverseSweep>())
+    text += snapshots(*recurrence, recurrence->state.size() - sweep->retraced, recurrence->state.size());
   for (const Function& function : routine.functions) text += print_function(routine, function);
   return text + "};\n";
 }

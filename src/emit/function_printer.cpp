@@ -47,8 +47,12 @@ class FunctionPrinter {
                       any_of(routine_.accesses, std::mem_fn(&AffineAccess::at_items)) ? ", Outputs<N>& out)" : ")");
       case Role::update: return concat("template <int N> RICCI_FN void update", inputs, ")");
       case Role::prepare:
-        return concat("template <int N, int M> RICCI_FN void prepare", inputs,
-                      ", const State<M>& state, int slot, Side0<1>& out)");
+        return concat("template <int N, int M> RICCI_FN void prepare(", phase,
+                      ", const Inputs<N>& in, int lane, const State<M>& state, int slot, Side", function_.phase,
+                      "<1>& out)");
+      case Role::advance:
+        return concat("template <int N, int M, class Side> RICCI_FN void advance(", phase,
+                      ", const Inputs<N>& in, int lane, State<M>& state, int slot, const Side& in0, Slot k0 = 0)");
       case Role::step:
         if (!routine_.sides.empty())
           return concat("template <int N, int M> RICCI_FN void step", step, ", const Side0<1>& in0, Slot k0 = 0)");
@@ -128,6 +132,7 @@ class FunctionPrinter {
       case Code::load: return define("read(p", detail, " + ", operand(0), ")");
       case Code::load_lane: return define("read_in_pack<N>(p", detail, ", ", list(operands), ", at[lane_dim], lane)");
       case Code::load_pair: return define("read_pair(p", detail, " + ", operand(0), ")");
+      case Code::prefetch: return concat("prefetch_near(p", detail, " + ", operand(0), ");");
       case Code::store: return concat("write(p", detail, " + ", operand(0), ", ", operand(1), ");");
       case Code::add_to:
         return concat("atomics::fold<reducers::sum, true>(p", detail, " + ", operand(0), ", ", operand(1), ");");

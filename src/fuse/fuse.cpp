@@ -1,11 +1,13 @@
 #include "fuse/fuse.hpp"
 
 #include "fuse/blocks.hpp"
+#include "fuse/column_sums.hpp"
 #include "fuse/invariants.hpp"
 #include "fuse/join.hpp"
 #include "fuse/lift.hpp"
 #include "fuse/tables.hpp"
 #include "graph/races.hpp"
+#include "graph/reverse_sweep.hpp"
 #include "ir/interruption.hpp"
 
 namespace ricci {
@@ -126,11 +128,15 @@ class Fuser {
       if (!audience.is_known || !audience.readers.empty()) operation.kept.insert(array);
     }
     if (operation.kept.empty() && !operation.can_fail()) return;
-    if (operation.kind == Group::Kind::tree) return groups_.put(place_, std::move(operation), 0);
+    if (operation.is_closed()) return groups_.put(place_, std::move(operation), 0);
     if (operation.kind == Group::Kind::block) operation = as_one_nest(builder_, operation).value_or(operation);
 
     const double cost = estimate(builder_, operation).cost;
-    if (auto move = best_move(operation, cost, audiences, true)) return apply(std::move(*move));
+    if (auto move = best_move(operation, cost, audiences, true)) {
+      if (!takes_place_of(operation, *move)) return apply(std::move(*move));
+      groups_.remove(move->groups[0].first);
+      return push(std::move(move->groups[0].second.group));
+    }
     for (const auto& [array, audience] : audiences) {
       const bool is_needed = !audience.is_known || audience.readers.size() > 1;
       const auto folds = [&, table = array](std::size_t reader) {
@@ -152,8 +158,20 @@ class Fuser {
     groups_.put(place_, std::move(operation), cost);
   }
 
+  /// Whether a reduction has gained an epilogue. It may then join groups that the epilogue alone would not, and so is
+  /// settled again.
+  bool takes_place_of(const Group& operation, const Move& move) {
+    if (move.groups.size() != 1 || move.emptied) return false;
+    const auto& [reader, made] = move.groups[0];
+    Effects risen = groups_.effects_with_faults(made.group);
+    risen.reads.insert(faults);
+    return made.group.kind == Group::Kind::nest && made.group.statements.size() == 1 && made.group.swapped.empty() &&
+           has_long_reduction(builder_, operation) && !has_long_reduction(builder_, groups_[reader].group) &&
+           groups_.may_pass(risen, place_, reader);
+  }
+
   bool fold_table(const Group& recurrence, double cost, ArrayId table, std::size_t reader, bool is_needed) {
-    if (groups_[reader].group.tree) return false;
+    if (groups_[reader].group.is_closed()) return false;
     auto made = fold_into(builder_, recurrence, table, groups_[reader].group, {is_blank(table), is_needed});
     if (!made) return false;
     // What the reader hands over runs earlier now, and may have trusted a check.
@@ -196,6 +214,7 @@ class Fuser {
       return audience;
     }
     const Group& writer = groups_[*next].group;
+    if (writer.sweep && writer.sweep->overwritten.contains(array)) return audience;
     const auto is_overwritten = [&](const Statement& own) {
       return own.array != array || overwrites(builder_, writer.statements, own);
     };
@@ -210,11 +229,16 @@ class Fuser {
                                 bool may_rise) {
     if (operation.kind == Group::Kind::check || cost == HUGE_VAL) return std::nullopt;
     // A launch that is saved pays for a move that gains little, but never for work that is repeated.
-    const double least = std::max(0.0, budget::least_gain * cost - static_cast<double>(builder_.tuning.launch_bytes));
+    const auto least_beside = [&](double other) {
+      return std::max(0.0, budget::least_gain * std::min(cost, other) - static_cast<double>(builder_.tuning.launch_bytes));
+    };
+    const double least = least_beside(cost);
     if (audiences.size() == 1 && audiences.begin()->second.is_known) {
       const auto& [target, audience] = *audiences.begin();
       auto move = compute_where_read(operation, audience.readers);
-      if (move && (move->gain += cost + (is_blank(target) ? scratch_cost(target) : 0)) > least) return move;
+      const double reading = move && audience.readers.size() == 1 ? groups_[audience.readers[0]].cost : cost;
+      if (move && (move->gain += cost + (is_blank(target) ? scratch_cost(target) : 0)) > least_beside(reading))
+        return move;
     }
     if (scope_.keeps_apart) return std::nullopt;
     std::optional<Move> best;
@@ -237,7 +261,7 @@ class Fuser {
       return std::nullopt;
     Move move;
     for (const std::size_t reader : readers) {
-      if (groups_[reader].group.tree || (scope_.keeps_apart && groups_[reader].group.can_fail())) return std::nullopt;
+      if (groups_[reader].group.is_closed() || (scope_.keeps_apart && groups_[reader].group.can_fail())) return std::nullopt;
       auto made = compute_in(builder_, operation, groups_[reader].group, joining_of(operation));
       if (!made || made->estimate.is_too_large) return std::nullopt;
       move.gain += groups_[reader].cost - made->estimate.cost;
@@ -266,7 +290,7 @@ class Fuser {
   std::optional<Move> join(const Group& operation, std::size_t partner, const std::map<ArrayId, Audience>& audiences,
                            bool may_rise) {
     const Dependences::Slot& later = groups_[partner];
-    if (later.group.tree) return std::nullopt;
+    if (later.group.is_closed()) return std::nullopt;
     Effects risen = later.effects;
     // It may trust a check.
     risen.reads.insert(faults);
@@ -325,7 +349,7 @@ Graph fuse(PlanBuilder& builder, Graph operations, const Scope& scope) {
   if (builder.tuning.plain != 0) return operations;
   builder.reads = Reads::safe;
   Graph graph = Fuser(builder, std::move(operations), scope).run();
-  return scope.keeps_apart ? graph : store_invariants(builder, std::move(graph));
+  return scope.keeps_apart ? graph : join_column_sums(builder, store_invariants(builder, std::move(graph)));
 }
 
 }  // namespace ricci

@@ -17,6 +17,10 @@ struct Joining {
 [[nodiscard]] std::optional<Candidate> join_nests(PlanBuilder& builder, const Group& earlier, const Group& later,
                                                   const Joining& joining);
 
+/// The earlier nest's statements, in the later one's indices.
+[[nodiscard]] std::optional<std::vector<Statement>> on_indices_of(PlanBuilder& builder, const Group& earlier,
+                                                                  const Group& later);
+
 /// For a pair of which one takes steps. The other then takes the same steps.
 [[nodiscard]] std::optional<Candidate> join_steps(PlanBuilder& builder, const Group& earlier, const Group& later,
                                                   const Joining& joining);

@@ -63,7 +63,37 @@ bool have_one_layout(const PlanBuilder& builder, const std::vector<Statement>& n
   });
 }
 
-/// The earlier nest's statements, in the later one's indices.
+std::optional<Candidate> join_as_they_are(PlanBuilder& builder, Group earlier, const Group& later,
+                                          const Joining& joining) {
+  const auto renamed = on_indices_of(builder, earlier, later);
+  if (!renamed) return std::nullopt;
+  earlier.statements = *renamed;
+  Sizes& sizes = builder.request.sizes;
+  Group both = later;
+  both.reads = weaker(earlier.reads, later.reads);
+  if (const std::vector<ExprId> loads = loads_of_target(builder, earlier, later); !loads.empty()) {
+    const auto is_elsewhere = [&](ExprId id) {
+      return any_of(earlier.statements, [&](const Statement& one) {
+        return one.subscripts != builder.program[id].operands &&
+               overlap_of(sizes, one.subscripts, builder.program[id].operands) != Overlap::apart;
+      });
+    };
+    if (!can_be_forwarded(builder, earlier) || (has_long_reduction(builder, earlier) && any_of(loads, is_elsewhere)))
+      return std::nullopt;
+    forward(builder, earlier.statements, both.statements, surroundings(later, joining));
+  }
+  std::erase_if(earlier.statements, [&](const Statement& own) {
+    return any_of(later.statements, [&](const Statement& other) {
+      return own.array == other.array && own.loops.size() == other.loops.size() &&
+             overlap_of(sizes, own.subscripts, other.subscripts) == Overlap::same;
+    });
+  });
+  both.statements.insert(both.statements.end(), earlier.statements.begin(), earlier.statements.end());
+  return have_one_layout(builder, both.statements) ? without_races(builder, std::move(both), joining) : std::nullopt;
+}
+
+}  // namespace
+
 std::optional<std::vector<Statement>> on_indices_of(PlanBuilder& builder, const Group& earlier, const Group& later) {
   const auto shape = shape_of(builder, later.statements);
   if (!shape) return std::nullopt;
@@ -108,37 +138,6 @@ std::optional<std::vector<Statement>> on_indices_of(PlanBuilder& builder, const 
   }
   return statements;
 }
-
-std::optional<Candidate> join_as_they_are(PlanBuilder& builder, Group earlier, const Group& later,
-                                          const Joining& joining) {
-  const auto renamed = on_indices_of(builder, earlier, later);
-  if (!renamed) return std::nullopt;
-  earlier.statements = *renamed;
-  Sizes& sizes = builder.request.sizes;
-  Group both = later;
-  both.reads = weaker(earlier.reads, later.reads);
-  if (const std::vector<ExprId> loads = loads_of_target(builder, earlier, later); !loads.empty()) {
-    const auto is_elsewhere = [&](ExprId id) {
-      return any_of(earlier.statements, [&](const Statement& one) {
-        return one.subscripts != builder.program[id].operands &&
-               overlap_of(sizes, one.subscripts, builder.program[id].operands) != Overlap::apart;
-      });
-    };
-    if (!can_be_forwarded(builder, earlier) || (has_long_reduction(builder, earlier) && any_of(loads, is_elsewhere)))
-      return std::nullopt;
-    forward(builder, earlier.statements, both.statements, surroundings(later, joining));
-  }
-  std::erase_if(earlier.statements, [&](const Statement& own) {
-    return any_of(later.statements, [&](const Statement& other) {
-      return own.array == other.array && own.loops.size() == other.loops.size() &&
-             overlap_of(sizes, own.subscripts, other.subscripts) == Overlap::same;
-    });
-  });
-  both.statements.insert(both.statements.end(), earlier.statements.begin(), earlier.statements.end());
-  return have_one_layout(builder, both.statements) ? without_races(builder, std::move(both), joining) : std::nullopt;
-}
-
-}  // namespace
 
 std::optional<Candidate> join_nests(PlanBuilder& builder, const Group& earlier, const Group& later,
                                     const Joining& joining) {

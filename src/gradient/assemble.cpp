@@ -21,6 +21,7 @@ std::vector<Statement> renamed(ProgramBuilder& builder, History& history, std::v
           const Steps back = builder.sizes.steps(old).reversed();
           step.range = {builder.exprs.given(back.start), builder.exprs.given(back.last() + (back.step > 0 ? 1 : -1)),
                         builder.exprs.given(back.step)};
+          step.undoes = true;
         }
         steps[*block] = program.indices.add(std::move(step));
       }
@@ -59,16 +60,28 @@ std::vector<Statement> needed(const Program& program, const std::vector<Statemen
 
 /// Whether the statement sets every element of its array, from other arrays.
 bool fills(ProgramBuilder& builder, const Statement& statement) {
+  return builder.fills_target(statement) && !statement.block &&
+         !reads(builder.program, statement, statement.array);
+}
+
+/// A total that is only copied into a result, as a half's is, goes straight there.
+void write_results_directly(ProgramBuilder& builder, std::vector<Statement>& statements) {
   const Program& program = builder.program;
-  std::set<IndexId> seen;
-  for (std::size_t axis = 0; axis < statement.subscripts.size(); ++axis) {
-    const Expr& subscript = program[statement.subscripts[axis]];
-    if (!subscript.as<IndexValue>() || !seen.insert(subscript.free[0]).second || statement.block ||
-        builder.sizes.steps(subscript.free[0]) != Steps{0, 1, builder.sizes.extent(statement.array, axis)})
-      return false;
+  for (const ArrayId result : program.results) {
+    const auto copy = std::ranges::find(statements, result, &Statement::array);
+    const auto* const load = copy != statements.end() ? program[copy->value].as<Load>() : nullptr;
+    if (!load || program[copy->value].operands != copy->subscripts || !fills(builder, *copy) ||
+        program.arrays[load->array].argument || contains(program.results, load->array) ||
+        is_half(program.arrays[load->array].type) || builder.sizes.shape(load->array) != builder.sizes.shape(result) ||
+        std::ranges::count(statements, result, &Statement::array) > 1)
+      continue;
+    const auto touches = [&](const Statement& one) { return one.array == load->array || reads(program, one, load->array); };
+    const auto total = std::ranges::find_if(statements, touches);
+    if (std::ranges::count_if(statements, touches) != 2 || total->array != load->array || !fills(builder, *total))
+      continue;
+    total->array = result;
+    statements.erase(copy);
   }
-  return seen.size() == statement.loops.size() && !statement.block && program.exprs.is_true(statement.filter) &&
-         !reads(program, statement, statement.array);
 }
 
 }  // namespace
@@ -78,6 +91,7 @@ void assemble(ProgramBuilder& builder, History& history, std::size_t own_arrays)
   std::vector<Statement> all = history.statements();
   all.insert(all.end(), builder.statements.begin(), builder.statements.end());
   program.statements = needed(program, renamed(builder, history, std::move(all)));
+  write_results_directly(builder, program.statements);
   number_versions(program, [&](Statement& statement, const Versions& versions) {
     changing_loads(program, [&](ExprId /*original*/, ExprId id) {
       const Expr& load = program[id];

@@ -1,5 +1,7 @@
 #include "gradient/transpose.hpp"
 
+#include <utility>
+
 #include "gradient/solve.hpp"
 
 namespace ricci {
@@ -46,11 +48,58 @@ void force(ProgramBuilder& builder, Flow& flow, std::size_t axis, ExprId element
   flow.subscripts[axis] = element;
 }
 
+/// The chain rule multiplies each item by slopes that are the same for all. Those come after the sum. Only one divisor
+/// does, so that items stay as well scaled as the forward program's quotients.
+ExprId sum_before_slopes(ProgramBuilder& builder, const std::vector<IndexId>& indices, ExprId item) {
+  Exprs& exprs = builder.exprs;
+  const auto varies = [&](ExprId id) {
+    return any_of(exprs[id].free, [&](IndexId index) { return contains(indices, index); });
+  };
+  std::vector<std::pair<Op, ExprId>> slopes;
+  bool may_divide = true;
+  std::size_t room = budget::factors;
+  const std::function<ExprId(ExprId)> strip = [&](ExprId id) {
+    const Expr& expr = exprs[id];
+    const bool is_own_product = expr.is(Op::multiply) && expr.as<Apply>()->rounding == Rounding::open;
+    if (room == 0 || !varies(id) || !(is_own_product || expr.is(Op::divide) || expr.is(Op::negate))) return id;
+    --room;
+    const ExprId a = expr.operands.front();
+    const ExprId b = expr.operands.back();
+    if (expr.is(Op::divide) && (varies(b) || !std::exchange(may_divide, false))) return id;
+    if (is_own_product && varies(a) && varies(b)) {
+      const ExprId first = strip(a);
+      return exprs.apply(Op::multiply, first, strip(b));
+    }
+    slopes.emplace_back(expr.as<Apply>()->op, varies(a) ? b : a);
+    return strip(varies(a) ? a : b);
+  };
+  ExprId total = make_reduce(builder.program, {Reducer::sum, indices}, strip(item), builder.program.always, builder.span);
+  for (; !slopes.empty(); slopes.pop_back()) {
+    const auto [op, slope] = slopes.back();
+    total = op == Op::negate ? exprs.apply(op, total) : exprs.apply(op, total, slope);
+  }
+  return total;
+}
+
 ExprId sum_over_indices(ProgramBuilder& builder, const Flow& flow) {
   if (flow.indices.empty()) return builder.only_if(builder.all(flow.guard), flow.value);
   const ExprId filter = builder.all(flow.guard);
   if (builder.exprs.is_false(filter)) return builder.number(0, builder.exprs[flow.value].type);
+  const auto has_items = [&](IndexId index) {
+    return builder.program.is_fixed(index) && builder.sizes.steps(index).count > 0;
+  };
+  if (builder.exprs.is_true(filter) && all_of(flow.indices, has_items))
+    return sum_before_slopes(builder, flow.indices, flow.value);
   return make_reduce(builder.program, {Reducer::sum, flow.indices}, flow.value, filter, builder.span);
+}
+
+/// Whether data pick one element of each row, as a label does, so that each element can test whether it is that one.
+bool picks_one(ProgramBuilder& builder, const Flow& flow, const std::vector<ExprId>& element) {
+  const auto is_cheap = [&](ExprId id) { return !builder.has_reduction(id); };
+  return any_of(flow.subscripts, [&](ExprId id) { return !builder.exprs[id].formula; }) &&
+         all_of(flow.indices, [&](IndexId index) { return builder.program.is_fixed(index); }) &&
+         all_of(flow.subscripts, is_cheap) && all_of(flow.guard, is_cheap) && is_cheap(flow.value) &&
+         reaching(builder, flow, element).indices.empty();
 }
 
 /// A statement whose value is what the flow adds. An axis that is solved has its index from `elements`.
@@ -118,6 +167,42 @@ void emit_addition(ProgramBuilder& builder, Statement statement) {
   builder.emit(std::move(statement));
 }
 
+/// The sum of some flows: what each element can gather, and then the rest.
+struct Total {
+  Statement start;
+  std::vector<Statement> updates;
+};
+
+Total gather(ProgramBuilder& builder, ArrayId like, const std::vector<Flow>& flows) {
+  const std::vector<IndexId> elements = builder.add_indices(like);
+  const std::vector<ExprId> element = builder.values_of(elements);
+  std::optional<ExprId> gathered;
+  const auto add = [&](ExprId value) { gathered = gathered ? builder.exprs.apply(Op::add, *gathered, value) : value; };
+  std::vector<Statement> updates;
+  for (std::size_t picked = 0; const Flow& flow : flows) {
+    if (picks_one(builder, flow, element) && picked++ < budget::picked_flows) {
+      add(received_by(builder, flow, element));
+      continue;
+    }
+    for (Statement& part : parts_of(builder, like, flow, elements)) {
+      if (adds_nothing(builder, part)) continue;
+      part.subscripts == element && builder.exprs.is_true(part.filter) ? add(part.value)
+                                                                       : updates.push_back(std::move(part));
+    }
+  }
+  const ExprId zero = builder.number(0, computed(builder.program.arrays[like].type));
+  return {builder.statement(like, element, gathered.value_or(zero), elements), std::move(updates)};
+}
+
+void emit_total(ProgramBuilder& builder, ArrayId array, Total total) {
+  total.start.array = array;
+  builder.emit(std::move(total.start));
+  for (Statement& update : total.updates) {
+    update.array = array;
+    emit_addition(builder, std::move(update));
+  }
+}
+
 }  // namespace
 
 Flow reaching(ProgramBuilder& builder, Flow flow, const std::vector<ExprId>& element) {
@@ -149,34 +234,20 @@ Flow flow_of(ProgramBuilder& builder, ArrayId array) {
 }
 
 ArrayId total_of(ProgramBuilder& builder, ArrayId like, const std::vector<Flow>& flows, bool fresh) {
-  const std::vector<IndexId> elements = builder.add_indices(like);
-  const std::vector<ExprId> element = builder.values_of(elements);
-  const DType type = computed(builder.program.arrays[like].type);
-  std::optional<ExprId> gathered;
-  std::vector<Statement> updates;
-  for (const Flow& flow : flows) {
-    for (Statement& part : parts_of(builder, like, flow, elements)) {
-      if (adds_nothing(builder, part)) continue;
-      if (part.subscripts == element && builder.exprs.is_true(part.filter)) {
-        gathered = gathered ? builder.exprs.apply(Op::add, *gathered, part.value) : part.value;
-      } else {
-        updates.push_back(std::move(part));
-      }
-    }
-  }
-  const ExprId value = gathered.value_or(builder.number(0, type));
-  const auto* const copied = builder.exprs[value].as<Load>();
-  if (!fresh && updates.empty() && copied && copied->version == VersionId{} &&
-      builder.exprs[value].operands == element && builder.sizes.shape(copied->array) == builder.sizes.shape(like))
+  Total total = gather(builder, like, flows);
+  const Expr& value = builder.exprs[total.start.value];
+  const auto* const copied = value.as<Load>();
+  if (!fresh && total.updates.empty() && copied && copied->version == VersionId{} &&
+      value.operands == total.start.subscripts && builder.sizes.shape(copied->array) == builder.sizes.shape(like))
     return copied->array;
+  const ArrayId array =
+      builder.add_array("grad " + builder.program.arrays[like].name, value.type, builder.sizes.shape(like));
+  emit_total(builder, array, std::move(total));
+  return array;
+}
 
-  const ArrayId total = builder.add_array("grad " + builder.program.arrays[like].name, type, builder.sizes.shape(like));
-  builder.emit(builder.statement(total, element, value, elements));
-  for (Statement& update : updates) {
-    update.array = total;
-    emit_addition(builder, std::move(update));
-  }
-  return total;
+void set_to_total(ProgramBuilder& builder, ArrayId array, const std::vector<Flow>& flows) {
+  emit_total(builder, array, gather(builder, array, flows));
 }
 
 }  // namespace ricci

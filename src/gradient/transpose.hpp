@@ -21,5 +21,7 @@ void add_flow(ProgramBuilder& builder, ArrayId array, const Flow& flow);
 
 /// An array with the shape of `like` that holds the sum of the flows. It may be one that they read, unless `fresh`.
 [[nodiscard]] ArrayId total_of(ProgramBuilder& builder, ArrayId like, const std::vector<Flow>& flows, bool fresh);
+/// Emits the statements that put that sum in an array which none of them reads.
+void set_to_total(ProgramBuilder& builder, ArrayId array, const std::vector<Flow>& flows);
 
 }  // namespace ricci

@@ -205,22 +205,66 @@ class Undoing {
     builder_.growing.insert(total);
     Activity active(exprs_, [&](const Load& load) { return !history_.is_old(load); });
     const Flow seed{{}, {}, loops_, {statement_.filter}, builder_.load(total, statement_.subscripts)};
-    const std::vector<Flow> later = flows_under(builder_, statement_.value, seed, active, known_, true);
+    std::vector<Flow> later = flows_under(builder_, statement_.value, seed, active, known_, true);
 
+    const auto arriving = [&](const std::vector<ExprId>& element) {
+      ExprId value = builder_.load(gradient, element);
+      for (const Flow& flow : later) value = exprs_.apply(Op::add, value, received_by(builder_, flow, element));
+      return value;
+    };
+    if (later.size() == 1 && later[0].indices == loops_ && has_costly_slope(later[0], total)) {
+      // Each iteration says what it sends back, and so needs only its own operands.
+      const ArrayId sent = like_target("passed grad", program_.arrays[total].type);
+      std::vector<ExprId> guard = later[0].guard;
+      std::erase_if(guard, [&](ExprId condition) { return exprs_[condition].formula; });
+      const ExprId sends = builder_.safe(builder_.only_if(builder_.all(guard), later[0].value));
+      std::erase_if(later[0].guard, [&](ExprId condition) { return !exprs_[condition].formula; });
+      later[0].value = builder_.load(sent, statement_.subscripts);
+      emit_backwards(sent, [&](const std::vector<ExprId>& element, const Values& twins) {
+        return replacing(program_, {{builder_.load(total, element), arriving(element)}})(
+            builder_.substitute(sends, twins));
+      });
+      emit_backwards(total, [&](const std::vector<ExprId>& element, const Values&) { return arriving(element); });
+      for (Loop& loop : builder_.statements.back().loops) loop.backward = program_.indices[loop.index].undoes = false;
+    } else {
+      emit_backwards(total, [&](const std::vector<ExprId>& element, const Values&) { return arriving(element); });
+    }
+    builder_.growing.erase(total);
+    return total;
+  }
+
+  /// Whether the flow calls a function, or reads what another statement computes at each step.
+  [[nodiscard]] bool has_costly_slope(const Flow& flow, ArrayId gradient) const {
+    const std::vector<IndexId> serial = serial_indices();
+    return exprs_.any_under(flow.value, [&](const Expr& expr) {
+      if (!any_of(serial, [&](IndexId index) { return contains(expr.free, index); })) return false;
+      if (const auto* const apply = expr.as<Apply>()) return facts_of(apply->op).rule == Rule::floating;
+      const auto* const load = expr.as<Load>();
+      return load && load->array != gradient && load->array != written_.array && !program_.arrays[load->array].argument;
+    });
+  }
+
+  [[nodiscard]] std::vector<IndexId> serial_indices() const {
+    const std::vector<IndexId> independent = independent_indices(program_, written_, {}, &builder_.sizes);
+    std::vector<IndexId> serial = loops_;
+    std::erase_if(serial, [&](IndexId index) { return contains(independent, index); });
+    return serial;
+  }
+
+  /// The statement's iterations, last first, for another array. `value_at` gets their element and their indices.
+  void emit_backwards(ArrayId array, const std::function<ExprId(const std::vector<ExprId>&, const Values&)>& value_at) {
     Values twins;
-    Statement back = builder_.statement(total, {}, {}, builder_.twins_of(loops_, twins));
+    Statement back = builder_.statement(array, {}, {}, builder_.twins_of(loops_, twins));
     for (const ExprId subscript : statement_.subscripts)
       back.subscripts.push_back(builder_.substitute(subscript, twins));
     back.filter = builder_.substitute(statement_.filter, twins);
-    back.value = builder_.load(gradient, back.subscripts);
-    for (const Flow& flow : later)
-      back.value = exprs_.apply(Op::add, back.value, received_by(builder_, flow, back.subscripts));
-    const std::vector<IndexId> independent = independent_indices(program_, written_, {}, &builder_.sizes);
-    for (std::size_t k = 0; k < loops_.size(); ++k)
-      back.loops[k].backward = !written_.loops[k].backward && !contains(independent, loops_[k]);
+    back.value = value_at(back.subscripts, twins);
+    const std::vector<IndexId> serial = serial_indices();
+    for (std::size_t k = 0; k < loops_.size(); ++k) {
+      back.loops[k].backward = !written_.loops[k].backward && contains(serial, loops_[k]);
+      program_.indices[back.loops[k].index].undoes = contains(serial, loops_[k]);
+    }
     builder_.emit(back);
-    builder_.growing.erase(total);
-    return total;
   }
 
   ProgramBuilder& builder_;
@@ -251,38 +295,114 @@ void undo_statement(ProgramBuilder& builder, History& history, std::size_t posit
 
 /// The steps, backwards, pass on only the gradients of the block's own targets. Each keeps its statements' seeds, so
 /// that what flows to other arrays is found afterwards, for all steps at once.
-void undo_block(ProgramBuilder& builder, History& history, std::size_t first, std::size_t end,
-                const std::set<ArrayId>& active, Gradients& gradients) {
-  const std::vector<Statement>& forward = history.forward();
-  std::set<ArrayId> carried;
-  std::set<ArrayId> others = active;
-  for (std::size_t k = first; k < end; ++k) {
-    if (others.erase(forward[k].array) != 0) carried.insert(forward[k].array);
-  }
-  if (all_of(carried, [&](ArrayId array) { return gradients[array].empty(); })) return;
-  std::map<ArrayId, ArrayId> state;
-  for (const ArrayId array : carried) state[array] = total_of(builder, array, gradients[array], true);
+class BlockUndoing {
+ public:
+  BlockUndoing(ProgramBuilder& builder, History& history, std::size_t first, std::size_t end, Gradients& gradients)
+      : builder_(builder),
+        history_(history),
+        first_(first),
+        body_(std::span(history.forward()).subspan(first, end - first)),
+        step_(builder.program.blocks[body_[0].block.value()].index),
+        gradients_(gradients) {}
 
-  const IndexId step = builder.program.blocks[forward[first].block.value()].index;
-  std::deque<std::pair<Undoing, Flow>> undone;
-  builder.open_block(step);
-  for (std::size_t k = end; k-- > first;) {
-    if (!carried.contains(forward[k].array)) continue;
-    auto& [undoing, seed] = undone.emplace_back(Undoing(builder, history, k), Flow{});
-    seed = undoing.seed(state[forward[k].array]);
-    seed.value = undoing.kept(seed.value);
+  void run(std::set<ArrayId> others) {
+    for (const Statement& statement : body_) {
+      if (others.erase(statement.array) != 0) carried_.insert(statement.array);
+    }
+    if (all_of(carried_, [&](ArrayId array) { return gradients_[array].empty(); })) return;
+    for (const ArrayId array : carried_) enter(array);
+
+    builder_.open_block(step_);
+    for (std::size_t k = body_.size(); k-- > 0;) {
+      if (carried_.contains(body_[k].array)) undo(k);
+    }
+    for (const auto& [array, flows] : pending_) {
+      if (state_.contains(array)) set_to_total(builder_, state_[array], flows);
+    }
+    builder_.close_block();
+
+    for (auto& [undoing, seed] : undone_) {
+      seed.indices.insert(seed.indices.begin(), step_);
+      for (Flow& flow : undoing.flows(seed, others)) gradients_[flow.source.array].push_back(std::move(flow));
+    }
+  }
+
+ private:
+  [[nodiscard]] bool is_read_by(const Statement& statement, ArrayId array) const {
+    return reads(builder_.program, statement, array);
+  }
+
+  /// For an array that the steps only write, each its own elements: whether they write this one.
+  std::optional<ExprId> is_output(ArrayId array, const std::vector<ExprId>& element) {
+    const auto writes_it = [&](const Statement& statement) { return statement.array == array; };
+    Statement whole = *std::ranges::find_if(body_, writes_it);
+    const auto is_step = [&](ExprId subscript) {
+      const auto form = builder_.sizes.affine(subscript);
+      return form && form->coefficients.size() == 1 && form->coefficients.contains(step_);
+    };
+    if (std::ranges::count_if(body_, writes_it) > 1 || !any_of(whole.subscripts, is_step) ||
+        any_of(body_, [&](const Statement& statement) { return is_read_by(statement, array); }) ||
+        !all_of(whole.loops, [&](const Loop& loop) { return builder_.program.is_fixed(loop.index); }) ||
+        update_to_undo(builder_, whole).kind != UpdateKind::independent)
+      return std::nullopt;
+    whole.loops.insert(whole.loops.begin(), {step_});
+    return is_written_by(builder_, whole, element, false);
+  }
+
+  /// Gives the array's gradient a place that lasts from step to step, if it needs one.
+  void enter(ArrayId array) {
+    std::vector<Flow>& flows = gradients_[array];
+    Flow rest = flow_of(builder_, array);
+    if (const auto is_written = is_output(array, rest.subscripts)) {
+      outputs_.insert(array);
+      if (flows.empty()) return;
+      rest.value = builder_.load(state_[array] = total_of(builder_, array, flows, false), rest.subscripts);
+      rest.guard = {builder_.exprs.apply(Op::invert, *is_written)};
+      flows = {rest};
+      return;
+    }
+    const auto touches = [&](const Statement& one) { return one.array == array || is_read_by(one, array); };
+    if (all_of(body_, [&](const Statement& one) { return one.array != array || is_whole_update(builder_, one); })) {
+      pending_[array] = {};
+      if (flows.empty() && !is_read_by(*std::ranges::find_if(body_, touches), array)) return;
+    }
+    flows = {flow_of(builder_, state_[array] = total_of(builder_, array, flows, true))};
+    if (pending_.contains(array)) pending_[array] = flows;
+  }
+
+  void undo(std::size_t k) {
+    const ArrayId target = body_[k].array;
+    const bool is_whole = pending_.contains(target);
+    if (is_whole ? pending_[target].empty() : !state_.contains(target)) return;
+    auto& [undoing, seed] = undone_.emplace_back(Undoing(builder_, history_, first_ + k), Flow{});
+    seed = undoing.seed(is_whole ? total_of(builder_, target, std::exchange(pending_[target], {}), false)
+                                 : state_[target]);
+    if (!outputs_.contains(target)) seed.value = undoing.kept(seed.value);
     if (seed.guard.size() > 1) seed.guard[1] = undoing.kept(seed.guard[1]);
-    if (!undoing.passes_through()) undoing.clear(state[forward[k].array]);
-    for (const Flow& flow : undoing.flows(seed, carried)) add_flow(builder, state[flow.source.array], flow);
+    if (is_whole && undoing.passes_through()) {
+      Flow& rest = pending_[target].emplace_back(Flow{{}, body_[k].subscripts, {}, {}, seed.value});
+      for (const ExprId subscript : rest.subscripts) rest.indices.push_back(builder_.exprs[subscript].free[0]);
+    } else if (!is_whole && !outputs_.contains(target) && !undoing.passes_through()) {
+      undoing.clear(state_[target]);
+    }
+    for (Flow& flow : undoing.flows(seed, carried_)) {
+      const ArrayId source = flow.source.array;
+      pending_.contains(source) ? pending_[source].push_back(std::move(flow)) : add_flow(builder_, state_[source], flow);
+    }
   }
-  builder.close_block();
 
-  for (const auto& [array, gradient] : state) gradients[array] = {flow_of(builder, gradient)};
-  for (auto& [undoing, seed] : undone) {
-    seed.indices.insert(seed.indices.begin(), step);
-    for (Flow& flow : undoing.flows(seed, others)) gradients[flow.source.array].push_back(std::move(flow));
-  }
-}
+  ProgramBuilder& builder_;
+  History& history_;
+  std::size_t first_;
+  std::span<const Statement> body_;
+  IndexId step_;
+  Gradients& gradients_;
+  std::set<ArrayId> carried_;
+  std::set<ArrayId> outputs_;         ///< whose gradients the steps only read
+  Gradients pending_;                 ///< of those that are written whole, at this point of a step
+  std::map<ArrayId, ArrayId> state_;  ///< between steps; the others' are updated in place
+  std::deque<std::pair<Undoing, Flow>> undone_;
+};
 
 }  // namespace
 
@@ -312,7 +432,7 @@ void undo_all(ProgramBuilder& builder, History& history, const std::vector<std::
     for (--first; first > 0 && forward[first].block && forward[first - 1].block == forward[first].block;) --first;
     builder.span = forward[first].span;
     if (forward[first].block) {
-      undo_block(builder, history, first, end, active[first], gradients);
+      BlockUndoing(builder, history, first, end, gradients).run(active[first]);
     } else {
       undo_statement(builder, history, first, active[first], gradients);
     }

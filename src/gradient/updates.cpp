@@ -66,6 +66,11 @@ Update update_to_undo(ProgramBuilder& builder, const Statement& statement) {
   return {.kind = recurs ? UpdateKind::recurs : UpdateKind::in_order};
 }
 
+bool is_whole_update(ProgramBuilder& builder, const Statement& statement) {
+  const UpdateKind kind = update_to_undo(builder, statement).kind;
+  return builder.covers_target(statement) && (kind == UpdateKind::independent || kind == UpdateKind::adds);
+}
+
 std::optional<ExprId> is_written_by(ProgramBuilder& builder, const Statement& statement,
                                     const std::vector<ExprId>& element, bool before) {
   Exprs& exprs = builder.exprs;

@@ -10,6 +10,9 @@ namespace ricci {
 /// others at affine subscripts; and `in_order`.
 [[nodiscard]] Update update_to_undo(ProgramBuilder& builder, const Statement& statement);
 
+/// Whether it replaces or adds to each element of its array.
+[[nodiscard]] bool is_whole_update(ProgramBuilder& builder, const Statement& statement);
+
 /// Whether the statement writes this element; with `before`, in an iteration that comes before the current one.
 /// None unless that follows from the element's subscripts and formulas alone.
 [[nodiscard]] std::optional<ExprId> is_written_by(ProgramBuilder& builder, const Statement& statement,

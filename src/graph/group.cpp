@@ -4,6 +4,7 @@
 
 #include "graph/extents.hpp"
 #include "graph/races.hpp"
+#include "graph/reverse_sweep.hpp"
 #include "ir/verify.hpp"
 
 namespace ricci {
@@ -28,6 +29,7 @@ std::vector<ExprId> loads_of(const Program& program, std::span<const Statement> 
 }
 
 Effects effects_of(const PlanBuilder& builder, const Group& group) {
+  if (group.sweep) return group.sweep->effects;
   Effects effects;
   const auto add = [&](std::span<const Statement> statements) {
     for (const ExprId id : loads_of(builder.program, statements))
@@ -40,6 +42,7 @@ Effects effects_of(const PlanBuilder& builder, const Group& group) {
   for (const ArrayId array : group.tree ? arrays_read(builder.program, {&*group.tree, 1}) : std::set<ArrayId>{})
     effects.reads.insert(builder.memory_of(array));
   if (group.fold) add({&*group.fold, 1});
+  add(group.column_sums);
   return effects;
 }
 

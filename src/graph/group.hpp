@@ -1,9 +1,13 @@
 #pragma once
 
+#include <memory>
+
 #include "classify/region.hpp"
 #include "plan/builder.hpp"
 
 namespace ricci {
+
+struct ReverseSweep;
 
 /// Operations that run as one kernel, or as the few launches of one skeleton.
 struct Group {
@@ -17,6 +21,7 @@ struct Group {
     statement,   ///< any other one
     block,
     tree,   ///< a block that has a condition, a runner or blocks of its own, and all the statements in it
+    sweep,  ///< see reverse_sweep.hpp
     check,  ///< raises the faults of `written`. Its statements store nothing, and evaluate what decides those
   };
 
@@ -36,8 +41,14 @@ struct Group {
   std::set<ArrayId> swapped{};      ///< a nest's targets that other points read, and that go to a second buffer
   std::optional<Statement> fold{};  ///< a sum along a scatter's rows, which the same pass can find
 
-  std::optional<Item> tree{};
+  /// A nest's last statements may store in tables that these sum across its rows. Only parts of those sums are stored.
+  std::vector<Statement> column_sums{};
 
+  std::optional<Item> tree{};
+  std::shared_ptr<const ReverseSweep> sweep{};
+
+  /// No other operation can join it.
+  [[nodiscard]] bool is_closed() const { return tree || sweep; }
   [[nodiscard]] bool can_fail() const { return !written.empty(); }
 };
 

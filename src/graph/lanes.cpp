@@ -14,11 +14,11 @@ class LaneSplitter {
   LaneSplitter(PlanBuilder& builder, const Region& region, IndexId time, const std::vector<Row>& rows)
       : builder_(builder), program_(builder.program), region_(region), time_(time), rows_(rows) {}
 
-  std::optional<Laned> run() {
+  std::optional<Laned> run(bool wants_most) {
     for (const Statement* statement : region_) {
       for (const IndexId index : own_loops(*statement)) length_ = std::max(length_, builder_.count(index));
     }
-    const std::int64_t lanes = lane_count();
+    const std::int64_t lanes = lane_count(wants_most);
     if (lanes == 1) return std::nullopt;
     for (const Statement* statement : region_) {
       for (std::size_t axis = 0; axis < statement->subscripts.size(); ++axis) {
@@ -43,13 +43,13 @@ class LaneSplitter {
     return loops;
   }
 
-  [[nodiscard]] std::int64_t lane_count() const {
+  [[nodiscard]] std::int64_t lane_count(bool wants_most) const {
     const Tuning& tuning = builder_.tuning;
     const std::int64_t rows = iterations(builder_, rows_);
     std::int64_t lanes = 1;
-    while (length_ >= tuning.laned_state && lanes < hardware::warp_size && length_ % (2 * lanes) == 0 &&
+    while ((wants_most || length_ >= tuning.laned_state) && lanes < hardware::warp_size && length_ % (2 * lanes) == 0 &&
            length_ / (2 * lanes) >= tuning.lane_items &&
-           (rows < tuning.lane_threads / lanes || length_ / lanes > 2 * budget::step_items))
+           (wants_most || rows < tuning.lane_threads / lanes || length_ / lanes > 2 * budget::step_items))
       lanes *= 2;
     return lanes;
   }
@@ -174,8 +174,8 @@ std::vector<ExprId> common_to_lanes(const PlanBuilder& builder, const Recurrence
 }
 
 std::optional<Laned> with_lanes(PlanBuilder& builder, const Region& region, IndexId time,
-                                const std::vector<Row>& rows) {
-  return builder.is_gpu() ? LaneSplitter(builder, region, time, rows).run() : std::nullopt;
+                                const std::vector<Row>& rows, bool wants_most) {
+  return builder.is_gpu() ? LaneSplitter(builder, region, time, rows).run(wants_most) : std::nullopt;
 }
 
 }  // namespace ricci

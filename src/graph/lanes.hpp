@@ -12,9 +12,10 @@ struct Laned {
   std::vector<Row> rows;  ///< the last is the lane
 };
 
-/// None if the rows alone keep the device busy, or the state's parts along that axis depend on each other.
+/// None if the rows alone keep the device busy, or the state's parts along that axis depend on each other. With
+/// `wants_most`, rows get as many lanes as they can have, so that each thread's state is small.
 [[nodiscard]] std::optional<Laned> with_lanes(PlanBuilder& builder, const Region& region, IndexId time,
-                                              const std::vector<Row>& rows);
+                                              const std::vector<Row>& rows, bool wants_most = false);
 
 /// The largest parts of a steady step that are the same in all of a row's lanes, and follow from its inputs alone. None
 /// if they cost too little for the lanes to take turns at them.

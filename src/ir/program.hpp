@@ -40,6 +40,7 @@ struct Index {
   bool is_in_order = false;  ///< its reduction must not be regrouped: see derive/tabulate.hpp
   std::size_t turn = 0;      ///< of the block that it comes from: see `WrittenOrder`
   bool is_searched = false;  ///< by halving, so that data decide which of its values it takes
+  bool undoes = false;       ///< it takes the steps of a reverse sweep: see derive/checkpoints/sweeps.hpp
 };
 
 struct Loop {

@@ -162,6 +162,17 @@ bool ProgramBuilder::has_reduction(ExprId root) const {
   return exprs.any_under(root, [](const Expr& expr) { return expr.as<Reduce>() != nullptr; });
 }
 
+bool ProgramBuilder::covers_target(const Statement& statement) const {
+  std::vector<IndexId> left = indices_of(statement.loops);
+  for (std::size_t axis = 0; axis < statement.subscripts.size(); ++axis) {
+    const auto* const value = exprs[statement.subscripts[axis]].as<IndexValue>();
+    if (!value || std::erase(left, value->index) == 0 || !program.is_fixed(value->index) ||
+        sizes.steps(value->index) != Steps{0, 1, sizes.extent(statement.array, axis)})
+      return false;
+  }
+  return exprs.is_true(statement.filter);
+}
+
 ExprId ProgramBuilder::settled(ExprId id) {
   const auto truth = sizes.settle(exprs[id]);
   return truth ? exprs.boolean(*truth) : id;

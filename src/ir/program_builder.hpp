@@ -56,6 +56,12 @@ class ProgramBuilder {
   /// Of the arrays that the program had at first.
   [[nodiscard]] std::int64_t largest_size() const { return largest_; }
   [[nodiscard]] bool has_reduction(ExprId root) const;
+  /// Whether it has no filter, and each subscript is a loop of its own over the whole axis.
+  [[nodiscard]] bool covers_target(const Statement& statement) const;
+  /// The same, and it has no other loop.
+  [[nodiscard]] bool fills_target(const Statement& statement) const {
+    return statement.loops.size() == statement.subscripts.size() && covers_target(statement);
+  }
 
   /// A comparison that the sizes decide becomes a literal.
   ExprId settled(ExprId id);

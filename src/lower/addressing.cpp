@@ -43,12 +43,27 @@ Reg Lowering::read(BufferId buffer, const Affine& offset, ExprId id) {
   if (const auto place = load && written_.contains(load->array) ? std::nullopt : place_of(buffer, offset)) {
     const Role role = nest_.routine.functions.back().role;
     const bool is_recurrence = role >= Role::step && role <= Role::recall;
-    if (!accesses_.contains(id) && nest_.access_count() < (is_recurrence ? budget::fetched_accesses : budget::accesses))
+    if (!accesses_.contains(id) && nest_.access_count() < (is_recurrence ? most_fetched() : budget::accesses))
       accesses_[id] = nest_.add_access(*place);
     if (accesses_.contains(id)) return nest_.read(accesses_[id]);
   }
   const DType type = computed(builder_.plan.buffers[buffer].type);
   return counted(nest_.emit(Code::load, type, {evaluate_offset(buffer, offset)}, pointer(buffer)), id, offset);
+}
+
+std::size_t Lowering::most_fetched() const {
+  return budget::fetched_accesses + std::ranges::count_if(nest_.routine.accesses, &AffineAccess::summed);
+}
+
+void Lowering::prefetch(ExprId load) {
+  const Expr& expr = program_[load];
+  const BufferId buffer = builder_.buffers[expr.as<Load>()->array];
+  const bool was_speculative = std::exchange(speculative_, true);
+  const auto [offset, inside] =
+      address(load, expr.as<Load>()->array, expr.operands, builder_.plan.buffers[buffer].strides);
+  speculative_ = was_speculative;
+  const auto ask = [&, offset = offset] { nest_.emit(Code::prefetch, DType::boolean, {offset}, pointer(buffer)); };
+  inside ? branch(*inside, ask) : ask();
 }
 
 Reg Lowering::counted(Reg load, ExprId id, const std::optional<Affine>& offset) {

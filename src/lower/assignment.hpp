@@ -11,6 +11,7 @@ struct Assignment {
   std::vector<Stored> targets;  ///< one for each
   Shape shape;
   std::string_view purpose{};
+  std::span<const Statement> column_sums{};  ///< see `Group`
 
   /// Of the statements at the inner points, or of those at the outer points.
   [[nodiscard]] std::vector<ExprId> values(bool inner) const;

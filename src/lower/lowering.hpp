@@ -65,6 +65,8 @@ class Lowering {
   void run_in_thread(std::span<const Item> items, bool is_alone);
   /// Records the hazard's own faults, and no others.
   void check(const Statement& statement, const Hazard& hazard);
+  /// Has a GPU bring the element into its first cache, if it is in bounds.
+  void prefetch(ExprId load);
   /// The value as if the lowering were speculative.
   Reg lower_silently(ExprId id);
   void branch(Reg condition, const std::function<void()>& then, const std::function<void()>& otherwise = {});
@@ -195,6 +197,8 @@ class Lowering {
   Reg conversion(const Expr& expr);
   [[nodiscard]] bool needs_test(const Site& site, ExprId subscript, std::int64_t extent) const;
   [[nodiscard]] bool is_packed(const Expr& load) const;
+  /// Accesses that a recurrence may have.
+  [[nodiscard]] std::size_t most_fetched() const;
   Reg evaluate_offset(BufferId buffer, const Affine& offset);
   /// Notes how many elements `load` can have read, where it gives the expression's value.
   Reg counted(Reg load, ExprId id, const std::optional<Affine>& offset = std::nullopt);

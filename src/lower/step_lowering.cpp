@@ -1,6 +1,6 @@
 #include "lower/step_lowering.hpp"
 
-#include "graph/group.hpp"
+#include "graph/cost.hpp"
 #include "graph/lanes.hpp"
 #include "ir/arithmetic.hpp"
 #include "lower/lowering.hpp"
@@ -8,31 +8,59 @@
 namespace ricci {
 namespace {
 
+/// The largest parts of some steps that are costly, and the same all along a row.
+std::set<ExprId> row_invariants(const PlanBuilder& builder, const Recurrence& recurrence) {
+  const Program& program = builder.program;
+  enum class Kind : std::uint8_t { varies, cheap, costly };
+  std::map<ExprId, Kind> kinds;
+  for (const Recurrence::Held& held : recurrence.held) kinds[held.load] = Kind::varies;
+  std::set<ExprId> found;
+  const std::function<Kind(ExprId)> kind_of = [&](ExprId id) {
+    if (kinds.contains(id)) return kinds[id];
+    const Expr& expr = program[id];
+    if (expr.uniform() || expr.as<Reduce>()) return kinds[id] = expr.uniform() ? Kind::cheap : Kind::varies;
+    bool varies = contains(expr.free, recurrence.time.index) || expr.as<Foreign>() || expr.as<Across>();
+    bool is_costly = is_call(expr) || expr.is(Op::divide);
+    for (const ExprId operand : expr.operands) {
+      varies = kind_of(operand) == Kind::varies || varies;
+      is_costly = is_costly || kinds[operand] == Kind::costly;
+    }
+    for (const ExprId operand : varies || expr.is_fused() ? expr.operands : std::vector<ExprId>{}) {
+      if (kinds[operand] == Kind::costly && !program[operand].is_fused()) found.insert(operand);
+    }
+    return kinds[id] = varies ? Kind::varies : is_costly ? Kind::costly : Kind::cheap;
+  };
+  for (const ExprId value : recurrence.steady.values) kind_of(value);
+  return found.size() <= budget::step_stores ? found : std::set<ExprId>{};
+}
+
 class StepLowering {
  public:
   StepLowering(PlanBuilder& builder, Nest& nest, const Recurrence& recurrence, const Table<ArrayId, BufferId>& targets,
-               bool steered)
+               bool steered, const ReverseSweep* sweep = nullptr)
       : builder_(builder),
         program_(builder.program),
         nest_(nest),
         recurrence_(recurrence),
+        sweep_(sweep),
         lowering_(builder, nest, true) {
-    // The lanes of a row are neighbouring threads.
-    const int last = recurrence.lanes > 1 ? 1 : 0;
-    for (const IndexId row : recurrence.rows)
-      lowering_.add_axis({row}, false, row == recurrence.rows.back() ? last : 0);
+    // The lanes of a row are neighbouring threads, and so are the rows that are summed.
+    const int last = recurrence.lanes > 1 || sweep ? 2 : 0;
+    for (const IndexId row : recurrence.rows) {
+      const bool is_lane = recurrence.lanes > 1 && row == recurrence.rows.back();
+      lowering_.add_axis({row}, false, is_lane ? last : sweep && sweep->summed_row == row ? 1 : 0);
+    }
     lowering_.add_axis(recurrence.time, true, last);
     config.row_lanes = static_cast<int>(recurrence.lanes);
     config.steered = steered;
     for (const Recurrence::Held& held : recurrence.held) state_.push_back(held.load);
     for (const Recurrence::Recent& recent : recurrence.recent) state_.push_back(recent.load);
+    std::ranges::copy(row_invariants(builder, with_retraced(recurrence.steady)), std::back_inserter(state_));
+    first_retraced_ = state_.size();
+    for (const Recurrence::Held& held : retraced()) state_.push_back(held.load);
     for (const ExprId id : state_) config.state.push_back(program_[id].type);
     config.order = static_cast<int>(recurrence.order());
-    for (const Recurrence::Store& store : recurrence.stores) {
-      const BufferId buffer = targets[store.array];
-      const Affine offset = lowering_.offset_of(buffer, store.subscripts).value();
-      stores_.push_back({buffer, offset, store.once ? -1 : nest.add_store(lowering_.place_of(buffer, offset).value())});
-    }
+    for (const Recurrence::Store& store : recurrence.stores) add_store(store, targets[store.array]);
   }
 
   void add_step(Role role, const Recurrence::Transition& step) {
@@ -42,7 +70,7 @@ class StepLowering {
       lowering_.steer(step.next[k], k);
     for (const ExprId value : step.values) lowering_.lower(value);
     std::vector<std::pair<std::size_t, Reg>> updates;
-    for (std::size_t k = 0; k < state_.size(); ++k) {
+    for (std::size_t k = 0; k < step.next.size() + recurrence_.recent.size(); ++k) {
       const ExprId next = k < step.next.size() ? step.next[k] : recurrence_.recent[k - step.next.size()].next;
       if (next != state_[k]) updates.emplace_back(k, lowering_.lower(next));
     }
@@ -63,12 +91,34 @@ class StepLowering {
     prepared_ = common_to_lanes(builder_, recurrence_);
     if (prepared_.empty()) return;
     config.turns = static_cast<int>(std::min(recurrence_.lanes, builder_.tuning.lane_turns));
-    begin(Role::prepare, 0);
-    nest_.note_calls(0, static_cast<double>(nest_.point_count()) / config.turns);
-    std::vector<DType>& side = nest_.routine.sides.emplace_back();
-    for (const ExprId id : prepared_) {
-      nest_.emit(Code::output, DType::boolean, {lowering_.lower(id)}, std::ssize(side));
-      side.push_back(program_[id].type);
+    add_side(prepared_, static_cast<double>(nest_.point_count()) / config.turns);
+  }
+
+  /// What a row's lanes share, with all that the forward steps take of it first; and those steps.
+  void add_forward_steps() {
+    const ReverseSweep::Retrace& forward = sweep_->forward;
+    const auto common_in = [&](const Recurrence::Transition& step) {
+      return recurrence_.lanes > 1 ? common_to_lanes(builder_, with_retraced(step)) : std::vector<ExprId>{};
+    };
+    const std::vector<ExprId> ahead = prepared_ = common_in({forward.steady.next, {}, {}});
+    for (const ExprId id : common_in(recurrence_.steady)) {
+      if (!contains(ahead, id)) prepared_.push_back(id);
+    }
+    const auto steps = static_cast<double>(nest_.point_count());
+    add_side(prepared_, steps / config.row_lanes);
+    add_side(ahead, steps / config.row_lanes);
+    for (const bool is_edge : {false, true}) {
+      begin(Role::advance, 0);
+      nest_.routine.functions.back().phase = is_edge ? 1 : 0;
+      nest_.note_calls(nest_.routine.functions.size() - 1, is_edge ? 0 : 2 * steps);
+      for (std::size_t k = 0; !is_edge && k < ahead.size(); ++k) lowering_.take_staged(ahead[k], 0, k);
+      const std::vector<Reg> next = lowering_.lower((is_edge ? forward.edge : forward.steady).next);
+      for (std::size_t k = 0; k < next.size(); ++k) hold(first_retraced_ + k, next[k]);
+    }
+    for (const Function& function : std::span(nest_.routine.functions).subspan(1)) {
+      for (const Instruction& instruction : function.body) {
+        if (instruction.code == Code::access) nest_.routine.accesses[instruction.detail].advances = true;
+      }
     }
   }
 
@@ -96,12 +146,13 @@ class StepLowering {
   void add_starts() {
     lowering_.begin(Role::enter);
     for (std::size_t k = 0; k < recurrence_.order(); ++k) hold(k, lowering_.lower(recurrence_.held[k].start));
+    for (std::size_t k = first_retraced_; const Recurrence::Held& held : retraced()) hold(k++, lowering_.lower(held.start));
     lowering_.begin(Role::recall);
     for (std::size_t k = recurrence_.order(); const Recurrence::Total& total : recurrence_.totals) {
       const DType type = program_[state_[k]].type;
       hold(k++, nest_.literal(neutral(total.op, type), type));
     }
-    for (std::size_t k = recurrence_.held.size(); k < state_.size(); ++k) hold(k, lowering_.lower(state_[k]));
+    for (std::size_t k = recurrence_.held.size(); k < first_retraced_; ++k) hold(k, lowering_.lower(state_[k]));
   }
 
   void add_compose(const Algebra& algebra) {
@@ -121,6 +172,48 @@ class StepLowering {
     Affine offset;
     std::int64_t access;  ///< or -1
   };
+
+  [[nodiscard]] std::span<const Recurrence::Held> retraced() const {
+    return sweep_ ? sweep_->forward.held : std::span<const Recurrence::Held>{};
+  }
+
+  /// The recurrence with this steady step, in which the forward steps' values are state too.
+  [[nodiscard]] Recurrence with_retraced(Recurrence::Transition step) const {
+    Recurrence both = recurrence_;
+    both.steady = std::move(step);
+    std::ranges::copy(retraced(), std::back_inserter(both.held));
+    return both;
+  }
+
+  void add_store(const Recurrence::Store& store, BufferId buffer) {
+    if (!sweep_ || !sweep_->items.contains(store.array)) {
+      const Affine offset = lowering_.offset_of(buffer, store.subscripts).value();
+      stores_.push_back({buffer, offset, store.once ? -1 : nest_.add_store(lowering_.place_of(buffer, offset).value())});
+      return;
+    }
+    // The skeleton puts a part, and a step of its launch, in the place of two subscripts.
+    Place place{buffer, 0, {}};
+    for (std::size_t axis = 0; axis < store.subscripts.size(); ++axis) {
+      const Place own = lowering_.place_of(buffer, builder_.request.sizes.affine(store.subscripts[axis]).value()).value();
+      const std::int64_t stride = builder_.plan.buffers[buffer].strides[axis];
+      place.offset += stride * own.offset;
+      place.strides.resize(own.strides.size());
+      for (std::size_t k = 0; k < own.strides.size(); ++k) place.strides[k] += stride * own.strides[k];
+    }
+    stores_.push_back({buffer, {}, nest_.add_store(place)});
+    nest_.routine.accesses.back().summed = true;
+  }
+
+  void add_side(const std::vector<ExprId>& values, double calls) {
+    begin(Role::prepare, 0);
+    nest_.routine.functions.back().phase = static_cast<int>(nest_.routine.sides.size());
+    nest_.note_calls(nest_.routine.functions.size() - 1, calls);
+    std::vector<DType>& side = nest_.routine.sides.emplace_back();
+    for (const ExprId id : values) {
+      nest_.emit(Code::output, DType::boolean, {lowering_.lower(id)}, std::ssize(side));
+      side.push_back(program_[id].type);
+    }
+  }
 
   /// The first `abstract_count` values of the state are an algebra's numbers.
   void begin(Role role, std::size_t abstract_count) {
@@ -181,12 +274,23 @@ class StepLowering {
   const Program& program_;
   Nest& nest_;
   const Recurrence& recurrence_;
+  const ReverseSweep* sweep_;
   Lowering lowering_;
   const Algebra* algebra_ = nullptr;
-  std::vector<ExprId> state_;
+  std::vector<ExprId> state_;  ///< held values, recent inputs, invariants, and a forward sweep's values
+  std::size_t first_retraced_ = 0;
   std::vector<ExprId> prepared_;
   std::vector<Output> stores_;
 };
+
+void arrange(const PlanBuilder& builder, Nest& nest, const Recurrence& recurrence) {
+  nest.arrange(true);
+  if (recurrence.lanes > 1) {
+    nest.routine.traversal.lane_dim = nest.routine.traversal.outer_rank - 1;
+  } else if (!nest.lanes_are_inner() && nest.lane_extent() < builder.tuning.across_rows) {
+    nest.put_lanes_on_inner();
+  }
+}
 
 }  // namespace
 
@@ -200,12 +304,18 @@ ScanConfig lower_recurrence(PlanBuilder& builder, Nest& nest, const Recurrence& 
   if (algebra) lowering.add_compose(*algebra);
   lowering.add_starts();
   lowering.add_totals(choices.parts);
-  nest.arrange(true);
-  if (recurrence.lanes > 1) {
-    nest.routine.traversal.lane_dim = nest.routine.traversal.outer_rank - 1;
-    return lowering.config;
-  }
-  if (!nest.lanes_are_inner() && nest.lane_extent() < builder.tuning.across_rows) nest.put_lanes_on_inner();
+  arrange(builder, nest, recurrence);
+  return lowering.config;
+}
+
+ScanConfig lower_reverse_sweep(PlanBuilder& builder, Nest& nest, const ReverseSweep& sweep) {
+  StepLowering lowering(builder, nest, sweep.reverse, builder.buffers, false, &sweep);
+  lowering.read_in_packs();
+  lowering.add_forward_steps();
+  lowering.add_step(Role::step, sweep.reverse.steady);
+  lowering.add_step(Role::edge, sweep.reverse.edge);
+  lowering.add_starts();
+  arrange(builder, nest, sweep.reverse);
   return lowering.config;
 }
 

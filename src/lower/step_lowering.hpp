@@ -1,7 +1,7 @@
 #pragma once
 
 #include "classify/algebra.hpp"
-#include "classify/recurrence.hpp"
+#include "graph/reverse_sweep.hpp"
 #include "lower/nest.hpp"
 #include "plan/builder.hpp"
 
@@ -17,5 +17,8 @@ struct StepChoices {
 /// Targets are read from where the builder has them, and written to `targets`. Returns what the state is.
 ScanConfig lower_recurrence(PlanBuilder& builder, Nest& nest, const Recurrence& recurrence, const Algebra* algebra,
                             const Table<ArrayId, BufferId>& targets, const StepChoices& choices = {});
+
+/// The same, with the forward steps' values last in the state. The row that is summed is the last but for its lanes.
+ScanConfig lower_reverse_sweep(PlanBuilder& builder, Nest& nest, const ReverseSweep& sweep);
 
 }  // namespace ricci

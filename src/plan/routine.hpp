@@ -29,6 +29,7 @@ enum class Code : std::uint8_t {
   load,        ///< parameter `detail`, at an offset
   load_lane,   ///< the same, if a condition holds, from a row's offset: the lanes read one aligned pack of it
   load_pair,   ///< the same: the bits of the two elements at an offset
+  prefetch,    ///< asks for what `load` would read
   store,       ///< into parameter `detail`: an offset and a value
   add_to,      ///< the same, adding atomically
   held,        ///< value `detail` of the state
@@ -100,6 +101,7 @@ enum class Role : std::uint8_t {
   step,      ///< a recurrence's step, away from the ends of its row
   edge,      ///< any of its steps
   prepare,   ///< what all of a row's lanes need of a step, and does not follow from the state
+  advance,   ///< the forward step in a reverse sweep: a steady one in phase 0, and any in phase 1
   compose,   ///< its step, on an algebra's numbers
   enter,     ///< its state before the first step
   recall,    ///< the inputs that it keeps at hand, before any step
@@ -154,6 +156,8 @@ struct AffineAccess {
   bool staged = false;      ///< it is read across the lanes, as it lies; or it stays in registers for a row's passes
   bool aligned_across = false;  ///< so that one vector access can serve a stack of packs
   int same_lanes = 0;           ///< the bits of a lane's number in its warp that do not change the address
+  bool summed = false;          ///< it takes the sum of some rows' elements, as a part of the whole
+  bool advances = false;        ///< a reverse sweep's forward steps read it
   bool at_items = false;        ///< a reduction stores it beside each item
 
   auto operator<=>(const AffineAccess&) const = default;

@@ -102,10 +102,11 @@ struct Rows {
   using OnGpu = kernel::rows::GpuSchedule;
   bool fills_rows = false;  ///< the last pass stores a whole row, rather than one element
   bool concludes = false;   ///< and then there are elements for the row as a whole too
+  bool sums_columns = false;  ///< some of the last pass's values are instead summed across rows
   bool holds_row = false;   ///< in a GPU's registers
   int group = 1;            ///< a GPU's threads on one row
   int pass_bytes = 0;       ///< room for the total of any pass
-  RICCI_CONSTANTS(Rows, fills_rows, concludes, holds_row, group, pass_bytes)
+  RICCI_CONSTANTS(Rows, fills_rows, concludes, sums_columns, holds_row, group, pass_bytes)
 };
 
 /// See kernels/common/tile.hpp.
@@ -248,6 +249,23 @@ struct SerialRows {
   RICCI_CONSTANTS(SerialRows, strip_rows, lockstep)
 };
 
+/// All bytes are for one thread, or one row, at one step.
+struct ReverseSweep {
+  static constexpr SkeletonFacts facts{"reverse_sweep", true,
+                                       "in parallel across rows, and backwards along each, from checkpoints"};
+  using OnGpu = kernel::reverse_sweep::Schedule;
+  ScanConfig recurrence;
+  int retraced = 0;  ///< the last values of the state, which are the forward steps'
+  int stretch = 1;   ///< steps between checkpoints
+  int batch = 1;     ///< of those, whose items are summed at a time
+  int tape_bytes = 0;
+  int state_bytes = 0;
+  int common_bytes = 0;   ///< that a row's lanes share
+  int forward_bytes = 0;  ///< of those, for a forward step alone
+  int sum_bytes = 0;
+  RICCI_CONSTANTS(ReverseSweep, stretch, batch, tape_bytes, state_bytes, common_bytes, forward_bytes, sum_bytes)
+};
+
 struct CooperativeLoop {
   static constexpr SkeletonFacts facts{"cooperative_loop", true, "in parallel across rows and within each step"};
   using OnCpu = kernel::cooperative_loop::Schedule;
@@ -257,7 +275,7 @@ struct CooperativeLoop {
 };
 
 using Any = std::variant<Map, TransposedMap, Loop, Reduce, Rows, Tile, Ragged, Scatter, Owned, TopK, SortRows,
-                         RadixSort, Filter, Search, Check, Scan, Stretches, SerialRows, CooperativeLoop>;
+                         RadixSort, Filter, Search, Check, Scan, Stretches, SerialRows, ReverseSweep, CooperativeLoop>;
 
 }  // namespace skeletons
 

@@ -45,6 +45,7 @@ class GroupPlanner {
       case Group::Kind::statement: return plan_statement(statements[0], group);
       case Group::Kind::block: return plan_block(group);
       case Group::Kind::tree: return plan_tree(group);
+      case Group::Kind::sweep: return plan_reverse_sweep(builder_, *group.sweep);
       case Group::Kind::check: return check_first(builder_, statements[0]);
     }
   }
@@ -70,7 +71,7 @@ class GroupPlanner {
       targets[array] = spares_[array];
       builder_.note(nest.origin, concat(program_.arrays[array].name, " goes to two buffers in turn"));
     }
-    plan_nest(builder_, nest.statements, nest.purpose, targets);
+    plan_nest(builder_, nest.statements, nest.purpose, targets, nest.column_sums);
     for (const ArrayId array : nest.swapped) std::swap(builder_.buffers[array], spares_[array]);
   }
 

@@ -2,6 +2,7 @@
 
 #include "fuse/fuse.hpp"
 #include "fuse/lift.hpp"
+#include "fuse/reverse_sweeps.hpp"
 #include "plan/locality.hpp"
 #include "plan/scratch.hpp"
 #include "schedule/groups.hpp"
@@ -13,7 +14,10 @@ namespace {
 Plan plan_program(const Request& request, Program& program) {
   PlanBuilder builder(request, program);
   place_arrays(builder);
-  plan_groups(builder, fuse(builder, lift_items(builder, tree_of(program)), whole_call(builder)));
+  const Items items = tree_of(program);
+  std::optional<Graph> swept = lift_with_reverse_sweep(builder, items);
+  Graph operations = swept ? std::move(*swept) : lift_items(builder, items);
+  plan_groups(builder, fuse(builder, std::move(operations), whole_call(builder)));
   for (const Statement& statement : program.statements) {
     if (request.binding.runs(program, statement) && !builder.stored.contains(statement.origin))
       builder.note(statement.origin, "not stored: computed where it is read");

@@ -110,6 +110,10 @@ struct Target {
   X(row_thread_items, 0, 8)             /* of a row, for each thread: reduce/softmax, H200 */ \
   X(row_bytes, 0, 160)                  /* of a row, that a thread holds */ \
   X(row_weight, 0, 256)                 /* of all the packs that it holds */ \
+  X(summed_rows, 16, 16)                /* at least, in each part of a sum across rows */ \
+  X(summed_parts, 64, 0)                /* that are enough for any CPU */ \
+  X(summed_threads, 0, 1024)            /* on each multiprocessor, that have a part */ \
+  X(summed_items, 0, 8)                 /* of a row, for each thread that also holds their sums */ \
   /* Contractions. */ \
   X(tile_columns, 16, 16)               /* from which a contraction is tiled */ \
   X(enough_columns, 32, 32)             /* with which no other choice of columns is tried */ \
@@ -213,6 +217,15 @@ struct Target {
   X(most_probes, 4, 64)                 /* of a summary, each of which takes the steps again */ \
   X(held_probe_values, 8, 8)            /* up to which one row holds all its probes */ \
   X(lagged_rows, 8, 2)                  /* the shortest lag whose steps become rows */ \
+  /* Reverse sweeps. */ \
+  X(swept_steps, 64, 64)                /* from which one takes its readers along, and keeps checkpoints */ \
+  X(history_bytes, 4 << 20, 32 << 20)   /* of scratch, from which histories that are left are cut into chunks */ \
+  X(checkpoint_threads, 0, 2048)        /* from which steps in order beat a scan that stores its history */ \
+  X(checkpoint_steps, 0, 32)            /* between checkpoints, where a block has room for them */ \
+  X(checkpoint_block, 0, 256)           /* threads that sum across their rows, at most */ \
+  X(checkpoint_residents, 0, 256)       /* threads that a multiprocessor should have room for */ \
+  X(slice_bytes, 0, 2 << 20)            /* of partial sums, that are worth a launch of their own */ \
+  X(reverse_packs, 0, 4)                /* steps that are written out side by side */ \
   /* Blocks and nested loops. */ \
   X(block_statements, 64, 64)           /* in a block that is one kernel */ \
   X(step_width, 1 << 17, 32)            /* parallel iterations from which a launch for each outer step pays */ \
@@ -220,6 +233,7 @@ struct Target {
   X(team_threads, 0, 1024) \
   X(team_items, 1 << 17, 1 << 16)       /* in a step, for each row, beyond which launches for each step are faster */ \
   X(team_depth, 512, 512)               /* the most items that a few members should reduce in order */ \
+  X(prefetched_steps, 0, 4)             /* how far ahead a team asks for its inputs */ \
   X(wave_height, 64, 128)               /* of a wavefront's tile */ \
   X(wave_width, 256, 256)
 // clang-format on
@@ -261,6 +275,8 @@ inline constexpr std::int64_t step_items = 17;  ///< of a statement or a reducti
 inline constexpr std::int64_t wide_step_items = 128;  ///< the same, where there are many rows
 inline constexpr std::size_t recent_inputs = 96;
 inline constexpr std::size_t step_stores = 16;
+inline constexpr std::size_t swept_stores = 48;  ///< the same in a reverse sweep, with the items of its sums
+inline constexpr std::int64_t summed_steps = 8;  ///< whose items a block keeps before it adds them up
 
 /// Of the summary of one of Dask's chunks. Each takes the steps again, so more would need many workers to pay.
 inline constexpr std::int64_t chunk_probes = 9;
@@ -281,6 +297,9 @@ inline constexpr std::int64_t stored_elements = 1 << 24;  ///< that scratch may 
 inline constexpr double table_work = 256;                 ///< for each element, from which a table of all pairs pays
 inline constexpr std::int64_t repeats = 4;                ///< of an array of all pairs, that cost less than its store
 inline constexpr std::size_t kernel_nodes = 1000;         ///< compilers take far longer over one kernel than its parts
+inline constexpr std::int64_t history_share = 16;    ///< one part in this many of a history is all that should be stored
+inline constexpr std::int64_t most_slices = 16;      ///< launches of one sweep, each with partial sums of its own
+inline constexpr std::size_t picked_flows = 4;       ///< into one array, that each element tests for itself
 inline constexpr std::int64_t gradient_waste = 8;    ///< times the loop's own work, for a flow that is turned round
 inline constexpr std::int64_t gradient_rows = 4;     ///< beyond which an index that no subscript has is a row
 inline constexpr std::int64_t gradient_window = 32;  ///< items in a range that varies, from which it may be a window

@@ -71,6 +71,7 @@ inline int leading_zeros(unsigned long long bits) { return __builtin_clzll(bits)
 inline int lowest_bit(unsigned bits) { return __builtin_ctz(bits); }
 inline int bits_for(unsigned count) { return count == 1 ? 0 : 32 - __builtin_clz(count - 1); }
 inline void prefetch_line(const void* /*address*/) {}
+inline void prefetch_near(const void* /*address*/) {}
 inline void fence() { emulated_yield(); }
 inline void relax() { emulated_yield(); }
 

@@ -15,6 +15,7 @@ TINY |= dict(sort_items=40, exact_cells=2000)
 TINY |= dict(special_work=12, unroll_items=3, window_items=9, row_items=100, tile_columns=2, tile_part=8)
 TINY |= dict(library_work=1500, tile_items=4)
 TINY |= dict(tuple_items=4, tuple_points=3, full_rows=2, wide_state_rows=8, strip_bytes=24, launch_bytes=256)
+TINY |= dict(swept_steps=4, history_bytes=0, summed_rows=2)
 TINY |= dict(host_items=4, bounded_steps=4, sliding_items=3, range_block=2)
 TINY |= dict(
     top_bytes=32,
@@ -41,6 +42,8 @@ TINY_CPU |= dict(
 TINY_GPU = TINY | dict(threads=64, member_packs=1, scatter_threads=64, table_bytes=512, private_bytes=1024)
 TINY_GPU |= dict(small_threads=32, transpose_height=2, stack_packs=2, row_thread_items=2, tile_bytes=8)
 TINY_GPU |= dict(scan_threads=64, scan_bytes=48, scan_window=2, serial_bytes=4, team_threads=64, wide=1)
+TINY_GPU |= dict(checkpoint_threads=8, checkpoint_steps=4, checkpoint_block=64, reverse_packs=2, slice_bytes=256)
+TINY_GPU |= dict(summed_threads=0, summed_items=2)
 TINY_GPU |= dict(laned_state=4, lane_items=1, lane_turns=2)
 TINY_GPU |= dict(
     stretched_steps=18, stretch_steps=1, summary_steps=1, stretch_threads=32, wasted_share=3, reach_growth=2

@@ -51,8 +51,8 @@ void plan_reduce(PlanBuilder& builder, const Assignment& assignment) {
 }  // namespace
 
 void plan_nest(PlanBuilder& builder, std::span<const Statement> nest, std::string_view purpose,
-               const std::map<ArrayId, BufferId>& targets) {
-  Assignment assignment{nest, {}, shape_of(builder, nest).value(), purpose};
+               const std::map<ArrayId, BufferId>& targets, std::span<const Statement> column_sums) {
+  Assignment assignment{nest, {}, shape_of(builder, nest).value(), purpose, column_sums};
   for (const Statement& statement : nest) {
     const BufferId buffer =
         targets.contains(statement.array) ? targets.at(statement.array) : builder.buffers[statement.array];

@@ -26,14 +26,64 @@ class Rows {
     nest_.arrange(false);
     nest_.put_lanes_on_inner();
     builder_.add(builder_.is_gpu() ? on_gpu() : on_cpu(), assignment_.purpose);
+    if (skeleton_.sums_columns) combine_parts();
   }
 
  private:
+  void add_targets() {
+    std::map<ArrayId, std::size_t> summed_axes;
+    for (const Statement& sum : assignment_.column_sums) {
+      program_.exprs.for_each_under(sum.value, [&](const Expr& expr) {
+        const auto* const load = expr.as<Reduce>() ? program_[expr.operands[0]].as<Load>() : nullptr;
+        if (load) summed_axes[load->array] = expr.as<Reduce>()->indices.size();
+      });
+    }
+    for (std::size_t k = 0; k < assignment_.statements.size(); ++k) {
+      const Statement& statement = assignment_.statements[k];
+      if (assignment_.shape.is_inner(statement) != skeleton_.fills_rows) continue;
+      const bool is_summed = summed_axes.contains(statement.array);
+      add_stores(nest_, lowering_, {is_summed ? first_part(statement, summed_axes[statement.array]) : assignment_.targets[k]});
+      nest_.routine.accesses.back().summed = is_summed;
+    }
+    skeleton_.sums_columns = !partials_.empty();
+  }
+
+  /// In place of a table of items, whose first axes are the rows. Only the schedule will say how many parts there are.
+  Stored first_part(const Statement& items, std::size_t rows) {
+    std::vector<std::int64_t> shape = builder_.request.sizes.shape(items.array);
+    std::vector<ExprId> element = items.subscripts;
+    shape.erase(shape.begin(), shape.begin() + static_cast<std::ptrdiff_t>(rows) - 1);
+    element.erase(element.begin(), element.begin() + static_cast<std::ptrdiff_t>(rows) - 1);
+    shape[0] = 1;
+    element[0] = program_.exprs.integer(0);
+    const BufferId buffer = partials_[items.array] = builder_.add_scratch(program_[items.value].type, shape);
+    return {buffer, builder_.offset_of(buffer, element).value()};
+  }
+
+  void combine_parts() {
+    ProgramBuilder& terms = builder_.terms;
+    Rewrite over_parts(program_, [&](ExprId id) -> std::optional<ExprId> {
+      const Expr& sum = program_[id];
+      const Expr* const item = sum.as<Reduce>() ? &program_[sum.operands[0]] : nullptr;
+      if (!item || !item->as<Load>() || !partials_.contains(item->as<Load>()->array)) return std::nullopt;
+      const BufferId buffer = partials_[item->as<Load>()->array];
+      builder_.plan.buffers[buffer].shape[0] = parts_;
+      const IndexId part = terms.add_index(parts_);
+      std::vector element(item->operands.begin() + std::ssize(sum.as<Reduce>()->indices) - 1, item->operands.end());
+      element[0] = terms.exprs.index(part);
+      return make_reduce(program_, {Reducer::sum, {part}, sum.as<Reduce>()->continues},
+                         terms.load(builder_.add_array(buffer), element), program_.always);
+    });
+    std::vector<Statement> nest(assignment_.column_sums.begin(), assignment_.column_sums.end());
+    for (Statement& statement : nest) over_parts(statement);
+    plan_nest(builder_, nest, "combine the parts of the sums across its rows");
+  }
+
   void lower() {
     const Shape& shape = assignment_.shape;
     for (const IndexId index : shape.outer) lowering_.add_axis({index}, false);
     for (const IndexId index : shape.inner) lowering_.add_axis({index}, true);
-    add_stores(nest_, lowering_, assignment_.targets_at(skeleton_.fills_rows));
+    add_targets();
     std::vector<DType>& side = nest_.routine.sides.emplace_back();
     for (const ExprId id : reductions_) side.push_back(program_[id].type);
 
@@ -108,9 +158,14 @@ class Rows {
 
   Launch on_cpu() {
     deal_to_lanes(builder_.tuning, nest_);
-    const std::int64_t grain =
-        std::max<std::int64_t>(1, builder_.tuning.task_items / nest_.weight() / nest_.inner_count());
-    return nest_.launch(skeleton_, kernel::Grain{grain}, ceil_div(nest_.outer_count(), grain));
+    const Tuning& tuning = builder_.tuning;
+    std::int64_t grain = std::max<std::int64_t>(1, tuning.task_items / nest_.weight() / nest_.inner_count());
+    if (skeleton_.sums_columns) {
+      const std::int64_t even = std::min(ceil_div(nest_.outer_count(), tuning.summed_parts), tuning.part_items);
+      grain = std::max({grain, tuning.summed_rows, even});
+    }
+    parts_ = ceil_div(nest_.outer_count(), grain);
+    return nest_.launch(skeleton_, kernel::Grain{grain}, parts_);
   }
 
   Launch on_gpu() {
@@ -133,7 +188,8 @@ class Rows {
     if (nest_.lane_extent() % lanes != 0) traversal.lanes = 1;
     std::int64_t packs = nest_.pack_count(nest_.inner_count());
     // Narrow elements leave less time for a thread's fixed costs.
-    const std::int64_t wanted = ceil_div(tuning.row_thread_items * (lanes > 4 ? 4 : 1), traversal.lanes);
+    const std::int64_t items = skeleton_.sums_columns ? tuning.summed_items : tuning.row_thread_items * (lanes > 4 ? 4 : 1);
+    const std::int64_t wanted = ceil_div(items, traversal.lanes);
     const std::int64_t group =
         std::min(ceil_power(std::max(ceil_div(packs, wanted), std::min<std::int64_t>(packs, 4))), tuning.team_threads);
     const std::int64_t each = ceil_div(packs, group);
@@ -147,8 +203,14 @@ class Rows {
     }
     skeleton_.group = static_cast<int>(group);
     traversal.threads = static_cast<int>(std::max(group, tuning.small_threads));
-    Launch launch = nest_.launch(skeleton_, kernel::rows::GpuSchedule{packs},
-                                 ceil_div(nest_.outer_count(), traversal.threads / group));
+    const std::int64_t in_block = traversal.threads / group;
+    std::int64_t blocks = ceil_div(nest_.outer_count(), in_block);
+    if (skeleton_.sums_columns) {
+      traversal.residents = static_cast<int>(std::max<std::int64_t>(1, tuning.summed_threads / traversal.threads));
+      blocks = std::min(ceil_div(blocks, tuning.summed_rows), builder_.request.target.multiprocessors * traversal.residents);
+    }
+    parts_ = blocks * in_block;
+    Launch launch = nest_.launch(skeleton_, kernel::rows::GpuSchedule{packs, parts_}, blocks);
     launch.shared_bytes = std::ssize(reductions_) * hardware::warp_size * skeleton_.pass_bytes;
     return launch;
   }
@@ -161,6 +223,8 @@ class Rows {
   std::vector<ExprId> reductions_;
   std::size_t phase_ = 0;
   skeletons::Rows skeleton_;
+  std::map<ArrayId, BufferId> partials_;
+  std::int64_t parts_ = 0;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Serial steps with parallel work inside each, in one kernel: blocks, and recurrences with reductions.
 
 #include "graph/extents.hpp"
+#include "graph/library_product.hpp"
 #include "ir/dependence.hpp"
 #include "schedule/recurrence/cooperative_loop.hpp"
 #include "schedule/recurrence/recurrence.hpp"
@@ -74,6 +75,28 @@ double weigh(PlanBuilder& builder, Phase& phase) {
   return items;
 }
 
+/// One element of each input that a member will read a few steps from now. A team has too few threads to hide the wait.
+std::vector<ExprId> loads_ahead(PlanBuilder& builder, const Region& region, const Phase& phase, Loop time) {
+  Program& program = builder.program;
+  const std::int64_t distance = builder.tuning.prefetched_steps * builder.request.sizes.steps(time).step;
+  Substitution later(program, {{time.index, program.exprs.plus(program.exprs.index(time.index), distance)}});
+  std::map<ArrayId, ExprId> loads;
+  for (const Use& use : distance != 0 ? uses_in(program, phase.statement) : std::vector<Use>{}) {
+    const Expr& expr = program[use.expr];
+    if (expr.as<Load>() && use.within.empty() && contains(expr.free, time.index) &&
+        !reads_targets(program, region, use.expr) && !builder.terms.has_reduction(use.expr) &&
+        !builder.computed.contains(expr.as<Load>()->array) &&
+        !program.exprs.any_under(use.expr, [](const Expr& part) { return part.as<Foreign>() != nullptr; }))
+      loads.emplace(expr.as<Load>()->array, use.expr);
+  }
+  std::vector<ExprId> ahead;
+  for (const auto& [array, id] : loads) {
+    const Expr& moved = program[later(id)];
+    ahead.push_back(program.exprs.make(Load{array, moved.as<Load>()->version}, moved.type, moved.operands));
+  }
+  return ahead;
+}
+
 /// Runs `body` with the members' indices set, if the member exists in this step.
 void with_member(PlanBuilder& builder, CooperativeLoop& loop, const Phase& phase, Loop time,
                  const std::function<void()>& body) {
@@ -113,6 +136,15 @@ bool plan_cooperative_loop(PlanBuilder& builder, const Region& region, Loop time
   const Tuning& tuning = builder.tuning;
   if (work > static_cast<double>(tuning.team_items) * static_cast<double>(iterations(builder, rows))) return false;
 
+  // Each team would read all of a matrix that a library's tiles share.
+  const auto is_product = [&](const Phase& phase) {
+    return phase.statement.block && any_of(uses_in(builder.program, phase.statement), [&](const Use& use) {
+             return builder.program[use.expr].as<Reduce>() &&
+                    find_library_product(builder, use.expr, indices_of(phase.statement.loops));
+           });
+  };
+  if (any_of(phases, is_product)) return false;
+
   const std::size_t first = builder.statement;
   CooperativeLoop loop(builder, rows);
   std::vector<Work> works;
@@ -130,7 +162,10 @@ bool plan_cooperative_loop(PlanBuilder& builder, const Region& region, Loop time
       totals.push_back(*phase.reduction);
     }
     loop.begin(Role::act, works.size(), DType::int64, totals);
-    with_member(builder, loop, phase, time, [&] { loop.lowering.iterate(phase.statement); });
+    with_member(builder, loop, phase, time, [&] {
+      for (const ExprId load : loads_ahead(builder, region, phase, time)) loop.lowering.prefetch(load);
+      loop.lowering.iterate(phase.statement);
+    });
     works.push_back(phase.work);
   }
   builder.statement = first;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/reverse_sweep.hpp"
 #include "graph/steps.hpp"
 #include "plan/builder.hpp"
 
@@ -26,6 +27,8 @@ bool plan_with_long_lags(PlanBuilder& builder, const Region& region, Loop time, 
 
 /// Only its launches, which do not fail.
 void schedule_recurrence(PlanBuilder& builder, const Recurrence& recurrence, std::string_view purpose = {});
+
+void plan_reverse_sweep(PlanBuilder& builder, const ReverseSweep& sweep);
 
 /// For a region whose other loops are independent within each step, and have too little work for launches of their own.
 bool plan_cooperative_loop(PlanBuilder& builder, const Region& region, Loop time, const std::vector<Row>& rows);

@@ -33,7 +33,7 @@ void stage(std::int64_t light_weight, Nest& nest, ScanConfig& config, int lanes)
   int& total = config.slot_bytes = 0;
   for (const bool outputs : {false, true}) {
     for (AffineAccess& access : routine.accesses) {
-      if (outputs ? !access.output || !nest.lanes_are_inner() : !access.fetched) continue;
+      if (outputs ? !access.output || access.summed || !nest.lanes_are_inner() : !access.fetched) continue;
       const int sharers = 1 << std::popcount(static_cast<unsigned>(access.same_lanes));
       const auto bytes = static_cast<int>(ceil_div(routine.traversal.lanes * element_bytes(routine, access), sharers));
       const auto free = outputs ? free_planes.find(bytes) : free_planes.end();
@@ -251,6 +251,8 @@ void serial_rows_on_cpu(PlanBuilder& builder, Nest& nest, const ScanConfig& conf
 }
 
 }  // namespace
+
+void lay_out_slots(Nest& nest, ScanConfig& config, int lanes) { stage(0, nest, config, lanes); }
 
 bool scan_pays(const PlanBuilder& builder, const Nest& nest, std::int64_t run_bytes) {
   const Tuning& tuning = builder.tuning;

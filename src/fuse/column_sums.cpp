@@ -1,0 +1,121 @@
+#include "fuse/column_sums.hpp"
+
+#include "fuse/join.hpp"
+#include "graph/definitions.hpp"
+#include "graph/extents.hpp"
+#include "graph/races.hpp"
+#include "graph/shape.hpp"
+
+namespace ricci {
+namespace {
+
+std::optional<Shape> shape_if(PlanBuilder& builder, const Group& group, Shape::Kind kind) {
+  if (group.kind != Group::Kind::nest || !group.swapped.empty() || !group.column_sums.empty()) return std::nullopt;
+  auto shape = shape_of(builder, group.statements);
+  return shape && shape->kind == kind ? shape : std::nullopt;
+}
+
+/// A nest of sums, as one that stores their items in tables, with those that sum the tables as its `column_sums`.
+std::optional<Group> as_items(PlanBuilder& builder, const Group& sums, const Shape& shape) {
+  Program& program = builder.program;
+  std::vector<IndexId> loops = shape.inner;
+  loops.insert(loops.end(), shape.outer.begin(), shape.outer.end());
+  Group items = sums;
+  items.statements.clear();
+  std::map<ExprId, ExprId> totals;
+  for (const Pass& pass : shape.passes) {
+    const Expr& sum = program[pass.reduction];
+    if (sum.as<Reduce>()->reducer != Reducer::sum || !is_inexact(sum.type) || shape.is_guarded) return std::nullopt;
+    const Statement& item = items.statements.emplace_back(
+        builder.store_ahead(sums.statements[0], builder.terms.only_if(pass.filter, pass.item), loops, sum.type));
+    const Reduce reduce{Reducer::sum, shape.inner, sum.as<Reduce>()->continues};
+    totals[pass.reduction] = Substitution(program).rebind(
+        make_reduce(program, reduce, builder.terms.load(item.array, item.subscripts), program.always));
+  }
+  Rewrite summed = replacing(program, totals);
+  for (Statement statement : sums.statements) {
+    if (shape.is_inner(statement)) return std::nullopt;
+    summed(items.column_sums.emplace_back(statement));
+  }
+  return items;
+}
+
+/// Whether each part of a sum has several rows, and there are parts for the whole device.
+bool has_enough_rows(const PlanBuilder& builder, const Shape& shape) {
+  const Tuning& tuning = builder.tuning;
+  const std::int64_t parts = fixed_count(builder, shape.outer).value() / tuning.summed_rows;
+  const std::int64_t threads = std::min(fixed_count(builder, shape.inner).value() / 4, tuning.team_threads);
+  return builder.is_gpu() ? parts * threads >= builder.request.target.multiprocessors * tuning.summed_threads / 4
+                          : parts >= tuning.few_rows;
+}
+
+std::optional<Group> joined(PlanBuilder& builder, const Group& rows, const Group& sums, bool sums_are_later) {
+  const auto passes = shape_if(builder, rows, Shape::Kind::rows);
+  const auto columns = passes ? shape_if(builder, sums, Shape::Kind::reduce) : std::nullopt;
+  if (!columns || fixed_count(builder, columns->outer) != fixed_count(builder, passes->inner) ||
+      fixed_count(builder, columns->inner) != fixed_count(builder, passes->outer) || !has_enough_rows(builder, *passes))
+    return std::nullopt;
+  const Effects own = effects_of(builder, rows);
+  const Effects other = effects_of(builder, sums);
+  if (intersect(other.writes, own.reads) || intersect(other.writes, own.writes) ||
+      (intersect(other.reads, own.writes) && (!sums_are_later || intersect(own.reads, own.writes))))
+    return std::nullopt;
+  const auto items = as_items(builder, sums, *columns);
+  auto renamed = items ? on_indices_of(builder, *items, rows) : std::nullopt;
+  if (!renamed) return std::nullopt;
+  for (const ArrayId array : own.writes) {
+    std::vector<Statement> definitions = rows.statements;
+    std::erase_if(definitions, [&](const Statement& one) { return one.array != array; });
+    if (!other.reads.contains(array)) continue;
+    if (!all_of(definitions, [&](const Statement& one) { return is_definition(builder, one); })) return std::nullopt;
+    forward(builder, definitions, *renamed, {false, sums.reads == Reads::speculative});
+  }
+
+  Group both = rows;
+  both.reads = weaker(rows.reads, sums.reads);
+  both.statements.insert(both.statements.end(), renamed->begin(), renamed->end());
+  const auto shape = shape_if(builder, both, Shape::Kind::rows);
+  if (!shape || shape->outer != passes->outer || !has_no_races(builder, both)) return std::nullopt;
+  const Estimate together = estimate(builder, both);
+  double cost = together.cost;
+  for (const Statement& item : *renamed) {
+    // The table's first axes are the rows.
+    const auto summed = std::span(item.subscripts).first(columns->inner.size());
+    if (!all_of(summed, [&](ExprId id) { return depends_on(builder.program[id], shape->outer); })) return std::nullopt;
+    cost -= static_cast<double>(builder.size(builder.buffers[item.array])) * bytes_of(builder.program[item.value].type);
+  }
+  both.column_sums = items->column_sums;
+  const bool pays = cost < estimate(builder, rows).cost + budget::clear_gain * estimate(builder, sums).cost;
+  return pays && !together.is_too_large ? std::optional(both) : std::nullopt;
+}
+
+bool may_pass(const PlanBuilder& builder, const Group& moving, std::span<const Group> others) {
+  const Effects own = effects_of(builder, moving);
+  return all_of(others, [&](const Group& other) {
+    const Effects theirs = effects_of(builder, other);
+    return !other.can_fail() && !intersect(own.writes, theirs.reads) && !intersect(own.writes, theirs.writes) &&
+           !intersect(own.reads, theirs.writes);
+  });
+}
+
+}  // namespace
+
+Graph join_column_sums(PlanBuilder& builder, Graph graph) {
+  for (std::size_t k = 0; k < graph.size(); ++k) {
+    if (!shape_if(builder, graph[k], Shape::Kind::rows)) continue;
+    const std::size_t end = std::min(graph.size(), k + budget::partners + 1);
+    for (std::size_t other = k - std::min(k, budget::partners); other < end; ++other) {
+      const auto [first, last] = std::minmax(k, other);
+      if (other == k || !may_pass(builder, graph[other], std::span(graph).subspan(first + 1, last - first - 1))) continue;
+      auto both = joined(builder, graph[k], graph[other], other > k);
+      if (!both) continue;
+      verify(builder, graph[k] = std::move(*both), "join_column_sums");
+      graph.erase(graph.begin() + static_cast<std::ptrdiff_t>(other));
+      k -= other < k ? 1 : 0;
+      break;
+    }
+  }
+  return graph;
+}
+
+}  // namespace ricci
