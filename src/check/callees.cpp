@@ -4,6 +4,8 @@
 #include <array>
 #include <cctype>
 
+#include "syntax/definitions.hpp"
+
 namespace ricci {
 namespace {
 
@@ -19,7 +21,6 @@ constexpr auto synonyms = std::to_array<std::pair<std::string_view, std::string_
     {"mod", "a % b"},
     {"fabs", "abs(v)"},
     {"ln", "log(v)"},
-    {"softplus", "logaddexp(v, 0)"},
     {"float", "float32(v) or float64(v)"},
     {"double", "float64(v)"},
     {"rint", "round(v)"},
@@ -94,6 +95,7 @@ void refuse_unknown_function(const std::string& name, Span span, std::vector<std
   if (name == "uniform" || name == "normal")
     refuse(ErrorKind::type, concat(name, " takes a seed and up to three indices"), {span},
            concat("write ", name, "(seed, i, j)"));
+  if (const auto hint = syntax::hint_to_define(name)) refuse(ErrorKind::value, headline, {span}, *hint);
   for (const auto& [synonym, form] : synonyms) {
     if (synonym == name) refuse(ErrorKind::value, headline, {span}, concat("write ", form));
   }

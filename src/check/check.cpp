@@ -1,5 +1,6 @@
 #include "check/check.hpp"
 
+#include "check/ellipses.hpp"
 #include "check/order.hpp"
 #include "check/shapes.hpp"
 #include "ir/dependence.hpp"
@@ -232,7 +233,12 @@ Program check(const syntax::Syntax& syntax, std::vector<ArgumentType> arguments,
   Program program;
   program.arguments = std::move(arguments);
   program.is_python = syntax.dialect == syntax::Dialect::python;
-  Checker(flatten(syntax, program.arguments, cpp), cpp, program).run();
+  const std::optional<LeadingAxes> leading = find_leading_axes(syntax, program);
+  const Flat flat = leading ? flatten(expand_ellipses(syntax, *leading), program.arguments, cpp)
+                            : flatten(syntax, program.arguments, cpp);
+  Checker checker(flat, cpp, program);
+  if (leading) require_same_extents(*leading, program);
+  checker.run();
   verify(program, "check");
   return program;
 }

@@ -1,3 +1,4 @@
+#include "check/ellipses.hpp"
 #include "check/terms.hpp"
 
 namespace ricci {
@@ -40,8 +41,10 @@ class IndexRules {
     const auto has = std::find_if(added.begin(), added.end(), [&](TermId id) { return holds(id, index); });
     const auto lacks = std::find_if(added.begin(), added.end(), [&](TermId id) { return !holds(id, index); });
     if (has == added.end() || lacks == added.end()) return;
-    const std::string& name = program_.indices[index].name;
-    refuse(ErrorKind::value, concat(text(*lacks), " would be added once for every ", name), {resolved_[*lacks].span},
+    const std::string name = is_leading(index) ? std::string(syntax::ellipsis) : program_.indices[index].name;
+    refuse(ErrorKind::value,
+           concat(text(*lacks), " would be added once for every ", is_leading(index) ? "position in " : "", name),
+           {resolved_[*lacks].span},
            concat("to add it once, write sum[", name, "](", text(*has), ") beside it\nto add it every time, write sum[",
                   name, "](", text(statement_.value), ")"));
   }
@@ -86,11 +89,17 @@ class IndexRules {
 
  private:
   [[nodiscard]] bool holds(TermId id, IndexId index) const { return contains(resolved_[id].free, index); }
+  [[nodiscard]] bool is_leading(IndexId index) const { return is_leading_index(program_.indices[index].name); }
   [[nodiscard]] std::string text(TermId id) const { return quote(syntax_.source, resolved_[id].span); }
 
   [[nodiscard]] std::string target_with_all_indices() const {
     std::vector<std::string> subscripts;
-    for (const TermId subscript : resolved_[statement_.target].operands) subscripts.push_back(text(subscript));
+    if (syntax_.nodes[statement_.written->target].as<syntax::Reference>()->has_ellipsis)
+      subscripts.emplace_back(syntax::ellipsis);
+    for (const TermId subscript : resolved_[statement_.target].operands) {
+      const auto* const value = resolved_[subscript].as<IndexValue>();
+      if (!value || !is_leading(value->index)) subscripts.push_back(text(subscript));
+    }
     for (const IndexId index : statement_.loops) {
       if (!holds(statement_.target, index) && !resolved_.ranges[index])
         subscripts.push_back(program_.indices[index].name);

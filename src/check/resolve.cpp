@@ -1,3 +1,4 @@
+#include "check/ellipses.hpp"
 #include "check/term_resolver.hpp"
 
 namespace ricci {
@@ -169,8 +170,9 @@ class StatementResolver {
     if (assignment.filter) result.filter = terms_.condition(*assignment.filter, Guarding::none);
     if (is_new) require_plain_definition(result);
 
-    std::sort(result.loops.begin(), result.loops.end(),
-              [&](IndexId a, IndexId b) { return program_.indices[a].span.begin < program_.indices[b].span.begin; });
+    std::stable_sort(result.loops.begin(), result.loops.end(), [&](IndexId a, IndexId b) {
+      return program_.indices[a].span.begin < program_.indices[b].span.begin;
+    });
     result.loops.insert(result.loops.begin(), listed.begin(), listed.end());
     settle_indices(syntax_, program_, resolved_, result);
     if (assignment.update)
@@ -183,15 +185,29 @@ class StatementResolver {
     if (result.is_alias) terms_.assigned(result.array, result.value);
   }
 
+  /// What follows the target's name in a statement that would fill it.
+  [[nodiscard]] std::string start_of(const syntax::Node& target) const {
+    if (!target.as<syntax::Reference>()->has_ellipsis)
+      return target.operands.empty() ? " = 0" : target.operands.size() == 1 ? " = zeros(m)" : " = zeros(m, ...)";
+    std::string subscripts;
+    std::vector<std::string> ranges;
+    for (const syntax::NodeId subscript : target.operands) {
+      const auto* const index = syntax_.nodes[subscript].as<syntax::Reference>();
+      if (index && is_leading_index(index->name)) continue;
+      const std::string suffix = ranges.empty() ? "" : concat(ranges.size() + 1);
+      subscripts += ",k" + suffix;
+      ranges.push_back(concat("k", suffix, " in range(m", suffix, ")"));
+    }
+    return concat("[...", subscripts, "] = 0", ranges.empty() ? "" : " for ", join(ranges, ", "));
+  }
+
   void require_plain_definition(const ResolvedStatement& statement) {
     const Term& target = resolved_[statement.target];
     const bool scatters = any_of(target.operands, [&](TermId id) { return resolved_[id].data; });
     if (!scatters && !statement.written->update && !statement.filter) return;
     const std::string& name = program_.arrays[statement.array].name;
     const std::string cause = scatters ? "data in its subscripts" : statement.filter ? "a filter" : "an update";
-    const std::string start = target.operands.empty()       ? " = 0"
-                              : target.operands.size() == 1 ? " = zeros(m)"
-                                                            : " = zeros(m, ...)";
+    const std::string start = start_of(syntax_.nodes[statement.written->target]);
     refuse_missing(
         syntax_, program_, name, target.span,
         concat(", or fill it first: ", name, start, "\na statement with ", cause, " needs an array that exists",

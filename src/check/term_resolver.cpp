@@ -226,6 +226,7 @@ TermId TermResolver::element(const syntax::Node& node, ArrayId array, Guarding g
   const ArrayInfo& info = program_.arrays[array];
   if (node.operands.size() != info.shape.size()) {
     const std::string name = written_name(info.name);
+    const bool is_short = !program_.is_python && !node.operands.empty() && node.operands.size() < info.shape.size();
     refuse(ErrorKind::value,
            concat(name, " has ", counted(info.shape.size(), "axis", "axes"), ", but ",
                   counted(node.operands.size(), "subscript", "subscripts")),
@@ -233,7 +234,8 @@ TermId TermResolver::element(const syntax::Node& node, ArrayId array, Guarding g
            info.shape.empty()
                ? concat("write ", name, " alone",
                         name == info.name ? "" : "; a function takes scalars, and names the arrays that it reads")
-               : "give each axis one subscript; there is no broadcasting by rank");
+               : concat("give each axis one subscript; there is no broadcasting by rank",
+                        is_short ? concat("\nfor any leading axes, start with three dots: ", name, "[...,i]") : ""));
   }
   for (const NodeId subscript : node.operands) refuse_array_as_index(syntax_.nodes[subscript]);
   term::Element result{array, guarding, is_target, 0, reduction_depth_ > 0};

@@ -57,7 +57,7 @@ constexpr auto lookalikes = std::to_array<Lookalike>({
     {U"⁇", "a double question mark in one character", "write ? twice"},
     {U"‘’“”„'\"`′", "a quotation mark",
      "the language has no strings and no transpose: remove it, or swap the subscripts, as in A[j,i]"},
-    {U"…", "an ellipsis", "name every index"},
+    {U"…", "an ellipsis in one character", "write three dots: x[...,d]"},
     {U"{}", "a brace", "group with ( ) and subscript with [ ]"},
     {U"!", "an exclamation mark", "write not"},
     {U"?", "a question mark", "write a if condition else b, or a ?? b for a read that may be out of bounds"},

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "syntax/definitions.hpp"
+
 namespace ricci::syntax {
 namespace {
 
@@ -42,6 +44,10 @@ constexpr auto foreignisms = std::to_array<Foreignism>({
     {"%=", "%= is not an update", "write y[i] = y[i] % b"},
     {"<<=", "<<= is not an update", "write y[i] = y[i] << b"},
     {">>=", ">>= is not an update", "write y[i] = y[i] >> b"},
+    {"...", "... stands for leading axes, and so comes first in brackets, once and alone",
+     "write x[...,i,j] or sum[...,i](x[...,i]), and give each later axis an index\n"
+     "to make an array with those axes, fill it: h[...,k] = 0 for k in range(n)"},
+    {"..", ".. is not part of the language", "for any leading axes, write three dots: x[...,d]"},
     {".", "only .shape can follow a name",
      "call functions without a module, as in exp(x[i]); for A.T, swap the subscripts"},
 });
@@ -243,9 +249,14 @@ NodeId ExpressionParser::named() {
            "give it a name first, w = [1, 2], and read that: w[k]");
   const Name head = name("a value");
   if (head.text == "True" || head.text == "False") return add(Number{head.text == "True"}, {}, head.span);
-  if (accept("(")) return add(Call{head.text}, list(")"), head.span);
+  if (accept("(")) {
+    const bool draws = head.text == "uniform" || head.text == "normal";
+    return add(Call{head.text}, draws ? list(")", 1) : list(")"), head.span);
+  }
   if (const auto reducer = reducer_named(head.text); reducer && call_follows_brackets())
     return reduction(*reducer, head.span);
+  if (const auto hint = hint_to_define(head.text); hint && call_follows_brackets())
+    refuse(ErrorKind::value, concat("there is no function ", head.text), {head.span}, *hint);
   syntax_.names.insert(head.text);
   if (at(".") && peek(1).text == "shape") {
     at_ += 2;
@@ -255,7 +266,8 @@ NodeId ExpressionParser::named() {
     return add(Shape{head}, {axis}, head.span);
   }
   if (!accept("[")) return add(Reference{head.text}, {}, head.span);
-  const NodeId element = add(Reference{head.text}, list("]"), head.span);
+  const bool has_ellipsis = at(ellipsis);
+  const NodeId element = add(Reference{head.text, has_ellipsis}, list("]", 0), head.span);
   if (at("(")) {
     refuse(ErrorKind::value, concat(head.text, " is not a reduction"), {head.span},
            "the reductions are sum, prod, min, max, mean, var, std, median, quantile, first, last, any, all, argmin, "
@@ -275,8 +287,13 @@ bool ExpressionParser::call_follows_brackets() const {
 NodeId ExpressionParser::reduction(Reducer reducer, Span begin) {
   Reduction reduction{reducer, {}};
   expect("[");
+  if (at(ellipsis) && (gives_index(reducer) || picks_item(reducer) || is_sequence(reducer))) {
+    refuse(ErrorKind::value, concat(name_of(reducer), " takes one index, and ... may be any number"), {peek().span},
+           concat("name the axis that it runs over: ", name_of(reducer), "[j](x[...,j])"));
+  }
   do {
-    reduction.binders.push_back(binder());
+    const bool leads = reduction.binders.empty() && at(ellipsis);
+    reduction.binders.push_back(leads ? Binder{{std::string(ellipsis), take().span}, std::nullopt} : binder());
   } while (accept(","));
   expect("]");
   expect("(");
@@ -312,10 +329,11 @@ NodeId ExpressionParser::reduction(Reducer reducer, Span begin) {
   return add(std::move(reduction), std::move(operands), begin);
 }
 
-std::vector<NodeId> ExpressionParser::list(std::string_view closer) {
+std::vector<NodeId> ExpressionParser::list(std::string_view closer, std::optional<std::size_t> ellipsis_at) {
   std::vector<NodeId> items;
   while (!accept(closer)) {
-    items.push_back(expression());
+    const bool leads = items.size() == ellipsis_at && at(ellipsis) && (peek(1).text == "," || peek(1).text == closer);
+    items.push_back(leads ? add(Reference{std::string(ellipsis)}, {}, take().span) : expression());
     if (at("for")) {
       refuse(ErrorKind::value, "generator expressions are not part of the language", {peek().span},
              "write a reduction, as in sum[j](x[j]) or sum[j in range(n)](x[j])");

@@ -44,7 +44,8 @@ class ExpressionParser {
   NodeId unary();
   NodeId named();
   NodeId reduction(Reducer reducer, Span begin);
-  std::vector<NodeId> list(std::string_view closer);
+  /// `...` may be the item at the position `ellipsis_at`.
+  std::vector<NodeId> list(std::string_view closer, std::optional<std::size_t> ellipsis_at = std::nullopt);
   RangeCall range();
   [[nodiscard]] bool call_follows_brackets() const;
   void require_parentheses(NodeId operand, Span fallback) const;

@@ -35,9 +35,14 @@ struct Binder {
 struct Number {
   Scalar value;
 };
+/// The name of the `Reference` or the `Binder` that stands for any leading axes. It is first among subscripts or a
+/// reduction's indices, or follows the seed of a random number.
+inline constexpr std::string_view ellipsis = "...";
+
 /// A bare name, or with operands `name[subscripts]`.
 struct Reference {
   std::string name;
+  bool has_ellipsis = false;  ///< as it was written, even once that is expanded
 };
 struct Call {
   std::string name;
