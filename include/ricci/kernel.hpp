@@ -88,6 +88,15 @@ class Kernel {
   /// there, passing it as "result y" saves computing it again.
   [[nodiscard]] Kernel gradient(const std::vector<std::string>& wanted) const;
 
+  /// The kernel whose results are the tangents of these results or updated arguments: forward mode. It takes this one's
+  /// arguments, which it only reads, and the tangent of each array `x` that has one, as "tangent x". It may take
+  /// "result y" too.
+  [[nodiscard]] Kernel tangent(const std::vector<std::string>& wanted) const;
+
+  /// The kernel that does this one's work for each example of a batch, in one call. These arguments, which must include
+  /// all that are updated, have a new first axis, and so have the results. The examples share the other arguments.
+  [[nodiscard]] Kernel batch(const std::vector<std::string>& batched) const;
+
  private:
   explicit Kernel(std::shared_ptr<Engine> engine) : engine_(std::move(engine)) {}
 

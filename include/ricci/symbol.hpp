@@ -64,6 +64,8 @@ class Symbol {
   [[nodiscard]] const Symbol extent(int axis) const;
   /// `a ?? otherwise`.
   [[nodiscard]] RICCI_CALLABLE const Symbol value_or(const Symbol& otherwise) const;
+  /// `detach(a)`.
+  [[nodiscard]] RICCI_CALLABLE const Symbol detach() const;
   /// `i in range(...)`.
   [[nodiscard]] Indices in(const Symbol& stop) const;
   [[nodiscard]] Indices in(const Symbol& start, const Symbol& stop) const;

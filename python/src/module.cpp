@@ -3,6 +3,7 @@
 #include <nanobind/stl/complex.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -14,7 +15,6 @@
 #include "api/survey.hpp"
 #include "classify/batch_axes.hpp"
 #include "dlpack.hpp"
-#include "gradient/gradient.hpp"
 #include "python_caller.hpp"
 #include "runtime/cpu/memory.hpp"
 #include "signature.hpp"
@@ -107,13 +107,43 @@ std::vector<syntax::Traced> read_functions(const nb::list& functions) {
   return all;
 }
 
+// In the order of their enumerators.
+constexpr auto transform_words = std::to_array<std::string_view>({"gradient", "tangent", "batch"});
+constexpr auto role_words = std::to_array<std::string_view>({"grad", "tangent", "result"});
+
+template <class Enum>
+Enum enumerator(std::string_view word, std::span<const std::string_view> words) {
+  RICCI_ASSERT(contains(words, word));
+  return static_cast<Enum>(std::ranges::find(words, word) - words.begin());
+}
+
+using NamedTransforms = std::vector<std::pair<std::string, std::vector<std::string>>>;
+
+std::vector<Transform> read_transforms(const NamedTransforms& named) {
+  std::vector<Transform> all;
+  for (const auto& [kind, names] : named)
+    all.push_back(checked_transform(enumerator<Transform::Kind>(kind, transform_words), names));
+  return all;
+}
+
+NamedTransforms transforms_of(const Engine& engine) {
+  NamedTransforms named;
+  for (const auto& [kind, names] : engine.additions().transforms)
+    named.emplace_back(transform_words.at(static_cast<std::size_t>(kind)), names);
+  return named;
+}
+
+std::string argument_for(const Engine& engine, std::string_view role, std::string_view of) {
+  return added_name(engine.additions().transforms, enumerator<AddedArgument::Role>(role, role_words), of);
+}
+
 void construct(Engine* engine, const nb::bytes& source, bool deterministic, bool regroup, bool tf32, bool deferred,
-               std::string cpp, const nb::list& functions, std::vector<std::vector<std::string>> gradients,
-               bool trusted, bool python, bool interpret, std::map<std::string, std::int64_t> tuning) {
+               std::string cpp, const nb::list& functions, const NamedTransforms& transforms, bool trusted, bool python,
+               bool interpret, std::map<std::string, std::int64_t> tuning) {
   new (engine) Engine({source.c_str(), source.size()},
                       {deterministic, regroup, deferred ? Check::deferred : Check::now, std::move(cpp), tf32},
                       {interpret, std::move(tuning)},
-                      {read_functions(functions), std::move(gradients), trusted,
+                      {read_functions(functions), read_transforms(transforms), trusted,
                        python ? syntax::Dialect::python : syntax::Dialect::text});
 }
 
@@ -177,22 +207,7 @@ nb::object shapes(Engine& engine, PythonCaller& caller) {
   return nb::cast(found);
 }
 
-/// The names of the arrays whose elements the call would read, and of the host scalars that have decided this.
-nb::object reads(Engine& engine, PythonCaller& caller) {
-  std::vector<std::string> names;
-  std::vector<std::string> consulted;
-  engine.inspect(caller.arguments(), caller, [&](const Request& request) {
-    const Program& program = request.forms.program;
-    for (const ArrayId id : program.arrays.ids()) {
-      const auto reads_it = [&](const Statement& statement) { return ricci::reads(program, statement, id); };
-      const bool is_counted = program.counts_steps && order_of_argument(program.arrays[id].name) == 0;
-      if (program.arrays[id].argument && (is_counted || any_of(program.statements, reads_it)))
-        names.push_back(program.arrays[id].name);
-    }
-    for (const std::size_t position : request.sizes.consulted()) consulted.push_back(program.arguments[position].name);
-  });
-  return nb::make_tuple(names, consulted);
-}
+nb::object reads(Engine& engine, PythonCaller& caller) { return nb::cast(engine.reads(caller.arguments(), caller)); }
 
 /// The name and the number of operands of each call in the text.
 nb::set calls_in(const Engine& engine) {
@@ -217,7 +232,8 @@ void define(nb::module_& module) {
       .def("_shapes", with_arguments<shapes>)
       .def("_reads", with_arguments<reads>)
       .def("_calls", calls_in)
-      .def_prop_ro("_gradients", [](const Engine& engine) { return engine.additions().gradients; })
+      .def("_argument_for", argument_for)
+      .def_prop_ro("_transforms", transforms_of)
       .def_prop_ro("_takes_out", &Engine::takes_out)
       .def_prop_ro("_returns_tuple", &Engine::returns_tuple);
 

@@ -22,6 +22,7 @@ struct Known {
   nb::handle numpy;
   nb::handle ndarray;
   nb::handle requires_grad = PyUnicode_InternFromString("requires_grad");
+  nb::handle recorded_call = PyUnicode_InternFromString("recorded_call");
   nb::handle is_neg = PyUnicode_InternFromString("is_neg");
   nb::handle empty = PyUnicode_InternFromString("empty");
   nb::handle new_empty = PyUnicode_InternFromString("new_empty");
@@ -74,9 +75,9 @@ bool is_recorded(nb::handle tensor) {
          !known().is_grad_enabled().is(nb::handle(Py_False));
 }
 
-/// The exchange table skips PyTorch's own tests for gradients and lazy negation or conjugation.
+/// The exchange table skips PyTorch's own tests for lazy negation or conjugation.
 std::optional<View> read_tensor(nb::handle object) {
-  if (is_recorded(object) || !object.attr(known().is_neg)().is(nb::handle(Py_False))) return std::nullopt;
+  if (!object.attr(known().is_neg)().is(nb::handle(Py_False))) return std::nullopt;
   DLTensor tensor{};
   if (known().exchange->describe(object.ptr(), &tensor) != 0) {
     PyErr_Clear();
@@ -186,6 +187,7 @@ Operand read_operand(nb::handle name, nb::handle object, bool directly) {
   if (type.is(known().ndarray)) {
     if (const auto view = read_ndarray(object)) return {*view, nb::borrow(object), nb::borrow(known().numpy)};
   } else if (directly && is_plain_tensor(object)) {
+    if (is_recorded(object)) return {.value = false, .override_function = known().torch.attr(known().recorded_call)};
     if (const auto view = read_tensor(object)) return {*view, nb::borrow(object), nb::borrow(known().torch)};
   }
   if (const auto number = read_number(name, object.ptr())) return {*number};

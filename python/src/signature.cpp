@@ -71,7 +71,9 @@ nb::tuple signature_of(const Program& program) {
     if (holds.is(Op::equal))
       equal.append(nb::make_tuple(formulas.add(holds.operands[0]), formulas.add(holds.operands[1])));
   }
-  return nb::make_tuple(results, written, equal, formulas.steps, !program.lengths.empty());
+  std::size_t rank = 0;
+  for (const ArrayInfo& array : program.arrays) rank = std::max(rank, array.shape.size());
+  return nb::make_tuple(results, written, equal, formulas.steps, !program.lengths.empty(), rank);
 }
 
 }  // namespace ricci::python

@@ -9,7 +9,6 @@
 #include "api/explain.hpp"
 #include "api/passes.hpp"
 #include "derive/lengths.hpp"
-#include "gradient/gradient.hpp"
 #include "ir/memory.hpp"
 #include "reference/interpreter.hpp"
 #include "runtime/cpu/thread_pool.hpp"
@@ -44,7 +43,7 @@ void reporting(std::string_view source, Work work) {
 ArgumentType type_of(std::span<const Argument> arguments, std::size_t position, const Caller& caller) {
   const View* const view = view_in(arguments[position]);
   if (view == nullptr) return {{}, dtype_of(std::get<Scalar>(arguments[position].value)), std::nullopt};
-  return {{}, view->type, view->rank, view->rank == 0 && caller.is_weak(position)};
+  return {{}, view->type, view->rank, caller.is_weak(position)};
 }
 
 }  // namespace
@@ -53,7 +52,7 @@ ArgumentType type_of(std::span<const Argument> arguments, std::size_t position, 
 struct Engine::Stage {
   std::shared_ptr<const Checked> checked;
   std::span<const Argument> arguments;
-  std::span<const Derivation> derivations;
+  std::span<const Applied> transforms;
   bool counts_length = false;                       ///< and does no more
   std::vector<std::optional<std::size_t>> trims{};  ///< if it has room for all items: see `Roomy`
   std::set<std::size_t> consulted{};
@@ -81,7 +80,7 @@ struct Engine::Typed {
   std::vector<ArgumentType> given;     ///< in the caller's order and spelling
   std::vector<std::size_t> positions;  ///< in `given`, of the program's arguments and then of each out
   std::shared_ptr<const Checked> checked;
-  std::vector<Derivation> derivations;
+  std::vector<Applied> transforms;
   std::set<std::size_t> shaping;  ///< the host scalars whose values any plan has used
   std::vector<std::size_t> written;
   /// By all else that a plan depends on: see `signature`.
@@ -145,22 +144,18 @@ Engine::Engine(const Engine& whole, const std::function<Program()>& make_piece)
 Engine::~Engine() = default;
 
 const std::string& Engine::source() const { return syntax_->source; }
-bool Engine::returns_tuple() const { return syntax_->returns_tuple || piece_ || !additions_.gradients.empty(); }
-
-std::size_t Engine::result_count() const {
-  const auto& gradients = additions_.gradients;
-  return gradients.empty() ? std::max<std::size_t>(1, syntax_->returns.size()) : gradients.back().size();
+bool Engine::returns_tuple() const {
+  return syntax_->returns_tuple || piece_ || last_derivative(additions_.transforms);
 }
 
-std::shared_ptr<Engine> Engine::gradient(const std::vector<std::string>& wanted) const {
+std::size_t Engine::result_count() const {
+  const Transform* const derivative = last_derivative(additions_.transforms);
+  return derivative ? derivative->names.size() : std::max<std::size_t>(1, syntax_->returns.size());
+}
+
+std::shared_ptr<Engine> Engine::transformed(Transform::Kind kind, const std::vector<std::string>& names) const {
   Additions additions = additions_;
-  std::vector<std::string>& names = additions.gradients.emplace_back();
-  for (const std::string& name : wanted) {
-    if (contains(names, canonical_name(name)))
-      throw Error(ErrorKind::type, concat("the gradient of ", name, " is asked for twice"));
-    names.push_back(canonical_name(name));
-  }
-  if (names.empty()) throw Error(ErrorKind::type, "name at least one argument to differentiate for");
+  additions.transforms.push_back(checked_transform(kind, names));
   return std::make_shared<Engine>(source(), options_, overrides_, std::move(additions));
 }
 
@@ -172,28 +167,28 @@ Engine::Typed& Engine::typed_for(std::span<const Argument> arguments, Caller& ca
   lock.unlock();
 
   auto typed = std::make_unique<Typed>();
-  // The program's own, then those of each derivation, then each out.
-  const std::size_t last = additions_.gradients.size() + 1;
-  std::vector<std::vector<ArgumentType>> groups(last + 1);
-  std::vector<std::vector<std::size_t>> positions(last + 1);
+  const std::span<const Transform> transforms = additions_.transforms;
+  std::vector<ArgumentType> own;
+  std::vector<ArgumentType> added;
+  std::map<std::string, std::size_t> positions;
+  std::vector<std::size_t> outs;
   for (std::size_t k = 0; k < arguments.size(); ++k) {
-    typed->given.push_back(type_of(arguments, k, caller));
-    typed->given[k].name = arguments[k].name;
-    const std::string name = canonical_name(arguments[k].name);
-    const bool is_out = name == "out" && takes_out();
-    const std::size_t group = is_out ? last : order_of_argument(name) < last ? order_of_argument(name) : 0;
-    if (!is_out && any_of(groups[group], [&](const ArgumentType& other) { return other.name == name; }))
-      refuse(ErrorKind::type, concat(name, " is passed twice"), {});
-    groups[group].emplace_back(typed->given[k]).name = name;
-    positions[group].push_back(k);
-  }
-  for (std::size_t group = 0; group <= last; ++group) {
-    typed->positions.insert(typed->positions.end(), positions[group].begin(), positions[group].end());
-    if (group > 0 && group < last)
-      typed->derivations.push_back({additions_.gradients[group - 1], group, groups[group]});
+    ArgumentType type = type_of(arguments, k, caller);
+    typed->given.emplace_back(type).name = arguments[k].name;
+    type.name = canonical_name(arguments[k].name);
+    if (type.name == "out" && takes_out()) {
+      outs.push_back(k);
+    } else if (!positions.emplace(type.name, k).second) {
+      refuse(ErrorKind::type, concat(type.name, " is passed twice"), {});
+    } else if (!transforms.empty() && is_added_name(type.name)) {
+      added.push_back(std::move(type));
+    } else {
+      own.push_back(type_before(transforms, std::move(type)));
+      typed->positions.push_back(k);
+    }
   }
   if (piece_) {
-    RICCI_ASSERT(groups[0] == piece_->forms.program.arguments);
+    RICCI_ASSERT(own == piece_->forms.program.arguments);
     typed->checked = piece_;
   } else {
     const Paused paused(caller);
@@ -201,13 +196,22 @@ Engine::Typed& Engine::typed_for(std::span<const Argument> arguments, Caller& ca
     std::size_t nodes = syntax_->nodes.size();
     for (const syntax::Traced& function : syntax_->traced) nodes += syntax_->nodes.size() * function.steps.size();
     with_stack_for(nodes << std::min<std::size_t>(2 * syntax_->functions.size(), 16), [&] {
-      typed->checked =
-          std::make_shared<Checked>(Checked{source(), run_typed_passes(*syntax_, std::move(groups[0]), options_)});
+      typed->checked = std::make_shared<Checked>(
+          Checked{source(), run_typed_passes(*syntax_, std::move(own), transforms, options_)});
     });
   }
 
-  if (typed->derivations.empty()) typed->written = written_arguments(typed->checked->forms.program, 0);
-  for (std::size_t k = arguments.size() - groups[last].size(); k < arguments.size(); ++k) typed->written.push_back(k);
+  const Program& program = typed->checked->forms.program;
+  typed->transforms = apply_transforms(transforms, program, std::move(added));
+  for (const Applied& transform : typed->transforms) {
+    for (const AddedArgument& argument : transform.derivation.added)
+      typed->positions.push_back(positions.at(argument.type.name));
+  }
+  if (!last_derivative(transforms)) typed->written = written_arguments(program, 0);
+  for (const std::size_t out : outs) {
+    typed->written.push_back(typed->positions.size());
+    typed->positions.push_back(out);
+  }
   lock.lock();
   return *typed_.emplace_back(std::move(typed));
 }
@@ -224,7 +228,10 @@ void Engine::with_call(std::span<const Argument> arguments, Caller& caller, Work
     if (!std::is_sorted(typed.positions.begin(), typed.positions.end())) {
       for (const std::size_t position : typed.positions) reordered.push_back(arguments[position]);
     }
-    test_call_conditions(typed.checked->forms.program, reordered.empty() ? arguments : reordered);
+    if (const Program& program = typed.checked->forms.program; !program.call_conditions.empty()) {
+      const std::span<const Argument> ordered = reordered.empty() ? arguments : reordered;
+      test_call_conditions(program, typed.transforms.empty() ? ordered : arguments_before(typed.transforms, ordered));
+    }
     Runtime& runtime = runtime_for(device, arguments, caller.trusts_arrays());
     const Entered entered(runtime);
     work(Call{typed, reordered.empty() ? arguments : reordered, caller, device, runtime,
@@ -234,12 +241,12 @@ void Engine::with_call(std::span<const Argument> arguments, Caller& caller, Work
 }
 
 Engine::Stage Engine::stage_of(const Call& call, bool may_trim) const {
-  Stage stage{call.typed.checked, call.arguments, call.typed.derivations};
+  Stage stage{call.typed.checked, call.arguments, call.typed.transforms};
   const Program& written = call.typed.checked->forms.program;
   if (written.lengths.empty()) return stage;
   const Paused paused(call.caller);
   run_on_deep_stack([&] {
-    const bool is_plain = may_trim && call.lengths.empty() && stage.derivations.empty() &&
+    const bool is_plain = may_trim && call.lengths.empty() && stage.transforms.empty() &&
                           call.arguments.size() == written.arguments.size();
     auto roomy = is_plain ? with_room(written) : std::nullopt;
     Program program = roomy ? std::move(roomy->program) : with_lengths(written, call.lengths);
@@ -274,15 +281,14 @@ std::shared_ptr<const Checked> Engine::with_request(const Call& call, const Stag
   options.deterministic = call.deterministic;
 
   std::shared_ptr<const Checked> checked = stage.checked;
-  const std::span<const Derivation> derivations = stage.derivations;
   with_stack_for(
-      derivations.empty() && checked->forms.program.blocks.empty() ? checked->forms.program.exprs.size()
-                                                                   : limits::nodes,
+      stage.transforms.empty() && checked->forms.program.blocks.empty() ? checked->forms.program.exprs.size()
+                                                                        : limits::nodes,
       [&] {
         std::set<std::size_t> consulted = stage.consulted;
         const SizedCall sized{
             stage.arguments,
-            derivations,
+            stage.transforms,
             additions_.is_trusted,
             options,
             tuning,
@@ -295,16 +301,18 @@ std::shared_ptr<const Checked> Engine::with_request(const Call& call, const Stag
         Sizes sizes(forms.program, stage.arguments);
         sizes.note_consulted(consulted);
         const Binding binding = bind(forms.program, sizes);
-        check_targets(derivations.empty() ? stage.checked->forms.program : forms.program, stage.arguments,
-                      binding.shapes);
+        const bool is_derivative = !stage.transforms.empty() && last_derivative(additions_.transforms);
+        check_targets(is_derivative ? forms.program : stage.checked->forms.program, stage.arguments, binding.shapes);
         use(Request{forms, binding, sizes, stage.arguments, options, deferred, target, tuning});
       });
   return checked;
 }
 
-Program Engine::counter_for(const Stage& stage, const StepCounts& loops, const Tuning& tuning,
+Program Engine::counter_for(const Stage& stage, StepCounts loops, const Request& request,
                             std::set<std::size_t>& consulted) const {
-  return count_steps_of(stage.checked->forms.program, {stage.arguments, tuning, options_.regroup, consulted}, loops);
+  const SizedCall call{stage.arguments, stage.transforms, additions_.is_trusted,
+                       request.options, request.tuning,   loops};
+  return run_counter_passes(stage.checked->forms.program, call, consulted);
 }
 
 std::shared_ptr<const Engine::Ready> Engine::make_ready(const Call& call, bool deferred, StepCounts counts,
@@ -322,7 +330,7 @@ std::shared_ptr<const Engine::Ready> Engine::make_ready(const Call& call, bool d
       return;
     }
     consulted = request.sizes.consulted();
-    const Program written = counter_for(stage, counts, request.tuning, consulted);
+    const Program written = counter_for(stage, counts, request, consulted);
     const std::span<const Argument> arguments = call.arguments.first(written.arguments.size());
     counter = std::make_shared<Checked>(
         Checked{source(),
@@ -407,8 +415,7 @@ void Engine::run_interpreter(Call call) const {
     shapes = request.binding.shapes;
     std::set<std::size_t> consulted;
     if (!counts.empty() && !measured)
-      measured =
-          with_counts(counts, interpret_counter(counter_for(stage, counts, request.tuning, consulted), call.arguments));
+      measured = with_counts(counts, interpret_counter(counter_for(stage, counts, request, consulted), call.arguments));
   };
   auto checked = with_request(call, stage, false, counts, use);
   if (measured) checked = with_request(call, stage, false, *measured, use);
@@ -450,9 +457,28 @@ void Engine::inspect(std::span<const Argument> arguments, Caller& caller,
                      const std::function<void(const Request&)>& use) {
   with_call(arguments, caller, [&](const Call& call) {
     StepCounts counts;
-    with_request(call, {call.typed.checked, call.arguments, call.typed.derivations}, false, counts, use, std::nullopt,
+    with_request(call, {call.typed.checked, call.arguments, call.typed.transforms}, false, counts, use, std::nullopt,
                  false);
   });
+}
+
+std::pair<std::vector<std::string>, std::vector<std::string>> Engine::reads(std::span<const Argument> arguments,
+                                                                            Caller& caller) {
+  std::vector<std::string> arrays;
+  std::vector<std::string> scalars;
+  std::span<const Applied> transforms;
+  with_call(arguments, caller, [&](const Call& call) { transforms = call.typed.transforms; });
+  inspect(arguments, caller, [&](const Request& request) {
+    const Program& program = request.forms.program;
+    const std::size_t counted = program.counts_steps ? transforms[first_gradient(transforms)].first_argument : 0;
+    const std::set<ArrayId> read = arrays_read(program, tree_of(program));
+    for (const ArrayId id : program.arrays.ids()) {
+      const auto position = program.arrays[id].argument;
+      if (position && (*position < counted || read.contains(id))) arrays.push_back(program.arrays[id].name);
+    }
+    for (const std::size_t position : request.sizes.consulted()) scalars.push_back(program.arguments[position].name);
+  });
+  return {arrays, scalars};
 }
 
 Explanation Engine::explain(std::span<const Argument> arguments, Caller& caller, std::optional<DeviceKind> device) {

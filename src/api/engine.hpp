@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "api/caller.hpp"
+#include "api/transforms.hpp"
 #include "raise/raise.hpp"
 #include "ricci/kernel.hpp"
 #include "syntax/syntax.hpp"
@@ -29,9 +30,8 @@ struct Overrides {
 /// What a program has beyond its text.
 struct Additions {
   std::vector<syntax::Traced> traced;
-  /// The arguments that it is differentiated for; then those that its gradient is, and so on.
-  std::vector<std::vector<std::string>> gradients;
-  bool is_trusted = false;  ///< see `Program`
+  std::vector<Transform> transforms;  ///< in the order in which they apply
+  bool is_trusted = false;            ///< see `Program`
   syntax::Dialect dialect = syntax::Dialect::text;
 };
 
@@ -52,12 +52,16 @@ class Engine {
   /// See `ricci::listing`.
   [[nodiscard]] std::string listing(std::span<const Argument> arguments, Caller& caller,
                                     std::optional<DeviceKind> device);
-  /// A new engine for the gradients of these arguments.
-  [[nodiscard]] std::shared_ptr<Engine> gradient(const std::vector<std::string>& wanted) const;
-  /// The program that these arguments' types make of the text.
+  /// A new engine, with one more transform.
+  [[nodiscard]] std::shared_ptr<Engine> transformed(Transform::Kind kind, const std::vector<std::string>& names) const;
+  /// The program that these arguments' types make of the text, before any transform.
   [[nodiscard]] std::shared_ptr<const Checked> checked_for(std::span<const Argument> arguments, Caller& caller);
   /// Raises what follows from the arguments' sizes, and shows `use` the call, with the caller paused. Reads no array.
   void inspect(std::span<const Argument> arguments, Caller& caller, const std::function<void(const Request&)>& use);
+
+  /// The names of the arrays whose elements the call would read, and of the host scalars that have decided this.
+  [[nodiscard]] std::pair<std::vector<std::string>, std::vector<std::string>> reads(std::span<const Argument> arguments,
+                                                                                    Caller& caller);
 
   [[nodiscard]] const syntax::Syntax& syntax() const { return *syntax_; }
   [[nodiscard]] const std::string& source() const;
@@ -82,7 +86,7 @@ class Engine {
   std::shared_ptr<const Ready> make_ready(const Call& call, bool deferred, StepCounts counts,
                                           std::set<std::size_t>& consulted);
   [[nodiscard]] Stage stage_of(const Call& call, bool may_trim = true) const;
-  [[nodiscard]] Program counter_for(const Stage& stage, const StepCounts& loops, const Tuning& tuning,
+  [[nodiscard]] Program counter_for(const Stage& stage, StepCounts loops, const Request& request,
                                     std::set<std::size_t>& consulted) const;
   /// Returns the program that the request is for. Adds the loops whose steps must be counted to `counts`.
   template <class Use>

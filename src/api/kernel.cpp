@@ -63,7 +63,17 @@ std::vector<Array> Kernel::run(std::span<const Argument> arguments, Stream strea
   return results;
 }
 
-Kernel Kernel::gradient(const std::vector<std::string>& wanted) const { return Kernel(engine_->gradient(wanted)); }
+Kernel Kernel::gradient(const std::vector<std::string>& wanted) const {
+  return Kernel(engine_->transformed(Transform::Kind::gradient, wanted));
+}
+
+Kernel Kernel::tangent(const std::vector<std::string>& wanted) const {
+  return Kernel(engine_->transformed(Transform::Kind::tangent, wanted));
+}
+
+Kernel Kernel::batch(const std::vector<std::string>& batched) const {
+  return Kernel(engine_->transformed(Transform::Kind::batch, batched));
+}
 
 std::string Kernel::explain(std::span<const Argument> arguments) const {
   CppCaller caller(arguments, {}, nullptr);

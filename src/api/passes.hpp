@@ -1,8 +1,8 @@
 #pragma once
 
+#include "api/transforms.hpp"
 #include "check/bind.hpp"
 #include "classify/classify.hpp"
-#include "gradient/gradient.hpp"
 #include "raise/raise.hpp"
 #include "syntax/syntax.hpp"
 #include "tuning/tuning.hpp"
@@ -13,13 +13,13 @@ namespace ricci {
 
 /// Those that need only the arguments' types.
 [[nodiscard]] Forms run_typed_passes(const syntax::Syntax& syntax, std::vector<ArgumentType> arguments,
-                                     const Options& options);
+                                     std::span<const Transform> transforms, const Options& options);
 
 /// What a call brings to the passes that need its sizes.
 struct SizedCall {
   std::span<const Argument> arguments;
-  std::span<const Derivation> derivations;
-  bool is_trusted = false;  ///< of a gradient: see `Program`
+  std::span<const Applied> transforms;
+  bool is_trusted = false;  ///< of a derivative: see `Program`
   Options options;
   Tuning tuning;
   StepCounts& counts;  ///< for a gradient: see `raise_to_single_blocks`
@@ -32,7 +32,11 @@ struct SizedCall {
 [[nodiscard]] std::optional<Forms> run_sized_passes(const Program& typed, const SizedCall& call,
                                                     std::set<std::size_t>& consulted);
 
-/// The same for a piece of a program that has been through those.
+/// The program that counts the steps of the loops in `call.counts`, for the first gradient: the most in any example of
+/// a batch. It takes the arguments that there are before that gradient, and is still to be raised.
+[[nodiscard]] Program run_counter_passes(const Program& typed, const SizedCall& call, std::set<std::size_t>& consulted);
+
+/// As `run_sized_passes`, for a piece of a program that has been through those.
 [[nodiscard]] std::optional<Forms> run_piece_passes(const Program& piece, const SizedCall& call,
                                                     std::set<std::size_t>& consulted);
 

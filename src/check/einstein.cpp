@@ -10,7 +10,7 @@ std::vector<TermId> flatten(const Resolved& resolved, TermId root, Op a, Op b) {
     const TermId id = pending.back();
     pending.pop_back();
     const Term& term = resolved[id];
-    if (term.is(a) || term.is(b)) {
+    if (term.is(a) || term.is(b) || term.is(Op::detach)) {
       pending.insert(pending.end(), term.operands.rbegin(), term.operands.rend());
     } else {
       leaves.push_back(id);

@@ -375,6 +375,12 @@ TermId TermResolver::call(const syntax::Node& node, const std::string& name, Gua
   if (cpp_.mentioned.contains(name)) return add(term::CppCall{name}, arguments(node, guarding), node.span);
   if ((name == "uniform" || name == "normal") && !node.operands.empty() && node.operands.size() <= 4)
     return add(term::Draw{name == "normal"}, arguments(node, guarding), node.span);
+  if (name == "detach") {
+    if (node.operands.size() != 1)
+      refuse(ErrorKind::type, concat("detach takes 1 value, not ", node.operands.size()), {node.span});
+    const TermId value = resolve(node.operands[0], guarding);
+    return resolved_[value].data ? add(Apply{Op::detach}, {value}, node.span) : value;
+  }
   if (array_named(name) && !reducer_named(name)) {
     refuse(ErrorKind::value, concat(name, " is an array, not a function"), {node.span},
            concat("subscript it in square brackets: ", name, "[i]"));

@@ -118,9 +118,9 @@ struct Resolved {
   std::vector<BodyCall> calls;
 
   const Term& operator[](TermId id) const { return terms[id]; }
-  /// The term, or if it is a parameter, its argument.
+  /// The term, or if it is a parameter or is detached, what it stands for.
   [[nodiscard]] const Term& behind(TermId id) const {
-    return terms[id].as<term::Parameter>() ? behind(terms[id].operands[0]) : terms[id];
+    return terms[id].as<term::Parameter>() || terms[id].is(Op::detach) ? behind(terms[id].operands[0]) : terms[id];
   }
   TermId add(decltype(Term::node) node, std::vector<TermId> operands, Span span, const Program& program);
 };

@@ -243,7 +243,8 @@ class Inference {
 
   [[nodiscard]] bool is_cast(TermId id) const {
     const Term* term = &resolved_[id];
-    while (term->as<term::Expansion>() || term->as<term::Parameter>()) term = &resolved_[term->operands.back()];
+    while (term->as<term::Expansion>() || term->as<term::Parameter>() || term->is(Op::detach))
+      term = &resolved_[term->operands.back()];
     return term->as<term::Cast>() != nullptr;
   }
 

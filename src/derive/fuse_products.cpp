@@ -38,7 +38,7 @@ class Likeness {
     std::vector<std::size_t> key = {expr.formula ? std::variant_size_v<Node> : expr.node.index()};
     if (expr.formula) {
       if (expr.uniform() && is_inexact(expr.type)) key.push_back(static_cast<std::size_t>(id));
-    } else if (expr.as<Convert>() || expr.as<Sequence>() || expr.as<Require>()) {
+    } else if (expr.as<Convert>() || expr.as<Sequence>() || expr.as<Require>() || expr.is(Op::detach)) {
       return (*this)(expr.operands.back());
     } else if (const auto* load = expr.as<Load>()) {
       if (const auto definition = definitions_[load->array]) return (*this)(*definition);
@@ -66,7 +66,7 @@ class Likeness {
 bool is_product(const Expr& expr) { return expr.is(Op::multiply) && kind_of(expr.type) == Kind::real && !expr.formula; }
 
 bool may_be_product(const Program& program, ExprId id) {
-  while (program[id].is(Op::negate) || program[id].as<Select>())
+  while (program[id].is(Op::negate) || program[id].is(Op::detach) || program[id].as<Select>())
     id = program[id].operands[program[id].as<Select>() ? 1 : 0];
   return is_product(program[id]);
 }
@@ -102,6 +102,7 @@ Program fuse_products(Program program) {
 
   std::map<std::size_t, std::optional<std::size_t>> sums;  // for each kind of product, the one kind that takes it
   const auto note = [&](ExprId product, std::optional<std::size_t> sum) {
+    while (program[product].is(Op::detach)) product = program[product].operands[0];
     if (!is_product(program[product])) return;
     const auto known = sums.emplace(likeness(product), sum).first;
     if (known->second != sum || program[product].as<Apply>()->rounding == Rounding::rounded) known->second.reset();
@@ -109,6 +110,7 @@ Program fuse_products(Program program) {
   for (const Statement& statement : program.statements) note(statement.value, std::nullopt);
   for (const ExprId id : nodes) {
     const Expr& expr = program[id];
+    if (expr.is(Op::detach)) continue;
     for (std::size_t k = expr.as<Sequence>() ? expr.operands.size() - 1 : 0; k < expr.operands.size(); ++k)
       note(expr.operands[k], can_fuse(program, expr, k) ? std::optional(likeness(id)) : std::nullopt);
   }

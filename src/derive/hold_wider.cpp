@@ -82,6 +82,7 @@ class Widener {
 
   [[nodiscard]] bool is_rounded(ExprId value) const {
     const Expr& expr = program_[value];
+    if (expr.is(Op::detach)) return is_rounded(expr.operands[0]);
     if (const auto* literal = expr.as<Literal>()) return Literal{convert(literal->value, half_)} == *literal;
     if (const auto* load = expr.as<Load>())
       return program_.arrays[load->array].argument && program_.arrays[load->array].type == half_;

@@ -96,11 +96,28 @@ Formula pulled_back(Op op, Formula a, Formula b, Formula y, bool first, Formula 
   }
 }
 
+Formula pushed_forward(Op op, Formula a, Formula b, Formula y, bool first, Formula t) {
+  const auto i = [&] { return a.number(std::complex<double>(0, 1)); };
+  switch (op) {
+    case Op::add: return t;
+    case Op::subtract: return first ? t : -t;
+    case Op::divide: return first ? t / b : -(t * (y / b));
+    case Op::negate:
+    case Op::real:
+    case Op::imag:
+    case Op::conj: return t.then(op);
+    case Op::abs: return kind_of(a.type()) == Kind::complex ? (t * sign(a).conjugate()).then(Op::real) : t * sign(a);
+    case Op::angle: return zero_where(a.is_zero(), (t / a).then(Op::imag));
+    case Op::sign: return zero_where(a.is_zero(), ((t * y.conjugate()).then(Op::imag) / abs(a)).as(a.type()) * i() * y);
+    default: return op == Op::modulo && first ? t : t * slope(op, a, b, y, first);
+  }
+}
+
 }  // namespace formulas
 }  // namespace
 
 bool has_slope(Op op, DType operands, std::size_t operand) {
-  constexpr std::array steps = {Op::floor_divide, Op::floor, Op::ceil, Op::trunc, Op::round};
+  constexpr std::array steps = {Op::floor_divide, Op::floor, Op::ceil, Op::trunc, Op::round, Op::detach};
   constexpr std::array turns = {Op::sign, Op::imag, Op::angle};
   return is_inexact(result_of(op, operands)) && !contains(steps, op) && (op != Op::copysign || operand == 0) &&
          (kind_of(operands) == Kind::complex || !contains(turns, op));
@@ -120,6 +137,53 @@ ExprId pull_back(Exprs& exprs, Op op, ExprId a, ExprId b, ExprId result, std::si
 ExprId convert_back(Exprs& exprs, DType type, ExprId gradient) {
   const bool to_real = kind_of(type) == Kind::real && kind_of(exprs[gradient].type) == Kind::complex;
   return exprs.convert(to_real ? exprs.apply(Op::real, gradient) : gradient, type);
+}
+
+ExprId push_forward(Exprs& exprs, Op op, ExprId a, ExprId b, ExprId result, std::size_t operand, ExprId tangent) {
+  return formulas::pushed_forward(op, {&exprs, a}, {&exprs, b}, {&exprs, result}, operand == 0, {&exprs, tangent}).id;
+}
+
+// It is the whole product over the item, unless the whole is out of range. Then it follows from the product without the
+// zeros, or without the *pivot*: the first item that does most to put it out of range.
+ExprId other_factors(Exprs& exprs, ExprId item, const std::vector<ExprId>& indices, ExprId whole,
+                     const OverItems& over) {
+  const DType type = exprs[whole].type;
+  const DType real = component_of(type);
+  const ExprId always = exprs.boolean(true);
+  const ExprId size = exprs.apply(Op::abs, whole);
+  const ExprId underflows =
+      exprs.apply(Op::less, size, exprs.literal(real == DType::float32 ? 0x1p-126 : 0x1p-1022, real));
+  const ExprId is_lost = exprs.either(underflows, exprs.apply(Op::isinf, size));
+  const ExprId own_size = exprs.apply(Op::abs, item);
+  const ExprId key = exprs.select(underflows, own_size, exprs.apply(Op::negate, own_size));
+  ExprId is_least = exprs.apply(Op::equal, key, over(Reducer::min, key, always));
+  ExprId is_pivot = always;
+  for (const ExprId index : indices) {
+    const ExprId is_first = exprs.apply(Op::equal, index, over(Reducer::min, index, is_least));
+    is_least = exprs.both(is_first, is_least);
+    is_pivot = exprs.both(is_pivot, is_first);
+  }
+
+  const ExprId zero = exprs.literal(0.0, type);
+  const ExprId is_zero = exprs.apply(Op::equal, item, zero);
+  const ExprId zeros = over(Reducer::sum, exprs.integer(1), is_zero);
+  const auto has_zeros = [&](int count) { return exprs.apply(Op::equal, zeros, exprs.integer(count)); };
+  const ExprId has_pivot = exprs.both(is_lost, has_zeros(0));
+  const ExprId is_left_out = exprs.either(is_zero, exprs.both(has_pivot, is_pivot));
+  const ExprId left_out = over(Reducer::sum, item, is_left_out);
+  const ExprId rest = over(Reducer::prod, item, exprs.apply(Op::invert, is_left_out));
+
+  const ExprId beside_a_zero = exprs.select(
+      exprs.either(exprs.apply(Op::isnan, rest), exprs.both(has_zeros(2), exprs.apply(Op::isfinite, rest))),
+      exprs.apply(Op::multiply, rest, exprs.apply(Op::subtract, left_out, item)), zero);
+  const ExprId beside_the_pivot = exprs.apply(Op::multiply, rest, exprs.apply(Op::divide, left_out, item));
+  return exprs.select(is_left_out, exprs.select(exprs.either(has_pivot, has_zeros(1)), rest, beside_a_zero),
+                      exprs.select(has_pivot, beside_the_pivot, exprs.apply(Op::divide, whole, item)));
+}
+
+void refuse_derivative(const Foreign& call, Span span) {
+  refuse(ErrorKind::value, concat("the C++ function ", call.name, " cannot be differentiated"), {span},
+         concat("define it in the program, as def ", call.name, "(v) = ..., or ask for no gradient through it"));
 }
 
 }  // namespace ricci

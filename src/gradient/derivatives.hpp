@@ -18,4 +18,17 @@ namespace ricci {
 /// The same for a conversion from `type`.
 [[nodiscard]] ExprId convert_back(Exprs& exprs, DType type, ExprId gradient);
 
+/// An operand's part of the tangent of `result = op(a, b)`, given its own.
+[[nodiscard]] ExprId push_forward(Exprs& exprs, Op op, ExprId a, ExprId b, ExprId result, std::size_t operand,
+                                  ExprId tangent);
+
+/// A reduction of `body`, over those of a product's items for which `condition` holds.
+using OverItems = std::function<ExprId(Reducer reducer, ExprId body, ExprId condition)>;
+
+/// The product of all the items but the one at `indices`, in a form whose own derivative is right at zeros too.
+[[nodiscard]] ExprId other_factors(Exprs& exprs, ExprId item, const std::vector<ExprId>& indices, ExprId whole,
+                                   const OverItems& over);
+
+[[noreturn]] void refuse_derivative(const Foreign& call, Span span);
+
 }  // namespace ricci

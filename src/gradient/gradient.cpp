@@ -1,7 +1,5 @@
 #include "gradient/gradient.hpp"
 
-#include <charconv>
-
 #include "check/writes.hpp"
 #include "gradient/assemble.hpp"
 #include "gradient/transpose.hpp"
@@ -12,12 +10,6 @@
 namespace ricci {
 namespace {
 
-std::string to_string(const std::vector<std::int64_t>& shape) { return concat("(", join(shape, ", "), ")"); }
-
-std::string prefix_of(std::string_view role, std::size_t order) {
-  return concat(role, order > 1 ? concat(order) : "", " ");
-}
-
 class Differentiator {
  public:
   Differentiator(Program& program, const Derivation& derivation, std::span<const Argument> arguments)
@@ -26,12 +18,7 @@ class Differentiator {
   void run() {
     std::vector<ArrayId> wanted;
     for (const std::string& name : derivation_.wanted) wanted.push_back(wanted_array(name));
-    for (const ArgumentType& argument : derivation_.added) add_argument(argument);
-    if (gradients_.empty()) {
-      const std::string name = prefix_of("grad", derivation_.order) + program_.arrays[program_.results[0]].name;
-      refuse(ErrorKind::type, concat("the argument \"", name, "\" is missing"), {},
-             "pass the gradient of at least one result");
-    }
+    for (const AddedArgument& argument : derivation_.added) add(argument);
 
     std::vector<Statement> forward = program_.statements;
     std::erase_if(forward, [&](const Statement& statement) {
@@ -58,56 +45,21 @@ class Differentiator {
 
  private:
   [[nodiscard]] ArrayId wanted_array(const std::string& name) const {
-    std::vector<std::string> names;
-    for (const ArrayId id : program_.arrays.ids()) {
-      const ArrayInfo& array = program_.arrays[id];
-      if (array.argument) names.push_back(array.name);
-      if (!array.argument || array.name != name) continue;
-      if (is_inexact(array.type)) return id;
-      refuse(ErrorKind::type, concat(name, " is ", name_of(array.type), ", and so has no gradient"), {});
-    }
-    refuse(
-        ErrorKind::type, concat(name, " is not an array that is passed to the program, and so has no gradient"), {},
-        concat("those are: ", join(names, ", "), "\nto differentiate for a number, pass it as an array with no axes"));
+    const ArrayId array = argument_named(program_, name);
+    if (const DType type = program_.arrays[array].type; !is_inexact(type))
+      refuse(ErrorKind::type, concat(name, " is ", name_of(type), ", and so has no gradient"), {});
+    return array;
   }
 
-  void add_argument(const ArgumentType& argument) {
-    const bool is_gradient = argument.name.starts_with("grad");
-    const std::string name = argument.name.substr(argument.name.find(' ') + 1);
-    const std::vector<ArrayId> all = program_.arrays.ids();
-    auto output = std::find_if(all.begin(), all.end(), [&](ArrayId id) {
-      return program_.arrays[id].name == name &&
-             (contains(program_.results, id) || (program_.arrays[id].argument && program_.is_written(id)));
-    });
-    // Raising drops an update whose range is empty.
-    const auto is_passed = [&](ArrayId id) { return program_.arrays[id].name == name && program_.arrays[id].argument; };
-    if (output == all.end() && program_.is_derived) output = std::find_if(all.begin(), all.end(), is_passed);
-    const std::string quoted = concat('"', argument.name, '"');
-    if (output == all.end())
-      refuse(ErrorKind::type, concat("the argument ", quoted, " is not used"), {}, concat(name, " is not a result"));
-    if (!argument.rank) refuse(ErrorKind::type, concat(quoted, " must be an array"), {});
-    const DType type = program_.arrays[*output].type;
-    if (is_gradient ? !is_inexact(type) || kind_of(argument.type) > kind_of(type) : argument.type != type)
-      refuse(ErrorKind::type,
-             concat(name, " is ", name_of(type), ", so ", quoted, " cannot be ", name_of(argument.type)), {});
-
-    ArrayInfo info{argument.name, argument.type, program_.arguments.size(), {}, {}, {}};
-    for (std::size_t axis = 0; axis < *argument.rank; ++axis)
-      info.shape.push_back(program_.exprs.make(Extent{static_cast<ArrayId>(all.size()), axis}, DType::int64));
-    const ArrayId array = program_.arrays.add(std::move(info));
-    program_.arguments.push_back(argument);
-    if (builder_.sizes.shape(array) != builder_.sizes.shape(*output)) {
-      refuse(ErrorKind::value,
-             concat(quoted, " has the shape ", to_string(builder_.sizes.shape(array)), ", but ", name,
-                    " has the shape ", to_string(builder_.sizes.shape(*output))),
-             {});
-    }
-    if (!is_gradient) {
-      saved_[*output] = array;
+  void add(const AddedArgument& argument) {
+    const ArrayId output = output_named(program_, argument.of);
+    const ArrayId array = add_argument(builder_, argument, output);
+    if (argument.role == AddedArgument::Role::result) {
+      saved_[output] = array;
       return;
     }
-    Flow& seed = gradients_[*output].emplace_back(flow_of(builder_, array));
-    seed.value = program_.exprs.convert(seed.value, computed(type));
+    Flow& seed = gradients_[output].emplace_back(flow_of(builder_, array));
+    seed.value = program_.exprs.convert(seed.value, computed(program_.arrays[output].type));
   }
 
   ArrayId result_for(ArrayId argument) {
@@ -119,7 +71,7 @@ class Differentiator {
       builder_.fill(copy, [&](const std::vector<ExprId>& element) { return builder_.load(total, element); });
       total = copy;
     }
-    program_.arrays[total].name = "grad " + info.name;
+    program_.arrays[total].name = derivative_name(AddedArgument::Role::gradient, info.name);
     return total;
   }
 
@@ -133,14 +85,6 @@ class Differentiator {
 };
 
 }  // namespace
-
-std::size_t order_of_argument(std::string_view name) {
-  const std::size_t digits = name.find_first_of("123456789 ");
-  if (digits == std::string_view::npos) return 0;
-  std::size_t order = 1;
-  std::from_chars(name.data() + digits, name.data() + name.size(), order);
-  return name.starts_with(prefix_of("grad", order)) || name.starts_with(prefix_of("result", order)) ? order : 0;
-}
 
 Program differentiate(Program forward, const Derivation& derivation, std::span<const Argument> arguments,
                       std::set<std::size_t>& consulted) {

@@ -75,6 +75,7 @@ std::optional<ExprId> Exprs::fold(const Node& node, DType type, const std::vecto
   const auto* const a = first.as<Literal>();
   if (const auto* apply = std::get_if<Apply>(&node)) {
     RICCI_ASSERT(first.type == (*this)[operands.back()].type);
+    if (apply->op == Op::detach && (first.formula || !is_inexact(type))) return operands[0];
     const auto* const b = (*this)[operands.back()].as<Literal>();
     if (a && b && apply->rounding != Rounding::fused)
       return literal(compute(apply->op, first.type, a->value, b->value), type);

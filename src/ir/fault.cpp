@@ -8,15 +8,28 @@ namespace {
 /// The expression, with its names as the text has them.
 std::string as_written(const Program& program, ExprId id) {
   std::string text = to_string(program, id);
+  const auto replace = [&](const std::string& from, const std::string& to) {
+    for (std::size_t at = 0; from != to && (at = text.find(from, at)) != std::string::npos;)
+      text.replace(at, from.size(), to);
+  };
   program.exprs.for_each_under(id, [&](const Expr& expr) {
     if (!expr.as<Load>() && !expr.as<IndexValue>()) return;
     const std::string& name = expr.as<Load>() ? program.arrays[expr.as<Load>()->array].name
                                               : program.indices[expr.as<IndexValue>()->index].name;
-    const std::string written = written_name(name);
-    for (std::size_t at = 0; written != name && (at = text.find(name, at)) != std::string::npos;)
-      text.replace(at, name.size(), written);
+    if (const std::size_t added = expr.as<Load>() ? program.arrays[expr.as<Load>()->array].batch_axes : 0) {
+      const std::string examples =
+          join(std::vector(expr.operands.begin(), expr.operands.begin() + static_cast<std::ptrdiff_t>(added)), ", ",
+               [&](ExprId subscript) { return to_string(program, subscript); });
+      const bool has_more = added < expr.operands.size();
+      replace(concat(name, "[", examples, has_more ? ", " : "]"), name + (has_more ? "[" : ""));
+    }
+    replace(name, written_name(name));
   });
   return text;
+}
+
+std::size_t written_axis(const Program& program, ArrayId array, std::size_t axis) {
+  return axis - program.arrays[array].batch_axes;
 }
 
 /// The index and the number, if the subscript is their sum.
@@ -44,7 +57,7 @@ struct Interior {
 std::map<IndexId, Interior> interiors_of(const Program& program, const Statement& statement) {
   std::map<IndexId, Interior> interiors;
   const auto add = [&](ArrayId array, const std::vector<ExprId>& subscripts) {
-    for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
+    for (std::size_t axis = program.arrays[array].batch_axes; axis < subscripts.size(); ++axis) {
       const auto shift = as_shift(program, subscripts[axis]);
       if (!shift) continue;
       const auto [index, offset] = *shift;
@@ -53,7 +66,9 @@ std::map<IndexId, Interior> interiors_of(const Program& program, const Statement
       Interior& interior = interiors[index];
       interior.start = std::max(interior.start, -offset);
       if (offset > interior.margin)
-        interior = {interior.start, offset, concat(written_name(program.arrays[array].name), ".shape[", axis, "]")};
+        interior = {
+            interior.start, offset,
+            concat(written_name(program.arrays[array].name), ".shape[", written_axis(program, array, axis), "]")};
     }
   };
   for (const ExprId part : parts_of(program, statement)) {
@@ -107,7 +122,7 @@ std::string remedy(const Program& program, const Statement& statement, const Fau
   if (!narrow.empty()) return narrow;
   return concat("to skip such positions, ",
                 program.exprs.is_true(statement.filter) ? "end the statement with: if" : "add to the filter: and",
-                " 0 <= ", text, " < ", name, ".shape[", fault.site.axis, "]");
+                " 0 <= ", text, " < ", name, ".shape[", written_axis(program, array, fault.site.axis), "]");
 }
 
 }  // namespace
@@ -185,11 +200,12 @@ Diagnostic describe(const Program& program, const Statement& statement, const Fa
   const std::string text = as_written(program, shown);
   std::string fix = remedy(program, statement, fault, array, text);
   if (fault.value < 0) fix += "\nonly a negative literal counts from the end";
-  return {ErrorKind::index,
-          concat("a subscript of ", name, " is out of bounds", where),
-          {span},
-          concat(text == value ? "it" : text, " is ", value, ", but axis ", fault.site.axis, " of ", name, " has ",
-                 counted(fault.extent, "element", "elements"), program.is_python ? "" : "\n" + fix)};
+  return {
+      ErrorKind::index,
+      concat("a subscript of ", name, " is out of bounds", where),
+      {span},
+      concat(text == value ? "it" : text, " is ", value, ", but axis ", written_axis(program, array, fault.site.axis),
+             " of ", name, " has ", counted(fault.extent, "element", "elements"), program.is_python ? "" : "\n" + fix)};
 }
 
 }  // namespace ricci

@@ -62,8 +62,12 @@ enum class Rule : std::uint8_t {
 #define RICCI_OPS(X) RICCI_PRIMITIVES(X) RICCI_FUNCTIONS(X)
 
 // Those that only passes write: a real's bits, how many bits of a uint32 are set, and the place of an int64's highest.
-#define RICCI_INTERNAL_OPS(X) \
-  X(bits, 1, bits, false, "") X(popcount, 1, bitwise, false, "") X(top_bit, 1, bitwise, false, "")
+// No plan has the last, which is its operand with no derivative: see gradient/detached.hpp.
+#define RICCI_INTERNAL_OPS(X)        \
+  X(bits, 1, bits, false, "")        \
+  X(popcount, 1, bitwise, false, "") \
+  X(top_bit, 1, bitwise, false, "")  \
+  X(detach, 1, keeps, true, "")
 
 /// A total function of scalars that all have one type.
 enum class Op : std::uint8_t {

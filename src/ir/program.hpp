@@ -30,6 +30,7 @@ struct ArrayInfo {
   std::vector<std::size_t> definers;
   Span span;
   std::optional<DType> half{};  ///< the type that the program gives it, if it is held wider
+  std::size_t batch_axes = 0;   ///< how many of its first axes are a batch's, and so are not in the text
 };
 
 struct Index {

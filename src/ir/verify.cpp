@@ -156,7 +156,8 @@ class Verifier {
                    },
                    [&](const Apply& apply) {
                      return std::cmp_equal(count, facts_of(apply.op).arity) && type(0) == type(count - 1) &&
-                            expr.type == result_of(apply.op, type(0));
+                            expr.type == result_of(apply.op, type(0)) &&
+                            (apply.op != Op::detach || (is_inexact(expr.type) && !expr.formula));
                    },
                    [&](const Convert& conversion) { return count == 1 && expr.type == computed(conversion.to); },
                    [&](const Select&) {

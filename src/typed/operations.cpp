@@ -165,6 +165,7 @@ const Symbol cast(const Symbol& value, DType type) {
 }
 
 const Symbol Symbol::value_or(const Symbol& otherwise) const { return infix(*this, "??", Level::fallback, otherwise); }
+const Symbol Symbol::detach() const { return call("detach", {*this}); }
 
 #define RICCI_REDUCTION(name, ...)                                                      \
   const Symbol name(const Indices& indices, const Symbol& body) {                       \

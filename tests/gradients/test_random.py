@@ -1,16 +1,31 @@
-"""The gradients of random programs agree with finite differences, and each device gives the interpreter's.
+"""The derivatives of random programs agree with finite differences, and their batches with a call for each example.
+Each device gives what the interpreter does.
 
 RICCI_TEST_SEEDS=first:end chooses other programs, and runs each of them on every backend.
 """
 
+import dataclasses
 import os
+import re
 
 import backends
 import numpy as np
 import pytest
+import random_functions
 import random_programs
+import random_sequences
 import random_tensors
-from gradients import check_by_differences, gradient_of, is_inexact, noise_like, outputs_of
+import random_windows
+from gradients import (
+    assert_close,
+    check_batch,
+    check_by_differences,
+    check_tangents,
+    gradient_of,
+    is_inexact,
+    noise_like,
+    outputs_of,
+)
 
 import ricci
 from ricci._call.backward import needed_by_gradient
@@ -102,7 +117,88 @@ def test_random_gradient(seed):
         print("on", backend.name)
         compiled = gradient_of(backend.kernel(source, **options), wanted, trusted=True)
         for actual, gradient in zip(backend.call(compiled, given), expected, strict=True):
-            np.testing.assert_allclose(actual, gradient, rtol=1e-9, atol=1e-9 * np.abs(gradient).max(initial=1))
+            assert_close(actual, gradient)
 
     check_unneeded_values_are_unread(backends.REFERENCE.kernel(source, **options), arguments, wanted, given, random)
     check_by_differences(backward, given, some_of(given, random), random, saved=seed % 4 == 1)
+
+
+def smooth_call(seed):
+    """A kernel for the interpreter and its arguments, from each generator in turn."""
+    random = np.random.default_rng(seed)
+    if seed % 6 == 5:
+        function = random_functions.Function(seed // 6)
+        print(function.source)
+        kernel, arguments = backends.REFERENCE.jit(function.compiled())._program(**function.arguments())
+        return kernel, {k: v + 0.3 * noise_like(v, random) if is_inexact(v) else v for k, v in arguments.items()}
+    if seed % 6 < 3:
+        program, arguments, _ = draw(seed // 6 * 3 + seed % 6)
+    else:
+        program = (random_windows if seed % 6 == 3 else random_sequences).Program(seed // 6, smooth=True)
+        arguments = program.arguments(0)
+    print(program.source, program.options, sep="\n")
+    return backends.REFERENCE.kernel(program.source, **program.options | dict(check="now")), arguments
+
+
+def examples_of(arguments, random):
+    """Some arrays, and up to three examples that differ in those."""
+    arrays = [name for name, value in arguments.items() if isinstance(value, np.ndarray)]
+    batched = [name for name in arrays if random.random() < 0.5] or arrays[-1:]
+
+    def other(value):
+        return np.asarray(value + 0.3 * noise_like(value, random) if is_inexact(value) else np.roll(value, 1))
+
+    others = [arguments | {name: other(arguments[name]) for name in batched} for _ in range(random.integers(3))]
+    return [*others, arguments], batched
+
+
+def checked_transform(kind, kernel, arguments, random):
+    if kind == "batch":
+        return check_batch(kernel, *examples_of(arguments, random))[:2]
+    check = check_by_differences if kind == "gradient" else check_tangents
+    return check(kernel, arguments, some_of(arguments, random), random, saved=random.random() < 0.5)[:2]
+
+
+def can_be_transformed(kernel, arguments):
+    outputs, _ = refusal_of(outputs_of, kernel, arguments)
+    size = sum(np.size(value) for value in arguments.values())
+    is_tame = outputs and all(np.all(np.abs(output) < 1e6) for output in outputs.values())
+    return is_tame and size < 4000 and any(map(is_inexact, arguments.values()))
+
+
+def on(backend, kernel):
+    """Derivatives are trusted, as they are in PyTorch and JAX."""
+    trusted = any(kind != "batch" for kind, _ in kernel._recipe.transforms)
+    return dataclasses.replace(
+        kernel._recipe, interpret=backend.interpret, tuning=backend.tuning, trusted=trusted
+    ).kernel()
+
+
+# What an example's own subscripts or length may do, and the limits of gradients.
+REFUSALS = "out of bounds|over nothing|no item at|length of its own|inside a block|tangent of its gradient"
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.sweep
+def test_transforms_in_a_random_order(seed):
+    random = np.random.default_rng(seed)
+    calls = (smooth_call(seed + 6000 * attempt) for attempt in range(20))
+    kernel, arguments = next(call for call in calls if can_be_transformed(*call))
+    for kind in random.choice(["tangent", "batch", "gradient"], random.integers(1, 4), p=[0.4, 0.35, 0.25]):
+        print(kind, {name: np.shape(value) for name, value in arguments.items()})
+        checked, error = refusal_of(checked_transform, kind, kernel, arguments, random)
+        if error:
+            assert re.search(REFUSALS, str(error)), error
+            continue
+        kernel, arguments = checked
+        if not can_be_transformed(kernel, arguments):
+            break
+    expected = outputs_of(kernel, arguments, True)
+    print(kernel._recipe.transforms)
+    for backend in [backends.RAISED_TINY, *backends.COMPILED[seed // 7 % 4 :][: seed % 7 == 0]]:
+        print("on", backend.name)
+        found = outputs_of(on(backend, kernel), arguments, True, backend)
+        for name, output in expected.items():
+            assert_close(found[name], output)
+    for device in ("cpu", "cuda"):
+        assert on(backends.CPU, kernel).explain(device, **arguments)

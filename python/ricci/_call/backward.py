@@ -22,6 +22,15 @@ def last_reading(*_key: Any) -> list[Reading]:
     return []
 
 
+def read_by(kernel: Kernel, stand_ins: Mapping[str, Any]) -> Reading | None:
+    """The arrays whose elements a call reads. None if it would raise."""
+    try:
+        names, consulted = kernel._reads(dict(stand_ins))
+    except Error:
+        return None
+    return Reading(frozenset(names), {name: stand_ins[name] for name in consulted})
+
+
 def needed_by_gradient(kernel: Kernel, wanted: tuple[str, ...], stand_ins: Mapping[str, Any]) -> frozenset[str] | None:
     """The arguments, and the outputs as "result y", whose elements the gradient reads. None if it would raise."""
     types: list[Any] = [value if isinstance(value, StandIn) else type(value) for value in stand_ins.values()]
@@ -30,8 +39,9 @@ def needed_by_gradient(kernel: Kernel, wanted: tuple[str, ...], stand_ins: Mappi
         if all(stand_ins[name] == number for name, number in reading.numbers.items()):
             return reading.names
     try:
-        names, consulted = gradient_of(kernel, wanted)._reads(dict(stand_ins) | Call(kernel, stand_ins).for_gradient())
+        added = Call(kernel, stand_ins).for_gradient()
     except Error:
         return None
-    known[:] = [reading := Reading(frozenset(names), {name: stand_ins[name] for name in consulted})]
-    return reading.names
+    found = read_by(gradient_of(kernel, wanted), dict(stand_ins) | added)
+    known[:] = [found] if found else []
+    return found.names if found else None

@@ -7,16 +7,27 @@ import dataclasses
 import functools
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from ricci import _core
 from ricci._call import dynamo
 from ricci._call.explanation import Explanation, explain
 from ricci._errors import BadType, BadValue
 
-FORMAT = 2  # of the text, which pickles and exported graphs store. In format 1, no source is `python`
+# Of the text, which pickles and exported graphs store. A recipe is written in the first format that can hold it.
+PYTHON_FORMAT = 2  # a source may be `python`
+FORMAT = 3  # `transforms` has taken the place of `gradients`
 RENAMED_TUNING = dict(chain_rows="serial_rows", chain_bytes="serial_bytes")  # by the names that stored texts have
 RENAMED_TUNING |= dict(patch_height="transpose_height", patch_bytes="transpose_bytes")
+
+Kind = Literal["gradient", "tangent", "batch"]
+
+
+class Transform(NamedTuple):
+    """See src/api/transforms.hpp."""
+
+    kind: Kind
+    names: Sequence[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,15 +39,18 @@ class Recipe:
     deferred: bool = False
     cpp: str = ""
     functions: Sequence[Any] = ()  # see _frontends.tracing.Traced
-    gradients: Sequence[Sequence[str]] = ()  # the arguments that it is differentiated for, and then its gradient
-    trusted: bool = False  # a gradient whose forward call has checked the subscripts
+    transforms: Sequence[Transform] = ()  # in the order in which they apply
+    trusted: bool = False  # a derivative whose forward call has checked the subscripts
     python: bool = False  # the source is what `ricci.jit` has made of a function
     # For tests and benchmarks.
     interpret: bool = False
     tuning: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
     def text(self) -> str:
-        fields = vars(self) | dict(format=FORMAT if self.python else 1)
+        fields = vars(self) | dict(format=FORMAT)
+        if all(kind == "gradient" for kind, _ in self.transforms):
+            fields["gradients"] = [names for _, names in fields.pop("transforms")]
+            fields["format"] = PYTHON_FORMAT if self.python else 1
         if not self.python:
             del fields["python"]
         return json.dumps(fields, default=lambda number: dict(re=number.real, im=number.imag))
@@ -44,10 +58,12 @@ class Recipe:
     @staticmethod
     def read(text: str) -> Recipe:
         fields = json.loads(text, object_hook=lambda item: complex(item["re"], item["im"]) if "re" in item else item)
-        if fields.pop("format") not in (1, FORMAT):
+        if fields.pop("format") not in range(1, FORMAT + 1):
             raise BadValue("this kernel was stored by a later release of ricci\n  upgrade ricci, or make it again")
         tuning = {RENAMED_TUNING.get(name, name): value for name, value in fields.pop("tuning", {}).items()}
-        return Recipe(**fields, tuning=tuning)
+        transforms = [Transform("gradient", names) for names in fields.pop("gradients", ())]
+        transforms += [Transform(*transform) for transform in fields.pop("transforms", ())]
+        return Recipe(**fields, transforms=transforms, tuning=tuning)
 
     def kernel(self) -> Kernel:
         made = Kernel.__new__(Kernel)
@@ -80,7 +96,7 @@ class Kernel(_core.Engine):
             encoded(recipe.source),
             *options,
             list(recipe.functions),
-            recipe.gradients,
+            recipe.transforms,
             recipe.trusted,
             recipe.python,
             recipe.interpret,
@@ -140,6 +156,13 @@ def kernel_of(text: str) -> Kernel:
 
 
 @functools.lru_cache(maxsize=256)
+def transformed(kernel: Kernel, kind: Kind, names: tuple[str, ...]) -> Kernel:
+    """A derivative is taken only of a call that has been made, and so checks no subscript."""
+    recipe = kernel._recipe
+    transforms = [*recipe.transforms, Transform(kind, names)]
+    trusted = recipe.trusted or kind != "batch"
+    return kernel_of(dataclasses.replace(recipe, transforms=transforms, trusted=trusted).text())
+
+
 def gradient_of(kernel: Kernel, wanted: tuple[str, ...]) -> Kernel:
-    gradients = [*kernel._recipe.gradients, wanted]
-    return kernel_of(dataclasses.replace(kernel._recipe, gradients=gradients, trusted=True).text())
+    return transformed(kernel, "gradient", wanted)

@@ -44,10 +44,36 @@ class Signature(NamedTuple):
     equal: list[tuple[int, int]]  # steps whose values must be equal
     steps: list[tuple[Any, ...]]  # an operation, and its operands or their positions
     has_lengths: bool = False  # that data decide
+    rank: int = 0  # the most axes that any of its arrays has
 
     def outputs(self) -> list[str]:
         """The updated arguments, and then the new results."""
         return self.written + [result.name for result in self.results if result.is_new]
+
+    def can_batch(self) -> bool:
+        """With room left for the axis along which a gradient keeps a block's steps."""
+        return not self.has_lengths and self.rank + 2 <= _core.MAX_RANK
+
+    def batched(self, names: Sequence[str]) -> Signature:
+        """Where these arguments have a new first axis."""
+        steps = [(*step[:2], step[2] + 1) if step[0] == "extent" and step[1] in names else step for step in self.steps]
+        results = [
+            result._replace(shape=[len(steps), *result.shape]) if result.is_new or result.name in names else result
+            for result in self.results
+        ]
+        return self._replace(results=results, steps=[*steps, ("extent", names[0], 0)], rank=self.rank + 1)
+
+    def derivative(self, kind: str, names: Sequence[str], type_and_rank: Callable[[str], tuple[str, int]]) -> Signature:
+        """Each result is like the argument or the output that it is the gradient or the tangent of."""
+        new = {result.name: result for result in self.results if result.is_new and kind == "tangent"}
+        results, steps = [], list(self.steps)
+        for name in names:
+            if (like := new.get(name)) is None:
+                dtype, rank = type_and_rank(name)
+                like = Result(name, dtype, range(len(steps), len(steps) + rank))
+                steps.extend(("extent", name, axis) for axis in range(rank))
+            results.append(like._replace(name=f"{'grad' if kind == 'gradient' else kind} {name}"))
+        return self._replace(results=results, written=[], steps=steps)
 
     def matched_axes(self) -> list[set[Axis]]:
         """The groups of axes that indices run over together."""
@@ -90,10 +116,9 @@ def is_inexact(dtype: str) -> bool:
     return "float" in dtype or "complex" in dtype
 
 
-def argument_for(role: str, output: str, kernel: _core.Engine) -> str:
-    """The name by which the kernel's gradient takes an output's "grad", or its value, "result"."""
-    order = len(kernel._gradients) + 1
-    return f"{role}{order if order > 1 else ''} {output}"
+def argument_for(role: str, of: str, kernel: _core.Engine) -> str:
+    """The name by which a derivative of the kernel takes an output's "grad" or "result", or an argument's "tangent"."""
+    return kernel._argument_for(role, of)
 
 
 class Call(Arguments):
@@ -101,19 +126,20 @@ class Call(Arguments):
 
     @functools.cached_property
     def signature(self) -> Signature:
-        if gradients := self.engine._gradients:
-            return self.signature_of_gradients(gradients[-1])
         results, *rest = self.engine._signature(self.stand_ins(lambda _: 1))
-        return Signature([Result(*result) for result in results], *rest)
-
-    def signature_of_gradients(self, wanted: Sequence[str]) -> Signature:
-        signature = Signature([], [], [], [])
-        for name in wanted:
-            dtype, shape = type_and_shape(name, self.arguments[name])
-            first = len(signature.steps)
-            signature.steps.extend(("extent", name, axis) for axis in range(len(shape)))
-            signature.results.append(Result(f"grad {name}", dtype, range(first, len(signature.steps))))
+        signature = Signature([Result(*result) for result in results], *rest)
+        transforms = self.engine._transforms
+        for position, (kind, names) in enumerate(transforms):
+            if kind == "batch":
+                signature = signature.batched(names)
+            else:
+                signature = signature.derivative(kind, names, functools.partial(self.seen_by, transforms[position:]))
         return signature
+
+    def seen_by(self, transforms: Sequence[tuple[str, Sequence[str]]], name: str) -> tuple[str, int]:
+        """An argument's type, and its rank without the axes that these transforms add."""
+        dtype, shape = type_and_shape(name, self.arguments[name])
+        return dtype, len(shape) - sum(kind == "batch" and name in names for kind, names in transforms)
 
     def shapes(self) -> list[Shape]:
         """Of the results. Raises all that follows from the sizes."""

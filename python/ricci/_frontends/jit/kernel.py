@@ -17,7 +17,7 @@ from ricci import _core
 from ricci._call import dynamo
 from ricci._call.arguments import type_and_shape
 from ricci._call.explanation import Explanation
-from ricci._call.kernel import FORMAT, Kernel, Recipe, kernel_of
+from ricci._call.kernel import FORMAT, PYTHON_FORMAT, Kernel, Recipe, kernel_of
 from ricci._errors import BadType, BadValue
 from ricci._frontends.jit.capture import Captured, definition_of
 from ricci._frontends.jit.expressions import NUMBERS
@@ -120,7 +120,7 @@ class JitKernel(Kernel):
     @staticmethod
     def of(function: Callable[..., Any], captured: Captured, options: Recipe) -> JitKernel:
         made = JitKernel.__new__(JitKernel)
-        made.__setstate__(json.dumps(dict(format=FORMAT, function=captured, options=options.text())))
+        made.__setstate__(json.dumps(dict(format=PYTHON_FORMAT, function=captured, options=options.text())))
         functools.update_wrapper(made, function, updated=())
         return made
 

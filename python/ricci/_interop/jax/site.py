@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ricci._arrays.stand_ins import StandIn
-from ricci._call.kernel import Kernel, gradient_of
+from ricci._call.kernel import Kernel, Kind, transformed
 from ricci._call.signature import Call, argument_for
 
 MeshAxes = tuple[str, ...]
@@ -28,6 +28,8 @@ class Site:
     can_fail: bool = False
     takes_numbers: bool = False  # as an operand, so that those among the stand-ins give only their types
     shards: MeshAxes = ()  # along which other devices make the same call on other data
+    primal: Site | None = None  # whose tangent it is
+    tangents: Mapping[str, str] = dataclasses.field(default_factory=dict)  # the primal's array for each of those
 
     @functools.cached_property
     def key(self) -> str:
@@ -47,24 +49,42 @@ class Site:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Site) and self.key == other.key
 
-    def gradient(self, wanted: tuple[str, ...], given: Mapping[str, Any]) -> Site:
-        """`given` has the gradients of outputs, and the arrays that have been kept."""
-        seeds = {name: array for name, array in given.items() if name not in self.stand_ins}
-        kernel = gradient_of(self.kernel, wanted)
-        call = Call(kernel, dict(self.stand_ins) | seeds)
-        roles = {argument_for(role, y, self.kernel): y for role in ("grad", "result") for y in self.outputs}
-        roles |= {f"grad {name}": name for name in wanted}
+    def derivative(self, kind: Kind, wanted: tuple[str, ...], given: Mapping[str, Any]) -> Site:
+        """`given` has the gradients or the tangents that it starts from, and the outputs that have been kept."""
+        is_gradient = kind == "gradient"
+        seed, seeded, like = (
+            ("grad", self.outputs, self.stand_ins) if is_gradient else (kind, self.stand_ins, self.outputs)
+        )
+        kernel = transformed(self.kernel, kind, wanted)
+        call = Call(kernel, dict(self.stand_ins) | {name: x for name, x in given.items() if name not in self.stand_ins})
+        made = dict(zip(call.signature.outputs(), wanted, strict=True))
+        seeds = {argument_for(seed, name, self.kernel): name for name in seeded}
+        kept = {argument_for("result", name, self.kernel): name for name in self.outputs}
+        sources = {name: name for name in self.stand_ins} | {n: of for n, of in (seeds | kept).items() if n in given}
 
         def holds(batch: Batch) -> bool:
-            sums = [argument_for("result", y, self.kernel) for y in self.outputs if y not in batch]
-            may_sum = self.kernel._recipe.regroup or all(name in batch for name in wanted)
-            return may_sum and not any(name in given for name in sums)  # a shard would need its own part of those
+            may_sum = not is_gradient or self.kernel._recipe.regroup or all(name in batch for name in wanted)
+            # A shard would need its own part of an output that is a sum.
+            return may_sum and all(of in batch for name, of in kept.items() if name in given)
 
         batches = [
-            dict(batch) | {name: batch[of] for name, of in roles.items() if of in batch}
+            {name: batch[of] for name, of in (sources | made).items() if of in batch}
             for batch in filter(holds, self.batches)
         ]
-        return Site(kernel, call.stand_ins(), call.outputs(), batches)
+        outputs = {name: StandIn(like[of].dtype, like[of].shape, 0) for name, of in made.items()}
+        site = Site(kernel, call.stand_ins(), outputs, batches)
+        return site if is_gradient else dataclasses.replace(site, primal=self, tangents=seeds | made)
+
+    def batch(self, names: tuple[str, ...], count: int) -> Site:
+        """For this many examples, along a new first axis of these arguments and of the outputs."""
+        grown = dict.fromkeys((*names, *self.outputs), 0)
+        stand_ins, outputs = (
+            {name: dataclasses.replace(v, shape=(count, *v.shape)) if name in grown else v for name, v in side.items()}
+            for side in (self.stand_ins, self.outputs)
+        )
+        batches = [grown, *({name: axis + (name in grown) for name, axis in batch.items()} for batch in self.batches)]
+        kernel = transformed(self.kernel, "batch", names)
+        return Site(kernel, stand_ins, outputs, batches, self.can_fail, shards=self.shards)
 
     def shard(self, cuts: Sequence[MeshAxes], sizes: Mapping[str, int]) -> Site:
         """One device's part, where each batch is cut along some axes of a mesh that has these sizes."""

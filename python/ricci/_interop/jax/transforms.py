@@ -1,57 +1,112 @@
-"""A site under JAX's transformations."""
+"""A site under JAX's transformations. It is one primitive, each of whose rules binds it again for another site."""
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
 
-from ricci._call.backward import needed_by_gradient
-from ricci._call.signature import argument_for, is_inexact
+from ricci._call.backward import needed_by_gradient, read_by
+from ricci._call.signature import Call, argument_for, is_inexact
 from ricci._interop.jax import sharding
 from ricci._interop.jax.foreign_call import Arrays
 from ricci._interop.jax.site import Site
 
+Names = tuple[str, ...]  # of the primitive's operands
 
-def run(site: Site, arrays: Arrays) -> Arrays:
-    @jax.custom_batching.sequential_vmap  # type: ignore[untyped-decorator]
-    def one(arrays: Arrays) -> Arrays:
-        return sharding.varying_as(arrays, sharding.partitioned(site, arrays))
-
-    made: Arrays = one(arrays)
-    return made
+PRIMITIVE = Primitive("ricci")
+PRIMITIVE.multiple_results = True
 
 
-differentiable = jax.custom_vjp(run, nondiff_argnums=(0,))
+def bind(site: Site, arrays: Arrays) -> Arrays:
+    return dict(zip(site.outputs, PRIMITIVE.bind(*arrays.values(), site=site, names=tuple(arrays)), strict=True))
 
 
-def forward(site: Site, primals: Arrays) -> tuple[Arrays, Any]:
-    arrays = {name: jnp.asarray(primal.value) for name, primal in primals.items()}
-    outputs = differentiable(site, arrays)
-    # Dictionaries' keys are what JAX keeps as they are.
-    wanted = {name: p.perturbed and is_inexact(arrays[name].dtype.name) for name, p in primals.items()}
-    needed = needed_by_gradient(site.kernel, tuple(filter(wanted.get, wanted)), site.stand_ins)
-    kept = arrays | {argument_for("result", name, site.kernel): y for name, y in outputs.items()}
-    kept = {name: array for name, array in kept.items() if needed is None or name in needed}
-    return outputs, (kept, {name: () if is_wanted else None for name, is_wanted in wanted.items()})
+def call_xla(*operands: Any, site: Site, names: Names) -> list[Any]:
+    arrays = dict(zip(names, operands, strict=True))
+    made = sharding.varying_as(arrays, sharding.partitioned(site, arrays))
+    return [made[name] for name in site.outputs]
 
 
-def backward(site: Site, residue: Any, cotangents: Arrays) -> tuple[Arrays]:
-    """JAX's complex cotangents are the conjugates of PyTorch's gradients, which are ricci's."""
-    kept, names = residue
-    wanted = tuple(name for name, mark in names.items() if mark is not None)
+def run(*operands: Any, site: Site, names: Names) -> list[Any]:
+    """A transform is refused only here: `grad` asks for tangents that it never computes."""
+    if site.kernel._transforms:
+        Call(site.kernel, site.stand_ins).shapes()
+    return call_xla(*operands, site=site, names=names)
+
+
+def types_of(*operands: Any, site: Site, names: Names) -> Any:
+    return jax.make_jaxpr(functools.partial(call_xla, site=site, names=names))(*operands).out_avals
+
+
+def push_forward(primals: Sequence[Any], tangents: Sequence[Any], site: Site, names: Names) -> tuple[list[Any], ...]:
+    arrays = dict(zip(names, primals, strict=True))
+    outputs = bind(site, arrays)
     seeds = {
-        argument_for("grad", name, site.kernel): jnp.conj(cotangent)
-        for name, cotangent in cotangents.items()
-        if not isinstance(cotangent, jax.custom_derivatives.SymbolicZero) and is_inexact(site.outputs[name].dtype)
+        name: tangent
+        for name, tangent in zip(names, tangents, strict=True)
+        if type(tangent) is not ad.Zero and is_inexact(site.stand_ins[name].dtype)
     }
-    found = differentiable(site.gradient(wanted, kept | seeds), kept | seeds) if seeds and wanted else {}
-    return ({name: jnp.conj(found[f"grad {name}"]) if f"grad {name}" in found else None for name in names},)
+    wanted = tuple(name for name, output in site.outputs.items() if is_inexact(output.dtype))
+    found = {}
+    if seeds and wanted:
+        # `grad` keeps whatever this call takes, so that is only what it or its transpose reads.
+        needed = needed_by_gradient(site.kernel, tuple(seeds), site.stand_ins)
+        results = {argument_for("result", name, site.kernel): y for name, y in outputs.items()}
+        given = {name: y for name, y in results.items() if needed is None or name in needed}
+        given |= {argument_for("tangent", name, site.kernel): tangent for name, tangent in seeds.items()}
+        linear = site.derivative("tangent", wanted, given)
+        read = read_by(linear.kernel, linear.stand_ins)
+        kept = {name: x for name, x in arrays.items() if needed is None or read is None or name in needed | read.names}
+        found = dict(zip(wanted, bind(linear, kept | given).values(), strict=True))
+    return list(outputs.values()), [
+        found[name] if name in found else ad.Zero(y.aval.to_tangent_aval()) for name, y in outputs.items()
+    ]
 
 
-differentiable.defvjp(forward, backward, symbolic_zeros=True)
+def transpose(cotangents: Sequence[Any], *operands: Any, site: Site, names: Names) -> list[Any]:
+    """JAX's complex cotangents are the conjugates of PyTorch's gradients, which are ricci's."""
+    arrays = dict(zip(names, operands, strict=True))
+    linear = tuple(name for name in names if ad.is_undefined_primal(arrays[name]))
+    seeds = {name: jnp.conj(c) for name, c in zip(site.outputs, cotangents, strict=True) if type(c) is not ad.Zero}
+    if not seeds:
+        return [None] * len(names)
+    wanted = linear
+    if site.primal is not None and site.tangents.keys() >= set(linear):
+        # The transpose of a call's tangent is that call's own gradient.
+        arrays = {name: array for name, array in arrays.items() if name not in site.tangents}
+        wanted, seeds = tuple(site.tangents[name] for name in linear), {site.tangents[y]: c for y, c in seeds.items()}
+        site = site.primal
+    else:
+        arrays |= {name: ad.instantiate_zeros(ad.Zero(arrays[name].aval)) for name in linear}
+    arrays |= {argument_for("grad", name, site.kernel): seed for name, seed in seeds.items()}
+    found = dict(zip(linear, bind(site.derivative("gradient", wanted, arrays), arrays).values(), strict=True))
+    return [jnp.conj(found[name]) if name in found else None for name in names]
+
+
+def batch(operands: Sequence[Any], axes: Sequence[Any], site: Site, names: Names) -> tuple[list[Any], list[int]]:
+    arrays = dict(zip(names, operands, strict=True))
+    batched = {
+        name: jnp.moveaxis(arrays[name], axis, 0) for name, axis in zip(names, axes, strict=True) if axis is not None
+    }
+    if Call(site.kernel, site.stand_ins).signature.can_batch():
+        made = bind(site.batch(tuple(batched), len(next(iter(batched.values())))), arrays | batched)
+    else:
+        made = jax.lax.map(lambda example: bind(site, arrays | example), batched)
+    return [made[name] for name in site.outputs], [0] * len(made)
+
+
+PRIMITIVE.def_impl(run)
+PRIMITIVE.def_abstract_eval(types_of)
+mlir.register_lowering(PRIMITIVE, mlir.lower_fun(run))
+ad.primitive_jvps[PRIMITIVE] = push_forward
+ad.primitive_transposes[PRIMITIVE] = transpose
+batching.primitive_batchers[PRIMITIVE] = batch
 
 
 def in_device_memory(array: Any) -> Any:
@@ -62,8 +117,7 @@ def in_device_memory(array: Any) -> Any:
 
 
 def on_each_device(site: Site, arrays: Arrays) -> Arrays:
-    made: Arrays = differentiable(site, sharding.varying_as(arrays, arrays))
-    return made
+    return bind(site, sharding.varying_as(arrays, arrays))
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -1,19 +1,20 @@
-"""The operation's gradient, which is the same operation on another kernel, and so has a gradient of its own."""
+"""The operation under autograd and `torch.func`. Each rule is a call of another kernel, and so has rules of its own."""
 
 from __future__ import annotations
 
-import dataclasses
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from ricci._arrays.stand_ins import StandIn
 from ricci._call.backward import needed_by_gradient
-from ricci._call.kernel import Kernel, gradient_of, kernel_of
+from ricci._call.kernel import Kernel, gradient_of, kernel_of, transformed
 from ricci._call.signature import Signature, argument_for
-from ricci._errors import Error
+from ricci._errors import BadType
+from ricci._interop.torch import batching
 from ricci._interop.torch.operation import CALL, CAPTURABLE_CALL, Boxed, Layout, compute, name_of, signature_of
 
 
@@ -27,131 +28,166 @@ def needs_gradient(value: Any) -> bool:
     )
 
 
-@dataclasses.dataclass
 class Node:
-    """What the backward pass needs, other than tensors."""
+    """What the rules need of a call, other than its tensors' values.
 
-    kernel: Kernel
-    layout: Layout
-    written: Sequence[str]
-    outputs: Sequence[str]
-    wanted: tuple[str, ...]
-    needed: frozenset[str] | None  # None is everything
+    A *direct* call has plain tensors and only new results, and only autograd sees it. So it and its gradient go
+    straight to their kernels, and its node may serve every call with the same types, sizes and numbers.
+    """
 
-    @staticmethod
-    def of(kernel: Kernel, arguments: Mapping[str, Any], signature: Signature) -> Node:
+    def __init__(self, kernel: Kernel, arguments: Mapping[str, Any], signature: Signature, is_direct: bool = False):
+        self.kernel, self.written, self.outputs = kernel, signature.written, signature.outputs()
+        self.is_direct = is_direct
+        layout = Layout.of(arguments)
+        self.layout, self.names = layout._replace(tensors=()), layout.tensor_names()
+        self.types = {
+            name: (tensor.shape, tensor.dtype) for name, tensor in zip(self.names, layout.tensors, strict=True)
+        }
+        self.seeds = [argument_for("grad", output, kernel) for output in self.outputs]
+        self.results = [argument_for("result", output, kernel) for output in self.outputs]
+
         wanted = tuple(name for name, value in arguments.items() if needs_gradient(value))
-        stand_ins = stand_ins_for(arguments)
-        needed = None if stand_ins is None else needed_by_gradient(kernel, wanted, stand_ins)
-        layout = Layout.of(arguments)._replace(tensors=())
-        return Node(kernel, layout, signature.written, signature.outputs(), wanted, needed)
+        self.places = [wanted.index(name) if name in wanted else None for name in self.names]
+        self.gradient = gradient_of(kernel, wanted) if wanted else None
+        needed = needed_for(kernel, wanted, arguments) if wanted else frozenset()
+        # By their positions among the tensors and then the outputs.
+        self.saved = {name: k for k, name in enumerate(self.names + self.results) if needed is None or name in needed}
+        if is_direct:
+            self.numbers = {name: value for name, value in arguments.items() if name not in self.types}
+            self.unread = self.numbers | self.unread_like(layout.tensors[0].detach())
 
-    def needs(self, name: str) -> bool:
-        return self.needed is None or name in self.needed
+    def unread_like(self, like: torch.Tensor) -> dict[str, torch.Tensor]:
+        """The gradient takes every argument, though of these it reads only the sizes."""
+        return {
+            name: like.new_empty_strided(shape, (0,) * len(shape), dtype=dtype)
+            for name, (shape, dtype) in self.types.items()
+            if name not in self.saved
+        }
 
-    def tensor_names(self) -> list[str]:
-        return [name for name, role, *_ in self.layout.roles if role in ("tensor", "boxed")]
+    def arguments(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, Any]:
+        """The call's own, and whatever else is among the tensors."""
+        own = self.layout._replace(tensors=[tensors[name] for name in self.names]).arguments()
+        return own | {name: tensor for name, tensor in tensors.items() if name not in own}
 
-    def result_names(self) -> list[str]:
-        return [argument_for("result", output, self.kernel) for output in self.outputs]
 
-
-def stand_ins_for(arguments: Mapping[str, Any]) -> dict[str, Any] | None:
-    """None if a size or a number is not known yet."""
+def needed_for(kernel: Kernel, wanted: tuple[str, ...], arguments: Mapping[str, Any]) -> frozenset[str] | None:
+    """None is everything, as when a size or a number is not known yet."""
     stand_ins = dict(arguments)
     for place, (name, value) in enumerate(arguments.items()):
         if isinstance(value, torch.Tensor) and all(type(extent) is int for extent in value.shape):
             stand_ins[name] = StandIn(name_of(value.dtype), tuple(value.shape), place)
         elif isinstance(value, torch.Tensor | Boxed | torch.SymInt):
             return None
-    return stand_ins
-
-
-def keep(context: Any, node: Node, tensors: Sequence[torch.Tensor], outputs: Sequence[torch.Tensor]) -> None:
-    named = zip(node.tensor_names() + node.result_names(), (*tensors, *outputs), strict=True)
-    context.save_for_backward(*(tensor if node.needs(name) else None for name, tensor in named))
-    context.node, context.types = node, [(tensor.shape, tensor.dtype) for tensor in tensors]
-    context.set_materialize_grads(False)
-
-
-def pull_back(context: Any, gradients: Sequence[torch.Tensor | None]) -> list[torch.Tensor | None]:
-    """The gradients of the operation's tensors, from those of its outputs."""
-    node: Node = context.node
-    seeds = {
-        argument_for("grad", output, node.kernel): plain(gradient)
-        for output, gradient in zip(node.outputs, gradients, strict=True)
-        if gradient is not None and (gradient.is_floating_point() or gradient.is_complex())
-    }
-    if not seeds:
-        return [None] * len(context.types)
-    like, saved = next(iter(seeds.values())), context.saved_tensors
-    tensors = [
-        like.new_empty_strided(shape, (0,) * len(shape), dtype=dtype) if tensor is None else tensor
-        for tensor, (shape, dtype) in zip(saved, context.types, strict=False)
-    ]
-    results = {name: y for name, y in zip(node.result_names(), saved[len(tensors) :], strict=True) if y is not None}
-    arguments = node.layout._replace(tensors=tensors).arguments() | results | seeds
-    kernel = gradient_of(node.kernel, node.wanted)
-    found = dict(zip(node.wanted, outputs_of(kernel, arguments, None), strict=True))
-    return [found.get(name) for name in node.tensor_names()]
+    return needed_by_gradient(kernel, wanted, stand_ins)
 
 
 def plain(gradient: torch.Tensor) -> torch.Tensor:
-    """Other operations' gradients may be sparse, or lazily zero, conjugated or negated."""
-    if gradient.layout != torch.strided:
+    """Other operations' gradients may be sparse, or lazily zero."""
+    if gradient.layout is not torch.strided:
         return gradient.to_dense()
-    return gradient.clone() if gradient._is_zerotensor() else gradient.resolve_conj().resolve_neg()
+    return gradient.clone() if gradient._is_zerotensor() else gradient
 
 
 class Ricci(torch.autograd.Function):  # type: ignore[misc]
-    generate_vmap_rule = True
+    """It takes a node and its tensors. A step of training waits for `forward`, `setup_context` and `backward`."""
 
     @staticmethod
-    def forward(node: Node, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return tuple(compute(node.kernel, node.layout._replace(tensors=tensors), node.written))
+    def forward(*inputs: Any) -> Any:
+        node: Node = inputs[0]
+        if node.is_direct:
+            return node.kernel(**dict(zip(node.names, inputs[1:], strict=True)), **node.numbers)
+        return tuple(compute(node.kernel, node.layout._replace(tensors=inputs[1:]), node.written))
 
     @staticmethod
     def setup_context(context: Any, inputs: Any, outputs: Any) -> None:
-        keep(context, inputs[0], inputs[1:], outputs)
+        node: Node = inputs[0]
+        tensors = inputs[1:] + (outputs if type(outputs) is tuple else (outputs,))
+        context.node = node
+        context.save_for_backward(*[tensors[k] for k in node.saved.values()])
+        context.set_materialize_grads(False)
+        if forward_ad._current_level >= 0:
+            context.save_for_forward(*tensors)
 
     @staticmethod
     def backward(context: Any, *gradients: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
-        return None, *pull_back(context, gradients)
+        node: Node = context.node
+        given = {name: plain(seed) for name, seed in zip(node.seeds, gradients, strict=True) if seed is not None}
+        if not given or node.gradient is None:
+            return (None,) * (1 + len(node.names))
+        like = None if node.is_direct else next(iter(given.values()))
+        given.update(zip(node.saved, context.saved_tensors, strict=True))
+        if like is None:
+            found = node.gradient(**given, **node.unread)
+        else:
+            found = outputs_of(node.gradient, node.arguments(given | node.unread_like(like)))
+        return None, *[None if k is None else found[k] for k in node.places]
 
     @staticmethod
-    def jvp(*_: Any) -> None:
-        raise Error("an argument has a forward-mode tangent, which ricci does not carry\n  use vjp or jacrev")
+    def jvp(context: Any, _node: None, *tangents: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+        """Any other operation on a tensor here would lose the tangents of an outer `jvp`."""
+        node: Node = context.node
+        given = dict(zip(node.names + node.results, context.saved_tensors, strict=True))
+        wanted = tuple(
+            output
+            for output, name in zip(node.outputs, node.results, strict=True)
+            if given[name].is_floating_point() or given[name].is_complex()
+        )
+        arguments = node.arguments(given)
+        for name, tangent in zip(node.names, tangents, strict=True):
+            if tangent is not None and isinstance(arguments[name], Boxed):
+                raise BadType(f"{name} has a tangent, but is on the CPU, beside another device\n  move it there")
+            if tangent is not None:
+                arguments[argument_for("tangent", name, node.kernel)] = tangent
+        found = outputs_of(transformed(node.kernel, "tangent", wanted), arguments) if wanted else ()
+        return tuple(map(dict(zip(wanted, found, strict=True)).get, node.outputs))
+
+    @staticmethod
+    def vmap(batch: Any, axes: Any, node: Node, *tensors: torch.Tensor) -> tuple[Any, ...]:
+        layout = node.layout._replace(tensors=tensors)
+        return tuple(batching.over(batch.batch_size, axes[1:], node.kernel, layout, outputs_of)), 0
+
+
+# Without what `Function.apply` does for `torch.func`, which in some releases takes longer than all the rest.
+apply_directly = super(torch.autograd.Function, Ricci).apply
 
 
 def keep_in_graph(ctx: Any, inputs: Any, output: Any) -> None:
     """For a graph that was exported or traced, and so holds the operation without the function above."""
     kernel, layout, tensors, integers = inputs
     arguments = Layout(json.loads(layout)[0], tensors, integers).arguments()
-    node = Node.of(kernel_of(kernel), arguments, signature_of(kernel_of(kernel), arguments))
+    node = Node(kernel_of(kernel), arguments, signature_of(kernel_of(kernel), arguments))
     ctx.takes_integers = bool(integers)
     # The graph is about to copy the updates into their tensors.
-    named = zip(node.tensor_names(), tensors, strict=True)
-    keep(ctx, node, [t.clone() if name in node.written and node.needs(name) else t for name, t in named], output)
+    named = zip(node.names, tensors, strict=True)
+    kept = [tensor.clone() if name in node.written and name in node.saved else tensor for name, tensor in named]
+    Ricci.setup_context(ctx, (node, *kept), tuple(output))
 
 
 def pull_back_in_graph(context: Any, gradients: Any) -> tuple[Any, ...]:
-    return None, None, pull_back(context, gradients), None if context.takes_integers else []
+    return None, None, list(Ricci.backward(context, *gradients)[1:]), None if context.takes_integers else []
 
 
 for operation in (CALL, CAPTURABLE_CALL):
     operation.register_autograd(pull_back_in_graph, setup_context=keep_in_graph)
+    operation.register_vmap(batching.rule_for(operation))
 
 
 def outputs_of(
-    kernel: Kernel, arguments: dict[str, Any], signature: Signature | None, targets: Sequence[torch.Tensor] = ()
+    kernel: Kernel, arguments: dict[str, Any], targets: Sequence[torch.Tensor] = ()
 ) -> Sequence[torch.Tensor]:
-    """The operation's outputs, which the caller is going to copy into `targets`. A gradient needs no signature."""
-    if not torch.is_grad_enabled() or not any(map(needs_gradient, arguments.values())):
-        return compute(kernel, Layout.of(arguments), signature.written if signature else ())
-    node = Node.of(kernel, arguments, signature or signature_of(kernel, arguments))
-    named = zip(node.tensor_names(), Layout.of(arguments).tensors, strict=True)
+    """The operation's outputs, which the caller is going to copy into `targets`."""
+    layout = Layout.of(arguments)
+    if any(map(torch._C._functorch.is_legacy_batchedtensor, layout.tensors)):
+        return batching.over_legacy_batch(kernel, layout, outputs_of)
+    signature = signature_of(kernel, arguments)
+    has_tangents = forward_ad._current_level >= 0
+    if not has_tangents and not (torch.is_grad_enabled() and any(map(needs_gradient, arguments.values()))):
+        return compute(kernel, layout, signature.written)
+    node = Node(kernel, arguments, signature)
     overwritten = set(map(id, targets))
-    outputs: Sequence[torch.Tensor] = Ricci.apply(
-        node, *(tensor.clone() if id(tensor) in overwritten and node.needs(name) else tensor for name, tensor in named)
+    tensors = (
+        tensor.clone() if id(tensor) in overwritten and (has_tangents or name in node.saved) else tensor
+        for name, tensor in zip(node.names, layout.tensors, strict=True)
     )
+    outputs: Sequence[torch.Tensor] = Ricci.apply(node, *tensors)
     return outputs

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,10 +14,35 @@ from ricci._arrays.library import NUMPY
 from ricci._call.kernel import Kernel
 from ricci._call.signature import Call
 from ricci._errors import BadType, BadValue
-from ricci._interop.torch import eager, lazy
-from ricci._interop.torch.autograd import outputs_of
+from ricci._interop.torch import lazy
+from ricci._interop.torch.autograd import Node, apply_directly, outputs_of
 from ricci._interop.torch.operation import Boxed, signature_of
 from ricci._interop.torch.recording import is_watching
+
+TENSORS = (torch.Tensor, torch.nn.Parameter)
+NUMBERS = (int, float, bool, complex)
+has_storage = torch._C._has_storage
+
+
+@functools.lru_cache(maxsize=1024)
+def known_for(*_key: Any) -> list[Node]:
+    """Empty until a call with this key has been found to be direct."""
+    return []
+
+
+def recall(kernel: Kernel, given: Mapping[str, Any]) -> tuple[list[Node] | None, list[torch.Tensor]]:
+    """The node of calls like this one, if it may be direct, and its tensors. Training makes them again and again."""
+    key: list[Any] = [kernel]
+    tensors = []
+    for name, value in given.items():
+        if type(value) in TENSORS and has_storage(value):
+            key += name, value.dtype, value.shape, value.device, value.requires_grad
+            tensors.append(value)
+        elif type(value) in NUMBERS:
+            key += name, repr(value)
+        else:
+            return None, []
+    return None if is_watching() else known_for(*key), tensors
 
 
 def operand_of(name: str, value: Any, device: torch.device) -> Any:
@@ -46,9 +73,9 @@ def operand_of(name: str, value: Any, device: torch.device) -> Any:
 
 def call(kernel: Kernel, given: dict[str, Any]) -> Any:
     """Updates and `out` are copies into their tensors, to which PyTorch then applies its own rules."""
-    known, tensors = eager.recall(kernel, given)
+    known, tensors = recall(kernel, given)
     if known:
-        return eager.Ricci.apply(known[0], *tensors)
+        return apply_directly(known[0], *tensors)
     request = Call(kernel, given)
     devices = [
         value.device for value in (*request.arguments.values(), *request.outs) if isinstance(value, torch.Tensor)
@@ -60,9 +87,9 @@ def call(kernel: Kernel, given: dict[str, Any]) -> Any:
         raise BadType("a call that PyTorch records needs a tensor among its arguments, other than out")
     signature = signature_of(kernel, arguments)
     gives_only_new = not request.outs and not signature.written and all(result.is_new for result in signature.results)
-    if known is not None and gives_only_new and len(set(devices)) == 1:
-        known[:] = [eager.Known(kernel, arguments, signature)]
-        return eager.Ricci.apply(known[0], *tensors)
+    if known is not None and gives_only_new and len(set(devices)) == 1 and device.type != "meta":
+        known[:] = [Node(kernel, arguments, signature, is_direct=True)]
+        return apply_directly(known[0], *tensors)
     targets = {name: request.arguments[name] for name in signature.written}
     check_targets(
         [*targets.items(), *(("out", out) for out in request.outs)], len(request.outs), len(signature.results)
@@ -70,7 +97,7 @@ def call(kernel: Kernel, given: dict[str, Any]) -> Any:
     if len(targets) + len(request.outs) > 1 and len(set(devices)) == 1 and not is_watching():
         lazy.check_memory(kernel, given)
 
-    made = outputs_of(kernel, arguments, signature, [*targets.values(), *request.outs])
+    made = outputs_of(kernel, arguments, [*targets.values(), *request.outs])
     updated, new = dict(zip(targets, made, strict=False)), iter(made[len(targets) :])
     results = [next(new) if r.is_new else updated.get(r.name, arguments[r.name]) for r in signature.results]
     for out, result, about in zip(request.outs, results, signature.results, strict=False):

@@ -35,9 +35,6 @@ class Torch(Library):
     def describe(self, name: str, array: Any) -> Described | Override:
         if not isinstance(array, torch.Tensor):  # a symbol for a number
             return self.recorded_call
-        forward = self.forward_gradients
-        if forward._current_level >= 0 and forward.unpack_dual(array).tangent is not None:
-            raise Error(f"{name} has a forward-mode tangent, which ricci does not carry\n  pass {name}.detach()")
         if array.layout != torch.strided or array.is_nested or not (array.is_cuda or array.is_cpu or array.is_meta):
             raise BadType(f"{name} is not a dense tensor on the CPU or a CUDA device")
         dtype = supported(name, str(array.dtype).removeprefix("torch."))

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Callable, Mapping, Sequence
-from operator import itemgetter
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -45,6 +44,9 @@ class Layout(NamedTuple):
             else:
                 roles.append((name, "number", *((value.real, value.imag) if isinstance(value, complex) else (value,))))
         return Layout(roles, tensors, integers)
+
+    def tensor_names(self) -> list[str]:
+        return [name for name, role, *_ in self.roles if role in ("tensor", "boxed")]
 
     def arguments(self, unbox: Callable[[Any], Any] = Boxed) -> dict[str, Any]:
         tensors, integers = iter(self.tensors), iter(self.integers)
@@ -87,13 +89,21 @@ def example_of(kernel: Kernel, arguments: Mapping[str, Any]) -> Call:
     return example_for(kernel, tuple(arguments), *map(type_of, arguments.values()))
 
 
-def signature_of(kernel: Kernel, arguments: Mapping[str, Any]) -> Signature:
-    return example_of(kernel, arguments).signature
+def signature_of(kernel: Kernel, arguments: Mapping[str, Any], without_first_axis: Container[str] = ()) -> Signature:
+    types = [
+        (value.dtype, value.ndim - 1) if name in without_first_axis and torch.is_tensor(value) else type_of(value)
+        for name, value in arguments.items()
+    ]
+    return example_for(kernel, tuple(arguments), *types).signature
+
+
+def in_memory(tensor: torch.Tensor) -> torch.Tensor:
+    tensor = tensor.detach().resolve_conj().resolve_neg()
+    return tensor.clone() if tensor._is_zerotensor() else tensor
 
 
 def run_on_copies(kernel: Kernel, layout: Layout, written: Sequence[str]) -> list[torch.Tensor]:
-    tensors = [tensor.detach().resolve_conj().resolve_neg() for tensor in layout.tensors]
-    arguments = layout._replace(tensors=tensors).arguments(torch.Tensor.item)
+    arguments = layout._replace(tensors=list(map(in_memory, layout.tensors))).arguments(torch.Tensor.item)
     copies = {name: arguments[name].clone(memory_format=torch.contiguous_format) for name in written}
     arguments |= copies
     returned = kernel(**arguments)
@@ -116,9 +126,12 @@ def concrete_shapes(kernel: Kernel, given: Mapping[str, Any]) -> Any:
 
 
 def fake_outputs(kernel: str, layout: str, tensors: list[torch.Tensor], integers: list[int]) -> list[torch.Tensor]:
-    given = Layout(json.loads(layout)[0], tensors, integers).arguments()
+    return empty_outputs(kernel_of(kernel), Layout(json.loads(layout)[0], tensors, integers).arguments())
+
+
+def empty_outputs(kernel: Kernel, given: Mapping[str, Any]) -> list[torch.Tensor]:
     arguments = {name: value for name, value in given.items() if not isinstance(value, Boxed)}
-    signature = signature_of(kernel_of(kernel), given)
+    signature = signature_of(kernel, given)
     try:
         operators = dict(min=torch.sym_min, max=torch.sym_max)
         shapes: Any = [
@@ -127,8 +140,8 @@ def fake_outputs(kernel: str, layout: str, tensors: list[torch.Tensor], integers
     except KeyError:
         shapes = None
     # For a meta tensor, no later call will find the errors.
-    if shapes is None or all(type(tensor) is torch.Tensor and tensor.is_meta for tensor in tensors):
-        shapes = concrete_shapes(kernel_of(kernel), given)
+    if shapes is None or all(type(tensor) is torch.Tensor and tensor.is_meta for tensor in Layout.of(given).tensors):
+        shapes = concrete_shapes(kernel, given)
     like = next(value for value in arguments.values() if isinstance(value, torch.Tensor))
     return [arguments[name].new_empty(arguments[name].shape) for name in signature.written] + [
         like.new_empty(shape, dtype=getattr(torch, result.dtype))
@@ -137,25 +150,9 @@ def fake_outputs(kernel: str, layout: str, tensors: list[torch.Tensor], integers
     ]
 
 
-def one_by_one(
-    operation: Any, batch: Any, axes: Any, kernel: str, layout: str, tensors: list[torch.Tensor], integers: Any
-) -> Any:
-    def example(take: Callable[[torch.Tensor], torch.Tensor]) -> list[torch.Tensor]:
-        return [t if axis is None else take(t.movedim(axis, 0)) for t, axis in zip(tensors, axes[2], strict=True)]
-
-    if batch.batch_size == 0:
-        models = fake_outputs(kernel, layout, example(lambda t: t.new_empty(t.shape[1:])), integers)
-        outputs = [model.new_empty(0, *model.shape) for model in models]
-    else:
-        each = [operation(kernel, layout, example(itemgetter(k)), integers) for k in range(batch.batch_size)]
-        outputs = [torch.stack(parts) for parts in zip(*each, strict=True)]
-    return outputs, [0] * len(outputs)
-
-
 def register(name: str, **options: Any) -> Any:
     operation = torch.library.custom_op(f"ricci::{name}", run, mutates_args=(), **options)
     operation.register_fake(fake_outputs)
-    operation.register_vmap(functools.partial(one_by_one, operation))
     return operation
 
 
@@ -170,9 +167,13 @@ def operation_for(kernel: Kernel, layout: Layout) -> Any:
     return CALL if needs_host else CAPTURABLE_CALL
 
 
+def run_as(operation: Any, kernel: Kernel, layout: Layout, written: Sequence[str]) -> list[torch.Tensor]:
+    roles = json.dumps([layout.roles, written])
+    return list(operation(kernel._text, roles, list(layout.tensors), list(layout.integers)))
+
+
 def compute(kernel: Kernel, layout: Layout, written: Sequence[str]) -> list[torch.Tensor]:
     """The operation's outputs. It costs a few times a small call, and so is left out if only autograd would see it."""
     if is_watching() or any(map(is_intercepted, layout.tensors)):
-        roles = json.dumps([layout.roles, written])
-        return list(operation_for(kernel, layout)(kernel._text, roles, list(layout.tensors), list(layout.integers)))
+        return run_as(operation_for(kernel, layout), kernel, layout, written)
     return run_on_copies(kernel, layout, written)

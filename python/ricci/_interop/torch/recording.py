@@ -22,5 +22,16 @@ def is_intercepted(tensor: torch.Tensor) -> bool:
     return tensor.is_meta or type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
 
+def has_tangent(tensor: torch.Tensor) -> bool:
+    forward = torch.autograd.forward_ad
+    return forward._current_level >= 0 and forward.unpack_dual(tensor).tangent is not None
+
+
 def is_recorded(tensor: torch.Tensor) -> bool:
-    return (tensor.requires_grad and torch.is_grad_enabled()) or is_intercepted(tensor) or is_watching()
+    return (
+        (tensor.requires_grad and torch.is_grad_enabled())
+        or is_intercepted(tensor)
+        or is_watching()
+        or torch._C._functorch.is_legacy_batchedtensor(tensor)
+        or has_tangent(tensor)
+    )
