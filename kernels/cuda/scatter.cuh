@@ -44,8 +44,12 @@ class Block {
     };
     int tiles = 0;
     const auto after_tile = [&] {
-      RICCI_UNROLL
-      for (int k = 0; k < Body::packs * Body::updates; ++k) make(updates[k]);
+      if constexpr (Body::has_rows) {
+        make_rows(updates);
+      } else {
+        RICCI_UNROLL
+        for (int k = 0; k < Body::packs * Body::updates; ++k) make(updates[k]);
+      }
       if constexpr (Body::sums_rows) {
         RICCI_UNROLL
         for (RowSum& sum : sums) store(sum);
@@ -89,34 +93,64 @@ class Block {
 
   /// Every thread of the warp must call this.
   RICCI_FN void make(Update (&updates)[lanes]) {
-    if constexpr (Body::slot_bins > 1) {
-      add(updates[0].key, {updates[0].item, updates[1].item, updates[2].item, updates[3].item});
-    } else {
-      if (body_.schedule.table.copy_bits < 5) merge_runs(updates);
+    if (body_.schedule.table.copy_bits < 5) {
+      if (const u32 continues = runs_in_warp<1>(updates[lanes - 1].key)) {
+        RICCI_UNROLL
+        for (int lane = 1; lane < lanes; ++lane) merge_if_alike<1>(&updates[lane - 1], &updates[lane]);
+        merge_runs<1, 1>(&updates[lanes - 1], continues);
+      }
+    }
+    RICCI_UNROLL
+    for (int lane = 0; lane < lanes; ++lane) add(updates[lane].key, {updates[lane].item});
+  }
+
+  /// The same where each pack is one slot of a row, and a thread's packs are that of neighbouring rows.
+  RICCI_FN void make_rows(Update (&updates)[Body::packs][lanes]) {
+    RICCI_UNROLL
+    for (int k = 1; k < Body::packs; ++k) merge_if_alike<lanes>(updates[k - 1], updates[k]);
+    if constexpr (Body::run_stride <= warp_size / 4) {
+      if (const u32 continues = runs_in_warp<Body::run_stride>(updates[Body::packs - 1][0].key))
+        merge_runs<lanes, Body::run_stride>(updates[Body::packs - 1], continues);
+    }
+    RICCI_UNROLL
+    for (const auto& slot : updates) {
+      typename Table::Items items;
       RICCI_UNROLL
-      for (int lane = 0; lane < lanes; ++lane) add(updates[lane].key, {updates[lane].item});
+      for (int lane = 0; lane < lanes; ++lane) items[lane] = slot[lane].item;
+      add(slot[0].key, items);
     }
   }
 
-  /// If several of the warp's threads end in the bin that their neighbours do, merges each run into one update.
-  RICCI_FN static void merge_runs(Update (&updates)[lanes]) {
-    Update& last = updates[lanes - 1];
-    const u32 continues = ballot(shuffle(last.key, lane_number() - 1) == last.key) & ~1U;
-    if (count_bits(continues) < 4) return;
+  /// Of two slots with `Bins` updates each, of which the first has the key.
+  template <int Bins>
+  RICCI_FN static void merge_if_alike(Update* earlier, Update* later) {
+    if (earlier->key != later->key) return;
     RICCI_UNROLL
-    for (int lane = 1; lane < lanes; ++lane) {
-      if (updates[lane].key != updates[lane - 1].key) continue;
-      updates[lane].item = merged(updates[lane - 1].item, updates[lane].item);
-      updates[lane - 1].key = Table::none;
-    }
-    const u32 after = continues >> lane_number() >> 1;
-    const int followers = lowest_bit(~after);
+    for (int bin = 0; bin < Bins; ++bin) later[bin].item = merged(earlier[bin].item, later[bin].item);
+    earlier->key = Table::none;
+  }
+
+  /// The lanes whose keys are those of the lanes `Stride` before them, if there are several.
+  template <int Stride>
+  RICCI_FN static u32 runs_in_warp(Key key) {
+    const u32 continues = ballot(shuffle(key, lane_number() - Stride) == key) >> Stride << Stride;
+    return count_bits(continues) < 4 ? 0 : continues;
+  }
+
+  /// Each run of such lanes becomes one update of its first.
+  template <int Bins, int Stride>
+  RICCI_FN static void merge_runs(Update* slot, u32 continues) {
+    constexpr u32 every_stride = ~0U / ((1U << Stride) - 1);
+    const int followers = lowest_bit(~(continues >> lane_number() >> Stride) & every_stride);
     RICCI_UNROLL
-    for (int distance = 1; distance < warp_size; distance *= 2) {
-      const Item later = shuffle(last.item, lane_number() + distance);
-      if (distance <= followers) last.item = merged(last.item, later);
+    for (int distance = Stride; distance < warp_size; distance *= 2) {
+      RICCI_UNROLL
+      for (int bin = 0; bin < Bins; ++bin) {
+        const Item later = shuffle(slot[bin].item, lane_number() + distance);
+        if (distance <= followers) slot[bin].item = merged(slot[bin].item, later);
+      }
     }
-    if ((continues >> lane_number() & 1) != 0) last.key = Table::none;
+    if ((continues >> lane_number() & 1) != 0) slot->key = Table::none;
   }
 
   const Body& body_;

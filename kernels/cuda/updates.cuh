@@ -5,6 +5,16 @@
 
 namespace ricci::kernel {
 
+/// A thread's `k`th pack in a tile. They lie `Body::run_stride` apart, if there is such a constant.
+template <class Body>
+RICCI_FN int own_pack(int k) {
+  if constexpr (requires { Body::run_stride; }) {
+    return (thread_number() / Body::run_stride * Body::packs + k) * Body::run_stride + thread_number() % Body::run_stride;
+  } else {
+    return k * Body::threads + thread_number();
+  }
+}
+
 template <bool Full, class Body, class Take>
 RICCI_FN void run_tile(const Body& body, typename Body::Index first, i64 end, int& failed, Take take) {
   typename Body::Point points[Body::packs];
@@ -12,7 +22,7 @@ RICCI_FN void run_tile(const Body& body, typename Body::Index first, i64 end, in
   int lengths[Body::packs];
   RICCI_UNROLL
   for (int k = 0; k < Body::packs; ++k) {
-    const auto pack = first + k * Body::threads + thread_number();
+    const auto pack = first + own_pack<Body>(k);
     locate_pack<0, Body::rank>(body, pack, points[k]);
     lengths[k] = Full                ? Body::lanes
                  : pack >= end       ? 0
@@ -47,9 +57,9 @@ RICCI_FN void for_each_update(const Body& body, i64 end, Take take, After after)
   if (failed == 0) return;
   for (i64 first = block_number() * tile; first < end; first += block_count() * tile) {
     RICCI_NO_UNROLL
-    for (i64 pack = first + thread_number(); pack < lesser(first + tile, end); pack += Body::threads) {
+    for (int k = 0; k < Body::packs && first + own_pack<Body>(k) < end; ++k) {
       typename Body::Point at{};
-      locate_pack<0, Body::rank>(body, Index(pack), at);
+      locate_pack<0, Body::rank>(body, Index(first + own_pack<Body>(k)), at);
       RICCI_NO_UNROLL
       for (int left = pack_length<Body::rank>(body, at); left > 0; --left, ++at[last])
         body.run(at, body.template fetch<1>(at), 0, Careful{});

@@ -148,10 +148,12 @@ struct Scatter {
   int updates = 1;             ///< at each point
   bool keyed = false;          ///< a GPU's shared memory has room for only some of the bins
   int slot_bins = 1;           ///< neighbours that are one slot there, and one atomic operation
+  bool has_rows = false;       ///< a GPU's lanes go along rows of the target
+  int run_stride = 1;          ///< packs between a thread's own, so that those are one column of neighbouring rows
   bool sums_rows = false;      ///< it also has a fold along each row, and a store for that
   bool distinct_bins = false;  ///< neighbouring updates never meet, so a CPU's lanes can make them
   int copies = 1;              ///< of a CPU task's bins
-  RICCI_CONSTANTS(Scatter, updates, keyed, slot_bins, sums_rows, distinct_bins, copies)
+  RICCI_CONSTANTS(Scatter, updates, keyed, slot_bins, has_rows, run_stride, sums_rows, distinct_bins, copies)
 };
 
 struct Owned {

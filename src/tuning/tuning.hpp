@@ -142,6 +142,7 @@ struct Target {
   /* Scatters. */ \
   X(scatter_threads, 0, 512) \
   X(scatter_packs, 0, 2)                /* scatter/bins-8, H200 */ \
+  X(run_packs, 0, 4)                    /* the same for rows, which merge if they have one bin */ \
   X(scatter_weight, 0, 4)               /* below which a body is held to the registers that fill a multiprocessor */ \
   X(scatter_parts, 16, 0)               /* where they must not follow the threads */ \
   X(spare_parts, 256, 0)                /* that bins must afford, for each thread, before it has several */ \

@@ -229,6 +229,13 @@ class Folding {
     return axis && !statement_.loops[*axis].backward ? axis_of(statement_.loops[*axis].index) : std::nullopt;
   }
 
+  /// Of the updates that one choice of the data makes.
+  [[nodiscard]] std::int64_t row_packs() const {
+    std::int64_t points = 1;
+    for (const Loop& loop : statement_.loops) points *= axis_of(loop.index) ? builder_.count(loop.index) : 1;
+    return ceil_div(points, nest_.routine.traversal.lanes);
+  }
+
   /// Whether four neighbouring updates can be one atomic operation.
   [[nodiscard]] bool can_bundle() const {
     const Buffer& target = builder_.plan.buffers[target_];
@@ -266,16 +273,15 @@ class Folding {
     if (traversal.lanes > 1) traversal.packs = std::min(traversal.packs, static_cast<int>(tuning_.scatter_packs));
     if (statements_.size() > 1) traversal.packs = 1;
     if (statements_.size() > 2) traversal.lanes = 1;
-    const skeletons::Scatter skeleton{.updates = static_cast<int>(statements_.size()),
+    skeletons::Scatter skeleton{.updates = static_cast<int>(statements_.size()),
                                       .keyed = keyed,
                                       .slot_bins = lane_row() ? traversal.lanes : 1,
+                                      .has_rows = lane_row().has_value(),
                                       .sums_rows = !nest_.routine.sinks.folds.empty()};
     traversal.whole_packs = skeleton.slot_bins > 1;
-    // These few lengths are common. Compiled in, they make a pack so cheap that one is enough: train/graph, H200.
-    if (bundles && is_part_of_warp(nest_.lane_extent())) {
-      traversal.row_length = static_cast<int>(nest_.lane_extent());
-      traversal.packs = 1;
-    }
+    // These few lengths are common. Compiled in, they make a pack cheap: train/graph, H200.
+    if (bundles && is_part_of_warp(nest_.lane_extent())) traversal.row_length = static_cast<int>(nest_.lane_extent());
+    if (skeleton.has_rows) traversal.packs = static_cast<int>(nest_.has_loops() ? 1 : tuning_.run_packs);
 
     const std::int64_t slot_bytes = skeleton.slot_bins * sink.bytes() + (keyed ? bytes_of(sink.key) : 0);
     const std::int64_t most_slots = std::min(floor_power((is_exact() ? room() : tuning_.table_bytes) / slot_bytes),
@@ -288,6 +294,10 @@ class Folding {
     const std::int64_t fitting = target.shared_bytes / (shared_bytes + hardware::reserved_shared_bytes);
     traversal.threads = static_cast<int>(
         std::min(hardware::block_threads, tuning_.scatter_threads * (bundles || fitting < (keyed ? 3 : 4) ? 2 : 1)));
+
+    skeleton.run_stride = traversal.threads;
+    if (const std::int64_t row = row_packs(); skeleton.has_rows && traversal.threads % row == 0)
+      skeleton.run_stride = static_cast<int>(row);
 
     const std::int64_t packs = nest_.pack_count(points_);
     const std::int64_t tile = std::int64_t{traversal.threads} * traversal.packs;

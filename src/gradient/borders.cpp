@@ -1,0 +1,85 @@
+#include "gradient/borders.hpp"
+
+#include "gradient/updates.hpp"
+#include "ir/dependence.hpp"
+#include "ir/tree.hpp"
+
+namespace ricci {
+namespace {
+
+/// The statement over the whole of this axis, whatever it writes of that.
+Statement along_all_of(ProgramBuilder& builder, Statement statement, std::size_t axis) {
+  std::erase_if(statement.loops,
+                [&](const Loop& loop) { return contains(builder.exprs[statement.subscripts[axis]].free, loop.index); });
+  statement.loops.push_back({builder.add_index(builder.sizes.extent(statement.array, axis))});
+  statement.subscripts[axis] = builder.exprs.index(statement.loops.back().index);
+  return statement;
+}
+
+/// None unless the border is the step just before the recurrence's first along that axis.
+std::optional<Statement> with_border(ProgramBuilder& builder, const Statement& recurrence, const Statement& border,
+                                     std::size_t axis) {
+  Exprs& exprs = builder.exprs;
+  const auto form = builder.sizes.affine(recurrence.subscripts[axis]);
+  if (!form || form->coefficients.size() != 1 || form->coefficients.begin()->second != 1 ||
+      !exprs[border.subscripts[axis]].uniform() || !builder.fills_target(along_all_of(builder, recurrence, axis)) ||
+      !builder.fills_target(along_all_of(builder, border, axis)))
+    return std::nullopt;
+  const IndexId old = form->coefficients.begin()->first;
+  const auto place = std::ranges::find(recurrence.loops, old, &Loop::index) - recurrence.loops.begin();
+  const Steps steps = builder.program.is_fixed(old) ? builder.sizes.steps(recurrence.loops[place]) : Steps{};
+  const std::int64_t first = builder.sizes.integer(border.subscripts[axis]);
+  if (steps.count < 2 || std::abs(steps.step) != 1 || first != steps.start + form->constant - steps.step)
+    return std::nullopt;
+
+  const std::int64_t least = std::min(first, first + steps.step * steps.count);
+  const IndexId step = builder.add_index(builder.program.indices[old].name,
+                                         {exprs.given(least), exprs.given(least + steps.count + 1), exprs.integer(1)});
+  const ExprId now = exprs.index(step);
+  Statement whole = recurrence;
+  whole.loops[place] = {step, steps.step < 0};
+  Substitution(builder.program, {{old, exprs.apply(Op::subtract, now, exprs.given(form->constant))}}).change_parts(whole);
+  whole.subscripts[axis] = now;
+  Values values;
+  for (std::size_t other = 0; other < whole.subscripts.size(); ++other) {
+    if (other != axis) values[exprs[border.subscripts[other]].free[0]] = whole.subscripts[other];
+  }
+  const ExprId is_later = steps.step > 0 ? exprs.apply(Op::less, exprs.given(first), now)
+                                         : exprs.apply(Op::less, now, exprs.given(first));
+  whole.value = exprs.select(is_later, whole.value, substitute(builder.program, border.value, values));
+  return whole;
+}
+
+/// The position of the statement that has last written the recurrence's array, if it could as well run with it.
+std::optional<std::size_t> border_of(const Program& program, const std::vector<Statement>& statements, std::size_t k) {
+  const ArrayId array = statements[k].array;
+  std::set<ArrayId> written = {array};
+  for (; k-- > 0 && !reads(program, statements[k], array); written.insert(statements[k].array)) {
+    if (statements[k].array != array) continue;
+    return !statements[k].block && !intersect(arrays_read(program, Items{statements[k]}), written) ? std::optional(k)
+                                                                                                   : std::nullopt;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void join_borders(ProgramBuilder& builder, std::vector<Statement>& statements) {
+  const Program& program = builder.program;
+  for (std::size_t k = 0; k < statements.size(); ++k) {
+    const Statement& recurrence = statements[k];
+    if (recurrence.block || reads_elsewhere(program, recurrence).empty()) continue;
+    const auto border = border_of(program, statements, k);
+    if (!border || update_to_undo(builder, recurrence).kind != UpdateKind::recurs) continue;
+    for (std::size_t axis = 0; axis < recurrence.subscripts.size(); ++axis) {
+      auto whole = with_border(builder, recurrence, statements[*border], axis);
+      if (!whole || update_to_undo(builder, *whole).kind != UpdateKind::recurs) continue;
+      statements[k] = std::move(*whole);
+      statements.erase(statements.begin() + static_cast<std::ptrdiff_t>(*border));
+      k -= 2;  // it may have another
+      break;
+    }
+  }
+}
+
+}  // namespace ricci
