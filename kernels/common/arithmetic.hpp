@@ -130,22 +130,44 @@ RICCI_FN f32 max(f32 a, f32 b) { return max_or_nan(a, b); }
 RICCI_FN f32 fused(f32 a, f32 b, f32 c) { return RICCI_FMA(fmaf, a, b, c); }
 RICCI_FN f64 fused(f64 a, f64 b, f64 c) { return RICCI_FMA(fma, a, b, c); }
 
+/// For a divisor from 1 to 3, which needs none of a division's special cases.
+template <Real T>
+RICCI_FN T over_plain(T a, T b) {
+#ifdef RICCI_HAS_RECIPROCAL
+  if constexpr (sizeof(T) == 4) {
+    const T guess = reciprocal(b);
+    return a * fused(guess, fused(-guess, b, T(1)), guess);
+  }
+#endif
+  return a / b;
+}
+
+/// For a number from 0 to 1. CUDA's own has a branch, which keeps a thread from overlapping several.
+template <Real T>
+RICCI_FN T log1p_of_fraction(T a) {
+#ifdef RICCI_HAS_RECIPROCAL
+  if constexpr (sizeof(T) == 4) {
+    // Twice the inverse hyperbolic tangent of `s`, which is at most a third.
+    const T s = over_plain(a, 2 + a);
+    const T z = s * s;
+    T series = 2.0F / 15;
+    RICCI_UNROLL
+    for (int odd = 13; odd > 1; odd -= 2) series = fused(series, z, 2.0F / T(odd));
+    return fused(s, fused(series, z, -a), a);
+  }
+#endif
+  return log1p(a);
+}
+
 template <Real T>
 RICCI_FN T sigmoid(T a) {
   const T small = exp(-fabs(a));
-#ifdef RICCI_HAS_RECIPROCAL
-  if constexpr (sizeof(T) == 4) {
-    // The divisor is from 1 to 2, so this needs none of a division's special cases.
-    const T guess = reciprocal(1 + small);
-    return (a < 0 ? small : T(1)) * fused(guess, fused(-guess, 1 + small, T(1)), guess);
-  }
-#endif
-  return (a < 0 ? small : T(1)) / (1 + small);
+  return over_plain(a < 0 ? small : T(1), 1 + small);
 }
 
 template <Real T>
 RICCI_FN T logaddexp(T a, T b) {
-  return max(a, b) + log1p(exp(a == b ? T(0) : -fabs(a - b)));
+  return max(a, b) + log1p_of_fraction(exp(a == b ? T(0) : -fabs(a - b)));
 }
 
 template <Real T>

@@ -45,8 +45,10 @@ RICCI_FN void run(const Body& body) {
   locate<0, Body::rank>(body, number, at);
   for_each_phase(body, [&](auto phase, i64 step, i64 round) {
     const Work& work = body.schedule.phases[phase.number];
-    for (int member = own; exists && member < int(work.members); member += size)
+    for (int member = own; exists && member < int(work.members); member += size) {
       take_turn(body, at, phase, {step, round, member, 0});
+      if constexpr (!Body::takes_turns) break;  // so that what follows from the member alone is computed once
+    }
     size > warp_size ? sync_block() : sync_warp();  // the phase's writes, before the next phase reads them
   });
 }

@@ -42,7 +42,7 @@ RICCI_FN void take_row(const Body& body, typename Body::Index number, SumUp sum_
   const int member = thread_number() % group;
   const Index end = number < count_points<0, outer>(body) ? Index(body.schedule.packs) : 0;
   typename Body::Point row{};
-  locate<0, outer>(body, number, row);
+  locate<0, outer>(body, end > 0 ? number : 0, row);
 
   typename Body::template Inputs<Body::lanes> held[Body::packs];
   int own_pack = 0;
@@ -151,13 +151,6 @@ RICCI_FN void take_part(const Body& body, typename Body::Index part) {
   const Index rows = count_points<0, outer>(body);
   const auto parts = Index(body.schedule.parts);
   for (Index first = 0; first < rows; first += parts) {
-    if (Body::holds_row && first + parts + part < rows) {
-      for_each_pack(0, Body::packs, [&](int /*k*/, Point at) {
-        locate<0, outer>(body, first + parts + part, at);
-        Body::each_staged([&](auto access) { prefetch_line(access.address(body, at)); });
-        body.prefetch(at);
-      });
-    }
     take_row(body, first + part, sum_up);
     if constexpr (Body::group > warp_size) sync_block();  // the reads of its totals, before the next row's replace them
   }

@@ -45,7 +45,8 @@ class Block {
     int tiles = 0;
     const auto after_tile = [&] {
       if constexpr (Body::has_rows) {
-        make_rows(updates);
+        RICCI_UNROLL
+        for (auto& slot : updates) make_slot(slot);
       } else {
         RICCI_UNROLL
         for (int k = 0; k < Body::packs * Body::updates; ++k) make(updates[k]);
@@ -64,6 +65,7 @@ class Block {
       sync_block();  // the empty slots, before any update
     };
     for_each_update(body_, body_.schedule.packs, find, after_tile);
+    if constexpr (HasRuns<Body>) add_slot(waiting_);
     sync_block();  // the updates, before the flush
     table_.flush();
   }
@@ -104,21 +106,27 @@ class Block {
     for (int lane = 0; lane < lanes; ++lane) add(updates[lane].key, {updates[lane].item});
   }
 
-  /// The same where each pack is one slot of a row, and a thread's packs are that of neighbouring rows.
-  RICCI_FN void make_rows(Update (&updates)[Body::packs][lanes]) {
-    RICCI_UNROLL
-    for (int k = 1; k < Body::packs; ++k) merge_if_alike<lanes>(updates[k - 1], updates[k]);
-    if constexpr (Body::run_stride <= warp_size / 4) {
-      if (const u32 continues = runs_in_warp<Body::run_stride>(updates[Body::packs - 1][0].key))
-        merge_runs<lanes, Body::run_stride>(updates[Body::packs - 1], continues);
-    }
-    RICCI_UNROLL
-    for (const auto& slot : updates) {
-      typename Table::Items items;
+  /// The same where a pack is one slot of a row. In a run, it waits to see whether the next row has the same.
+  RICCI_FN void make_slot(Update (&slot)[lanes]) {
+    if constexpr (HasRuns<Body>) {
+      merge_if_alike<lanes>(waiting_, slot);
+      add_slot(waiting_);
       RICCI_UNROLL
-      for (int lane = 0; lane < lanes; ++lane) items[lane] = slot[lane].item;
-      add(slot[0].key, items);
+      for (int lane = 0; lane < lanes; ++lane) waiting_[lane] = slot[lane];
+    } else {
+      if constexpr (Body::row_packs <= warp_size / 4) {
+        if (const u32 continues = runs_in_warp<Body::row_packs>(slot[0].key))
+          merge_runs<lanes, Body::row_packs>(slot, continues);
+      }
+      add_slot(slot);
     }
+  }
+
+  RICCI_FN void add_slot(const Update (&slot)[lanes]) {
+    typename Table::Items items;
+    RICCI_UNROLL
+    for (int lane = 0; lane < lanes; ++lane) items[lane] = slot[lane].item;
+    add(slot[0].key, items);
   }
 
   /// Of two slots with `Bins` updates each, of which the first has the key.
@@ -156,6 +164,7 @@ class Block {
   const Body& body_;
   Table table_;
   int misses_ = 0;
+  Update waiting_[lanes] = {{Table::none, {}}};
 };
 
 template <class Body>

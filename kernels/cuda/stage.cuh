@@ -180,12 +180,19 @@ class Stage {
   template <bool Stores>
   RICCI_FN int walk_in_turns(const Point& first, int k, int end, typename Body::template State<1>& state) const {
     const int turn = lane_number() % Body::turns;
-    RICCI_NO_UNROLL
-    for (; k + Body::turns <= end; k += Body::turns) {
+    const auto prepare = [&](int from) {
       typename Body::template Side0<1> own;
-      take_pack<false>(first, k + turn, 1, [&](const Point& at, const auto& in, int lane, auto& /*out*/) {
+      take_pack<false>(first, from + turn, 1, [&](const Point& at, const auto& in, int lane, auto& /*out*/) {
         body_.prepare(Phase<0>{}, at, in, lane, state, 0, own);
       });
+      return own;
+    };
+    if (k + Body::turns > end) return k;
+    RICCI_NO_UNROLL
+    for (auto next = prepare(k); k + Body::turns <= end; k += Body::turns) {
+      // One turn ahead, so that its long chain of operations runs beside the steps.
+      const auto own = next;
+      next = prepare(lesser(k + Body::turns, end - Body::turns));
       RICCI_UNROLL
       for (int step = 0; step < Body::turns; ++step) {
         const auto prepared = shuffle(own, lane_number() - turn + step);

@@ -5,24 +5,36 @@
 
 namespace ricci::kernel {
 
-/// A thread's `k`th pack in a tile. They lie `Body::run_stride` apart, if there is such a constant.
+/// Whether a thread takes one column of `Body::run_length` neighbouring rows, a tile for each.
 template <class Body>
-RICCI_FN int own_pack(int k) {
-  if constexpr (requires { Body::run_stride; }) {
-    return (thread_number() / Body::run_stride * Body::packs + k) * Body::run_stride + thread_number() % Body::run_stride;
+concept HasRuns = requires {
+  requires Body::run_length > 1;
+};
+
+template <class Body>
+RICCI_FN constexpr int tiles_in_run() {
+  if constexpr (HasRuns<Body>) return Body::run_length;
+  return 1;
+}
+
+/// A thread's `k`th pack in that tile of a run.
+template <class Body>
+RICCI_FN int own_pack(int tile, int k) {
+  if constexpr (HasRuns<Body>) {
+    return (thread_number() / Body::row_packs * Body::run_length + tile) * Body::row_packs + thread_number() % Body::row_packs;
   } else {
     return k * Body::threads + thread_number();
   }
 }
 
 template <bool Full, class Body, class Take>
-RICCI_FN void run_tile(const Body& body, typename Body::Index first, i64 end, int& failed, Take take) {
+RICCI_FN void run_tile(const Body& body, typename Body::Index first, int tile, i64 end, int& failed, Take take) {
   typename Body::Point points[Body::packs];
   typename Body::template Inputs<Body::lanes> inputs[Body::packs];
   int lengths[Body::packs];
   RICCI_UNROLL
   for (int k = 0; k < Body::packs; ++k) {
-    const auto pack = first + own_pack<Body>(k);
+    const auto pack = first + own_pack<Body>(tile, k);
     locate_pack<0, Body::rank>(body, pack, points[k]);
     lengths[k] = Full                ? Body::lanes
                  : pack >= end       ? 0
@@ -46,20 +58,24 @@ RICCI_FN void for_each_update(const Body& body, i64 end, Take take, After after)
   using Index = typename Body::Index;
   constexpr int lanes = Body::lanes;
   constexpr int last = Body::rank - 1;
-  constexpr i64 tile = i64{Body::threads} * Body::packs;
+  constexpr int tiles = tiles_in_run<Body>();
+  constexpr i64 run = i64{Body::threads} * Body::packs * tiles;
   int failed = 0;
   const i64 whole = body.extent[last] % lanes == 0 ? end : Body::rank == 1 ? end - 1 : 0;
-  for (i64 first = block_number() * tile; first < end; first += block_count() * tile) {
-    first + tile <= whole ? run_tile<true>(body, Index(first), end, failed, take)
-                          : run_tile<false>(body, Index(first), end, failed, take);
-    after();
-  }
-  if (failed == 0) return;
-  for (i64 first = block_number() * tile; first < end; first += block_count() * tile) {
+  for (i64 first = block_number() * run; first < end; first += block_count() * run) {
     RICCI_NO_UNROLL
-    for (int k = 0; k < Body::packs && first + own_pack<Body>(k) < end; ++k) {
+    for (int tile = 0; tile < tiles; ++tile) {
+      first + run <= whole ? run_tile<true>(body, Index(first), tile, end, failed, take)
+                           : run_tile<false>(body, Index(first), tile, end, failed, take);
+      after();
+    }
+  }
+  if (!(tiles > 1 ? sync_any(failed != 0) : failed != 0)) return;
+  for (i64 first = block_number() * run; first < end; first += block_count() * run) {
+    RICCI_NO_UNROLL
+    for (i64 pack = first + thread_number(); pack < lesser(first + run, end); pack += Body::threads) {
       typename Body::Point at{};
-      locate_pack<0, Body::rank>(body, Index(first + own_pack<Body>(k)), at);
+      locate_pack<0, Body::rank>(body, Index(pack), at);
       RICCI_NO_UNROLL
       for (int left = pack_length<Body::rank>(body, at); left > 0; --left, ++at[last])
         body.run(at, body.template fetch<1>(at), 0, Careful{});

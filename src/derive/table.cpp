@@ -185,7 +185,7 @@ bool Tables::add(ExprId reduction, const std::vector<Occurrence>& readers) {
       give_array(*bad_items, concat("the first bad item of ", program_.arrays[table.array].name));
     }
   }
-  if (speculates) table.value = builder_.safe(table.value);
+  if (speculates && !program_.is_trusted) table.value = builder_.safe(table.value);
 
   std::map<std::size_t, std::map<ExprId, ExprId>> replacements;
   for (const Occurrence& reader : readers) {

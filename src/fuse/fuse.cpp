@@ -333,6 +333,22 @@ class Fuser {
   std::size_t place_ = SIZE_MAX;
 };
 
+/// Moves to the front each constant that starts a result, so that the scatter into it is free to join earlier work.
+void start_results_first(const PlanBuilder& builder, Graph& operations) {
+  std::set<ArrayId> touched;
+  for (auto operation = operations.begin(); operation != operations.end(); ++operation) {
+    Effects effects = effects_of(builder, *operation);
+    const auto next = operation + 1;
+    const bool is_start = operation->kind == Group::Kind::nest && effects.reads.empty() && next != operations.end() &&
+                          next->kind == Group::Kind::scatter && effects.writes == std::set{next->statements[0].array} &&
+                          contains(builder.program.results, *effects.writes.begin()) &&
+                          !builder.is_visible(*effects.writes.begin()) && !intersect(effects.writes, touched);
+    touched.merge(effects.reads);
+    touched.merge(effects.writes);
+    if (is_start) std::rotate(operations.begin(), operation, next);
+  }
+}
+
 }  // namespace
 
 Scope whole_call(const PlanBuilder& builder) {
@@ -348,6 +364,7 @@ Scope whole_call(const PlanBuilder& builder) {
 Graph fuse(PlanBuilder& builder, Graph operations, const Scope& scope) {
   if (builder.tuning.plain != 0) return operations;
   builder.reads = Reads::safe;
+  if (builder.is_gpu()) start_results_first(builder, operations);
   Graph graph = Fuser(builder, std::move(operations), scope).run();
   return scope.keeps_apart ? graph : join_column_sums(builder, store_invariants(builder, std::move(graph)));
 }

@@ -255,6 +255,22 @@ struct SweepChoice {
   std::pair<double, std::size_t> cost;
 };
 
+/// Whether a GPU's threads would each walk along a cache line of their own, as they do for an input that may be out of
+/// bounds. That costs more than reading a table again.
+bool walks_unstaged(PlanBuilder& builder, const Recurrence& recurrence) {
+  const Program& program = builder.program;
+  const auto walks = [&](const Expr& expr) {
+    const auto* const load = expr.as<Load>();
+    const auto is_it = [&](const auto& one) { return &program[one.load] == &expr; };
+    return load && !any_of(recurrence.held, is_it) && !any_of(recurrence.recent, is_it) &&
+           !builder.offset_of(builder.buffers[load->array], expr.operands) &&
+           contains(expr.free, recurrence.time.index) &&
+           stride_along(builder, load->array, expr.operands, recurrence.time.index) < hardware::pack_bytes;
+  };
+  return builder.is_gpu() &&
+         any_of(recurrence.steady.values, [&](ExprId id) { return program.exprs.any_under(id, walks); });
+}
+
 std::optional<SweepChoice> choice_of(PlanBuilder& builder, const Items& items, const SweepOptions& options) {
   const Program& program = builder.program;
   auto sweeps = find_sweeps(builder.terms, items, builder.tuning, options);
@@ -274,7 +290,7 @@ std::optional<SweepChoice> choice_of(PlanBuilder& builder, const Items& items, c
     if (!sweeps->tables.contains(array) || sweep->items.contains(array)) continue;
     if (sweeps->kept.contains(array) && !contains(program.results, array)) {
       stored += bytes_in(array);
-    } else if (read.contains(array) || !sweeps->kept.contains(array)) {
+    } else if (!sweeps->kept.contains(array) || (read.contains(array) && !walks_unstaged(builder, sweep->reverse))) {
       saved += bytes_in(array);
     }
   }

@@ -156,7 +156,10 @@ Estimate of_nest(PlanBuilder& builder, const std::vector<Statement>& nest) {
     is_too_large = border.is_too_large();
     values = interior->values;
   }
+  // A stencil's map tests its subscripts only at the border, and its rows share what they read.
+  const auto is_stencil = [&](const Statement& one) { return shape->is_inner(one) && find_interior(builder, {&one, 1}); };
   tally.evaluate(items);
+  if (shape->kind == Shape::Kind::reduce && any_of(nest, is_stencil)) tally.evaluate(items);
   tally.evaluate(values);
   return {tally.cost() + more, is_too_large || tally.is_too_large()};
 }

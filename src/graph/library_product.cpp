@@ -50,10 +50,7 @@ std::optional<LibraryProduct> find_library_product(PlanBuilder& builder, ExprId 
   const std::int64_t columns = count(axes->columns);
   const std::int64_t work =
       saturating_product(std::array{rows, columns, count(axes->depth), builder.is_gpu() ? count(axes->batch) : 1});
-  // Tiles leave most of a GPU idle in one step of a block, however many steps there are.
-  const bool is_repeated = builder.is_gpu() && builder.program.statements[builder.statement].block;
-  const std::int64_t least = builder.tuning.library_work / (is_repeated ? budget::repeats : 1);
-  const bool pays = std::min(rows, columns) >= builder.tuning.reduce_items && work >= least &&
+  const bool pays = std::min(rows, columns) >= builder.tuning.reduce_items && work >= builder.tuning.library_work &&
                     std::max({rows, columns, count(axes->depth), count(axes->batch)}) >> 31 == 0 &&
                     can_lay_out(builder, product, 0) && can_lay_out(builder, product, 1) &&
                     builder.request.target.has_blas();

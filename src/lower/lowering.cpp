@@ -295,6 +295,10 @@ std::optional<Reg> Lowering::wrapped(const Expr& modulo) {
 
 Reg Lowering::select(const Expr& expr) {
   const Reg condition = lower(expr.operands[0]);
+  const auto is_long = [](const Expr& part) { return part.as<Reduce>() || part.as<Foreign>(); };
+  for (const ExprId side : std::span(expr.operands).subspan(1)) {
+    if (flattens_ && !program_.exprs.any_under(side, is_long)) lower_silently(side);
+  }
   const Reg result = nest_.emit(Code::variable, expr.type);
   const auto take = [&](std::size_t k) {
     return [&, k] { nest_.emit(Code::assign, expr.type, {result, lower(expr.operands[k])}); };

@@ -98,6 +98,8 @@ class Lowering {
   void store_in_packs(const std::vector<Stored>& targets);
   /// The launch runs only if an earlier one has found every subscript in bounds.
   void trust_subscripts() { trusted_ = true; }
+  /// Evaluates both sides of a choice that has no loop, so that one thread has more to do at once. Nothing may fail.
+  void flatten_choices() { flattens_ = true; }
   /// An argument, whatever its value.
   Reg given(std::int64_t value) { return nest_.parameter(nest_.add_parameter({}, KernelArgument::constant(value))); }
   /// For the rest of this branch, the index has the value at `position` in its loop. Returns whether it has one
@@ -227,6 +229,7 @@ class Lowering {
   bool speculative_;
   Bounds bounds_{program_, builder_.request.sizes};
   bool trusted_ = false;
+  bool flattens_ = false;
   std::map<IndexId, AxisIndex> axes_;
   std::optional<ExprId> in_skeleton_;
   std::optional<IndexId> packed_;

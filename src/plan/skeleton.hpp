@@ -149,11 +149,12 @@ struct Scatter {
   bool keyed = false;          ///< a GPU's shared memory has room for only some of the bins
   int slot_bins = 1;           ///< neighbours that are one slot there, and one atomic operation
   bool has_rows = false;       ///< a GPU's lanes go along rows of the target
-  int run_stride = 1;          ///< packs between a thread's own, so that those are one column of neighbouring rows
+  int row_packs = 1;           ///< of those that one choice of the data updates; or the threads, if that is no divisor
+  int run_length = 1;          ///< see kernels/cuda/updates.cuh
   bool sums_rows = false;      ///< it also has a fold along each row, and a store for that
   bool distinct_bins = false;  ///< neighbouring updates never meet, so a CPU's lanes can make them
   int copies = 1;              ///< of a CPU task's bins
-  RICCI_CONSTANTS(Scatter, updates, keyed, slot_bins, has_rows, run_stride, sums_rows, distinct_bins, copies)
+  RICCI_CONSTANTS(Scatter, updates, keyed, slot_bins, has_rows, row_packs, run_length, sums_rows, distinct_bins, copies)
 };
 
 struct Owned {
@@ -273,7 +274,8 @@ struct CooperativeLoop {
   using OnCpu = kernel::cooperative_loop::Schedule;
   using OnGpu = OnCpu;
   bool has_members = false;  ///< more than one, for a CPU's lanes
-  RICCI_CONSTANTS(CooperativeLoop, has_members)
+  bool takes_turns = false;  ///< a GPU's thread may have several members
+  RICCI_CONSTANTS(CooperativeLoop, has_members, takes_turns)
 };
 
 using Any = std::variant<Map, TransposedMap, Loop, Reduce, Rows, Tile, Ragged, Scatter, Owned, TopK, SortRows,

@@ -142,7 +142,7 @@ struct Target {
   /* Scatters. */ \
   X(scatter_threads, 0, 512) \
   X(scatter_packs, 0, 2)                /* scatter/bins-8, H200 */ \
-  X(run_packs, 0, 4)                    /* the same for rows, which merge if they have one bin */ \
+  X(run_rows, 0, 8)                     /* that a thread takes in turn, and merges if they have one bin */ \
   X(scatter_weight, 0, 4)               /* below which a body is held to the registers that fill a multiprocessor */ \
   X(scatter_parts, 16, 0)               /* where they must not follow the threads */ \
   X(spare_parts, 256, 0)                /* that bins must afford, for each thread, before it has several */ \
@@ -233,6 +233,8 @@ struct Target {
   X(edge_steps, 4, 0) /* of an outer loop, that run as the plain loop before the rest are recurrences */ \
   X(team_threads, 0, 1024) \
   X(team_items, 1 << 17, 1 << 16)       /* in a step, for each row, beyond which launches for each step are faster */ \
+  X(team_matrix, 1 << 14, 1 << 15)      /* elements that all rows read in a step, from which tiles are */ \
+  X(lone_threads, 0, 512)               /* on a multiprocessor, up to which a step takes both sides of its branches */ \
   X(team_depth, 512, 512)               /* the most items that a few members should reduce in order */ \
   X(prefetched_steps, 0, 4)             /* how far ahead a team asks for its inputs */ \
   X(wave_height, 64, 128)               /* of a wavefront's tile */ \

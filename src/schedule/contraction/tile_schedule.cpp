@@ -48,12 +48,28 @@ void choose_registers(const PlanBuilder& builder, const Routine& routine, skelet
   while (height * width > 1 && is_too_much()) (height >= width ? height : width) /= 2;
 }
 
+/// Where a few tiles with a short depth would leave most multiprocessors idle, makes them smaller. Returns whether they
+/// then fill the device.
+bool spread_out(const PlanBuilder& builder, skeletons::Tile& tile, const Pairing& pairing, std::int64_t& threads) {
+  const auto is_idle = [&] {
+    const std::int64_t each = threads * tile.height * tile.width;
+    return 4 * ceil_div(pairing.batches * pairing.rows * pairing.columns, each) < 3 * builder.request.target.multiprocessors;
+  };
+  if (tile.nested || pairing.rows == 1 || pairing.depth > 4 * builder.tuning.tile_part || !is_idle() ||
+      pairing.rows * pairing.columns < builder.tuning.special_work / 4)
+    return false;
+  while (tile.height * tile.width > 1 && is_idle()) (tile.height >= tile.width ? tile.height : tile.width) /= 2;
+  if (is_idle()) threads = std::min(threads, builder.tuning.small_threads);
+  return !is_idle();
+}
+
 TileGrid tiles_on_gpu(const PlanBuilder& builder, Nest& nest, skeletons::Tile& tile, const Pairing& pairing) {
   const Tuning& tuning = builder.tuning;
   Routine& routine = nest.routine;
   Traversal& traversal = routine.traversal;
   choose_registers(builder, routine, tile, pairing);
-  const std::int64_t threads = pairing.rows > 1 ? tuning.threads : tuning.small_threads;
+  std::int64_t threads = pairing.rows > 1 ? tuning.threads : tuning.small_threads;
+  const bool is_spread = spread_out(builder, tile, pairing, threads);
   const std::int64_t row_threads = ceil_power(ceil_div(pairing.rows, tile.height));
   std::int64_t across =
       std::min({threads / std::min<std::int64_t>(row_threads, 16), tile.nested ? hardware::warp_size : threads,
@@ -87,7 +103,7 @@ TileGrid tiles_on_gpu(const PlanBuilder& builder, Nest& nest, skeletons::Tile& t
   const std::int64_t slots =
       builder.request.target.multiprocessors * tuning.tile_residents * (pairing.rows > 1 ? 1 : 2) / traversal.threads;
   const auto alignment = hardware::pack_bytes * (std::ssize(routine.sides[0]) + std::ssize(routine.sides[1]) + 2);
-  return {height, width, slots / tile_count(pairing, tile.nested, height, width),
+  return {height, width, is_spread ? 1 : slots / tile_count(pairing, tile.nested, height, width),
           2 * (chunk * staged_bytes(4) + alignment)};
 }
 

@@ -129,20 +129,29 @@ class Rows {
     for (std::size_t k = 0; k < derived.size(); ++k) lowering_.take_staged(derived[k], 0, first + k);
   }
 
-  /// The largest parts that are arithmetic on totals alone.
+  /// Whether it is one element for a whole row, and the row is so long that waiting for that costs little.
+  [[nodiscard]] bool is_read_once(const Expr& expr) const {
+    const Shape& shape = assignment_.shape;
+    return expr.as<Load>() && !depends_on(expr, shape.inner) && !builder_.computed.contains(expr.as<Load>()->array) &&
+           builder_.offset_of(builder_.buffers[expr.as<Load>()->array], expr.operands) &&
+           (!builder_.is_gpu() || nest_.point_count() / fixed_count(builder_, shape.outer).value() > builder_.tuning.row_items / 4);
+  }
+
+  /// The largest parts that are arithmetic on totals and such elements alone.
   [[nodiscard]] std::vector<ExprId> derived_in(const std::vector<ExprId>& values) const {
     std::map<ExprId, bool> answers;
     std::set<ExprId> found;
     const std::function<void(ExprId)> keep = [&](ExprId id) {
       if (program_[id].is_fused()) {
         for (const ExprId factor : program_[id].operands) keep(factor);
-      } else if (!program_[id].uniform() && !contains(reductions_, id)) {
+      } else if (!program_[id].uniform() && !program_[id].as<Load>() && !contains(reductions_, id)) {
         found.insert(id);
       }
     };
     const std::function<bool(ExprId)> is_derived = [&](ExprId id) {
       const Expr& expr = program_[id];
       if (expr.uniform() || expr.as<Reduce>()) return expr.uniform() || contains(reductions_, id);
+      if (is_read_once(expr)) return true;
       if (answers.contains(id)) return answers[id];
       std::vector<ExprId> parts = expr.operands;
       std::erase_if(parts, std::not_fn(std::cref(is_derived)));
@@ -187,10 +196,12 @@ class Rows {
     const int lanes = traversal.lanes;
     if (nest_.lane_extent() % lanes != 0) traversal.lanes = 1;
     std::int64_t packs = nest_.pack_count(nest_.inner_count());
-    // Narrow elements leave less time for a thread's fixed costs.
-    const std::int64_t items = skeleton_.sums_columns ? tuning.summed_items : tuning.row_thread_items * (lanes > 4 ? 4 : 1);
+    // Narrow elements leave less time for a thread's fixed costs, unless there are several of each.
+    const std::int64_t inputs = std::ranges::count_if(routine.accesses, &AffineAccess::staged);
+    const std::int64_t items = skeleton_.sums_columns ? tuning.summed_items
+                                                      : tuning.row_thread_items * (lanes <= 4 ? 1 : inputs > 1 ? 2 : 4);
     const std::int64_t wanted = ceil_div(items, traversal.lanes);
-    const std::int64_t group =
+    std::int64_t group =
         std::min(ceil_power(std::max(ceil_div(packs, wanted), std::min<std::int64_t>(packs, 4))), tuning.team_threads);
     const std::int64_t each = ceil_div(packs, group);
     skeleton_.holds_row = each <= 4 * wanted && each * traversal.lanes * staged_bytes <= tuning.row_bytes &&
@@ -198,6 +209,8 @@ class Rows {
     if (skeleton_.holds_row) {
       traversal.packs = static_cast<int>(each);
     } else {
+      // Several blocks then share a multiprocessor, and fill each other's waits.
+      group = std::min(group, std::max(tuning.team_threads / 2, hardware::warp_size));
       traversal.lanes = lanes;
       packs = nest_.pack_count(nest_.inner_count());
     }

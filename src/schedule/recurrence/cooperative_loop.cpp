@@ -43,7 +43,8 @@ void CooperativeLoop::launch(std::int64_t steps, std::int64_t rounds, const std:
   kernel::cooperative_loop::Schedule schedule{.grain = grain, .steps = steps, .rounds = rounds, .phases = {}};
   RICCI_ASSERT(phases.size() <= std::size(schedule.phases));
   for (std::size_t k = 0; k < phases.size(); ++k) schedule.phases[k] = {phases[k].members, phases[k].items};
-  const skeletons::CooperativeLoop skeleton{.has_members = !builder_.is_gpu() && members > 1};
+  const skeletons::CooperativeLoop skeleton{.has_members = !builder_.is_gpu() && members > 1,
+                                            .takes_turns = builder_.is_gpu() && members > grain};
   Launch launch = nest.launch(skeleton, schedule, ceil_div(nest.outer_count(), per_task));
   launch.cost.depth *= depth;
   if (builder_.is_gpu()) launch.cost.width *= static_cast<double>(std::min(members, grain));

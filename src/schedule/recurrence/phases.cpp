@@ -1,7 +1,7 @@
 // Serial steps with parallel work inside each, in one kernel: blocks, and recurrences with reductions.
 
+#include "graph/contraction_axes.hpp"
 #include "graph/extents.hpp"
-#include "graph/library_product.hpp"
 #include "ir/dependence.hpp"
 #include "schedule/recurrence/cooperative_loop.hpp"
 #include "schedule/recurrence/recurrence.hpp"
@@ -75,6 +75,20 @@ double weigh(PlanBuilder& builder, Phase& phase) {
   return items;
 }
 
+/// Whether each of many teams would read all of one matrix in each step, which tiles would share between them.
+bool shares_large_matrix(PlanBuilder& builder, const Phase& phase, const std::vector<Row>& rows) {
+  const Program& program = builder.program;
+  const auto is_shared_matrix = [&](const Expr& expr) {
+    return expr.as<Load>() && !any_of(expr.free, [&](IndexId index) { return is_row(rows, index); }) &&
+           fixed_count(builder, expr.free) >= builder.tuning.team_matrix;
+  };
+  return phase.statement.block && iterations(builder, rows) >= builder.tuning.across_rows &&
+         any_of(uses_in(program, phase.statement), [&](const Use& use) {
+           const Expr& expr = program[use.expr];
+           return expr.as<Reduce>() && is_contraction(program, expr) && program.exprs.any_under(use.expr, is_shared_matrix);
+         });
+}
+
 /// One element of each input that a member will read a few steps from now. A team has too few threads to hide the wait.
 std::vector<ExprId> loads_ahead(PlanBuilder& builder, const Region& region, const Phase& phase, Loop time) {
   Program& program = builder.program;
@@ -136,17 +150,14 @@ bool plan_cooperative_loop(PlanBuilder& builder, const Region& region, Loop time
   const Tuning& tuning = builder.tuning;
   if (work > static_cast<double>(tuning.team_items) * static_cast<double>(iterations(builder, rows))) return false;
 
-  // Each team would read all of a matrix that a library's tiles share.
-  const auto is_product = [&](const Phase& phase) {
-    return phase.statement.block && any_of(uses_in(builder.program, phase.statement), [&](const Use& use) {
-             return builder.program[use.expr].as<Reduce>() &&
-                    find_library_product(builder, use.expr, indices_of(phase.statement.loops));
-           });
-  };
-  if (any_of(phases, is_product)) return false;
+  if (any_of(phases, [&](const Phase& phase) { return shares_large_matrix(builder, phase, rows); })) return false;
 
   const std::size_t first = builder.statement;
   CooperativeLoop loop(builder, rows);
+  const auto is_lone = [&](const Phase& phase) {
+    return iterations(builder, rows) <= tuning.lone_threads * builder.request.target.multiprocessors / std::max<std::int64_t>(1, phase.work.members);
+  };
+  if (!can_fail(builder, region) && all_of(phases, is_lone)) loop.lowering.flatten_choices();
   std::vector<Work> works;
   for (const Phase& phase : phases) {
     builder.statement = phase.position;

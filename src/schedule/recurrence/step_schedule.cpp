@@ -57,7 +57,7 @@ std::pair<kernel::Tiling, std::int64_t> tile_serial_rows(const PlanBuilder& buil
   const std::int64_t most = target.shared_bytes / threads / 2 - slot_bytes;
   // A stretch has a spare slot, and the driver keeps 1 KiB for each block.
   const std::int64_t fair =
-      target.shared_bytes / 2 / ceil_div(rows, target.multiprocessors) - slot_bytes - 512 / threads;
+      target.shared_bytes / 2 / round_up(ceil_div(rows, target.multiprocessors), threads) - slot_bytes - 512 / threads;
   const std::int64_t bytes =
       std::min(most, std::clamp(fair, builder.tuning.serial_bytes, 8 * builder.tuning.serial_bytes));
   const std::int64_t length = floor_power(std::max<std::int64_t>(1, bytes / slot_bytes));
@@ -77,7 +77,9 @@ class GpuScan {
     least_packs_ = ceil_div(std::max<std::int64_t>(head, 1), lanes) | 1;
     const Tuning& tuning = builder.tuning;
     // A stretch has a cost of its own, which several inputs would leave too few steps to pay for.
-    const std::int64_t bytes = config_.slot_bytes > 4 * lanes ? tuning.scan_bytes * 8 / 5 : tuning.scan_bytes;
+    // But a heavy step pays for that, and needs more warps to hide its latency: learning/rg-lru-train, H200.
+    const bool is_heavy = nest.weight() >= 2 * tuning.light_weight;
+    const std::int64_t bytes = config_.slot_bytes > 4 * lanes ? tuning.scan_bytes * (is_heavy ? 4 : 8) / 5 : tuning.scan_bytes;
     // A row's tiles are applied one after another, which is slow in twice float64's precision.
     const bool is_chain_slow =
         rows_ == 1 && config_.algebra == "linear" && config_.guarded && config_.type == DType::float64;

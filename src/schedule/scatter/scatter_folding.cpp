@@ -279,9 +279,11 @@ class Folding {
                                       .has_rows = lane_row().has_value(),
                                       .sums_rows = !nest_.routine.sinks.folds.empty()};
     traversal.whole_packs = skeleton.slot_bins > 1;
-    // These few lengths are common. Compiled in, they make a pack cheap: train/graph, H200.
-    if (bundles && is_part_of_warp(nest_.lane_extent())) traversal.row_length = static_cast<int>(nest_.lane_extent());
-    if (skeleton.has_rows) traversal.packs = static_cast<int>(nest_.has_loops() ? 1 : tuning_.run_packs);
+    // These few lengths are common. Compiled in, they make a pack so cheap that one is enough: train/graph, H200.
+    if (bundles && is_part_of_warp(nest_.lane_extent())) {
+      traversal.row_length = static_cast<int>(nest_.lane_extent());
+      traversal.packs = 1;
+    }
 
     const std::int64_t slot_bytes = skeleton.slot_bins * sink.bytes() + (keyed ? bytes_of(sink.key) : 0);
     const std::int64_t most_slots = std::min(floor_power((is_exact() ? room() : tuning_.table_bytes) / slot_bytes),
@@ -295,9 +297,12 @@ class Folding {
     traversal.threads = static_cast<int>(
         std::min(hardware::block_threads, tuning_.scatter_threads * (bundles || fitting < (keyed ? 3 : 4) ? 2 : 1)));
 
-    skeleton.run_stride = traversal.threads;
-    if (const std::int64_t row = row_packs(); skeleton.has_rows && traversal.threads % row == 0)
-      skeleton.run_stride = static_cast<int>(row);
+    const bool divides = skeleton.has_rows && traversal.threads % row_packs() == 0;
+    skeleton.row_packs = divides ? static_cast<int>(row_packs()) : traversal.threads;
+    // A warp has several short rows, and merges those itself. A light body has no registers for both a run and a sum.
+    if (divides && 4 * skeleton.row_packs > hardware::warp_size && traversal.packs == 1 &&
+        !(skeleton.sums_rows && nest_.weight() < tuning_.scatter_weight))
+      skeleton.run_length = static_cast<int>(tuning_.run_rows);
 
     const std::int64_t packs = nest_.pack_count(points_);
     const std::int64_t tile = std::int64_t{traversal.threads} * traversal.packs;
@@ -305,7 +310,7 @@ class Folding {
                                                        std::max<std::int64_t>(fitting, 1));
     if (!is_exact() && nest_.weight() < tuning_.scatter_weight) traversal.residents = static_cast<int>(each);
     const std::int64_t resident = target.multiprocessors * each;
-    const std::int64_t blocks = std::max(std::min({ceil_div(packs, tile), resident, ceil_div(updates_, 2 * slots)}),
+    const std::int64_t blocks = std::max(std::min({ceil_div(packs, tile * skeleton.run_length), resident, ceil_div(updates_, 2 * slots)}),
                                          ceil_div(updates_, tuning_.block_updates));
     // A miss costs a bundle no more than a single bin, but a flush does.
     const std::int64_t period = ceil_div(tuning_.table_period * slots * (bundles ? tuning_.row_period : 1),
