@@ -167,8 +167,6 @@ def test_function_transforms(place):
     assert jacobian.tolist() == [[1, 0, 0], [0.5, 1, 0], [0.25, 0.5, 1]]
     each = torch.func.vmap(torch.func.grad(lambda g: (DISCOUNT(x=x * 0 + 1, g=g) + DISCOUNT(x=x, g=1)).sum()))
     assert each(torch.stack([g, 2 * g])).tolist() == [3, 4]
-    with pytest.raises((ricci.Error, NotImplementedError, RuntimeError), match="forward"):
-        torch.func.jvp(lambda x: DISCOUNT(x=x, g=g), (x,), (x,))
 
 
 class Layer(torch.nn.Module):
@@ -204,8 +202,6 @@ def test_transforms_nest():
     assert each(rows[:0]).shape == (0, 2)
     second = torch.func.jacrev(torch.func.jacrev(lambda x: DISCOUNT(x=x * x, g=0.5).sum()))
     assert second(rows[0]).tolist() == [[3, 0], [0, 2]]
-    with pytest.raises(ricci.Error, match="forward-mode"):
-        torch.func.hessian(lambda x: DISCOUNT(x=x, g=0.5).sum())(rows[0])
 
 
 def test_calls_that_differ_only_in_a_number_or_in_what_needs_a_gradient():

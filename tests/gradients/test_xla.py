@@ -82,7 +82,7 @@ def test_second_derivatives(phase):
     with jax.enable_x64():
         inputs = jnp.array([0.3, -1, 2, 0.7]) * phase, jnp.array(0.3) * phase
         a = jnp.array([1, 1, 0, 3])
-        check_grads(lambda x, g: kernel(x=jnp.asarray(x), g=jnp.asarray(g), a=a), inputs, 2, modes=["rev"])
+        check_grads(lambda x, g: kernel(x=jnp.asarray(x), g=jnp.asarray(g), a=a), inputs, 2)
 
 
 def test_results_that_are_integers_arguments_or_unused():

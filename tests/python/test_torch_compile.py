@@ -92,8 +92,18 @@ def test_other_tracers_record_the_call():
 
 def test_a_tangent_is_never_dropped():
     forward = torch.autograd.forward_ad
-    with forward.dual_level(), pytest.raises(ricci.Error, match="forward-mode"):
-        DISCOUNT(x=forward.make_dual(ramp(2), ramp(2)), g=1)
+
+    def tangent(function, x):
+        with forward.dual_level():
+            return forward.unpack_dual(function(forward.make_dual(x, x))).tangent
+
+    def discount(x):
+        return DISCOUNT(x=x, g=1)
+
+    compiled = torch.compile(lambda x: tangent(discount, x), fullgraph=True, backend="aot_eager")
+    assert tangent(discount, ramp(3)).tolist() == compiled(ramp(3)).tolist() == discount(ramp(3)).tolist()
+    with pytest.raises(ricci.Error, match="forward-mode"):
+        tangent(make_fx(discount)(ramp(3)), ramp(3))
 
 
 def test_a_size_is_a_number_in_an_export():

@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import Primitive
+from jax.extend.core import Primitive, jaxpr_as_fun
 from jax.interpreters import ad, batching, mlir
 
 from ricci._call.backward import needed_by_gradient, read_by
@@ -24,27 +24,26 @@ PRIMITIVE.multiple_results = True
 
 
 def bind(site: Site, arrays: Arrays) -> Arrays:
-    return dict(zip(site.outputs, PRIMITIVE.bind(*arrays.values(), site=site, names=tuple(arrays)), strict=True))
+    """The primitive holds what it is lowered to, as JAX looks through that before it lowers anything."""
+    names = tuple(arrays)
+
+    def call_xla(*operands: Any) -> list[Any]:
+        arrays = dict(zip(names, operands, strict=True))
+        made = sharding.varying_as(arrays, sharding.partitioned(site, arrays))
+        return [made[name] for name in site.outputs]
+
+    call = jax.make_jaxpr(call_xla)(*arrays.values())
+    return dict(zip(site.outputs, PRIMITIVE.bind(*arrays.values(), site=site, names=names, call=call), strict=True))
 
 
-def call_xla(*operands: Any, site: Site, names: Names) -> list[Any]:
-    arrays = dict(zip(names, operands, strict=True))
-    made = sharding.varying_as(arrays, sharding.partitioned(site, arrays))
-    return [made[name] for name in site.outputs]
-
-
-def run(*operands: Any, site: Site, names: Names) -> list[Any]:
+def run(*operands: Any, site: Site, call: Any, **_: Any) -> Any:
     """A transform is refused only here: `grad` asks for tangents that it never computes."""
     if site.kernel._transforms:
         Call(site.kernel, site.stand_ins).shapes()
-    return call_xla(*operands, site=site, names=names)
+    return jaxpr_as_fun(call)(*operands)
 
 
-def types_of(*operands: Any, site: Site, names: Names) -> Any:
-    return jax.make_jaxpr(functools.partial(call_xla, site=site, names=names))(*operands).out_avals
-
-
-def push_forward(primals: Sequence[Any], tangents: Sequence[Any], site: Site, names: Names) -> tuple[list[Any], ...]:
+def push_forward(primals: Sequence[Any], tangents: Sequence[Any], site: Site, names: Names, **_: Any) -> Any:
     arrays = dict(zip(names, primals, strict=True))
     outputs = bind(site, arrays)
     seeds = {
@@ -69,7 +68,7 @@ def push_forward(primals: Sequence[Any], tangents: Sequence[Any], site: Site, na
     ]
 
 
-def transpose(cotangents: Sequence[Any], *operands: Any, site: Site, names: Names) -> list[Any]:
+def transpose(cotangents: Sequence[Any], *operands: Any, site: Site, names: Names, **_: Any) -> list[Any]:
     """JAX's complex cotangents are the conjugates of PyTorch's gradients, which are ricci's."""
     arrays = dict(zip(names, operands, strict=True))
     linear = tuple(name for name in names if ad.is_undefined_primal(arrays[name]))
@@ -89,7 +88,7 @@ def transpose(cotangents: Sequence[Any], *operands: Any, site: Site, names: Name
     return [jnp.conj(found[name]) if name in found else None for name in names]
 
 
-def batch(operands: Sequence[Any], axes: Sequence[Any], site: Site, names: Names) -> tuple[list[Any], list[int]]:
+def batch(operands: Sequence[Any], axes: Sequence[Any], site: Site, names: Names, **_: Any) -> Any:
     arrays = dict(zip(names, operands, strict=True))
     batched = {
         name: jnp.moveaxis(arrays[name], axis, 0) for name, axis in zip(names, axes, strict=True) if axis is not None
@@ -102,7 +101,7 @@ def batch(operands: Sequence[Any], axes: Sequence[Any], site: Site, names: Names
 
 
 PRIMITIVE.def_impl(run)
-PRIMITIVE.def_abstract_eval(types_of)
+PRIMITIVE.def_abstract_eval(lambda *_, call, **__: call.out_avals)
 mlir.register_lowering(PRIMITIVE, mlir.lower_fun(run))
 ad.primitive_jvps[PRIMITIVE] = push_forward
 ad.primitive_transposes[PRIMITIVE] = transpose

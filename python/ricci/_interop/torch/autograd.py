@@ -16,6 +16,7 @@ from ricci._call.signature import Signature, argument_for
 from ricci._errors import BadType
 from ricci._interop.torch import batching
 from ricci._interop.torch.operation import CALL, CAPTURABLE_CALL, Boxed, Layout, compute, name_of, signature_of
+from ricci._interop.torch.recording import may_have_tangents
 
 
 def needs_gradient(value: Any) -> bool:
@@ -105,7 +106,7 @@ class Ricci(torch.autograd.Function):  # type: ignore[misc]
         context.node = node
         context.save_for_backward(*[tensors[k] for k in node.saved.values()])
         context.set_materialize_grads(False)
-        if forward_ad._current_level >= 0:
+        if forward_ad._current_level >= 0 or not node.is_direct:
             context.save_for_forward(*tensors)
 
     @staticmethod
@@ -180,7 +181,7 @@ def outputs_of(
     if any(map(torch._C._functorch.is_legacy_batchedtensor, layout.tensors)):
         return batching.over_legacy_batch(kernel, layout, outputs_of)
     signature = signature_of(kernel, arguments)
-    has_tangents = forward_ad._current_level >= 0
+    has_tangents = may_have_tangents()
     if not has_tangents and not (torch.is_grad_enabled() and any(map(needs_gradient, arguments.values()))):
         return compute(kernel, layout, signature.written)
     node = Node(kernel, arguments, signature)

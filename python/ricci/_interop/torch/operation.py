@@ -12,8 +12,8 @@ import torch
 from ricci._arrays.stand_ins import StandIn
 from ricci._call.kernel import Kernel, kernel_of
 from ricci._call.signature import Call, Signature
-from ricci._errors import BadType
-from ricci._interop.torch.recording import is_intercepted, is_watching
+from ricci._errors import BadType, Error
+from ricci._interop.torch.recording import is_in_forward_mode, is_intercepted, is_watching
 
 
 class Boxed:
@@ -113,6 +113,10 @@ def run_on_copies(kernel: Kernel, layout: Layout, written: Sequence[str]) -> lis
 
 
 def run(kernel: str, layout: str, tensors: list[torch.Tensor], integers: list[int]) -> list[torch.Tensor]:
+    if is_in_forward_mode():  # which the autograd function leaves, so this is the bare operation
+        raise Error(
+            "an exported or compiled graph cannot carry forward-mode tangents\n  use the function that it was made of"
+        )
     roles, written = json.loads(layout)
     return run_on_copies(kernel_of(kernel), Layout(roles, tensors, integers), written)
 

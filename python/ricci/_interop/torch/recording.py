@@ -22,9 +22,13 @@ def is_intercepted(tensor: torch.Tensor) -> bool:
     return tensor.is_meta or type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
 
-def has_tangent(tensor: torch.Tensor) -> bool:
-    forward = torch.autograd.forward_ad
-    return forward._current_level >= 0 and forward.unpack_dual(tensor).tangent is not None
+def is_in_forward_mode() -> bool:
+    return bool(torch.autograd.forward_ad._current_level >= 0 and torch._C._is_fwd_grad_enabled())
+
+
+def may_have_tangents() -> bool:
+    """A graph that is being compiled enters forward mode without telling Python."""
+    return torch.autograd.forward_ad._current_level >= 0 or torch._guards.TracingContext.try_get() is not None
 
 
 def is_recorded(tensor: torch.Tensor) -> bool:
@@ -33,5 +37,5 @@ def is_recorded(tensor: torch.Tensor) -> bool:
         or is_intercepted(tensor)
         or is_watching()
         or torch._C._functorch.is_legacy_batchedtensor(tensor)
-        or has_tangent(tensor)
+        or (is_in_forward_mode() and torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None)
     )
