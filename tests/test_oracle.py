@@ -101,6 +101,7 @@ def test_the_loops_settle_most_values():
     counts = sum(runs, collections.Counter())
     open_shares = [run["open"] / (run["open"] + run["elements"]) for run in runs if run["open"]]
     assert sum(open_shares) < len(small) / 20 and counts["gradients"] > len(small) / 2
+    assert counts["tangent elements"] > counts["tangents"] > len(small) / 2 and counts["batches"] > len(small) / 2
     assert 0 < counts["errors"] < len(small) / 10
 
 

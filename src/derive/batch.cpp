@@ -34,7 +34,8 @@ class Batcher {
     add_axes(widened);
     Exprs& exprs = program_.exprs;
     const Range range{exprs.integer(0), program_.arrays[leader_].shape[0], exprs.integer(1)};
-    const std::size_t depth = program_.arrays[leader_].batch_axes;
+    std::size_t depth = 0;
+    for (const ArrayInfo& array : program_.arrays) depth = std::max(depth, array.batch_axes);
     example_ = program_.indices.add({depth > 1 ? concat("example", depth) : "example", range, {}, has_loop});
     has_loop ? add_loop(widened) : add_indices(widened);
     program_.conditions.clear();

@@ -65,6 +65,21 @@ TEST(a_gradient_is_a_kernel) {
   EXPECT(throws(ErrorKind::type, "no axes", [&] { backward.run({{"x", ones}, {"g", 0.5}, {"grad y", ones}}); }));
 }
 
+TEST(tangents_and_batches_are_kernels) {
+  const Kernel discount("y[t] = x[t] + g * (y[t-1] ?? 0)");
+  const Array ones = on(device, Floats{1, 1, 1});
+  const Array numbers = on(device, Floats{0.5, 2});
+  const ricci::View g = ricci::view(numbers.data<float>(), {}, device);
+  const Kernel forward = discount.tangent({"y"});
+  EXPECT(floats(forward({{"x", ones}, {"g", g}, {"tangent x", ones}})) == (Floats{1, 1.5, 1.75}));
+  EXPECT(floats(discount.batch({"g"})({{"x", ones}, {"g", numbers}})) == (Floats{1, 1.5, 1.75, 1, 3, 7}));
+  const Kernel hessian = discount.gradient({"g"}).tangent({"grad g"}).batch({"tangent2 g"});
+  EXPECT(floats(hessian({{"x", ones}, {"g", g}, {"grad y", ones}, {"tangent2 g", numbers}})) == (Floats{1, 4}));
+  EXPECT(throws(ErrorKind::type, "\"tangent x\" is missing", [&] { forward({{"x", ones}, {"g", g}}); }));
+  EXPECT(throws(ErrorKind::type, "twice", [&] { static_cast<void>(discount.batch({"x", "x"})); }));
+  EXPECT(throws(ErrorKind::type, "at least one", [&] { static_cast<void>(discount.tangent({})); }));
+}
+
 TEST(bad_calls_say_why) {
   const Array x = on(device, Floats{1, 2});
   const Kernel doubling("x[i] *= 2");

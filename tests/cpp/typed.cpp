@@ -181,6 +181,7 @@ HOST_TEST(typed_precedence) {
   value_reads_as(!(a && b) || (+a <= (b >> 1)), "not (a and b) or a <= b >> 1");
   value_reads_as(floor_div(a, mod(b, c)) + bit_xor(a, rint(fabs(b))), "a // (b % c) + xor(a, round(abs(b)))");
   value_reads_as((x(i) + 1).value_or(pow(a, 2)) * 2, "((x[i] + 1) ?? (a ** 2)) * 2");
+  value_reads_as((x(i) + 1).detach() * x(i), "detach(x[i] + 1) * x[i]");
   value_reads_as(x(i).value_or(y(i).value_or(-1)), "x[i] ?? (y[i] ?? -1)");
   value_reads_as(where(a, cast<bool>(b), cast(c, ricci::DType::bfloat16)), "where(a, bool(b), bfloat16(c))");
 }

@@ -36,6 +36,12 @@ std::optional<Argument> argument_named(std::string_view name) {
   }
 }
 
+/// The tangent of the first result, for a batch of three tangents of `x`.
+std::vector<Transform> transforms_for(const Program& program) {
+  return {{Transform::Kind::tangent, {program.arrays[program.results[0]].name}},
+          {Transform::Kind::batch, {"tangent x"}}};
+}
+
 void compile(std::string_view text) {
   const syntax::Syntax parsed = syntax::parse(text);
   std::vector<Argument> arguments;
@@ -48,10 +54,18 @@ void compile(std::string_view text) {
     types.push_back(array ? ArgumentType{name, array->type, array->rank}
                           : ArgumentType{name, dtype_of(std::get<Scalar>(argument->value)), std::nullopt});
   }
-  Forms forms = run_typed_passes(parsed, types, {});
+  Forms forms = run_typed_passes(parsed, types, {}, {});
+  std::vector<Applied> applied;
+  if (text.size() % 4 == 0 && parsed.names.contains("x")) {
+    const std::vector<Transform> transforms = transforms_for(forms.program);
+    forms = run_typed_passes(parsed, types, transforms, {});
+    applied = apply_transforms(transforms, forms.program, {{"tangent x", DType::float32, 2}});
+    arguments.emplace_back("tangent x", view(reinterpret_cast<void*>(1 << 30), DType::float32, {3, 300}, {}, cpu()));
+  }
   std::set<std::size_t> consulted;
   StepCounts counts;
-  const SizedCall call{.arguments = arguments, .tuning = tuning_for(DeviceKind::cpu), .counts = counts};
+  const SizedCall call{
+      .arguments = arguments, .transforms = applied, .tuning = tuning_for(DeviceKind::cpu), .counts = counts};
   if (auto made = run_sized_passes(forms.program, call, consulted)) forms = std::move(*made);
   Sizes sizes(forms.program, arguments);
   const Binding binding = bind(forms.program, sizes);

@@ -178,7 +178,7 @@ def on(backend, kernel):
 REFUSALS = "out of bounds|over nothing|no item at|length of its own|inside a block|tangent of its gradient"
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", SEEDS if CHOSEN else range(144))
 @pytest.mark.sweep
 def test_transforms_in_a_random_order(seed):
     random = np.random.default_rng(seed)

@@ -1,11 +1,11 @@
-"""Each function's derivative, and the gradient where finite differences cannot say what it is."""
+"""Each function's derivative, and both modes where finite differences cannot say what it is."""
 
 import re
 
 import numpy as np
 import pytest
 from backends import REFERENCE
-from gradients import check_by_differences, gradient_of, noise_like
+from gradients import check_by_differences, check_tangents, gradient_of, noise_like, transformed
 from numpy import inf, nan
 
 from ricci import _core
@@ -31,6 +31,7 @@ def test_function(name):
             assert dtype is complex
             continue
         check_by_differences(kernel, arguments, list(arguments), random)
+        check_tangents(kernel, arguments, list(arguments), random)
         checked += 1
     assert checked > 0
 
@@ -61,6 +62,12 @@ CASES = [
     case("a test that wraps", f"y[i] = sum[k in range(i, i+1)](x[k] if k + {2**63 - 2} < k else 0) for i in range(4)",
          dict(x=[0, 0, 1, 1]), x=[1.0] * 4),
     case("a chain through data", "y[i] += y[a[i]] in order", dict(y=[6, 1, 1]), y=[1.0] * 3, a=[0, 0, 0]),
+    case("the root of a constant", "y[i] = sqrt(max(x[i], 0)) + sqrt(sum[j](x[j] if j < i - 1))", dict(x=[0, 0.25]),
+         x=[-1.0, 4]),
+    case("a detached factor", "y[i] = x[i] * detach(x[i] * z[i])", dict(x=[6], z=[0]), x=[2.0], z=[3.0]),
+    case("a detached state", "y[t] = x[t] + detach(y[t-1] ?? 0)", dict(x=[1, 1]), x=[2.0, 3]),
+    case("a detached total", "for i in range(2):\n  y = detach(y) + x[i]", dict(x=[0, 1], y=0), x=[2.0, 3], y=1.0),
+    case("a straight-through step", "y[i] = x[i] + detach(round(x[i]) - x[i])", dict(x=[1]), x=[2.25]),
 ]  # fmt: skip
 
 
@@ -70,6 +77,20 @@ def test_rule(backend, source, arguments, expected):
     y = REFERENCE.run(source, **{name: value.copy() for name, value in arguments.items()})
     gradients = backend.call(gradient_of(backend.kernel(source), expected), arguments | {"grad y": np.ones_like(y)})
     assert [gradient.tolist() for gradient in gradients] == list(expected.values())
+
+
+# A factor that is NaN makes NaN of a tangent of 0.
+@pytest.mark.parametrize(("source", "arguments", "expected"), [one for one in CASES if one.id != "a reset stops a NaN"])
+@pytest.mark.sweep
+def test_forward_mode_has_the_same_rule(backend, source, arguments, expected):
+    """Each element's tangent is a power of 16, so that the sum of the result's tangents shows each one's share."""
+    arguments, scale, total = {name: np.array(value) for name, value in arguments.items()}, 1.0, 0
+    for name, gradient in expected.items():
+        direction = scale * 16.0 ** np.arange(np.size(gradient)).reshape(np.shape(gradient))
+        arguments[f"tangent {name}"], scale = np.asarray(direction), 16 * direction.max()
+        total += np.sum(direction * gradient)
+    (tangent,) = backend.call(transformed(backend.kernel(source), "tangent", ["y"]), arguments)
+    assert tangent.sum() == total
 
 
 def plan_of(backend, source, wanted, **arguments):

@@ -96,6 +96,25 @@ def test_a_batch_stays_sharded(kind):
     assert_close(FILTER(x=x, w=w), expected[0])
 
 
+@either_kind
+def test_vmap_and_tangents_stay_sharded(kind):
+    row = ricci.kernel("y[t] = tanh(x[t] + w[t] * (y[t-1] ?? 0))")
+    rows = jax.vmap(lambda x, w: row(x=x, w=w), (0, None))
+
+    def tangent(x, w):
+        return jax.jvp(rows, (x, w), (x, w))[1]
+
+    def curvature(x, w):
+        return jax.jvp(lambda w: jax.grad(lambda w: rows(x, w).sum())(w), (w,), (w,))[1]
+
+    plain = ramp(8, 4), ramp(4)
+    expected = [f(*plain) for f in (rows, tangent, curvature)]
+    with jax.set_mesh(mesh := mesh_of(kind, d=2)):
+        x, w = put(plain[0], mesh, "d"), put(plain[1], mesh)
+        assert_close([jax.jit(f)(x, w) for f in (rows, tangent, curvature)], expected)
+        assert [collectives(f, x, w) for f in (rows, tangent, curvature)] == [set(), set(), {"all-reduce"}]
+
+
 @pytest.mark.parametrize(
     "source, stays",
     [

@@ -91,6 +91,8 @@ def test_other_tracers_record_the_call():
 
 
 def test_a_tangent_is_never_dropped():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
     forward = torch.autograd.forward_ad
 
     def tangent(function, x):

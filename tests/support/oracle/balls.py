@@ -50,6 +50,7 @@ class Run:
 
     tape = None  # for a gradient: each result, an operand of it, and what pulls the one's gradient back to the other
     has_tied_zeros = False  # so that their sign may be either
+    has_poles = False  # it has met an infinity, a NaN or the root of 0, which may make NaN of a tangent of 0
 
 
 def record(result, operand, pull_back):
@@ -72,6 +73,7 @@ def exact(value, format):
     if not cmath.isfinite(value):
         if format.is_complex:
             raise Unsure
+        Run.has_poles = True
         return Ball(value, format, 0.0, 0.0, INF)
     return Ball(value, format, 0.0, abs(value), unit_of(value))
 
@@ -237,6 +239,7 @@ def monotonic(function, slope):
             radius = a.radius and max(abs(function(a.value + side * a.radius) - value) for side in (-1, 1))
         except (OverflowError, ValueError):
             raise Unsure from None
+        Run.has_poles |= function is math.sqrt and may_be_zero(a)
         if is_finite(a):
             radius += 4 * a.format.eps * (abs(value) + a.format.least)
             result = rounded(value, a.format, radius, abs(value), 0.0)
@@ -357,3 +360,20 @@ def run_backwards(tape):
             operand.adjoint = add(operand.adjoint, part) if operand.adjoint else part
         except Unsure:
             operand.adjoint = Unsure
+
+
+def run_forwards(tape, tangents):
+    """Adds to `tangents`, by the ids of balls, that of each result. Each step is the transpose of its pull-back."""
+    for result, operand, pull_back in tape:
+        tangent, total = tangents.get(id(operand)), tangents.get(id(result))
+        if tangent is None or total is Unsure:
+            continue
+        try:
+            if tangent is Unsure:
+                raise Unsure
+            part = convert(conj(pull_back(conj(convert(tangent, result.format)))), result.format)
+            if not is_finite(part):
+                raise Unsure
+            tangents[id(result)] = add(total, part) if total else part
+        except Unsure:
+            tangents[id(result)] = Unsure

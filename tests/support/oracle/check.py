@@ -1,4 +1,4 @@
-"""Runs a program's loops, and compares ricci's results, errors and gradients with theirs."""
+"""Runs a program's loops, and compares ricci's results, errors, derivatives and batches with theirs."""
 
 import cmath
 import collections
@@ -9,7 +9,7 @@ import re
 
 import device
 import numpy as np
-from gradients import gradient_of
+from gradients import gradient_of, transformed
 
 import ricci
 from oracle import balls, data, loops
@@ -55,6 +55,9 @@ class Expected:
     is_open: bool = False  # the loops have met a choice that the rules leave open, and stopped
     keeps_zero_signs: bool = True
     seeds: dict = dataclasses.field(default_factory=dict)  # the gradients of the results, if there is a gradient
+    directions: dict = dataclasses.field(default_factory=dict)  # the tangents of the wanted arguments
+    tangents: dict = dataclasses.field(default_factory=dict)  # by the ids of balls
+    has_poles: bool = False
 
 
 def run_loops(program, with_gradient):
@@ -74,7 +77,7 @@ def run_loops(program, with_gradient):
         saved[:] = [(target, dict(target.written)) for target in targets]
 
     loops.position.clear()
-    Run.tape, Run.has_tied_zeros, expected = [] if wanted else None, False, Expected({})
+    Run.tape, Run.has_tied_zeros, Run.has_poles, expected = [] if wanted else None, False, False, Expected({})
     try:
         exec(compile("\n".join(program.code), "loops", "exec"), names := names | dict(begin=begin, end=end))
     except loops.NoValue as error:
@@ -91,8 +94,22 @@ def run_loops(program, with_gradient):
     if expected.error and not saved:
         expected.arrays = {}  # a block that fails may have done any part of its work
     if wanted and is_sure and not expected.error and not expected.is_open:
+        expected.has_poles = Run.has_poles
+        push_forward(program, expected, tape)
         pull_back(program, expected, tape)
     return expected
+
+
+def push_forward(program, expected, tape):
+    random = np.random.default_rng(program.seed + 1)
+    for name in wanted_of(program):
+        array = expected.arrays[name]
+        drawn = np.asarray(data.numbers(array.dtype, "tame")(random, array.shape))
+        direction = expected.directions[name] = drawn.astype(numpy_type(array.dtype))
+        for at, value in array.read.items():
+            number = complex(direction[at]) if value.format.is_complex else float(direction[at])
+            expected.tangents[id(value)] = balls.exact(number, value.format)
+    balls.run_forwards(tape, expected.tangents)
 
 
 def pull_back(program, expected, tape):
@@ -158,6 +175,18 @@ def compare_gradient(array, actual, slack, counts):
     return values[rest]
 
 
+def compare_tangent(array, actual, expected, slack, counts):
+    assert (actual.dtype.name, actual.shape) == (array.dtype, array.shape)
+    values = plain(actual)
+    for at, value in array.written.items():
+        got, tangent = values[at].item(), expected.tangents.get(id(value), balls.exact(0.0, value.format))
+        if tangent is not Unsure and not (expected.has_poles and cmath.isnan(got)):
+            counts["tangent elements"] += 1
+            assert holds(tangent, got, array.dtype, False, slack), (
+                f"the tangent of {array.name}{list(at)} is {got!r}, and should be {tangent!r}"
+            )
+
+
 def check_results(program, expected, backend, counts):
     arguments = arguments_of(program)
     kernel = backend.kernel(program.source, **program.options)
@@ -180,6 +209,46 @@ def check_results(program, expected, backend, counts):
         compare(expected.arrays[name], actual[name], expected.keeps_zero_signs, counts)
     if expected.seeds:
         check_gradient(program, expected, backend, kernel, actual, counts)
+    # Each costs a compile, so programs take turns.
+    if expected.seeds and (backend.interpret or program.seed % 13 == 1):
+        check_tangents(program, expected, backend, kernel, actual, counts)
+    if not error and (backend.interpret or program.seed % 13 == 2):
+        check_batch(program, expected, backend, kernel, counts)
+
+
+def slack_of(program):
+    """A derivative may read a half array as it was stored."""
+    return 2.0**-6 if any(target.type.name in HALVES for target in program.targets.values()) else 0.0
+
+
+def check_tangents(program, expected, backend, kernel, results, counts):
+    given = arguments_of(program) | {f"tangent {name}": value for name, value in expected.directions.items()}
+    given |= {f"result {name}": results[name] for name in expected.seeds if program.seed % 3}
+    tangents, error = call(backend.call, transformed(kernel, "tangent", expected.seeds, program.seed % 5 > 0), given)
+    assert error is None, error
+    counts["tangents"] += 1
+    for name, tangent in zip(expected.seeds, tangents, strict=True):
+        compare_tangent(expected.arrays[name], tangent, expected, slack_of(program), counts)
+
+
+def batched_of(program):
+    arrays = enumerate(program.arguments)
+    return [name for k, name in arrays if k == 0 or name in program.targets or (program.seed + k) % 3]
+
+
+def check_batch(program, expected, backend, kernel, counts):
+    """The loops have run the last of two examples."""
+    arguments, batched, random = arguments_of(program), batched_of(program), np.random.default_rng(program.seed + 1)
+    if not batched:
+        return
+    arguments |= {name: np.stack([program.arguments[name].make(random), arguments[name]]) for name in batched}
+    results, error = call(backend.call, transformed(kernel, "batch", batched), arguments)
+    if error:
+        assert program.may_fail and "at example = 0" in str(error), error
+        return
+    counts["batches"] += 1
+    for name, result in zip(program.results, results, strict=True):
+        compare(expected.arrays[name], result[1, ...], expected.keeps_zero_signs, collections.Counter())
 
 
 def check_gradient(program, expected, backend, kernel, results, counts):
@@ -189,10 +258,8 @@ def check_gradient(program, expected, backend, kernel, results, counts):
     gradients, error = call(backend.call, gradient_of(kernel, wanted, trusted=program.seed % 4 > 0), given)
     assert error is None, error
     counts["gradients"] += 1
-    # A gradient may read a half array as it was stored.
-    slack = 2.0**-6 if any(target.type.name in HALVES for target in program.targets.values()) else 0.0
     for name, gradient in zip(wanted, gradients, strict=True):
-        unread = compare_gradient(expected.arrays[name], gradient, slack, counts)
+        unread = compare_gradient(expected.arrays[name], gradient, slack_of(program), counts)
         assert not unread.any(), f"the gradient of {name} is not 0 where nothing reads it"
 
 
@@ -238,6 +305,24 @@ def explain(program, backend, with_gradient=False):
             target = program.targets[name]
             if target.type.is_inexact:
                 arguments[f"grad {name}"] = np.empty(target.shape, numpy_type(target.type.name))
+    return plan_text(kernel, arguments, backend)
+
+
+def explain_batch_of_tangents(program, backend):
+    kernel, arguments = backend.kernel(program.source, **program.options), arguments_of(program, with_values=False)
+    batched = batched_of(program)
+    if wanted := wanted_of(program):
+        outputs = [name for name in program.results if program.targets[name].type.is_inexact]
+        kernel = transformed(kernel, "tangent", outputs, trusted=program.seed % 5 > 0)
+        arguments |= {f"tangent {name}": arguments[name] for name in wanted}
+        batched = batched[: program.seed % 3] + [f"tangent {name}" for name in wanted]
+    arguments |= {name: np.empty((3, *arguments[name].shape), arguments[name].dtype) for name in batched}
+    return (
+        plan_text(transformed(kernel, "batch", batched, kernel._recipe.trusted), arguments, backend) if batched else ""
+    )
+
+
+def plan_text(kernel, arguments, backend):
     if backend.gpu:
         arguments = {name: device.unread(v) if isinstance(v, np.ndarray) else v for name, v in arguments.items()}
     return call(lambda: kernel.explain(**arguments))[0] or ""
@@ -245,9 +330,11 @@ def explain(program, backend, with_gradient=False):
 
 @described
 def check_plans(program, backends):
-    """Takes the program and its gradient through the verifier and the planner. Returns the lines of their plans."""
+    """Takes the program and its transforms through the verifier and the planner. Returns the lines of their plans."""
     lines = collections.Counter(programs=1)
     for backend in backends:
         for with_gradient in [False, True] if wanted_of(program) else [False]:
             lines.update(f"{backend.name}{line}" for line in explain(program, backend, with_gradient).splitlines())
+        if program.seed % 5 == 0:
+            lines["transformed"] += bool(explain_batch_of_tangents(program, backend))
     return lines

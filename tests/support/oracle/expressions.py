@@ -125,6 +125,10 @@ def function(name, a):
     return Expression(f"{name}({a.text})", type, write)
 
 
+def detach(a):
+    return dataclasses.replace(a, text=f"detach({a.text})", write=lambda context: f"detach({a.write(context)})")
+
+
 def compare(symbol, a, b):
     type = promote(a.type, b.type)
 
@@ -173,6 +177,7 @@ class Writer:
 
     def __init__(self, seed):
         self.random = random.Random(seed)
+        self.detaches = random.Random(f"detach {seed}")  # apart, since it changes nothing else about a program
         self.arguments, self.scalars, self.targets, self.functions = {}, {}, {}, []
         self.names = self.misses = 0
         self.flavour = self.pick(data.FLAVOURS)
@@ -345,10 +350,13 @@ class Writer:
 
     def value(self, scope, depth):
         if depth <= 0:
-            return self.leaf(scope)
+            return self.perhaps_detached(self.leaf(scope))
         manners = ["binary"] * 6 + ["function", "function", "choice", "fallback", "fallback", "cast", "leaf"]
         manners += ["reduction"] * (5 if scope.room > 1 else 1) + ["call"] * (3 if self.functions else 0)
-        return getattr(self, f"draw_{self.pick(manners)}")(scope, depth - 1)
+        return self.perhaps_detached(getattr(self, f"draw_{self.pick(manners)}")(scope, depth - 1))
+
+    def perhaps_detached(self, a):
+        return detach(a) if self.detaches.random() < 0.04 else a
 
     def draw_leaf(self, scope, _depth):
         return self.leaf(scope)

@@ -86,6 +86,10 @@ def cast(value, dtype):
     return round_to_half(convert(value, dtype), dtype) if dtype in HALVES else convert(value, dtype)
 
 
+def detach(value):
+    return balls.alias(value) if isinstance(value, Ball) else value
+
+
 def number(value):
     return balls.exact(value, FORMATS["complex128" if isinstance(value, complex) else "float64"])
 

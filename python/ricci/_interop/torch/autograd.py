@@ -48,7 +48,8 @@ class Node:
         self.results = [argument_for("result", output, kernel) for output in self.outputs]
 
         wanted = tuple(name for name, value in arguments.items() if needs_gradient(value))
-        self.places = [wanted.index(name) if name in wanted else None for name in self.names]
+        # Among the gradient's results, for the node itself and then each tensor. -1 is none.
+        self.places = [-1] + [wanted.index(name) if name in wanted else -1 for name in self.names]
         self.gradient = gradient_of(kernel, wanted) if wanted else None
         needed = needed_for(kernel, wanted, arguments) if wanted else frozenset()
         # By their positions among the tensors and then the outputs.
@@ -82,46 +83,41 @@ def needed_for(kernel: Kernel, wanted: tuple[str, ...], arguments: Mapping[str, 
     return needed_by_gradient(kernel, wanted, stand_ins)
 
 
-def plain(gradient: torch.Tensor) -> torch.Tensor:
-    """Other operations' gradients may be sparse, or lazily zero."""
-    if gradient.layout is not torch.strided:
-        return gradient.to_dense()
-    return gradient.clone() if gradient._is_zerotensor() else gradient
+def keep(context: Any, node: Node, tensors: tuple[torch.Tensor, ...]) -> None:
+    """`tensors` are the call's, and then its outputs."""
+    context.node = node
+    context.save_for_backward(*map(tensors.__getitem__, node.saved.values()))
+    context.set_materialize_grads(False)
+    if forward_ad._current_level >= 0 or not node.is_direct:
+        context.save_for_forward(*tensors)
 
 
 class Ricci(torch.autograd.Function):  # type: ignore[misc]
-    """It takes a node and its tensors. A step of training waits for `forward`, `setup_context` and `backward`."""
-
     @staticmethod
-    def forward(*inputs: Any) -> Any:
-        node: Node = inputs[0]
-        if node.is_direct:
-            return node.kernel(**dict(zip(node.names, inputs[1:], strict=True)), **node.numbers)
-        return tuple(compute(node.kernel, node.layout._replace(tensors=inputs[1:]), node.written))
+    def forward(node: Node, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return tuple(compute(node.kernel, node.layout._replace(tensors=tensors), node.written))
 
     @staticmethod
     def setup_context(context: Any, inputs: Any, outputs: Any) -> None:
-        node: Node = inputs[0]
-        tensors = inputs[1:] + (outputs if type(outputs) is tuple else (outputs,))
-        context.node = node
-        context.save_for_backward(*[tensors[k] for k in node.saved.values()])
-        context.set_materialize_grads(False)
-        if forward_ad._current_level >= 0 or not node.is_direct:
-            context.save_for_forward(*tensors)
+        keep(context, inputs[0], inputs[1:] + outputs)
 
     @staticmethod
     def backward(context: Any, *gradients: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
         node: Node = context.node
-        given = {name: plain(seed) for name, seed in zip(node.seeds, gradients, strict=True) if seed is not None}
-        if not given or node.gradient is None:
+        like, given = None, {}
+        for k, seed in enumerate(gradients):
+            if seed is not None:
+                # Other operations' gradients may be sparse, or lazily zero.
+                seed = seed if seed.layout is torch.strided else seed.to_dense()
+                like = given[node.seeds[k]] = seed.clone() if seed._is_zerotensor() else seed
+        if like is None or node.gradient is None:
             return (None,) * (1 + len(node.names))
-        like = None if node.is_direct else next(iter(given.values()))
-        given.update(zip(node.saved, context.saved_tensors, strict=True))
-        if like is None:
+        given.update(zip(node.saved, context.saved_tensors, strict=False))
+        if node.is_direct:
             found = node.gradient(**given, **node.unread)
         else:
             found = outputs_of(node.gradient, node.arguments(given | node.unread_like(like)))
-        return None, *[None if k is None else found[k] for k in node.places]
+        return tuple(map((*found, None).__getitem__, node.places))
 
     @staticmethod
     def jvp(context: Any, _node: None, *tangents: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
@@ -148,8 +144,20 @@ class Ricci(torch.autograd.Function):  # type: ignore[misc]
         return tuple(batching.over(batch.batch_size, axes[1:], node.kernel, layout, outputs_of)), 0
 
 
-# Without what `Function.apply` does for `torch.func`, which in some releases takes longer than all the rest.
-apply_directly = super(torch.autograd.Function, Ricci).apply
+class RicciDirect(Ricci):
+    """The same rules, without `setup_context`. Only `torch.func` needs that, and it takes longer than all the rest."""
+
+    setup_context = staticmethod(torch.autograd.Function.setup_context)
+
+    @staticmethod
+    def forward(context: Any, node: Node, *tensors: torch.Tensor) -> Any:  # type: ignore[override]
+        returned = node.kernel(**dict(zip(node.names, tensors, strict=False), **node.numbers))
+        keep(context, node, tensors + returned if type(returned) is tuple else (*tensors, returned))
+        return returned
+
+
+# Some releases first test for `torch.func` in Python.
+apply_directly = super(torch.autograd.Function, RicciDirect).apply
 
 
 def keep_in_graph(ctx: Any, inputs: Any, output: Any) -> None:
@@ -161,7 +169,7 @@ def keep_in_graph(ctx: Any, inputs: Any, output: Any) -> None:
     # The graph is about to copy the updates into their tensors.
     named = zip(node.names, tensors, strict=True)
     kept = [tensor.clone() if name in node.written and name in node.saved else tensor for name, tensor in named]
-    Ricci.setup_context(ctx, (node, *kept), tuple(output))
+    keep(ctx, node, (*kept, *output))
 
 
 def pull_back_in_graph(context: Any, gradients: Any) -> tuple[Any, ...]:
