@@ -128,8 +128,10 @@ def with_explicit_axes(site: Site, arrays: Arrays, run: Callable[[Site, Arrays],
         for side in (arrays, site.outputs)
     )
     each = functools.partial(run, site.shard(chosen, mesh.shape))
+    # With no names, it takes all but those that a `vmap` has taken away, which it would refuse.
+    axes = set(mesh.explicit_axes) if len(mesh.explicit_axes) < len(mesh.axis_names) else set()
     with jax.sharding.use_abstract_mesh(mesh):
-        spread = jax.shard_map(each, in_specs=(given,), out_specs=results, axis_names=set(mesh.explicit_axes))
+        spread = jax.shard_map(each, in_specs=(given,), out_specs=results, axis_names=axes)
         made: Arrays = spread(jax.sharding.reshard(arrays, given))
     return made
 

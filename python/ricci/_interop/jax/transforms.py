@@ -94,7 +94,8 @@ def batch(operands: Sequence[Any], axes: Sequence[Any], site: Site, names: Names
         name: jnp.moveaxis(arrays[name], axis, 0) for name, axis in zip(names, axes, strict=True) if axis is not None
     }
     if Call(site.kernel, site.stand_ins).signature.can_batch():
-        made = bind(site.batch(tuple(batched), len(next(iter(batched.values())))), arrays | batched)
+        whole = site.batch(tuple(batched), len(next(iter(batched.values()))))
+        made = sharding.with_explicit_axes(whole, arrays | batched, on_each_device)
     else:
         made = jax.lax.map(lambda example: bind(site, arrays | example), batched)
     return [made[name] for name in site.outputs], [0] * len(made)
