@@ -1,6 +1,6 @@
 #include "api/transforms.hpp"
 
-#include <ranges>
+#include <algorithm>
 
 #include "syntax/token.hpp"
 
@@ -151,7 +151,8 @@ std::vector<Applied> apply_transforms(std::span<const Transform> transforms, con
 
 std::vector<Argument> arguments_before(std::span<const Applied> later, std::span<const Argument> arguments) {
   std::vector<Argument> made(arguments.begin(), arguments.end());
-  for (const Applied& transform : std::views::reverse(later)) {
+  for (std::size_t k = later.size(); k-- > 0;) {
+    const Applied& transform = later[k];
     std::optional<std::int64_t> examples;
     for (const std::size_t position : transform.batched) {
       View& view = std::get<View>(made[position].value);

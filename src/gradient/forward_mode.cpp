@@ -1,6 +1,6 @@
 #include "gradient/forward_mode.hpp"
 
-#include <ranges>
+#include <utility>
 
 #include "classify/update.hpp"
 #include "gradient/tangents.hpp"
@@ -14,7 +14,8 @@ namespace {
 /// Drops the statements whose arrays are not read again, and adds what the others read to `live`.
 void keep_needed(const Program& program, Items& items, Arrays& live) {
   Items kept;
-  for (Item& item : std::views::reverse(items)) {
+  for (std::size_t k = items.size(); k-- > 0;) {
+    Item& item = items[k];
     if (!intersect(arrays_written({&item, 1}), live)) continue;
     if (Control* const control = item.control()) {
       // A step may read what any statement of its block wrote in the step before.

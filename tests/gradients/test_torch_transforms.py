@@ -233,6 +233,16 @@ def test_transforms_in_a_compiled_function(place, name):
     assert_close(fast(*inputs), TRANSFORMS[name](plain_wave)(*inputs))
 
 
+def test_an_exported_vmap():
+    class Both(torch.nn.Module):
+        def forward(self, x, g):
+            return over_both_signs(wave)(x, g)
+
+    x, g = noise(3), noise().requires_grad_()
+    ours, theirs = torch.export.export(Both(), (x, g)).module(), over_both_signs(plain_wave)
+    assert_close(*((y := f(x, g), torch.autograd.grad(y.sum(), g)) for f in (ours, theirs)))
+
+
 def test_vmap_of_an_exported_graph():
     x, g = noise(3).requires_grad_(), noise()
     exported = torch.export.export(Layer(), (x.detach(), g)).module()

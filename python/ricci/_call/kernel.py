@@ -47,7 +47,7 @@ class Recipe:
     tuning: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
     def text(self) -> str:
-        fields = vars(self) | dict(format=FORMAT)
+        fields: dict[str, Any] = vars(self) | dict(format=FORMAT)
         if all(kind == "gradient" for kind, _ in self.transforms):
             fields["gradients"] = [names for _, names in fields.pop("transforms")]
             fields["format"] = PYTHON_FORMAT if self.python else 1

@@ -16,7 +16,7 @@ from ricci._call.signature import Signature, argument_for
 from ricci._errors import BadType
 from ricci._interop.torch import batching
 from ricci._interop.torch.operation import CALL, CAPTURABLE_CALL, Boxed, Layout, compute, name_of, signature_of
-from ricci._interop.torch.recording import may_have_tangents
+from ricci._interop.torch.recording import is_exporting_vmap, may_have_tangents
 
 
 def needs_gradient(value: Any) -> bool:
@@ -190,7 +190,8 @@ def outputs_of(
         return batching.over_legacy_batch(kernel, layout, outputs_of)
     signature = signature_of(kernel, arguments)
     has_tangents = may_have_tangents()
-    if not has_tangents and not (torch.is_grad_enabled() and any(map(needs_gradient, arguments.values()))):
+    has_gradients = torch.is_grad_enabled() and any(map(needs_gradient, arguments.values()))
+    if not has_tangents and (not has_gradients or is_exporting_vmap()):
         return compute(kernel, layout, signature.written)
     node = Node(kernel, arguments, signature)
     overwritten = set(map(id, targets))

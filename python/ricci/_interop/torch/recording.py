@@ -26,9 +26,22 @@ def is_in_forward_mode() -> bool:
     return bool(torch.autograd.forward_ad._current_level >= 0 and torch._C._is_fwd_grad_enabled())
 
 
+def is_exporting() -> bool:
+    return bool(getattr(torch.compiler, "is_exporting", bool)())
+
+
+def is_exporting_vmap() -> bool:
+    """And no other transform. An export takes the bare operation there, but no autograd function."""
+    if not is_exporting():
+        return False
+    transforms = {level.key() for level in torch._C._functorch.get_interpreter_stack() or ()}
+    return transforms == {torch._C._functorch.TransformType.Vmap}
+
+
 def may_have_tangents() -> bool:
     """A graph that is being compiled enters forward mode without telling Python."""
-    return torch.autograd.forward_ad._current_level >= 0 or torch._guards.TracingContext.try_get() is not None
+    is_compiled = torch._guards.TracingContext.try_get() is not None and not is_exporting()
+    return torch.autograd.forward_ad._current_level >= 0 or is_compiled
 
 
 def is_recorded(tensor: torch.Tensor) -> bool:
