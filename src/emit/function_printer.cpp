@@ -152,6 +152,7 @@ class FunctionPrinter {
                       "}).value");
       case Code::truncate: return define("truncated(", operand(0), ")");
       case Code::mask: return define(operand(0), " ? ", operand(1), " : ", type, "{}");
+      case Code::blend: return define("elementary::select(", list(operands), ")");
       case Code::within: return define("is_within(", list(operands), ")");
       case Code::count: return define("range_count(", list(operands), ")");
       case Code::variable: return concat(type, " ", name, "{};");

@@ -233,10 +233,6 @@ Estimate of_statements(PlanBuilder& builder, const Group& group) {
 
 }  // namespace
 
-bool is_call(const Expr& expr) {
-  return expr.is(Op::power) || (expr.as<Apply>() && facts_of(expr.as<Apply>()->op).rule == Rule::floating);
-}
-
 double weight_of(const PlanBuilder& builder, ExprId id) {
   const Program& program = builder.program;
   const Expr& expr = program[id];

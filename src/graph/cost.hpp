@@ -16,9 +16,6 @@ struct Estimate {
 /// It adds nothing to the plan.
 [[nodiscard]] Estimate estimate(PlanBuilder& builder, const Group& group);
 
-/// Whether it is a function such as exp.
-[[nodiscard]] bool is_call(const Expr& expr);
-
 /// Roughly, the instructions of the node itself.
 [[nodiscard]] double weight_of(const PlanBuilder& builder, ExprId id);
 

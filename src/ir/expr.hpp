@@ -220,6 +220,11 @@ class Exprs {
   return {reduce.operands[2 + 3 * position], reduce.operands[3 + 3 * position], reduce.operands[4 + 3 * position]};
 }
 
+/// Whether it is a function such as exp.
+[[nodiscard]] inline bool is_call(const Expr& expr) {
+  return expr.is(Op::power) || (expr.as<Apply>() && facts_of(expr.as<Apply>()->op).rule == Rule::floating);
+}
+
 /// Whether a reduction is one whose parts can overflow or underflow where the whole does not.
 [[nodiscard]] inline bool is_float_product(const Expr& reduce) {
   return reduce.as<Reduce>()->reducer == Reducer::prod && is_inexact(reduce.type);

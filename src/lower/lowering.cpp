@@ -293,10 +293,30 @@ std::optional<Reg> Lowering::wrapped(const Expr& modulo) {
   return nest_.convert(nest_.convert(least, DType::int32), modulo.type);
 }
 
+bool Lowering::only_computes(ExprId root) {
+  std::set<ExprId> seen;
+  const std::function<bool(ExprId)> does = [&](ExprId id) {
+    const Expr& expr = program_[id];
+    if (!seen.insert(id).second || known_.find(id)) return true;
+    if (const auto* const load = expr.as<Load>())
+      return !builder_.computed.contains(load->array) && offset_of(builder_.buffers[load->array], expr.operands);
+    return !expr.as<Reduce>() && !expr.as<Foreign>() && !expr.as<Require>() && all_of(expr.operands, does);
+  };
+  return does(root);
+}
+
 Reg Lowering::select(const Expr& expr) {
   const Reg condition = lower(expr.operands[0]);
   const auto is_long = [](const Expr& part) { return part.as<Reduce>() || part.as<Foreign>(); };
-  for (const ExprId side : std::span(expr.operands).subspan(1)) {
+  const std::span sides = std::span(expr.operands).subspan(1);
+  if (blends_ && (kind_of(expr.type) == Kind::boolean || kind_of(expr.type) == Kind::real) &&
+      all_of(sides, [&](ExprId side) { return only_computes(side); })) {
+    const std::vector<Reg> both = {lower(sides[0]), lower(sides[1])};
+    if (expr.type != DType::boolean) return nest_.emit(Code::blend, expr.type, {condition, both[0], both[1]});
+    const Reg first = nest_.apply(Op::bit_and, condition, both[0]);
+    return nest_.apply(Op::bit_or, first, nest_.apply(Op::bit_and, nest_.apply(Op::invert, condition), both[1]));
+  }
+  for (const ExprId side : sides) {
     if (flattens_ && !program_.exprs.any_under(side, is_long)) lower_silently(side);
   }
   const Reg result = nest_.emit(Code::variable, expr.type);

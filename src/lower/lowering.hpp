@@ -100,6 +100,8 @@ class Lowering {
   void trust_subscripts() { trusted_ = true; }
   /// Evaluates both sides of a choice that has no loop, so that one thread has more to do at once. Nothing may fail.
   void flatten_choices() { flattens_ = true; }
+  /// For a CPU's vector loops. A choice that only computes takes no branch, as g++ makes no vectors of related ones.
+  void blend_choices() { blends_ = true; }
   /// An argument, whatever its value.
   Reg given(std::int64_t value) { return nest_.parameter(nest_.add_parameter({}, KernelArgument::constant(value))); }
   /// For the rest of this branch, the index has the value at `position` in its loop. Returns whether it has one
@@ -163,6 +165,8 @@ class Lowering {
   std::vector<Reg> item_of(ExprId id);
   Reg operation(const Expr& expr, Op op);
   std::optional<Reg> wrapped(const Expr& modulo);
+  /// Whether it has no loop, cannot fail, and reads only elements that are always there.
+  bool only_computes(ExprId root);
   Reg select(const Expr& expr);
   Reg reduce(ExprId id);
   Reg take_shared(const Expr& expr);
@@ -230,6 +234,7 @@ class Lowering {
   Bounds bounds_{program_, builder_.request.sizes};
   bool trusted_ = false;
   bool flattens_ = false;
+  bool blends_ = false;
   std::map<IndexId, AxisIndex> axes_;
   std::optional<ExprId> in_skeleton_;
   std::optional<IndexId> packed_;

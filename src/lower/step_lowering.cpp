@@ -188,7 +188,8 @@ class StepLowering {
   void add_store(const Recurrence::Store& store, BufferId buffer) {
     if (!sweep_ || !sweep_->items.contains(store.array)) {
       const Affine offset = lowering_.offset_of(buffer, store.subscripts).value();
-      stores_.push_back({buffer, offset, store.once ? -1 : nest_.add_store(lowering_.place_of(buffer, offset).value())});
+      const std::int64_t access = store.once ? -1 : nest_.add_store(lowering_.place_of(buffer, offset).value());
+      stores_.push_back({buffer, offset, access});
       return;
     }
     // The skeleton puts a part, and a step of its launch, in the place of two subscripts.
@@ -200,7 +201,8 @@ class StepLowering {
       place.strides.resize(own.strides.size());
       for (std::size_t k = 0; k < own.strides.size(); ++k) place.strides[k] += stride * own.strides[k];
     }
-    stores_.push_back({buffer, {}, nest_.add_store(place)});
+    const std::int64_t access = nest_.add_store(place);
+    stores_.push_back({buffer, {}, access});
     nest_.routine.accesses.back().summed = true;
   }
 

@@ -47,6 +47,7 @@ enum class Code : std::uint8_t {
   across,      ///< the total by `reducer` of the operand in each `detail` neighbouring threads
   truncate,    ///< a real as an int32; a NaN, and one that is far from 0, become any that is far from 0
   mask,        ///< its second operand if the first holds, and otherwise 0
+  blend,       ///< its second operand if the first holds, and otherwise its third: reals, on the CPU, with no branch
   within,      ///< 0 <= a < b
   count,       ///< of range(a, b, c)
   variable,    ///< zero until assigned

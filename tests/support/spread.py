@@ -23,7 +23,7 @@ def calls():
         "y[t] = x[t] + 0.5 * (y[t-1] ?? 0) - 0.25 * (y[t-2] ?? 0)",
         "y[t] = clip((y[t-1] ?? 0) + x[t], 0, 9)",
         "y[t] = max(y[t-1] ?? 0, x[t])",
-        "y[k] = filter[t](normal(1, t) if x[t] > uniform(1, t))[k]",
+        "y[k] = filter[t](normal(1, t) if x[t] > uniform(1, t))[k] ?? 0 for k in range(99999)",
     ):
         yield source, {}, dict(x=ones(N))
     for source in (

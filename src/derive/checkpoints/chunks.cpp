@@ -239,8 +239,9 @@ std::optional<Program> in_chunks(const Program& program, std::span<const Argumen
   Program made = program;
   Sizes sizes(made, arguments);
   ProgramBuilder builder(made, sizes);
-  const SweepOptions options{[](const Statement& /*statement*/) { return false; },
-                             std::bind_front(&ProgramBuilder::add_array, &builder)};
+  const SweepOptions options{.can_fail = [](const Statement& /*statement*/) { return false; },
+                             .add_array = std::bind_front(&ProgramBuilder::add_array, &builder),
+                             .tabulates = true};
   auto sweeps = find_sweeps(builder, tree_to_change(made), tuning, options);
   auto items = sweeps ? Chunker(builder, std::move(*sweeps)).run() : std::nullopt;
   if (!items) return std::nullopt;

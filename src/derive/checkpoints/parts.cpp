@@ -53,11 +53,41 @@ void PartMaker::offer_definition(const Statement& statement, std::size_t positio
   changing_loads(program_, [&](ExprId /*original*/, ExprId id) {
     const Expr& load = program_[id];
     const auto known = definitions_.find(load.as<Load>()->array);
-    const bool is_alike = known != definitions_.end() && known->second.loops.size() + 1 >= statement.loops.size() &&
+    const bool is_alike = known != definitions_.end() && !is_tabulated(known->second) &&
+                          known->second.loops.size() + 1 >= statement.loops.size() &&
                           all_of(load.operands, [&](ExprId subscript) { return exprs_[subscript].formula; });
     return is_alike ? value_given(builder_, known->second, load) : id;
   })(definition);
   if (!exprs_.any_under(definition.value, is_unfit)) definitions_[statement.array] = definition;
+}
+
+bool PartMaker::is_tabulated(const Statement& definition) const {
+  return options_.tabulates && exprs_.any_under(definition.value, is_call);
+}
+
+/// A load of a costly map's values at this step, as one of a table that the forward sweep fills.
+ExprId PartMaker::from_table(ExprId id) {
+  const Expr& load = program_[id];
+  const ArrayId array = load.as<Load>()->array;
+  const auto moves = [&](ExprId subscript) { return contains(exprs_[subscript].free, sweeps_.time); };
+  if (!definitions_.contains(array) || !is_tabulated(definitions_[array]) || std::ranges::count_if(load.operands, moves) != 1)
+    return id;
+  const auto axis = static_cast<std::size_t>(std::ranges::find_if(load.operands, moves) - load.operands.begin());
+  const auto form = builder_.sizes.affine(load.operands[axis]);
+  const std::vector<std::int64_t> shape = builder_.sizes.shape(array);
+  if (!form || form->constant != 0 || form->coefficients != std::map<IndexId, std::int64_t>{{sweeps_.time, 1}} ||
+      shape[axis] != builder_.sizes.steps(sweeps_.time).count)
+    return id;
+  if (!own_tables_.contains({array, axis}) || !sweeps_.tables.contains(own_tables_[{array, axis}])) {
+    const ArrayInfo info = program_.arrays[array];
+    const Statement& whole = definitions_[array];
+    Statement step = at_step(whole, exprs_[whole.subscripts[axis]].free[0], moving(0, 1));
+    own_tables_[{array, axis}] = step.array = options_.add_array(info.name, info.type, shape);
+    sweeps_.tables[step.array] = {axis};
+    lags_[step.array] = {};
+    sweeps_.forward.push_back({{step}});
+  }
+  return exprs_.make(Load{own_tables_[{array, axis}], {}, load.as<Load>()->covered}, load.type, load.operands, load.span);
 }
 
 std::vector<const Expr*> PartMaker::table_loads(const Statement& statement) const {
@@ -130,7 +160,10 @@ Statement PartMaker::at_step(Statement statement, IndexId index, ExprId value) {
         saturating_product(builder_.sizes.shape(array)) > points / (budget::repeats * budget::history_share);
     const bool is_inlined = definitions_.contains(array) && is_large && contains(load.free, sweeps_.time) &&
                             all_of(load.operands, [&](ExprId subscript) { return exprs_[subscript].formula; });
-    return is_inlined ? value_given(builder_, definitions_[array], load) : id;
+    if (!is_inlined) return id;
+    if (const ExprId stored = from_table(id); stored != id) return stored;
+    return changing_loads(program_, [&](ExprId /*original*/, ExprId part) { return from_table(part); })(
+        value_given(builder_, definitions_[array], load));
   })(statement);
   return statement;
 }

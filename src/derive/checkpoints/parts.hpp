@@ -33,6 +33,8 @@ class PartMaker {
     std::int64_t most = 0;
   };
 
+  [[nodiscard]] bool is_tabulated(const Statement& definition) const;
+  ExprId from_table(ExprId id);
   [[nodiscard]] std::vector<const Expr*> table_loads(const Statement& statement) const;
   [[nodiscard]] bool is_plain(const Statement& statement) const;
   [[nodiscard]] bool is_near_tables(const Statement& statement) const;
@@ -52,6 +54,7 @@ class PartMaker {
   const SweepOptions& options_;
   std::map<ArrayId, int> writers_;
   std::map<ArrayId, Statement> definitions_;
+  std::map<std::pair<ArrayId, std::size_t>, ArrayId> own_tables_;  ///< of those, along an axis
   std::map<ArrayId, Lags> lags_;
 };
 

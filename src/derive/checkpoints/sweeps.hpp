@@ -44,6 +44,7 @@ struct SweepOptions {
   bool retraces = true;      ///< or else the forward steps stay where they are
   std::set<IndexId> rows{};  ///< that no statement of a sweep may reduce over
   bool sums_rows = false;    ///< so a sum over those at each step is split; or else it runs after the sweeps
+  bool tabulates = false;    ///< costly maps take the forward steps too; or else they are computed where they are read
 };
 
 /// The last item that takes enough steps in reverse, and its loop.

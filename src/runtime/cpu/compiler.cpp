@@ -31,6 +31,8 @@ std::vector<std::string> flags() {
           "-fno-math-errno",
           "-fno-trapping-math",
           "-fno-strict-aliasing",
+          // g++ 12 makes no vectors of a loop that tests what all its lanes share, unless it can move the test out.
+          "--param=max-unswitch-insns=500",
           "-fPIC",
           "-shared",
           "-fvisibility=hidden",

@@ -22,6 +22,7 @@ class Rows {
   void run() {
     skeleton_.fills_rows = !assignment_.values(true).empty();
     skeleton_.concludes = skeleton_.fills_rows && !assignment_.values(false).empty();
+    if (!builder_.is_gpu()) lowering_.blend_choices();
     lower();
     nest_.arrange(false);
     nest_.put_lanes_on_inner();
@@ -144,7 +145,7 @@ class Rows {
     const std::function<void(ExprId)> keep = [&](ExprId id) {
       if (program_[id].is_fused()) {
         for (const ExprId factor : program_[id].operands) keep(factor);
-      } else if (!program_[id].uniform() && !program_[id].as<Load>() && !contains(reductions_, id)) {
+      } else if (!program_[id].uniform() && !(program_[id].as<Load>() && builder_.is_gpu()) && !contains(reductions_, id)) {
         found.insert(id);
       }
     };
