@@ -8,7 +8,7 @@ import re
 import backends
 import pytest
 from oracle import check, families
-from programs import ONLY_ON_A_CPU, ROOT, SKELETONS
+from programs import ONLY_ON_A_CPU, ONLY_ON_A_GPU, ROOT, SKELETONS
 
 SEARCHED = 8000
 # What `explain` says where a pass has done something, or has found the limit of what it can do.
@@ -81,6 +81,7 @@ def test_programs_pass_the_verifier(first):
 
 RARE = {"a band": 2488, "one value, by twos": 4467, "a check in its own guard": 137800}
 RARE |= {"seven sums over a record": 7029, "a reduction in a bound that can fail": 209320}
+RARE |= {"a table beyond its array, in a gradient": 685}
 
 
 @pytest.mark.parametrize("seed", RARE.values(), ids=RARE)
@@ -93,6 +94,16 @@ def test_rare_program(on_device, seed):
 def test_program(on_device, seed):
     counts = check.check_run(program(seed), [on_device])
     assert counts["programs"] + counts["refused"] == 1
+
+
+@pytest.mark.parametrize("family", [families.layers, families.normalised])
+@pytest.mark.parametrize("turn", range(8))
+@pytest.mark.sweep
+def test_gradients_with_tiny_tiles(family, turn):
+    """Only those have checkpoints, and sums across rows, at sizes that the loops have time for."""
+    seed = families.RARE_FAMILIES[family] * (turn + 1) - 1
+    tiny = [backends.RAISED_TINY, [backends.CPU_TINY, backends.GPU_TINY][turn % 2]]
+    assert program(seed).family is family and check.check_run(program(seed), tiny)["programs"] == 1
 
 
 def test_the_loops_settle_most_values():
@@ -110,7 +121,11 @@ def test_the_loops_settle_most_values():
 def test_skeleton(on_device, name):
     if on_device.gpu and name in ONLY_ON_A_CPU:
         pytest.skip("a GPU has no such skeleton")
-    run_one_that(on_device, lambda seed: f"\n  {name}: " in plan_of(seed, on_device))
+    if not on_device.gpu and name in ONLY_ON_A_GPU:
+        pytest.skip("a CPU has no such skeleton")
+    # Checkpoints wait for more rows and steps than the loops have time for.
+    backend = backends.GPU_TINY if name == "reverse_sweep" else on_device
+    run_one_that(backend, lambda seed: f"\n  {name}: " in plan_of(seed, backend))
 
 
 @pytest.mark.parametrize("name", PASSES)

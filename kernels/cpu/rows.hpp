@@ -34,8 +34,7 @@ RICCI_FN void run(const Body body, i64 task) {
     });
     body.derive(typename Body::LastPhase{}, row, totals, totals);
     const auto put = [&](const auto& at) RICCI_INLINE {
-      body.pass(typename Body::LastPhase{}, at, body.template fetch<1>(at), 0, totals,
-                [&](auto... value) RICCI_INLINE {
+      body.pass(typename Body::LastPhase{}, at, body.template fetch<1>(at), 0, totals, [&](auto... value) RICCI_INLINE {
         body.template store<1>(at, {typename Body::Value{value...}});
         if constexpr (Body::sums_columns) {
           typename Body::template Sums<1> sums;

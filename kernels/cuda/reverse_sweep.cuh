@@ -4,12 +4,13 @@
 #include "kernels/cuda/packs.cuh"
 #include "kernels/cuda/stage.cuh"
 
-// A gradient's steps in reverse, with a thread or some lanes for each row. The last dimension counts those steps, so the
-// forward ones go down it. First they all run, and leave a checkpoint of their state at the edge of each stretch. Then
-// each stretch runs forwards again, with the state of each step on a tape in shared memory, and then in reverse. See Gu
-// and Dao, "Mamba: Linear-Time Sequence Modeling with Selective State Spaces" (2023).
+// A gradient's steps in reverse, with a thread or some lanes for each row. The last dimension counts those steps, so
+// the forward ones go down it. First they all run, and leave a checkpoint of their state at the edge of each stretch.
+// Then each stretch runs forwards again, with the state of each step on a tape in shared memory, and then in reverse.
+// See Gu and Dao, "Mamba: Linear-Time Sequence Modeling with Selective State Spaces" (2023).
 //
-// A team is the rows that differ only in the one that `Body::each_sum` is summed over. Each of its blocks stores a part.
+// A team is the rows that differ only in the one that `Body::each_sum` is summed over. Each of its blocks stores a
+// part.
 
 namespace ricci::kernel::reverse_sweep {
 
@@ -212,7 +213,8 @@ class Block {
       const int end = lesser(batch + Body::batch, count);
       RICCI_NO_UNROLL
       for (int k = batch; exists_ && k < end;) {
-        if (k % unrolled == 0 && first[time] + k >= Index(schedule_.tiling.head) && are_steady(first[time] + k, unrolled)) {
+        if (k % unrolled == 0 && first[time] + k >= Index(schedule_.tiling.head) &&
+            are_steady(first[time] + k, unrolled)) {
           take(k, Width<unrolled>{}, [&](const Point& at, const Inputs& in, auto& out, const Common<0>& values) {
             body_.step(at, in, 0, state_, 0, out, values);
           });

@@ -126,7 +126,8 @@ RICCI_FN void take_part(const Body& body, typename Body::Index part) {
   };
   const auto store = [&]<int N>(const Point& at, const typename Body::template Sums<N>& sums, int count) {
     in_part(body, part, at, [&](auto sum, auto* address) {
-      write_lanes<N, decltype(sum)::step, Body::holds_row && decltype(sum)::aligned>(address, sum.stride(body), count, sum.of(sums));
+      write_lanes<N, decltype(sum)::step, Body::holds_row&& decltype(sum)::aligned>(address, sum.stride(body), count,
+                                                                                    sum.of(sums));
     });
   };
 
@@ -160,7 +161,8 @@ RICCI_FN void take_part(const Body& body, typename Body::Index part) {
 
 template <class Body>
 RICCI_FN void run(const Body& body) {
-  const auto number = typename Body::Index(block_number()) * (Body::threads / Body::group) + thread_number() / Body::group;
+  const auto number =
+      typename Body::Index(block_number()) * (Body::threads / Body::group) + thread_number() / Body::group;
   if constexpr (Body::sums_columns) {
     take_part(body, number);
   } else {

@@ -67,7 +67,8 @@ class Stage {
   RICCI_FN Index first_step(int thread) const { return step_ + stretch_of(tiling_, thread) * (packs_ * lanes); }
 
   RICCI_FN bool exists() const {
-    return (Body::row_lanes > 1 || row_ + row_of(tiling_, thread_number()) < end_row_) && first_step(thread_number()) < steps_;
+    return (Body::row_lanes > 1 || row_ + row_of(tiling_, thread_number()) < end_row_) &&
+           first_step(thread_number()) < steps_;
   }
 
   /// The first point of this thread's stretch.
@@ -167,7 +168,8 @@ class Stage {
     return in;
   }
 
-  RICCI_FN void put_outputs(int k, const Point& at, int length, const typename Body::template Outputs<lanes>& out) const {
+  RICCI_FN void put_outputs(int k, const Point& at, int length,
+                            const typename Body::template Outputs<lanes>& out) const {
     Body::each_output([&](auto access) { put(access, own_slot(k), at, length, access.of(out)); });
   }
 

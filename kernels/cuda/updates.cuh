@@ -8,7 +8,8 @@ namespace ricci::kernel {
 /// Whether a thread takes one column of `Body::run_length` neighbouring rows, a tile for each.
 template <class Body>
 concept HasRuns = requires {
-  requires Body::run_length > 1;
+  requires Body::run_length >
+  1;
 };
 
 template <class Body>
@@ -21,7 +22,8 @@ RICCI_FN constexpr int tiles_in_run() {
 template <class Body>
 RICCI_FN int own_pack(int tile, int k) {
   if constexpr (HasRuns<Body>) {
-    return (thread_number() / Body::row_packs * Body::run_length + tile) * Body::row_packs + thread_number() % Body::row_packs;
+    return (thread_number() / Body::row_packs * Body::run_length + tile) * Body::row_packs +
+           thread_number() % Body::row_packs;
   } else {
     return k * Body::threads + thread_number();
   }

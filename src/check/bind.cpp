@@ -223,8 +223,7 @@ std::int64_t Binding::count(const Program& program, Sizes& sizes, IndexId index)
 }
 
 bool Binding::runs(const Program& program, const Statement& statement) const {
-  return all_of(loops_with_blocks(program, statement),
-                [&](const Loop& loop) {
+  return all_of(loops_with_blocks(program, statement), [&](const Loop& loop) {
     const bool is_new = static_cast<std::size_t>(loop.index) >= counts.size();
     return is_new || counts[loop.index] > 0 || program.is_ragged(loop.index);
   });

@@ -59,7 +59,7 @@ class RecurrenceBuilder {
     if (recurrence_.stores.size() > most_stores) return std::nullopt;
     find_recent();
     recurrence_.edge = settled(step, 0);
-    recurrence_.steady = settled(step, Recurrence::most_lag);
+    recurrence_.steady = settled(step, budget::most_lag);
     return std::move(recurrence_);
   }
 
@@ -127,7 +127,7 @@ class RecurrenceBuilder {
     for (Write& write : writes_) {
       const auto [may_meet, lag] = timeline_.relate(*element, write.element);
       if (!may_meet) continue;
-      failed_ = failed_ || !lag || *lag < 0 || *lag > Recurrence::most_lag;
+      failed_ = failed_ || !lag || *lag < 0 || *lag > budget::most_lag;
       if (failed_) return load;
       if (lag == 0 && write.value) return *write.value;
       if (lag == 0) recurrence_.rereads.insert(array);
@@ -179,10 +179,10 @@ class RecurrenceBuilder {
     std::pair<Element, std::int64_t> lead = {element, 0};
     for (const Input& other : inputs_) {
       const auto lag = timeline_.relate(element, other.element).lag;
-      if (lag > lead.second && lag <= Recurrence::most_lag && timeline_.is_always_within(other.element))
+      if (lag > lead.second && lag <= budget::most_lag && timeline_.is_always_within(other.element))
         lead = {other.element, *lag};
     }
-    for (std::int64_t lag = 1; lag <= Recurrence::most_lag && !timeline_.is_always_within(lead.first); ++lag) {
+    for (std::int64_t lag = 1; lag <= budget::most_lag && !timeline_.is_always_within(lead.first); ++lag) {
       const Element ahead = timeline_.earlier(element, -lag);
       if (timeline_.is_always_within(ahead)) lead = {ahead, lag};
     }

@@ -11,9 +11,6 @@ namespace ricci {
 
 /// A region as `state' = f(state, inputs)` for each of its rows, with its other indices written out.
 struct Recurrence {
-  /// The most steps back that a state or an input is held for, and that a row's start can differ for.
-  static constexpr std::int64_t most_lag = 16;
-
   /// A value that one step leaves for the next.
   struct Held {
     ExprId load;   ///< stands for it in the steps

@@ -185,7 +185,18 @@ bool Tables::add(ExprId reduction, const std::vector<Occurrence>& readers) {
       give_array(*bad_items, concat("the first bad item of ", program_.arrays[table.array].name));
     }
   }
-  if (speculates && !program_.is_trusted) table.value = builder_.safe(table.value);
+  // A trusted program's bad reads give 0 anyway, but `bind` refuses those that the sizes alone decide.
+  const auto may_overrun = [&](const Expr& expr) {
+    for (std::size_t axis = 0; expr.as<Load>() && axis < expr.operands.size(); ++axis) {
+      const ExprId subscript = expr.operands[axis];
+      if (exprs_[subscript].formula &&
+          !builder_.sizes.always_within(subscript, builder_.sizes.extent(expr.as<Load>()->array, axis)))
+        return true;
+    }
+    return false;
+  };
+  if (speculates && (!program_.is_trusted || exprs_.any_under(table.value, may_overrun)))
+    table.value = builder_.safe(table.value);
 
   std::map<std::size_t, std::map<ExprId, ExprId>> replacements;
   for (const Occurrence& reader : readers) {

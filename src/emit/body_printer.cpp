@@ -199,10 +199,11 @@ std::string snapshots(const ScanConfig& recurrence, std::size_t first, std::size
     get += concat(spelled(recurrence.state[k]), "(state.m", k, "[slot]), ");
     set += concat(" state.m", k, "[slot] = from.m", k, ";");
   }
-  return concat("  struct Snapshot {", members, " };\n",
-                "  template <int N> RICCI_FN static Snapshot save(const State<N>& state, int slot) { return {", get,
-                "}; }\n  template <int N> RICCI_FN static void restore(const Snapshot& from, State<N>& state, int slot) {",
-                set, " }\n");
+  return concat(
+      "  struct Snapshot {", members, " };\n",
+      "  template <int N> RICCI_FN static Snapshot save(const State<N>& state, int slot) { return {", get,
+      "}; }\n  template <int N> RICCI_FN static void restore(const Snapshot& from, State<N>& state, int slot) {", set,
+      " }\n");
 }
 
 /// See kernels/common/stretches.hpp.
@@ -210,14 +211,13 @@ std::string meetings(const skeletons::Stretches& skeleton) {
   const ScanConfig& recurrence = skeleton.recurrence;
   std::string tests;
   for (int k = 0; k < recurrence.order; ++k) tests += concat(" & test(a.m", k, ", b.m", k, ", c.m", k, ")");
-  return concat(
-      snapshots(recurrence, 0, recurrence.order),
-      "  template <class Test> RICCI_FN static bool all_values(const Snapshot& a, const Snapshot& b, ",
-      "const Snapshot& c, Test test) { return true", tests,
-      "; }\n  template <int N> RICCI_FN static bool has_failed(const State<N>& state, int slot) { return ",
-      skeleton.can_fail ? concat("state.m", recurrence.order, "[slot]") : "false",
-      "; }\n  template <int N> RICCI_FN static void note_failure(State<N>& state, int slot, bool failed) { ",
-      skeleton.can_fail ? concat("state.m", recurrence.order, "[slot] = failed; ") : "", "}\n");
+  return concat(snapshots(recurrence, 0, recurrence.order),
+                "  template <class Test> RICCI_FN static bool all_values(const Snapshot& a, const Snapshot& b, ",
+                "const Snapshot& c, Test test) { return true", tests,
+                "; }\n  template <int N> RICCI_FN static bool has_failed(const State<N>& state, int slot) { return ",
+                skeleton.can_fail ? concat("state.m", recurrence.order, "[slot]") : "false",
+                "; }\n  template <int N> RICCI_FN static void note_failure(State<N>& state, int slot, bool failed) { ",
+                skeleton.can_fail ? concat("state.m", recurrence.order, "[slot] = failed; ") : "", "}\n");
 }
 
 std::string state(const ScanConfig& recurrence) {

@@ -15,7 +15,8 @@ std::optional<Shape> shape_if(PlanBuilder& builder, const Group& group, Shape::K
   return shape && shape->kind == kind ? shape : std::nullopt;
 }
 
-/// A nest of sums, as one that stores their items in tables, with those that sum the tables as its `column_sums`.
+/// A nest of sums, as one that stores their items in tables, with those that sum the tables as its `column_sums`. The
+/// tables come first, and then what the nest has stored for each item anyway.
 std::optional<Group> as_items(PlanBuilder& builder, const Group& sums, const Shape& shape) {
   Program& program = builder.program;
   std::vector<IndexId> loops = shape.inner;
@@ -34,8 +35,13 @@ std::optional<Group> as_items(PlanBuilder& builder, const Group& sums, const Sha
   }
   Rewrite summed = replacing(program, totals);
   for (Statement statement : sums.statements) {
-    if (shape.is_inner(statement)) return std::nullopt;
-    summed(items.column_sums.emplace_back(statement));
+    if (!shape.is_inner(statement)) {
+      summed(items.column_sums.emplace_back(statement));
+    } else if (builder.terms.has_reduction(statement.value) || reads(program, statement, statement.array)) {
+      return std::nullopt;
+    } else {
+      items.statements.push_back(statement);
+    }
   }
   return items;
 }
@@ -78,7 +84,7 @@ std::optional<Group> joined(PlanBuilder& builder, const Group& rows, const Group
   if (!shape || shape->outer != passes->outer || !has_no_races(builder, both)) return std::nullopt;
   const Estimate together = estimate(builder, both);
   double cost = together.cost;
-  for (const Statement& item : *renamed) {
+  for (const Statement& item : std::span(*renamed).first(columns->passes.size())) {
     // The table's first axes are the rows.
     const auto summed = std::span(item.subscripts).first(columns->inner.size());
     if (!all_of(summed, [&](ExprId id) { return depends_on(builder.program[id], shape->outer); })) return std::nullopt;
@@ -106,7 +112,8 @@ Graph join_column_sums(PlanBuilder& builder, Graph graph) {
     const std::size_t end = std::min(graph.size(), k + budget::partners + 1);
     for (std::size_t other = k - std::min(k, budget::partners); other < end; ++other) {
       const auto [first, last] = std::minmax(k, other);
-      if (other == k || !may_pass(builder, graph[other], std::span(graph).subspan(first + 1, last - first - 1))) continue;
+      if (other == k || !may_pass(builder, graph[other], std::span(graph).subspan(first + 1, last - first - 1)))
+        continue;
       auto both = joined(builder, graph[k], graph[other], other > k);
       if (!both) continue;
       verify(builder, graph[k] = std::move(*both), "join_column_sums");

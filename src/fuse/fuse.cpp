@@ -230,7 +230,8 @@ class Fuser {
     if (operation.kind == Group::Kind::check || cost == HUGE_VAL) return std::nullopt;
     // A launch that is saved pays for a move that gains little, but never for work that is repeated.
     const auto least_beside = [&](double other) {
-      return std::max(0.0, budget::least_gain * std::min(cost, other) - static_cast<double>(builder_.tuning.launch_bytes));
+      return std::max(0.0,
+                      budget::least_gain * std::min(cost, other) - static_cast<double>(builder_.tuning.launch_bytes));
     };
     const double least = least_beside(cost);
     if (audiences.size() == 1 && audiences.begin()->second.is_known) {
@@ -261,7 +262,8 @@ class Fuser {
       return std::nullopt;
     Move move;
     for (const std::size_t reader : readers) {
-      if (groups_[reader].group.is_closed() || (scope_.keeps_apart && groups_[reader].group.can_fail())) return std::nullopt;
+      if (groups_[reader].group.is_closed() || (scope_.keeps_apart && groups_[reader].group.can_fail()))
+        return std::nullopt;
       auto made = compute_in(builder_, operation, groups_[reader].group, joining_of(operation));
       if (!made || made->estimate.is_too_large) return std::nullopt;
       move.gain += groups_[reader].cost - made->estimate.cost;

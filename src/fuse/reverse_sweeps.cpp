@@ -128,7 +128,8 @@ class SweepJoiner {
           return element && timeline.relate(*element, timeline.element(other, subscripts).value()).lag == 0;
         };
         for (std::size_t k = 0; k < forward.stores.size(); ++k) {
-          if (is_it(forward.stores[k].array, forward.stores[k].subscripts)) return *needed.insert(ahead.stored[k]).first;
+          if (is_it(forward.stores[k].array, forward.stores[k].subscripts))
+            return *needed.insert(ahead.stored[k]).first;
         }
         for (const Recurrence::Held& held : forward.held) {
           if (is_it(program_[held.load].as<Load>()->array, program_[held.load].operands)) return held.load;
@@ -186,9 +187,12 @@ class SweepJoiner {
     };
     const auto rows = std::span(reverse.rows).first(reverse.rows.size() - (reverse.lanes > 1 ? 1 : 0));
     for (const IndexId row : rows) {
-      const auto is_denser = [&](IndexId other) { return builder_.count(other) > 1 && lines_along(other) < lines_along(row); };
+      const auto is_denser = [&](IndexId other) {
+        return builder_.count(other) > 1 && lines_along(other) < lines_along(row);
+      };
       if (builder_.count(row) > 1 && 2 * builder_.count(row) * reverse.lanes >= hardware::warp_size &&
-          !any_of(rows, is_denser) && all_of(made_.row_sums, [&](const Statement& sum) { return is_summed_in(sum, row); }))
+          !any_of(rows, is_denser) &&
+          all_of(made_.row_sums, [&](const Statement& sum) { return is_summed_in(sum, row); }))
         made_.summed_row = row;
     }
     return made_.summed_row.has_value();
@@ -310,12 +314,15 @@ std::optional<SweepChoice> best_choice(PlanBuilder& builder, const Items& items,
                                        bool retraces) {
   SweepOptions options{
       .can_fail = [&](const Statement& statement) { return builder.request.binding.can_fail[statement.origin]; },
-      .add_array = [&](const std::string& /*name*/, DType type,
-                       const std::vector<std::int64_t>& shape) { return builder.add_array(builder.add_scratch(type, shape)); },
+      .add_array =
+          [&](const std::string& /*name*/, DType type, const std::vector<std::int64_t>& shape) {
+            return builder.add_array(builder.add_scratch(type, shape));
+          },
       .retraces = retraces,
       .sums_rows = retraces};
   std::optional<SweepChoice> best;
-  for (std::size_t demoted = rows.size() + 1; demoted-- > 0 && (!best || best->cost > std::pair(0.0, std::size_t{0}));) {
+  for (std::size_t demoted = rows.size() + 1;
+       demoted-- > 0 && (!best || best->cost > std::pair(0.0, std::size_t{0}));) {
     if (demoted < rows.size() && builder.count(rows[demoted][0]) > hardware::warp_size * budget::step_items) continue;
     std::set<IndexId> kept;
     for (std::size_t k = 0; k < rows.size(); ++k) {

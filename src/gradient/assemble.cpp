@@ -60,8 +60,7 @@ std::vector<Statement> needed(const Program& program, const std::vector<Statemen
 
 /// Whether the statement sets every element of its array, from other arrays.
 bool fills(ProgramBuilder& builder, const Statement& statement) {
-  return builder.fills_target(statement) && !statement.block &&
-         !reads(builder.program, statement, statement.array);
+  return builder.fills_target(statement) && !statement.block && !reads(builder.program, statement, statement.array);
 }
 
 /// A total that is only copied into a result, as a half's is, goes straight there.
@@ -75,7 +74,9 @@ void write_results_directly(ProgramBuilder& builder, std::vector<Statement>& sta
         is_half(program.arrays[load->array].type) || builder.sizes.shape(load->array) != builder.sizes.shape(result) ||
         std::ranges::count(statements, result, &Statement::array) > 1)
       continue;
-    const auto touches = [&](const Statement& one) { return one.array == load->array || reads(program, one, load->array); };
+    const auto touches = [&](const Statement& one) {
+      return one.array == load->array || reads(program, one, load->array);
+    };
     const auto total = std::ranges::find_if(statements, touches);
     if (std::ranges::count_if(statements, touches) != 2 || total->array != load->array || !fills(builder, *total))
       continue;

@@ -16,6 +16,30 @@ Statement along_all_of(ProgramBuilder& builder, Statement statement, std::size_t
   return statement;
 }
 
+/// The first step's value, with the index in place of its number where the later steps read the same arrays by that.
+/// What flows back to those is then one sum for each step.
+ExprId like_later_steps(ProgramBuilder& builder, ExprId start, ExprId later, IndexId step, std::int64_t first) {
+  Exprs& exprs = builder.exprs;
+  std::set<std::pair<ArrayId, std::size_t>> axes;
+  exprs.for_each_under(later, [&](const Expr& expr) {
+    for (std::size_t axis = 0; expr.as<Load>() && axis < expr.operands.size(); ++axis) {
+      const auto form = builder.sizes.affine(expr.operands[axis]);
+      if (form && form->constant == 0 && form->coefficients == std::map<IndexId, std::int64_t>{{step, 1}})
+        axes.emplace(expr.as<Load>()->array, axis);
+    }
+  });
+  return changing_loads(builder.program, [&](ExprId /*original*/, ExprId id) {
+    const Expr& load = exprs[id];
+    std::vector<ExprId> element = load.operands;
+    for (std::size_t axis = 0; axis < element.size(); ++axis) {
+      if (axes.contains({load.as<Load>()->array, axis}) && exprs[element[axis]].uniform() &&
+          builder.sizes.integer(element[axis]) == first)
+        element[axis] = exprs.index(step);
+    }
+    return exprs.make(load.node, load.type, element, load.span);
+  })(start);
+}
+
 /// None unless the border is the step just before the recurrence's first along that axis.
 std::optional<Statement> with_border(ProgramBuilder& builder, const Statement& recurrence, const Statement& border,
                                      std::size_t axis) {
@@ -38,15 +62,17 @@ std::optional<Statement> with_border(ProgramBuilder& builder, const Statement& r
   const ExprId now = exprs.index(step);
   Statement whole = recurrence;
   whole.loops[place] = {step, steps.step < 0};
-  Substitution(builder.program, {{old, exprs.apply(Op::subtract, now, exprs.given(form->constant))}}).change_parts(whole);
+  Substitution(builder.program, {{old, exprs.apply(Op::subtract, now, exprs.given(form->constant))}})
+      .change_parts(whole);
   whole.subscripts[axis] = now;
   Values values;
   for (std::size_t other = 0; other < whole.subscripts.size(); ++other) {
     if (other != axis) values[exprs[border.subscripts[other]].free[0]] = whole.subscripts[other];
   }
-  const ExprId is_later = steps.step > 0 ? exprs.apply(Op::less, exprs.given(first), now)
-                                         : exprs.apply(Op::less, now, exprs.given(first));
-  whole.value = exprs.select(is_later, whole.value, substitute(builder.program, border.value, values));
+  const ExprId is_later =
+      steps.step > 0 ? exprs.apply(Op::less, exprs.given(first), now) : exprs.apply(Op::less, now, exprs.given(first));
+  const ExprId start = substitute(builder.program, border.value, values);
+  whole.value = exprs.select(is_later, whole.value, like_later_steps(builder, start, whole.value, step, first));
   return whole;
 }
 

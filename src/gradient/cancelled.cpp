@@ -181,7 +181,8 @@ class Perturbation {
       case Op::multiply:
         if (scales) return joined(Kind::scales, a, b, 1);
         return a.is_steady() ? times(b, op, first) : b.is_steady() ? times(a, op, second) : unknown();
-      case Op::divide: return scales ? joined(Kind::scales, a, b, -1) : b.is_steady() ? times(a, op, second) : unknown();
+      case Op::divide:
+        return scales ? joined(Kind::scales, a, b, -1) : b.is_steady() ? times(a, op, second) : unknown();
       case Op::negate: return scales ? a : from(Kind::shifts, Kind::shifts, -1);
       case Op::abs: return from(Kind::scales, Kind::scales, 1);
       case Op::sqrt: return from(Kind::scales, Kind::scales, 0.5);

@@ -73,7 +73,8 @@ ExprId sum_before_slopes(ProgramBuilder& builder, const std::vector<IndexId>& in
     slopes.emplace_back(expr.as<Apply>()->op, varies(a) ? b : a);
     return strip(varies(a) ? a : b);
   };
-  ExprId total = make_reduce(builder.program, {Reducer::sum, indices}, strip(item), builder.program.always, builder.span);
+  ExprId total =
+      make_reduce(builder.program, {Reducer::sum, indices}, strip(item), builder.program.always, builder.span);
   for (; !slopes.empty(); slopes.pop_back()) {
     const auto [op, slope] = slopes.back();
     total = op == Op::negate ? exprs.apply(op, total) : exprs.apply(op, total, slope);
@@ -186,8 +187,8 @@ Total gather(ProgramBuilder& builder, ArrayId like, const std::vector<Flow>& flo
     }
     for (Statement& part : parts_of(builder, like, flow, elements)) {
       if (adds_nothing(builder, part)) continue;
-      part.subscripts == element && builder.exprs.is_true(part.filter) ? add(part.value)
-                                                                       : updates.push_back(std::move(part));
+      part.subscripts == element&& builder.exprs.is_true(part.filter) ? add(part.value)
+                                                                      : updates.push_back(std::move(part));
     }
   }
   const ExprId zero = builder.number(0, computed(builder.program.arrays[like].type));

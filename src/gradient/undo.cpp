@@ -221,8 +221,8 @@ class Undoing {
       std::erase_if(later[0].guard, [&](ExprId condition) { return !exprs_[condition].formula; });
       later[0].value = builder_.load(sent, statement_.subscripts);
       emit_backwards(sent, [&](const std::vector<ExprId>& element, const Values& twins) {
-        return replacing(program_, {{builder_.load(total, element), arriving(element)}})(
-            builder_.substitute(sends, twins));
+        return replacing(program_,
+                         {{builder_.load(total, element), arriving(element)}})(builder_.substitute(sends, twins));
       });
       emit_backwards(total, [&](const std::vector<ExprId>& element, const Values&) { return arriving(element); });
       for (Loop& loop : builder_.statements.back().loops) loop.backward = program_.indices[loop.index].undoes = false;
@@ -233,14 +233,14 @@ class Undoing {
     return total;
   }
 
-  /// Whether the flow calls a function, or reads what another statement computes at each step.
+  /// Whether the flow calls a function, or reads what the program computes at each step.
   [[nodiscard]] bool has_costly_slope(const Flow& flow, ArrayId gradient) const {
     const std::vector<IndexId> serial = serial_indices();
     return exprs_.any_under(flow.value, [&](const Expr& expr) {
       if (!any_of(serial, [&](IndexId index) { return contains(expr.free, index); })) return false;
       if (const auto* const apply = expr.as<Apply>()) return facts_of(apply->op).rule == Rule::floating;
       const auto* const load = expr.as<Load>();
-      return load && load->array != gradient && load->array != written_.array && !program_.arrays[load->array].argument;
+      return load && load->array != gradient && !program_.arrays[load->array].argument;
     });
   }
 
@@ -387,7 +387,8 @@ class BlockUndoing {
     }
     for (Flow& flow : undoing.flows(seed, carried_)) {
       const ArrayId source = flow.source.array;
-      pending_.contains(source) ? pending_[source].push_back(std::move(flow)) : add_flow(builder_, state_[source], flow);
+      pending_.contains(source) ? pending_[source].push_back(std::move(flow))
+                                : add_flow(builder_, state_[source], flow);
     }
   }
 

@@ -157,7 +157,9 @@ Estimate of_nest(PlanBuilder& builder, const std::vector<Statement>& nest) {
     values = interior->values;
   }
   // A stencil's map tests its subscripts only at the border, and its rows share what they read.
-  const auto is_stencil = [&](const Statement& one) { return shape->is_inner(one) && find_interior(builder, {&one, 1}); };
+  const auto is_stencil = [&](const Statement& one) {
+    return shape->is_inner(one) && find_interior(builder, {&one, 1});
+  };
   tally.evaluate(items);
   if (shape->kind == Shape::Kind::reduce && any_of(nest, is_stencil)) tally.evaluate(items);
   tally.evaluate(values);

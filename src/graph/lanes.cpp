@@ -173,8 +173,8 @@ std::vector<ExprId> common_to_lanes(const PlanBuilder& builder, const Recurrence
                                                         : std::vector<ExprId>{};
 }
 
-std::optional<Laned> with_lanes(PlanBuilder& builder, const Region& region, IndexId time,
-                                const std::vector<Row>& rows, bool wants_most) {
+std::optional<Laned> with_lanes(PlanBuilder& builder, const Region& region, IndexId time, const std::vector<Row>& rows,
+                                bool wants_most) {
   return builder.is_gpu() ? LaneSplitter(builder, region, time, rows).run(wants_most) : std::nullopt;
 }
 

@@ -227,7 +227,8 @@ void Nest::vectorize(std::int64_t packs, std::int64_t most_lanes) {
   bool strided = false;
   for (std::size_t k = 0; k < places_.size(); ++k) {
     const std::int64_t step = stride(places_[k], along);
-    if (step != 0 && !routine.accesses[k].summed) widest = std::max<std::int64_t>(widest, bytes_of(type_at(places_[k])));
+    if (step != 0 && !routine.accesses[k].summed)
+      widest = std::max<std::int64_t>(widest, bytes_of(type_at(places_[k])));
     strided =
         strided || places_[k].carrier || (!is_compiled_in(step) && !(routine.accesses[k].staged && !lanes_are_inner()));
   }

@@ -146,7 +146,8 @@ class StepLowering {
   void add_starts() {
     lowering_.begin(Role::enter);
     for (std::size_t k = 0; k < recurrence_.order(); ++k) hold(k, lowering_.lower(recurrence_.held[k].start));
-    for (std::size_t k = first_retraced_; const Recurrence::Held& held : retraced()) hold(k++, lowering_.lower(held.start));
+    for (std::size_t k = first_retraced_; const Recurrence::Held& held : retraced())
+      hold(k++, lowering_.lower(held.start));
     lowering_.begin(Role::recall);
     for (std::size_t k = recurrence_.order(); const Recurrence::Total& total : recurrence_.totals) {
       const DType type = program_[state_[k]].type;
@@ -195,7 +196,8 @@ class StepLowering {
     // The skeleton puts a part, and a step of its launch, in the place of two subscripts.
     Place place{buffer, 0, {}};
     for (std::size_t axis = 0; axis < store.subscripts.size(); ++axis) {
-      const Place own = lowering_.place_of(buffer, builder_.request.sizes.affine(store.subscripts[axis]).value()).value();
+      const Place own =
+          lowering_.place_of(buffer, builder_.request.sizes.affine(store.subscripts[axis]).value()).value();
       const std::int64_t stride = builder_.plan.buffers[buffer].strides[axis];
       place.offset += stride * own.offset;
       place.strides.resize(own.strides.size());

@@ -100,12 +100,12 @@ struct Rows {
   static constexpr SkeletonFacts facts{"rows", false, "in parallel, with every pass over a row in one kernel"};
   using OnCpu = kernel::Grain;
   using OnGpu = kernel::rows::GpuSchedule;
-  bool fills_rows = false;  ///< the last pass stores a whole row, rather than one element
-  bool concludes = false;   ///< and then there are elements for the row as a whole too
+  bool fills_rows = false;    ///< the last pass stores a whole row, rather than one element
+  bool concludes = false;     ///< and then there are elements for the row as a whole too
   bool sums_columns = false;  ///< some of the last pass's values are instead summed across rows
-  bool holds_row = false;   ///< in a GPU's registers
-  int group = 1;            ///< a GPU's threads on one row
-  int pass_bytes = 0;       ///< room for the total of any pass
+  bool holds_row = false;     ///< in a GPU's registers
+  int group = 1;              ///< a GPU's threads on one row
+  int pass_bytes = 0;         ///< room for the total of any pass
   RICCI_CONSTANTS(Rows, fills_rows, concludes, sums_columns, holds_row, group, pass_bytes)
 };
 

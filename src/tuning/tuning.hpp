@@ -278,6 +278,8 @@ inline constexpr std::int64_t step_items = 17;  ///< of a statement or a reducti
 inline constexpr std::int64_t wide_step_items = 128;  ///< the same, where there are many rows
 inline constexpr std::size_t recent_inputs = 96;
 inline constexpr std::size_t step_stores = 16;
+/// The most steps back that a state or an input is held for, and that a row's start can differ for.
+inline constexpr std::int64_t most_lag = 16;
 inline constexpr std::size_t swept_stores = 48;  ///< the same in a reverse sweep, with the items of its sums
 inline constexpr std::int64_t summed_steps = 8;  ///< whose items a block keeps before it adds them up
 
@@ -300,11 +302,11 @@ inline constexpr std::int64_t stored_elements = 1 << 24;  ///< that scratch may 
 inline constexpr double table_work = 256;                 ///< for each element, from which a table of all pairs pays
 inline constexpr std::int64_t repeats = 4;                ///< of an array of all pairs, that cost less than its store
 inline constexpr std::size_t kernel_nodes = 1000;         ///< compilers take far longer over one kernel than its parts
-inline constexpr std::int64_t history_share = 16;    ///< one part in this many of a history is all that should be stored
-inline constexpr std::int64_t most_slices = 16;      ///< launches of one sweep, each with partial sums of its own
-inline constexpr std::size_t picked_flows = 4;       ///< into one array, that each element tests for itself
-inline constexpr std::int64_t gradient_waste = 8;    ///< times the loop's own work, for a flow that is turned round
-inline constexpr std::int64_t gradient_rows = 4;     ///< beyond which an index that no subscript has is a row
+inline constexpr std::int64_t history_share = 16;  ///< one part in this many of a history is all that should be stored
+inline constexpr std::int64_t most_slices = 16;    ///< launches of one sweep, each with partial sums of its own
+inline constexpr std::size_t picked_flows = 4;     ///< into one array, that each element tests for itself
+inline constexpr std::int64_t gradient_waste = 8;  ///< times the loop's own work, for a flow that is turned round
+inline constexpr std::int64_t gradient_rows = 4;   ///< beyond which an index that no subscript has is a row
 inline constexpr std::int64_t gradient_window = 32;  ///< items in a range that varies, from which it may be a window
 inline constexpr std::int64_t compiled_coefficient = 16;  ///< of a subscript that is solved for its index
 inline constexpr std::int64_t window_gap = 64;            ///< between reads of a chunk, that is worth a second window

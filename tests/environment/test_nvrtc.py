@@ -15,7 +15,7 @@ FIRST_FOR_BLACKWELL = "nvidia-cuda-nvrtc-cu12==12.8.61"
 
 
 def test_the_spread_reaches_every_skeleton():
-    plans = "".join(backends.GPU.explain(source, options, **given) for source, options, given in spread.calls())
+    plans = "".join(backends.GPU.call(kernel.explain, given) for kernel, given in spread.kernels())
     assert [name for name in SKELETONS if f"\n  {name}: " not in plans] == ONLY_ON_A_CPU
 
 

@@ -190,7 +190,7 @@ def test_compiled_graphs(place, way):
 
 
 @pytest.mark.parametrize("place", PLACES)
-def test_a_gated_model_learns(place):
+def test_a_mamba_layer_learns(place):
     losses = list(runpy.run_path(ROOT / "examples/train.py")["train"](place))
     assert np.mean(losses[-10:]) < losses[0] / 20
 

@@ -26,7 +26,7 @@ def test_a_stored_kernel_opens():
     assert pickle.loads(STORED)(x=[3.0]) == [-3 + 6j]
     assert pickle.loads(STORED.replace(b'"tuning": {}', b'"tuning": {"chain_rows": 2}'))(x=[3.0]) == [-3 + 6j]
     with pytest.raises(ValueError, match="later release"):
-        pickle.loads(STORED.replace(b'"format": 1', b'"format": 3'))
+        pickle.loads(STORED.replace(b'"format": 1', b'"format": 99'))
 
 
 def test_a_copy_keeps_the_options_and_functions():

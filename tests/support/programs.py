@@ -12,6 +12,7 @@ BUILD = Path(ricci.__file__).parents[2]
 CONTRACTS = re.findall(r'facts\{"(\w+)"(.*?)RICCI_CONSTANTS', (ROOT / "src/plan/skeleton.hpp").read_text(), re.DOTALL)
 SKELETONS = [name for name, _ in CONTRACTS]
 ONLY_ON_A_CPU = [name for name, members in CONTRACTS if "OnGpu" not in members]
+ONLY_ON_A_GPU = [name for name in SKELETONS if not (ROOT / f"kernels/cpu/{name}.hpp").exists()]
 CXX = os.environ.get("CXX", "c++")
 CC = os.environ.get("CC", "cc")
 INCLUDE = f"-I{ROOT}/include"

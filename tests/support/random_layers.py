@@ -85,7 +85,9 @@ class Layer:
         state = f"h[{','.join(self.axes)}]"
         ranges = ", ".join(f"{axis} in range({self.extents[axis]})" for axis in self.axes)
         lines = [f"{state} = {self.pick(['0.0', self.argument(self.axes, '')])} for {ranges}"]
-        lines.append(f"for t in {self.pick(['range({})', 'range({})', 'reversed(range({}))']).format(self.extents['t'])}:")
+        lines.append(
+            f"for t in {self.pick(['range({})', 'range({})', 'reversed(range({}))']).format(self.extents['t'])}:"
+        )
         if len(self.axes) > 1 and self.random.random() < 0.4:
             key, error = self.argument(self.axes[::2] if len(self.axes) == 3 else "n"[: "n" in self.axes] or "d"), "u"
             error += f"[{','.join(self.axes[:-1])}]"

@@ -3,6 +3,7 @@
 import backends
 import ml_dtypes
 import numpy as np
+from gradients import gradient_of
 
 N = 1 << 17
 
@@ -53,7 +54,19 @@ def calls():
         yield f"c[a[i]] {update}", options, dict(c=ones(100), a=bins, x=ones(N))
 
 
-def compile_all():
+def kernels():
+    """Those of the calls and some gradients, each with its arguments."""
     for source, options, arguments in calls():
-        backends.GPU.run(source, options, **arguments)
+        yield backends.GPU.kernel(source, **options), arguments
+    for source, items, weights in [
+        ("h[t,d,n] = tanh((h[t-1,d,n] ?? 0) + X[t,d] * W[t,n]); y[t,d] = sum[n](h[t,d,n])", (256, 256), (256, 16)),
+        ("y[i,j] = W[0,j] * X[i,j] / sqrt(mean[k](X[i,k] ** 2))", (8192, 512), (1, 512)),
+    ]:
+        X, W = np.ones(items, "f4"), np.ones(weights, "f4")
+        yield gradient_of(backends.GPU.kernel(source), ["X", "W"], trusted=True), {"X": X, "W": W, "grad y": X}
+
+
+def compile_all():
+    for kernel, arguments in kernels():
+        backends.GPU.call(kernel, arguments)
     print("compiled")

@@ -42,7 +42,8 @@ class Chunker {
   }
 
  private:
-  /// Holds a table's elements for one chunk, whose steps are its first axis, and for as many steps beside it as are read.
+  /// Holds a table's elements for one chunk, whose steps are its first axis, and for as many steps beside it as are
+  /// read.
   struct Slab {
     ArrayId array{};
     std::int64_t before = 0;
@@ -90,7 +91,8 @@ class Chunker {
       least = std::max({least, slab.before, slab.after});
     }
     for (const auto& [array, saved] : saved_)
-      state_bytes += bytes_in(array) * (slabs_.contains(array) ? static_cast<double>(slabs_.at(array).before) / steps : 1);
+      state_bytes +=
+          bytes_in(array) * (slabs_.contains(array) ? static_cast<double>(slabs_.at(array).before) / steps : 1);
     const auto bytes_at = [&](std::int64_t length) {
       return static_cast<double>(length + least) * step_bytes + steps / static_cast<double>(length) * state_bytes;
     };
@@ -118,7 +120,8 @@ class Chunker {
       const ArrayInfo info = program_.arrays[array];
       std::vector<std::int64_t> shape = builder_.sizes.shape(slabs_.contains(array) ? slabs_[array].array : array);
       // The steps before a chunk are the first axis of a slab.
-      slabs_.contains(array) ? void(shape[0] = chunks * slabs_[array].before) : void(shape.insert(shape.begin(), chunks));
+      slabs_.contains(array) ? void(shape[0] = chunks * slabs_[array].before)
+                             : void(shape.insert(shape.begin(), chunks));
       saved = builder_.add_array("checkpoints of " + info.name, info.type, shape);
     }
   }
@@ -184,11 +187,13 @@ class Chunker {
   }
 
   /// Only serial parts take their steps one at a time.
-  void add_sweep(Items& items, const std::vector<SweepPart>& parts, ExprId first, std::int64_t length, bool is_reverse) {
+  void add_sweep(Items& items, const std::vector<SweepPart>& parts, ExprId first, std::int64_t length,
+                 bool is_reverse) {
     for (const SweepPart& part : parts) {
       const Range steps{exprs_.integer(0), exprs_.given(length), exprs_.integer(1)};
       const Range back{exprs_.given(length - 1), exprs_.integer(-1), exprs_.integer(-1)};
-      const IndexId step = part.is_serial ? loop(items, is_reverse ? back : steps).index : builder_.add_index("t", steps);
+      const IndexId step =
+          part.is_serial ? loop(items, is_reverse ? back : steps).index : builder_.add_index("t", steps);
       program_.indices[step].name = "t";
       for (Statement statement : part.statements) {
         on_slabs(statement, step);

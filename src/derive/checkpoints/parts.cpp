@@ -1,7 +1,5 @@
 #include "derive/checkpoints/parts.hpp"
 
-#include "classify/recurrence.hpp"
-
 namespace ricci {
 namespace {
 
@@ -70,7 +68,8 @@ ExprId PartMaker::from_table(ExprId id) {
   const Expr& load = program_[id];
   const ArrayId array = load.as<Load>()->array;
   const auto moves = [&](ExprId subscript) { return contains(exprs_[subscript].free, sweeps_.time); };
-  if (!definitions_.contains(array) || !is_tabulated(definitions_[array]) || std::ranges::count_if(load.operands, moves) != 1)
+  if (!definitions_.contains(array) || !is_tabulated(definitions_[array]) ||
+      std::ranges::count_if(load.operands, moves) != 1)
     return id;
   const auto axis = static_cast<std::size_t>(std::ranges::find_if(load.operands, moves) - load.operands.begin());
   const auto form = builder_.sizes.affine(load.operands[axis]);
@@ -87,7 +86,8 @@ ExprId PartMaker::from_table(ExprId id) {
     lags_[step.array] = {};
     sweeps_.forward.push_back({{step}});
   }
-  return exprs_.make(Load{own_tables_[{array, axis}], {}, load.as<Load>()->covered}, load.type, load.operands, load.span);
+  return exprs_.make(Load{own_tables_[{array, axis}], {}, load.as<Load>()->covered}, load.type, load.operands,
+                     load.span);
 }
 
 std::vector<const Expr*> PartMaker::table_loads(const Statement& statement) const {
@@ -101,7 +101,9 @@ std::vector<const Expr*> PartMaker::table_loads(const Statement& statement) cons
 }
 
 bool PartMaker::is_plain(const Statement& statement) const {
-  const auto has_values = [&](IndexId index) { return program_.is_fixed(index) && builder_.sizes.steps(index).count > 0; };
+  const auto has_values = [&](IndexId index) {
+    return program_.is_fixed(index) && builder_.sizes.steps(index).count > 0;
+  };
   const auto is_odd = [&](const Expr& expr) {
     const auto* const reduce = expr.as<Reduce>();
     return reduce && (reduce->is_shared || reduce->is_probe || !all_of(reduce->indices, has_values) ||
@@ -204,7 +206,7 @@ std::optional<SweepPart> PartMaker::steps_of(const Item& item, Loop loop) {
     fits = fits && is_plain(statement) && !program_.arrays[statement.array].argument;
     if (fits) part.statements.push_back(at_step(statement, loop.index, moving(steps.start, steps.step)));
   });
-  const Lags lags = undoes ? Lags{-Recurrence::most_lag, 0} : Lags{0, Recurrence::most_lag};
+  const Lags lags = undoes ? Lags{-budget::most_lag, 0} : Lags{0, budget::most_lag};
   return fits && add_tables(part.statements, lags) ? std::optional(part) : std::nullopt;
 }
 
@@ -235,7 +237,8 @@ std::optional<PartMaker::Sums> PartMaker::sums_of(const Statement& written) {
     own.value = use.expr;
     own.subscripts.clear();
     if (!table_loads(own).empty() && !totals.contains(use.expr))
-      fits = fits && use.guards.empty() && !reads(program_, own, reader.array) && split_sum(reader, use.expr, made, totals);
+      fits = fits && use.guards.empty() && !reads(program_, own, reader.array) &&
+             split_sum(reader, use.expr, made, totals);
     return true;
   });
   const bool is_written = totals.contains(reader.value) && exprs_[totals[reader.value]].as<Load>() &&

@@ -34,7 +34,8 @@ class SweepFinder {
  public:
   SweepFinder(ProgramBuilder& builder, const Items& items, std::int64_t steps, const SweepOptions& options)
       : builder_(builder), program_(builder.program), items_(items), options_(options), steps_(steps) {
-    sweeps_.time = builder.add_index("t", {builder.exprs.integer(0), builder.exprs.given(steps), builder.exprs.integer(1)});
+    sweeps_.time =
+        builder.add_index("t", {builder.exprs.integer(0), builder.exprs.given(steps), builder.exprs.integer(1)});
     std::set<ArrayId> needed;
     for (std::size_t k = items.size(); k-- > 0;) {
       loops_[k] = serial_loop_of(builder, items[k]);
@@ -229,7 +230,8 @@ std::optional<std::pair<const Item*, Loop>> last_reversal(ProgramBuilder& builde
   for (auto item = items.rbegin(); item != items.rend(); ++item) {
     if (item->control() ? !undoes({item->control()->index}) : !any_of(item->statement()->loops, undoes)) continue;
     const auto loop = serial_loop_of(builder, *item);
-    if (loop && undoes(*loop) && builder.sizes.steps(*loop).count >= tuning.swept_steps) return std::pair(&*item, *loop);
+    if (loop && undoes(*loop) && builder.sizes.steps(*loop).count >= tuning.swept_steps)
+      return std::pair(&*item, *loop);
   }
   return std::nullopt;
 }

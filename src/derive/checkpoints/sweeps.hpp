@@ -28,7 +28,8 @@ struct Sweeps {
   Items before;
   std::vector<SweepPart> forward;  ///< only the reverse sweep reads what it writes
   std::vector<SweepPart> reverse;
-  /// Each sums, for one step, a table of the reverse sweep's that nothing else reads. Its first axis counts those steps.
+  /// Each sums, for one step, a table of the reverse sweep's that nothing else reads. Its first axis counts those
+  /// steps.
   std::vector<Statement> row_sums;
   Items after;
   std::map<ArrayId, StepTable> tables;

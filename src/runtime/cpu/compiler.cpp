@@ -25,22 +25,11 @@ namespace fs = std::filesystem;
 
 std::vector<std::string> flags() {
   // The planner fuses products itself. The two -fno- flags change no value: they let loops with branches vectorise.
-  return {"-std=c++20",
-          "-O3",
-          "-ffp-contract=off",
-          "-fno-math-errno",
-          "-fno-trapping-math",
-          "-fno-strict-aliasing",
+  return {"-std=c++20", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing",
           // g++ 12 makes no vectors of a loop that tests what all its lanes share, unless it can move the test out.
-          "--param=max-unswitch-insns=500",
-          "-fPIC",
-          "-shared",
-          "-fvisibility=hidden",
-          "-pipe",
-          "-w",
+          "--param=max-unswitch-insns=500", "-fPIC", "-shared", "-fvisibility=hidden", "-pipe", "-w",
 #ifdef __x86_64__
-          "-march=native",
-          "-mprefer-vector-width=512"
+          "-march=native", "-mprefer-vector-width=512"
 #else
           "-mcpu=native"
 #endif

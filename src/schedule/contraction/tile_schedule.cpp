@@ -53,7 +53,8 @@ void choose_registers(const PlanBuilder& builder, const Routine& routine, skelet
 bool spread_out(const PlanBuilder& builder, skeletons::Tile& tile, const Pairing& pairing, std::int64_t& threads) {
   const auto is_idle = [&] {
     const std::int64_t each = threads * tile.height * tile.width;
-    return 4 * ceil_div(pairing.batches * pairing.rows * pairing.columns, each) < 3 * builder.request.target.multiprocessors;
+    return 4 * ceil_div(pairing.batches * pairing.rows * pairing.columns, each) <
+           3 * builder.request.target.multiprocessors;
   };
   if (tile.nested || pairing.rows == 1 || pairing.depth > 4 * builder.tuning.tile_part || !is_idle() ||
       pairing.rows * pairing.columns < builder.tuning.special_work / 4)

@@ -43,7 +43,8 @@ class Rows {
       const Statement& statement = assignment_.statements[k];
       if (assignment_.shape.is_inner(statement) != skeleton_.fills_rows) continue;
       const bool is_summed = summed_axes.contains(statement.array);
-      add_stores(nest_, lowering_, {is_summed ? first_part(statement, summed_axes[statement.array]) : assignment_.targets[k]});
+      add_stores(nest_, lowering_,
+                 {is_summed ? first_part(statement, summed_axes[statement.array]) : assignment_.targets[k]});
       nest_.routine.accesses.back().summed = is_summed;
     }
     skeleton_.sums_columns = !partials_.empty();
@@ -135,7 +136,8 @@ class Rows {
     const Shape& shape = assignment_.shape;
     return expr.as<Load>() && !depends_on(expr, shape.inner) && !builder_.computed.contains(expr.as<Load>()->array) &&
            builder_.offset_of(builder_.buffers[expr.as<Load>()->array], expr.operands) &&
-           (!builder_.is_gpu() || nest_.point_count() / fixed_count(builder_, shape.outer).value() > builder_.tuning.row_items / 4);
+           (!builder_.is_gpu() ||
+            nest_.point_count() / fixed_count(builder_, shape.outer).value() > builder_.tuning.row_items / 4);
   }
 
   /// The largest parts that are arithmetic on totals and such elements alone.
@@ -145,7 +147,8 @@ class Rows {
     const std::function<void(ExprId)> keep = [&](ExprId id) {
       if (program_[id].is_fused()) {
         for (const ExprId factor : program_[id].operands) keep(factor);
-      } else if (!program_[id].uniform() && !(program_[id].as<Load>() && builder_.is_gpu()) && !contains(reductions_, id)) {
+      } else if (!program_[id].uniform() && !(program_[id].as<Load>() && builder_.is_gpu()) &&
+                 !contains(reductions_, id)) {
         found.insert(id);
       }
     };
@@ -200,7 +203,9 @@ class Rows {
     // Narrow elements leave less time for a thread's fixed costs, unless there are several of each.
     const std::int64_t inputs = std::ranges::count_if(routine.accesses, &AffineAccess::staged);
     const std::int64_t items = skeleton_.sums_columns ? tuning.summed_items
-                                                      : tuning.row_thread_items * (lanes <= 4 ? 1 : inputs > 1 ? 2 : 4);
+                                                      : tuning.row_thread_items * (lanes <= 4   ? 1
+                                                                                   : inputs > 1 ? 2
+                                                                                                : 4);
     const std::int64_t wanted = ceil_div(items, traversal.lanes);
     std::int64_t group =
         std::min(ceil_power(std::max(ceil_div(packs, wanted), std::min<std::int64_t>(packs, 4))), tuning.team_threads);
@@ -221,7 +226,8 @@ class Rows {
     std::int64_t blocks = ceil_div(nest_.outer_count(), in_block);
     if (skeleton_.sums_columns) {
       traversal.residents = static_cast<int>(std::max<std::int64_t>(1, tuning.summed_threads / traversal.threads));
-      blocks = std::min(ceil_div(blocks, tuning.summed_rows), builder_.request.target.multiprocessors * traversal.residents);
+      blocks =
+          std::min(ceil_div(blocks, tuning.summed_rows), builder_.request.target.multiprocessors * traversal.residents);
     }
     parts_ = blocks * in_block;
     Launch launch = nest_.launch(skeleton_, kernel::rows::GpuSchedule{packs, parts_}, blocks);

@@ -178,7 +178,7 @@ bool plan_with_long_lags(PlanBuilder& builder, const Region& region, Loop time, 
       any_of(lags.others, [&](ArrayId array) { return kept.contains(array); }) || !has_early_faults(builder, region))
     return false;
   const std::vector<Row> rows = find_rows(builder.program, builder.request.sizes, region, time.index);
-  if (lags.most <= Recurrence::most_lag && lags.rings.empty() && iterations(builder, rows) > tuning.stretched_rows)
+  if (lags.most <= budget::most_lag && lags.rings.empty() && iterations(builder, rows) > tuning.stretched_rows)
     return false;
   const auto has_period = [&](ExprId ring) {
     return builder.request.sizes.integer(builder.program[ring].operands[1]) == lags.period;
@@ -189,7 +189,7 @@ bool plan_with_long_lags(PlanBuilder& builder, const Region& region, Loop time, 
   const Statement& first = *region[0];
   const bool takes_turns = builder.is_gpu() && region.size() == 1 && first.loops.size() == rows.size() + 1 &&
                            !builder.program.indices[time.index].steps_block && lags.rings.empty() &&
-                           lags.others.empty() && lags.least > Recurrence::most_lag &&
+                           lags.others.empty() && lags.least > budget::most_lag &&
                            iterations(builder, rows) < tuning.serial_rows &&
                            !is_half(builder.program.arrays[first.array].type);
   if (recurrences.empty() && !takes_turns) return false;

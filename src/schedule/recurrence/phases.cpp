@@ -85,7 +85,8 @@ bool shares_large_matrix(PlanBuilder& builder, const Phase& phase, const std::ve
   return phase.statement.block && iterations(builder, rows) >= builder.tuning.across_rows &&
          any_of(uses_in(program, phase.statement), [&](const Use& use) {
            const Expr& expr = program[use.expr];
-           return expr.as<Reduce>() && is_contraction(program, expr) && program.exprs.any_under(use.expr, is_shared_matrix);
+           return expr.as<Reduce>() && is_contraction(program, expr) &&
+                  program.exprs.any_under(use.expr, is_shared_matrix);
          });
 }
 
@@ -155,7 +156,8 @@ bool plan_cooperative_loop(PlanBuilder& builder, const Region& region, Loop time
   const std::size_t first = builder.statement;
   CooperativeLoop loop(builder, rows);
   const auto is_lone = [&](const Phase& phase) {
-    return iterations(builder, rows) <= tuning.lone_threads * builder.request.target.multiprocessors / std::max<std::int64_t>(1, phase.work.members);
+    return iterations(builder, rows) <=
+           tuning.lone_threads * builder.request.target.multiprocessors / std::max<std::int64_t>(1, phase.work.members);
   };
   if (!can_fail(builder, region) && all_of(phases, is_lone)) loop.lowering.flatten_choices();
   std::vector<Work> works;

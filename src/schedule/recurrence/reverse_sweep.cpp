@@ -191,7 +191,8 @@ class SweepScheduler {
       std::vector<ExprId> element = item.operands;
       element[0] = exprs.index(step);
       element[axis] = exprs.index(part);
-      sum.value = make_reduce(builder_.program, reduce, terms.load(item.as<Load>()->array, element), builder_.program.always);
+      sum.value =
+          make_reduce(builder_.program, reduce, terms.load(item.as<Load>()->array, element), builder_.program.always);
       const ExprId time = exprs.apply(Op::subtract, exprs.given(steps_ - 1 - first), exprs.index(step));
       Substitution(builder_.program, {{sweep_.reverse.time.index, time}}, nullptr, Substitution::Renames::all)(sum);
       sum.loops.insert(sum.loops.begin(), {step});

@@ -79,7 +79,8 @@ class GpuScan {
     // A stretch has a cost of its own, which several inputs would leave too few steps to pay for.
     // But a heavy step pays for that, and needs more warps to hide its latency: learning/rg-lru-train, H200.
     const bool is_heavy = nest.weight() >= 2 * tuning.light_weight;
-    const std::int64_t bytes = config_.slot_bytes > 4 * lanes ? tuning.scan_bytes * (is_heavy ? 4 : 8) / 5 : tuning.scan_bytes;
+    const std::int64_t bytes =
+        config_.slot_bytes > 4 * lanes ? tuning.scan_bytes * (is_heavy ? 4 : 8) / 5 : tuning.scan_bytes;
     // A row's tiles are applied one after another, which is slow in twice float64's precision.
     const bool is_chain_slow =
         rows_ == 1 && config_.algebra == "linear" && config_.guarded && config_.type == DType::float64;
@@ -261,8 +262,7 @@ bool scan_pays(const PlanBuilder& builder, const Nest& nest, std::int64_t run_by
   if (nest.inner_count() < tuning.scan_steps || nest.outer_count() >= tuning.serial_rows) return false;
   if (!builder.is_gpu()) return nest.lanes_are_inner() && nest.inner_count() > kernel::scan::lead + 1;
   // A warp must have room for the stretches that hold a row's head, and for its summaries.
-  return hardware::warp_size *
-             (step_bytes(nest.routine) * 2 * Recurrence::most_lag + 2 * run_bytes + tuning.scan_bytes) <
+  return hardware::warp_size * (step_bytes(nest.routine) * 2 * budget::most_lag + 2 * run_bytes + tuning.scan_bytes) <
          builder.request.target.shared_bytes;
 }
 

@@ -274,10 +274,10 @@ class Folding {
     if (statements_.size() > 1) traversal.packs = 1;
     if (statements_.size() > 2) traversal.lanes = 1;
     skeletons::Scatter skeleton{.updates = static_cast<int>(statements_.size()),
-                                      .keyed = keyed,
-                                      .slot_bins = lane_row() ? traversal.lanes : 1,
-                                      .has_rows = lane_row().has_value(),
-                                      .sums_rows = !nest_.routine.sinks.folds.empty()};
+                                .keyed = keyed,
+                                .slot_bins = lane_row() ? traversal.lanes : 1,
+                                .has_rows = lane_row().has_value(),
+                                .sums_rows = !nest_.routine.sinks.folds.empty()};
     traversal.whole_packs = skeleton.slot_bins > 1;
     // These few lengths are common. Compiled in, they make a pack so cheap that one is enough: train/graph, H200.
     if (bundles && is_part_of_warp(nest_.lane_extent())) {
@@ -310,8 +310,9 @@ class Folding {
                                                        std::max<std::int64_t>(fitting, 1));
     if (!is_exact() && nest_.weight() < tuning_.scatter_weight) traversal.residents = static_cast<int>(each);
     const std::int64_t resident = target.multiprocessors * each;
-    const std::int64_t blocks = std::max(std::min({ceil_div(packs, tile * skeleton.run_length), resident, ceil_div(updates_, 2 * slots)}),
-                                         ceil_div(updates_, tuning_.block_updates));
+    const std::int64_t blocks =
+        std::max(std::min({ceil_div(packs, tile * skeleton.run_length), resident, ceil_div(updates_, 2 * slots)}),
+                 ceil_div(updates_, tuning_.block_updates));
     // A miss costs a bundle no more than a single bin, but a flush does.
     const std::int64_t period = ceil_div(tuning_.table_period * slots * (bundles ? tuning_.row_period : 1),
                                          tile * traversal.lanes * std::ssize(statements_));

@@ -374,6 +374,54 @@ def recurrences(p, work):
         p.let(later := p.again(*axes), p.data(Scope(tuple(later)), 1))
 
 
+def layers(p, _work):
+    """A recurrence of many steps, of which only what reads it is returned."""
+    p.may_fail, type = False, Type(p.pick(["float32", "float64"]))
+    t, rows = p.index(p.pick([64, 65, 100, 130])), [p.index(p.pick([2, 3, 8, 33])), p.index(p.pick([1, 2, 4]))]
+
+    def given(*indices):
+        return cast(p.whole(p.pick([indices, indices, indices[:-1], indices[::2]]), kinds=[2]), type.name)
+
+    name = p.new(type, [index.extent for index in (t, *rows)])
+    here = [index.name for index in rows]
+    last = fallback(p.own(name, f"{t.name} - 1", *here), literal(0))
+    gate = binary("*", function("tanh", given(t, *rows)), literal(0.5))
+    value = binary(
+        "+", binary("*", gate, last), binary("*", given(t, *rows), cast(p.whole([t, *rows], kinds=[2]), type.name))
+    )
+    p.assign(name, [t.name, *here], function("tanh", value) if p.chance(0.7) else value, [t, *rows])
+    p.results.remove(name)
+    t, d, n = p.again(t, *rows)
+    item = binary("*", p.own(name, t.name, d.name, n.name), given(t, d, n))
+    p.let([t, d], p.reduction("sum", [n], item)) if p.chance(0.7) else p.let([t, d, n], item)
+    p.keeps_zero_signs = False
+
+
+def normalised(p, work):
+    """Rows that are scaled by their own totals: with a maximum that cancels or nearly does, weights, or a label."""
+    p.may_fail, length = False, p.pick([3, 17, 40])
+    count = max(2, min(work, 17_000) // length)
+    dtype = p.pick(["float32", "float64"])
+    x = p.argument(dtype, [count, length], data.numbers(dtype, "tame"))
+
+    def over(reducer, i, item):
+        return p.reduction(reducer, [k := p.index(length)], item(element(x, Type(dtype), [i.value, k.value]), k))
+
+    def shifted(i, value, scale=1):
+        return function("exp", binary("-", value, binary("*", top(i), literal(scale))))
+
+    top = p.let([i := p.index(count)], over(p.pick(["max", "max", "min"]), i, lambda value, _: value))
+    total = p.let([i := p.index(count)], over("sum", i, lambda value, _: shifted(i, value)))
+    i, j = p.index(count), p.index(length)
+    if p.chance(0.3):
+        label = p.argument("int64", [count], data.subscripts(length, False))
+        value = element(x, Type(dtype), [i.value, element(label, Type("int64"), [i.value])])
+        p.let([i], binary("/", shifted(i, value, p.pick([1, 1, 0.5])), total(i)))
+    else:
+        share = binary("/", shifted(i, element(x, Type(dtype), [i.value, j.value]), p.pick([1, 1, 1, 0.5])), total(i))
+        p.let([i, j], binary("*", share, p.whole([j], kinds=[2])))
+
+
 def grids(p, work):
     """Recurrences along two axes, or along one with a reduction over the other."""
     work = p.pick([work, work, 70_000]) if work > 10_000 else work
@@ -524,11 +572,13 @@ def sequences(p, work):
 
 FAMILIES = [formulas] * 10 + [contractions, repeats, recurrences, scatters] * 3 + [blocks] * 2
 FAMILIES += [windows, nests, invariants, large, products, grids, permutations]
+RARE_FAMILIES = {sequences: 29, layers: 59, normalised: 61}  # one seed in that many
 
 
 def program(seed):
     p = Program(seed)
-    p.family = sequences if seed % 29 == 28 else FAMILIES[seed % len(FAMILIES)]
+    rare = [family for family, period in RARE_FAMILIES.items() if seed % period == period - 1]
+    p.family = rare[0] if rare else FAMILIES[seed % len(FAMILIES)]
     p.work = p.pick(WORK)
     p.family(p, p.work)
     # What is not returned may be computed where it is read.
