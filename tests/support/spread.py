@@ -59,7 +59,7 @@ def kernels():
     for source, options, arguments in calls():
         yield backends.GPU.kernel(source, **options), arguments
     for source, items, weights in [
-        ("h[t,d,n] = tanh((h[t-1,d,n] ?? 0) + X[t,d] * W[t,n]); y[t,d] = sum[n](h[t,d,n])", (256, 256), (256, 16)),
+        ("h[t,d,n] = tanh((h[t-1,d,n] ?? 0) + X[t,d] * W[t,n]); y[t,d] = sum[n](h[t,d,n])", (256, 1024), (256, 16)),
         ("y[i,j] = W[0,j] * X[i,j] / sqrt(mean[k](X[i,k] ** 2))", (8192, 512), (1, 512)),
     ]:
         X, W = np.ones(items, "f4"), np.ones(weights, "f4")
