@@ -90,26 +90,36 @@ bool shares_large_matrix(PlanBuilder& builder, const Phase& phase, const std::ve
          });
 }
 
-/// One element of each input that a member will read a few steps from now. A team has too few threads to hide the wait.
-std::vector<ExprId> loads_ahead(PlanBuilder& builder, const Region& region, const Phase& phase, Loop time) {
+/// Those outside its reductions, with nothing costly in their subscripts.
+std::vector<ExprId> plain_loads(PlanBuilder& builder, const Phase& phase) {
+  const Program& program = builder.program;
+  const auto is_costly = [](const Expr& part) { return part.as<Reduce>() || part.as<Foreign>(); };
+  std::vector<ExprId> loads;
+  for (const Use& use : uses_in(program, phase.statement)) {
+    const auto* const load = program[use.expr].as<Load>();
+    if (load && use.within.empty() && !builder.computed.contains(load->array) &&
+        !program.exprs.any_under(use.expr, is_costly))
+      loads.push_back(use.expr);
+  }
+  return loads;
+}
+
+/// A team that is alone on its multiprocessor cannot hide a wait. So a step starts all of its loads at once, and asks
+/// for one element of each input that it will read a few steps from now.
+void load_early(PlanBuilder& builder, Lowering& lowering, const Region& region, const Phase& phase, Loop time) {
   Program& program = builder.program;
   const std::int64_t distance = builder.tuning.prefetched_steps * builder.request.sizes.steps(time).step;
   Substitution later(program, {{time.index, program.exprs.plus(program.exprs.index(time.index), distance)}});
-  std::map<ArrayId, ExprId> loads;
-  for (const Use& use : distance != 0 ? uses_in(program, phase.statement) : std::vector<Use>{}) {
-    const Expr& expr = program[use.expr];
-    if (expr.as<Load>() && use.within.empty() && contains(expr.free, time.index) &&
-        !reads_targets(program, region, use.expr) && !builder.terms.has_reduction(use.expr) &&
-        !builder.computed.contains(expr.as<Load>()->array) &&
-        !program.exprs.any_under(use.expr, [](const Expr& part) { return part.as<Foreign>() != nullptr; }))
-      loads.emplace(expr.as<Load>()->array, use.expr);
+  std::map<ArrayId, ExprId> inputs;
+  for (const ExprId id : plain_loads(builder, phase)) {
+    lowering.lower_silently(id);
+    if (distance != 0 && contains(program[id].free, time.index) && !reads_targets(program, region, id))
+      inputs.emplace(program[id].as<Load>()->array, id);
   }
-  std::vector<ExprId> ahead;
-  for (const auto& [array, id] : loads) {
+  for (const auto& [array, id] : inputs) {
     const Expr& moved = program[later(id)];
-    ahead.push_back(program.exprs.make(Load{array, moved.as<Load>()->version}, moved.type, moved.operands));
+    lowering.prefetch(program.exprs.make(Load{array, moved.as<Load>()->version}, moved.type, moved.operands));
   }
-  return ahead;
 }
 
 /// Runs `body` with the members' indices set, if the member exists in this step.
@@ -156,10 +166,11 @@ bool plan_cooperative_loop(PlanBuilder& builder, const Region& region, Loop time
   const std::size_t first = builder.statement;
   CooperativeLoop loop(builder, rows);
   const auto is_lone = [&](const Phase& phase) {
-    return iterations(builder, rows) <=
-           tuning.lone_threads * builder.request.target.multiprocessors / std::max<std::int64_t>(1, phase.work.members);
+    const std::int64_t teams = tuning.lone_threads * builder.request.target.multiprocessors / std::max<std::int64_t>(1, phase.work.members);
+    return !phase.reduction && iterations(builder, rows) <= teams;
   };
-  if (!can_fail(builder, region) && all_of(phases, is_lone)) loop.lowering.flatten_choices();
+  const bool overlaps = !can_fail(builder, region) && all_of(phases, is_lone);
+  if (overlaps) loop.lowering.flatten_choices();
   std::vector<Work> works;
   for (const Phase& phase : phases) {
     builder.statement = phase.position;
@@ -176,7 +187,7 @@ bool plan_cooperative_loop(PlanBuilder& builder, const Region& region, Loop time
     }
     loop.begin(Role::act, works.size(), DType::int64, totals);
     with_member(builder, loop, phase, time, [&] {
-      for (const ExprId load : loads_ahead(builder, region, phase, time)) loop.lowering.prefetch(load);
+      if (overlaps) load_early(builder, loop.lowering, region, phase, time);
       loop.lowering.iterate(phase.statement);
     });
     works.push_back(phase.work);
