@@ -84,7 +84,10 @@ ExprId Builder::spread(const Term& term, ExprId item, ExprId filter, DType type)
                            exprs_.literal(false, type));
   }
   const ExprId variance = exprs_.apply(Op::divide, squares, divisor);
-  return written.reducer == Reducer::std ? exprs_.apply(Op::sqrt, variance) : variance;
+  if (written.reducer != Reducer::std) return variance;
+  // So that its gradient is 0 where all items are equal, and not NaN.
+  const ExprId zero = exprs_.literal(false, type);
+  return exprs_.select(exprs_.apply(Op::not_equal, variance, zero), exprs_.apply(Op::sqrt, variance), zero);
 }
 
 /// The filter is evaluated at each position, and the item at one.

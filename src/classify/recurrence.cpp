@@ -56,7 +56,8 @@ class RecurrenceBuilder {
       recurrence_.stores.push_back({write.element.array, write.element.subscripts, !timeline_.moves(write.element)});
       step.stored.push_back(*write.value);
     }
-    if (recurrence_.stores.size() > most_stores) return std::nullopt;
+    const std::size_t once = std::ranges::count_if(recurrence_.stores, &Recurrence::Store::once);
+    if (recurrence_.stores.size() - std::min(once, budget::step_stores) > most_stores) return std::nullopt;
     find_recent();
     recurrence_.edge = settled(step, 0);
     recurrence_.steady = settled(step, budget::most_lag);

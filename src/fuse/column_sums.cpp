@@ -34,7 +34,7 @@ std::optional<Group> as_items(PlanBuilder& builder, const Group& sums, const Sha
         make_reduce(program, reduce, builder.terms.load(item.array, item.subscripts), program.always));
   }
   Rewrite summed = replacing(program, totals);
-  for (Statement statement : sums.statements) {
+  for (const Statement& statement : sums.statements) {
     if (!shape.is_inner(statement)) {
       summed(items.column_sums.emplace_back(statement));
     } else if (builder.terms.has_reduction(statement.value) || reads(program, statement, statement.array)) {

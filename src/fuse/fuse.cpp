@@ -116,6 +116,7 @@ class Fuser {
 
   void push(Group operation) {
     for (const ArrayId array : effects_of(builder_, operation).writes) ++earlier_writers_[array];
+    if (operation.time) tables_.merge(effects_of(builder_, operation).writes);
     operations_.push_back(std::move(operation));
   }
 
@@ -132,6 +133,7 @@ class Fuser {
     if (operation.kind == Group::Kind::block) operation = as_one_nest(builder_, operation).value_or(operation);
 
     const double cost = estimate(builder_, operation).cost;
+    if (operation.time && !scope_.keeps_apart && hands_over_last_step(operation, cost, audiences)) return;
     if (auto move = best_move(operation, cost, audiences, true)) {
       if (!takes_place_of(operation, *move)) return apply(std::move(*move));
       groups_.remove(move->groups[0].first);
@@ -140,7 +142,7 @@ class Fuser {
     for (const auto& [array, audience] : audiences) {
       const bool is_needed = !audience.is_known || audience.readers.size() > 1;
       const auto folds = [&, table = array](std::size_t reader) {
-        return fold_table(operation, cost, table, reader, is_needed);
+        return fold_table(operation, cost, table, reader, {is_blank(table), is_needed});
       };
       if (operation.time && !scope_.keeps_apart &&
           any_of(std::span(audience.readers).first(std::min(audience.readers.size(), budget::partners)), folds))
@@ -170,9 +172,36 @@ class Fuser {
            groups_.may_pass(risen, place_, reader);
   }
 
-  bool fold_table(const Group& recurrence, double cost, ArrayId table, std::size_t reader, bool is_needed) {
+  /// Of a table's two readers, one that wants only the last step gets a copy of that, so that the other may then save
+  /// the store.
+  bool hands_over_last_step(const Group& recurrence, double cost, const std::map<ArrayId, Audience>& audiences) {
+    for (const auto& [table, audience] : audiences) {
+      if (!audience.is_known || audience.readers.size() != 2) continue;
+      for (const std::size_t reader : audience.readers) {
+        if (fold_table(recurrence, cost * (1 + budget::least_gain), table, reader, {is_blank(table), true, true})) return true;
+      }
+    }
+    return false;
+  }
+
+  /// Whether a nest reduces a recurrence's large table, which need not be stored if the two become one. Another
+  /// reduction in its kernel would prevent that.
+  bool reads_out(const Group& nest, double cost) {
+    const auto is_large_table = [&](ArrayId array) {
+      return tables_.contains(array) && earlier_writers_[array] == 1 && !scope_.live.contains(array) &&
+             groups_.readers[array].empty() && cost >= scratch_cost(array) &&
+             scratch_cost(array) >= budget::repeats * scratch_cost(nest.statements[0].array);
+    };
+    return nest.kind == Group::Kind::nest && any_of(effects_of(builder_, nest).reads, is_large_table);
+  }
+
+  [[nodiscard]] bool reduces(const Group& group) const {
+    return any_of(group.statements, [&](const Statement& one) { return builder_.terms.has_reduction(one.value); });
+  }
+
+  bool fold_table(const Group& recurrence, double cost, ArrayId table, std::size_t reader, TableUse use) {
     if (groups_[reader].group.is_closed()) return false;
-    auto made = fold_into(builder_, recurrence, table, groups_[reader].group, {is_blank(table), is_needed});
+    auto made = fold_into(builder_, recurrence, table, groups_[reader].group, use);
     if (!made) return false;
     // What the reader hands over runs earlier now, and may have trusted a check.
     Effects risen{{faults}, {}};
@@ -187,7 +216,7 @@ class Fuser {
     }
     if (!groups_.may_pass(risen, place_, reader)) return false;
     const double reading = estimate(builder_, made->reader).cost;
-    double gain = cost + groups_[reader].cost - reading + (is_needed ? 0 : scratch_cost(table));
+    double gain = cost + groups_[reader].cost - reading + (use.is_needed ? 0 : scratch_cost(table));
     for (const Group& operation : made->operations) gain -= estimate(builder_, operation).cost;
     if (!(gain > 0)) return false;
     groups_.put(reader, std::move(made->reader), reading);
@@ -234,7 +263,10 @@ class Fuser {
                       budget::least_gain * std::min(cost, other) - static_cast<double>(builder_.tuning.launch_bytes));
     };
     const double least = least_beside(cost);
-    if (audiences.size() == 1 && audiences.begin()->second.is_known) {
+    const auto would_store_table = [&, is_readout = reads_out(operation, cost)](std::size_t other) {
+      return is_readout && reduces(groups_[other].group);
+    };
+    if (audiences.size() == 1 && audiences.begin()->second.is_known && !any_of(audiences.begin()->second.readers, would_store_table)) {
       const auto& [target, audience] = *audiences.begin();
       auto move = compute_where_read(operation, audience.readers);
       const double reading = move && audience.readers.size() == 1 ? groups_[audience.readers[0]].cost : cost;
@@ -244,7 +276,7 @@ class Fuser {
     if (scope_.keeps_apart) return std::nullopt;
     std::optional<Move> best;
     for (const std::size_t partner : partners_of(operation)) {
-      auto move = join(operation, partner, audiences, may_rise);
+      auto move = would_store_table(partner) ? std::nullopt : join(operation, partner, audiences, may_rise);
       if (move && (move->gain += cost) > (best ? best->gain : least)) best = std::move(move);
     }
     return best;
@@ -332,6 +364,7 @@ class Fuser {
   const Scope& scope_;
   Dependences groups_;  ///< of the operations after `place_`
   std::map<ArrayId, int> earlier_writers_;
+  std::set<ArrayId> tables_;  ///< that recurrences write
   std::size_t place_ = SIZE_MAX;
 };
 

@@ -175,7 +175,10 @@ std::optional<Folded> fold_into(PlanBuilder& builder, const Group& recurrence, A
 
   Folded made{{}, reader};
   TableReader uses(builder, writer, time, *time_axis);
-  if (!uses.take_over(made.reader) || uses.steps.empty() || (use.is_needed && uses.starts.empty())) return std::nullopt;
+  if (!uses.take_over(made.reader) || uses.steps.empty()) return std::nullopt;
+  if (use.only_last_step ? !uses.starts.empty() || effects_of(builder, made.reader).reads.contains(table)
+                         : use.is_needed && uses.starts.empty())
+    return std::nullopt;
   for (const Statement& start : uses.starts)
     made.operations.push_back(
         {.kind = Group::Kind::nest, .statements = {start}, .origin = reader.origin, .purpose = "start a total"});

@@ -1,5 +1,6 @@
 #include "gradient/gradient.hpp"
 
+#include "check/bind.hpp"
 #include "check/writes.hpp"
 #include "gradient/assemble.hpp"
 #include "gradient/borders.hpp"
@@ -27,6 +28,7 @@ class Differentiator {
         return !program_.is_ragged(loop.index) && builder_.most_values(loop.index) == 0;
       });
     });
+    count_steps_from_zero(forward);
     join_borders(builder_, forward);
     const auto active = active_arrays(program_, forward, {wanted.begin(), wanted.end()});
     for (Statement& statement : forward) {
@@ -46,6 +48,29 @@ class Differentiator {
   [[nodiscard]] const std::set<std::size_t>& consulted() const { return builder_.sizes.consulted(); }
 
  private:
+  /// Each block's index then subscripts its history as it is. A fault would have to name the index as it was.
+  void count_steps_from_zero(std::vector<Statement>& statements) {
+    Exprs& exprs = program_.exprs;
+    const auto is_odd = [&](const Statement& statement) {
+      const Steps steps = statement.block ? sizes_.steps(program_.blocks[*statement.block].index) : Steps{0, 1, 0};
+      return steps.start != 0 || steps.step != 1;
+    };
+    if (!any_of(statements, is_odd) || contains(bind(program_, sizes_).can_fail, true)) return;
+    for (const Statement& first : statements) {
+      if (!is_odd(first)) continue;
+      const IndexId old = program_.blocks[*first.block].index;
+      const Steps steps = sizes_.steps(old);
+      const IndexId step = builder_.add_index(program_.indices[old].name, {exprs.integer(0), exprs.given(steps.count), exprs.integer(1)});
+      program_.indices[program_.blocks[*first.block].index = step].steps_block = true;
+      ExprId moved = exprs.index(step);
+      if (std::abs(steps.step) != 1) moved = exprs.apply(Op::multiply, moved, exprs.given(std::abs(steps.step)));
+      const ExprId value = exprs.apply(steps.step > 0 ? Op::add : Op::subtract, exprs.given(steps.start), moved);
+      for (Statement& statement : statements) {
+        if (statement.block == first.block) Substitution(program_, {{old, value}})(statement);
+      }
+    }
+  }
+
   [[nodiscard]] ArrayId wanted_array(const std::string& name) const {
     const ArrayId array = argument_named(program_, name);
     if (const DType type = program_.arrays[array].type; !is_inexact(type))

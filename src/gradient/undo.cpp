@@ -323,11 +323,43 @@ class BlockUndoing {
 
     for (auto& [undoing, seed] : undone_) {
       seed.indices.insert(seed.indices.begin(), step_);
-      for (Flow& flow : undoing.flows(seed, others)) gradients_[flow.source.array].push_back(std::move(flow));
+      for (Flow& flow : undoing.flows(seed, others)) gradients_[flow.source.array].push_back(by_steps(std::move(flow)));
     }
   }
 
  private:
+  /// Where the steps read only part of an axis, each first sums what it sends there. So all that reads their history
+  /// does so one step at a time.
+  Flow by_steps(Flow flow) {
+    Exprs& exprs = builder_.exprs;
+    const auto moves = [&](ExprId id) { return contains(exprs[id].free, step_); };
+    const auto is_placed = [&](IndexId index) {
+      return any_of(flow.subscripts, [&](ExprId id) { return contains(exprs[id].free, index); });
+    };
+    if (std::ranges::count_if(flow.subscripts, moves) != 1 || all_of(flow.indices, is_placed)) return flow;
+    const auto axis = static_cast<std::size_t>(std::ranges::find_if(flow.subscripts, moves) - flow.subscripts.begin());
+    const ExprId subscript = flow.subscripts[axis];
+    const ArrayId source = flow.source.array;
+    std::vector<std::int64_t> shape = builder_.sizes.shape(source);
+    const std::int64_t steps = builder_.sizes.steps(step_).count;
+    if (exprs[subscript].free.size() > 1 || steps < 2 || steps >= shape[axis] ||
+        !builder_.sizes.always_within(subscript, shape[axis]))
+      return flow;
+    shape[axis] = steps;
+    const ArrayInfo info = builder_.program.arrays[source];
+    const ArrayId sums = builder_.add_array("each grad " + info.name, computed(info.type), shape);
+    flow.subscripts[axis] = builder_.position_of(step_);
+    set_to_total(builder_, sums, {flow});
+
+    Flow rest = flow_of(builder_, sums);
+    rest.source = flow.source;
+    rest.indices[axis] = step_;
+    rest.subscripts[axis] = flow.subscripts[axis];
+    rest.value = builder_.load(sums, rest.subscripts);
+    rest.subscripts[axis] = subscript;
+    return rest;
+  }
+
   [[nodiscard]] bool is_read_by(const Statement& statement, ArrayId array) const {
     return reads(builder_.program, statement, array);
   }

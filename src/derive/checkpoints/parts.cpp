@@ -113,12 +113,11 @@ bool PartMaker::is_plain(const Statement& statement) const {
          !any_of(parts_of(program_, statement), [&](ExprId id) { return exprs_.any_under(id, is_odd); });
 }
 
-/// Whether it reads tables, and does about as much work as they have elements. A matrix product does far more.
+/// Whether it reads tables, and does about as much work as the largest has elements. A matrix product does far more.
 bool PartMaker::is_near_tables(const Statement& statement) const {
   std::int64_t largest = 0;
-  for (const Expr* load : table_loads(statement))
-    largest = std::max(largest, saturating_product(builder_.sizes.shape(load->as<Load>()->array)));
-  return largest > 0 && is_plain(statement) && all_of(uses_in(program_, statement), [&](const Use& use) {
+  for (const auto& table : sweeps_.tables) largest = std::max(largest, saturating_product(builder_.sizes.shape(table.first)));
+  return !table_loads(statement).empty() && is_plain(statement) && all_of(uses_in(program_, statement), [&](const Use& use) {
            std::vector<IndexId> indices = indices_of(statement.loops);
            indices.insert(indices.end(), use.within.begin(), use.within.end());
            return saturating_product(counts_of(indices)) / budget::repeats <= largest;
@@ -210,7 +209,7 @@ std::optional<SweepPart> PartMaker::steps_of(const Item& item, Loop loop) {
   return fits && add_tables(part.statements, lags) ? std::optional(part) : std::nullopt;
 }
 
-std::optional<SweepPart> PartMaker::map_of(const Statement& written) {
+std::optional<SweepPart> PartMaker::map_of(const Statement& written, bool is_reverse) {
   if (!is_near_tables(written) || !builder_.fills_target(written) || reads(program_, written, written.array))
     return std::nullopt;
   const auto time = time_in(written);
@@ -221,7 +220,7 @@ std::optional<SweepPart> PartMaker::map_of(const Statement& written) {
   if (!time || !contains(indices_of(written.loops), time->first) || exprs_.any_under(written.value, sums_rows))
     return std::nullopt;
   const SweepPart part{{at_step(written, time->first, time->second)}};
-  return add_tables(part.statements, {}) ? std::optional(part) : std::nullopt;
+  return add_tables(part.statements, {is_reverse ? -budget::most_lag : 0, 0}) ? std::optional(part) : std::nullopt;
 }
 
 std::optional<PartMaker::Sums> PartMaker::sums_of(const Statement& written) {

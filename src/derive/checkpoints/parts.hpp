@@ -16,7 +16,7 @@ class PartMaker {
   /// A block or a recurrence, whose steps are those of this loop.
   std::optional<SweepPart> steps_of(const Item& item, Loop loop);
   /// A statement whose elements each read the tables at one step.
-  std::optional<SweepPart> map_of(const Statement& written);
+  std::optional<SweepPart> map_of(const Statement& written, bool is_reverse);
 
   struct Sums {
     std::vector<SweepPart> parts;

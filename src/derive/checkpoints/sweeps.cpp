@@ -112,7 +112,7 @@ class SweepFinder {
       if (builder_.sizes.steps(*loop).count == steps_ && (is_reversal(k) || (options_.retraces && !is_reverse)))
         part = maker_.steps_of(items_[k], *loop);
     } else if (const Statement* const statement = items_[k].statement()) {
-      part = maker_.map_of(*statement);
+      part = maker_.map_of(*statement, is_reverse);
       if (auto split = part || feeds_reversal_.contains(k) ? std::nullopt : maker_.sums_of(*statement)) {
         for (const SweepPart& sum : split->parts) add(sum, false);
         starts_.insert(starts_.end(), split->starts.begin(), split->starts.end());

@@ -166,7 +166,8 @@ bool plan_cooperative_loop(PlanBuilder& builder, const Region& region, Loop time
   const std::size_t first = builder.statement;
   CooperativeLoop loop(builder, rows);
   const auto is_lone = [&](const Phase& phase) {
-    const std::int64_t teams = tuning.lone_threads * builder.request.target.multiprocessors / std::max<std::int64_t>(1, phase.work.members);
+    const std::int64_t teams =
+        tuning.lone_threads * builder.request.target.multiprocessors / std::max<std::int64_t>(1, phase.work.members);
     return !phase.reduction && iterations(builder, rows) <= teams;
   };
   const bool overlaps = !can_fail(builder, region) && all_of(phases, is_lone);

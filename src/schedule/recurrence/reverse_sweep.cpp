@@ -147,8 +147,8 @@ class SweepScheduler {
     double partial = 0;
     for (const ArrayId items : sweep_.items) {
       const BufferId buffer = builder_.buffers[items];
-      partial += static_cast<double>(builder_.size(buffer) / builder_.count(sweep_.summed_row.value()) * parts) *
-                 bytes_of(builder_.plan.buffers[buffer].type);
+      const std::int64_t sums = builder_.size(buffer) / builder_.count(sweep_.summed_row.value());
+      partial += static_cast<double>(sums * parts) * bytes_of(builder_.plan.buffers[buffer].type);
     }
     const double room = budget::clear_gain * (history / budget::history_share - static_cast<double>(checkpoints));
     const double slices = std::ceil(partial / std::max(room, static_cast<double>(tuning_.slice_bytes)));
