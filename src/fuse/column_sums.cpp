@@ -55,44 +55,70 @@ bool has_enough_rows(const PlanBuilder& builder, const Shape& shape) {
                           : parts >= tuning.few_rows;
 }
 
-std::optional<Group> joined(PlanBuilder& builder, const Group& rows, const Group& sums, bool sums_are_later) {
-  const auto passes = shape_if(builder, rows, Shape::Kind::rows);
-  const auto columns = passes ? shape_if(builder, sums, Shape::Kind::reduce) : std::nullopt;
-  if (!columns || fixed_count(builder, columns->outer) != fixed_count(builder, passes->inner) ||
-      fixed_count(builder, columns->inner) != fixed_count(builder, passes->outer) || !has_enough_rows(builder, *passes))
-    return std::nullopt;
+/// The nest of rows with another's statements after its own. Those compute what they read of its targets.
+std::optional<Group> with_statements(PlanBuilder& builder, const Group& rows, const Group& other, bool is_later) {
   const Effects own = effects_of(builder, rows);
-  const Effects other = effects_of(builder, sums);
-  if (intersect(other.writes, own.reads) || intersect(other.writes, own.writes) ||
-      (intersect(other.reads, own.writes) && (!sums_are_later || intersect(own.reads, own.writes))))
+  const Effects theirs = effects_of(builder, other);
+  if (intersect(theirs.writes, own.reads) || intersect(theirs.writes, own.writes) ||
+      (intersect(theirs.reads, own.writes) && (!is_later || intersect(own.reads, own.writes))))
     return std::nullopt;
-  const auto items = as_items(builder, sums, *columns);
-  auto renamed = items ? on_indices_of(builder, *items, rows) : std::nullopt;
+  auto renamed = on_indices_of(builder, other, rows);
   if (!renamed) return std::nullopt;
   for (const ArrayId array : own.writes) {
     std::vector<Statement> definitions = rows.statements;
     std::erase_if(definitions, [&](const Statement& one) { return one.array != array; });
-    if (!other.reads.contains(array)) continue;
+    if (!theirs.reads.contains(array)) continue;
     if (!all_of(definitions, [&](const Statement& one) { return is_definition(builder, one); })) return std::nullopt;
-    forward(builder, definitions, *renamed, {false, sums.reads == Reads::speculative});
+    forward(builder, definitions, *renamed, {false, other.reads == Reads::speculative});
   }
-
   Group both = rows;
-  both.reads = weaker(rows.reads, sums.reads);
+  both.reads = weaker(rows.reads, other.reads);
   both.statements.insert(both.statements.end(), renamed->begin(), renamed->end());
   const auto shape = shape_if(builder, both, Shape::Kind::rows);
-  if (!shape || shape->outer != passes->outer || !has_no_races(builder, both)) return std::nullopt;
+  const bool fits = shape && shape->outer == shape_of(builder, rows.statements)->outer && has_no_races(builder, both);
+  return fits ? std::optional(both) : std::nullopt;
+}
+
+/// `unstored` is how many of the bytes that `both` seems to store it does not.
+bool pays(PlanBuilder& builder, const Group& both, const Group& rows, const Group& other, double unstored) {
   const Estimate together = estimate(builder, both);
-  double cost = together.cost;
-  for (const Statement& item : std::span(*renamed).first(columns->passes.size())) {
+  return !together.is_too_large &&
+         together.cost - unstored < estimate(builder, rows).cost + budget::clear_gain * estimate(builder, other).cost;
+}
+
+/// With a later reduction along the same rows, which needs some of their totals.
+std::optional<Group> with_pass(PlanBuilder& builder, const Group& rows, const Shape& passes, const Group& later) {
+  const auto shape = shape_if(builder, later, Shape::Kind::reduce);
+  if (!shape || later.statements.size() > 1 || fixed_count(builder, shape->outer) != fixed_count(builder, passes.outer) ||
+      !intersect(effects_of(builder, later).reads, effects_of(builder, rows).writes))
+    return std::nullopt;
+  const auto both = with_statements(builder, rows, later, true);
+  return both && pays(builder, *both, rows, later, 0) ? both : std::nullopt;
+}
+
+std::optional<Group> with_sums(PlanBuilder& builder, const Group& rows, const Shape& passes, const Group& sums, bool is_later) {
+  const auto columns = shape_if(builder, sums, Shape::Kind::reduce);
+  if (!columns || fixed_count(builder, columns->outer) != fixed_count(builder, passes.inner) ||
+      fixed_count(builder, columns->inner) != fixed_count(builder, passes.outer) || !has_enough_rows(builder, passes))
+    return std::nullopt;
+  const Effects own = effects_of(builder, rows);
+  const Effects theirs = effects_of(builder, sums);
+  if (intersect(theirs.writes, own.reads) || intersect(theirs.writes, own.writes) ||
+      (!is_later && intersect(theirs.reads, own.writes)))
+    return std::nullopt;
+  const auto items = as_items(builder, sums, *columns);
+  auto both = items ? with_statements(builder, rows, *items, is_later) : std::nullopt;
+  if (!both) return std::nullopt;
+  double tables = 0;
+  for (const Statement& item : std::span(both->statements).subspan(rows.statements.size(), columns->passes.size())) {
     // The table's first axes are the rows.
     const auto summed = std::span(item.subscripts).first(columns->inner.size());
-    if (!all_of(summed, [&](ExprId id) { return depends_on(builder.program[id], shape->outer); })) return std::nullopt;
-    cost -= static_cast<double>(builder.size(builder.buffers[item.array])) * bytes_of(builder.program[item.value].type);
+    if (!all_of(summed, [&](ExprId id) { return depends_on(builder.program[id], passes.outer); })) return std::nullopt;
+    tables += static_cast<double>(builder.size(builder.buffers[item.array])) * bytes_of(builder.program[item.value].type);
   }
-  both.column_sums = items->column_sums;
-  const bool pays = cost < estimate(builder, rows).cost + budget::clear_gain * estimate(builder, sums).cost;
-  return pays && !together.is_too_large ? std::optional(both) : std::nullopt;
+  if (!pays(builder, *both, rows, sums, tables)) return std::nullopt;
+  both->column_sums = items->column_sums;
+  return both;
 }
 
 bool may_pass(const PlanBuilder& builder, const Group& moving, std::span<const Group> others) {
@@ -107,20 +133,25 @@ bool may_pass(const PlanBuilder& builder, const Group& moving, std::span<const G
 }  // namespace
 
 Graph join_column_sums(PlanBuilder& builder, Graph graph) {
-  for (std::size_t k = 0; k < graph.size(); ++k) {
-    if (!shape_if(builder, graph[k], Shape::Kind::rows)) continue;
-    const std::size_t end = std::min(graph.size(), k + budget::partners + 1);
+  // Returns whether the kth group has taken another.
+  const auto grows = [&](std::size_t& k) {
+    const auto passes = shape_if(builder, graph[k], Shape::Kind::rows);
+    const std::size_t end = passes ? std::min(graph.size(), k + budget::partners + 1) : 0;
     for (std::size_t other = k - std::min(k, budget::partners); other < end; ++other) {
       const auto [first, last] = std::minmax(k, other);
-      if (other == k || !may_pass(builder, graph[other], std::span(graph).subspan(first + 1, last - first - 1)))
-        continue;
-      auto both = joined(builder, graph[k], graph[other], other > k);
+      if (other == k || !may_pass(builder, graph[other], std::span(graph).subspan(first + 1, last - first - 1))) continue;
+      auto both = with_sums(builder, graph[k], *passes, graph[other], other > k);
+      if (!both && other > k) both = with_pass(builder, graph[k], *passes, graph[other]);
       if (!both) continue;
       verify(builder, graph[k] = std::move(*both), "join_column_sums");
       graph.erase(graph.begin() + static_cast<std::ptrdiff_t>(other));
       k -= other < k ? 1 : 0;
-      break;
+      return true;
     }
+    return false;
+  };
+  for (std::size_t k = 0; k < graph.size();) {
+    if (!grows(k)) ++k;
   }
   return graph;
 }

@@ -148,6 +148,7 @@ class Fuser {
           any_of(std::span(audience.readers).first(std::min(audience.readers.size(), budget::partners)), folds))
         return;
     }
+    if (!scope_.keeps_apart && stores_only_totals(operation, audiences)) return;
     if (auto parts = scope_.keeps_apart ? std::nullopt : split_off_check(builder_, operation)) {
       auto& [check, rest] = *parts;
       const double checking = estimate(builder_, check).cost;
@@ -170,6 +171,32 @@ class Fuser {
     return made.group.kind == Group::Kind::nest && made.group.statements.size() == 1 && made.group.swapped.empty() &&
            has_long_reduction(builder_, operation) && !has_long_reduction(builder_, groups_[reader].group) &&
            groups_.may_pass(risen, place_, reader);
+  }
+
+  /// A map that ends its passes over rows need not be stored for a reader that gathers a few elements of it, as a loss
+  /// does of a log-softmax. Its totals are.
+  bool stores_only_totals(const Group& nest, const std::map<ArrayId, Audience>& audiences) {
+    const auto& [target, audience] = *audiences.begin();
+    if (nest.kind != Group::Kind::nest || nest.statements.size() > 1 || !audience.is_known ||
+        audience.readers.size() != 1 || groups_[audience.readers[0]].cost * budget::repeats > scratch_cost(target))
+      return false;
+    const auto shape = shape_of(builder_, nest.statements);
+    if (shape->kind != Shape::Kind::rows || shape->is_guarded || !shape->is_inner(nest.statements[0])) return false;
+    Graph totals;
+    Group map = nest;
+    Rewrite(builder_.program, [&](ExprId id) -> std::optional<ExprId> {
+      if (!shape->runs(id)) return std::nullopt;
+      Statement& total = totals.emplace_back(nest).statements[0] =
+          builder_.store_ahead(nest.statements[0], id, shape->outer, builder_.program[id].type);
+      const ExprId load = builder_.terms.load(total.array, total.subscripts);
+      Substitution(builder_.program, {}, nullptr, Substitution::Renames::all)(total);
+      return load;
+    })(map.statements[0]);
+    auto move = compute_where_read(map, audience.readers);
+    if (!move || !(move->gain + scratch_cost(target) > 0)) return false;
+    apply(std::move(*move));
+    for (Group& total : totals) push(std::move(total));
+    return true;
   }
 
   /// Of a table's two readers, one that wants only the last step gets a copy of that, so that the other may then save
@@ -401,7 +428,7 @@ Graph fuse(PlanBuilder& builder, Graph operations, const Scope& scope) {
   builder.reads = Reads::safe;
   if (builder.is_gpu()) start_results_first(builder, operations);
   Graph graph = Fuser(builder, std::move(operations), scope).run();
-  return scope.keeps_apart ? graph : join_column_sums(builder, store_invariants(builder, std::move(graph)));
+  return scope.keeps_apart ? graph : store_invariants(builder, join_column_sums(builder, std::move(graph)));
 }
 
 }  // namespace ricci

@@ -79,7 +79,7 @@ Graph with_invariants(PlanBuilder& builder, const Group& nest) {
 Graph store_invariants(PlanBuilder& builder, Graph graph) {
   Graph result;
   for (Group& group : graph) {
-    if (group.kind == Group::Kind::nest) {
+    if (group.kind == Group::Kind::nest && group.column_sums.empty()) {
       std::ranges::move(with_invariants(builder, group), std::back_inserter(result));
     } else {
       result.push_back(std::move(group));

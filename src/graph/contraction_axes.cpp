@@ -53,7 +53,8 @@ ExprId product_of(Exprs& exprs, const std::vector<ExprId>& factors) {
 bool is_contraction(const Program& program, const Expr& reduction) {
   const std::vector<ExprId> reads = reads_of(program, reduction);
   const std::size_t all = reduction.free.size() + reduction.as<Reduce>()->indices.size();
-  return !reads.empty() && all_of(reads, [&](ExprId id) { return program[id].free.size() < all; });
+  const auto moves = [&](ExprId id) { return depends_on(program[id], reduction.as<Reduce>()->indices); };
+  return any_of(reads, moves) && all_of(reads, [&](ExprId id) { return program[id].free.size() < all; });
 }
 
 ContractionAxes axes_with(const PlanBuilder& builder, const std::vector<ExprId>& reads,

@@ -32,6 +32,16 @@ ROWS = {
         dict(x="ij", w="j", c="j", y="ij"),
         2,
     ),
+    "LayerNorm, inline": (
+        "y[i,j] = (x[i,j] - mean[k](x[i,k])) * rsqrt(var[k](x[i,k]) + 1e-5) * w[j] + c[j]",
+        dict(x="ij", w="j", c="j", y="ij"),
+        3,
+    ),
+    "a named log-softmax": (
+        "p[i,j] = x[i,j] - logsumexp[k](x[i,k]); y[i] = -p[i,label[i]] if label[i] >= 0 else 0",
+        dict(x="ij", label="i", y="i"),
+        1,
+    ),
     "SwiGLU": ("y[i,j] = x[i,j] * sigmoid(x[i,j]) * z[i,j]", dict(x="ij", z="ij", y="ij"), 1),
 }
 
@@ -69,6 +79,25 @@ def test_values(name, backend):
     found = backend.call(gradient_of(backend.kernel(source), wanted, trusted=True), given)
     for actual, gradient in zip(found, expected, strict=True):
         assert_close(actual, gradient)
+
+
+@pytest.mark.parametrize("backend", backends.COMPILED[:4], ids=lambda one: one.name)
+def test_a_log_softmax_is_not_stored_for_a_loss(backend):
+    source, _, given = call_of(
+        "a named log-softmax", lambda shape: np.random.default_rng(0).normal(size=shape), i=75, j=90
+    )
+    del given["grad y"]
+    assert backend.explain(source, **given).scratch_bytes < given["x"].nbytes / 3
+    assert_close(backend.run(source, **given), backends.REFERENCE.run(source, **given))
+    given["label"][7] = 90
+    with pytest.raises(IndexError, match="of p is out of bounds at i = 7"):
+        backend.run(source, **given)
+
+
+def test_equal_items_have_a_deviation_with_no_gradient(on_device):
+    kernel = on_device.kernel("y[j] = (x[j] - mean[k](x[k])) / (std[k](x[k], ddof=1) + 0.25)")
+    (found,) = on_device.call(gradient_of(kernel, ["x"]), {"x": np.zeros(4), "grad y": np.array([1.0, 2, 3, 4])})
+    assert found.tolist() == [-6, -2, 2, 6]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,8 @@ import pytest
 from gradients import assert_close, check_by_differences, gradient_of, noise_like, outputs_of
 from random_layers import Layer
 
+import ricci
+
 CHOSEN = os.environ.get("RICCI_TEST_SEEDS")
 SEEDS = range(*map(int, (CHOSEN or "0:96").split(":")))
 
@@ -64,6 +66,53 @@ def test_a_gpu_stores_a_sixteenth_of_the_history_and_a_few_states(name, steps):
     plan = plan_of(backends.GPU, name, b=8, t=steps, d=1024, n=16)
     assert "reverse_sweep" in [launch.kind for launch in plan.launches]
     assert plan.scratch_bytes <= (steps / 16 + 8) * (8 * 1024 * 16 * 4)
+
+
+SCAN = "h[t,d,n] = a[t,d] * (h[t-1,d,n] ?? 0) + u[t,d] * B[t,n]; y[t,d] = sum[n](h[t,d,n] * C[t,n])"
+LOOP = """S[d,n] = detach(0 * a[0,0]) for d in range(u.shape[1]), n in range(B.shape[1]); y = zeros_like(u)
+for t in {}:
+    e[d] = u[t,d] - sum[n](S[d,n] * B[t,n])
+    S[d,n] = a[t,d] * S[d,n] + 0.05 * e[d] * B[t,n]
+    y[t,d] = sum[n](S[d,n] * C[t,n])
+return y"""
+SPELLINGS = {
+    "a final state": SCAN + "; f[d,n] = h[-1,d,n]; return y, f",
+    "only a final state": SCAN + "; f[d,n] = h[-1,d,n] * C[0,n]",
+    "a function of the readout": SCAN + "; z[t,d] = tanh(y[t,d])",
+    "a norm of the readout": SCAN + "; z[t,d] = y[t,d] * rsqrt(mean[e](y[t,e] ** 2) + 1e-5)",
+    "a loss": SCAN + "; l = sum[t,d](y[t,d] ** 2)",
+    "a costly map at two lags": "m[t,d] = sigmoid(a[t,d]); "
+    + SCAN.replace("a[t,d]", "m[t,d]").replace("u[t,d]", "(m[t-1,d] ?? 0) * u[t,d]"),
+    "backwards": LOOP.format("reversed(range(len(u)))"),
+    "from the second step": LOOP.format("range(1, len(u))"),
+    "by twos": LOOP.format("range(len(u) - 2, 0, -2)"),
+}
+
+
+def scanned(make, t, d, n):
+    return dict(a=make((t, d)), u=make((t, d)), B=make((t, n)), C=make((t, n)))
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+@pytest.mark.parametrize("place", ["cpu", "cuda"])
+def test_a_spelling_stores_no_history(name, place):
+    arguments = scanned(lambda shape: np.empty(shape, "f4"), 1024, 4096, 16)
+    for wanted in None, tuple(arguments):
+        assert ricci.kernel(SPELLINGS[name]).explain(place, wanted, **arguments).scratch_bytes < (256 << 20) / 4
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+@pytest.mark.parametrize("backend", [backends.RAISED_TINY, backends.GPU_TINY], ids=lambda one: one.name)
+def test_a_spelling(name, backend):
+    random = np.random.default_rng(0)
+    arguments, plain = scanned(lambda shape: random.uniform(-1, 1, shape), 27, 19, 4), backends.REFERENCE
+    _, given, expected = check_by_differences(plain.kernel(SPELLINGS[name]), arguments, list(arguments), random)
+    kernel = backend.kernel(SPELLINGS[name])
+    for actual, gradient in zip(backend.call(gradient_of(kernel, arguments, True), given), expected, strict=True):
+        assert_close(actual, gradient)
+    found = outputs_of(kernel, arguments, backend=backend)
+    for result, output in outputs_of(plain.kernel(SPELLINGS[name]), arguments).items():
+        assert_close(found[result], output)
 
 
 @pytest.mark.parametrize("name", LAYERS)

@@ -42,7 +42,7 @@ class Layer:
             if "t" in value.partition("[")[2].partition("]")[0] and self.random.random() < 0.6:
                 name = f"m{len(self.before)}[{self.subscripts(axes)}]"
                 self.before.append(f"{name} = {value}")
-                return name
+                return self.pick([name, name, f"({name} + ({name.replace('t', self.pick(['t-1', 't+1']))} ?? 0.5))"])
         return value
 
     def step(self, last, before_last=None):
@@ -69,7 +69,7 @@ class Layer:
             lines = [f"{at('0')} = 0.5 + {start} for {ranges}", f"{at('t')} = {self.step(at('t-1'))}"]
         else:
             lines = [f"{at('t')} = " + self.step(f"({at(f't{sign}1')} ?? {start})", f"({at(f't{sign}2')} ?? 0)")]
-        state, ending = at("t"), self.pick(["y", "y", "y", "stacked", "pooled", "last", "h"])
+        state, ending = at("t"), self.pick(["y", "y", "stacked", "pooled", "last", "h", "both", "loss", "squashed"])
         if ending == "stacked":
             state = f"g[{self.subscripts(self.axes)}]"
             lines.append(f"{state} = 0.5 * (g[{self.subscripts(self.axes, f't{sign}1')}] ?? 0) + sin({at('t')})")
@@ -79,15 +79,21 @@ class Layer:
             lines.append(f"y[{','.join(self.axes)}] = sin({at(str(self.extents['t'] - 1))})")
         elif ending != "h":
             lines.append(self.readout(state))
+        result = lines[-1].partition(" =")[0]
+        if ending == "both":
+            lines += [f"f[{','.join(self.axes)}] = {at(self.pick(['-1', '-1', '0']))}", "return y, f"]
+        elif ending == "loss":
+            lines.append(f"l = sum{result[1:]}({result} ** 2)")
+        elif ending == "squashed":
+            lines.append(f"z{result[1:]} = tanh({result})")
         return self.before + lines
 
     def block(self):
         state = f"h[{','.join(self.axes)}]"
         ranges = ", ".join(f"{axis} in range({self.extents[axis]})" for axis in self.axes)
         lines = [f"{state} = {self.pick(['0.0', self.argument(self.axes, '')])} for {ranges}"]
-        lines.append(
-            f"for t in {self.pick(['range({})', 'range({})', 'reversed(range({}))']).format(self.extents['t'])}:"
-        )
+        steps = self.pick(["range({})"] * 3 + ["reversed(range({}))", "range(1, {})", "range(1, {}, 2)"])
+        lines.append(f"for t in {steps.format(self.extents['t'])}:")
         if len(self.axes) > 1 and self.random.random() < 0.4:
             key, error = self.argument(self.axes[::2] if len(self.axes) == 3 else "n"[: "n" in self.axes] or "d"), "u"
             error += f"[{','.join(self.axes[:-1])}]"
@@ -96,6 +102,10 @@ class Layer:
         else:
             lines.append(f"    {state} = {self.step(state)}")
         lines.append("    " + self.readout(state))
+        if "range(1, " in steps:
+            result = lines[-1].split()[0]
+            whole = ", ".join(f"{axis} in range({self.extents[axis]})" for axis in result[2:-1].split(","))
+            lines.insert(0, f"{result} = 0.0 for {whole}")
         return [*self.before, *lines, self.pick(["return y", "return y", "return y, h"])]
 
     def arguments(self, seed=0, dtype=np.float64):

@@ -189,7 +189,8 @@ def reduce(reducer, dtype, items):
         variance = reduce("mean", dtype, (balls.mul(gap := balls.sub(item, mean), gap) for item in items))
         # Moments that are merged round even where the two passes do not.
         variance = balls.mul(variance, Ball(1.0, format, 16 * format.eps, 1.0, 0.0))
-        return balls.sqrt(variance) if reducer == "std" else variance
+        is_constant = variance.value == variance.radius == 0
+        return variance if reducer == "var" else detach(variance) if is_constant else balls.sqrt(variance)
     if reducer in ("min", "max"):
         if not items:
             raise NoValue
