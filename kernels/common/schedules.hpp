@@ -70,6 +70,9 @@ struct GpuSchedule {
 
 namespace rows {
 
+/// The longest row of which a CPU keeps a pass's items.
+inline constexpr int kept_items = 4096;
+
 struct GpuSchedule {
   Count packs;  ///< in a row
   Count parts;  ///< of the sums across rows, which take the rows in turn

@@ -10,6 +10,16 @@ namespace ricci::kernel::rows {
 
 using Schedule = Grain;
 
+/// Only its type counts: that of the items of `Body::kept_pass`.
+template <class Body>
+RICCI_FN auto kept_item(typename Body::template Side0<1> side = {}) {
+  if constexpr (Body::kept_pass >= 0) {
+    return Body::kept_of(side);
+  } else {
+    return false;
+  }
+}
+
 template <class Body>
 RICCI_FN void run(const Body body, i64 task) {
   const auto [begin, end] = share_of(body, task, body.schedule.grain);
@@ -23,18 +33,31 @@ RICCI_FN void run(const Body body, i64 task) {
       for_each_sum(at, [](auto sum, auto& total) { total = minus_zero<typename decltype(sum)::Element>(); });
     });
   }
+  alignas(64) decltype(kept_item<Body>()) kept[Body::kept_pass >= 0 ? kept_items : 1];
   for_each_point<0, Body::outer_rank>(body, {}, begin, end, [&](const auto& row, i64 /*position*/) RICCI_INLINE {
     typename Body::template Side0<1> totals{};
+    const auto pass = [&](auto phase, const auto& at, auto deliver) RICCI_INLINE {
+      constexpr bool has_items = Body::fills_rows || phase.number < Body::LastPhase::number;
+      if constexpr (Body::kept_pass >= 0 && phase.number > Body::kept_pass && has_items) {
+        auto known = totals;
+        Body::kept_of(known) = kept[at[Body::rank - 1]];
+        body.pass(phase, at, body.template fetch<1>(at), 0, known, deliver);
+      } else if constexpr (phase.number == Body::kept_pass) {
+        body.pass(phase, at, body.template fetch<1>(at), 0, totals,
+                  [&](auto item) RICCI_INLINE { deliver(kept[at[Body::rank - 1]] = item); });
+      } else {
+        body.pass(phase, at, body.template fetch<1>(at), 0, totals, deliver);
+      }
+    };
     Body::each_phase([&](auto phase) RICCI_INLINE {
       body.derive(phase, row, totals, totals);
-      const auto run_point = [&](const auto& at, auto deliver)
-                                 RICCI_INLINE { body.pass(phase, at, body.template fetch<1>(at), 0, totals, deliver); };
+      const auto run_point = [&](const auto& at, auto deliver) RICCI_INLINE { pass(phase, at, deliver); };
       Body::total_of(phase, totals) =
           totals_along<decltype(Body::none(phase)), 1>(body, {row}, 0, length, run_point)[0].result();
     });
     body.derive(typename Body::LastPhase{}, row, totals, totals);
     const auto put = [&](const auto& at) RICCI_INLINE {
-      body.pass(typename Body::LastPhase{}, at, body.template fetch<1>(at), 0, totals, [&](auto... value) RICCI_INLINE {
+      pass(typename Body::LastPhase{}, at, [&](auto... value) RICCI_INLINE {
         body.template store<1>(at, {typename Body::Value{value...}});
         if constexpr (Body::sums_columns) {
           typename Body::template Sums<1> sums;

@@ -272,7 +272,9 @@ std::string phases(const Routine& routine) {
     if (function.role != Role::pass) continue;
     text += reduces ? concat("  RICCI_FN static auto& total_of(", type, ", Side0<1>& totals) { return totals.s",
                              function.phase, "[0]; }\n")
-                    : concat("  using LastPhase = ", type, ";\n");
+                    : concat("  using LastPhase = ", type,
+                             ";\n  template <class Side> RICCI_FN static auto& kept_of(Side& side) { return side.s",
+                             function.phase, "[0]; }\n");
   }
   return types.empty() ? "" : text + visitor("each_phase", types);
 }

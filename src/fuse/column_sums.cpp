@@ -89,14 +89,16 @@ bool pays(PlanBuilder& builder, const Group& both, const Group& rows, const Grou
 /// With a later reduction along the same rows, which needs some of their totals.
 std::optional<Group> with_pass(PlanBuilder& builder, const Group& rows, const Shape& passes, const Group& later) {
   const auto shape = shape_if(builder, later, Shape::Kind::reduce);
-  if (!shape || later.statements.size() > 1 || fixed_count(builder, shape->outer) != fixed_count(builder, passes.outer) ||
+  if (!shape || later.statements.size() > 1 ||
+      fixed_count(builder, shape->outer) != fixed_count(builder, passes.outer) ||
       !intersect(effects_of(builder, later).reads, effects_of(builder, rows).writes))
     return std::nullopt;
   const auto both = with_statements(builder, rows, later, true);
   return both && pays(builder, *both, rows, later, 0) ? both : std::nullopt;
 }
 
-std::optional<Group> with_sums(PlanBuilder& builder, const Group& rows, const Shape& passes, const Group& sums, bool is_later) {
+std::optional<Group> with_sums(PlanBuilder& builder, const Group& rows, const Shape& passes, const Group& sums,
+                               bool is_later) {
   const auto columns = shape_if(builder, sums, Shape::Kind::reduce);
   if (!columns || fixed_count(builder, columns->outer) != fixed_count(builder, passes.inner) ||
       fixed_count(builder, columns->inner) != fixed_count(builder, passes.outer) || !has_enough_rows(builder, passes))
@@ -114,7 +116,8 @@ std::optional<Group> with_sums(PlanBuilder& builder, const Group& rows, const Sh
     // The table's first axes are the rows.
     const auto summed = std::span(item.subscripts).first(columns->inner.size());
     if (!all_of(summed, [&](ExprId id) { return depends_on(builder.program[id], passes.outer); })) return std::nullopt;
-    tables += static_cast<double>(builder.size(builder.buffers[item.array])) * bytes_of(builder.program[item.value].type);
+    tables +=
+        static_cast<double>(builder.size(builder.buffers[item.array])) * bytes_of(builder.program[item.value].type);
   }
   if (!pays(builder, *both, rows, sums, tables)) return std::nullopt;
   both->column_sums = items->column_sums;
@@ -139,7 +142,8 @@ Graph join_column_sums(PlanBuilder& builder, Graph graph) {
     const std::size_t end = passes ? std::min(graph.size(), k + budget::partners + 1) : 0;
     for (std::size_t other = k - std::min(k, budget::partners); other < end; ++other) {
       const auto [first, last] = std::minmax(k, other);
-      if (other == k || !may_pass(builder, graph[other], std::span(graph).subspan(first + 1, last - first - 1))) continue;
+      if (other == k || !may_pass(builder, graph[other], std::span(graph).subspan(first + 1, last - first - 1)))
+        continue;
       auto both = with_sums(builder, graph[k], *passes, graph[other], other > k);
       if (!both && other > k) both = with_pass(builder, graph[k], *passes, graph[other]);
       if (!both) continue;

@@ -205,7 +205,8 @@ class Fuser {
     for (const auto& [table, audience] : audiences) {
       if (!audience.is_known || audience.readers.size() != 2) continue;
       for (const std::size_t reader : audience.readers) {
-        if (fold_table(recurrence, cost * (1 + budget::least_gain), table, reader, {is_blank(table), true, true})) return true;
+        if (fold_table(recurrence, cost * (1 + budget::least_gain), table, reader, {is_blank(table), true, true}))
+          return true;
       }
     }
     return false;
@@ -293,7 +294,8 @@ class Fuser {
     const auto would_store_table = [&, is_readout = reads_out(operation, cost)](std::size_t other) {
       return is_readout && reduces(groups_[other].group);
     };
-    if (audiences.size() == 1 && audiences.begin()->second.is_known && !any_of(audiences.begin()->second.readers, would_store_table)) {
+    if (audiences.size() == 1 && audiences.begin()->second.is_known &&
+        !any_of(audiences.begin()->second.readers, would_store_table)) {
       const auto& [target, audience] = *audiences.begin();
       auto move = compute_where_read(operation, audience.readers);
       const double reading = move && audience.readers.size() == 1 ? groups_[audience.readers[0]].cost : cost;

@@ -11,8 +11,8 @@ struct Folded {
 };
 
 struct TableUse {
-  bool is_blank = false;   ///< it holds nothing before the recurrence
-  bool is_needed = false;  ///< by anything but the reader; if not, it is never stored
+  bool is_blank = false;        ///< it holds nothing before the recurrence
+  bool is_needed = false;       ///< by anything but the reader; if not, it is never stored
   bool only_last_step = false;  ///< the reader must then have no more use for it
 };
 

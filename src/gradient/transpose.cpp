@@ -97,7 +97,8 @@ ExprId sum_over_indices(ProgramBuilder& builder, const Flow& flow) {
 /// Whether a label or a constant picks one element of each row, so that each can test whether it is that one.
 bool picks_one(ProgramBuilder& builder, const Flow& flow, const std::vector<ExprId>& element) {
   const auto is_cheap = [&](ExprId id) { return !builder.has_reduction(id); };
-  return any_of(flow.subscripts, [&](ExprId id) { return !builder.exprs[id].formula || builder.exprs[id].uniform(); }) &&
+  return any_of(flow.subscripts,
+                [&](ExprId id) { return !builder.exprs[id].formula || builder.exprs[id].uniform(); }) &&
          all_of(flow.indices, [&](IndexId index) { return builder.program.is_fixed(index); }) &&
          all_of(flow.subscripts, is_cheap) && all_of(flow.guard, is_cheap) && is_cheap(flow.value) &&
          reaching(builder, flow, element).indices.empty();

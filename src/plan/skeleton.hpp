@@ -106,7 +106,8 @@ struct Rows {
   bool holds_row = false;     ///< in a GPU's registers
   int group = 1;              ///< a GPU's threads on one row
   int pass_bytes = 0;         ///< room for the total of any pass
-  RICCI_CONSTANTS(Rows, fills_rows, concludes, sums_columns, holds_row, group, pass_bytes)
+  int kept_pass = -1;         ///< whose items a CPU keeps for the later ones
+  RICCI_CONSTANTS(Rows, fills_rows, concludes, sums_columns, holds_row, group, pass_bytes, kept_pass)
 };
 
 /// See kernels/common/tile.hpp.

@@ -2,6 +2,8 @@
 
 import dataclasses
 
+from torch import randn
+
 from tasks.task import Peers, Task
 from tasks.workloads import maps, recurrences, scatters
 
@@ -24,3 +26,8 @@ def training(forward: Task) -> Task:
 
 
 TASKS = [training(task) for topic in (maps, scatters, recurrences) for task in topic.TASKS if task.name in TRAINED]
+TASKS += [
+    dataclasses.replace(task, name="train/softmax-small", inputs=lambda _: dict(X=randn(64, 300)), latency=True)
+    for task in TASKS
+    if task.name == "train/softmax"
+]

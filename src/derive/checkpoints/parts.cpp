@@ -116,8 +116,10 @@ bool PartMaker::is_plain(const Statement& statement) const {
 /// Whether it reads tables, and does about as much work as the largest has elements. A matrix product does far more.
 bool PartMaker::is_near_tables(const Statement& statement) const {
   std::int64_t largest = 0;
-  for (const auto& table : sweeps_.tables) largest = std::max(largest, saturating_product(builder_.sizes.shape(table.first)));
-  return !table_loads(statement).empty() && is_plain(statement) && all_of(uses_in(program_, statement), [&](const Use& use) {
+  for (const auto& table : sweeps_.tables)
+    largest = std::max(largest, saturating_product(builder_.sizes.shape(table.first)));
+  return !table_loads(statement).empty() && is_plain(statement) &&
+         all_of(uses_in(program_, statement), [&](const Use& use) {
            std::vector<IndexId> indices = indices_of(statement.loops);
            indices.insert(indices.end(), use.within.begin(), use.within.end());
            return saturating_product(counts_of(indices)) / budget::repeats <= largest;

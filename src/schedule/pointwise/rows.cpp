@@ -88,6 +88,8 @@ class Rows {
     add_targets();
     std::vector<DType>& side = nest_.routine.sides.emplace_back();
     for (const ExprId id : reductions_) side.push_back(program_[id].type);
+    if (!builder_.is_gpu()) choose_kept_pass();
+    if (skeleton_.kept_pass >= 0) side.push_back(program_[shape.passes[skeleton_.kept_pass].item].type);
 
     for (const Pass& pass : shape.passes) {
       const FoldSink fold = fold_of(program_, pass.reduction, false);
@@ -107,6 +109,23 @@ class Rows {
     const std::vector<Reg> elements = lowering_.lower(assignment_.values(false));
     for (std::size_t k = 0; const Stored& target : assignment_.targets_at(false))
       lowering_.write(target.buffer, target.offset, elements[k++]);
+  }
+
+  /// The first whose items are costly and needed again, as a softmax's exponentials are.
+  void choose_kept_pass() {
+    const Shape& shape = assignment_.shape;
+    if (shape.inner.size() > 1 || builder_.count(shape.inner[0]) > kernel::rows::kept_items) return;
+    std::vector<ExprId> later = assignment_.values(true);
+    for (std::size_t k = shape.passes.size(); k-- > 0; later.push_back(shape.passes[k].item)) {
+      const Expr& item = program_[shape.passes[k].item];
+      const auto has_it = [&](ExprId root) {
+        return program_.exprs.any_under(root, [&](const Expr& part) { return &part == &item; });
+      };
+      const auto is_costly = [&](const Expr& part) { return is_call(part) && depends_on(part, shape.inner); };
+      if (program_.exprs.is_true(shape.passes[k].filter) && !item.is_fused() && kind_of(item.type) == Kind::real &&
+          program_.exprs.any_under(shape.passes[k].item, is_costly) && any_of(later, has_it))
+        skeleton_.kept_pass = static_cast<int>(k);
+    }
   }
 
   /// A function that knows the totals so far.
@@ -129,6 +148,9 @@ class Rows {
     begin(Role::pass, program_[values[0]].type);
     nest_.routine.functions.back().reducer = reducer;
     for (std::size_t k = 0; k < derived.size(); ++k) lowering_.take_staged(derived[k], 0, first + k);
+    const bool has_items = phase_ < reductions_.size() || skeleton_.fills_rows;
+    if (has_items && skeleton_.kept_pass >= 0 && std::cmp_less(skeleton_.kept_pass, phase_))
+      lowering_.take_staged(assignment_.shape.passes[skeleton_.kept_pass].item, 0, reductions_.size());
   }
 
   /// Whether it is one element for a whole row, and the row is so long that waiting for that costs little.
