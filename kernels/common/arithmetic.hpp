@@ -142,21 +142,19 @@ RICCI_FN T over_plain(T a, T b) {
   return a / b;
 }
 
-/// For a number from 0 to 1. CUDA's own has a branch, which keeps a thread from overlapping several.
+/// For a number from 0 to 1. It is shorter than `log1p`, and has no branch to keep a thread from overlapping several.
 template <Real T>
 RICCI_FN T log1p_of_fraction(T a) {
-#ifdef RICCI_HAS_RECIPROCAL
   if constexpr (sizeof(T) == 4) {
     // Twice the inverse hyperbolic tangent of `s`, which is at most a third.
     const T s = over_plain(a, 2 + a);
     const T z = s * s;
-    T series = 2.0F / 15;
-    RICCI_UNROLL
-    for (int odd = 13; odd > 1; odd -= 2) series = fused(series, z, 2.0F / T(odd));
+    const T high = fused(fused(fused(2.0F / 15, z, 2.0F / 13), z, 2.0F / 11), z, 2.0F / 9);
+    const T series = fused(fused(fused(high, z, 2.0F / 7), z, 2.0F / 5), z, 2.0F / 3);
     return fused(s, fused(series, z, -a), a);
+  } else {
+    return log1p(a);
   }
-#endif
-  return log1p(a);
 }
 
 template <Real T>

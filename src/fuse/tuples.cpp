@@ -40,7 +40,11 @@ std::optional<Group> as_tuples(PlanBuilder& builder, const Group& group) {
     // A scatter's skeleton has lanes along the rows of its target.
     const bool is_row = group.kind == Group::Kind::scatter &&
                         contains(group.statements[0].subscripts, builder.program.exprs.index(loop.index));
-    (builder.count(loop.index) <= tuning.tuple_items && !is_row ? written : left).push_back(loop);
+    // Nor is anything gained by taking a CPU's whole vector apart.
+    const Statement& first = group.statements[0];
+    const bool is_vector = !builder.is_gpu() && builder.count(loop.index) >= hardware::vector_lanes &&
+                           stride_along(builder, first.array, first.subscripts, loop.index) == bytes_of(builder.plan.buffers[builder.buffers[first.array]].type);
+    (builder.count(loop.index) <= tuning.tuple_items && !is_row && !is_vector ? written : left).push_back(loop);
   }
   const std::int64_t count = iterations(builder, written);
   if (written.empty() || count > (group.kind == Group::Kind::nest ? tuning.tuple_stores : tuning.tuple_folds) /

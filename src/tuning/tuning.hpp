@@ -84,7 +84,7 @@ struct Target {
   X(stack_packs, 0, 8)                  /* rows for each thread: map/stencil, H200 */ \
   X(stack_lanes, 0, 2)                  /* the same */ \
   X(stack_bytes, 0, 512)                /* of the neighbours that a stack reads: science/jacobi-2d, H200 */ \
-  X(stack_weight, 0, 64)                /* of all of a stack's rows */ \
+  X(stack_weight, 0, 256)               /* of all of a stack's rows: learning/causal-conv-train, H200 */ \
   /* Reductions. */ \
   X(reduce_items, 8, 8)                 /* from which a reduction is more than a loop inside a map */ \
   X(unroll_items, 16, 16)               /* up to which an inner reduction is written out */ \

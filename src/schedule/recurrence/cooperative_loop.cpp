@@ -22,7 +22,7 @@ void CooperativeLoop::launch(std::int64_t steps, std::int64_t rounds, const std:
     members = std::max(members, phase.members);
     work += static_cast<double>(phase.members) * static_cast<double>(phase.items + 1);
   }
-  work *= static_cast<double>(steps) * static_cast<double>(rounds);
+  work *= static_cast<double>(steps) * static_cast<double>(rounds) * static_cast<double>(nest.weight());
   std::int64_t grain = 1 + static_cast<std::int64_t>(static_cast<double>(builder_.tuning.task_items) / work);
   std::int64_t per_task = grain;
   Traversal& traversal = nest.routine.traversal;
