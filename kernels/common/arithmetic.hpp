@@ -165,7 +165,9 @@ RICCI_FN T sigmoid(T a) {
 
 template <Real T>
 RICCI_FN T logaddexp(T a, T b) {
-  return max(a, b) + log1p_of_fraction(exp(a == b ? T(0) : -fabs(a - b)));
+  // As in `sigmoid`, with which a gradient shares it.
+  const T small = exp(-fabs(a - b));
+  return max(a, b) + log1p_of_fraction(a == b ? T(1) : small);
 }
 
 template <Real T>
