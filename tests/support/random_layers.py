@@ -42,7 +42,9 @@ class Layer:
             if "t" in value.partition("[")[2].partition("]")[0] and self.random.random() < 0.6:
                 name = f"m{len(self.before)}[{self.subscripts(axes)}]"
                 self.before.append(f"{name} = {value}")
-                return self.pick([name, name, f"({name} + ({name.replace('t', self.pick(['t-1', 't+1']))} ?? 0.5))"])
+                lag = self.pick(["t+1"] if self.spelling == "border" else ["t-1", "t+1"])
+                is_lagged = self.spelling != "block" and self.random.random() < 0.3
+                return f"({name} + ({name.replace('t', lag)} ?? 0.5))" if is_lagged else name
         return value
 
     def step(self, last, before_last=None):
