@@ -323,7 +323,7 @@ class BlockUndoing {
 
     for (auto& [undoing, seed] : undone_) {
       seed.indices.insert(seed.indices.begin(), step_);
-      for (Flow& flow : undoing.flows(seed, others)) gradients_[flow.source.array].push_back(by_steps(std::move(flow)));
+      for (const Flow& flow : undoing.flows(seed, others)) gradients_[flow.source.array].push_back(by_steps(flow));
     }
   }
 
