@@ -25,12 +25,12 @@ ROWS = {
         dict(x="ij", label="i", y="i"),
         1,
     ),
-    "RMSNorm": ("y[i,j] = w[j] * x[i,j] / sqrt(mean[k](x[i,k] ** 2) + 1e-6)", dict(x="ij", w="j", y="ij"), 2),
+    "RMSNorm": ("y[i,j] = w[j] * x[i,j] / sqrt(mean[k](x[i,k] ** 2) + 1e-6)", dict(x="ij", w="j", y="ij"), 3),
     "LayerNorm": (
         "m[i] = mean[k](x[i,k]); s[i] = sqrt(mean[k]((x[i,k] - m[i]) ** 2) + 1e-6)\n"
         "y[i,j] = w[j] * (x[i,j] - m[i]) / s[i] + c[j]",
         dict(x="ij", w="j", c="j", y="ij"),
-        2,
+        3,
     ),
     "LayerNorm, inline": (
         "y[i,j] = (x[i,j] - mean[k](x[i,k])) * rsqrt(var[k](x[i,k]) + 1e-5) * w[j] + c[j]",

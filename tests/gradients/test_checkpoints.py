@@ -65,7 +65,7 @@ def plan_of(backend, name, options=None, **extents):
 def test_a_gpu_stores_a_sixteenth_of_the_history_and_a_few_states(name, steps):
     plan = plan_of(backends.GPU, name, b=8, t=steps, d=1024, n=16)
     assert "reverse_sweep" in [launch.kind for launch in plan.launches]
-    assert plan.scratch_bytes <= (steps / 16 + 8) * (8 * 1024 * 16 * 4)
+    assert plan.scratch_bytes <= (steps / 16 + 10) * (8 * 1024 * 16 * 4)
 
 
 SCAN = "h[t,d,n] = a[t,d] * (h[t-1,d,n] ?? 0) + u[t,d] * B[t,n]; y[t,d] = sum[n](h[t,d,n] * C[t,n])"

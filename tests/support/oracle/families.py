@@ -490,6 +490,18 @@ def blocks(p, work):
             )
 
 
+def binned_steps(p, _work):
+    """A block whose steps scatter into its state."""
+    t, bins, type = p.index(p.pick([2, 3, 5])), p.pick([3, 40]), Type(p.pick(["float32", "float64"]))
+    totals, kept = start(p, [p.index(bins)], type), p.new(type, [t.count, bins])
+    with p.block(t):
+        i, j = p.index(p.pick([40, 300])), p.index(bins)
+        item = cast(p.whole([t, i], kinds=[2]), type.name)
+        p.assign(totals, [p.gather([i], bins)], item, [i], update="+")
+        p.assign(kept, [t.name, j.name], p.own(totals, j.name), [j])
+    p.keeps_zero_signs = False
+
+
 def scatters(p, work):
     work = p.pick([work, work, 70_000]) if work > 10_000 else work
     columns = [p.index(p.pick([1, 3, 4, 8, 16, 33, 128]))] if p.chance(0.3) and work > 200 else []
@@ -572,7 +584,7 @@ def sequences(p, work):
 
 FAMILIES = [formulas] * 10 + [contractions, repeats, recurrences, scatters] * 3 + [blocks] * 2
 FAMILIES += [windows, nests, invariants, large, products, grids, permutations]
-RARE_FAMILIES = {sequences: 29, layers: 59, normalised: 61}  # one seed in that many
+RARE_FAMILIES = {sequences: 29, layers: 59, normalised: 61, binned_steps: 67}  # one seed in that many
 
 
 def program(seed):
