@@ -88,6 +88,18 @@ std::optional<std::size_t> border_of(const Program& program, const std::vector<S
   return std::nullopt;
 }
 
+/// Whether its history is no larger than an argument, and its rows are independent. It then needs no checkpoints, and
+/// the sums over its steps join a scan more easily if they test no index.
+bool is_plain_scan(ProgramBuilder& builder, const Statement& recurrence) {
+  const Program& program = builder.program;
+  const auto is_as_large = [&](ArrayId array) {
+    return program.arrays[array].argument &&
+           saturating_product(builder.sizes.shape(array)) >= saturating_product(builder.sizes.shape(recurrence.array));
+  };
+  return any_of(program.arrays.ids(), is_as_large) &&
+         independent_indices(program, recurrence, {}, &builder.sizes).size() + 1 == recurrence.loops.size();
+}
+
 }  // namespace
 
 void join_borders(ProgramBuilder& builder, std::vector<Statement>& statements) {
@@ -96,7 +108,8 @@ void join_borders(ProgramBuilder& builder, std::vector<Statement>& statements) {
     const Statement& recurrence = statements[k];
     if (recurrence.block || reads_elsewhere(program, recurrence).empty()) continue;
     const auto border = border_of(program, statements, k);
-    if (!border || update_to_undo(builder, recurrence).kind != UpdateKind::recurs) continue;
+    if (!border || is_plain_scan(builder, recurrence) || update_to_undo(builder, recurrence).kind != UpdateKind::recurs)
+      continue;
     for (std::size_t axis = 0; axis < recurrence.subscripts.size(); ++axis) {
       auto whole = with_border(builder, recurrence, statements[*border], axis);
       if (!whole || update_to_undo(builder, *whole).kind != UpdateKind::recurs) continue;

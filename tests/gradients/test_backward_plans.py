@@ -121,6 +121,14 @@ def test_a_maximum_that_cancels_has_no_gradient(rest, cancels):
     assert ("argmax" not in plan) == cancels, plan
 
 
+def test_a_scan_with_a_first_step_totals_its_weights_gradients():
+    kernel = backends.CPU.kernel(
+        "v[0] = r[0]; v[t] = a * r[t-1] ** 2 + b * v[t-1] for t in range(1, len(r)); l = sum[t](log(v[t]))"
+    )
+    r, number = np.empty(1 << 22), np.empty(())
+    assert kernel.explain("cuda", ("a", "b"), r=r, a=number, b=number).scratch_bytes < 1.1 * r.nbytes
+
+
 @pytest.mark.parametrize("order", ["sorted", "runs", "shuffled"])
 @pytest.mark.parametrize("backend", [backends.GPU, backends.GPU_TINY], ids=lambda one: one.name)
 def test_rows_of_one_bin_are_merged(order, backend):
