@@ -3,6 +3,7 @@
 # make test-slow   the rest: installing it, old NVRTCs, the thread sanitizer, and without a GPU, three quarters of the sweeps
 # make oracle      random programs beside their plain loops: PLANS of them planned, ON_CPU and ON_GPU run; it takes hours
 # make compare     the plans and generated source of the tests and benchmarks, beside those of the commit BASE
+# make dist        an sdist, and a manylinux wheel for the stable ABI of Python 3.12 and later, in dist/
 # make lint        clang-format, clang-tidy, ruff, mypy, and the layers of the Python package
 # make fuzz        libFuzzer on the parser and the checker, for FUZZ_SECONDS
 #
@@ -35,7 +36,7 @@ IN_BUILD = PYTHONPATH=$(abspath $(BUILD))/python$${PYTHONPATH:+:$$PYTHONPATH} $(
 CMAKE_OPTIONS = -DRICCI_PYTHON=ON -DCMAKE_UNITY_BUILD=ON -DPython_EXECUTABLE=$$($(RUN_PYTHON) -c 'import sys; print(sys.executable)')
 CXX_FILES = $(shell find include src kernels python tests examples benchmarks -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: examples test test-slow oracle compare lint lint-python lint-cpp packages fuzz build configure
+.PHONY: examples test test-slow oracle compare dist lint lint-python lint-cpp packages fuzz build configure
 .NOTPARALLEL:
 
 examples: build $(call needs,$(GPU_NEEDS))
@@ -64,6 +65,19 @@ compare: build $(call needs,test)
 	$(call PLANS_OF,$(BASE_TREE)/build) record $(BUILD)/plans-before.gz
 	$(call PLANS_OF,$(BUILD)) record $(BUILD)/plans-after.gz
 	$(call PLANS_OF,$(BUILD)) compare $(BUILD)/plans-before.gz $(BUILD)/plans-after.gz $(COMPARE_FLAGS)
+
+# The stable ABI needs Python 3.12 or later to build. The variable lets pyenv's shims run.
+WHEEL_PYTHON ?= $(firstword $(foreach version,3.12 3.13 3.14 3.15,$(shell \
+    PYENV_VERSION=$(version) python$(version) -c 'import sys; print(sys.executable)' 2>/dev/null)))
+DIST = $(abspath $(BUILD))/dist
+dist:
+	@test -n '$(WHEEL_PYTHON)' || { echo 'make dist needs Python 3.12 or later; WHEEL_PYTHON can name it'; exit 1; }
+	rm -rf $(DIST)
+	$(WHEEL_PYTHON) -m venv $(DIST)
+	$(DIST)/bin/pip install --quiet --disable-pip-version-check -r requirements/dist.txt
+	$(DIST)/bin/python -m build --outdir $(DIST)/made
+	PATH="$(DIST)/bin:$$PATH" auditwheel repair --wheel-dir dist $(DIST)/made/*.whl
+	cp $(DIST)/made/*.tar.gz dist
 
 lint: lint-python lint-cpp
 

@@ -17,6 +17,8 @@
 #include "dlpack.hpp"
 #include "python_caller.hpp"
 #include "runtime/cpu/memory.hpp"
+#include "runtime/disk_cache.hpp"
+#include "runtime/system.hpp"
 #include "signature.hpp"
 #include "steps.hpp"
 #include "syntax/token.hpp"
@@ -68,6 +70,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 
 /// The type's own slot, which saves a method's lookup and a second copy of the keywords.
 PyObject* call(PyObject* self, PyObject* positional, PyObject* keywords) {
+  if (takes_warm_calls(self)) return call_function(self, positional, keywords);
   try {
     if (!nb::inst_ready(self)) throw Error(ErrorKind::type, "a Kernel is made by ricci.kernel");
     if (PyTuple_Size(positional) != 0) {
@@ -90,6 +93,16 @@ PyObject* call(PyObject* self, PyObject* positional, PyObject* keywords) {
     set_error(InternalError(error.what()));
   }
   return nullptr;
+}
+
+/// Gives a subclass that slot, though it has a `__call__` of its own. Setting an attribute would change the slot too.
+void skip_python_call(const nb::type_object& subclass) {
+  const auto attributes = nb::steal<nb::dict>(PyObject_GenericGetDict(subclass.ptr(), nullptr));
+  if (!attributes.is_valid()) throw nb::python_error();
+  const nb::object own = attributes["__call__"];
+  subclass.attr("__call__") = nb::type<Engine>().attr("__call__");
+  attributes["__call__"] = own;
+  PyType_Modified(reinterpret_cast<PyTypeObject*>(subclass.ptr()));
 }
 
 std::vector<syntax::Traced> read_functions(const nb::list& functions) {
@@ -178,6 +191,14 @@ nb::object list_plan(Engine& engine, const nb::dict& arguments, std::optional<bo
   return to_str(engine.listing(caller.arguments(), caller, device_for(on_gpu)));
 }
 
+/// A GPU is its compute capability and its multiprocessors.
+bool compile(Engine& engine, const nb::dict& arguments, std::optional<std::pair<int, int>> gpu) {
+  PythonCaller caller(engine, arguments);
+  RICCI_ASSERT(!caller.override_function().is_valid());
+  return engine.compile(caller.arguments(), caller,
+                        gpu ? std::optional(AbsentGpu{gpu->first, gpu->second}) : std::nullopt);
+}
+
 nb::object signature(Engine& engine, PythonCaller& caller) {
   return signature_of(engine.checked_for(caller.arguments(), caller)->forms.program);
 }
@@ -226,6 +247,7 @@ void define(nb::module_& module) {
       .def("__init__", construct)
       .def("_explain", explain, nb::arg(), nb::arg().none())
       .def("_listing", list_plan, nb::arg(), nb::arg().none())
+      .def("_compile", compile, nb::arg(), nb::arg().none())
       .def("_signature", with_arguments<signature>)
       .def("_can_fail", with_arguments<can_fail>)
       .def("_batch_axes", with_arguments<batches>)
@@ -240,8 +262,7 @@ void define(nb::module_& module) {
   define_steps(module);
   define_warm_calls(module);
   define_xla(module);
-  module.def("skip_python_call",
-             [](const nb::type_object& subclass) { reinterpret_cast<PyTypeObject*>(subclass.ptr())->tp_call = call; });
+  module.def("skip_python_call", skip_python_call);
   module.def("canonical_name", canonical_name);
   module.def("read_capsule", read_capsule);
   module.def("gpu_of", [](std::uintptr_t address) { return cuda_device_of(std::bit_cast<void*>(address)); });
@@ -256,6 +277,7 @@ void define(nb::module_& module) {
     for (const auto& [what, is_there, text] : found) findings.append(nb::make_tuple(what, is_there, to_str(text)));
     return findings;
   });
+  module.def("describe_cache", [] { return to_str(describe_cache()); });
   module.def("cuda_device_count", cuda_device_count);
   module.def("add_package_directory", add_package_directory);
   module.def("set_adapters", set_adapters);

@@ -195,7 +195,7 @@ Operand read_operand(nb::handle name, nb::handle object, bool directly) {
   const nb::object described = known().adapters.attr("describe")(name, object);
   if (const auto number = read_number(name, described.ptr())) return {*number};
   if (!nb::isinstance<nb::tuple>(described)) return {.value = false, .override_function = described};
-  auto next = [&, position = 0]() mutable { return nb::borrow(PyTuple_GET_ITEM(described.ptr(), position++)); };
+  auto next = [&, position = 0]() mutable { return nb::borrow(PyTuple_GetItem(described.ptr(), position++)); };
   Operand operand{View{}, next(), next()};
   View& view = std::get<View>(operand.value);
   view.data = PyLong_AsVoidPtr(next().ptr());

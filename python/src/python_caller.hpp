@@ -28,6 +28,7 @@ class PythonCaller final : public Caller {
   [[nodiscard]] bool trusts_arrays() const override { return sharing_ <= Sharing::pooled; }
   [[nodiscard]] bool is_weak(std::size_t argument) const override { return operands_[argument].is_weak; }
   [[nodiscard]] bool wants_determinism() const override;
+  [[nodiscard]] bool is_interactive() const override { return true; }
   Stream begin(Device device, Runtime& runtime) override;
   void* add_new_result(DType type, std::span<const std::int64_t> shape) override;
   void add_given_result(std::size_t argument) override { results_.push_back(operands_[argument].array); }

@@ -24,6 +24,12 @@ nb::object key_of(const nb::tuple& arguments) {
   return nb::bytes(key.data(), key.size());
 }
 
+nb::handle function_type;
+
+}  // namespace
+
+bool takes_warm_calls(PyObject* kernel) { return nb::handle(kernel).type().is(function_type); }
+
 /// `self._warm` has, by key, a `WarmCall` of ricci._frontends.jit.kernel.
 PyObject* call_function(PyObject* self, PyObject* positional, PyObject* keywords) {
   static PyObject* const warm = PyUnicode_InternFromString("_warm");
@@ -51,13 +57,9 @@ PyObject* call_function(PyObject* self, PyObject* positional, PyObject* keywords
   return nullptr;
 }
 
-}  // namespace
-
 void define_warm_calls(nb::module_& module) {
   module.def("warm_key", key_of);
-  module.def("take_warm_calls", [](const nb::type_object& subclass) {
-    reinterpret_cast<PyTypeObject*>(subclass.ptr())->tp_call = call_function;
-  });
+  module.def("take_warm_calls", [](const nb::type_object& subclass) { function_type = subclass.inc_ref(); });
 }
 
 }  // namespace ricci::python

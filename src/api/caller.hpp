@@ -25,6 +25,8 @@ class Caller {
   [[nodiscard]] virtual bool is_weak(std::size_t /*argument*/) const { return false; }
   /// Whether this call must be deterministic, whatever the kernel's options say.
   [[nodiscard]] virtual bool wants_determinism() const { return false; }
+  /// Whether a tiny first call may leave the wait for the compiler to the second.
+  [[nodiscard]] virtual bool is_interactive() const { return false; }
   /// Called once, before any of the below.
   virtual Stream begin(Device device, Runtime& runtime) = 0;
 

@@ -2,11 +2,14 @@
 
 #include <future>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "emit/emit.hpp"
 #include "ir/interruption.hpp"
+#include "runtime/cpu/compiler.hpp"
 #include "runtime/cpu/processors.hpp"
+#include "runtime/cuda/nvrtc.hpp"
 #include "runtime/disk_cache.hpp"
 #include "runtime/system.hpp"
 
@@ -35,63 +38,111 @@ void*& loaded(const Launch& launch, Runtime& runtime) {
   return (*entries)[&runtime][launch.routine][launch.entry];
 }
 
-void* load(const Launch& launch, Runtime& runtime) {
-  const std::string source = emit(launch.routine, launch.entry, runtime.target().kind);
-  const Entered entered(runtime);
+template <class Compile>
+auto compiled(const Launch& launch, DeviceKind device, Compile compile) {
+  const std::string source = emit(launch.routine, launch.entry, device);
   try {
-    return runtime.entry(runtime.load(source), concat("ricci_", launch.entry));
+    return compile(source);
   } catch (const CompileFailure& failure) {
     report(failure, launch.routine, source);
+  }
+}
+
+/// For each step, the launch that it is, if that is to be compiled before it runs.
+std::vector<const Launch*> launches_in(std::span<const Command> steps, bool with_seldom) {
+  std::vector<const Launch*> launches;
+  std::size_t left_until = 0;
+  for (const Command& step : steps) {
+    const auto* const repeat = std::get_if<Repeat>(&step);
+    if (repeat && repeat->is_seldom && !with_seldom)
+      left_until = std::max(left_until, launches.size() + 1 + repeat->length);
+    launches.push_back(launches.size() < left_until ? nullptr : std::get_if<Launch>(&step));
+  }
+  return launches;
+}
+
+/// One of each routine and entry.
+std::vector<const Launch*> distinct(const std::vector<const Launch*>& launches) {
+  const auto before = [](const Launch* a, const Launch* b) {
+    return std::tie(a->entry, a->routine) < std::tie(b->entry, b->routine);
+  };
+  std::set<const Launch*, decltype(before)> seen;
+  std::vector<const Launch*> kept;
+  std::ranges::copy_if(launches, std::back_inserter(kept),
+                       [&](const Launch* launch) { return launch && seen.insert(launch).second; });
+  return kept;
+}
+
+std::vector<const Launch*> missing_from(Runtime& runtime, std::vector<const Launch*> launches) {
+  const std::lock_guard lock(tables_mutex());
+  std::erase_if(launches, [&](const Launch* launch) { return !launch || loaded(*launch, runtime) != nullptr; });
+  return distinct(launches);
+}
+
+/// On as many threads as there are processors, this one among them.
+void side_by_side(const std::vector<const Launch*>& launches, const std::function<void(const Launch&)>& work) {
+  std::atomic<std::size_t> next = 0;
+  const auto take_turns = [&] {
+    try {
+      for (std::size_t k = next++; k < launches.size(); k = next++) work(*launches[k]);
+    } catch (...) {
+      next = launches.size();
+      throw;
+    }
+  };
+  Deputies deputies;
+  std::vector<std::future<void>> others;
+  for (std::int64_t k = 1; k < std::ssize(launches) && k < thread_count(); ++k) {
+    // It is left to this thread if the system has no other.
+    others.push_back(std::async(std::launch::async | std::launch::deferred, [&, starter = std::this_thread::get_id()] {
+      if (std::this_thread::get_id() != starter) use_all_processors();
+      deputies.run(take_turns);
+    }));
+  }
+  try {
+    take_turns();
+    for (std::future<void>& other : others) {
+      deputies.wait(
+          [&](std::chrono::milliseconds time) { return other.wait_for(time) != std::future_status::timeout; });
+      other.get();
+    }
+  } catch (...) {
+    deputies.stop();
+    throw;
   }
 }
 
 }  // namespace
 
 std::vector<void*> entries_of(std::span<const Command> steps, Runtime& runtime) {
-  std::vector<void**> slots;
-  std::vector<std::pair<const Launch*, void**>> missing;
-  std::size_t left_until = 0;
-  std::unique_lock lock(tables_mutex());
-  for (const Command& step : steps) {
-    const auto* const repeat = std::get_if<Repeat>(&step);
-    if (repeat && repeat->is_seldom && !runtime.target().is_gpu())
-      left_until = std::max(left_until, slots.size() + 1 + repeat->length);
-    const auto* const launch = slots.size() < left_until ? nullptr : std::get_if<Launch>(&step);
-    void** const slot = launch ? &loaded(*launch, runtime) : nullptr;
-    if (launch && *slot == nullptr && !contains(slots, slot)) missing.emplace_back(launch, slot);
-    slots.push_back(slot);
-  }
-  const std::size_t at_once = missing.size() > 1 ? static_cast<std::size_t>(thread_count()) : 1;
-  for (std::size_t first = 0; first < missing.size(); first += at_once) {
-    lock.unlock();
-    // The first is this thread's own, as is any for which the system has no thread.
-    Deputies deputies;
-    std::vector<void*> made(std::min(at_once, missing.size() - first));
-    std::vector<std::future<void>> compiles;
-    for (std::size_t k = 1; k < made.size(); ++k) {
-      compiles.push_back(
-          std::async(std::launch::async | std::launch::deferred, [&, k, starter = std::this_thread::get_id()] {
-            if (std::this_thread::get_id() != starter) use_all_processors();
-            deputies.run([&] { made[k] = load(*missing[first + k].first, runtime); });
-          }));
-    }
-    try {
-      made[0] = load(*missing[first].first, runtime);
-    } catch (...) {
-      deputies.stop();
-      throw;
-    }
-    for (std::future<void>& compile : compiles) {
-      deputies.wait(
-          [&](std::chrono::milliseconds time) { return compile.wait_for(time) != std::future_status::timeout; });
-      compile.get();
-    }
-    lock.lock();
-    for (std::size_t k = 0; k < made.size(); ++k) *missing[first + k].second = made[k];
-  }
+  const Target target = runtime.target();
+  const std::vector<const Launch*> launches = launches_in(steps, target.is_gpu());
+  side_by_side(missing_from(runtime, launches), [&](const Launch& launch) {
+    const Entered entered(runtime);
+    void* const module = compiled(launch, target.kind, [&](const std::string& source) { return runtime.load(source); });
+    void* const entry = runtime.entry(module, concat("ricci_", launch.entry));
+    const std::lock_guard lock(tables_mutex());
+    loaded(launch, runtime) = entry;
+  });
+  const std::lock_guard lock(tables_mutex());
   std::vector<void*> entries;
-  for (void** const slot : slots) entries.push_back(slot != nullptr ? *slot : nullptr);
+  for (const Launch* const launch : launches) entries.push_back(launch ? loaded(*launch, runtime) : nullptr);
   return entries;
+}
+
+bool start_compiles(std::span<const Command> steps) {
+  bool has_started = false;
+  for (const Launch* const launch : missing_from(cpu_runtime(), launches_in(steps, false)))
+    has_started = compiled(*launch, DeviceKind::cpu, start_cpu_compile) || has_started;
+  return has_started;
+}
+
+void compile_ahead(std::span<const Command> steps, std::optional<int> capability) {
+  side_by_side(distinct(launches_in(steps, true)), [&](const Launch& launch) {
+    compiled(launch, capability ? DeviceKind::cuda : DeviceKind::cpu, [&](const std::string& source) {
+      capability ? void(compile_cuda(source, *capability)) : void(load_cpu_library(source));
+    });
+  });
 }
 
 }  // namespace ricci

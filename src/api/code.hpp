@@ -9,4 +9,11 @@ namespace ricci {
 /// seldom ones are left out.
 [[nodiscard]] std::vector<void*> entries_of(std::span<const Command> steps, Runtime& runtime);
 
+/// Has the CPU's compiler start on launches that neither the process nor the disk cache has. Returns whether it has
+/// started on any.
+[[nodiscard]] bool start_compiles(std::span<const Command> steps);
+
+/// Fills the disk cache with every launch's code: for a GPU of this compute capability, or else for the CPU.
+void compile_ahead(std::span<const Command> steps, std::optional<int> capability);
+
 }  // namespace ricci

@@ -4,15 +4,19 @@
 #include <limits>
 
 #include "api/arguments.hpp"
+#include "api/code.hpp"
 #include "api/counters.hpp"
 #include "api/executable.hpp"
 #include "api/explain.hpp"
 #include "api/histories.hpp"
 #include "api/passes.hpp"
+#include "api/tiny_calls.hpp"
 #include "derive/lengths.hpp"
 #include "ir/memory.hpp"
 #include "reference/interpreter.hpp"
+#include "runtime/cpu/compiler.hpp"
 #include "runtime/cpu/thread_pool.hpp"
+#include "runtime/cpu/toolchain.hpp"
 #include "runtime/system.hpp"
 #include "schedule/planner.hpp"
 #include "syntax/token.hpp"
@@ -45,6 +49,12 @@ ArgumentType type_of(std::span<const Argument> arguments, std::size_t position, 
   const View* const view = view_in(arguments[position]);
   if (view == nullptr) return {{}, dtype_of(std::get<Scalar>(arguments[position].value)), std::nullopt};
   return {{}, view->type, view->rank, caller.is_weak(position)};
+}
+
+/// None if it is the arrays' own.
+std::optional<Target> target_for(std::optional<DeviceKind> device, Device own) {
+  if (!device || device == own.kind) return std::nullopt;
+  return device == DeviceKind::cpu ? cpu_runtime().target() : model_gpu();
 }
 
 }  // namespace
@@ -268,12 +278,10 @@ Engine::Stage Engine::stage_of(const Call& call, bool may_trim) const {
 
 template <class Use>
 std::shared_ptr<const Checked> Engine::with_request(const Call& call, const Stage& stage, bool deferred,
-                                                    StepCounts& counts, Use use, std::optional<DeviceKind> device,
+                                                    StepCounts& counts, Use use, const std::optional<Target>& other,
                                                     bool slides) const {
   const Paused paused(call.caller);
-  const Target target = !device || device == call.device.kind ? call.runtime.target()
-                        : device == DeviceKind::cpu           ? cpu_runtime().target()
-                                                              : model_gpu();
+  const Target target = other ? *other : call.runtime.target();
   Tuning tuning = tuning_for(target.kind);
   // A piece has one thread, for which a scan is only more work.
   if (piece_ && call.device.kind == DeviceKind::cpu) tuning.scan_steps = std::numeric_limits<std::int64_t>::max();
@@ -324,33 +332,43 @@ Program Engine::counter_for(const Stage& stage, StepCounts loops, const Request&
   return run_counter_passes(stage.checked->forms.program, call, consulted);
 }
 
+std::pair<std::shared_ptr<const Checked>, Plan> Engine::plan_counter(const Stage& stage, const StepCounts& loops,
+                                                                     const Request& request,
+                                                                     std::set<std::size_t>& consulted) const {
+  consulted = request.sizes.consulted();
+  const Program written = counter_for(stage, loops, request, consulted);
+  const std::span<const Argument> arguments = request.arguments.first(written.arguments.size());
+  const auto counter = std::make_shared<Checked>(Checked{
+      source(), classify(raise(written, {arguments, request.tuning, options_.regroup, consulted}).value_or(written))});
+  Sizes sizes(counter->forms.program, arguments);
+  return {counter, plan({counter->forms, bind(counter->forms.program, sizes), sizes, arguments, request.options, false,
+                         request.target, request.tuning})};
+}
+
 std::shared_ptr<const Engine::Ready> Engine::make_ready(const Call& call, bool deferred, StepCounts counts,
                                                         std::set<std::size_t>& consulted) {
   const bool is_counted = !counts.empty();
   Plan made;
   std::optional<std::string> warning;
   std::shared_ptr<const Checked> counter;
+  bool may_interpret = false;
   const Stage stage = stage_of(call);
   deferred = deferred && !stage.counts_length;
   const auto checked = with_request(call, stage, deferred, counts, [&](const Request& request) {
     if (is_counted || counts.empty()) {
       made = plan(request);
       warning = warning_for(request, made, source());
+      may_interpret = call.caller.is_interactive() && !is_counted && !piece_ &&
+                      call.typed.checked->forms.program.lengths.empty() && is_tiny(request) &&
+                      interprets_to_same_bits(request, made);
       return;
     }
-    consulted = request.sizes.consulted();
-    const Program written = counter_for(stage, counts, request, consulted);
-    const std::span<const Argument> arguments = call.arguments.first(written.arguments.size());
-    counter = std::make_shared<Checked>(
-        Checked{source(),
-                classify(raise(written, {arguments, request.tuning, options_.regroup, consulted}).value_or(written))});
-    Sizes sizes(counter->forms.program, arguments);
-    made = plan({counter->forms, bind(counter->forms.program, sizes), sizes, arguments, request.options, false,
-                 request.target, request.tuning});
+    std::tie(counter, made) = plan_counter(stage, counts, request, consulted);
   });
   if (warning && !has_warned_.exchange(true)) call.caller.warn(*warning);
   consulted.insert(made.consulted.begin(), made.consulted.end());
   const Paused paused(call.caller);
+  if (may_interpret && start_compiles(made.commands)) return nullptr;
   if (counter)
     return std::make_shared<Ready>(Ready{{std::move(made), call.runtime, counter, false}, std::move(counts)});
   return std::make_shared<Ready>(
@@ -366,6 +384,7 @@ std::shared_ptr<const Engine::Ready> Engine::ready_for(const Call& call, bool de
 
   std::set<std::size_t> consulted;
   const std::shared_ptr<const Ready> ready = make_ready(call, deferred, counts, consulted);
+  if (!ready) return nullptr;
   // Planning again is cheap, and compiled code is kept elsewhere.
   constexpr std::size_t most_plans = 256;
   lock.lock();
@@ -379,8 +398,9 @@ std::shared_ptr<const Engine::Ready> Engine::ready_for(const Call& call, bool de
 void Engine::call(std::span<const Argument> arguments, Caller& caller) {
   with_call(arguments, caller, [&](Call call) {
     if (call.device.kind == DeviceKind::cpu && (overrides_.interpret || !has_cpu_compiler()))
-      return run_interpreter(call);
+      return run_interpreter(call, false);
     std::shared_ptr<const Ready> ready = ready_for(call, options_.check == Check::deferred);
+    if (!ready) return run_interpreter(call, has_fused_instructions());
     Stream stream = caller.begin(call.device, call.runtime);
     if (const auto& lengths = call.typed.checked->forms.program.lengths;
         !lengths.empty() && call.runtime.is_capturing(stream))
@@ -404,12 +424,12 @@ void Engine::call(std::span<const Argument> arguments, Caller& caller) {
   });
 }
 
-void Engine::run_interpreter(Call call) const {
+void Engine::run_interpreter(Call call, bool fuses) const {
   static std::atomic<bool> warned = false;
-  if (!overrides_.interpret && !warned.exchange(true)) {
+  if (!overrides_.interpret && !has_cpu_compiler() && !warned.exchange(true)) {
     call.caller.warn(
         "ricci found no C++ compiler, so it interprets programs on the CPU, which is about a hundred times slower: "
-        "install g++ or clang++, or name a compiler in RICCI_CXX");
+        "pip install 'ricci[compiler]', install g++, or name a compiler in RICCI_CXX");
   }
   Table<ArrayId, std::vector<std::int64_t>> shapes;
   StepCounts counts;
@@ -452,7 +472,7 @@ void Engine::run_interpreter(Call call) const {
           if (options_.check == Check::now) refuse(describe(program, fault));
           defer(to_error(describe(program, fault), source()));
         },
-        Interruptible::poll);
+        Interruptible::poll, fuses);
   });
 }
 
@@ -496,7 +516,7 @@ Explanation Engine::explain(std::span<const Argument> arguments, Caller& caller,
     const auto use = [&](const Request& request) { made = ricci::explain(request, plan(request), source()); };
     StepCounts counts;
     const Stage stage = stage_of(call);
-    with_request(call, stage, options_.check == Check::deferred, counts, use, device);
+    with_request(call, stage, options_.check == Check::deferred, counts, use, target_for(device, call.device));
     if (stage.counts_length)
       made.text += "\nThis only counts a length. The host waits for it, and then plans the program for that size.\n";
     if (!stage.trims.empty()) made.text += "\nThe host waits for the lengths, and copies that much of each result.\n";
@@ -506,12 +526,34 @@ Explanation Engine::explain(std::span<const Argument> arguments, Caller& caller,
   return made;
 }
 
+bool Engine::compile(std::span<const Argument> arguments, Caller& caller, const std::optional<AbsentGpu>& gpu) {
+  if (!gpu && !has_cpu_compiler()) static_cast<void>(describe_cpu_compiler());
+  bool is_whole = true;
+  with_call(arguments, caller, [&](Call call) {
+    call.device = gpu ? cuda(0) : cpu();
+    const Target target = gpu ? model_gpu(gpu->capability, gpu->multiprocessors) : cpu_runtime().target();
+    const Stage stage = stage_of(call);
+    const bool deferred = options_.check == Check::deferred && !stage.counts_length;
+    StepCounts counts;
+    Plan made;
+    const auto use = [&](const Request& request) {
+      std::set<std::size_t> consulted;
+      made = counts.empty() ? plan(request) : plan_counter(stage, counts, request, consulted).second;
+    };
+    with_request(call, stage, deferred, counts, use, target);
+    is_whole = counts.empty() && !stage.counts_length;
+    const Paused paused(caller);
+    compile_ahead(made.commands, gpu ? std::optional(gpu->capability) : std::nullopt);
+  });
+  return is_whole;
+}
+
 std::string Engine::listing(std::span<const Argument> arguments, Caller& caller, std::optional<DeviceKind> device) {
   std::string text;
   with_call(arguments, caller, [&](const Call& call) {
     const auto use = [&](const Request& request) { text = ricci::listing(plan(request), request.target.kind); };
     StepCounts counts;
-    with_request(call, stage_of(call), options_.check == Check::deferred, counts, use, device);
+    with_request(call, stage_of(call), options_.check == Check::deferred, counts, use, target_for(device, call.device));
   });
   return text;
 }

@@ -13,11 +13,13 @@
 #include "raise/raise.hpp"
 #include "ricci/kernel.hpp"
 #include "syntax/syntax.hpp"
+#include "tuning/tuning.hpp"
 
 namespace ricci {
 
 struct Checked;
 struct Explanation;
+struct Plan;
 struct Program;
 struct Request;
 
@@ -33,6 +35,11 @@ struct Additions {
   std::vector<Transform> transforms;  ///< in the order in which they apply
   bool is_trusted = false;            ///< see `Program`
   syntax::Dialect dialect = syntax::Dialect::text;
+};
+
+struct AbsentGpu {
+  int capability = 0;  ///< 90 for 9.0
+  std::int64_t multiprocessors = 0;
 };
 
 /// A parsed program and all that has been made from it: where the passes meet.
@@ -52,6 +59,9 @@ class Engine {
   /// See `ricci::listing`.
   [[nodiscard]] std::string listing(std::span<const Argument> arguments, Caller& caller,
                                     std::optional<DeviceKind> device);
+  /// Fills the disk cache with the call's kernels, for a GPU that need not be there or else for the CPU. Returns false
+  /// if the call goes on to others, which data decide.
+  bool compile(std::span<const Argument> arguments, Caller& caller, const std::optional<AbsentGpu>& gpu);
   /// A new engine, with one more transform.
   [[nodiscard]] std::shared_ptr<Engine> transformed(Transform::Kind kind, const std::vector<std::string>& names) const;
   /// The program that these arguments' types make of the text, before any transform.
@@ -82,18 +92,23 @@ class Engine {
   template <class Work>
   void with_call(std::span<const Argument> arguments, Caller& caller, Work work);
   Typed& typed_for(std::span<const Argument> arguments, Caller& caller);
+  /// Null if the call is to be interpreted, while the compiler runs.
   std::shared_ptr<const Ready> ready_for(const Call& call, bool deferred, const StepCounts& counts = {});
   std::shared_ptr<const Ready> make_ready(const Call& call, bool deferred, StepCounts counts,
                                           std::set<std::size_t>& consulted);
   [[nodiscard]] Stage stage_of(const Call& call, bool may_trim = true) const;
   [[nodiscard]] Program counter_for(const Stage& stage, StepCounts loops, const Request& request,
                                     std::set<std::size_t>& consulted) const;
+  [[nodiscard]] std::pair<std::shared_ptr<const Checked>, Plan> plan_counter(const Stage& stage,
+                                                                             const StepCounts& loops,
+                                                                             const Request& request,
+                                                                             std::set<std::size_t>& consulted) const;
   /// Returns the program that the request is for. Adds the loops whose steps must be counted to `counts`.
   template <class Use>
   std::shared_ptr<const Checked> with_request(const Call& call, const Stage& stage, bool deferred, StepCounts& counts,
-                                              Use use, std::optional<DeviceKind> device = std::nullopt,
+                                              Use use, const std::optional<Target>& other = std::nullopt,
                                               bool slides = true) const;
-  void run_interpreter(Call call) const;
+  void run_interpreter(Call call, bool fuses) const;
 
   std::shared_ptr<const syntax::Syntax> syntax_;
   std::shared_ptr<const Checked> piece_;

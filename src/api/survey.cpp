@@ -11,6 +11,7 @@
 #include "runtime/cuda/driver.hpp"
 #include "runtime/cuda/nvrtc.hpp"
 #include "runtime/disk_cache.hpp"
+#include "runtime/runtime.hpp"
 
 namespace ricci {
 namespace {
@@ -52,7 +53,8 @@ std::string describe_gpu(int ordinal) {
   std::array<char, 256> name{};
   cuda_driver::check(cuda_driver::driver().cuDeviceGetName(name.data(), name.size() - 1, ordinal), "name a device");
   const int capability = capability_of(ordinal);
-  return concat(name.data(), ", compute capability ", capability / 10, ".", capability % 10);
+  return concat(name.data(), ", compute capability ", capability / 10, ".", capability % 10, " (sm_", capability, ":",
+                cuda_runtime(ordinal).target().multiprocessors, ")");
 }
 
 }  // namespace

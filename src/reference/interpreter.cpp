@@ -68,11 +68,12 @@ class Total {
 class Interpreter {
  public:
   Interpreter(const Program& program, std::span<const Argument> arguments,
-              const std::function<void(const Fault&)>& on_fault, const std::function<void()>& poll)
+              const std::function<void(const Fault&)>& on_fault, const std::function<void()>& poll, bool fuses)
       : program_(program),
         arguments_(arguments),
         on_fault_(on_fault),
         poll_(poll),
+        fuses_(fuses),
         sizes_(program, arguments),
         indices_(program.indices.size()),
         known_(program.exprs.size()),
@@ -202,6 +203,9 @@ class Interpreter {
             },
             [&](const Apply& apply) {
               const Scalar first = value(operands.front());
+              if (fuses_ && (apply.op == Op::add || apply.op == Op::subtract) &&
+                  (program_[operands[0]].is_fused() || program_[operands[1]].is_fused()))
+                return fused(expr);
               return compute(apply.op, program_[operands[0]].type, first, value(operands.back()));
             },
             [&](const Convert& conversion) { return convert(value(operands[0]), conversion.to); },
@@ -229,9 +233,21 @@ class Interpreter {
             },
             [&](const Foreign& call) -> Scalar {
               refuse(ErrorKind::environment, concat(call.name, " is C++, and there is no C++ compiler"), {expr.span},
-                     "install g++ or clang++, or name a compiler in RICCI_CXX");
+                     "pip install 'ricci[compiler]', install g++, or name a compiler in RICCI_CXX");
             }},
         expr.node);
+  }
+
+  /// Of two products, the second is the one that is not rounded.
+  Scalar fused(const Expr& sum) {
+    const std::size_t product = program_[sum.operands[1]].is_fused() ? 1 : 0;
+    const auto real = [&](ExprId id, bool negated) { return std::get<double>(value(id)) * (negated ? -1 : 1); };
+    const std::vector<ExprId>& factors = program_[sum.operands[product]].operands;
+    const double a = real(factors[0], sum.is(Op::subtract) && product == 1);
+    const double b = real(factors[1], false);
+    const double c = real(sum.operands[1 - product], sum.is(Op::subtract) && product == 0);
+    if (sum.type == DType::float64) return std::fma(a, b, c);
+    return double{std::fma(static_cast<float>(a), static_cast<float>(b), static_cast<float>(c))};
   }
 
   Scalar reduction(const Expr& expr, const Reduce& reduce) {
@@ -327,6 +343,7 @@ class Interpreter {
   std::span<const Argument> arguments_;
   const std::function<void(const Fault&)>& on_fault_;
   const std::function<void()>& poll_;
+  bool fuses_;
   Sizes sizes_;
   std::deque<Owned> owned_;
   Table<ArrayId, View> views_;
@@ -347,8 +364,8 @@ class Interpreter {
 }  // namespace
 
 void interpret(const Program& program, std::span<const Argument> arguments, std::span<const View> results,
-               const std::function<void(const Fault&)>& on_fault, const std::function<void()>& poll) {
-  Interpreter(program, arguments, on_fault, poll).run(results);
+               const std::function<void(const Fault&)>& on_fault, const std::function<void()>& poll, bool fuses) {
+  Interpreter(program, arguments, on_fault, poll, fuses).run(results);
 }
 
 }  // namespace ricci

@@ -23,8 +23,9 @@ constexpr std::int64_t most_cached_bytes = std::int64_t{512} << 20;
 constexpr std::string_view entry_prefix = "kernel-";
 constexpr std::string_view draft_suffix = ".draft";
 
+/// Root is trusted too, as it fills the cache of an image that another user runs.
 bool is_private(const struct stat& status) {
-  return status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  return (status.st_uid == geteuid() || status.st_uid == 0) && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
 fs::path cache_path() {
@@ -129,24 +130,27 @@ void evict(const CacheFolder& folder) {
   }
 }
 
+std::string header_for(const std::string& key) { return concat("ricci kernel, key of ", key.size(), " bytes\n", key); }
+
 }  // namespace
 
-std::string find_or_build(const std::string& key, const std::function<std::string()>& build) {
-  const CacheFolder folder;
-  if (!folder.refusal().empty()) return build();
-  const std::string name = concat(entry_prefix, digest(key));
-  const std::string header = concat("ricci kernel, key of ", key.size(), " bytes\n", key);
+std::optional<std::string> find_in_cache(const std::string& key) {
+  const std::string header = header_for(key);
   const std::size_t start = header.size() + digest("").size();
-  if (const auto entry = folder.read(name); entry && entry->size() > start && entry->starts_with(header)) {
-    std::string binary = entry->substr(start);
-    if (entry->compare(header.size(), start - header.size(), digest(binary)) == 0) return binary;
-  }
-  std::string binary = build();
-  static_cast<void>(folder.publish(name, header + digest(binary) + binary));
+  const auto entry = CacheFolder().read(concat(entry_prefix, digest(key)));
+  if (!entry || entry->size() <= start || !entry->starts_with(header)) return std::nullopt;
+  std::string binary = entry->substr(start);
+  if (entry->compare(header.size(), start - header.size(), digest(binary)) != 0) return std::nullopt;
+  return binary;
+}
+
+void store_in_cache(const std::string& key, const std::string& binary) {
+  const CacheFolder folder;
+  if (!folder.refusal().empty()) return;
+  static_cast<void>(folder.publish(concat(entry_prefix, digest(key)), header_for(key) + digest(binary) + binary));
   static std::atomic<unsigned> stored = 0;
   constexpr unsigned stores_between_evictions = 256;
   if (stored++ % stores_between_evictions == 0) evict(folder);
-  return binary;
 }
 
 std::string save_failed_source(const std::string& source) {

@@ -1,15 +1,16 @@
 #pragma once
 
-#include <functional>
+#include <optional>
 #include <string>
 
 namespace ricci {
 
-/// The binary for `key`, from the user's cache directory, or else from `build`, whose result is then stored.
+/// The binary for `key`, from the user's cache directory.
 ///
-/// An entry holds its whole key and a checksum, so a damaged or colliding one is rebuilt rather than misread. A
+/// An entry holds its whole key and a checksum, so a damaged or colliding one is not found, rather than misread. A
 /// directory that cannot be written, or that another user can write, costs only time.
-[[nodiscard]] std::string find_or_build(const std::string& key, const std::function<std::string()>& build);
+[[nodiscard]] std::optional<std::string> find_in_cache(const std::string& key);
+void store_in_cache(const std::string& key, const std::string& binary);
 
 /// Saves source that did not compile, for a bug report. Returns its path, or an empty string.
 [[nodiscard]] std::string save_failed_source(const std::string& source);

@@ -159,7 +159,4 @@ class Scratch {
 /// The runtime of the current context if that is on the device, and otherwise of the primary one.
 [[nodiscard]] Runtime& current_cuda_runtime(int ordinal);
 
-/// Another place to look for NVIDIA's wheels: a Python's site-packages.
-void add_package_directory(std::string path);
-
 }  // namespace ricci

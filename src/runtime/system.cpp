@@ -17,8 +17,18 @@
 
 #include "ir/diagnostic.hpp"
 #include "ir/interruption.hpp"
+#include "ir/table.hpp"
 
 namespace ricci {
+namespace {
+
+/// `tables_mutex` guards it.
+std::vector<std::filesystem::path>& known_package_directories() {
+  static auto* const directories = new std::vector<std::filesystem::path>;
+  return *directories;
+}
+
+}  // namespace
 
 std::mutex& tables_mutex() {
   static auto* const mutex = [] {
@@ -91,6 +101,18 @@ std::optional<std::filesystem::path> find_program(const std::string& name) {
   return std::nullopt;
 }
 
+void add_package_directory(std::string path) {
+  std::error_code error;
+  const std::filesystem::path folder = std::filesystem::absolute(path.empty() ? "." : std::move(path), error);
+  const std::lock_guard lock(tables_mutex());
+  if (!error && !contains(known_package_directories(), folder)) known_package_directories().push_back(folder);
+}
+
+std::vector<std::filesystem::path> package_directories() {
+  const std::lock_guard lock(tables_mutex());
+  return known_package_directories();
+}
+
 std::filesystem::path library_of(const void* function) {
   Dl_info found{};
   return dladdr(function, &found) != 0 ? found.dli_fname : "";
@@ -106,8 +128,9 @@ std::string digest(std::string_view bytes) {
 
 std::string identity_of(const std::filesystem::path& path) {
   std::error_code ignored;
+  const auto time = std::filesystem::last_write_time(path, ignored).time_since_epoch();
   return concat(std::filesystem::canonical(path, ignored).string(), " ", std::filesystem::file_size(path, ignored), " ",
-                std::filesystem::last_write_time(path, ignored).time_since_epoch().count());
+                std::chrono::floor<std::chrono::seconds>(time).count());
 }
 
 void run_on_deep_stack(const std::function<void()>& work) {

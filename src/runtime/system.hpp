@@ -47,13 +47,18 @@ class Descriptor {
 /// The absolute path of a program that is given by a path, or by a name on the PATH.
 [[nodiscard]] std::optional<std::filesystem::path> find_program(const std::string& name);
 
+/// Where to look for NVIDIA's wheels and for a compiler's: a Python's site-packages.
+void add_package_directory(std::string path);
+[[nodiscard]] std::vector<std::filesystem::path> package_directories();
+
 /// The file that the loader took a function from.
 [[nodiscard]] std::filesystem::path library_of(const void* function);
 
 /// FNV-1a, as 16 hexadecimal digits.
 [[nodiscard]] std::string digest(std::string_view bytes);
 
-/// The file's real path, size and time: enough to notice that a compiler has been replaced.
+/// The file's real path, size and time: enough to notice that a compiler has been replaced. The time is in seconds,
+/// which is all that a container's image keeps.
 [[nodiscard]] std::string identity_of(const std::filesystem::path& path);
 
 /// Guards the tables that all kernels share. A fork waits for it, so that the child finds it free.

@@ -21,9 +21,15 @@ struct Target {
   [[nodiscard]] bool is_gpu() const { return kind == DeviceKind::cuda; }
 };
 
-/// An H200, for plans that are only explained.
-[[nodiscard]] inline Target model_gpu() {
-  return {DeviceKind::cuda, 132, 227 << 10, [] { return true; }};
+/// A GPU that need not be there: by default, an H200.
+[[nodiscard]] inline Target model_gpu(int capability = 90, std::int64_t multiprocessors = 132) {
+  // From the table of compute capabilities in NVIDIA's programming guide.
+  const int shared_kib = capability < 75                        ? 96
+                         : capability < 80                      ? 64
+                         : capability == 80 || capability == 87 ? 163
+                         : capability < 90 || capability >= 120 ? 99
+                                                                : 227;
+  return {DeviceKind::cuda, multiprocessors, shared_kib << 10, [] { return true; }};
 }
 
 // The name, the value on a CPU, and the value on a GPU. A value with no benchmark beside it is a guess. A body's weight
@@ -34,6 +40,7 @@ struct Target {
   X(plain, 0, 0)                        /* if not 0, every statement runs as its plain loop */ \
   X(wide, 0, 0)                         /* if not 0, offsets have 64 bits even where 32 would do */ \
   /* Any launch. */ \
+  X(interpreted_work, 200000, 0)        /* the most operations of a first call that does not wait for the compiler */ \
   X(threads, 0, 256)                    /* in a block */ \
   X(small_threads, 0, 128)              /* in one that only streams: map/bias-gelu and reduce/softmax, H200 */ \
   X(blocks_per_multiprocessor, 0, 8) \

@@ -12,7 +12,7 @@ import pytest
 import ricci
 
 PRELUDE = """import numpy as np, os, sys, ricci
-def double(): return ricci.run('y[i] = g * x[i]', x=np.arange(3.0), g=2)
+def double(): return ricci.run('y[i] = g * x[i]', x=np.arange(1e5), g=2)[:3]
 def mount(words): os.system('mount ' + words) and sys.exit('cannot mount ' + words)
 """
 

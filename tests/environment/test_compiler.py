@@ -1,5 +1,6 @@
 """A CPU compiler that is missing, fails or is killed, and temporary directories that will not do."""
 
+import importlib.util
 import shutil
 import sys
 
@@ -16,8 +17,12 @@ def temporary(tmp_path):
 
 
 @pytest.mark.parametrize("variables", [dict(PATH="", RICCI_CXX=None), dict(RICCI_CXX="/")], ids=["none", "a folder"])
-def test_with_no_compiler_the_interpreter_runs_after_one_warning(fresh, variables):
-    output = fresh("print(double()); print(double())", PYTHONWARNINGS="always", **variables)
+def test_with_no_compiler_the_interpreter_runs_after_one_warning(start, variables):
+    """ricci looks for ziglang where Python looks as ricci is imported."""
+    script = "import numpy, sys; sys.path[:] = [p for p in sys.path if 'site-packages' not in p]; import ricci\n"
+    script += "for _ in range(2): print(ricci.run('y[i] = 2 * x[i]', x=[0.0, 1, 2]))"
+    done = start([sys.executable, "-c", script], PYTHONWARNINGS="always", **variables)
+    output = done.stdout + done.stderr
     assert (output.count(RIGHT), output.count("no C++ compiler")) == (2, 1)
 
 
@@ -56,7 +61,7 @@ def test_a_compiler_that_has_gone(fresh, compiler):
 
 
 def test_an_optimiser_that_fails_is_tried_again_with_less(fresh, compiler):
-    assert fresh(RICCI_CXX=compiler('case "$*" in *-O1) exec c++ "$@";; *) kill -KILL $$;; esac')) == RIGHT
+    assert fresh(RICCI_CXX=compiler('case "$*" in *-O1*) exec c++ "$@";; *) kill -KILL $$;; esac')) == RIGHT
 
 
 def test_an_interrupted_compiler_is_not_started_again(fresh, compiler):
@@ -85,7 +90,7 @@ def test_processes_killed_while_compiling_leave_no_growing_litter(fresh, compile
 
 
 def test_a_living_process_keeps_its_folder(fresh, compiler, temporary):
-    other = f"RICCI_CXX=false TMPDIR={temporary} {sys.executable} -c \"import ricci; ricci.run('y = x', x=1)\""
+    other = f"RICCI_CXX=false TMPDIR={temporary} {sys.executable} -c \"import ricci; ricci.run('y = exp(x)', x=1)\""
     path = compiler(f'{other} 2>&1 | grep -q "failed with exit status 1" && exec c++ "$@"')
     assert (fresh(RICCI_CXX=path, TMPDIR=temporary), compiler.runs()) == (RIGHT, 1)
 
@@ -146,3 +151,23 @@ print(double())"""
     output = fresh(script, TMPDIR=temporary)
     assert "Too many open files" in output and output.endswith(RIGHT)
     assert list(temporary.iterdir()) == []
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("ziglang"), reason="ziglang is not installed")
+def test_with_no_system_compiler_zig_gives_the_same_bits(fresh, tmp_path):
+    script = """
+import hashlib
+x, a = np.random.default_rng(0).normal(size=(2, 50000)).astype('f4'), np.arange(50000) % 7
+own = '#include <algorithm>\\n#include <cmath>\\nfloat h(float v) { return std::max(std::lgamma(v), 1.f); }'
+program = '''y[b,t] = h(x[b,t]) + 0.5 * (y[b,t-1] ?? 0); c[k] = 0 for k in range(7); c[a[t]] += y[0,t]
+z[b] = tanh(sum[t](x[b,t] * x[1,t])); return y, c, z'''
+print(hashlib.sha1(b''.join(r.tobytes() for r in ricci.kernel(program, cpp=own)(x=x, a=a))).hexdigest())
+import signal
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+forever = ricci.kernel('s = x\\nwhile s != 0:\\n  s = s * s')
+forever(x=0); signal.setitimer(signal.ITIMER_REAL, 0.05)
+try: forever(x=1)
+except KeyboardInterrupt: print('interrupted')"""
+    output = fresh(script, PATH="", RICCI_CXX=None, HOME=tmp_path / "absent")
+    assert output == fresh(script) and output.endswith("\ninterrupted\n") and len(output) == 53
+    assert not (tmp_path / "absent").exists()

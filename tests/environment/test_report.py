@@ -45,7 +45,7 @@ def test_no_gpu_is_a_failure_if_one_is_asked_for(report):
 
 
 def test_no_compiler(report):
-    status, rows, text = report(RICCI_CXX=None, PATH="", **NO_GPU)
+    status, rows, text = report(RICCI_CXX="absent", **NO_GPU)
     assert (status, rows["C++ compiler"], rows["CPU"]) == (1, "FAILED", "ok")
     assert "apt install g++" in text
 

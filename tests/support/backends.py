@@ -27,7 +27,12 @@ TINY |= dict(
     selection_bits=4,
     slab_items=200,
 )
-TINY_CPU = TINY | dict(first_search=1, jammed_steps=2, private_bytes=1, task_items=8, strip_items=4, scan_bytes=1)
+ALWAYS_COMPILED = dict(interpreted_work=0)
+TINY_CPU = (
+    TINY
+    | ALWAYS_COMPILED
+    | dict(first_search=1, jammed_steps=2, private_bytes=1, task_items=8, strip_items=4, scan_bytes=1)
+)
 TINY_CPU |= dict(fused_steps=2, transpose_height=32, transpose_bytes=4096, tile_bytes=512)
 TINY_CPU |= dict(interleaved_bytes=1, interleaved_rows=3, filter_items=70, search_queries=3, lone_network_items=20)
 TINY_CPU |= dict(
@@ -98,11 +103,11 @@ def swap(value, kind, convert):
 REFERENCE = Backend("reference", interpret=True)
 RAISED = Backend("raised", interpret=True, tuning=dict(plain=0))
 RAISED_TINY = Backend("raised-tiny", interpret=True, tuning=TINY_CPU)
-CPU = Backend("cpu")
+CPU = Backend("cpu", tuning=ALWAYS_COMPILED)
 GPU = Backend("gpu", gpu=True)
 CPU_TINY = Backend("cpu-tiny", tuning=TINY_CPU)
 GPU_TINY = Backend("gpu-tiny", gpu=True, tuning=TINY_GPU)
-CPU_PLAIN = Backend("cpu-plain", tuning=dict(plain=1))
+CPU_PLAIN = Backend("cpu-plain", tuning=ALWAYS_COMPILED | dict(plain=1))
 GPU_PLAIN = Backend("gpu-plain", gpu=True, tuning=dict(plain=1))
 
 DEVICES = [CPU, GPU]

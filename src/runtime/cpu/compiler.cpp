@@ -8,11 +8,13 @@
 #include <atomic>
 #include <cerrno>
 #include <cstring>
-#include <sstream>
+#include <map>
 #include <vector>
 
 #include "ir/diagnostic.hpp"
 #include "runtime/cpu/process.hpp"
+#include "runtime/cpu/processors.hpp"
+#include "runtime/cpu/toolchain.hpp"
 #include "runtime/cpu/work_folder.hpp"
 #include "runtime/disk_cache.hpp"
 #include "runtime/runtime.hpp"
@@ -22,41 +24,6 @@ namespace ricci {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::vector<std::string> flags() {
-  // The planner fuses products itself. The two -fno- flags change no value: they let loops with branches vectorise.
-  return {"-std=c++20", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing",
-          // g++ 12 makes no vectors of a loop that tests what all its lanes share, unless it can move the test out.
-          "--param=max-unswitch-insns=500", "-fPIC", "-shared", "-fvisibility=hidden", "-pipe", "-w",
-#ifdef __x86_64__
-          "-march=native", "-mprefer-vector-width=512"
-#else
-          "-mcpu=native"
-#endif
-  };
-}
-
-/// What -march=native sees. Empty if the system does not say.
-std::string processor() {
-  std::istringstream lines(read_file("/proc/cpuinfo").value_or(""));
-  std::string text;
-  for (std::string line; std::getline(lines, line) && !line.empty();) {
-    for (const std::string_view field :
-         {"vendor_id", "cpu family", "model", "flags", "Features", "CPU part", "CPU implementer"}) {
-      if (line.starts_with(field)) text += line;
-    }
-  }
-  return text;
-}
-
-/// A kernel needs the versions of its C library's functions that it was linked with.
-std::string c_library() {
-  std::array<char, 64> text{};
-#ifdef _CS_GNU_LIBC_VERSION
-  confstr(_CS_GNU_LIBC_VERSION, text.data(), text.size());
-#endif
-  return text.data();
-}
 
 /// Whether it is a whole shared library with a name of ours. The loader would crash on one that was cut short.
 bool is_kernel_library(std::string_view binary) {
@@ -69,45 +36,63 @@ bool is_kernel_library(std::string_view binary) {
          binary.find("ricci_") != std::string_view::npos;
 }
 
-[[noreturn]] void blame(const fs::path& compiler, std::string_view how, std::string_view log) {
+[[noreturn]] void blame(std::string_view how, std::string_view log) {
   constexpr std::size_t longest_log = 4000;
-  throw Error(ErrorKind::environment, concat("the C++ compiler ", compiler.string(), " ", how,
-                                             "\n  ricci needs g++ 11, clang++ 14 or later, which RICCI_CXX can name",
-                                             log.empty() ? "" : "\n", log.substr(0, longest_log)));
+  throw Error(ErrorKind::environment,
+              concat("the C++ compiler ", cpu_compiler().value().string(), " ", how,
+                     "\n  ricci needs g++ 11, clang++ 14 or later, which RICCI_CXX can name; or pip install "
+                     "'ricci[compiler]', and set RICCI_CXX=zig",
+                     log.empty() ? "" : "\n", log.substr(0, longest_log)));
 }
 
-std::string compile_in(const WorkFolder& folder, const fs::path& compiler, const std::string& source) {
-  // The toolkit's headers have nothing for the CPU, but C++ that was written for a GPU includes them.
-  for (const std::string_view header : {"cuda.h", "cuda_runtime.h"}) folder.write(header, "");
-  folder.write("kernel.cpp", source);
-  std::vector<std::string> command = flags();
-  command.insert(command.begin(), compiler);
-  command.insert(command.end(), {"-I", folder.file(""), folder.file("kernel.cpp"), "-o", folder.file("kernel.so")});
+/// One try at making a library. It starts at once.
+class Build {
+ public:
+  Build(WorkFolder folder, const std::string& source, bool is_last)
+      : folder_(std::move(folder)), commands_(build_commands(folder_)) {
+    // The toolkit's headers have nothing for the CPU, but C++ that was written for a GPU includes them.
+    for (const std::string_view header : {"cuda.h", "cuda_runtime.h"}) folder_.write(header, "");
+    folder_.write("kernel.cpp", source);
+    // Optimisers have bugs: g++ 13 never finishes some loops over infinities. Optimising less changes no value.
+    if (is_last) std::ranges::replace(commands_[0], "-O3", "-O1");
+    compiler_.emplace(commands_[0], folder_, is_last ? std::nullopt : std::optional(10 + source.size() / 20000));
+  }
 
+  [[nodiscard]] bool has_compiled() { return compiler_->has_ended(); }
+
+  /// Waits for the library. If there is none, `ending` says why.
+  [[nodiscard]] std::optional<std::string> finish(Ending& ending) {
+    ending = compiler_->wait();
+    for (std::size_t k = 1; k < commands_.size() && ending.status == 0; ++k)
+      ending = Process(commands_[k], folder_, std::nullopt).wait();
+    std::string binary = read_file(folder_.file("kernel.so")).value_or("");
+    return ending.status == 0 && is_kernel_library(binary) ? std::optional(std::move(binary)) : std::nullopt;
+  }
+
+ private:
+  WorkFolder folder_;
+  std::vector<Words> commands_;
+  std::optional<Process> compiler_;
+};
+
+std::string compile(const std::string& source) {
   Ending ending;
   const auto logs = [&](std::string_view text) { return ending.log.find(text) != std::string::npos; };
-  // Optimisers have bugs: g++ 13 never finishes some loops over infinities. Optimising less changes no value.
   for (const bool is_last : {false, true}) {
-    ending = run_compiler(command, folder, is_last ? std::nullopt : std::optional(10 + source.size() / 20000));
-    std::string binary = read_file(folder.file("kernel.so")).value_or("");
-    if (ending.status == 0 && is_kernel_library(binary)) return binary;
+    std::optional<std::string> binary;
+    in_work_folder("compile a kernel", [&](WorkFolder folder) {
+      binary = Build(std::move(folder), source, is_last).finish(ending);
+      // The compiler's messages are in the C locale, which this process's need not be.
+      for (const char* const reason : {"No space left on device", "Disk quota exceeded", "File too large"}) {
+        if (!binary && logs(reason)) throw UnfitFolder{reason};
+      }
+    });
+    if (binary) return *binary;
     if (ending.was_interrupted()) throw Error(ErrorKind::environment, "the C++ compiler was interrupted");
-    // The compiler's messages are in the C locale, which this process's need not be.
-    for (const char* const reason : {"No space left on device", "Disk quota exceeded", "File too large"}) {
-      if (logs(reason)) throw UnfitFolder{reason};
-    }
-    command.emplace_back("-O1");
   }
   const bool names_a_line = logs("cpp:") || logs("ricci:");
   if (names_a_line && !logs("out of memory") && !logs("memory exhausted")) throw CompileFailure{std::move(ending.log)};
-  blame(compiler, ending.status == 0 ? "made no usable library" : concat("failed with ", ending.describe()),
-        ending.log);
-}
-
-std::string compile(const fs::path& compiler, const std::string& source) {
-  std::string binary;
-  in_work_folder("compile a kernel", [&](const WorkFolder& folder) { binary = compile_in(folder, compiler, source); });
-  return binary;
+  blame(ending.status == 0 ? "made no usable library" : concat("failed with ", ending.describe()), ending.log);
 }
 
 /// Null if the system does not run code from memory, or has no /proc.
@@ -133,38 +118,104 @@ void* open_library(const std::string& binary) {
     if (reason.find("undefined symbol") != std::string::npos) throw CompileFailure{reason};
     if (reason.find("failed to map segment") != std::string::npos)
       throw UnfitFolder{"it is mounted noexec, or memory has run out"};
-    blame(cpu_compiler().value(), "made a library that cannot be loaded", reason);
+    blame("made a library that cannot be loaded", reason);
   });
   return library;
 }
 
-}  // namespace
-
-const std::optional<fs::path>& cpu_compiler() {
-  static const std::optional<fs::path> compiler = []() -> std::optional<fs::path> {
-    if (const std::string named = environment("RICCI_CXX"); !named.empty()) return find_program(named);
-    for (const char* name : {"c++", "g++", "clang++"}) {
-      if (auto found = find_program(name)) return found;
-    }
-    return std::nullopt;
-  }();
-  return compiler;
+/// Opens it first, as code that does not load must not be stored.
+void* open_and_store(const std::string& source, const std::string& binary) {
+  void* const library = open_library(binary);
+  // Code for an unknown processor might come back on another.
+  if (!toolchain_identity().empty()) store_in_cache(toolchain_identity() + source, binary);
+  return library;
 }
 
+std::optional<std::string> find_stored(const std::string& source) {
+  return toolchain_identity().empty() ? std::nullopt : find_in_cache(toolchain_identity() + source);
+}
+
+/// The builds that no call waits for yet. They are processes and not threads, so a fork or an exit cuts nothing short.
+class EarlyBuilds {
+ public:
+  static EarlyBuilds& instance() {
+    static_cast<void>(toolchain_identity());  // which must outlive this
+    static EarlyBuilds builds;
+    return builds;
+  }
+
+  EarlyBuilds(const EarlyBuilds&) = delete;
+  EarlyBuilds& operator=(const EarlyBuilds&) = delete;
+  ~EarlyBuilds() { store(false); }
+
+  bool start(const std::string& source) {
+    std::unique_lock lock(tables_mutex());
+    if (own().contains(source)) return false;
+    lock.unlock();
+    store(true);
+    lock.lock();
+    if (std::ssize(own()) >= thread_count()) return false;
+    lock.unlock();
+    std::unique_ptr<Build> build;
+    in_work_folder("compile a kernel",
+                   [&](WorkFolder folder) { build = std::make_unique<Build>(std::move(folder), source, false); });
+    lock.lock();
+    own().try_emplace(source, std::move(build));
+    return true;
+  }
+
+  /// None if no such build has been started, or it fails.
+  std::optional<std::string> finish(const std::string& source) {
+    std::unique_lock lock(tables_mutex());
+    const auto taken = own().extract(source);
+    lock.unlock();
+    Ending ending;
+    try {
+      return taken ? taken.mapped()->finish(ending) : std::nullopt;
+    } catch (const UnfitFolder&) {
+      return std::nullopt;
+    }
+  }
+
+ private:
+  using BySource = std::map<std::string, std::unique_ptr<Build>>;
+
+  EarlyBuilds() = default;
+
+  /// Those of a parent are left to it.
+  static BySource& own() {
+    static auto* const by_process = new std::map<pid_t, BySource>;
+    return (*by_process)[getpid()];
+  }
+
+  void store(bool only_if_compiled) {
+    std::vector<std::string> sources;
+    std::unique_lock lock(tables_mutex());
+    for (const auto& [source, build] : own()) {
+      if (!only_if_compiled || build->has_compiled()) sources.push_back(source);
+    }
+    lock.unlock();
+    for (const std::string& source : sources) {
+      // A call that needs it builds it again, and then says what is wrong.
+      try {
+        if (const auto binary = finish(source)) dlclose(open_and_store(source, *binary));
+      } catch (const Error&) {
+      } catch (const CompileFailure&) {
+      }
+    }
+  }
+};
+
+}  // namespace
+
 void* load_cpu_library(const std::string& source) {
-  const fs::path compiler = cpu_compiler().value();
-  static const std::string machine = processor();
-  static const std::string toolchain =
-      concat(identity_of(compiler), "\n", join(flags(), " "), "\n", machine, "\n", c_library(), "\n");
-  // Code for an unknown processor might come back on another, and code that does not load must not be stored.
-  if (machine.empty()) return open_library(compile(compiler, source));
-  void* library = nullptr;
-  const std::string binary = find_or_build(toolchain + source, [&] {
-    std::string built = compile(compiler, source);
-    library = open_library(built);
-    return built;
-  });
-  return library != nullptr ? library : open_library(binary);
+  if (const auto early = EarlyBuilds::instance().finish(source)) return open_and_store(source, *early);
+  const std::optional<std::string> stored = find_stored(source);
+  return stored ? open_library(*stored) : open_and_store(source, compile(source));
+}
+
+bool start_cpu_compile(const std::string& source) {
+  return !find_stored(source) && EarlyBuilds::instance().start(source);
 }
 
 std::string describe_cpu_compiler() {
@@ -174,7 +225,7 @@ std::string describe_cpu_compiler() {
                 concat(named.empty() ? "none of c++, g++ and clang++ is on the PATH"
                                      : concat("RICCI_CXX names ", named, ", which is not a program"),
                        ", so the CPU interprets programs, about a hundred times slower\n"
-                       "  install one: apt install g++, dnf install gcc-c++, or conda install cxx-compiler"));
+                       "  install one: pip install 'ricci[compiler]', apt install g++, or dnf install gcc-c++"));
   }
   const fs::path& compiler = *cpu_compiler();
   constexpr const char* probe = R"(
@@ -186,11 +237,11 @@ std::string describe_cpu_compiler() {
           __VERSION__;
   )";
   try {
-    const void* const version = dlsym(open_library(compile(compiler, probe)), "ricci_compiler");
-    if (version == nullptr) blame(compiler, "made no usable library", "");
+    const void* const version = dlsym(open_library(compile(probe)), "ricci_compiler");
+    if (version == nullptr) blame("made no usable library", "");
     return concat(compiler.string(), ", ", static_cast<const char*>(version));
   } catch (const CompileFailure& failure) {
-    blame(compiler, "does not compile C++20", failure.log);
+    blame("does not compile C++20", failure.log);
   }
 }
 

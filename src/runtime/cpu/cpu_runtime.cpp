@@ -14,6 +14,7 @@
 #include "runtime/cpu/memory.hpp"
 #include "runtime/cpu/processors.hpp"
 #include "runtime/cpu/thread_pool.hpp"
+#include "runtime/cpu/toolchain.hpp"
 #include "runtime/runtime.hpp"
 
 namespace ricci {

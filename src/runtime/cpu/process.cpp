@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <thread>
@@ -25,10 +26,16 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
 }
 
 std::vector<std::string> compiler_environment(const WorkFolder& folder) {
-  std::vector<std::string> settings = {"LC_ALL=C", concat("TMPDIR=", folder.file(""))};
+  std::vector<std::string> settings = {"LC_ALL=C"};
+  for (const char* const name : {"TMPDIR=", "ZIG_GLOBAL_CACHE_DIR=", "ZIG_LOCAL_CACHE_DIR="})
+    settings.push_back(name + folder.file(""));
+  const std::vector<std::string> own = settings;
   for (char** setting = environ; setting != nullptr && *setting != nullptr; ++setting) {
     const std::string_view text = *setting;
-    if (!text.starts_with("LC_ALL=") && !text.starts_with("TMPDIR=")) settings.emplace_back(text);
+    const auto replaces = [&](const std::string& other) {
+      return text.starts_with(other.substr(0, other.find('=') + 1));
+    };
+    if (std::ranges::none_of(own, replaces)) settings.emplace_back(text);
   }
   return settings;
 }
@@ -49,22 +56,6 @@ std::string read_log(const Descriptor& log) {
   return text;
 }
 
-/// Its status. If this thread is interrupted meanwhile, so is the child.
-int wait_for(pid_t child) {
-  int status = 0;
-  try {
-    while (waitpid(child, &status, WNOHANG) == 0) {
-      Interruptible::poll();
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
-  } catch (...) {
-    kill(child, SIGKILL);
-    waitpid(child, &status, 0);
-    throw;
-  }
-  return status;
-}
-
 }  // namespace
 
 bool Ending::was_interrupted() const { return WIFSIGNALED(status) && WTERMSIG(status) == SIGINT; }
@@ -73,9 +64,9 @@ std::string Ending::describe() const {
   return WIFSIGNALED(status) ? concat("signal ", WTERMSIG(status)) : concat("exit status ", WEXITSTATUS(status));
 }
 
-Ending run_compiler(std::vector<std::string> command, const WorkFolder& folder,
-                    std::optional<std::size_t> most_cpu_seconds) {
-  const Descriptor log = make_log(folder);
+Process::Process(std::vector<std::string> command, const WorkFolder& folder,
+                 std::optional<std::size_t> most_cpu_seconds)
+    : log_(make_log(folder)) {
   std::vector<std::string> settings = compiler_environment(folder);
   const std::vector<char*> words = pointers_to(command);
   const std::vector<char*> variables = pointers_to(settings);
@@ -83,7 +74,7 @@ Ending run_compiler(std::vector<std::string> command, const WorkFolder& folder,
   // The log comes first: in a process that has closed its standard input, it may have that number.
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, log.get(), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, log_.get(), STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   // A compiler waits for children of its own, which it cannot do if it inherits that SIGCHLD is ignored.
@@ -94,8 +85,7 @@ Ending run_compiler(std::vector<std::string> command, const WorkFolder& folder,
   sigaddset(&restored, SIGCHLD);
   posix_spawnattr_setsigdefault(&attributes, &restored);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
-  pid_t child = 0;
-  const int error = posix_spawn(&child, words[0], &actions, &attributes, words.data(), variables.data());
+  const int error = posix_spawn(&child_, words[0], &actions, &attributes, words.data(), variables.data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
@@ -104,9 +94,24 @@ Ending run_compiler(std::vector<std::string> command, const WorkFolder& folder,
   }
   if (most_cpu_seconds) {
     const rlimit limit{*most_cpu_seconds, *most_cpu_seconds};
-    prlimit(child, RLIMIT_CPU, &limit, nullptr);
+    prlimit(child_, RLIMIT_CPU, &limit, nullptr);
   }
-  return {wait_for(child), read_log(log)};
+}
+
+Process::~Process() {
+  if (has_ended()) return;
+  kill(child_, SIGKILL);
+  waitpid(child_, &status_, 0);
+}
+
+bool Process::has_ended() {
+  if (child_ != 0 && waitpid(child_, &status_, WNOHANG) != 0) child_ = 0;
+  return child_ == 0;
+}
+
+Ending Process::wait() {
+  for (; !has_ended(); Interruptible::poll()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  return {status_, read_log(log_)};
 }
 
 }  // namespace ricci

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,8 +19,23 @@ struct Ending {
   [[nodiscard]] std::string describe() const;
 };
 
-/// Runs a compiler and waits for it: with no shell, in the C locale, and with its temporary files in `folder`.
-[[nodiscard]] Ending run_compiler(std::vector<std::string> command, const WorkFolder& folder,
-                                  std::optional<std::size_t> most_cpu_seconds);
+/// A compiler or a linker that runs: with no shell, in the C locale, and with its temporary files in `folder`. It is
+/// killed unless it is waited for.
+class Process {
+ public:
+  Process(std::vector<std::string> command, const WorkFolder& folder, std::optional<std::size_t> most_cpu_seconds);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process();
+
+  [[nodiscard]] bool has_ended();
+  /// Polls for an interruption meanwhile.
+  [[nodiscard]] Ending wait();
+
+ private:
+  Descriptor log_;
+  pid_t child_ = 0;  ///< until it has ended
+  int status_ = 0;
+};
 
 }  // namespace ricci

@@ -68,6 +68,7 @@ WorkFolder::WorkFolder(const fs::path& parent) {
 }
 
 WorkFolder::~WorkFolder() {
+  if (path_.empty()) return;
   std::error_code error;
   fs::remove_all(path_, error);
   if (error) rmdir(path_.c_str());  // which needs no descriptor
@@ -78,7 +79,7 @@ void WorkFolder::write(std::string_view name, std::string_view bytes) const {
   if (!made || !write_all(made.get(), bytes)) throw UnfitFolder{error_text(errno)};
 }
 
-void in_work_folder(std::string_view purpose, const std::function<void(const WorkFolder&)>& work) {
+void in_work_folder(std::string_view purpose, const std::function<void(WorkFolder)>& work) {
   const std::vector<fs::path> parents = temporary_directories();
   // A temporary directory can be large, so each process looks through it once.
   static std::atomic<pid_t> sweeper = 0;

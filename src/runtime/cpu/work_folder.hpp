@@ -18,8 +18,8 @@ struct UnfitFolder {
 class WorkFolder {
  public:
   explicit WorkFolder(const std::filesystem::path& parent);
-  WorkFolder(const WorkFolder&) = delete;
-  WorkFolder& operator=(const WorkFolder&) = delete;
+  WorkFolder(WorkFolder&& other) noexcept : path_(std::exchange(other.path_, {})), lock_(std::move(other.lock_)) {}
+  WorkFolder& operator=(WorkFolder&&) = delete;
   ~WorkFolder();
 
   [[nodiscard]] std::string file(std::string_view name) const { return path_ / name; }
@@ -32,6 +32,6 @@ class WorkFolder {
 
 /// Runs `work` in a new folder under TMPDIR and then, while it throws `UnfitFolder`, under the system's other temporary
 /// directories. If none is fit, throws an error that says what could not be done: `purpose`.
-void in_work_folder(std::string_view purpose, const std::function<void(const WorkFolder&)>& work);
+void in_work_folder(std::string_view purpose, const std::function<void(WorkFolder)>& work);
 
 }  // namespace ricci

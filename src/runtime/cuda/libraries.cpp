@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <mutex>
 #include <vector>
 
 #include "ir/diagnostic.hpp"
@@ -19,17 +18,12 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int oldest_major = 12;
+constexpr int newest_known_major = 13;
 #ifdef __x86_64__
 constexpr std::string_view target_folder = "targets/x86_64-linux/lib";
 #else
 constexpr std::string_view target_folder = "targets/sbsa-linux/lib";
 #endif
-
-/// `tables_mutex` guards it.
-std::vector<fs::path>& package_directories() {
-  static auto* const directories = new std::vector<fs::path>;
-  return *directories;
-}
 
 /// For <prefix>/bin/program, or a link to it.
 fs::path prefix_of(const fs::path& program) {
@@ -59,9 +53,7 @@ struct Candidate {
 
 std::vector<Candidate> candidates(const NvidiaLibrary& library, int newest_major) {
   if (const std::string named = environment(library.variable); !named.empty()) return {{named}};
-  std::unique_lock lock(tables_mutex());
   const std::vector<fs::path> packages = package_directories();
-  lock.unlock();
 
   std::vector<Candidate> found;
   const auto file = [&](int major) { return concat("lib", library.stem, ".so.", major); };
@@ -97,9 +89,9 @@ std::vector<Candidate> candidates(const NvidiaLibrary& library, int newest_major
   return found;
 }
 
-/// CUDA 13 dropped the GPUs before Turing.
+/// CUDA 13 dropped the GPUs before Turing. With no GPU, kernels are being compiled for another machine.
 int newest_major_for(int capability) {
-  const int major = cuda_driver::version() / 1000;
+  const int major = cuda_device_count() > 0 ? cuda_driver::version() / 1000 : newest_known_major;
   return capability < 75 ? std::min(major, 12) : major;
 }
 
@@ -110,13 +102,6 @@ std::string objection_to(int major, int capability) {
   if (major >= oldest_major && major <= newest) return "";
   if (major < oldest_major) return concat("it is from CUDA ", major, ", but ricci needs ", oldest_major, " or later");
   return concat("it is from CUDA ", major, ", but this driver and GPU need ", newest, " or earlier");
-}
-
-void add_package_directory(std::string path) {
-  std::error_code error;
-  const fs::path folder = fs::absolute(path.empty() ? "." : std::move(path), error);
-  const std::lock_guard lock(tables_mutex());
-  if (!error && !contains(package_directories(), folder)) package_directories().push_back(folder);
 }
 
 void open_nvidia_library(const NvidiaLibrary& library, int capability, const std::function<std::string(void*)>& take) {
@@ -136,7 +121,7 @@ void open_nvidia_library(const NvidiaLibrary& library, int capability, const std
       reasons += concat("\n  ", path.string(), ": ", reason);
     }
   }
-  const int wanted = std::clamp(major, oldest_major, 13);
+  const int wanted = std::clamp(major, oldest_major, newest_known_major);
   const std::string wheel = wanted == 12 ? concat("nvidia-", library.package, "-cu12")
                                          : concat("'nvidia-", library.package, "==", wanted, ".*'");
   throw Error(

@@ -74,9 +74,10 @@ std::string take_nvrtc(void* library, int capability, Nvrtc& nvrtc) {
   nvrtc.is_native = nvrtc.capability / 10 == capability / 10;
 
   nvrtc.path = library_of(reinterpret_cast<void*>(nvrtc.nvrtcVersion));
-  nvrtc.identity = concat("nvrtc ", nvrtc.version, " ", identity_of(nvrtc.path));
-  // NVRTC opens this by its bare name, and some builds do not look beside themselves.
+  // With no path or time, so that a cache serves wherever the same release is installed.
   std::error_code ignored;
+  nvrtc.identity = concat("nvrtc ", nvrtc.version, " ", fs::file_size(nvrtc.path, ignored));
+  // NVRTC opens this by its bare name, and some builds do not look beside themselves.
   const fs::path folder = fs::canonical(nvrtc.path, ignored).parent_path();
   dlopen((folder / concat("libnvrtc-builtins.so.", major, ".", minor)).c_str(), RTLD_NOW | RTLD_LOCAL);
   return "";
@@ -135,8 +136,11 @@ std::string compile_cuda(const std::string& source, int capability) {
   std::vector<std::string> flags = {"-arch=" + nvrtc.architecture(), "-std=c++20", "-default-device", "--fmad=false",
                                     "-w"};
   if (nvrtc.version >= 1209) flags.emplace_back("--no-cache");
-  return find_or_build(concat(nvrtc.identity, "\n", join(flags, " "), "\n", source),
-                       [&] { return compile(nvrtc, source, flags); });
+  const std::string key = concat(nvrtc.identity, "\n", join(flags, " "), "\n", source);
+  if (auto stored = find_in_cache(key)) return std::move(*stored);
+  std::string image = compile(nvrtc, source, flags);
+  store_in_cache(key, image);
+  return image;
 }
 
 std::string describe_nvrtc(int capability) {

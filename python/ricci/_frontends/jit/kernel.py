@@ -177,4 +177,5 @@ class JitKernel(Kernel):
         return f"ricci.jit({self._captured['name']})"
 
 
+_core.skip_python_call(JitKernel)
 _core.take_warm_calls(JitKernel)
