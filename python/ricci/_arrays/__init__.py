@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import itertools
 import numbers
@@ -13,6 +14,7 @@ import numpy as np
 from ricci import _core
 from ricci._arrays import protocols, stand_ins
 from ricci._arrays.library import NUMPY, Described, Library, Override, refuse_masked
+from ricci._arrays.unwrapping import is_wrapped, unwrap
 from ricci._errors import BadType, BadValue
 
 # By the module and the name of an array class: the module whose LIBRARY is its adapter. The first that fits counts.
@@ -25,8 +27,6 @@ ADAPTERS = {
     ("jax", "Array"): "ricci._interop.jax.library",
     ("pycuda.gpuarray", "GPUArray"): "ricci._interop.pycuda",
     ("numba.cuda.cudadrv.devicearray", "DeviceNDArrayBase"): "ricci._interop.numba",
-    ("pandas", "Series"): "ricci._interop.pandas",
-    ("pandas", "Index"): "ricci._interop.pandas",
     ("dask.array", "Array"): "ricci._interop.dask.library",
 }
 
@@ -76,22 +76,52 @@ def check_items(name: str, nested: Any) -> None:
     raise BadValue(f"{name} has more than the limit of {_core.MAX_RANK} axes")
 
 
+def unwrapped_items(name: str, value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [unwrapped_items(f"{name}[{k}]", item) for k, item in enumerate(value)]
+    return unwrap(name, value).values
+
+
+def stacked(name: str, items: Any) -> np.ndarray[Any, Any]:
+    try:
+        return np.array(items)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise BadValue(f"{name} is not a rectangular list of numbers: {error}") from None
+
+
+def list_array(name: str, items: Any) -> np.ndarray[Any, Any]:
+    """Times are converted one by one, since NumPy would give them all one unit, and let them wrap in it."""
+    array = stacked(name, items)
+    if array.dtype.kind not in "mMO":
+        return array
+    array = stacked(name, unwrapped_items(name, items))
+    if array.dtype.kind in "fc":
+        raise BadValue(f"{name} mixes floats with other objects\n  pass a list of Python's numbers, or one of times")
+    return array
+
+
 def host_array(name: str, value: Any) -> np.ndarray[Any, Any]:
-    """A list's numbers, or the memory of anything that has a buffer."""
+    """A list's numbers, or the memory of anything that has a buffer. If that needs a copy, it is read-only."""
+    array = host_memory(name, value)
+    if is_wrapped(array):
+        array = unwrap(name, array).values
+        array.flags.writeable = False
+    return array
+
+
+def host_memory(name: str, value: Any) -> np.ndarray[Any, Any]:
     if isinstance(value, list | tuple | range):
         if not isinstance(value, range):
             check_items(name, value)
-        try:
-            return np.array(value)
-        except (ValueError, TypeError, RuntimeError) as error:
-            raise BadValue(f"{name} is not a rectangular list of numbers: {error}") from None
+        return list_array(name, value)
     if hasattr(value, "__array_interface__"):
         refuse_masked(name, value)
         return np.asarray(value)
     try:
         return np.asarray(memoryview(value))
     except TypeError:
-        fix = f"pass {name}.to_numpy()" if hasattr(type(value), "to_numpy") else "pass a number, a list or an array"
+        fixes = dict(__array__=f"pass numpy.asarray({name})", __float__=f"pass float({name})")
+        fix = next((fixes[key] for key in fixes if hasattr(type(value), key)), "pass a number, a list or an array")
         raise BadType(
             f"{name} is a {type(value).__module__}.{type(value).__qualname__}, which ricci does not take\n  {fix}"
         ) from None
@@ -102,7 +132,14 @@ def readable(name: str, value: Any) -> Any:
     return library.readable(name, value) if (library := library_of(value)) else value
 
 
+@functools.cache
+def wrapped_call() -> Override:
+    return importlib.import_module("ricci._call.wrapped").call  # type: ignore[no-any-return]
+
+
 def describe(name: str, value: Any) -> Described | Override | complex:
+    if is_wrapped(value):
+        return wrapped_call()
     if library := library_of(value):
         return library.describe(name, value)
     number = number_in(value)

@@ -64,6 +64,9 @@ class Library:
     def check_item(self, name: str, array: Any) -> None:
         """Raises if NumPy must not stack the array, as it does those in a list."""
 
+    def before_reading(self, name: str, array: Any) -> None:
+        """Of a NumPy array, which may be of the library's own subclass: raises or waits, if the host must."""
+
     def will_write(self, array: Any) -> None:
         pass
 
@@ -114,14 +117,12 @@ class NumPy(Library):
                 f"{name} holds a masked array, whose mask would be ignored\n  pass item.filled(value) for each"
             )
 
+    def before_reading(self, name: str, array: Any) -> None:
+        refuse_masked(name, array)
+
     def describe(self, name: str, array: Any) -> Described:
         refuse_masked(name, array)
-        described = self.describe_strided(name, array, array.ctypes.data, None, writable=array.flags.writeable)
-        if array.flags.aligned:
-            return described
-        # As arrays that have come over a network often are.
-        copy = array.copy()
-        return self.describe(name, copy)._replace(array=array, writable=False, holder=copy)
+        return self.describe_strided(name, array, array.ctypes.data, None, writable=array.flags.writeable)
 
     def empty(self, like: Any, shape: Shape, dtype: int) -> Any:
         element = numpy_dtype(dtype)

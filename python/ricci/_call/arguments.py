@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from ricci import _arrays, _core
 from ricci._arrays.library import Described
 from ricci._arrays.stand_ins import StandIn
+from ricci._arrays.unwrapping import is_wrapped, unwrap
 from ricci._errors import BadType
 
 
@@ -19,6 +22,10 @@ def type_and_shape(name: str, array: Any) -> tuple[str, Any]:
     """Of an array of any kind, lazy and traced ones included."""
     if isinstance(array, StandIn):
         return array.dtype, array.shape
+    if is_wrapped(array):
+        array = unwrap(name, array).values
+        if not is_array(array):
+            return np.asarray(array).dtype.name, ()
     if _arrays.library_of(array) and hasattr(array, "shape") and hasattr(array, "dtype"):
         dtype = str(getattr(array.dtype, "name", array.dtype)).rpartition(".")[2]
         if dtype in _core.DTYPES:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from ricci import _arrays, _core
 from ricci._arrays.library import Described
 from ricci._arrays.stand_ins import StandIn
-from ricci._call.arguments import is_array
+from ricci._call.arguments import Arguments, is_array
 from ricci._call.signature import Call
+from ricci._call.wrapped import WrappedCall, has_wrapped
 
 
 class Launch(NamedTuple):
@@ -57,6 +58,8 @@ def arguments_to_plan(kernel: _core.Engine, given: Mapping[str, Any], for_gradie
 def explain(
     kernel: _core.Engine, given: Mapping[str, Any], device: str | None, gradient: _core.Engine | None
 ) -> Explanation:
+    if has_wrapped(Arguments(kernel, given)):
+        given = WrappedCall(kernel, given).plain
     arguments = arguments_to_plan(kernel, given, gradient is not None)
     text, scratch_bytes, launches = (gradient or kernel)._explain(
         arguments, None if device is None else device == "cuda"

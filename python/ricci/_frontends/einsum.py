@@ -15,6 +15,7 @@ import numpy as np
 from ricci import _core
 from ricci._arrays import number_in
 from ricci._arrays.library import Shape
+from ricci._arrays.unwrapping import read_once
 from ricci._call import dynamo
 from ricci._call.arguments import type_and_shape
 from ricci._call.kernel import Kernel, Recipe
@@ -43,8 +44,9 @@ def einsum(
     if casting not in ("no", "equiv", "safe", "same_kind", "unsafe"):
         raise BadValue(f"casting is 'no', 'equiv', 'safe', 'same_kind' or 'unsafe', not {casting!r}")
     subscripts, arrays = (operands[0], operands[1:]) if operands and isinstance(operands[0], str) else spell(operands)
-    named = {f"x{k}": array for k, array in enumerate(arrays)}
-    types, shapes = zip(*map(kind_of, named, arrays), strict=True) if arrays else ((), ())
+    named = {f"x{k}": read_once(f"x{k}", array) for k, array in enumerate(arrays)}
+    out = read_once("out", out, is_read=False)
+    types, shapes = zip(*map(kind_of, named, named.values()), strict=True) if arrays else ((), ())
     inputs, output = read_labels(subscripts, shapes)
     stored = None if out is None else kind_of("out", out)[0]
     common = common_type(types, stored, None if dtype is None else name_of(dtype), casting)

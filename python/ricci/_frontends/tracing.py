@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ricci import _arrays, _core
+from ricci._arrays.unwrapping import read_once
 from ricci._errors import BadType
 
 MOST_PATHS = 256
@@ -43,7 +44,8 @@ class Trace:
             if value.trace is not self:
                 raise Untraceable("it uses a value that it kept from another call")
             return value
-        number = _arrays.number_in(value[()] if isinstance(value, np.ndarray) and value.ndim == 0 else value)
+        scalar = value[()] if isinstance(value, np.ndarray) and value.ndim == 0 else value
+        number = _arrays.number_in(read_once("a value that the function uses", scalar))
         if number is None:
             raise Untraceable(f"it has a {type(value).__name__} where a number is needed\n  functions are of scalars")
         return self.add(("", (), number))

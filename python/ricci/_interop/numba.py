@@ -17,9 +17,12 @@ class Numba(CudaInterface):
     def describe(self, name: str, array: Any) -> Described:
         if not isinstance(array, np.ndarray):
             return super().describe(name, array)
-        # Managed or mapped memory, which the CPU reads, and which a kernel may still be writing.
-        cuda.synchronize()
+        self.before_reading(name, array)
         return NUMPY.describe(name, array)
+
+    def before_reading(self, name: str, array: Any) -> None:
+        """Managed or mapped memory, which a kernel may still be writing."""
+        cuda.synchronize()
 
     def strides_of(self, array: Any, face: dict[str, Any]) -> Any:
         return array.strides  # the interface leaves out those of a broadcast array

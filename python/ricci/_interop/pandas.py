@@ -1,66 +1,102 @@
-"""pandas. A program reads a Series by position; its labels only go along to the results."""
+"""pandas' columns, frames and scalars."""
 
 from __future__ import annotations
 
-import itertools
 from typing import Any
 
 import numpy as np
 import pandas
 
-from ricci._arrays.library import Library, Override
-from ricci._call.arguments import is_array
-from ricci._call.kernel import Kernel
-from ricci._call.signature import Call
-from ricci._errors import BadValue
+from ricci import _arrays
+from ricci._arrays import refusals
+from ricci._arrays.frames import Array, Frames
+from ricci._arrays.wrapper import Contents, Labels
+from ricci._errors import BadType
+
+# By what `infer_dtype` says of a column that has no type of NumPy's.
+PROBLEMS = dict(string="text", bytes="text", decimal="decimal", period="period")
+PROBLEMS |= dict.fromkeys(["integer", "floating", "mixed-integer-float", "boolean"], "objects")
+TIMES = ("date", "datetime", "datetime64", "timedelta", "timedelta64")
 
 
-class Pandas(Library):
-    def describe(self, name: str, array: Any) -> Override:
-        return self.call
-
-    def values_of(self, name: str, value: Any) -> Any:
-        if isinstance(value, tuple) and name == "out":
-            return tuple(self.values_of(name, item) for item in value)
-        if not isinstance(value, pandas.Series | pandas.Index):
-            return value
-        if isinstance(value.dtype, pandas.CategoricalDtype):
-            raise BadValue(f"{name} is categorical\n  pass {name}.cat.codes, or {name}.to_numpy() for its values")
-        if not isinstance(value.dtype, np.dtype) and value.hasnans:
-            raise BadValue(f"{name} has missing values\n  pass {name}.fillna(0), or {name}.astype(float) for NaN")
-        # pandas shares memory between objects that it presents as copies.
-        values = value.to_numpy(getattr(value.dtype, "numpy_dtype", None)).view()
-        values.flags.writeable = False
-        return values
-
-    def call(self, kernel: Kernel, arguments: dict[str, Any]) -> Any:
-        plain = {name: self.values_of(name, value) for name, value in arguments.items()}
-        labels = {name: value.index for name, value in arguments.items() if isinstance(value, pandas.Series)}
-        call = Call(kernel, plain)
-        groups = [{name for name, _ in axes} & labels.keys() for axes in call.signature.matched_axes()]
-        for (first, one), (other, two) in itertools.combinations(sorted(labels.items()), 2):
-            if len(one) != len(two) or one.equals(two):
-                continue
-            if any({first, other} <= group for group in groups) or (one.dtype == two.dtype and one.isin(two).any()):
-                raise BadValue(
-                    f"{first} and {other} are read by position, but their labels differ\n"
-                    f"  pass {other}.reindex({first}.index) to match labels, or {other}.to_numpy() for positions"
-                )
-        returned = kernel(**plain)
-        if call.outs or next(name for name, value in plain.items() if is_array(value)) not in labels:
-            return returned
-
-        results = []
-        for result, array in zip(call.signature.results, call.unpack(returned), strict=True):
-            if not isinstance(array, np.ndarray) or array.ndim > 1 or not result.is_new:
-                results.append(arguments.get(result.name, array))
-            elif array.ndim == 0:
-                results.append(array[()])
-            else:
-                sources = sorted({name for name, _ in call.signature.axes_behind(result.shape[0])} & labels.keys())
-                index = next((labels[name] for name in sources if len(labels[name]) == len(array)), None)
-                results.append(pandas.Series(array, index, name=result.name, copy=False))
-        return call.pack(results)
+def numbers_of(name: str, column: Any) -> Any:
+    """Of a Series, an Index or an ExtensionArray. They may still be times, or Arrow's."""
+    dtype, array = column.dtype, getattr(column, "array", column)
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return column.to_numpy()
+    if isinstance(dtype, pandas.ArrowDtype):
+        return array.__arrow_array__()
+    if isinstance(dtype, pandas.DatetimeTZDtype):
+        return array.tz_convert(None).to_numpy()
+    element = getattr(dtype, "numpy_dtype", None)
+    is_categorical = isinstance(dtype, pandas.CategoricalDtype)
+    held = pandas.api.types.infer_dtype(column, skipna=True) if dtype.kind == "O" and not is_categorical else ""
+    if held in PROBLEMS:
+        raise refusals.of_type(PROBLEMS[held], dtype)
+    if (nulls := array.isna()).any():
+        if dtype.kind not in "fc":
+            raise refusals.of_nulls(nulls)
+        return array.to_numpy(element, na_value=np.nan)
+    if is_categorical:
+        return array.codes
+    if held in (*TIMES, "empty"):
+        return _arrays.host_array(name, array.tolist())
+    if (values := array.to_numpy(element)).dtype.kind == "O":
+        raise refusals.of_type("other", dtype)
+    return values
 
 
-LIBRARY = Pandas()
+class Pandas(Frames):
+    remedies = {
+        "null": "replace it with {0}.fillna(value), or leave out such rows",
+        "text": 'replace it with {0}.astype("category") for codes, or leave it out',
+        "decimal": 'replace it with {0}.astype("float64"), which rounds',
+        "untyped": 'replace it with {0}.astype("float64"), which gives NaN',
+        "period": "replace it with pandas.PeriodIndex({0}).to_timestamp()",
+        "objects": "replace it with pandas.Series({0}).convert_dtypes()",
+    }
+
+    def unwrap(self, name: str, value: Any) -> Contents:
+        if value is pandas.NaT or value is pandas.NA:
+            raise refusals.Refusal("null scalar", f"is {value}", ())
+        if isinstance(value, pandas.Timestamp | pandas.Timedelta):
+            return Contents(value.asm8)
+        if isinstance(value, pandas.MultiIndex):
+            raise BadType(f"{name} is a MultiIndex\n  pass each level's codes, as in {name}.codes[0]")
+        if isinstance(value, pandas.DataFrame):
+            return Contents(self.matrix(name, value), [self.labels(value, "index"), self.labels(value, "columns")])
+        if not isinstance(value, pandas.Series):
+            return Contents(numbers_of(name, value))
+        rows = self.labels(value, "index")._replace(by_position="{0}.array")
+        return Contents(numbers_of(name, value), [rows])
+
+    def labels(self, value: Any, axis: str) -> Labels:
+        reordered = "{0}.reindex({1})" if axis == "index" else "{0}.reindex(columns={1})"
+        by_position = f"{{0}}.set_axis({{1}}, axis={axis!r})"
+        return Labels(
+            getattr(value, axis), None, value, int(axis == "columns"), f"{{0}}.{axis}", reordered, by_position
+        )
+
+    def matrix(self, name: str, frame: Any, start: int = 0) -> Any:
+        dtypes = set(frame.dtypes)
+        if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biufc":
+            return frame.to_numpy()
+        return self.stacked(name, frame.items(), len(frame), start)
+
+    def wrap(self, like: Any, name: str, array: Any, *rest: Any) -> Any:
+        return super().wrap(like, name, array, *rest) if isinstance(like, pandas.Series | pandas.DataFrame) else array
+
+    def has_type(self, dtype: np.dtype[Any]) -> bool:
+        return True
+
+    def column(self, name: str, array: Array, rows: Labels) -> Any:
+        return pandas.Series(array, rows.keys, name=name, copy=False)
+
+    def frame(self, array: Array, rows: Labels, columns: Labels) -> Any:
+        return pandas.DataFrame(array, rows.keys, columns.keys, copy=False)
+
+    def head(self, value: Any, length: int) -> Any:
+        return value.iloc[:length].reset_index(drop=True) if hasattr(value, "iloc") else value[:length]
+
+
+WRAPPER = Pandas()

@@ -6,6 +6,7 @@ import ast
 import bisect
 import builtins
 import cmath
+import datetime
 import inspect
 import math
 import types
@@ -14,6 +15,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ricci._arrays.unwrapping import unwrap
 from ricci._errors import BadType, BadValue
 from ricci._frontends.jit.rotations import join_rotations
 
@@ -79,7 +81,10 @@ class Capturer:
     def value(self, value: Any) -> Captured:
         if value is None or isinstance(value, str):
             return dict(kind="constant", value=value)
-        if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufc":
+        is_numpy = isinstance(value, np.ndarray | np.generic)
+        if isinstance(value, datetime.date | datetime.timedelta) or (is_numpy and value.dtype.kind in "mM"):
+            return self.value(unwrap("a time that the function uses", value).values)
+        if is_numpy and value.dtype.kind in "biufc":
             items = self.value(value.tolist()) if value.size <= 4096 else None
             return dict(kind="array", dtype=value.dtype.name, items=items)
         for plain in (bool, int, float, complex):

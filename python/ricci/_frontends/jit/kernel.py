@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ricci import _core
+from ricci._arrays.unwrapping import Unwrapped, is_wrapped, read_once, wrapper_of
 from ricci._call import dynamo
 from ricci._call.arguments import type_and_shape
 from ricci._call.explanation import Explanation
@@ -25,6 +26,7 @@ from ricci._frontends.jit.translate import Form, parameters_of, translate
 
 Specialised = tuple[Kernel, tuple[tuple[int, str], ...], Form]
 PLAIN_KINDS = {bool: 0, int: 0, float: 0, complex: 0, type(None): None}
+UNREAD = ...  # the kind of a wrapped value that does not say its rank
 
 
 class WarmCall(NamedTuple):
@@ -44,6 +46,8 @@ def kind_of(value: Any) -> Any:
         return rank
     if isinstance(value, str):
         return value
+    if type(value) is not Unwrapped and is_wrapped(value):
+        return UNREAD
     rank = len(type_and_shape("an argument", value)[1])
     return (rank,) if isinstance(value, list | tuple) else rank
 
@@ -67,13 +71,15 @@ def formed(form: Form, results: Any) -> Any:
         raise BadValue(
             "return out[:n] has a length that depends on data, which a traced call cannot have\n  return out, n"
         ) from error
-    return results[form[1]][:length]
+    array = results[form[1]]
+    wrapper = None if dynamo.is_tracing() else wrapper_of(array)
+    return array[:length] if wrapper is None else wrapper.head(array, length)
 
 
 def finished(form: Form, results: Any) -> Any:
     if form is not None:
         return results if form == 0 else formed(form, results)
-    if hasattr(results, "dask"):
+    if hasattr(type(results), "__dask_graph__") and results.__dask_graph__() is not None:
         raise BadValue("a call on Dask arrays changes no argument\n  return the arrays that the function updates")
     return None
 
@@ -143,7 +149,9 @@ class JitKernel(Kernel):
             text, arguments, form = dynamo.substitutes().translated(self._text, kinds)
             results = dynamo.substitutes().call(text, {name: values[k] for k, name in arguments})
         else:
-            kernel, arguments, form = self._known.get(kinds) or self._specialise(kinds)
+            if (known := self._known.get(kinds)) is None:
+                values, known = self._specialise(values)
+            kernel, arguments, form = known
             results = kernel(**{name: values[k] for k, name in arguments})
             if not named and (key := _core.warm_key(positional)) is not None:
                 names = tuple(map(dict(arguments).get, range(len(positional))))
@@ -153,13 +161,16 @@ class JitKernel(Kernel):
                 )
         return finished(form, results)
 
-    def _specialise(self, kinds: tuple[Any, ...]) -> Specialised:
-        return self._known.setdefault(kinds, specialised(self._text, kinds))
+    def _specialise(self, given: tuple[Any, ...]) -> tuple[tuple[Any, ...], Specialised]:
+        """Also gives the values to pass."""
+        named = zip(self._bind.__code__.co_varnames, given, strict=True)
+        values = tuple(read_once(name, value) if kind_of(value) is UNREAD else value for name, value in named)
+        kinds = tuple(map(kind_of, values))
+        return values, self._known.get(kinds) or self._known.setdefault(kinds, specialised(self._text, kinds))
 
     def _program(self, *positional: Any, **named: Any) -> tuple[Kernel, dict[str, Any]]:
         """The kernel that a call runs, and the arguments that it gets."""
-        values = self._bind(*positional, **named)
-        kernel, arguments, _ = self._specialise(tuple(map(kind_of, values)))
+        values, (kernel, arguments, _) = self._specialise(self._bind(*positional, **named))
         return kernel, {name: values[k] for k, name in arguments}
 
     def explain(

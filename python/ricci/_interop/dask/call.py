@@ -16,7 +16,8 @@ from dask.utils import parse_bytes
 
 from ricci import _arrays, _core
 from ricci._arrays.library import NUMPY, numpy_dtype
-from ricci._call.arguments import is_array
+from ricci._call import wrapped
+from ricci._call.arguments import Arguments, is_array
 from ricci._call.kernel import Kernel
 from ricci._call.signature import Call
 from ricci._errors import BadType, BadValue
@@ -117,6 +118,8 @@ class LazyCall:
 
 
 def call(kernel: Kernel, given: dict[str, Any]) -> Any:
+    if wrapped.has_wrapped(Arguments(kernel, given)):
+        return wrapped.call(kernel, given)
     return LazyCall(kernel, given).results()
 
 

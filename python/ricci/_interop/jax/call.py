@@ -14,6 +14,7 @@ import numpy as np
 from ricci import _arrays, _core, _errors
 from ricci._arrays.library import supported
 from ricci._arrays.stand_ins import StandIn
+from ricci._call import wrapped
 from ricci._call.arguments import Arguments, is_array
 from ricci._call.kernel import Kernel
 from ricci._call.signature import Call, Result
@@ -96,6 +97,8 @@ def run_now(site: Site, arrays: Arrays, numbers: dict[str, Any], devices: set[An
 
 def call(kernel: Kernel, given: dict[str, Any]) -> Any:
     request = Arguments(kernel, given)
+    if wrapped.has_wrapped(request):
+        return wrapped.call(kernel, given)
     values = (*request.arguments.values(), *request.outs)
     is_eager = not any(isinstance(value, jax.core.Tracer) for value in values) and not sharding.is_manual()
     devices: set[Any] = set()

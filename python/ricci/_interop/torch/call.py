@@ -11,6 +11,7 @@ import torch
 
 from ricci import _arrays
 from ricci._arrays.library import NUMPY
+from ricci._call import wrapped
 from ricci._call.kernel import Kernel
 from ricci._call.signature import Call
 from ricci._errors import BadType, BadValue
@@ -77,6 +78,8 @@ def call(kernel: Kernel, given: dict[str, Any]) -> Any:
     if known:
         return apply_directly(known[0], *tensors)
     request = Call(kernel, given)
+    if wrapped.has_wrapped(request):
+        return wrapped.call(kernel, given)
     devices = [
         value.device for value in (*request.arguments.values(), *request.outs) if isinstance(value, torch.Tensor)
     ]

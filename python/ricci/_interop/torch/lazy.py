@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from ricci import _arrays
+from ricci._call import wrapped
 from ricci._call.kernel import Kernel
 from ricci._call.signature import Call
 
@@ -33,6 +34,8 @@ def check_memory(kernel: Kernel, given: dict[str, Any]) -> None:
 def call(kernel: Kernel, given: dict[str, Any]) -> Any:
     """On copies, from which the targets are then written."""
     request = Call(kernel, given)
+    if wrapped.has_wrapped(request):
+        return wrapped.call(kernel, given)
     named = request.arguments
     copies = {
         id(value): value.resolve_conj().resolve_neg() for value in (*named.values(), *request.outs) if is_lazy(value)
