@@ -70,6 +70,10 @@ def test_beside_dask_arrays():
         assert ADD(a=a, b=b).compute().tolist() == (TICKS.p + 1).tolist()
 
 
+def test_a_lazy_scalar_must_be_computed():
+    assert mended(LAZY.p.max(), "does not take") == 11
+
+
 def test_arrays_of_times():
     t = np.arange(6).astype("M8[s]")
     assert COPY(x=da.from_array(t, 4)).compute().tolist() == [k * SECOND for k in range(6)]

@@ -11,7 +11,9 @@ import ricci
 
 
 def test_no_other_array_library_is_imported(fresh):
-    assert fresh("print(double()); print({'torch', 'cupy', 'jax'} & set(sys.modules))") == "[0. 2. 4.]\nset()\n"
+    others = "{'torch', 'cupy', 'jax', 'pandas', 'polars', 'pyarrow', 'xarray', 'dask'}"
+    script = f"print(double()); ricci.run('y = t', t=np.ones((), 'm8[s]')); print({others} & set(sys.modules))"
+    assert fresh(script) == "[0. 2. 4.]\nset()\n"
 
 
 def test_with_no_blas_a_product_is_tiled(fresh):

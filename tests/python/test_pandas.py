@@ -1,8 +1,10 @@
 import fractions
+import runpy
 
 import numpy as np
 import pytest
 from backends import REFERENCE
+from programs import ROOT
 from tables import ADD, COPY, DAY, SECOND, advice, mended, run
 
 import ricci
@@ -66,7 +68,7 @@ def test_what_is_advised_for_labels_works(other):
 
 def test_each_axis_keeps_its_labels():
     rows = pd.MultiIndex.from_tuples([("a", 1), ("a", 1), ("b", 2)], names=["k", "n"])
-    X = pd.DataFrame([[1.0, 2], [3, 5], [8, 9]], rows, pd.Index(["p", "q"], name="field"))
+    X = pd.DataFrame(np.array([[1.0, 2], [3, 5], [8, 9]]), rows, pd.Index(["p", "q"], name="field"))
     pd.testing.assert_frame_equal(run("Y[j,i] = X[i,j]", X=X), X.T)
     pd.testing.assert_frame_equal(run("Y[t,j] = X[t,j] + (Y[t-1,j] ?? 0)", X=X), X.cumsum())
     pd.testing.assert_frame_equal(run("C[j,k] = sum[i](X[i,j] * X[i,k])", X=X), X.T @ X)
@@ -158,3 +160,10 @@ def test_what_is_refused_has_a_remedy(x, reason, expected):
 def test_what_else_is_refused(x, reason):
     with pytest.raises(ricci.Error, match=reason):
         COPY(x=x)
+
+
+def test_the_example_of_prices(tmp_path, capsys):
+    pytest.importorskip("matplotlib", reason="matplotlib is not installed")
+    runpy.run_path(str(ROOT / "examples/prices.py"))["main"](tmp_path / "prices.png")
+    assert "agree with pandas" in capsys.readouterr().out
+    assert (tmp_path / "prices.png").read_bytes().startswith(b"\x89PNG")

@@ -197,7 +197,7 @@ def test_fields_of_records_are_read_and_written(align):
         assert (read(records[name]) == SECOND).all()
     run("a[i] = b[i] + i; b[i] = i; return a, b", a=records.price, b=records["size"])
     assert (records.price - SECOND).tolist() == records["size"].tolist() == [0, 1, 2]
-    assert COPY(x=records.flag, out=records.price).tolist() == records.flag.tolist() == [9] * 3
+    assert COPY(x=records.flag, out=records["size"]).tolist() == records.flag.tolist() == [9] * 3
     assert mended(records, "x is an array of records").tolist() == [9] * 3
 
 
@@ -212,6 +212,10 @@ def test_copied_targets_may_not_overlap():
 def test_what_else_is_refused():
     assert mended(np.array(["b", "a", "b"]), "x holds text").tolist() == [1, 0, 1]
     assert mended(decimal.Decimal("1.5"), "x is a decimal.Decimal") == 1.5
+    assert mended(np.array([dt.timedelta(1)]), "x has elements of type object").tolist() == [DAY]
+    with pytest.raises(TypeError, match="no None"):
+        COPY(x=[1.0, None])
+    assert mended(type("Lazy", (), dict(__array__=lambda *_, **__: np.ones(1)))(), "does not take") == 1
     masked = np.ma.masked_array(np.ones(2, "m8[s]"), [False, True])
     assert mended(masked, "masked array", value=GAP).tolist() == [SECOND, 2 * SECOND]
     assert advice(lambda: COPY(x=[1, 2], out=masked), "masked array", out=masked, value=GAP)[0][1] == GAP

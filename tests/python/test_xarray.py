@@ -40,6 +40,7 @@ def test_dimensions_and_coordinates_go_along():
 def test_axes_that_are_new_or_repeated():
     y = run("y[i,j,k] = k * sum[l](x[i,l] * x[j,l]) for k in range(3)", x=GRID)
     assert (y.dims, y["lat_2"].values.tolist(), "dim_2" in y.coords) == (("lat", "lat_2", "dim_2"), [0, 10], False)
+    assert run("y[i,j] = x[i] * x[j]", x=xr.DataArray([1])).dims == ("dim_0", "dim_1")
     y = run("y[i,j] = x[i] * x[j]", x=GRID.stack(cell=["lat", "lon"]))
     assert y.indexes["cell_2"].tolist() == y.indexes["cell"].tolist()
 
@@ -50,6 +51,7 @@ def test_dimensions_and_coordinates_must_agree(kernel):
     for a, b, why, by_position in [
         (GRID, GRID.T, "dimension", [[2, 5], [5, 8]]),
         (BARE, BARE.T, "dimension", [[2, 5], [5, 8]]),
+        (xr.DataArray(GRID.data), xr.DataArray(GRID.data).T, "dimension", [[2, 5], [5, 8]]),
         (GRID, GRID[::-1], "labels differ", [[4, 6], [4, 6]]),
     ]:
         fixes = advice(lambda a=a, b=b: kernel(a=a, b=b), why, a=a, b=b)
@@ -70,6 +72,19 @@ def test_beside_pandas():
     assert MATVEC(w=by_label, X=GRID).to_dict() == {0: 102, 10: 304}
     y = run("y[i,j] = x[i] * w[j]", x=BARE[0], w=w.rename_axis("site"))
     assert (y.dims, y["site"].values.tolist()) == (("lon", "site"), [20, 10])
+
+
+def test_jit_compares_a_vector_with_the_axis_that_it_is_like():
+    def scaled(X, w):
+        y = np.empty_like(X)
+        for i in range(X.shape[0]):
+            for j in range(X.shape[1]):
+                y[i, j] = X[i, j] * w[j]
+        return y
+
+    assert REFERENCE.jit(scaled)(GRID, pd.Series([1, 10], [10, 20])).values.tolist() == [[1, 20], [3, 40]]
+    with pytest.raises(ValueError, match="axis 1 of X and w .* labels differ"):
+        REFERENCE.jit(scaled)(GRID, pd.Series([1, 10], [20, 30]))
 
 
 def test_it_is_a_target():
@@ -100,8 +115,9 @@ def test_times_text_and_datasets():
     assert mended(x, "x has a NaT at position 1", value=x.values[0]).tolist() == [DAY, DAY]
     assert mended(GRID["zone"], "x holds text").tolist() == [0, 1]
     assert mended(xr.DataArray([1, 2], dict(k=["b", "a"]))["k"], "x holds text").tolist() == [1, 0]
+    assert mended(xr.DataArray(np.array([1, 2], object)), "of type object").tolist() == [1, 2]
     assert mended(GRID.to_dataset(), "x is a Dataset").tolist() == GRID.values.tolist()
-    assert mended(GRID.variable, "does not take").tolist() == GRID.values.tolist()
+    assert mended(GRID.variable, "x is a Variable").tolist() == GRID.values.tolist()
 
 
 def test_dask_inside():

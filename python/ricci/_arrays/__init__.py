@@ -29,6 +29,8 @@ ADAPTERS = {
     ("numba.cuda.cudadrv.devicearray", "DeviceNDArrayBase"): "ricci._interop.numba",
     ("dask.array", "Array"): "ricci._interop.dask.library",
 }
+# By a method of a value that ricci does not take: what to pass instead.
+CONVERSIONS = dict(__dask_graph__="{}.compute()", __array__="numpy.asarray({})", __float__="float({})")
 
 _by_type: dict[type, Library] = {np.ndarray: NUMPY, stand_ins.StandIn: stand_ins.LIBRARY}
 
@@ -95,6 +97,8 @@ def list_array(name: str, items: Any) -> np.ndarray[Any, Any]:
     if array.dtype.kind not in "mMO":
         return array
     array = stacked(name, unwrapped_items(name, items))
+    if array.dtype.kind == "O":
+        raise BadType(f"{name} has elements of type object\n  pass numbers of at most 64 bits, or times, and no None")
     if array.dtype.kind in "fc":
         raise BadValue(f"{name} mixes floats with other objects\n  pass a list of Python's numbers, or one of times")
     return array
@@ -120,8 +124,8 @@ def host_memory(name: str, value: Any) -> np.ndarray[Any, Any]:
     try:
         return np.asarray(memoryview(value))
     except TypeError:
-        fixes = dict(__array__=f"pass numpy.asarray({name})", __float__=f"pass float({name})")
-        fix = next((fixes[key] for key in fixes if hasattr(type(value), key)), "pass a number, a list or an array")
+        fixes = (code.format(name) for method, code in CONVERSIONS.items() if hasattr(type(value), method))
+        fix = f"pass {next(fixes, 'a number, a list or an array')}"
         raise BadType(
             f"{name} is a {type(value).__module__}.{type(value).__qualname__}, which ricci does not take\n  {fix}"
         ) from None

@@ -75,12 +75,18 @@ class Library:
 
     def describe_strided(self, name: str, array: Any, address: int, gpu: int | None, **rest: Any) -> Described:
         """For an array with NumPy's dtypes, and strides in bytes."""
-        dtype, size = supported(name, array.dtype.name), array.dtype.itemsize
+        dtype, size = supported(name, name_of(array.dtype)), array.dtype.itemsize
         if not array.dtype.isnative:
             raise BadValue(f"{name} has its bytes swapped\n  pass {name}.astype('{dtype}')")
         if any(stride % size and extent > 1 for stride, extent in zip(array.strides, array.shape, strict=True)):
             raise BadValue(f"{name} has strides that are not whole elements\n  pass {name}.copy()")
         return Described(array, self, address, dtype, array.shape, [s // size for s in array.strides], gpu, **rest)
+
+
+@functools.lru_cache(maxsize=256)
+def name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy takes microseconds to spell it."""
+    return dtype.name
 
 
 def supported(name: str, dtype: str) -> str:

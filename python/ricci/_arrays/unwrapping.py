@@ -22,7 +22,7 @@ WRAPPERS = {
     ("datetime", "date timedelta"): "ricci._interop.numpy:SCALARS",
     ("polars", "Series DataFrame LazyFrame"): "ricci._interop.polars:WRAPPER",
     ("pyarrow", "Array ChunkedArray Table RecordBatch Scalar"): "ricci._interop.arrow:WRAPPER",
-    ("xarray", "DataArray Dataset"): "ricci._interop.xarray:WRAPPER",
+    ("xarray", "DataArray Dataset Variable"): "ricci._interop.xarray:WRAPPER",
     ("dask.array", "Array"): "ricci._interop.numpy:CHUNKS",
     ("dask.dataframe", "Series DataFrame"): "ricci._interop.dask.frames:WRAPPER",
 }

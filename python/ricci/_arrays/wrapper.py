@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +19,11 @@ class Labels(NamedTuple):
     spelled: str = ""  # gives the keys
     reordered: str = ""  # puts the axis in the order of the other's keys
     by_position: str = ""  # makes the labels agree, and moves nothing
+
+    @property
+    def is_named(self) -> bool:
+        """By the user, and not by xarray's default."""
+        return self.dim is not None and not re.fullmatch(r"dim_\d+", str(self.dim))
 
 
 class Contents(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ricci import _arrays, _core
-from ricci._arrays.library import Described
+from ricci._arrays.library import Described, name_of
 from ricci._arrays.stand_ins import StandIn
 from ricci._arrays.unwrapping import is_wrapped, unwrap
 from ricci._errors import BadType
@@ -22,6 +22,8 @@ def type_and_shape(name: str, array: Any) -> tuple[str, Any]:
     """Of an array of any kind, lazy and traced ones included."""
     if isinstance(array, StandIn):
         return array.dtype, array.shape
+    if type(array) is np.ndarray and (dtype := name_of(array.dtype)) in _core.DTYPES:
+        return dtype, array.shape
     if is_wrapped(array):
         array = unwrap(name, array).values
         if not is_array(array):

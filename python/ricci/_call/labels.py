@@ -45,15 +45,18 @@ class LabelledAxes:
         self.known: dict[frozenset[Axis], bool] = {}
 
     def of_result(self, behind: set[Axis], extent: int) -> list[Axis]:
-        """The axes that may label one whose size follows from those `behind`, with the best first."""
-        found = [axis for axis in self.axes if axis in behind and self.extents[axis] == extent]
-        return sorted(found, key=lambda axis: (self.axes[axis].keys is None, self.axes[axis].dim is None))
+        """The axes that may label one whose size follows from those `behind`."""
+        return [axis for axis in self.axes if axis in behind and self.extents[axis] == extent]
 
     def for_result(self, behind: set[Axis], extent: int) -> Labels:
-        found = [self.axes[axis] for axis in self.of_result(behind, extent)]
-        named = next((labels for labels in found if labels.dim is not None), None)
-        best = found[0] if found else Labels()
-        return best._replace(dim=named.dim) if named else best
+        """One axis may have the keys, and another the name."""
+        found = [self.axes[axis] for axis in self.of_result(behind, extent)] or [Labels()]
+        named = max(found, key=lambda labels: (labels.is_named, labels.dim is not None))
+        return max(found, key=lambda labels: (labels.keys is not None, labels.dim is not None))._replace(dim=named.dim)
+
+    def are_transposed(self, first: str, second: str) -> bool:
+        one, other = ([labels.dim for labels in self.labels[name]] for name in (first, second))
+        return None not in one and one != other and set(one) == set(other)
 
     def agree(self, one: Axis, other: Axis) -> bool:
         """Whether both have keys, and the same."""
@@ -66,14 +69,13 @@ class LabelledAxes:
     def check(self, groups: Sequence[set[Axis]]) -> None:
         """`groups` has the axes that an index runs over together. Loops with a range of their own are in none."""
         for first, second in itertools.combinations(self.labels, 2):
-            dims = [labels.dim for labels in self.labels[first]], [labels.dim for labels in self.labels[second]]
-            is_matched = any({first, second} <= {name for name, _ in group} for group in groups)
-            if not is_matched and None not in dims[0] and dims[0] != dims[1] and set(dims[0]) == set(dims[1]):
+            is_matched = any({first, second} <= dict(group).keys() for group in groups)
+            if not is_matched and self.are_transposed(first, second):
                 self.refuse_dims(first, second, "their dimensions are in another order")
         for one, other in itertools.combinations(self.axes, 2):
             a, b = self.axes[one], self.axes[other]
             is_matched = any({one, other} <= group for group in groups)
-            is_named_apart = a.dim is not None and b.dim is not None and a.dim != b.dim
+            is_named_apart = a.dim != b.dim and ((a.is_named and b.is_named) or self.are_transposed(one[0], other[0]))
             if is_matched and is_named_apart and one[0] != other[0]:
                 self.refuse_dims(one[0], other[0], f"the dimension {a.dim!r} meets {b.dim!r}")
             if a.keys is None or b.keys is None or self.extents[one] != self.extents[other]:
@@ -81,22 +83,22 @@ class LabelledAxes:
             if is_matched:
                 if not self.agree(one, other):
                     self.refuse_keys(one, other)
-            elif one[0] != other[0] and not is_named_apart and self.seem_to_meet(one, other):
+            elif one[0] != other[0] and not is_named_apart and self.seem_to_meet(one, other, groups):
                 self.refuse_keys(one, other)
 
-    def seem_to_meet(self, one: Axis, other: Axis) -> bool:
-        """They differ but share a key, and not because each has its like elsewhere in the other array."""
-
-        def has_like(axis: Axis, name: str) -> bool:
-            return any(self.agree(axis, (name, k)) for k in range(len(self.labels[name])))
-
-        if has_like(one, other[0]) and has_like(other, one[0]):
+    def seem_to_meet(self, one: Axis, other: Axis, groups: Sequence[set[Axis]]) -> bool:
+        """They differ but share a key, and nothing shows that either meets another axis of the other's array."""
+        pairs = [(one, other[0]), (other, one[0])]
+        if any(axis in group and name in dict(group) for axis, name in pairs for group in groups):
             return False
-        return count_shared(self.axes[one], self.axes[other]) > 0
+        has_like = [any(self.agree(axis, (name, k)) for k in range(len(self.labels[name]))) for axis, name in pairs]
+        if all(has_like):
+            return False
+        # Beside a like, only the same keys in another order leave a doubt.
+        return count_shared(self.axes[one], self.axes[other]) >= max(1, self.extents[one] * any(has_like))
 
     def refuse_dims(self, first: str, second: str, why: str) -> NoReturn:
-        dims = [labels.dim for labels in self.labels[first]], [labels.dim for labels in self.labels[second]]
-        can_transpose = dims[0] != dims[1] and set(dims[0]) == set(dims[1])
+        can_transpose = self.are_transposed(first, second)
         to_match = f"{second}.transpose(*{first}.dims) to match names, or " if can_transpose else ""
         raise BadValue(
             f"{first} and {second} are read by position, but {why}\n  pass {to_match}{second}.data for positions"

@@ -37,18 +37,19 @@ class Arrays(Wrapper):
     is_writable = True
     remedies = {
         "null": "replace it with numpy.where(numpy.isnat({0}), value, {0})",
+        "objects": "pass {0}.tolist(), which is taken if they are numbers or times",
         "text": "replace it with numpy.unique({0}, return_inverse=True)[1], which numbers the distinct texts",
     }
 
     def takes(self, value: Any) -> bool:
-        return value.dtype.kind in "mMSUT" or bool(value.dtype.names) or not is_in_place(value)
+        return value.dtype.kind in "mMOSUT" or bool(value.dtype.names) or not is_in_place(value)
 
     def unwrap(self, name: str, value: Any) -> Contents:
         (library_of(value) or NUMPY).before_reading(name, value)
         if value.dtype.names:
             raise BadType(f"{name} is an array of records\n  pass each field, as in {name}[{value.dtype.names[0]!r}]")
-        if value.dtype.kind in "SUT":
-            raise refusals.of_type("text", value.dtype)
+        if value.dtype.kind in "OSUT":
+            raise refusals.of_type("objects" if value.dtype.kind == "O" else "text", value.dtype)
         if value.dtype.kind in "mM":
             return self.standing_for(value, times.nanoseconds(np.asarray(value)))
         return self.standing_for(value, np.array(value, value.dtype.newbyteorder("=")))

@@ -19,15 +19,15 @@ def labels_of(array: Any, axis: int) -> Labels:
     keys = coordinate.to_index() if coordinate is not None and coordinate.ndim == 1 else None
     quoted = repr(dim).replace("{", "{{").replace("}", "}}")
     texts = f"{{0}}.get_index({quoted})", f"{{0}}.sel({{{{{quoted}: list({{1}})}}}})", "{0}.data"
-    is_default = isinstance(dim, str) and dim.removeprefix("dim_").isdigit()
-    return Labels(keys, None if is_default else dim, array, axis, *texts)
+    return Labels(keys, dim, array, axis, *texts)
 
 
 def dims_for(labels: Sequence[Labels]) -> list[Hashable]:
     """Distinct ones: a second x is x_2."""
     dims: list[Hashable] = []
     for axis, own in enumerate(labels):
-        names = (own.dim, getattr(own.keys, "name", None), f"dim_{axis}")
+        is_spare = not own.is_named and (own.dim in dims or getattr(own.keys, "name", None) not in (None, own.dim))
+        names = (None if is_spare else own.dim, getattr(own.keys, "name", None), f"dim_{axis}")
         dim = next(name for name in names if name is not None)
         numbered = (f"{dim}_{k}" for k in itertools.count(2))
         dims.append(next(name for name in itertools.chain([dim], numbered) if name not in dims))
@@ -59,13 +59,14 @@ def with_coordinates(result: Any, labels: Sequence[Labels]) -> Any:
             taken = {None, *result.coords, *result.dims}
             names = [f"{dim}_level_{k}" if name in taken else name for k, name in enumerate(keys.names)]
             result = result.assign_coords(xarray.Coordinates.from_pandas_multiindex(keys.set_names(names), dim))
-    return result
+    return result.transpose(*result.dims)  # which puts the coordinates' axes in that order too
 
 
 class Xarray(Wrapper):
     is_writable = True
     remedies = {
         "null": "replace it with {0}.fillna(value)",
+        "objects": "pass {0}.values.tolist(), which is taken if they are numbers or times",
         "text": "replace it with numpy.unique({0}, return_inverse=True)[1], which numbers the distinct texts",
     }
 
@@ -73,6 +74,8 @@ class Xarray(Wrapper):
         if isinstance(value, xarray.Dataset):
             example = "".join(f", as in {name}[{key!r}]" for key in list(value.data_vars)[:1])
             raise BadType(f"{name} is a Dataset\n  pass each variable{example}")
+        if isinstance(value, xarray.Variable):
+            raise BadType(f"{name} is a Variable\n  pass xarray.DataArray({name})")
         # An index must not be written.
         index = value.to_index() if isinstance(value.variable, xarray.IndexVariable) else None
         values = value.data if index is None or index.nlevels > 1 else index

@@ -13,6 +13,7 @@ import numpy as np
 
 from ricci import _core
 from ricci._arrays.library import NUMPY, Shape, numpy_dtype
+from ricci._arrays.unwrapping import unwrap
 from ricci._call.kernel import Recipe, kernel_of
 from ricci._errors import BadType, BadValue, Error
 from ricci._interop.dask.steps import Box, Role, steps_of
@@ -68,7 +69,8 @@ class Part(NamedTuple):
                 f"a chunk of {self.name} is {chunk.dtype.name}{list(chunk.shape)}, but its Dask array says"
                 f" {self.dtype}{list(self.shape)}\n  give the right dtype and chunks where that array is made"
             )
-        return chunk[(*self.where, ...)]
+        # Chunks that have come over a network are often not aligned.
+        return unwrap(self.name, chunk[(*self.where, ...)]).values
 
 
 class Window(NamedTuple):
