@@ -25,6 +25,11 @@ def test_labels_stay_off_results_that_only_happen_to_fit():
     assert (type(s), s, type(outer)) == (np.float64, 7, np.ndarray)
 
 
+def test_a_filter_gives_no_labels_to_a_result_of_its_length():
+    y = run("y[i] = x[i+k] * w[k]", x=PRICES, w=pd.Series(dict(now=1, next=10)))
+    assert y.to_dict() == {0: 21, 1: 42}
+
+
 def test_series_side_by_side_need_the_same_labels():
     with pytest.raises(ValueError, match=r"labels differ\n.*b.reindex\(a.index\)"):
         ricci.run("y[i] = w[i] * a[i] - b[i]", a=PRICES, b=PRICES[::-1], w=[1, 1, 1])

@@ -86,12 +86,14 @@ class Signature(NamedTuple):
         return groups
 
     def axes_behind(self, step: int) -> set[Axis]:
-        """The axes that a size follows from, and those that are matched with them."""
+        """The axes that a size grows with, and those that are matched with them."""
         kind, *operands = self.steps[step]
         if kind == "extent":
             axis = (operands[0], operands[1])
             return next((group for group in self.matched_axes() if axis in group), {axis})
-        return set() if kind in ("integer", "scalar") else set().union(*map(self.axes_behind, operands))
+        if kind in ("integer", "scalar", "negate"):
+            return set()
+        return set().union(*map(self.axes_behind, operands[:1] if kind in ("subtract", "floor_divide") else operands))
 
     def evaluate(self, step: int, arguments: Mapping[str, Any], **operators: Callable[..., Any]) -> Any:
         """A size, from arguments whose sizes may be symbols. Raises KeyError if it needs another operator."""
