@@ -64,6 +64,9 @@ class Library:
     def check_item(self, name: str, array: Any) -> None:
         """Raises if NumPy must not stack the array, as it does those in a list."""
 
+    def before_reading(self, name: str, array: Any) -> None:
+        """Of a NumPy array, which may be of the library's own subclass: raises or waits, if the host must."""
+
     def will_write(self, array: Any) -> None:
         pass
 
@@ -72,12 +75,18 @@ class Library:
 
     def describe_strided(self, name: str, array: Any, address: int, gpu: int | None, **rest: Any) -> Described:
         """For an array with NumPy's dtypes, and strides in bytes."""
-        dtype, size = supported(name, array.dtype.name), array.dtype.itemsize
+        dtype, size = supported(name, name_of(array.dtype)), array.dtype.itemsize
         if not array.dtype.isnative:
             raise BadValue(f"{name} has its bytes swapped\n  pass {name}.astype('{dtype}')")
         if any(stride % size and extent > 1 for stride, extent in zip(array.strides, array.shape, strict=True)):
             raise BadValue(f"{name} has strides that are not whole elements\n  pass {name}.copy()")
         return Described(array, self, address, dtype, array.shape, [s // size for s in array.strides], gpu, **rest)
+
+
+@functools.lru_cache(maxsize=256)
+def name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy takes microseconds to spell it."""
+    return dtype.name
 
 
 def supported(name: str, dtype: str) -> str:
@@ -114,14 +123,12 @@ class NumPy(Library):
                 f"{name} holds a masked array, whose mask would be ignored\n  pass item.filled(value) for each"
             )
 
+    def before_reading(self, name: str, array: Any) -> None:
+        refuse_masked(name, array)
+
     def describe(self, name: str, array: Any) -> Described:
         refuse_masked(name, array)
-        described = self.describe_strided(name, array, array.ctypes.data, None, writable=array.flags.writeable)
-        if array.flags.aligned:
-            return described
-        # As arrays that have come over a network often are.
-        copy = array.copy()
-        return self.describe(name, copy)._replace(array=array, writable=False, holder=copy)
+        return self.describe_strided(name, array, array.ctypes.data, None, writable=array.flags.writeable)
 
     def empty(self, like: Any, shape: Shape, dtype: int) -> Any:
         element = numpy_dtype(dtype)
