@@ -17,7 +17,7 @@ void copy_elements(const View& from, const View& to, int axis = 0, std::int64_t 
     char* const address = static_cast<char*>(to.data) + target * bytes_of(to.type);
     // A NaN that no statement has written keeps its bits.
     const auto is_nan = [](const Scalar& number) {
-      return to_bool(compute(Op::isnan, DType::float64, number, number));
+      return std::isnan(std::get<double>(convert(number, DType::float64)));
     };
     if (kind_of(to.type) == Kind::real && is_nan(value) && is_nan(read_element(address, to.type))) return;
     return write_element(address, to.type, value);

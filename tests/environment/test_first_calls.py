@@ -88,7 +88,9 @@ class Exact:
         a.flat[numbers.integers(a.size, size=3)] = numbers.choice([0.0, -0.0, 1e-40, np.inf, np.nan, 0.5], 3)
         given = dict(a=a.astype(dtype), c=numbers.normal(size=steps).astype(dtype), g=0.3)
         given["n"] = numbers.integers(steps + (self.seed % 7 == 0), size=steps, dtype="i4")
-        return {name: value for name, value in given.items() if name in re.findall(r"\w+", self.source)}
+        given = {name: value for name, value in given.items() if name in re.findall(r"\w+", self.source)}
+        shape = a.shape if "y[b,t]" in self.source else len(a)
+        return given | (dict(out=np.zeros(shape, numbers.choice(["f2", "f4", "f8"]))) if self.seed % 3 == 0 else {})
 
 
 def bits_of(kernel, arguments):
