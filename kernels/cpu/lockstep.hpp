@@ -82,12 +82,13 @@ class Lockstep {
 
   /// Reads `count` steps from `step` on, by step and then by lane.
   RICCI_FN void read(i64 step, int count) {
-    for (int lane = 0; lane < square; ++lane) {
-      Body::each_input([&](auto access)
-                           RICCI_INLINE { __builtin_prefetch(access.address(body_, at(lane, step + ahead))); });
-      inputs[lane] = count == square ? body_.template fetch<square>(at(lane, step))
-                                     : body_.template fetch<square>(at(lane, step), count);
-    }
+    whole_or_part(count, [&](int length) RICCI_INLINE {
+      for (int lane = 0; lane < square; ++lane) {
+        Body::each_input([&](auto access)
+                             RICCI_INLINE { __builtin_prefetch(access.address(body_, at(lane, step + ahead))); });
+        inputs[lane] = body_.template fetch<square>(at(lane, step), length);
+      }
+    });
     Body::each_input([&](auto access)
                          RICCI_INLINE { transpose([&](int k) -> auto& { return access.of(inputs[k]); }); });
   }
@@ -96,14 +97,13 @@ class Lockstep {
   RICCI_FN void write(i64 step, int count, int lanes) {
     Body::each_output([&](auto access) RICCI_INLINE {
       transpose([&](int k) -> auto& { return access.of(outputs[k]); });
-      for (int lane = 0; lane < lanes; ++lane) {
-        __builtin_prefetch(access.address(body_, at(lane, step + ahead)), 1);
-        const auto store = [&](int length) RICCI_INLINE {
+      whole_or_part(count, [&](int length) RICCI_INLINE {
+        for (int lane = 0; lane < lanes; ++lane) {
+          __builtin_prefetch(access.address(body_, at(lane, step + ahead)), 1);
           write_lanes<square, decltype(access)::step, false>(access.address(body_, at(lane, step)),
                                                              access.stride(body_), length, access.of(outputs[lane]));
-        };
-        count == square ? store(square) : store(count);
-      }
+        }
+      });
     });
   }
 
@@ -113,6 +113,12 @@ class Lockstep {
  private:
   /// The processor's own prefetching does not follow this many streams.
   static constexpr i64 ahead = 64;
+
+  /// Inside the loop over the lanes, Clang would merge the two cases into the slow one.
+  template <class Move>
+  RICCI_FN static void whole_or_part(int count, Move move) {
+    count == square ? move(square) : move(count);
+  }
 
   const Body& body_;
   i64 starts_[Body::rank][square];

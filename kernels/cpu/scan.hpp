@@ -102,6 +102,8 @@ class Tile {
   /// `observe` comes before each step, and gives what it steers by. Only local variables stay in registers.
   template <bool Stores, class Observe>
   RICCI_FN void walk(typename Body::template State<square>& state, Observe observe) {
+    // Through a member, g++ 12 would gather each of its scalars again at every step.
+    const Body body = body_;
     for (i64 first = 0; first < steps_; first += square) {
       lockstep_.read(first, square);
       RICCI_NO_UNROLL
@@ -109,8 +111,8 @@ class Tile {
         RICCI_LANES
         for (int lane = 0; lane < square; ++lane) {
           const auto at = lockstep_.at(lane, first + k);
-          const StepOf<Body, square, square> step{body_, at, lockstep_.inputs[k], lane, state, lane};
-          body_.step(at, lockstep_.inputs[k], lane, state, lane, lockstep_.outputs[k], observe(step));
+          const StepOf<Body, square, square> step{body, at, lockstep_.inputs[k], lane, state, lane};
+          body.step(at, lockstep_.inputs[k], lane, state, lane, lockstep_.outputs[k], observe(step));
         }
       }
       if constexpr (Stores) lockstep_.write(first, square, square);
