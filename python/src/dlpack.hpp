@@ -3,7 +3,6 @@
 #include <nanobind/nanobind.h>
 
 #include <array>
-#include <optional>
 
 #include "ricci/view.hpp"
 
@@ -36,8 +35,8 @@ struct ExchangeApi {
   int (*current_stream)(std::int32_t device_type, std::int32_t device_id, void** stream);
 };
 
-/// None if ricci does not have its element type or its device, or it has too many axes.
-[[nodiscard]] std::optional<View> view_of(const DLTensor& tensor);
+/// False if ricci does not have its element type or its device, or it has too many axes.
+[[nodiscard]] bool read_view(const DLTensor& tensor, View& view);
 
 /// The address, type, shape, strides, GPU and writability of the tensor in a capsule, or None. The capsule keeps the
 /// tensor, and so must outlive any use of the address.

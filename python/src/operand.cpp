@@ -25,12 +25,16 @@ struct Known {
   nb::handle recorded_call = PyUnicode_InternFromString("recorded_call");
   nb::handle is_neg = PyUnicode_InternFromString("is_neg");
   nb::handle empty = PyUnicode_InternFromString("empty");
-  nb::handle new_empty = PyUnicode_InternFromString("new_empty");
+  nb::handle a_result = PyUnicode_InternFromString("a result");
   nb::handle torch;
   nb::handle tensor;
   nb::handle parameter;
   nb::handle is_grad_enabled;
   nb::handle is_deterministic;
+  nb::handle dtypes;
+  nb::handle empty_on_cpu;
+  nb::handle empty_on_gpu;
+  nb::handle current_gpu;
   nb::handle watchers;
   nb::handle forward_gradients;
   nb::handle current_level = PyUnicode_InternFromString("_current_level");
@@ -42,11 +46,11 @@ Known& known() {
   return instance;
 }
 
-std::optional<View> read_ndarray(nb::handle object) {
+bool read_ndarray(nb::handle object, View& view) {
   Py_buffer buffer;
   if (PyObject_GetBuffer(object.ptr(), &buffer, PyBUF_RECORDS_RO) != 0) {
     PyErr_Clear();
-    return std::nullopt;
+    return false;
   }
   const std::string_view format = buffer.format;
   const auto is_one_of = [&](std::string_view letters) {
@@ -60,14 +64,17 @@ std::optional<View> read_ndarray(nb::handle object) {
                         ? find_dtype(kind, is_one_of("BHILQ"), buffer.itemsize)
                         : std::nullopt;
   bool usable = type && buffer.ndim <= max_rank;
-  View view{buffer.buf, type.value_or(DType::uint8), buffer.ndim, {}, {}, cpu(), buffer.readonly == 0};
+  view.data = buffer.buf;
+  view.type = type.value_or(DType::uint8);
+  view.rank = buffer.ndim;
+  view.writable = buffer.readonly == 0;
   for (int axis = 0; usable && axis < view.rank; ++axis) {
     view.extents[axis] = buffer.shape[axis];
     view.strides[axis] = buffer.strides[axis] / buffer.itemsize;
     usable = buffer.strides[axis] % buffer.itemsize == 0;
   }
   PyBuffer_Release(&buffer);
-  return usable ? std::optional(view) : std::nullopt;
+  return usable;
 }
 
 bool is_recorded(nb::handle tensor) {
@@ -76,14 +83,14 @@ bool is_recorded(nb::handle tensor) {
 }
 
 /// The exchange table skips PyTorch's own tests for lazy negation or conjugation.
-std::optional<View> read_tensor(nb::handle object) {
-  if (!object.attr(known().is_neg)().is(nb::handle(Py_False))) return std::nullopt;
+bool read_tensor(nb::handle object, View& view) {
+  if (!object.attr(known().is_neg)().is(nb::handle(Py_False))) return false;
   DLTensor tensor{};
   if (known().exchange->describe(object.ptr(), &tensor) != 0) {
     PyErr_Clear();
-    return std::nullopt;
+    return false;
   }
-  return tensor.code != DLTensor::complex ? view_of(tensor) : std::nullopt;
+  return tensor.code != DLTensor::complex && read_view(tensor, view);
 }
 
 /// After the first plain tensor has come the slow way, the rest can come directly.
@@ -101,6 +108,10 @@ void learn_tensor_type(nb::handle library) {
   known().forward_gradients = nb::object(library.attr("forward_gradients")).release();
   known().parameter = nb::object(library.attr("parameter_type")).release();
   known().is_grad_enabled = nb::object(library.attr("is_grad_enabled")).release();
+  known().dtypes = nb::object(library.attr("dtypes")).release();
+  known().empty_on_cpu = nb::object(library.attr("empty_on_cpu")).release();
+  known().empty_on_gpu = nb::object(library.attr("empty_on_gpu")).release();
+  known().current_gpu = nb::object(library.attr("current_gpu")).release();
   known().tensor = type.inc_ref();
 }
 
@@ -124,31 +135,38 @@ std::optional<Scalar> read_number(nb::handle name, PyObject* object) {
 
 namespace {
 
-/// Of the type of `like`, which is a plain tensor.
-nb::object new_tensor(nb::handle like, nb::handle extents) {
-  std::array<PyObject*, max_rank + 1> words = {like.ptr(), extents.ptr()};
-  const auto rank = static_cast<std::size_t>(PyTuple_GET_SIZE(extents.ptr()));
-  // PyTorch reads separate extents faster than a tuple of them.
-  for (std::size_t axis = 0; axis < rank; ++axis) words[axis + 1] = PyTuple_GET_ITEM(extents.ptr(), axis);
-  PyObject* const tensor =
-      PyObject_VectorcallMethod(known().new_empty.ptr(), words.data(), 1 + std::max<std::size_t>(rank, 1), nullptr);
-  if (tensor == nullptr) throw nb::python_error();
-  return nb::steal(tensor);
+nb::object tuple_of(std::span<const std::int64_t> numbers) {
+  nb::object tuple = nb::steal(PyTuple_New(std::ssize(numbers)));
+  for (Py_ssize_t k = 0; k < std::ssize(numbers); ++k) PyTuple_SetItem(tuple.ptr(), k, PyLong_FromLongLong(numbers[k]));
+  return tuple;
+}
+
+/// By the way that torch.compile's code takes, past the dispatcher. None unless `like` is a tensor that has been read
+/// directly, on the CPU or the current GPU.
+nb::object new_tensor(const Operand& like, DType type, std::span<const std::int64_t> shape, nb::handle extents) {
+  const bool is_on_gpu = like.device.kind == DeviceKind::cuda;
+  const nb::handle empty = is_on_gpu ? known().empty_on_gpu : known().empty_on_cpu;
+  if (!is_tensor(like) || like.stream || empty.is_none() ||
+      (is_on_gpu && nb::cast<int>(known().current_gpu()) != like.device.ordinal))
+    return {};
+  std::array<std::int64_t, max_rank> strides;
+  std::uint64_t dense = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0; dense *= std::max<std::int64_t>(shape[axis], 1))
+    strides[axis] = static_cast<std::int64_t>(dense);
+  return empty(extents, tuple_of({strides.data(), shape.size()}),
+               nb::handle(PyList_GetItem(known().dtypes.ptr(), static_cast<Py_ssize_t>(type))));
 }
 
 }  // namespace
 
 std::pair<nb::object, void*> allocate(const Operand* like, DType type, std::span<const std::int64_t> shape) {
-  const nb::object extents = nb::steal(PyTuple_New(static_cast<Py_ssize_t>(shape.size())));
-  for (std::size_t axis = 0; axis < shape.size(); ++axis)
-    PyTuple_SET_ITEM(extents.ptr(), static_cast<Py_ssize_t>(axis), PyLong_FromLongLong(shape[axis]));
+  const nb::object extents = tuple_of(shape);
   const nb::handle library = like != nullptr ? nb::handle(like->library) : known().numpy;
   nb::object array;
   try {
-    array =
-        like != nullptr && like->array.type().is(known().tensor) && std::get<View>(like->value).type == type
-            ? new_tensor(like->array, extents)
-            : library.attr(known().empty)(like != nullptr ? like->array : nb::none(), extents, static_cast<int>(type));
+    if (like != nullptr) array = new_tensor(*like, type, shape, extents);
+    if (!array.is_valid())
+      array = library.attr(known().empty)(like != nullptr ? like->array : nb::none(), extents, static_cast<int>(type));
   } catch (const nb::python_error& error) {
     if (!nb::cast<bool>(library.attr("is_out_of_memory")(error.value()))) throw;
     throw Error(ErrorKind::environment, concat("out of memory for an array of ", name_of(type), "[", join(shape, ", "),
@@ -158,8 +176,9 @@ std::pair<nb::object, void*> allocate(const Operand* like, DType type, std::span
   if (array.type().is(known().tensor) && known().exchange->describe(array.ptr(), &tensor) == 0)
     return {std::move(array), static_cast<char*>(tensor.data) + tensor.byte_offset};
   PyErr_Clear();
-  void* const memory = std::get<View>(read_operand(nb::str("a result"), array, true).value).data;
-  return {std::move(array), memory};
+  std::variant<View, Scalar> value;
+  static_cast<void>(read_operand(known().a_result, array, true, value));
+  return {std::move(array), std::get<View>(value).data};
 }
 
 void set_adapters(nb::handle module, nb::handle ndarray) {
@@ -182,25 +201,27 @@ bool is_torch_watching() {
 bool is_tensor(const Operand& operand) { return operand.library.is_valid() && operand.library.is(known().torch); }
 bool is_torch_deterministic() { return known().is_deterministic().is(nb::handle(Py_True)); }
 
-Operand read_operand(nb::handle name, nb::handle object, bool directly) {
-  const nb::handle type = object.type();
-  if (type.is(known().ndarray)) {
-    if (const auto view = read_ndarray(object)) return {*view, nb::borrow(object), nb::borrow(known().numpy)};
+Operand read_operand(nb::handle name, nb::handle object, bool directly, std::variant<View, Scalar>& value) {
+  const auto read_directly = [&](nb::handle library) -> Operand {
+    return {nb::borrow(object), std::get<View>(value).type, std::get<View>(value).device, nb::borrow(library)};
+  };
+  if (object.type().is(known().ndarray)) {
+    if (read_ndarray(object, value.emplace<View>())) return read_directly(known().numpy);
   } else if (directly && is_plain_tensor(object)) {
-    if (is_recorded(object)) return {.value = false, .override_function = known().torch.attr(known().recorded_call)};
-    if (const auto view = read_tensor(object)) return {*view, nb::borrow(object), nb::borrow(known().torch)};
+    if (is_recorded(object)) return {.override_function = known().torch.attr(known().recorded_call)};
+    if (read_tensor(object, value.emplace<View>())) return read_directly(known().torch);
   }
-  if (const auto number = read_number(name, object.ptr())) return {*number};
+  if (const auto number = read_number(name, object.ptr())) return value = *number, Operand{};
 
   const nb::object described = known().adapters.attr("describe")(name, object);
-  if (const auto number = read_number(name, described.ptr())) return {*number};
-  if (!nb::isinstance<nb::tuple>(described)) return {.value = false, .override_function = described};
+  if (const auto number = read_number(name, described.ptr())) return value = *number, Operand{};
+  if (!nb::isinstance<nb::tuple>(described)) return {.override_function = described};
   auto next = [&, position = 0]() mutable { return nb::borrow(PyTuple_GetItem(described.ptr(), position++)); };
-  Operand operand{View{}, next(), next()};
-  View& view = std::get<View>(operand.value);
+  Operand operand{.array = next(), .library = next()};
+  View& view = value.emplace<View>();
   view.data = PyLong_AsVoidPtr(next().ptr());
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
-  view.type = dtype_named(nb::cast<std::string_view>(next())).value();
+  view.type = operand.type = dtype_named(nb::cast<std::string_view>(next())).value();
   const nb::object shape = next();
   const nb::object strides = next();
   view.rank = static_cast<int>(nb::len(shape));
@@ -209,7 +230,7 @@ Operand read_operand(nb::handle name, nb::handle object, bool directly) {
     view.strides[axis] = nb::cast<std::int64_t>(strides[axis]);
   }
   const nb::object gpu = next();
-  view.device = gpu.is_none() ? cpu() : cuda(nb::cast<int>(gpu));
+  view.device = operand.device = gpu.is_none() ? cpu() : cuda(nb::cast<int>(gpu));
   view.writable = nb::cast<bool>(next());
   operand.stream = std::bit_cast<Stream>(nb::cast<std::uintptr_t>(next()));
   operand.sharing = static_cast<Sharing>(nb::cast<int>(next()));
@@ -219,8 +240,8 @@ Operand read_operand(nb::handle name, nb::handle object, bool directly) {
   return operand;
 }
 
-std::optional<Scalar> number_in(const Operand& operand) {
-  const View* const view = std::get_if<View>(&operand.value);
+std::optional<Scalar> number_in(const Argument& argument) {
+  const View* const view = std::get_if<View>(&argument.value);
   if (view == nullptr || view->rank != 0 || view->device != cpu() || view->data == nullptr) return std::nullopt;
   const Scalar number = read_element(view->data, view->type);
   const auto* const large = std::get_if<std::uint64_t>(&number);
@@ -230,8 +251,7 @@ std::optional<Scalar> number_in(const Operand& operand) {
 Stream stream_of(const Operand& operand) {
   if (operand.stream) return *operand.stream;
   void* stream = nullptr;
-  if (known().exchange->current_stream(DLTensor::cuda, std::get<View>(operand.value).device.ordinal, &stream) != 0)
-    throw nb::python_error();
+  if (known().exchange->current_stream(DLTensor::cuda, operand.device.ordinal, &stream) != 0) throw nb::python_error();
   return static_cast<Stream>(stream);
 }
 

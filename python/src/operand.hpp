@@ -19,10 +19,11 @@ enum class Sharing : std::uint8_t {
   lent,        ///< only for the length of the call
 };
 
-/// A Python value as an argument, with no copy.
+/// What a Python value has beside its `Argument`.
 struct Operand {
-  std::variant<View, Scalar> value;
-  nb::object array{};
+  nb::object array{};  ///< none for a number
+  DType type{};
+  Device device{};
   nb::object library{};            ///< its adapter in ricci._arrays
   std::optional<Stream> stream{};  ///< none for a tensor that was read directly
   Sharing sharing = Sharing::capturable;
@@ -32,8 +33,10 @@ struct Operand {
 };
 
 /// NumPy arrays, Python numbers and, if `directly`, PyTorch tensors are read here; all else, and any of those that is
-/// unusual, goes through `ricci._arrays.describe`, which also makes the errors.
-[[nodiscard]] Operand read_operand(nb::handle name, nb::handle object, bool directly);
+/// unusual, goes through `ricci._arrays.describe`, which also makes the errors. It fills `value` in place, as a
+/// view is large enough for its copies to show in a warm call.
+[[nodiscard]] Operand read_operand(nb::handle name, nb::handle object, bool directly,
+                                   std::variant<View, Scalar>& value);
 [[nodiscard]] std::optional<Scalar> read_number(nb::handle name, PyObject* object);
 
 [[nodiscard]] bool is_plain_tensor(nb::handle object);
@@ -44,7 +47,7 @@ struct Operand {
 [[nodiscard]] bool is_torch_deterministic();
 
 /// The value of an array that has no axes and is on the CPU.
-[[nodiscard]] std::optional<Scalar> number_in(const Operand& operand);
+[[nodiscard]] std::optional<Scalar> number_in(const Argument& argument);
 
 /// A dense array of the library and on the device of `like`, or else of NumPy, and its memory.
 [[nodiscard]] std::pair<nb::object, void*> allocate(const Operand* like, DType type,

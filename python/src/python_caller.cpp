@@ -14,10 +14,7 @@ std::string_view text_of(nb::handle name) {
   return {text, static_cast<std::size_t>(size)};
 }
 
-bool is_on_gpu(const Operand& operand) {
-  const View* const view = std::get_if<View>(&operand.value);
-  return view != nullptr && view->device.kind == DeviceKind::cuda;
-}
+bool is_on_gpu(const Operand& operand) { return operand.device.kind == DeviceKind::cuda; }
 
 }  // namespace
 
@@ -65,8 +62,8 @@ PythonCaller::~PythonCaller() {
 void PythonCaller::add(nb::handle name, nb::handle value) {
   if (override_.is_valid()) return;  // which may know values that cannot be read here
   if (!reads_directly_ && is_plain_tensor(value)) reads_directly_ = !is_torch_watching();
-  const Operand& operand = operands_.emplace_back(read_operand(name, value, reads_directly_));
-  arguments_.emplace_back(text_of(name), false).value = operand.value;
+  Argument& argument = arguments_.emplace_back(text_of(name), false);
+  const Operand& operand = operands_.emplace_back(read_operand(name, value, reads_directly_, argument.value));
   sharing_ = std::max(sharing_, operand.sharing);
   override_ = operand.override_function;
 }
@@ -74,9 +71,9 @@ void PythonCaller::add(nb::handle name, nb::handle value) {
 /// PyTorch, CuPy and JAX all take a host array with no axes for a number.
 void PythonCaller::take_numbers_beside_gpu_arrays() {
   for (std::size_t k = 0; k < operands_.size(); ++k) {
-    const auto number = number_in(operands_[k]);
+    const auto number = number_in(arguments_[k]);
     if (!number) continue;
-    operands_[k] = {*number};
+    operands_[k] = {};
     arguments_[k].value = *number;
   }
 }
@@ -105,7 +102,7 @@ Stream PythonCaller::begin(Device device, Runtime& runtime) {
 }
 
 void* PythonCaller::add_new_result(DType type, std::span<const std::int64_t> shape) {
-  auto [array, memory] = allocate(model_for(type), type, shape);
+  auto [array, memory] = allocate(first(), type, shape);
   if (device_.kind == DeviceKind::cpu) advise_huge_pages(memory, saturating_product(shape) * bytes_of(type));
   results_.push_back(std::move(array));
   return memory;
@@ -118,7 +115,7 @@ void* PythonCaller::allocate_scratch(std::size_t bytes) {
     const Unlocked unlocked;
     return own_scratch_.emplace(*runtime_, bytes, stream_).memory();
   }
-  const DType type = std::get<View>(first()->value).type;
+  const DType type = first()->type;
   const std::array shape = {static_cast<std::int64_t>(bytes - 1) / bytes_of(type) + 1};
   void* memory = nullptr;
   std::tie(library_scratch_, memory) = allocate(first(), type, shape);
@@ -156,17 +153,6 @@ const Operand* PythonCaller::first() const {
   const auto found =
       std::find_if(operands_.begin(), operands_.end(), [](const Operand& operand) { return operand.array.is_valid(); });
   return found == operands_.end() ? nullptr : &*found;
-}
-
-/// An array like the first, and on its stream. One that has the type already is the quickest to allocate from.
-const Operand* PythonCaller::model_for(DType type) const {
-  const Operand* const like = first();
-  for (const Operand& operand : operands_) {
-    if (operand.array.is_valid() && operand.array.type().is(like->array.type()) && operand.stream == like->stream &&
-        std::get<View>(operand.value).type == type)
-      return &operand;
-  }
-  return like;
 }
 
 }  // namespace ricci::python

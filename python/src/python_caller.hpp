@@ -50,7 +50,6 @@ class PythonCaller final : public Caller {
   void add(nb::handle name, nb::handle value);
   void take_numbers_beside_gpu_arrays();
   [[nodiscard]] const Operand* first() const;
-  [[nodiscard]] const Operand* model_for(DType type) const;
 
   Lists lists_;
   std::vector<Operand>& operands_ = lists_.operands;

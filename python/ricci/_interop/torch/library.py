@@ -23,6 +23,12 @@ class Torch(Library):
         self.is_deterministic = torch._C._get_deterministic_algorithms
         self.watchers = recording.WATCHERS
         self.forward_gradients = torch.autograd.forward_ad
+        # It allocates with these too, where this release has them.
+        guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
+        self.empty_on_cpu = getattr(guards, "_empty_strided_cpu", None)
+        self.empty_on_gpu = getattr(guards, "_empty_strided_cuda", None)
+        self.current_gpu = getattr(torch._C, "_cuda_getDevice", None)
+        self.dtypes = DTYPES
 
     @functools.cached_property
     def recorded_call(self) -> Override:
