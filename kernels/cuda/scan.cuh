@@ -40,8 +40,10 @@ class Tile {
     const int number = take_number();
     const Layout stage = stage_of(number);
     stage.template read<false>();
-    if (schedule_.ahead > 0 && number + int(schedule_.ahead) < block_count())
-      stage_of(number + int(schedule_.ahead)).prefetch();
+    if constexpr (Body::looks_back) {
+      if (schedule_.ahead > 0 && number + int(schedule_.ahead) < block_count())
+        stage_of(number + int(schedule_.ahead)).prefetch();
+    }
 
     const bool exists = stage.exists();
     const auto start = stage.start();
@@ -69,7 +71,8 @@ class Tile {
     }
 
     const auto [before, through] = scan_stretches(own);
-    const Carry tile_entering = enter_tile(number, through);
+    Carry tile_entering{};
+    if constexpr (Body::looks_back) tile_entering = enter_tile(number, through);
     const Carry entering = stretch_ == 0 ? tile_entering : before.apply(tile_entering);
     const Carry leaving = through.apply(tile_entering);
     if (!starts_row) state.set(0, Algebra::narrow(entering));
@@ -106,7 +109,7 @@ class Tile {
         guided.begin(0, entering);
         const f32 tolerance = stage.start()[Layout::time] == 0 ? 0 : Replay<Body, 1>::near;
         if (!stage.exists()) return;
-        return stage.template walk<true>(state, [&](const auto& at, const auto& in, int lane) {
+        return stage.template walk<true, 1>(state, [&](const auto& at, const auto& in, int lane) {
           return guided.take(StepOf<Body, Body::lanes, 1>{body_, at, in, lane, state, 0}, tolerance);
         });
       }
@@ -116,15 +119,17 @@ class Tile {
 
   /// Blocks may start in any order. With numbers from a counter, every tile that is waited for has started.
   RICCI_FN int take_number() const {
-    if (schedule_.tiles_per_row == 1) return block_number();
+    if constexpr (!Body::looks_back) return block_number();
     if (thread_number() == 0) numbers_[rows_] = int(atomic_add(&schedule_.header->tickets, 1U));
     if (stretch_ == 0) numbers_[row_] = int(schedule_.window);
     sync_block();  // the numbers, before all read them
     return numbers_[rows_];
   }
 
-  RICCI_FN Index first_row(int number) const { return Index(u32(number) % u32(schedule_.groups)) * rows_; }
-  RICCI_FN int position(int number) const { return int(u32(number) / u32(schedule_.groups)); }
+  RICCI_FN Index first_row(int number) const {
+    return Index(Body::looks_back ? u32(number) % u32(schedule_.groups) : number) * rows_;
+  }
+  RICCI_FN int position(int number) const { return Body::looks_back ? int(u32(number) / u32(schedule_.groups)) : 0; }
 
   RICCI_FN Layout stage_of(int number) const {
     const auto length = Index(schedule_.tiling.packs * Body::lanes) * stretches_;
@@ -161,7 +166,6 @@ class Tile {
 
   /// The value that enters this tile's row. Every thread of the block must call this.
   RICCI_FN Carry enter_tile(int number, const Run& through) const {
-    if (schedule_.tiles_per_row == 1) return {};
     const i64 row = first_row(number) + row_;
     const bool row_exists = row < schedule_.tiling.rows;
     const bool is_followed = position(number) + 1 < schedule_.tiles_per_row;
@@ -206,7 +210,7 @@ RICCI_FN void finish(const Body& body) {
   const Schedule& schedule = body.schedule;
   const i64 row = i64{block_number()} * Body::threads + thread_number();
   if (schedule.header->unsafe == 0 || row >= schedule.tiling.rows) return;
-  const i64 tiles = schedule.tiles_per_row;
+  const i64 tiles = Body::looks_back ? schedule.tiles_per_row : 1;
   const i64 length = schedule.tiling.packs * Body::lanes << schedule.tiling.stretch_bits;
   const auto* const statuses =
       reinterpret_cast<const TileStatus<typename Body::Algebra::Run>*>(schedule.header + 1) + row * (tiles - 1);

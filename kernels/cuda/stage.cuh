@@ -128,7 +128,7 @@ class Stage {
 
   /// Takes this thread's steps, which must exist. `observe(at, in, lane)` comes before each that is not an edge, and
   /// gives what it steers by.
-  template <bool Stores, class Observe>
+  template <bool Stores, int Unrolled = Body::packs, class Observe>
   RICCI_FN void walk(typename Body::template State<1>& state, Observe observe) const {
     const Point first = start();
     const Index left = steps_ - first[time];
@@ -139,7 +139,7 @@ class Stage {
         if constexpr (Body::turns > 1) {
           k = walk_in_turns<Stores>(first, k, steady_end, state);
         } else {
-          RICCI_UNROLL_BY(Body::packs)
+          RICCI_UNROLL_BY(Unrolled)
           for (; k < steady_end; ++k) {
             take_pack<Stores>(first, k, lanes, [&](const Point& at, const auto& in, int lane, auto& out) {
               body_.step(at, in, lane, state, 0, out, observe(at, in, lane));

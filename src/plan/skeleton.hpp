@@ -225,7 +225,8 @@ struct Scan {
   using OnCpu = kernel::scan::CpuSchedule;
   using OnGpu = kernel::scan::GpuSchedule;
   ScanConfig recurrence;
-  RICCI_CONSTANTS(Scan)
+  bool looks_back = false;  ///< on a GPU, a row has several tiles
+  RICCI_CONSTANTS(Scan, looks_back)
 };
 
 /// See kernels/common/stretches.hpp.

@@ -127,7 +127,7 @@ class GpuScan {
       schedule.doubts = KernelArgument::address(header, doubts);
     }
     const std::int64_t bytes = shared_bytes();
-    Launch launch = nest_.launch(skeletons::Scan{config_}, schedule, groups() * tiles_);
+    Launch launch = nest_.launch(skeletons::Scan{config_, tiles_ > 1}, schedule, groups() * tiles_);
     launch.shared_bytes = bytes;
     builder_.add(std::move(launch), purpose);
     if (guarded) builder_.add_finish(ceil_div(rows_, threads_), running_again);
