@@ -138,4 +138,19 @@ Program hold_wider(Program program) {
   return program;
 }
 
+bool ends_in_half(const Program& program, ArrayId array) {
+  std::set<ArrayId> seen = {array};
+  for (std::vector pending = {array}; !pending.empty();) {
+    const ArrayId next = pending.back();
+    pending.pop_back();
+    const ArrayInfo& info = program.arrays[next];
+    if (is_half(info.type) || info.half) continue;
+    if (info.argument || contains(program.results, next) || !is_inexact(info.type)) return false;
+    for (const Statement& statement : program.statements) {
+      if (reads(program, statement, next) && seen.insert(statement.array).second) pending.push_back(statement.array);
+    }
+  }
+  return true;
+}
+
 }  // namespace ricci

@@ -18,7 +18,10 @@ struct Target {
 
   std::function<bool()> has_blas = [] { return false; };  ///< which opens it, so ask last
 
+  int capability = 0;  ///< of a GPU: 90 for 9.0
+
   [[nodiscard]] bool is_gpu() const { return kind == DeviceKind::cuda; }
+  [[nodiscard]] bool has_tensor_cores() const { return capability >= 80; }  ///< of the kind that ricci uses
 };
 
 /// A GPU that need not be there: by default, an H200.
@@ -29,7 +32,7 @@ struct Target {
                          : capability == 80 || capability == 87 ? 163
                          : capability < 90 || capability >= 120 ? 99
                                                                 : 227;
-  return {DeviceKind::cuda, multiprocessors, shared_kib << 10, [] { return true; }};
+  return {DeviceKind::cuda, multiprocessors, shared_kib << 10, [] { return true; }, capability};
 }
 
 // The name, the value on a CPU, and the value on a GPU. A value with no benchmark beside it is a guess. A body's weight

@@ -65,6 +65,68 @@ unsigned lanes_alike(unsigned value) {
   return bits;
 }
 
+/// Calls `use(all)` with each lane's value of `own`.
+template <class T, class Use>
+void with_all_lanes(const T& own, Use use) {
+  const T* all[32];
+  const auto address = reinterpret_cast<unsigned long>(&own);
+  unsigned low[32];
+  memcpy(low, emulated_exchange(unsigned(address)), sizeof low);
+  const unsigned* const high = emulated_exchange(unsigned(address >> 32));
+  for (int lane = 0; lane < 32; ++lane) all[lane] = reinterpret_cast<const T*>(low[lane] | 1UL * high[lane] << 32);
+  use(all);
+  sync_warp();
+}
+
+// See kernels/cuda/tensor_cores.cuh.
+
+enum class Factors { f16, bf16, tf32, i8 };
+
+template <bool Transposed>
+void load_matrices(unsigned (&words)[4], const void* row) {
+  emulated_require_aligned(row, 16);
+  const int g = thread_number() % 32 / 4;
+  const int t = thread_number() % 4;
+  with_all_lanes(static_cast<const unsigned short*>(row), [&](const auto& rows) {
+    for (int m = 0; m < 4; ++m) {
+      const auto half = [&](int k) {
+        return Transposed ? (*rows[8 * m + 2 * t + k])[g] : (*rows[8 * m + g])[2 * t + k];
+      };
+      words[m] = half(0) | unsigned{half(1)} << 16;
+    }
+  });
+}
+
+template <Factors Kind>
+double factor_in(unsigned word, int k) {
+  if (Kind == Factors::i8) return static_cast<signed char>(word >> 8 * k);
+  if (Kind == Factors::tf32) return __builtin_bit_cast(float, word & ~0x1FFFU);
+  const unsigned half = word >> 16 * k & 0xFFFF;
+  if (Kind == Factors::bf16) return __builtin_bit_cast(float, half << 16);
+  const unsigned magnitude = (half & 0x7FFF) << 13;
+  const float value = magnitude >= 31U << 23 ? __builtin_bit_cast(float, magnitude | 0x7F800000)
+                                             : __builtin_bit_cast(float, magnitude) * 0x1p112F;
+  return half >> 15 != 0 ? -value : value;
+}
+
+template <Factors Kind, class Total>
+void multiply_matrices(Total (&totals)[4], const unsigned (&rows)[4], unsigned first, unsigned second) {
+  const unsigned own[6] = {rows[0], rows[1], rows[2], rows[3], first, second};
+  const int lane = thread_number() % 32;
+  with_all_lanes(own, [&](const auto& all) {
+    for (int k = 0; k < 4; ++k) {
+      double sum = totals[k];
+      for (int word = 0; word < 8; ++word) {
+        const unsigned row = (*all[lane / 4 * 4 + word % 4])[k / 2 + word / 4 * 2];
+        const unsigned column = (*all[(lane % 4 * 2 + k % 2) * 4 + word % 4])[4 + word / 4];
+        for (int part = 0; part < (Kind == Factors::i8 ? 4 : Kind == Factors::tf32 ? 1 : 2); ++part)
+          sum += factor_in<Kind>(row, part) * factor_in<Kind>(column, part);
+      }
+      totals[k] = Kind == Factors::i8 ? Total(static_cast<long long>(sum)) : Total(sum);
+    }
+  });
+}
+
 inline int highest_bit(unsigned bits) { return 31 - __builtin_clz(bits); }
 inline int count_bits(unsigned bits) { return __builtin_popcount(bits); }
 inline int leading_zeros(unsigned long long bits) { return __builtin_clzll(bits); }

@@ -112,7 +112,8 @@ class CudaRuntime final : public Runtime {
     const Entered entered(*this);
     check(driver().cuCtxGetDevice(&ordinal_), "find a context's device");
     target_ = {DeviceKind::cuda, attribute(multiprocessor_count), attribute(most_shared_bytes),
-               [this] { return cublas_.is_there(cuda_driver::capability_of(ordinal_)); }};
+               [this] { return cublas_.is_there(cuda_driver::capability_of(ordinal_)); },
+               cuda_driver::capability_of(ordinal_)};
   }
 
   [[nodiscard]] int ordinal() const { return ordinal_; }
