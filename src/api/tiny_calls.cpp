@@ -56,6 +56,8 @@ bool is_tiny(const Request& request) {
 
 bool interprets_to_same_bits(const Request& request, const Plan& plan) {
   const Program& program = request.forms.program;
+  // A call that fails leaves its `out` partly written.
+  if (!plan.sites.empty() && request.arguments.size() > program.arguments.size()) return false;
   bool rounds = false;
   for (std::size_t k = 0; k < program.exprs.size(); ++k) {
     const Expr& expr = program[static_cast<ExprId>(k)];

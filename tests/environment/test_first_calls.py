@@ -43,8 +43,13 @@ def test_a_forked_child_leaves_its_parent_the_compile(fresh, held, compiler):
 
 
 def test_a_compiler_that_fails_is_named_by_the_second_call(fresh):
-    script = TINY + "print(tiny())\ntry: tiny()\nexcept ricci.Error as error: print(error)"
-    assert fresh(script, RICCI_CXX="false").startswith(RIGHT + "the C++ compiler ")
+    output = fresh(TINY + 3 * "try: print(tiny())\nexcept ricci.Error as error: print(error)\n", RICCI_CXX="false")
+    assert output.startswith(RIGHT) and (output.count(RIGHT), output.count("the C++ compiler ")) == (1, 2)
+
+
+def test_a_forked_worker_stores_its_kernel(fresh, cache):
+    script = TINY + "if os.fork() == 0: tiny(); os._exit(0)\nos.wait()"
+    assert (fresh(script, PYTHONWARNINGS="ignore"), len(list(cache.iterdir()))) == ("", 1)
 
 
 def test_no_more_compilers_run_ahead_than_there_are_threads(fresh, compiler, tmp_path):

@@ -75,6 +75,11 @@ class Build {
   std::optional<Process> compiler_;
 };
 
+/// From then on, each call waits for the compiler, and so reports what is wrong.
+std::atomic<bool> has_failed = false;
+/// A child that is forked from it often ends with no exit handlers, and so would not store what it has started.
+const pid_t first_process = getpid();
+
 std::string compile(const std::string& source) {
   Ending ending;
   const auto logs = [&](std::string_view text) { return ending.log.find(text) != std::string::npos; };
@@ -90,6 +95,7 @@ std::string compile(const std::string& source) {
     if (binary) return *binary;
     if (ending.was_interrupted()) throw Error(ErrorKind::environment, "the C++ compiler was interrupted");
   }
+  has_failed = true;
   const bool names_a_line = logs("cpp:") || logs("ricci:");
   if (names_a_line && !logs("out of memory") && !logs("memory exhausted")) throw CompileFailure{std::move(ending.log)};
   blame(ending.status == 0 ? "made no usable library" : concat("failed with ", ending.describe()), ending.log);
@@ -115,6 +121,10 @@ void* open_library(const std::string& binary) {
     library = dlopen(folder.file("kernel.so").c_str(), RTLD_NOW | RTLD_LOCAL);
     if (library != nullptr) return;
     const std::string reason = dlerror();
+    if (reason.find("undefined symbol: _ZNSt3__1") != std::string::npos) {
+      throw CompileFailure{reason +
+                           "\nwith zig, there is only what the C++ library's headers define; g++ has the rest"};
+    }
     if (reason.find("undefined symbol") != std::string::npos) throw CompileFailure{reason};
     if (reason.find("failed to map segment") != std::string::npos)
       throw UnfitFolder{"it is mounted noexec, or memory has run out"};
@@ -215,7 +225,7 @@ void* load_cpu_library(const std::string& source) {
 }
 
 bool start_cpu_compile(const std::string& source) {
-  return !find_stored(source) && EarlyBuilds::instance().start(source);
+  return !has_failed && getpid() == first_process && !find_stored(source) && EarlyBuilds::instance().start(source);
 }
 
 std::string describe_cpu_compiler() {
