@@ -45,6 +45,21 @@ print(w.grad[0].item())"""
     assert (fresh(script, RICCI_CXX=path), compiler.runs()) == ("60000.0 1.5\n37.5\n", runs)
 
 
+def test_common_losses_and_times_compile_nothing(command, fresh, compiler):
+    pytest.importorskip("torch")
+    path, two = compiler(), "a[i] = x[i] * x[i]; b[i] = exp(x[i]); return a, b"
+    for words in [(two, "x=float32[100000]", "--gradient", "x"), ("y[i] = t[i] // 2", "t=datetime64[s][100000]")]:
+        assert command("compile", *words, RICCI_CXX=path).stdout.startswith("compiled into ")
+    runs = compiler.runs()
+    script = f"""import torch
+ricci.run('y[i] = t[i] // 2', t=np.zeros(100000, 'M8[s]'))
+for loss in 'a.sum()', 'b.sum()', 'b.mean()', '(a * a).sum()', '(a * b).sum()', 'a.sum() + b.sum()':
+    a, b = ricci.run('{two}', x=(x := torch.zeros(100000, requires_grad=True)))
+    eval(loss).backward()
+print(x.grad[0].item())"""
+    assert (fresh(script, RICCI_CXX=path), compiler.runs()) == ("1.0\n", runs)
+
+
 def test_the_gpu_need_not_be_there(command, fresh, cache):
     gpu = re.search(r"\((sm_\d+:\d+)\)", command().stdout)[1]
     for words in [("own:discount", "x=float32[100000]", "g=0.9"), ("y[i] = x[i] * s", "x=float16[64]", "s=float32[]")]:

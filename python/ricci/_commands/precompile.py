@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import argparse
 import ast
+import dataclasses
 import pkgutil
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ricci import _core
 from ricci._arrays.stand_ins import StandIn
 from ricci._call.explanation import arguments_to_plan
 from ricci._call.kernel import Kernel, Recipe, gradient_of
+from ricci._call.signature import Call, argument_for
 from ricci._errors import BadType, BadValue, Error
 from ricci._frontends.jit.kernel import JitKernel
 
@@ -46,6 +48,7 @@ def kernel_named(program: str) -> Kernel:
 
 
 def value_of(place: int, text: str) -> Any:
+    text = re.sub(r"^\s*(datetime64|timedelta64)(\[[a-zA-Z]+\])?(?=\[)", "int64", text)  # as a call reads times
     try:
         match ast.parse(text.strip(), mode="eval").body if not text.endswith("[]") else text:
             case str():
@@ -72,6 +75,16 @@ def arguments_in(words: Sequence[str]) -> dict[str, Any]:
     return arguments
 
 
+def gradient_calls(kernel: Kernel, arguments: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """For a loss of all the outputs or of any one, whose seeds are dense, or are one number spread out as by a sum."""
+    whole = arguments_to_plan(kernel, arguments, True)
+    names = (argument_for("grad", output, kernel) for output in Call(kernel, arguments).signature.outputs())
+    seeds = {name: whole.pop(name) for name in names if name in whole}
+    for used in dict.fromkeys([tuple(seeds), *((name,) for name in seeds)]):
+        yield whole | {name: seeds[name] for name in used}
+        yield whole | {name: dataclasses.replace(seeds[name], strides=(0,) * len(seeds[name].shape)) for name in used}
+
+
 def compile_call(
     kernel: Kernel, arguments: dict[str, Any], gradient: Sequence[str], gpu: tuple[int, int] | None
 ) -> bool:
@@ -86,7 +99,8 @@ def compile_call(
     if not gradient:
         return is_whole
     backward = gradient_of(kernel, tuple(map(_core.canonical_name, gradient)))
-    return backward._compile(arguments_to_plan(kernel, arguments, True), gpu) and is_whole
+    are_whole = [backward._compile(given, gpu) for given in gradient_calls(kernel, arguments)]
+    return is_whole and all(are_whole)
 
 
 def main(words: Sequence[str]) -> int:
