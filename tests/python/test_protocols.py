@@ -4,6 +4,7 @@ import array
 import ctypes
 from types import SimpleNamespace
 
+import backends
 import device
 import numpy as np
 import pytest
@@ -154,3 +155,16 @@ def test_a_read_only_interface():
     x.__cuda_array_interface__["data"] = (x.__cuda_array_interface__["data"][0], True)
     with pytest.raises(ValueError, match="read-only"):
         ricci.run("x[i] += 1", x=x)
+
+
+def test_a_length_from_data_needs_arrays_that_can_be_sliced():
+    def start(x):
+        out, n = np.empty_like(x), 0
+        for v in x:
+            if v > 0:
+                out[n] = v
+                n += 1
+        return out[:n]
+
+    with pytest.raises(ValueError, match="which these arrays' library cannot do\n  return out, n"):
+        backends.GPU.call(ricci.jit(start), dict(x=np.ones(3)))

@@ -6,6 +6,7 @@ import ast
 import bisect
 import builtins
 import cmath
+import contextlib
 import datetime
 import inspect
 import math
@@ -73,6 +74,11 @@ def library_name(value: Any) -> str | None:
     return None
 
 
+def makes_times(value: Any) -> bool:
+    kinds = datetime.date, datetime.timedelta, np.datetime64, np.timedelta64
+    return isinstance(value, type) and issubclass(value, kinds)
+
+
 class Capturer:
     def __init__(self, overrides: Mapping[str, Callable[..., Any]], cpp: str) -> None:
         self.overrides, self.cpp = overrides, cpp
@@ -92,6 +98,8 @@ class Capturer:
                 return number(plain(value))  # type: ignore[arg-type]
         if isinstance(value, tuple | list):
             return dict(kind="tuple", items=[self.value(item) for item in value])
+        if makes_times(value):
+            return dict(kind="time")
         if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
             return dict(kind="dtype", name=np.dtype(value).name)
         if name := library_name(value):
@@ -103,7 +111,8 @@ class Capturer:
             return dict(kind="recursion") if function in self.open else self.function(function)
         return dict(kind="other", type=type(value).__name__)
 
-    def look_up(self, function: types.FunctionType, name: str) -> Captured:
+    def look_up(self, function: types.FunctionType, name: str, call: ast.Call | None = None) -> Captured:
+        """With `call`, the time that the class of that name makes, if its arguments are literals."""
         first, *attributes = name.split(".")
         scope = vars(builtins) | function.__globals__
         for free, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -118,6 +127,13 @@ class Capturer:
             if not hasattr(value, attribute):
                 return dict(kind="missing")
             value = getattr(value, attribute)
+        if call is not None:
+            with contextlib.suppress(ValueError, TypeError, OverflowError):
+                positional = list(map(ast.literal_eval, call.args))
+                named = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
+                # The clock would be read only once.
+                if not {"now", "today"} & {str(given).lower() for given in (*positional, *named.values())}:
+                    value = value(*positional, **named)
         return self.value(value)
 
     def function(self, function: types.FunctionType) -> Captured:
@@ -138,6 +154,9 @@ class Capturer:
         names = {dotted(part) for statement in definition.body for part in ast.walk(statement)}
         outer = sorted(name for name in names if name and name.partition(".")[0] not in own)
         captured["names"] = {name: self.look_up(function, name) for name in outer}
+        for call in (part for statement in definition.body for part in ast.walk(statement)):
+            if isinstance(call, ast.Call) and captured["names"].get(dotted(call.func)) == dict(kind="time"):
+                captured["names"][ast.unparse(call)] = self.look_up(function, str(dotted(call.func)), call)
         parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
         captured["defaults"] = {one.name: self.value(one.default) for one in parameters if one.default is not one.empty}
         self.open.pop()

@@ -59,6 +59,10 @@ NUMBERS: dict[str, Callable[[str], Any]] = dict(bool=lambda text: text == "True"
 UNKNOWN = dict(
     missing=("{} is not defined", "define it above the function, or pass it as an argument"),
     recursion=("a jit function cannot call itself, as {} does", "write the repetition as a loop"),
+    time=(
+        "a jit function cannot use {}, but only a time that is fixed and valid, and made of literals",
+        "make it outside, as an argument, a global or a default; in the function, times are int64 nanoseconds",
+    ),
     other=("a jit function cannot use {}", "pass numbers and arrays, and call functions that def has made"),
 ) | {"no source": ("Python has no source for {}", "define it in a file or a notebook")}
 ELEMENTWISE = "loop over the elements: for i in range(len(x)): y[i] = ..."
@@ -186,6 +190,8 @@ class Expressions(Writer):
     read_List = read_Tuple
 
     def read_Call(self, node: ast.Call) -> Value:
+        if time := self.frame.function["names"].get(ast.unparse(node)):
+            return self.captured(ast.unparse(node), time)
         return self.call(node)
 
     def read_Attribute(self, node: ast.Attribute) -> Value:

@@ -20,7 +20,7 @@ from ricci._call.arguments import type_and_shape
 from ricci._call.explanation import Explanation
 from ricci._call.kernel import FORMAT, PYTHON_FORMAT, Kernel, Recipe, kernel_of
 from ricci._errors import BadType, BadValue
-from ricci._frontends.jit.capture import Captured, definition_of
+from ricci._frontends.jit.capture import Captured, definition_of, refuse
 from ricci._frontends.jit.expressions import NUMBERS
 from ricci._frontends.jit.translate import Form, parameters_of, translate
 
@@ -68,6 +68,10 @@ def formed(form: Form, results: Any) -> Any:
     try:
         length = int(results[form[2]])
     except TypeError as error:
+        if not hasattr(type(results[form[2]]), "__int__"):
+            raise BadValue(
+                "return out[:n] must read n and slice out, which these arrays' library cannot do\n  return out, n"
+            ) from error
         raise BadValue(
             "return out[:n] has a length that depends on data, which a traced call cannot have\n  return out, n"
         ) from error
@@ -97,6 +101,20 @@ def value_of(known: Captured) -> Any:
     if known["kind"] != "constant":
         raise BadType("a default of a jit function is a number, a small array, a type, a string or None")
     return known["value"]
+
+
+def refuse_fields(function: Captured, name: str, value: Any) -> None:
+    """If the function takes one of the parameter's fields or columns by name."""
+    fields = getattr(getattr(value, "dtype", None), "names", None)
+    if fields is None and is_wrapped(value):
+        fields = getattr(value, "column_names", None) or getattr(value, "columns", None)
+    for node in ast.walk(definition_of(function)):
+        match node:
+            case ast.Attribute(base, str(field)) | ast.Subscript(base, ast.Constant(str(field))):
+                is_own = isinstance(node, ast.Attribute) and field in ("shape", "ndim", "size", "dtype")
+                if fields is not None and field in list(fields) and not is_own:
+                    what = f"a jit function cannot take {field} from {name} by name"
+                    refuse(function, base, what, f"pass {name}[{field!r}] for an argument of its own")
 
 
 def binder_of(function: Captured) -> Callable[..., tuple[Any, ...]]:
@@ -166,7 +184,13 @@ class JitKernel(Kernel):
         named = zip(self._bind.__code__.co_varnames, given, strict=True)
         values = tuple(read_once(name, value) if kind_of(value) is UNREAD else value for name, value in named)
         kinds = tuple(map(kind_of, values))
-        return values, self._known.get(kinds) or self._known.setdefault(kinds, specialised(self._text, kinds))
+        try:
+            return values, self._known.get(kinds) or self._known.setdefault(kinds, specialised(self._text, kinds))
+        except BadValue as error:
+            failure = error
+        for name, value in zip(self._bind.__code__.co_varnames, given, strict=True):
+            refuse_fields(self._captured, name, value)
+        raise failure
 
     def _program(self, *positional: Any, **named: Any) -> tuple[Kernel, dict[str, Any]]:
         """The kernel that a call runs, and the arguments that it gets."""
