@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ricci import _core
-from ricci._arrays import protocols, stand_ins
+from ricci._arrays import protocols, stand_ins, times
 from ricci._arrays.library import NUMPY, Described, Library, Override, refuse_masked
 from ricci._arrays.unwrapping import is_wrapped, unwrap
 from ricci._errors import BadType, BadValue
@@ -116,6 +116,8 @@ def host_array(name: str, value: Any) -> np.ndarray[Any, Any]:
 def host_memory(name: str, value: Any) -> np.ndarray[Any, Any]:
     if isinstance(value, list | tuple | range):
         if not isinstance(value, range):
+            if (counts := times.nanoseconds_at_once(value)) is not None:
+                return counts
             check_items(name, value)
         return list_array(name, value)
     if hasattr(value, "__array_interface__"):

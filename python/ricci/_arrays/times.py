@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import datetime
+import itertools
+import operator
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -107,3 +110,22 @@ def nanoseconds_in(value: Any) -> int:
     if abs(count) > LARGEST:
         raise Refusal("range", f"is {value}, {TOO_FAR}", ())
     return count
+
+
+def nanoseconds_at_once(items: Sequence[Any]) -> Array | None:
+    """Of Python's times of one type. None leaves any others, and any error, to `nanoseconds_in`."""
+    kind = type(items[0]) if len(items) else None
+    if kind not in (datetime.date, datetime.datetime, datetime.timedelta) or set(map(type, items)) != {kind}:
+        return None
+    try:
+        if kind is datetime.date:
+            days = np.fromiter(map(datetime.date.toordinal, items), np.int64, len(items)) - EPOCH.toordinal()
+            return nanoseconds(days.view("m8[D]"))
+        spans: Any = items
+        if kind is datetime.datetime:
+            epoch = EPOCH if items[0].utcoffset() is None else EPOCH.replace(tzinfo=datetime.UTC)
+            spans = map(operator.sub, items, itertools.repeat(epoch))
+        counts = map(operator.floordiv, spans, itertools.repeat(datetime.timedelta(microseconds=1)))
+        return nanoseconds(np.fromiter(counts, np.int64, len(items)).view("m8[us]"))
+    except (Refusal, OverflowError, TypeError):  # the last if only some have a zone
+        return None
