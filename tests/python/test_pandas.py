@@ -1,3 +1,4 @@
+import datetime as dt
 import fractions
 import runpy
 
@@ -71,6 +72,42 @@ def test_what_is_advised_for_labels_works(other):
         pd.testing.assert_index_equal(ADD(a=PRICES, b=b).index, PRICES.index)
 
 
+def test_the_same_instants_in_two_zones():
+    a = PRICES.tz_localize(dt.UTC)
+    for zone in ("Etc/UTC", "Asia/Tokyo"):
+        b = a.tz_convert(zone)
+        assert ADD(a=a, b=b).tolist() == [2, 4, 8]
+        assert ADD(a=pd.concat(dict(k=a)), b=pd.concat(dict(k=b))).tolist() == [2, 4, 8]
+    for b in (PRICES, PRICES.tz_localize("Asia/Tokyo")):
+        with pytest.raises(ValueError, match="labels differ"):
+            ADD(a=a, b=b)
+
+
+def test_axes_that_are_read_apart_may_share_labels():
+    x, z = PRICES, PRICES[::-1]
+    assert run("y[i,j] = x[i] * z[j]", x=x, z=z).tolist() == np.outer(x, z).tolist()
+    pd.testing.assert_series_equal(run("y[i] = sum[j](x[i] * z[j])", x=x, z=z), (7 * x).rename("y"))
+    for program in ("y[i,j] = x[i] * z[j] * (z[i] ?? 0)", "y[i,j] = x[i] * z[j] * (x[j-1] ?? 0) * (z[i-1] ?? 0)"):
+        with pytest.raises(ValueError, match="labels differ"):
+            run(program, x=x, z=z)
+
+
+@pytest.mark.parametrize(
+    "first",
+    [dt.date(1970, 1, 1), dt.datetime(1970, 1, 1), dt.datetime(1970, 1, 1, tzinfo=dt.UTC), dt.timedelta(0)]
+    + [pd.Timestamp(0), pd.Timedelta(0)],
+    ids=repr,
+)
+def test_a_column_of_objects_is_not_read_one_by_one(first, monkeypatch):
+    items = [first + dt.timedelta(k) for k in range(-1, 3)]
+    if type(first) is not pd.Timedelta:
+        far = (first.as_unit("s") if isinstance(first, pd.Timestamp) else first) + dt.timedelta(106_000) * 2
+        with pytest.raises(ValueError, match=r"x\[4\] is .* does not fit"):
+            COPY(x=pd.Series([*items, far], dtype=object))
+    monkeypatch.delattr(ricci._arrays, "unwrapped_items")
+    assert COPY(x=pd.Series(items, dtype=object)).tolist() == [-DAY, 0, DAY, 2 * DAY]
+
+
 def test_each_axis_keeps_its_labels():
     rows = pd.MultiIndex.from_tuples([("a", 1), ("a", 1), ("b", 2)], names=["k", "n"])
     X = pd.DataFrame(np.array([[1.0, 2], [3, 5], [8, 9]]), rows, pd.Index(["p", "q"], name="field"))
@@ -140,6 +177,8 @@ def test_other_columns():
         (pd.Series(["b", "a"], dtype=object), "x holds text", [1, 0]),
         (pd.Index(["b", "a"]), "x holds text", [1, 0]),
         (pd.Series([1, 2.5], dtype=object), "x has elements of type object", [1, 2.5]),
+        (pd.Series([2**70]), "x has elements of type object", [2**70]),
+        (pd.Series([-1, 2**63], dtype=object), "x has elements of type object", [-1, 2**63]),
         (pd.Series(pd.period_range("1970-01-02", periods=1)), "x has elements of type period", [DAY]),
         (pd.MultiIndex.from_tuples([("b", 1), ("a", 2)]), "x is a MultiIndex", [1, 0]),
         (pd.to_timedelta([0, None]), "x has a NaT at position 1", [0, DAY]),
@@ -158,6 +197,7 @@ def test_what_is_refused_has_a_remedy(x, reason, expected):
         ([pd.Timestamp(0), pd.NaT], r"x\[1\] is NaT"),
         (pd.Timestamp("9999-01-01"), "does not fit"),
         (pd.Series(pd.interval_range(0, 1)), "x has elements of type interval"),
+        (pd.Series([10**400], dtype=object), "within 64 bits"),
         (pd.Period("2020"), "does not take\n  pass a number"),
     ],
     ids=lambda value: type(value).__name__,

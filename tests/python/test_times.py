@@ -170,6 +170,31 @@ def test_jit_takes_times_as_arguments_defaults_and_globals():
         kernel(t, t[::-1])
 
 
+def test_a_jit_function_may_spell_times():
+    def late(t):
+        return t[0] - np.datetime64("1970-01-02") >= np.timedelta64(1, "D") + dt.timedelta(seconds=-1)
+
+    def scaled(t):
+        return np.timedelta64(t[0], "D")
+
+    def recent(t):
+        return t[0] > np.datetime64("now")
+
+    kernel = pickle.loads(pickle.dumps(REFERENCE.jit(late)))
+    assert [kernel(np.array([2 * 86_400 - k], "M8[s]")) for k in (1, 2)] == [True, False]
+    for function in (scaled, recent):
+        with pytest.raises(ValueError, match="as an argument, a global or a default"):
+            REFERENCE.jit(function)(np.arange(2))
+
+
+def test_an_out_of_times_takes_no_floats():
+    x, out = np.array([2, 4], "M8[s]"), np.zeros(2, "M8[s]")
+    with pytest.raises(TypeError, match=r"y is float64, but out is datetime64\[s\]"):
+        run("y[t] = x[t] / 2", x=x, out=out)
+    for mend in ("x[t] // 2", "int64(x[t] / 2)"):
+        assert run(f"y[t] = {mend}", x=x, out=out).astype(int).tolist() == [1, 2]
+
+
 def test_a_traced_function_may_use_times():
     kernel = ricci.kernel("y[i] = f(x[i])", functions=dict(f=lambda v: (GAP < v) & (v < dt.timedelta(seconds=4))))  # noqa: SIM300
     assert kernel(x=np.array([2, 3, 4], "m8[s]")).tolist() == [False, True, False]

@@ -129,3 +129,9 @@ def test_dask_inside():
     xr.testing.assert_identical(run("x[i] *= 2", x=spans).compute(), (2 * spans).compute())
     with pytest.raises(ValueError, match="changes no argument"):
         REFERENCE.jit(doubled)(spans)
+
+
+def test_codes_are_compared_only_if_they_agree():
+    a, b = (xr.DataArray(pd.Categorical(list(words))) for words in ("xyy", "yzy"))
+    (fix,) = advice(lambda: run("y[i] = a[i] == b[i]", a=a, b=b), "categories differ", a=a, b=b)
+    assert run("y[i] = a[i] == b[i]", a=a, b=fix).values.tolist() == [False, False, True]

@@ -19,11 +19,31 @@ class Labels(NamedTuple):
     spelled: str = ""  # gives the keys
     reordered: str = ""  # puts the axis in the order of the other's keys
     by_position: str = ""  # makes the labels agree, and moves nothing
+    beside: Sequence[Labels] = ()  # for an axis of a result: all the axes of its call
 
     @property
     def is_named(self) -> bool:
         """By the user, and not by xarray's default."""
         return self.dim is not None and not re.fullmatch(r"dim_\d+", str(self.dim))
+
+
+def in_utc(index: Any) -> Any:
+    if index.nlevels > 1:
+        return index.set_levels([in_utc(level) for level in index.levels], verify_integrity=False)
+    return index if getattr(index, "tz", None) is None else index.tz_convert("UTC")
+
+
+def are_equal(one: Any, other: Any) -> bool:
+    """Two of pandas' indexes, whose own `equals` tells the same instants apart by their zones."""
+    return bool(one.equals(other) or in_utc(one).equals(in_utc(other)))
+
+
+class Categories(NamedTuple):
+    """Of a column that gives codes. The texts are code for errors, in which {0} is the argument."""
+
+    keys: list[Any]  # by their codes
+    spelled: str  # gives the keys
+    recoded: str  # gives the column with the codes of the list {1}
 
 
 class Contents(NamedTuple):
@@ -46,6 +66,10 @@ class Wrapper:
     def unwrap_target(self, name: str, value: Any) -> Contents:
         """For a call that writes the elements but reads none, so that they may be anything."""
         return self.unwrap(name, value)
+
+    def categories(self, value: Any) -> Categories | None:
+        """If it is unwrapped to codes."""
+        return None
 
     def update(self, name: str, value: Any, values: Any) -> Any:
         """Takes in what a call has written. If that is lazy, it leaves the value alone and gives a new one."""

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
-from ricci._arrays.wrapper import Labels
+from ricci._arrays.wrapper import Labels, are_equal
 from ricci._call.signature import Axis
 from ricci._errors import BadValue
 
@@ -20,7 +20,7 @@ def are_same(one: Any, other: Any) -> bool:
     one, other = (other, one) if is_lazy(other) else (one, other)
     if isinstance(one, list) or isinstance(other, list):
         return not is_lazy(one) and list(map(str, one)) == list(map(str, other))
-    return one is other or bool(one.equals(other))
+    return one is other or bool(one.equals(other) if is_lazy(one) else are_equal(one, other))
 
 
 def count_shared(first: Labels, second: Labels) -> int:
@@ -48,11 +48,18 @@ class LabelledAxes:
         """The axes that may label one whose size follows from those `behind`."""
         return [axis for axis in self.axes if axis in behind and self.extents[axis] == extent]
 
-    def for_result(self, behind: set[Axis], extent: int) -> Labels:
-        """One axis may have the keys, and another the name."""
-        found = [self.axes[axis] for axis in self.of_result(behind, extent)] or [Labels()]
-        named = max(found, key=lambda labels: (labels.is_named, labels.dim is not None))
-        return max(found, key=lambda labels: (labels.keys is not None, labels.dim is not None))._replace(dim=named.dim)
+    def for_result(self, behind: set[Axis], extent: int, first: str) -> Labels:
+        """One axis may have the keys, and another the name. `first` is the array that chooses the library."""
+        found = {axis: self.axes[axis] for axis in self.of_result(behind, extent)}
+        if not found:
+            return Labels()
+        named = max(found.values(), key=lambda labels: (labels.is_named, labels.dim is not None))
+        chosen = max(found, key=lambda axis: (found[axis].keys is not None, found[axis].dim is not None))
+        if any(own.keys is not None and is_lazy(own.keys) for own in self.labels.get(first, ())):
+            # Lazy keys bring their partitions, with which a lazy result is aligned.
+            alike = [axis for axis in found if axis == chosen or self.agree(axis, chosen)]
+            chosen = max(alike, key=lambda axis: (axis[0] == first, is_lazy(found[axis].keys)))
+        return found[chosen]._replace(dim=named.dim, beside=list(self.axes.values()))
 
     def are_transposed(self, first: str, second: str) -> bool:
         one, other = ([labels.dim for labels in self.labels[name]] for name in (first, second))
@@ -66,7 +73,7 @@ class LabelledAxes:
             self.known[pair] = can_agree and are_same(*keys)
         return self.known[pair]
 
-    def check(self, groups: Sequence[set[Axis]]) -> None:
+    def check(self, groups: Sequence[set[Axis]], are_apart: Callable[[Axis, Axis], bool]) -> None:
         """`groups` has the axes that an index runs over together. Loops with a range of their own are in none."""
         for first, second in itertools.combinations(self.labels, 2):
             is_matched = any({first, second} <= dict(group).keys() for group in groups)
@@ -83,7 +90,9 @@ class LabelledAxes:
             if is_matched:
                 if not self.agree(one, other):
                     self.refuse_keys(one, other)
-            elif one[0] != other[0] and not is_named_apart and self.seem_to_meet(one, other, groups):
+            elif one[0] == other[0] or is_named_apart:
+                continue
+            elif self.seem_to_meet(one, other, groups) and not are_apart(one, other):
                 self.refuse_keys(one, other)
 
     def seem_to_meet(self, one: Axis, other: Axis, groups: Sequence[set[Axis]]) -> bool:

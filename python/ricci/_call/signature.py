@@ -166,6 +166,10 @@ class Call(Arguments):
         """Whether, at some sizes, the call finds an error as it runs, and raises it."""
         return self.engine._can_fail(self.stand_ins(lambda _: 1))
 
+    def are_apart(self, one: Axis, other: Axis) -> bool:
+        """Whether it is certain that the index over one of them is no subscript of the other."""
+        return any((one in batch.items()) != (other in batch.items()) for batch in self.batches())
+
     def batches(self) -> list[dict[str, int]]:
         """Each way in which the call is a batch of independent calls: the axis that is cut, in each array that is."""
         stand_ins = self.stand_ins()

@@ -11,9 +11,10 @@ import numpy as np
 from ricci import _core
 from ricci._arrays.unwrapping import Unwrapped, is_wrapped, unwrap, wrapper_of
 from ricci._call.arguments import Arguments, is_array
+from ricci._call.categories import check_comparisons
 from ricci._call.labels import LabelledAxes
-from ricci._call.signature import Call, Result
-from ricci._errors import BadValue
+from ricci._call.signature import Call, Result, is_inexact
+from ricci._errors import BadType, BadValue
 
 
 def has_wrapped(request: Arguments) -> bool:
@@ -43,6 +44,8 @@ class WrappedCall:
         self.wraps_arrays = any(one.layers and is_array(one.values) for one in self.all.values())
         if self.wraps_arrays:
             self.check_targets()
+            self.check_outs_of_times()
+            check_comparisons(getattr(getattr(kernel, "_recipe", None), "source", ""), self.arguments)
             self.axes = self.checked_labels()
 
     def unwrapped(self, name: str, value: Any) -> Unwrapped:
@@ -78,6 +81,16 @@ class WrappedCall:
             if any(itertools.starmap(np.shares_memory, zip(memory_of(one), memory_of(two), strict=False))):
                 raise BadValue(f"{name} is written, and shares memory with {other}\n  pass a copy of one")
 
+    def check_outs_of_times(self) -> None:
+        """The call itself would speak of the int64 that stands for them."""
+        for k, (name, out) in enumerate(self.outs.items()):
+            dtype, results = getattr(out.original, "dtype", None), self.call.signature.results
+            if getattr(dtype, "kind", "O") in "mM" and k < len(results) and is_inexact(results[k].dtype):
+                raise BadType(
+                    f"{results[k].name} is {results[k].dtype}, but {name} is {dtype}, which takes whole nanoseconds\n"
+                    "  keep to integers in the program, as // does, or cast there with int64(...)"
+                )
+
     def checked_labels(self) -> LabelledAxes:
         labelled = {name: one for name, one in self.all.items() if one.labels}
         axes = LabelledAxes(
@@ -91,7 +104,7 @@ class WrappedCall:
                 for axis, step in enumerate(result.shape[: len(out.labels)]):
                     sources = axes.of_result(signature.axes_behind(step), out.values.shape[axis])
                     groups.extend({(name, axis), source} for source in sources)
-            axes.check(groups)
+            axes.check(groups, self.call.are_apart)
         return axes
 
     def run(self) -> Any:
@@ -118,13 +131,13 @@ class WrappedCall:
         if not result.is_new:
             argument = self.arguments[result.name]
             return argument.original if argument.layers else array
-        first = next((one for one in self.arguments.values() if is_array(one.values)), None)
-        if first is None or not first.layers:
+        first = next((name for name, one in self.arguments.items() if is_array(one.values)), None)
+        if first is None or not self.arguments[first].layers:
             return array
         behind = map(self.call.signature.axes_behind, result.shape)
-        labels = list(map(self.axes.for_result, behind, array.shape))
+        labels = list(map(self.axes.for_result, behind, array.shape, itertools.repeat(first)))
         has_frame = any(len(one.labels) == 2 for one in self.arguments.values())
-        wrapper, like = first.layers[0]
+        wrapper, like = self.arguments[first].layers[0]
         return wrapper.wrap(like, result.name, array, labels, has_frame)
 
 

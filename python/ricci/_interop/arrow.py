@@ -12,7 +12,7 @@ from pyarrow import types
 from ricci._arrays import refusals
 from ricci._arrays.frames import Array, Frames, column_names
 from ricci._arrays.unwrapping import contents_of
-from ricci._arrays.wrapper import Contents, Labels
+from ricci._arrays.wrapper import Categories, Contents, Labels
 from ricci._errors import BadType
 
 NUMBERS = (types.is_floating, types.is_integer, types.is_boolean, types.is_timestamp, types.is_date, types.is_duration)
@@ -25,12 +25,15 @@ def problem_of(element: Any) -> str:
     return "text" if str(element) in TEXTS else "untyped" if types.is_null(element) else "other"
 
 
-def codes_of(column: Any) -> Any:
+def unified(column: Any) -> Any:
     """Into one dictionary for all the chunks, which may have more entries than the type of their own codes allows."""
     if any(not chunk.dictionary.equals(column.chunk(0).dictionary) for chunk in column.chunks[1:]):
-        wide = pyarrow.int64() if column.type.index_type.bit_width == 64 else pyarrow.int32()
-        column = column.cast(pyarrow.dictionary(wide, column.type.value_type)).unify_dictionaries()
-    return pyarrow.chunked_array([chunk.indices for chunk in column.chunks], column.type.index_type)
+        return column.cast(pyarrow.dictionary(pyarrow.int64(), column.type.value_type)).unify_dictionaries()
+    return column
+
+
+def codes_of(column: Any) -> Any:
+    return pyarrow.chunked_array([chunk.indices.cast("int64") for chunk in unified(column).chunks], pyarrow.int64())
 
 
 def numbers_of(column: Any) -> Any:
@@ -95,10 +98,19 @@ class Arrow(Frames):
         # The remedies are pyarrow's, so errors speak of what it has made of the value.
         if isinstance(held, pyarrow.Table):
             values, (rows, columns) = self.table(f"pyarrow.table({name})", held)
-            texts = (text.replace("{0}", "pyarrow.table({0})") for text in columns[4:])
-            return Contents(values, [rows, Labels(*columns[:4], *texts)])
+            fields = "spelled", "reordered", "by_position"
+            texts = {field: getattr(columns, field).replace("{0}", "pyarrow.table({0})") for field in fields}
+            return Contents(values, [rows, columns._replace(**texts)])
         with refusals.naming(f"pyarrow.chunked_array({name})", self.remedies):
             return Contents(contents_of(name, held).values)
+
+    def categories(self, value: Any) -> Categories | None:
+        if not isinstance(value, pyarrow.Array | pyarrow.ChunkedArray) or not types.is_dictionary(value.type):
+            return None
+        keys = [key for chunk in unified(imported("", value)).chunks[:1] for key in chunk.dictionary.to_pylist()]
+        whole = "pyarrow.table([{0}], ['k'])['k']"  # also of a column that pandas holds
+        recoded = f"pyarrow.compute.index_in({whole}, pyarrow.array({{1}}))"
+        return Categories(keys, whole + ".combine_chunks().dictionary.to_pylist()", recoded)
 
     def number_in(self, name: str, scalar: Any) -> Any:
         if not scalar.is_valid:

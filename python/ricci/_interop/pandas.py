@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,32 @@ import pandas
 from ricci import _arrays
 from ricci._arrays import refusals
 from ricci._arrays.frames import Array, Frames
-from ricci._arrays.wrapper import Contents, Labels
+from ricci._arrays.wrapper import Categories, Contents, Labels
 from ricci._errors import BadType
 
 # By what `infer_dtype` says of a column that has no type of NumPy's.
 PROBLEMS = dict(string="text", bytes="text", decimal="decimal", period="period")
 PROBLEMS |= dict.fromkeys(["integer", "floating", "mixed-integer-float", "boolean"], "objects")
 TIMES = ("date", "datetime", "datetime64", "timedelta", "timedelta64")
+
+
+def times_of(name: str, items: list[Any]) -> Any:
+    """Of a column of objects."""
+    if items and type(items[0]) in (pandas.Timestamp, pandas.Timedelta) and len(set(map(type, items))) == 1:
+        with contextlib.suppress(OverflowError):
+            return np.array([item.value for item in items], np.int64)
+    return _arrays.host_array(name, items)
+
+
+def problem_of(column: Any, held: str) -> str:
+    """No type of pandas' holds integers of more than 64 bits, and only floats come near."""
+    if PROBLEMS[held] != "objects" or pandas.Series(column).convert_dtypes().dtype != object:
+        return PROBLEMS[held]
+    try:
+        column.astype("float64")
+    except (OverflowError, TypeError):
+        return "wide"
+    return "decimal"
 
 
 def numbers_of(name: str, column: Any) -> Any:
@@ -32,15 +52,15 @@ def numbers_of(name: str, column: Any) -> Any:
     is_categorical = isinstance(dtype, pandas.CategoricalDtype)
     held = pandas.api.types.infer_dtype(column, skipna=True) if dtype.kind == "O" and not is_categorical else ""
     if held in PROBLEMS:
-        raise refusals.of_type(PROBLEMS[held], dtype)
+        raise refusals.of_type(problem_of(column, held), dtype)
     if (nulls := array.isna()).any():
         if dtype.kind not in "fc":
             raise refusals.of_nulls(nulls)
         return array.to_numpy(element, na_value=np.nan)
     if is_categorical:
-        return array.codes
+        return array.codes.astype(np.int64)
     if held in (*TIMES, "empty"):
-        return _arrays.host_array(name, array.tolist())
+        return times_of(name, np.asarray(array).tolist())
     if (values := array.to_numpy(element)).dtype.kind == "O":
         raise refusals.of_type("other", dtype)
     return values
@@ -54,6 +74,7 @@ class Pandas(Frames):
         "untyped": 'replace it with {0}.astype("float64"), which gives NaN',
         "period": "replace it with pandas.PeriodIndex({0}).to_timestamp()",
         "objects": "replace it with pandas.Series({0}).convert_dtypes()",
+        "wide": "keep its integers within 64 bits",
     }
 
     def unwrap(self, name: str, value: Any) -> Contents:
@@ -69,6 +90,12 @@ class Pandas(Frames):
             return Contents(numbers_of(name, value))
         rows = self.labels(value, "index")._replace(by_position="{0}.array")
         return Contents(numbers_of(name, value), [rows])
+
+    def categories(self, value: Any) -> Categories | None:
+        if not isinstance(dtype := getattr(value, "dtype", None), pandas.CategoricalDtype):
+            return None
+        recoded = "{0}.cat.set_categories({1})" if hasattr(value, "cat") else "{0}.set_categories({1})"
+        return Categories(dtype.categories.tolist(), "{0}.dtype.categories", recoded)
 
     def labels(self, value: Any, axis: str) -> Labels:
         reordered = "{0}.reindex({1})" if axis == "index" else "{0}.reindex(columns={1})"

@@ -9,7 +9,7 @@ import polars
 
 from ricci._arrays import refusals
 from ricci._arrays.frames import Array, Frames, column_names
-from ricci._arrays.wrapper import Contents, Labels
+from ricci._arrays.wrapper import Categories, Contents, Labels
 from ricci._errors import BadType
 
 INTEGERS = [getattr(polars, f"{sign}Int{bits}") for sign in ("", "U") for bits in (8, 16, 32, 64)]
@@ -29,7 +29,7 @@ def numbers_of(column: Any) -> Any:
         raise refusals.of_type(PROBLEMS.get(kind, "other"), column.dtype)
     if column.null_count():
         raise refusals.of_nulls(column.is_null())
-    return (column.to_physical() if kind in CATEGORIES else column).to_numpy()
+    return (column.to_physical().cast(polars.Int64) if kind in CATEGORIES else column).to_numpy()
 
 
 class Polars(Frames):
@@ -51,6 +51,14 @@ class Polars(Frames):
         if not others and (dtype.is_float() or (dtype in INTEGERS and not any(c.null_count() for c in value))):
             return Contents(value.to_numpy(), labels)
         return Contents(self.stacked(name, zip(value.columns, value, strict=True), value.height), labels)
+
+    def categories(self, value: Any) -> Categories | None:
+        if not isinstance(value, polars.Series) or value.dtype.base_type() not in CATEGORIES:
+            return None
+        own = value.dtype.categories
+        keys, rest = (own, "") if isinstance(own, polars.Series) else (own.to_series(), ".to_series().drop_nulls()")
+        recoded = "{0}.cast(polars.String).cast(polars.Enum({1}))"
+        return Categories(keys.drop_nulls().to_list(), "{0}.dtype.categories" + rest, recoded)
 
     def column(self, name: str, array: Array, rows: Labels) -> Any:
         return polars.Series(name, array)

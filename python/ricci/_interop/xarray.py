@@ -9,7 +9,8 @@ from typing import Any
 import pandas
 import xarray
 
-from ricci._arrays.wrapper import Contents, Labels, Wrapper
+from ricci._arrays.unwrapping import wrapper_of
+from ricci._arrays.wrapper import Categories, Contents, Labels, Wrapper
 from ricci._errors import BadType
 
 
@@ -80,6 +81,12 @@ class Xarray(Wrapper):
         index = value.to_index() if isinstance(value.variable, xarray.IndexVariable) else None
         values = value.data if index is None or index.nlevels > 1 else index
         return Contents(values, [labels_of(value, axis) for axis in range(value.ndim)])
+
+    def categories(self, value: Any) -> Categories | None:
+        inner = wrapper_of(value.data)
+        if inner is None or (found := inner.categories(value.data)) is None:
+            return None
+        return Categories(found.keys, *(text.replace("{0}", "{0}.data") for text in (found.spelled, found.recoded)))
 
     def update(self, name: str, value: Any, values: Any) -> Any:
         if hasattr(values, "dask"):
