@@ -49,6 +49,16 @@ def test_persisted_chunks(client):
     assert_same(y.compute(scheduler=client), ricci.run(DISCOUNT, x=x.compute(scheduler=client)), ulps=1000)
 
 
+def test_results_beside_their_frame(client):
+    pd = pytest.importorskip("pandas", reason="pandas is not installed")
+    dd = pytest.importorskip("dask.dataframe", reason="Dask's frames are not installed")
+    frame = dd.from_map(lambda k: pd.DataFrame(dict(a=np.arange(50) + 50 * k, k=np.arange(50) % 3)), range(4))
+    for source in (frame, client.persist(frame), frame.shuffle("k", ignore_index=True)):
+        y, z = ricci.run("y[t] = x[t] + (y[t-1] ?? 0); z[t] = -x[t]; return y, z", x=source.a)
+        got = source.assign(y=y, z=z).compute(scheduler=client)
+        assert (len(got), got.y.tolist(), got.z.tolist()) == (200, got.a.cumsum().tolist(), (-got.a).tolist())
+
+
 def test_a_worker_is_killed_in_mid_run(client, tmp_path):
     def slowly(chunk, block_id):
         time.sleep(0.02)

@@ -92,3 +92,83 @@ def test_chunks_that_are_packed():
     records["f1"] = np.arange(6)
     x = da.from_array(records, 4).map_blocks(lambda chunk: chunk["f1"], dtype=float)
     assert run("y[t] = x[t] + (y[t-1] ?? 0)", x=x).compute().tolist() == [0, 1, 3, 6, 10, 15]
+
+
+PARTS = [pd.DataFrame(dict(a=np.arange(50.0) + 50 * k, b=np.arange(50) % 7, c=1.0, d=2.0)) for k in range(4)]
+SUM = "y[t] = x[t] + (y[t-1] ?? 0)"
+
+
+def part_at(k):
+    return PARTS[k]
+
+
+@pytest.fixture(params=["map", "csv", "parquet", "columns", "filtered", "cast", "one", "sorted", "persisted"])
+def unknown(request, tmp_path):
+    """A frame in the order of its column a, most often with no divisions, and with an index that repeats."""
+    for k, part in enumerate(PARTS):
+        part.to_csv(tmp_path / f"{k}.csv", index=False)
+        part.to_parquet(tmp_path / f"{k}.parquet", index=False)
+    mapped = dd.from_map(part_at, range(4))
+    return dict(
+        map=lambda: mapped,
+        csv=lambda: dd.read_csv(tmp_path / "*.csv"),
+        parquet=lambda: dd.read_parquet(tmp_path / "*.parquet"),
+        columns=lambda: dd.read_parquet(tmp_path / "*.parquet", columns=["a", "b"]),  # which Dask reads in pairs
+        filtered=lambda: mapped[(mapped.a < 40) | (mapped.a > 110)],
+        cast=lambda: mapped[mapped.b > 1].astype(dict(b=float)),
+        one=lambda: mapped.repartition(npartitions=1),
+        sorted=lambda: mapped.assign(a=-mapped.a).sort_values("a"),
+        persisted=mapped.persist,
+    )[request.param]()
+
+
+def test_a_result_is_aligned_with_its_frame(unknown):
+    whole, total = unknown.compute(), run(SUM, x=unknown.a)
+    both = unknown.assign(y=COPY(x=unknown.a), z=total, w=ADD(a=total, b=unknown.b))
+    expected = whole.assign(y=whole.a, z=whole.a.cumsum().array, w=whole.a.cumsum().array + whole.b.array)
+    pd.testing.assert_frame_equal(both.compute(), expected)
+    pd.testing.assert_frame_equal(both[["w"]].compute(), expected[["w"]])
+    pd.testing.assert_frame_equal(both.head(3), expected.head(3))
+    pd.testing.assert_frame_equal(unknown[abs(total) > 500].compute(), whole[abs(expected.z.array) > 500])
+    assert (total - unknown.a).compute().tolist() == (expected.z - whole.a).tolist()
+    doubled = ADD(a=unknown[["a", "b"]], b=unknown[["a", "b"]])
+    assert (doubled - unknown[["a", "b"]]).compute().values.tolist() == whole[["a", "b"]].values.tolist()
+    assert len(unknown[run("y[i] = abs(x[i]) > 150", x=unknown.a)]) == (abs(whole.a) > 150).sum()
+    assert unknown.assign(y=doubled.a).y.compute().tolist() == (2 * whole.a).tolist()
+
+
+def test_the_first_array_gives_its_partitions():
+    frame, whole = dd.from_map(part_at, range(4)), pd.concat(PARTS)
+    for a in (whole.b, dd.from_map(part_at, range(4)).b.repartition(npartitions=3)):
+        assert frame.assign(y=ADD(b=frame.a, a=a)).compute().y.tolist() == (whole.a + whole.b).tolist()
+
+
+@pytest.mark.parametrize("method", ["disk", "tasks"])
+def test_a_result_follows_a_shuffle_of_its_frame(method):
+    frame = dd.from_pandas(pd.DataFrame(dict(a=range(400), b=range(0, -400, -1), k=[0, 1] * 200)), npartitions=20)
+    keys = dd.from_pandas(pd.DataFrame(dict(k=[0, 1], v=[5, 6])), npartitions=2)
+    for mixed in (
+        frame.shuffle("k", npartitions=2, ignore_index=True, shuffle_method=method),
+        frame.merge(keys, on="k", shuffle_method=method, broadcast=False),
+    ):
+        got = mixed.assign(y=run(SUM, x=mixed.a), z=ADD(a=mixed.a, b=mixed.b))[["a", "y", "z"]].compute()
+        assert got.y.tolist() == got.a.cumsum().tolist() and not got.z.any()
+        assert len(mixed[run(SUM, x=mixed.a * 0 + 1) > 390].compute()) == 10
+
+
+def test_a_partition_may_not_change_its_length():
+    parts = list(PARTS)
+    y = COPY(x=dd.from_map(lambda k: parts[k], range(4)).a)
+    parts[1] = parts[1][1:]
+    with pytest.raises(ValueError, match="has changed its length"):
+        y.compute(scheduler="sync")
+
+
+def test_integers_that_have_become_floats():
+    for x in (LAZY.n.where(LAZY.n > 1), LAZY[["n"]].where(LAZY[["n"]] > 1)):
+        np.testing.assert_array_equal(mended(x, "is int64 to Dask"), TICKS.n.where(TICKS.n > 1))
+
+
+def test_the_same_instants_in_two_zones():
+    for b in (other := TICKS.n.tz_convert("Asia/Tokyo"), dd.from_pandas(other, npartitions=3)):
+        same(ADD(a=LAZY.p, b=b), (TICKS.p + TICKS.n).rename("y"))

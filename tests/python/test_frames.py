@@ -136,7 +136,57 @@ def test_any_other_null_is_refused(frame, value, number):
 
 def test_categories_give_codes(frame):
     codes = read(frame(k=pa.array(["b", "a", "b", "c"]).dictionary_encode())["k"])
-    assert codes.dtype.kind in "iu" and codes[0] == codes[2] and len(set(codes)) == 3
+    assert codes.dtype == "int64" and codes[0] == codes[2] and len(set(codes)) == 3
+
+
+def count_equal(a, b):
+    n = 0
+    for i in range(len(a)):
+        own = a[i]
+        if own == b[i]:
+            n += 1
+    return n
+
+
+@pytest.mark.parametrize("other", LIBRARIES)
+def test_codes_are_compared_only_if_they_agree(frame, other):
+    a = frame(k=pa.array(["x", "y", "y"]).dictionary_encode())["k"]
+    b = LIBRARIES[other](pa.table(dict(k=pa.array(["y", "z", "y"]).dictionary_encode())))["k"]
+    if isinstance(b, pl.Series):
+        b = b.cast(pl.String).cast(pl.Enum(["y", "z"]))
+    equal = REFERENCE.kernel("y[i] = a[i] == b[i]")
+    (fix,) = advice(lambda: equal(a=a, b=b), "categories differ", a=a, b=b)
+    assert read(equal(a=a, b=fix)).tolist() == [False, False, True]
+    assert read(equal(a=a, b=a)).all()
+
+
+def test_what_counts_as_a_comparison_of_codes():
+    a, b = pd.Series(["x", "y"], dtype="category"), pd.Series(["y", "z"], dtype="category")
+    for program in ("c = zeros(2); c[int(a[i] != b[i])] += 1", "u[i] = a[i]; y[i] = (b[i]) < (u[i])"):
+        with pytest.raises(ValueError, match="categories differ"):
+            run(program, a=a, b=b)
+    with pytest.raises(ValueError, match="categories differ"):
+        REFERENCE.jit(count_equal)(a, b)
+    assert run("c = zeros(2, 2); c[a[i], b[i]] += 1  # not a == b", a=a, b=b).tolist() == [[1, 0], [0, 1]]
+    assert run("y[i] = n[a[i]] == b[i]", a=a, b=b, n=[1, 1]).tolist() == [False, True]
+    many = pd.Categorical(range(100))
+    assert run("y[i] = a[i] * 100 + b[i]", a=many, b=many[::-1])[-1] == 9900
+
+
+def by_attribute(r):
+    return r[0].price
+
+
+def by_key(r):
+    return r["price"][0]
+
+
+@pytest.mark.parametrize("function", [by_attribute, by_key])
+def test_jit_takes_no_field_by_name(function):
+    records = np.array([(1, 2.5)], [("k", "u1"), ("price", "f8")])
+    for r in (records, pd.DataFrame(records), pl.DataFrame(records), pa.table(pd.DataFrame(records))):
+        with pytest.raises(ValueError, match=r"cannot take price from r by name(.|\n)*pass r\['price'\]"):
+            REFERENCE.jit(function)(r)
 
 
 def test_text_is_refused_by_name(frame):
@@ -263,14 +313,12 @@ def test_memory_is_shared_where_it_can_be():
     x, X = np.arange(8.0), np.arange(8.0).reshape(2, 4).T
     t = np.arange(8).view("M8[ns]")
     aware = pd.Series(t, copy=False).dt.tz_localize("UTC")
-    categories = pd.Categorical(["a", "b"])
     for value, memory in [
         (pd.Series(x, copy=False), x),
         (pd.Series(pd.arrays.FloatingArray(x, np.zeros(8, bool)), copy=False), x),
         (pd.Series(pd.arrays.ArrowExtensionArray(pa.array(x))), x),
         (pd.DataFrame(X, copy=False), X),
         (aware, aware.array.asi8),
-        (categories, categories.codes),
         (pa.chunked_array([x[:0], x])[3:], x),
         (pa.table(dict(t=pa.array(t, pa.timestamp("ns", "UTC")))), t),
         (column := pl.Series(t), column.to_numpy()),

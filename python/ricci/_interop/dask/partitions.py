@@ -11,14 +11,19 @@ from typing import Any
 from dask.base import tokenize
 from dask.delayed import Delayed
 
+from ricci._arrays.wrapper import are_equal
+
 
 def joined_index(slices: Sequence[slice], *partitions: Any) -> Any:
     first, *rest = (partition.index[rows] for rows, partition in zip(slices, partitions, strict=True))
     return first.append(rest) if rest else first
 
 
-def are_equal(one: Any, other: Any) -> bool:
-    return bool(one.equals(other))
+def pieces_between(edges: Sequence[int], start: int, stop: int) -> list[tuple[int, slice]]:
+    """The partitions that have these rows, at least one, and which of their own those are."""
+    first = min(bisect.bisect_right(edges, start), len(edges) - 1) - 1
+    numbers = range(first, max(first + 1, bisect.bisect_left(edges, stop)))
+    return [(k, slice(max(0, start - edges[k]), stop - edges[k])) for k in numbers]
 
 
 def computed(tasks: Sequence[Any], graph: Mapping[Any, Any]) -> Any:
@@ -37,6 +42,8 @@ class Partitions:
         self.table, self.graph, self.keys = table, dict(table.__dask_graph__()), table.__dask_keys__()
         self.lengths = tuple(computed([(len, key) for key in self.keys], self.graph))
         self.edges = [0, *itertools.accumulate(self.lengths)]
+        name = f"ricci-rows-{tokenize(self.keys, self.lengths)}"
+        self.inputs = [(name, k) for k in range(len(self.keys))]  # the keys by which a call reads them
 
     @property
     def dtype(self) -> Any:
@@ -44,9 +51,7 @@ class Partitions:
 
     def index_between(self, start: int, stop: int) -> Any:
         """A task."""
-        first = min(bisect.bisect_right(self.edges, start), len(self.keys)) - 1
-        numbers = range(first, max(first + 1, bisect.bisect_left(self.edges, stop)))
-        slices = [slice(max(0, start - self.edges[k]), stop - self.edges[k]) for k in numbers]
+        numbers, slices = zip(*pieces_between(self.edges, start, stop), strict=True)
         return (functools.partial(joined_index, slices), *(self.keys[k] for k in numbers))
 
     def index(self) -> Any:
