@@ -94,6 +94,36 @@ struct Schedule {
 
 }  // namespace tile
 
+namespace chain {
+
+inline constexpr int most_matrices = 6;
+
+/// How a sum of products is taken. Those from `halves` on use a GPU's tensor cores.
+enum Method : int {
+  by_items,  ///< its items are no plain products, and `Body::take` gives them
+  scalar,
+  halves,
+  tf32,
+  split,    ///< each float32 as the sum of two tf32
+  swapped,  ///< the same, where the rows' factor is the second
+};
+
+/// The phases of `Body::take`, `Body::stage` and `Body::weigh`: see chain.hpp.
+enum Taken : int { addresses, overlap, conclusion, first_item };
+enum Staged : int { row_side, column_side };
+enum Weighed : int { peaks, weights, unmasked = 2 };
+
+struct Schedule {
+  Count down;  ///< the tiles of rows in a batch
+  Count batches;
+  Count together;        ///< the batches whose blocks take turns
+  Address<bool> doubts;  ///< for each tile of rows
+  Address<const void> matrices[most_matrices];
+  Count strides[most_matrices];  ///< between their lines
+};
+
+}  // namespace chain
+
 namespace ragged {
 
 /// An entry of the queue has this much before its total, and is whole cache lines.

@@ -302,6 +302,13 @@ std::string pairs(const Routine& routine) {
                 ";\n");
 }
 
+std::string matrix_types(const skeletons::Chain& chain) {
+  std::string text = concat("  using Score = ", spelled(chain.types[0]), ";\n");
+  for (int k = 0; k < chain.matrices; ++k)
+    text += concat("  RICCI_FN static ", spelled(chain.types[k + 1]), " element(Phase<", k, ">) { return {}; }\n");
+  return text;
+}
+
 }  // namespace
 
 std::string print_body(const Routine& routine) {
@@ -309,6 +316,7 @@ std::string print_body(const Routine& routine) {
   std::string text = concat("struct Body {\n", constants(routine), sink_types(routine), fields(routine), fetch(routine),
                             access_types(routine), sides(routine), recurrence ? state(*recurrence) : store(routine),
                             store_items(routine), totals(routine), phases(routine), pairs(routine));
+  if (const auto* const chain = routine.as<skeletons::Chain>()) text += matrix_types(*chain);
   if (const auto* const stretches = routine.as<skeletons::Stretches>()) text += meetings(*stretches);
   if (const auto* const sweep = routine.as<skeletons::ReverseSweep>())
     text += snapshots(*recurrence, recurrence->state.size() - sweep->retraced, recurrence->state.size());

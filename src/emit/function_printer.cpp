@@ -79,6 +79,9 @@ class FunctionPrinter {
       case Role::pair:
         return "template <int M, int N, class Argument> RICCI_FN void pair(const Side0<M>& in0, Slot k0, "
                "const Side1<N>& in1, Slot k1, Argument argument)";
+      case Role::weigh:
+        return concat("template <class Rows, class Columns, class Argument> RICCI_FN void weigh(", phase,
+                      ", const Rows& in0, Slot k0, const Columns& in1, Slot k1, const Argument& argument)");
       case Role::fold:
         return "template <class Paired, class Argument> RICCI_FN void fold(const Point& at, Paired total, "
                "Argument argument)";
@@ -137,7 +140,9 @@ class FunctionPrinter {
       case Code::add_to:
         return concat("atomics::fold<reducers::sum, true>(p", detail, " + ", operand(0), ", ", operand(1), ");");
       case Code::steer: return define("steer(", detail, ", ", operand(0), ")");
-      case Code::apply: return define("op::", facts_of(static_cast<Op>(detail)).name, "(", list(operands), ")");
+      case Code::apply:
+        return define(instruction.name.empty() ? "op" : instruction.name, "::", facts_of(static_cast<Op>(detail)).name,
+                      "(", list(operands), ")");
       case Code::fused: return define("op::fused(", list(operands), ")");
       case Code::convert: return define("convert<", spelled(static_cast<DType>(detail)), ">(", operand(0), ")");
       case Code::foreign:
@@ -178,7 +183,9 @@ class FunctionPrinter {
       case Code::accumulate: return concat(operand(0), ".add(", list(operands, 1), ");");
       case Code::total: return define(operand(0), ".result()");
       case Code::method: return define(operand(0), ".", instruction.name, "(", list(operands, 1), ")");
-      case Code::ask: return define("argument.", instruction.name, "(", list(operands), ")");
+      case Code::ask:
+        return define(function_.role == Role::finish ? "total." : "argument.", instruction.name, "(", list(operands),
+                      ")");
       case Code::random: return define("philox_word(", list(operands), ", ", detail, ")");
       case Code::halvings: return define(operand(0), " == 0 ? 0 : 64 - leading_zeros(u64(", operand(0), "))");
       case Code::is_stopped:

@@ -214,6 +214,7 @@ class Lifter {
     }
     if (const auto product = shape_of(builder_, {&nest, 1}).value().product) lift_operands(nest, *product, reads);
     graph.push_back(at_its_best(builder_, nest_of(nest, reads, purpose)).group);
+    if (graph.back().statements.size() > 1) graph.back().whole = nest;
   }
 
   /// A statement that stores `value` for each value of the indices, and the load that then stands for it.

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "graph/chain.hpp"
 #include "graph/extents.hpp"
 #include "graph/races.hpp"
 #include "graph/reverse_sweep.hpp"
@@ -30,6 +31,7 @@ std::vector<ExprId> loads_of(const Program& program, std::span<const Statement> 
 
 Effects effects_of(const PlanBuilder& builder, const Group& group) {
   if (group.sweep) return group.sweep->effects;
+  if (group.chain) return effects_of(builder, *group.chain, group.statements);
   Effects effects;
   const auto add = [&](std::span<const Statement> statements) {
     for (const ExprId id : loads_of(builder.program, statements))
@@ -104,6 +106,7 @@ void verify(PlanBuilder& builder, const Group& group, std::string_view pass) {
     const bool has_time = !group.time || contains(indices_of(statement.loops), group.time->index);
     verify(builder.program, statement, pass, has_time ? std::nullopt : std::optional(group.time->index));
   }
+  if (group.chain) verify(builder, *group.chain, pass);
   if (group.kind == Group::Kind::nest && !has_no_races(builder, group))
     throw InternalError(concat("after the pass ", pass, ", one point of a group touches what another writes"));
 }

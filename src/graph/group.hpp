@@ -7,6 +7,7 @@
 
 namespace ricci {
 
+struct Chain;
 struct ReverseSweep;
 
 /// Operations that run as one kernel, or as the few launches of one skeleton.
@@ -22,6 +23,7 @@ struct Group {
     block,
     tree,   ///< a block that has a condition, a runner or blocks of its own, and all the statements in it
     sweep,  ///< see reverse_sweep.hpp
+    chain,  ///< see chain.hpp
     check,  ///< raises the faults of `written`. Its statements store nothing, and evaluate what decides those
   };
 
@@ -44,11 +46,14 @@ struct Group {
   /// A nest's last statements may store in tables that these sum across its rows. Only parts of those sums are stored.
   std::vector<Statement> column_sums{};
 
+  std::optional<Statement> whole{};  ///< of a nest that has just been lifted: that whose tuples its statements are
+
   std::optional<Item> tree{};
   std::shared_ptr<const ReverseSweep> sweep{};
+  std::shared_ptr<const Chain> chain{};
 
   /// No other operation can join it.
-  [[nodiscard]] bool is_closed() const { return tree || sweep; }
+  [[nodiscard]] bool is_closed() const { return tree || sweep || chain; }
   [[nodiscard]] bool can_fail() const { return !written.empty(); }
 };
 

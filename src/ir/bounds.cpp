@@ -17,6 +17,7 @@ std::optional<Interval> of_operation(Op op, Interval a, Interval b) {
   if (op == Op::negate) return Interval{-a.high, -a.low};
   if (op == Op::min) return Interval{std::min(a.low, b.low), std::min(a.high, b.high)};
   if (op == Op::max) return Interval{std::max(a.low, b.low), std::max(a.high, b.high)};
+  if (op == Op::floor_divide && a.low >= 0 && b.low > 0) return Interval{a.low / b.high, a.high / b.low};
   if (op != Op::multiply || std::max(a.high, b.high) >> 31 > 0) return std::nullopt;
   const auto [low, high] = std::minmax({a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high});
   return Interval{low, high};

@@ -304,8 +304,9 @@ bool Nest::fits_32_bits() const {
   constexpr std::int64_t limit = std::int64_t{1} << 30;
   const std::array counts = {outer_count(), inner_count()};
   // A tile's skeleton counts no outputs and items together.
-  const bool fits =
-      routine.as<skeletons::Tile>() ? std::max(counts[0], counts[1]) < limit : saturating_product(counts) < limit;
+  const bool fits = routine.as<skeletons::Tile>() || routine.as<skeletons::Chain>()
+                        ? std::max(counts[0], counts[1]) < limit
+                        : saturating_product(counts) < limit;
   const auto* const map = routine.as<skeletons::Map>();
   return fits && !(map && map->stacked && counts[0] >= limit / 16) && all_of(places_, [&](const Place& place) {
            std::int64_t reach = 0;

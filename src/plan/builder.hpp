@@ -110,6 +110,7 @@ class PlanBuilder {
   std::set<std::size_t> stored;        ///< the statements whose values some launch stores
   std::set<ArrayId> named;             ///< targets that share memory with an array that was passed by name
   std::map<ArrayId, ArrayId> aliases;  ///< the inputs that are such a target, element for element
+  std::set<BufferId> padded;           ///< matrices whose lines end in zeros, up to a whole pack
   std::optional<Stepping> stepping;
 
  private:

@@ -38,7 +38,7 @@ enum class Code : std::uint8_t {
   output,      ///< makes its operand the element of access `detail` at this point, or value `detail` of the side being
                ///< staged
   move,        ///< `Move(detail)` of an algebra
-  apply,       ///< `Op(detail)`
+  apply,       ///< `Op(detail)`, from the namespace `name` if it has one
   fused,       ///< a * b + c, rounded once; or of complex numbers, a * a + c
   convert,     ///< to `DType(detail)`
   foreign,     ///< function `detail`; `bits[0]` is the operands' common type
@@ -116,6 +116,7 @@ enum class Role : std::uint8_t {
   stage,     ///< the values of a tile's row, or of its column, at one depth
   pair,      ///< delivers the item for those
   take,      ///< stores what follows from a sequence; or gives an item or a query of a search
+  weigh,     ///< what a chain's sums take of one row and one column
   fold,      ///< delivers an item of the outer reduction, from the total of the pairs
 };
 

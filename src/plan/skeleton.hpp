@@ -134,6 +134,39 @@ struct Tile {
                   split, height, width, chunk, threads_down, unrolled, task_rows, task_columns)
 };
 
+/// See kernels/common/chain.hpp.
+struct Chain {
+  static constexpr SkeletonFacts facts{"chain", false, "in parallel, in tiles of scores that are never stored"};
+  using OnCpu = kernel::chain::Schedule;
+  using OnGpu = OnCpu;
+  int row_dim = 0;
+  std::vector<DType> types{};  ///< of the scores, and then of each matrix's elements
+
+  int matrices = 0;
+  std::vector<int> depths{};
+  std::vector<int> of_rows{};  ///< or else of the columns
+
+  int scores = 0;
+  std::vector<int> lefts{};  ///< the matrix of the rows
+  std::vector<int> rights{};
+  std::vector<int> methods{};  ///< each a `kernel::chain::Method`
+
+  int products = 0;            ///< of weights and values
+  int sums = 0;                ///< those, and then the plain ones
+  std::vector<int> values{};   ///< a product's matrix
+  std::vector<int> weights{};  ///< its `kernel::chain::Method`
+  std::vector<int> scaled{};
+  bool has_peak = false;
+  bool skips = false;
+  bool is_doubtful = false;
+
+  int height = 1;           ///< the rows of a CPU's task, or of a warp
+  int step = 1;             ///< columns at a time
+  bool holds_rows = false;  ///< a GPU keeps their matrices in registers
+  RICCI_CONSTANTS(Chain, row_dim, matrices, depths, of_rows, scores, lefts, rights, methods, products, sums, values,
+                  weights, scaled, has_peak, skips, is_doubtful, height, step, holds_rows)
+};
+
 struct Ragged {
   static constexpr SkeletonFacts facts{"ragged", false, "in parallel, with more threads for longer ranges"};
   using OnCpu = kernel::ragged::Schedule;
@@ -280,7 +313,7 @@ struct CooperativeLoop {
   RICCI_CONSTANTS(CooperativeLoop, has_members, takes_turns)
 };
 
-using Any = std::variant<Map, TransposedMap, Loop, Reduce, Rows, Tile, Ragged, Scatter, Owned, TopK, SortRows,
+using Any = std::variant<Map, TransposedMap, Loop, Reduce, Rows, Tile, Chain, Ragged, Scatter, Owned, TopK, SortRows,
                          RadixSort, Filter, Search, Check, Scan, Stretches, SerialRows, ReverseSweep, CooperativeLoop>;
 
 }  // namespace skeletons

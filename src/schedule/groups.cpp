@@ -6,6 +6,7 @@
 #include "fuse/lift.hpp"
 #include "graph/extents.hpp"
 #include "graph/hazards.hpp"
+#include "schedule/contraction/contraction.hpp"
 #include "schedule/placement.hpp"
 #include "schedule/pointwise/checks.hpp"
 #include "schedule/pointwise/copies.hpp"
@@ -46,6 +47,7 @@ class GroupPlanner {
       case Group::Kind::block: return plan_block(group);
       case Group::Kind::tree: return plan_tree(group);
       case Group::Kind::sweep: return plan_reverse_sweep(builder_, *group.sweep);
+      case Group::Kind::chain: return plan_chain(builder_, *group.chain, statements);
       case Group::Kind::check: return check_first(builder_, statements[0]);
     }
   }

@@ -1,5 +1,6 @@
 #include "schedule/planner.hpp"
 
+#include "fuse/chains/form_chains.hpp"
 #include "fuse/fuse.hpp"
 #include "fuse/lift.hpp"
 #include "fuse/reverse_sweeps.hpp"
@@ -17,7 +18,8 @@ Plan plan_program(const Request& request, Program& program) {
   const Items items = tree_of(program);
   std::optional<Graph> swept = lift_with_reverse_sweep(builder, items);
   Graph operations = swept ? std::move(*swept) : lift_items(builder, items);
-  plan_groups(builder, fuse(builder, std::move(operations), whole_call(builder)));
+  const Scope scope = whole_call(builder);
+  plan_groups(builder, fuse(builder, form_chains(builder, std::move(operations), scope.live), scope));
   for (const Statement& statement : program.statements) {
     if (request.binding.runs(program, statement) && !builder.stored.contains(statement.origin))
       builder.note(statement.origin, "not stored: computed where it is read");

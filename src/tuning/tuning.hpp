@@ -143,6 +143,18 @@ struct Target {
   X(thread_rows, 48, 0)                 /* the least for which a tile is cut to give a thread work */ \
   X(tile_tasks, 32, 0)                  /* up to which a contraction is split */ \
   X(tile_part, 1024, 256)               /* the least in one part of a split contraction */ \
+  X(chain_rows, 32, 48)                 /* and columns, from which a table of scores is not stored */ \
+  X(chain_depth, 16, 16)                /* from which a sum is a score */ \
+  X(chain_width, 256, 256)              /* the most depth, and the most values that a weight multiplies */ \
+  X(chain_blocks, 0, 24)                /* the least in a launch */ \
+  X(chain_scores, 1 << 16, 1 << 18)     /* the least in a table */ \
+  X(scalar_scores, 0, 1 << 26)          /* the same, for products that only a BLAS has tensor cores for */ \
+  X(chain_warps, 0, 4) \
+  X(chain_registers, 0, 160)            /* of a thread, for scores, totals and the rows' matrices */ \
+  X(chain_height, 64, 0)                /* a task's rows, or a warp's; with 0, as its registers allow */ \
+  X(chain_step, 32, 0)                  /* the columns that are taken at a time; the same */ \
+  X(chain_residents, 0, 0)              /* blocks on a multiprocessor; the same */ \
+  X(chain_cache_bytes, 0, 16 << 20)     /* of the columns of the batches whose blocks run together */ \
   X(library_work, 1 << 22, 1 << 24)     /* products from which a BLAS pays: in one matrix on a CPU, in all on a GPU */ \
   /* Ragged ranges. */ \
   X(ragged_items, 0, 8)                 /* for each of the threads on one ragged range: more/scatter/sparse, H200 */ \

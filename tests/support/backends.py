@@ -15,6 +15,7 @@ TINY |= dict(sort_items=40, exact_cells=2000)
 TINY |= dict(special_work=12, unroll_items=3, window_items=9, row_items=100, tile_columns=2, tile_part=8)
 TINY |= dict(library_work=1500, tile_items=4)
 TINY |= dict(tuple_items=4, tuple_points=3, full_rows=2, wide_state_rows=8, strip_bytes=24, launch_bytes=256)
+TINY |= dict(chain_rows=4, chain_depth=4, chain_scores=16, chain_blocks=1, scalar_scores=0)
 TINY |= dict(swept_steps=4, history_bytes=0, summed_rows=2)
 TINY |= dict(host_items=4, bounded_steps=4, sliding_items=3, range_block=2)
 TINY |= dict(
@@ -33,6 +34,7 @@ TINY_CPU = (
     | ALWAYS_COMPILED
     | dict(first_search=1, jammed_steps=2, private_bytes=1, task_items=8, strip_items=4, scan_bytes=1)
 )
+TINY_CPU |= dict(chain_height=16, chain_step=8)
 TINY_CPU |= dict(fused_steps=2, transpose_height=32, transpose_bytes=4096, tile_bytes=512)
 TINY_CPU |= dict(interleaved_bytes=1, interleaved_rows=3, filter_items=70, search_queries=3, lone_network_items=20)
 TINY_CPU |= dict(
@@ -48,6 +50,7 @@ TINY_GPU = TINY | dict(threads=64, member_packs=1, scatter_threads=64, table_byt
 TINY_GPU |= dict(small_threads=32, transpose_height=2, stack_packs=2, row_thread_items=2, tile_bytes=8)
 TINY_GPU |= dict(scan_threads=64, scan_bytes=48, scan_window=2, serial_bytes=4, team_threads=64, wide=1)
 TINY_GPU |= dict(checkpoint_threads=8, checkpoint_steps=4, checkpoint_block=64, reverse_packs=2, slice_bytes=256)
+TINY_GPU |= dict(chain_warps=2, chain_step=16)
 TINY_GPU |= dict(summed_threads=0, summed_items=2)
 TINY_GPU |= dict(laned_state=4, lane_items=1, lane_turns=2)
 TINY_GPU |= dict(

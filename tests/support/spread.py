@@ -41,6 +41,9 @@ def calls():
     ):
         yield source, {}, dict(X=ones(512, 512))
     yield "y[r] = sum[k in range(s[r], s[r+1])](x[k])", {}, dict(s=rows, x=ones(N))
+    for dtype in ("f2", ml_dtypes.bfloat16, "f4"):
+        source = "Y[i,e] = sum[j](sigmoid(sum[d](X[i,d] * X[j,d])) * X[j,e] if j <= i)"
+        yield source, {}, dict(X=ones(2048, 16, dtype=dtype))
     yield "C[a[i],j] += X[i,j]", {}, dict(C=ones(100, 64), a=bins[:4096], X=ones(4096, 64))
     yield "x[i] += x[a[i]] in order", {}, dict(a=bins, x=ones(N))
     yield "y[i] = h(x[i])", dict(cpp="#include <cmath>\nfloat h(float v) { return std::exp(v); }"), dict(x=ones(N))

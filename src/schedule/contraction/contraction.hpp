@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/chain.hpp"
 #include "lower/assignment.hpp"
 
 namespace ricci {
@@ -10,5 +11,8 @@ using PlanPart = std::function<void(const Statement& part, std::string_view purp
 // For the shapes `library` and `tile`.
 void plan_product(PlanBuilder& builder, const Assignment& assignment, const PlanPart& plan_part);
 void plan_tiles(PlanBuilder& builder, const Assignment& assignment);
+
+/// The statements store what follows from its totals.
+void plan_chain(PlanBuilder& builder, const Chain& chain, std::span<const Statement> statements);
 
 }  // namespace ricci
