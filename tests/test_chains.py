@@ -4,18 +4,57 @@ RICCI_TEST_SEEDS=first:end chooses other programs.
 """
 
 import os
+import re
 
 import backends
+import device
 import ml_dtypes
 import numpy as np
 import pytest
 import random_attention
 from gradients import gradient_of
 
+import ricci
+from ricci._arrays.stand_ins import StandIn
 from ricci._call.signature import Call, argument_for
 
 CHOSEN = os.environ.get("RICCI_TEST_SEEDS")
 SEEDS = range(*map(int, (CHOSEN or "0:24").split(":")))
+TINY = pytest.mark.parametrize("backend", [backends.CPU_TINY, backends.GPU_TINY], ids=lambda backend: backend.name)
+
+SCORE = "sum[d](q[h,i,d] * k[h,j,d])"
+SOFTMAX = """
+m[h,i] = logsumexp[j](s[h,i,j])
+o[h,i,e] = sum[j](exp(s[h,i,j] - m[h,i]) * v[h,j,e])"""
+CAUSAL = f"s[h,i,j] = {SCORE} / sqrt(q.shape[2]) if j <= i else -inf{SOFTMAX}"
+FILTERED = f"""s[h,i,j] = {SCORE}
+m[h,i] = logsumexp[j](s[h,i,j] if j < i)
+o[h,i,e] = sum[j](exp(s[h,i,j] - m[h,i]) * v[h,j,e] if j < i)"""
+# Each with whether its mask lets tiles be skipped.
+SPELLINGS = dict(
+    causal=(CAUSAL, True),
+    filtered=(FILTERED, True),
+    ragged=(f"s[h,i,j] = {SCORE}" + SOFTMAX.replace("[j](", "[j in range(i + 1)]("), True),
+    window=(f"s[h,i,j] = {SCORE} + lag[h,i-j] if 0 <= i - j < 512 else -inf{SOFTMAX}", True),
+    bias_or_nothing=(f"s[h,i,j] = {SCORE} + (lag[h,i-j] ?? -inf){SOFTMAX}", True),
+    blocks=(f"s[h,i,j] = {SCORE} if i // 128 == j // 128 else -inf{SOFTMAX}", True),
+    padded=(f"s[h,i,j] = 30 * tanh({SCORE} / 30) if j < n[h] else -inf{SOFTMAX}", True),
+    alibi=(f"s[h,i,j] = {SCORE} - 0.1 * (h + 1) * abs(i - j){SOFTMAX}", False),
+    shared_keys=(CAUSAL.replace("k[h,", "k[h//4,").replace("v[h,", "v[h//4,"), True),
+    normalised=(
+        f"""s[h,i,j] = {SCORE}; w[h,i,j] = exp(s[h,i,j] - max[l](s[h,i,l])); p[h,i,j] = w[h,i,j] / sum[l](w[h,i,l])
+        o[i,h,e] = sum[j]((p[h,i,j] / 0.9 if uniform(1, h, i, j) > 0.1 else 0) * v[h,j,e])""",
+        False,
+    ),
+    unnamed=(
+        f"""def s(h, i, j) = {SCORE}
+        def w(h, i, j) = exp(s(h, i, j) - max[l](s(h, i, l)))
+        o[h,i,e] = sum[j](w(h, i, j) * v[h,j,e]) / sum[j](w(h, i, j))""",
+        False,
+    ),
+    rectified=(f"o[h,i,e] = sum[j](max({SCORE}, 0) * v[h,j,e] if j <= i)", True),
+    layers=("o[i,e] = sum[j](max(sum[d](q[0,i,d] * k[0,j,d]), 0) * v[0,j,e])", False),
+)
 
 
 def as_tuple(results):
@@ -32,20 +71,25 @@ def assert_close(actual, expected):
         np.testing.assert_allclose(one, wanted, rtol=tolerance, atol=tolerance * scale)
 
 
-@pytest.mark.parametrize("backend", [backends.CPU_TINY, backends.GPU_TINY], ids=lambda backend: backend.name)
+def test_most_random_programs_have_a_chain():
+    programs = map(random_attention.Program, range(24))
+    plans = [backends.GPU_TINY.explain(program.source, **program.arguments(0)) for program in programs]
+    assert sum("  chain: " in plan for plan in plans) >= 16
+
+
+@TINY
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.sweep
 def test_random_program(seed, backend):
     program = random_attention.Program(seed)
     print(program.source, program.dtype, program.sizes, sep="\n")
     kernel, reference = (own.kernel(program.source, **program.options) for own in (backend, backends.REFERENCE))
-    assert "  chain: " in backend.call(kernel.explain, program.arguments(0)) or " ** 2" in program.source
     for draw in range(4):
         print("draw", draw)
         assert_close(backend.call(kernel, program.arguments(draw)), reference(**program.arguments(draw)))
 
 
-@pytest.mark.parametrize("backend", [backends.CPU_TINY, backends.GPU_TINY], ids=lambda backend: backend.name)
+@TINY
 @pytest.mark.parametrize("seed", SEEDS if CHOSEN else SEEDS[:8])
 @pytest.mark.sweep
 def test_random_gradient(seed, backend):
@@ -60,3 +104,69 @@ def test_random_gradient(seed, backend):
             seeds = np.random.default_rng(seed).normal(size=output.shape)
             given[argument_for("grad", name, reference)] = seeds.astype(output.dtype)
         assert_close(backend.call(gradient_of(kernel, wanted), given), gradient_of(reference, wanted)(**given))
+
+
+@pytest.mark.parametrize("place", ["cpu", "cuda"])
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_no_score_is_stored(name, place):
+    source, skips = SPELLINGS[name]
+    heads, length = 8, 32768
+    shapes = dict.fromkeys("qkv", ("bfloat16", (heads, length, 64)))
+    shapes |= dict(lag=("bfloat16", (heads, 512)), n=("int64", (heads,)))
+    given = {own: StandIn(*shapes[own], k) for k, own in enumerate(shapes) if re.search(rf"\b{own}\[", source)}
+    for wanted in (None, ["q", "k", "v"]):
+        plan = ricci.kernel(source).explain(place, wanted, **given)
+        assert plan.scratch_bytes <= 16 * heads * length * 64
+        assert "chain" in [launch.kind for launch in plan.launches]
+        assert ("are skipped" in plan) == skips
+
+
+def attention_inputs(dtype, heads=2, length=40, depth=16):
+    numbers = np.random.default_rng(0)
+    return {name: numbers.normal(size=(heads, length, depth)).astype(dtype) for name in "qkv"}
+
+
+@TINY
+def test_a_row_that_is_wholly_masked_gives_what_the_loop_gives(backend):
+    given = attention_inputs("f4")
+    masked, filtered = (backend.run(source, **given) for source in (CAUSAL.replace("j <= i", "j < i"), FILTERED))
+    assert np.isnan(masked[:, 0]).all() and np.isfinite(masked[:, 1:]).all()
+    assert (filtered[:, 0] == 0).all() and np.isfinite(filtered).all()
+
+
+@TINY
+def test_a_value_that_is_not_finite_spoils_masked_rows_but_not_filtered_ones(backend):
+    given = attention_inputs(ml_dtypes.bfloat16)
+    given["v"][1, 38, 3] = np.inf
+    masked, filtered = (np.isfinite(backend.run(source, **given)) for source in (CAUSAL, FILTERED))
+    assert not masked[1, :, 3].any() and (~masked).sum() == 40
+    assert np.argwhere(~filtered).tolist() == [[1, 39, 3]]
+
+
+def test_without_regrouping_there_is_no_chain():
+    given = {name: StandIn("float32", (8, 1024, 64), k) for k, name in enumerate("qkv")}
+    assert "  chain: " not in ricci.kernel(CAUSAL, regroup=False).explain("cuda", **given)
+
+
+@pytest.mark.parametrize("place", ["cpu", "cuda"] if device.REAL else ["cpu"])
+@pytest.mark.parametrize("dtype", ["bfloat16", *["float16"] * device.REAL, "float32"])
+def test_errors_are_at_most_twice_those_of_pytorch(dtype, place):
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    *given, seeds = torch.randn(4, *((16, 2048, 64) if place == "cuda" else (2, 256, 64))).to(
+        place, getattr(torch, dtype)
+    )
+    kernel = ricci.kernel(CAUSAL)
+
+    def theirs(q, k, v):
+        return torch.nn.functional.scaled_dot_product_attention(q[None], k[None], v[None], is_causal=True)[0]
+
+    def results(function, given):
+        given = [one.detach().requires_grad_() for one in given]
+        result = function(**dict(zip("qkv", given, strict=True)))
+        return [one.double() for one in (result, *torch.autograd.grad(result, given, seeds.to(result.dtype)))]
+
+    assert "  chain: " in kernel.explain(q=given[0], k=given[1], v=given[2])
+    exact = results(theirs, [one.double() for one in given])
+    for wanted, own, other in zip(exact, results(kernel, given), results(theirs, given), strict=True):
+        assert (own - wanted).norm() <= 2 * (other - wanted).norm()

@@ -97,6 +97,7 @@ struct Schedule {
 namespace chain {
 
 inline constexpr int most_matrices = 6;
+inline constexpr int most_factors = 4;  ///< that a row's results share; they follow its sums and its peak
 
 /// How a sum of products is taken. Those from `halves` on use a GPU's tensor cores.
 enum Method : int {
@@ -109,7 +110,7 @@ enum Method : int {
 };
 
 /// The phases of `Body::take`, `Body::stage` and `Body::weigh`: see chain.hpp.
-enum Taken : int { addresses, overlap, conclusion, first_item };
+enum Taken : int { addresses, overlap, conclusion, factors, first_item };
 enum Staged : int { row_side, column_side };
 enum Weighed : int { peaks, weights, unmasked = 2 };
 

@@ -160,16 +160,16 @@ class Task {
       }
     };
     if constexpr (Body::has_peak) {
-      Line factors;
-      for (int r = 0; r < height; ++r) factors[r] = peaks_[r];
+      Line ratios;
+      for (int r = 0; r < height; ++r) ratios[r] = peaks_[r];
       for_each_pair(Phase<peaks>{}, [&](i64 n, i64 r, const Score* item, const bool* /*passes*/)
                                         RICCI_INLINE { peaks_[r] = op::max(peaks_[r], items_[n][r] = item[0]); });
       RICCI_LANES
       for (int r = 0; r < height; ++r) {
         shifts_[r] = shift_for(peaks_[r]);
-        factors[r] = op::exp(elementary::select(factors[r] == peaks_[r], Score{}, factors[r] - shifts_[r]));
+        ratios[r] = op::exp(elementary::select(ratios[r] == peaks_[r], Score{}, ratios[r] - shifts_[r]));
       }
-      rescale(factors);
+      rescale(ratios);
     }
     for_each_pair(Phase<weights>{}, [&](i64 n, i64 r, const Score* own, const bool* passes) RICCI_INLINE {
       for_each<Body::sums>([&](auto sum) RICCI_INLINE {
@@ -183,13 +183,13 @@ class Task {
     });
   }
 
-  RICCI_FN void rescale(const Line& factors) {
+  RICCI_FN void rescale(const Line& ratios) {
     for_each<Body::sums>([&](auto sum) RICCI_INLINE {
       constexpr bool is_product = sum.number < Body::products;
       Line* const lines = is_product ? totals_[is_product ? sum.number : 0] : sums_ + sum.number;
       for (int e = 0; Body::scaled[sum.number] && e < (is_product ? width : 1); ++e) {
         RICCI_LANES
-        for (int r = 0; r < height; ++r) lines[e][r] *= factors[r];
+        for (int r = 0; r < height; ++r) lines[e][r] *= ratios[r];
       }
     });
   }
@@ -197,24 +197,22 @@ class Task {
   RICCI_APART void conclude(const Body body) {
     int strays = 0;
     for (i64 r = 0; r < band_.end - band_.begin; ++r) {
-      const auto totals_at = [&](i64 e) RICCI_INLINE {
-        Lanes<Score, Body::sums + 1> totals;
-        for_each<Body::sums>([&](auto sum) RICCI_INLINE {
-          totals[sum.number] = sum.number < Body::products ? totals_[sum.number < Body::products ? sum.number : 0][e][r]
-                                                           : sums_[sum.number][r];
-          strays |= op::isfinite(totals[sum.number]) ? 0 : 1;
-        });
-        totals[Body::sums] = peaks_[r];
-        return totals;
-      };
+      Lanes<Score, Body::sums + 1 + most_factors> totals{};
+      for (int sum = Body::products; sum < Body::sums; ++sum)
+        strays |= op::isfinite(totals[sum] = sums_[sum][r]) ? 0 : 1;
+      strays |= op::isfinite(shift_for(totals[Body::sums] = peaks_[r])) ? 0 : 1;
       const auto first = tile_.point(band_.begin + r, 0);
-      strays |= op::isfinite(shift_for(peaks_[r])) ? 0 : 1;
-      body.take(Phase<conclusion>{}, first, Numbers<Score>{totals_at(0).items});
+      body.take(Phase<conclusion>{}, first, Numbers<Score>{totals.items});
       if constexpr (Body::products > 0) {
+        body.take(Phase<factors>{}, first, Numbers<Score>{totals.items});
         RICCI_INDEPENDENT
         for (i64 e = 0; e < width; ++e) {
+          auto own = totals;
+          for_each<Body::products>([&](auto sum) RICCI_INLINE {
+            strays |= op::isfinite(own[sum.number] = totals_[sum.number][e][r]) ? 0 : 1;
+          });
           const auto at = moved<Body::rank - 1>(first, e);
-          body.template store<1>(at, {body.finish(at, Numbers<Score>{totals_at(e).items})});
+          body.template store<1>(at, {body.finish(at, Numbers<Score>{own.items})});
         }
       }
     }

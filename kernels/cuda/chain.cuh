@@ -428,7 +428,7 @@ class Block {
   RICCI_FN void conclude() {
     RICCI_UNROLL
     for (int r = 0; r < 2 * down; ++r) {
-      Score(&totals)[Body::sums + 1] = sums_[r];
+      Score(&totals)[Body::sums + 1 + most_factors] = sums_[r];
       Score strays = shift_for(totals[Body::sums] = peaks_[r]) * 0;
       RICCI_UNROLL
       for (int sum = Body::products; sum < Body::sums; ++sum) {
@@ -441,6 +441,7 @@ class Block {
       auto at = tile_.point(row(r), 0);
       if (lane_number() % 4 == 0) body_.take(Phase<conclusion>{}, at, Numbers<Score>{totals});
       if constexpr (Body::products > 0) {
+        body_.take(Phase<factors>{}, at, Numbers<Score>{totals});
         RICCI_UNROLL
         for (int e = 0; e < (width + 7) / 8; ++e) {
           const int first = column_in_step(e, 0);
@@ -490,7 +491,7 @@ class Block {
   typename Body::template Side0<2 * down> row_values_;
   typename Body::template Side1<1> fetched_{};
   Score peaks_[2 * down];
-  Score sums_[2 * down][Body::sums + 1]{};
+  Score sums_[2 * down][Body::sums + 1 + most_factors]{};
   Totals totals_[Body::products + 1]{};
   Score strays_ = 0;  ///< NaN once a number has not been finite
 };

@@ -64,6 +64,18 @@ class ChainLowering {
     if (chain_.peak) get(chain_.peak->total, chain_.sums.size());
   }
 
+  /// What is computed for a row, and serves its whole width.
+  void find_factors(ExprId id, std::set<ExprId>& seen) {
+    const Expr& expr = program_[id];
+    if (expr.formula || (!expr.as<Apply>() && !expr.as<Select>() && !expr.as<Convert>()) || !seen.insert(id).second)
+      return;
+    if (expr.type == chain_.type && !contains(expr.free, chain_.width.value()) && !expr.is_fused()) {
+      if (factors_.size() < kernel::chain::most_factors) factors_.push_back(id);
+      return;
+    }
+    for (const ExprId operand : expr.operands) find_factors(operand, seen);
+  }
+
   void add_conclusions(std::span<const Statement> statements) {
     std::vector<ExprId> values;
     begin(Role::take, kernel::chain::conclusion, points({chain_.row}));
@@ -79,8 +91,15 @@ class ChainLowering {
       }
     }
     if (!chain_.width) return;
+    std::set<ExprId> seen;
+    for (const ExprId value : values) find_factors(value, seen);
+    begin(Role::take, kernel::chain::factors, points({chain_.row}));
+    get_totals();
+    for (std::size_t k = 0; k < factors_.size(); ++k)
+      lowering_.ask("put", DType::boolean, {number(chain_.sums.size() + 1 + k), lowering_.lower_silently(factors_[k])});
     begin(Role::finish, 0, points({chain_.row, *chain_.width}));
     get_totals();
+    for (std::size_t k = 0; k < factors_.size(); ++k) get(factors_[k], chain_.sums.size() + 1 + k);
     std::vector<Reg> results = lowering_.lower(values);
     for (std::size_t k = 0; k < results.size(); ++k)
       results[k] = nest_.convert(results[k], nest_.routine.sinks.stores[k].type);
@@ -209,6 +228,7 @@ class ChainLowering {
   Nest nest_{builder_.request, builder_.plan};
   Lowering lowering_{builder_, nest_};
   std::array<std::vector<ExprId>, 2> leaves_;
+  std::vector<ExprId> factors_;
 };
 
 }  // namespace
