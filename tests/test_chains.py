@@ -66,7 +66,8 @@ def assert_close(actual, expected):
     for one, wanted in zip(as_tuple(actual), as_tuple(expected), strict=True):
         assert (one.dtype, one.shape) == (wanted.dtype, wanted.shape)
         tolerance = float(ml_dtypes.finfo(one.dtype).eps) * (2 if one.itemsize == 2 else 100)
-        one, wanted = one.astype(float), wanted.astype(float)
+        with np.errstate(invalid="ignore"):
+            one, wanted = one.astype(float), wanted.astype(float)
         scale = np.max(np.abs(wanted), where=np.isfinite(wanted), initial=1)
         np.testing.assert_allclose(one, wanted, rtol=tolerance, atol=tolerance * scale)
 

@@ -153,7 +153,8 @@ struct Target {
   X(chain_registers, 0, 160)            /* of a thread, for scores, totals and the rows' matrices */ \
   X(chain_height, 64, 0)                /* a task's rows, or a warp's; with 0, as its registers allow */ \
   X(chain_step, 32, 0)                  /* the columns that are taken at a time; the same */ \
-  X(chain_residents, 0, 0)              /* blocks on a multiprocessor; the same */ \
+  X(chain_residents, 0, 3)              /* blocks on a multiprocessor: learning/attention-bfloat16-train, H200 */ \
+  X(chain_small_registers, 0, 128)      /* the most with which so many are asked for */ \
   X(chain_cache_bytes, 0, 16 << 20)     /* of the columns of the batches whose blocks run together */ \
   X(library_work, 1 << 22, 1 << 24)     /* products from which a BLAS pays: in one matrix on a CPU, in all on a GPU */ \
   /* Ragged ranges. */ \

@@ -1,5 +1,6 @@
 #include "schedule/contraction/chain_schedule.hpp"
 
+#include "graph/contraction_axes.hpp"
 #include "graph/extents.hpp"
 
 namespace ricci {
@@ -79,9 +80,12 @@ void choose_registers(const PlanBuilder& builder, const Chain& chain, skeletons:
   const bool fills = fixed_count(builder, chain.batch).value() * ceil_div(builder.count(chain.row), 32 * warps) >=
                      2 * target.multiprocessors;
   const bool is_light = all_of(made.methods, [](int method) { return method == Method::halves; });
-  made.height = 32;
-  made.step = 64;
-  if (!fills || !is_light || registers() > tuning.chain_registers) made.height = 16;
+  const bool gathers = any_of(reads_under(builder.program, chain.items()), [&](ExprId id) {
+    return builder.program[id].as<Load>() && chain.is_paired(builder.program[id]);
+  });
+  made.step = is_light && made.scores == 1 ? 64 : 32;
+  made.height = made.step / 2;
+  if (!fills || gathers || registers() > tuning.chain_registers) made.height = 16;
   while (made.step > 16 &&
          (registers() > tuning.chain_registers || bytes() > target.shared_bytes / (made.step > 32 ? 2 : 1)))
     made.step /= 2;
@@ -90,7 +94,8 @@ void choose_registers(const PlanBuilder& builder, const Chain& chain, skeletons:
   if (tuning.chain_step > 0) made.step = static_cast<int>(tuning.chain_step);
   made.holds_rows = is_light && registers() + made.height / 16 * held <= tuning.chain_registers;
   traversal.threads = static_cast<int>(warps * hardware::warp_size);
-  traversal.residents = static_cast<int>(tuning.chain_residents);
+  const bool is_small = made.holds_rows && made.step == 32 && registers() + held <= tuning.chain_small_registers;
+  traversal.residents = static_cast<int>(is_small ? tuning.chain_residents : 0);
 }
 
 }  // namespace
