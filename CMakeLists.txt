@@ -38,7 +38,8 @@ add_custom_command(
   DEPENDS ${kernel_headers} cmake/embed.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(REMOVE_ITEM sources ${PROJECT_SOURCE_DIR}/src/c/interface.cpp)
+file(GLOB c_sources CONFIGURE_DEPENDS src/c/*.cpp)
+list(REMOVE_ITEM sources ${c_sources})
 add_library(ricci STATIC ${sources} ${PROJECT_BINARY_DIR}/kernel_headers.cpp)
 add_library(ricci::ricci ALIAS ricci)
 target_compile_features(ricci PUBLIC cxx_std_20 INTERFACE cuda_std_20)
@@ -55,7 +56,7 @@ foreach(source IN LISTS sources)
   set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
 endforeach()
 
-add_library(ricci_c SHARED src/c/interface.cpp)
+add_library(ricci_c SHARED ${c_sources})
 add_library(ricci::c ALIAS ricci_c)
 target_compile_options(ricci_c PRIVATE ${RICCI_WARNINGS})
 target_compile_definitions(ricci_c PRIVATE RICCI_VERSION="${PROJECT_VERSION}")

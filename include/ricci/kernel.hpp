@@ -53,9 +53,11 @@ struct Options {
   Check check = Check::now;
   std::string cpp{};  ///< C++ source whose functions the program may call, on either device
   bool tf32 = false;  ///< lets cuBLAS round the factors of a float32 matrix product to 11 bits
+  int origin = 0;     ///< 1 makes every axis count from 1, as in Julia and Fortran
 };
 
 class Engine;
+struct KernelAccess;
 
 /// A program, compiled on first use for each combination of argument types, layouts and device.
 /// It may be called from many threads at once. Copies share the compiled code.
@@ -98,6 +100,8 @@ class Kernel {
   [[nodiscard]] Kernel batch(const std::vector<std::string>& batched) const;
 
  private:
+  friend KernelAccess;
+
   explicit Kernel(std::shared_ptr<Engine> engine) : engine_(std::move(engine)) {}
 
   std::shared_ptr<Engine> engine_;

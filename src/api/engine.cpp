@@ -96,6 +96,17 @@ struct Engine::Typed {
   std::vector<std::size_t> written;
   /// By all else that a plan depends on: see `signature`.
   std::map<std::vector<std::int64_t>, std::shared_ptr<const Ready>> ready;
+  std::map<std::vector<std::int64_t>, std::vector<ResultType>> results;  ///< by the same
+
+  /// Before either map gets an entry that depends on these host scalars.
+  void make_room(const std::set<std::size_t>& consulted) {
+    // Planning again is cheap, and compiled code is kept elsewhere.
+    constexpr std::size_t most_plans = 256;
+    const std::size_t before = shaping.size();
+    shaping.insert(consulted.begin(), consulted.end());
+    if (ready.size() == most_plans || shaping.size() > before) ready.clear();
+    if (results.size() == most_plans || shaping.size() > before) results.clear();
+  }
 
   [[nodiscard]] bool matches(std::span<const Argument> arguments, const Caller& caller) const {
     if (given.size() != arguments.size()) return false;
@@ -136,9 +147,14 @@ struct Engine::Typed {
 
 Engine::Engine(std::string_view source, Options options, Overrides overrides, Additions additions)
     : options_(std::move(options)), overrides_(std::move(overrides)), additions_(std::move(additions)) {
+  if (options_.origin != 0 && options_.origin != 1)
+    throw Error(ErrorKind::value, concat("origin is 0 or 1, not ", options_.origin));
+  if (options_.origin != 0 && additions_.dialect == syntax::Dialect::python)
+    throw Error(ErrorKind::value, "jit takes no origin, as a Python function counts from 0");
   reporting(source, [&] {
     auto parsed = std::make_unique<syntax::Syntax>(syntax::parse(source, additions_.dialect));
     parsed->traced = additions_.traced;
+    parsed->origin = options_.origin;
     syntax_ = std::move(parsed);
   });
   takes_out_ = !syntax_->names.contains("out");
@@ -385,12 +401,8 @@ std::shared_ptr<const Engine::Ready> Engine::ready_for(const Call& call, bool de
   std::set<std::size_t> consulted;
   const std::shared_ptr<const Ready> ready = make_ready(call, deferred, counts, consulted);
   if (!ready) return nullptr;
-  // Planning again is cheap, and compiled code is kept elsewhere.
-  constexpr std::size_t most_plans = 256;
   lock.lock();
-  const std::size_t shaping = call.typed.shaping.size();
-  call.typed.shaping.insert(consulted.begin(), consulted.end());
-  if (call.typed.ready.size() == most_plans || call.typed.shaping.size() > shaping) call.typed.ready.clear();
+  call.typed.make_room(consulted);
   call.typed.signature(call, deferred, counts, key);
   return call.typed.ready[key] = ready;
 }
@@ -489,6 +501,49 @@ void Engine::inspect(std::span<const Argument> arguments, Caller& caller,
     with_request(call, {call.typed.checked, call.arguments, call.typed.transforms}, false, counts, use, std::nullopt,
                  false);
   });
+}
+
+std::vector<ResultType> Engine::results(std::span<const Argument> arguments, Caller& caller) {
+  std::vector<ResultType> found;
+  with_call(arguments, caller, [&](const Call& call) {
+    thread_local std::vector<std::int64_t> key;
+    std::unique_lock lock(mutex_);
+    call.typed.signature(call, false, {}, key);
+    if (const auto known = call.typed.results.find(key); known != call.typed.results.end()) {
+      found = known->second;
+      return;
+    }
+    lock.unlock();
+
+    std::set<std::size_t> consulted;
+    const auto use = [&](const Program& program, const Binding* binding) {
+      for (const ArrayId id : program.results) {
+        const ArrayInfo& array = program.arrays[id];
+        ResultType& result = found.emplace_back(ResultType{array.type, static_cast<int>(array.shape.size())});
+        if (array.argument) result.argument = call.typed.positions[*array.argument];
+        result.extents.fill(-1);
+        if (binding) std::ranges::copy(binding->shapes[id], result.extents.begin());
+      }
+    };
+    if (const Program& written = call.typed.checked->forms.program; written.lengths.empty()) {
+      StepCounts counts;
+      const auto with_shapes = [&](const Request& request) {
+        use(request.forms.program, &request.binding);
+        consulted = request.sizes.consulted();
+      };
+      with_request(call, {call.typed.checked, call.arguments, call.typed.transforms}, false, counts, with_shapes,
+                   std::nullopt, false);
+    } else if (call.typed.transforms.empty()) {
+      use(written, nullptr);
+    } else {
+      refuse_length(written.lengths[0], "only a run can find the results of its transform");
+    }
+    lock.lock();
+    call.typed.make_room(consulted);
+    call.typed.signature(call, false, {}, key);
+    call.typed.results[key] = found;
+  });
+  return found;
 }
 
 std::pair<std::vector<std::string>, std::vector<std::string>> Engine::reads(std::span<const Argument> arguments,

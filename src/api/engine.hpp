@@ -42,6 +42,14 @@ struct AbsentGpu {
   std::int64_t multiprocessors = 0;
 };
 
+/// What a call would give.
+struct ResultType {
+  DType type;
+  int rank;
+  std::array<std::int64_t, max_rank> extents{};  ///< all -1 in a program that has a length from data
+  std::optional<std::size_t> argument{};         ///< its position in the call, if it is passed by name
+};
+
 /// A parsed program and all that has been made from it: where the passes meet.
 class Engine {
  public:
@@ -68,6 +76,9 @@ class Engine {
   [[nodiscard]] std::shared_ptr<const Checked> checked_for(std::span<const Argument> arguments, Caller& caller);
   /// Raises what follows from the arguments' sizes, and shows `use` the call, with the caller paused. Reads no array.
   void inspect(std::span<const Argument> arguments, Caller& caller, const std::function<void(const Request&)>& use);
+
+  /// Reads no array, and compiles nothing. The answer is kept, as a plan is.
+  [[nodiscard]] std::vector<ResultType> results(std::span<const Argument> arguments, Caller& caller);
 
   /// The names of the arrays whose elements the call would read, and of the host scalars that have decided this.
   [[nodiscard]] std::pair<std::vector<std::string>, std::vector<std::string>> reads(std::span<const Argument> arguments,
@@ -119,6 +130,12 @@ class Engine {
   std::atomic<bool> has_warned_ = false;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Typed>> typed_;
+};
+
+/// For an interface that needs more of a `Kernel` than C++ programs do.
+struct KernelAccess {
+  [[nodiscard]] static Engine& engine_of(const Kernel& kernel) { return *kernel.engine_; }
+  [[nodiscard]] static Kernel kernel_of(std::shared_ptr<Engine> engine) { return Kernel(std::move(engine)); }
 };
 
 }  // namespace ricci

@@ -14,9 +14,10 @@ std::string describe_loop(const Request& request, const Loop& loop, bool indepen
   const Program& program = request.forms.program;
   const Index& index = program.indices[loop.index];
   const auto bound = [&](ExprId id) {
-    return program[id].uniform() ? concat(request.sizes.integer(id)) : to_string(program, id);
+    if (!program[id].uniform()) return position_text(program, id);
+    return concat(static_cast<std::int64_t>(static_cast<std::uint64_t>(request.sizes.integer(id)) + program.origin));
   };
-  const std::string step = bound(index.range.step);
+  const std::string step = concat(request.sizes.integer(index.range.step));
   const std::string range =
       concat("range(", bound(index.range.start), ", ", bound(index.range.stop), step == "1" ? "" : ", " + step, ")");
   return concat(index.name, " in ", loop.backward ? concat("reversed(", range, ")") : range,

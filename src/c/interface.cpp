@@ -4,20 +4,28 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "api/engine.hpp"
+#include "c/names.hpp"
+#include "c/pointers.hpp"
+#include "c/traced.hpp"
 #include "ir/diagnostic.hpp"
 #include "ir/scalar.hpp"
 #include "ricci/kernel.hpp"
 #include "ricci/ricci.h"
-#include "syntax/syntax.hpp"
 
 struct ricci_error {
-  ricci::ErrorKind kind;
-  std::string text;
+  ricci::Error error;
 };
 
 struct ricci_kernel {
+  explicit ricci_kernel(ricci::Kernel made)
+      : kernel(std::move(made)),
+        engine(ricci::KernelAccess::engine_of(kernel)),
+        names(ricci::names_in(engine.syntax())) {}
+
   ricci::Kernel kernel;
-  std::size_t result_count;
+  ricci::Engine& engine;
+  std::vector<ricci_name> names;
 };
 
 struct ricci_array {
@@ -40,37 +48,28 @@ namespace {
 
 static_assert(RICCI_COMPLEX128 == dtype_count && RICCI_FLOAT32 == static_cast<int>(DType::float32) + 1);
 static_assert(RICCI_INTERNAL_ERROR == static_cast<int>(ErrorKind::internal) + 1);
+static_assert(RICCI_MAX_RANK == max_rank && RICCI_BATCH == static_cast<int>(Transform::Kind::batch) + 1);
 static_assert(RICCI_CUDA == static_cast<int>(DeviceKind::cuda));
 
 /// Returned when there is no memory for another error, and never freed.
-ricci_error out_of_memory{ErrorKind::environment, "out of memory"};
+ricci_error out_of_memory{{ErrorKind::environment, "out of memory"}};
 
 ricci_error* current_error() noexcept try {
   try {
     throw;
   } catch (const Error& error) {
-    return new ricci_error{error.kind(), error.what()};
+    return new ricci_error{error};
   } catch (const std::bad_alloc&) {
     return &out_of_memory;
   } catch (const std::system_error& error) {
-    return new ricci_error{ErrorKind::environment, error.what()};
+    return new ricci_error{{ErrorKind::environment, error.what()}};
   } catch (const std::exception& error) {
-    return new ricci_error{ErrorKind::internal, InternalError(error.what()).what()};
+    return new ricci_error{InternalError(error.what())};
   } catch (...) {
-    return new ricci_error{ErrorKind::internal, InternalError("an unknown exception").what()};
+    return new ricci_error{InternalError("an unknown exception")};
   }
 } catch (...) {
   return &out_of_memory;
-}
-
-void require(const void* pointer, std::string_view what) {
-  if (pointer == nullptr) throw Error(ErrorKind::value, concat(what, " is null"));
-}
-
-template <class T>
-std::span<T> items(T* first, std::size_t count, std::string_view what) {
-  if (count > 0) require(first, what);
-  return {first, count};
 }
 
 template <class T>
@@ -97,11 +96,13 @@ Options to_options(std::span<const ricci_option> given) {
       options.tf32 = is("true", "false");
     } else if (name == "check") {
       options.check = is("now", "deferred") ? Check::now : Check::deferred;
+    } else if (name == "origin") {
+      options.origin = is("0", "1") ? 0 : 1;
     } else if (name == "cpp") {
       options.cpp = option.value;
     } else {
-      throw Error(ErrorKind::value,
-                  concat("there is no option ", name, "\n  there are deterministic, regroup, tf32, check and cpp"));
+      throw Error(ErrorKind::value, concat("there is no option ", name,
+                                           "\n  there are deterministic, regroup, tf32, check, cpp and origin"));
     }
   }
   return options;
@@ -144,12 +145,35 @@ Argument to_argument(const ricci_argument& given) {
   return std::visit([&](auto value) { return Argument(given.name, value); }, read_element(view.data, view.type));
 }
 
-std::vector<Argument> to_arguments(const ricci_argument* first, std::size_t count) {
-  std::vector<Argument> arguments;
-  arguments.reserve(items(first, count, "the list of arguments").size());
-  for (const ricci_argument& argument : std::span(first, count)) arguments.push_back(to_argument(argument));
+/// In the thread's own memory, so that a warm call allocates none. They last until its next call.
+std::span<const Argument> to_arguments(const ricci_argument* first, std::size_t count) {
+  thread_local std::vector<Argument> own;
+  std::vector<Argument>& arguments = own;
+  arguments.clear();
+  for (const ricci_argument& argument : items(first, count, "the list of arguments"))
+    arguments.push_back(to_argument(argument));
   return arguments;
 }
+
+void require_room(const ricci_kernel& kernel, std::size_t room) {
+  if (room == kernel.engine.result_count()) return;
+  throw Error(ErrorKind::type, concat("this program has ", counted(kernel.engine.result_count(), "result", "results"),
+                                      ", but there is room for ", room));
+}
+
+/// For a question about a call, which runs nothing.
+class Asker final : public Caller {
+ public:
+  [[nodiscard]] bool trusts_arrays() const override { return false; }
+  Stream begin(Device /*device*/, Runtime& /*runtime*/) override { refuse_to_run(); }
+  void* add_new_result(DType /*type*/, std::span<const std::int64_t> /*shape*/) override { refuse_to_run(); }
+  void add_given_result(std::size_t /*argument*/) override { refuse_to_run(); }
+  void* allocate_scratch(std::size_t /*bytes*/) override { refuse_to_run(); }
+  void warn(const std::string& /*text*/) override {}
+
+ private:
+  [[noreturn]] static void refuse_to_run() { throw InternalError("a question has started a run"); }
+};
 
 }  // namespace
 }  // namespace ricci
@@ -160,33 +184,85 @@ int32_t ricci_cuda_device_count() try { return ricci::cuda_device_count(); } cat
   return 0;
 }
 
-int32_t ricci_error_kind(const ricci_error* error) { return error != nullptr ? static_cast<int>(error->kind) + 1 : 0; }
-const char* ricci_error_text(const ricci_error* error) { return error != nullptr ? error->text.c_str() : ""; }
+int32_t ricci_error_kind(const ricci_error* error) {
+  return error != nullptr ? static_cast<int>(error->error.kind()) + 1 : 0;
+}
+const char* ricci_error_text(const ricci_error* error) { return error != nullptr ? error->error.what() : ""; }
+const char* ricci_error_field(const ricci_error* error, const char* name) {
+  return error != nullptr && name != nullptr ? error->error.field(name) : nullptr;
+}
 void ricci_error_free(ricci_error* error) {
   if (error != &ricci::out_of_memory) delete error;
 }
 
 ricci_error* ricci_kernel_create(const char* source, const ricci_option* options, size_t option_count,
-                                 ricci_kernel** kernel) try {
+                                 ricci_kernel** kernel) {
+  return ricci_kernel_create_with_functions(source, options, option_count, nullptr, 0, kernel);
+}
+
+ricci_error* ricci_kernel_create_with_functions(const char* source, const ricci_option* options, size_t option_count,
+                                                const ricci_function* functions, size_t function_count,
+                                                ricci_kernel** kernel) try {
   ricci::clear_output(kernel);
   ricci::require(source, "the source");
-  ricci::Kernel made(source, ricci::to_options(ricci::items(options, option_count, "the list of options")));
-  *kernel = new ricci_kernel{std::move(made), std::max<std::size_t>(1, ricci::syntax::parse(source).returns.size())};
+  *kernel = new ricci_kernel(ricci::KernelAccess::kernel_of(std::make_shared<ricci::Engine>(
+      source, ricci::to_options(ricci::items(options, option_count, "the list of options")), ricci::Overrides{},
+      ricci::Additions{ricci::to_traced(ricci::items(functions, function_count, "the list of functions"))})));
   return nullptr;
 } catch (...) {
   return ricci::current_error();
 }
 
-size_t ricci_kernel_result_count(const ricci_kernel* kernel) { return kernel != nullptr ? kernel->result_count : 0; }
+ricci_error* ricci_kernel_transform(const ricci_kernel* kernel, int32_t transform, const char* const* names,
+                                    size_t name_count, ricci_kernel** transformed) try {
+  ricci::clear_output(transformed);
+  ricci::require(kernel, "the kernel");
+  if (transform < RICCI_GRADIENT || transform > RICCI_BATCH)
+    throw ricci::Error(ricci::ErrorKind::value, ricci::concat("there is no transform ", transform));
+  std::vector<std::string> all;
+  for (const char* const name : ricci::items(names, name_count, "the list of names")) {
+    ricci::require(name, "a name");
+    all.emplace_back(name);
+  }
+  *transformed = new ricci_kernel(ricci::KernelAccess::kernel_of(
+      kernel->engine.transformed(static_cast<ricci::Transform::Kind>(transform - 1), all)));
+  return nullptr;
+} catch (...) {
+  return ricci::current_error();
+}
+
+const ricci_name* ricci_kernel_names(const ricci_kernel* kernel) {
+  return kernel != nullptr ? kernel->names.data() : nullptr;
+}
+size_t ricci_kernel_result_count(const ricci_kernel* kernel) {
+  return kernel != nullptr ? kernel->engine.result_count() : 0;
+}
+
+ricci_error* ricci_kernel_results(const ricci_kernel* kernel, const ricci_argument* arguments, size_t argument_count,
+                                  ricci_result* results, size_t result_count) try {
+  std::ranges::fill(ricci::items(results, result_count, "the list of results"), ricci_result{});
+  ricci::require(kernel, "the kernel");
+  ricci::require_room(*kernel, result_count);
+  ricci::Asker asker;
+  const auto found = kernel->engine.results(ricci::to_arguments(arguments, argument_count), asker);
+  for (std::size_t k = 0; k < result_count; ++k) {
+    const auto& [type, rank, extents, argument] = found.at(k);
+    results[k] = {static_cast<std::int32_t>(type) + 1, rank, {}, argument ? static_cast<std::int64_t>(*argument) : -1};
+    std::copy_n(extents.begin(), rank, results[k].extents);
+  }
+  return nullptr;
+} catch (...) {
+  return ricci::current_error();
+}
 
 ricci_error* ricci_kernel_run(const ricci_kernel* kernel, const ricci_argument* arguments, size_t argument_count,
                               void* stream, ricci_array** results, size_t result_count) try {
   std::ranges::fill(ricci::items(results, result_count, "the list of results"), nullptr);
   ricci::require(kernel, "the kernel");
-  if (result_count != 0 && result_count != kernel->result_count) {
-    throw ricci::Error(ricci::ErrorKind::type,
-                       ricci::concat("this program has ", ricci::counted(kernel->result_count, "result", "results"),
-                                     ", but there is room for ", result_count));
+  if (result_count != 0) ricci::require_room(*kernel, result_count);
+  if (result_count == 0 && kernel->engine.result_count() == 1) {
+    kernel->kernel(ricci::to_arguments(arguments, argument_count), static_cast<ricci::Stream>(stream));
+    return nullptr;
   }
   std::vector<ricci::Array> arrays =
       kernel->kernel.run(ricci::to_arguments(arguments, argument_count), static_cast<ricci::Stream>(stream));

@@ -90,7 +90,7 @@ class AssignmentWriter {
     std::vector<NodeId> element;
     for (const NodeId extent : shape) {
       const syntax::Name index{concat("axis ", element.size()), span_};
-      made.loops.push_back({index, syntax::RangeCall{{extent}}});
+      made.loops.push_back({index, syntax::RangeCall{{extent}, false, true}});
       element.push_back(builder_.name(index.text, span_));
     }
     made.target = builder_.add(syntax::Reference{name}, element, span_);
@@ -131,14 +131,16 @@ class AssignmentWriter {
                concat("fill an array with statements: ", name, "[i,0] = ...; ", name, "[i,1] = ..."));
       }
     }
-    fill(name, shape, Role::whole,
-         [&](const std::vector<NodeId>& element) { return element_of(flat_.nodes[list].operands, 0, element); });
+    fill(name, shape, Role::whole, [&](const std::vector<NodeId>& element) {
+      return element_of(flat_.nodes[list].operands, flat_.origin, element);
+    });
   }
 
   /// Halves the items, of which the first has this position, until one is left.
   NodeId element_of(std::vector<NodeId> items, std::int64_t first, std::span<const NodeId> element) {
     if (items.size() == 1)
-      return element.size() == 1 ? items[0] : element_of(flat_.nodes[items[0]].operands, 0, element.subspan(1));
+      return element.size() == 1 ? items[0]
+                                 : element_of(flat_.nodes[items[0]].operands, flat_.origin, element.subspan(1));
     const std::int64_t half = std::ssize(items) / 2;
     const NodeId is_early =
         builder_.add(syntax::Comparison{{"<"}}, {element[0], builder_.number(first + half, span_)}, span_);

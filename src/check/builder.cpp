@@ -1,8 +1,10 @@
 #include "check/builder.hpp"
 
 #include <cmath>
+#include <limits>
 
 #include "ir/arithmetic.hpp"
+#include "ir/origin.hpp"
 #include "ir/prover.hpp"
 
 namespace ricci {
@@ -110,8 +112,16 @@ ExprId Builder::integer(TermId id, std::string_view role) {
   return as(id, DType::int64);
 }
 
+ExprId Builder::position(TermId id, std::string_view role) { return shifted(exprs_, integer(id, role), -origin()); }
+
 Range Builder::range(const WrittenRange& written, bool apply_reversal) {
-  const Range range{integer(written.start, "bound"), integer(written.stop, "bound"), integer(written.step, "step")};
+  const auto bound = [&](TermId id) { return written.is_axis ? integer(id, "bound") : position(id, "bound"); };
+  const Range range{bound(written.start), bound(written.stop), integer(written.step, "step")};
+  if (origin() != 0 && exprs_[range.start].uniform()) {
+    const ExprId lowest = exprs_.integer(std::numeric_limits<std::int64_t>::min());
+    require(exprs_.apply(Op::not_equal, integer(written.start, "bound"), lowest),
+            {ErrorKind::value, "with origin=1, a range cannot start at -2**63", {resolved_[written.start].span}, {}});
+  }
   const Span span = resolved_[written.step].span;
   if (!exprs_[range.step].uniform())
     refuse(ErrorKind::value, "the step of a range can use only host scalars and extents", {span});
@@ -122,7 +132,7 @@ Range Builder::range(const WrittenRange& written, bool apply_reversal) {
 }
 
 ExprId Builder::subscript(TermId id, ArrayId array, std::size_t axis) {
-  const ExprId value = integer(id, "subscript");
+  const ExprId value = position(id, "subscript");
   if (!program_.is_python) return value;
   const ExprId is_negative = exprs_.apply(Op::less, value, exprs_.integer(0));
   Prover prover(program_);
@@ -163,7 +173,7 @@ ExprId Builder::natural(TermId id) {
           [&](const Literal& literal) { return exprs_.literal(literal.value, dtype_of(literal.value)); },
           [&](const HostScalar& scalar) { return exprs_.make(scalar, program_.arguments[scalar.argument].type); },
           [&](const Extent& extent) { return program_.arrays[extent.array].shape[extent.axis]; },
-          [&](const IndexValue& value) { return exprs_.index(value.index); },
+          [&](const IndexValue& value) { return shifted(exprs_, exprs_.index(value.index), origin()); },
           [&](const term::Element& element) {
             std::vector<ExprId> subscripts;
             for (const TermId own : operands) subscripts.push_back(subscript(own, element.array, subscripts.size()));
@@ -189,7 +199,13 @@ ExprId Builder::natural(TermId id) {
                                {build(operands[0]), as(operands[1], type), as(operands[2], type)});
           },
           [&](const term::Fallback&) { return fallback(id); },
-          [&](const term::Reduction& written) { return reduction(id, written); },
+          [&](const term::Reduction& written) {
+            const ExprId value = reduction(id, written);
+            return gives_index(written.reducer) ? exprs_.plus(value, origin()) : value;
+          },
+          [&](const Require& stated) {
+            return exprs_.make(stated, computed(type), {build(operands[0]), as(operands[1], type)}, term.span);
+          },
           [&](const term::Expansion&) { return expansion(term); },
           [&](const term::CppCall& call) { return cpp_call(id, call.name); },
           [&](const term::BodyCall& call) {
@@ -283,6 +299,7 @@ ExprId Builder::comparison(const Term& term, Op op) {
              [&](TermId id) { return !types_[id].is_number() && resolved_.behind(id).as<term::Element>(); });
   a = exprs_.convert(a, rounds && left.weak() ? type : computed(type));
   b = exprs_.convert(b, rounds && right.weak() ? type : computed(type));
+  compare_indices(exprs_, a, b, origin());
   return exprs_.apply(op, a, b);
 }
 

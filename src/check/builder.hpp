@@ -22,6 +22,8 @@ class Builder {
   ExprId as(TermId id, DType type);
   /// As an int64. `role` is "subscript" or "bound".
   ExprId integer(TermId id, std::string_view role);
+  /// A subscript or a bound, counted from 0.
+  ExprId position(TermId id, std::string_view role);
   /// In a Python function, one that is negative counts from the end.
   ExprId subscript(TermId id, ArrayId array, std::size_t axis);
   /// Refuses a term that is not an integer.
@@ -34,6 +36,7 @@ class Builder {
   /// Records what a call's sizes must satisfy.
   void require(ExprId holds, Diagnostic diagnostic, std::vector<ExprId> values = {});
 
+  [[nodiscard]] std::int64_t origin() const { return program_.origin; }
   [[nodiscard]] std::string text(TermId id) const { return quote(syntax_.source, resolved_[id].span); }
 
   /// `bounded` has, by extent, the subscripts that each of the statement's iterations finds in bounds.

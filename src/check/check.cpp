@@ -198,7 +198,7 @@ class Checker {
         if (resolved_[subscript].data ||
             !all_of(resolved_[subscript].free, [&](IndexId index) { return contains(statement.loops, index); }))
           continue;
-        bounded.emplace(program_.arrays[element.array].shape[axis], builder_.integer(subscript, "subscript"));
+        bounded.emplace(program_.arrays[element.array].shape[axis], builder_.position(subscript, "subscript"));
       }
     }
     return bounded;
@@ -232,6 +232,7 @@ class Checker {
 Program check(const syntax::Syntax& syntax, std::vector<ArgumentType> arguments, std::string_view cpp) {
   Program program;
   program.arguments = std::move(arguments);
+  program.origin = syntax.origin;
   program.is_python = syntax.dialect == syntax::Dialect::python;
   const std::optional<LeadingAxes> leading = find_leading_axes(syntax, program);
   const Flat flat = leading ? flatten(expand_ellipses(syntax, *leading), program.arguments, cpp)

@@ -177,7 +177,9 @@ class Coverage {
   }
 
   [[nodiscard]] std::string show(const Element& element) const {
-    return name_ + (element.empty() ? "" : concat("[", join(element, ", "), "]"));
+    const std::string all =
+        join(element, ", ", [&](std::int64_t position) { return concat(position + program_.origin); });
+    return name_ + (element.empty() ? "" : concat("[", all, "]"));
   }
 
   [[noreturn]] void refuse_hole(const std::optional<Element>& element) const {

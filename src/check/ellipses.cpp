@@ -51,7 +51,8 @@ class EllipsisExpander {
     for (const syntax::Name& index : indices(at)) {
       syntax::Binder binder{index, std::nullopt};
       const syntax::Shape shape{{leading_.sources[0].text, at}};
-      if (with_ranges) binder.range = syntax::RangeCall{{syntax_.nodes.add({shape, {number(axis, at)}, at})}};
+      if (with_ranges)
+        binder.range = syntax::RangeCall{{syntax_.nodes.add({shape, {number(axis, at)}, at})}, false, true};
       binders.insert(binders.begin() + axis++, std::move(binder));
     }
   }

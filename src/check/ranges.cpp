@@ -189,8 +189,8 @@ class RangeFinder {
                       concat("the index ", program_.indices[index].name, " has two different extents"),
                       {giver.span, access.span},
                       concat(name_of_axis(giver), " has extent {}, but ", name_of_axis(access), " has extent {}\n",
-                             "to use part of an axis, give the range: for ", program_.indices[index].name,
-                             " in range(n); to broadcast, leave the index out")},
+                             "to use part of an axis, give the range: for ", program_.indices[index].name, " in ",
+                             axis_range(program_.origin, "n"), "; to broadcast, leave the index out")},
                      {stop, extent(access)});
   }
 
@@ -205,8 +205,15 @@ class RangeFinder {
                return entry.first == index || origins_.contains(entry.first);
              });
     };
-    return from_shifts(index,
-                       holding(index, [&](const Access& a) { return narrows(a) && has_shape(a) && others_known(a); }));
+    const Accesses givers =
+        holding(index, [&](const Access& a) { return narrows(a) && has_shape(a) && others_known(a); });
+    if (program_.origin != 0 && !givers.empty()) {
+      const std::string& name = program_.indices[index].name;
+      refuse(ErrorKind::value,
+             concat("this subscript adds indices that count from 1, and so gives ", name, " no range"),
+             {givers[0]->span}, concat("state it: ", name, " in ", axis_range(program_.origin, "n")));
+    }
+    return from_shifts(index, givers);
   }
 
   bool from_shifts(IndexId index, const Accesses& givers) {
@@ -273,14 +280,16 @@ class RangeFinder {
         exprs_.integer_of(form.offset).value_or(1) <= 0) {
       refuse(ErrorKind::value, "this subscript is negative, and only a negative literal counts from the end",
              {access.span},
-             concat("count from the extent: ", extent_of(access), " - 1 - ", program_.indices[index].name));
+             concat("count from the extent: ", extent_of(access), program_.origin == 0 ? " - 1 - " : " + 1 - ",
+                    program_.indices[index].name));
     }
     const ExprId magnitude = exprs_.apply(Op::abs, coefficient);
     builder_.require(exprs_.apply(Op::less, exprs_.integer(0), magnitude),
                      {ErrorKind::value,
                       concat("this subscript gives ", program_.indices[index].name, " no range"),
                       {access.span},
-                      concat("the factor is {}; write for ", program_.indices[index].name, " in range(n)")},
+                      concat("the factor is {}; write for ", program_.indices[index].name, " in ",
+                             axis_range(program_.origin, "n"))},
                      {coefficient});
     const ExprId rises = exprs_.apply(Op::less, exprs_.integer(0), coefficient);
     const auto steps = [&](ExprId a, ExprId b) {
@@ -299,8 +308,9 @@ class RangeFinder {
     const std::string stop =
         reads.empty() ? "n" : extent_text(program_.arrays[reads[0]->element.array], reads[0]->axis);
     refuse(ErrorKind::value, concat("nothing gives the index ", name, " a range"), {program_.indices[index].span},
-           concat(is_loop ? concat("end the statement with: for ", name, " in range(", stop, ")")
-                          : concat("give it one in its reduction: sum[", name, " in range(n)](...)"),
+           concat(is_loop ? concat("end the statement with: for ", name, " in ", axis_range(program_.origin, stop))
+                          : concat("give it one in its reduction: sum[", name, " in ", axis_range(program_.origin, "n"),
+                                   "](...)"),
                   "\nif ", name, " is meant as a scalar, pass it as an argument"));
   }
 

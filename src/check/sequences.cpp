@@ -55,8 +55,9 @@ ExprId Builder::read_sequence(TermId id, ExprId item, ExprId filter) {
   ExprId length = count_items(program_, Reducer::sum, written.indices, filter);
   if (const auto own = lengths_.find(id); own != lengths_.end())
     counts[own->second] = std::exchange(length, exprs_.make(Length{own->second}, DType::int64));
-  ExprId position = integer(written.argument.value(), "position");
-  if (written.from_end) position = exprs_.apply(Op::add, length, position);
+  const TermId wanted = written.argument.value();
+  const ExprId position = written.from_end ? exprs_.apply(Op::add, length, integer(wanted, "position"))
+                                           : this->position(wanted, "position");
   const ExprId read = make_reduce(program_, {written.reducer, written.indices}, item, filter, term.span, position);
   if (written.guarding == Guarding::fallback) return read;
   return exprs_.make(Require{Requirement::in_sequence}, exprs_[read].type,

@@ -15,7 +15,7 @@ std::string likely_range(const Program& program, const Statement& statement, Ind
       if (contains(program[expr.operands[axis]].free, index)) stop = extent_text(program.arrays[load->array], axis);
     }
   });
-  return concat(program.indices[index].name, " in range(", stop, ")");
+  return concat(program.indices[index].name, " in ", axis_range(program.origin, stop));
 }
 
 /// For the array of the first of these axes.

@@ -1,5 +1,7 @@
 #include "check/subscripts.hpp"
 
+#include "ir/origin.hpp"
+
 namespace ricci {
 namespace {
 
@@ -8,12 +10,19 @@ class AffineFinder {
   AffineFinder(const Resolved& resolved, Builder& builder, Exprs& exprs)
       : resolved_(resolved), builder_(builder), exprs_(exprs) {}
 
+  /// Counted from 0.
+  std::optional<AffineSubscript> position(TermId id) {
+    auto form = find(id);
+    if (form) form->offset = shifted(exprs_, form->offset, -builder_.origin());
+    return form;
+  }
+
+ private:
   std::optional<AffineSubscript> find(TermId id) {
     if (const auto known = known_.find(id); known != known_.end()) return known->second;
     return known_[id] = derive(id);
   }
 
- private:
   std::optional<AffineSubscript> derive(TermId id) {
     const Term& term = resolved_[id];
     if (term.data) return std::nullopt;
@@ -22,7 +31,7 @@ class AffineFinder {
       return exprs_[value].formula ? std::optional(AffineSubscript{value, {}}) : std::nullopt;
     }
     if (const auto* value = term.as<IndexValue>())
-      return AffineSubscript{exprs_.integer(0), {{value->index, exprs_.integer(1)}}};
+      return AffineSubscript{exprs_.integer(builder_.origin()), {{value->index, exprs_.integer(1)}}};
     if (term.as<term::Expansion>() || term.as<term::Parameter>()) return find(term.operands.back());
     if (!term.is(Op::add) && !term.is(Op::subtract) && !term.is(Op::multiply) && !term.is(Op::negate))
       return std::nullopt;
@@ -71,14 +80,14 @@ std::vector<Access> accesses_of(const Resolved& resolved, const ResolvedStatemen
     for (std::size_t axis = 0; axis < term.operands.size(); ++axis) {
       const TermId subscript = term.operands[axis];
       builder.require_integer(subscript, "subscript");
-      accesses.push_back({*term.as<term::Element>(), axis, resolved[subscript].span, finder.find(subscript)});
+      accesses.push_back({*term.as<term::Element>(), axis, resolved[subscript].span, finder.position(subscript)});
     }
   }
   for (const TermId id : statement.sequences) {
     const term::Reduction& sequence = *resolved[id].as<term::Reduction>();
     const TermId position = sequence.argument.value();
     builder.require_integer(position, "position");
-    accesses.push_back({{no_array, sequence.guarding}, 0, resolved[position].span, finder.find(position), id});
+    accesses.push_back({{no_array, sequence.guarding}, 0, resolved[position].span, finder.position(position), id});
   }
   return accesses;
 }

@@ -99,7 +99,8 @@ IndexId TermResolver::enter_block(const FlatBlock& block) {
   program_.indices[index].steps_block = true;
   const auto literal = [&](std::int64_t value) { return add(Literal{value}, {}, block.span); };
   if (!block.binder)
-    resolved_.ranges[index] = {literal(0), literal(block.is_branch || block.is_function ? 1 : endless), literal(1)};
+    resolved_.ranges[index] = {literal(0), literal(block.is_branch || block.is_function ? 1 : endless), literal(1),
+                               false, true};
   blocks_.emplace_back(index, &block);
   return index;
 }
@@ -109,7 +110,7 @@ WrittenRange TermResolver::range(const syntax::RangeCall& call, Span span, Guard
   if (call.bounds.size() == 1) bounds.push_back(add(Literal{std::int64_t{0}}, {}, span));
   for (const NodeId bound : call.bounds) bounds.push_back(resolve(bound, guarding));
   if (bounds.size() == 2) bounds.push_back(add(Literal{std::int64_t{1}}, {}, span));
-  return {bounds[0], bounds[1], bounds[2], call.reversed};
+  return {bounds[0], bounds[1], bounds[2], call.reversed, call.is_axis};
 }
 
 TermId TermResolver::resolve(NodeId id, Guarding guarding) {
@@ -244,6 +245,8 @@ TermId TermResolver::element(const syntax::Node& node, ArrayId array, Guarding g
     if (integer_literal(node.operands[axis]).value_or(0) >= 0) continue;
     const Span span = resolved_[subscripts[axis]].span;
     subscripts[axis] = add(Apply{Op::add}, {add(Extent{array, axis}, {}, span), subscripts[axis]}, span);
+    if (program_.origin != 0)
+      subscripts[axis] = add(Apply{Op::add}, {subscripts[axis], add(Literal{program_.origin}, {}, span)}, span);
     result.from_end |= 1U << axis;
   }
   statement_->elements.push_back(add(result, std::move(subscripts), node.span));
@@ -449,6 +452,9 @@ TermId TermResolver::replay(const syntax::Node& node, const syntax::Traced& func
     decltype(Term::node) made = Literal{step.number};
     if (step.operation == "where") {
       made = Select{};
+      parts.at(0) = add(term::Truth{}, {parts.at(0)}, node.span);
+    } else if (step.operation == "require") {
+      made = Require{Requirement::stated, static_cast<std::int32_t>(to_int64(step.number))};
       parts.at(0) = add(term::Truth{}, {parts.at(0)}, node.span);
     } else if (const auto type = dtype_named(step.operation)) {
       made = term::Cast{*type};

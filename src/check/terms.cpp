@@ -10,7 +10,7 @@ TermId Resolved::add(decltype(Term::node) node, std::vector<TermId> operands, Sp
   }
   Term term{std::move(node), std::move(operands), span, {}, false};
   term.data = term.as<term::Element>() || term.as<term::CppCall>() || term.as<term::Reduction>() ||
-              term.as<term::BodyCall>() || term.as<term::StepCount>() || term.as<term::Draw>();
+              term.as<term::BodyCall>() || term.as<term::StepCount>() || term.as<term::Draw>() || term.as<Require>();
   if (const auto* value = term.as<IndexValue>(); value && !program.indices[value->index].steps_block)
     term.free = {value->index};
 

@@ -73,12 +73,12 @@ struct StepCount {};
 struct Term {
   std::variant<Literal, HostScalar, Extent, IndexValue, term::Element, term::Alias, Apply, term::Cast, term::Truth,
                Select, term::Fallback, term::Reduction, term::Expansion, term::Parameter, term::CppCall, term::BodyCall,
-               term::StepCount, term::Draw>
+               term::StepCount, term::Draw, Require>
       node;
   std::vector<TermId> operands;
   Span span;
   std::vector<IndexId> free;  ///< without the index of a block
-  bool data = false;          ///< it reads an array, calls C++, reduces or draws a random number
+  bool data = false;          ///< it reads an array, calls C++, reduces, draws a random number or states a requirement
 
   template <class T>
   [[nodiscard]] const T* as() const {
@@ -93,6 +93,7 @@ struct WrittenRange {
   TermId stop;
   TermId step;
   bool reversed = false;
+  bool is_axis = false;  ///< it counts from 0, whatever the origin
 };
 
 struct ResolvedStatement {

@@ -127,7 +127,7 @@ class Inference {
     if (const auto* reduction = term.as<term::Reduction>(); reduction && !gives_index(reduction->reducer))
       return {operands[0]};
     if (term.as<Select>()) return {operands[1], operands[2]};
-    if (term.as<term::Expansion>() || term.as<term::Parameter>()) return {operands.back()};
+    if (term.as<term::Expansion>() || term.as<term::Parameter>() || term.as<Require>()) return {operands.back()};
     return term.as<term::Fallback>() ? operands : std::vector<TermId>{};
   }
 
@@ -214,7 +214,7 @@ class Inference {
                      return operands.empty() ? Type{DType::float64, Strength::counter} : varying(common(operands));
                    },
                    [&](const term::BodyCall& call) { return stored(arrays_[call.result]); },
-                   [&](const term::StepCount&) { return counter; },
+                   [&](const term::StepCount&) { return counter; }, [&](const Require&) { return types_[operands[1]]; },
                    [&](const term::Draw&) {
                      for (const TermId operand : operands) widen(operand, types_[operand].dtype == DType::uint64);
                      return Type{DType::float64, Strength::counter};
@@ -243,7 +243,7 @@ class Inference {
 
   [[nodiscard]] bool is_cast(TermId id) const {
     const Term* term = &resolved_[id];
-    while (term->as<term::Expansion>() || term->as<term::Parameter>() || term->is(Op::detach))
+    while (term->as<term::Expansion>() || term->as<term::Parameter>() || term->as<Require>() || term->is(Op::detach))
       term = &resolved_[term->operands.back()];
     return term->as<term::Cast>() != nullptr;
   }

@@ -53,7 +53,7 @@ void refuse_collisions(const Program& program, Sizes& sizes, const Binding& bind
       }
       if (written.insert(position)) return true;
       const std::string element = join(statement.subscripts, ", ", [&](ExprId id) {
-        return program[id].formula ? concat(sizes.integer(id)) : to_string(program, id);
+        return program[id].formula ? concat(sizes.integer(id) + program.origin) : position_text(program, id);
       });
       refuse(ErrorKind::value,
              concat("this statement assigns to ", array.name, element.empty() ? "" : concat("[", element, "]"),

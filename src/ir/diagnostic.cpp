@@ -81,21 +81,25 @@ Error to_error(const Diagnostic& diagnostic, std::string_view source) {
     carets_by_line[at == 0 ? 0 : source.find_last_of("\r\n", at - 1) + 1].push_back(at);
   }
   std::string text = diagnostic.headline;
+  Error::Fields fields = diagnostic.fields;
+  fields["headline"] = diagnostic.headline;
+  fields["detail"] = diagnostic.detail;
   const bool several_lines = source.find('\n') < source.find_last_not_of(" \t\r\n");
   // Each line of a Python function's text ends with a comment that says where it comes from.
   const bool is_translated = source.starts_with(translation_mark);
   if (is_translated && !carets_by_line.empty()) {
     const std::size_t comment = std::min(source.find("  # ", carets_by_line.rbegin()->first), source.size() - 4) + 4;
     text += concat(" (", source.substr(comment, source.find('\n', comment) - comment), ")");
-  } else if (several_lines && !carets_by_line.empty()) {
+  } else if (!carets_by_line.empty()) {
     const std::string_view before = source.substr(0, carets_by_line.rbegin()->first);
-    text += concat(" (line ", 1 + std::count(before.begin(), before.end(), '\n'), ")");
+    fields["line"] = concat(1 + std::count(before.begin(), before.end(), '\n'));
+    if (several_lines) text += concat(" (line ", fields["line"], ")");
   }
   for (const auto& [start, carets] : carets_by_line)
     text += show_line(source.substr(0, is_translated ? source.find("  # ", start) : source.size()), start, carets);
   if (!diagnostic.detail.empty()) text += "\n  ";
   for (const char c : diagnostic.detail) text += c == '\n' ? std::string("\n  ") : std::string(1, c);
-  return {diagnostic.kind, text};
+  return {diagnostic.kind, text, std::move(fields)};
 }
 
 std::string quote(std::string_view source, Span span) {

@@ -26,6 +26,7 @@ struct Diagnostic {
   std::string headline;
   std::vector<Span> spans;
   std::string detail;  ///< the values and the fix
+  Error::Fields fields{};
 };
 
 [[noreturn]] void refuse(ErrorKind kind, std::string headline, std::vector<Span> spans, std::string detail = {});

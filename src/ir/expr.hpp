@@ -99,11 +99,13 @@ enum class Requirement : std::uint8_t {
   step_not_zero,
   in_sequence,
   fraction,
-  counter
+  counter,
+  stated  ///< by a traced function
 };
 /// Operands: a condition and the value. Both are evaluated, the value first, and a false condition is an error.
 struct Require {
   Requirement requirement;
+  std::int32_t code = 0;  ///< by which the function that has stated it knows it
   bool operator==(const Require&) const = default;
 };
 /// Evaluates every operand, and has the value of the last: a function's arguments, then its body.

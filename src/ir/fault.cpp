@@ -2,12 +2,13 @@
 
 #include <map>
 
+#include "ir/origin.hpp"
+
 namespace ricci {
 namespace {
 
-/// The expression, with its names as the text has them.
-std::string as_written(const Program& program, ExprId id) {
-  std::string text = to_string(program, id);
+/// `text`, which shows this expression, with its names as the program's text has them.
+std::string as_written(const Program& program, ExprId id, std::string text) {
   const auto replace = [&](const std::string& from, const std::string& to) {
     for (std::size_t at = 0; from != to && (at = text.find(from, at)) != std::string::npos;)
       text.replace(at, from.size(), to);
@@ -19,7 +20,7 @@ std::string as_written(const Program& program, ExprId id) {
     if (const std::size_t added = expr.as<Load>() ? program.arrays[expr.as<Load>()->array].batch_axes : 0) {
       const std::string examples =
           join(std::vector(expr.operands.begin(), expr.operands.begin() + static_cast<std::ptrdiff_t>(added)), ", ",
-               [&](ExprId subscript) { return to_string(program, subscript); });
+               [&](ExprId subscript) { return position_text(program, subscript); });
       const bool has_more = added < expr.operands.size();
       replace(concat(name, "[", examples, has_more ? ", " : "]"), name + (has_more ? "[" : ""));
     }
@@ -96,9 +97,12 @@ std::string narrowing(const Program& program, const Statement& statement, ExprId
                        [&](IndexId index) { return written_name(program.indices[index].name); }));
   }
   return "to leave such positions out, narrow the range: for " + join(interiors, ", ", [&](const auto& entry) {
-           const auto& [start, margin, extent] = entry.second;
+           const std::int64_t start = entry.second.start + program.origin;
+           const std::int64_t margin = entry.second.margin - program.origin;
+           const std::string past = program.origin != 0 && margin < 0 ? concat(" + ", -margin) : "";
            return concat(written_name(program.indices[entry.first].name), " in range(",
-                         start > 0 ? concat(start, ", ") : "", extent, margin > 0 ? concat(" - ", margin) : "", ")");
+                         start > 0 ? concat(start, ", ") : "", entry.second.extent,
+                         margin > 0 ? concat(" - ", margin) : past, ")");
          });
 }
 
@@ -121,18 +125,17 @@ std::string remedy(const Program& program, const Statement& statement, const Fau
   }
   if (!narrow.empty()) return narrow;
   return concat("to skip such positions, ",
-                program.exprs.is_true(statement.filter) ? "end the statement with: if" : "add to the filter: and",
-                " 0 <= ", text, " < ", name, ".shape[", written_axis(program, array, fault.site.axis), "]");
+                program.exprs.is_true(statement.filter) ? "end the statement with: if" : "add to the filter: and", " ",
+                program.origin, " <= ", text, program.origin == 0 ? " < " : " <= ", name, ".shape[",
+                written_axis(program, array, fault.site.axis), "]");
 }
 
-}  // namespace
-
-Diagnostic describe(const Program& program, const Fault& fault) {
-  return program.describe_in_whole ? program.describe_in_whole(program, fault)
-                                   : describe(program, program.statements[fault.site.statement], fault);
+std::int64_t as_counted(const Program& program, std::int64_t position) {
+  return static_cast<std::int64_t>(static_cast<std::uint64_t>(position) + program.origin);
 }
 
-Diagnostic describe(const Program& program, const Statement& statement, const Fault& fault) {
+/// The values of the indices, as in "i = 1, j = 2".
+std::string position_of(const Program& program, const Fault& fault) {
   const Expr* const expr = fault.site.expr ? &program[*fault.site.expr] : nullptr;
   auto position = fault.position;
   std::erase_if(position, [&](const auto& entry) {
@@ -144,68 +147,107 @@ Diagnostic describe(const Program& program, const Statement& statement, const Fa
     };
     return index.name.empty() || (expr && !contains(expr->free, entry.first) && any_of(fault.position, hides_it));
   });
-  const std::string indices = join(position, ", ", [&](const auto& entry) {
-    return concat(written_name(program.indices[entry.first].name), " = ", entry.second);
+  return join(position, ", ", [&](const auto& entry) {
+    return concat(written_name(program.indices[entry.first].name), " = ", as_counted(program, entry.second));
   });
-  const std::string where = indices.empty() ? "" : " at " + indices;
-  const Span span = expr != nullptr ? expr->span : statement.target_span;
+}
 
-  if (const auto* require = expr != nullptr ? expr->as<Require>() : nullptr) {
-    if (require->requirement == Requirement::not_empty) {
-      return {ErrorKind::value,
-              concat("this reduction is over nothing", where, ", and so has no value"),
-              {span},
-              "give it one with ??, as in (max[j](...) ?? 0)"};
-    }
-    if (require->requirement == Requirement::step_not_zero)
-      return {ErrorKind::value, concat("the step of this range is 0", where), {span}, {}};
-    if (require->requirement == Requirement::in_sequence) {
-      return {ErrorKind::index,
-              concat("this sequence has no item at that position", where),
-              {span},
-              "read fewer positions, or give a default with ??, as in (sort[j](...)[k] ?? 0)"};
-    }
-    if (require->requirement == Requirement::fraction)
-      return {ErrorKind::value, concat("this quantile is not between 0 and 1", where), {span}, {}};
-    if (require->requirement == Requirement::counter) {
-      return {ErrorKind::value,
-              concat("this index of a random number is negative, or not below 2**32", where),
-              {span},
-              "a random number takes up to three indices, so give it the parts of this one"};
-    }
-    if (require->requirement == Requirement::fits) {
-      return {ErrorKind::value,
-              concat("this number does not fit in ", name_of(expr->type)),
-              {span},
-              "it takes the type of the array beside it: cast that array to a wider type first"};
-    }
+/// `where` ends its headline.
+Diagnostic unmet(const Expr& expr, const std::string& where) {
+  const Span span = expr.span;
+  const Require* const require = expr.as<Require>();
+  if (require->requirement == Requirement::stated) {
     return {ErrorKind::value,
-            concat("an integer is raised to a negative power", where),
+            concat("a requirement of this function fails", where),
             {span},
-            "make the base a float, as in 2.0 ** k or float32(x[i]) ** k"};
+            concat("its code is ", require->code),
+            {{"code", concat(require->code)}}};
   }
+  if (require->requirement == Requirement::not_empty) {
+    return {ErrorKind::value,
+            concat("this reduction is over nothing", where, ", and so has no value"),
+            {span},
+            "give it one with ??, as in (max[j](...) ?? 0)"};
+  }
+  if (require->requirement == Requirement::step_not_zero)
+    return {ErrorKind::value, concat("the step of this range is 0", where), {span}, {}};
+  if (require->requirement == Requirement::in_sequence) {
+    return {ErrorKind::index,
+            concat("this sequence has no item at that position", where),
+            {span},
+            "read fewer positions, or give a default with ??, as in (sort[j](...)[k] ?? 0)"};
+  }
+  if (require->requirement == Requirement::fraction)
+    return {ErrorKind::value, concat("this quantile is not between 0 and 1", where), {span}, {}};
+  if (require->requirement == Requirement::counter) {
+    return {ErrorKind::value,
+            concat("this index of a random number is negative, or not below 2**32", where),
+            {span},
+            "a random number takes up to three indices, so give it the parts of this one"};
+  }
+  if (require->requirement == Requirement::fits) {
+    return {ErrorKind::value,
+            concat("this number does not fit in ", name_of(expr.type)),
+            {span},
+            "it takes the type of the array beside it: cast that array to a wider type first"};
+  }
+  return {ErrorKind::value,
+          concat("an integer is raised to a negative power", where),
+          {span},
+          "make the base a float, as in 2.0 ** k or float32(x[i]) ** k"};
+}
 
+Diagnostic out_of_bounds(const Program& program, const Statement& statement, const Fault& fault,
+                         const std::string& where) {
+  const Expr* const expr = fault.site.expr ? &program[*fault.site.expr] : nullptr;
+  const Span span = expr != nullptr ? expr->span : statement.target_span;
   const ArrayId array = expr != nullptr ? expr->as<Load>()->array : statement.array;
   const std::string name = written_name(program.arrays[array].name);
   const ExprId subscript = (expr != nullptr ? expr->operands : statement.subscripts)[fault.site.axis];
   const Expr& choice = program[subscript];
   const bool is_wrapped = program.is_python && choice.as<Select>() && program[choice.operands[0]].is(Op::less) &&
                           program[choice.operands[0]].operands[0] == choice.operands[2];
-  const std::int64_t written = is_wrapped && fault.value < 0 ? fault.value - fault.extent : fault.value;
-  ExprId shown = is_wrapped ? choice.operands[2] : subscript;
+  const std::int64_t written =
+      is_wrapped && fault.value < 0 ? fault.value - fault.extent : as_counted(program, fault.value);
+  const Addends sum = addends_of(program.exprs, subscript);
+  const bool is_cast = sum.parts.size() == 1 && sum.parts[0].factor == 1 && sum.number == -program.origin &&
+                       program[sum.parts[0].expr].as<Convert>();
+  ExprId shown = is_wrapped ? choice.operands[2] : is_cast ? sum.parts[0].expr : subscript;
   while (program[shown].as<Convert>() && is_integer(program[program[shown].operands[0]].type))
     shown = program[shown].operands[0];
   const std::string value =
       program[shown].type == DType::uint64 ? concat(static_cast<std::uint64_t>(written)) : concat(written);
-  const std::string text = as_written(program, shown);
+  const std::string text =
+      as_written(program, shown, (is_cast ? to_string(program, shown) : position_text(program, shown)));
   std::string fix = remedy(program, statement, fault, array, text);
-  if (fault.value < 0) fix += "\nonly a negative literal counts from the end";
+  if (fault.value < 0) fix += written < 0 ? "\nonly a negative literal counts from the end" : "\nsubscripts start at 1";
   return {
       ErrorKind::index,
       concat("a subscript of ", name, " is out of bounds", where),
       {span},
       concat(text == value ? "it" : text, " is ", value, ", but axis ", written_axis(program, array, fault.site.axis),
-             " of ", name, " has ", counted(fault.extent, "element", "elements"), program.is_python ? "" : "\n" + fix)};
+             " of ", name, " has ", counted(fault.extent, "element", "elements"), program.is_python ? "" : "\n" + fix),
+      {{"array", name},
+       {"axis", concat(written_axis(program, array, fault.site.axis))},
+       {"subscript", value},
+       {"extent", concat(fault.extent)}}};
+}
+
+}  // namespace
+
+Diagnostic describe(const Program& program, const Fault& fault) {
+  return program.describe_in_whole ? program.describe_in_whole(program, fault)
+                                   : describe(program, program.statements[fault.site.statement], fault);
+}
+
+Diagnostic describe(const Program& program, const Statement& statement, const Fault& fault) {
+  const std::string position = position_of(program, fault);
+  const std::string where = position.empty() ? "" : " at " + position;
+  const bool is_required = fault.site.expr && program[*fault.site.expr].as<Require>();
+  Diagnostic made =
+      is_required ? unmet(program[*fault.site.expr], where) : out_of_bounds(program, statement, fault, where);
+  made.fields["position"] = position;
+  return made;
 }
 
 }  // namespace ricci

@@ -1,5 +1,7 @@
 #include "ir/program.hpp"
 
+#include "ir/origin.hpp"
+
 namespace ricci {
 namespace {
 
@@ -8,7 +10,11 @@ class Printer {
  public:
   explicit Printer(const Program& program) : program_(program) {}
 
-  std::string show(ExprId id) {
+  std::string show(ExprId id) { return is_shifted(id) ? sum(id, 0) : plain(id); }
+
+  std::string position(ExprId id) { return program_.origin == 0 ? plain(id) : sum(id, program_.origin); }
+
+  std::string plain(ExprId id) {
     if (budget_ == 0) return "...";
     --budget_;
     const Expr& expr = program_[id];
@@ -30,7 +36,7 @@ class Printer {
                      const auto name = [&](IndexId index) { return program_.indices[index].name; };
                      return concat(name_of(reduce.reducer), "[", join(reduce.indices, ", ", name), "](",
                                    filtered(operands[0], operands[1]), ")",
-                                   is_sequence(reduce.reducer) ? concat("[", show(operands.back()), "]") : "");
+                                   is_sequence(reduce.reducer) ? concat("[", position(operands.back()), "]") : "");
                    },
                    [&](const Require&) { return show(operands.back()); },
                    [&](const Sequence&) { return show(operands.back()); },
@@ -43,7 +49,8 @@ class Printer {
   }
 
   std::string element(ArrayId array, const std::vector<ExprId>& subscripts) {
-    return program_.arrays[array].name + (subscripts.empty() ? "" : concat("[", list(subscripts), "]"));
+    const std::string all = join(subscripts, ", ", [&](ExprId id) { return position(id); });
+    return program_.arrays[array].name + (subscripts.empty() ? "" : concat("[", all, "]"));
   }
 
   std::string filtered(ExprId value, ExprId filter) {
@@ -52,6 +59,40 @@ class Printer {
   }
 
  private:
+  /// Whether the text's own word for it has the origin added.
+  [[nodiscard]] bool counts(ExprId id) const {
+    const auto* const reduce = program_[id].as<Reduce>();
+    return program_[id].as<IndexValue>() || (reduce && gives_index(reduce->reducer));
+  }
+
+  [[nodiscard]] bool is_shifted(ExprId id) const {
+    return program_.origin != 0 && program_[id].type == DType::int64 &&
+           any_of(addends_of(program_.exprs, id).parts, [&](const Addends::Part& part) { return counts(part.expr); });
+  }
+
+  /// `id + by`, in terms of the indices' values in the text.
+  std::string sum(ExprId id, std::int64_t by) {
+    const Addends all = addends_of(program_.exprs, id);
+    auto number = static_cast<std::uint64_t>(all.number) + by;
+    std::string text;
+    const auto add = [&](std::int64_t factor, const std::string& word) {
+      const std::string size = concat(factor).substr(factor < 0 ? 1 : 0);
+      text += text.empty() ? (factor < 0 ? "-" : "") : factor < 0 ? " - " : " + ";
+      text += word.empty() ? size : size == "1" ? word : concat(size, " * ", word);
+    };
+    for (const auto& [part, factor] : all.parts) {
+      if (counts(part)) number -= static_cast<std::uint64_t>(factor) * program_.origin;
+      add(factor, has_symbol(part) && part != id ? concat("(", plain(part), ")") : plain(part));
+    }
+    if (number != 0 || text.empty()) add(static_cast<std::int64_t>(number), "");
+    return text;
+  }
+
+  [[nodiscard]] bool has_symbol(ExprId id) const {
+    const auto* apply = program_[id].as<Apply>();
+    return apply && !facts_of(apply->op).symbol.empty();
+  }
+
   std::string list(const std::vector<ExprId>& ids) {
     return join(ids, ", ", [&](ExprId id) { return show(id); });
   }
@@ -60,8 +101,8 @@ class Printer {
     const std::string_view symbol = facts_of(op).symbol;
     if (symbol.empty()) return concat(spelling_of(op), "(", list(operands), ")");
     const auto operand = [&](ExprId id) {
-      const auto* apply = program_[id].as<Apply>();
-      return apply && !facts_of(apply->op).symbol.empty() ? concat("(", show(id), ")") : show(id);
+      const std::string text = show(id);
+      return (is_shifted(id) ? text.find(' ') != std::string::npos : has_symbol(id)) ? concat("(", text, ")") : text;
     };
     return operands.size() == 1 ? concat(symbol, operand(operands[0]))
                                 : join(operands, concat(" ", symbol, " "), operand);
@@ -126,6 +167,12 @@ ExprId make_reduce(Program& program, Reduce reduce, ExprId body, ExprId filter, 
 }
 
 std::string to_string(const Program& program, ExprId id) { return Printer(program).show(id); }
+
+std::string position_text(const Program& program, ExprId id) { return Printer(program).position(id); }
+
+std::string axis_range(std::int64_t origin, std::string_view extent) {
+  return origin == 0 ? concat("range(", extent, ")") : concat("range(1, ", extent, " + 1)");
+}
 
 std::string to_string(const Program& program, const Statement& statement) {
   Printer printer(program);

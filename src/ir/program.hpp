@@ -159,6 +159,7 @@ struct Program {
   std::vector<Condition> call_conditions;
   std::vector<Counted> lengths;  ///< in the order of their statements
   std::vector<ArrayId> results;
+  std::int64_t origin = 0;  ///< what its text counts from, which only messages need: see origin.hpp
   bool returns_tuple = false;
   bool is_python = false;   ///< it was a Python function: see `syntax::Dialect`
   bool is_derived = false;  ///< by a pass, so that its statements are not those of the text
@@ -217,5 +218,9 @@ ExprId make_reduce(Program& program, Reduce reduce, ExprId body, ExprId filter, 
 
 [[nodiscard]] std::string to_string(const Program& program, ExprId id);
 [[nodiscard]] std::string to_string(const Program& program, const Statement& statement);
+/// A subscript or a bound, as the text counts.
+[[nodiscard]] std::string position_text(const Program& program, ExprId id);
+/// The `range(...)` that runs over an axis of this extent, for a hint.
+[[nodiscard]] std::string axis_range(std::int64_t origin, std::string_view extent);
 
 }  // namespace ricci

@@ -12,6 +12,7 @@ class Verifier {
   Verifier(const Program& program, std::string_view pass) : program_(program), pass_(pass) {}
 
   void run() {
+    require(program_.origin == 0 || (program_.origin == 1 && !program_.is_python), "it cannot have its origin");
     versions_.emplace(program_.arrays.size());
     for (const ArrayInfo& array : program_.arrays) {
       for (const ExprId extent : array.shape) root(extent, DType::int64, {});
@@ -174,7 +175,10 @@ class Verifier {
                             (reduce.indices.size() == 1 || (is_fold(reduce.reducer) && !gives_index(reduce.reducer))) &&
                             expr.type == (gives_index(reduce.reducer) ? DType::int64 : type(0));
                    },
-                   [&](const Require&) { return count == 2 && type(0) == DType::boolean && type(1) == expr.type; },
+                   [&](const Require& own) {
+                     return count == 2 && type(0) == DType::boolean && type(1) == expr.type &&
+                            (own.code == 0 || own.requirement == Requirement::stated);
+                   },
                    [&](const Sequence&) { return count > 0 && type(count - 1) == expr.type; },
                    [&](const Across&) {
                      return !versions_ && count == 2 && type(0) == expr.type &&

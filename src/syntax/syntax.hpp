@@ -24,6 +24,7 @@ struct Name {
 struct RangeCall {
   std::vector<NodeId> bounds;  ///< one to three, as Python's `range` takes them
   bool reversed = false;
+  bool is_axis = false;  ///< its one bound is an extent, and it starts at the origin. No text has such a range
 };
 
 /// `i`, or `i in range(...)`.
@@ -150,9 +151,9 @@ struct Function {
 /// A function that came as its operations rather than as text, so that no name of the program means anything in it.
 struct Traced {
   struct Operation {
-    std::string operation;              ///< the name of an `Op` or a type, "where", or nothing for a number
+    std::string operation;              ///< an `Op`, a type, "where", "require", or nothing for a number
     std::vector<std::size_t> operands;  ///< positions among the parameters, which the earlier steps follow
-    Scalar number;
+    Scalar number;                      ///< or a requirement's code
   };
   std::string name;
   std::size_t arity = 0;
@@ -168,6 +169,7 @@ enum class Dialect : std::uint8_t { text, python };
 struct Syntax {
   std::string source;
   Dialect dialect = Dialect::text;
+  std::int64_t origin = 0;                      ///< the first position of every axis
   Table<NodeId, Node, std::deque<Node>> nodes;  ///< a reference to one outlives the adding of others
   Body body;
   std::vector<Function> functions;

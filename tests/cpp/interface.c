@@ -157,6 +157,124 @@ static void bad_calls(void) {
   ricci_text_free(NULL);
 }
 
+static int has(const ricci_error* error, const char* name, const char* value) {
+  return ricci_error_field(error, name) != NULL && strcmp(ricci_error_field(error, name), value) == 0;
+}
+
+static void an_error_that_counts_from_one(void) {
+  ricci_kernel* gather = kernel_of("s = 0\ny[i] = x[a[i]]", "origin", "1");
+  ricci_array* x = on_device((float[]){10, 20}, RICCI_FLOAT32, 2);
+  ricci_array* good = on_device((int32_t[]){2, 1}, RICCI_INT32, 2);
+  ricci_array* bad = on_device((uint64_t[]){2, UINT64_MAX}, RICCI_UINT64, 2);
+  ricci_argument arguments[] = {{"x", *ricci_array_view(x)}, {"a", *ricci_array_view(good)}};
+  ricci_array* y;
+  EXPECT(works(ricci_kernel_run(gather, arguments, 2, NULL, &y, 1)) && holds(y, NULL, (float[]){20, 10}, 2));
+  arguments[1].view = *ricci_array_view(bad);
+  ricci_error* error = ricci_kernel_run(gather, arguments, 2, NULL, NULL, 0);
+  EXPECT(has(error, "array", "x") && has(error, "axis", "0") && has(error, "extent", "2") && has(error, "line", "2"));
+  EXPECT(has(error, "subscript", "18446744073709551615") && has(error, "position", "i = 2"));
+  EXPECT(has(error, "headline", "a subscript of x is out of bounds at i = 2"));
+  EXPECT(!ricci_error_field(error, "code") && !ricci_error_field(error, NULL) && !ricci_error_field(NULL, "line"));
+  ricci_error_free(error);
+  ricci_kernel_free(gather);
+  EXPECT(fails(RICCI_VALUE_ERROR, "0 or 1", ricci_kernel_create("s = 1", &(ricci_option){"origin", "2"}, 1, &gather)));
+  ricci_array_free(x);
+  ricci_array_free(good);
+  ricci_array_free(bad);
+}
+
+static void names_and_results_before_a_run(void) {
+  ricci_kernel* kernel =
+      kernel_of("def f(v) = v * w[0]\nc[i] += f(x[i]); Y[i,j] = x[i] > j for j in range(n); return Y, c", NULL, NULL);
+  const ricci_name expected[] = {{"Y", RICCI_ARRAY | RICCI_WRITTEN | RICCI_RETURNED},
+                                 {"c", RICCI_ARRAY | RICCI_WRITTEN | RICCI_RETURNED},
+                                 {"i", 0},
+                                 {"j", 0},
+                                 {"n", 0},
+                                 {"w", RICCI_ARRAY},
+                                 {"x", RICCI_ARRAY}};
+  const ricci_name* names = ricci_kernel_names(kernel);
+  for (int k = 0; k < 7; ++k)
+    EXPECT(strcmp(names[k].name, expected[k].name) == 0 && names[k].flags == expected[k].flags);
+  EXPECT(names[7].name == NULL && ricci_kernel_names(NULL) == NULL);
+
+  ricci_array* x = on_device((float[]){1, 2, 3}, RICCI_FLOAT32, 3);
+  ricci_array* c = on_device((float[]){0, 0, 0}, RICCI_FLOAT32, 3);
+  int64_t n = 0;
+  const ricci_argument arguments[] = {{"x", *ricci_array_view(x)},
+                                      {"w", *ricci_array_view(x)},
+                                      {"c", *ricci_array_view(c)},
+                                      {"n", {.data = &n, .type = RICCI_INT64, .flags = RICCI_SCALAR}}};
+  ricci_result results[2];
+  for (int k = 0; k < 4; ++k) {
+    n = 5 + k % 2;
+    EXPECT(works(ricci_kernel_results(kernel, arguments, 4, results, 2)));
+    EXPECT(results[0].type == RICCI_BOOL && results[0].rank == 2 && results[0].extents[0] == 3 &&
+           results[0].extents[1] == n);
+    EXPECT(results[0].argument == -1 && results[1].argument == 2 && results[1].type == RICCI_FLOAT32);
+  }
+  EXPECT(holds(c, NULL, (float[]){0, 0, 0}, 3));
+  EXPECT(fails(RICCI_TYPE_ERROR, "room for 1", ricci_kernel_results(kernel, arguments, 4, results, 1)));
+  EXPECT(fails(RICCI_TYPE_ERROR, "w", ricci_kernel_results(kernel, arguments, 1, results, 2)) && results[0].type == 0);
+  ricci_kernel_free(kernel);
+
+  kernel = kernel_of("y[k] = filter[j](x[j] if x[j] > 1)[k]", NULL, NULL);
+  EXPECT(works(ricci_kernel_results(kernel, arguments, 1, results, 1)) && results[0].extents[0] == -1);
+  ricci_kernel_free(kernel);
+  ricci_array_free(x);
+}
+
+static void a_traced_function_and_its_gradient(void) {
+  /* h(v) = v * v, for v > 0. */
+  ricci_step steps[] = {{.number_type = RICCI_INT32, .number = &(int32_t){0}},
+                        {"less", 2, {1, 0}},
+                        {"multiply", 2, {0, 0}},
+                        {"require", 2, {2, 3}, 42}};
+  const ricci_function h = {"h", steps, 4, 1, 4};
+  ricci_kernel *kernel, *backward;
+  EXPECT(works(ricci_kernel_create_with_functions("y[i] = h(x[i])", NULL, 0, &h, 1, &kernel)));
+  ricci_array* x = on_device((float[]){1, 3}, RICCI_FLOAT32, 2);
+  ricci_array* bad = on_device((float[]){1, -3}, RICCI_FLOAT32, 2);
+  const ricci_argument arguments[] = {{"x", *ricci_array_view(x)}, {"grad y", *ricci_array_view(bad)}};
+  ricci_array* result;
+  EXPECT(works(ricci_kernel_run(kernel, arguments, 1, NULL, &result, 1)) && holds(result, NULL, (float[]){1, 9}, 2));
+
+  ricci_error* error = ricci_kernel_run(
+      kernel, (ricci_argument[]){{"x", *ricci_array_view(bad)}, {"y", *ricci_array_view(x)}}, 2, NULL, NULL, 0);
+  EXPECT(has(error, "code", "42") && has(error, "position", "i = 1") && fails(RICCI_VALUE_ERROR, "requirement", error));
+
+  const char* const wanted[] = {"x"};
+  EXPECT(fails(RICCI_VALUE_ERROR, "no transform 0", ricci_kernel_transform(kernel, 0, wanted, 1, &backward)) &&
+         !backward);
+  EXPECT(fails(RICCI_TYPE_ERROR, "at least one", ricci_kernel_transform(kernel, RICCI_GRADIENT, NULL, 0, &backward)));
+  EXPECT(works(ricci_kernel_transform(kernel, RICCI_GRADIENT, wanted, 1, &backward)));
+  ricci_kernel_free(kernel);
+  ricci_result shape;
+  EXPECT(works(ricci_kernel_results(backward, arguments, 2, &shape, 1)) && shape.rank == 1 && shape.extents[0] == 2);
+  EXPECT(works(ricci_kernel_run(backward, arguments, 2, NULL, &result, 1)) &&
+         holds(result, NULL, (float[]){2, -18}, 2));
+  ricci_kernel_free(backward);
+  ricci_array_free(x);
+  ricci_array_free(bad);
+
+  const struct {
+    ricci_step step;
+    const char* text;
+  } wrong[] = {{{"less", 2, {0, 2}}, "earlier step"},
+               {{"less", 2, {-1, 0}}, "earlier step"},
+               {{"less", 1, {0}}, "takes 2"},
+               {{"popcount", 1, {0}}, "unknown operation"},
+               {{NULL}, "needs a number"}};
+  for (int k = 0; k < 5; ++k) {
+    steps[1] = wrong[k].step;
+    EXPECT(
+        fails(RICCI_VALUE_ERROR, wrong[k].text, ricci_kernel_create_with_functions("s = 1", NULL, 0, &h, 1, &kernel)));
+  }
+  EXPECT(
+      fails(RICCI_VALUE_ERROR, "the result of h",
+            ricci_kernel_create_with_functions("s = 1", NULL, 0, &(ricci_function){"h", NULL, 0, 1, 1}, 1, &kernel)));
+}
+
 int main(int count, char** words) {
   EXPECT(count == 2 && ricci_cuda_device_count() > 0);
   device = strcmp(words[1], "gpu") == 0 ? RICCI_CUDA : RICCI_CPU;
@@ -164,6 +282,9 @@ int main(int count, char** words) {
   several_results();
   a_length_from_data();
   bins_in_place();
+  an_error_that_counts_from_one();
+  names_and_results_before_a_run();
+  a_traced_function_and_its_gradient();
   bad_views();
   bad_calls();
   printf("ricci %s\n", ricci_version());

@@ -25,6 +25,20 @@ TEST(strided_views) {
   EXPECT(floats(Y) == (Floats{5, 2, 4, 1, 3, 0}));
 }
 
+TEST(counting_from_one) {
+  const Kernel gather("y[i] = i * x[a[i]]", {.origin = 1});
+  const Array x = on(device, Floats{10, 20});
+  EXPECT(floats(gather({{"x", x}, {"a", on(device, std::vector{2, 1})}})) == (Floats{20, 20}));
+  std::string position;
+  try {
+    gather({{"x", x}, {"a", on(device, std::vector{2, 0})}});
+  } catch (const ricci::Error& error) {
+    position = error.field("position");
+  }
+  EXPECT(position == "i = 2");
+  EXPECT(throws(ErrorKind::value, "origin is 0 or 1", [] { Kernel("y = 0", {.origin = -1}); }));
+}
+
 TEST(scalars_are_weak) {
   const Kernel kernel("y[i] = a * x[i] + b if c else 0");
   EXPECT(floats(kernel({{"x", on(device, Floats{1, 2})}, {"a", 0.5}, {"b", 1U}, {"c", true}})) == (Floats{1.5, 2}));

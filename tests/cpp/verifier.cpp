@@ -107,6 +107,12 @@ HOST_TEST(verifier_finds_broken_programs) {
   }));
   EXPECT(is_caught("the index i has two binders",
                    [](Program& program) { program.statements[1].loops = program.statements[0].loops; }));
+  EXPECT(is_caught("it cannot have its origin", [](Program& program) { program.origin = 2; }));
+  EXPECT(is_caught("types do not agree", [](Program& program) {
+    ExprId& value = program.statements[1].value;
+    const ExprId holds = program.exprs.apply(ricci::Op::isnan, value);
+    value = program.exprs.make(ricci::Require{ricci::Requirement::fits, 7}, DType::float32, {holds, value});
+  }));
   EXPECT(is_caught("the index k is unbound",
                    [](Program& program) { program.statements[0].value = program[sum_in(program)].operands[0]; }));
   EXPECT(is_caught("a reduction's bounds are not its index's range", [](Program& program) {
