@@ -63,6 +63,7 @@ def kernel(
     check: Literal["now", "deferred"] = "now",
     cpp: str = "",
     functions: Mapping[str, Callable[..., Any]] | None = None,
+    origin: Literal[0, 1] = 0,
 ) -> Kernel:
     """Parse a program, and return a function that runs it on keyword arguments.
 
@@ -73,17 +74,20 @@ def kernel(
     cpp: C++ source whose functions the program may call, on either device.
     functions: Python functions of scalars that the program may call, by name. They are traced now, with symbols for
         their arguments, so they may use arithmetic, branches and NumPy's ufuncs.
+    origin: 1 makes every axis count from 1, as in Julia and Fortran.
     """
     if not isinstance(source, str) or not isinstance(cpp, str):
         raise BadType("the program and cpp must be strings")
     if check not in ("now", "deferred"):
         raise BadValue(f'check is "now" or "deferred", not {check!r}')
+    if origin not in (0, 1):
+        raise BadValue(f"origin is 0 or 1, not {origin!r}")
     options = bool(deterministic), bool(regroup), bool(tf32), check == "deferred", cpp
     if _dynamo.is_tracing():
         if functions:
             raise Error("a kernel with functions= must be made outside the function that torch.compile compiles")
-        return cast(Kernel, _substitutes().Unmade(_substitutes().text_of(source, *options)))
-    plain = _Recipe(source, *options).kernel()
+        return cast(Kernel, _substitutes().Unmade(_substitutes().text_of(source, *options, origin=int(origin))))
+    plain = _Recipe(source, *options, origin=int(origin)).kernel()
     if functions is None:
         return plain
     if not isinstance(functions, Mapping) or not all(isinstance(k, str) and callable(f) for k, f in functions.items()):
@@ -106,6 +110,8 @@ def jit(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         raise BadType(f"jit has no option {min(unknown)}\n  it finds what is parallel by itself, and always caches")
     functions = options.pop("functions", None) or {}
     template = kernel("y = 0", **options)._recipe
+    if template.origin:
+        raise BadValue("jit takes no origin, as a Python function counts from 0")
     if function is None:
         return functools.partial(jit, functions=functions, **options)
     return _JitKernel.of(function, _capture.capture(function, functions, template.cpp), template)

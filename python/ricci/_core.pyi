@@ -28,6 +28,7 @@ class Engine:
         python: bool,
         interpret: bool,
         tuning: dict[str, int],
+        origin: int,
         /,
     ) -> None: ...
     def __call__(self, /, **arguments: Any) -> Any: ...

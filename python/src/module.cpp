@@ -152,9 +152,9 @@ std::string argument_for(const Engine& engine, std::string_view role, std::strin
 
 void construct(Engine* engine, const nb::bytes& source, bool deterministic, bool regroup, bool tf32, bool deferred,
                std::string cpp, const nb::list& functions, const NamedTransforms& transforms, bool trusted, bool python,
-               bool interpret, std::map<std::string, std::int64_t> tuning) {
+               bool interpret, std::map<std::string, std::int64_t> tuning, int origin) {
   new (engine) Engine({source.c_str(), source.size()},
-                      {deterministic, regroup, deferred ? Check::deferred : Check::now, std::move(cpp), tf32},
+                      {deterministic, regroup, deferred ? Check::deferred : Check::now, std::move(cpp), tf32, origin},
                       {interpret, std::move(tuning)},
                       {read_functions(functions), read_transforms(transforms), trusted,
                        python ? syntax::Dialect::python : syntax::Dialect::text});

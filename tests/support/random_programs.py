@@ -22,6 +22,10 @@ class Argument:
     axes: tuple  # an index for each axis; "i+1" is one longer, and "ij" as long as both
     role: str = "data"  # or "target", "sign", "offsets", or the index whose values it holds
 
+    @property
+    def holds_positions(self):
+        return self.role in ("offsets", *INDICES)
+
 
 class Program:
     families = ("integer", "integer", "real", "real", "real", "mixed", "complex", "uint64")
@@ -246,7 +250,7 @@ class Program:
             lines.append(f"  {element(self.target(indices), indices)} = {state}{self.loops(rows)}")
         return "\n".join(lines)
 
-    def arguments(self, draw):
+    def arguments(self, draw, origin=0):
         """The same `draw` gives the same values in new memory. Draws share a layout, and so mostly share kernels."""
         chooser, layouts = random.Random(f"{self.source} {draw}"), random.Random(self.layout_seed)
         numbers = np.random.default_rng(chooser.getrandbits(32))
@@ -261,8 +265,31 @@ class Program:
         values = {name: sizes[index] if index else chooser.choice([0, 1, 2]) for name, index in self.scalars.items()}
         for name, argument in self.arrays.items():
             if name in names:
-                values[name] = laid_out(contents(argument, sizes, numbers), layouts, argument.role == "target")
+                items = contents(argument, sizes, numbers)
+                if origin and argument.holds_positions:
+                    items += 1
+                values[name] = laid_out(items, layouts, argument.role == "target")
         return {name: value for name, value in values.items() if name in names}
+
+
+class FromOne:
+    """A program as it is written for origin=1. It has the same results, and its errors have positions one higher."""
+
+    def __init__(self, program):
+        self.program, self.options = program, program.options | dict(origin=1)
+        text = re.sub(r"range\(1, (n\w),", r"range(2, \1 + 1,", program.source)
+        text = re.sub(r"range\((n\w)\)", r"range(1, \1 + 1)", text)
+        text = re.sub(r"\b([ijk]) %", r"(\1 - 1) %", text)
+        text = re.sub(r"\b([ijk]) > 1", r"\1 > 2", text)
+        text = re.sub(r"\[([ijk] \+ [ijk])\]", r"[\1 - 1]", text)
+        for start in reversed([found.start() for found in re.finditer("argm", text)]):
+            depths = np.cumsum([(c in "([") - (c in ")]") for c in text[start:]])
+            end = start + next(k for k, depth in enumerate(depths) if depth == 0 and text[start + k] == ")") + 1
+            text = f"{text[:start]}({text[start:end]} - 1){text[end:]}"
+        self.source = text
+
+    def arguments(self, draw):
+        return self.program.arguments(draw, origin=1)
 
 
 def element(name, subscripts):

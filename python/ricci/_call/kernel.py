@@ -16,7 +16,8 @@ from ricci._errors import BadType, BadValue
 
 # Of the text, which pickles and exported graphs store. A recipe is written in the first format that can hold it.
 PYTHON_FORMAT = 2  # a source may be `python`
-FORMAT = 3  # `transforms` has taken the place of `gradients`
+TRANSFORMS_FORMAT = 3  # `transforms` has taken the place of `gradients`
+FORMAT = 4  # it may have an `origin`
 RENAMED_TUNING = dict(chain_rows="serial_rows", chain_bytes="serial_bytes")  # by the names that stored texts have
 RENAMED_TUNING |= dict(patch_height="transpose_height", patch_bytes="transpose_bytes")
 
@@ -42,17 +43,20 @@ class Recipe:
     transforms: Sequence[Transform] = ()  # in the order in which they apply
     trusted: bool = False  # a derivative whose forward call has checked the subscripts
     python: bool = False  # the source is what `ricci.jit` has made of a function
+    origin: int = 0
     # For tests and benchmarks.
     interpret: bool = False
     tuning: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
     def text(self) -> str:
-        fields: dict[str, Any] = vars(self) | dict(format=FORMAT)
+        fields: dict[str, Any] = vars(self) | dict(format=TRANSFORMS_FORMAT)
         if all(kind == "gradient" for kind, _ in self.transforms):
             fields["gradients"] = [names for _, names in fields.pop("transforms")]
             fields["format"] = PYTHON_FORMAT if self.python else 1
         if not self.python:
             del fields["python"]
+        if fields.pop("origin"):
+            fields |= dict(origin=self.origin, format=FORMAT)
         return json.dumps(fields, default=lambda number: dict(re=number.real, im=number.imag))
 
     @staticmethod
@@ -101,6 +105,7 @@ class Kernel(_core.Engine):
             recipe.python,
             recipe.interpret,
             dict(recipe.tuning),
+            recipe.origin,
         )
         self._recipe = recipe
         self._text = recipe.text()

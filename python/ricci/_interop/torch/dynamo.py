@@ -15,8 +15,8 @@ from ricci._interop.torch.operation import Boxed
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def text_of(*fields: Any) -> str:
-    return Recipe(*fields).text()
+def text_of(*fields: Any, **named: Any) -> str:
+    return Recipe(*fields, **named).text()
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
