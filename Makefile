@@ -1,6 +1,9 @@
 # make examples    build ricci and run the five jobs, from C++ and from Python
 # make test        build ricci and run all but the slow tests
 # make test-slow   the rest: installing it, old NVRTCs, the thread sanitizer, and without a GPU, three quarters of the sweeps
+# make test-julia  build the C library, and run the tests of the Julia package; JULIA_TESTS may name some of its files
+# make install-julia    build the C library, and add the Julia package to Julia's default environment
+# make benchmark-julia  the five jobs on the CPU, beside Julia's broadcast and a plain loop
 # make oracle      random programs beside their plain loops: PLANS of them planned, ON_CPU and ON_GPU run; it takes hours
 # make compare     the plans and generated source of the tests and benchmarks, beside those of the commit BASE
 # make dist        an sdist, and a manylinux wheel for the stable ABI of Python 3.12 and later, in dist/
@@ -37,6 +40,7 @@ CMAKE_OPTIONS = -DRICCI_PYTHON=ON -DCMAKE_UNITY_BUILD=ON -DPython_EXECUTABLE=$$(
 CXX_FILES = $(shell find include src kernels python tests examples benchmarks -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: examples test test-slow oracle compare dist lint lint-python lint-cpp packages fuzz build configure
+.PHONY: test-julia install-julia benchmark-julia julia-program c-library
 .NOTPARALLEL:
 
 examples: build $(call needs,$(GPU_NEEDS))
@@ -48,6 +52,34 @@ test: build $(call needs,test $(GPU_NEEDS))
 
 test-slow: build $(call needs,test $(GPU_NEEDS))
 	$(IN_BUILD) $(RUN_PYTHON) -m pytest -q -n $(JOBS) --dist worksteal -m slow $(PYTEST_FLAGS)
+
+# Where there is no Julia, conda-forge's is installed.
+OWN_JULIA = $(CURDIR)/.venv/julia/bin/julia
+JULIA ?= $(or $(shell command -v julia),$(OWN_JULIA))
+IN_JULIA = RICCI_LIBRARY=$(abspath $(BUILD))/libricci_c.so RICCI_EMULATOR=$(abspath $(BUILD))/tests/libricci_emulator.so \
+    RICCI_CACHE_DIR=$(abspath $(BUILD))/kernels JULIA_DEPOT_PATH=$(abspath $(BUILD))/julia-depot: \
+    JULIA_LOAD_PATH=$(CURDIR)/julia:@stdlib $(JULIA) --startup-file=no
+
+test-julia: c-library julia-program
+	$(IN_JULIA) --threads=3 julia/test/runtests.jl $(JULIA_TESTS)
+
+benchmark-julia: c-library julia-program
+	$(IN_JULIA) benchmarks/five_jobs.jl
+
+install-julia: julia-program $(call needs,build)
+	cmake -S . -B $(BUILD)/c -DCMAKE_UNITY_BUILD=ON -DBUILD_TESTING=OFF -DRICCI_EXAMPLES=OFF
+	cmake --build $(BUILD)/c -j $(JOBS) --target ricci_c
+	install -D $(BUILD)/c/libricci_c.so julia/lib/libricci_c.so
+	$(JULIA) --startup-file=no julia/install.jl
+
+c-library: configure
+	cmake --build $(BUILD) -j $(JOBS) --target ricci_c ricci_emulator
+
+julia-program: $(filter $(OWN_JULIA),$(JULIA))
+
+$(OWN_JULIA):
+	@command -v micromamba >/dev/null || { echo 'install Julia 1.10 or later, or micromamba; JULIA can name the program'; exit 1; }
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/julia --override-channels --channel conda-forge julia=1.12
 
 ORACLE = PYTHONPATH=$(abspath $(BUILD))/python:tests/support $(WITH_NVRTC) $(RUN_PYTHON) -m oracle.long_run --jobs $(JOBS)
 oracle: build $(call needs,test $(GPU_NEEDS))

@@ -13,7 +13,7 @@ import device
 import pytest
 import random_tensors
 from outcomes import check, outcome
-from random_programs import Program
+from random_programs import Program, WithRequirements
 
 import ricci
 
@@ -46,6 +46,23 @@ def test_random_tensor_program(seed):
         for backend in backends.COMPILED[0 if CHOSEN else 2 : 4]:
             print(f"draw {draw} on {backend.name}")
             check(backend, program, draw, expected)
+
+
+@pytest.mark.parametrize("seed", SEEDS if CHOSEN else range(8))
+@pytest.mark.sweep
+def test_random_program_with_requirements(seed):
+    program = WithRequirements(seed)
+    print(program.source, program.options, sep="\n")
+    for draw in range(DRAWS if CHOSEN else 1):
+        expected = outcome(backends.REFERENCE, program, draw)
+        for backend in backends.COMPILED[0 if CHOSEN else 2 : 4]:
+            print(f"draw {draw} on {backend.name}")
+            check(backend, program, draw, expected)
+
+
+def test_some_random_requirements_fail():
+    errors = [outcome(backends.REFERENCE, WithRequirements(seed), 0)[0] or "" for seed in range(60)]
+    assert 3 < sum("its code is 7" in error for error in errors) < 40
 
 
 def test_most_random_programs_run():

@@ -64,7 +64,7 @@ const ENTRY_NAMES = (:error_kind, :error_text, :error_field, :error_free, :kerne
 const ENTRIES = fill(C_NULL, length(ENTRY_NAMES))
 const LOADING = ReentrantLock()
 
-"Where `make julia` leaves the library."
+"Where `make install-julia` leaves the library."
 const INSTALLED = normpath(@__DIR__, "..", "lib", "libricci_c.so")
 
 "Opens the library on first need, so that a package that uses the macro precompiles without it."
@@ -77,7 +77,7 @@ function load_library()
             [dlsym(library, Symbol(:ricci_, name)) for name in ENTRY_NAMES]
         catch error
             refuse("ricci's library is missing or too old: ", sprint(showerror, error),
-                   "\n  run `make julia` in ricci's folder, or give the path of libricci_c.so in RICCI_LIBRARY")
+                   "\n  run `make install-julia` in ricci's folder, or give the path of libricci_c.so in RICCI_LIBRARY")
         end
         copyto!(ENTRIES, entries)
     end

@@ -37,12 +37,12 @@ function in_own_words(source::Source, text::AbstractString)
 end
 
 "A line of a message that shows ricci's own syntax."
-const FOREIGN_HINT = r"range\(|\?\?|in order|zeros\(|\.shape|\.\.\.|end the statement|add to the filter|negative literal|pass it as an argument"
+const FOREIGN_HINT = r"range\(|\?\?|in order|zeros\(|\.shape|\.\.\.|end the statement|add to the filter|negative literal|as an argument"
 
 const HINTS = (
     r"could mean the old value or the new|no order of the loops" =>
         "for the loop as written, write a for loop; for the old values, write to another array",
-    r"a range|no range|an extent" => "state the range: with a for loop, or in a reduction's brackets, as in sum[k in 1:n]",
+    r"nothing gives|no range" => "state the range: with a for loop, or in a reduction's brackets, as in sum[k in 1:n]",
     r"is never written|before it is written|written whole|not been written" =>
         "give it a value first, or read with a default: get(x, t - 1, 0)",
     r"can use only host scalars" => "if the size needs no array's elements, have Julia compute it: \$(n ÷ k)",
@@ -51,10 +51,11 @@ const HINTS = (
 )
 
 function error_of(source::Source, report::Report)
-    haskey(report.fields, "headline") || return Error(report.text)
+    haskey(report.fields, "headline") || return Error(in_own_words(source, report.text))
     headline = report.fields["headline"]
     lines = haskey(report.fields, "code") ? [] : split(report.fields["detail"], '\n'; keepempty = false)
     lines = Any[line for line in lines if !occursin(FOREIGN_HINT, line)]
+    headline = replace(headline, ", so ?? does nothing" => "")
     hint = findfirst(entry -> occursin(entry.first, headline), HINTS)
     hint === nothing || push!(lines, HINTS[hint].second)
     message = in_own_words(source, join([headline, lines...], "\n  "))

@@ -167,6 +167,7 @@ function expression(p::Parser, x)
     head === :call && return call(p, x)
     if head === :ref
         is_reducer(parts[1]) && length(parts) == 2 && return reduction(p, parts[1], expression(p, parts[2]))
+        isexpr(parts[1], (:call, :tuple)) && return Expr(:call, getindex, (expression(p, part) for part in parts)...)
         array = array_of(p, parts[1], :read)
         return Expr(:ref, array, subscripts(p, array, parts[2:end])...)
     elseif head in (:$, :., Symbol("'"))
@@ -178,6 +179,8 @@ function expression(p::Parser, x)
         return Expr(:if, (expression(p, part) for part in parts)...)
     elseif head in (:&&, :||, :tuple)
         return Expr(head, (expression(p, part) for part in parts)...)
+    elseif head === :(::) && length(parts) == 2
+        return Expr(:call, typeassert, (expression(p, part) for part in parts)...)
     elseif head === :curly
         return given(p, x)
     elseif head === :comparison
@@ -329,12 +332,13 @@ function with_old_target(p::Parser, target, value)
     return is_recurrence ? value : result
 end
 
+"An element, or `Expr(:scalar, name, successor)`: the second is for a value that begins a new life of the variable."
 function target_of(p::Parser, x)
     if x isa Symbol
         name = look_up(p, x)
         name.kind === :scalar || refuse(x, name.kind === :index ? " is an index, and cannot be assigned" :
                                                " is an array: give it subscripts")
-        return name
+        return Expr(:scalar, name, new_name(p, :scalar, x))
     end
     isexpr(x, :ref) || refuse(shown(x), " cannot be assigned")
     array = array_of(p, x.args[1], :written)

@@ -72,6 +72,7 @@ is_pure(f, types) = Core.Compiler.is_foldable(Base.infer_effects(f, Tuple{types.
 
 function trace(t::Tracer, f, arguments::Vector{Any})
     any(argument -> argument isa Thrown, arguments) && return Thrown()
+    f isa Union{ArrayName,Value} && refuse("a number or an array is called as if it were a function")
     f isa Core.Builtin && return builtin(t, f, arguments)
     length(t.stack) < DEEPEST_CALLS || unsupported(t, "it calls itself too deeply")
     push!(t.stack, f)
@@ -86,7 +87,10 @@ function dispatch(t::Tracer, f, arguments::Vector{Any})
     end
     types = Any[type_of(argument) for argument in arguments]
     match = Base._which(Tuple{type_of(f),types...}; raise = false)
-    match === nothing && return fail(t, Failure(MethodError, MethodError(f, Tuple{types...})))
+    if match === nothing
+        examples = Tuple(argument isa Value ? zero(argument.type) : argument for argument in arguments)
+        return fail(t, Failure(MethodError, MethodError(f, examples)))
+    end
     has_rule = is_base(match.method) && (haskey(RULES, f) || is_element(f))
     if !(f isa Symbolic) && !any(argument -> argument isa Symbolic, arguments)
         is_plain = has_rule && all(argument -> argument isa Element || is_element(argument), arguments)
@@ -96,8 +100,8 @@ function dispatch(t::Tracer, f, arguments::Vector{Any})
         result === nothing || return result
     end
     if any(argument -> argument isa ArrayName, arguments)
-        unsupported(t, "it takes a whole array\n  give the array its subscripts, or have Julia compute this first: \$(",
-                    function_name(f), "(...))")
+        unsupported(t, "it takes a whole array\n  give the array its subscripts",
+                    Base.isidentifier(function_name(f)) ? ", or have Julia compute this first: \$($(function_name(f))(...))" : "")
     end
     return interpret(t, match, f, arguments)
 end

@@ -3,6 +3,11 @@
 "The value of what depends on a name whose type has not been found yet."
 struct Unknown end
 
+"Ends the translation of an expression that can only throw."
+struct Throws <: Exception
+    failure::Failure
+end
+
 mutable struct Translator
     const source::Source
     const arguments::Vector{Any}  # symbolic
@@ -10,6 +15,11 @@ mutable struct Translator
     const fixed::Set{Name}  # arrays whose type was stated
     const ranks::Dict{Name,Int}
     const indices::Dict{Name,Value}
+    # A variable that is assigned in the body that it belongs to, and under no branch, starts again with a type of its own.
+    const lives::Dict{Name,Name}
+    const homes::Dict{Name,Vector{Statement}}
+    body::Vector{Statement}
+    loop::Vector{Statement}  # the innermost one's body, or the program's
     unknown::Union{Name,Nothing}  # the first whose type was needed too soon
     statement::Union{Statement,Nothing}
     depth::Int
@@ -31,7 +41,7 @@ function traced(work::Function, x::Translator, f, arguments::Vector{Any})
     t = tracer(x)
     push!(t.stack, f)
     result = work(t)
-    result isa Thrown && throw(exception(t.checks[end].second, ""))
+    result isa Thrown && throw(Throws(t.checks[end].second))
     return settled(x.source, function_name(f), result, t.checks, arguments)
 end
 
@@ -90,6 +100,7 @@ end
 function named(x::Translator, name::Name)
     name.kind === :given && return x.arguments[name.argument]
     name.kind === :index && return get(() -> from_text(text_of(name), Int, true), x.indices, name)
+    name = get(x.lives, name, name)
     T = own_type(x, name)
     T === nothing && return Unknown()
     return name.kind === :scalar ? from_text(text_of(name), T) : ArrayName(text_of(name), Array{T,x.ranks[name]})
@@ -136,7 +147,20 @@ end
 function chosen(x::Translator, test, yes, no)
     test = condition(x, test)
     test isa Bool && return translate(x, test ? yes : no)
-    return between(x, test, translate(x, yes), translate(x, no))
+    a, b = map((yes, no)) do branch
+        try
+            translate(x, branch)
+        catch error
+            error isa Throws ? error : rethrow()
+        end
+    end
+    a isa Throws && b isa Throws && throw(a)
+    a isa Throws || b isa Throws || return between(x, test, a, b)
+    value, thrown = a isa Throws ? (b, a) : (a, b)
+    is_unknown(test) && return test
+    holds = a isa Throws ? called(x, !, test) : test
+    guarded = between(x, holds, value, is_unknown(value) ? value : zero(type_of(number(value))))
+    return traced(t -> (check(t, holds, thrown.failure); guarded), x, ifelse, Any[guarded])
 end
 
 function between(x::Translator, test, a, b)
@@ -237,12 +261,16 @@ function stored_text(x::Translator, T, value)
     return is_widened(T) ? typed(text, T) : text
 end
 
-"Its name, its old value and its text."
-function target(x::Translator, tree)
-    tree isa Name && return tree, named(x, tree), text_of(tree)
+"Its name and its text. `is_whole` says that the statement assigns it just once."
+function target(x::Translator, tree::Expr, is_whole::Bool)
     name = tree.args[1]
+    if tree.head === :scalar
+        get!(x.homes, name, x.loop) === x.body && is_whole && (x.lives[name] = tree.args[2])
+        name = get(x.lives, name, name)
+        return name, text_of(name)
+    end
     name.kind === :array && get!(x.ranks, name, length(tree.args) - 1)
-    return name, element(x, tree)[1:2]...
+    return name, element(x, tree)[2]
 end
 
 const UPDATE_SYMBOLS = Dict(:add => "+=", :subtract => "-=", :multiply => "*=", :divide => "/=", :bit_or => "|=", :bit_and => "&=")
@@ -272,20 +300,21 @@ function assign(x::Translator, targets, value, update, filter, has_other_indices
         is_unknown(value) || (type_of(value) <: Tuple && fieldcount(type_of(value)) == length(targets)) ||
             refuse(length(targets), " targets need a tuple of as many numbers")
         values = is_unknown(value) ? fill(value, length(targets)) : fields_of(value)
-        found = Any[target(x, tree) for tree in targets]
+        found = Any[target(x, tree, filter === true) for tree in targets]
         texts = (stored_text(x, stored_type(x, name, one), one) for ((name,), one) in zip(found, values))
         return emit(x, join(map(last, found), ", "), " = ", join(texts, ", "), clause)
     end
-    name, old, left = target(x, targets)
+    old = update === nothing ? nothing : translate(x, targets.head === :scalar ? targets.args[1] : targets)
+    name, left = target(x, targets, filter === true && !has_other_indices)
     update === nothing && return emit(x, left, " = ", stored_text(x, stored_type(x, name, value), value), clause)
 
     f = translate(x, update)
     new = called(x, f, old, number(value))
     T = stored_type(x, name, new)
-    (is_unknown(new) || T !== old.type) && return emit(x, "?")
-    plain = as_update(x, f, old, value)
+    is_unknown(new) && return emit(x, "?")
+    plain = T === old.type && left == old.text ? as_update(x, f, old, value) : nothing
     plain === nothing || return emit(x, left, " ", plain[1], " ", plain[2], clause)
-    has_other_indices && refuse("this update cannot loop over an index that is not on its left",
+    has_other_indices && T === old.type && refuse("this update cannot loop over an index that is not on its left",
                                 type_of(new) === T ? "" : ", as it stores a $(type_of(new)) in a $T",
                                 "\n  reduce over that index on the right, or write the loop")
     emit(x, left, " = ", stored_text(x, T, new), clause)
@@ -311,6 +340,15 @@ function fill_array(x::Translator, name::Name, f, arguments...)
          join(("$index in range(1, $size + 1)" for (index, size) in zip(indices, sizes)), ", "))
 end
 
+function loop_block(x::Translator, header::String, body::Vector{Statement})
+    outer, x.loop = x.loop, body
+    block(x, header, body)
+    x.loop = outer
+    for (name, home) in collect(x.homes)
+        home === body && (delete!(x.homes, name); delete!(x.lives, name))
+    end
+end
+
 function block(x::Translator, header::String, body::Vector{Statement})
     emit(x, header, ":")
     x.depth += 1
@@ -323,16 +361,16 @@ end
 
 function translate_all(x::Translator, body::Vector{Statement})
     for statement in body
-        x.statement = statement
+        x.statement, x.body = statement, body
         head, parts = statement.tree.head, statement.tree.args
         if head === :assign
             assign(x, parts...)
         elseif head === :fill
             fill_array(x, parts...)
         elseif head === :for
-            block(x, "for " * binder_text(x, parts[1]), parts[2])
+            loop_block(x, "for " * binder_text(x, parts[1]), parts[2])
         elseif head === :while
-            block(x, "while " * text_of(x, condition(x, parts[1])), parts[2])
+            loop_block(x, "while " * text_of(x, condition(x, parts[1])), parts[2])
         elseif head === :if
             test = condition(x, parts[1])
             test isa Bool && (translate_all(x, parts[test ? 2 : 3]); continue)
@@ -361,8 +399,10 @@ function translate(program::Program, describe::Function)
         before = copy(types)
         source = Source(program)
         arguments, leaves = describe(source)
-        x = Translator(source, arguments, types, fixed, ranks, Dict(), nothing, nothing, 0)
+        x = Translator(source, arguments, types, fixed, ranks, Dict(), Dict(), Dict(), program.body, program.body, nothing, nothing, 0)
         starts(name) = name.kind === :scalar && name.argument > 0 && type_of(arguments[name.argument]) <: Number
+        is_outer(name) = !name.is_guest || starts(name)
+        foreach(name -> x.homes[name] = program.body, filter(is_outer, program.names))
         try
             for name in filter(starts, program.names)
                 start = arguments[name.argument]
@@ -370,6 +410,7 @@ function translate(program::Program, describe::Function)
             end
             translate_all(x, program.body)
         catch error
+            error isa Throws && rethrow(exception(error.failure, ""))
             error isa Error && x.statement !== nothing ? rethrow(Error(in_statement(error.message, x.statement))) : rethrow()
         end
         types == before || continue
@@ -378,9 +419,12 @@ function translate(program::Program, describe::Function)
             refuse(x.unknown.label, " is read before it has any value\n  give its first step one, as with get(",
                    x.unknown.label, ", t - 1, 0)")
         end
-        results = Any[haskey(types, name) && (!name.is_guest || starts(name)) ?
-                      Result{types[name],get(ranks, name, 0)}(text_of(name), name.kind === :scalar) : nothing
-                      for name in program.results]
+        results = Any[]
+        for name in program.results
+            last = get(x.lives, name, name)
+            push!(results, haskey(types, last) && is_outer(name) ?
+                           Result{types[last],get(ranks, name, 0)}(text_of(last), name.kind === :scalar) : nothing)
+        end
         returned = String[result.text for result in results if result !== nothing]
         x.statement = nothing
         isempty(returned) || emit(x, "return ", join(returned, ", "))

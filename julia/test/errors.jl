@@ -40,6 +40,8 @@ end
     @test x == [4, -1]
     @test_throws DivideError @ricci z[i] := 1 ÷ n[i]
     @test_throws "InexactError: convert(Int64, the value at i = 1)" @ricci n[i] = x[i] / 8
+    @test (@ricci z[i] := n[i] < 0 ? error("negative") : x[i]) == x
+    @test_throws DomainError @ricci z[i] := x[i] > 0 ? x[i] : throw(DomainError(x[i]))
     @test_throws TypeError @ricci z[i] := n[i] ? 1 : 2
     @test_throws UndefVarError @ricci z[i] := x[i] + no_such_name
     @test_throws UndefVarError @ricci no_such_total += x[i]

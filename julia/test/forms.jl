@@ -132,6 +132,21 @@ end
         end
         a
     end
+    @same (x, y) begin
+        v = 2^53 + 1
+        u = v - 2^53
+        v /= 2
+        for i in 1:2
+            w = i + 1
+            w = x[w]
+            y[i] = w
+        end
+        for i in 3:4
+            w = i
+            y[w] = divrem(i, 2)[2]
+        end
+        u, v
+    end
     stepped = @ricci (x, first, step, last) -> sum(i * x[i] for i in first:step:last)
     for range in (1:3:50, 49:-4:2, 7:1:7, 9:2:3)
         @test stepped(x, first(range), step(range), last(range)) ≈ sum(range .* x[range])

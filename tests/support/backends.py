@@ -68,10 +68,10 @@ class Backend:
     interpret: bool = False
     tuning: dict = field(default_factory=dict, compare=False)
 
-    def kernel(self, source, deterministic=False, regroup=True, check="now", cpp="", tf32=False, origin=0):
+    def kernel(self, source, deterministic=False, regroup=True, check="now", cpp="", tf32=False, **fields):
         text = source if isinstance(source, str) else source.decode(errors="surrogateescape")
         options = deterministic, regroup, tf32, check == "deferred", cpp
-        return Recipe(text, *options, origin=origin, interpret=self.interpret, tuning=self.tuning).kernel()
+        return Recipe(text, *options, **fields, interpret=self.interpret, tuning=self.tuning).kernel()
 
     def jit(self, function, **options):
         return ricci._JitKernel.of(

@@ -272,6 +272,18 @@ class Program:
         return {name: value for name, value in values.items() if name in names}
 
 
+class WithRequirements(Program):
+    """Some of its reads pass through a traced function that fails at a number that is not finite, or for integers, 3."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        holds = ("isfinite", [0], 0) if self.family in ("real", "mixed", "complex") else ("not_equal", [0, 1], 0)
+        self.options["functions"] = [("checked", 1, [("", [], 3), holds, ("require", [2, 0], 7)], 3)]
+
+    def leaf(self, scope):
+        return ("checked({})" if self.chance(0.4) else "{}").format(super().leaf(scope))
+
+
 class FromOne:
     """A program as it is written for origin=1. It has the same results, and its errors have positions one higher."""
 
