@@ -271,7 +271,9 @@ const PURE_BUILTINS = (:apply_type, :<:, :fieldtype, :sizeof, :nfields, :svec, :
 function builtin(t::Tracer, f, arguments::Vector{Any})
     is_constant = !any(argument -> argument isa Symbolic, arguments)
     a = get(arguments, 1, nothing)
-    a isa Opaque && f !== tuple && refuse_opaque(t, a)
+    for argument in arguments
+        argument isa Opaque && f !== tuple && refuse_opaque(t, argument)
+    end
     f === tuple && return tuple_of(arguments)
     f === typeof && return a isa Symbolic ? a.type : typeof(a)
     f === isa && return a isa Symbolic ? a.type <: arguments[2] : a isa arguments[2]
@@ -305,7 +307,6 @@ function builtin(t::Tracer, f, arguments::Vector{Any})
 end
 
 function are_identical(t::Tracer, a, b)
-    b isa Opaque && refuse_opaque(t, b)
     type_of(a) === type_of(b) || return false
     type_of(a) <: Base.BitInteger || type_of(a) === Bool || unsupported(t, "it compares a ", type_of(a), " with ===")
     return apply(:equal, Bool, a, b)

@@ -82,7 +82,7 @@ end
     boxed = 2
     endless(v) = (while v > 1; v /= 2 end; v)
     for (reason, f) in ("rand" => v -> v + rand(), "println" => v -> (println(v); v), "only numbers" => v -> table[1] * v,
-                        "only numbers" => v -> (push!(log, v); v), "assigned again" => v -> boxed * v,
+                        "push!" => v -> (push!(log, v); v), "assigned again" => v -> boxed * v,
                         "write such a loop" => endless, "recursive" => recursive, "String" => v -> v > 0 ? v : "no",
                         "try" => v -> (try sqrt(v) catch; 0.0 end), "cannot compile" => v -> [v][1], "Nothing" => v -> nothing)
         @test_throws reason MAP(f, [1.0])
