@@ -168,6 +168,7 @@ struct Target {
   X(scatter_weight, 0, 4)               /* below which a body is held to the registers that fill a multiprocessor */ \
   X(scatter_parts, 16, 0)               /* where they must not follow the threads */ \
   X(spare_parts, 256, 0)                /* that bins must afford, for each thread, before it has several */ \
+  X(bin_gap_bytes, 512, 0)              /* between two tasks' bins: benchmarks/five_jobs.jl, EPYC */ \
   X(copied_bins, 256, 0)                /* up to which a task has copies of its bins */ \
   X(bin_copies, 4, 256)                 /* at most; with keys, no more than a warp's threads */ \
   X(private_bytes, 1 << 20, 100 << 10)  /* of bins that stay in a CPU's cache, or in a GPU's shared memory */ \
@@ -211,6 +212,7 @@ struct Target {
   X(serial_bytes, 0, 128)               /* that a row in order stages at a time: at least this, and at most 8 times */ \
   X(small_state_bytes, 64, 64)          /* of a row's state on a CPU, or of its slot on a GPU */ \
   X(wide_strip, 1024, 0)                /* rows that advance together, with a small state */ \
+  X(unshared_rows, 1024, 0)             /* of a light step, that threads would only slow: benchmarks/five_jobs.jl, EPYC */ \
   X(narrow_strip, 64, 0)                /* and with a larger one */ \
   X(interleaved_bytes, 1 << 17, 0)      /* that a task writes before it goes on to the next recurrence */ \
   X(interleaved_rows, 128, 0)           /* that it may have however long they are: science/tridiagonal-columns */ \

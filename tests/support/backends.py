@@ -35,6 +35,7 @@ TINY_CPU = (
     | dict(first_search=1, jammed_steps=2, private_bytes=1, task_items=8, strip_items=4, scan_bytes=1)
 )
 TINY_CPU |= dict(chain_height=16, chain_step=8)
+TINY_CPU |= dict(unshared_rows=2, bin_gap_bytes=16)
 TINY_CPU |= dict(fused_steps=2, transpose_height=32, transpose_bytes=4096, tile_bytes=512)
 TINY_CPU |= dict(interleaved_bytes=1, interleaved_rows=3, filter_items=70, search_queries=3, lone_network_items=20)
 TINY_CPU |= dict(

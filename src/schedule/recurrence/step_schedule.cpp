@@ -241,7 +241,9 @@ void serial_rows_on_cpu(PlanBuilder& builder, Nest& nest, const ScanConfig& conf
         static_cast<int>(state_bytes <= tuning.small_state_bytes ? tuning.wide_strip : tuning.narrow_strip);
     // Wide strips suit the prefetcher, so they are only as narrow as gives each thread as many.
     const std::int64_t strips = round_up(ceil_div(rows, skeleton.strip_rows), builder.request.target.multiprocessors);
-    grain = std::max(grain, ceil_div(rows, strips));
+    const bool is_one_stream =
+        nest.weight() == 1 && rows <= std::min<std::int64_t>(skeleton.strip_rows, tuning.unshared_rows);
+    grain = std::max(grain, is_one_stream ? rows : ceil_div(rows, strips));
     grain = round_up(grain, kernel::widest_square);
   } else if (rows >= builder.tuning.across_rows / 2 && nest.inner_count() >= kernel::widest_square / 2 &&
              !nest.has_loops()) {

@@ -76,6 +76,8 @@ class Folding {
     add_sink(distinct || bins_ * planes_ >> 31 != 0 ? DType::int64 : DType::uint32, item_);
     const bool is_copied = !distinct && bins_ <= tuning_.copied_bins && affordable >= 4 * tuning_.bin_copies * parts;
     const std::int64_t copies = is_copied ? tuning_.bin_copies : 1;
+    // Bins that nothing names keep one task's off the next one's cache lines.
+    if (parts > 1 && !is_copied && !is_exact()) bins_ += tuning_.bin_gap_bytes / bytes_of(item_);
     const BufferId totals = add_totals(item_, parts * copies);
     const skeletons::Scatter skeleton{
         .updates = static_cast<int>(statements_.size()), .distinct_bins = distinct, .copies = static_cast<int>(copies)};
