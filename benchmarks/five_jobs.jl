@@ -1,6 +1,6 @@
 # The five jobs on the CPU, beside Julia's broadcast and a plain loop: make benchmark-julia
 #
-# Each writes into a given array. A figure is the least of many rounds, in which the three take turns.
+# Each writes into a given array, but for the two marked := that make one. A figure is the least of many rounds, in which the three take turns.
 
 using LinearAlgebra, Printf, Ricci
 
@@ -58,6 +58,14 @@ function discount_loop!(y, d)
     end
 end
 
+product_ricci(A, B) = @ricci C[k] := A[k] * B[k]
+product_broadcast(A, B) = A .* B
+product_loop(A, B) = (C = similar(A); product_loop!(C, A, B); C)
+
+discount_ricci(d) = @ricci y[b, t] := d[b, t] + 0.99f0 * 0.95f0 * get(y, (b, t - 1), 0)
+discount_broadcast(d) = (y = similar(d); discount_broadcast!(y, d); y)
+discount_loop(d) = (y = similar(d); discount_loop!(y, d); y)
+
 function jobs(side)
     n, F = side^2, Float32
     return [
@@ -66,6 +74,8 @@ function jobs(side)
         ("h(Ax)", (layer_ricci!, layer_broadcast!, layer_loop!), (zeros(F, side), rand(F, side, side), rand(F, side))),
         ("bins", (bins_ricci!, bins_broadcast!, bins_loop!), (zeros(F, side), rand(1:side, n), rand(F, n))),
         ("discount", (discount_ricci!, discount_broadcast!, discount_loop!), (zeros(F, side, side), rand(F, side, side))),
+        ("product :=", (product_ricci, product_broadcast, product_loop), (rand(F, n), rand(F, n))),
+        ("discount :=", (discount_ricci, discount_broadcast, discount_loop), (rand(F, side, side),)),
     ]
 end
 
@@ -78,15 +88,15 @@ function microseconds(f::F, arguments::Tuple, calls::Int) where {F}
 end
 
 function report(side, calls, rounds)
-    @printf "\n%d elements, in microseconds\n%-10s %10s %10s %10s\n" side^2 "" "ricci" "broadcast" "loop"
+    @printf "\n%d elements, in microseconds\n%-12s %10s %10s %10s\n" side^2 "" "ricci" "broadcast" "loop"
     for (name, functions, arguments) in jobs(side)
-        targets = map(f -> (own = map(copy, arguments); f(own...); own[1]), functions)
+        targets = map(f -> (own = map(copy, arguments); value = f(own...); endswith(name, ":=") ? value : own[1]), functions)
         all(target -> eltype(target) <: Integer ? target == targets[3] : target ≈ targets[3], targets) || error("$name differs")
         least = [Inf, Inf, Inf]
         for _ in 1:rounds, k in 1:3
             least[k] = min(least[k], microseconds(functions[k], arguments, calls))
         end
-        @printf "%-10s %10.2f %10.2f %10.2f\n" name least...
+        @printf "%-12s %10.2f %10.2f %10.2f\n" name least...
     end
 end
 

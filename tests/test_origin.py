@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from compare import assert_same
 from outcomes import check, outcome
+from programs import ROOT
 from random_programs import FromOne, Program
 
 import ricci
@@ -171,7 +172,8 @@ def test_only_a_recipe_with_an_origin_needs_its_format():
     plain, shifted = (ricci.kernel("at = argmin[i](x[i])", origin=origin) for origin in (0, 1))
     assert json.loads(plain._text)["format"] == 1 and "origin" not in plain._text
     assert json.loads(shifted._text)["format"] == 4
-    assert pickle.loads(pickle.dumps(shifted))(x=[3, 1, 2]) == 2
+    for pickled in (pickle.dumps(shifted), (ROOT / "tests/python/stored/format4.pickle").read_bytes()):
+        assert pickle.loads(pickled)(x=[3, 1, 2]) == 2
 
 
 def test_other_origins_and_jit_are_refused():

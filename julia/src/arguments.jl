@@ -5,7 +5,6 @@ struct Constant{T} end
 constant(x) = x
 constant(::Type{T}) where {T} = Constant{T}()
 
-"`role` is `:value`, or for what has subscripts `:read` or `:written`."
 function kind_of(@nospecialize(T), role::Symbol)
     T isa DataType || return :opaque
     is_array = T <: AbstractArray ? role !== :value || !(T <: AbstractRange) :

@@ -38,7 +38,7 @@ mutable struct Parser
     const scope::Module
     const names::Vector{Name}
     const arguments::Vector{Any}  # expressions for Julia to evaluate
-    const roles::Vector{Symbol}  # of each: `:value`, `:read` or `:written`
+    const roles::Vector{Symbol}  # of each: one of `ROLES`
     const given::Dict{Any,Name}
     const own::Dict{Symbol,Name}  # the scalars, and the arrays that have been made so far
     const private::Set{Symbol}
@@ -54,6 +54,9 @@ end
 
 Parser(scope::Module, line::LineNumberNode) =
     Parser(scope, [], [], [], Dict(), Dict(), Set(), Set(), Dict(), [], nothing, line, 0, 0, false)
+
+"What a program does with a value, from least to most. One that is `:picked` has only literal subscripts."
+const ROLES = (:value, :picked, :read, :written)
 
 const UPDATES = Dict(Symbol(op, "=") => op for op in (:+, :-, :*, :/, :\, :÷, :%, :^, :&, :|, :⊻, :<<, :>>, :>>>))
 
@@ -105,7 +108,7 @@ end
 
 function given(p::Parser, x, role::Symbol = :value)
     name = get!(() -> add_argument(p, new_name(p, :given, x), x), p.given, x)
-    role === :value || p.roles[name.argument] === :written || (p.roles[name.argument] = role)
+    p.roles[name.argument] = ROLES[findlast(in((role, p.roles[name.argument])), ROLES)]
     return name
 end
 
@@ -168,7 +171,7 @@ function expression(p::Parser, x)
     if head === :ref
         is_reducer(parts[1]) && length(parts) == 2 && return reduction(p, parts[1], expression(p, parts[2]))
         isexpr(parts[1], (:call, :tuple)) && return Expr(:call, getindex, (expression(p, part) for part in parts)...)
-        array = array_of(p, parts[1], :read)
+        array = array_of(p, parts[1], all(part -> part isa Int, parts[2:end]) ? :picked : :read)
         return Expr(:ref, array, subscripts(p, array, parts[2:end])...)
     elseif head in (:$, :., Symbol("'"))
         name = outside(p, x)

@@ -87,7 +87,10 @@ function translate(x::Translator, tree)
     tree isa Expr || return tree
     head, parts = tree.head, tree.args
     head === :call && return called(x, (translate(x, part) for part in parts)...)
-    head === :ref && return element(x, tree)[1]
+    if head === :ref
+        holder = named(x, parts[1])
+        return type_of(holder) <: Tuple ? called(x, getindex, holder, parts[2:end]...) : element(x, tree)[1]
+    end
     head === :get && return with_default(x, parts...)
     head === :if && return chosen(x, parts...)
     head === :&& && return logical(x, "and", parts...)

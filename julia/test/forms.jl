@@ -36,6 +36,9 @@ end
     @test (@ricci y[i] := A[i, $column] * p.scale + p.weights[2] - $(sum(x))) ≈ A[:, 2] * 3 .+ 10 .- sum(x)
     @test (@ricci y[i] := x[i] / length(x) + size(A, 2) + length(A) + zero(eltype(x))) ≈ x / 5 .+ 25
 
+    sizes = (2, 3.5)
+    @test (@ricci y = fill(sizes[2], sizes[1])) == [3.5, 3.5]
+
     c, a, v = zeros(Int, 3), [2, 2, 9, 3], [5, 6, 7, 8]
     @ricci a[i] <= 3 && (c[a[i]] = v[i])
     @test c == [0, 6, 8]

@@ -194,7 +194,7 @@ class Chunker {
       const Range back{exprs_.given(length - 1), exprs_.integer(-1), exprs_.integer(-1)};
       const IndexId step =
           part.is_serial ? loop(items, is_reverse ? back : steps).index : builder_.add_index("t", steps);
-      program_.indices[step].name = "t";
+      program_.indices[step].name = std::string("t");
       for (Statement statement : part.statements) {
         on_slabs(statement, step);
         Substitution(program_, {{sweeps_.time, exprs_.apply(Op::add, first, exprs_.index(step))}})(statement);
