@@ -1,6 +1,7 @@
 # The five jobs on the CPU, beside Julia's broadcast and a plain loop: make benchmark-julia
 #
-# Each writes into a given array, but for the two marked := that make one. A figure is the least of many rounds, in which the three take turns.
+# Each writes into a given array, but for the two marked := that make one. A figure is the least of many rounds, in
+# which the three take turns.
 
 using LinearAlgebra, Printf, Ricci
 
@@ -73,7 +74,8 @@ function jobs(side)
         ("in place", (in_place_ricci!, in_place_broadcast!, in_place_loop!), (rand(Int32, n), rand(Int32, n))),
         ("h(Ax)", (layer_ricci!, layer_broadcast!, layer_loop!), (zeros(F, side), rand(F, side, side), rand(F, side))),
         ("bins", (bins_ricci!, bins_broadcast!, bins_loop!), (zeros(F, side), rand(1:side, n), rand(F, n))),
-        ("discount", (discount_ricci!, discount_broadcast!, discount_loop!), (zeros(F, side, side), rand(F, side, side))),
+        ("discount", (discount_ricci!, discount_broadcast!, discount_loop!),
+         (zeros(F, side, side), rand(F, side, side))),
         ("product :=", (product_ricci, product_broadcast, product_loop), (rand(F, n), rand(F, n))),
         ("discount :=", (discount_ricci, discount_broadcast, discount_loop), (rand(F, side, side),)),
     ]
@@ -90,8 +92,10 @@ end
 function report(side, calls, rounds)
     @printf "\n%d elements, in microseconds\n%-12s %10s %10s %10s\n" side^2 "" "ricci" "broadcast" "loop"
     for (name, functions, arguments) in jobs(side)
-        targets = map(f -> (own = map(copy, arguments); value = f(own...); endswith(name, ":=") ? value : own[1]), functions)
-        all(target -> eltype(target) <: Integer ? target == targets[3] : target ≈ targets[3], targets) || error("$name differs")
+        targets = map(f -> (own = map(copy, arguments); value = f(own...); endswith(name, ":=") ? value : own[1]),
+                      functions)
+        all(target -> eltype(target) <: Integer ? target == targets[3] : target ≈ targets[3], targets) ||
+            error("$name differs")
         least = [Inf, Inf, Inf]
         for _ in 1:rounds, k in 1:3
             least[k] = min(least[k], microseconds(functions[k], arguments, calls))

@@ -72,7 +72,8 @@ typedef struct ricci_argument {
 } ricci_argument;
 
 /* "deterministic", "regroup" and "tf32" take "true" or "false"; "check" takes "now" or "deferred"; "cpp" takes source;
- * "origin" takes "0", or "1" for axes that count from 1. */
+ * "origin" takes "0", or "1" for axes that count from 1; "strict" takes "true", or "false" to allow a ?? that does
+ * nothing. */
 typedef struct ricci_option {
   const char* name;
   const char* value;

@@ -13,7 +13,8 @@ Ricci.place(block::CuArray) = (UInt(pointer(block)), Int32(CUDA.deviceid(CUDA.de
 
 function Ricci.stream(block::CuArray)
     CUDA.device(block) == CUDA.device() ||
-        Ricci.refuse("an array is on $(CUDA.device(block)), but this task on $(CUDA.device())\n  call CUDA.device! first")
+        Ricci.refuse("an array is on $(CUDA.device(block)), but this task on $(CUDA.device())",
+                     "\n  call CUDA.device! first")
     return Ptr{Cvoid}(CUDA.stream().handle)
 end
 

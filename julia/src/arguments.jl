@@ -34,7 +34,8 @@ end
 
 "A tuple of `Operand`s and numbers."
 @generated function leaves(::Val{roles}, arguments::Tuple) where {roles}
-    return Expr(:block, Expr(:meta, :inline), Expr(:tuple, (leaf for k in eachindex(roles) for leaf in leaves_of(arguments, roles, k))...))
+    return Expr(:block, Expr(:meta, :inline),
+                Expr(:tuple, (leaf for k in eachindex(roles) for leaf in leaves_of(arguments, roles, k))...))
 end
 
 "Puts back the targets that had to be copied."
@@ -63,13 +64,17 @@ function symbolic(source::Source, names::Vector{String}, T, kind::Symbol, text::
     kind === :opaque && return Opaque(T)
     kind === :constant && return T <: Constant || Base.isType(T) ? T.parameters[1] : T.instance
     if kind === :fields
-        field(k) = (own = "$label.$(fieldname(T, k))";
-                    symbolic(source, names, fieldtype(T, k), field_kind(fieldtype(T, k)), new_text_name(source, own), own))
-        return Composite(T, Any[field(k) for k in 1:fieldcount(T)])
+        fields = Any[]
+        for (field, F) in zip(fieldnames(T), fieldtypes(T))
+            own = "$label.$field"
+            push!(fields, symbolic(source, names, F, field_kind(F), new_text_name(source, own), own))
+        end
+        return Composite(T, fields)
     end
     push!(names, text)
     kind === :number && return from_text(typed(text, T), T)
-    return ArrayName(text, T <: Tuple ? Vector{promote_type(fieldtypes(T)...)} : Array{eltype(T),T <: Ref ? 0 : ndims(T)})
+    T <: Tuple && return ArrayName(text, Vector{promote_type(fieldtypes(T)...)})
+    return ArrayName(text, Array{eltype(T),T <: Ref ? 0 : ndims(T)})
 end
 
 @specialize

@@ -124,7 +124,8 @@ end
 end
 
 has_repeats(array) = array isa Wrapper && has_repeats(parent(array))
-has_repeats(array::SubArray) = !all(index -> !(index isa Array) || allunique(index), parentindices(array)) || has_repeats(parent(array))
+has_repeats(array::SubArray) =
+    !all(index -> !(index isa Array) || allunique(index), parentindices(array)) || has_repeats(parent(array))
 
 operand(items::Tuple, is_written::Bool) = copied(collect(promote(items...)), is_written)
 operand(cell::Ref, is_written::Bool) = copied(fill(cell[]), is_written)

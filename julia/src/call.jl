@@ -54,7 +54,6 @@ function translate(program::Program, roles::Tuple, types::DataType)
         arguments, names
     end
 end
-translate(describe::Function, program::Program) = translate(program, describe)
 
 @noinline function specialize(site::Site, roles::Tuple, types::DataType)
     source, names, results = translate(site.program, roles, types)
@@ -70,8 +69,10 @@ translate(describe::Function, program::Program) = translate(program, describe)
         used = names_in(kernel)
         watched = Pair{String,Watch}[name_in(value) => watch for (watch, value) in source.watches
                                      if value isa Value && name_in(value) in used]
-        made = Specialization(types, world(), source, kernel, String[name in used ? name : "" for name in names], watched,
-                              results, filter(!isnothing, results), earlier === nothing ? Dict() : all[earlier].gradients)
+        names = String[name in used ? name : "" for name in names]
+        gradients = earlier === nothing ? Dict() : all[earlier].gradients
+        made = Specialization(types, world(), source, kernel, names, watched, results, filter(!isnothing, results),
+                              gradients)
         @atomic :release site.specializations = [made; filter(found -> found.types !== types, all)]
         return made
     end
@@ -110,7 +111,8 @@ end
 
 "The first block among the leaves that are used, or `nothing`."
 @generated function first_block(names::Vector{String}, operands::Tuple)
-    tests = (:(isempty(names[$k]) || return operands[$k].owner) for k in 1:fieldcount(operands) if fieldtype(operands, k) <: Operand)
+    tests = (:(isempty(names[$k]) || return operands[$k].owner)
+             for k in 1:fieldcount(operands) if fieldtype(operands, k) <: Operand)
     return Expr(:block, Expr(:meta, :inline), tests..., nothing)
 end
 
@@ -122,7 +124,8 @@ end
 "With no dynamic call, which would box the cursor."
 @generated function put_watched(at::Cursor, name::String, watch::Watch)
     tests = (:(value isa $T && return put(at, name, value)) for T in ELEMENTS if T !== Union{})
-    return Expr(:block, :(value = current(watch)), tests..., :(refuse(watch.name, " has changed its type during the call")))
+    return Expr(:block, :(value = current(watch)), tests...,
+                :(refuse(watch.name, " has changed its type during the call")))
 end
 
 "Room for the leaves, the watched numbers and `count` results: its words, and those of its arguments."
@@ -186,7 +189,8 @@ end
 
 function put_result(::Result{T,N}, like, at::Cursor, described::Ptr{CResult}) where {T,N}
     found = unsafe_load(described)
-    (found.type, found.rank) == (type_code(T), N) || refuse("ricci has a bug: a result is no $N-dimensional array of $T")
+    (found.type, found.rank) == (type_code(T), N) ||
+        refuse("ricci has a bug: a result is no $N-dimensional array of $T")
     array = allocate(like, T, ntuple(d -> found.extents[N+1-d], Val(N)))
     address, ordinal = place(array)
     extents = Ptr{Int64}(described + fieldoffset(CResult, 3))

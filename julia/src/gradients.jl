@@ -22,7 +22,8 @@ end
 
 on_device(like, ::Type{T}, x::Number) where {T} = copyto!(allocate(like, T, ()), fill(convert(T, x)))
 function on_device(like, ::Type{T}, x::AbstractArray) where {T}
-    is_there = eltype(x) === T && (place(allocate(root(x), T, (0,)))[2] >= 0) == (like !== nothing && place(like)[2] >= 0)
+    ordinal(block) = place(allocate(block, T, (0,)))[2]
+    is_there = eltype(x) === T && ordinal(root(x)) == ordinal(like)
     return is_there ? x : copyto!(allocate(like, T, size(x)), convert(Array{T}, Array(x)))
 end
 
@@ -32,7 +33,8 @@ argument. Only the arguments at the positions `wanted` get one.
 """
 function evaluate_with_pullback(site::Site{roles}, arguments::Tuple, wanted) where {roles}
     if :written in roles
-        refuse("a program that writes into a given array has no gradient\n  make a new array with :=, or start from zeros(...)")
+        refuse("a program that writes into a given array has no gradient",
+               "\n  make a new array with :=, or start from zeros(...)")
     end
     found = specialization(site, typeof(arguments))
     watched = Any[current(watch) for (_, watch) in found.watched]
@@ -40,7 +42,8 @@ function evaluate_with_pullback(site::Site{roles}, arguments::Tuple, wanted) whe
     sizes = map(result -> result === nothing ? () : size(result), results)
 
     function back(seeds)
-        names, operands = String[found.names; map(first, found.watched)], Any[leaves(Val(roles), arguments)..., watched...]
+        names = String[found.names; map(first, found.watched)]
+        operands = Any[leaves(Val(roles), arguments)..., watched...]
         like = first_block(names, Tuple(operands))
         owners = Int[k for k in eachindex(roles) for _ in leaves_of(typeof(arguments), roles, k)]
         chosen = [j for (j, k) in enumerate(owners) if k in wanted && !isempty(names[j]) && is_inexact(operands[j])]
@@ -49,13 +52,15 @@ function evaluate_with_pullback(site::Site{roles}, arguments::Tuple, wanted) whe
         end
         for (result, seed, expected) in zip(found.results, seeds, sizes)
             seed !== nothing && result !== nothing && eltype(result) <: Inexact || continue
-            size(seed) == expected || throw(DimensionMismatch("a result has the size $expected, but its gradient $(size(seed))"))
+            size(seed) == expected ||
+                throw(DimensionMismatch("a result has the size $expected, but its gradient $(size(seed))"))
             push!(names, "grad " * result.text)
             push!(operands, operand(on_device(like, eltype(result), seed), false))
         end
         gradients = Vector{Any}(nothing, length(owners))
         if !isempty(chosen) && length(names) > length(owners) + length(watched)
-            kernel = @lock SPECIALIZING get!(() -> gradient_kernel(found.kernel, names[chosen]), found.gradients, names[chosen])
+            kernel = @lock SPECIALIZING get!(() -> gradient_kernel(found.kernel, names[chosen]), found.gradients,
+                                             names[chosen])
             made = Any[Result{ELEMENTS[operands[j].type],length(operands[j].size)}(names[j], false) for j in chosen]
             arrays = Any[]
             error = launch(kernel, names, Tuple(operands), (), made, arrays, Val(length(made)))
@@ -78,8 +83,8 @@ end
 """
     value, back = Ricci.pullback(kernel, arguments...)
 
-The kernel's value, and a function from the gradient of that to a tuple of the arguments' gradients. An argument that has
-none, such as an array of integers, gets `nothing`. The arguments must not change before `back` is called.
+The kernel's value, and a function from the gradient of that to a tuple of the arguments' gradients. An argument that
+has none, such as an array of integers, gets `nothing`. The arguments must not change before `back` is called.
 """
 function pullback(kernel::Kernel, parameters...)
     arguments = kernel.arguments(parameters...)
@@ -92,7 +97,8 @@ function pullback(kernel::Kernel, parameters...)
     function back(seed)
         seeds = Vector{Any}(nothing, length(results))
         given = kernel.value isa Tuple ? seed : (seed,)
-        length(given) == length(kernel.value) || throw(DimensionMismatch("the kernel has $(length(kernel.value)) values"))
+        length(given) == length(kernel.value) ||
+            throw(DimensionMismatch("the kernel has $(length(kernel.value)) values"))
         for (k, one) in zip(kernel.value, given)
             one === nothing || (seeds[k] = seeds[k] === nothing ? one : seeds[k] + one)
         end
@@ -109,6 +115,7 @@ A tuple of the arguments' gradients, for a kernel whose value is a real number. 
 """
 function gradient(kernel::Kernel, parameters...)
     value, back = pullback(kernel, parameters...)
-    value isa Real || refuse("the kernel gives a ", typeof(value), ", and not a real number\n  sum it, or call Ricci.pullback")
+    value isa Real || refuse("the kernel gives a ", typeof(value),
+                             ", and not a real number\n  sum it, or call Ricci.pullback")
     return back(one(value))
 end

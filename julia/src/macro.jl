@@ -27,17 +27,19 @@ never() = false
 @nospecialize
 
 function options_of(written)
-    options = ["origin", "1"]
+    options = ["origin", "1", "strict", "false"]
     for option in written
         isexpr(option, :(=)) && option.args[1] in (:deterministic, :regroup, :tf32) && option.args[2] isa Bool ||
-            refuse("@ricci takes deterministic, regroup and tf32, each = true or false, and then one program; but not ", shown(option))
+            refuse("@ricci takes deterministic, regroup and tf32, each = true or false, and then one program; but not ",
+                   shown(option))
         push!(options, string(option.args[1]), string(option.args[2]))
     end
     return options
 end
 
 is_statement(x) = is_assignment(x) || isexpr(x, (:for, :while, :local, :block)) ||
-                  (isexpr(x, (:if, :&&, :||, :macrocall)) && (found = false; each_target((_, _) -> found = true, x); found))
+                  (isexpr(x, (:if, :&&, :||, :macrocall)) &&
+                   (found = false; each_target((_, _) -> found = true, x); found))
 
 "The lines that are statements, and what gives the value: a name or a target, a tuple of those, or `nothing`."
 function split_value(body)
@@ -56,9 +58,12 @@ function split_value(body)
     value = isexpr(last, :return) ? last.args[1] : last
     resize!(lines, position - 1)
     value in (nothing, :nothing) && return lines, nothing
-    assigned = Any[]
-    each_target((target, _) -> push!(assigned, isexpr(target, :ref) ? target.args[1] : target), Expr(:block, lines...))
-    names = Any[item in assigned ? item : Symbol("the value", k == 1 ? "" : " $k") for (k, item) in enumerate(items_of(value))]
+    assigned = collect(certain_targets(Expr(:block, lines...)))
+    each_target(Expr(:block, lines...)) do target, assignment
+        isexpr(target, :ref) ? push!(assigned, target.args[1]) : is_fill(assignment) && push!(assigned, target)
+    end
+    names = Any[item in assigned ? item : Symbol("the value", k == 1 ? "" : " $k")
+                for (k, item) in enumerate(items_of(value))]
     append!(lines, Expr(:(:=), name, item) for (name, item) in zip(names, items_of(value)) if name !== item)
     return lines, isexpr(value, :tuple) ? Expr(:tuple, names...) : names[1]
 end
@@ -66,7 +71,21 @@ end
 "The names that are assigned outside all loops."
 function outer_targets(x, found::Set{Any} = Set())
     is_assignment(x) && union!(found, items_of(x.args[1]))
-    isexpr(x, (:block, :if, :elseif, :&&, :||, :local, :macrocall)) && foreach(part -> outer_targets(part, found), x.args)
+    isexpr(x, (:block, :if, :elseif, :&&, :||, :local, :macrocall)) &&
+        foreach(part -> outer_targets(part, found), x.args)
+    return found
+end
+
+"Those that are assigned on every path."
+function certain_targets(x)
+    is_assignment(x) && return Set{Any}(items_of(x.args[1]))
+    isexpr(x, (:if, :elseif), 3) && return intersect(certain_targets(x.args[2]), certain_targets(x.args[3]))
+    return isexpr(x, (:block, :local, :macrocall)) ? union(Set(), map(certain_targets, x.args)...) : Set()
+end
+
+function local_targets(x)
+    found = Any[]
+    walk(part -> isexpr(part, :local) && each_target((target, _) -> push!(found, target), part), x)
     return found
 end
 
@@ -78,17 +97,16 @@ end
 
 "`may_start(symbol)` says whether a number that the program assigns can have a value from before it."
 function declare_scalars(may_start::Function, p::Parser, lines::Vector{Any}, outer::Set{Any})
-    body, locals = Expr(:block, lines...), Any[]
-    walk(x -> isexpr(x, :local) && each_target((target, _) -> push!(locals, target), x), body)
-    walk(body) do loop
-        isexpr(loop, (:for, :while)) && walk(loop) do x
-            isexpr(x, :local) && each_target((target, _) -> target in outer && refuse("a loop's local ", target, " needs a name of its own"), x)
-        end
+    body = Expr(:block, lines...)
+    locals, certain = local_targets(body), certain_targets(body)
+    walk(body) do x
+        hiding = isexpr(x, (:for, :while)) ? intersect(local_targets(x), outer) : ()
+        isempty(hiding) || refuse("a loop's local ", first(hiding), " needs a name of its own")
     end
     each_target(body) do target, assignment
         target isa Symbol && !is_fill(assignment) && !haskey(p.own, target) || return
         name = p.own[target] = new_name(p, :scalar, target)
-        name.is_guest = !(target in outer)
+        name.is_guest = !(target in certain)
         may_start(target) && !(target in locals) && !is_assigned_first(lines, target) &&
             add_argument(p, name, :($(Expr(:isdefined, target)) ? $target : $nothing))
     end
@@ -108,7 +126,8 @@ function parse_program(p::Parser, body, options::Vector{String}, parameters)
     end
     own = sort!(collect(p.own); by = entry -> entry.second.id)
     exported = parameters !== nothing ? empty(own) : filter(own) do (symbol, name)
-        Base.isidentifier(symbol) && !(symbol in p.private) && (symbol in outer || name.argument > 0)
+        Base.isidentifier(symbol) && !(symbol in p.private) &&
+            (name.kind === :array ? symbol in outer : !name.is_guest || name.argument > 0)
     end
     values = Name[get(() -> outside(p, item), p.own, item) for item in (value === nothing ? () : items_of(value))]
     results = unique!(Name[map(last, exported)..., filter(name -> name.kind !== :given, values)...])
@@ -145,7 +164,8 @@ function expansion(p::Parser, site::Site, exported, values::Vector{Name}, is_tup
     return code
 end
 
-passed_arguments(p::Parser, arguments) = Any[role === :value ? :($constant($x)) : x for (x, role) in zip(arguments, p.roles)]
+passed_arguments(p::Parser, arguments) =
+    Any[role === :value ? :($constant($x)) : x for (x, role) in zip(arguments, p.roles)]
 
 function parameter_position(p::Parser, symbol::Symbol)
     own = get(p.own, symbol, nothing)
@@ -161,7 +181,8 @@ function expand(scope::Module, line::LineNumberNode, words)
     if isexpr(body, :->)
         head, body = body.args
         parameters = Any[isexpr(item, :(::)) ? item.args[1] : item for item in items_of(head)]
-        all(item -> item isa Symbol, parameters) || refuse("the parameters of a kernel are plain names, unlike ", shown(head))
+        all(item -> item isa Symbol, parameters) ||
+            refuse("the parameters of a kernel are plain names, unlike ", shown(head))
     end
     p = Parser(scope, line)
     program, exported, values, is_tuple = parse_program(p, body, options, parameters)

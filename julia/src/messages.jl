@@ -37,7 +37,8 @@ function in_own_words(source::Source, text::AbstractString)
 end
 
 "A line of a message that shows ricci's own syntax."
-const FOREIGN_HINT = r"range\(|\?\?|in order|zeros\(|\.shape|\.\.\.|end the statement|add to the filter|negative literal|as an argument"
+const FOREIGN_HINT =
+    r"range\(|\?\?|in order|zeros\(|\.shape|\.\.\.|end the statement|add to the filter|negative literal|as an argument|a value first"
 
 const HINTS = (
     r"could mean the old value or the new|no order of the loops" =>
@@ -47,7 +48,6 @@ const HINTS = (
         "give it a value first, or read with a default: get(x, t - 1, 0)",
     r"can use only host scalars" => "if the size needs no array's elements, have Julia compute it: \$(n ÷ k)",
     r"more than once" => "to add the values up, write +=; to keep the last, write a for loop",
-    r"always has a value" => "this read is always in bounds: write it without get",
 )
 
 function error_of(source::Source, report::Report)
@@ -55,7 +55,6 @@ function error_of(source::Source, report::Report)
     headline = report.fields["headline"]
     lines = haskey(report.fields, "code") ? [] : split(report.fields["detail"], '\n'; keepempty = false)
     lines = Any[line for line in lines if !occursin(FOREIGN_HINT, line)]
-    headline = replace(headline, ", so ?? does nothing" => "")
     hint = findfirst(entry -> occursin(entry.first, headline), HINTS)
     hint === nothing || push!(lines, HINTS[hint].second)
     message = in_own_words(source, join([headline, lines...], "\n  "))
@@ -75,10 +74,8 @@ function exception(failure::Failure, position::String)
     T === InexactError && return InexactError(:convert, detail isa Type ? detail : Number, Position(position))
     T === DomainError && return DomainError(Position(position), something(detail, ""))
     message = something(detail, "a function has thrown" * (isempty(position) ? "" : " at " * position))
-    for arguments in ((message,), ())
-        (T in (ErrorException, ArgumentError, AssertionError, OverflowError, DimensionMismatch)) == !isempty(arguments) &&
-            hasmethod(T, typeof(arguments)) && return T(arguments...)
-    end
+    T in (ErrorException, ArgumentError, AssertionError, OverflowError, DimensionMismatch) && return T(message)
+    hasmethod(T, Tuple{}) && return T()
     return Error("a function has thrown a $T" * (isempty(position) ? "" : " at " * position))
 end
 
@@ -90,13 +87,15 @@ function counterpart(source::Source, program::Program, report::Report, error::Er
     elseif haskey(fields, "array")
         name = get(program.names, something(tryparse(Int, fields["array"][2:end]), 0), nothing)
         name !== nothing && name.kind === :given || return nothing
-        rank, subscript = source.ranks[name.id], something(tryparse(Int, fields["subscript"]), tryparse(UInt, fields["subscript"]))
+        rank = source.ranks[name.id]
+        subscript = @something tryparse(Int, fields["subscript"]) parse(UInt, fields["subscript"])
         d = rank - parse(Int, fields["axis"])
         return BoundsError(arguments[name.argument], ntuple(k -> k == d ? subscript : (:), rank))
     end
     headline = get(fields, "headline", "")
     occursin("two different extents", headline) && return DimensionMismatch(error.message)
-    return occursin(r"is over nothing|cannot have this step|step of this range", headline) ? ArgumentError(error.message) : nothing
+    return occursin(r"is over nothing|cannot have this step|step of this range", headline) ?
+        ArgumentError(error.message) : nothing
 end
 
 @noinline function raise(source::Source, program::Program, report::Report, @nospecialize(arguments))

@@ -10,7 +10,7 @@ mutable struct Name
     const label::String
     const id::Int
     argument::Int  # the position of its value, or for a scalar of the value that it may start from; or 0
-    is_guest::Bool  # a scalar that only loops assign, and which so is theirs unless it starts from a value
+    is_guest::Bool  # a scalar that may not be assigned, and so stays inside unless it starts from a value
 end
 
 struct Statement
@@ -63,7 +63,8 @@ const UPDATES = Dict(Symbol(op, "=") => op for op in (:+, :-, :*, :/, :\, :÷, :
 "By Julia's names, and by ricci's."
 const REDUCERS = Dict(:minimum => :min, :maximum => :max,
                       (name => name for name in (:sum, :prod, :min, :max, :any, :all, :count, :argmin, :argmax, :mean,
-                                                 :var, :std, :median, :quantile, :first, :last, :logsumexp, :bisect))...)
+                                                 :var, :std, :median, :quantile, :first, :last, :logsumexp,
+                                                 :bisect))...)
 const SEQUENCES = Dict(:sort => :sort, :sortperm => :argsort, :argsort => :argsort, :filter => :filter)
 
 @nospecialize
@@ -141,7 +142,8 @@ end
 function array_of(p::Parser, x, role::Symbol)
     name = x isa Symbol ? look_up(p, x) : nothing
     name === nothing && (name = outside(p, x, role))
-    name === nothing && refuse(shown(x), " is not the name of an array\n  to have Julia compute one first, write \$(", shown(x), ")")
+    name === nothing && refuse(shown(x), " is not the name of an array\n  to have Julia compute one first, write \$(",
+                               shown(x), ")")
     name.kind in (:given, :array) || refuse(name.label, " is a number, and cannot have subscripts")
     return name
 end
@@ -219,7 +221,8 @@ end
 
 "The name and the range of `j`, `j in 1:n` or `j = 1:n`."
 function binder_parts(x)
-    parts = x isa Symbol ? (x, nothing) : isexpr(x, (:(=), :kw)) ? x.args : is_call(x, :in) || is_call(x, :∈) ? x.args[2:3] : (x,)
+    has_range = isexpr(x, (:(=), :kw)) || is_call(x, :in) || is_call(x, :∈)
+    parts = has_range ? x.args[end-1:end] : Any[x, nothing]
     parts[1] isa Symbol || refuse(shown(x), " is not an index, such as j or j in 1:n")
     return parts
 end
@@ -244,7 +247,8 @@ function reduction(p::Parser, x::Expr, position)
     arguments = filter(!is_keyword, x.args[2:end])
     if length(arguments) != (reducer === :quantile ? 2 : 1) || length(x.args[1].args) < 2 || length(keywords) > 1 ||
        !all(kw -> isexpr(kw, :kw) && kw.args[1] === :where, keywords)
-        refuse("write ", word, "[j](item", reducer === :quantile ? ", q" : "", "), with any filter as `; where = condition`")
+        refuse("write ", word, "[j](item", reducer === :quantile ? ", q" : "",
+               "), with any filter as `; where = condition`")
     end
     argument = reducer === :quantile ? expression(p, arguments[2]) : position
     return with_indices(p) do
@@ -303,7 +307,8 @@ end
 "Einstein's rule, for the indices of `value` that its target lacks."
 function summed(value, indices::Vector{Symbol}, filter)
     for index in indices
-        is_product_of_reads(value, index) && subscripts_holding(value, index) >= 2 && !mentions(filter, index) && continue
+        is_product_of_reads(value, index) && subscripts_holding(value, index) >= 2 && !mentions(filter, index) &&
+            continue
         refuse("the index ", index, " is not on the left, and it is unclear what to do with ", shown(value),
                "\n  to add up over it, write sum[", index, "](...)\n  for a variable of that name, write \$", index)
     end
@@ -315,8 +320,8 @@ end
 "Makes the arrays that `:=` or `zeros` give a first value."
 function make_arrays(p::Parser, x)
     each_target(x) do target, assignment
-        symbol = isexpr(target, :ref) && assignment.head === :(:=) ? target.args[1] : is_fill(assignment) ? target : nothing
-        symbol === nothing && return
+        (isexpr(target, :ref) && assignment.head === :(:=)) || is_fill(assignment) || return
+        symbol = is_fill(assignment) ? target : target.args[1]
         symbol isa Symbol || refuse(":= makes an array, and so needs a plain name where it has ", shown(symbol))
         name = get!(() -> new_name(p, :array, symbol), p.own, symbol)
         name.kind === :array || refuse(symbol, " is assigned both as a number and as an array")
@@ -381,13 +386,15 @@ function one_value(p::Parser, x, what::String)
     indices = free_indices(p, x)
     isempty(indices) && return expression(p, x)
     refuse(what, " is one value, but ", shown(x), " has one for each ", indices[1],
-           "\n  reduce it, as with any[", indices[1], "](...), or put it in a loop\n  for a variable of that name, write \$",
+           "\n  reduce it, as with any[", indices[1],
+           "](...), or put it in a loop\n  for a variable of that name, write \$",
            indices[1])
 end
 
 function branch(p::Parser, condition, yes, no)
     single = no === nothing && length(lines_of(yes)) == 1 ? lines_of(yes)[1] : nothing
-    if is_assignment(single) && any(index -> mentions(condition, index), free_indices(p, Expr(:tuple, single, condition)))
+    if is_assignment(single) &&
+        any(index -> mentions(condition, index), free_indices(p, Expr(:tuple, single, condition)))
         return assignment(p, single, condition)
     end
     return Expr(:if, one_value(p, condition, "a condition"), statements(p, yes), statements(p, no))
@@ -404,7 +411,8 @@ function loop(p::Parser, x::Expr)
         range = one_value(p, range, "a range")
         index = new_index(p, symbol)
         isempty(rest) || !leaves(x.args[2]) || refuse("write a loop with a break as one for in another")
-        Expr(:for, Binder(index, range), statements(p, isempty(rest) ? x.args[2] : Expr(:for, Expr(:block, rest...), x.args[2])))
+        Expr(:for, Binder(index, range),
+             statements(p, isempty(rest) ? x.args[2] : Expr(:for, Expr(:block, rest...), x.args[2])))
     end
     p.loops -= 1
     return tree
@@ -427,7 +435,8 @@ function statements(p::Parser, x, found::Vector{Statement} = Statement[])
         statements(p, x.args[1], found)
     elseif x !== nothing && x !== :nothing
         line = p.line
-        written = isexpr(x, (:for, :while, :if, :elseif)) ? "$(x.head) $(join(map(shown, lines_of(x.args[1])), ", "))" : shown(x)
+        written = isexpr(x, (:for, :while, :if, :elseif)) ? "$(x.head) $(join(map(shown, lines_of(x.args[1])), ", "))" :
+            shown(x)
         push!(found, Statement(statement(p, x), written, line, p.is_fast))
     end
     return found

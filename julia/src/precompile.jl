@@ -25,7 +25,7 @@ function translate_examples()
         expand(Base, line, (example,))
         p = Parser(Base, line)
         program = parse_program(p, isexpr(example, :->) ? example.args[2] : example, String[], nothing)[1]
-        types = (x isa Symbol ? get(() -> Core.Typeof(constant(getglobal(Base, x))), values, x) : Nothing for x in p.arguments)
+        types = (get(() -> typeof(constant(getglobal(Base, x))), values, x) for x in p.arguments)
         source = translate(program, Tuple(p.roles), Tuple{types...})[1]
         in_own_words(source, source.lines[1])
     end

@@ -74,7 +74,8 @@ for f in (+, -, *, /, ==, ^)
         length(arguments) == 2 && all(argument -> type_of(argument) <: Number, arguments) || return nothing
         A, B = map(type_of, arguments)
         T = promote_type(A, B)
-        A !== B && T <: Complex && is_element(T) ? t(f, t(convert, T, arguments[1]), t(convert, T, arguments[2])) : nothing
+        A !== B && T <: Complex && is_element(T) || return nothing
+        t(f, t(convert, T, arguments[1]), t(convert, T, arguments[2]))
     end
 end
 
@@ -217,8 +218,10 @@ domain_rule((t, T, x) -> t(<, x, zero(T)), (sqrt, log, log2, log10), "a negative
 domain_rule((t, T, x) -> t(<, x, -one(T)), (log1p,), "a number below -1")
 domain_rule((t, T, x) -> t(<, x, one(T)), (acosh,), "a number below 1")
 domain_rule((t, T, x) -> t(<, one(T), t(abs, x)), (asin, acos, atanh), "a number outside [-1, 1]")
-domain_rule((t, T, x) -> x.operation === :cast && type_of(x.operands[1]) <: Integer && T !== Float16 ? false : t(isinf, x),
-            (sin, cos, tan), "an infinity")
+domain_rule((sin, cos, tan), "an infinity") do t, T, x
+    is_integer = x.operation === :cast && type_of(x.operands[1]) <: Integer && T !== Float16
+    !is_integer && t(isinf, x)
+end
 
 for (plain, fast) in Base.FastMath.fast_op
     isdefined(Base, plain) && isdefined(Base.FastMath, fast) || continue
@@ -279,7 +282,8 @@ end
 "For what Base writes with no function between."
 function intrinsic_rule(name::Symbol, arguments::Vector{Any})
     name === :not_int && type_of(arguments[1]) === Bool && return not(arguments[1])
-    keeps_bits = name === :bitcast && is_element(arguments[1]) && arguments[1] <: Whole && type_of(arguments[2]) <: Whole
+    keeps_bits = name === :bitcast && is_element(arguments[1]) && arguments[1] <: Whole &&
+        type_of(arguments[2]) <: Whole
     return keeps_bits ? cast(arguments...) : nothing
 end
 

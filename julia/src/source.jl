@@ -91,7 +91,8 @@ end
 function as_traced(source::Source, label::String, result, checks::Vector{Pair{Any,Failure}}, arguments::Vector{Any})
     parameters = Value[]
     seen = Base.IdSet{Value}()
-    foreach(x -> collect_texts(x, seen, parameters), Any[filter(has_effect, arguments)..., map(first, checks)..., result])
+    foreach(x -> collect_texts(x, seen, parameters),
+            Any[filter(has_effect, arguments)..., map(first, checks)..., result])
     positions = IdDict{Any,Int32}(parameter => k - 1 for (k, parameter) in enumerate(parameters))
     steps = Step[]
     add(operation, operands, number = nothing) =
@@ -117,8 +118,8 @@ end
 function settled(source::Source, label::String, result, checks::Vector{Pair{Any,Failure}}, arguments::Vector{Any})
     if !is_number(result)
         result isa Composite || return isempty(checks) ? result : refuse(label, " may throw, but gives no number")
-        return Composite(result.type, Any[field isa Value || field isa Composite ?
-                                          settled(source, label, field, checks, arguments) : field for field in result.fields])
+        settle(field) = field isa Union{Value,Composite} ? settled(source, label, field, checks, arguments) : field
+        return Composite(result.type, Any[settle(field) for field in result.fields])
     end
     isempty(checks) && !(result isa Value) && !any(has_effect, arguments) && return result
     seen = Base.IdSet{Value}()

@@ -7,14 +7,18 @@ struct Failure
     detail::Any  # the exception itself, or a message, or the type that a number does not fit
 end
 
-"A global variable or a mutable field that a trace has read. A number is passed to each call; all else must stay as it is."
+"""
+A global variable or a mutable field that a trace has read.
+A number is passed to each call, and all else must stay as it is.
+"""
 struct Watch
     holder::Any
     name::Symbol
     value::Any
 end
 
-current(watch::Watch) = watch.holder isa Module ? getglobal(watch.holder, watch.name) : getfield(watch.holder, watch.name)
+current(watch::Watch) =
+    watch.holder isa Module ? getglobal(watch.holder, watch.name) : getfield(watch.holder, watch.name)
 
 "For one call in a program."
 mutable struct Tracer
@@ -50,7 +54,8 @@ function unsupported(t::Tracer, reason...)
 end
 
 function check(t::Tracer, holds, failure::Failure)
-    holds === true || (t.is_fast && failure.type === DomainError) || push!(t.checks, either(not(t.path), holds) => failure)
+    holds === true || (t.is_fast && failure.type === DomainError) ||
+        push!(t.checks, either(not(t.path), holds) => failure)
     return
 end
 
@@ -101,14 +106,16 @@ function dispatch(t::Tracer, f, arguments::Vector{Any})
     end
     if any(argument -> argument isa ArrayName, arguments)
         unsupported(t, "it takes a whole array\n  give the array its subscripts",
-                    Base.isidentifier(function_name(f)) ? ", or have Julia compute this first: \$($(function_name(f))(...))" : "")
+                    Base.isidentifier(function_name(f)) ?
+                    ", or have Julia compute this first: \$($(function_name(f))(...))" : "")
     end
     return interpret(t, match, f, arguments)
 end
 
 function refuse_opaque(t::Tracer, value::Opaque)
     value.type === Core.Box &&
-        unsupported(t, "it captures a variable that is assigned again\n  capture a copy instead: let a = a; x -> ... end")
+        unsupported(t, "it captures a variable that is assigned again",
+                    "\n  capture a copy instead: let a = a; x -> ... end")
     unsupported(t, "it uses a ", value.type, " from outside, where only numbers of fixed size can be passed")
 end
 
@@ -239,7 +246,8 @@ function value_of(t::Tracer, frame::Frame, x)
     elseif head in (:call, :new, :splatnew)
         parts = Any[value_of(t, frame, part) for part in x.args]
         first = popfirst!(parts)
-        return head === :call ? trace(t, first, parts) : construct(t, first, head === :new ? parts : fields_of(parts[1]))
+        return head === :call ? trace(t, first, parts) :
+            construct(t, first, head === :new ? parts : fields_of(parts[1]))
     elseif head === :static_parameter
         return frame.parameters[x.args[1]]
     elseif head === :isdefined && x.args[1] isa Core.SlotNumber
@@ -251,7 +259,8 @@ function value_of(t::Tracer, frame::Frame, x)
     elseif head in (:meta, :inbounds, :inline, :noinline, :loopinfo, :purity, :code_coverage_effect)
         return nothing
     end
-    unsupported(t, head === :foreigncall ? "it calls C" : head === :enter ? "it has a try block" : "it has side effects")
+    head === :enter && unsupported(t, "it has a try block")
+    unsupported(t, head === :foreigncall ? "it calls C" : "it has side effects")
 end
 
 function read_global(t::Tracer, scope::Module, name::Symbol)
@@ -320,7 +329,8 @@ function read_field(t::Tracer, holder, field)
     elseif holder isa Symbolic
         position = field isa Symbol ? Base.fieldindex(holder.type, field, false) : field
         position in 1:fieldcount(holder.type) || return fail(t, Failure(BoundsError, nothing))
-        return holder isa Composite ? holder.fields[position] : apply((:real, :imag)[position], real(holder.type), holder)
+        return holder isa Composite ? holder.fields[position] :
+            apply((:real, :imag)[position], real(holder.type), holder)
     end
     value = evaluate_now(t, getfield, Any[holder, field])
     (value isa Thrown || !ismutable(holder) || holder isa Type || isconst(typeof(holder), field)) && return value

@@ -15,7 +15,7 @@ mutable struct Translator
     const fixed::Set{Name}  # arrays whose type was stated
     const ranks::Dict{Name,Int}
     const indices::Dict{Name,Value}
-    # A variable that is assigned in the body that it belongs to, and under no branch, starts again with a type of its own.
+    # A variable that is assigned in its home, under no branch or inner loop, starts a new life with a type of its own.
     const lives::Dict{Name,Name}
     const homes::Dict{Name,Vector{Statement}}
     body::Vector{Statement}
@@ -54,7 +54,8 @@ function number(value)
     refuse("a ", type_of(value), " stands where a number must")
 end
 
-converted(x::Translator, T, value) = is_unknown(value) || type_of(value) === T ? value : called(x, convert, T, number(value))
+converted(x::Translator, T, value) =
+    is_unknown(value) || type_of(value) === T ? value : called(x, convert, T, number(value))
 
 function condition(x::Translator, tree)
     value = translate(x, tree)
@@ -65,7 +66,8 @@ end
 function integer(value, what::String)
     is_unknown(value) || (is_number(value) && type_of(value) <: Whole) ||
         refuse(what, " must be an integer, and not a ", type_of(value),
-               type_of(value) <: Union{Colon,AbstractRange} ? "\n  give each dimension an index: there are no slices" : "")
+               type_of(value) <: Union{Colon,AbstractRange} ? "\n  give each dimension an index: there are no slices" :
+               "")
     return value
 end
 
@@ -119,7 +121,8 @@ function element(x::Translator, tree::Expr)
     array = named(x, name)
     subscripts = Any[translate(x, part) for part in tree.args[2:end]]
     if !is_unknown(array)
-        array isa ArrayName || refuse(name.label, " is a ", type_of(array), ", and not an array of numbers that ricci has")
+        array isa ArrayName || refuse(name.label, " is a ", type_of(array),
+                                      ", and not an array of numbers that ricci has")
         rank = x.source.ranks[name.id] = ndims(array.type)
         rank == length(subscripts) ||
             refuse(name.label, " has ", rank, rank == 1 ? " dimension" : " dimensions", ", but the subscripts number ",
@@ -172,7 +175,8 @@ function between(x::Translator, test, a, b)
         return tuple_of(Any[between(x, test, pair...) for pair in zip(fields_of(a), fields_of(b))])
     end
     T, a, b = unified(x, a, b)
-    return from_text("($(text_of(x, a)) if $(text_of(x, test)) else $(text_of(x, b)))", T, is_natural(a) && is_natural(b))
+    text = "($(text_of(x, a)) if $(text_of(x, test)) else $(text_of(x, b)))"
+    return from_text(text, T, is_natural(a) && is_natural(b))
 end
 
 function logical(x::Translator, word::String, first, second)
@@ -205,7 +209,8 @@ function binder_text(x::Translator, binder::Binder)
     binder.range === nothing && return name
     first, step, last, is_reversed = range_parts(x, binder.range)
     foreach(bound -> integer(bound, "a range's bound"), (first, step, last))
-    T = is_unknown(first) || is_unknown(last) ? Int : promote_type(type_of(first), type_of(last), step === 1 ? Bool : type_of(step))
+    T = is_unknown(first) || is_unknown(last) ? Int :
+        promote_type(type_of(first), type_of(last), step === 1 ? Bool : type_of(step))
     x.indices[binder.index] = from_text(typed(name, T), T, is_natural(first) && is_natural(step))
     first, step, last = (converted(x, Int, bound) for bound in (first, step, last))
     step === 0 && throw(ArgumentError("step cannot be zero"))
@@ -219,10 +224,12 @@ end
 # Reductions
 
 function reducer_of(f)
-    for (known, reducer) in (sum => :sum, prod => :prod, minimum => :min, maximum => :max, any => :any, all => :all, count => :count)
+    for (known, reducer) in (sum => :sum, prod => :prod, minimum => :min, maximum => :max, any => :any, all => :all,
+                             count => :count)
         f === known && return reducer
     end
-    refuse("a generator can be reduced by sum, prod, minimum, maximum, any, all or count, but not by ", function_name(f),
+    refuse("a generator can be reduced by sum, prod, minimum, maximum, any, all or count, but not by ",
+           function_name(f),
            "\n  others take their index in brackets, as in argmin[j](x[j])")
 end
 
@@ -241,7 +248,8 @@ function reduced(x::Translator, reducer, binders::Vector{Binder}, item, filter, 
     reducer in (:mean, :var, :std, :median, :quantile, :logsumexp) && (T = float(T))
     text = string(reducer, "[", indices, "](", text_of(x, converted(x, T, item)),
                   filter === true ? "" : " if " * text_of(x, filter),
-                  reducer in (:var, :std) ? ", ddof=1" : reducer === :quantile ? ", " * text_of(x, converted(x, Float64, argument)) : "",
+                  reducer in (:var, :std) ? ", ddof=1" :
+                  reducer === :quantile ? ", " * text_of(x, converted(x, Float64, argument)) : "",
                   ")", haskey(SEQUENCES, reducer) ? "[$(position_text(x, argument))]" : "")
     reducer in (:var, :std) && (T = real(T))
     gives_index && return from_text(text, Int)
@@ -254,7 +262,8 @@ end
 "The type in which a target stores this value. One of the program's own grows to hold it."
 function stored_type(x::Translator, name::Name, value)
     name.kind === :given && return eltype(x.arguments[name.argument].type)
-    name in x.fixed || is_unknown(value) || (x.types[name] = joined(get(x.types, name, Union{}), type_of(number(value))))
+    name in x.fixed || is_unknown(value) ||
+        (x.types[name] = joined(get(x.types, name, Union{}), type_of(number(value))))
     return get(x.types, name, nothing)
 end
 
@@ -276,7 +285,8 @@ function target(x::Translator, tree::Expr, is_whole::Bool)
     return name, element(x, tree)[2]
 end
 
-const UPDATE_SYMBOLS = Dict(:add => "+=", :subtract => "-=", :multiply => "*=", :divide => "/=", :bit_or => "|=", :bit_and => "&=")
+const UPDATE_SYMBOLS = Dict(:add => "+=", :subtract => "-=", :multiply => "*=", :divide => "/=", :bit_or => "|=",
+                            :bit_and => "&=")
 
 "The update and its operand, if ricci has one with the meaning of `old = f(old, value)`. Only such are parallel."
 function as_update(x::Translator, f, old::Value, value)
@@ -293,7 +303,8 @@ function as_update(x::Translator, f, old::Value, value)
     foreach(part -> collect_texts(part, Base.IdSet{Value}(), parts), Any[second, map(Base.first, t.checks)...])
     is_old && !any(part -> part === old, parts) || return nothing
     text = text_of(x, settled(x.source, function_name(f), second, t.checks, Any[value]))
-    return UPDATE_SYMBOLS[new.operation], new.type === old.type && !is_widened(old.type) ? text : "$(type_name(new.type))($text)"
+    needs_cast = new.type !== old.type || is_widened(old.type)
+    return UPDATE_SYMBOLS[new.operation], needs_cast ? "$(type_name(new.type))($text)" : text
 end
 
 function assign(x::Translator, targets, value, update, filter, has_other_indices::Bool)
@@ -392,17 +403,18 @@ struct Result{T,N}
 end
 
 """
-The source; the name by which it takes each leaf of the arguments; and a `Result` for each of the program's, or `nothing`
-for a variable that stays inside it. `describe(source)` gives the first two's symbolic arguments and names.
+The source; the name by which it takes each leaf of the arguments; and a `Result` for each of the program's, or
+`nothing` for a variable that stays inside it. `describe(source)` gives the first two's symbolic arguments and names.
 """
-function translate(program::Program, describe::Function)
+function translate(describe::Function, program::Program)
     types, fixed, ranks = Dict{Name,Type}(), Set{Name}(), Dict{Name,Int}()
     # Types only grow, and so soon settle.
     while true
         before = copy(types)
         source = Source(program)
         arguments, leaves = describe(source)
-        x = Translator(source, arguments, types, fixed, ranks, Dict(), Dict(), Dict(), program.body, program.body, nothing, nothing, 0)
+        x = Translator(source, arguments, types, fixed, ranks, Dict(), Dict(), Dict(), program.body, program.body,
+                       nothing, nothing, 0)
         starts(name) = name.kind === :scalar && name.argument > 0 && type_of(arguments[name.argument]) <: Number
         is_outer(name) = !name.is_guest || starts(name)
         foreach(name -> x.homes[name] = program.body, filter(is_outer, program.names))
@@ -414,7 +426,8 @@ function translate(program::Program, describe::Function)
             translate_all(x, program.body)
         catch error
             error isa Throws && rethrow(exception(error.failure, ""))
-            error isa Error && x.statement !== nothing ? rethrow(Error(in_statement(error.message, x.statement))) : rethrow()
+            error isa Error && x.statement !== nothing && rethrow(Error(in_statement(error.message, x.statement)))
+            rethrow()
         end
         types == before || continue
         if x.unknown !== nothing

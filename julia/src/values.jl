@@ -67,7 +67,8 @@ both(a, b) = a isa Bool ? a && b : b isa Bool ? b && a : apply(:bit_and, Bool, a
 either(a, b) = a isa Bool ? a || b : b isa Bool ? b || a : apply(:bit_or, Bool, a, b)
 
 "The branches have one type."
-select(condition, a, b) = condition isa Bool ? (condition ? a : b) : a === b ? a : apply(:where, type_of(a), condition, a, b)
+select(condition, a, b) =
+    condition isa Bool ? (condition ? a : b) : a === b ? a : apply(:where, type_of(a), condition, a, b)
 
 "The fields of a struct, whether or not it is a constant."
 fields_of(x) = x isa Composite ? x.fields : Any[getfield(x, k) for k in 1:nfields(x)]

@@ -95,10 +95,8 @@ weight::Float64 = 2.0
 weighted(v) = weight * v
 
 @testset "a warm call into a given array allocates nothing" begin
-    function allocated(f::F, arguments::Vararg{Any,N}) where {F,N}
-        f(arguments...)
-        return @allocated f(arguments...)
-    end
+    allocated(f::F, y, x::X) where {F,X} = (f(y, x); @allocated f(y, x))
+    allocated(f::F, y, x, g::G) where {F,G} = (f(y, x, g); @allocated f(y, x, g))
     scale!(y, x, g) = (@ricci y[i] *= g * x[i]; nothing)
     apply!(y, A, f) = (@ricci y[i] = f(sum[j](A[i, j])); nothing)
     bin!(c, a) = (@ricci c[a[i]] += Float64(i); nothing)

@@ -45,9 +45,16 @@ end
     @test_throws TypeError @ricci z[i] := n[i] ? 1 : 2
     @test_throws UndefVarError @ricci z[i] := x[i] + no_such_name
     @test_throws UndefVarError @ricci no_such_total += x[i]
+    @test_throws UndefVarError @ricci begin
+        for i in 1:2
+            inner = x[i]
+        end
+        inner
+    end
     A = ones(2, 3)
     error, = thrown(() -> @ricci z[i] := A[i, j] * x[j])
-    @test error isa DimensionMismatch && occursin("dimension 2 of A has extent 3, but dimension 1 of x has extent 2", error.msg)
+    @test error isa DimensionMismatch &&
+        occursin("dimension 2 of A has extent 3, but dimension 1 of x has extent 2", error.msg)
 end
 
 @testset "refusals of a call" begin
@@ -70,9 +77,11 @@ end
 @testset "refusals of the macro" begin
     for (reason, program) in ("sum[j](...)" => :(y[i] := tanh(A[i, j] * x[j])), "broadcast" => :(y[i] := x[i] .+ 1),
                               "no reduction" => :(y := total[i](x[i])), "is a sequence" => :(y := sort[i](x[i])),
-                              "one value" => :(while x[i] > 0; s = 1; end), "is an index" => :(for i in 1:2; i = 1; end),
+                              "one value" => :(while x[i] > 0; s = 1; end), "is an index" =>
+                              :(for i in 1:2; i = 1; end),
                               "not println(1)" => :(begin println(1); s = 1 end), "keywords" => :(y := f(x; k = 1)),
-                              "both as a number" => :(begin y = 1; y[i] := x[i] end), "needs a statement" => :(begin end),
+                              "both as a number" => :(begin y = 1; y[i] := x[i] end), "needs a statement" =>
+                              :(begin end),
                               "a name of its own" => :(begin s = 1; for i in 1:2; local s = 2; end end),
                               "one for in another" => :(for i in 1:2, j in 1:2; s = 1; break; end))
         @test_throws reason macroexpand(@__MODULE__, :(@ricci $program))

@@ -18,6 +18,8 @@ end
     @test agree((@ricci y[t] := t == 1 ? x[t] : max(y[t-1], x[t])), accumulate(max, x))
     @test agree((@ricci y[i] := get(x, i - 1, 0.0) + x[i] + get(x, i + 1, 0.0)), [0; x[1:4]] + x + [x[2:5]; 0])
 
+    @test (@ricci y[i] := get(x, i, 0)) == x
+
     y = ones(4)
     @ricci y[i] += A[i, j] * x[j]
     @test y ≈ 1 .+ A * x
@@ -177,7 +179,8 @@ end
 
     # Names that ricci's own language has, or could not spell.
     def, not, out, inf, range, len, var"a b\n)", α′, 🐢 = x, 2, x, 3, x, 4, 5, 6, x
-    @test (@ricci sum[and] := def[and] * not + out[and] * inf + range[and] * len + var"a b\n)" + α′ * 🐢[and]) == 15x .+ 5
+    @test (@ricci sum[and] := def[and] * not + out[and] * inf + range[and] * len + var"a b\n)" + α′ * 🐢[and]) ==
+        15x .+ 5
     @test (@ricci True[μ] := π * x[μ] + ℯ) ≈ π * x .+ ℯ
 end
 

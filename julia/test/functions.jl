@@ -36,7 +36,8 @@ recursive(v) = v < 1 ? v : recursive(v / 2)
 
 @testset "tracing" begin
     x = Float32[-2, -0.5, 0, 0.75, 1.5]
-    for f in (kind, piecewise, Affine(2, 1), abs ∘ Base.Fix2(-, 1), v -> horner(v, 1, 2, 3; scale = 2), v -> evalpoly(v, (1, 2.5)),
+    for f in (kind, piecewise, Affine(2, 1), abs ∘ Base.Fix2(-, 1), v -> horner(v, 1, 2, 3; scale = 2),
+              v -> evalpoly(v, (1, 2.5)),
               v -> v isa Float32 ? eps(typeof(v)) : v, v -> (3, 4, 5)[1+(v>0)+(v>1)], v -> sum(k -> v^k, (1, 2, 3)))
         @test agree(MAP(f, x), f.(x))
     end
@@ -81,10 +82,12 @@ end
     table, boxed, log = [1.0], 1, Float64[]
     boxed = 2
     endless(v) = (while v > 1; v /= 2 end; v)
-    for (reason, f) in ("rand" => v -> v + rand(), "println" => v -> (println(v); v), "only numbers" => v -> table[1] * v,
+    for (reason, f) in ("rand" => v -> v + rand(), "println" => v -> (println(v); v), "only numbers" =>
+                        v -> table[1] * v,
                         "push!" => v -> (push!(log, v); v), "assigned again" => v -> boxed * v,
                         "write such a loop" => endless, "recursive" => recursive, "String" => v -> v > 0 ? v : "no",
-                        "try" => v -> (try sqrt(v) catch; 0.0 end), "cannot compile" => v -> [v][1], "Nothing" => v -> nothing)
+                        "try" => v -> (try sqrt(v) catch; 0.0 end), "cannot compile" => v -> [v][1], "Nothing" =>
+                        v -> nothing)
         @test_throws reason MAP(f, [1.0])
     end
     @test isempty(log)

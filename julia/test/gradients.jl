@@ -42,7 +42,8 @@ end
     @test Ricci.gradient(square, Float32[1, 2], 1.0) == ([2, 4], nothing)
     @test Ricci.gradient(square, [1 + 2.0im], 1.0)[1] == [2 + 4im]
     @test Ricci.gradient(square, (1.0, 2.0), 1.0)[1] === (2.0, 4.0)
-    @test Ricci.gradient((@ricci (f, x) -> sum[i](f(x[i]))), Base.Fix1(*, 3.0), [1.0, 2]) == ((f = nothing, x = 3.0), [3, 3])
+    @test Ricci.gradient((@ricci (f, x) -> sum[i](f(x[i]))), Base.Fix1(*, 3.0), [1.0, 2]) ==
+        ((f = nothing, x = 3.0), [3, 3])
 
     pair = @ricci x -> begin
         y[i] := 2x[i]

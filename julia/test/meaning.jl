@@ -8,7 +8,8 @@ samples(::Type{Complex{T}}) where {T} = Complex{T}[1, 0.5 + 2im, -3 - 0.25im]
 outcome(f, arguments...) = try f(arguments...) catch error; error end
 
 # Kernels take a while to compile, so one function stands for many: `k` says which.
-@generated several(::Val{fs}, k, xs...) where {fs} = foldr((j, rest) -> :(k == $j ? $(fs[j])(xs...) : $rest), 1:length(fs)-1; init = :($(fs[end])(xs...)))
+@generated several(::Val{fs}, k, xs...) where {fs} = foldr((j, rest) -> :(k == $j ? $(fs[j])(xs...) : $rest),
+                                                           1:length(fs)-1; init = :($(fs[end])(xs...)))
 
 "Functions that give one type are tested in one kernel."
 function test_meanings(functions, types...)
@@ -26,7 +27,8 @@ function test_meanings(functions, types...)
         end
         named(k) = (group[cases[k][1]], cases[k][2:end]...)
         good = findall(value -> value isa Number, expected)
-        @test [named(k) => (value, expected[k]) for (k, value) in zip(good, run(good)) if !agree(value, expected[k])] == []
+        @test [named(k) => (value, expected[k]) for (k, value) in zip(good, run(good)) if !agree(value, expected[k])] ==
+            []
         # Julia cannot negate the lowest exponent.
         bad = findall(value -> value isa Union{DomainError,DivideError,InexactError}, expected)
         filter!(k -> cases[k][end] !== typemin(Int) || !(cases[k][2] isa Float32), bad)
@@ -55,18 +57,22 @@ end
 
 @testset "complex numbers" begin
     test_meanings([+, -, *, /, ==, !=], ComplexF64, ComplexF32)
-    test_meanings([-, abs, abs2, conj, real, imag, angle, exp, sqrt, log, inv, x -> x^5, x -> 2im * x + 1.5, x -> Float32(x)], ComplexF32)
+    test_meanings([-, abs, abs2, conj, real, imag, angle, exp, sqrt, log, inv, x -> x^5, x -> 2im * x + 1.5,
+                   x -> Float32(x)], ComplexF32)
 end
 
 @testset "functions of $T" for T in (Float64, Float32, Int32)
-    test_meanings([-, abs, abs2, sign, signbit, inv, float, one, iszero, isnan, isinf, isfinite, isinteger, sqrt, cbrt, exp,
+    test_meanings([-, abs, abs2, sign, signbit, inv, float, one, iszero, isnan, isinf, isfinite, isinteger, sqrt, cbrt,
+                   exp,
                    exp2, expm1, log, log2, log10, log1p, sin, cos, atan, asin, acos, sinh, cosh, tanh, asinh, acosh,
                    atanh, round, floor, ceil, trunc, x -> x^2, x -> x^-1, x -> x^-3, x -> x^7, x -> 2^x, x -> 0.1x,
-                   x -> clamp(x, -1, 2), x -> muladd(x, 2, 1), x -> x / 2 * (1 // 3), x -> x < π, x -> x == 2^53 + 1], T)
+                   x -> clamp(x, -1, 2), x -> muladd(x, 2, 1), x -> x / 2 * (1 // 3), x -> x < π, x -> x == 2^53 + 1],
+                  T)
 end
 
 @testset "conversions of $T" for T in (Float64, Int64, UInt8)
-    test_meanings([x -> Int8(x), x -> UInt64(x), x -> Int(x), x -> Bool(x), x -> Float32(x), x -> round(Int8, x), x -> floor(Int, x), x -> ceil(UInt64, x),
+    test_meanings([x -> Int8(x), x -> UInt64(x), x -> Int(x), x -> Bool(x), x -> Float32(x), x -> round(Int8, x),
+                   x -> floor(Int, x), x -> ceil(UInt64, x),
                    x -> trunc(Int, x), (T <: Integer ? [x -> x % Int8, iseven, isodd, ~] : [])...], T)
 end
 

@@ -7,7 +7,8 @@ using Ricci
 push!(LOAD_PATH, joinpath(@__DIR__, "standins"))
 
 const ROOT = normpath(@__DIR__, "..", "..")
-const FILES = ["jobs", "forms", "meaning", "functions", "arrays", "errors", "threads", "gradients", "cuda", "docs", "install"]
+const FILES = ["jobs", "forms", "meaning", "functions", "random", "arrays", "errors", "threads", "gradients", "cuda",
+               "docs", "install"]
 
 "Equal in type and size, and in value up to rounding."
 agree(a::AbstractArray, b::AbstractArray) = eltype(a) === eltype(b) && size(a) == size(b) && all(map(agree, a, b))

@@ -22,7 +22,9 @@ end
             square(x) = @ricci y[i] := x[i]^2
             const EARLY = square([2])
             end""")
-        script = "push!(LOAD_PATH, ARGS[1]); pushfirst!(DEPOT_PATH, ARGS[1]); using Squares; print(Squares.EARLY, Squares.square([3]))"
-        @test read(pipeline(`$(Base.julia_cmd()) --project=$(Base.active_project()) -e $script $folder`; stderr = devnull), String) == "[4][9]"
+        script = "push!(LOAD_PATH, ARGS[1]); pushfirst!(DEPOT_PATH, ARGS[1]); " *
+                 "using Squares; print(Squares.EARLY, Squares.square([3]))"
+        @test read(pipeline(`$(Base.julia_cmd()) --project=$(Base.active_project()) -e $script $folder`;
+                            stderr = devnull), String) == "[4][9]"
     end
 end

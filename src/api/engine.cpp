@@ -154,6 +154,7 @@ Engine::Engine(std::string_view source, Options options, Overrides overrides, Ad
   reporting(source, [&] {
     auto parsed = std::make_unique<syntax::Syntax>(syntax::parse(source, additions_.dialect));
     parsed->traced = additions_.traced;
+    parsed->is_strict = additions_.is_strict;
     parsed->origin = options_.origin;
     syntax_ = std::move(parsed);
   });

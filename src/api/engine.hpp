@@ -35,6 +35,7 @@ struct Additions {
   std::vector<Transform> transforms;  ///< in the order in which they apply
   bool is_trusted = false;            ///< see `Program`
   syntax::Dialect dialect = syntax::Dialect::text;
+  bool is_strict = true;  ///< see `syntax::Syntax`
 };
 
 struct AbsentGpu {

@@ -78,7 +78,7 @@ void clear_output(T** output) {
   *output = nullptr;
 }
 
-Options to_options(std::span<const ricci_option> given) {
+Options to_options(std::span<const ricci_option> given, Additions& additions) {
   Options options;
   for (const ricci_option& option : given) {
     require(option.name, "an option's name");
@@ -98,11 +98,14 @@ Options to_options(std::span<const ricci_option> given) {
       options.check = is("now", "deferred") ? Check::now : Check::deferred;
     } else if (name == "origin") {
       options.origin = is("0", "1") ? 0 : 1;
+    } else if (name == "strict") {
+      additions.is_strict = is("true", "false");
     } else if (name == "cpp") {
       options.cpp = option.value;
     } else {
-      throw Error(ErrorKind::value, concat("there is no option ", name,
-                                           "\n  there are deterministic, regroup, tf32, check, cpp and origin"));
+      throw Error(ErrorKind::value,
+                  concat("there is no option ", name,
+                         "\n  there are deterministic, regroup, tf32, check, cpp, origin and strict"));
     }
   }
   return options;
@@ -205,9 +208,10 @@ ricci_error* ricci_kernel_create_with_functions(const char* source, const ricci_
                                                 ricci_kernel** kernel) try {
   ricci::clear_output(kernel);
   ricci::require(source, "the source");
-  *kernel = new ricci_kernel(ricci::KernelAccess::kernel_of(std::make_shared<ricci::Engine>(
-      source, ricci::to_options(ricci::items(options, option_count, "the list of options")), ricci::Overrides{},
-      ricci::Additions{ricci::to_traced(ricci::items(functions, function_count, "the list of functions"))})));
+  ricci::Additions additions{ricci::to_traced(ricci::items(functions, function_count, "the list of functions"))};
+  ricci::Options own = ricci::to_options(ricci::items(options, option_count, "the list of options"), additions);
+  *kernel = new ricci_kernel(ricci::KernelAccess::kernel_of(
+      std::make_shared<ricci::Engine>(source, std::move(own), ricci::Overrides{}, std::move(additions))));
   return nullptr;
 } catch (...) {
   return ricci::current_error();

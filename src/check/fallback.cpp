@@ -24,6 +24,7 @@ ExprId Builder::fallback(TermId id) {
       refuse(ErrorKind::value, "?? does not reach into a function that has a body", {resolved_[term.operands[0]].span},
              "put it beside the read, inside the function");
     }
+    if (!syntax_.is_strict) return value;
     refuse(ErrorKind::value, concat(shown, " always has a value, so ?? does nothing"),
            {resolved_[term.operands[0]].span},
            concat("?? replaces a read that is out of bounds, not a NaN; for that, write (", text(term.operands[1]),

@@ -169,7 +169,8 @@ enum class Dialect : std::uint8_t { text, python };
 struct Syntax {
   std::string source;
   Dialect dialect = Dialect::text;
-  std::int64_t origin = 0;                      ///< the first position of every axis
+  bool is_strict = true;    ///< it is refused if a `??` does nothing, which in generated text is no mistake
+  std::int64_t origin = 0;  ///< the first position of every axis
   Table<NodeId, Node, std::deque<Node>> nodes;  ///< a reference to one outlives the adding of others
   Body body;
   std::vector<Function> functions;

@@ -221,6 +221,13 @@ static void names_and_results_before_a_run(void) {
   kernel = kernel_of("y[k] = filter[j](x[j] if x[j] > 1)[k]", NULL, NULL);
   EXPECT(works(ricci_kernel_results(kernel, arguments, 1, results, 1)) && results[0].extents[0] == -1);
   ricci_kernel_free(kernel);
+
+  for (int is_strict = 0; is_strict < 2; ++is_strict) {
+    kernel = kernel_of("y[i] = x[i] ?? 0", "strict", is_strict ? "true" : "false");
+    ricci_error* error = ricci_kernel_results(kernel, arguments, 1, results, 1);
+    EXPECT(is_strict ? fails(RICCI_VALUE_ERROR, "does nothing", error) : works(error) && results[0].extents[0] == 3);
+    ricci_kernel_free(kernel);
+  }
   ricci_array_free(x);
 }
 

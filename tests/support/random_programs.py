@@ -273,7 +273,7 @@ class Program:
 
 
 class WithRequirements(Program):
-    """Some of its reads pass through a traced function that fails at a number that is not finite, or for integers, 3."""
+    """Some reads pass through a traced function that fails at a number that is not finite, or for integers at 3."""
 
     def __init__(self, seed):
         super().__init__(seed)

@@ -1,6 +1,6 @@
 """
-A stand-in, with no more of the real package's interface than Ricci's extension uses. Its driver is ricci's emulator, which
-runs a stream's kernels only when that stream is next used.
+A stand-in, with no more of the real package's interface than Ricci's extension uses. Its driver is ricci's emulator,
+which runs a stream's kernels only when that stream is next used.
 """
 module CUDA
 
@@ -55,7 +55,8 @@ end
 
 function CuArray{T}(::UndefInitializer, size::Dims{N}) where {T,N}
     address = UInt[0]
-    prod(size) > 0 && GC.@preserve address with_context(() -> driver(:cuMemAlloc_v2, pointer(address), prod(size) * sizeof(T)))
+    prod(size) > 0 && GC.@preserve address with_context(() -> driver(:cuMemAlloc_v2, pointer(address),
+                                                                     prod(size) * sizeof(T)))
     return CuArray{T,N}(address[1], size, stream())
 end
 CuArray(host::Array{T}) where {T} = copyto!(CuArray{T}(undef, size(host)), host)
@@ -74,7 +75,8 @@ end
 
 function transfer(to, from)
     GC.@preserve to from with_context() do
-        isempty(from) || driver(:cuMemcpyAsync, UInt(pointer(to)), UInt(pointer(from)), length(from) * sizeof(eltype(from)), stream().handle)
+        isempty(from) || driver(:cuMemcpyAsync, UInt(pointer(to)), UInt(pointer(from)),
+                                length(from) * sizeof(eltype(from)), stream().handle)
     end
     return to
 end

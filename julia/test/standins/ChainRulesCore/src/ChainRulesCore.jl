@@ -29,6 +29,7 @@ struct ProjectTo
     primal::Union{Number,AbstractArray}
 end
 (to::ProjectTo)(x::Number) = convert(typeof(to.primal), x)
-(to::ProjectTo)(x::AbstractArray) = size(x) == size(to.primal) ? convert(AbstractArray{eltype(to.primal)}, x) : throw(DimensionMismatch())
+(to::ProjectTo)(x::AbstractArray) =
+    size(x) == size(to.primal) ? convert(AbstractArray{eltype(to.primal)}, x) : throw(DimensionMismatch())
 
 end
