@@ -38,7 +38,7 @@ end
 
 "A line of a message that shows ricci's own syntax."
 const FOREIGN_HINT =
-    r"range\(|\?\?|in order|zeros\(|\.shape|\.\.\.|end the statement|add to the filter|negative literal|as an argument|a value first"
+    r"range\(|\?\?|in order|zeros\(|\.shape|\.\.\.|the (statement with|filter)|literal|an argument|first:"
 
 const HINTS = (
     r"could mean the old value or the new|no order of the loops" =>
