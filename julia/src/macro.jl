@@ -108,7 +108,7 @@ function declare_scalars(may_start::Function, p::Parser, lines::Vector{Any}, out
         name = p.own[target] = new_name(p, :scalar, target)
         name.is_guest = !(target in certain)
         may_start(target) && !(target in locals) && !is_assigned_first(lines, target) &&
-            add_argument(p, name, :($(Expr(:isdefined, target)) ? $target : $nothing))
+            add_argument(p, name, :($(Expr(:isdefined, target)) ? $target : $(Unset())))
     end
 end
 

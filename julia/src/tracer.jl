@@ -119,6 +119,7 @@ function refuse_opaque(t::Tracer, value::Opaque)
     unsupported(t, "it uses a ", value.type, " from outside, where only numbers of fixed size can be passed")
 end
 
+"Of a variable that has no value."
 struct Unset end
 
 struct Frame

@@ -416,6 +416,10 @@ function translate(describe::Function, program::Program)
         x = Translator(source, arguments, types, fixed, ranks, Dict(), Dict(), Dict(), program.body, program.body,
                        nothing, nothing, 0)
         starts(name) = name.kind === :scalar && name.argument > 0 && type_of(arguments[name.argument]) <: Number
+        for name in program.names
+            name.is_guest && name.argument > 0 && arguments[name.argument] isa Union{Nothing,Missing} &&
+                refuse(name.label, " starts as ", arguments[name.argument], ", but a variable holds only numbers")
+        end
         is_outer(name) = !name.is_guest || starts(name)
         foreach(name -> x.homes[name] = program.body, filter(is_outer, program.names))
         try

@@ -69,6 +69,10 @@ end
     @test_throws "\$(sum(...))" @ricci y[i] := x[i] / sum(x)
     @test_throws "y is read before it has any value" @ricci y[t] := y[t-1]
     @test_throws "BigInt" @ricci y[i] := x[i] * $(big(2))
+    found = nothing
+    @test_throws "found starts as nothing" @ricci for i in 1:3
+        x[i] > 1 && (found = i)
+    end
     k = 2
     @test_throws "write \$k" @ricci A[i, k] = 0
     @test A == ones(2, 3)

@@ -44,6 +44,8 @@ end
     c, a, v = zeros(Int, 3), [2, 2, 9, 3], [5, 6, 7, 8]
     @ricci a[i] <= 3 && (c[a[i]] = v[i])
     @test c == [0, 6, 8]
+    bins, items = [1 2; 2 3], [10 30; 20 40]
+    @test (@ricci c[bins[i, j]] = items[i, j]) == [10, 30, 40]
     @ricci if i != j
         A[i, j] = 0
     end
