@@ -104,5 +104,5 @@ function report(side, calls, rounds)
     end
 end
 
-report(1000, 10, 100)
+report(1000, 5, 1000)
 report(2, 1000, 100)
