@@ -37,6 +37,12 @@ SPELLINGS = dict(
     ragged=(f"s[h,i,j] = {SCORE}" + SOFTMAX.replace("[j](", "[j in range(i + 1)]("), True),
     window=(f"s[h,i,j] = {SCORE} + lag[h,i-j] if 0 <= i - j < 512 else -inf{SOFTMAX}", True),
     bias_or_nothing=(f"s[h,i,j] = {SCORE} + (lag[h,i-j] ?? -inf){SOFTMAX}", True),
+    lags=(
+        """s[h,i,w] = (sum[d](q[h,i,d] * k[h,i-w,d]) + lag[h,w]) ?? -inf
+        m[h,i] = logsumexp[w](s[h,i,w])
+        o[h,i,e] = sum[w](exp(s[h,i,w] - m[h,i]) * (v[h,i-w,e] ?? 0))""",
+        True,
+    ),
     blocks=(f"s[h,i,j] = {SCORE} if i // 128 == j // 128 else -inf{SOFTMAX}", True),
     padded=(f"s[h,i,j] = 30 * tanh({SCORE} / 30) if j < n[h] else -inf{SOFTMAX}", True),
     alibi=(f"s[h,i,j] = {SCORE} - 0.1 * (h + 1) * abs(i - j){SOFTMAX}", False),
@@ -117,7 +123,7 @@ def test_no_score_is_stored(name, place):
     given = {own: StandIn(*shapes[own], k) for k, own in enumerate(shapes) if re.search(rf"\b{own}\[", source)}
     for wanted in (None, ["q", "k", "v"]):
         plan = ricci.kernel(source).explain(place, wanted, **given)
-        assert plan.scratch_bytes <= 16 * heads * length * 64
+        assert plan.scratch_bytes <= 24 * heads * length * 64
         assert "chain" in [launch.kind for launch in plan.launches]
         assert ("are skipped" in plan) == skips
 

@@ -27,6 +27,8 @@ class Program:
         score = pick([f"sum[d]({item})" for item in items] + [f"-0.1 * sum[d]((q[b,h,i,d] - {self.k}) ** 2)"])
         self.score = pick(CHANGES).format(score)
         self.source = pick([self.by_logsumexp, self.by_maximum, self.filtered, self.ragged, self.unnormalised])()
+        if self.random.random() < 0.1:
+            self.source = self.by_lags()
 
     def masked(self):
         if not self.mask:
@@ -61,6 +63,12 @@ o[b,h,i,e] = sum[j](exp(s[b,h,i,j] - m[b,h,i]) * {self.v}{test})"""
         return f"""s[b,h,i,j] = {self.score}
 m[b,h,i] = logsumexp[{columns}](s[b,h,i,j])
 o[b,h,i,e] = sum[{columns}](exp(s[b,h,i,j] - m[b,h,i]) * {self.v})"""
+
+    def by_lags(self):
+        k, v = (one.replace(",j,", ",i-w,") for one in (self.k, self.v))
+        return f"""s[b,h,i,w] = (sum[d](q[b,h,i,d] * {k}) + lag[w]) ?? -inf for w in range(18), i in range(len(row))
+m[b,h,i] = logsumexp[w](s[b,h,i,w])
+o[b,h,i,e] = sum[w](exp(s[b,h,i,w] - m[b,h,i]) * ({v} ?? 0))"""
 
     def unnormalised(self):
         weight = self.random.choice(["sigmoid({})", "max({}, 0)", "{}", "exp({} / 9)"]).format("s[b,h,i,j]")

@@ -1,6 +1,7 @@
 #include "fuse/chains/columns.hpp"
 
 #include "graph/contraction_axes.hpp"
+#include "graph/extents.hpp"
 #include "ir/bounds.hpp"
 
 namespace ricci::chains {
@@ -92,16 +93,22 @@ bool unshear(PlanBuilder& builder, RowFold& fold, ExprId subscript) {
 
 ExprId without_cancelled(PlanBuilder& builder, ExprId root) {
   Exprs& exprs = builder.program.exprs;
-  return Rewrite(builder.program, [&](ExprId id) -> std::optional<ExprId> {
+  const auto simplified = [&](ExprId id) -> std::optional<ExprId> {
     const Expr& expr = exprs[id];
-    const auto form = expr.type == DType::int64 && expr.formula && !expr.free.empty() ? builder.request.sizes.affine(id)
-                                                                                      : std::nullopt;
+    const Reduce* const reduce = expr.as<Reduce>();
+    // As `??` asks of a sum's subscripts.
+    if (reduce && reduce->reducer == Reducer::all && exprs.is_true(expr.operands[1]) &&
+        !depends_on(exprs[expr.operands[0]], reduce->indices) && fixed_count(builder, reduce->indices) > 0)
+      return without_cancelled(builder, expr.operands[0]);
+    const bool is_integer = expr.type == DType::int64 && expr.formula && !expr.free.empty();
+    const auto form = is_integer ? builder.request.sizes.affine(id) : std::nullopt;
     if (!form) return std::nullopt;
     ExprId sum = exprs.given(form->constant);
     for (const auto& [index, coefficient] : form->coefficients)
       sum = exprs.apply(Op::add, sum, exprs.apply(Op::multiply, exprs.index(index), exprs.given(coefficient)));
     return exprs[sum].free.size() < expr.free.size() ? sum : id;
-  })(root);
+  };
+  return Rewrite(builder.program, simplified)(root);
 }
 
 }  // namespace ricci::chains

@@ -91,7 +91,11 @@ class Reader {
   std::optional<ExprId> opened(ExprId id, Reads& reads) {
     const Expr& expr = program_[id];
     if (expr.as<Load>()) {
-      const auto value = definitions_.value_of(id, reads);
+      // Where the filter holds, it is in bounds if it was so before its column changed.
+      const Expr& before = program_[lags_.empty() ? id : without_cancelled(builder_, substitute(program_, id, lags_))];
+      Reads own = builder_.offset_of(builder_.buffers[expr.as<Load>()->array], before.operands) ? Reads::safe : reads;
+      const auto value = definitions_.value_of(id, own);
+      reads = weaker(reads, own);
       return value ? std::optional(without_cancelled(builder_, *value)) : std::nullopt;
     }
     const Reduce& reduce = *expr.as<Reduce>();
@@ -134,8 +138,11 @@ class Reader {
     for (const ExprId id : sources()) {
       for (const ExprId read : program_[id].as<Reduce>() ? reads_of(program_, program_[id]) : std::vector<ExprId>{}) {
         for (const ExprId subscript : program_[read].as<Load>() ? program_[read].operands : std::vector<ExprId>{}) {
-          if (unshear(builder_, fold_, subscript) && choose_row()) return true;
+          if (!unshear(builder_, fold_, subscript)) continue;
+          lags_ = {{fold_.column, subscript}};
+          if (choose_row()) return true;
           fold_ = given;
+          lags_.clear();
         }
       }
     }
@@ -191,6 +198,7 @@ class Reader {
   Exprs& exprs_;
   Definitions& definitions_;
   RowFold fold_;
+  Values lags_;  ///< the column in terms of the lag that it has replaced
   std::map<ExprId, ExprId> opened_;
 };
 
