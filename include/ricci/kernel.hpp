@@ -52,7 +52,7 @@ struct Options {
   bool regroup = true;         ///< false keeps the loop's own operations, in its own order
   Check check = Check::now;
   std::string cpp{};  ///< C++ source whose functions the program may call, on either device
-  bool tf32 = false;  ///< lets cuBLAS round the factors of a float32 matrix product to 11 bits
+  bool tf32 = false;  ///< lets a GPU round the factors of a float32 matrix product to 11 bits
   int origin = 0;     ///< 1 makes every axis count from 1, as in Julia and Fortran
 };
 

@@ -82,6 +82,10 @@ struct GpuSchedule {
 
 namespace tile {
 
+// After tensor cores: the room at the end of a row of totals, and the threads that merge the parts of one output.
+inline constexpr int totals_padding = 8;
+inline constexpr int finish_lanes = 4;
+
 struct Schedule {
   Count grain;  ///< the outputs in a CPU task of `finish`
   Count parts;

@@ -2,6 +2,7 @@
 
 #include "kernels/common/tile.hpp"
 #include "kernels/cpu/reduce.hpp"
+#include "kernels/cpu/tile_products.hpp"
 
 // A task keeps the totals of at most `Body::task_rows` rows and `Body::task_columns` columns in the cache. For each
 // chunk of the depth it stages the rows, and then a panel of columns at a time; a few rows of a panel's totals are in
@@ -98,6 +99,11 @@ class Task {
 
   /// Places beyond the end repeat the first.
   RICCI_FN void pair_all(Span<i64> span) {
+#ifdef __AVX512BF16__
+    if constexpr (HasFactors<Body>) {
+      if (multiply(body_, tile_, span, totals_)) return;
+    }
+#endif
     const int rows = (row_count() + Body::height - 1) / Body::height * Body::height;
     for (int row = 0; row < rows; ++row) empty(totals_[row]);
     for (i64 deep = tile_.depth.begin; deep < tile_.depth.end; deep += chunk) {

@@ -2,6 +2,7 @@
 
 #include "kernels/common/tile.hpp"
 #include "kernels/cuda/reduce.cuh"
+#include "kernels/cuda/tile_products.cuh"
 
 // A thread holds `Body::height` by `Body::width` totals. While the block pairs one chunk of the depth from shared
 // memory, the next is on its way through registers.
@@ -191,9 +192,16 @@ class Block {
 
 template <class Body>
 RICCI_FN void run(const Body& body) {
-  Block<Body>(body).run();
+  If<HasFactors<Body>, ProductBlock<Body>, Block<Body>>(body).run();
 }
 
-using reduce::finish;
+template <class Body>
+RICCI_FN void finish(const Body& body) {
+  if constexpr (HasFactors<Body>) {
+    finish_products(body);
+  } else {
+    reduce::finish(body);
+  }
+}
 
 }  // namespace ricci::kernel::tile

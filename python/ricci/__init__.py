@@ -69,7 +69,7 @@ def kernel(
 
     deterministic: give the same bits on every run, even where data makes float updates collide.
     regroup: if false, keep the loop's own operations, in its own order.
-    tf32: let cuBLAS round the factors of a float32 matrix product to 11 bits, so that it can use tensor cores.
+    tf32: let a GPU round the factors of a float32 matrix product to 11 bits, so that it can use tensor cores.
     check: "deferred" leaves subscripts that are out of bounds for `synchronize` to report, so that no call waits.
     cpp: C++ source whose functions the program may call, on either device.
     functions: Python functions of scalars that the program may call, by name. They are traced now, with symbols for

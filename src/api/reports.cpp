@@ -61,6 +61,10 @@ std::string describe(const Launch& launch, const LaunchReport& report) {
     text += concat(scatter->keyed ? "; a table of hot bins" : "; private bins",
                    routine.sinks.scatters[0].exact ? "; exact sums" : "");
   if (const auto* tile = routine.as<skeletons::Tile>(); tile && tile->nested) text += "; one reduction inside another";
+  if (const auto* tile = routine.as<skeletons::Tile>(); tile && !tile->factors.empty()) {
+    const DType type = tile->factors[0].type;
+    text += concat("; matrix instructions for ", type == DType::float32 ? "tf32" : name_of(type));
+  }
   if (const auto* map = routine.as<skeletons::Map>(); map && map->stacked)
     text += concat("; ", traversal.packs, " rows for each thread");
   if (any_of(routine.functions, [](const Function& function) { return function.role == Role::border; }))

@@ -309,13 +309,29 @@ std::string matrix_types(const skeletons::Chain& chain) {
   return text;
 }
 
+std::string factors(const Routine& routine) {
+  const auto* const tile = routine.as<skeletons::Tile>();
+  std::string text;
+  for (std::size_t side = 0; tile && side < tile->factors.size(); ++side) {
+    const skeletons::TileFactor& factor = tile->factors[side];
+    const bool has_source = factor.source >= 0;
+    text += concat("  struct Factor", side, " {\n  using Element = ", spelled(factor.type),
+                   ";\n  using Source = ", spelled(has_source ? routine.parameters[factor.source].type : factor.type),
+                   ";\n", factor.constants());
+    if (has_source)
+      text += concat("  RICCI_FN static Source* array(const Body& body) { return body.p", factor.source, "; }\n");
+    text += "  };\n";
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string print_body(const Routine& routine) {
   const ScanConfig* const recurrence = recurrence_of(routine.skeleton);
   std::string text = concat("struct Body {\n", constants(routine), sink_types(routine), fields(routine), fetch(routine),
                             access_types(routine), sides(routine), recurrence ? state(*recurrence) : store(routine),
-                            store_items(routine), totals(routine), phases(routine), pairs(routine));
+                            store_items(routine), totals(routine), phases(routine), pairs(routine), factors(routine));
   if (const auto* const chain = routine.as<skeletons::Chain>()) text += matrix_types(*chain);
   if (const auto* const stretches = routine.as<skeletons::Stretches>()) text += meetings(*stretches);
   if (const auto* const sweep = routine.as<skeletons::ReverseSweep>())

@@ -82,6 +82,8 @@ class FunctionPrinter {
       case Role::weigh:
         return concat("template <class Rows, class Columns, class Argument> RICCI_FN void weigh(", phase,
                       ", const Rows& in0, Slot k0, const Columns& in1, Slot k1, const Argument& argument)");
+      case Role::factor:
+        return concat("template <class Source = int> RICCI_FN ", type, " factor(", phase, ", Source total = {})");
       case Role::fold:
         return "template <class Paired, class Argument> RICCI_FN void fold(const Point& at, Paired total, "
                "Argument argument)";

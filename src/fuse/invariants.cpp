@@ -2,7 +2,9 @@
 
 #include "graph/cost.hpp"
 #include "graph/extents.hpp"
+#include "graph/matrix_factors.hpp"
 #include "graph/reductions.hpp"
+#include "graph/shape.hpp"
 
 namespace ricci {
 namespace {
@@ -27,6 +29,8 @@ class InvariantFinder {
     for (const ExprId operand : expr.operands) visit(operand, around);
   }
 
+  void pass_over(ExprId id) { seen_.insert(id); }
+
   std::map<ExprId, std::vector<IndexId>> found;  ///< with the indices that each depends on
 
  private:
@@ -49,6 +53,10 @@ Graph with_invariants(PlanBuilder& builder, const Group& nest) {
   const Statement all = together(builder.program, nest.statements);
   InvariantFinder finder(builder);
   if (work_of(builder, all) >= static_cast<double>(builder.tuning.special_work)) {
+    // Such a tile lays its own factors out, in the types of its instructions.
+    const auto shape = builder.terms.has_reduction(all.value) ? shape_of(builder, nest.statements) : std::nullopt;
+    if (shape && shape->tile && find_matrix_factors(builder, nest.statements, *shape->tile))
+      finder.pass_over(shape->tile->pairs[0].reduction);
     for (const Statement& statement : nest.statements) finder.visit(statement.value, indices_of(statement.loops));
   }
   if (finder.found.empty() || finder.found.size() > budget::partners) return {nest};

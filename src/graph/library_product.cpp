@@ -1,6 +1,7 @@
 #include "graph/library_product.hpp"
 
 #include "graph/extents.hpp"
+#include "graph/matrix_factors.hpp"
 #include "graph/reductions.hpp"
 
 namespace ricci {
@@ -53,7 +54,7 @@ std::optional<LibraryProduct> find_library_product(PlanBuilder& builder, ExprId 
   const bool pays = std::min(rows, columns) >= builder.tuning.reduce_items && work >= builder.tuning.library_work &&
                     std::max({rows, columns, count(axes->depth), count(axes->batch)}) >> 31 == 0 &&
                     can_lay_out(builder, product, 0) && can_lay_out(builder, product, 1) &&
-                    builder.request.target.has_blas();
+                    !is_faster_in_tiles(builder, reduction, *axes) && builder.request.target.has_blas();
   return pays ? std::optional(product) : std::nullopt;
 }
 

@@ -115,6 +115,7 @@ enum class Role : std::uint8_t {
   border,    ///< the target's element where it may not
   stage,     ///< the values of a tile's row, or of its column, at one depth
   pair,      ///< delivers the item for those
+  factor,    ///< one of its two factors, for matrix instructions; or from phase 2, what a filter says of its total
   take,      ///< stores what follows from a sequence; or gives an item or a query of a search
   weigh,     ///< what a chain's sums take of one row and one column
   fold,      ///< delivers an item of the outer reduction, from the total of the pairs

@@ -110,6 +110,18 @@ struct Rows {
   RICCI_CONSTANTS(Rows, fills_rows, concludes, sums_columns, holds_row, group, pass_bytes, kept_pass)
 };
 
+/// One side of a tile that matrix instructions multiply: see kernels/cuda/tile_factors.cuh.
+struct TileFactor {
+  DType type = DType::bfloat16;
+  std::int64_t source = -1;       ///< the parameter that points to the array which is read ahead, if any is
+  bool is_exact = false;          ///< the type holds its values
+  bool is_source = false;         ///< it is that array's element, or else 0
+  bool along_depth = true;        ///< the direction of a run
+  bool lanes_along_runs = false;  ///< neighbouring threads take the runs of one line
+  bool is_packed = false;         ///< one access reads a run
+  RICCI_CONSTANTS(TileFactor, source, is_exact, is_source, along_depth, lanes_along_runs, is_packed)
+};
+
 /// See kernels/common/tile.hpp.
 struct Tile {
   static constexpr SkeletonFacts facts{"tile", false, "in parallel, in tiles that share what they read"};
@@ -130,8 +142,11 @@ struct Tile {
   int unrolled = 1;      ///< depths in each turn of its loop
   int task_rows = 1;     ///< whose totals a CPU keeps in its cache
   int task_columns = 1;
+  std::vector<TileFactor> factors{};  ///< two, where matrix instructions take the place of `pair`
+  bool is_filtered = false;           ///< a factor is 0 where there is no item
+  int buffers = 2;                    ///< for chunks, in a GPU's shared memory
   RICCI_CONSTANTS(Tile, row_dim, column_dim, depth_dim, rows_along_depth, columns_along_depth, fixed_columns, nested,
-                  split, height, width, chunk, threads_down, unrolled, task_rows, task_columns)
+                  split, height, width, chunk, threads_down, unrolled, task_rows, task_columns, is_filtered, buffers)
 };
 
 /// See kernels/common/chain.hpp.

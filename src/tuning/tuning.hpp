@@ -18,7 +18,8 @@ struct Target {
 
   std::function<bool()> has_blas = [] { return false; };  ///< which opens it, so ask last
 
-  int capability = 0;  ///< of a GPU: 90 for 9.0
+  int capability = 0;                ///< of a GPU: 90 for 9.0
+  bool multiplies_bfloat16 = false;  ///< a CPU has instructions for it
 
   [[nodiscard]] bool is_gpu() const { return kind == DeviceKind::cuda; }
   [[nodiscard]] bool has_tensor_cores() const { return capability >= 80; }  ///< of the kind that ricci uses
@@ -143,6 +144,13 @@ struct Target {
   X(thread_rows, 48, 0)                 /* the least for which a tile is cut to give a thread work */ \
   X(tile_tasks, 32, 0)                  /* up to which a contraction is split */ \
   X(tile_part, 1024, 256)               /* the least in one part of a split contraction */ \
+  X(matrix_side, 16, 16)                /* rows, columns and depths from which tiles use matrix instructions */ \
+  X(matrix_work, 1 << 18, 1 << 22)      /* the same, for all the products */ \
+  X(matrix_chunk_bytes, 0, 128)         /* of a row's factors that are staged at a time */ \
+  X(matrix_warps, 0, 4)                 /* in a block */ \
+  X(matrix_total_bytes, 0, 512)         /* for each thread: more/reduce/convolution-bfloat16, H200 */ \
+  X(matrix_buffers, 0, 3)               /* chunks in shared memory: the same */ \
+  X(matrix_staging, 0, 64)              /* products that take as long as staging one factor */ \
   X(chain_rows, 32, 48)                 /* and columns, from which a table of scores is not stored */ \
   X(chain_depth, 16, 16)                /* from which a sum is a score */ \
   X(chain_width, 256, 256)              /* the most depth, and the most values that a weight multiplies */ \
@@ -297,6 +305,12 @@ inline constexpr double least_gain = 0.02;     ///< the share of an operation's 
 inline constexpr double clear_gain = 0.8;      ///< the share of a cost that another form of a kernel must be below
 inline constexpr double tile_sharing = 64;     ///< the pairs that share what a tile stages
 inline constexpr double serial_slowdown = 8;   ///< of steps whose state is in memory
+
+// Staging one factor for tensor cores, where copying it in a pack costs 1.
+inline constexpr double computed_factor = 1;   ///< more, if it is not simply an element
+inline constexpr double single_factor = 3;     ///< read by itself, with neighbours in other threads
+inline constexpr double scattered_factor = 8;  ///< or with none
+inline constexpr double laid_out_factor = 4;   ///< storing it ahead
 
 // What a recurrence keeps in registers.
 inline constexpr std::int64_t step_items = 17;  ///< of a statement or a reduction that is written out, in one step

@@ -127,6 +127,40 @@ void multiply_matrices(Total (&totals)[4], const unsigned (&rows)[4], unsigned f
   });
 }
 
+/// Calls `add(total, row, column)` for each pair of words that meet in one of this lane's totals.
+template <class Total, class Word, class Add>
+void for_each_pair_of_words(Total (&totals)[4], const Word (&rows)[4], Word first, Word second, Add add) {
+  const Word own[6] = {rows[0], rows[1], rows[2], rows[3], first, second};
+  const int lane = thread_number() % 32;
+  with_all_lanes(own, [&](const auto& all) {
+    for (int k = 0; k < 4; ++k) {
+      for (int word = 0; word < 8; ++word) {
+        add(totals[k], (*all[lane / 4 * 4 + word % 4])[k / 2 + word / 4 * 2],
+            (*all[(lane % 4 * 2 + k % 2) * 4 + word % 4])[4 + word / 4]);
+      }
+    }
+  });
+}
+
+inline void multiply_doubles(double (&totals)[4], const double (&rows)[4], double first, double second) {
+  for_each_pair_of_words(totals, rows, first, second,
+                         [](double& total, double row, double column) { total = __builtin_fma(row, column, total); });
+}
+
+template <bool RowsAreSigned, bool ColumnsAreSigned>
+void multiply_bytes(int (&totals)[4], const unsigned (&rows)[4], unsigned first, unsigned second) {
+  const auto byte = [](unsigned bits, bool is_signed) { return (bits & 0xFF) - (is_signed ? 2 * (bits & 0x80) : 0); };
+  for_each_pair_of_words(totals, rows, first, second, [&](int& total, unsigned row, unsigned column) {
+    for (int shift = 0; shift < 32; shift += 8)
+      total = int(total + byte(row >> shift, RowsAreSigned) * byte(column >> shift, ColumnsAreSigned));
+  });
+}
+
+inline unsigned alternate_bytes(unsigned low, unsigned high, bool odd) {
+  const auto two = [&](unsigned word) { return (word >> 8 * odd & 0xFF) | (word >> 8 * odd >> 8 & 0xFF00); };
+  return two(low) | two(high) << 16;
+}
+
 inline int highest_bit(unsigned bits) { return 31 - __builtin_clz(bits); }
 inline int count_bits(unsigned bits) { return __builtin_popcount(bits); }
 inline int leading_zeros(unsigned long long bits) { return __builtin_clzll(bits); }
@@ -200,6 +234,12 @@ void copy_soon(T* to, const T* from) {
   emulated_require_aligned(to, sizeof(T));
   emulated_require_aligned(from, sizeof(T));
   emulated_copy_soon(to, from, sizeof(T));
+}
+
+template <class T>
+void copy_or_clear_soon(T* to, const T* from, bool is_there) {
+  static const T zeros{};
+  copy_soon<false>(to, is_there ? from : &zeros);
 }
 
 inline void end_copy_group() { emulated_end_copy_group(); }

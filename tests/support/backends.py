@@ -14,6 +14,7 @@ TINY |= dict(across_rows=2, serial_rows=100, team_items=300, wave_height=4, wave
 TINY |= dict(sort_items=40, exact_cells=2000)
 TINY |= dict(special_work=12, unroll_items=3, window_items=9, row_items=100, tile_columns=2, tile_part=8)
 TINY |= dict(library_work=1500, tile_items=4)
+TINY |= dict(matrix_side=4, matrix_work=200, matrix_warps=2, matrix_total_bytes=64, matrix_chunk_bytes=64)
 TINY |= dict(tuple_items=4, tuple_points=3, full_rows=2, wide_state_rows=8, strip_bytes=24, launch_bytes=256)
 TINY |= dict(chain_rows=4, chain_depth=4, chain_scores=16, chain_blocks=1, scalar_scores=0)
 TINY |= dict(swept_steps=4, history_bytes=0, summed_rows=2)

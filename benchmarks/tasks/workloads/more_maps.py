@@ -10,7 +10,7 @@ from torch import rand, randn
 from torch.nn import functional
 
 from tasks.peers import Function, compiled
-from tasks.task import Offer, Task, sized
+from tasks.task import Offer, Peers, Task, sized
 from tasks.workloads.workload import ELEMENTS, SIDE, formula, frameworks, ints, native, workload
 
 LAYER_NORM = """
@@ -19,12 +19,25 @@ v[i] = mean[j]((X[i,j] - m[i])**2)
 Y[i,j] = {}((X[i,j] - m[i]) * rsqrt(v[i] + 1e-5) * g[j] + b[j])
 """
 PADDED = "V[i,j] = (U[i-1,j] ?? 0) + (U[i+1,j] ?? 0) + (U[i,j-1] ?? 0) + (U[i,j+1] ?? 0) - 4 * U[i,j]"
+CONVOLUTION = """
+Y[b,i,j,o] = sum[p,q,c]((X[b,i+p-1,j+q-1,c] ?? 0) * W[o,p,q,c]) for i in range(X.shape[1]), j in range(X.shape[2])
+"""
 
 ORDER = 4096, 1024, 128
 
 
 def in_torch(function: Function) -> Offer:
     return lambda _: {"torch": function, "torch.compile": torch.compile(function, dynamic=False)}
+
+
+def tuned_convolution(_: str) -> Peers:
+    """With channels last, which cuDNN likes best, and with the fastest of its algorithms."""
+
+    def convolve(X: Any, W: Any) -> Any:
+        return functional.conv2d(X.permute(0, 3, 1, 2), W.permute(0, 3, 1, 2), padding=1).permute(0, 2, 3, 1)
+
+    torch.backends.cudnn.benchmark = True
+    return {"torch": convolve}
 
 
 def layer_norm_in_jax(X: Any, g: Any, b: Any) -> Any:
@@ -119,6 +132,13 @@ TASKS = [
             {"torch": lambda X, W: functional.conv2d(X, W)},
             {"jax": jax.jit(lambda X, W: jax.lax.conv(X, W, (1, 1), "VALID"))},
         ],
+    ),
+    workload(
+        "more/reduce/convolution-bfloat16",
+        CONVOLUTION,
+        sized(lambda n: dict(X=randn(n, 56, 56, 64).bfloat16(), W=randn(64, 3, 3, 64).bfloat16()), (64, 8, 1)),
+        [tuned_convolution],
+        tolerance=1e-2,
     ),
     workload(
         "more/reduce/nearest-neighbour",

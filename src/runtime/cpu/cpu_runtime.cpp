@@ -53,7 +53,7 @@ class CpuRuntime final : public Runtime {
  public:
   [[nodiscard]] Target target() const override {
     static const std::int64_t threads = thread_count();
-    return {DeviceKind::cpu, threads, 0, has_cblas};
+    return {.multiprocessors = threads, .has_blas = has_cblas, .multiplies_bfloat16 = multiplies_bfloat16()};
   }
 
   void* load(const std::string& source) override {

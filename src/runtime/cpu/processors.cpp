@@ -80,6 +80,14 @@ std::int64_t thread_count() {
   return std::max<std::int64_t>(count, 1);
 }
 
+bool multiplies_bfloat16() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
 void use_all_processors() {
   if (cpu_set_t allowed; sched_getaffinity(0, sizeof allowed, &allowed) == 0 && add_other_places(allowed))
     sched_setaffinity(0, sizeof allowed, &allowed);

@@ -10,7 +10,7 @@ using PlanPart = std::function<void(const Statement& part, std::string_view purp
 
 // For the shapes `library` and `tile`.
 void plan_product(PlanBuilder& builder, const Assignment& assignment, const PlanPart& plan_part);
-void plan_tiles(PlanBuilder& builder, const Assignment& assignment);
+void plan_tiles(PlanBuilder& builder, const Assignment& assignment, const PlanPart& plan_part);
 
 /// The statements store what follows from its totals.
 void plan_chain(PlanBuilder& builder, const Chain& chain, std::span<const Statement> statements);

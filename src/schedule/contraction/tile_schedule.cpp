@@ -6,23 +6,6 @@
 namespace ricci {
 namespace {
 
-struct TileGrid {
-  std::int64_t height;  ///< of a tile
-  std::int64_t width;
-  std::int64_t parts;
-  std::int64_t shared_bytes;
-};
-
-std::int64_t side_bytes(const Routine& routine, std::size_t side) {
-  std::int64_t bytes = 0;
-  for (const DType type : routine.sides[side]) bytes += bytes_of(type);
-  return std::max<std::int64_t>(bytes, 1);
-}
-
-std::int64_t tile_count(const Pairing& pairing, bool nested, std::int64_t height, std::int64_t width) {
-  return pairing.batches * ceil_div(pairing.rows, height) * (nested ? 1 : ceil_div(pairing.columns, width));
-}
-
 /// A thread's totals: as many as its registers hold, while the code stays short and the tiles fill the device.
 void choose_registers(const PlanBuilder& builder, const Routine& routine, skeletons::Tile& tile,
                       const Pairing& pairing) {
@@ -135,16 +118,29 @@ TileGrid tiles_on_cpu(const PlanBuilder& builder, Nest& nest, skeletons::Tile& t
 
 }  // namespace
 
+std::int64_t side_bytes(const Routine& routine, std::size_t side) {
+  std::int64_t bytes = 0;
+  for (const DType type : routine.sides[side]) bytes += bytes_of(type);
+  return std::max<std::int64_t>(bytes, 1);
+}
+
+std::int64_t tile_count(const Pairing& pairing, bool nested, std::int64_t height, std::int64_t width) {
+  return pairing.batches * ceil_div(pairing.rows, height) * (nested ? 1 : ceil_div(pairing.columns, width));
+}
+
 void schedule_tiles(PlanBuilder& builder, Nest& nest, skeletons::Tile tile, const Pairing& pairing,
                     std::string_view purpose) {
   const Tuning& tuning = builder.tuning;
-  const TileGrid grid =
-      builder.is_gpu() ? tiles_on_gpu(builder, nest, tile, pairing) : tiles_on_cpu(builder, nest, tile, pairing);
+  const bool has_tensor_cores = builder.is_gpu() && !tile.factors.empty();
+  const auto choose = !tile.factors.empty() ? tiles_of_products : builder.is_gpu() ? tiles_on_gpu : tiles_on_cpu;
+  const TileGrid grid = choose(builder, nest, tile, pairing);
   const std::int64_t length = tile.nested ? pairing.columns : pairing.depth;
   const std::int64_t unit = tile.nested ? grid.width : tile.chunk;
   const std::int64_t most_parts = pairing.is_in_order && !tile.nested ? 1 : grid.parts;
-  const std::int64_t wanted = std::max<std::int64_t>(1, std::min(most_parts, length / tuning.tile_part));
-  const std::int64_t part_length = ceil_div(ceil_div(length, wanted), unit) * unit;
+  const std::int64_t wanted =
+      has_tensor_cores ? most_parts : std::max<std::int64_t>(1, std::min(most_parts, length / tuning.tile_part));
+  const std::int64_t part_length =
+      round_up(std::min(ceil_div(length, wanted), tile.nested ? length : pairing.most_depth), unit);
   const std::int64_t parts = ceil_div(length, part_length);
   const std::int64_t down = ceil_div(pairing.rows, grid.height);
   const std::int64_t across = tile.nested ? 1 : ceil_div(pairing.columns, grid.width);
@@ -163,9 +159,9 @@ void schedule_tiles(PlanBuilder& builder, Nest& nest, skeletons::Tile tile, cons
   launch.shared_bytes = grid.shared_bytes;
   const Cost combining = cost_of_combining(launch.routine, outputs, parts);
   builder.add(std::move(launch), purpose);
+  const std::int64_t lanes = has_tensor_cores ? kernel::tile::finish_lanes : hardware::warp_size;
   if (parts > 1)
-    builder.add_finish(ceil_div(outputs, builder.is_gpu() ? threads / hardware::warp_size : grain), "combine the parts",
-                       combining);
+    builder.add_finish(ceil_div(outputs, builder.is_gpu() ? threads / lanes : grain), "combine the parts", combining);
 }
 
 }  // namespace ricci

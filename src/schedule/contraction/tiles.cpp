@@ -4,20 +4,21 @@
 
 #include "graph/contraction_axes.hpp"
 #include "graph/reductions.hpp"
-#include "schedule/contraction/contraction.hpp"
+#include "schedule/contraction/tile_factors.hpp"
 
 namespace ricci {
 namespace {
 
 class Tiles {
  public:
-  Tiles(PlanBuilder& builder, const Assignment& assignment)
+  Tiles(PlanBuilder& builder, const Assignment& assignment, const PlanPart& plan_part)
       : builder_(builder),
         program_(builder.program),
         assignment_(assignment),
         sides_(assignment.shape.tile.value()),
         axes_(sides_.axes),
-        leaves_(sides_.leaves) {}
+        leaves_(sides_.leaves),
+        factors_(TileFactors::of(builder, assignment, plan_part)) {}
 
   void run() { lower(); }
 
@@ -50,7 +51,10 @@ class Tiles {
     Lowering lowering(builder_, nest, true);
     int group = 0;
     for (const auto* indices : {&axes_.batch, &axes_.rows, &axes_.columns, &axes_.depth}) {
-      for (const IndexId index : *indices) lowering.add_axis({index}, group >= (is_nested() ? 2 : 3), group);
+      for (const IndexId index : *indices) {
+        const bool is_last = factors_ && factors_->is_last(index);
+        lowering.add_axis({index}, group >= (is_nested() ? 2 : 3), 2 * group + (is_last ? 1 : 0));
+      }
       ++group;
     }
     add_stores(nest, lowering, assignment_.targets);
@@ -65,7 +69,7 @@ class Tiles {
         types.push_back(program_[id].type);
       }
     }
-    const Pairing pairing = lower_pair(nest, lowering);
+    Pairing pairing = lower_pair(nest, lowering);
     const auto points = [&](std::int64_t a, std::int64_t b) {
       return static_cast<double>(saturating_product(std::array{pairing.batches, a, b}));
     };
@@ -78,15 +82,19 @@ class Tiles {
     }
     lowering.add_function(Role::finish, assignment_.values(false), assignment_.totals());
 
+    skeletons::Tile tile{.rows_along_depth = lies_along_depth(0), .nested = is_nested()};
+    tile.fixed_columns = !any_of(leaves_[1], [&](ExprId id) { return depends_on(program_[id], axes_.depth); });
+    tile.columns_along_depth = !tile.fixed_columns && lies_along_depth(1);
+    if (factors_) {
+      factors_->lower(nest, lowering, tile);
+      pairing.most_depth = factors_->most_depth();
+      pairing.is_copied = factors_->are_copied();
+    }
+
     nest.arrange(pairing.is_in_order);
-    const bool fixed_columns = !any_of(leaves_[1], [&](ExprId id) { return depends_on(program_[id], axes_.depth); });
-    const skeletons::Tile tile{.row_dim = nest.first_dim(1),
-                               .column_dim = nest.first_dim(2),
-                               .depth_dim = nest.first_dim(3),
-                               .rows_along_depth = lies_along_depth(0),
-                               .columns_along_depth = !fixed_columns && lies_along_depth(1),
-                               .fixed_columns = fixed_columns,
-                               .nested = is_nested()};
+    tile.row_dim = nest.first_dim(2);
+    tile.column_dim = nest.first_dim(4);
+    tile.depth_dim = nest.first_dim(6);
     routine.traversal.lane_dim = routine.traversal.outer_rank - 1;
     schedule_tiles(builder_, nest, tile, pairing, assignment_.purpose);
   }
@@ -122,10 +130,13 @@ class Tiles {
   const TileSides& sides_;
   const ContractionAxes& axes_;
   const std::array<std::vector<ExprId>, 2>& leaves_;
+  std::optional<TileFactors> factors_;
 };
 
 }  // namespace
 
-void plan_tiles(PlanBuilder& builder, const Assignment& assignment) { Tiles(builder, assignment).run(); }
+void plan_tiles(PlanBuilder& builder, const Assignment& assignment, const PlanPart& plan_part) {
+  Tiles(builder, assignment, plan_part).run();
+}
 
 }  // namespace ricci

@@ -65,7 +65,7 @@ void plan_nest(PlanBuilder& builder, std::span<const Statement> nest, std::strin
     case Shape::Kind::map: return plan_map(builder, assignment);
     case Shape::Kind::reduce: return plan_reduce(builder, assignment);
     case Shape::Kind::rows: return plan_rows(builder, assignment);
-    case Shape::Kind::tile: return plan_tiles(builder, assignment);
+    case Shape::Kind::tile: return plan_tiles(builder, assignment, plan_part);
     case Shape::Kind::library: return plan_product(builder, assignment, plan_part);
     case Shape::Kind::ragged: return plan_ragged(builder, assignment);
   }
