@@ -29,8 +29,9 @@ class Task {
       run_nested();
     } else {
       pair_all(tile_.columns);
-      for_each_total(tile_.columns, [&](int row, const auto& at, i64 column, const auto& total)
-                                        RICCI_INLINE { put(at, tile_.output(tile_.rows.begin + row, column), total); });
+      const Body body = body_;  // which no store can change, so that they become vectors
+      for_each_total(tile_.columns,
+                     [&](const auto& at, i64 output, const auto& total) RICCI_INLINE { put(body, at, output, total); });
     }
   }
 
@@ -125,14 +126,15 @@ class Task {
     }
   }
 
-  /// Calls `visit(row, at, column, total)`, with `row` counted from the tile's first.
+  /// Calls `visit(at, output, total)`.
   template <class Visit>
   RICCI_FN void for_each_total(Span<i64> span, Visit visit) const {
     for (int row = 0; row < row_count(); ++row) {
       const auto visit_run = [&](const auto& first, i64 column, i64 length) RICCI_INLINE {
+        const i64 output = tile_.output(tile_.rows.begin + row, column);
         RICCI_LANES
         for (i64 k = 0; k < length; ++k)
-          visit(row, moved<Body::depth_dim - 1>(first, k), column + k, totals_[row].get(column - span.begin + k));
+          visit(moved<Body::depth_dim - 1>(first, k), output + k, totals_[row].get(column - span.begin + k));
       };
       for_each_run<Body::column_dim, Body::depth_dim>(body_, tile_.point(tile_.rows.begin + row, 0), span.begin,
                                                       span.end, span.end, visit_run);
@@ -160,15 +162,16 @@ class Task {
       }
     }
     for (i64 row = tile_.rows.begin; row < tile_.rows.end; ++row)
-      put(tile_.point(row, 0), tile_.output(row, 0), merged<folds / 2>(outer[row - tile_.rows.begin]));
+      put(body_, tile_.point(row, 0), tile_.output(row, 0), merged<folds / 2>(outer[row - tile_.rows.begin]));
   }
 
-  RICCI_FN void put(const typename Body::Point& at, i64 output, const typename Body::Reducer& total) const {
+  RICCI_FN void put(const Body& body, const typename Body::Point& at, i64 output,
+                    const typename Body::Reducer& total) const {
     if constexpr (Body::split) {
-      auto* const partials = static_cast<typename Body::Reducer*>(body_.schedule.partials);
-      partials[tile_.part * count_points<0, Body::outer_rank>(body_) + output] = total;
+      auto* const partials = static_cast<typename Body::Reducer*>(body.schedule.partials);
+      partials[tile_.part * count_points<0, Body::outer_rank>(body) + output] = total;
     } else {
-      body_.template store<1>(at, {body_.finish(at, total.result())});
+      body.template store<1>(at, {body.finish(at, total.result())});
     }
   }
 

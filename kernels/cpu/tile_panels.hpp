@@ -11,7 +11,7 @@ namespace ricci::kernel::tile {
 template <class Body, int Number, int Places, int Group = square>
 class Panel {
  public:
-  static constexpr int chunk = 4 * Body::chunk;
+  static constexpr int chunk = 2 * Body::chunk;
   static constexpr int pairs = (chunk / 2 + square - 1) / square * square;
   /// In words: between rows, which so start in different sets of the cache; or between a group's pairs.
   static constexpr int pitch = Number == 0 ? pairs + square : Group;
@@ -41,6 +41,7 @@ class Panel {
   static constexpr int from = Number == 0 ? Body::row_dim : Body::column_dim;
   static constexpr int to = Number == 0 ? Body::column_dim : Body::depth_dim;
   static constexpr int padded = (Places + 2 * square - 1) / (2 * square) * (2 * square);
+  static constexpr int runs_ahead = 8;
   using Halves = typename Block<u16, 2 * square>::Vector;
   using Words = Block<u32, square>;
 
@@ -61,9 +62,14 @@ class Panel {
     }
   };
 
-  RICCI_FN static void copy(u16* target, const bf16* source, i64 length) {
+  RICCI_FN void copy(u16* target, const bf16* source, i64 length) {
+    // Runs tend to be evenly spaced, and too far apart for the processor to foresee.
+    const auto address = reinterpret_cast<u64>(source);
+    const u64 ahead = address + runs_ahead * (address - last_run_);
+    last_run_ = address;
     i64 k = 0;
     for (; k + 2 * square <= length; k += 2 * square) {
+      prefetch_line(reinterpret_cast<const void*>(ahead + 2 * k));  // NOLINT(performance-no-int-to-ptr)
       Halves bits = from_bytes<Halves>(source + k);
       asm("" : "+v"(bits));  // or the loop becomes a call, which is slow for such short runs
       __builtin_memcpy(target + k, &bits, sizeof bits);
@@ -73,8 +79,8 @@ class Panel {
 
   /// Writes the bits of the factors in `span` of dimensions `[From, To)`, and zeros up to a whole vector.
   template <int From, int To>
-  RICCI_FN static void stage_line(const Body& body, const typename Body::Point& start, Span<i64> span, void* line,
-                                  Checks& checks) {
+  RICCI_FN void stage_line(const Body& body, const typename Body::Point& start, Span<i64> span, void* line,
+                           Checks& checks) {
     auto* const bits = static_cast<u16*>(line);
     const i64 count = span.end - span.begin;
     if (count % (2 * square) != 0) __builtin_memset(bits + (count & -2 * square), 0, sizeof(Halves));
@@ -140,6 +146,7 @@ class Panel {
     }
   }
 
+  u64 last_run_ = 0;
   alignas(64) u32 words_[padded * (Number == 0 ? pitch : pairs)];
 };
 

@@ -139,7 +139,8 @@ template <class T>
 RICCI_FN void copy_or_clear_soon(T* to, const T* from, bool is_there) {
   const auto shared = u32(__cvta_generic_to_shared(to));
   const int bytes = is_there ? 16 : 0;
-  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared), "l"(from), "r"(bytes) : "memory");
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared), "l"(from), "r"(bytes)
+               : "memory");
 }
 #endif
 
