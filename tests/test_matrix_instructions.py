@@ -95,7 +95,7 @@ def test_each_type_in_each_layout(dtype, kind, orders):
 
 
 @on_both
-@pytest.mark.parametrize("channels_last", [True, pytest.param(False, marks=pytest.mark.sweep)])
+@pytest.mark.parametrize("channels_last", [True, pytest.param(False, marks=() if device.REAL else pytest.mark.slow)])
 def test_a_convolution_and_its_gradients(backend, channels_last):
     arrays = dict(x=numbers(2, 4, 8, 16), f=numbers(16, 3, 3, 16), g=numbers(2, 4, 8, 16)[:, ::-1].copy())
     if not channels_last:
