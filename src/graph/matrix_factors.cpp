@@ -177,7 +177,8 @@ std::optional<MatrixFactors> factors_of_pair(PlanBuilder& builder, const Contrac
   const Expr& sum = builder.program[pair.reduction];
   const Target& target = builder.request.target;
   const auto count = [&](const std::vector<IndexId>& indices) { return fixed_count(builder, indices).value(); };
-  const std::array counts = {count(axes.rows), count(axes.columns), count(axes.depth), count(axes.batch)};
+  const std::array counts = {count(axes.rows), count(axes.columns), count(axes.depth),
+                             builder.is_gpu() ? count(axes.batch) : 1};
   if (!(target.has_tensor_cores() || target.multiplies_bfloat16) || sum.as<Reduce>()->reducer != Reducer::sum ||
       needs_order(builder.program, sum) || std::min({counts[0], counts[1], counts[2]}) < builder.tuning.matrix_side ||
       saturating_product(counts) < builder.tuning.matrix_work)

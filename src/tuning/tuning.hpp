@@ -145,7 +145,7 @@ struct Target {
   X(tile_tasks, 32, 0)                  /* up to which a contraction is split */ \
   X(tile_part, 1024, 256)               /* the least in one part of a split contraction */ \
   X(matrix_side, 16, 16)                /* rows, columns and depths from which tiles use matrix instructions */ \
-  X(matrix_work, 1 << 18, 1 << 22)      /* the same, for all the products */ \
+  X(matrix_work, 1 << 18, 1 << 22)      /* the same, for the products: in one matrix on a CPU, in all on a GPU */ \
   X(matrix_chunk_bytes, 0, 128)         /* of a row's factors that are staged at a time */ \
   X(matrix_warps, 0, 4)                 /* in a block */ \
   X(matrix_total_bytes, 0, 512)         /* for each thread: more/reduce/convolution-bfloat16, H200 */ \
