@@ -4,6 +4,7 @@
 #include "derive/batch.hpp"
 #include "derive/fuse_products.hpp"
 #include "derive/hold_wider.hpp"
+#include "derive/matrix_states/chunk_matrix_states.hpp"
 #include "derive/sequences/share_sequences.hpp"
 #include "derive/tabulate.hpp"
 #include "derive/windows/slide_windows.hpp"
@@ -73,6 +74,21 @@ std::optional<Program> with_windows(const Program& program, const Binding& bindi
                        consulted);
 }
 
+/// `pass` is one of those for matrix states.
+template <class Pass>
+std::optional<Program> with_matrix_states(Pass pass, const Program& program, std::span<const Argument> arguments,
+                                          const SizedCall& call, std::set<std::size_t>& consulted) {
+  const auto may_carry_matrix = [&](const Statement& statement) {
+    return statement.subscripts.size() >= (statement.block ? 2 : 3) && reads(program, statement, statement.array);
+  };
+  if (!call.raises || !call.slides || call.tuning.plain != 0 || !call.options.regroup || call.tuning.matrix_chunk == 0 ||
+      !any_of(program.statements, may_carry_matrix))
+    return std::nullopt;
+  const std::optional<Program> summed = with_sums(program);
+  const Program& source = summed ? *summed : program;
+  return pass(source, arguments, bound(source, arguments, consulted), call.tuning, consulted);
+}
+
 /// Takes a program through a call's transforms.
 class Transformer {
  public:
@@ -130,6 +146,8 @@ class Transformer {
       refuse(ErrorKind::value, "data decide the steps of a loop, so the tangent of its gradient has no gradient", {},
              "take the gradient twice, and then the tangent");
     }
+    if (auto unrolled = program_.blocks.empty() ? std::nullopt : with_matrix_states(unroll_matrix_states, program_, sized.arguments, call_, consulted_))
+      program_ = std::move(*unrolled);
     if (!call_.raises || !has_varying_ranges(program_, region_of(program_.statements))) return;
     if (auto whole = unclip_windows(program_, sized.arguments, bound_to(sized.arguments), call_.tuning, consulted_))
       program_ = std::move(*whole);
@@ -173,6 +191,10 @@ std::optional<Forms> run_sized_passes(const Program& typed, const SizedCall& cal
   if (is_plain && call.raises) {
     made = raise(typed, {call.arguments, call.tuning, call.options.regroup, consulted});
     if (made) binding = bound(*made, call.arguments, consulted);
+  }
+  if (auto chunked = with_matrix_states(chunk_matrix_states, made ? *made : typed, call.arguments, call, consulted)) {
+    made = std::move(chunked);
+    binding = bound(*made, call.arguments, consulted);
   }
   if (auto shared = with_sequences(made ? *made : typed, binding, call, consulted)) {
     made = std::move(shared);

@@ -243,6 +243,11 @@ struct Target {
   X(most_probes, 4, 64)                 /* of a summary, each of which takes the steps again */ \
   X(held_probe_values, 8, 8)            /* up to which one row holds all its probes */ \
   X(lagged_rows, 8, 2)                  /* the shortest lag whose steps become rows */ \
+  /* Matrix states. */ \
+  X(matrix_chunk, 64, 64)               /* steps that are taken as matrix products; or 0 for never */ \
+  X(matrix_side, 16, 16)                /* the fewest keys, and values, of a state for that */ \
+  X(matrix_work, 1 << 24, 1 << 26)      /* elements in all the steps' states, from which that pays */ \
+  X(matrix_rows, 0, 1 << 17)            /* elements in one step's states, up to which it pays with no tensor cores */ \
   /* Reverse sweeps. */ \
   X(swept_steps, 64, 64)                /* from which one takes its readers along, and keeps checkpoints */ \
   X(history_bytes, 4 << 20, 32 << 20)   /* of scratch, from which histories that are left are cut into chunks */ \
