@@ -100,7 +100,7 @@ def test_what_is_left_to_other_plans():
     assert not is_chunked(plan(GATED, side=16))
     assert not is_chunked(plan(GATED + "\nreturn o, S"))
     assert not is_chunked(plan(GATED.replace("g[b,t,h,i]", "g[b,t,h,i] * g[b,t,h,j]")))
-    assert not is_chunked(plan(GATED.replace("* S[b,t,h,i,j]", "* tanh(S[b,t,h,i,j])")))
+    assert not is_chunked(plan(GATED.replace("q[b,t,h,i] * S[b,t,h,i,j]", "max[i](q[b,t,h,i] * S[b,t,h,i,j])")))
     assert "bfloat16" not in "".join(line for line in plan(GATED, dtype="float16").splitlines() if "BLAS" in line)
 
 

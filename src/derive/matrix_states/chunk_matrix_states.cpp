@@ -83,16 +83,19 @@ class Chunking {
   }
 
   void join_spellings(Items& items) {
-    std::set<std::vector<std::int64_t>> shapes;
+    std::set<std::int64_t> counts;
     for (std::size_t k = 0; k < items.size(); ++k) {
       if (!is_large_recurrence(items[k])) continue;
-      shapes.insert(sizes_.shape(items[k].statement()->array));
+      counts.insert(saturating_product(sizes_.shape(items[k].statement()->array)));
       k = join_first_step(builder_, items, k);
       put_gate_first(builder_, items, k);
     }
-    const auto is_table = [&](ArrayId array) { return shapes.contains(sizes_.shape(array)); };
+    const auto is_table = [&](ArrayId array) { return counts.contains(saturating_product(sizes_.shape(array))); };
     for (Item& item : items) {
-      if (item.statement()) inlining(builder_, items, is_table)(*item.statement());
+      if (!item.statement()) continue;
+      Statement statement = *item.statement();
+      inlining(builder_, items, is_table)(statement);
+      item = std::move(statement);
     }
   }
 
