@@ -81,8 +81,8 @@ std::optional<Program> with_matrix_states(Pass pass, const Program& program, std
   const auto may_carry_matrix = [&](const Statement& statement) {
     return statement.subscripts.size() >= (statement.block ? 2 : 3) && reads(program, statement, statement.array);
   };
-  if (!call.raises || !call.slides || call.tuning.plain != 0 || !call.options.regroup || call.tuning.matrix_chunk == 0 ||
-      !any_of(program.statements, may_carry_matrix))
+  if (!call.raises || !call.slides || call.tuning.plain != 0 || !call.options.regroup ||
+      call.tuning.matrix_chunk == 0 || !any_of(program.statements, may_carry_matrix))
     return std::nullopt;
   const std::optional<Program> summed = with_sums(program);
   const Program& source = summed ? *summed : program;
@@ -146,7 +146,9 @@ class Transformer {
       refuse(ErrorKind::value, "data decide the steps of a loop, so the tangent of its gradient has no gradient", {},
              "take the gradient twice, and then the tangent");
     }
-    if (auto unrolled = program_.blocks.empty() ? std::nullopt : with_matrix_states(unroll_matrix_states, program_, sized.arguments, call_, consulted_))
+    if (auto unrolled = program_.blocks.empty()
+                            ? std::nullopt
+                            : with_matrix_states(unroll_matrix_states, program_, sized.arguments, call_, consulted_))
       program_ = std::move(*unrolled);
     if (!call_.raises || !has_varying_ranges(program_, region_of(program_.statements))) return;
     if (auto whole = unclip_windows(program_, sized.arguments, bound_to(sized.arguments), call_.tuning, consulted_))

@@ -244,10 +244,11 @@ struct Target {
   X(held_probe_values, 8, 8)            /* up to which one row holds all its probes */ \
   X(lagged_rows, 8, 2)                  /* the shortest lag whose steps become rows */ \
   /* Matrix states. */ \
-  X(matrix_chunk, 64, 64)               /* steps that are taken as matrix products; or 0 for never */ \
-  X(matrix_side, 16, 16)                /* the fewest keys, and values, of a state for that */ \
-  X(matrix_work, 1 << 24, 1 << 26)      /* elements in all the steps' states, from which that pays */ \
-  X(matrix_rows, 0, 1 << 17)            /* elements in one step's states, up to which it pays with no tensor cores */ \
+  X(matrix_chunk, 0, 64)                /* steps that are taken as matrix products; or 0 for never */ \
+  X(matrix_side, 32, 32)                /* the fewest keys, and values, for that: gated-linear-attention, H200 */ \
+  X(matrix_steps, 1024, 1024)           /* from which it pays, however few the rows */ \
+  X(matrix_work, 1 << 26, 1 << 26)      /* elements in all the steps' states, from which it pays for fewer steps */ \
+  X(matrix_tape, 8, 8)                  /* steps whose states a thread holds, for a gate's gradient in order */ \
   /* Reverse sweeps. */ \
   X(swept_steps, 64, 64)                /* from which one takes its readers along, and keeps checkpoints */ \
   X(history_bytes, 4 << 20, 32 << 20)   /* of scratch, from which histories that are left are cut into chunks */ \

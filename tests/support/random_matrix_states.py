@@ -55,7 +55,10 @@ class Program:
     def block(self):
         state = "S[b,h,i,j]"
         step = self.pick(
-            [[f"{state} = {self.gated(state)} + {self.product}"], [f"{state} = {self.gated(state)}", f"{state} += {self.product}"]]
+            [
+                [f"{state} = {self.gated(state)} + {self.product}"],
+                [f"{state} = {self.gated(state)}", f"{state} += {self.product}"],
+            ]
         )
         step.insert(self.pick([0, 2, 2]), self.reader(state))
         steps = "reversed(range(v.shape[1]))" if self.is_backward else "range(v.shape[1])"

@@ -12,7 +12,8 @@ ChunkBuilder::ChunkBuilder(Output& output, const MatrixState& matrix_state)
       chunk(state.frame->chunk),
       place(state.frame->place),
       source(state.frame->source),
-      sides{exprs[state.frame->element[state.axes[keys]]].free[0], exprs[state.frame->element[state.axes[values]]].free[0]},
+      sides{exprs[state.frame->element[state.axes[keys]]].free[0],
+            exprs[state.frame->element[state.axes[values]]].free[0]},
       direction(state.is_backward ? -1 : 1),
       output_(output) {
   for (const ExprId subscript : state.frame->element) {
@@ -86,24 +87,26 @@ ExprId ChunkBuilder::fill(ExprId element, ExprId value) {
   return element;
 }
 
-Statement ChunkBuilder::recurrence(ExprId element, Loop along, ExprId first, const std::function<ExprId(ExprId)>& later) {
+Statement ChunkBuilder::recurrence(ExprId element, Loop along, ExprId first,
+                                   const std::function<ExprId(ExprId)>& later) {
   const std::int64_t way = along.backward ? -1 : 1;
   const ExprId now = exprs.index(along.index);
   const ExprId edge = first_of(along.index, way);
   const ExprId is_later = along.backward ? exprs.apply(Op::less, now, edge) : exprs.apply(Op::less, edge, now);
-  Statement made = assign(element, later(exprs.select(is_later, shifted(element, along.index, -way), first)), loops_of(element));
+  Statement made =
+      assign(element, later(exprs.select(is_later, shifted(element, along.index, -way), first)), loops_of(element));
   *std::ranges::find(made.loops, along.index, &Loop::index) = along;
   return made;
 }
 
-ExprId ChunkBuilder::matrix(std::string_view name, Side side, ExprId value) {
-  const std::pair key(sides[side], value);
+ExprId ChunkBuilder::matrix(std::string_view name, Side side, ExprId value, DType type) {
+  const std::tuple key(sides[side], value, type);
   if (output_.matrices.contains(key)) return output_.matrices[key];
   // A subscript that is no index keeps the planner from ordering the axes as the inputs have them.
   const IndexId only = builder.add_index(1);
   std::vector<IndexId> indices = rows_and({chunk, place, sides[side]});
   indices.insert(indices.begin(), only);
-  return output_.matrices[key] = fill(with(array(name, indices, factor_type()), only, exprs.integer(0)), value);
+  return output_.matrices[key] = fill(with(array(name, indices, type), only, exprs.integer(0)), value);
 }
 
 ExprId ChunkBuilder::extreme(Reducer reducer, ExprId value) {
@@ -122,18 +125,16 @@ void ChunkBuilder::add_branch(ExprId flag, Items body) {
   add(Control{{builder.add_index(1), Flag{exprs[flag].as<Load>()->array}, true}, std::move(body)});
 }
 
-Item ChunkBuilder::loop(IndexId index, std::int64_t way, Items body) {
+Item ChunkBuilder::loop(IndexId index, std::int64_t way, Items body, Runner runner) {
   const Index info = builder.program.indices[index];
   const IndexId own = builder.add_index(info.name, way > 0 ? info.range : exprs.reversed(info.range));
   substitute(builder.program, body, {{index, exprs.index(own)}});
-  return Control{{own, std::nullopt, false, Runner::thread}, std::move(body)};
+  return Control{{own, std::nullopt, false, runner}, std::move(body)};
 }
 
 Item ChunkBuilder::threads(const std::vector<IndexId>& indices, Items body) {
-  for (auto index = indices.rbegin(); index != indices.rend(); ++index) {
-    body = {loop(*index, 1, std::move(body))};
-    body[0].control()->runner = Runner::threads;
-  }
+  for (auto index = indices.rbegin(); index != indices.rend(); ++index)
+    body = {loop(*index, 1, std::move(body), Runner::threads)};
   return body[0];
 }
 

@@ -10,7 +10,7 @@ struct Output {
   ProgramBuilder& builder;
   bool rounds_factors = false;  ///< to bfloat16
   Items items{};
-  std::map<std::pair<IndexId, ExprId>, ExprId> matrices{};  ///< the loads that stand for factors
+  std::map<std::tuple<IndexId, ExprId, DType>, ExprId> matrices{};  ///< the loads that stand for factors
   std::map<ExprId, ExprId> peaks{};
 };
 
@@ -57,7 +57,7 @@ class ChunkBuilder {
   /// A recurrence over an index, as a statement. `later` gets the element before.
   Statement recurrence(ExprId element, Loop along, ExprId first, const std::function<ExprId(ExprId)>& later);
   /// A factor of products, in memory.
-  ExprId matrix(std::string_view name, Side side, ExprId value);
+  ExprId matrix(std::string_view name, Side side, ExprId value, DType type);
   [[nodiscard]] DType factor_type() const { return output_.rounds_factors ? DType::bfloat16 : state.type; }
   /// The greatest or least magnitude, in memory. NaN if any is.
   ExprId extreme(Reducer reducer, ExprId value);
@@ -65,8 +65,8 @@ class ChunkBuilder {
   void add(Item item) { output_.items.push_back(std::move(item)); }
   /// Appends a branch that is taken where a stored flag holds.
   void add_branch(ExprId flag, Items body);
-  /// Steps that one thread takes.
-  Item loop(IndexId index, std::int64_t way, Items body);
+  /// A block with an index of its own, which stands for this one.
+  Item loop(IndexId index, std::int64_t way, Items body, Runner runner = Runner::thread);
   Item threads(const std::vector<IndexId>& indices, Items body);
 
  private:

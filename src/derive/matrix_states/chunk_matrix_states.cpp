@@ -40,8 +40,7 @@ class Chunking {
     if (states.empty()) return std::nullopt;
     const bool rounds = may_round(states);
     auto chunked = read_in_chunks(builder_, items_, states, rounds);
-    if (!chunked || !(rounds || all_of(states, [&](const auto& entry) { return has_few_rows(entry.second); })))
-      return std::nullopt;
+    if (!chunked) return std::nullopt;
     if (only_unrolls) return unrolled;
     if (rounds && chunked->divides) chunked = read_in_chunks(builder_, items_, states, false);
     return std::move(chunked.value().items);
@@ -53,18 +52,16 @@ class Chunking {
     return statement && is_large(statement->array) && reads(program_, *statement, statement->array);
   }
 
-  [[nodiscard]] bool has_few_rows(const MatrixState& state) const {
-    return saturating_product(state.frame->shape) / state.steps() <= tuning_.matrix_rows;
-  }
-
   /// Whether there is a state among a block's tables, and no other recurrence that is as large.
   bool has_only_states(Items tables) {
     join_spellings(tables);
     const States states = find_states(tables);
-    return !states.empty() && std::cmp_equal(states.size(), std::ranges::count_if(tables, [&](const Item& item) {
-      const Statement& statement = *item.statement();
-      return is_large_recurrence(item) && statement.subscripts.size() >= states.begin()->second.frame->shape.size();
-    }));
+    return !states.empty() &&
+           std::cmp_equal(states.size(), std::ranges::count_if(tables, [&](const Item& item) {
+                            const Statement& statement = *item.statement();
+                            return is_large_recurrence(item) &&
+                                   statement.subscripts.size() >= states.begin()->second.frame->shape.size();
+                          }));
   }
 
   bool unroll_blocks() {
@@ -105,7 +102,8 @@ class Chunking {
       if (!is_large_recurrence(items[k])) continue;
       const Statement& statement = *items[k].statement();
       const auto writes_it = [&](const Item& item) { return arrays_written({&item, 1}).contains(statement.array); };
-      const bool is_private = std::ranges::count_if(items, writes_it) == 1 && !contains(program_.results, statement.array);
+      const bool is_private =
+          std::ranges::count_if(items, writes_it) == 1 && !contains(program_.results, statement.array);
       if (const auto state = is_private ? finder_.find(statement) : std::nullopt) states[k] = *state;
     }
     return states;
@@ -117,16 +115,18 @@ class Chunking {
     const auto is_narrow = [&](ArrayId array) {
       return program_.arrays[array].half.value_or(program_.arrays[array].type) == DType::bfloat16;
     };
-    return all_of(states, [&](const auto& entry) {
-      const MatrixState& state = entry.second;
-      return state.type == DType::float32 && all_of(program_.statements, [&](const Statement& reader) {
-               return reader.array == state.table || !reads(program_, reader, state.table) ||
-                      ends_in_half(program_, reader.array);
-             });
-    }) && any_of(states, [&](const auto& entry) {
-      return any_of(arrays_read(program_, entry.second.factors[keys]), is_narrow) ||
-             any_of(arrays_read(program_, entry.second.factors[values]), is_narrow);
-    });
+    return all_of(states,
+                  [&](const auto& entry) {
+                    const MatrixState& state = entry.second;
+                    return state.type == DType::float32 && all_of(program_.statements, [&](const Statement& reader) {
+                             return reader.array == state.table || !reads(program_, reader, state.table) ||
+                                    ends_in_half(program_, reader.array);
+                           });
+                  }) &&
+           any_of(states, [&](const auto& entry) {
+             return any_of(arrays_read(program_, entry.second.factors[keys]), is_narrow) ||
+                    any_of(arrays_read(program_, entry.second.factors[values]), is_narrow);
+           });
   }
 
   Program program_;

@@ -8,8 +8,8 @@
 namespace ricci {
 
 /// Takes each recurrence `S = gate * S + key * value` of a matrix in chunks: what a sum along one of its sides reads
-/// becomes matrix products, and only the chunks' states are scanned. A gradient's recurrence has the same form. Branches
-/// take the program's own steps where the products are doubtful. None if the program would stay as it is.
+/// becomes matrix products, and only the chunks' states are scanned. A gradient's recurrence has the same form.
+/// Branches take the program's own steps where the products are doubtful. None if the program would stay as it is.
 [[nodiscard]] std::optional<Program> chunk_matrix_states(const Program& program, std::span<const Argument> arguments,
                                                          const Binding& binding, const Tuning& tuning,
                                                          std::set<std::size_t>& consulted);

@@ -23,7 +23,8 @@ ChunkedState::ChunkedState(Output& output, const MatrixState& state)
           exprs_.select(exprs_.apply(Op::not_equal, exprs_.index(out_.time), exprs_.given(state.first_step())),
                         state.gate, one_),
           one_)),
-      factors_{out_.at_place(state.factors[keys], out_.number(0)), out_.at_place(state.factors[values], out_.number(0))},
+      factors_{out_.at_place(state.factors[keys], out_.number(0)),
+               out_.at_place(state.factors[values], out_.number(0))},
       prefix_(one_),
       suffix_(one_),
       total_(one_),
@@ -58,8 +59,11 @@ ExprId ChunkedState::at_least(ExprId value, double exponent) {
 }
 
 ExprId ChunkedState::by_time(ExprId line) {
-  return substitute(out_.builder.program, line, {{out_.chunk, exprs_.integer(0)}, {out_.place, exprs_.index(out_.time)}});
+  return substitute(out_.builder.program, line,
+                    {{out_.chunk, exprs_.integer(0)}, {out_.place, exprs_.index(out_.time)}});
 }
+
+ExprId ChunkedState::value_matrix() { return out_.matrix("values", values, factors_[values], out_.factor_type()); }
 
 void ChunkedState::multiply_gates() {
   const std::vector<IndexId> indices = gate_indices({out_.chunk, out_.place});
@@ -78,15 +82,16 @@ void ChunkedState::multiply_gates() {
 }
 
 void ChunkedState::scan_chunks() {
-  const ExprId key = out_.matrix("late keys", keys, times(exprs_, factors_[keys], suffix_));
-  const ExprId value = out_.matrix("values", values, factors_[values]);
+  const ExprId key = out_.matrix("late keys", keys, times(exprs_, factors_[keys], suffix_), out_.factor_type());
+  const ExprId value = value_matrix();
   const std::vector<IndexId> indices = out_.rows_and({out_.chunk, out_.sides[keys], out_.sides[values]});
   const ExprId gain = out_.store("gains", indices, out_.sum(out_.place, key, value));
 
   entering_ = out_.array("chunks", indices, out_.state.type);
   const ExprId leaving = exprs_.apply(Op::add, times(exprs_, total_, entering_), gain);
   Statement scan = out_.recurrence(entering_, {out_.chunk, out_.state.is_backward}, one_, std::identity{});
-  scan.value = exprs_.select(exprs_[scan.value].operands[0], out_.shifted(leaving, out_.chunk, -out_.direction), out_.state.start);
+  scan.value = exprs_.select(exprs_[scan.value].operands[0], out_.shifted(leaving, out_.chunk, -out_.direction),
+                             out_.state.start);
   out_.add(scan);
   last_ = out_.store("last", out_.rows_and({out_.sides[keys], out_.sides[values]}),
                      out_.with(leaving, out_.chunk, out_.first_of(out_.chunk, -out_.direction)));
@@ -117,7 +122,9 @@ ExprId ChunkedState::decay_between() {
   return decay;
 }
 
-ExprId ChunkedState::read(Side side, ExprId query) { return by_time(reading(side, out_.at_place(query, out_.number(0)))); }
+ExprId ChunkedState::read(Side side, ExprId query) {
+  return by_time(reading(side, out_.at_place(query, out_.number(0))));
+}
 
 ExprId ChunkedState::reading(Side side, ExprId query) {
   if (const auto known = readings_.find({side, query}); known != readings_.end()) return known->second;
@@ -126,26 +133,30 @@ ExprId ChunkedState::reading(Side side, ExprId query) {
   const ExprId place = exprs_.index(out_.place);
   const ExprId source = exprs_.index(out_.source);
   const ExprId key = rise_ == one_ ? factors_[keys] : exprs_.apply(Op::divide, factors_[keys], rise_);
-  const ExprId asked = out_.matrix("queries", side, side == keys ? times(exprs_, query, rise_) : query);
-  const std::array given = {out_.with(out_.matrix("keys", keys, key), out_.place, source),
-                            out_.with(out_.matrix("values", values, factors_[values]), out_.place, source)};
+  const ExprId asked =
+      out_.matrix("queries", side, side == keys ? times(exprs_, query, rise_) : query, out_.factor_type());
+  // A gate's gradient is a running difference of such readings, in which the errors of rounded ratios would add up.
+  const DType inner_type = side == values && gates_each_key() ? out_.state.type : out_.factor_type();
+  const std::array given = {out_.with(out_.matrix("keys", keys, key, inner_type), out_.place, source),
+                            out_.with(value_matrix(), out_.place, source)};
 
   const std::vector<IndexId> pairs = out_.rows_and({out_.chunk, out_.place, out_.source});
   const ExprId score = out_.store("scores", pairs, out_.sum(out_.sides[side], asked, given[side]));
   // A step's own share is not rounded. It has no gate, and would drown the shares that have small ones.
-  const ExprId own = out_.store("own scores", out_.rows_and({out_.chunk, out_.place}), out_.with(score, out_.source, place));
+  const ExprId own =
+      out_.store("own scores", out_.rows_and({out_.chunk, out_.place}), out_.with(score, out_.source, place));
   const ExprId is_later =
       out_.state.is_backward ? exprs_.apply(Op::less, place, source) : exprs_.apply(Op::less, source, place);
   const ExprId decayed = out_.builder.only_if(is_later, times(exprs_, score, decay_between()));
-  const ExprId weight = out_.fill(out_.array("weights", pairs, out_.factor_type()), decayed);
+  const ExprId weight = out_.fill(out_.array("weights", pairs, inner_type), decayed);
 
   const std::vector<IndexId> results = out_.rows_and({out_.chunk, out_.place, out_.sides[other]});
   const ExprId within = out_.store("inner shares", results, out_.sum(out_.source, weight, given[other]));
   const ExprId carried = out_.store("carried shares", results, out_.sum(out_.sides[side], asked, *centred_));
   ExprId earlier = exprs_.apply(Op::add, within, times(exprs_, carried, gates_each_key() ? one_ : prefix_));
   if (side == values) earlier = times(exprs_, earlier, rise_);
-  const ExprId result = out_.fill(out_.line("readings", other),
-                                  exprs_.apply(Op::add, earlier, times(exprs_, own, factors_[other])));
+  const ExprId result =
+      out_.fill(out_.line("readings", other), exprs_.apply(Op::add, earlier, times(exprs_, own, factors_[other])));
   read_in_order(result, side, query);
   return readings_[{side, query}] = result;
 }
@@ -175,12 +186,13 @@ ExprId ChunkedState::overlap(ChunkedState& adjoint, bool is_scaled) {
   const ExprId edge = out_.store("overlaps of chunks", out_.rows_and({out_.chunk, out_.sides[keys]}),
                                  times(exprs_, out_.with(adjoint.gate_, out_.place, out_.first_of(out_.place, -1)),
                                        out_.sum(out_.sides[values], adjoint.entering_, leaving)));
-  const ExprId scaled = out_.array("gated overlaps", out_.rows_and({out_.chunk, out_.place, out_.sides[keys]}), out_.state.type);
+  const ExprId scaled =
+      out_.array("gated overlaps", out_.rows_and({out_.chunk, out_.place, out_.sides[keys]}), out_.state.type);
   out_.add(out_.recurrence(scaled, {out_.place, true}, edge,
                            [&](ExprId after) { return exprs_.apply(Op::add, after, change); }));
-  const ExprId result = out_.fill(out_.line("overlaps", keys),
-                                  out_.builder.only_if(at_least(exprs_.apply(Op::abs, gate_), -centre_limit),
-                                                       exprs_.apply(Op::divide, scaled, gate_)));
+  const ExprId result =
+      out_.fill(out_.line("overlaps", keys), out_.builder.only_if(at_least(exprs_.apply(Op::abs, gate_), -centre_limit),
+                                                                  exprs_.apply(Op::divide, scaled, gate_)));
 
   ExprId most = one_;
   for (const ChunkedState* both : {this, &adjoint}) {
@@ -191,7 +203,8 @@ ExprId ChunkedState::overlap(ChunkedState& adjoint, bool is_scaled) {
   ExprId fits = at_most(most, product_limit - centre_limit);
   if (!is_scaled) fits = exprs_.both(fits, at_least(out_.extreme(Reducer::min, gate_), -divisor_limit));
   const ExprId either = exprs_.either(is_doubtful_, adjoint.is_doubtful_);
-  overlap_in_order(adjoint, result, out_.store("doubt of overlaps", {}, exprs_.either(either, exprs_.apply(Op::invert, fits))));
+  overlap_in_order(adjoint, result,
+                   out_.store("doubt of overlaps", {}, exprs_.either(either, exprs_.apply(Op::invert, fits))));
   return overlaps_[{&adjoint, is_scaled}] = by_time(result);
 }
 

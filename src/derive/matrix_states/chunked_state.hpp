@@ -28,6 +28,7 @@ class ChunkedState {
   ExprId at_most(ExprId value, double exponent);
   ExprId at_least(ExprId value, double exponent);
   ExprId by_time(ExprId line);
+  ExprId value_matrix();
 
   void multiply_gates();
   void scan_chunks();

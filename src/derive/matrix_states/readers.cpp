@@ -94,7 +94,8 @@ class ReaderRewriter {
     const std::vector<IndexId>& indices = sum.as<Reduce>()->indices;
     // What a nested sum reads is its own affair.
     const auto is_wide = [&](ExprId part) { return reads_state(part) && !program_[part].as<Reduce>(); };
-    const auto terms = terms_of(builder_, canonical(builder_, builder_.only_if(sum.operands[1], sum.operands[0]), {}), is_wide);
+    const auto terms =
+        terms_of(builder_, canonical(builder_, builder_.only_if(sum.operands[1], sum.operands[0]), {}), is_wide);
     if (!terms || !is_inexact(sum.type) || !all_of(indices, [&](IndexId index) { return program_.is_fixed(index); }))
       return std::nullopt;
     std::vector<ExprId> parts;
@@ -154,7 +155,8 @@ class ReaderRewriter {
       }
       const auto shift = shift_of(builder_, subscript);
       if (!shift || access.to_frame.contains(shift->index)) return std::nullopt;
-      if (axis != frame.time_axis && (shift->offset != 0 || builder_.sizes.steps(shift->index) != Steps{0, 1, frame.shape[axis]}))
+      if (axis != frame.time_axis &&
+          (shift->offset != 0 || builder_.sizes.steps(shift->index) != Steps{0, 1, frame.shape[axis]}))
         return std::nullopt;
       access.to_frame[shift->index] = exprs_.apply(Op::add, frame.element[axis], exprs_.given(-shift->offset));
       access.from_frame[program_[frame.element[axis]].free[0]] = subscript;
@@ -180,9 +182,9 @@ class ReaderRewriter {
       std::vector<ExprId> query;
       std::vector<ExprId> rest;
       for (const ExprId id : others) (varies(id) ? query : rest).push_back(id);
-      const auto made = loads.size() == 1                  ? reading(*access, side, query)
+      const auto made = loads.size() == 1                 ? reading(*access, side, query)
                         : side == values && query.empty() ? overlap(*access, loads, {term.guards, rest}, sum)
-                                                           : std::nullopt;
+                                                          : std::nullopt;
       if (!made) continue;
       rest.push_back(substitute(program_, *made, access->from_frame));
       term.factors = rest;
@@ -205,8 +207,8 @@ class ReaderRewriter {
   }
 
   /// `loads` are of the state that runs backwards, and of one that should run forwards.
-  std::optional<ExprId> overlap(const Access& access, const std::vector<ExprId>& loads,
-                                const Term& beside, ExprId sum) {
+  std::optional<ExprId> overlap(const Access& access, const std::vector<ExprId>& loads, const Term& beside,
+                                ExprId sum) {
     const MatrixState& adjoint = *access.state;
     const MatrixState& state = *state_at(loads[1]);
     if (!adjoint.is_backward || state.is_backward || state.frame != adjoint.frame || state.axes != adjoint.axes)

@@ -13,7 +13,8 @@ struct Chunked {
   bool divides = false;  ///< by a gate, which would magnify the error of rounded factors
 };
 
-/// The items without the states' tables. None unless all that reads those is a sum along a side, or reads the last step.
+/// The items without the states' tables. None unless all that reads those is a sum along a side, or reads the last
+/// step.
 [[nodiscard]] std::optional<Chunked> read_in_chunks(ProgramBuilder& builder, const Items& items, const States& states,
                                                     bool rounds_factors);
 

@@ -1,5 +1,7 @@
 #include "derive/matrix_states/state.hpp"
 
+#include <numeric>
+
 namespace ricci::matrix_states {
 namespace {
 
@@ -14,7 +16,8 @@ class StepReader {
     if (!terms || !all_of(*terms, [&](const Term& term) { return add(term); }) || carried_ != 1 || products_ != 1)
       return std::nullopt;
     state_.gate = sum_of(builder_, gates_, state_.type);
-    state_.start = canonical(builder_, sum_of(builder_, starts_, state_.type), {{time_, exprs_.given(state_.first_step())}});
+    state_.start =
+        canonical(builder_, sum_of(builder_, starts_, state_.type), {{time_, exprs_.given(state_.first_step())}});
     return has(state_.gate, values) ? std::nullopt : std::optional(state_);
   }
 
@@ -47,8 +50,8 @@ class StepReader {
     for (const ExprId id : term.factors) (has(id, values) ? value : key.factors).push_back(id);
     state_.factors = {value_of(builder_, key, state_.type), builder_.safe(product_of(builder_, value, state_.type))};
     ++products_;
-    return has(state_.factors[keys], keys) && has(state_.factors[values], values) && !has(state_.factors[keys], values) &&
-           !has(state_.factors[values], keys);
+    return has(state_.factors[keys], keys) && has(state_.factors[values], values) &&
+           !has(state_.factors[keys], values) && !has(state_.factors[values], keys);
   }
 
   ProgramBuilder& builder_;
@@ -81,11 +84,14 @@ std::optional<std::pair<std::size_t, Loop>> time_of(ProgramBuilder& builder, con
 std::optional<MatrixState> StateFinder::find(const Statement& statement) {
   const ArrayInfo& info = builder_.program.arrays[statement.array];
   const std::vector<std::int64_t> shape = builder_.sizes.shape(statement.array);
-  if ((info.type != DType::float32 && info.type != DType::float64) || info.argument || !may_hold_states(shape, tuning_) ||
-      !builder_.fills_target(statement) || !can_repeat(builder_.exprs, statement.value))
+  if ((info.type != DType::float32 && info.type != DType::float64) || info.argument ||
+      !may_hold_states(shape, tuning_) || !builder_.fills_target(statement) ||
+      !can_repeat(builder_.exprs, statement.value))
     return std::nullopt;
   const auto time = time_of(builder_, statement);
-  if (!time || shape[time->first] < tuning_.matrix_chunk) return std::nullopt;
+  const std::int64_t steps = time ? shape[time->first] : 0;
+  if (steps < tuning_.matrix_chunk || (steps < tuning_.matrix_steps && saturating_product(shape) < tuning_.matrix_work))
+    return std::nullopt;
 
   MatrixState state{statement.array, statement.span, info.type, &frame_for(shape, time->first), time->second.backward};
   Values indices;
@@ -120,13 +126,15 @@ const Frame& StateFinder::frame_for(const std::vector<std::int64_t>& shape, std:
   frame.chunk = add("chunk", exprs.given((shape[time_axis] - 1) / tuning_.matrix_chunk + 1));
   frame.place = add("t", exprs.integer(tuning_.matrix_chunk));
   frame.source = add("s", exprs.integer(tuning_.matrix_chunk));
+  frame.tape = std::gcd(tuning_.matrix_chunk, tuning_.matrix_tape);
   return frame;
 }
 
 bool may_hold_states(std::vector<std::int64_t> shape, const Tuning& tuning) {
   std::ranges::sort(shape, std::greater{});
   return shape.size() >= 3 && shape.size() + 1 < max_rank && shape[0] >= tuning.matrix_chunk &&
-         shape[2] >= std::min(tuning.matrix_side, tuning.matrix_chunk) && saturating_product(shape) >= tuning.matrix_work;
+         shape[2] >= std::min(tuning.matrix_side, tuning.matrix_chunk) &&
+         (shape[0] >= tuning.matrix_steps || saturating_product(shape) >= tuning.matrix_work);
 }
 
 bool can_repeat(const Exprs& exprs, ExprId root) {

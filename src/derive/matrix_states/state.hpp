@@ -20,7 +20,8 @@ struct Frame {
   // A step is `chunk * length + place`.
   IndexId chunk{};
   IndexId place{};
-  IndexId source{};  ///< a second place
+  IndexId source{};       ///< a second place
+  std::int64_t tape = 1;  ///< steps whose states a thread can hold; it divides a chunk
 };
 
 /// `S[t] = gate * S[t-1] + key * value`, or the same from `S[t+1]`, in terms of a frame's indices.
@@ -33,9 +34,9 @@ struct MatrixState {
   std::array<std::size_t, 2> axes{};  ///< of the sides
   ExprId step{};                      ///< as the program has it
   ExprId gate{};                      ///< for all steps but the first
-  Term gate_term{};  ///< what multiplies the state before
-  std::array<ExprId, 2> factors{};  ///< the key and the value, for all steps
-  ExprId start{};                   ///< what the first step adds those to
+  Term gate_term{};                   ///< what multiplies the state before
+  std::array<ExprId, 2> factors{};    ///< the key and the value, for all steps
+  ExprId start{};                     ///< what the first step adds those to
 
   [[nodiscard]] std::int64_t steps() const { return frame->shape[frame->time_axis]; }
   [[nodiscard]] std::int64_t first_step() const { return is_backward ? steps() - 1 : 0; }

@@ -52,7 +52,8 @@ class Unroller {
         so_far_[array].value = builder_.load(statement.array, statement.subscripts);
       }
       const ExprId least = exprs_.given(std::min(steps_.start, steps_.last()));
-      Substitution(program_, {{block_.index, exprs_.apply(Op::add, exprs_.index(time_), least)}}).change_parts(statement);
+      Substitution(program_, {{block_.index, exprs_.apply(Op::add, exprs_.index(time_), least)}})
+          .change_parts(statement);
       statement.loops.insert(statement.loops.begin(), {time_, steps_.step < 0});
       tables_.contains(array) ? void(tables.push_back(statement)) : void(rest.emplace_back(statement));
     }
@@ -88,10 +89,12 @@ class Unroller {
   bool keeps_to_its_step(const Touch& touch) {
     if (!last_writers_.contains(touch.array)) return true;
     const Statement& statement = *touch.statement;
-    if (tables_.contains(touch.array)) return statement.array != touch.array || touch.subscripts == statement.subscripts;
+    if (tables_.contains(touch.array))
+      return statement.array != touch.array || touch.subscripts == statement.subscripts;
     const Statement& writer = *last_writers_[touch.array];
     const ExprId step = exprs_.index(block_.index);
-    return (&statement == &writer || !is_half(program_.arrays[touch.array].type)) && !tables_.contains(statement.array) &&
+    return (&statement == &writer || !is_half(program_.arrays[touch.array].type)) &&
+           !tables_.contains(statement.array) &&
            touch.subscripts[std::ranges::find(writer.subscripts, step) - writer.subscripts.begin()] == step;
   }
 
@@ -112,7 +115,8 @@ class Unroller {
     Items items;
     while (!pending.empty()) {
       const auto next = std::ranges::find_if(pending, [&](const Statement& one) {
-        return !any_of(pending, [&](const Statement& other) { return &other != &one && reads(program_, one, other.array); });
+        return !any_of(pending,
+                       [&](const Statement& other) { return &other != &one && reads(program_, one, other.array); });
       });
       if (next == pending.end()) return std::nullopt;
       items.emplace_back(*next);
@@ -178,8 +182,9 @@ std::size_t join_first_step(ProgramBuilder& builder, Items& items, std::size_t p
     const Loop time{builder.add_index(builder.sizes.extent(later.array, axis)), steps.step < 0};
     Statement whole = along(builder, later, axis, time);
     const Statement border = along(builder, first, axis, time);
-    if (steps.count + 1 != builder.sizes.extent(later.array, axis) || start + steps.step != steps.start + shift->offset ||
-        !builder.fills_target(whole) || !builder.fills_target(border))
+    if (steps.count + 1 != builder.sizes.extent(later.array, axis) ||
+        start + steps.step != steps.start + shift->offset || !builder.fills_target(whole) ||
+        !builder.fills_target(border))
       continue;
     const ExprId now = exprs.index(time.index);
     whole.value = exprs.select(exprs.apply(Op::not_equal, now, exprs.given(start)),

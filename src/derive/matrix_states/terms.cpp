@@ -27,12 +27,15 @@ class Expander {
     }
     if (expr.is(Op::multiply)) return multiplied(expand(operands[0]), expand(operands[1]));
     if (!is_wide_(id)) return factor(id);
-    const auto negated = [&](ExprId other) { return multiplied(expand(other), factor(builder_.number(-1, expr.type))); };
+    const auto negated = [&](ExprId other) {
+      return multiplied(expand(other), factor(builder_.number(-1, expr.type)));
+    };
     if (expr.is(Op::add)) return joined(expand(operands[0]), expand(operands[1]));
     if (expr.is(Op::subtract)) return joined(expand(operands[0]), negated(operands[1]));
     if (expr.is(Op::negate)) return negated(operands[0]);
     if (expr.is(Op::divide) && !is_wide_(operands[1]))
-      return multiplied(expand(operands[0]), factor(exprs_.apply(Op::divide, builder_.number(1, expr.type), operands[1])));
+      return multiplied(expand(operands[0]),
+                        factor(exprs_.apply(Op::divide, builder_.number(1, expr.type), operands[1])));
     if (!expr.as<Select>() || is_wide_(operands[0])) return factor(id);
     return joined(multiplied({{builder_.conditions_in(operands[0]), {}}}, expand(operands[1])),
                   multiplied({{{exprs_.apply(Op::invert, operands[0])}, {}}}, expand(operands[2])));
