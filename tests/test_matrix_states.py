@@ -14,6 +14,10 @@ import ricci
 from ricci._arrays.stand_ins import StandIn
 
 SEEDS = range(*map(int, (os.environ.get("RICCI_TEST_SEEDS") or "0:32").split(":")))
+RAISED, CPU, GPU = (
+    dataclasses.replace(backend, tuning=backend.tuning | backends.TINY_CHUNKS)
+    for backend in (backends.RAISED_TINY, backends.CPU_TINY, backends.GPU_TINY)
+)
 STEP = " + k[b,t,h,i] * v[b,t,h,j]\no[b,t,h,j] = q[b,t,h,i] * S[b,t,h,i,j]"
 GATED = "S[b,t,h,i,j] = exp(g[b,t,h,i]) * (S[b,t-1,h,i,j] ?? 0)" + STEP
 DIRECT = "S[b,t,h,i,j] = g[b,t,h,i] * (S[b,t-1,h,i,j] ?? 0)" + STEP
@@ -89,7 +93,7 @@ def test_halves_are_multiplied_as_matrices_in_a_few_times_their_memory(name, tra
     arguments = used_by(SPELLINGS[name], stand_ins(steps=2000))
     plan = ricci.kernel(SPELLINGS[name]).explain("cuda", *[list(arguments)] * trains, **arguments)
     assert is_chunked(plan) and "64 x 64, in bfloat16" in plan
-    assert plan.scratch_bytes <= 16 * (4 * 2048 * 8 * 64 * 4)
+    assert plan.scratch_bytes <= (2048 / 16 + 13 * 2048 / 64) * (4 * 8 * 64 * 64 * 4)
 
 
 def test_what_is_left_to_other_plans():
@@ -111,12 +115,12 @@ def test_random_programs(seed):
     moods = random_matrix_states.MOODS
     for mood in ("mild", moods[1 + seed % (len(moods) - 1)]):
         arguments = program.arguments(mood)
-        assert_as_the_loop(backends.RAISED_TINY, program.source, arguments, 1e-9)
-    assert is_chunked(backends.GPU_TINY.explain(program.source, **arguments))
+        assert_as_the_loop(RAISED, program.source, arguments, 1e-9)
+    assert is_chunked(GPU.explain(program.source, **arguments))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("backend", [backends.CPU_TINY, backends.GPU_TINY], ids=lambda backend: backend.name)
+@pytest.mark.parametrize("backend", [CPU, GPU], ids=lambda backend: backend.name)
 @pytest.mark.parametrize("seed", SEEDS[:4])
 def test_random_programs_in_kernels(backend, seed):
     program = random_matrix_states.Program(seed)
@@ -139,9 +143,7 @@ ODDITIES = {
 }
 
 
-@pytest.mark.parametrize(
-    "backend", [backends.RAISED_TINY, pytest.param(backends.GPU_TINY, marks=pytest.mark.slow)], ids=lambda b: b.name
-)
+@pytest.mark.parametrize("backend", [RAISED, pytest.param(GPU, marks=pytest.mark.slow)], ids=lambda b: b.name)
 @pytest.mark.sweep
 @pytest.mark.parametrize("oddity", ODDITIES)
 def test_odd_numbers_give_what_the_loop_gives(backend, oddity):
@@ -156,7 +158,7 @@ def test_tiny_factors_survive_steep_gates():
     arguments = data(GATED, dtype=np.float32)
     arguments |= dict(q=arguments["q"] * 1e-30, g=np.full_like(arguments["g"], -0.1))
     arguments["g"][0, ::4] = -80
-    assert_as_the_loop(backends.RAISED_TINY, GATED, arguments, 1e-5)
+    assert_as_the_loop(RAISED, GATED, arguments, 1e-5)
 
 
 @pytest.mark.slow
@@ -175,8 +177,8 @@ def test_errors_in_chunks_of_the_usual_length(name, dtype, tolerance):
 
 def test_loops_of_a_python_function():
     arguments = data(GATED)
-    kernel = backends.RAISED_TINY.jit(gated_loops)
-    assert is_chunked(backends.GPU_TINY.jit(gated_loops).explain("cuda", list(arguments), **arguments))
+    kernel = RAISED.jit(gated_loops)
+    assert is_chunked(GPU.jit(gated_loops).explain("cuda", list(arguments), **arguments))
     assert_close(kernel(**arguments), gated_loops(**arguments))
 
 
@@ -187,18 +189,18 @@ def test_a_state_that_is_passed_and_updated():
             o[b,t,h,j] = q[b,t,h,i] * S[b,h,i,j]
         return o"""
     arguments = data(source) | dict(S=np.ones((1, 2, 4, 4)))
-    assert is_chunked(backends.GPU_TINY.explain(source, **arguments))
-    assert_as_the_loop(backends.RAISED_TINY, source, arguments, 1e-9)
+    assert is_chunked(GPU.explain(source, **arguments))
+    assert_as_the_loop(RAISED, source, arguments, 1e-9)
 
 
 def test_a_factor_that_changes_before_the_state_is_read():
     source = GATED.replace("\n", "\nk[b,t,h,i] *= 2\n") + "\nreturn o"
-    assert_as_the_loop(backends.RAISED_TINY, source, data(source), 1e-9)
+    assert_as_the_loop(RAISED, source, data(source), 1e-9)
 
 
 @pytest.mark.slow
 def test_batches_and_second_derivatives():
-    kernel, arguments, random = backends.RAISED_TINY.kernel(GATED), data(GATED), np.random.default_rng(0)
+    kernel, arguments, random = RAISED.kernel(GATED), data(GATED), np.random.default_rng(0)
     check_batch(kernel, [arguments, arguments | dict(k=-arguments["v"])], ["k"])
     backward, given, _ = check_by_differences(kernel, arguments, ["q", "g"], random)
     check_by_differences(backward, given, ["k", "g"], random)

@@ -18,7 +18,6 @@ TINY |= dict(tuple_items=4, tuple_points=3, full_rows=2, wide_state_rows=8, stri
 TINY |= dict(chain_rows=4, chain_depth=4, chain_scores=16, chain_blocks=1, scalar_scores=0)
 TINY |= dict(swept_steps=4, history_bytes=0, summed_rows=2)
 TINY |= dict(host_items=4, bounded_steps=4, sliding_items=3, range_block=2)
-TINY |= dict(matrix_chunk=4, matrix_side=3, matrix_work=200, matrix_tape=2)
 TINY |= dict(
     top_bytes=32,
     sorted_groups=2,
@@ -61,6 +60,8 @@ TINY_GPU |= dict(
 TINY_GPU |= dict(stretched_rows=8, digit_bits=5, sort_chunks=1, summary_group=4, summary_threads=32)
 TINY_GPU |= dict(sort_threads=64, sort_bytes=16, count_threads=64, count_packs=2, filter_items=2, network_items=2)
 TINY_GPU |= dict(top_threads=64, top_lanes=2, top_packs=2)
+# Apart from the rest, as chunks would take small recurrences away from the other plans' tests.
+TINY_CHUNKS = dict(matrix_chunk=4, matrix_side=3, matrix_work=200, matrix_tape=2)
 
 
 @dataclass(frozen=True)
