@@ -72,7 +72,7 @@ def data(source, shape=(1, 14, 2, 4), dtype=np.float64, decay=0.1):
 
 def with_gradients(backend, source, arguments):
     kernel, wanted = backend.kernel(source), [name for name in arguments if name != "r"]
-    found = outputs_of(kernel, arguments, backend=backend)
+    found = outputs_of(kernel, arguments, True, backend)
     # Every type holds these exactly.
     noise = {name: np.round(8 * noise_like(np.empty(v.shape), np.random.default_rng(1))) for name, v in found.items()}
     given = arguments | {f"grad {name}": noise[name].astype(value.dtype) for name, value in found.items()}
