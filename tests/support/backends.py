@@ -61,6 +61,8 @@ TINY_GPU |= dict(
 TINY_GPU |= dict(stretched_rows=8, digit_bits=5, sort_chunks=1, summary_group=4, summary_threads=32)
 TINY_GPU |= dict(sort_threads=64, sort_bytes=16, count_threads=64, count_packs=2, filter_items=2, network_items=2)
 TINY_GPU |= dict(top_threads=64, top_lanes=2, top_packs=2)
+# Apart from the rest, as chunks would take small recurrences away from the other plans' tests.
+TINY_CHUNKS = dict(matrix_chunk=4, matrix_side=3, matrix_work=200, matrix_tape=2)
 
 
 @dataclass(frozen=True)
