@@ -9,6 +9,7 @@
 #include "api/executable.hpp"
 #include "api/explain.hpp"
 #include "api/histories.hpp"
+#include "api/huge_tables.hpp"
 #include "api/passes.hpp"
 #include "api/tiny_calls.hpp"
 #include "derive/lengths.hpp"
@@ -331,6 +332,7 @@ std::shared_ptr<const Checked> Engine::with_request(const Call& call, const Stag
         check_targets(is_derivative ? forms.program : stage.checked->forms.program, stage.arguments, binding.shapes);
         const Request request{forms, binding, sizes, stage.arguments, options, deferred, target, tuning};
         auto chunked = sized.raises && slides ? with_short_histories(request) : std::nullopt;
+        if (!chunked && sized.raises && slides) chunked = without_huge_tables(request);
         if (!chunked) return use(request);
         consulted = sizes.consulted();
         checked = std::make_shared<Checked>(Checked{source(), std::move(*chunked)});

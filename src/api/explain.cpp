@@ -129,8 +129,8 @@ std::string listing(const Plan& plan, DeviceKind device) {
               const auto matrix = [](const MatrixProduct::Matrix& one) {
                 return concat(one.transposed, ":", one.leading, ":", one.batch_stride);
               };
-              return concat("multiply ", join(multiply.product.matrices, " ", matrix), " on ",
-                            words(multiply.arguments), "\n");
+              return concat(multiply.product.accumulates ? "add a product " : "multiply ",
+                            join(multiply.product.matrices, " ", matrix), " on ", words(multiply.arguments), "\n");
             },
             [](const Clear& clear) { return concat("clear ", static_cast<std::uint32_t>(clear.buffer), "\n"); },
             [](const Mark&) { return std::string("mark\n"); }, [](const Await&) { return std::string("await\n"); },

@@ -31,13 +31,14 @@ LaunchReport report(const Plan& plan, const Multiply& multiply) {
   const double inputs = elements(product.rows + (is_square ? 0 : product.columns), product.depth);
   return {.kind = "BLAS",
           .statement = multiply.statement,
-          .cost = {.bytes = inputs * bytes_of(product.matrices[0].type) + outputs * bytes_of(product.matrices[2].type),
+          .cost = {.bytes = inputs * bytes_of(product.matrices[0].type) +
+                            (product.accumulates ? 2 : 1) * outputs * bytes_of(product.matrices[2].type),
                    .operations = 2 * outputs * static_cast<double>(product.depth),
                    .width = outputs},
           .scratch_bytes = scratch_in(plan, multiply.arguments),
           .description = concat("BLAS: ", counted(product.batches, "product", "products"), " of ", product.rows, " x ",
                                 product.depth, " by ", product.depth, " x ", product.columns, ", in ",
-                                name_of(product.matrices[0].type))};
+                                name_of(product.matrices[0].type), product.accumulates ? ", added to the target" : "")};
 }
 
 std::string describe(const Launch& launch, const LaunchReport& report) {

@@ -171,6 +171,20 @@ class Lifter {
   explicit Lifter(PlanBuilder& builder) : builder_(builder), program_(builder.program) {}
 
   void add(const Statement& statement, Reads reads) {
+    add_operations(statement, reads);
+    std::erase_if(copies_, [&](const auto& copy) { return builder_.memory_of(copy.first.first) == statement.array; });
+  }
+
+  /// An operation that is made elsewhere.
+  void add(Group group) {
+    graph.push_back(std::move(group));
+    copies_.clear();
+  }
+
+  Graph graph;
+
+ private:
+  void add_operations(const Statement& statement, Reads reads) {
     builder_.statement = statement.origin;
     if (builder_.tuning.plain != 0)
       return graph.push_back(
@@ -194,9 +208,6 @@ class Lifter {
     graph.push_back(group.kind == Group::Kind::scatter ? at_its_best(builder_, std::move(group)).group : group);
   }
 
-  Graph graph;
-
- private:
   static Group nest_of(const Statement& statement, Reads reads, std::string_view purpose) {
     return {.kind = Group::Kind::nest,
             .statements = {statement},
@@ -218,8 +229,9 @@ class Lifter {
   }
 
   /// A statement that stores `value` for each value of the indices, and the load that then stands for it.
-  std::pair<Statement, ExprId> stored(const Statement& reader, ExprId value, const std::vector<IndexId>& indices) {
-    Statement made = builder_.store_ahead(reader, value, indices, program_[value].type);
+  std::pair<Statement, ExprId> stored(const Statement& reader, ExprId value, const std::vector<IndexId>& indices,
+                                      DType type) {
+    Statement made = builder_.store_ahead(reader, value, indices, type);
     const ExprId load = builder_.terms.load(made.array, made.subscripts);
     Substitution{program_}(made);
     builder_.verify(made, "lift");
@@ -229,7 +241,7 @@ class Lifter {
   bool lift_reductions(Statement& statement, const Shape* shape, Reads reads) {
     std::map<ExprId, ExprId> loads;
     for (const LooseReduction& loose : loose_reductions(builder_, {&statement, 1}, shape)) {
-      const auto [made, load] = stored(statement, loose.reduction, loose.indices);
+      const auto [made, load] = stored(statement, loose.reduction, loose.indices, program_[loose.reduction].type);
       loads[loose.reduction] = load;
       const Reads own = loose.is_guarded ? Reads::speculative : reads;
       add_nest(as_nest(builder_, made, {Pointwise{made}, {}}).value(), own, "compute a reduction ahead");
@@ -238,14 +250,54 @@ class Lifter {
     return !loads.empty();
   }
 
+  ExprId lay_out(const Statement& reader, ExprId factor, const std::vector<IndexId>& indices, DType type, Reads reads) {
+    const auto [made, load] = stored(reader, factor, indices, type);
+    add_nest(as_nest(builder_, made, {Pointwise{made}, {}}).value(), reads, "lay a factor out as a matrix");
+    return load;
+  }
+
+  /// A matrix's indices, with its columns first if its largest read lies that way. A BLAS takes either.
+  [[nodiscard]] std::vector<IndexId> in_memory_order(const LibraryProduct& product, std::size_t matrix) const {
+    const auto [rows, columns] = product.axes_of(matrix);
+    std::vector<IndexId> indices = product.indices_of(matrix);
+    const auto is_crosswise = [&, down = rows->back(), across = columns->back()](ExprId id) {
+      const Expr& read = program_[id];
+      const auto stride = [&](IndexId index) {
+        return stride_along(builder_, read.as<Load>()->array, read.operands, index);
+      };
+      return read.as<Load>() && stride(down) > 0 && stride(down) < stride(across);
+    };
+    if (any_of(reads_under(program_, {product.operands[matrix]}), is_crosswise))
+      std::rotate(indices.end() - std::ssize(*rows) - std::ssize(*columns), indices.end() - std::ssize(*columns),
+                  indices.end());
+    return indices;
+  }
+
+  /// A read of all of an array, from a copy in a half type, which products share until the array is written again.
+  std::optional<ExprId> narrow_copy(const Statement& reader, const Expr& load, DType type, Reads reads) {
+    const ArrayId array = load.as<Load>()->array;
+    std::vector<IndexId> indices = load.free;
+    std::erase_if(indices, [&](IndexId index) { return program_.indices[index].steps_block; });
+    if (!builder_.terms.fills_target(builder_.terms.statement(array, load.operands, {}, indices))) return std::nullopt;
+    const auto [copy, is_new] = copies_.try_emplace({array, type});
+    if (is_new) {
+      indices.clear();
+      for (const ExprId subscript : load.operands) indices.push_back(program_[subscript].free[0]);
+      const ExprId element = program_.exprs.make(load.node, load.type, load.operands);
+      copy->second = program_[lay_out(reader, element, indices, type, reads)].as<Load>()->array;
+    }
+    return builder_.terms.load(copy->second, load.operands);
+  }
+
   /// A BLAS takes only matrices that are in memory.
   void lift_operands(Statement& nest, const LibraryProduct& product, Reads reads) {
     std::array<ExprId, 2> loads = product.operands;
+    const DType type = factor_type(builder_, product, nest.origin);
     for (std::size_t k = 0; k < loads.size(); ++k) {
-      if (program_[loads[k]].as<Load>()) continue;
-      const auto [made, load] = stored(nest, loads[k], product.indices_of(k));
-      loads[k] = load;
-      add_nest(as_nest(builder_, made, {Pointwise{made}, {}}).value(), reads, "lay a factor out as a matrix");
+      const auto* const load = program_[loads[k]].as<Load>();
+      if (load && (!is_half(type) || builder_.plan.buffers[builder_.buffers[load->array]].type == type)) continue;
+      const auto copy = load ? narrow_copy(nest, program_[loads[k]], type, reads) : std::nullopt;
+      loads[k] = copy ? *copy : lay_out(nest, loads[k], in_memory_order(product, k), type, reads);
     }
     if (loads == product.operands) return;
     const Expr& sum = program_[product.sum];
@@ -256,6 +308,7 @@ class Lifter {
 
   PlanBuilder& builder_;
   Program& program_;
+  std::map<std::pair<ArrayId, DType>, ArrayId> copies_;
 };
 
 }  // namespace
@@ -269,7 +322,7 @@ Graph lift(PlanBuilder& builder, std::span<const Statement> statements, std::opt
 
 Graph lift_items(PlanBuilder& builder, std::span<const Item> items, bool keeps_whole) {
   const Program& program = builder.program;
-  Graph operations;
+  Lifter lifter(builder);
   for (const Item& item : items) {
     std::vector<Statement> statements;
     for_each_statement({&item, 1}, [&](const Statement& statement) {
@@ -278,16 +331,17 @@ Graph lift_items(PlanBuilder& builder, std::span<const Item> items, bool keeps_w
     if (statements.empty()) continue;
     if (const Control* const control = item.control()) {
       const bool is_nested = any_of(control->body, [](const Item& inner) { return inner.control(); });
-      const bool is_simple = !is_nested && !control->condition && control->runner == Runner::host;
-      operations.push_back(is_simple ? lift_block(builder, statements, control->index)
-                                     : lift_tree(builder, statements, item));
+      const bool is_simple = !is_nested && !control->condition && control->runner == Runner::host &&
+                             !program.indices[control->index].counts_slabs;
+      lifter.add(is_simple ? lift_block(builder, statements, control->index) : lift_tree(builder, statements, item));
     } else if (keeps_whole) {
-      operations.push_back(as_it_is(builder, statements[0], reads_in(builder, statements[0])));
+      lifter.add(as_it_is(builder, statements[0], reads_in(builder, statements[0])));
     } else {
-      std::ranges::move(lift(builder, statements), std::back_inserter(operations));
+      builder.reads = Reads::safe;
+      lifter.add(statements[0], reads_in(builder, statements[0]));
     }
   }
-  return operations;
+  return std::move(lifter.graph);
 }
 
 std::optional<std::array<Group, 2>> split_off_check(PlanBuilder& builder, const Group& group) {

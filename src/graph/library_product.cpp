@@ -1,5 +1,6 @@
 #include "graph/library_product.hpp"
 
+#include "derive/hold_wider.hpp"
 #include "graph/extents.hpp"
 #include "graph/reductions.hpp"
 
@@ -16,6 +17,14 @@ bool can_lay_out(const PlanBuilder& builder, const LibraryProduct& product, std:
   return can_store(builder, indices) && !program.exprs.any_under(product.operands[matrix], [&](const Expr& expr) {
     return expr.as<Load>() && any_of(expr.operands, slides);
   });
+}
+
+/// The narrowest type that the program gives a factor.
+DType own_type(const PlanBuilder& builder, const Expr& factor) {
+  if (const auto* const conversion = factor.as<Convert>()) return conversion->to;
+  const auto* const load = factor.as<Load>();
+  if (!load) return factor.type;
+  return builder.program.arrays[load->array].half.value_or(builder.plan.buffers[builder.buffers[load->array]].type);
 }
 
 }  // namespace
@@ -55,6 +64,43 @@ std::optional<LibraryProduct> find_library_product(PlanBuilder& builder, ExprId 
                     can_lay_out(builder, product, 0) && can_lay_out(builder, product, 1) &&
                     builder.request.target.has_blas();
   return pays ? std::optional(product) : std::nullopt;
+}
+
+std::optional<LibraryProduct> find_whole_product(PlanBuilder& builder, const Statement& statement,
+                                                 const std::vector<IndexId>& outputs) {
+  const Program& program = builder.program;
+  const Expr& value = program[statement.value];
+  const auto is_target = [&](ExprId id) {
+    const auto* const load = program[id].as<Load>();
+    return load && load->array == statement.array && program[id].operands == statement.subscripts;
+  };
+  const bool accumulates = value.is(Op::add) && any_of(value.operands, is_target) &&
+                           builder.plan.buffers[builder.buffers[statement.array]].type == value.type;
+  const ExprId sum = accumulates           ? value.operands[is_target(value.operands[0]) ? 1 : 0]
+                     : value.as<Convert>() ? value.operands[0]
+                                           : statement.value;
+  const auto is_spanned = [&](const Loop& loop) {
+    return contains(program[sum].free, loop.index) || builder.count(loop.index) == 1;
+  };
+  Statement without_target = statement;
+  without_target.value = sum;
+  if (!program[sum].as<Reduce>() || !all_of(statement.loops, is_spanned) ||
+      reads(program, without_target, statement.array))
+    return std::nullopt;
+  auto product = find_library_product(builder, sum, outputs);
+  if (product) product->accumulates = accumulates;
+  return product;
+}
+
+DType factor_type(const PlanBuilder& builder, const LibraryProduct& product, std::size_t origin) {
+  const Program& program = builder.program;
+  const DType whole = program[product.sum].type;
+  if (!builder.is_gpu() || whole != DType::float32) return whole;
+  const DType first = own_type(builder, program[product.operands[0]]);
+  const DType second = own_type(builder, program[product.operands[1]]);
+  if (first == second) return first;
+  const bool has_bfloat16 = first == DType::bfloat16 || second == DType::bfloat16;
+  return has_bfloat16 && ends_in_half(program, program.statements[origin].array) ? DType::bfloat16 : whole;
 }
 
 }  // namespace ricci

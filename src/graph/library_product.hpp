@@ -9,6 +9,7 @@ struct LibraryProduct {
   ExprId sum{};
   ContractionAxes axes;
   std::array<ExprId, 2> operands{};  ///< the elements of A and B
+  bool accumulates = false;          ///< its statement adds it to what C holds
 
   /// The rows and the columns of a matrix.
   [[nodiscard]] std::array<const std::vector<IndexId>*, 2> axes_of(std::size_t matrix) const {
@@ -21,5 +22,13 @@ struct LibraryProduct {
 /// None unless the reduction is worth a library call. `outputs` has the indices around it, by falling stride.
 [[nodiscard]] std::optional<LibraryProduct> find_library_product(PlanBuilder& builder, ExprId reduction,
                                                                  std::vector<IndexId> outputs);
+
+/// The product that is all of a statement's value, or all that it adds to its target.
+[[nodiscard]] std::optional<LibraryProduct> find_whole_product(PlanBuilder& builder, const Statement& statement,
+                                                               const std::vector<IndexId>& outputs);
+
+/// The type in which a BLAS takes both factors. On a GPU, halves are multiplied as they are, and added in float32; and
+/// beside a bfloat16, any factor becomes one if the target of the statement at `origin` ends in a half.
+[[nodiscard]] DType factor_type(const PlanBuilder& builder, const LibraryProduct& product, std::size_t origin);
 
 }  // namespace ricci

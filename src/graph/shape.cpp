@@ -56,12 +56,8 @@ class Shaper {
   }
 
   std::optional<LibraryProduct> whole_product() {
-    const Expr& value = program_[all_.value];
-    const ExprId sum = value.as<Convert>() ? value.operands[0] : all_.value;
-    if (nest_.size() > 1 || !program_[sum].as<Reduce>() || !spans(program_[sum], indices_of(all_.loops)) ||
-        reads(program_, all_, all_.array))
-      return std::nullopt;
-    return find_library_product(builder_, sum, outputs_by_stride(builder_, all_));
+    if (nest_.size() > 1 || !builder_.terms.has_reduction(all_.value)) return std::nullopt;
+    return find_whole_product(builder_, all_, outputs_by_stride(builder_, all_));
   }
 
   void find_candidates() {

@@ -31,17 +31,19 @@ struct ArrayInfo {
   Span span;
   std::optional<DType> half{};  ///< the type that the program gives it, if it is held wider
   std::size_t batch_axes = 0;   ///< how many of its first axes are a batch's, and so are not in the text
+  bool is_slab = false;         ///< of a table, which several passes may compute: see derive/slabs/slabs.hpp
 };
 
 struct Index {
   std::string name;
   Range range{};
   Span span;
-  bool steps_block = false;  ///< a scalar, as far as any one statement can tell
-  bool is_in_order = false;  ///< its reduction must not be regrouped: see derive/tabulate.hpp
-  std::size_t turn = 0;      ///< of the block that it comes from: see `WrittenOrder`
-  bool is_searched = false;  ///< by halving, so that data decide which of its values it takes
-  bool undoes = false;       ///< it takes the steps of a reverse sweep: see derive/checkpoints/sweeps.hpp
+  bool steps_block = false;   ///< a scalar, as far as any one statement can tell
+  bool is_in_order = false;   ///< its reduction must not be regrouped: see derive/tabulate.hpp
+  std::size_t turn = 0;       ///< of the block that it comes from: see `WrittenOrder`
+  bool is_searched = false;   ///< by halving, so that data decide which of its values it takes
+  bool undoes = false;        ///< it takes the steps of a reverse sweep: see derive/checkpoints/sweeps.hpp
+  bool counts_slabs = false;  ///< of a table, so that each step is a large one: see derive/slabs/slabs.hpp
 };
 
 struct Loop {

@@ -30,6 +30,14 @@ BufferId PlanBuilder::add_scratch(DType type, std::vector<std::int64_t> shape) {
   return plan.buffers.add({Buffer::Source::scratch, 0, type, std::move(shape), std::move(strides), 0});
 }
 
+BufferId PlanBuilder::workspace() {
+  const bool is_in_loop = stepping || !around_.empty();
+  if (is_in_loop && workspace_) return *workspace_;
+  const BufferId made = add_scratch(DType::uint8, {MatrixProduct::gpu_workspace_bytes});
+  if (is_in_loop) workspace_ = made;
+  return made;
+}
+
 ArrayId PlanBuilder::add_array(BufferId buffer) {
   buffers.add(buffer);
   return terms.add_array("scratch", plan.buffers[buffer].type, plan.buffers[buffer].shape);

@@ -55,6 +55,9 @@ class PlanBuilder {
   /// Dense memory.
   BufferId add_scratch(DType type, std::vector<std::int64_t> shape);
 
+  /// For cuBLAS. The products in a loop share one, as all that a loop uses is live throughout.
+  BufferId workspace();
+
   /// An array of the program that lives in the buffer.
   ArrayId add_array(BufferId buffer);
   /// A statement, ahead of `reader`, that stores a value for each value of these indices in dense scratch memory.
@@ -120,6 +123,7 @@ class PlanBuilder {
   [[nodiscard]] bool has_just_awaited() const;
   void close_repeat(std::size_t position);
 
+  std::optional<BufferId> workspace_;
   std::size_t repeat_ = 0;
   std::size_t closed_ = 0;  ///< the commands before this one may be in a repeat that has ended
   std::vector<std::pair<std::size_t, IndexId>> around_;  ///< the commands that begin blocks, and their indices

@@ -24,6 +24,7 @@ struct MatrixProduct {
   std::int64_t depth = 0;
   std::int64_t batches = 0;
   bool tf32 = false;
+  bool accumulates = false;  ///< the product is added to C
 };
 
 /// A, B, C, and on a GPU, the workspace.

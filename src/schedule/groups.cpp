@@ -202,7 +202,9 @@ class GroupPlanner {
     const WrittenOrder turn = group.statements[0].turn;
     // A single statement may have become it.
     const bool protects = group.can_fail() && turn.nest == turn.own && !builder_.request.deferred;
-    const auto homes = stage_targets(group, protects);
+    // Each slab writes other elements, so a half is rounded once.
+    const bool is_in_slabs = program_.indices[block.control()->index].counts_slabs;
+    const auto homes = is_in_slabs ? std::map<ArrayId, BufferId>{} : stage_targets(group, protects);
     if (block.control()->runner == Runner::host) {
       plan_on_host(group, *block.control());
     } else {

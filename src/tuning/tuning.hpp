@@ -157,6 +157,10 @@ struct Target {
   X(chain_small_registers, 0, 128)      /* the most with which so many are asked for */ \
   X(chain_cache_bytes, 0, 16 << 20)     /* of the columns of the batches whose blocks run together */ \
   X(library_work, 1 << 22, 1 << 24)     /* products from which a BLAS pays: in one matrix on a CPU, in all on a GPU */ \
+  /* Tables in slabs. */ \
+  X(huge_bytes, 256 << 20, 512 << 20)   /* of scratch, from which tables are cut into slabs */ \
+  X(slab_bytes, 64 << 20, 60 << 20)     /* of all that one slab stores */ \
+  X(slab_multiple, 64, 128)             /* of a slab's width, which a BLAS's tiles then fill */ \
   /* Ragged ranges. */ \
   X(ragged_items, 0, 8)                 /* for each of the threads on one ragged range: more/scatter/sparse, H200 */ \
   X(ragged_threads, 0, 64)              /* the same */ \
@@ -335,6 +339,12 @@ inline constexpr std::int64_t gradient_rows = 4;   ///< beyond which an index th
 inline constexpr std::int64_t gradient_window = 32;  ///< items in a range that varies, from which it may be a window
 inline constexpr std::int64_t compiled_coefficient = 16;  ///< of a subscript that is solved for its index
 inline constexpr std::int64_t window_gap = 64;            ///< between reads of a chunk, that is worth a second window
+
+// Tables in slabs.
+inline constexpr std::int64_t table_ratio = 4;  ///< an array this many times smaller than the largest table stays whole
+inline constexpr std::int64_t least_slabs = 8;  ///< of an axis that is long enough
+inline constexpr std::int64_t slab_share = 10;  ///< one part in this many of the tables is worth no further pass
+inline constexpr std::size_t slab_passes = 3;   ///< at most
 
 // Raising loops.
 inline constexpr std::size_t substituted_nodes = 400;  ///< in a value that takes the place of its name

@@ -77,8 +77,8 @@ int cublasSetWorkspace_v2(void* /*handle*/, void* memory, std::size_t /*bytes*/)
 
 int cublasGemmStridedBatchedEx(void* /*handle*/, int a_turned, int b_turned, int m, int n, int depth,
                                const void* /*one*/, const void* a, int a_type, int a_leading, long long a_stride,
-                               const void* b, int b_type, int b_leading, long long b_stride, const void* /*zero*/,
-                               void* c, int c_type, int c_leading, long long c_stride, int batches, int /*compute*/,
+                               const void* b, int b_type, int b_leading, long long b_stride, const void* beta, void* c,
+                               int c_type, int c_leading, long long c_stride, int batches, int /*compute*/,
                                int /*algorithm*/) {
   if (a_type != b_type || a_leading < (a_turned != 0 ? depth : m) || b_leading < (b_turned != 0 ? n : depth) ||
       c_leading < m)
@@ -88,18 +88,20 @@ int cublasGemmStridedBatchedEx(void* /*handle*/, int a_turned, int b_turned, int
     if (is_complex && reinterpret_cast<std::uintptr_t>(matrix) % (a_type == complex64 ? 8 : 16) != 0)
       return status_not_supported;
   }
+  const bool accumulates = element(beta, a_type == float64 || a_type == complex128 ? float64 : float32, 0) != 0.0;
   cuStreamSynchronize(current_stream);
   for (long long point = 0; point < 1LL * batches * m * n; ++point) {
     const long long i = point % m;
     const long long j = point / m % n;
     const long long batch = point / m / n;
-    Number total = 0;
+    const long long at = batch * c_stride + i + j * c_leading;
+    Number total = accumulates ? element(c, c_type, at) : 0;
     for (long long k = 0; k < depth; ++k) {
       const Number x = element(a, a_type, batch * a_stride + (a_turned != 0 ? k + i * a_leading : i + k * a_leading));
       const Number y = element(b, b_type, batch * b_stride + (b_turned != 0 ? j + k * b_leading : k + j * b_leading));
       total += is_complex ? x * y : x.real() * y.real();
     }
-    set_element(c, c_type, batch * c_stride + i + j * c_leading, total);
+    set_element(c, c_type, at, total);
   }
   return 0;
 }

@@ -73,8 +73,8 @@ void call_gemm(void* gemm, const MatrixProduct& product, const ProductMemory& me
       return static_cast<char*>(memory[k]) + batch * matrices[k].batch_stride * bytes_of(matrices[k].type);
     };
     reinterpret_cast<Gemm>(gemm)(row_major, layout(0), layout(1), product.rows, product.columns, product.depth, one,
-                                 first(0), matrices[0].leading, first(1), matrices[1].leading, zero, first(2),
-                                 matrices[2].leading);
+                                 first(0), matrices[0].leading, first(1), matrices[1].leading,
+                                 product.accumulates ? one : zero, first(2), matrices[2].leading);
     Interruptible::poll();
   }
 }

@@ -100,6 +100,7 @@ void Cublas::multiply(const MatrixProduct& product, const ProductMemory& memory,
   const auto& [a, b, c] = product.matrices;
   const bool wide = component_of(a.type) == DType::float64;
   const Compute compute = wide ? in_float64 : product.tf32 && !is_half(a.type) ? in_tf32 : in_float32;
+  const void* const unit = wide ? static_cast<const void*>(&wide_one) : &one;
   const auto narrow = [](std::int64_t number) { return static_cast<int>(number); };
 
   const std::lock_guard lock(mutex_);
@@ -107,13 +108,13 @@ void Cublas::multiply(const MatrixProduct& product, const ProductMemory& memory,
   check_cublas(functions_->cublasSetWorkspace_v2(handle_, memory[3], MatrixProduct::gpu_workspace_bytes),
                "take a workspace");
   // To cuBLAS, which is column-major, each matrix is its transpose.
-  check_cublas(functions_->cublasGemmStridedBatchedEx(
-                   handle_, b.transposed ? 1 : 0, a.transposed ? 1 : 0, narrow(product.columns), narrow(product.rows),
-                   narrow(product.depth), wide ? static_cast<const void*>(&wide_one) : &one, memory[1], code_of(b.type),
-                   narrow(b.leading), b.batch_stride, memory[0], code_of(a.type), narrow(a.leading), a.batch_stride,
-                   &zero, memory[2], code_of(c.type), narrow(c.leading), c.batch_stride, narrow(product.batches),
-                   compute, any_algorithm),
-               "multiply matrices");
+  check_cublas(
+      functions_->cublasGemmStridedBatchedEx(
+          handle_, b.transposed ? 1 : 0, a.transposed ? 1 : 0, narrow(product.columns), narrow(product.rows),
+          narrow(product.depth), unit, memory[1], code_of(b.type), narrow(b.leading), b.batch_stride, memory[0],
+          code_of(a.type), narrow(a.leading), a.batch_stride, product.accumulates ? unit : &zero, memory[2],
+          code_of(c.type), narrow(c.leading), c.batch_stride, narrow(product.batches), compute, any_algorithm),
+      "multiply matrices");
 }
 
 }  // namespace ricci

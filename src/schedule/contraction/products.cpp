@@ -19,17 +19,9 @@ class ProductPlanner {
   void run(const PlanPart& plan_part) {
     const auto first = in_place(0);
     if (first) axes_.depth = by_stride(axes_.depth, first->offset);
-    // Halves are multiplied as they are, and added in float32.
     const auto second = in_place(1);
     const auto type_of = [&](const Stored& stored) { return builder_.plan.buffers[stored.buffer].type; };
-    const auto narrowest = [&](const std::optional<Stored>& stored, std::size_t matrix) {
-      const auto* const load = program_[product_.operands[matrix]].as<Load>();
-      return !stored ? sum_.type
-             : load  ? program_.arrays[load->array].half.value_or(type_of(*stored))
-                     : type_of(*stored);
-    };
-    const bool halves = builder_.is_gpu() && narrowest(first, 0) == narrowest(second, 1);
-    const DType type = halves ? narrowest(first, 0) : sum_.type;
+    const DType type = factor_type(builder_, product_, assignment_.statements[0].origin);
     std::array<Stored, 3> stored;
     for (std::size_t k = 0; k < 2; ++k) {
       const auto& given = k == 0 ? first : second;
@@ -44,14 +36,16 @@ class ProductPlanner {
 
     const Stored& target = assignment_.targets[0];
     const Expr& value = program_[assignment_.statements[0].value];
-    const bool is_all = &value == &sum_ || value.as<Convert>()->to == type_of(target);
-    if (is_all && (type_of(target) == type || type_of(target) == sum_.type) && matrix_of(target, 2)) {
+    const bool is_all = !value.as<Convert>() || value.as<Convert>()->to == type_of(target);
+    // A block's steps may go to two buffers in turn.
+    const bool has_total = !product_.accumulates || target.buffer == builder_.buffers[assignment_.statements[0].array];
+    if (is_all && has_total && (type_of(target) == type || type_of(target) == sum_.type) && matrix_of(target, 2)) {
       stored[2] = target;
-      return add_step(stored);
+      return add_step(stored, product_.accumulates);
     }
     const Statement result = dense_matrix(2, sum_.type, product_.sum);
     stored[2] = where(result);
-    add_step(stored);
+    add_step(stored, false);
     Statement rest = assignment_.statements[0];
     replacing(program_, {{product_.sum, builder_.terms.load(result.array, result.subscripts)}})(rest);
     plan_part(rest, assignment_.purpose);
@@ -126,13 +120,14 @@ class ProductPlanner {
     return word;
   }
 
-  void add_step(const std::array<Stored, 3>& stored) {
+  void add_step(const std::array<Stored, 3>& stored, bool accumulates) {
     Multiply step{{{},
                    count(axes_.rows),
                    count(axes_.columns),
                    count(axes_.depth),
                    count(axes_.batch),
-                   builder_.request.options.tf32},
+                   builder_.request.options.tf32,
+                   accumulates},
                   {},
                   builder_.statement};
     MatrixProduct& product = step.product;
@@ -146,9 +141,7 @@ class ProductPlanner {
       std::swap(step.arguments[0], step.arguments[1]);
       std::swap(product.rows, product.columns);
     }
-    if (builder_.is_gpu())
-      step.arguments[3] =
-          KernelArgument::address(builder_.add_scratch(DType::uint8, {MatrixProduct::gpu_workspace_bytes}));
+    if (builder_.is_gpu()) step.arguments[3] = KernelArgument::address(builder_.workspace());
     builder_.plan.commands.emplace_back(step);
   }
 

@@ -1,0 +1,87 @@
+#include "api/huge_tables.hpp"
+
+#include "derive/slabs/pieces.hpp"
+#include "derive/slabs/slabs.hpp"
+#include "schedule/planner.hpp"
+
+namespace ricci {
+namespace {
+
+double bytes_in(const Request& request, ArrayId array) {
+  return static_cast<double>(saturating_product(request.binding.shapes[array])) *
+         bytes_of(request.forms.program.arrays[array].type);
+}
+
+/// Whether the program's own arrays could fill that much scratch, which costs less to ask than a plan does.
+bool may_be_huge(const Request& request) {
+  const Program& program = request.forms.program;
+  double seen = 0;
+  for (const ArrayId array : program.arrays.ids()) {
+    if (program.arrays[array].argument || contains(program.results, array)) seen += bytes_in(request, array);
+  }
+  const auto largest = slabs::largest_table(program, request.binding);
+  const double table = largest ? bytes_in(request, *largest) : 0;
+  const auto least = static_cast<double>(request.tuning.huge_bytes);
+  return largest && table * budget::table_ratio >= least && (least == 0 || table >= seen);
+}
+
+/// Whether a BLAS computes each float sum in the slabs of a table. Another kernel could group its items differently in
+/// each pass, as it joins what else that pass does.
+bool has_steady_tables(const Program& program, const Plan& plan) {
+  return all_of(program.statements, [&](const Statement& statement) {
+    const auto is_total = [](const Expr& expr) { return expr.as<Reduce>() && is_inexact(expr.type); };
+    const auto computes_it = [&](const Command& command) {
+      const auto* const multiply = std::get_if<Multiply>(&command);
+      return multiply && multiply->statement == statement.origin;
+    };
+    if (!program.arrays[statement.array].is_slab) return true;
+    std::ptrdiff_t totals = 0;
+    program.exprs.for_each_under(statement.value, [&](const Expr& expr) { totals += is_total(expr) ? 1 : 0; });
+    return totals <= std::ranges::count_if(plan.commands, computes_it);
+  });
+}
+
+}  // namespace
+
+std::optional<Forms> without_huge_tables(const Request& request) {
+  const Program& program = request.forms.program;
+  const Tuning& tuning = request.tuning;
+  if (!request.options.regroup || tuning.plain != 0 || !program.lengths.empty() || program.describe_in_whole ||
+      !may_be_huge(request))
+    return std::nullopt;
+  const Plan whole = plan(request);
+  request.sizes.note_consulted(whole.consulted);
+  if (whole.scratch_bytes < tuning.huge_bytes) return std::nullopt;
+
+  const bool has_workspace = request.target.is_gpu() && any_of(whole.commands, [](const Command& command) {
+                               return std::holds_alternative<Multiply>(command);
+                             });
+  const std::int64_t workspace = has_workspace ? MatrixProduct::gpu_workspace_bytes : 0;
+  const std::int64_t table_bytes = whole.scratch_bytes - workspace;
+  if (table_bytes <= 0) return std::nullopt;
+  std::set<std::size_t> consulted;
+  std::optional<Forms> best;
+  std::pair<std::size_t, std::int64_t> least;
+  for (InSlabs& way : in_slabs(program, request.arguments, request.binding, tuning, table_bytes, consulted)) {
+    if (way.passes > budget::slab_passes) continue;
+    Forms forms = classify(std::move(way.program));
+    Sizes sizes(forms.program, request.arguments);
+    const Binding binding = bind(forms.program, sizes);
+    const Plan cut =
+        plan({forms, binding, sizes, request.arguments, request.options, request.deferred, request.target, tuning});
+    consulted.insert(cut.consulted.begin(), cut.consulted.end());
+    const std::int64_t bytes = cut.scratch_bytes - workspace;
+    if ((bytes > table_bytes / 2 && tuning.huge_bytes > 0) ||
+        (way.passes > 1 && !has_steady_tables(forms.program, cut)))
+      continue;
+    // Of those that are small enough, the fastest; or else the smallest.
+    const std::pair rank(bytes <= table_bytes / budget::slab_share ? way.passes : budget::slab_passes + 1, bytes);
+    if (best && least <= rank) continue;
+    best = std::move(forms);
+    least = rank;
+  }
+  request.sizes.note_consulted(consulted);
+  return best;
+}
+
+}  // namespace ricci

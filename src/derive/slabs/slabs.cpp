@@ -1,0 +1,236 @@
+#include "derive/slabs/slabs.hpp"
+
+#include "derive/slabs/pieces.hpp"
+#include "ir/verify.hpp"
+#include "tuning/rounding.hpp"
+
+namespace ricci {
+namespace {
+
+using slabs::Piece;
+using slabs::Pieces;
+
+/// Writes what one pass does in one slab.
+class SlabWriter {
+ public:
+  SlabWriter(ProgramBuilder& builder, const Pieces& pieces, ExprId first, std::int64_t width)
+      : builder_(builder),
+        program_(builder.program),
+        exprs_(builder.exprs),
+        tables_(pieces.tables),
+        first_(first),
+        width_(width) {}
+
+  Items run(const std::vector<const Piece*>& pieces) && {
+    for (const Piece* const piece : pieces) {
+      if (piece->shift) risen_[piece->shift->maximum];
+    }
+    for (const Piece* const piece : pieces) piece->kind == Piece::Kind::pick ? add_pick(*piece) : add(*piece);
+    for (const auto& [maximum, risen] : risen_) {
+      const std::vector<IndexId> indices = builder_.add_indices(maximum);
+      const std::vector<ExprId> element = builder_.values_of(indices);
+      items_.emplace_back(builder_.statement(maximum, element, builder_.load(risen, element), indices));
+    }
+    change_statements(items_, [](Statement& statement) {
+      statement.is_safe = true;
+      statement.must_not_collide = false;
+      statement.turn = {};
+    });
+    return std::move(items_);
+  }
+
+ private:
+  ArrayId slab_of(ArrayId table) {
+    if (slabs_.contains(table)) return slabs_[table];
+    const ArrayInfo info = program_.arrays[table];
+    std::vector<std::int64_t> shape = builder_.sizes.shape(table);
+    shape[tables_.at(table)] = width_;
+    slabs_[table] = builder_.add_array("slab of " + info.name, info.type, shape);
+    program_.arrays[slabs_[table]].half = info.half;
+    program_.arrays[slabs_[table]].is_slab = true;
+    return slabs_[table];
+  }
+
+  ExprId in_slab(const Expr& load, ExprId position) {
+    const ArrayId table = load.as<Load>()->array;
+    std::vector<ExprId> subscripts = load.operands;
+    subscripts[tables_.at(table)] = position;
+    return exprs_.make(Load{slab_of(table), {}, load.as<Load>()->covered}, load.type, subscripts, load.span);
+  }
+
+  void add_pick(const Piece& pick) {
+    Statement statement = pick.statement;
+    builder_.span = statement.span;
+    const Expr& load = exprs_[statement.value];
+    const ArrayId table = load.as<Load>()->array;
+    const ExprId position = exprs_.apply(Op::subtract, load.operands[tables_.at(table)], first_);
+    const ExprId is_here = exprs_.both(std::exchange(statement.filter, program_.always),
+                                       builder_.in_bounds(slab_of(table), tables_.at(table), position));
+    statement.value =
+        exprs_.select(is_here, in_slab(load, position), builder_.load(statement.array, statement.subscripts));
+    items_.emplace_back(std::move(statement));
+  }
+
+  void add(const Piece& piece) {
+    Statement statement = piece.statement;
+    builder_.span = statement.span;
+    const IndexId cut = piece.cut.value();
+    const IndexId own = builder_.add_index(width_);
+    program_.indices[own].name = program_.indices[cut].name;
+    changing_loads(program_, [&](ExprId /*original*/, ExprId id) {
+      return tables_.contains(exprs_[id].as<Load>()->array) ? in_slab(exprs_[id], exprs_.index(own)) : id;
+    })(statement);
+    if (piece.kind == Piece::Kind::table) {
+      statement.subscripts[tables_.at(statement.array)] = exprs_.index(own);
+      statement.array = slab_of(statement.array);
+    }
+    Substitution(program_, {{cut, exprs_.apply(Op::add, first_, exprs_.index(own))}}).change_parts(statement);
+    for (Loop& loop : statement.loops) loop.index = loop.index == cut ? own : loop.index;
+    if (piece.kind == Piece::Kind::fold) {
+      Reduce reduce = piece.reduce;
+      std::ranges::replace(reduce.indices, cut, own);
+      fold(statement, std::move(reduce), piece.shift);
+    }
+    items_.emplace_back(std::move(statement));
+  }
+
+  /// Turns a statement of items into one that joins them to its target.
+  void fold(Statement& statement, Reduce reduce, const std::optional<Piece::Shift>& shift) {
+    const Op op = operation_of(reduce.reducer);
+    ExprId total = builder_.load(statement.array, statement.subscripts);
+    if (shift) {
+      Rewrite risen = changing_loads(program_, [&](ExprId /*original*/, ExprId id) {
+        return exprs_[id].as<Load>()->array == shift->maximum
+                   ? builder_.load(risen_[shift->maximum], exprs_[id].operands)
+                   : id;
+      });
+      statement.value = risen(statement.value);
+      total = rescaled(total, shift->value, risen(shift->value));
+    }
+    const ExprId items = make_reduce(program_, std::move(reduce), statement.value,
+                                     std::exchange(statement.filter, program_.always), statement.span);
+    statement.value = exprs_.apply(op, total, Substitution(program_).rebind(items));
+    if (!risen_.contains(statement.array)) return;
+    const ArrayInfo info = program_.arrays[statement.array];
+    const ArrayId maximum = statement.array;
+    statement.array = risen_[maximum] =
+        builder_.add_array("next " + info.name, info.type, builder_.sizes.shape(maximum));
+  }
+
+  /// A sum of exponentials, once their shift has risen. If it was -inf then so were all the scores, whose differences
+  /// from it have no value, but which are now worth nothing.
+  ExprId rescaled(ExprId total, ExprId before, ExprId after) {
+    const DType type = exprs_[total].type;
+    const ExprId factor = exprs_.apply(Op::exp, exprs_.apply(Op::subtract, before, after));
+    const ExprId had_scores = exprs_.apply(Op::not_equal, before, exprs_.literal(lowest(type), type));
+    return exprs_.select(exprs_.apply(Op::equal, before, after), total,
+                         builder_.only_if(had_scores, exprs_.apply(Op::multiply, total, factor)));
+  }
+
+  ProgramBuilder& builder_;
+  Program& program_;
+  Exprs& exprs_;
+  const slabs::Axes& tables_;
+  ExprId first_;
+  std::int64_t width_;
+  std::map<ArrayId, ArrayId> slabs_;
+  std::map<ArrayId, ArrayId> risen_;  ///< each maximum that shifts a sum, with this slab's items too
+  Items items_;
+};
+
+/// Of the totals that each slab updates, and of what each reads that does not move along with it.
+double bytes_in_each_slab(ProgramBuilder& builder, const std::vector<const Piece*>& pieces) {
+  const Program& program = builder.program;
+  std::set<ArrayId> arrays;
+  for (const Piece* const piece : pieces) {
+    if (piece->kind == Piece::Kind::fold) arrays.insert(piece->statement.array);
+    if (!piece->cut) continue;
+    program.exprs.for_each_under(piece->statement.value, [&](const Expr& expr) {
+      if (expr.as<Load>() && !contains(expr.free, *piece->cut)) arrays.insert(expr.as<Load>()->array);
+    });
+  }
+  double bytes = 0;
+  for (const ArrayId array : arrays)
+    bytes += static_cast<double>(saturating_product(builder.sizes.shape(array))) * bytes_of(program.arrays[array].type);
+  return bytes;
+}
+
+/// A slab is at least as large as what each must move besides. None if fewer than two would fit.
+std::optional<std::int64_t> width_of(ProgramBuilder& builder, const Pieces& pieces, const Tuning& tuning,
+                                     std::int64_t table_bytes) {
+  auto bytes = static_cast<double>(tuning.slab_bytes);
+  for (std::size_t pass = 0; pass <= pieces.last_pass(); ++pass)
+    bytes = std::max(bytes, bytes_in_each_slab(builder, pieces.in_pass(builder.program, pass)));
+  const std::int64_t extent = pieces.extent;
+  const std::int64_t multiple = extent >= budget::least_slabs * tuning.slab_multiple ? tuning.slab_multiple : 1;
+  const double share = std::min(bytes / static_cast<double>(table_bytes), 1.0 / budget::least_slabs);
+  const std::int64_t most =
+      std::max<std::int64_t>(std::llround(share * static_cast<double>(extent)) / multiple, 1) * multiple;
+  if (extent < 2 * most) return std::nullopt;
+  // A narrower last slab needs kernels of its own, and a sliver would be too small for a BLAS.
+  for (const std::int64_t least_rest : {most, most / 4}) {
+    for (std::int64_t width = most; 4 * width >= 3 * most; width -= multiple) {
+      if (extent % width == 0 || extent % width >= least_rest) return width;
+    }
+  }
+  return most;
+}
+
+/// The program's items, and how many of its passes compute a table.
+std::pair<Items, std::size_t> items_of(ProgramBuilder& builder, const Pieces& pieces, std::int64_t width) {
+  Exprs& exprs = builder.exprs;
+  Items items = pieces.before;
+  std::size_t passes = 0;
+  for (std::size_t pass = 0; pass <= pieces.last_pass(); ++pass) {
+    for (const Piece& piece : pieces.all) {
+      if (piece.kind == Piece::Kind::whole && piece.pass == pass) items.emplace_back(piece.statement);
+    }
+    const std::vector<const Piece*> taken = pieces.in_pass(builder.program, pass);
+    if (taken.empty()) continue;
+    ++passes;
+    for (const Piece* const piece : taken) {
+      if (piece->kind != Piece::Kind::fold && piece->kind != Piece::Kind::pick) continue;
+      Statement& start = *items.emplace_back(piece->statement).statement();
+      const DType type = exprs[start.value].type;
+      start.value = exprs.literal(piece->cut ? start_of(piece->reduce, type) : Scalar{false}, type);
+      start.filter = builder.program.always;
+    }
+    const std::int64_t count = pieces.extent / width;
+    const IndexId slab = builder.add_index("slab", {exprs.integer(0), exprs.given(count), exprs.integer(1)});
+    builder.program.indices[slab].steps_block = builder.program.indices[slab].counts_slabs = true;
+    const ExprId first = exprs.apply(Op::multiply, exprs.index(slab), exprs.given(width));
+    items.emplace_back(Control{{slab}, SlabWriter(builder, pieces, first, width).run(taken)});
+    if (const std::int64_t rest = pieces.extent % width; rest > 0)
+      std::ranges::move(SlabWriter(builder, pieces, exprs.given(count * width), rest).run(taken),
+                        std::back_inserter(items));
+  }
+  items.insert(items.end(), pieces.after.begin(), pieces.after.end());
+  return {std::move(items), passes};
+}
+
+}  // namespace
+
+std::vector<InSlabs> in_slabs(const Program& program, std::span<const Argument> arguments, const Binding& binding,
+                              const Tuning& tuning, std::int64_t table_bytes, std::set<std::size_t>& consulted) {
+  std::vector<InSlabs> ways;
+  const auto largest = slabs::largest_table(program, binding);
+  for (std::size_t axis = 0; largest && axis < binding.shapes[*largest].size(); ++axis) {
+    Program made = program;
+    Sizes sizes(made, arguments);
+    ProgramBuilder builder(made, sizes);
+    const auto pieces = slabs::find_pieces(builder, binding, axis);
+    const auto width = pieces ? width_of(builder, *pieces, tuning, table_bytes) : std::nullopt;
+    consulted.insert(sizes.consulted().begin(), sizes.consulted().end());
+    if (!pieces || !width) continue;
+    auto [items, passes] = items_of(builder, *pieces, *width);
+    set_tree(made, std::move(items));
+    for (ArrayInfo& array : made.arrays) array.definers.clear();
+    made.is_derived = true;
+    verify(made, "in_slabs");
+    consulted.insert(sizes.consulted().begin(), sizes.consulted().end());
+    ways.push_back({std::move(made), passes});
+  }
+  return ways;
+}
+
+}  // namespace ricci
