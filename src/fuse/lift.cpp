@@ -219,6 +219,7 @@ class Lifter {
   void add_nest(Statement nest, Reads reads, std::string_view purpose) {
     if (write_out_short_reductions(builder_, {&nest, 1}))
       builder_.note(nest.origin, "short reductions are written out");
+    lift_masked_products(nest, reads);
     for (bool has_changed = true; has_changed;) {
       const Shape shape = shape_of(builder_, {&nest, 1}).value();
       has_changed = lift_reductions(nest, &shape, reads);
@@ -248,6 +249,30 @@ class Lifter {
     }
     if (!loads.empty()) replacing(program_, loads)(statement);
     return !loads.empty();
+  }
+
+  /// Sums with a filter go to a BLAS too. Where that gives NaN, one thread takes the sum as it was written.
+  void lift_masked_products(Statement& nest, Reads reads) {
+    Exprs& exprs = program_.exprs;
+    std::map<ExprId, ExprId> values;
+    offer_reductions(program_, nest, [&](const Use& use) {
+      if (!use.guards.empty() || exprs.is_true(exprs[use.expr].operands[1]) || exprs.reads(use.expr, nest.array))
+        return true;
+      const auto product = find_masked_product(builder_, use.expr, outputs_by_stride(builder_, nest));
+      if (!product) return true;
+      const Expr& sum = exprs[use.expr];
+      const auto [made, load] =
+          stored(nest, Substitution(program_).rebind(product->sum), product->indices_of(2), sum.type);
+      add_nest(as_nest(builder_, made, {Pointwise{made}, {}}).value(), reads, "compute a reduction ahead");
+      // A range that data decide keeps the sum in its branch.
+      const ExprId is_nan = exprs.apply(Op::isnan, load);
+      std::vector<ExprId> operands = sum.operands;
+      operands[3] = exprs.select(is_nan, operands[3], operands[2]);
+      const ExprId again = Substitution(program_).rebind(exprs.make(sum.node, sum.type, std::move(operands), sum.span));
+      values[use.expr] = exprs.select(is_nan, again, load);
+      return true;
+    });
+    if (!values.empty()) replacing(program_, values)(nest);
   }
 
   ExprId lay_out(const Statement& reader, ExprId factor, const std::vector<IndexId>& indices, DType type, Reads reads) {

@@ -92,6 +92,31 @@ std::optional<LibraryProduct> find_whole_product(PlanBuilder& builder, const Sta
   return product;
 }
 
+std::optional<LibraryProduct> find_masked_product(PlanBuilder& builder, ExprId reduction,
+                                                  const std::vector<IndexId>& outputs) {
+  Program& program = builder.program;
+  const Expr& sum = program[reduction];
+  const ExprId filter = sum.operands[1];
+  if (program.exprs.is_true(filter) || kind_of(sum.type) != Kind::real || !is_fold(sum.as<Reduce>()->reducer) ||
+      !is_harmless(builder, reduction))
+    return std::nullopt;
+  const auto sum_of = [&](ExprId item) { return make_reduce(program, *sum.as<Reduce>(), item, program.always); };
+  const auto unmasked = find_library_product(builder, sum_of(sum.operands[0]), outputs);
+  for (std::size_t k = 0; unmasked && k < 2; ++k) {
+    const ExprId other = unmasked->operands[1 - k];
+    const ExprId masked = builder.terms.only_if(filter, unmasked->operands[k]);
+    // Tiles need no memory for a factor that is not yet a whole matrix.
+    const auto is_matrix = [&](ExprId id) {
+      return all_of(unmasked->indices_of(k),
+                    [&](IndexId index) { return contains(program[id].free, index) || builder.count(index) == 1; });
+    };
+    if (!depends_on(program[filter], k == 0 ? unmasked->axes.columns : unmasked->axes.rows) &&
+        any_of(reads_under(program, {masked}), is_matrix) && builder.terms.safe(other) == other)
+      return find_library_product(builder, sum_of(program.exprs.apply(Op::multiply, masked, other)), outputs);
+  }
+  return std::nullopt;
+}
+
 DType factor_type(const PlanBuilder& builder, const LibraryProduct& product, std::size_t origin) {
   const Program& program = builder.program;
   const DType whole = program[product.sum].type;

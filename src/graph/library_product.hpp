@@ -27,6 +27,11 @@ struct LibraryProduct {
 [[nodiscard]] std::optional<LibraryProduct> find_whole_product(PlanBuilder& builder, const Statement& statement,
                                                                const std::vector<IndexId>& outputs);
 
+/// A sum with a filter on one factor, as a product in which that factor is 0 wherever the filter fails. That is the
+/// same sum unless it is NaN, which 0 times an infinity may have made it.
+[[nodiscard]] std::optional<LibraryProduct> find_masked_product(PlanBuilder& builder, ExprId reduction,
+                                                                const std::vector<IndexId>& outputs);
+
 /// The type in which a BLAS takes both factors. On a GPU, halves are multiplied as they are, and added in float32; and
 /// beside a bfloat16, any factor becomes one if the target of the statement at `origin` ends in a half.
 [[nodiscard]] DType factor_type(const PlanBuilder& builder, const LibraryProduct& product, std::size_t origin);

@@ -31,11 +31,10 @@ BufferId PlanBuilder::add_scratch(DType type, std::vector<std::int64_t> shape) {
 }
 
 BufferId PlanBuilder::workspace() {
-  const bool is_in_loop = stepping || !around_.empty();
-  if (is_in_loop && workspace_) return *workspace_;
-  const BufferId made = add_scratch(DType::uint8, {MatrixProduct::gpu_workspace_bytes});
-  if (is_in_loop) workspace_ = made;
-  return made;
+  const std::size_t outermost = !around_.empty() ? around_[0].first : stepping ? repeat_ : plan.commands.size();
+  const auto [entry, is_new] = workspaces_.try_emplace(outermost);
+  if (is_new) entry->second = add_scratch(DType::uint8, {MatrixProduct::gpu_workspace_bytes});
+  return entry->second;
 }
 
 ArrayId PlanBuilder::add_array(BufferId buffer) {

@@ -123,7 +123,7 @@ class PlanBuilder {
   [[nodiscard]] bool has_just_awaited() const;
   void close_repeat(std::size_t position);
 
-  std::optional<BufferId> workspace_;
+  std::map<std::size_t, BufferId> workspaces_;  ///< by the command that uses each, or that begins its loop
   std::size_t repeat_ = 0;
   std::size_t closed_ = 0;  ///< the commands before this one may be in a repeat that has ended
   std::vector<std::pair<std::size_t, IndexId>> around_;  ///< the commands that begin blocks, and their indices

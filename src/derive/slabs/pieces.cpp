@@ -155,6 +155,39 @@ class PieceFinder {
     }
     piece.can_fail = can_fail(statement);
     finish(std::move(piece));
+    if (can_fail(statement) && has_table && !has_failed_) check_ahead();
+  }
+
+  /// Has a statement of its own raise the last piece's faults, if no piece decides those. The host then need not wait
+  /// for a pass to learn of them.
+  void check_ahead() {
+    Statement check = pieces_.all.back().statement;
+    const auto is_late = [&](const Expr& expr) {
+      const auto writes_it = [&](const Piece& piece) { return piece.statement.array == expr.as<Load>()->array; };
+      return expr.as<Load>() && !outlines_.contains(expr.as<Load>()->array) && any_of(pieces_.all, writes_it);
+    };
+    const auto reads_late = [&](ExprId id) { return exprs_.any_under(id, is_late); };
+    const auto is_early = [&](const Use& use) {
+      const Expr& expr = exprs_[use.expr];
+      if (expr.as<Reduce>()) return are_fixed(expr.as<Reduce>()->indices) && expr.type != DType::boolean;
+      return !may_fail(use.expr) || (!reads_late(use.expr) && !any_of(use.guards, [&](const Guard& guard) {
+        return reads_late(guard.condition);
+      }));
+    };
+    if (!builder_.fills_target(check) || program_.arrays[check.array].argument ||
+        !all_of(uses_in(program_, check), is_early))
+      return;
+    Piece rest = pieces_.all.back();
+    rest.statement.value = builder_.safe(check.value);
+    rest.statement.is_safe = true;
+    rest.can_fail = false;
+    check.value = Rewrite(program_, [&](ExprId id) {
+      return is_late(exprs_[id]) ? std::optional(builder_.number(1, exprs_[id].type)) : std::nullopt;
+    })(check.value);
+    const ArrayInfo target = program_.arrays[check.array];
+    check.array = builder_.add_array("check of " + target.name, target.type, binding_.shapes[check.array]);
+    pieces_.all.back().statement = std::move(check);
+    pieces_.all.push_back(std::move(rest));
   }
 
   [[nodiscard]] bool can_slice(const Statement& statement) const {
@@ -271,6 +304,7 @@ class PieceFinder {
       subscripts[axis] = exprs_.integer(0);
     }
     const ArrayId outline = builder_.add_array(program_.arrays[table].name, DType::boolean, shape);
+    outlines_.insert(outline);
     program_.arrays[outline].batch_axes = program_.arrays[table].batch_axes;
     const std::vector<IndexId> indices = builder_.add_indices(outline);
     pieces_.all.push_back(
@@ -287,6 +321,7 @@ class PieceFinder {
   Axes axes_;                    ///< of the tables, and of the arrays that are written in slices
   std::int64_t table_size_ = 0;  ///< beyond which an array is one
   std::map<ExprId, ExprId> stored_;
+  std::set<ArrayId> outlines_;  ///< that stand for tables in checks
   bool has_fault_before_ = false;
   bool has_failed_ = false;
 };
