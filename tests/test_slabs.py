@@ -113,9 +113,24 @@ def test_a_loss_needs_a_quarter_of_its_logits(name):
     )
     tables = 2 if name == "distillation" else 1
     for plan in (kernel.explain(**arguments), backward):
-        assert plan.scratch_bytes <= tables * 8192 * 32000 * 2 / 4
+        assert plan.scratch_bytes <= tables * 8192 * 32000 * 4 / 4
         assert types_of_products(plan) == {"bfloat16"}
-    assert passes_of(backward) == tables + 1
+        assert passes_of(plan) == 1
+
+
+def test_wide_weights_have_no_float32_gradient():
+    source, wanted, arguments = loss_of("cross entropy", bfloat16, device.unread, n=8192, d=4096, c=128256)
+    backward = gradient_of(backends.GPU.kernel(source), wanted, trusted=True)
+    plan = backward.explain(**arguments, **{"grad loss": device.unread(np.empty((), bfloat16))})
+    assert passes_of(plan) == 2
+    assert plan.scratch_bytes <= 8192 * 128256 * 2 / 2
+
+
+def test_a_hidden_layer_stays_whole():
+    source = LAYERS["SwiGLU"] + "\no[n,d] = sum[f](h[n,f] * B[d,f])"
+    shapes = dict(x=(65536, 1024), A=(4096, 1024), B=(1024, 4096))
+    given = {name: device.unread(np.empty(shape, bfloat16)) for name, shape in shapes.items()}
+    assert passes_of(backends.GPU.kernel(source).explain(**given)) == 0
 
 
 @on_devices
@@ -163,9 +178,9 @@ def test_a_bad_label_raises_the_loops_error(backend, loss, label):
 )
 def test_a_rising_maximum_meets_infinities_as_the_loop_does(backend, loss):
     source = f"z[n,c] = sum[d](x[n,d] * W[c,d]) * a[n] + mask[n,c]; m[n] = max[c](z[n,c]); loss[n] = {loss}"
-    _, _, arguments = loss_of("cross entropy", np.float64, n=10, d=4, c=96)
-    mask, a = np.zeros((10, 96)), np.ones(10)
-    mask[0, :50] = mask[1, 50:] = mask[2] = mask[3, :95] = mask[6, :40] = -np.inf
+    _, _, arguments = loss_of("cross entropy", np.float64, n=10, d=20, c=200)
+    mask, a = np.zeros((10, 200)), np.ones(10)
+    mask[0, :50] = mask[1, 50:] = mask[2] = mask[3, :199] = mask[6, :40] = -np.inf
     mask[4, 70] = mask[5, [3, 70]] = np.inf
     mask[6, 60] = mask[7, 2] = np.nan
     a[8] = 1e18
@@ -208,10 +223,10 @@ def test_attention_with_a_learned_bias_trains_in_linear_memory():
 
 @pytest.mark.parametrize("options", [dict(regroup=False), dict(deterministic=True)], ids=str)
 def test_no_table_is_computed_twice_by_kernels_that_could_differ(options):
-    source, wanted, arguments = loss_of("cross entropy", bfloat16, device.unread, n=8192, d=1024, c=32000)
+    source, wanted, arguments = loss_of("cross entropy", bfloat16, device.unread, n=8192, d=4096, c=128256)
     backward = gradient_of(backends.GPU.kernel(source, **options), wanted, trusted=True)
     plan = backward.explain(**arguments, **{"grad loss": device.unread(np.empty((), bfloat16))})
-    assert passes_of(plan) == (1 if "deterministic" in options else 0)
+    assert passes_of(plan) == 0
 
 
 @pytest.mark.parametrize("seed", SEEDS)

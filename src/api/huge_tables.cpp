@@ -12,17 +12,23 @@ double bytes_in(const Request& request, ArrayId array) {
          bytes_of(request.forms.program.arrays[array].type);
 }
 
-/// Whether the program's own arrays could fill that much scratch, which costs less to ask than a plan does.
-bool may_be_huge(const Request& request) {
+/// Of the arguments and the results.
+double seen_bytes(const Request& request) {
   const Program& program = request.forms.program;
-  double seen = 0;
+  double bytes = 0;
   for (const ArrayId array : program.arrays.ids()) {
-    if (program.arrays[array].argument || contains(program.results, array)) seen += bytes_in(request, array);
+    if (program.arrays[array].argument || contains(program.results, array)) bytes += bytes_in(request, array);
   }
-  const auto largest = slabs::largest_table(program, request.binding);
+  return bytes;
+}
+
+/// Slabs take longer, so a table must be far larger than all that the caller holds, or else a threat to memory.
+bool has_huge_table(const Request& request) {
+  const auto largest = slabs::largest_table(request.forms.program, request.binding);
   const double table = largest ? bytes_in(request, *largest) : 0;
   const auto least = static_cast<double>(request.tuning.huge_bytes);
-  return largest && table * budget::table_ratio >= least && (least == 0 || table >= seen);
+  const double ratio = table >= budget::huge_ratio * least ? 1 : budget::huge_ratio;
+  return largest && table * budget::table_ratio >= least && (least == 0 || table >= ratio * seen_bytes(request));
 }
 
 /// Whether a BLAS computes each float sum in the slabs of a table. Another kernel could group its items differently in
@@ -47,7 +53,7 @@ std::optional<Forms> without_huge_tables(const Request& request) {
   const Program& program = request.forms.program;
   const Tuning& tuning = request.tuning;
   if (!request.options.regroup || tuning.plain != 0 || !program.lengths.empty() || program.describe_in_whole ||
-      !may_be_huge(request))
+      !has_huge_table(request))
     return std::nullopt;
   const Plan whole = plan(request);
   request.sizes.note_consulted(whole.consulted);
@@ -59,10 +65,13 @@ std::optional<Forms> without_huge_tables(const Request& request) {
   const std::int64_t workspace = has_workspace ? MatrixProduct::gpu_workspace_bytes : 0;
   const std::int64_t table_bytes = whole.scratch_bytes - workspace;
   if (table_bytes <= 0) return std::nullopt;
+  // Larger slabs are faster, and these cost little beside what the caller holds.
+  const double least_slab = tuning.huge_bytes > 0 ? seen_bytes(request) / budget::huge_ratio : 0;
+  const SlabBytes bytes_of_slabs{static_cast<double>(table_bytes), std::max(least_slab, static_cast<double>(tuning.slab_bytes))};
   std::set<std::size_t> consulted;
   std::optional<Forms> best;
   std::pair<std::size_t, std::int64_t> least;
-  for (InSlabs& way : in_slabs(program, request.arguments, request.binding, tuning, table_bytes, consulted)) {
+  for (InSlabs& way : in_slabs(program, request.arguments, request.binding, tuning, bytes_of_slabs, consulted)) {
     if (way.passes > budget::slab_passes) continue;
     Forms forms = classify(std::move(way.program));
     Sizes sizes(forms.program, request.arguments);

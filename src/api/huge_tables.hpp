@@ -4,7 +4,7 @@
 
 namespace ricci {
 
-/// The program in slabs, if its own plan would store a huge table beside a matrix product, and that one's stores far
+/// The program in slabs, if its own plan would store a huge table, and that one's stores far
 /// less. Notes what it has consulted in the request's sizes.
 [[nodiscard]] std::optional<Forms> without_huge_tables(const Request& request);
 

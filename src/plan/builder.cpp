@@ -30,13 +30,6 @@ BufferId PlanBuilder::add_scratch(DType type, std::vector<std::int64_t> shape) {
   return plan.buffers.add({Buffer::Source::scratch, 0, type, std::move(shape), std::move(strides), 0});
 }
 
-BufferId PlanBuilder::workspace() {
-  const std::size_t outermost = !around_.empty() ? around_[0].first : stepping ? repeat_ : plan.commands.size();
-  const auto [entry, is_new] = workspaces_.try_emplace(outermost);
-  if (is_new) entry->second = add_scratch(DType::uint8, {MatrixProduct::gpu_workspace_bytes});
-  return entry->second;
-}
-
 ArrayId PlanBuilder::add_array(BufferId buffer) {
   buffers.add(buffer);
   return terms.add_array("scratch", plan.buffers[buffer].type, plan.buffers[buffer].shape);
@@ -174,8 +167,8 @@ void PlanBuilder::end_repeat() {
 }
 
 void PlanBuilder::begin_block(const BlockHeader& header, std::optional<DeviceFlag> condition) {
-  const Repeat repeat{count(header.index), 0, header.is_branch ? std::nullopt : std::optional(loops_around()),
-                      condition};
+  Repeat repeat{count(header.index), 0, header.is_branch ? std::nullopt : std::optional(loops_around()), condition};
+  repeat.has_slabs = program.indices[header.index].counts_slabs;
   around_.emplace_back(plan.commands.size(), header.index);
   plan.commands.emplace_back(repeat);
 }

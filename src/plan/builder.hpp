@@ -55,9 +55,6 @@ class PlanBuilder {
   /// Dense memory.
   BufferId add_scratch(DType type, std::vector<std::int64_t> shape);
 
-  /// For cuBLAS. The products in a loop share one, as all that a loop uses is live throughout.
-  BufferId workspace();
-
   /// An array of the program that lives in the buffer.
   ArrayId add_array(BufferId buffer);
   /// A statement, ahead of `reader`, that stores a value for each value of these indices in dense scratch memory.
@@ -123,7 +120,6 @@ class PlanBuilder {
   [[nodiscard]] bool has_just_awaited() const;
   void close_repeat(std::size_t position);
 
-  std::map<std::size_t, BufferId> workspaces_;  ///< by the command that uses each, or that begins its loop
   std::size_t repeat_ = 0;
   std::size_t closed_ = 0;  ///< the commands before this one may be in a repeat that has ended
   std::vector<std::pair<std::size_t, IndexId>> around_;  ///< the commands that begin blocks, and their indices

@@ -4,10 +4,15 @@ namespace ricci {
 
 std::map<BufferId, Lifetime> lifetimes(const Plan& plan) {
   std::map<BufferId, Lifetime> lives;
+  std::vector<Lifetime> slab_loops;
   Lifetime now{0, 0};
   for (std::size_t k = 0; k < plan.commands.size(); ++k) {
     const auto* const repeat = std::get_if<Repeat>(&plan.commands[k]);
     const auto* const launch = std::get_if<Launch>(&plan.commands[k]);
+    if (repeat && repeat->has_slabs) {
+      slab_loops.push_back({k, k + repeat->length});
+      continue;
+    }
     if (k == 0 || k > now.last) now = {k, k + (repeat ? repeat->length : launch && launch->interleaves ? 1 : 0)};
     const auto use = [&](BufferId id) { lives.emplace(id, now).first->second.last = now.last; };
     if (repeat && repeat->condition) use(repeat->condition->buffer);
@@ -17,6 +22,13 @@ std::map<BufferId, Lifetime> lifetimes(const Plan& plan) {
     if (const auto* multiply = std::get_if<Multiply>(&plan.commands[k])) words = multiply->arguments;
     for (const KernelArgument& word : words) {
       if (const auto buffer = word.buffer()) use(*buffer);
+    }
+  }
+  for (const Lifetime& loop : slab_loops) {
+    const auto is_inside = [&](std::size_t k) { return loop.first <= k && k <= loop.last; };
+    for (auto& [id, life] : lives) {
+      if (is_inside(life.first) != is_inside(life.last))
+        life = {std::min(life.first, loop.first), std::max(life.last, loop.last)};
     }
   }
   return lives;

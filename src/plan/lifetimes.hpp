@@ -12,7 +12,8 @@ struct Lifetime {
   std::size_t last;
 };
 
-/// Of each buffer that is used. It lives through the whole of a repeat, and of two launches that are interleaved.
+/// Of each buffer that is used. It lives through the whole of a repeat, and of two launches that are interleaved; but
+/// one that only a loop over slabs uses is free between its steps.
 [[nodiscard]] std::map<BufferId, Lifetime> lifetimes(const Plan& plan);
 
 }  // namespace ricci

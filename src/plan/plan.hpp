@@ -129,6 +129,7 @@ struct Repeat {
   std::optional<std::size_t> level{};  ///< of its steps in a `PerStep`; none for a branch
   std::optional<DeviceFlag> condition{};
   bool is_seldom = false;  ///< so a CPU compiles its launches only once it comes to them
+  bool has_slabs = false;  ///< so no step reads what another has left in a buffer that only this repeat uses
 };
 using Command = std::variant<Launch, Multiply, Clear, Mark, Await, Repeat>;
 

@@ -158,8 +158,8 @@ struct Target {
   X(chain_cache_bytes, 0, 16 << 20)     /* of the columns of the batches whose blocks run together */ \
   X(library_work, 1 << 22, 1 << 24)     /* products from which a BLAS pays: in one matrix on a CPU, in all on a GPU */ \
   /* Tables in slabs. */ \
-  X(huge_bytes, 256 << 20, 512 << 20)   /* of scratch, from which tables are cut into slabs */ \
-  X(slab_bytes, 64 << 20, 60 << 20)     /* of all that one slab stores */ \
+  X(huge_bytes, 256 << 20, 768 << 20)   /* of scratch, from which tables are cut into slabs */ \
+  X(slab_bytes, 64 << 20, 64 << 20)     /* of all that one slab stores, at least */ \
   X(slab_multiple, 64, 128)             /* of a slab's width, which a BLAS's tiles then fill */ \
   /* Ragged ranges. */ \
   X(ragged_items, 0, 8)                 /* for each of the threads on one ragged range: more/scatter/sparse, H200 */ \
@@ -342,8 +342,10 @@ inline constexpr std::int64_t window_gap = 64;            ///< between reads of 
 
 // Tables in slabs.
 inline constexpr std::int64_t table_ratio = 4;  ///< an array this many times smaller than the largest table stays whole
+inline constexpr double huge_ratio = 4;         ///< times the arguments and results, from which a table is worth cutting
 inline constexpr std::int64_t least_slabs = 8;  ///< of an axis that is long enough
-inline constexpr std::int64_t slab_share = 10;  ///< one part in this many of the tables is worth no further pass
+inline constexpr std::int64_t slab_share = 6;   ///< one part in this many of the tables is worth no further pass
+inline constexpr double slab_overhead = 0.65;   ///< the least size of a slab, beside what each moves of other arrays
 inline constexpr std::size_t slab_passes = 3;   ///< at most
 
 // Raising loops.

@@ -155,15 +155,14 @@ double bytes_in_each_slab(ProgramBuilder& builder, const std::vector<const Piece
   return bytes;
 }
 
-/// A slab is at least as large as what each must move besides. None if fewer than two would fit.
+/// A slab is nearly as large as what each must move besides. None if fewer than two would fit.
 std::optional<std::int64_t> width_of(ProgramBuilder& builder, const Pieces& pieces, const Tuning& tuning,
-                                     std::int64_t table_bytes) {
-  auto bytes = static_cast<double>(tuning.slab_bytes);
+                                     SlabBytes bytes) {
   for (std::size_t pass = 0; pass <= pieces.last_pass(); ++pass)
-    bytes = std::max(bytes, bytes_in_each_slab(builder, pieces.in_pass(builder.program, pass)));
+    bytes.least = std::max(bytes.least, budget::slab_overhead * bytes_in_each_slab(builder, pieces.in_pass(builder.program, pass)));
   const std::int64_t extent = pieces.extent;
   const std::int64_t multiple = extent >= budget::least_slabs * tuning.slab_multiple ? tuning.slab_multiple : 1;
-  const double share = std::min(bytes / static_cast<double>(table_bytes), 1.0 / budget::least_slabs);
+  const double share = std::min(bytes.least / bytes.whole, 1.0 / budget::least_slabs);
   const std::int64_t most =
       std::max<std::int64_t>(std::llround(share * static_cast<double>(extent)) / multiple, 1) * multiple;
   if (extent < 2 * most) return std::nullopt;
@@ -211,7 +210,7 @@ std::pair<Items, std::size_t> items_of(ProgramBuilder& builder, const Pieces& pi
 }  // namespace
 
 std::vector<InSlabs> in_slabs(const Program& program, std::span<const Argument> arguments, const Binding& binding,
-                              const Tuning& tuning, std::int64_t table_bytes, std::set<std::size_t>& consulted) {
+                              const Tuning& tuning, SlabBytes bytes, std::set<std::size_t>& consulted) {
   std::vector<InSlabs> ways;
   const auto largest = slabs::largest_table(program, binding);
   for (std::size_t axis = 0; largest && axis < binding.shapes[*largest].size(); ++axis) {
@@ -219,7 +218,7 @@ std::vector<InSlabs> in_slabs(const Program& program, std::span<const Argument> 
     Sizes sizes(made, arguments);
     ProgramBuilder builder(made, sizes);
     const auto pieces = slabs::find_pieces(builder, binding, axis);
-    const auto width = pieces ? width_of(builder, *pieces, tuning, table_bytes) : std::nullopt;
+    const auto width = pieces ? width_of(builder, *pieces, tuning, bytes) : std::nullopt;
     consulted.insert(sizes.consulted().begin(), sizes.consulted().end());
     if (!pieces || !width) continue;
     auto [items, passes] = items_of(builder, *pieces, *width);

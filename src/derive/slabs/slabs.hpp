@@ -11,12 +11,16 @@ struct InSlabs {
   std::size_t passes = 0;  ///< each of which computes the tables again
 };
 
+struct SlabBytes {
+  double whole = 0;  ///< that the tables take if they are not cut
+  double least = 0;  ///< of that, for one slab
+};
+
 /// Ways to cut a program's largest tables into slabs, for one call's sizes: one for each axis that allows it. Sums and
 /// maxima along the axis are carried from slab to slab, and what needs one of those waits for another pass. All passes
-/// have the same slabs, so that a BLAS gives a table the same bits in each. `table_bytes` is what the tables take
-/// whole.
+/// have the same slabs, so that a BLAS gives a table the same bits in each.
 [[nodiscard]] std::vector<InSlabs> in_slabs(const Program& program, std::span<const Argument> arguments,
-                                            const Binding& binding, const Tuning& tuning, std::int64_t table_bytes,
+                                            const Binding& binding, const Tuning& tuning, SlabBytes bytes,
                                             std::set<std::size_t>& consulted);
 
 }  // namespace ricci
