@@ -128,7 +128,7 @@ def test_wide_weights_have_no_float32_gradient():
 
 def test_a_hidden_layer_stays_whole():
     source = LAYERS["SwiGLU"] + "\no[n,d] = sum[f](h[n,f] * B[d,f])"
-    shapes = dict(x=(65536, 1024), A=(4096, 1024), B=(1024, 4096))
+    shapes = dict(x=(32768, 1024), A=(4096, 1024), B=(1024, 4096))
     given = {name: device.unread(np.empty(shape, bfloat16)) for name, shape in shapes.items()}
     assert passes_of(backends.GPU.kernel(source).explain(**given)) == 0
 

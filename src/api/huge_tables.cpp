@@ -22,15 +22,6 @@ double seen_bytes(const Request& request) {
   return bytes;
 }
 
-/// Slabs take longer, so a table must be far larger than all that the caller holds, or else a threat to memory.
-bool has_huge_table(const Request& request) {
-  const auto largest = slabs::largest_table(request.forms.program, request.binding);
-  const double table = largest ? bytes_in(request, *largest) : 0;
-  const auto least = static_cast<double>(request.tuning.huge_bytes);
-  const double ratio = table >= budget::huge_ratio * least ? 1 : budget::huge_ratio;
-  return largest && table * budget::table_ratio >= least && (least == 0 || table >= ratio * seen_bytes(request));
-}
-
 /// Whether a BLAS computes each float sum in the slabs of a table. Another kernel could group its items differently in
 /// each pass, as it joins what else that pass does.
 bool has_steady_tables(const Program& program, const Plan& plan) {
@@ -52,12 +43,19 @@ bool has_steady_tables(const Program& program, const Plan& plan) {
 std::optional<Forms> without_huge_tables(const Request& request) {
   const Program& program = request.forms.program;
   const Tuning& tuning = request.tuning;
-  if (!request.options.regroup || tuning.plain != 0 || !program.lengths.empty() || program.describe_in_whole ||
-      !has_huge_table(request))
+  if (!request.options.regroup || tuning.plain != 0 || !program.lengths.empty() || program.describe_in_whole)
+    return std::nullopt;
+  const auto largest = slabs::largest_table(program, request.binding);
+  if (!largest || bytes_in(request, *largest) * budget::table_ratio < static_cast<double>(tuning.huge_bytes))
     return std::nullopt;
   const Plan whole = plan(request);
   request.sizes.note_consulted(whole.consulted);
-  if (whole.scratch_bytes < tuning.huge_bytes) return std::nullopt;
+  // Slabs take longer, so a table must be far larger than all that the caller holds, or else a threat to memory.
+  const double seen = tuning.huge_bytes > 0 ? seen_bytes(request) : 0;
+  const bool dwarfs = bytes_in(request, *largest) >= budget::huge_ratio * seen;
+  if (whole.scratch_bytes < tuning.huge_bytes * (dwarfs ? 1 : budget::huge_margin) ||
+      static_cast<double>(whole.scratch_bytes) < 2 * seen)
+    return std::nullopt;
 
   const bool has_workspace = request.target.is_gpu() && any_of(whole.commands, [](const Command& command) {
                                return std::holds_alternative<Multiply>(command);
@@ -66,8 +64,8 @@ std::optional<Forms> without_huge_tables(const Request& request) {
   const std::int64_t table_bytes = whole.scratch_bytes - workspace;
   if (table_bytes <= 0) return std::nullopt;
   // Larger slabs are faster, and these cost little beside what the caller holds.
-  const double least_slab = tuning.huge_bytes > 0 ? seen_bytes(request) / budget::huge_ratio : 0;
-  const SlabBytes bytes_of_slabs{static_cast<double>(table_bytes), std::max(least_slab, static_cast<double>(tuning.slab_bytes))};
+  const SlabBytes bytes_of_slabs{static_cast<double>(table_bytes),
+                                 std::max(seen / 2, static_cast<double>(tuning.slab_bytes))};
   std::set<std::size_t> consulted;
   std::optional<Forms> best;
   std::pair<std::size_t, std::int64_t> least;

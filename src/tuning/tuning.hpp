@@ -343,6 +343,7 @@ inline constexpr std::int64_t window_gap = 64;            ///< between reads of 
 // Tables in slabs.
 inline constexpr std::int64_t table_ratio = 4;  ///< an array this many times smaller than the largest table stays whole
 inline constexpr double huge_ratio = 4;         ///< times the arguments and results, from which a table is worth cutting
+inline constexpr std::int64_t huge_margin = 3;  ///< times `huge_bytes`, from which any is
 inline constexpr std::int64_t least_slabs = 8;  ///< of an axis that is long enough
 inline constexpr std::int64_t slab_share = 6;   ///< one part in this many of the tables is worth no further pass
 inline constexpr double slab_overhead = 0.65;   ///< the least size of a slab, beside what each moves of other arrays

@@ -41,9 +41,7 @@ class PassAssigner {
   /// Whether the load is of what the writer has just given for the reader's own slab.
   [[nodiscard]] bool is_in_slab(const Expr& load, const Piece& writer, const Piece& reader) const {
     if (writer.kind != Kind::slice || !reader.cut) return writer.kind == Kind::table;
-    const std::vector<ExprId>& subscripts = writer.statement.subscripts;
-    const auto axis = std::ranges::find(subscripts, exprs_.index(writer.cut.value())) - subscripts.begin();
-    return load.operands[static_cast<std::size_t>(axis)] == exprs_.index(*reader.cut);
+    return load.operands[writer.axis(exprs_)] == exprs_.index(*reader.cut);
   }
 
   [[nodiscard]] std::size_t first_pass(const Piece& piece, std::optional<ArrayId> ignored = std::nullopt) const {

@@ -222,10 +222,7 @@ class PieceFinder {
       return checks && !load->covered ? with_check(made, element) : element;
     };
     Rewrite(program_, before, after)(statement);
-    if (piece.kind == Kind::slice) {
-      const auto axis = std::ranges::find(statement.subscripts, exprs_.index(piece.cut.value()));
-      axes_[statement.array] = static_cast<std::size_t>(axis - statement.subscripts.begin());
-    }
+    if (piece.kind == Kind::slice) axes_[statement.array] = piece.axis(exprs_);
     pieces_.all.push_back(std::move(piece));
   }
 

@@ -31,6 +31,12 @@ struct Piece {
     ExprId value{};
   };
   std::optional<Shift> shift{};
+
+  /// Of a slice's target.
+  [[nodiscard]] std::size_t axis(Exprs& exprs) const {
+    return static_cast<std::size_t>(std::ranges::find(statement.subscripts, exprs.index(cut.value())) -
+                                    statement.subscripts.begin());
+  }
 };
 
 /// A program whose largest arrays, its *tables*, are cut along one axis.

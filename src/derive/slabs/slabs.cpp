@@ -17,15 +17,24 @@ class SlabWriter {
       : builder_(builder),
         program_(builder.program),
         exprs_(builder.exprs),
-        tables_(pieces.tables),
+        pieces_(pieces),
         first_(first),
         width_(width) {}
 
-  Items run(const std::vector<const Piece*>& pieces) && {
+  Items run(std::size_t pass) && {
+    const std::vector<const Piece*> pieces = pieces_.in_pass(program_, pass);
+    const std::set<ArrayId> read = arrays_read_by(pieces);
     for (const Piece* const piece : pieces) {
       if (piece->shift) risen_[piece->shift->maximum];
+      if (piece->kind == Piece::Kind::slice && read.contains(piece->statement.array))
+        axes_[piece->statement.array] = piece->axis(exprs_);
     }
-    for (const Piece* const piece : pieces) piece->kind == Piece::Kind::pick ? add_pick(*piece) : add(*piece);
+    const std::set<ArrayId> wanted = wanted_beyond(pass);
+    for (const Piece* const piece : pieces) {
+      piece->kind == Piece::Kind::pick ? add_pick(*piece) : add(*piece);
+      const ArrayId target = piece->statement.array;
+      if (piece->kind == Piece::Kind::slice && axes_.contains(target) && wanted.contains(target)) copy_out(target);
+    }
     for (const auto& [maximum, risen] : risen_) {
       const std::vector<IndexId> indices = builder_.add_indices(maximum);
       const std::vector<ExprId> element = builder_.values_of(indices);
@@ -40,21 +49,46 @@ class SlabWriter {
   }
 
  private:
+  [[nodiscard]] std::set<ArrayId> arrays_read_by(const std::vector<const Piece*>& pieces) const {
+    std::set<ArrayId> read;
+    for (const Piece* const piece : pieces) read.merge(arrays_read(program_, Items{piece->statement}));
+    return read;
+  }
+
+  [[nodiscard]] std::set<ArrayId> wanted_beyond(std::size_t pass) const {
+    std::set<ArrayId> wanted = arrays_read(program_, pieces_.after);
+    wanted.insert(program_.results.begin(), program_.results.end());
+    for (const Piece& piece : pieces_.all) {
+      if (piece.kind == Piece::Kind::whole) wanted.merge(arrays_read_by({&piece}));
+    }
+    for (std::size_t later = pass + 1; later <= pieces_.last_pass(); ++later)
+      wanted.merge(arrays_read_by(pieces_.in_pass(program_, later)));
+    return wanted;
+  }
+
+  void copy_out(ArrayId array) {
+    const std::vector<IndexId> indices = builder_.add_indices(slab_of(array));
+    std::vector<ExprId> element = builder_.values_of(indices);
+    const ExprId value = builder_.load(slab_of(array), element);
+    element[axes_.at(array)] = exprs_.apply(Op::add, first_, element[axes_.at(array)]);
+    items_.emplace_back(builder_.statement(array, element, value, indices));
+  }
+
   ArrayId slab_of(ArrayId table) {
     if (slabs_.contains(table)) return slabs_[table];
     const ArrayInfo info = program_.arrays[table];
     std::vector<std::int64_t> shape = builder_.sizes.shape(table);
-    shape[tables_.at(table)] = width_;
+    shape[axes_.at(table)] = width_;
     slabs_[table] = builder_.add_array("slab of " + info.name, info.type, shape);
     program_.arrays[slabs_[table]].half = info.half;
-    program_.arrays[slabs_[table]].is_slab = true;
+    program_.arrays[slabs_[table]].is_slab = pieces_.tables.contains(table);
     return slabs_[table];
   }
 
   ExprId in_slab(const Expr& load, ExprId position) {
     const ArrayId table = load.as<Load>()->array;
     std::vector<ExprId> subscripts = load.operands;
-    subscripts[tables_.at(table)] = position;
+    subscripts[axes_.at(table)] = position;
     return exprs_.make(Load{slab_of(table), {}, load.as<Load>()->covered}, load.type, subscripts, load.span);
   }
 
@@ -63,9 +97,9 @@ class SlabWriter {
     builder_.span = statement.span;
     const Expr& load = exprs_[statement.value];
     const ArrayId table = load.as<Load>()->array;
-    const ExprId position = exprs_.apply(Op::subtract, load.operands[tables_.at(table)], first_);
+    const ExprId position = exprs_.apply(Op::subtract, load.operands[axes_.at(table)], first_);
     const ExprId is_here = exprs_.both(std::exchange(statement.filter, program_.always),
-                                       builder_.in_bounds(slab_of(table), tables_.at(table), position));
+                                       builder_.in_bounds(slab_of(table), axes_.at(table), position));
     statement.value =
         exprs_.select(is_here, in_slab(load, position), builder_.load(statement.array, statement.subscripts));
     items_.emplace_back(std::move(statement));
@@ -78,10 +112,10 @@ class SlabWriter {
     const IndexId own = builder_.add_index(width_);
     program_.indices[own].name = program_.indices[cut].name;
     changing_loads(program_, [&](ExprId /*original*/, ExprId id) {
-      return tables_.contains(exprs_[id].as<Load>()->array) ? in_slab(exprs_[id], exprs_.index(own)) : id;
+      return axes_.contains(exprs_[id].as<Load>()->array) ? in_slab(exprs_[id], exprs_.index(own)) : id;
     })(statement);
-    if (piece.kind == Piece::Kind::table) {
-      statement.subscripts[tables_.at(statement.array)] = exprs_.index(own);
+    if (axes_.contains(statement.array)) {
+      statement.subscripts[axes_.at(statement.array)] = exprs_.index(own);
       statement.array = slab_of(statement.array);
     }
     Substitution(program_, {{cut, exprs_.apply(Op::add, first_, exprs_.index(own))}}).change_parts(statement);
@@ -130,7 +164,9 @@ class SlabWriter {
   ProgramBuilder& builder_;
   Program& program_;
   Exprs& exprs_;
-  const slabs::Axes& tables_;
+  const Pieces& pieces_;
+  /// Of the arrays that have a slab: the tables, and the slices that this pass reads, which can then stay in registers.
+  slabs::Axes axes_ = pieces_.tables;
   ExprId first_;
   std::int64_t width_;
   std::map<ArrayId, ArrayId> slabs_;
@@ -159,7 +195,8 @@ double bytes_in_each_slab(ProgramBuilder& builder, const std::vector<const Piece
 std::optional<std::int64_t> width_of(ProgramBuilder& builder, const Pieces& pieces, const Tuning& tuning,
                                      SlabBytes bytes) {
   for (std::size_t pass = 0; pass <= pieces.last_pass(); ++pass)
-    bytes.least = std::max(bytes.least, budget::slab_overhead * bytes_in_each_slab(builder, pieces.in_pass(builder.program, pass)));
+    bytes.least = std::max(bytes.least,
+                           budget::slab_overhead * bytes_in_each_slab(builder, pieces.in_pass(builder.program, pass)));
   const std::int64_t extent = pieces.extent;
   const std::int64_t multiple = extent >= budget::least_slabs * tuning.slab_multiple ? tuning.slab_multiple : 1;
   const double share = std::min(bytes.least / bytes.whole, 1.0 / budget::least_slabs);
@@ -198,9 +235,9 @@ std::pair<Items, std::size_t> items_of(ProgramBuilder& builder, const Pieces& pi
     const IndexId slab = builder.add_index("slab", {exprs.integer(0), exprs.given(count), exprs.integer(1)});
     builder.program.indices[slab].steps_block = builder.program.indices[slab].counts_slabs = true;
     const ExprId first = exprs.apply(Op::multiply, exprs.index(slab), exprs.given(width));
-    items.emplace_back(Control{{slab}, SlabWriter(builder, pieces, first, width).run(taken)});
+    items.emplace_back(Control{{slab}, SlabWriter(builder, pieces, first, width).run(pass)});
     if (const std::int64_t rest = pieces.extent % width; rest > 0)
-      std::ranges::move(SlabWriter(builder, pieces, exprs.given(count * width), rest).run(taken),
+      std::ranges::move(SlabWriter(builder, pieces, exprs.given(count * width), rest).run(pass),
                         std::back_inserter(items));
   }
   items.insert(items.end(), pieces.after.begin(), pieces.after.end());

@@ -141,7 +141,9 @@ class ProductPlanner {
       std::swap(step.arguments[0], step.arguments[1]);
       std::swap(product.rows, product.columns);
     }
-    if (builder_.is_gpu()) step.arguments[3] = KernelArgument::address(builder_.add_scratch(DType::uint8, {MatrixProduct::gpu_workspace_bytes}));
+    if (builder_.is_gpu())
+      step.arguments[3] =
+          KernelArgument::address(builder_.add_scratch(DType::uint8, {MatrixProduct::gpu_workspace_bytes}));
     builder_.plan.commands.emplace_back(step);
   }
 
