@@ -14,7 +14,6 @@ import random_tables
 from gradients import assert_close, gradient_of, noise_like, outputs_of
 from ml_dtypes import bfloat16
 
-
 CHOSEN = os.environ.get("RICCI_TEST_SEEDS")
 SEEDS = range(*map(int, (CHOSEN or "0:32").split(":")))
 
@@ -22,7 +21,7 @@ SMALL = dict(huge_bytes=0, slab_bytes=256, slab_multiple=2, library_work=1, redu
 SMALL |= dict(unroll_items=1, window_items=1, tuple_items=1)
 INTERPRETED = backends.Backend("interpreted", interpret=True, tuning=SMALL)
 CPU = backends.Backend("cpu", tuning=SMALL | backends.ALWAYS_COMPILED)
-GPU = backends.Backend("gpu", gpu=True, tuning=SMALL)
+GPU = backends.Backend("gpu", gpu=True, tuning=SMALL | dict(padded_row=5))
 on_devices = pytest.mark.parametrize("backend", [CPU, GPU], ids=lambda backend: backend.name)
 
 LOGITS = "z[n,c] = sum[d](x[n,d] * W[c,d])\n"
@@ -249,7 +248,7 @@ def test_most_random_tables_run_in_slabs():
     assert sum(passes_of(plan) > 0 for plan in plans) >= 15
 
 
-WHOLE = backends.Backend("gpu", gpu=True, tuning=dict(library_work=1))
+WHOLE = backends.Backend("gpu", gpu=True, tuning=dict(library_work=1, padded_row=5))
 LAYERS = {
     "ReLU": "h[n,f] = max(sum[d](x[n,d] * A[f,d]), 0)",
     "SwiGLU": "g[n,f] = sum[d](x[n,d] * A[f,d]); h[n,f] = g[n,f] * sigmoid(g[n,f]) * sum[d](x[n,d] * B[d,f])",
@@ -260,7 +259,7 @@ LAYERS = {
 def test_the_products_of_a_bfloat16_network_take_halves(name):
     source = LAYERS[name] + "\no[n,d] = sum[f](h[n,f] * B[d,f])"
     random = np.random.default_rng(0)
-    shapes = {"x": (24, 16), "A": (40, 16), "B": (16, 40), "grad o": (24, 16)}
+    shapes = {"x": (24, 16), "A": (43, 16), "B": (16, 43), "grad o": (24, 16)}
     arguments = {name: random.normal(size=shape).astype(bfloat16) for name, shape in shapes.items()}
     weights = {"grad o": arguments.pop("grad o")}
     wanted = list(arguments)

@@ -244,6 +244,7 @@ class Lifter {
     for (const LooseReduction& loose : loose_reductions(builder_, {&statement, 1}, shape)) {
       const auto [made, load] = stored(statement, loose.reduction, loose.indices, program_[loose.reduction].type);
       loads[loose.reduction] = load;
+      if (program_.arrays[statement.array].is_slab) builder_.align_rows(builder_.buffers[made.array]);
       const Reads own = loose.is_guarded ? Reads::speculative : reads;
       add_nest(as_nest(builder_, made, {Pointwise{made}, {}}).value(), own, "compute a reduction ahead");
     }
@@ -277,6 +278,7 @@ class Lifter {
 
   ExprId lay_out(const Statement& reader, ExprId factor, const std::vector<IndexId>& indices, DType type, Reads reads) {
     const auto [made, load] = stored(reader, factor, indices, type);
+    builder_.align_rows(builder_.buffers[made.array]);
     add_nest(as_nest(builder_, made, {Pointwise{made}, {}}).value(), reads, "lay a factor out as a matrix");
     return load;
   }

@@ -30,6 +30,18 @@ BufferId PlanBuilder::add_scratch(DType type, std::vector<std::int64_t> shape) {
   return plan.buffers.add({Buffer::Source::scratch, 0, type, std::move(shape), std::move(strides), 0});
 }
 
+void PlanBuilder::align_rows(BufferId scratch) {
+  constexpr std::int64_t alignment = 16;
+  Buffer& buffer = plan.buffers[scratch];
+  std::int64_t row = 0;
+  for (std::size_t axis = 0; axis < buffer.shape.size(); ++axis) {
+    if (buffer.strides[axis] == 1) row = std::max(row, buffer.shape[axis]);
+  }
+  if (tuning.padded_row == 0 || row < tuning.padded_row) return;
+  const std::int64_t padded = round_up(row, alignment / bytes_of(buffer.type));
+  for (std::int64_t& stride : buffer.strides) stride = stride < row ? stride : stride / row * padded;
+}
+
 ArrayId PlanBuilder::add_array(BufferId buffer) {
   buffers.add(buffer);
   return terms.add_array("scratch", plan.buffers[buffer].type, plan.buffers[buffer].shape);

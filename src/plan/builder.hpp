@@ -55,6 +55,10 @@ class PlanBuilder {
   /// Dense memory.
   BufferId add_scratch(DType type, std::vector<std::int64_t> shape);
 
+  /// Pads the long rows of scratch that holds a matrix, as cuBLAS is several times slower on those that are not
+  /// aligned.
+  void align_rows(BufferId scratch);
+
   /// An array of the program that lives in the buffer.
   ArrayId add_array(BufferId buffer);
   /// A statement, ahead of `reader`, that stores a value for each value of these indices in dense scratch memory.

@@ -18,7 +18,11 @@ void place_scratch(Plan& plan) {
   std::multimap<std::int64_t, std::pair<std::int64_t, std::size_t>> taken;  // from, to, and until which step
   for (const auto& [first, entry] : by_start) {
     Buffer& buffer = plan.buffers[entry.first];
-    const std::int64_t bytes = std::min(saturating_product(buffer.shape), beyond_any_memory) * bytes_of(buffer.type);
+    std::int64_t elements = saturating_product(buffer.shape);
+    // Its rows may be padded.
+    for (std::size_t axis = 0; elements > 0 && axis < buffer.shape.size(); ++axis)
+      elements = std::max(elements, saturating_product(std::array{buffer.shape[axis], buffer.strides[axis]}));
+    const std::int64_t bytes = std::min(elements, beyond_any_memory) * bytes_of(buffer.type);
     std::erase_if(taken, [first = first](const auto& span) { return span.second.second < first; });
     std::int64_t position = 0;
     for (const auto& [from, rest] : taken) {

@@ -40,7 +40,9 @@ class Placer {
       }
     }
     for (const Statement& statement : program_.statements) {
-      if (std::erase(hidden, statement.array) > 0) follow_inputs(statement);
+      if (std::erase(hidden, statement.array) == 0) continue;
+      follow_inputs(statement);
+      if (program_.arrays[statement.array].is_slab) builder_.align_rows(builder_.buffers[statement.array]);
     }
     for (std::size_t k = plan.results.size(); k < program_.results.size(); ++k)
       plan.results.push_back(builder_.buffers[program_.results[k]]);

@@ -157,9 +157,10 @@ struct Target {
   X(chain_small_registers, 0, 128)      /* the most with which so many are asked for */ \
   X(chain_cache_bytes, 0, 16 << 20)     /* of the columns of the batches whose blocks run together */ \
   X(library_work, 1 << 22, 1 << 24)     /* products from which a BLAS pays: in one matrix on a CPU, in all on a GPU */ \
+  X(padded_row, 0, 256)                 /* items from which a matrix in scratch has its rows aligned; or 0 for never */ \
   /* Tables in slabs. */ \
   X(huge_bytes, 256 << 20, 768 << 20)   /* of scratch, from which tables are cut into slabs */ \
-  X(slab_bytes, 64 << 20, 64 << 20)     /* of all that one slab stores, at least */ \
+  X(slab_bytes, 64 << 20, 128 << 20)    /* that one slab stores, at least: train/linear-cross-entropy, H200 */ \
   X(slab_multiple, 64, 128)             /* of a slab's width, which a BLAS's tiles then fill */ \
   /* Ragged ranges. */ \
   X(ragged_items, 0, 8)                 /* for each of the threads on one ragged range: more/scatter/sparse, H200 */ \

@@ -24,26 +24,6 @@ def entropy_torch(x, label):
     return F.cross_entropy(x.float(), label, reduction="none")
 
 
-# A linear layer with cross entropy, whose logits need not be stored
-
-LINEAR_ENTROPY = """
-    z[n,c] = sum[d](x[n,d] * W[c,d])
-    loss = mean[n](logsumexp[c](z[n,c]) - z[n,label[n]])"""
-
-
-def linear_entropy_inputs(size: Size) -> Arguments:
-    n, width, vocabulary = size((8192, 1024, 32000), (512, 256, 32000), (9, 16, 300))
-    return dict(
-        x=randn(n, width, dtype=BF16),
-        W=(2 * randn(vocabulary, width) / width**0.5).to(BF16),
-        label=torch.randint(vocabulary, (n,)),
-    )
-
-
-def linear_entropy_torch(x, W, label):
-    return F.cross_entropy(F.linear(x, W).float(), label).to(x.dtype)
-
-
 # Connectionist temporal classification
 
 CTC = """
@@ -99,14 +79,6 @@ TASKS = [
             on_gpu({"fla": lambda x, label: entropy_fla(x, label)[0]}),
         ],
         train=("x",),
-        tolerance=1e-2,
-    ),
-    Task(
-        "learning/linear-cross-entropy-train",
-        LINEAR_ENTROPY,
-        linear_entropy_inputs,
-        [{"torch": linear_entropy_torch}, on_gpu(compiled(linear_entropy_torch))],
-        train=("x", "W"),
         tolerance=1e-2,
     ),
     Task("learning/ctc-train", CTC, ctc_inputs, [{"torch": ctc_torch}], train=("x",), tolerance=1e-2),

@@ -10,16 +10,21 @@ namespace {
 using slabs::Piece;
 using slabs::Pieces;
 
-/// Writes what one pass does in one slab.
+bool is_plain_sum(const Piece& piece) {
+  return piece.kind == Piece::Kind::fold && piece.reduce.reducer == Reducer::sum && !piece.shift;
+}
+
+/// Writes what one pass does in one slab. The narrower one, which has no loop, goes first and starts the plain sums.
 class SlabWriter {
  public:
-  SlabWriter(ProgramBuilder& builder, const Pieces& pieces, ExprId first, std::int64_t width)
+  SlabWriter(ProgramBuilder& builder, const Pieces& pieces, ExprId first, std::int64_t width, bool starts)
       : builder_(builder),
         program_(builder.program),
         exprs_(builder.exprs),
         pieces_(pieces),
         first_(first),
-        width_(width) {}
+        width_(width),
+        starts_(starts) {}
 
   Items run(std::size_t pass) && {
     const std::vector<const Piece*> pieces = pieces_.in_pass(program_, pass);
@@ -123,13 +128,14 @@ class SlabWriter {
     if (piece.kind == Piece::Kind::fold) {
       Reduce reduce = piece.reduce;
       std::ranges::replace(reduce.indices, cut, own);
-      fold(statement, std::move(reduce), piece.shift);
+      fold(statement, std::move(reduce), piece);
     }
     items_.emplace_back(std::move(statement));
   }
 
   /// Turns a statement of items into one that joins them to its target.
-  void fold(Statement& statement, Reduce reduce, const std::optional<Piece::Shift>& shift) {
+  void fold(Statement& statement, Reduce reduce, const Piece& piece) {
+    const std::optional<Piece::Shift>& shift = piece.shift;
     const Op op = operation_of(reduce.reducer);
     ExprId total = builder_.load(statement.array, statement.subscripts);
     if (shift) {
@@ -143,7 +149,8 @@ class SlabWriter {
     }
     const ExprId items = make_reduce(program_, std::move(reduce), statement.value,
                                      std::exchange(statement.filter, program_.always), statement.span);
-    statement.value = exprs_.apply(op, total, Substitution(program_).rebind(items));
+    statement.value = Substitution(program_).rebind(items);
+    if (!starts_ || !is_plain_sum(piece)) statement.value = exprs_.apply(op, total, statement.value);
     if (!risen_.contains(statement.array)) return;
     const ArrayInfo info = program_.arrays[statement.array];
     const ArrayId maximum = statement.array;
@@ -169,6 +176,7 @@ class SlabWriter {
   slabs::Axes axes_ = pieces_.tables;
   ExprId first_;
   std::int64_t width_;
+  bool starts_;
   std::map<ArrayId, ArrayId> slabs_;
   std::map<ArrayId, ArrayId> risen_;  ///< each maximum that shifts a sum, with this slab's items too
   Items items_;
@@ -204,10 +212,11 @@ std::optional<std::int64_t> width_of(ProgramBuilder& builder, const Pieces& piec
       std::max<std::int64_t>(std::llround(share * static_cast<double>(extent)) / multiple, 1) * multiple;
   if (extent < 2 * most) return std::nullopt;
   // A narrower last slab needs kernels of its own, and a sliver would be too small for a BLAS.
-  for (const std::int64_t least_rest : {most, most / 4}) {
-    for (std::int64_t width = most; 4 * width >= 3 * most; width -= multiple) {
-      if (extent % width == 0 || extent % width >= least_rest) return width;
-    }
+  for (std::int64_t width = most; 8 * width >= 7 * most; width -= multiple) {
+    if (extent % width == 0) return width;
+  }
+  for (std::int64_t width = most; 4 * width >= 3 * most; width -= multiple) {
+    if (extent % width == 0 || extent % width >= most / 4) return width;
   }
   return most;
 }
@@ -217,6 +226,8 @@ std::pair<Items, std::size_t> items_of(ProgramBuilder& builder, const Pieces& pi
   Exprs& exprs = builder.exprs;
   Items items = pieces.before;
   std::size_t passes = 0;
+  const std::int64_t count = pieces.extent / width;
+  const std::int64_t rest = pieces.extent % width;
   for (std::size_t pass = 0; pass <= pieces.last_pass(); ++pass) {
     for (const Piece& piece : pieces.all) {
       if (piece.kind == Piece::Kind::whole && piece.pass == pass) items.emplace_back(piece.statement);
@@ -226,19 +237,19 @@ std::pair<Items, std::size_t> items_of(ProgramBuilder& builder, const Pieces& pi
     ++passes;
     for (const Piece* const piece : taken) {
       if (piece->kind != Piece::Kind::fold && piece->kind != Piece::Kind::pick) continue;
+      if (rest > 0 && is_plain_sum(*piece)) continue;
       Statement& start = *items.emplace_back(piece->statement).statement();
       const DType type = exprs[start.value].type;
       start.value = exprs.literal(piece->cut ? start_of(piece->reduce, type) : Scalar{false}, type);
       start.filter = builder.program.always;
     }
-    const std::int64_t count = pieces.extent / width;
+    if (rest > 0)
+      std::ranges::move(SlabWriter(builder, pieces, exprs.given(count * width), rest, true).run(pass),
+                        std::back_inserter(items));
     const IndexId slab = builder.add_index("slab", {exprs.integer(0), exprs.given(count), exprs.integer(1)});
     builder.program.indices[slab].steps_block = builder.program.indices[slab].counts_slabs = true;
     const ExprId first = exprs.apply(Op::multiply, exprs.index(slab), exprs.given(width));
-    items.emplace_back(Control{{slab}, SlabWriter(builder, pieces, first, width).run(pass)});
-    if (const std::int64_t rest = pieces.extent % width; rest > 0)
-      std::ranges::move(SlabWriter(builder, pieces, exprs.given(count * width), rest).run(pass),
-                        std::back_inserter(items));
+    items.emplace_back(Control{{slab}, SlabWriter(builder, pieces, first, width, false).run(pass)});
   }
   items.insert(items.end(), pieces.after.begin(), pieces.after.end());
   return {std::move(items), passes};
