@@ -428,6 +428,7 @@ Scope whole_call(const PlanBuilder& builder) {
 Graph fuse(PlanBuilder& builder, Graph operations, const Scope& scope) {
   if (builder.tuning.plain != 0) return operations;
   builder.reads = Reads::safe;
+  if (!scope.keeps_apart) operations = suit_to_blas(builder, std::move(operations));
   if (builder.is_gpu()) start_results_first(builder, operations);
   Graph graph = Fuser(builder, std::move(operations), scope).run();
   return scope.keeps_apart ? graph : store_invariants(builder, join_column_sums(builder, std::move(graph)));

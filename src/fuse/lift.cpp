@@ -171,20 +171,6 @@ class Lifter {
   explicit Lifter(PlanBuilder& builder) : builder_(builder), program_(builder.program) {}
 
   void add(const Statement& statement, Reads reads) {
-    add_operations(statement, reads);
-    std::erase_if(copies_, [&](const auto& copy) { return builder_.memory_of(copy.first.first) == statement.array; });
-  }
-
-  /// An operation that is made elsewhere.
-  void add(Group group) {
-    graph.push_back(std::move(group));
-    copies_.clear();
-  }
-
-  Graph graph;
-
- private:
-  void add_operations(const Statement& statement, Reads reads) {
     builder_.statement = statement.origin;
     if (builder_.tuning.plain != 0)
       return graph.push_back(
@@ -208,6 +194,26 @@ class Lifter {
     graph.push_back(group.kind == Group::Kind::scatter ? at_its_best(builder_, std::move(group)).group : group);
   }
 
+  /// For `suit_to_blas`.
+  void add_again(Group operation) {
+    const bool is_plain = operation.kind == Group::Kind::nest && operation.statements.size() == 1;
+    const std::set<ArrayId> written = effects_of(builder_, operation).writes;
+    builder_.statement = operation.origin;
+    suits_blas_ = true;
+    if (is_plain && builder_.terms.has_reduction(operation.statements[0].value)) {
+      Statement nest = operation.statements[0];
+      lift_masked_products(nest, operation.reads);
+      if (const auto product = shape_of(builder_, {&nest, 1}).value().product)
+        lift_operands(nest, *product, operation.reads);
+      operation.statements = {nest};
+    }
+    graph.push_back(std::move(operation));
+    std::erase_if(copies_, [&](const auto& copy) { return written.contains(builder_.memory_of(copy.first.first)); });
+  }
+
+  Graph graph;
+
+ private:
   static Group nest_of(const Statement& statement, Reads reads, std::string_view purpose) {
     return {.kind = Group::Kind::nest,
             .statements = {statement},
@@ -219,7 +225,6 @@ class Lifter {
   void add_nest(Statement nest, Reads reads, std::string_view purpose) {
     if (write_out_short_reductions(builder_, {&nest, 1}))
       builder_.note(nest.origin, "short reductions are written out");
-    lift_masked_products(nest, reads);
     for (bool has_changed = true; has_changed;) {
       const Shape shape = shape_of(builder_, {&nest, 1}).value();
       has_changed = lift_reductions(nest, &shape, reads);
@@ -319,7 +324,7 @@ class Lifter {
   /// A BLAS takes only matrices that are in memory.
   void lift_operands(Statement& nest, const LibraryProduct& product, Reads reads) {
     std::array<ExprId, 2> loads = product.operands;
-    const DType type = factor_type(builder_, product, nest.origin);
+    const DType type = suits_blas_ ? factor_type(builder_, product, nest.origin) : program_[product.sum].type;
     for (std::size_t k = 0; k < loads.size(); ++k) {
       const auto* const load = program_[loads[k]].as<Load>();
       if (load && (!is_half(type) || builder_.plan.buffers[builder_.buffers[load->array]].type == type)) continue;
@@ -336,6 +341,7 @@ class Lifter {
   PlanBuilder& builder_;
   Program& program_;
   std::map<std::pair<ArrayId, DType>, ArrayId> copies_;
+  bool suits_blas_ = false;
 };
 
 }  // namespace
@@ -349,7 +355,7 @@ Graph lift(PlanBuilder& builder, std::span<const Statement> statements, std::opt
 
 Graph lift_items(PlanBuilder& builder, std::span<const Item> items, bool keeps_whole) {
   const Program& program = builder.program;
-  Lifter lifter(builder);
+  Graph operations;
   for (const Item& item : items) {
     std::vector<Statement> statements;
     for_each_statement({&item, 1}, [&](const Statement& statement) {
@@ -360,14 +366,20 @@ Graph lift_items(PlanBuilder& builder, std::span<const Item> items, bool keeps_w
       const bool is_nested = any_of(control->body, [](const Item& inner) { return inner.control(); });
       const bool is_simple = !is_nested && !control->condition && control->runner == Runner::host &&
                              !program.indices[control->index].counts_slabs;
-      lifter.add(is_simple ? lift_block(builder, statements, control->index) : lift_tree(builder, statements, item));
+      operations.push_back(is_simple ? lift_block(builder, statements, control->index)
+                                     : lift_tree(builder, statements, item));
     } else if (keeps_whole) {
-      lifter.add(as_it_is(builder, statements[0], reads_in(builder, statements[0])));
+      operations.push_back(as_it_is(builder, statements[0], reads_in(builder, statements[0])));
     } else {
-      builder.reads = Reads::safe;
-      lifter.add(statements[0], reads_in(builder, statements[0]));
+      std::ranges::move(lift(builder, statements), std::back_inserter(operations));
     }
   }
+  return operations;
+}
+
+Graph suit_to_blas(PlanBuilder& builder, Graph operations) {
+  Lifter lifter(builder);
+  for (Group& operation : operations) lifter.add_again(std::move(operation));
   return std::move(lifter.graph);
 }
 
