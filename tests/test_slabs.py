@@ -112,7 +112,7 @@ def test_a_loss_needs_a_quarter_of_its_logits(name):
     )
     tables = 2 if name == "distillation" else 1
     for plan in (kernel.explain(**arguments), backward):
-        assert plan.scratch_bytes <= tables * 8192 * 32000 * 4 / 4 + ("b" in wanted) * (1 << 20)
+        assert plan.scratch_bytes <= tables * 8192 * 32000 * 4 / 4
         assert types_of_products(plan) == {"bfloat16"}
         assert passes_of(plan) == 1
 
