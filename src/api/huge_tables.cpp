@@ -22,6 +22,18 @@ double seen_bytes(const Request& request) {
   return bytes;
 }
 
+/// With each update that is a sum spelled as one.
+Program with_updates_as_sums(const Request& request) {
+  Program program = request.forms.program;
+  for (Statement& statement : program.statements) {
+    const auto* const sum = std::get_if<Pointwise>(&request.forms.forms[statement.origin].kind);
+    const std::size_t origin = statement.origin;
+    if (sum && !statement.block && !request.binding.can_fail[origin]) statement = sum->statement;
+    statement.origin = origin;
+  }
+  return program;
+}
+
 /// Whether a BLAS computes each float sum in the slabs of a table. Another kernel could group its items differently in
 /// each pass, as it joins what else that pass does.
 bool has_steady_tables(const Program& program, const Plan& plan) {
@@ -69,7 +81,8 @@ std::optional<Forms> without_huge_tables(const Request& request) {
   std::set<std::size_t> consulted;
   std::optional<Forms> best;
   std::pair<std::size_t, std::int64_t> least;
-  for (InSlabs& way : in_slabs(program, request.arguments, request.binding, tuning, bytes_of_slabs, consulted)) {
+  for (InSlabs& way :
+       in_slabs(with_updates_as_sums(request), request.arguments, request.binding, tuning, bytes_of_slabs, consulted)) {
     if (way.passes > budget::slab_passes) continue;
     Forms forms = classify(std::move(way.program));
     Sizes sizes(forms.program, request.arguments);

@@ -1,6 +1,5 @@
 #include "derive/slabs/pieces.hpp"
 
-#include "classify/classify.hpp"
 #include "derive/slabs/passes.hpp"
 #include "tuning/tuning.hpp"
 
@@ -19,11 +18,6 @@ class PieceFinder {
       : builder_(builder), program_(builder.program), exprs_(builder.exprs), binding_(binding) {}
 
   std::optional<Pieces> run(ArrayId largest, std::size_t axis) {
-    for (Statement& statement : program_.statements) {
-      if (statement.block || can_fail(statement)) continue;
-      const Form form = classify(program_, statement);
-      if (const auto* const sum = std::get_if<Pointwise>(&form.kind)) statement = sum->statement;
-    }
     const Items items = tree_to_change(program_);
     pieces_.extent = binding_.shapes[largest][axis];
     table_size_ = saturating_product(binding_.shapes[largest]) / budget::table_ratio;
