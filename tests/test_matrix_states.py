@@ -166,7 +166,7 @@ def test_tiny_factors_survive_steep_gates():
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 3e-6), (ml_dtypes.bfloat16, 8e-3)])
 def test_errors_in_chunks_of_the_usual_length(name, dtype, tolerance):
     source = SPELLINGS[name]
-    backend = dataclasses.replace(backends.GPU, tuning=dict(matrix_work=0, matrix_side=16, library_work=0))
+    backend = dataclasses.replace(backends.GPU, tuning=dict(matrix_states=0, matrix_keys=16, library_work=0))
     for decay in (0.05, 0.8, 4):
         arguments = data(source, (1, 150, 2, 16), dtype, decay)
         assert is_chunked(backend.explain(source, **arguments))

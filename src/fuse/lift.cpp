@@ -194,6 +194,23 @@ class Lifter {
     graph.push_back(group.kind == Group::Kind::scatter ? at_its_best(builder_, std::move(group)).group : group);
   }
 
+  /// For `suit_to_blas`.
+  void add_again(Group operation) {
+    const bool is_plain = operation.kind == Group::Kind::nest && operation.statements.size() == 1;
+    const std::set<ArrayId> written = effects_of(builder_, operation).writes;
+    builder_.statement = operation.origin;
+    suits_blas_ = true;
+    if (is_plain && builder_.terms.has_reduction(operation.statements[0].value)) {
+      Statement nest = operation.statements[0];
+      lift_masked_products(nest, operation.reads);
+      if (const auto product = shape_of(builder_, {&nest, 1}).value().product)
+        lift_operands(nest, *product, operation.reads);
+      operation.statements = {nest};
+    }
+    graph.push_back(std::move(operation));
+    std::erase_if(copies_, [&](const auto& copy) { return written.contains(builder_.memory_of(copy.first.first)); });
+  }
+
   Graph graph;
 
  private:
@@ -218,8 +235,9 @@ class Lifter {
   }
 
   /// A statement that stores `value` for each value of the indices, and the load that then stands for it.
-  std::pair<Statement, ExprId> stored(const Statement& reader, ExprId value, const std::vector<IndexId>& indices) {
-    Statement made = builder_.store_ahead(reader, value, indices, program_[value].type);
+  std::pair<Statement, ExprId> stored(const Statement& reader, ExprId value, const std::vector<IndexId>& indices,
+                                      DType type) {
+    Statement made = builder_.store_ahead(reader, value, indices, type);
     const ExprId load = builder_.terms.load(made.array, made.subscripts);
     Substitution{program_}(made);
     builder_.verify(made, "lift");
@@ -229,8 +247,9 @@ class Lifter {
   bool lift_reductions(Statement& statement, const Shape* shape, Reads reads) {
     std::map<ExprId, ExprId> loads;
     for (const LooseReduction& loose : loose_reductions(builder_, {&statement, 1}, shape)) {
-      const auto [made, load] = stored(statement, loose.reduction, loose.indices);
+      const auto [made, load] = stored(statement, loose.reduction, loose.indices, program_[loose.reduction].type);
       loads[loose.reduction] = load;
+      if (program_.arrays[statement.array].is_slab) builder_.align_rows(builder_.buffers[made.array]);
       const Reads own = loose.is_guarded ? Reads::speculative : reads;
       add_nest(as_nest(builder_, made, {Pointwise{made}, {}}).value(), own, "compute a reduction ahead");
     }
@@ -238,14 +257,79 @@ class Lifter {
     return !loads.empty();
   }
 
+  /// Sums with a filter go to a BLAS too. Where that gives NaN, one thread takes the sum as it was written.
+  void lift_masked_products(Statement& nest, Reads reads) {
+    Exprs& exprs = program_.exprs;
+    std::map<ExprId, ExprId> values;
+    offer_reductions(program_, nest, [&](const Use& use) {
+      if (!use.guards.empty() || exprs.is_true(exprs[use.expr].operands[1]) || exprs.reads(use.expr, nest.array))
+        return true;
+      const auto product = find_masked_product(builder_, use.expr, outputs_by_stride(builder_, nest));
+      if (!product) return true;
+      const Expr& sum = exprs[use.expr];
+      const auto [made, load] =
+          stored(nest, Substitution(program_).rebind(product->sum), product->indices_of(2), sum.type);
+      add_nest(as_nest(builder_, made, {Pointwise{made}, {}}).value(), reads, "compute a reduction ahead");
+      // A range that data decide keeps the sum in its branch.
+      const ExprId is_nan = exprs.apply(Op::isnan, load);
+      std::vector<ExprId> operands = sum.operands;
+      operands[3] = exprs.select(is_nan, operands[3], operands[2]);
+      const ExprId again = Substitution(program_).rebind(exprs.make(sum.node, sum.type, std::move(operands), sum.span));
+      values[use.expr] = exprs.select(is_nan, again, load);
+      return true;
+    });
+    if (!values.empty()) replacing(program_, values)(nest);
+  }
+
+  ExprId lay_out(const Statement& reader, ExprId factor, const std::vector<IndexId>& indices, DType type, Reads reads) {
+    const auto [made, load] = stored(reader, factor, indices, type);
+    builder_.align_rows(builder_.buffers[made.array]);
+    add_nest(as_nest(builder_, made, {Pointwise{made}, {}}).value(), reads, "lay a factor out as a matrix");
+    return load;
+  }
+
+  /// A matrix's indices, with its columns first if its largest read lies that way. A BLAS takes either.
+  [[nodiscard]] std::vector<IndexId> in_memory_order(const LibraryProduct& product, std::size_t matrix) const {
+    const auto [rows, columns] = product.axes_of(matrix);
+    std::vector<IndexId> indices = product.indices_of(matrix);
+    const auto is_crosswise = [&, down = rows->back(), across = columns->back()](ExprId id) {
+      const Expr& read = program_[id];
+      const auto stride = [&](IndexId index) {
+        return stride_along(builder_, read.as<Load>()->array, read.operands, index);
+      };
+      return read.as<Load>() && stride(down) > 0 && stride(down) < stride(across);
+    };
+    if (any_of(reads_under(program_, {product.operands[matrix]}), is_crosswise))
+      std::rotate(indices.end() - std::ssize(*rows) - std::ssize(*columns), indices.end() - std::ssize(*columns),
+                  indices.end());
+    return indices;
+  }
+
+  /// A read of all of an array, from a copy in a half type, which products share until the array is written again.
+  std::optional<ExprId> narrow_copy(const Statement& reader, const Expr& load, DType type, Reads reads) {
+    const ArrayId array = load.as<Load>()->array;
+    std::vector<IndexId> indices = load.free;
+    std::erase_if(indices, [&](IndexId index) { return program_.indices[index].steps_block; });
+    if (!builder_.terms.fills_target(builder_.terms.statement(array, load.operands, {}, indices))) return std::nullopt;
+    const auto [copy, is_new] = copies_.try_emplace({array, type});
+    if (is_new) {
+      indices.clear();
+      for (const ExprId subscript : load.operands) indices.push_back(program_[subscript].free[0]);
+      const ExprId element = program_.exprs.make(load.node, load.type, load.operands);
+      copy->second = program_[lay_out(reader, element, indices, type, reads)].as<Load>()->array;
+    }
+    return builder_.terms.load(copy->second, load.operands);
+  }
+
   /// A BLAS takes only matrices that are in memory.
   void lift_operands(Statement& nest, const LibraryProduct& product, Reads reads) {
     std::array<ExprId, 2> loads = product.operands;
+    const DType type = suits_blas_ ? factor_type(builder_, product, nest.origin) : program_[product.sum].type;
     for (std::size_t k = 0; k < loads.size(); ++k) {
-      if (program_[loads[k]].as<Load>()) continue;
-      const auto [made, load] = stored(nest, loads[k], product.indices_of(k));
-      loads[k] = load;
-      add_nest(as_nest(builder_, made, {Pointwise{made}, {}}).value(), reads, "lay a factor out as a matrix");
+      const auto* const load = program_[loads[k]].as<Load>();
+      if (load && (!is_half(type) || builder_.plan.buffers[builder_.buffers[load->array]].type == type)) continue;
+      const auto copy = load ? narrow_copy(nest, program_[loads[k]], type, reads) : std::nullopt;
+      loads[k] = copy ? *copy : lay_out(nest, loads[k], in_memory_order(product, k), type, reads);
     }
     if (loads == product.operands) return;
     const Expr& sum = program_[product.sum];
@@ -256,6 +340,8 @@ class Lifter {
 
   PlanBuilder& builder_;
   Program& program_;
+  std::map<std::pair<ArrayId, DType>, ArrayId> copies_;
+  bool suits_blas_ = false;
 };
 
 }  // namespace
@@ -278,7 +364,8 @@ Graph lift_items(PlanBuilder& builder, std::span<const Item> items, bool keeps_w
     if (statements.empty()) continue;
     if (const Control* const control = item.control()) {
       const bool is_nested = any_of(control->body, [](const Item& inner) { return inner.control(); });
-      const bool is_simple = !is_nested && !control->condition && control->runner == Runner::host;
+      const bool is_simple = !is_nested && !control->condition && control->runner == Runner::host &&
+                             !program.indices[control->index].counts_slabs;
       operations.push_back(is_simple ? lift_block(builder, statements, control->index)
                                      : lift_tree(builder, statements, item));
     } else if (keeps_whole) {
@@ -288,6 +375,12 @@ Graph lift_items(PlanBuilder& builder, std::span<const Item> items, bool keeps_w
     }
   }
   return operations;
+}
+
+Graph suit_to_blas(PlanBuilder& builder, Graph operations) {
+  Lifter lifter(builder);
+  for (Group& operation : operations) lifter.add_again(std::move(operation));
+  return std::move(lifter.graph);
 }
 
 std::optional<std::array<Group, 2>> split_off_check(PlanBuilder& builder, const Group& group) {

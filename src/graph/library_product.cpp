@@ -1,5 +1,6 @@
 #include "graph/library_product.hpp"
 
+#include "derive/hold_wider.hpp"
 #include "graph/extents.hpp"
 #include "graph/matrix_factors.hpp"
 #include "graph/reductions.hpp"
@@ -17,6 +18,14 @@ bool can_lay_out(const PlanBuilder& builder, const LibraryProduct& product, std:
   return can_store(builder, indices) && !program.exprs.any_under(product.operands[matrix], [&](const Expr& expr) {
     return expr.as<Load>() && any_of(expr.operands, slides);
   });
+}
+
+/// The narrowest type that the program gives a factor.
+DType own_type(const PlanBuilder& builder, const Expr& factor) {
+  if (const auto* const conversion = factor.as<Convert>()) return conversion->to;
+  const auto* const load = factor.as<Load>();
+  if (!load) return factor.type;
+  return builder.program.arrays[load->array].half.value_or(builder.plan.buffers[builder.buffers[load->array]].type);
 }
 
 }  // namespace
@@ -56,6 +65,68 @@ std::optional<LibraryProduct> find_library_product(PlanBuilder& builder, ExprId 
                     can_lay_out(builder, product, 0) && can_lay_out(builder, product, 1) &&
                     !is_faster_in_tiles(builder, reduction, *axes) && builder.request.target.has_blas();
   return pays ? std::optional(product) : std::nullopt;
+}
+
+std::optional<LibraryProduct> find_whole_product(PlanBuilder& builder, const Statement& statement,
+                                                 const std::vector<IndexId>& outputs) {
+  const Program& program = builder.program;
+  const Expr& value = program[statement.value];
+  const auto is_target = [&](ExprId id) {
+    const auto* const load = program[id].as<Load>();
+    return load && load->array == statement.array && program[id].operands == statement.subscripts;
+  };
+  const bool accumulates = value.is(Op::add) && any_of(value.operands, is_target) &&
+                           builder.plan.buffers[builder.buffers[statement.array]].type == value.type;
+  const ExprId sum = accumulates           ? value.operands[is_target(value.operands[0]) ? 1 : 0]
+                     : value.as<Convert>() ? value.operands[0]
+                                           : statement.value;
+  const auto is_spanned = [&](const Loop& loop) {
+    return contains(program[sum].free, loop.index) || builder.count(loop.index) == 1;
+  };
+  Statement without_target = statement;
+  without_target.value = sum;
+  if (!program[sum].as<Reduce>() || !all_of(statement.loops, is_spanned) ||
+      reads(program, without_target, statement.array))
+    return std::nullopt;
+  auto product = find_library_product(builder, sum, outputs);
+  if (product) product->accumulates = accumulates;
+  return product;
+}
+
+std::optional<LibraryProduct> find_masked_product(PlanBuilder& builder, ExprId reduction,
+                                                  const std::vector<IndexId>& outputs) {
+  Program& program = builder.program;
+  const Expr& sum = program[reduction];
+  const ExprId filter = sum.operands[1];
+  if (program.exprs.is_true(filter) || kind_of(sum.type) != Kind::real || !is_fold(sum.as<Reduce>()->reducer) ||
+      !is_harmless(builder, reduction))
+    return std::nullopt;
+  const auto sum_of = [&](ExprId item) { return make_reduce(program, *sum.as<Reduce>(), item, program.always); };
+  const auto unmasked = find_library_product(builder, sum_of(sum.operands[0]), outputs);
+  for (std::size_t k = 0; unmasked && k < 2; ++k) {
+    const ExprId other = unmasked->operands[1 - k];
+    const ExprId masked = builder.terms.only_if(filter, unmasked->operands[k]);
+    // Tiles need no memory for a factor that is not yet a whole matrix.
+    const auto is_matrix = [&](ExprId id) {
+      return all_of(unmasked->indices_of(k),
+                    [&](IndexId index) { return contains(program[id].free, index) || builder.count(index) == 1; });
+    };
+    if (!depends_on(program[filter], k == 0 ? unmasked->axes.columns : unmasked->axes.rows) &&
+        any_of(reads_under(program, {masked}), is_matrix) && builder.terms.safe(other) == other)
+      return find_library_product(builder, sum_of(program.exprs.apply(Op::multiply, masked, other)), outputs);
+  }
+  return std::nullopt;
+}
+
+DType factor_type(const PlanBuilder& builder, const LibraryProduct& product, std::size_t origin) {
+  const Program& program = builder.program;
+  const DType whole = program[product.sum].type;
+  if (!builder.is_gpu() || whole != DType::float32) return whole;
+  const DType first = own_type(builder, program[product.operands[0]]);
+  const DType second = own_type(builder, program[product.operands[1]]);
+  if (first == second) return first;
+  const bool has_bfloat16 = first == DType::bfloat16 || second == DType::bfloat16;
+  return has_bfloat16 && ends_in_half(program, program.statements[origin].array) ? DType::bfloat16 : whole;
 }
 
 }  // namespace ricci

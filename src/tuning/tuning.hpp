@@ -165,6 +165,11 @@ struct Target {
   X(chain_small_registers, 0, 128)      /* the most with which so many are asked for */ \
   X(chain_cache_bytes, 0, 16 << 20)     /* of the columns of the batches whose blocks run together */ \
   X(library_work, 1 << 22, 1 << 24)     /* products from which a BLAS pays: in one matrix on a CPU, in all on a GPU */ \
+  X(padded_row, 0, 256)                 /* items from which a matrix in scratch has its rows aligned; or 0 for never */ \
+  /* Tables in slabs. */ \
+  X(huge_bytes, 256 << 20, 768 << 20)   /* of scratch, from which tables are cut into slabs */ \
+  X(slab_bytes, 64 << 20, 128 << 20)    /* that one slab stores, at least: train/linear-cross-entropy, H200 */ \
+  X(slab_multiple, 64, 128)             /* of a slab's width, which a BLAS's tiles then fill */ \
   /* Ragged ranges. */ \
   X(ragged_items, 0, 8)                 /* for each of the threads on one ragged range: more/scatter/sparse, H200 */ \
   X(ragged_threads, 0, 64)              /* the same */ \
@@ -253,9 +258,9 @@ struct Target {
   X(lagged_rows, 8, 2)                  /* the shortest lag whose steps become rows */ \
   /* Matrix states. */ \
   X(matrix_chunk, 0, 64)                /* steps that are taken as matrix products; or 0 for never */ \
-  X(matrix_side, 32, 32)                /* the fewest keys, and values, for that: gated-linear-attention, H200 */ \
+  X(matrix_keys, 32, 32)                /* the fewest keys, and values, for that: gated-linear-attention, H200 */ \
   X(matrix_steps, 1024, 1024)           /* from which it pays, however few the rows */ \
-  X(matrix_work, 1 << 26, 1 << 26)      /* elements in all the steps' states, from which it pays for fewer steps */ \
+  X(matrix_states, 1 << 26, 1 << 26)    /* elements in all the steps' states, from which it pays for fewer steps */ \
   X(matrix_tape, 8, 8)                  /* steps whose states a thread holds, for a gate's gradient in order */ \
   /* Reverse sweeps. */ \
   X(swept_steps, 64, 64)                /* from which one takes its readers along, and keeps checkpoints */ \
@@ -355,6 +360,15 @@ inline constexpr std::int64_t gradient_rows = 4;   ///< beyond which an index th
 inline constexpr std::int64_t gradient_window = 32;  ///< items in a range that varies, from which it may be a window
 inline constexpr std::int64_t compiled_coefficient = 16;  ///< of a subscript that is solved for its index
 inline constexpr std::int64_t window_gap = 64;            ///< between reads of a chunk, that is worth a second window
+
+// Tables in slabs.
+inline constexpr std::int64_t table_ratio = 4;  ///< an array this many times smaller than the largest table stays whole
+inline constexpr double huge_ratio = 4;  ///< times the arguments and results, from which a table is worth cutting
+inline constexpr std::int64_t huge_margin = 3;  ///< times `huge_bytes`, from which any is
+inline constexpr std::int64_t least_slabs = 8;  ///< of an axis that is long enough
+inline constexpr std::int64_t slab_share = 6;   ///< one part in this many of the tables is worth no further pass
+inline constexpr double slab_overhead = 0.65;   ///< the least size of a slab, beside what each moves of other arrays
+inline constexpr std::size_t slab_passes = 3;   ///< at most
 
 // Raising loops.
 inline constexpr std::size_t substituted_nodes = 400;  ///< in a value that takes the place of its name

@@ -18,6 +18,7 @@ TINY |= dict(matrix_side=4, matrix_work=200, matrix_warps=2, matrix_total_bytes=
 TINY |= dict(tuple_items=4, tuple_points=3, full_rows=2, wide_state_rows=8, strip_bytes=24, launch_bytes=256)
 TINY |= dict(chain_rows=4, chain_depth=4, chain_scores=16, chain_blocks=1, scalar_scores=0)
 TINY |= dict(swept_steps=4, history_bytes=0, summed_rows=2)
+TINY |= dict(huge_bytes=64, slab_bytes=256, slab_multiple=2)
 TINY |= dict(host_items=4, bounded_steps=4, sliding_items=3, range_block=2)
 TINY |= dict(
     top_bytes=32,
@@ -53,6 +54,7 @@ TINY_GPU |= dict(small_threads=32, transpose_height=2, stack_packs=2, row_thread
 TINY_GPU |= dict(scan_threads=64, scan_bytes=48, scan_window=2, serial_bytes=4, team_threads=64, wide=1)
 TINY_GPU |= dict(checkpoint_threads=8, checkpoint_steps=4, checkpoint_block=64, reverse_packs=2, slice_bytes=256)
 TINY_GPU |= dict(chain_warps=2, chain_step=16)
+TINY_GPU |= dict(padded_row=5)
 TINY_GPU |= dict(summed_threads=0, summed_items=2)
 TINY_GPU |= dict(laned_state=4, lane_items=1, lane_turns=2)
 TINY_GPU |= dict(
@@ -62,7 +64,7 @@ TINY_GPU |= dict(stretched_rows=8, digit_bits=5, sort_chunks=1, summary_group=4,
 TINY_GPU |= dict(sort_threads=64, sort_bytes=16, count_threads=64, count_packs=2, filter_items=2, network_items=2)
 TINY_GPU |= dict(top_threads=64, top_lanes=2, top_packs=2)
 # Apart from the rest, as chunks would take small recurrences away from the other plans' tests.
-TINY_CHUNKS = dict(matrix_chunk=4, matrix_side=3, matrix_work=200, matrix_tape=2)
+TINY_CHUNKS = dict(matrix_chunk=4, matrix_keys=3, matrix_states=200, matrix_tape=2)
 
 
 @dataclass(frozen=True)

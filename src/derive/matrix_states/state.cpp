@@ -90,7 +90,8 @@ std::optional<MatrixState> StateFinder::find(const Statement& statement) {
     return std::nullopt;
   const auto time = time_of(builder_, statement);
   const std::int64_t steps = time ? shape[time->first] : 0;
-  if (steps < tuning_.matrix_chunk || (steps < tuning_.matrix_steps && saturating_product(shape) < tuning_.matrix_work))
+  if (steps < tuning_.matrix_chunk ||
+      (steps < tuning_.matrix_steps && saturating_product(shape) < tuning_.matrix_states))
     return std::nullopt;
 
   MatrixState state{statement.array, statement.span, info.type, &frame_for(shape, time->first), time->second.backward};
@@ -98,7 +99,7 @@ std::optional<MatrixState> StateFinder::find(const Statement& statement) {
   for (std::size_t axis = 0; axis < shape.size(); ++axis)
     indices[builder_.exprs[statement.subscripts[axis]].free[0]] = state.frame->element[axis];
   state.step = canonical(builder_, statement.value, indices);
-  const auto may_be_side = [&](std::size_t axis) { return axis != time->first && shape[axis] >= tuning_.matrix_side; };
+  const auto may_be_side = [&](std::size_t axis) { return axis != time->first && shape[axis] >= tuning_.matrix_keys; };
   for (std::size_t second = shape.size(); second-- > 0;) {
     for (std::size_t first = second; first-- > 0;) {
       if (!may_be_side(first) || !may_be_side(second)) continue;
@@ -133,8 +134,8 @@ const Frame& StateFinder::frame_for(const std::vector<std::int64_t>& shape, std:
 bool may_hold_states(std::vector<std::int64_t> shape, const Tuning& tuning) {
   std::ranges::sort(shape, std::greater{});
   return shape.size() >= 3 && shape.size() + 1 < max_rank && shape[0] >= tuning.matrix_chunk &&
-         shape[2] >= std::min(tuning.matrix_side, tuning.matrix_chunk) &&
-         (shape[0] >= tuning.matrix_steps || saturating_product(shape) >= tuning.matrix_work);
+         shape[2] >= std::min(tuning.matrix_keys, tuning.matrix_chunk) &&
+         (shape[0] >= tuning.matrix_steps || saturating_product(shape) >= tuning.matrix_states);
 }
 
 bool can_repeat(const Exprs& exprs, ExprId root) {
