@@ -49,10 +49,13 @@ end
     return Expr(:block, body, nothing)
 end
 
+may_share(a, b) = a === b
+may_share(a::AbstractArray, b::AbstractArray) = Base.mightalias(a, b)
+
 "The positions of a target and of another array that may share its memory, or `nothing`."
 @generated function aliased(::Val{roles}, arguments::Tuple) where {roles}
-    arrays = [k for k in eachindex(roles) if roles[k] !== :value && fieldtype(arguments, k) <: AbstractArray]
-    tests = (:(Base.mightalias(arguments[$a], arguments[$b]) && return ($a, $b))
+    arrays = [k for k in eachindex(roles) if roles[k] !== :value && fieldtype(arguments, k) <: Union{AbstractArray,Ref}]
+    tests = (:(may_share(arguments[$a], arguments[$b]) && return ($a, $b))
              for a in arrays, b in arrays if a != b && roles[a] === :written)
     return Expr(:block, Expr(:meta, :inline), tests..., nothing)
 end

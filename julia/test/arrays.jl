@@ -76,6 +76,8 @@ end
     @test_throws "may share memory" @ricci for t in 2:3
         x[t] += alias[t-1]
     end
+    cell = same = Ref(1)
+    @test_throws "may share memory" @ricci begin cell[] = 5; same[] end
     top, bottom = view(X, 1, :), view(X, 3, :)
     @ricci for t in 1:3
         top[t] = bottom[t]
