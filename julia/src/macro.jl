@@ -134,13 +134,18 @@ function parse_program(p::Parser, body, options::Vector{String}, parameters)
     return Program(tree, p.names, results, options, p.assignments > 1), exported, values, isexpr(value, :tuple)
 end
 
-"The code is not escaped yet, and so names all of this package's by value."
-function expansion(p::Parser, site::Site, exported, values::Vector{Name}, is_tuple::Bool)
+function rival_checks(p::Parser)
     code = Expr(:block)
     for (index, even_global) in p.rivals
         is_variable = :($(Expr(:isdefined, index)) && $isa($index, $Integer) && $refuse_rival($(QuoteNode(index))))
         push!(code.args, even_global ? is_variable : :($(Expr(:islocal, index)) && $is_variable))
     end
+    return code
+end
+
+"The code is not escaped yet, and so names all of this package's by value."
+function expansion(p::Parser, site::Site, exported, values::Vector{Name}, is_tuple::Bool)
+    code = rival_checks(p)
     # Julia specializes a method on a function that it is given only if it sees a call of that.
     for f in p.called
         push!(code.args, :($never() && $f()))
@@ -190,7 +195,8 @@ function expand(scope::Module, line::LineNumberNode, words)
     code = expansion(p, site, exported, values, is_tuple)
     head === nothing && return code
     positions = map(name -> something(findfirst(==(name), program.results), 0), values)
-    return :($Kernel($site, $head -> $code, $head -> $(Expr(:tuple, passed_arguments(p, p.arguments)...)),
+    arguments = Expr(:block, rival_checks(p), Expr(:tuple, passed_arguments(p, p.arguments)...))
+    return :($Kernel($site, $head -> $code, $head -> $arguments,
                      $(Int[parameter_position(p, symbol) for symbol in parameters]),
                      $(is_tuple ? Tuple(positions) : get(positions, 1, 0))))
 end

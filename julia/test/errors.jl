@@ -76,6 +76,7 @@ end
     k = 2
     @test_throws "write \$k" @ricci A[i, k] = 0
     @test A == ones(2, 3)
+    @test_throws "write \$k" Ricci.gradient((@ricci (x, k) -> x[k] * x[k]), x, 2)
 end
 
 @testset "refusals of the macro" begin
