@@ -107,8 +107,11 @@ function add_argument(p::Parser, name::Name, expression)
     return name
 end
 
+is_path(x) = x isa Union{Symbol,GlobalRef,QuoteNode} || (isexpr(x, (:., Symbol("'"), :escape)) && all(is_path, x.args))
+
+"A name has one value wherever it stands, but code that looks alike may give another each time."
 function given(p::Parser, x, role::Symbol = :value)
-    name = get!(() -> add_argument(p, new_name(p, :given, x), x), p.given, x)
+    name = get!(() -> add_argument(p, new_name(p, :given, x), x), p.given, is_path(x) ? x : objectid(x))
     p.roles[name.argument] = ROLES[findlast(in((role, p.roles[name.argument])), ROLES)]
     return name
 end
@@ -135,7 +138,8 @@ function outside(p::Parser, x, role::Symbol = :value)
         first = first.args[1]
     end
     isexpr(x, :.) && !(x.args[2] isa QuoteNode) && refuse(shown(x), " is a broadcast: write it with indices")
-    first isa Symbol && look_up(p, first) === nothing && return given(p, x, role)
+    is_escaped = isexpr(first, :escape) && is_path(first)  # by a macro that uses this one
+    (is_escaped || (first isa Symbol && look_up(p, first) === nothing)) && return given(p, x, role)
     return nothing
 end
 
@@ -165,7 +169,7 @@ function expression(p::Parser, x)
         name = look_up(p, x)
         return name === nothing ? given(p, x) : name
     end
-    x isa GlobalRef && return given(p, x)
+    (x isa GlobalRef || (isexpr(x, :escape) && is_path(x))) && return given(p, x)
     x isa QuoteNode && return x.value
     x isa Expr || return x
     head, parts = x.head, x.args

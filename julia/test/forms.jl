@@ -38,6 +38,9 @@ end
     @test (@ricci y[i] := A[i, $column] * p.scale + p.weights[2] - $(sum(x))) ≈ A[:, 2] * 3 .+ 10 .- sum(x)
     @test (@ricci y[i] := x[i] / length(x) + size(A, 2) + length(A) + zero(eltype(x))) ≈ x / 5 .+ 25
 
+    stack = [1, 2]
+    @test (@ricci $(2^64) + $(2.0^64), $(pop!(stack)) - $(pop!(stack))) === (2.0^64, 1)
+
     sizes = (2, 3.5)
     @test (@ricci y = fill(sizes[2], sizes[1])) == [3.5, 3.5]
 
@@ -161,6 +164,10 @@ end
     end
 end
 
+macro scale(target, array, factor)
+    return :(@ricci $(esc(target))[i] = $(esc(factor)) * $(esc(array))[i])
+end
+
 @testset "scope" begin
     function last_positive(x)
         at = 0
@@ -178,6 +185,9 @@ end
         u[i] := t[i] + 1
     end
     @test u == [3, 5] && !@isdefined(t)
+    let i = 3
+        @test (@scale u x i) === u && u == [3, 6]
+    end
 
     # Names that ricci's own language has, or could not spell.
     def, not, out, inf, range, len, var"a b\n)", α′, 🐢 = x, 2, x, 3, x, 4, 5, 6, x
