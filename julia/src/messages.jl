@@ -44,7 +44,8 @@ const HINTS = (
     r"could mean the old value or the new|no order of the loops" =>
         "for the loop as written, write a for loop; for the old values, write to another array",
     r"nothing gives|no range" => "state the range: with a for loop, or in a reduction's brackets, as in sum[k in 1:n]",
-    r"is never written|before it is written|written whole|not been written" =>
+    r"written whole" => "if only a loop or a branch needs it, mark it local; otherwise make it before that",
+    r"is never written|before it is written|not been written" =>
         "give it a value first, or read with a default: get(x, t - 1, 0)",
     r"can use only host scalars" => "if the size needs no array's elements, have Julia compute it: \$(n ÷ k)",
     r"more than once" => "to add the values up, write +=; to keep the last, write a for loop",

@@ -78,7 +78,16 @@ is_get(x) = is_call(x, :get) && length(x.args) == 4
 items_of(x) = isexpr(x, :tuple) ? x.args : Any[x]
 lines_of(x) = isexpr(x, :block) ? Any[item for item in x.args if !(item isa LineNumberNode)] : Any[x]
 mentions(x, name::Symbol) = x === name || (x isa Expr && any(part -> mentions(part, name), x.args))
-shown(x) = string(x isa Expr ? Base.remove_linenums!(copy(x)) : x)
+shown(x) = string(x isa Expr ? as_written(Base.remove_linenums!(copy(x))) : x)
+
+"Julia would print a choice on five lines, and `sum[j]` in parentheses."
+function as_written(x)
+    x isa Expr || return x
+    parts = Any[as_written(part) for part in x.args]
+    is_reducer(x) && return Text(string(parts[1], string(Expr(:call, :f, parts[2:end]...))[2:end]))
+    is_choice = isexpr(x, :if, 3) && !isexpr(x.args[2], :block)
+    return is_choice ? Text("($(parts[1]) ? $(parts[2]) : $(parts[3]))") : Expr(x.head, parts...)
+end
 
 "Visits each part of the syntax that is the program's own, and so not inside `\$(...)`."
 function walk(visit::Function, x)

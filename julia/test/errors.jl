@@ -69,6 +69,11 @@ end
     @test_throws "\$(sum(...))" @ricci y[i] := x[i] / sum(x)
     @test_throws "y is read before it has any value" @ricci y[t] := y[t-1]
     @test_throws "BigInt" @ricci y[i] := x[i] * $(big(2))
+    @test_throws "y[i] := (x[i] > 0 ? sum[j](A[j]) : 0)" @ricci y[i] := x[i] > 0 ? sum[j](A[j]) : 0
+    @test_throws "mark it local" @ricci while x[1] < 0
+        y[i] := x[i] + 1
+        x[i] = y[i]
+    end
     found = nothing
     @test_throws "found starts as nothing" @ricci for i in 1:3
         x[i] > 1 && (found = i)
