@@ -41,6 +41,7 @@ mutable struct Parser
     const roles::Vector{Symbol}  # of each: one of `ROLES`
     const given::Dict{Any,Name}
     const own::Dict{Symbol,Name}  # the scalars, and the arrays that have been made so far
+    const made::Dict{Symbol,Bool}  # the arrays that earlier statements make, and whether one made all of it
     const private::Set{Symbol}
     const called::Set{Symbol}
     const rivals::Dict{Symbol,Bool}  # indices that could be meant as variables, and whether even as global ones
@@ -48,12 +49,13 @@ mutable struct Parser
     subscripted::Any  # the array and the dimension that `end` refers to
     line::LineNumberNode
     loops::Int  # around the statement
+    branches::Int
     assignments::Int
     is_fast::Bool
 end
 
 Parser(scope::Module, line::LineNumberNode) =
-    Parser(scope, [], [], [], Dict(), Dict(), Set(), Set(), Dict(), [], nothing, line, 0, 0, false)
+    Parser(scope, [], [], [], Dict(), Dict(), Dict(), Set(), Set(), Dict(), [], nothing, line, 0, 0, 0, false)
 
 "What a program does with a value, from least to most. One that is `:picked` has only literal subscripts."
 const ROLES = (:value, :picked, :read, :written)
@@ -343,14 +345,76 @@ end
 
 is_fill(x) = x.head in (:(=), :(:=)) && x.args[1] isa Symbol && any(f -> is_call(x.args[2], f), (:zeros, :ones, :fill))
 
-"`x[i] := x[i] + 1` can only mean the old `x`, so it takes that from outside."
+renamed(x, old::Symbol, new) =
+    x === old ? new : x isa Expr && x.head !== :$ ? Expr(x.head, (renamed(part, old, new) for part in x.args)...) : x
+
+"Whether the value reads other elements of the target's array. If not, it can only mean the old array."
+function is_recurrence(target::Expr, value)
+    array, found = target.args[1], false
+    walk(value) do x
+        found |= isexpr(x, :ref) ? x.args[1] === array && x != target : is_get(x) && x.args[2] === array
+    end
+    return found
+end
+
+"`x[i] := x[i] + 1` takes the old `x` from outside."
 function with_old_target(p::Parser, target, value)
     isexpr(target, :ref) && target.args[1] isa Symbol && !haskey(p.own, target.args[1]) || return value
-    replaced(x) = x == target ? Expr(:ref, Expr(:$, target.args[1]), target.args[2:end]...) :
-                  x isa Expr && x.head !== :$ ? Expr(x.head, map(replaced, x.args)...) : x
-    result, is_recurrence = replaced(value), false
-    walk(part -> is_recurrence |= part === target.args[1], result)
-    return is_recurrence ? value : result
+    return is_recurrence(target, value) ? value : renamed(value, target.args[1], Expr(:$, target.args[1]))
+end
+
+"Whether a subscript may be a shift of the index, unlike `a[i]` and `mod1(i, n)`."
+may_shift(x, index::Symbol) =
+    x === index || (x isa Expr && !(x.head in (:ref, :$)) && !any(f -> is_call(x, f), (:mod, :mod1, :%, :clamp)) &&
+                    any(part -> may_shift(part, index), x.args))
+
+"Whether a loop's index has a say in the range of one of `indices`."
+function is_range_varying(p::Parser, x, indices::Vector{Any})
+    x isa Expr && x.head !== :$ || return false
+    x.head in (:if, :&&, :||) && return is_range_varying(p, x.args[1], indices)
+    has_step(part) = any(entry -> mentions(part, entry.first), p.indices)
+    for subscript in (x.head === :ref ? x.args[2:end] : ())
+        any(index -> may_shift(subscript, index), indices) || continue
+        (has_step(subscript) || (is_reducer(x.args[1]) && has_step(x.args[1].args[1]))) && return true
+    end
+    return any(part -> is_range_varying(p, part, indices), x.args)
+end
+
+"Whether the statement makes all of this target's array, and not a part as `y[1] := 0` does."
+function makes_all(p::Parser, target, x::Expr)
+    subscripts = is_fill(x) ? Any[] : target.args[2:end]
+    allunique(subscripts) && subscripts ⊆ free_indices(p, target) || return false
+    extents = is_fill(x) ? x.args[2].args[(is_call(x.args[2], :fill) ? 3 : 2):end] : ()
+    if is_range_varying(p, x.args[2], subscripts) || any(mentions(n, index) for n in extents, (index, _) in p.indices)
+        refuse(shown(x), " could make an array of another size in each step",
+               "\n  make it before the loop, and write into it")
+    end
+    return true
+end
+
+"""
+An array that is made again is a new one. In a loop or a branch it is then copied into the old, which must have its
+size: `Expr(:remake, statement, old => new...)`.
+"""
+function making(p::Parser, x::Expr)
+    left, value = x.args
+    targets, fresh = copy(items_of(left)), Pair{Symbol,Symbol}[]
+    for (k, target) in enumerate(targets)
+        is_fill(x) || (x.head === :(:=) && isexpr(target, :ref) && target.args[1] isa Symbol) || continue
+        symbol, whole = is_fill(x) ? target : target.args[1], makes_all(p, target, x)
+        if whole && haskey(p.made, symbol) && (p.made[symbol] || is_fill(x))
+            new = push!(fresh, symbol => gensym())[end].second
+            p.own[new] = new_name(p, :array, symbol)
+            !is_fill(x) && is_recurrence(target, value) && (value = renamed(value, symbol, new))
+            targets[k] = renamed(target, symbol, new)
+        end
+        p.made[symbol] = whole || get(p.made, symbol, false)
+    end
+    isempty(fresh) && return assignment(p, x)
+    tree = assignment(p, Expr(x.head, isexpr(left, :tuple) ? Expr(:tuple, targets...) : targets[1], value))
+    p.loops + p.branches > 0 && return Expr(:remake, tree, (p.own[old] => pop!(p.own, new) for (old, new) in fresh)...)
+    foreach(((old, new),) -> p.own[old] = pop!(p.own, new), fresh)
+    return tree
 end
 
 "An element, or `Expr(:scalar, name, successor)`: the second is for a value that begins a new life of the variable."
@@ -410,7 +474,10 @@ function branch(p::Parser, condition, yes, no)
         any(index -> mentions(condition, index), free_indices(p, Expr(:tuple, single, condition)))
         return assignment(p, single, condition)
     end
-    return Expr(:if, one_value(p, condition, "a condition"), statements(p, yes), statements(p, no))
+    p.branches += 1
+    tree = Expr(:if, one_value(p, condition, "a condition"), statements(p, yes), statements(p, no))
+    p.branches -= 1
+    return tree
 end
 
 function loop(p::Parser, x::Expr)
@@ -456,7 +523,7 @@ function statements(p::Parser, x, found::Vector{Statement} = Statement[])
 end
 
 function statement(p::Parser, x)
-    is_assignment(x) && return assignment(p, x)
+    is_assignment(x) && return making(p, x)
     isexpr(x, (:for, :while)) && return loop(p, x)
     isexpr(x, (:if, :elseif)) && return branch(p, x.args[1], x.args[2], get(x.args, 3, nothing))
     if isexpr(x, (:&&, :||))

@@ -342,7 +342,6 @@ function fill_array(x::Translator, name::Name, f, arguments...)
             (f === zeros ? zero : one)(get(arguments, 1, nothing) isa Type ? popfirst!(arguments) : Float64)
     extents = length(arguments) == 1 && type_of(arguments[1]) <: Tuple ? fields_of(arguments[1]) : arguments
     T = joined(type_of(value), Union{})
-    name in x.fixed && x.types[name] !== T && refuse(name.label, " is made again with another type")
     push!(x.fixed, name)
     x.types[name] = T
     x.ranks[name] = x.source.ranks[name.id] = length(extents)
@@ -352,6 +351,19 @@ function fill_array(x::Translator, name::Name, f, arguments...)
     indices = String[new_text_name(x.source, "i$d") for d in length(extents):-1:1]
     emit(x, left, "[", join(indices, ", "), "] = ", stored_text(x, T, value), " for ",
          join(("$index in range(1, $size + 1)" for (index, size) in zip(indices, sizes)), ", "))
+end
+
+"Its subscripts are whole, so ricci requires one size."
+function copy_array(x::Translator, old::Name, new::Name)
+    value = own_type(x, new)
+    value === nothing && return emit(x, "?")
+    T = stored_type(x, old, zero(value))
+    old in x.fixed && T !== (new in x.fixed ? value : joined(T, value)) &&
+        refuse(old.label, " is made again with another type")
+    x.ranks[old] == x.ranks[new] || refuse(old.label, " is made again with another number of dimensions")
+    indices = String[new_text_name(x.source, "i$d") for d in x.ranks[new]:-1:1]
+    subscripts = isempty(indices) ? "" : "[$(join(indices, ", "))]"
+    emit(x, text_of(old), subscripts, " = ", stored_text(x, T, from_text(text_of(new) * subscripts, value)))
 end
 
 function loop_block(x::Translator, header::String, body::Vector{Statement})
@@ -376,7 +388,8 @@ end
 function translate_all(x::Translator, body::Vector{Statement})
     for statement in body
         x.statement, x.body = statement, body
-        head, parts = statement.tree.head, statement.tree.args
+        tree, copies... = isexpr(statement.tree, :remake) ? statement.tree.args : Any[statement.tree]
+        head, parts = tree.head, tree.args
         if head === :assign
             assign(x, parts...)
         elseif head === :fill
@@ -393,6 +406,7 @@ function translate_all(x::Translator, body::Vector{Statement})
         else
             emit(x, head)
         end
+        foreach(pair -> copy_array(x, pair...), copies)
     end
 end
 
@@ -437,7 +451,7 @@ function translate(describe::Function, program::Program)
         if x.unknown !== nothing
             x.unknown.kind === :scalar && throw(UndefVarError(Symbol(x.unknown.label)))
             refuse(x.unknown.label, " is read before it has any value\n  give its first step one, as with get(",
-                   x.unknown.label, ", t - 1, 0)")
+                   x.unknown.label, ", t - 1, 0)\n  for an earlier array of that name, give the new one another")
         end
         results = Any[]
         for name in program.results

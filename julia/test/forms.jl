@@ -164,6 +164,48 @@ end
     end
 end
 
+@testset "an array that is made again" begin
+    x, n = [1.0, -2, 3, 4.5], [2^53 + 1, 7]
+    @same x begin
+        y = ones(5)
+        total = sum(y[j] for j in eachindex(y))
+        y = zeros(Int, 2, 2)
+        y, total
+    end
+    @test (@ricci begin y[i] := x[i]; y[i] := x[2i]; y end) == x[2:2:end]
+    @test agree((@ricci begin y[i] := n[i]; z[i] := y[i]; y[i] := y[i] / length(y); y, z end), (n / 2, n))
+    @test (@ricci begin y[1] := 0.0; y[t] := y[t-1] + x[t]; y end) == [0; cumsum(x[2:4])]
+    @test (@ricci begin
+        y[i] := x[i]
+        for t in 1:3
+            y[i] := 2y[i]
+        end
+        y
+    end) == 8x
+    @same x begin
+        if x[2] > 0
+            y = zeros(2)
+        else
+            y = ones(2)
+        end
+        y
+    end
+    @test_throws DimensionMismatch @ricci begin
+        y[i] := x[i]
+        for t in 1:2
+            d[i] := y[i+1] - y[i]
+            y[i] := d[i+1]
+        end
+    end
+    @test_throws DimensionMismatch @ricci begin y = ones(3); x[1] > 0 && (y = zeros(2)); y end
+    @test_throws "another type" @ricci begin y = ones(3); x[1] > 0 && (y = zeros(Int, 3)); y end
+    @test (@ricci begin for t in 1:2; z[i] := x[i] - x[mod1(i + t, 4)]; end; z end) == x - circshift(x, 2)
+    for made in (:(z = ones(4 - t)), :(z[i] := x[i+t÷2]), :(z[k] := sort[j in t:4](x[j])[k]))
+        loop = Expr(:for, :(t = 1:3), made)
+        @test_throws "another size in each step" macroexpand(@__MODULE__, :(@ricci $loop))
+    end
+end
+
 macro scale(target, array, factor)
     return :(@ricci $(esc(target))[i] = $(esc(factor)) * $(esc(array))[i])
 end
