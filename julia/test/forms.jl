@@ -38,6 +38,9 @@ end
     @test (@ricci y[i] := A[i, $column] * p.scale + p.weights[2] - $(sum(x))) ≈ A[:, 2] * 3 .+ 10 .- sum(x)
     @test (@ricci y[i] := x[i] / length(x) + size(A, 2) + length(A) + zero(eltype(x))) ≈ x / 5 .+ 25
 
+    stack = [1, 2]
+    @test (@ricci $(2^64) + $(2.0^64), $(pop!(stack)) - $(pop!(stack))) === (2.0^64, 1)
+
     sizes = (2, 3.5)
     @test (@ricci y = fill(sizes[2], sizes[1])) == [3.5, 3.5]
 
@@ -161,6 +164,52 @@ end
     end
 end
 
+@testset "an array that is made again" begin
+    x, n = [1.0, -2, 3, 4.5], [2^53 + 1, 7]
+    @same x begin
+        y = ones(5)
+        total = sum(y[j] for j in eachindex(y))
+        y = zeros(Int, 2, 2)
+        y, total
+    end
+    @test (@ricci begin y[i] := x[i]; y[i] := x[2i]; y end) == x[2:2:end]
+    @test agree((@ricci begin y[i] := n[i]; z[i] := y[i]; y[i] := y[i] / length(y); y, z end), (n / 2, n))
+    @test (@ricci begin y[1] := 0.0; y[t] := y[t-1] + x[t]; y end) == [0; cumsum(x[2:4])]
+    @test (@ricci begin
+        y[i] := x[i]
+        for t in 1:3
+            y[i] := 2y[i]
+        end
+        y
+    end) == 8x
+    @same x begin
+        if x[2] > 0
+            y = zeros(2)
+        else
+            y = ones(2)
+        end
+        y
+    end
+    @test_throws DimensionMismatch @ricci begin
+        y[i] := x[i]
+        for t in 1:2
+            d[i] := y[i+1] - y[i]
+            y[i] := d[i+1]
+        end
+    end
+    @test_throws DimensionMismatch @ricci begin y = ones(3); x[1] > 0 && (y = zeros(2)); y end
+    @test_throws "another type" @ricci begin y = ones(3); x[1] > 0 && (y = zeros(Int, 3)); y end
+    @test (@ricci begin for t in 1:2; z[i] := x[i] - x[mod1(i + t, 4)]; end; z end) == x - circshift(x, 2)
+    for made in (:(z = ones(4 - t)), :(z[i] := x[i+t÷2]), :(z[k] := sort[j in t:4](x[j])[k]))
+        loop = Expr(:for, :(t = 1:3), made)
+        @test_throws "another size in each step" macroexpand(@__MODULE__, :(@ricci $loop))
+    end
+end
+
+macro scale(target, array, factor)
+    return :(@ricci $(esc(target))[i] = $(esc(factor)) * $(esc(array))[i])
+end
+
 @testset "scope" begin
     function last_positive(x)
         at = 0
@@ -178,6 +227,9 @@ end
         u[i] := t[i] + 1
     end
     @test u == [3, 5] && !@isdefined(t)
+    let i = 3
+        @test (@scale u x i) === u && u == [3, 6]
+    end
 
     # Names that ricci's own language has, or could not spell.
     def, not, out, inf, range, len, var"a b\n)", α′, 🐢 = x, 2, x, 3, x, 4, 5, 6, x
