@@ -58,6 +58,7 @@ SPELLINGS = dict(
         o[h,i,e] = sum[j](w(h, i, j) * v[h,j,e]) / sum[j](w(h, i, j))""",
         False,
     ),
+    temperature=(f"s[h,i,j] = {SCORE} * slope[h] if j <= i else -inf{SOFTMAX}", True),
     rectified=(f"o[h,i,e] = sum[j](max({SCORE}, 0) * v[h,j,e] if j <= i)", True),
     layers=("o[i,e] = sum[j](max(sum[d](q[0,i,d] * k[0,j,d]), 0) * v[0,j,e])", False),
 )
@@ -119,9 +120,9 @@ def test_no_score_is_stored(name, place):
     source, skips = SPELLINGS[name]
     heads, length = 8, 32768
     shapes = dict.fromkeys("qkv", ("bfloat16", (heads, length, 64)))
-    shapes |= dict(lag=("bfloat16", (heads, 512)), n=("int64", (heads,)))
+    shapes |= dict(lag=("bfloat16", (heads, 512)), n=("int64", (heads,)), slope=("bfloat16", (heads,)))
     given = {own: StandIn(*shapes[own], k) for k, own in enumerate(shapes) if re.search(rf"\b{own}\[", source)}
-    for wanted in (None, ["q", "k", "v"]):
+    for wanted in (None, [own for own in given if own not in ("lag", "n")]):
         plan = ricci.kernel(source).explain(place, wanted, **given)
         assert plan.scratch_bytes <= 24 * heads * length * 64
         assert "chain" in [launch.kind for launch in plan.launches]
@@ -148,6 +149,65 @@ def test_a_value_that_is_not_finite_spoils_masked_rows_but_not_filtered_ones(bac
     masked, filtered = (np.isfinite(backend.run(source, **given)) for source in (CAUSAL, FILTERED))
     assert not masked[1, :, 3].any() and (~masked).sum() == 40
     assert np.argwhere(~filtered).tolist() == [[1, 39, 3]]
+
+
+def with_items(given, name, where, value):
+    given[name][where] = value
+    return given
+
+
+HALVES = ml_dtypes.bfloat16
+LAYERS = """o[h,i,e] = q[h,i,e]
+for t in range(3):
+  s[h,i,j] = sum[d](o[h,i,d] * k[h,j,d]) / (t + 3); w[h,i,j] = exp(s[h,i,j] - max[l](s[h,i,l]))
+  o[h,i,e] = sum[j](w[h,i,j] * v[h,j,e]) / sum[j](w[h,i,j])
+return o"""
+TRAPS = dict(
+    a_quotient_is_a_subscript=(
+        f"s[h,i,j] = {SCORE} + lag[int64(abs(t[i] - t[j]) / 41)] + lag[int64(abs(t[i] - t[j]) / g)]{SOFTMAX}",
+        attention_inputs(HALVES)
+        | dict(t=np.arange(40, dtype="f4") * 41, g=41.0, lag=(np.arange(40) % 3).astype(HALVES)),
+    ),
+    two_chains_divide_alike=(
+        f"s[h,i,j] = {SCORE} / g; c[h,j] = sum[i](sum[d](u[i,d] * u[j,d]) * exp(s[h,i,j] - max[l](s[h,i,l])))",
+        dict(q=attention_inputs(HALVES)["q"], k=attention_inputs(HALVES)["k"], u=np.ones((40, 16), "f4"), g=7e-9),
+    ),
+    a_factor_is_beyond_float16=(
+        "a[h,i,d] = exp(q[h,i,d] + 12); s[h,i,j] = sum[d](a[h,i,d] * exp(k[h,j,d]))\n"
+        "o[h,i,e] = sum[j](s[h,i,j] * v[h,j,e]) / sum[j](s[h,i,j])",
+        attention_inputs("f2"),
+    ),
+    the_result_is_float32=(
+        f"a[h,i,d] = 0.3 * q[h,i,d]; s[h,i,j] = sum[d](a[h,i,d] * k[h,j,d]) * t[i]{SOFTMAX}",
+        attention_inputs(HALVES) | dict(v=attention_inputs("f4")["v"], t=np.full(40, 3, "f4")),
+    ),
+    a_divisor_is_subnormal=(
+        f"w[h,i,j] = exp({SCORE} / 1e6 - 94); o[h,i,e] = sum[j](w[h,i,j] * 4096 * v[h,j,e] / sum[l](w[h,i,l]))",
+        with_items(attention_inputs("f4"), "v", ..., 1),
+    ),
+    padding_overflows_before_the_peak=(
+        f"s[h,i,j] = {SCORE} - 1e9 * (j < 32){SOFTMAX}",
+        with_items(attention_inputs("f4"), "v", np.s_[:, :32], 1e38),
+    ),
+    a_mask_wraps=(
+        f"o[h,i,e] = sum[j]({SCORE} * v[h,j,e] if (i + j) * a < 0)",
+        attention_inputs("f4") | dict(a=6364136223846793005),
+    ),
+    a_weight_hides_an_infinity=(
+        f"o[h,i,e] = sum[j](tanh({SCORE}) * (j <= i) * v[h,j,e])",
+        with_items(with_items(attention_inputs(HALVES), "k", (0, 39, 0), np.inf), "q", (0, 0, 0), 0),
+    ),
+    layers_in_a_loop=(LAYERS, attention_inputs("f4")),
+)
+
+
+@TINY
+@pytest.mark.parametrize("name", TRAPS)
+@pytest.mark.sweep
+def test_a_trap(name, backend):
+    source, given = TRAPS[name]
+    assert "  chain: " in backend.explain(source, **given)
+    assert_close(backend.run(source, **given), backends.REFERENCE.run(source, **given))
 
 
 def test_without_regrouping_there_is_no_chain():

@@ -17,7 +17,8 @@
 //
 // `run` skips the tiles that a mask rules out, takes a filtered item as a weight of 0, and may round or split factors.
 // All of that holds only for finite numbers. So it visits each row and each column at least once, where any other
-// number shows in a total. `finish` takes the batches of such *doubtful* totals again, carefully.
+// number shows in a score or a total. `finish` takes the batches of such *doubtful* totals again, carefully, and finds
+// the peaks before it starts the sums.
 
 namespace ricci::kernel {
 
@@ -165,8 +166,8 @@ struct Tile {
     if (band.begin >= rows || column >= columns) return none;
     if (Careful) return partly;
     const Overlap masked = overlap_of(band.begin, band.end, column, lesser(column + step, columns));
-    if (masked == none) return column < band.end_column && band.first_column < column + step ? partly : none;
-    return column + step <= columns ? masked : partly;
+    if (Body::skips && column < band.end_column && band.first_column < column + step) return partly;
+    return masked == wholly && column + step > columns ? partly : masked;
   }
 
   RICCI_FN bool& doubt(Index tile) const { return body.schedule.doubts[batch * Index(body.schedule.down) + tile]; }

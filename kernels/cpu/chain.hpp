@@ -25,6 +25,17 @@ class Task {
 
   RICCI_FN void run() {
     start();
+    if constexpr (Careful && Body::has_peak) {
+      take_columns();
+      __builtin_memset(sums_, 0, sizeof(sums_));
+      __builtin_memset(totals_, 0, sizeof(totals_));
+    }
+    take_columns();
+    conclude(tile_.body);
+  }
+
+ private:
+  RICCI_APART void take_columns() {
     for (i64 column = 0; column < tile_.columns; column += step) {
       const Overlap overlap = tile_.template visit_of<Careful>(band_, column, step);
       if (overlap == none) continue;
@@ -39,10 +50,8 @@ class Task {
       for_each<Body::products>([&](auto k) RICCI_INLINE { add_products<k.number>(count); });
       poll();
     }
-    conclude(tile_.body);
   }
 
- private:
   static constexpr int height = Body::height;
   static constexpr int step = Body::step;
   static constexpr int group = 4;  ///< of the lines of totals that are in registers together
@@ -152,6 +161,8 @@ class Task {
           Score weights[Body::sums + 1];
           bool passes[Body::sums + 1];
           for_each<Body::scores>([&](auto k) RICCI_INLINE { scores[k.number] = scores_[k.number][n][r]; });
+          if constexpr (Body::skips && !Whole && phase.number == chain::weights)
+            for_each<Body::scores>([&](auto k) RICCI_INLINE { strays_[r] += scores[k.number] * 0; });
           body.weigh(Phase<phase.number + (Whole ? unmasked : 0)>{},
                      moved<Body::row_dim>(moved<Body::row_dim + 1>(first, n), Whole ? r : lesser(r, last)), row_values_,
                      r, column_values_, n, Pair<Score>{scores, weights, passes, items_[n][r], shifts_[r]});
@@ -200,7 +211,7 @@ class Task {
       Lanes<Score, Body::sums + 1 + most_factors> totals{};
       for (int sum = Body::products; sum < Body::sums; ++sum)
         strays |= op::isfinite(totals[sum] = sums_[sum][r]) ? 0 : 1;
-      strays |= op::isfinite(shift_for(totals[Body::sums] = peaks_[r])) ? 0 : 1;
+      strays |= op::isfinite(shift_for(totals[Body::sums] = peaks_[r]) + strays_[r]) ? 0 : 1;
       const auto first = tile_.point(band_.begin + r, 0);
       body.take(Phase<conclusion>{}, first, Numbers<Score>{totals.items});
       if constexpr (Body::products > 0) {
@@ -230,6 +241,7 @@ class Task {
   alignas(64) Wrapping<Score> passes_[Body::products + 1][Careful ? step : 1][height];
   alignas(64) Line peaks_;
   alignas(64) Line shifts_{};
+  alignas(64) Line strays_{};  ///< NaN once a score has not been finite
   alignas(64) Line sums_[Body::sums + 1]{};
   alignas(64) Line totals_[Body::products > 0 ? Body::products : 1][(width + group - 1) / group * group]{};
 };

@@ -37,13 +37,17 @@ class Block {
     }
     publish(0);
     if constexpr (Body::holds_rows) hold_rows();
+    bool is_early = Careful && Body::has_peak;  // it goes through the columns once for the peaks alone
     for (int buffer = 0; next.column < tile_.columns; buffer ^= 1) {
       await_copy_groups<0>();
       sync_block();  // this step's columns before their reads, and the last step's reads before the next columns
       const Visit visit = next;
       next = following();
+      const bool starts_again = is_early && next.column >= tile_.columns;
+      if (starts_again) tested_ = -warp_size * step, next = following(), is_early = false;
       fetch(next, buffer ^ 1);
       if (visit.overlap != none) take_step(visit, buffer);
+      if (starts_again) clear_sums();
       publish(buffer ^ 1);
     }
     conclude();
@@ -211,9 +215,7 @@ class Block {
           }
         }
       }
-      // The weights may hide a NaN that only the split has made.
-      if constexpr (how != halves)
-        for_each_pair([&](int m, int n, int k) { strays_ = op::fused(scores[m][n][k], Score{}, strays_); });
+      if constexpr (how != halves) watch(scores);
     }
   }
 
@@ -327,6 +329,19 @@ class Block {
     });
   }
 
+  RICCI_FN void clear_sums() {
+    RICCI_UNROLL
+    for (int k = 0; k < 2 * down * Body::sums; ++k) sums_[k % (2 * down)][k / (2 * down)] = 0;
+    RICCI_UNROLL
+    for (int k = 0; k < Body::products * down * wide * 4; ++k)
+      totals_[k / 4 / wide / down][k / 4 / wide % down][k / 4 % wide][k % 4] = 0;
+  }
+
+  /// The weights may hide a number that is not finite.
+  RICCI_FN void watch(const Pairs& scores) {
+    for_each_pair([&](int m, int n, int k) { strays_ = op::fused(scores[m][n][k], Score{}, strays_); });
+  }
+
   /// 16 columns by 16 values.
   template <int K>
   RICCI_FN void load_values(u32 (&words)[4], int buffer, int n, int e) const {
@@ -412,6 +427,7 @@ class Block {
     if (!Careful && visit.overlap == wholly) {
       weigh<!Careful>(own, visit.column, buffer);
     } else {
+      for_each<Body::skips && !Careful ? Body::scores : 0>([&](auto k) { watch(own.scores[k.number]); });
       weigh<false>(own, visit.column, buffer);
     }
     for_each<Body::products>([&](auto k) {

@@ -1,5 +1,6 @@
 #include "fuse/blocks.hpp"
 
+#include "fuse/chains/form_chains.hpp"
 #include "fuse/fuse.hpp"
 #include "fuse/lift.hpp"
 #include "fuse/simplify.hpp"
@@ -61,6 +62,14 @@ Statement widened(PlanBuilder& builder, const Statement& statement) {
   return whole;
 }
 
+Scope scope_of_step(PlanBuilder& builder, const Group& block, const std::set<ArrayId>& transient, bool can_be_last) {
+  Scope scope{effects_of(builder, block).writes, all_arrays_in(builder, block)};
+  std::erase_if(scope.live, [&](ArrayId array) {
+    return transient.contains(array) && !(can_be_last && block.kept.contains(array));
+  });
+  return scope;
+}
+
 class StepFuser {
  public:
   StepFuser(PlanBuilder& builder, const Group& block)
@@ -93,10 +102,8 @@ class StepFuser {
     for (std::int64_t k = 1; k < steps; ++k)
       add_step(builder_, body, index, exprs.plus(exprs.index(index), k * builder_.request.sizes.steps(index).step),
                statements);
-    Scope scope{effects_of(builder_, block_).writes, all_arrays_in(builder_, block_), !block_.can_fail()};
-    std::erase_if(scope.live, [&](ArrayId array) {
-      return transient_.contains(array) && !(can_be_last && block_.kept.contains(array));
-    });
+    Scope scope = scope_of_step(builder_, block_, transient_, can_be_last);
+    scope.may_swap = !block_.can_fail();
     const auto reads = block_.can_fail() ? std::nullopt : std::optional(block_.reads);
     Graph graph = fuse(builder_, lift(builder_, statements, reads), scope);
     double cost = 0;
@@ -149,6 +156,16 @@ std::optional<Group> as_one_nest(PlanBuilder& builder, const Group& block) {
   if (graph.size() != 1 || graph[0].kind != Group::Kind::nest) return std::nullopt;
   graph[0].kept = block.kept;
   return std::move(graph[0]);
+}
+
+std::optional<Graph> step_with_chains(PlanBuilder& builder, const Group& block) {
+  if (block.can_fail() || !may_have_chains(builder, block.statements)) return std::nullopt;
+  const std::set<ArrayId> transient = transient_arrays(builder, block);
+  Scope scope = scope_of_step(builder, block, transient, true);
+  std::erase_if(scope.filled, [&](ArrayId array) { return transient.contains(array) && !builder.is_visible(array); });
+  Graph operations = form_chains(builder, lift(builder, block.statements, block.reads), scope);
+  if (!any_of(operations, [](const Group& operation) { return operation.chain != nullptr; })) return std::nullopt;
+  return fuse(builder, std::move(operations), scope);
 }
 
 FusedSteps fuse_steps(PlanBuilder& builder, const Group& block, std::int64_t most, bool is_last) {

@@ -9,6 +9,9 @@ namespace ricci {
 /// A block of a few steps, each of a few values for each row, as one nest. None if it would be several.
 [[nodiscard]] std::optional<Group> as_one_nest(PlanBuilder& builder, const Group& block);
 
+/// One step of a block, if it has a chain, which no kernel for a whole block could match.
+[[nodiscard]] std::optional<Graph> step_with_chains(PlanBuilder& builder, const Group& block);
+
 /// Launches that take some steps of a block.
 struct FusedSteps {
   Graph graph;

@@ -104,7 +104,8 @@ void verify(PlanBuilder& builder, const Chain& chain, std::string_view pass) {
   indices.insert(indices.end(), {chain.row, chain.column});
   const std::vector<ExprId> totals = chain.totals();
   for (const ExprId item : chain.items()) {
-    require(all_of(program[item].free, [&](IndexId index) { return contains(indices, index); }),
+    require(all_of(program[item].free,
+                   [&](IndexId index) { return contains(indices, index) || program.indices[index].steps_block; }),
             "a chain's item has a foreign index");
     for (const ExprId id : reads_under(program, {item})) {
       require(!program[id].as<Reduce>() || !chain.is_paired(program[id]) || chain.is_score(id),

@@ -19,6 +19,7 @@ struct Chain {
     ExprId item;       ///< of their elements
     std::size_t left;  ///< the matrix of the rows
     std::size_t right;
+    bool may_round = false;  ///< its factors, to float16's precision
   };
 
   struct Peak {

@@ -2,6 +2,7 @@
 
 #include "check/first_writes.hpp"
 #include "fuse/blocks.hpp"
+#include "fuse/chains/form_chains.hpp"
 #include "fuse/fuse.hpp"
 #include "fuse/lift.hpp"
 #include "graph/extents.hpp"
@@ -158,7 +159,7 @@ class GroupPlanner {
     const bool is_small = is_fast_ && !has_sequences && std::ssize(region) <= builder_.tuning.block_statements;
     if (is_small && plan_as_recurrence(region, block)) return;
 
-    const auto homes = stage_targets(block, false);
+    auto homes = stage_targets(block, false);
     const std::vector<Row> rows = find_rows(program_, builder_.request.sizes, region);
     const auto has_at_most = [&](std::int64_t items) {
       const double most = static_cast<double>(items) * static_cast<double>(iterations(builder_, rows));
@@ -166,7 +167,11 @@ class GroupPlanner {
                return !program_.has_ragged_loop(statement) && work_of(builder_, statement) <= most;
              });
     };
-    if (!has_at_most(1) && is_small && plan_cooperative_loop(builder_, region, time, rows)) {
+    if (const auto step = step_with_chains(builder_, block)) {
+      for (const Statement& statement : block.statements) builder_.stored.erase(statement.origin);
+      builder_.note(block.origin, "each step of the block has launches of its own");
+      repeat(*step, {time.index, builder_.request.sizes.steps(time.index)});
+    } else if (!has_at_most(1) && is_small && plan_cooperative_loop(builder_, region, time, rows)) {
       note_one_kernel(region);
     } else if (has_at_most(builder_.tuning.host_items - 1)) {
       plan_rows_in_threads(builder_, block.statements, time, rows);
@@ -175,6 +180,7 @@ class GroupPlanner {
       plan_steps(block);
     }
     enter(block);
+    std::erase_if(homes, [&](const auto& home) { return is_fast_ && !block.kept.contains(home.first); });
     restore_all(homes);
     if (block.can_fail()) builder_.await_faults();
   }
@@ -249,7 +255,9 @@ class GroupPlanner {
     if (is_latched) flag->buffer = snapshot(builder_, written, DType::boolean, "note whether there is a step");
     if (!control.is_branch) builder_.note(group.origin, "each step of the block has launches of its own");
     builder_.begin_block(control, flag);
-    for (const Group& inner : fuse(builder_, lift_items(builder_, control.body), scope_of(group, control))) plan(inner);
+    Graph operations = lift_items(builder_, control.body);
+    const Scope scope = scope_of(group, control);
+    for (const Group& inner : fuse(builder_, form_chains(builder_, std::move(operations), scope), scope)) plan(inner);
     if (is_latched) copy_buffer(builder_, written, flag->buffer, "note whether there is a step");
     builder_.end_block();
   }

@@ -19,7 +19,7 @@ Plan plan_program(const Request& request, Program& program) {
   std::optional<Graph> swept = lift_with_reverse_sweep(builder, items);
   Graph operations = swept ? std::move(*swept) : lift_items(builder, items);
   const Scope scope = whole_call(builder);
-  plan_groups(builder, fuse(builder, form_chains(builder, std::move(operations), scope.live), scope));
+  plan_groups(builder, fuse(builder, form_chains(builder, std::move(operations), scope), scope));
   for (const Statement& statement : program.statements) {
     if (request.binding.runs(program, statement) && !builder.stored.contains(statement.origin))
       builder.note(statement.origin, "not stored: computed where it is read");

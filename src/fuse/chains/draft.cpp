@@ -9,12 +9,14 @@
 namespace ricci::chains {
 namespace {
 
-/// Whether all the floats that the call takes and gives are bfloat16.
-bool is_in_bfloat16(const Program& program) {
+/// Whether all the floats that the call gives, and with `takes` those that it takes, have one of these types.
+bool are_all(const Program& program, bool takes, std::initializer_list<DType> types) {
   return all_of(program.arrays.ids(), [&](ArrayId array) {
     const ArrayInfo& info = program.arrays[array];
-    return !is_inexact(info.type) || info.type == DType::bfloat16 ||
-           (!info.argument && !contains(program.results, array));
+    const bool is_written =
+        any_of(program.statements, [&](const Statement& statement) { return statement.array == array; });
+    const bool counts = contains(program.results, array) || (info.argument && (takes || is_written));
+    return !counts || !is_inexact(info.type) || contains(types, info.type);
   });
 }
 
@@ -47,10 +49,8 @@ class Joiner {
     const ExprId weight = with_scores(own(fold_.weight));
     const ExprId filter = with_scores(own(fold_.filter));
     if (!is_fit_ || (known > 0 && !shares_)) return std::nullopt;
-    const auto values = fold_.values ? std::optional(own(*fold_.values)) : std::nullopt;
-    const auto outside = fold_.outside ? std::optional(own(*fold_.outside)) : std::nullopt;
     const auto total =
-        fold_.reducer == Reducer::sum ? add_sum(resolved(weight), filter, values, outside) : add_peak(weight, filter);
+        fold_.reducer == Reducer::sum ? add_sum(resolved(weight), filter, own) : add_peak(weight, filter);
     if (!total || !is_fit_ || !has_room()) return std::nullopt;
     const ExprId value = terms_.substitute(*total, outwards_);
     return fold_.rest.empty() ? value : reduce_over(program_, fold_.reducer, fold_.rest, value, program_.always);
@@ -86,10 +86,15 @@ class Joiner {
   [[nodiscard]] DType type_for(ExprId id, bool may_round) const {
     const Expr& expr = program_[id];
     if (expr.as<Convert>() && is_half(expr.as<Convert>()->to)) return expr.as<Convert>()->to;
-    const ArrayInfo* const array = expr.as<Load>() ? &program_.arrays[expr.as<Load>()->array] : nullptr;
-    if (array && is_half(array->type)) return array->type;
-    if (!may_round || !builder_.is_gpu() || expr.type != DType::float32) return expr.type;
-    return array && array->half ? *array->half : is_in_bfloat16(program_) ? DType::bfloat16 : expr.type;
+    std::optional<DType> half;
+    if (const Load* const load = expr.as<Load>()) {
+      const DType held = builder_.plan.buffers[builder_.buffers[load->array]].type;
+      if (is_half(held)) return held;
+      half = program_.arrays[load->array].half.value_or(program_.arrays[load->array].type);
+    }
+    const bool rounds = may_round && builder_.is_gpu() && expr.type == DType::float32 &&
+                        (half == DType::bfloat16 || are_all(program_, true, {DType::bfloat16}));
+    return rounds ? DType::bfloat16 : expr.type;
   }
 
   std::size_t add_matrix(ExprId element, DType type, IndexId depth, bool of_rows) {
@@ -137,11 +142,14 @@ class Joiner {
     const bool is_plain =
         std::ranges::is_permutation(program_[sides->item].operands, std::array{sides->left, sides->right}) &&
         program_[sides->item].is(Op::multiply);
-    std::array types = {type_for(elements[0], is_plain), type_for(elements[1], is_plain)};
+    // A score has one value, so this must not depend on the sum that takes it.
+    const bool may_round = is_plain && are_all(program_, false, {DType::bfloat16, DType::float16});
+    std::array types = {type_for(elements[0], may_round), type_for(elements[1], may_round)};
     if (builder_.is_gpu() && types[0] != types[1]) types = {chain_.type, chain_.type};
     is_fit_ = program_[elements[0]].type == chain_.type && program_[elements[1]].type == chain_.type;
     Chain::Score score{
         {}, {}, add_matrix(elements[0], types[0], depth, true), add_matrix(elements[1], types[1], depth, false)};
+    score.may_round = is_plain && are_all(program_, true, {DType::bfloat16, DType::float16});
     score.item = replacing(program_, {{elements[0], chain_.matrices[score.left].element},
                                       {elements[1], chain_.matrices[score.right].element}})(deep(sides->item));
     score.sum = make_reduce(program_, {Reducer::sum, {depth}}, score.item, program_.always);
@@ -190,8 +198,7 @@ class Joiner {
                          exprs_.apply(Op::add, peak, exprs_.apply(Op::log, weights)));
   }
 
-  std::optional<ExprId> add_sum(ExprId weight, ExprId filter, std::optional<ExprId> values,
-                                std::optional<ExprId> outside) {
+  std::optional<ExprId> add_sum(ExprId weight, ExprId filter, Substitution& own) {
     const auto scaled = is_later(weight) ? scaled_by_peak(builder_, chain_, weight, filter) : std::nullopt;
     const auto reads_later = [&](ExprId id) { return is_later(id) && (!scaled || id != chain_.peak->total); };
     if (is_later(filter) || any_of(reads_under(program_, {scaled ? scaled->weight : weight}), reads_later))
@@ -202,12 +209,16 @@ class Joiner {
                    std::nullopt,
                    scaled.has_value(),
                    ends_in_half(program_, program_.statements[origin_].array)};
-    if (values) sum.values = add_matrix(*values, type_for(*values, sum.may_round), *chain_.width, false);
+    if (fold_.values) {
+      const ExprId values = own(*fold_.values);
+      sum.values = add_matrix(values, type_for(values, sum.may_round), chain_.width.value(), false);
+    }
     const ExprId total = total_of(sum);
-    if (scaled && scaled->outside)
-      outside = outside ? exprs_.apply(Op::multiply, *outside, *scaled->outside) : scaled->outside;
-    if (!outside) return total;
-    const ExprId value = exprs_.apply(Op::multiply, total, terms_.safe(*outside));
+    std::vector<ExprId> outside;
+    if (fold_.outside) outside.push_back(own(*fold_.outside));
+    if (scaled && scaled->outside) outside.push_back(*scaled->outside);
+    if (outside.empty()) return total;
+    const ExprId value = exprs_.apply(Op::multiply, total, terms_.safe(product_of(exprs_, outside)));
     // What stands outside need not be finite where there is no item.
     std::vector<ExprId> conditions = scaled ? scaled->conditions : std::vector<ExprId>{};
     const ExprId empty = conditions.empty() ? terms_.number(0, chain_.type) : total;

@@ -21,9 +21,10 @@ struct Limits {
 
 class Former {
  public:
-  Former(PlanBuilder& builder, const Graph& operations, const Limits& limits)
+  Former(PlanBuilder& builder, const Graph& operations, const Scope& scope, const Limits& limits)
       : builder_(builder),
         program_(builder.program),
+        scope_(scope),
         limits_(limits),
         definitions_(builder, operations, limits.pinned) {
     for (const Group& operation : operations) add(operation);
@@ -191,7 +192,8 @@ class Former {
           std::ssize(group.statements) - std::ssize(draft.chain.totals()) >= builder_.tuning.tuple_stores)
         break;
       if (later.statements.empty() || !builder_.aliases.empty() || !definitions_.defines(later) ||
-          later.reads != Reads::safe || builder_.terms.has_reduction(later.statements[0].value))
+          scope_.filled.contains(later.statements[0].array) || later.reads != Reads::safe ||
+          builder_.terms.has_reduction(later.statements[0].value))
         continue;
       Statement statement = later.statements[0];
       for (const Statement& taken : std::span(group.statements).subspan(first_map))
@@ -219,6 +221,7 @@ class Former {
 
   PlanBuilder& builder_;
   Program& program_;
+  const Scope& scope_;
   const Limits& limits_;
   Definitions definitions_;
   Graph entries_;  ///< one with no statements is a draft's place, or has moved into it
@@ -231,20 +234,26 @@ class Former {
 }  // namespace
 }  // namespace chains
 
-Graph form_chains(PlanBuilder& builder, Graph operations, const std::set<ArrayId>& live) {
-  const auto is_large = [&](const Group& operation) {
-    return operation.kind == Group::Kind::nest &&
-           work_of(builder, operation.statements[0]) >=
-               static_cast<double>(builder.tuning.chain_scores * builder.tuning.chain_depth);
+bool may_have_chains(PlanBuilder& builder, std::span<const Statement> statements) {
+  const Tuning& tuning = builder.tuning;
+  const auto is_large = [&](const Statement& statement) {
+    return builder.terms.has_reduction(statement.value) &&
+           work_of(builder, statement) >= static_cast<double>(tuning.chain_scores * tuning.chain_depth);
   };
-  if (!builder.request.options.regroup || builder.tuning.plain != 0 ||
-      (builder.is_gpu() && !builder.request.target.has_tensor_cores()) || !any_of(operations, is_large))
+  return builder.request.options.regroup && tuning.plain == 0 &&
+         (!builder.is_gpu() || builder.request.target.has_tensor_cores()) && any_of(statements, is_large);
+}
+
+Graph form_chains(PlanBuilder& builder, Graph operations, const Scope& scope) {
+  if (!any_of(operations, [&](const Group& group) {
+        return group.kind == Group::Kind::nest && may_have_chains(builder, group.statements);
+      }))
     return operations;
   for (chains::Limits limits;;) {
     const chains::Limits tried = limits;
-    chains::Former former(builder, operations, tried);
+    chains::Former former(builder, operations, scope, tried);
     if (former.is_idle()) return operations;
-    if (auto formed = former.finish(live, limits)) return std::move(*formed);
+    if (auto formed = former.finish(scope.live, limits)) return std::move(*formed);
   }
 }
 

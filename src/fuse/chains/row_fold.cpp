@@ -21,6 +21,7 @@ class Reader {
     fold_.weight = reduction.operands[0];
     fold_.filter = reduction.operands[1];
     fold_.batch = reduction.free;
+    std::erase_if(fold_.batch, [&](IndexId index) { return program_.indices[index].steps_block; });
     if (!all_of(fold_.batch, [&](IndexId index) { return counts_up(builder_, index); }) ||
         !choose_column(reduction.as<Reduce>()->indices) || points(false) < static_cast<double>(tuning.chain_scores) ||
         !(choose_row() || choose_row_of_lags()))
@@ -64,7 +65,7 @@ class Reader {
       const auto factors =
           fold_.reducer == Reducer::sum ? factored_sum(builder_, index, fold_.weight, fold_.filter) : std::nullopt;
       if (factors && row_of(factors->with[0])) {
-        fold_.weight = product_of(exprs_, factors->without);
+        fold_.weight = factors->rest(exprs_);
         fold_.filter = builder_.terms.all(factors->conditions);
       } else {
         fold_.rest.push_back(index);
@@ -79,8 +80,7 @@ class Reader {
   std::optional<IndexId> row_of(ExprId reduction) {
     std::optional<IndexId> best;
     for (const IndexId index : program_[reduction].free) {
-      if (contains(fold_.batch, index) && !contains(fold_.rest, index) &&
-          count(index) >= (best ? count(*best) : builder_.tuning.chain_rows) &&
+      if (contains(fold_.batch, index) && count(index) >= (best ? count(*best) : builder_.tuning.chain_rows) &&
           sides_of(builder_, reduction, index, fold_.column))
         best = index;
     }
@@ -103,7 +103,7 @@ class Reader {
                              ? factored_sum(builder_, reduce.indices[0], expr.operands[0], expr.operands[1])
                              : std::nullopt;
     if (!factors) return std::nullopt;
-    return builder_.terms.only_if(builder_.terms.all(factors->conditions), product_of(exprs_, factors->without));
+    return builder_.terms.only_if(builder_.terms.all(factors->conditions), factors->rest(exprs_));
   }
 
   /// Those that change with the column, and all that they stand for.
@@ -187,7 +187,7 @@ class Reader {
     std::erase(fold_.batch, *fold_.width);
     best.conditions.insert(best.conditions.begin(), fold_.filter);
     fold_.filter = builder_.terms.all(best.conditions);
-    fold_.weight = product_of(exprs_, best.without);
+    fold_.weight = best.rest(exprs_);
     const auto outside = std::ranges::stable_partition(best.with, [&](ExprId id) { return has(id, fold_.column); });
     fold_.values = product_of(exprs_, {best.with.begin(), outside.begin()});
     if (!outside.empty()) fold_.outside = product_of(exprs_, {outside.begin(), outside.end()});

@@ -12,7 +12,7 @@ struct RowFold {
   IndexId row{};
   IndexId column{};  ///< its range is fixed
   std::optional<IndexId> width{};
-  std::vector<IndexId> rest{};  ///< of the batch
+  std::vector<IndexId> rest{};  ///< of the batch, or the row
   ExprId weight{};
   ExprId filter{};
   std::optional<ExprId> values{};

@@ -1,5 +1,7 @@
 #include "fuse/chains/scores.hpp"
 
+#include <ranges>
+
 #include "graph/contraction_axes.hpp"
 
 namespace ricci::chains {
@@ -42,7 +44,8 @@ std::optional<Sides> sides_of(PlanBuilder& builder, ExprId reduction, IndexId ro
   const auto is_paired = [&](const Expr& expr) { return contains(expr.free, row) && contains(expr.free, column); };
   const Factors factors = factors_by(builder, sum.operands[0], depth, is_paired);
   Sides sides{parts[0][0], parts[1][0], sum.operands[0]};
-  if (factors.without.empty() && !any_of(factors.with, [&](ExprId id) { return is_paired(program[id]); })) {
+  if (factors.without.empty() && factors.divisors.empty() &&
+      !any_of(factors.with, [&](ExprId id) { return is_paired(program[id]); })) {
     sides.left = product_of(program.exprs, parts[0]);
     sides.right = product_of(program.exprs, parts[1]);
     sides.item = factors.with[0] == parts[0][0] ? program.exprs.apply(Op::multiply, sides.left, sides.right)
@@ -51,6 +54,12 @@ std::optional<Sides> sides_of(PlanBuilder& builder, ExprId reduction, IndexId ro
     return std::nullopt;
   }
   return contains(program[sides.left].free, row) ? std::optional(sides) : std::nullopt;
+}
+
+ExprId Factors::rest(Exprs& exprs) const {
+  ExprId quotient = product_of(exprs, without);
+  for (const ExprId divisor : std::views::reverse(divisors)) quotient = exprs.apply(Op::divide, quotient, divisor);
+  return quotient;
 }
 
 Factors factors_by(PlanBuilder& builder, ExprId item, IndexId index, const std::function<bool(const Expr&)>& splits) {
@@ -71,7 +80,8 @@ Factors factors_by(PlanBuilder& builder, ExprId item, IndexId index, const std::
     } else if (may_split && expr.is(Op::negate)) {
       pending.insert(pending.end(), {number(-1), operands[0]});
     } else if (may_split && expr.is(Op::divide) && !has_it(operands[1])) {
-      pending.insert(pending.end(), {builder.program.exprs.apply(Op::divide, number(1), operands[1]), operands[0]});
+      factors.divisors.push_back(operands[1]);
+      pending.push_back(operands[0]);
     } else if (may_split && expr.as<Select>() && !has_it(operands[0]) && operands[2] == number(0)) {
       factors.conditions.push_back(operands[0]);
       pending.push_back(operands[1]);
@@ -89,7 +99,8 @@ std::optional<Factors> factored_sum(PlanBuilder& builder, IndexId depth, ExprId 
     return std::nullopt;
   Factors factors = factors_by(builder, item, depth, [](const Expr& /*expr*/) { return true; });
   if (!program.exprs.is_true(filter)) factors.conditions.insert(factors.conditions.begin(), filter);
-  if (factors.with.size() < 2 || (factors.without.empty() && factors.conditions.empty())) return std::nullopt;
+  if (factors.with.size() < 2 || (factors.without.empty() && factors.divisors.empty() && factors.conditions.empty()))
+    return std::nullopt;
   factors.with = {reduce_over(program, Reducer::sum, {depth}, product_of(program.exprs, factors.with), program.always)};
   factors.without.insert(factors.without.begin(), factors.with[0]);
   return factors;

@@ -22,7 +22,11 @@ struct Sides {
 struct Factors {
   std::vector<ExprId> with;  ///< the index
   std::vector<ExprId> without;
+  std::vector<ExprId> divisors;  ///< which are without it too
   std::vector<ExprId> conditions;
+
+  /// All that is without the index, as one number.
+  [[nodiscard]] ExprId rest(Exprs& exprs) const;
 };
 
 /// It looks into each product, quotient and choice that has the index and for which `splits` holds.

@@ -13,7 +13,7 @@ Method method_for(const PlanBuilder& builder, const Chain& chain, const Chain::S
   if (!builder.is_gpu() || chain.type == DType::float64) return Method::scalar;
   const Chain::Matrix& left = chain.matrices[score.left];
   if (is_half(type_of(builder, left))) return Method::halves;
-  if (builder.request.options.tf32) return Method::tf32;
+  if (builder.request.options.tf32 || score.may_round) return Method::tf32;
   return builder.program[score.item].operands[0] == left.element ? Method::split : Method::swapped;
 }
 
@@ -46,6 +46,8 @@ skeletons::Chain skeleton_for(const PlanBuilder& builder, const Chain& chain, bo
   for (const Chain::Sum& sum : chain.sums) {
     ++made.sums;
     made.scaled.push_back(sum.is_scaled ? 1 : 0);
+    // It may overflow under an early peak.
+    made.is_doubtful = made.is_doubtful || (sum.is_scaled && (sum.values || !builder.program[sum.weight].is(Op::exp)));
     if (!sum.values) continue;
     ++made.products;
     made.values.push_back(static_cast<int>(*sum.values));

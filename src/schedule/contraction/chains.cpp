@@ -2,6 +2,7 @@
 
 #include "graph/contraction_axes.hpp"
 #include "graph/extents.hpp"
+#include "schedule/contraction/chain_arithmetic.hpp"
 #include "schedule/contraction/chain_schedule.hpp"
 #include "schedule/contraction/contraction.hpp"
 #include "schedule/contraction/masks.hpp"
@@ -137,13 +138,6 @@ class ChainLowering {
     nest_.emit(Code::result, chain_.type, {lowering_.lower(exprs_.apply(Op::add, score.sum, score.item))});
   }
 
-  /// Beside scores of halves, a last place of float32 counts for nothing.
-  [[nodiscard]] bool is_rough() const {
-    return builder_.is_gpu() && all_of(chain_.scores, [&](const Chain::Score& score) {
-             return is_half(type_of(builder_, chain_.matrices[score.left])) && is_product(program_, chain_, score);
-           });
-  }
-
   /// As `Chain::items`, where these conditions hold.
   std::vector<ExprId> items_where(const Mask& mask) {
     const auto before = [&](ExprId id) -> std::optional<ExprId> {
@@ -151,12 +145,7 @@ class ChainLowering {
       return chain_.is_score(id) ? std::optional(id) : std::nullopt;
     };
     Rewrite rewrite(program_, before, [&](ExprId /*original*/, ExprId id) {
-      const Expr& expr = program_[id];
-      if (!is_rough() || !expr.is(Op::divide) || expr.type != DType::float32 || !chain_.is_paired(expr) ||
-          chain_.is_paired(program_[expr.operands[1]]))
-        return id;
-      return exprs_.apply(Op::multiply, expr.operands[0],
-                          exprs_.apply(Op::divide, builder_.terms.number(1, expr.type), expr.operands[1]));
+      return builder_.is_gpu() && chain_.is_paired(program_[id]) ? without_division(builder_, id) : id;
     });
     std::vector<ExprId> items = chain_.items();
     for (ExprId& item : items) item = rewrite(item);
@@ -202,7 +191,7 @@ class ChainLowering {
     for (Instruction& instruction : nest_.routine.functions.back().body) {
       const bool is_exp = instruction.code == Code::apply && instruction.detail == static_cast<int>(Op::exp) &&
                           instruction.type == DType::float32;
-      if (is_exp && is_rough()) instruction.name = "rough";
+      if (is_exp && is_rough_) instruction.name = "rough";
     }
   }
 
@@ -225,6 +214,7 @@ class ChainLowering {
   Exprs& exprs_;
   const Chain& chain_;
   Mask mask_;
+  bool is_rough_ = may_be_rough(builder_, chain_);
   Nest nest_{builder_.request, builder_.plan};
   Lowering lowering_{builder_, nest_};
   std::array<std::vector<ExprId>, 2> leaves_;

@@ -16,7 +16,13 @@ class Ranges {
   };
 
   Ranges(PlanBuilder& builder, const Chain& chain, const Corners& corners)
-      : program_(builder.program), exprs_(program_.exprs), chain_(chain), corners_(corners) {}
+      : is_exact(builder.program.always),
+        program_(builder.program),
+        exprs_(program_.exprs),
+        chain_(chain),
+        corners_(corners) {}
+
+  ExprId is_exact;  ///< whether all the operands so far are too small for a result to wrap
 
   /// Of an int64, or of a boolean, for which false is low. None if it has no such rule.
   std::optional<Ends> of(ExprId id) {
@@ -46,6 +52,10 @@ class Ranges {
     const Op op = expr.as<Apply>()->op;
     if (program_[expr.operands[0]].type == DType::boolean) return logic(op, parts.front(), parts.back());
     if (expr.type == DType::boolean) return comparison(op, parts.front(), parts.back());
+    for (const Ends& part : op == Op::min || op == Op::max ? std::vector<Ends>{} : parts) {
+      is_exact = apply(Op::bit_and, is_exact, apply(Op::less_equal, exprs_.integer(INT32_MIN), part.low));
+      is_exact = apply(Op::bit_and, is_exact, apply(Op::less_equal, part.high, exprs_.integer(INT32_MAX)));
+    }
     return arithmetic(op, parts.front(), parts.back());
   }
 
@@ -67,10 +77,7 @@ class Ranges {
     if (op == Op::equal)
       return logic(Op::bit_and, *comparison(Op::less_equal, a, b), *comparison(Op::less_equal, b, a));
     if (op != Op::less && op != Op::less_equal) return std::nullopt;
-    // Ends that have changed places have wrapped, and tell nothing.
-    const ExprId wraps = apply(Op::bit_or, apply(Op::less, a.high, a.low), apply(Op::less, b.high, b.low));
-    return Ends{apply(Op::bit_and, exprs_.apply(Op::invert, wraps), apply(op, a.high, b.low)),
-                apply(Op::bit_or, wraps, apply(op, a.low, b.high))};
+    return Ends{apply(op, a.high, b.low), apply(op, a.low, b.high)};
   }
 
   std::optional<Ends> arithmetic(Op op, Ends a, Ends b) {
@@ -240,8 +247,10 @@ std::pair<ExprId, ExprId> overlap_with(PlanBuilder& builder, const Chain& chain,
   ExprId all = builder.program.always;
   for (const auto& [condition, truth] : mask)
     all = exprs.apply(Op::bit_and, all, truth ? condition : exprs.apply(Op::invert, condition));
-  const auto [everywhere, anywhere] = Ranges(builder, chain, corners).of(all).value();
-  return {anywhere, everywhere};
+  Ranges ranges(builder, chain, corners);
+  const auto [everywhere, anywhere] = ranges.of(all).value();
+  return {exprs.apply(Op::bit_or, anywhere, exprs.apply(Op::invert, ranges.is_exact)),
+          exprs.apply(Op::bit_and, everywhere, ranges.is_exact)};
 }
 
 }  // namespace ricci
