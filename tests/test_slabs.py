@@ -205,6 +205,26 @@ def test_weights_are_updated_after_their_last_use(backend):
     assert_close(results[0]["W"], results[1]["W"])
 
 
+@pytest.mark.parametrize(
+    "reader",
+    [
+        "h[n] = sum[c](tanh(z[n,c] + (h[n-1] ?? 0)))",
+        "h[c] = logsumexp[n](z[n,c] * (h[c-1] ?? 1))",
+        "h[n] = int64(10 * z[n,(h[n-1] ?? 0) % 67]) for n in range(24)",
+        "a = z[0,y[0]]; y[n] = 3; h = z[0,y[0]] - a",
+    ],
+    ids=["a slice", "a fold", "a gather", "a repeat"],
+)
+def test_nothing_is_taken_ahead_of_a_write_that_it_reads(reader):
+    def run(backend):
+        _, _, arguments = loss_of("cross entropy", np.float64, n=24, d=4, c=67)
+        return backend.run(
+            LOGITS + reader, **{name: v for name, v in arguments.items() if f"{name}[" in LOGITS + reader}
+        )
+
+    assert_close(run(INTERPRETED), run(backends.REFERENCE))
+
+
 def test_attention_with_a_learned_bias_trains_in_linear_memory():
     kernel = backends.GPU.kernel(
         "s[h,i,j] = sum[d](q[h,i,d] * k[h,j,d]) + r[h,i - j + q.shape[1] - 1] if j <= i else -inf\n"

@@ -1,6 +1,7 @@
 #include "derive/slabs/pieces.hpp"
 
 #include "derive/slabs/passes.hpp"
+#include "ir/dependence.hpp"
 #include "tuning/tuning.hpp"
 
 namespace ricci::slabs {
@@ -138,6 +139,9 @@ class PieceFinder {
     has_failed_ = has_failed_ || (has_table && !is_divisible(statement));
     has_fault_before_ = has_fault_before_ || can_fail(statement);
     if (has_failed_) return;
+    const bool carries = reads(program_, statement, statement.array) &&
+                         independent_indices(program_, statement).size() < statement.loops.size();
+    carried_ = carries ? std::optional(statement.array) : std::nullopt;
     Piece piece{Kind::whole, statement};
     if (is_table(statement.array)) {
       piece.kind = Kind::table;
@@ -150,6 +154,7 @@ class PieceFinder {
     piece.can_fail = can_fail(statement);
     finish(std::move(piece));
     if (can_fail(statement) && has_table && !has_failed_) check_ahead();
+    std::erase_if(stored_, [&](const auto& entry) { return exprs_.reads(entry.first, statement.array); });
   }
 
   /// Has a statement of its own raise the last piece's faults, if no piece decides those. The host then need not wait
@@ -234,6 +239,7 @@ class PieceFinder {
 
   /// Adds a piece that stores what `original` is for each value of its indices, and returns the load of that.
   ExprId store(Piece piece, ExprId original, ExprId value, ExprId filter) {
+    has_failed_ = has_failed_ || (carried_ && exprs_.reads(original, *carried_));
     if (const auto known = stored_.find(original); known != stored_.end()) return known->second;
     const std::vector<IndexId> indices = exprs_[original].free;
     has_failed_ = has_failed_ || !are_fixed(indices) || indices.size() > max_rank;
@@ -309,10 +315,11 @@ class PieceFinder {
   Exprs& exprs_;
   const Binding& binding_;
   Pieces pieces_;
-  Axes axes_;                    ///< of the tables, and of the arrays that are written in slices
-  std::int64_t table_size_ = 0;  ///< beyond which an array is one
-  std::map<ExprId, ExprId> stored_;
-  std::set<ArrayId> outlines_;  ///< that stand for tables in checks
+  Axes axes_;                        ///< of the tables, and of the arrays that are written in slices
+  std::int64_t table_size_ = 0;      ///< beyond which an array is one
+  std::map<ExprId, ExprId> stored_;  ///< until what they read is written again
+  std::optional<ArrayId> carried_;   ///< by the statement at hand, so that nothing that reads it can be taken ahead
+  std::set<ArrayId> outlines_;       ///< that stand for tables in checks
   bool has_fault_before_ = false;
   bool has_failed_ = false;
 };
