@@ -298,12 +298,21 @@ def test_the_products_of_a_bfloat16_network_take_halves(name):
         ("o[i,j] = sum[k](exp(float32(a[i,k])) * b[k,j])", bfloat16, "float32"),
         ("o[i,j] = 2 * sum[k](exp(float32(a[i,k])) * b[k,j])", bfloat16, "float32"),
         ("o[i,j] = sum[k](exp(float32(a[i,k])) * b[k,j]) > 1", bfloat16, "float32"),
-        ("o[i,j] = sum[k](exp(a[i,k]) * b[k,j])", np.float16, "float32"),
+        ("o[i,j] = sum[k](exp(a[i,k]) * b[k,j])", np.float16, "tf32"),
+        ("o[i,j] = sum[k](exp(float32(a[i,k])) * b[k,j])", np.float16, "float32"),
     ],
 )
 def test_a_factor_is_rounded_only_for_a_half_with_its_range(source, half, expected):
     plan = WHOLE.explain(source, a=np.ones((16, 16), half), b=np.ones((16, 16), half))
     assert types_of_products(plan) == {expected}
+
+
+@pytest.mark.parametrize(("half", "factor"), [(np.float16, "h[i,k]"), (bfloat16, "float32(h[i,k])")])
+def test_a_factor_that_is_held_wider_keeps_its_range_and_the_bits_of_a_float32_result(half, factor):
+    source = f"h[i,k] = sum[d](a[i,d] * a[d,k]); o[i,j] = sum[k]({factor} * b[k,j])"
+    arguments = dict(a=np.full((16, 16), 99, half), b=np.full((16, 16), 2**-10, half))
+    result = WHOLE.run(source, **arguments)
+    np.testing.assert_allclose(result, 99 * 99 / 4, rtol=np.finfo(result.dtype).eps)
 
 
 @on_devices

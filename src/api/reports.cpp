@@ -29,16 +29,18 @@ LaunchReport report(const Plan& plan, const Multiply& multiply) {
   const auto& [left, right, target, workspace] = multiply.arguments;
   const bool is_square = left == right && product.rows == product.columns;
   const double inputs = elements(product.rows + (is_square ? 0 : product.columns), product.depth);
+  const DType type = product.matrices[0].type;
   return {.kind = "BLAS",
           .statement = multiply.statement,
-          .cost = {.bytes = inputs * bytes_of(product.matrices[0].type) +
+          .cost = {.bytes = inputs * bytes_of(type) +
                             (product.accumulates ? 2 : 1) * outputs * bytes_of(product.matrices[2].type),
                    .operations = 2 * outputs * static_cast<double>(product.depth),
                    .width = outputs},
           .scratch_bytes = scratch_in(plan, multiply.arguments),
           .description = concat("BLAS: ", counted(product.batches, "product", "products"), " of ", product.rows, " x ",
                                 product.depth, " by ", product.depth, " x ", product.columns, ", in ",
-                                name_of(product.matrices[0].type), product.accumulates ? ", added to the target" : "")};
+                                product.tf32 && type == DType::float32 ? "tf32" : name_of(type),
+                                product.accumulates ? ", added to the target" : "")};
 }
 
 std::string describe(const Launch& launch, const LaunchReport& report) {

@@ -28,6 +28,17 @@ DType own_type(const PlanBuilder& builder, const Expr& factor) {
   return builder.program.arrays[load->array].half.value_or(builder.plan.buffers[builder.buffers[load->array]].type);
 }
 
+bool has_factor_of(const PlanBuilder& builder, const LibraryProduct& product, DType half) {
+  return any_of(product.operands, [&](ExprId id) { return own_type(builder, builder.program[id]) == half; });
+}
+
+/// Whether the factors may be rounded to the precision of this half type.
+bool may_round(const PlanBuilder& builder, const LibraryProduct& product, std::size_t origin, DType half) {
+  const Program& program = builder.program;
+  return builder.is_gpu() && program[product.sum].type == DType::float32 && has_factor_of(builder, product, half) &&
+         ends_in_half(program, program.statements[origin].array);
+}
+
 }  // namespace
 
 std::vector<IndexId> LibraryProduct::indices_of(std::size_t matrix) const {
@@ -123,10 +134,16 @@ DType factor_type(const PlanBuilder& builder, const LibraryProduct& product, std
   const DType whole = program[product.sum].type;
   if (!builder.is_gpu() || whole != DType::float32) return whole;
   const DType first = own_type(builder, program[product.operands[0]]);
-  const DType second = own_type(builder, program[product.operands[1]]);
-  if (first == second) return first;
-  const bool has_bfloat16 = first == DType::bfloat16 || second == DType::bfloat16;
-  return has_bfloat16 && ends_in_half(program, program.statements[origin].array) ? DType::bfloat16 : whole;
+  const auto is_exact = [&](ExprId id) {
+    const auto* const load = program[id].as<Load>();
+    return own_type(builder, program[id]) == first && !(load && program.arrays[load->array].half);
+  };
+  if (all_of(product.operands, is_exact)) return first;
+  return may_round(builder, product, origin, DType::bfloat16) ? DType::bfloat16 : whole;
+}
+
+bool takes_tf32(const PlanBuilder& builder, const LibraryProduct& product, std::size_t origin) {
+  return (builder.is_gpu() && builder.request.options.tf32) || may_round(builder, product, origin, DType::float16);
 }
 
 }  // namespace ricci

@@ -32,8 +32,12 @@ struct LibraryProduct {
 [[nodiscard]] std::optional<LibraryProduct> find_masked_product(PlanBuilder& builder, ExprId reduction,
                                                                 const std::vector<IndexId>& outputs);
 
-/// The type in which a BLAS takes both factors. On a GPU, halves are multiplied as they are, and added in float32; and
-/// beside a bfloat16, any factor becomes one if the target of the statement at `origin` ends in a half.
+/// The type in which a BLAS takes both factors. On a GPU, halves that are not held wider are multiplied as they are,
+/// and added in float32; and beside a bfloat16, any factor becomes one if the target of the statement at `origin` ends
+/// in a half.
 [[nodiscard]] DType factor_type(const PlanBuilder& builder, const LibraryProduct& product, std::size_t origin);
+
+/// Whether a BLAS may round float32 factors to tf32, which has the precision of a float16 and the range of a float32.
+[[nodiscard]] bool takes_tf32(const PlanBuilder& builder, const LibraryProduct& product, std::size_t origin);
 
 }  // namespace ricci

@@ -126,7 +126,7 @@ class ProductPlanner {
                    count(axes_.columns),
                    count(axes_.depth),
                    count(axes_.batch),
-                   builder_.request.options.tf32,
+                   takes_tf32(builder_, product_, assignment_.statements[0].origin),
                    accumulates},
                   {},
                   builder_.statement};
