@@ -205,6 +205,26 @@ def test_weights_are_updated_after_their_last_use(backend):
     assert_close(results[0]["W"], results[1]["W"])
 
 
+@pytest.mark.parametrize(
+    "reader",
+    [
+        "h[n] = sum[c](tanh(z[n,c] + (h[n-1] ?? 0)))",
+        "h[c] = logsumexp[n](z[n,c] * (h[c-1] ?? 1))",
+        "h[n] = int64(10 * z[n,(h[n-1] ?? 0) % 67]) for n in range(24)",
+        "a = z[0,y[0]]; y[n] = 3; h = z[0,y[0]] - a",
+    ],
+    ids=["a slice", "a fold", "a gather", "a repeat"],
+)
+def test_nothing_is_taken_ahead_of_a_write_that_it_reads(reader):
+    def run(backend):
+        _, _, arguments = loss_of("cross entropy", np.float64, n=24, d=4, c=67)
+        return backend.run(
+            LOGITS + reader, **{name: v for name, v in arguments.items() if f"{name}[" in LOGITS + reader}
+        )
+
+    assert_close(run(INTERPRETED), run(backends.REFERENCE))
+
+
 def test_attention_with_a_learned_bias_trains_in_linear_memory():
     kernel = backends.GPU.kernel(
         "s[h,i,j] = sum[d](q[h,i,d] * k[h,j,d]) + r[h,i - j + q.shape[1] - 1] if j <= i else -inf\n"
@@ -278,12 +298,21 @@ def test_the_products_of_a_bfloat16_network_take_halves(name):
         ("o[i,j] = sum[k](exp(float32(a[i,k])) * b[k,j])", bfloat16, "float32"),
         ("o[i,j] = 2 * sum[k](exp(float32(a[i,k])) * b[k,j])", bfloat16, "float32"),
         ("o[i,j] = sum[k](exp(float32(a[i,k])) * b[k,j]) > 1", bfloat16, "float32"),
-        ("o[i,j] = sum[k](exp(a[i,k]) * b[k,j])", np.float16, "float32"),
+        ("o[i,j] = sum[k](exp(a[i,k]) * b[k,j])", np.float16, "tf32"),
+        ("o[i,j] = sum[k](exp(float32(a[i,k])) * b[k,j])", np.float16, "float32"),
     ],
 )
 def test_a_factor_is_rounded_only_for_a_half_with_its_range(source, half, expected):
     plan = WHOLE.explain(source, a=np.ones((16, 16), half), b=np.ones((16, 16), half))
     assert types_of_products(plan) == {expected}
+
+
+@pytest.mark.parametrize(("half", "factor"), [(np.float16, "h[i,k]"), (bfloat16, "float32(h[i,k])")])
+def test_a_factor_that_is_held_wider_keeps_its_range_and_the_bits_of_a_float32_result(half, factor):
+    source = f"h[i,k] = sum[d](a[i,d] * a[d,k]); o[i,j] = sum[k]({factor} * b[k,j])"
+    arguments = dict(a=np.full((16, 16), 99, half), b=np.full((16, 16), 2**-10, half))
+    result = WHOLE.run(source, **arguments)
+    np.testing.assert_allclose(result, 99 * 99 / 4, rtol=np.finfo(result.dtype).eps)
 
 
 @on_devices
