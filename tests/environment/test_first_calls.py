@@ -36,9 +36,10 @@ def test_a_process_stores_the_kernel_as_it_exits(fresh, held, compiler, tmp_path
     assert (fresh(TINY + "tiny(); print(tiny())", RICCI_CXX=held["path"]), compiler.runs()) == (RIGHT, 1)
 
 
-def test_a_forked_child_leaves_its_parent_the_compile(fresh, held, compiler):
-    script = "tiny()\nif (child := os.fork()) == 0: sys.exit()\nos.waitpid(child, 0); go(); print(tiny())"
-    output = fresh(held["script"] + script, RICCI_CXX=held["path"], PYTHONWARNINGS="ignore")
+def test_a_parent_waits_for_its_own_child_and_keeps_the_compile(fresh, compiler):
+    script = "tiny()\nif (child := os.fork()) == 0: import time; time.sleep(1); sys.exit()\n"
+    script += "assert os.wait()[0] == child; print(tiny())"
+    output = fresh(TINY + script, RICCI_CXX=compiler('exec c++ "$@"'), PYTHONWARNINGS="ignore")
     assert (output, compiler.runs()) == (RIGHT, 1)
 
 

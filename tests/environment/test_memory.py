@@ -66,7 +66,7 @@ def state_after(rounds):
     for k in range(rounds):
         ten_calls()
         if k % 50 == 0: rarer_calls()
-    gc.collect()
+    gc.collect(); sys._clear_type_cache()  # which holds on to some names
     heap = measure()
     exact = [len(os.listdir('/proc/self/' + folder)) for folder in ('fd', 'task')]
     exact += [sys.getrefcount(value) for value in (x, a, bad, c, g, large, scale, add, ricci.Error)]

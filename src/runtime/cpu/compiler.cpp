@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@
 #include <cerrno>
 #include <cstring>
 #include <map>
+#include <thread>
 #include <vector>
 
 #include "ir/diagnostic.hpp"
@@ -190,7 +192,19 @@ class EarlyBuilds {
  private:
   using BySource = std::map<std::string, std::unique_ptr<Build>>;
 
-  EarlyBuilds() = default;
+  /// A process that forks may next wait for any child, and must not find a compiler.
+  EarlyBuilds() {
+    static_cast<void>(tables_mutex());  // whose handler must run after this one
+    pthread_atfork(await_compilers, nullptr, nullptr);
+  }
+
+  static void await_compilers() {
+    const auto is_running = [] {
+      const std::lock_guard lock(tables_mutex());
+      return std::ranges::any_of(own(), [](const auto& entry) { return !entry.second->has_compiled(); });
+    };
+    while (is_running()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
 
   /// Those of a parent are left to it.
   static BySource& own() {
