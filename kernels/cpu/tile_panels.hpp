@@ -71,7 +71,9 @@ class Panel {
     for (; k + 2 * square <= length; k += 2 * square) {
       prefetch_line(reinterpret_cast<const void*>(ahead + 2 * k));  // NOLINT(performance-no-int-to-ptr)
       Halves bits = from_bytes<Halves>(source + k);
+#ifdef __AVX512BW__
       asm("" : "+v"(bits));  // or the loop becomes a call, which is slow for such short runs
+#endif
       __builtin_memcpy(target + k, &bits, sizeof bits);
     }
     for (; k < length; ++k) target[k] = source[k].bits;

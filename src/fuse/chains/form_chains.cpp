@@ -212,9 +212,9 @@ class Former {
     const std::vector<ExprId> loads = loads_of(program_, group.statements);
     Chain chain = draft.chain;
     std::erase_if(chain.sums, [&](const Chain::Sum& sum) { return !contains(loads, sum.total); });
-    const auto plain =
-        std::ranges::stable_partition(chain.sums, [](const Chain::Sum& sum) { return sum.values.has_value(); });
-    if (plain.begin() == chain.sums.begin()) chain.width.reset();
+    const auto plain = std::stable_partition(chain.sums.begin(), chain.sums.end(),
+                                             [](const Chain::Sum& sum) { return sum.values.has_value(); });
+    if (plain == chain.sums.begin()) chain.width.reset();
     group.reads = draft.reads;
     group.chain = std::make_shared<Chain>(std::move(chain));
   }

@@ -188,9 +188,10 @@ class Reader {
     best.conditions.insert(best.conditions.begin(), fold_.filter);
     fold_.filter = builder_.terms.all(best.conditions);
     fold_.weight = best.rest(exprs_);
-    const auto outside = std::ranges::stable_partition(best.with, [&](ExprId id) { return has(id, fold_.column); });
-    fold_.values = product_of(exprs_, {best.with.begin(), outside.begin()});
-    if (!outside.empty()) fold_.outside = product_of(exprs_, {outside.begin(), outside.end()});
+    const auto outside =
+        std::stable_partition(best.with.begin(), best.with.end(), [&](ExprId id) { return has(id, fold_.column); });
+    fold_.values = product_of(exprs_, {best.with.begin(), outside});
+    if (outside != best.with.end()) fold_.outside = product_of(exprs_, {outside, best.with.end()});
   }
 
   PlanBuilder& builder_;

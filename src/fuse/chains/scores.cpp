@@ -1,7 +1,5 @@
 #include "fuse/chains/scores.hpp"
 
-#include <ranges>
-
 #include "graph/contraction_axes.hpp"
 
 namespace ricci::chains {
@@ -58,7 +56,7 @@ std::optional<Sides> sides_of(PlanBuilder& builder, ExprId reduction, IndexId ro
 
 ExprId Factors::rest(Exprs& exprs) const {
   ExprId quotient = product_of(exprs, without);
-  for (const ExprId divisor : std::views::reverse(divisors)) quotient = exprs.apply(Op::divide, quotient, divisor);
+  for (std::size_t k = divisors.size(); k-- > 0;) quotient = exprs.apply(Op::divide, quotient, divisors[k]);
   return quotient;
 }
 
