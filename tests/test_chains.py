@@ -210,6 +210,12 @@ def test_a_trap(name, backend):
     assert_close(backend.run(source, **given), backends.REFERENCE.run(source, **given))
 
 
+def test_the_optimiser_keeps_a_call_that_only_stores_weights():
+    source = "o[h,j,e] = sum[i](exp(sum[d]((q[h,i,d] + 1) * k[h,j,d]) / 3 - m[h,i]) * v[h,i,e] if j < n[0])"
+    given = attention_inputs(HALVES, length=48) | dict(m=np.ones((2, 48), "f4"), n=np.array([18]))
+    assert_close(backends.CPU_TINY.run(source, **given), backends.REFERENCE.run(source, **given))
+
+
 def test_without_regrouping_there_is_no_chain():
     given = {name: StandIn("float32", (8, 1024, 64), k) for k, name in enumerate("qkv")}
     assert "  chain: " not in ricci.kernel(CAUSAL, regroup=False).explain("cuda", **given)

@@ -157,7 +157,7 @@ class GroupPlanner {
     const Loop time = block.time.value();
     const bool has_sequences = has_shared(program_, block.statements);
     const bool is_small = is_fast_ && !has_sequences && std::ssize(region) <= builder_.tuning.block_statements;
-    if (is_small && plan_as_recurrence(region, block)) return;
+    if (is_small && !step_with_chains(builder_, block) && plan_as_recurrence(region, block)) return;
 
     auto homes = stage_targets(block, false);
     const std::vector<Row> rows = find_rows(program_, builder_.request.sizes, region);

@@ -23,7 +23,7 @@ class Program:
         self.sizes |= dict(j=pick([max(self.sizes["i"], 17), 17, 32, 50]), e=pick([self.sizes["d"] % 20 or 5, 3, 16]))
         self.mask, self.is_transposed = pick(MASKS), self.random.random() < 0.2
         self.k, self.v = pick([("k[b,h,j,d]", "v[b,h,j,e]")] * 3 + [("k[b,h//2,j,d]", "v[b,h//2,j,e]")])
-        items = [f"q[b,h,i,d] * {self.k}"] * 4 + [f"g * {self.k} * q[b,h,i,d]", f"(q[b,h,i,d] + 1) * {self.k}"]
+        items = [f"q[b,h,i,d] * {self.k}"] * 4 + [f"g * {self.k} * q[b,h,i,d]", f"abs(q[b,h,i,d]) * {self.k}"]
         score = pick([f"sum[d]({item})" for item in items] + [f"-0.1 * sum[d]((q[b,h,i,d] - {self.k}) ** 2)"])
         self.score = pick(CHANGES).format(score)
         self.source = pick([self.by_logsumexp, self.by_maximum, self.filtered, self.ragged, self.unnormalised])()

@@ -30,7 +30,8 @@ Words flags() {
   Words words = {"-std=c++20", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math",
                  // g++ 12 makes no vectors of a loop that tests what all its lanes share, unless it can move the test.
                  "--param=max-unswitch-insns=500", "-fno-strict-aliasing", "-fPIC", "-fvisibility=hidden", "-pipe",
-                 "-w",
+                 // g++ 12 bases some addresses on null, and then drops the calls that store to them.
+                 "-fno-delete-null-pointer-checks", "-w",
 #ifdef __x86_64__
                  "-march=native", "-mprefer-vector-width=512"
 #else
