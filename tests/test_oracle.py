@@ -123,8 +123,9 @@ def test_skeleton(on_device, name):
         pytest.skip("a GPU has no such skeleton")
     if not on_device.gpu and name in ONLY_ON_A_GPU:
         pytest.skip("a CPU has no such skeleton")
-    # Checkpoints wait for more rows and steps than the loops have time for.
-    backend = backends.GPU_TINY if name == "reverse_sweep" else on_device
+    # Checkpoints and chains wait for more work than the loops have time for.
+    tiny = backends.GPU_TINY if on_device.gpu else backends.CPU_TINY
+    backend = tiny if name in ("reverse_sweep", "chain") else on_device
     run_one_that(backend, lambda seed: f"\n  {name}: " in plan_of(seed, backend))
 
 

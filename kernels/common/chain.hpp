@@ -166,7 +166,8 @@ struct Tile {
     if (band.begin >= rows || column >= columns) return none;
     if (Careful) return partly;
     const Overlap masked = overlap_of(band.begin, band.end, column, lesser(column + step, columns));
-    if (Body::skips && column < band.end_column && band.first_column < column + step) return partly;
+    if ((Body::watches || masked == none) && column < band.end_column && band.first_column < column + step)
+      return partly;
     return masked == wholly && column + step > columns ? partly : masked;
   }
 

@@ -161,7 +161,7 @@ class Task {
           Score weights[Body::sums + 1];
           bool passes[Body::sums + 1];
           for_each<Body::scores>([&](auto k) RICCI_INLINE { scores[k.number] = scores_[k.number][n][r]; });
-          if constexpr (Body::skips && !Whole && phase.number == chain::weights)
+          if constexpr (Body::watches && !Whole && phase.number == chain::weights)
             for_each<Body::scores>([&](auto k) RICCI_INLINE { strays_[r] += scores[k.number] * 0; });
           body.weigh(Phase<phase.number + (Whole ? unmasked : 0)>{},
                      moved<Body::row_dim>(moved<Body::row_dim + 1>(first, n), Whole ? r : lesser(r, last)), row_values_,

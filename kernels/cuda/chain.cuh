@@ -427,7 +427,7 @@ class Block {
     if (!Careful && visit.overlap == wholly) {
       weigh<!Careful>(own, visit.column, buffer);
     } else {
-      for_each<Body::skips && !Careful ? Body::scores : 0>([&](auto k) { watch(own.scores[k.number]); });
+      for_each<Body::watches && !Careful ? Body::scores : 0>([&](auto k) { watch(own.scores[k.number]); });
       weigh<false>(own, visit.column, buffer);
     }
     for_each<Body::products>([&](auto k) {

@@ -173,13 +173,14 @@ struct Chain {
   std::vector<int> scaled{};
   bool has_peak = false;
   bool skips = false;
+  bool watches = false;  ///< for scores that are not finite
   bool is_doubtful = false;
 
   int height = 1;           ///< the rows of a CPU's task, or of a warp
   int step = 1;             ///< columns at a time
   bool holds_rows = false;  ///< a GPU keeps their matrices in registers
   RICCI_CONSTANTS(Chain, row_dim, matrices, depths, of_rows, scores, lefts, rights, methods, products, sums, values,
-                  weights, scaled, has_peak, skips, is_doubtful, height, step, holds_rows)
+                  weights, scaled, has_peak, skips, watches, is_doubtful, height, step, holds_rows)
 };
 
 struct Ragged {

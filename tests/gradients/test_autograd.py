@@ -47,8 +47,9 @@ def test_the_cookbook(place):
         result = ricci.run(source, **arguments)
         if result.dtype.kind == "f" and "nan" not in source and any(np.ndim(v) for v in arguments.values()):
             # A difference would make the tolerance negative, and its loop endless.
-            fixed = {k: v for k, v in arguments.items() if isinstance(v, int) or k in ("tol", "at", "span")}
-            tensors = {k: fixed[k] if k in fixed else torch.tensor(np.array(v)) for k, v in arguments.items()}
+            fixed = {k: v for k, v in arguments.items() if isinstance(v, int) or k in ("tol", "span")}
+            plain = {k: np.array(v, "M8[ns]").view("i8") if k == "at" else np.array(v) for k, v in arguments.items()}
+            tensors = {k: fixed[k] if k in fixed else torch.tensor(v) for k, v in plain.items()}
             leaves = {k: v.requires_grad_() for k, v in tensors.items() if torch.is_tensor(v) and v.is_floating_point()}
             gradcheck(ricci.kernel(source), **tensors | leaves)
             checked.append(source)

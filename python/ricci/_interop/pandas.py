@@ -30,8 +30,9 @@ def times_of(name: str, items: list[Any]) -> Any:
 
 def problem_of(column: Any, held: str) -> str:
     """No type of pandas' holds integers of more than 64 bits, and only floats come near."""
-    if PROBLEMS[held] != "objects" or pandas.Series(column).convert_dtypes().dtype != object:
-        return PROBLEMS[held]
+    with contextlib.suppress(OverflowError):
+        if PROBLEMS[held] != "objects" or pandas.Series(column).convert_dtypes().dtype != object:
+            return PROBLEMS[held]
     try:
         column.astype("float64")
     except (OverflowError, TypeError):

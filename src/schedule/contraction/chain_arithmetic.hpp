@@ -10,6 +10,11 @@ namespace ricci {
 /// is.
 [[nodiscard]] ExprId without_division(PlanBuilder& builder, ExprId id);
 
+/// The chain's items, with one exponential for each pair in place of several that differ by a shift, and without their
+/// tests for infinite scores. A weight is then the same, or else not finite.
+[[nodiscard]] std::vector<ExprId> with_shared_exponentials(PlanBuilder& builder, const Chain& chain,
+                                                           std::vector<ExprId> items);
+
 /// Whether `rough::exp` will do: the scores are products of halves, and each exponential is only a term or a factor of
 /// a weight.
 [[nodiscard]] bool may_be_rough(const PlanBuilder& builder, const Chain& chain);

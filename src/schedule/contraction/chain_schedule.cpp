@@ -27,9 +27,12 @@ Method method_for(const PlanBuilder& builder, const Chain& chain, const Chain::S
   return builder.request.options.tf32 || (sum.may_round && is_half(type)) ? Method::tf32 : Method::split;
 }
 
-skeletons::Chain skeleton_for(const PlanBuilder& builder, const Chain& chain, bool skips) {
-  skeletons::Chain made{
-      .types = {chain.type}, .has_peak = chain.peak.has_value(), .skips = skips, .is_doubtful = skips};
+skeletons::Chain skeleton_for(const PlanBuilder& builder, const Chain& chain, Shortcuts shortcuts) {
+  skeletons::Chain made{.types = {chain.type},
+                        .has_peak = chain.peak.has_value(),
+                        .skips = shortcuts.skips,
+                        .watches = shortcuts.trusts_scores,
+                        .is_doubtful = shortcuts.skips || shortcuts.shares_exponentials};
   for (const Chain::Matrix& matrix : chain.matrices) {
     ++made.matrices;
     made.types.push_back(type_of(builder, matrix));
@@ -102,10 +105,10 @@ void choose_registers(const PlanBuilder& builder, const Chain& chain, skeletons:
 
 }  // namespace
 
-void schedule_chain(PlanBuilder& builder, Nest& nest, const Chain& chain, bool skips) {
+void schedule_chain(PlanBuilder& builder, Nest& nest, const Chain& chain, Shortcuts shortcuts) {
   const Tuning& tuning = builder.tuning;
   Traversal& traversal = nest.routine.traversal;
-  skeletons::Chain made = skeleton_for(builder, chain, skips);
+  skeletons::Chain made = skeleton_for(builder, chain, shortcuts);
   made.row_dim = nest.first_dim(1);
   traversal.lane_dim = traversal.rank - 1;
   if (builder.is_gpu()) {

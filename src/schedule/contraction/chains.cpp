@@ -32,7 +32,8 @@ class ChainLowering {
     for (std::size_t k = 0; k < chain_.scores.size(); ++k) {
       if (!is_product(program_, chain_, chain_.scores[k])) add_item(k);
     }
-    const std::array versions = {items_where({}), items_where(mask_)};
+    const std::vector<ExprId> unmasked = items_where(mask_);
+    const std::array versions = {items_where({}), with_shared_exponentials(builder_, chain_, unmasked)};
     std::set<ExprId> seen;
     for (const std::vector<ExprId>& items : versions) {
       for (const ExprId root : items) find_leaves(root, seen);
@@ -42,7 +43,8 @@ class ChainLowering {
     add_weights(versions[1], kernel::chain::unmasked);
     nest_.arrange(true);
     if (!mask_.empty()) builder_.note(builder_.statement, "tiles that its mask rules out are skipped");
-    schedule_chain(builder_, nest_, chain_, !mask_.empty());
+    schedule_chain(builder_, nest_, chain_,
+                   {!mask_.empty(), trusts_scores(builder_, chain_, mask_), versions[1] != unmasked});
   }
 
  private:

@@ -107,11 +107,20 @@ class Assumption {
  public:
   enum class Known : std::uint8_t { nothing, finite, zero, lowest, truth };  ///< false is `zero`
 
-  Assumption(PlanBuilder& builder, const Chain& chain, ExprId condition, bool truth)
+  Assumption(PlanBuilder& builder, const Chain& chain, ExprId condition, bool truth, bool trusts_scores)
       : builder_(builder),
         program_(builder.program),
         chain_(chain),
-        known_{{condition, truth ? Known::truth : Known::zero}} {}
+        known_{{condition, truth ? Known::truth : Known::zero}} {
+    for (const Chain::Score& score : chain.scores) known_[score.sum] = trusts_scores ? Known::finite : Known::nothing;
+  }
+
+  bool leaves_nothing() {
+    const auto vanishes = [&](const Chain::Sum& sum) {
+      return of(sum.filter) == Known::zero || of(sum.weight) == Known::zero;
+    };
+    return (!chain_.peak || of(chain_.peak->item) == Known::lowest) && all_of(chain_.sums, vanishes);
+  }
 
   Known of(ExprId id) {
     if (!known_.contains(id)) known_[id] = find(id);
@@ -130,7 +139,6 @@ class Assumption {
       const double value = std::get<double>(convert(literal->value, DType::float64));
       return std::isfinite(value) ? Known::finite : value < 0 ? Known::lowest : Known::nothing;
     }
-    if (chain_.is_score(id)) return Known::finite;
     const Known usual = !is_real || !chain_.is_paired(expr) ? Known::finite : Known::nothing;
     if (expr.as<Select>()) return choice(expr);
     if (expr.as<Convert>()) return expr.type == DType::boolean ? usual : converted(expr);
@@ -229,16 +237,16 @@ Mask mask_of(PlanBuilder& builder, const Chain& chain) {
   Mask mask;
   for (const ExprId condition : conditions) {
     for (const bool truth : {true, false}) {
-      using Known = Assumption::Known;
-      Assumption fails(builder, chain, condition, !truth);
-      const auto vanishes = [&](const Chain::Sum& sum) {
-        return fails.of(sum.filter) == Known::zero || fails.of(sum.weight) == Known::zero;
-      };
-      if ((!chain.peak || fails.of(chain.peak->item) == Known::lowest) && all_of(chain.sums, vanishes))
-        mask.emplace(condition, truth);
+      if (Assumption(builder, chain, condition, !truth, true).leaves_nothing()) mask.emplace(condition, truth);
     }
   }
   return mask;
+}
+
+bool trusts_scores(PlanBuilder& builder, const Chain& chain, const Mask& mask) {
+  return !all_of(mask, [&](const auto& entry) {
+    return Assumption(builder, chain, entry.first, !entry.second, false).leaves_nothing();
+  });
 }
 
 std::pair<ExprId, ExprId> overlap_with(PlanBuilder& builder, const Chain& chain, const Mask& mask,

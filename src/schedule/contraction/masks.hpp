@@ -10,6 +10,9 @@ using Mask = std::map<ExprId, bool>;
 
 [[nodiscard]] Mask mask_of(PlanBuilder& builder, const Chain& chain);
 
+/// Whether that really takes finite scores, as it does for a mask that is a factor or a term.
+[[nodiscard]] bool trusts_scores(PlanBuilder& builder, const Chain& chain, const Mask& mask);
+
 /// The first and the last of some rows, and of some columns.
 using Corners = std::array<ExprId, 4>;
 
