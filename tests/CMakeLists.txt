@@ -10,7 +10,7 @@ target_link_libraries(ricci_emulator PRIVATE ${CMAKE_DL_LIBS})
 set_source_files_properties(emulator/fake_nvrtc.cpp PROPERTIES OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/emulator/prelude.hpp)
 
 add_executable(test_interface cpp/interface.cpp cpp/adapters.cpp cpp/typed.cpp cpp/typed_random.cpp
-                              cpp/sinks.cpp cpp/verifier.cpp)
+                              cpp/rewrites.cpp cpp/sinks.cpp cpp/verifier.cpp)
 target_include_directories(test_interface PRIVATE ../src ..)
 # Optimising these tests would take longer than running them.
 target_compile_options(test_interface PRIVATE ${RICCI_WARNINGS} -O0)

@@ -32,3 +32,13 @@ def test_kernels_include_nothing_of_the_hosts():
     for file in (ROOT / "kernels").glob("*/*"):
         allowed = ("kernels/common/", f"kernels/{file.parent.name}/", "include/ricci/functions.hpp")
         assert all(path.startswith(allowed) for path in re.findall(r'#include "(.+)"', file.read_text())), file
+
+
+def test_only_the_table_runs_a_rewrite():
+    """A rule is named where it is declared and defined, and in the table. The architecture describes each."""
+    rules = re.findall(r"RICCI_RULE\((?!function)(\w+)", (SOURCE / "rewrite/table.cpp").read_text())
+    assert rules
+    code = "".join(re.sub(r"//.*", "", file.read_text()) for file in FILES)
+    assert [rule for rule in rules if len(re.findall(rf"\b{rule}\(", code)) != 2] == []
+    described = (ROOT / "docs/architecture.md").read_text().split("## Rewrites")[1].split("\n## ")[0]
+    assert [rule for rule in rules if f"`{rule}`" not in described] == []

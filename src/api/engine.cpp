@@ -8,13 +8,12 @@
 #include "api/counters.hpp"
 #include "api/executable.hpp"
 #include "api/explain.hpp"
-#include "api/histories.hpp"
-#include "api/huge_tables.hpp"
 #include "api/passes.hpp"
 #include "api/tiny_calls.hpp"
 #include "derive/lengths.hpp"
 #include "ir/memory.hpp"
 #include "reference/interpreter.hpp"
+#include "rewrite/table.hpp"
 #include "runtime/cpu/compiler.hpp"
 #include "runtime/cpu/thread_pool.hpp"
 #include "runtime/cpu/toolchain.hpp"
@@ -321,8 +320,9 @@ std::shared_ptr<const Checked> Engine::with_request(const Call& call, const Stag
             tuning,
             counts,
             call.device.kind != DeviceKind::cpu || !overrides_.interpret || !overrides_.tuning.empty(),
-            slides};
-        if (auto made = (piece_ ? run_piece_passes : run_sized_passes)(checked->forms.program, sized, consulted))
+            !slides,
+            piece_ != nullptr};
+        if (auto made = run_sized_passes(checked->forms.program, sized, consulted))
           checked = std::make_shared<Checked>(Checked{source(), std::move(*made)});
         const Forms& forms = checked->forms;
         Sizes sizes(forms.program, stage.arguments);
@@ -330,16 +330,14 @@ std::shared_ptr<const Checked> Engine::with_request(const Call& call, const Stag
         const Binding binding = bind(forms.program, sizes);
         const bool is_derivative = !stage.transforms.empty() && last_derivative(additions_.transforms);
         check_targets(is_derivative ? forms.program : stage.checked->forms.program, stage.arguments, binding.shapes);
-        const Request request{forms, binding, sizes, stage.arguments, options, deferred, target, tuning};
-        auto chunked = sized.raises && slides ? with_short_histories(request) : std::nullopt;
-        if (!chunked && sized.raises && slides) chunked = without_huge_tables(request);
+        const Request request{forms, binding, sizes, stage.arguments, options, deferred, target, tuning, rewrites()};
+        auto chunked = rewrite(rewrites().plan, request, sized.needs_met());
         if (!chunked) return use(request);
         consulted = sizes.consulted();
         checked = std::make_shared<Checked>(Checked{source(), std::move(*chunked)});
         Sizes own(checked->forms.program, stage.arguments);
         own.note_consulted(consulted);
-        use(Request{checked->forms, bind(checked->forms.program, own), own, stage.arguments, options, deferred, target,
-                    tuning});
+        use(request.with(checked->forms, bind(checked->forms.program, own), own));
       });
   return checked;
 }
@@ -361,7 +359,7 @@ std::pair<std::shared_ptr<const Checked>, Plan> Engine::plan_counter(const Stage
       source(), classify(raise(written, {arguments, request.tuning, options_.regroup, consulted}).value_or(written))});
   Sizes sizes(counter->forms.program, arguments);
   return {counter, plan({counter->forms, bind(counter->forms.program, sizes), sizes, arguments, request.options, false,
-                         request.target, request.tuning})};
+                         request.target, request.tuning, request.rewrites})};
 }
 
 std::shared_ptr<const Engine::Ready> Engine::make_ready(const Call& call, bool deferred, StepCounts counts,

@@ -4,26 +4,20 @@
 #include "derive/batch.hpp"
 #include "derive/fuse_products.hpp"
 #include "derive/hold_wider.hpp"
-#include "derive/matrix_states/chunk_matrix_states.hpp"
-#include "derive/sequences/share_sequences.hpp"
-#include "derive/tabulate.hpp"
-#include "derive/windows/slide_windows.hpp"
+#include "derive/sums.hpp"
 #include "gradient/cancelled.hpp"
 #include "gradient/detached.hpp"
 #include "gradient/forward_mode.hpp"
 #include "gradient/gradient.hpp"
-#include "graph/group.hpp"
-#include "graph/hazards.hpp"
 #include "ir/uses.hpp"
+#include "rewrite/table.hpp"
 
 namespace ricci {
 namespace {
 
-/// Whether a loop is not on its left, as in `y[t] += x[t+k]`.
-bool may_be_sum(const Program& program, const Statement& statement) {
-  return any_of(statement.loops, [&](const Loop& loop) {
-    return !any_of(statement.subscripts, [&](ExprId id) { return contains(program[id].free, loop.index); });
-  });
+SizedProgram in_call(const Program& program, std::span<const Argument> arguments, const SizedCall& call,
+                     std::set<std::size_t>& consulted) {
+  return {program, arguments, call.tuning, call.options.regroup, consulted};
 }
 
 bool has_reductions(const Program& program) {
@@ -33,69 +27,13 @@ bool has_reductions(const Program& program) {
   });
 }
 
-Binding bound(const Program& program, std::span<const Argument> arguments, std::set<std::size_t>& consulted) {
-  Sizes sizes(program, arguments);
-  Binding binding = bind(program, sizes);
-  consulted.insert(sizes.consulted().begin(), sizes.consulted().end());
-  return binding;
-}
-
-/// With each update that is a sum spelled as one. None if it has no such statement.
-std::optional<Program> with_sums(const Program& program) {
-  if (!any_of(program.statements, [&](const Statement& statement) { return may_be_sum(program, statement); }))
-    return std::nullopt;
-  Program made = program;
-  for (Statement& statement : made.statements) {
-    if (!may_be_sum(made, statement)) continue;
-    const Form form = classify(made, statement);
-    if (const auto* const sum = std::get_if<Pointwise>(&form.kind)) statement = sum->statement;
-  }
-  return made;
-}
-
-std::optional<Program> with_sequences(const Program& program, const Binding& binding, const SizedCall& call,
-                                      std::set<std::size_t>& consulted) {
-  if (!call.raises || !call.slides || call.tuning.plain != 0) return std::nullopt;
-  return share_sequences(program, call.arguments, binding, call.tuning, consulted);
-}
-
-std::optional<Program> with_windows(const Program& program, const Binding& binding, const SizedCall& call,
-                                    std::set<std::size_t>& consulted) {
-  if (!call.raises || !call.slides || call.tuning.plain != 0) return std::nullopt;
-  const bool regroups = call.options.regroup;
-  const std::optional<Program> summed = with_sums(program);
-  const Program& source = summed ? *summed : program;
-  auto made = slide_windows(source, call.arguments, binding, regroups, call.tuning, consulted);
-  // Two copies of a window could be grouped differently.
-  const auto shared =
-      made ? tabulate(source, call.arguments, binding, regroups, call.tuning, consulted, false) : std::nullopt;
-  if (!shared) return made;
-  return slide_windows(*shared, call.arguments, bound(*shared, call.arguments, consulted), regroups, call.tuning,
-                       consulted);
-}
-
-/// `pass` is one of those for matrix states.
-template <class Pass>
-std::optional<Program> with_matrix_states(Pass pass, const Program& program, std::span<const Argument> arguments,
-                                          const SizedCall& call, std::set<std::size_t>& consulted) {
-  const auto may_carry_matrix = [&](const Statement& statement) {
-    return statement.subscripts.size() >= (statement.block ? 2 : 3) && reads(program, statement, statement.array);
-  };
-  if (!call.raises || !call.slides || call.tuning.plain != 0 || !call.options.regroup ||
-      call.tuning.matrix_chunk == 0 || !any_of(program.statements, may_carry_matrix))
-    return std::nullopt;
-  const std::optional<Program> summed = with_sums(program);
-  const Program& source = summed ? *summed : program;
-  return pass(source, arguments, bound(source, arguments, consulted), call.tuning, consulted);
-}
-
 /// Takes a program through a call's transforms.
 class Transformer {
  public:
   Transformer(Program typed, const SizedCall& call, std::set<std::size_t>& consulted)
       : program_(std::move(typed)), call_(call), consulted_(consulted) {
     const std::vector<Argument> own = arguments_before(call.transforms, call.arguments);
-    static_cast<void>(bound_to(own));
+    in_call(program_, own, call_, consulted_).binding();
   }
 
   /// The first so many.
@@ -135,8 +73,6 @@ class Transformer {
   }
 
  private:
-  Binding bound_to(std::span<const Argument> arguments) { return bound(program_, arguments, consulted_); }
-
   /// The host counts steps only for the first gradient.
   void raise_for_gradient(const RaisedCall& sized, bool is_first) {
     StepCounts uncounted;
@@ -146,13 +82,9 @@ class Transformer {
       refuse(ErrorKind::value, "data decide the steps of a loop, so the tangent of its gradient has no gradient", {},
              "take the gradient twice, and then the tangent");
     }
-    if (auto unrolled = program_.blocks.empty()
-                            ? std::nullopt
-                            : with_matrix_states(unroll_matrix_states, program_, sized.arguments, call_, consulted_))
-      program_ = std::move(*unrolled);
-    if (!call_.raises || !has_varying_ranges(program_, region_of(program_.statements))) return;
-    if (auto whole = unclip_windows(program_, sized.arguments, bound_to(sized.arguments), call_.tuning, consulted_))
-      program_ = std::move(*whole);
+    if (auto made = rewrite(rewrites().before_gradient, in_call(program_, sized.arguments, call_, consulted_),
+                            call_.needs_met()))
+      program_ = std::move(*made);
   }
 
   Program program_;
@@ -162,6 +94,14 @@ class Transformer {
 };
 
 }  // namespace
+
+Needs SizedCall::needs_met() const {
+  Needs met = Needs::nothing;
+  if (options.regroup) met = met | Needs::regroup;
+  if (raises) met = met | Needs::raised;
+  if (raises && !may_split && tuning.plain == 0) met = met | Needs::speed;
+  return is_piece ? met : met | Needs::whole;
+}
 
 Forms run_typed_passes(const syntax::Syntax& syntax, std::vector<ArgumentType> arguments,
                        std::span<const Transform> transforms, const Options& options) {
@@ -187,40 +127,17 @@ Program run_counter_passes(const Program& typed, const SizedCall& call, std::set
 std::optional<Forms> run_sized_passes(const Program& typed, const SizedCall& call, std::set<std::size_t>& consulted) {
   // What counts a length for a derivative has no transform, but may be detached.
   const bool is_plain = call.transforms.empty() && !has_detach(typed);
-  if (is_plain && !has_reductions(typed) && !may_be_raised(typed)) return std::nullopt;
-  std::optional<Program> made = is_plain ? std::nullopt : std::optional(Transformer(typed, call, consulted).finish());
-  Binding binding = bound(made ? *made : typed, call.arguments, consulted);
-  if (is_plain && call.raises) {
+  if (is_plain && !has_reductions(typed) && (call.is_piece || !may_be_raised(typed))) return std::nullopt;
+  const SizedProgram given = in_call(typed, call.arguments, call, consulted);
+  std::optional<Program> made;
+  if (!is_plain) {
+    made = Transformer(typed, call, consulted).finish();
+  } else if (call.raises && !call.is_piece) {
+    given.binding();
     made = raise(typed, {call.arguments, call.tuning, call.options.regroup, consulted});
-    if (made) binding = bound(*made, call.arguments, consulted);
   }
-  if (auto chunked = with_matrix_states(chunk_matrix_states, made ? *made : typed, call.arguments, call, consulted)) {
-    made = std::move(chunked);
-    binding = bound(*made, call.arguments, consulted);
-  }
-  if (auto shared = with_sequences(made ? *made : typed, binding, call, consulted)) {
-    made = std::move(shared);
-    binding = bound(*made, call.arguments, consulted);
-  }
-  if (auto slid = with_windows(made ? *made : typed, binding, call, consulted)) {
-    made = std::move(slid);
-    binding = bound(*made, call.arguments, consulted);
-  }
-  if (auto tabulated =
-          tabulate(made ? *made : typed, call.arguments, binding, call.options.regroup, call.tuning, consulted))
-    made = std::move(tabulated);
-  return made ? std::optional(classify(std::move(*made))) : std::nullopt;
-}
-
-std::optional<Forms> run_piece_passes(const Program& piece, const SizedCall& call, std::set<std::size_t>& consulted) {
-  if (!has_reductions(piece)) return std::nullopt;
-  Binding binding = bound(piece, call.arguments, consulted);
-  std::optional<Program> made = with_sequences(piece, binding, call, consulted);
-  if (made) binding = bound(*made, call.arguments, consulted);
-  // The whole program describes a fault by the piece's own indices, which sliding cuts into blocks.
-  if (auto slid = contains(binding.can_fail, true) ? std::nullopt
-                                                   : with_windows(made ? *made : piece, binding, call, consulted))
-    made = std::move(slid);
+  if (auto rewritten = rewrite(rewrites().program, made ? given.with(*made) : given, call.needs_met()))
+    made = std::move(rewritten);
   return made ? std::optional(classify(std::move(*made))) : std::nullopt;
 }
 

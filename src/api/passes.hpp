@@ -3,6 +3,7 @@
 #include "api/transforms.hpp"
 #include "check/bind.hpp"
 #include "classify/classify.hpp"
+#include "graph/rules.hpp"
 #include "raise/raise.hpp"
 #include "syntax/syntax.hpp"
 #include "tuning/tuning.hpp"
@@ -22,9 +23,12 @@ struct SizedCall {
   bool is_trusted = false;  ///< of a derivative: see `Program`
   Options options;
   Tuning tuning;
-  StepCounts& counts;  ///< for a gradient: see `raise_to_single_blocks`
-  bool raises = true;  ///< false for the interpreter, which then runs the loops as they were written
-  bool slides = true;  ///< false for a program that may be split, whose pieces then slide their own windows
+  StepCounts& counts;      ///< for a gradient: see `raise_to_single_blocks`
+  bool raises = true;      ///< false for the interpreter, which then runs the loops as they were written
+  bool may_split = false;  ///< into pieces, which then take the rewrites that are for speed
+  bool is_piece = false;   ///< of a program that has been through these passes
+
+  [[nodiscard]] Needs needs_met() const;
 };
 
 /// Returns the program to plan, unless that is the same. Adds to `consulted` the host
@@ -35,9 +39,5 @@ struct SizedCall {
 /// The program that counts the steps of the loops in `call.counts`, for the first gradient: the most in any example of
 /// a batch. It takes the arguments that there are before that gradient, and is still to be raised.
 [[nodiscard]] Program run_counter_passes(const Program& typed, const SizedCall& call, std::set<std::size_t>& consulted);
-
-/// As `run_sized_passes`, for a piece of a program that has been through those.
-[[nodiscard]] std::optional<Forms> run_piece_passes(const Program& piece, const SizedCall& call,
-                                                    std::set<std::size_t>& consulted);
 
 }  // namespace ricci

@@ -2,20 +2,18 @@
 
 #include "derive/repeats.hpp"
 #include "derive/table.hpp"
-#include "ir/verify.hpp"
-#include "tuning/tuning.hpp"
 
 namespace ricci {
 namespace {
 
 class Tabulator {
  public:
-  Tabulator(Program& program, std::span<const Argument> arguments, const Binding& binding, const Tuning& tuning)
-      : program_(program),
-        sizes_(program, arguments),
-        tables_(builder_, binding),
-        least_items_(tuning.reduce_items),
-        least_work_(tuning.special_work) {}
+  Tabulator(ProgramBuilder& builder, const SizedProgram& given)
+      : program_(builder.program),
+        builder_(builder),
+        tables_(builder, given.binding()),
+        least_items_(given.tuning.reduce_items),
+        least_work_(given.tuning.special_work) {}
 
   /// Returns whether it has changed anything.
   bool run(bool regroups, bool hoists) {
@@ -23,8 +21,6 @@ class Tabulator {
     }
     return has_marked_ || tables_.count() > 0;
   }
-
-  [[nodiscard]] const std::set<std::size_t>& consulted() const { return builder_.sizes.consulted(); }
 
  private:
   using Group = std::vector<Occurrence>;
@@ -142,25 +138,22 @@ class Tabulator {
   }
 
   Program& program_;
-  Sizes sizes_;
-  ProgramBuilder builder_{program_, sizes_};
+  ProgramBuilder& builder_;
   Tables tables_;
   std::int64_t least_items_;
   std::int64_t least_work_;
   bool has_marked_ = false;
 };
 
+std::optional<Program> with_tables(const SizedProgram& given, bool hoists) {
+  ProgramCopy copy(given);
+  if (!Tabulator(copy.builder, given).run(given.regroups, hoists)) return std::nullopt;
+  return std::move(copy.program);
+}
+
 }  // namespace
 
-std::optional<Program> tabulate(const Program& program, std::span<const Argument> arguments, const Binding& binding,
-                                bool regroups, const Tuning& tuning, std::set<std::size_t>& consulted, bool hoists) {
-  Program made = program;
-  Tabulator tabulator(made, arguments, binding, tuning);
-  const bool has_changed = tabulator.run(regroups, hoists);
-  consulted.insert(tabulator.consulted().begin(), tabulator.consulted().end());
-  if (!has_changed) return std::nullopt;
-  verify(made, "tabulate");
-  return made;
-}
+std::optional<Program> tabulate(const SizedProgram& given) { return with_tables(given, true); }
+std::optional<Program> share_repeats(const SizedProgram& given) { return with_tables(given, false); }
 
 }  // namespace ricci

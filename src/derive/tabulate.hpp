@@ -1,7 +1,6 @@
 #pragma once
 
-#include "check/bind.hpp"
-#include "tuning/tuning.hpp"
+#include "derive/sized_program.hpp"
 
 namespace ricci {
 
@@ -14,10 +13,10 @@ namespace ricci {
 ///   a statement that can fail, or if it is ragged.
 ///
 /// A table never fails. Where its reduction can, the reader evaluates the first bad item again, and so fails as the
-/// loop does. Short reductions are left where they are. Without `hoists`, it only shares what is repeated. Returns none
-/// if nothing changes.
-[[nodiscard]] std::optional<Program> tabulate(const Program& program, std::span<const Argument> arguments,
-                                              const Binding& binding, bool regroups, const Tuning& tuning,
-                                              std::set<std::size_t>& consulted, bool hoists = true);
+/// loop does. Short reductions are left where they are. Returns none if nothing changes.
+[[nodiscard]] std::optional<Program> tabulate(const SizedProgram& given);
+
+/// Only the first two of those.
+[[nodiscard]] std::optional<Program> share_repeats(const SizedProgram& given);
 
 }  // namespace ricci

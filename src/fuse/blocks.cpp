@@ -1,13 +1,14 @@
 #include "fuse/blocks.hpp"
 
-#include "fuse/chains/form_chains.hpp"
 #include "fuse/fuse.hpp"
 #include "fuse/lift.hpp"
-#include "fuse/simplify.hpp"
+#include "fuse/short_reductions.hpp"
+#include "graph/chain.hpp"
 #include "graph/cost.hpp"
 #include "graph/definitions.hpp"
 #include "graph/extents.hpp"
 #include "graph/races.hpp"
+#include "graph/rules.hpp"
 #include "graph/steps.hpp"
 
 namespace ricci {
@@ -163,7 +164,8 @@ std::optional<Graph> step_with_chains(PlanBuilder& builder, const Group& block) 
   const std::set<ArrayId> transient = transient_arrays(builder, block);
   Scope scope = scope_of_step(builder, block, transient, true);
   std::erase_if(scope.filled, [&](ArrayId array) { return transient.contains(array) && !builder.is_visible(array); });
-  Graph operations = form_chains(builder, lift(builder, block.statements, block.reads), scope);
+  Graph operations =
+      rewrite(builder.request.rewrites.lifted, builder, lift(builder, block.statements, block.reads), scope);
   if (!any_of(operations, [](const Group& operation) { return operation.chain != nullptr; })) return std::nullopt;
   return fuse(builder, std::move(operations), scope);
 }

@@ -1,14 +1,14 @@
 #include "fuse/fuse.hpp"
 
 #include "fuse/blocks.hpp"
-#include "fuse/column_sums.hpp"
-#include "fuse/invariants.hpp"
 #include "fuse/join.hpp"
 #include "fuse/lift.hpp"
 #include "fuse/tables.hpp"
 #include "graph/races.hpp"
 #include "graph/reverse_sweep.hpp"
+#include "graph/rules.hpp"
 #include "ir/interruption.hpp"
+#include "graph/shape.hpp"
 
 namespace ricci {
 namespace {
@@ -415,23 +415,14 @@ void start_results_first(const PlanBuilder& builder, Graph& operations) {
 
 }  // namespace
 
-Scope whole_call(const PlanBuilder& builder) {
-  Scope scope;
-  for (const ArrayId array : builder.program.arrays.ids()) {
-    if (builder.is_visible(array)) scope.filled.insert(array);
-  }
-  scope.live = scope.filled;
-  scope.live.insert(builder.program.results.begin(), builder.program.results.end());
-  return scope;
-}
-
 Graph fuse(PlanBuilder& builder, Graph operations, const Scope& scope) {
   if (builder.tuning.plain != 0) return operations;
   builder.reads = Reads::safe;
-  if (!scope.keeps_apart) operations = suit_to_blas(builder, std::move(operations));
+  if (scope.keeps_apart) return Fuser(builder, std::move(operations), scope).run();
+  const Rewrites& rules = builder.request.rewrites;
+  operations = rewrite(rules.before_fusion, builder, std::move(operations), scope);
   if (builder.is_gpu()) start_results_first(builder, operations);
-  Graph graph = Fuser(builder, std::move(operations), scope).run();
-  return scope.keeps_apart ? graph : store_invariants(builder, join_column_sums(builder, std::move(graph)));
+  return rewrite(rules.after_fusion, builder, Fuser(builder, std::move(operations), scope).run(), scope);
 }
 
 }  // namespace ricci

@@ -1,10 +1,11 @@
 #include "fuse/lift.hpp"
 
-#include "fuse/simplify.hpp"
+#include "fuse/short_reductions.hpp"
 #include "fuse/tuples.hpp"
 #include "graph/extents.hpp"
 #include "graph/hazards.hpp"
 #include "graph/reading.hpp"
+#include "graph/rules.hpp"
 #include "graph/shape.hpp"
 #include "graph/steps.hpp"
 
@@ -107,6 +108,20 @@ Group check_of(PlanBuilder& builder, const Statement& statement) {
   return check;
 }
 
+/// Drops what is evaluated only for its faults. A function's arguments stay ahead of its branches, which share them.
+ExprId without_checks(PlanBuilder& builder, ExprId root, Reads reads) {
+  std::set<ExprId> branching;
+  return Rewrite(builder.program, nullptr, [&](ExprId /*original*/, ExprId id) {
+    const Expr& expr = builder.program[id];
+    if ((expr.as<Sequence>() && !branching.contains(expr.operands.back())) ||
+        (expr.as<Require>() && reads == Reads::safe))
+      return expr.operands.back();
+    if (expr.as<Select>() || any_of(expr.operands, [&](ExprId part) { return branching.contains(part); }))
+      branching.insert(id);
+    return id;
+  })(root);
+}
+
 Statement without_probes(Program& program, Statement statement) {
   Rewrite(program, [&](ExprId id) {
     const auto* const reduce = program[id].as<Reduce>();
@@ -131,7 +146,7 @@ Group lift_block(PlanBuilder& builder, std::span<const Statement> body, IndexId 
   for (Statement& statement : block.statements) {
     const double work = work_of(builder, statement) * static_cast<double>(builder.count(index));
     if (!block.can_fail() && work >= static_cast<double>(builder.tuning.special_work))
-      regroup_short_sums(builder, statement);
+      statement = rewrite(builder.request.rewrites.step, builder, statement);
   }
   return block;
 }
@@ -186,8 +201,10 @@ class Lifter {
       graph.push_back(check_of(builder_, statement));
       reads = after_a_check(builder_);
     }
-    if (const auto nest = as_nest(builder_, rest, form_of(builder_, rest)))
-      return add_nest(simplify(builder_, *nest, reads), reads, {});
+    if (auto nest = as_nest(builder_, rest, form_of(builder_, rest))) {
+      nest->value = without_checks(builder_, nest->value, reads);
+      return add_nest(rewrite(builder_.request.rewrites.nest, builder_, *nest), reads, {});
+    }
     while (lift_reductions(rest, nullptr, reads)) {
     }
     Group group = operation_of(builder_, rest, form_of(builder_, rest), reads);
@@ -377,10 +394,11 @@ Graph lift_items(PlanBuilder& builder, std::span<const Item> items, bool keeps_w
   return operations;
 }
 
-Graph suit_to_blas(PlanBuilder& builder, Graph operations) {
+std::optional<Graph> suit_to_blas(PlanBuilder& builder, const Graph& operations, const Scope& /*scope*/) {
   Lifter lifter(builder);
-  for (Group& operation : operations) lifter.add_again(std::move(operation));
-  return std::move(lifter.graph);
+  for (const Group& operation : operations) lifter.add_again(operation);
+  // Each change adds an operation, or reads what an earlier one has added.
+  return lifter.graph.size() > operations.size() ? std::optional(std::move(lifter.graph)) : std::nullopt;
 }
 
 std::optional<std::array<Group, 2>> split_off_check(PlanBuilder& builder, const Group& group) {

@@ -16,7 +16,7 @@ namespace ricci {
 
 /// Gives a BLAS its factors in a half type where it may have them, and the sums that have a filter on one factor.
 /// It follows `form_chains`, which needs products as they were written.
-[[nodiscard]] Graph suit_to_blas(PlanBuilder& builder, Graph operations);
+[[nodiscard]] std::optional<Graph> suit_to_blas(PlanBuilder& builder, const Graph& operations, const Scope& scope);
 
 /// A statement that can fail, as its check and then a nest that cannot. None if it is no nest.
 [[nodiscard]] std::optional<std::array<Group, 2>> split_off_check(PlanBuilder& builder, const Group& group);

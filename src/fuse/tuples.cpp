@@ -1,6 +1,6 @@
 #include "fuse/tuples.hpp"
 
-#include "fuse/simplify.hpp"
+#include "fuse/short_reductions.hpp"
 #include "graph/extents.hpp"
 #include "graph/shape.hpp"
 

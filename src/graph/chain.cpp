@@ -1,6 +1,7 @@
 #include "graph/chain.hpp"
 
 #include "graph/contraction_axes.hpp"
+#include "graph/extents.hpp"
 #include "ir/bounds.hpp"
 
 namespace ricci {
@@ -114,6 +115,16 @@ void verify(PlanBuilder& builder, const Chain& chain, std::string_view pass) {
               "a chain reads a total that it has yet to find");
     }
   }
+}
+
+bool may_have_chains(PlanBuilder& builder, std::span<const Statement> statements) {
+  const Tuning& tuning = builder.tuning;
+  const auto is_large = [&](const Statement& statement) {
+    return builder.terms.has_reduction(statement.value) &&
+           work_of(builder, statement) >= static_cast<double>(tuning.chain_scores * tuning.chain_depth);
+  };
+  return builder.request.options.regroup && tuning.plain == 0 &&
+         (!builder.is_gpu() || builder.request.target.has_tensor_cores()) && any_of(statements, is_large);
 }
 
 }  // namespace ricci

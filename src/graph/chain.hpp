@@ -83,4 +83,7 @@ struct Lines {
 /// Throws an `InternalError` that names `pass` unless the skeleton can run it.
 void verify(PlanBuilder& builder, const Chain& chain, std::string_view pass);
 
+/// A quick test of whether the call allows chains, and a statement has the work of one.
+[[nodiscard]] bool may_have_chains(PlanBuilder& builder, std::span<const Statement> statements);
+
 }  // namespace ricci

@@ -29,6 +29,16 @@ std::vector<ExprId> loads_of(const Program& program, std::span<const Statement> 
   return loads;
 }
 
+Scope whole_call(const PlanBuilder& builder) {
+  Scope scope;
+  for (const ArrayId array : builder.program.arrays.ids()) {
+    if (builder.is_visible(array)) scope.filled.insert(array);
+  }
+  scope.live = scope.filled;
+  scope.live.insert(builder.program.results.begin(), builder.program.results.end());
+  return scope;
+}
+
 Effects effects_of(const PlanBuilder& builder, const Group& group) {
   if (group.sweep) return group.sweep->effects;
   if (group.chain) return effects_of(builder, *group.chain, group.statements);

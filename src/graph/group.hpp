@@ -60,6 +60,17 @@ struct Group {
 /// Groups, in an order in which they can run.
 using Graph = std::vector<Group>;
 
+/// What stands around a run of operations.
+struct Scope {
+  std::set<ArrayId> live;    ///< the arrays that may be read after it
+  std::set<ArrayId> filled;  ///< those that hold something before it
+  bool may_swap = false;     ///< a nest may write an array to a second buffer, which is then the array's
+  bool keeps_apart = false;  ///< no statements join, and those that can fail stay as they are
+};
+
+/// For all of a program's statements.
+[[nodiscard]] Scope whole_call(const PlanBuilder& builder);
+
 /// The memory that a group touches. An input that is updated in place counts as its target.
 struct Effects {
   std::set<ArrayId> reads;

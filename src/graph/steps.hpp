@@ -9,6 +9,17 @@ namespace ricci {
 
 // Groups that take steps in order.
 
+/// Steps that each have the state of one bin.
+struct KeyedSteps {
+  std::vector<Loop> loops;  ///< in whose order they are taken
+  std::vector<ExprId> key;  ///< a step that has one of these out of bounds is in no bin, and has a state of its own
+  std::vector<std::int64_t> shape;  ///< those bounds
+  ExprId has_bin{};                 ///< or else the same
+  /// Its rows, held values, stores and edge, in terms of the loops. A start is read at a bin's first step, and what is
+  /// stored once is stored at its last. All that is without the state is evaluated whatever guards it.
+  Recurrence step{};
+};
+
 /// The loops that are neither rows nor independent.
 [[nodiscard]] std::vector<Loop> serial_loops(const Statement& statement, const std::vector<Row>& rows,
                                              const std::vector<IndexId>& independent);

@@ -45,7 +45,7 @@ class Traffic {
 };
 
 /// A function's body, or a branch or a loop in it.
-struct Scope {
+struct Repetition {
   double runs = 1;   ///< in one call
   double steps = 1;  ///< in order, since the last branch
   bool is_guarded = false;
@@ -88,14 +88,14 @@ Cost Nest::estimate(std::span<const KernelArgument> schedule) const {
   std::set<std::int64_t> read_accesses;
   for (std::size_t k = 0; k < routine.functions.size(); ++k) {
     const double calls = calls_of(k);
-    std::vector<Scope> scopes(1);
+    std::vector<Repetition> scopes(1);
     const std::vector<Instruction>& body = routine.functions[k].body;
     for (std::size_t position = 0; position < body.size(); ++position) {
       const Instruction& instruction = body[position];
       const Code code = instruction.code;
       const auto noted = notes_.find({k, static_cast<Reg>(position)});
       const Note note = noted == notes_.end() ? Note{} : noted->second;
-      Scope scope = scopes.back();
+      Repetition scope = scopes.back();
       cost.operations += calls * scope.runs * operations_in(body, instruction);
       if (code == Code::access) read_accesses.insert(instruction.detail);
       if (code == Code::combine) traffic.add(places_[instruction.detail].buffer, false);

@@ -159,6 +159,8 @@ struct Plan {
   std::set<std::size_t> consulted;                ///< the host scalars whose values it depends on
 };
 
+struct Rewrites;
+
 struct Request {
   const Forms& forms;
   const Binding& binding;
@@ -169,6 +171,12 @@ struct Request {
   bool deferred = false;
   Target target;
   Tuning tuning;
+  const Rewrites& rewrites;
+
+  /// For another program in the same call.
+  [[nodiscard]] Request with(const Forms& other, const Binding& bound, Sizes& its_sizes) const {
+    return {other, bound, its_sizes, arguments, options, deferred, target, tuning, rewrites};
+  }
 };
 
 }  // namespace ricci

@@ -2,11 +2,11 @@
 
 #include "check/first_writes.hpp"
 #include "fuse/blocks.hpp"
-#include "fuse/chains/form_chains.hpp"
 #include "fuse/fuse.hpp"
 #include "fuse/lift.hpp"
 #include "graph/extents.hpp"
 #include "graph/hazards.hpp"
+#include "graph/rules.hpp"
 #include "schedule/contraction/contraction.hpp"
 #include "schedule/placement.hpp"
 #include "schedule/pointwise/checks.hpp"
@@ -14,6 +14,7 @@
 #include "schedule/pointwise/pointwise.hpp"
 #include "schedule/recurrence/recurrence.hpp"
 #include "schedule/scatter/scatter.hpp"
+#include "schedule/scatter/sorted_steps.hpp"
 #include "schedule/sequence/sequence.hpp"
 
 namespace ricci {
@@ -101,13 +102,34 @@ class GroupPlanner {
   }
 
   bool plan_as_recurrence(const Region& region, const Group& group) {
-    const Loop time = group.time.value();
-    if (plan_with_long_lags(builder_, region, time, group.kept)) return true;
-    const auto recurrence = recurrence_to_plan(builder_, region, time, group.kept);
-    if (!recurrence) return plan_keyed_block(builder_, region, time, group.kept);
-    if (group.kind == Group::Kind::block) note_one_kernel(region);
-    plan_recurrence(builder_, region, *recurrence);
-    return true;
+    const SerialRegion steps{region, group.time.value(), group.kept};
+    if (const auto other = rewrite(rules_.serial, builder_, steps)) return plan_instead(steps, *other), true;
+    if (const auto recurrence = recurrence_to_plan(builder_, region, steps.time, steps.kept)) {
+      if (group.kind == Group::Kind::block) note_one_kernel(region);
+      return plan_recurrence(builder_, region, *recurrence), true;
+    }
+    const auto other = rewrite(rules_.no_recurrence, builder_, steps);
+    if (other) plan_instead(steps, *other);
+    return other.has_value();
+  }
+
+  void plan_instead(const SerialRegion& steps, const OtherSteps& other) {
+    check_steps(builder_, steps.region, steps.time);
+    builder_.note(builder_.statement, other.note);
+    std::visit(Overloaded{[&](const std::vector<Recurrence>& recurrences) {
+                            for (const Recurrence& recurrence : recurrences) {
+                              if (!recurrence.stores.empty()) schedule_recurrence(builder_, recurrence);
+                            }
+                          },
+                          [&](const Statement& loop) {
+                            const Reads before = std::exchange(builder_.reads, Reads::speculative);
+                            plan_plain_loop(builder_, loop, {});
+                            builder_.reads = before;
+                          },
+                          [&](const KeyedSteps& keyed) {
+                            if (!keyed.step.stores.empty()) plan_sorted_steps(builder_, keyed);
+                          }},
+               other.work);
   }
 
   /// Each of these raises the statement's faults itself.
@@ -257,7 +279,8 @@ class GroupPlanner {
     builder_.begin_block(control, flag);
     Graph operations = lift_items(builder_, control.body);
     const Scope scope = scope_of(group, control);
-    for (const Group& inner : fuse(builder_, form_chains(builder_, std::move(operations), scope), scope)) plan(inner);
+    operations = rewrite(rules_.lifted, builder_, std::move(operations), scope);
+    for (const Group& inner : fuse(builder_, std::move(operations), scope)) plan(inner);
     if (is_latched) copy_buffer(builder_, written, flag->buffer, "note whether there is a step");
     builder_.end_block();
   }
@@ -307,6 +330,7 @@ class GroupPlanner {
 
   PlanBuilder& builder_;
   const Program& program_;
+  const Rewrites& rules_ = builder_.request.rewrites;
   bool is_fast_;
   std::map<ArrayId, BufferId> spares_;
 };

@@ -1,9 +1,8 @@
 #include "schedule/planner.hpp"
 
-#include "fuse/chains/form_chains.hpp"
 #include "fuse/fuse.hpp"
 #include "fuse/lift.hpp"
-#include "fuse/reverse_sweeps.hpp"
+#include "graph/rules.hpp"
 #include "plan/locality.hpp"
 #include "plan/scratch.hpp"
 #include "schedule/groups.hpp"
@@ -16,10 +15,11 @@ Plan plan_program(const Request& request, Program& program) {
   PlanBuilder builder(request, program);
   place_arrays(builder);
   const Items items = tree_of(program);
-  std::optional<Graph> swept = lift_with_reverse_sweep(builder, items);
+  std::optional<Graph> swept = rewrite(request.rewrites.tree, builder, items);
   Graph operations = swept ? std::move(*swept) : lift_items(builder, items);
   const Scope scope = whole_call(builder);
-  plan_groups(builder, fuse(builder, form_chains(builder, std::move(operations), scope), scope));
+  operations = rewrite(request.rewrites.lifted, builder, std::move(operations), scope);
+  plan_groups(builder, fuse(builder, std::move(operations), scope));
   for (const Statement& statement : program.statements) {
     if (request.binding.runs(program, statement) && !builder.stored.contains(statement.origin))
       builder.note(statement.origin, "not stored: computed where it is read");
@@ -36,9 +36,7 @@ Plan plan_program(const Request& request, Program& program) {
 Plan plan(const Request& request) {
   Forms forms = request.forms;
   Sizes sizes(forms.program, request.arguments);
-  const Request own{forms,           request.binding,  sizes,          request.arguments,
-                    request.options, request.deferred, request.target, request.tuning};
-  Plan result = plan_program(own, forms.program);
+  Plan result = plan_program(request.with(forms, request.binding, sizes), forms.program);
   result.consulted = request.sizes.consulted();
   result.consulted.insert(sizes.consulted().begin(), sizes.consulted().end());
   return result;

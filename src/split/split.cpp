@@ -225,7 +225,9 @@ class Splitter {
 /// same, whatever its processor and the layout of its chunks.
 Graph without_needless_arrays(const Request& request, Forms& forms) {
   Sizes sizes(forms.program, request.arguments);
-  Request own{forms, request.binding, sizes, request.arguments, request.options, false, Target{}, request.tuning};
+  Request own = request.with(forms, request.binding, sizes);
+  own.deferred = false;
+  own.target = {};
   own.tuning.tuple_items = 0;
   PlanBuilder builder(own, forms.program);
   for (const ArrayId array : forms.program.arrays.ids())

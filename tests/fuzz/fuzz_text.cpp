@@ -3,6 +3,7 @@
 #include <array>
 
 #include "api/passes.hpp"
+#include "rewrite/table.hpp"
 #include "schedule/planner.hpp"
 #include "syntax/syntax.hpp"
 
@@ -76,7 +77,7 @@ void compile(std::string_view text) {
   for (const Target& target : {Target{}, Target{DeviceKind::cuda, 132, 227 << 10}}) {
     Tuning tuning = tuning_for(target.kind);
     tuning.scan_steps = tuning.sort_items = 100;
-    static_cast<void>(plan({forms, binding, sizes, arguments, {}, false, target, tuning}));
+    static_cast<void>(plan({forms, binding, sizes, arguments, {}, false, target, tuning, rewrites()}));
   }
 }
 

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "derive/checkpoints/sweeps.hpp"
-#include "ir/verify.hpp"
 
 namespace ricci {
 namespace {
@@ -235,27 +234,21 @@ class Chunker {
 
 }  // namespace
 
-std::optional<Program> in_chunks(const Program& program, std::span<const Argument> arguments, const Binding& binding,
-                                 const Tuning& tuning, std::set<std::size_t>& consulted) {
+std::optional<Program> in_chunks(const SizedProgram& given) {
   // Faults would come in another order.
-  if (contains(binding.can_fail, true) ||
-      any_of(program.arrays, [](const ArrayInfo& array) { return array.shape.size() >= max_rank; }))
+  if (contains(given.binding().can_fail, true) ||
+      any_of(given.program.arrays, [](const ArrayInfo& array) { return array.shape.size() >= max_rank; }))
     return std::nullopt;
-  Program made = program;
-  Sizes sizes(made, arguments);
-  ProgramBuilder builder(made, sizes);
+  ProgramCopy copy(given);
+  ProgramBuilder& builder = copy.builder;
   const SweepOptions options{.can_fail = [](const Statement& /*statement*/) { return false; },
                              .add_array = std::bind_front(&ProgramBuilder::add_array, &builder),
                              .tabulates = true};
-  auto sweeps = find_sweeps(builder, tree_to_change(made), tuning, options);
+  auto sweeps = find_sweeps(builder, tree_to_change(copy.program), given.tuning, options);
   auto items = sweeps ? Chunker(builder, std::move(*sweeps)).run() : std::nullopt;
   if (!items) return std::nullopt;
   change_statements(*items, [](Statement& statement) { statement.is_safe = true; });
-  set_tree(made, std::move(*items));
-  for (ArrayInfo& array : made.arrays) array.definers.clear();
-  verify(made, "in_chunks");
-  consulted.insert(sizes.consulted().begin(), sizes.consulted().end());
-  return made;
+  return copy.finish(std::move(*items));
 }
 
 }  // namespace ricci

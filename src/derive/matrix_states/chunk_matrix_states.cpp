@@ -3,7 +3,7 @@
 #include "derive/hold_wider.hpp"
 #include "derive/matrix_states/readers.hpp"
 #include "derive/matrix_states/tables.hpp"
-#include "ir/verify.hpp"
+#include "derive/sums.hpp"
 
 namespace ricci {
 namespace {
@@ -13,19 +13,12 @@ using namespace matrix_states;
 /// A copy of a program, on its way to chunks.
 class Chunking {
  public:
-  Chunking(Program program, std::span<const Argument> arguments, const Tuning& tuning)
-      : program_(std::move(program)), sizes_(program_, arguments), tuning_(tuning) {}
+  explicit Chunking(const SizedProgram& given) : copy_(given), tuning_(given.tuning) {}
 
   /// With `only_unrolls`, it stops short of the chunks, once it knows that there can be some.
-  std::optional<Program> run(bool only_unrolls, std::set<std::size_t>& consulted) {
+  std::optional<Program> run(bool only_unrolls) {
     std::optional<Items> made = rewritten(only_unrolls);
-    consulted.insert(sizes_.consulted().begin(), sizes_.consulted().end());
-    if (!made) return std::nullopt;
-    set_tree(program_, std::move(*made));
-    for (ArrayInfo& array : program_.arrays) array.definers.clear();
-    program_.is_derived = true;
-    verify(program_, "chunk_matrix_states");
-    return program_;
+    return made ? std::optional(copy_.finish(std::move(*made))) : std::nullopt;
   }
 
  private:
@@ -129,9 +122,10 @@ class Chunking {
            });
   }
 
-  Program program_;
-  Sizes sizes_;
-  ProgramBuilder builder_{program_, sizes_};
+  ProgramCopy copy_;
+  Program& program_ = copy_.program;
+  Sizes& sizes_ = copy_.sizes;
+  ProgramBuilder& builder_ = copy_.builder;
   const Tuning& tuning_;
   StateFinder finder_{builder_, tuning_};
   Items items_;
@@ -140,7 +134,7 @@ class Chunking {
 /// A cheap test, which spares most programs a copy.
 bool may_have_states(const Program& program, const Binding& binding, const Tuning& tuning) {
   // Faults would come in another order.
-  return tuning.matrix_chunk > 1 && !contains(binding.can_fail, true) && program.lengths.empty() &&
+  return !contains(binding.can_fail, true) && program.lengths.empty() &&
          any_of(program.statements, [&](const Statement& statement) {
            std::vector<std::int64_t> shape = binding.shapes[statement.array];
            if (statement.block) shape.push_back(binding.counts[program.blocks[*statement.block].index]);
@@ -148,20 +142,24 @@ bool may_have_states(const Program& program, const Binding& binding, const Tunin
          });
 }
 
-}  // namespace
-
-std::optional<Program> chunk_matrix_states(const Program& program, std::span<const Argument> arguments,
-                                           const Binding& binding, const Tuning& tuning,
-                                           std::set<std::size_t>& consulted) {
-  if (!may_have_states(program, binding, tuning)) return std::nullopt;
-  return Chunking(program, arguments, tuning).run(false, consulted);
+std::optional<Program> with_matrix_states(const SizedProgram& given, bool only_unrolls) {
+  const Program& program = given.program;
+  const auto may_carry_matrix = [&](const Statement& statement) {
+    return statement.subscripts.size() >= (statement.block ? 2 : 3) && reads(program, statement, statement.array);
+  };
+  if (given.tuning.matrix_chunk <= 1 || !any_of(program.statements, may_carry_matrix)) return std::nullopt;
+  const std::optional<Program> summed = with_sums(program);
+  const SizedProgram source = summed ? given.with(*summed) : given;
+  return may_have_states(source.program, source.binding(), given.tuning) ? Chunking(source).run(only_unrolls)
+                                                                         : std::nullopt;
 }
 
-std::optional<Program> unroll_matrix_states(const Program& program, std::span<const Argument> arguments,
-                                            const Binding& binding, const Tuning& tuning,
-                                            std::set<std::size_t>& consulted) {
-  if (!may_have_states(program, binding, tuning)) return std::nullopt;
-  return Chunking(program, arguments, tuning).run(true, consulted);
+}  // namespace
+
+std::optional<Program> chunk_matrix_states(const SizedProgram& given) { return with_matrix_states(given, false); }
+
+std::optional<Program> unroll_matrix_states(const SizedProgram& given) {
+  return given.program.blocks.empty() ? std::nullopt : with_matrix_states(given, true);
 }
 
 }  // namespace ricci

@@ -2,7 +2,6 @@
 
 #include "derive/sequences/narrow.hpp"
 #include "derive/sequences/reader.hpp"
-#include "ir/verify.hpp"
 
 namespace ricci {
 namespace sequences {
@@ -34,25 +33,18 @@ Items with_shared(ProgramBuilder& builder, const Binding& binding, const Tuning&
 }  // namespace
 }  // namespace sequences
 
-std::optional<Program> share_sequences(const Program& program, std::span<const Argument> arguments,
-                                       const Binding& binding, const Tuning& tuning, std::set<std::size_t>& consulted) {
+std::optional<Program> share_sequences(const SizedProgram& given) {
+  const Program& program = given.program;
   const auto is_ordered = [](const Expr& expr) { return is_read(expr) || is_search(expr); };
   const auto has_any = [&](const Statement& statement) {
     return any_of(parts_of(program, statement), [&](ExprId id) { return program.exprs.any_under(id, is_ordered); });
   };
   if (!any_of(program.statements, has_any)) return std::nullopt;
-  Program made = program;
-  Sizes sizes(made, arguments);
-  ProgramBuilder builder(made, sizes);
-  Items tree = tree_of(made);
-  sequences::narrow_named_sequences(builder, tree, binding.can_fail);
-  set_tree(made, sequences::with_shared(builder, binding, tuning, std::move(tree), {}));
-  consulted.insert(sizes.consulted().begin(), sizes.consulted().end());
-  for (ArrayInfo& array : made.arrays) array.definers.clear();
-  made.conditions.clear();
-  made.is_derived = true;
-  verify(made, "share_sequences");
-  return made;
+  const Binding& binding = given.binding();
+  ProgramCopy copy(given);
+  Items tree = tree_of(copy.program);
+  sequences::narrow_named_sequences(copy.builder, tree, binding.can_fail);
+  return copy.finish(sequences::with_shared(copy.builder, binding, given.tuning, std::move(tree), {}));
 }
 
 }  // namespace ricci

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "check/bind.hpp"
-#include "tuning/tuning.hpp"
+#include "derive/sized_program.hpp"
 
 namespace ricci {
 
@@ -14,8 +13,6 @@ namespace ricci {
 /// keeps a probe: see probes.hpp. On a CPU, many searches of one table are shared in the same way.
 ///
 /// What is left unmarked, one thread finds by itself. Returns none if the program has no sequence and no search.
-[[nodiscard]] std::optional<Program> share_sequences(const Program& program, std::span<const Argument> arguments,
-                                                     const Binding& binding, const Tuning& tuning,
-                                                     std::set<std::size_t>& consulted);
+[[nodiscard]] std::optional<Program> share_sequences(const SizedProgram& given);
 
 }  // namespace ricci

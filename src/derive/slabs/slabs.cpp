@@ -1,7 +1,6 @@
 #include "derive/slabs/slabs.hpp"
 
 #include "derive/slabs/pieces.hpp"
-#include "ir/verify.hpp"
 #include "tuning/rounding.hpp"
 
 namespace ricci {
@@ -257,25 +256,17 @@ std::pair<Items, std::size_t> items_of(ProgramBuilder& builder, const Pieces& pi
 
 }  // namespace
 
-std::vector<InSlabs> in_slabs(const Program& program, std::span<const Argument> arguments, const Binding& binding,
-                              const Tuning& tuning, SlabBytes bytes, std::set<std::size_t>& consulted) {
+std::vector<InSlabs> in_slabs(const SizedProgram& given, SlabBytes bytes) {
+  const Binding& binding = given.binding();
   std::vector<InSlabs> ways;
-  const auto largest = slabs::largest_table(program, binding);
+  const auto largest = slabs::largest_table(given.program, binding);
   for (std::size_t axis = 0; largest && axis < binding.shapes[*largest].size(); ++axis) {
-    Program made = program;
-    Sizes sizes(made, arguments);
-    ProgramBuilder builder(made, sizes);
-    const auto pieces = slabs::find_pieces(builder, binding, axis);
-    const auto width = pieces ? width_of(builder, *pieces, tuning, bytes) : std::nullopt;
-    consulted.insert(sizes.consulted().begin(), sizes.consulted().end());
+    ProgramCopy copy(given);
+    const auto pieces = slabs::find_pieces(copy.builder, binding, axis);
+    const auto width = pieces ? width_of(copy.builder, *pieces, given.tuning, bytes) : std::nullopt;
     if (!pieces || !width) continue;
-    auto [items, passes] = items_of(builder, *pieces, *width);
-    set_tree(made, std::move(items));
-    for (ArrayInfo& array : made.arrays) array.definers.clear();
-    made.is_derived = true;
-    verify(made, "in_slabs");
-    consulted.insert(sizes.consulted().begin(), sizes.consulted().end());
-    ways.push_back({std::move(made), passes});
+    auto [items, passes] = items_of(copy.builder, *pieces, *width);
+    ways.push_back({copy.finish(std::move(items)), passes});
   }
   return ways;
 }

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "check/bind.hpp"
-#include "tuning/tuning.hpp"
+#include "derive/sized_program.hpp"
 
 namespace ricci {
 
@@ -19,8 +18,6 @@ struct SlabBytes {
 /// Ways to cut a program's largest tables into slabs, for one call's sizes: one for each axis that allows it. Sums and
 /// maxima along the axis are carried from slab to slab, and what needs one of those waits for another pass. All passes
 /// have the same slabs, so that a BLAS gives a table the same bits in each.
-[[nodiscard]] std::vector<InSlabs> in_slabs(const Program& program, std::span<const Argument> arguments,
-                                            const Binding& binding, const Tuning& tuning, SlabBytes bytes,
-                                            std::set<std::size_t>& consulted);
+[[nodiscard]] std::vector<InSlabs> in_slabs(const SizedProgram& given, SlabBytes bytes);
 
 }  // namespace ricci

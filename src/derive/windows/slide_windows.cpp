@@ -1,5 +1,7 @@
 #include "derive/windows/slide_windows.hpp"
 
+#include "derive/sums.hpp"
+#include "derive/tabulate.hpp"
 #include "derive/windows/fixed_width.hpp"
 #include "derive/windows/own_mean.hpp"
 #include "derive/windows/ranges.hpp"
@@ -7,7 +9,6 @@
 #include "ir/dependence.hpp"
 #include "ir/extremes.hpp"
 #include "ir/interruption.hpp"
-#include "ir/verify.hpp"
 
 namespace ricci {
 namespace windows {
@@ -15,23 +16,13 @@ namespace {
 
 class Slider {
  public:
-  Slider(Program& program, std::span<const Argument> arguments, const Binding& binding, bool regroups,
-         const Tuning& tuning)
-      : program_(program),
-        exprs_(program.exprs),
-        sizes_(program, arguments),
-        binding_(binding),
-        regroups_(regroups),
-        tuning_(tuning) {}
+  explicit Slider(const SizedProgram& given)
+      : copy_(given), binding_(given.binding()), regroups_(given.regroups), tuning_(given.tuning) {}
 
-  /// Returns whether it has changed anything.
-  bool run() {
+  std::optional<Program> run() {
     Items tree = rewritten(tree_of(program_), {}, true);
-    if (count_ > 0) set_tree(program_, std::move(tree));
-    return count_ > 0;
+    return count_ > 0 ? std::optional(copy_.finish(std::move(tree))) : std::nullopt;
   }
-
-  [[nodiscard]] const std::set<std::size_t>& consulted() const { return sizes_.consulted(); }
 
  private:
   /// The blocks around some items.
@@ -246,10 +237,10 @@ class Slider {
                        {bounds[0], bounds[1], exprs_.select(is_doubtful, loop, rewrite(made.value))});
   }
 
-  Program& program_;
-  Exprs& exprs_;
-  Sizes sizes_;
-  ProgramBuilder builder_{program_, sizes_};
+  ProgramCopy copy_;
+  Program& program_ = copy_.program;
+  Exprs& exprs_ = program_.exprs;
+  ProgramBuilder& builder_ = copy_.builder;
   const Binding& binding_;
   bool regroups_;
   const Tuning& tuning_;
@@ -259,46 +250,48 @@ class Slider {
 }  // namespace
 }  // namespace windows
 
-std::optional<Program> slide_windows(const Program& program, std::span<const Argument> arguments,
-                                     const Binding& binding, bool regroups, const Tuning& tuning,
-                                     std::set<std::size_t>& consulted) {
-  Program made = program;
-  windows::Slider slider(made, arguments, binding, regroups, tuning);
-  const bool has_changed = slider.run();
-  consulted.insert(slider.consulted().begin(), slider.consulted().end());
-  if (!has_changed) return std::nullopt;
-  for (ArrayInfo& array : made.arrays) array.definers.clear();
-  made.conditions.clear();
-  made.is_derived = true;
-  verify(made, "slide_windows");
-  return made;
+std::optional<Program> slide_windows(const SizedProgram& given) {
+  // The whole program describes a fault by a piece's own indices, which sliding cuts into blocks.
+  if (given.program.describe_in_whole && contains(given.binding().can_fail, true)) return std::nullopt;
+  const std::optional<Program> summed = with_sums(given.program);
+  const SizedProgram source = given.with(summed ? *summed : given.program, given.binding());
+  auto made = windows::Slider(source).run();
+  // Two copies of a window could be grouped differently.
+  const auto shared = made ? share_repeats(source) : std::nullopt;
+  if (!shared) return made;
+  return windows::Slider(given.with(*shared)).run();
 }
 
-std::optional<Program> unclip_windows(const Program& program, std::span<const Argument> arguments,
-                                      const Binding& binding, const Tuning& tuning, std::set<std::size_t>& consulted) {
-  Program made = program;
-  Sizes sizes(made, arguments);
-  ProgramBuilder builder(made, sizes);
+std::optional<Program> unclip_windows(const SizedProgram& given) {
+  const Program& program = given.program;
+  const auto varies = [&](const Expr& expr) {
+    return expr.as<Reduce>() && !all_of(expr.as<Reduce>()->indices, [&](IndexId index) { return program.is_fixed(index); });
+  };
+  const auto has_any = [&](const Statement& statement) {
+    return any_of(parts_of(program, statement), [&](ExprId id) { return program.exprs.any_under(id, varies); });
+  };
+  if (!any_of(program.statements, has_any)) return std::nullopt;
+  ProgramCopy copy(given);
+  Program& made = copy.program;
   bool has_changed = false;
   const auto is_wide = [&](IndexId index) {
-    return !made.is_fixed(index) && most_count(made, sizes, made.indices[index].range) >= tuning.sliding_items;
+    return !made.is_fixed(index) &&
+           most_count(made, copy.sizes, made.indices[index].range) >= given.tuning.sliding_items;
   };
   const auto unclip = [&](ExprId /*original*/, ExprId id) {
     const auto* const reduce = made[id].as<Reduce>();
     const auto fixed = reduce && is_fold(reduce->reducer) && any_of(reduce->indices, is_wide)
-                           ? windows::with_fixed_widths(builder, id)
+                           ? windows::with_fixed_widths(copy.builder, id)
                            : std::nullopt;
     has_changed = has_changed || fixed;
     return fixed.value_or(id);
   };
+  const Binding& binding = given.binding();
   for (std::size_t k = 0; k < made.statements.size(); ++k) {
     if (!binding.can_fail[k] && binding.runs(program, program.statements[k]))
       Rewrite(made, nullptr, unclip)(made.statements[k]);
   }
-  consulted.insert(sizes.consulted().begin(), sizes.consulted().end());
-  if (!has_changed) return std::nullopt;
-  verify(made, "unclip_windows");
-  return made;
+  return has_changed ? std::optional(std::move(made)) : std::nullopt;
 }
 
 }  // namespace ricci

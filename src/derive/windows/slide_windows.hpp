@@ -1,7 +1,6 @@
 #pragma once
 
-#include "check/bind.hpp"
-#include "tuning/tuning.hpp"
+#include "derive/sized_program.hpp"
 
 namespace ricci {
 
@@ -9,15 +8,11 @@ namespace ricci {
 /// and maps over the summaries of a monoid, and nothing is subtracted: see blocks.hpp and ranges.hpp.
 ///
 /// What it adds never fails. A window in which the loop could is left to the loop, so the first fault stays the same.
-/// Float totals need `regroups`, and each must occur once: see tabulate.hpp. Returns none if nothing changes.
-[[nodiscard]] std::optional<Program> slide_windows(const Program& program, std::span<const Argument> arguments,
-                                                   const Binding& binding, bool regroups, const Tuning& tuning,
-                                                   std::set<std::size_t>& consulted);
+/// Float totals need `regroups`, and one that is repeated is shared first. Returns none if nothing changes.
+[[nodiscard]] std::optional<Program> slide_windows(const SizedProgram& given);
 
 /// Gives windows that are clipped, as `range(max(0, t-w+1), t+1)` is, a fixed width and a filter, so that their
 /// gradients are windows of that width too. It leaves statements that can fail. Returns none if nothing changes.
-[[nodiscard]] std::optional<Program> unclip_windows(const Program& program, std::span<const Argument> arguments,
-                                                    const Binding& binding, const Tuning& tuning,
-                                                    std::set<std::size_t>& consulted);
+[[nodiscard]] std::optional<Program> unclip_windows(const SizedProgram& given);
 
 }  // namespace ricci

@@ -3,9 +3,9 @@
 #include "schedule/recurrence/recurrence.hpp"
 #include "graph/extents.hpp"
 #include "graph/hazards.hpp"
+#include "graph/rules.hpp"
 #include "schedule/pointwise/checks.hpp"
 #include "schedule/pointwise/copies.hpp"
-#include "schedule/recurrence/cascade.hpp"
 #include "schedule/recurrence/stretches.hpp"
 #include "schedule/recurrence/whole_rows.hpp"
 
@@ -66,9 +66,9 @@ void schedule_recurrence(PlanBuilder& builder, const Recurrence& whole, std::str
   }
   if (!whole.held.empty() && whole.lanes == 1 &&
       is_cut(builder, fixed_count(builder, whole.rows).value(), whole.time)) {
-    if (const std::vector<Recurrence> parts = as_cascade(builder, whole); !parts.empty()) {
-      note(concat("is a cascade of ", parts.size(), " parts"));
-      for (const Recurrence& part : parts) schedule_recurrence(builder, part, purpose);
+    if (const auto parts = rewrite(builder.request.rewrites.no_algebra, builder, whole)) {
+      note(concat("is a cascade of ", parts->size(), " parts"));
+      for (const Recurrence& part : *parts) schedule_recurrence(builder, part, purpose);
       return;
     }
     const auto monoid = monoid_of(builder, whole);

@@ -22,9 +22,6 @@ void check_steps(PlanBuilder& builder, const Region& region, Loop time);
 /// Raises the region's faults too.
 void plan_recurrence(PlanBuilder& builder, const Region& region, const Recurrence& recurrence);
 
-/// For a region that reads its targets many steps back, or keeps them in a ring. Raises its faults too.
-bool plan_with_long_lags(PlanBuilder& builder, const Region& region, Loop time, const std::set<ArrayId>& kept);
-
 /// Only its launches, which do not fail.
 void schedule_recurrence(PlanBuilder& builder, const Recurrence& recurrence, std::string_view purpose = {});
 

@@ -15,7 +15,4 @@ bool plan_scatters_as_one(PlanBuilder& builder, std::span<const Statement> updat
 /// For a statement with a ragged loop. Raises its own faults.
 void plan_ragged_scatter(PlanBuilder& builder, const Statement& statement, const Form& form);
 
-/// On a GPU, for a block whose steps share only the elements that one key chooses. Raises its faults too.
-bool plan_keyed_block(PlanBuilder& builder, const Region& region, Loop time, const std::set<ArrayId>& kept);
-
 }  // namespace ricci

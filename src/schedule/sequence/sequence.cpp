@@ -1,6 +1,6 @@
 #include "schedule/sequence/sequence.hpp"
 
-#include "fuse/simplify.hpp"
+#include "fuse/short_reductions.hpp"
 #include "graph/extents.hpp"
 #include "ir/extremes.hpp"
 #include "schedule/pointwise/own_maps.hpp"
