@@ -3,7 +3,6 @@
 #include <iomanip>
 #include <sstream>
 
-#include "check/writes.hpp"
 #include "emit/emit.hpp"
 #include "ir/uses.hpp"
 

@@ -113,7 +113,7 @@ class AssignmentWriter {
         const syntax::Node& node = flat_.nodes[row];
         if (!node.as<syntax::List>() || node.operands.size() != length || length == 0)
           refuse(ErrorKind::value, "the rows of a table must have one length, of at least 1", {node.span});
-        next.insert(next.end(), node.operands.begin(), node.operands.end());
+        append(next, node.operands);
       }
       shape.push_back(builder_.number(static_cast<std::int64_t>(length), span_));
       level = std::move(next);
@@ -212,11 +212,11 @@ class AssignmentWriter {
         const std::vector<NodeId>& subscripts = flat_.nodes[all.targets[other]].operands;
         if (other == k) continue;
         others.push_back(all.values[other]);
-        others.insert(others.end(), subscripts.begin(), subscripts.end());
+        append(others, subscripts);
       }
       std::vector<NodeId> elements = elements_under(others, name);
       if (elements.empty()) continue;
-      std::ranges::copy(elements_under({all.targets[k], all.values[k]}, name), std::back_inserter(elements));
+      append(elements, elements_under({all.targets[k], all.values[k]}, name));
       for (const std::string& index : indices) {
         if (separates(index, elements)) continue;
         refuse(ErrorKind::value,

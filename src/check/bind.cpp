@@ -121,7 +121,7 @@ class SiteProver {
   /// The loops around a use, if every one of their iterations reaches it, and there are some.
   [[nodiscard]] std::optional<std::vector<Loop>> certain_loops(const Use& use) const {
     std::vector<Loop> loops = loops_with_blocks(program_, statement_);
-    for (const IndexId index : use.within) loops.push_back({index});
+    append(loops, loops_over(use.within));
     const bool certain =
         use.guards.empty() && !is_conditional(program_, statement_) && all_of(loops, [&](const Loop& loop) {
           return program_.is_fixed(loop.index) && binding_.counts[loop.index] > 0;
@@ -163,11 +163,7 @@ class SiteProver {
         return Interval{moved(reach.low, ends.first), moved(reach.high, ends.second)};
       };
       const auto fails = [&](std::int64_t k) { return reach_at(k).low < 0 || reach_at(k).high >= extent; };
-      std::int64_t first = 0;
-      for (std::int64_t last = fails(0) ? 0 : steps.count - 1; first < last;) {
-        const std::int64_t middle = first + (last - first) / 2;
-        (fails(middle) ? last : first) = fails(middle) ? middle : middle + 1;
-      }
+      const std::int64_t first = fails(0) ? 0 : first_passing(0, steps.count - 1, fails);
       reach = reach_at(first);
       fault.position.emplace_back(loop.index, steps.at(first));
     }
@@ -209,7 +205,7 @@ void refuse_endless(const Program& program, const Binding& binding, const Statem
     // One that is the same for each item of another, as the mean in a variance, is computed ahead.
     std::vector<IndexId> indices = use.within;
     std::erase_if(indices, [&](IndexId index) { return !contains(program[use.expr].free, index); });
-    indices.insert(indices.end(), reduce->indices.begin(), reduce->indices.end());
+    append(indices, reduce->indices);
     for (const IndexId index : indices) counts.push_back(program.is_fixed(index) ? binding.counts[index] : 1);
     test(counts);
   }
@@ -240,8 +236,7 @@ bool can_fail_at_any_size(const Program& program) {
   return any_of(program.statements, [&](const Statement& statement) {
     const auto can_fail = [&](const Use& use, ExprId tested, const std::function<Claim(Prover&)>& fails) {
       const bool is_certain =
-          use.guards.empty() && !is_conditional(program, statement) &&
-          all_of(use.within, [&](IndexId index) { return program.is_fixed(index); }) &&
+          use.guards.empty() && !is_conditional(program, statement) && program.are_fixed(use.within) &&
           all_of(loops_with_blocks(program, statement), [&](const Loop& loop) { return program.is_fixed(loop.index); });
       if (is_certain && is_affine(program, tested)) return false;
       Prover prover(program);

@@ -88,8 +88,7 @@ class Checker {
   }
 
   void require_fixed_shape(const Statement& statement) const {
-    if (!all_of(statement.loops, [&](const Loop& loop) { return program_.is_fixed(loop.index); }))
-      refuse_shape_from_data(program_, statement);
+    if (!program_.are_fixed(statement.loops)) refuse_shape_from_data(program_, statement);
   }
 
   /// Of an array that is made again, or that takes another's place.

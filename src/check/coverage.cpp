@@ -71,7 +71,7 @@ class Coverage {
     for (const std::size_t k : definers_) {
       const Statement& statement = program_.statements[k];
       const std::vector<Loop> loops = loops_with_blocks(program_, statement);
-      distinct = distinct && all_of(loops, [&](const Loop& loop) { return program_.is_fixed(loop.index); });
+      distinct = distinct && program_.are_fixed(loops);
       std::vector<std::int64_t> counts;
       for (const Loop& loop : loops) counts.push_back(binding_.counts[loop.index]);
       total = std::min(total + saturating_product(counts), size_ + 1);
@@ -137,18 +137,14 @@ class Coverage {
 
   void test_read(const Use& use) {
     const Expr& load = program_[use.expr];
-    const auto is_formula = [&](ExprId id) { return program_[id].formula; };
-    std::vector<Loop> within;
-    for (const IndexId index : use.within) within.push_back({index});
-    if (!all_of(load.operands, is_formula) || !all_of(use.within, [&](IndexId index) {
-          return is_formula(program_.indices[index].range.start) && is_formula(program_.indices[index].range.stop);
-        })) {
+    if (!program_.are_formulas(load.operands) ||
+        !all_of(use.within, [&](IndexId index) { return program_.has_formula_range(index); })) {
       refuse(ErrorKind::value, concat("this may read an element of ", name_, " that has not been written yet"),
              {load.span}, concat("its subscripts depend on data, so fill all of ", name_, " in an earlier statement"));
     }
-    sizes_.for_each_iteration(within, [&] {
+    sizes_.for_each_iteration(loops_over(use.within), [&] {
       if (any_of(use.guards, [&](Guard guard) {
-            return is_formula(guard.condition) && to_bool(sizes_.value(guard.condition)) != guard.truth;
+            return program_[guard.condition].formula && to_bool(sizes_.value(guard.condition)) != guard.truth;
           }))
         return true;
       const auto position = position_of(load.operands);

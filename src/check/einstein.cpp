@@ -152,7 +152,7 @@ void settle_indices(const syntax::Syntax& syntax, const Program& program, Resolv
   }
   if (summed.empty()) return;
   std::erase_if(statement.loops, [&](IndexId index) { return contains(summed, index); });
-  statement.reduced.insert(statement.reduced.end(), summed.begin(), summed.end());
+  append(statement.reduced, summed);
   statement.value = resolved.add(term::Reduction{Reducer::sum, summed, Guarding::none}, {statement.value},
                                  resolved[statement.value].span, program);
 }

@@ -98,15 +98,13 @@ class WriteFinder {
     }
   }
 
-  [[nodiscard]] bool always_runs(IndexId index) { return program_.is_fixed(index) && sizes_.steps(index).count > 0; }
-
   void follow(const Statement& statement, std::vector<Write>& writes) {
-    if (any_of(statement.loops, [&](Loop loop) { return program_.is_fixed(loop.index) && !always_runs(loop.index); }))
+    if (any_of(statement.loops,
+               [&](Loop loop) { return program_.is_fixed(loop.index) && !sizes_.always_runs(loop.index); }))
       return;
     note_reads(&statement, nullptr, writes);
     if (statement.array == array_ && program_.exprs.is_true(statement.filter) &&
-        all_of(statement.subscripts, [&](ExprId id) { return program_[id].formula; }) &&
-        all_of(statement.loops, [&](Loop loop) { return always_runs(loop.index); }) &&
+        program_.are_formulas(statement.subscripts) && sizes_.always_run(indices_of(statement.loops)) &&
         !is_written(statement.subscripts, writes))
       writes.push_back({statement.subscripts, statement.loops, {&statement}});
   }
@@ -114,7 +112,7 @@ class WriteFinder {
   /// Those that each of its steps adds.
   std::vector<Write> added_by(const Control& control, std::vector<Write> writes) {
     const auto before = std::ssize(writes);
-    if (program_.is_fixed(control.index) && !always_runs(control.index)) return {};
+    if (program_.is_fixed(control.index) && !sizes_.always_runs(control.index)) return {};
     follow(control.body, writes, &control);
     return {writes.begin() + before, writes.end()};
   }
@@ -136,7 +134,7 @@ class WriteFinder {
           add_common(std::move(added), added_by(*items[++k].control(), writes), writes);
         continue;
       }
-      for (Write& write : always_runs(control->index) ? std::span(added) : std::span<Write>{}) {
+      for (Write& write : sizes_.always_runs(control->index) ? std::span(added) : std::span<Write>{}) {
         const bool moves =
             any_of(write.subscripts, [&](ExprId id) { return contains(program_[id].free, control->index); });
         if (moves) write.loops.insert(write.loops.begin(), {control->index});
@@ -151,8 +149,7 @@ class WriteFinder {
       const bool is_covered = box && holes_in(*box, boxes_of(otherwise), 1).empty();
       const std::size_t own = write.statements.size();
       for (const Write& other : otherwise) {
-        if (is_covered || are_alike(write, other))
-          write.statements.insert(write.statements.end(), other.statements.begin(), other.statements.end());
+        if (is_covered || are_alike(write, other)) append(write.statements, other.statements);
       }
       if (write.statements.size() > own) writes.push_back(std::move(write));
     }
@@ -168,8 +165,7 @@ class WriteFinder {
     const bool are_apart = depth < std::min(read.around.size(), write.around.size()) && read.around[depth]->is_branch &&
                            write.around[depth]->is_branch &&
                            read.around[depth]->condition.value().array == write.around[depth]->condition.value().array;
-    if (read.statement == write.statement)
-      shared.insert(shared.end(), write.statement->loops.begin(), write.statement->loops.end());
+    if (read.statement == write.statement) append(shared, write.statement->loops);
     Prover prover(program_, &sizes_);
     prover.let_steps_differ();
     Claim late = comes_later(prover, program_, shared);
@@ -206,7 +202,7 @@ std::optional<Cuboid> box_written(const Program& program, Sizes& sizes, const st
                                   const std::vector<Loop>& loops) {
   Cuboid box;
   std::set<IndexId> used;
-  if (!all_of(loops, [&](const Loop& loop) { return program.is_fixed(loop.index); })) return std::nullopt;
+  if (!program.are_fixed(loops)) return std::nullopt;
   for (const ExprId subscript : subscripts) {
     const auto form = sizes.affine(subscript);
     const auto side = form ? sizes.interval(*form) : std::nullopt;

@@ -232,8 +232,7 @@ class Flattener {
 
   void add_calls(const FlatAssignment& assignment) {
     std::vector<NodeId> roots = {assignment.target, assignment.value, assignment.filter.value_or(assignment.value)};
-    for (const syntax::Binder& binder : assignment.loops)
-      roots.insert(roots.end(), binder.range.value().bounds.begin(), binder.range.value().bounds.end());
+    for (const syntax::Binder& binder : assignment.loops) append(roots, binder.range.value().bounds);
     std::set<NodeId> calls;
     for (const NodeId root : flat_.functions.empty() ? std::vector<NodeId>{} : roots) {
       builder_.any_under(root, [&](NodeId id, const auto& /*bound*/) {

@@ -92,18 +92,12 @@ class Inliner {
     return scalar;
   }
 
-  IndexId block_index(Index like, const Range& range) {
-    like.range = range;
-    like.steps_block = true;
-    return program_.indices.add(std::move(like));
-  }
-
   /// Returns the bodies for a condition that holds, and for one that does not.
   std::array<Items*, 2> branches(ExprId condition, Items& made) {
     const ExprId flag = new_scalar(DType::boolean);
     assign(flag, evaluate(condition, made), made);
     for (const bool truth : {true, false}) {
-      const IndexId once = block_index({}, {exprs_.integer(0), exprs_.integer(1), exprs_.integer(1)});
+      const IndexId once = program_.indices.add({"", exprs_.range_to(exprs_.integer(1)), {}, true});
       made.emplace_back(Control{{once, Flag{program_[flag].as<Load>()->array, truth}, true}, {}});
     }
     return {&made[made.size() - 2].control()->body, &made.back().control()->body};
@@ -116,7 +110,7 @@ class Inliner {
     const Index info = program_.indices[loops[0].index];
     Range range{held(evaluate(inside(info.range.start), made), made),
                 held(evaluate(inside(info.range.stop), made), made), info.range.step};
-    const IndexId index = block_index(info, loops[0].backward ? exprs_.reversed(range) : range);
+    const IndexId index = program_.add_twin(loops[0].index, loops[0].backward ? exprs_.reversed(range) : range, true);
     values[loops[0].index] = exprs_.index(index);
     // A step may change what a function reads.
     auto outside = std::exchange(evaluated_, {});
@@ -156,7 +150,7 @@ class Inliner {
       Statement& parameter = *body[k].statement();
       parameter.value = exprs_.convert(operands[k], program_[parameter.value].type);
     }
-    std::ranges::move(body, std::back_inserter(made));
+    append(made, std::move(body));
     const ExprId result =
         exprs_.make(Load{call.result, {}}, computed(program_.arrays[call.result].type), {}, expr.span);
     return held(exprs_.convert(result, expr.type), made);
@@ -172,9 +166,7 @@ class Inliner {
     }
     const ExprId total = new_scalar(expr.type);
     assign(total, exprs_.literal(start_of(reduce, expr.type), expr.type), made);
-    std::vector<Loop> loops;
-    for (const IndexId index : reduce.indices) loops.push_back({index});
-    in_loops(loops, {}, expr.operands[1], made, [&](Substitution& inside, Items& body) {
+    in_loops(loops_over(reduce.indices), {}, expr.operands[1], made, [&](Substitution& inside, Items& body) {
       assign(total, exprs_.apply(operation_of(reduce.reducer), total, evaluate(inside(expr.operands[0]), body)), body);
     });
     return total;

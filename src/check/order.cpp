@@ -46,15 +46,14 @@ std::vector<ExprId> lags_of(const Program& program, const Statement& statement, 
   std::set<ExprId> seen;
   for (const bool of_reads : {false, true}) {
     std::vector<ExprId> pending = of_reads ? std::vector<ExprId>{} : statement.subscripts;
-    for (const Use& read : of_reads ? reads : std::vector<Use>{})
-      pending.insert(pending.end(), program[read.expr].operands.begin(), program[read.expr].operands.end());
+    for (const Use& read : of_reads ? reads : std::vector<Use>{}) append(pending, program[read.expr].operands);
     while (!pending.empty()) {
       const ExprId id = pending.back();
       const Expr& expr = program[id];
       pending.pop_back();
       if (!seen.insert(id).second) continue;
       if (of_reads && expr.as<HostScalar>() && expr.type == DType::int64) lags.push_back(id);
-      pending.insert(pending.end(), expr.operands.begin(), expr.operands.end());
+      append(pending, expr.operands);
     }
   }
   return lags;

@@ -229,7 +229,7 @@ class RangeFinder {
 
   /// Narrows `range(stop)` by the subscripts that hold `index` alone, and by `givers`.
   void settle(IndexId index, ExprId stop, bool can_cut, const Accesses& givers) {
-    Range range{exprs_.integer(0), stop, exprs_.integer(1)};
+    Range range = exprs_.range_to(stop);
     Origin origin{range, can_cut ? std::optional(stop) : std::nullopt, false};
     std::set<ExprId> applied;
     for (const Access* access :

@@ -15,11 +15,11 @@ IndexId flattened(Program& program, const std::vector<IndexId>& indices, Values&
   ExprId count = exprs.integer(1);
   for (const IndexId index : indices)
     count = exprs.apply(Op::multiply, count, exprs.count(program.indices[index].range));
-  if (any_of(exprs[count].free, [&](IndexId index) { return contains(indices, index); })) {
+  if (depends_on(exprs[count], indices)) {
     refuse(ErrorKind::value, "the ranges of a quantile's indices cannot depend on one another", {span},
            "use a filter, as in median[i,j](v if j < i)");
   }
-  const IndexId all = program.indices.add({"", {exprs.integer(0), count, exprs.integer(1)}, span});
+  const IndexId all = program.indices.add({"", exprs.range_to(count), span});
   ExprId rest = exprs.index(all);
   for (std::size_t k = indices.size(); k-- > 0;) {
     const Range range = program.indices[indices[k]].range;

@@ -1,5 +1,4 @@
 #include "check/shapes.hpp"
-#include "check/writes.hpp"
 #include "ir/substitute.hpp"
 
 namespace ricci {

@@ -17,12 +17,6 @@ std::optional<double> constant_named(const std::string& name) {
   return name == "pi" ? std::optional(std::numbers::pi) : std::nullopt;
 }
 
-template <class Map>
-std::optional<typename Map::mapped_type> look_up(const Map& map, const typename Map::key_type& key) {
-  const auto found = map.find(key);
-  return found == map.end() ? std::nullopt : std::optional(found->second);
-}
-
 [[noreturn]] void refuse_clash(const std::string& name, Span span, const std::string& alternative = {}) {
   refuse(ErrorKind::value, concat(name, " is used both as an index and as an array"), {span},
          concat("give the index or the array another name", alternative));

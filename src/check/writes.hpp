@@ -17,9 +17,6 @@ void refuse_collisions(const Program& program, Sizes& sizes, const Binding& bind
 /// Refuses a new array that is left with an unwritten element, or of which one is read.
 void refuse_unwritten(const Program& program, Sizes& sizes, const Binding& binding, ArrayId array);
 
-/// The statement's loops, inside those of the blocks around it.
-[[nodiscard]] std::vector<Loop> loops_with_blocks(const Program& program, const Statement& statement);
-
 /// A set of positions, in memory that follows the number of its members.
 class PositionSet {
  public:

@@ -37,7 +37,7 @@ Form classify(Program& program, const Statement& statement) {
            any_of(statement.subscripts, [&](ExprId id) { return contains(program[id].free, loop.index); });
   };
   if (any_of(statement.loops, chooses_bins) || program.has_ragged_loop(statement))
-    return {Scatter{update.old, update.fold, !has_formula_target(program, statement)}, update.independent};
+    return {Scatter{update.old, update.fold, !program.are_formulas(statement.subscripts)}, update.independent};
   if (update.kind == UpdateKind::adds) return {as_sum(program, statement, update), update.independent};
   return {PlainLoop{}, update.independent};
 }

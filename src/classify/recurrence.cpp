@@ -81,7 +81,7 @@ class RecurrenceBuilder {
   };
 
   bool add_iteration(const Statement& statement, const Values& indices) {
-    if (!all_of(statement.subscripts, [&](ExprId id) { return exprs_[id].formula; })) return false;
+    if (!program_.are_formulas(statement.subscripts)) return false;
     unroller_.start(indices);
     std::vector<ExprId> subscripts;
     for (const ExprId subscript : statement.subscripts) subscripts.push_back(unroller_(subscript));
@@ -209,8 +209,7 @@ class RecurrenceBuilder {
 
   Recurrence::Transition settled(Recurrence::Transition step, std::int64_t latest) {
     const auto settle = [&](ExprId id) -> std::optional<ExprId> {
-      const auto is_formula = [&](ExprId subscript) { return exprs_[subscript].formula; };
-      if ((exprs_[id].as<Load>() && all_of(exprs_[id].operands, is_formula)) || exprs_[id].as<Reduce>()) return id;
+      if ((exprs_[id].as<Load>() && program_.are_formulas(exprs_[id].operands)) || exprs_[id].as<Reduce>()) return id;
       const auto truth = timeline_.settle(exprs_[id], latest);
       if (!truth) return std::nullopt;
       recurrence_.head = std::max(recurrence_.head, truth->second);
@@ -269,12 +268,12 @@ std::optional<Recurrence> find_recurrence(Program& program, Sizes& sizes, const 
 
 Statement as_statement(Program& program, Statement like, const Recurrence& recurrence) {
   std::vector<ExprId> values = recurrence.edge.values;
-  values.insert(values.end(), recurrence.steady.values.begin(), recurrence.steady.values.end());
+  append(values, recurrence.steady.values);
   like.value = program.exprs.make(Sequence{}, program[values.back()].type, values);
   like.filter = program.always;
   like.subscripts.clear();
   like.loops = {recurrence.time};
-  for (const IndexId row : recurrence.rows) like.loops.push_back({row});
+  append(like.loops, loops_over(recurrence.rows));
   return like;
 }
 

@@ -19,7 +19,7 @@ Update classify_update(Program& program, const Statement& statement, Sizes* size
   } else if (reads_elsewhere(program, statement).empty()) {
     update.kind = update.old.empty() ? UpdateKind::overwrites : UpdateKind::rewrites;
   } else {
-    update.kind = has_formula_target(program, statement) ? UpdateKind::recurs : UpdateKind::in_order;
+    update.kind = program.are_formulas(statement.subscripts) ? UpdateKind::recurs : UpdateKind::in_order;
   }
   return update;
 }
@@ -31,10 +31,6 @@ std::optional<Fold> fold_of(Program& program, const Statement& statement, const 
   const auto fold = find_fold(program.exprs, statement.value, old);
   // Left of `??`, the same element is another node.
   return fold && program.exprs.reads(fold->item, statement.array) ? std::nullopt : fold;
-}
-
-bool has_formula_target(const Program& program, const Statement& statement) {
-  return all_of(statement.subscripts, [&](ExprId id) { return program[id].formula; });
 }
 
 }  // namespace ricci

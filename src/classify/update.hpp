@@ -30,6 +30,4 @@ struct Update {
 /// The fold that the statement spells, whether or not its iterations meet.
 [[nodiscard]] std::optional<Fold> fold_of(Program& program, const Statement& statement, const std::vector<ExprId>& old);
 
-[[nodiscard]] bool has_formula_target(const Program& program, const Statement& statement);
-
 }  // namespace ricci

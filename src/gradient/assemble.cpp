@@ -90,7 +90,7 @@ void write_results_directly(ProgramBuilder& builder, std::vector<Statement>& sta
 void assemble(ProgramBuilder& builder, History& history, std::size_t own_arrays) {
   Program& program = builder.program;
   std::vector<Statement> all = history.statements();
-  all.insert(all.end(), builder.statements.begin(), builder.statements.end());
+  append(all, builder.statements);
   program.statements = needed(program, renamed(builder, history, std::move(all)));
   write_results_directly(builder, program.statements);
   number_versions(program, [&](Statement& statement, const Versions& versions) {
@@ -110,9 +110,9 @@ void assemble(ProgramBuilder& builder, History& history, std::size_t own_arrays)
       program.arrays[statement.array].definers = {k};
     // The sizes may prove what the forms, which are found without them, could not.
     statement.must_not_collide = false;
-    statement.must_not_collide = !program.has_ragged_loop(statement) && all_of(statement.subscripts, [&](ExprId id) {
-      return program[id].formula;
-    }) && independent_indices(program, statement, {}, &builder.sizes).size() == statement.loops.size();
+    statement.must_not_collide =
+        !program.has_ragged_loop(statement) && program.are_formulas(statement.subscripts) &&
+        independent_indices(program, statement, {}, &builder.sizes).size() == statement.loops.size();
   }
   for (const ArrayId id : program.arrays.ids()) {
     ArrayInfo& array = program.arrays[id];

@@ -94,7 +94,7 @@ bool is_plain_scan(ProgramBuilder& builder, const Statement& recurrence) {
   const Program& program = builder.program;
   const auto is_as_large = [&](ArrayId array) {
     return program.arrays[array].argument &&
-           saturating_product(builder.sizes.shape(array)) >= saturating_product(builder.sizes.shape(recurrence.array));
+           builder.sizes.element_count(array) >= builder.sizes.element_count(recurrence.array);
   };
   return any_of(program.arrays.ids(), is_as_large) &&
          independent_indices(program, recurrence, {}, &builder.sizes).size() + 1 == recurrence.loops.size();

@@ -153,9 +153,7 @@ class Perturbation {
     if (item.is_steady()) return {};
     const bool is_kept = reduce.reducer == Reducer::min || reduce.reducer == Reducer::max ||
                          reduce.reducer == (item.kind == Kind::scales ? Reducer::sum : Reducer::logsumexp);
-    const auto varies = [&](ExprId part) {
-      return any_of(program_[part].free, [&](IndexId index) { return contains(reduce.indices, index); });
-    };
+    const auto varies = [&](ExprId part) { return depends_on(program_[part], reduce.indices); };
     return is_kept && !any_of(item.key, varies) ? item : unknown();
   }
 

@@ -133,14 +133,13 @@ class ChainRule {
         continue;
       }
       const auto& outer = exprs_[exprs_.count(program_.indices[*index].range)].free;
-      needed.insert(needed.end(), outer.begin(), outer.end());
+      append(needed, outer);
     }
     if (repeats.empty()) return;
     std::erase_if(flow.indices, [&](IndexId index) { return contains(repeats, index); });
-    const bool fixed = all_of(repeats, [&](IndexId index) { return program_.is_fixed(index); });
-    const auto inner = std::find_if(flow.guard.begin(), flow.guard.end(), [&](ExprId condition) {
-      return !fixed || any_of(exprs_[condition].free, [&](IndexId index) { return contains(repeats, index); });
-    });
+    const bool fixed = program_.are_fixed(repeats);
+    const auto inner = std::find_if(flow.guard.begin(), flow.guard.end(),
+                                    [&](ExprId condition) { return !fixed || depends_on(exprs_[condition], repeats); });
     const ExprId filter = builder_.all({inner, flow.guard.end()});
     flow.guard.erase(inner, flow.guard.end());
     flow.value = make_reduce(program_, {Reducer::sum, repeats}, flow.value, filter);
@@ -187,11 +186,10 @@ class ChainRule {
       items.filter = exprs_.both(items.filter, counts);
     }
     const std::map<ExprId, ExprId> known = with_own_totals(expr, flow);
-    flow.indices.insert(flow.indices.end(), items.indices.begin(), items.indices.end());
+    append(flow.indices, items.indices);
     flow.guard.push_back(items.filter);
     if (known.size() == known_.size()) return walk(items.body, flow);
-    std::ranges::move(flows_under(builder_, items.body, flow, active_, known, keeps_indices_),
-                      std::back_inserter(flows));
+    append(flows, flows_under(builder_, items.body, flow, active_, known, keeps_indices_));
   }
 
   /// Stores the sums that a reduction's items take over its own ranges, as the mean in a variance. Once a flow has been
@@ -282,8 +280,7 @@ class ChainRule {
   void extreme(Reducer reducer, const Opened& items, Flow flow) {
     const IndexId first = items.indices[0];
     const std::vector rest(items.indices.begin() + 1, items.indices.end());
-    const bool is_whole =
-        exprs_.is_true(items.filter) && all_of(rest, [&](IndexId index) { return program_.is_fixed(index); });
+    const bool is_whole = exprs_.is_true(items.filter) && program_.are_fixed(rest);
     const ExprId body = rest.empty() ? items.body : make_reduce(program_, {reducer, rest}, items.body, items.filter);
     const ExprId filter = rest.empty() || is_whole
                               ? items.filter

@@ -229,8 +229,7 @@ class ForwardMode {
 
   /// A tangent that follows its statement reads a costly value rather than computes it again.
   void reuse_value(const Statement& primal, UpdateKind kind, Statement& tangent) {
-    ExprId value = primal.value;
-    while (exprs_[value].as<Sequence>() || exprs_[value].as<Require>()) value = exprs_[value].operands.back();
+    const ExprId value = exprs_.bare(primal.value);
     const bool is_costly = kind == UpdateKind::recurs || builder_.has_reduction(value);
     if (!is_costly || exprs_[value].formula || is_half(program_.arrays[primal.array].type)) return;
     if (kind != UpdateKind::independent) {

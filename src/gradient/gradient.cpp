@@ -1,7 +1,6 @@
 #include "gradient/gradient.hpp"
 
 #include "check/bind.hpp"
-#include "check/writes.hpp"
 #include "gradient/assemble.hpp"
 #include "gradient/borders.hpp"
 #include "gradient/transpose.hpp"
@@ -60,8 +59,7 @@ class Differentiator {
       if (!is_odd(first)) continue;
       const IndexId old = program_.blocks[*first.block].index;
       const Steps steps = sizes_.steps(old);
-      const IndexId step = builder_.add_index(program_.indices[old].name,
-                                              {exprs.integer(0), exprs.given(steps.count), exprs.integer(1)});
+      const IndexId step = builder_.add_index(program_.indices[old].name, exprs.range_to(exprs.given(steps.count)));
       program_.indices[program_.blocks[*first.block].index = step].steps_block = true;
       ExprId moved = exprs.index(step);
       if (std::abs(steps.step) != 1) moved = exprs.apply(Op::multiply, moved, exprs.given(std::abs(steps.step)));

@@ -187,9 +187,9 @@ std::vector<Statement> History::statements() {
     for (const auto& [key, snapshot] : snapshots_) {
       if (key.first == k) copy(working_[key.second], snapshot);
     }
-    all.insert(all.end(), before_[k].begin(), before_[k].end());
+    append(all, before_[k]);
     all.push_back(on_own_arrays(forward_[k], k));
-    all.insert(all.end(), after_[k].begin(), after_[k].end());
+    append(all, after_[k]);
   }
   return all;
 }

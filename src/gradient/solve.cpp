@@ -67,8 +67,7 @@ std::optional<Anchor> anchor_of(ProgramBuilder& builder, const Flow& flow, Array
     const Expr& expr = builder.exprs[id];
     pending.pop_back();
     if (!contains(expr.free, index) || !seen.insert(id).second) continue;
-    if (expr.as<Apply>() || expr.as<Convert>())
-      pending.insert(pending.end(), expr.operands.begin(), expr.operands.end());
+    if (expr.as<Apply>() || expr.as<Convert>()) append(pending, expr.operands);
     if (const auto found =
             expr.as<Load>() ? anchor_of(builder, flow, expr.as<Load>()->array, expr.operands, index) : std::nullopt)
       return found;
@@ -92,7 +91,7 @@ std::vector<IndexId> rows_of(ProgramBuilder& builder, const Flow& flow, const St
     if (!contains(needed, *index)) continue;
     rows.insert(rows.begin(), *index);
     const auto& outer = builder.exprs[builder.exprs.count(builder.program.indices[*index].range)].free;
-    needed.insert(needed.end(), outer.begin(), outer.end());
+    append(needed, outer);
   }
   return rows;
 }

@@ -46,7 +46,7 @@ ExprId Tangents::operation(ExprId id, Op op) {
     if (!is_active_(operands[k]) || !has_slope(op, exprs_[a].type, k)) continue;
     ExprId term = push_forward(exprs_, op, a, b, id, k, (*this)(operands[k]));
     // At a constant that a branch has chosen, as in sqrt(max(x, 0)), the slope may be infinite.
-    if (facts_of(op).rule == Rule::floating || op == Op::power) term = builder_.only_if(varies(operands[k]), term);
+    if (is_call(exprs_[id])) term = builder_.only_if(varies(operands[k]), term);
     total = total ? exprs_.apply(Op::add, *total, term) : term;
   }
   return total.value();
@@ -69,10 +69,8 @@ ExprId Tangents::find_where_varies(const Expr& expr) {
   if (expr.as<Select>()) return choice(operands[0], operands[1], operands[2]);
   if (const auto* written = expr.as<Reduce>()) {
     const ExprId has_one = exprs_.both(operands[1], varies(operands[0]));
-    const auto has_values = [&](IndexId index) {
-      return builder_.program.is_fixed(index) && builder_.sizes.steps(index).count > 0;
-    };
-    if (is_sequence(written->reducer) || (has_one == always && all_of(written->indices, has_values))) return always;
+    if (is_sequence(written->reducer) || (has_one == always && builder_.sizes.always_run(written->indices)))
+      return always;
     return reduce({Reducer::any, written->indices}, always, has_one);
   }
   const auto* const apply = expr.as<Apply>();
@@ -175,7 +173,7 @@ ExprId Tangents::extreme(const Expr& expr) {
   ExprId filter = expr.operands[1];
   if (const std::vector rest(written.indices.begin() + 1, written.indices.end()); !rest.empty()) {
     item = reduce({written.reducer, rest}, item, filter);
-    if (!exprs_.is_true(filter) || !all_of(rest, [&](IndexId index) { return builder_.program.is_fixed(index); }))
+    if (!exprs_.is_true(filter) || !builder_.program.are_fixed(rest))
       filter = reduce({Reducer::any, rest}, builder_.program.always, filter);
   }
   const Reducer finder = written.reducer == Reducer::min ? Reducer::argmin : Reducer::argmax;
@@ -195,8 +193,7 @@ ExprId Tangents::item_at(IndexId index, ExprId item, ExprId filter, ExprId place
 
 /// Over twins of the indices.
 ExprId Tangents::reduce(Reduce reduce, ExprId body, ExprId filter, std::optional<ExprId> position) {
-  Program& program = builder_.program;
-  return Substitution(program).rebind(make_reduce(program, std::move(reduce), body, filter, builder_.span, position));
+  return reduce_over(builder_.program, std::move(reduce), body, filter, builder_.span, position);
 }
 
 /// The value, whose items and branches then share what has come first.

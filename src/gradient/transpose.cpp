@@ -52,9 +52,7 @@ void force(ProgramBuilder& builder, Flow& flow, std::size_t axis, ExprId element
 /// does, so that items stay as well scaled as the forward program's quotients.
 ExprId sum_before_slopes(ProgramBuilder& builder, const std::vector<IndexId>& indices, ExprId item) {
   Exprs& exprs = builder.exprs;
-  const auto varies = [&](ExprId id) {
-    return any_of(exprs[id].free, [&](IndexId index) { return contains(indices, index); });
-  };
+  const auto varies = [&](ExprId id) { return depends_on(exprs[id], indices); };
   std::vector<std::pair<Op, ExprId>> slopes;
   bool may_divide = true;
   std::size_t room = budget::factors;
@@ -86,10 +84,7 @@ ExprId sum_over_indices(ProgramBuilder& builder, const Flow& flow) {
   if (flow.indices.empty()) return builder.only_if(builder.all(flow.guard), flow.value);
   const ExprId filter = builder.all(flow.guard);
   if (builder.exprs.is_false(filter)) return builder.number(0, builder.exprs[flow.value].type);
-  const auto has_items = [&](IndexId index) {
-    return builder.program.is_fixed(index) && builder.sizes.steps(index).count > 0;
-  };
-  if (builder.exprs.is_true(filter) && all_of(flow.indices, has_items))
+  if (builder.exprs.is_true(filter) && builder.sizes.always_run(flow.indices))
     return sum_before_slopes(builder, flow.indices, flow.value);
   return make_reduce(builder.program, {Reducer::sum, flow.indices}, flow.value, filter, builder.span);
 }
@@ -99,9 +94,8 @@ bool picks_one(ProgramBuilder& builder, const Flow& flow, const std::vector<Expr
   const auto is_cheap = [&](ExprId id) { return !builder.has_reduction(id); };
   return any_of(flow.subscripts,
                 [&](ExprId id) { return !builder.exprs[id].formula || builder.exprs[id].uniform(); }) &&
-         all_of(flow.indices, [&](IndexId index) { return builder.program.is_fixed(index); }) &&
-         all_of(flow.subscripts, is_cheap) && all_of(flow.guard, is_cheap) && is_cheap(flow.value) &&
-         reaching(builder, flow, element).indices.empty();
+         builder.program.are_fixed(flow.indices) && all_of(flow.subscripts, is_cheap) && all_of(flow.guard, is_cheap) &&
+         is_cheap(flow.value) && reaching(builder, flow, element).indices.empty();
 }
 
 /// A statement whose value is what the flow adds. An axis that is solved has its index from `elements`.
@@ -110,7 +104,7 @@ Statement placed(ProgramBuilder& builder, ArrayId array, Flow flow, const std::v
   for (const std::size_t axis : axes_in_order(builder, flow)) {
     const std::vector<IndexId> unknowns = unknowns_in(builder, flow, flow.subscripts[axis]);
     const auto best = best_unknown(builder, flow, flow.subscripts[axis], unknowns);
-    if (!all_of(unknowns, [&](IndexId index) { return builder.program.is_fixed(index); }) ||
+    if (!builder.program.are_fixed(unknowns) ||
         (best && pays_to_solve(builder.sizes.extent(array, axis), best->first))) {
       force(builder, flow, axis, builder.exprs.index(elements[axis]));
     } else {
@@ -145,13 +139,12 @@ std::vector<Statement> parts_of(ProgramBuilder& builder, ArrayId array, const Fl
   Statement gather = placed(builder, array, std::move(fixed), elements);
   gather.value = builder.only_if(builder.exprs.apply(Op::invert, waste.left), gather.value);
   // Where data choose another axis, it would try each pair of a row and an element.
-  std::vector<std::int64_t> counts;
-  for (const Loop& loop : gather.loops) counts.push_back(builder.sizes.steps(loop).count);
   const bool is_hopeless =
-      has_turned && !builder.step() && saturating_product(counts) / budget::gradient_waste > builder.largest_size();
+      has_turned && !builder.step() &&
+      builder.sizes.iteration_count(gather.loops) / budget::gradient_waste > builder.largest_size();
 
   std::vector guard = {is_hopeless ? builder.program.always : builder.exprs.either(waste.emptied, waste.left)};
-  guard.insert(guard.end(), flow.guard.begin(), flow.guard.end());
+  append(guard, flow.guard);
   Statement scatter = builder.statement(array, flow.subscripts, flow.value, flow.indices);
   scatter.filter = builder.all(guard);
   if (is_hopeless) return {std::move(scatter)};

@@ -115,11 +115,8 @@ class Undoing {
   void note_known_values() {
     const std::vector<Use> uses = uses_in(program_, statement_);
     for (auto use = uses.rbegin(); use != uses.rend(); ++use) {
-      const auto runs = [&](IndexId index) {
-        return program_.is_fixed(index) && builder_.sizes.steps(index).count > 0;
-      };
-      if (!exprs_[use->expr].as<Reduce>() || !use->guards.empty() || !all_of(use->within, runs) ||
-          !all_of(loops_, runs))
+      if (!exprs_[use->expr].as<Reduce>() || !use->guards.empty() || !builder_.sizes.always_run(use->within) ||
+          !builder_.sizes.always_run(loops_))
         continue;
       if (const auto stored = builder_.store(replacing(program_, known_)(use->expr))) known_[use->expr] = *stored;
     }
@@ -129,8 +126,7 @@ class Undoing {
     if (!is_last || written_.block || is_half(program_.arrays[written_.array].type) ||
         (update_.kind != UpdateKind::independent && update_.kind != UpdateKind::recurs))
       return;
-    ExprId value = statement_.value;
-    while (exprs_[value].as<Sequence>() || exprs_[value].as<Require>()) value = exprs_[value].operands.back();
+    const ExprId value = exprs_.bare(statement_.value);
     // What stands for a value may depend on no more indices than that does.
     const auto is_own = [&](IndexId index) { return contains(exprs_[value].free, index); };
     if (!all_of(statement_.subscripts, [&](ExprId id) { return all_of(exprs_[id].free, is_own); })) return;
@@ -237,7 +233,7 @@ class Undoing {
   [[nodiscard]] bool has_costly_slope(const Flow& flow, ArrayId gradient) const {
     const std::vector<IndexId> serial = serial_indices();
     return exprs_.any_under(flow.value, [&](const Expr& expr) {
-      if (!any_of(serial, [&](IndexId index) { return contains(expr.free, index); })) return false;
+      if (!depends_on(expr, serial)) return false;
       if (const auto* const apply = expr.as<Apply>()) return facts_of(apply->op).rule == Rule::floating;
       const auto* const load = expr.as<Load>();
       return load && load->array != gradient && !program_.arrays[load->array].argument;
@@ -374,8 +370,7 @@ class BlockUndoing {
     };
     if (std::ranges::count_if(body_, writes_it) > 1 || !any_of(whole.subscripts, is_step) ||
         any_of(body_, [&](const Statement& statement) { return is_read_by(statement, array); }) ||
-        !all_of(whole.loops, [&](const Loop& loop) { return builder_.program.is_fixed(loop.index); }) ||
-        update_to_undo(builder_, whole).kind != UpdateKind::independent)
+        !builder_.program.are_fixed(whole.loops) || update_to_undo(builder_, whole).kind != UpdateKind::independent)
       return std::nullopt;
     whole.loops.insert(whole.loops.begin(), {step_});
     return is_written_by(builder_, whole, element, false);

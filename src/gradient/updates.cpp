@@ -8,9 +8,7 @@ namespace {
 
 /// The statement in a new block, whose steps are the iterations of these loops.
 Statement in_block(ProgramBuilder& builder, Statement statement, const std::vector<Loop>& outer) {
-  std::vector<std::int64_t> counts;
-  for (const Loop& loop : outer) counts.push_back(builder.sizes.steps(loop).count);
-  const IndexId step = builder.add_index(saturating_product(counts));
+  const IndexId step = builder.add_index(builder.sizes.iteration_count(outer));
   builder.program.indices[step].steps_block = true;
   builder.substitution(builder.in_iteration(outer, builder.exprs.index(step)))(statement);
   statement.block = builder.program.blocks.size();
@@ -74,8 +72,7 @@ bool is_whole_update(ProgramBuilder& builder, const Statement& statement) {
 std::optional<ExprId> is_written_by(ProgramBuilder& builder, const Statement& statement,
                                     const std::vector<ExprId>& element, bool before) {
   Exprs& exprs = builder.exprs;
-  if (!exprs[statement.filter].formula || !all_of(statement.subscripts, [&](ExprId id) { return exprs[id].formula; }))
-    return std::nullopt;
+  if (!exprs[statement.filter].formula || !builder.program.are_formulas(statement.subscripts)) return std::nullopt;
   Values writer;
   Flow writes{{}, {}, builder.twins_of(indices_of(statement.loops), writer), {}, exprs.boolean(!before)};
   for (const ExprId subscript : statement.subscripts)

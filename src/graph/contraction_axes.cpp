@@ -3,10 +3,6 @@
 
 namespace ricci {
 
-bool depends_on(const Expr& expr, const std::vector<IndexId>& indices) {
-  return any_of(indices, [&](IndexId index) { return contains(expr.free, index); });
-}
-
 std::vector<ExprId> reads_under(const Program& program, const std::vector<ExprId>& roots) {
   std::vector<ExprId> reads;
   std::set<ExprId> seen;

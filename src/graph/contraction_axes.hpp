@@ -12,8 +12,6 @@ struct ContractionAxes {
   std::vector<IndexId> depth;
 };
 
-[[nodiscard]] bool depends_on(const Expr& expr, const std::vector<IndexId>& indices);
-
 /// The outermost loads and reductions.
 [[nodiscard]] std::vector<ExprId> reads_under(const Program& program, const std::vector<ExprId>& roots);
 

@@ -52,8 +52,7 @@ std::vector<IndexId> independent_indices(const Program& program, const Statement
                                          const std::vector<Loop>& outer, Sizes* sizes) {
   const std::vector<Use> reads = reads_elsewhere(program, statement);
   const bool distinct =
-      statement.is_injective ||
-      (statement.must_not_collide && all_of(statement.subscripts, [&](ExprId id) { return program[id].formula; }));
+      statement.is_injective || (statement.must_not_collide && program.are_formulas(statement.subscripts));
   // Iterations that meet agree on each index that is independent: in `y[i * n + j]`, that `i` is shows that `j` is.
   std::vector<Loop> agreed = outer;
   const auto is_independent = [&](const Loop& loop) {

@@ -5,22 +5,14 @@
 #include <map>
 #include <numeric>
 
+#include "ir/containers.hpp"
+
 namespace ricci {
 namespace {
 
 constexpr std::string_view translation_mark = "# made by ricci.jit\n";
 
 bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
-
-/// The bytes in the well-formed UTF-8 character at `at`, or 0.
-std::size_t character_bytes(std::string_view text, std::size_t at) {
-  const auto lead = static_cast<unsigned char>(text[at]);
-  const std::size_t bytes = lead < 0x80 ? 1 : lead < 0xC2 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : lead < 0xF5 ? 4 : 0;
-  for (std::size_t k = 1; k < bytes; ++k) {
-    if (at + k >= text.size() || !continues_character(text[at + k])) return 0;
-  }
-  return bytes;
-}
 
 /// One line of source, or a window on a long one, above its carets.
 std::string show_line(std::string_view source, std::size_t start, const std::vector<std::size_t>& carets) {
@@ -36,11 +28,12 @@ std::string show_line(std::string_view source, std::size_t start, const std::vec
   std::string text = cut_before ? "  ... " : "  ";
   std::string marks(text.size(), ' ');
   for (std::size_t at = from; at < to;) {
-    const std::size_t bytes = character_bytes(source, at);
+    const auto character = decode_utf8(source.substr(at));
+    const std::size_t bytes = character ? character->bytes : 1;
     const bool control = bytes == 1 && std::iscntrl(static_cast<unsigned char>(source[at])) != 0;
-    text += bytes == 0 ? "?" : control ? " " : source.substr(at, bytes);
-    marks += std::find(carets.begin(), carets.end(), at) == carets.end() ? ' ' : '^';
-    at += std::max<std::size_t>(bytes, 1);
+    text += !character ? "?" : control ? " " : source.substr(at, bytes);
+    marks += contains(carets, at) ? '^' : ' ';
+    at += bytes;
   }
   if (first >= to) marks += '^';
   marks.erase(marks.find_last_not_of(' ') + 1);

@@ -186,4 +186,9 @@ bool Exprs::reads(ExprId root, ArrayId array) const {
   return any_under(root, [array](const Expr& expr) { return expr.as<Load>() && expr.as<Load>()->array == array; });
 }
 
+ExprId Exprs::bare(ExprId id) const {
+  while ((*this)[id].as<Sequence>() || (*this)[id].as<Require>()) id = (*this)[id].operands.back();
+  return id;
+}
+
 }  // namespace ricci

@@ -189,6 +189,8 @@ class Exprs {
   ExprId both(ExprId a, ExprId b) { return select(a, b, boolean(false)); }
   ExprId either(ExprId a, ExprId b) { return select(a, boolean(true), b); }
 
+  /// `range(stop)`.
+  Range range_to(ExprId stop) { return {integer(0), stop, integer(1)}; }
   /// How many values a range has.
   ExprId count(const Range& range);
   /// The last value of a range that is not empty.
@@ -208,6 +210,8 @@ class Exprs {
   /// The roots, after what several nodes under them share and no branch need guard, in an order to evaluate them in.
   [[nodiscard]] std::vector<ExprId> shared_first(const std::vector<ExprId>& roots) const;
   [[nodiscard]] bool reads(ExprId root, ArrayId array) const;
+  /// The value inside any sequences and requirements.
+  [[nodiscard]] ExprId bare(ExprId id) const;
 
  private:
   std::optional<ExprId> fold(const Node& node, DType type, const std::vector<ExprId>& operands);
@@ -230,6 +234,10 @@ class Exprs {
 /// Whether a reduction is one whose parts can overflow or underflow where the whole does not.
 [[nodiscard]] inline bool is_float_product(const Expr& reduce) {
   return reduce.as<Reduce>()->reducer == Reducer::prod && is_inexact(reduce.type);
+}
+
+[[nodiscard]] inline bool depends_on(const Expr& expr, const std::vector<IndexId>& indices) {
+  return any_of(indices, [&](IndexId index) { return contains(expr.free, index); });
 }
 
 }  // namespace ricci

@@ -7,7 +7,13 @@ namespace {
 
 constexpr std::int64_t far = std::int64_t{1} << 56;
 
-/// The first of `[low, high]` that passes a test which later ones pass too, or else `high`.
+std::int64_t upper_bound(const Prover& prover, const Linear& value) {
+  return first_passing(-far, far,
+                       [&](std::int64_t bound) { return !prover.possible(below(Linear::constant(bound), value)); });
+}
+
+}  // namespace
+
 std::int64_t first_passing(std::int64_t low, std::int64_t high, const std::function<bool(std::int64_t)>& passes) {
   while (low < high) {
     const std::int64_t middle = low + (high - low) / 2;
@@ -15,13 +21,6 @@ std::int64_t first_passing(std::int64_t low, std::int64_t high, const std::funct
   }
   return low;
 }
-
-std::int64_t upper_bound(const Prover& prover, const Linear& value) {
-  return first_passing(-far, far,
-                       [&](std::int64_t bound) { return !prover.possible(below(Linear::constant(bound), value)); });
-}
-
-}  // namespace
 
 std::optional<Interval> bounds_of(const Program& program, Sizes& sizes, ExprId id) {
   const auto form = sizes.affine(id);

@@ -17,4 +17,8 @@ namespace ricci {
 [[nodiscard]] std::optional<std::int64_t> greatest(const Program& program, Sizes& sizes, ExprId formula,
                                                    const std::vector<IndexId>& indices);
 
+/// The first of `[low, high]` that passes a test which later ones pass too, or else `high`.
+[[nodiscard]] std::int64_t first_passing(std::int64_t low, std::int64_t high,
+                                         const std::function<bool(std::int64_t)>& passes);
+
 }  // namespace ricci

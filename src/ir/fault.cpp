@@ -9,10 +9,6 @@ namespace {
 
 /// `text`, which shows this expression, with its names as the program's text has them.
 std::string as_written(const Program& program, ExprId id, std::string text) {
-  const auto replace = [&](const std::string& from, const std::string& to) {
-    for (std::size_t at = 0; from != to && (at = text.find(from, at)) != std::string::npos;)
-      text.replace(at, from.size(), to);
-  };
   program.exprs.for_each_under(id, [&](const Expr& expr) {
     if (!expr.as<Load>() && !expr.as<IndexValue>()) return;
     const std::string& name = expr.as<Load>() ? program.arrays[expr.as<Load>()->array].name
@@ -22,9 +18,9 @@ std::string as_written(const Program& program, ExprId id, std::string text) {
           join(std::vector(expr.operands.begin(), expr.operands.begin() + static_cast<std::ptrdiff_t>(added)), ", ",
                [&](ExprId subscript) { return position_text(program, subscript); });
       const bool has_more = added < expr.operands.size();
-      replace(concat(name, "[", examples, has_more ? ", " : "]"), name + (has_more ? "[" : ""));
+      replace_all(text, concat(name, "[", examples, has_more ? ", " : "]"), name + (has_more ? "[" : ""));
     }
-    replace(name, written_name(name));
+    replace_all(text, name, written_name(name));
   });
   return text;
 }

@@ -3,8 +3,8 @@
 #include <map>
 #include <numeric>
 
+#include "ir/containers.hpp"
 #include "ir/dtype.hpp"
-#include "ir/table.hpp"
 
 namespace ricci {
 namespace {

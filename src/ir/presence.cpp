@@ -11,7 +11,7 @@ ExprId count_items(Program& program, Reducer reducer, const std::vector<IndexId>
   ExprId result = one;
   for (const IndexId index : indices) {
     const ExprId count = exprs.count(program.indices[index].range);
-    if (!exprs.is_true(filter) || any_of(exprs[count].free, [&](IndexId other) { return contains(indices, other); }))
+    if (!exprs.is_true(filter) || depends_on(exprs[count], indices))
       return reduce_over(program, reducer, indices, one, filter);
     result = any ? exprs.both(result, exprs.apply(Op::less, exprs.integer(0), count))
                  : exprs.apply(Op::multiply, result, count);

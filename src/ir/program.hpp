@@ -51,6 +51,9 @@ struct Loop {
   bool backward = false;  ///< through the index's range from its end
 };
 
+[[nodiscard]] std::vector<IndexId> indices_of(const std::vector<Loop>& loops);
+[[nodiscard]] std::vector<Loop> loops_over(const std::vector<IndexId>& indices);
+
 /// Where a statement stood before its loops were raised, which decides the order of faults. Statements and blocks are
 /// numbered together from 1, in the order of the text. Both are 0 in a program that is as it was written.
 struct WrittenOrder {
@@ -174,8 +177,13 @@ struct Program {
   std::size_t version_count = 0;
 
   VersionId new_version() { return static_cast<VersionId>(version_count++); }
+  /// A new index like this one, but for its range.
+  IndexId add_twin(IndexId index, const Range& range, bool steps_block);
   [[nodiscard]] const Expr& operator[](ExprId id) const { return exprs[id]; }
 
+  [[nodiscard]] bool are_formulas(const std::vector<ExprId>& ids) const {
+    return all_of(ids, [&](ExprId id) { return exprs[id].formula; });
+  }
   /// Whether the host knows `id` once it knows which step of a block is running.
   [[nodiscard]] bool known_per_step(ExprId id) const {
     return exprs[id].formula && all_of(exprs[id].free, [&](IndexId index) { return indices[index].steps_block; });
@@ -185,6 +193,10 @@ struct Program {
     return !indices[index].is_searched && exprs[indices[index].range.start].uniform() &&
            exprs[indices[index].range.stop].uniform();
   }
+  [[nodiscard]] bool are_fixed(const std::vector<IndexId>& all) const {
+    return all_of(all, [&](IndexId index) { return is_fixed(index); });
+  }
+  [[nodiscard]] bool are_fixed(const std::vector<Loop>& loops) const { return are_fixed(indices_of(loops)); }
   /// Whether its range depends on data, or on any index but a block's.
   [[nodiscard]] bool is_ragged(IndexId index) const {
     return indices[index].is_searched || !known_per_step(indices[index].range.start) ||
@@ -205,8 +217,9 @@ struct Program {
 
 /// The positions of the blocks around a statement, outermost first.
 [[nodiscard]] std::vector<std::size_t> blocks_around(const Program& program, const Statement& statement);
-/// Whether an outermost block is any more than a fixed range of steps over statements.
-[[nodiscard]] bool is_tree(const Program& program, std::size_t block);
+/// The statement's loops, inside those of the blocks around it.
+[[nodiscard]] std::vector<Loop> loops_with_blocks(const Program& program, const Statement& statement);
+/// Whether the outermost block around it is any more than a fixed range of steps over statements.
 [[nodiscard]] bool is_in_tree(const Program& program, const Statement& statement);
 [[nodiscard]] bool has_trees(const Program& program);
 

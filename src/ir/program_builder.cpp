@@ -2,14 +2,8 @@
 
 namespace ricci {
 
-std::vector<IndexId> indices_of(const std::vector<Loop>& loops) {
-  std::vector<IndexId> indices;
-  for (const Loop& loop : loops) indices.push_back(loop.index);
-  return indices;
-}
-
 ProgramBuilder::ProgramBuilder(Program& target, Sizes& known) : program(target), exprs(target.exprs), sizes(known) {
-  for (const ArrayId id : program.arrays.ids()) largest_ = std::max(largest_, saturating_product(sizes.shape(id)));
+  for (const ArrayId id : program.arrays.ids()) largest_ = std::max(largest_, sizes.element_count(id));
 }
 
 ArrayId ProgramBuilder::add_array(std::string name, DType type, const std::vector<std::int64_t>& shape) {
@@ -24,9 +18,7 @@ IndexId ProgramBuilder::add_index(std::string name, const Range& range) {
   return program.indices.add({std::move(name), range, span, false});
 }
 
-IndexId ProgramBuilder::add_index(std::int64_t count) {
-  return add_index("e", {exprs.integer(0), exprs.given(count), exprs.integer(1)});
-}
+IndexId ProgramBuilder::add_index(std::int64_t count) { return add_index("e", exprs.range_to(exprs.given(count))); }
 
 std::vector<IndexId> ProgramBuilder::add_indices(ArrayId array) {
   std::vector<IndexId> indices;
@@ -86,7 +78,7 @@ ExprId ProgramBuilder::within(const Range& range, ExprId value) {
 }
 
 ExprId ProgramBuilder::in_bounds(ArrayId array, std::size_t axis, ExprId subscript) {
-  return within({exprs.integer(0), exprs.given(sizes.extent(array, axis)), exprs.integer(1)}, subscript);
+  return within(exprs.range_to(exprs.given(sizes.extent(array, axis))), subscript);
 }
 
 ExprId ProgramBuilder::in_bounds(ArrayId array, const std::vector<ExprId>& subscripts) {
@@ -148,8 +140,7 @@ Values ProgramBuilder::in_iteration(const std::vector<Loop>& loops, ExprId numbe
 
 std::int64_t ProgramBuilder::most_values(IndexId index) {
   const Range range = program.indices[index].range;
-  std::vector<Loop> steps;
-  for (const IndexId outer : exprs[exprs.count(range)].free) steps.push_back({outer});
+  const std::vector<Loop> steps = loops_over(exprs[exprs.count(range)].free);
   std::int64_t most = 0;
   sizes.for_each_iteration(steps, [&] {
     most = std::max(most, sizes.steps(range).count);
@@ -196,9 +187,8 @@ std::vector<IndexId> ProgramBuilder::twins_of(const std::vector<IndexId>& indice
 
 Statement ProgramBuilder::statement(ArrayId array, std::vector<ExprId> subscripts, ExprId value,
                                     const std::vector<IndexId>& loops) const {
-  Statement made{array, {}, {}, std::move(subscripts), value, program.always, {}, false, std::nullopt, span, span};
-  for (const IndexId index : loops) made.loops.push_back({index});
-  return made;
+  return {array,        {},   {},  std::move(subscripts), value, program.always, loops_over(loops), false,
+          std::nullopt, span, span};
 }
 
 void ProgramBuilder::emit(Statement statement) {
@@ -221,8 +211,7 @@ std::optional<ExprId> ProgramBuilder::store(ExprId value) {
   };
   std::vector<IndexId> indices = exprs[value].free;
   const bool inside = block_ && reads(written_in_block_);
-  if (reads(growing) || !all_of(indices, [&](IndexId index) { return program.is_fixed(index); }) ||
-      (inside && !has_reduction(value)) || indices.size() > max_rank)
+  if (reads(growing) || !program.are_fixed(indices) || (inside && !has_reduction(value)) || indices.size() > max_rank)
     return std::nullopt;
   if (inside) std::erase(indices, step());
   std::vector<std::int64_t> shape;

@@ -103,6 +103,4 @@ class ProgramBuilder {
   std::int64_t largest_ = 1;
 };
 
-[[nodiscard]] std::vector<IndexId> indices_of(const std::vector<Loop>& loops);
-
 }  // namespace ricci

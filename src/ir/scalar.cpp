@@ -1,12 +1,11 @@
 #include "ir/scalar.hpp"
 
 #include <bit>
-#include <charconv>
 #include <cmath>
 #include <cstring>
 #include <limits>
 
-#include "ir/table.hpp"
+#include "ir/containers.hpp"
 #include "ir/text.hpp"
 
 namespace ricci {
@@ -79,13 +78,8 @@ void write(void* address, T value) {
 }
 
 std::string real_to_string(double value) {
-  std::array<char, 32> digits{};
   const auto narrow = static_cast<float>(value);
-  char* const end = digits.data() + digits.size();
-  const auto printed =
-      narrow == value ? std::to_chars(digits.data(), end, narrow) : std::to_chars(digits.data(), end, value);
-  const std::string text(digits.data(), printed.ptr);
-  return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
+  return narrow == value ? real_text(narrow) : real_text(value);
 }
 
 }  // namespace

@@ -19,8 +19,8 @@ ExprId is_position(Exprs& exprs, ExprId position, ExprId length) {
 }
 
 ExprId read_at(Program& program, const Expr& read, Reducer reducer, ExprId position) {
-  return Substitution(program).rebind(
-      make_reduce(program, {reducer, {index_of(read)}}, read.operands[0], read.operands[1], read.span, position));
+  return reduce_over(program, Reduce{reducer, {index_of(read)}}, read.operands[0], read.operands[1], read.span,
+                     position);
 }
 
 std::set<std::size_t> lengths_in(const Program& program, ExprId root) {

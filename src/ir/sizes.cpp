@@ -101,9 +101,8 @@ Scalar Sizes::largest(const Expr& reduce) {
   const auto& indices = reduce.as<Reduce>()->indices;
   const auto proved = greatest(program_, *this, reduce.operands[0], indices);
   std::int64_t best = std::max<std::int64_t>(proved.value_or(0), 0);
-  std::vector<Loop> loops;
-  for (const IndexId index : indices) loops.push_back({index});
-  if (!proved) for_each_iteration(loops, [&] { return best = std::max(best, integer(reduce.operands[0])), true; });
+  if (!proved)
+    for_each_iteration(loops_over(indices), [&] { return best = std::max(best, integer(reduce.operands[0])), true; });
   return best;
 }
 
@@ -127,6 +126,14 @@ std::vector<std::int64_t> Sizes::shape(ArrayId array) {
   std::vector<std::int64_t> extents(program_.arrays[array].shape.size());
   for (std::size_t axis = 0; axis < extents.size(); ++axis) extents[axis] = extent(array, axis);
   return extents;
+}
+
+std::int64_t Sizes::element_count(ArrayId array) { return saturating_product(shape(array)); }
+
+std::int64_t Sizes::iteration_count(const std::vector<Loop>& loops) {
+  std::vector<std::int64_t> counts;
+  for (const Loop& loop : loops) counts.push_back(steps(loop).count);
+  return saturating_product(counts);
 }
 
 std::optional<Affine> Sizes::affine(ExprId id) {

@@ -51,6 +51,7 @@ class Sizes {
 
   std::int64_t extent(ArrayId array, std::size_t axis);
   std::vector<std::int64_t> shape(ArrayId array);
+  std::int64_t element_count(ArrayId array);
   Steps steps(const Range& range) {
     return Steps::between(integer(range.start), integer(range.stop), integer(range.step));
   }
@@ -58,6 +59,13 @@ class Sizes {
     return narrowed_.contains(index) ? narrowed_[index] : steps(program_.indices[index].range);
   }
   Steps steps(const Loop& loop) { return loop.backward ? steps(loop.index).reversed() : steps(loop.index); }
+  /// Whether the index has one range for the whole call, and that is not empty.
+  bool always_runs(IndexId index) { return program_.is_fixed(index) && steps(index).count > 0; }
+  bool always_run(const std::vector<IndexId>& indices) {
+    return all_of(indices, [&](IndexId index) { return always_runs(index); });
+  }
+  /// Of loops that are fixed. It saturates.
+  std::int64_t iteration_count(const std::vector<Loop>& loops);
 
   /// From here on, takes the index to have only these of its values; with none, all of them again. Returns what
   /// it was narrowed to before.

@@ -51,12 +51,9 @@ void Substitution::operator()(Statement& statement) {
 void Substitution::change_parts(Statement& statement) { visit_parts(statement, *this); }
 
 IndexId Substitution::bind(IndexId index, Range range) {
-  Index twin = program_.indices[index];
   // A filter is copied for a count, and for `??`, so nested ones double at each level.
-  if (program_.exprs.size() > 20 * limits::nodes) refuse_too_many_nodes(twin.span);
-  twin.range = (*this)(range);
-  twin.steps_block = false;
-  const IndexId made = program_.indices.add(std::move(twin));
+  if (program_.exprs.size() > 20 * limits::nodes) refuse_too_many_nodes(program_.indices[index].span);
+  const IndexId made = program_.add_twin(index, (*this)(range), false);
   values_[index] = program_.exprs.index(made);
   return made;
 }
@@ -79,7 +76,12 @@ ExprId Substitution::rebind(ExprId reduction) {
 
 ExprId reduce_over(Program& program, Reducer reducer, const std::vector<IndexId>& indices, ExprId body, ExprId filter,
                    Span span) {
-  return Substitution(program).rebind(make_reduce(program, {reducer, indices}, body, filter, span));
+  return reduce_over(program, Reduce{reducer, indices}, body, filter, span);
+}
+
+ExprId reduce_over(Program& program, Reduce reduce, ExprId body, ExprId filter, Span span,
+                   std::optional<ExprId> position) {
+  return Substitution(program).rebind(make_reduce(program, std::move(reduce), body, filter, span, position));
 }
 
 ExprId Rewrite::operator()(ExprId id) {

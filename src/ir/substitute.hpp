@@ -54,6 +54,8 @@ class Substitution {
 /// A reduction over twins of indices that something else binds, or may.
 [[nodiscard]] ExprId reduce_over(Program& program, Reducer reducer, const std::vector<IndexId>& indices, ExprId body,
                                  ExprId filter, Span span = {});
+[[nodiscard]] ExprId reduce_over(Program& program, Reduce reduce, ExprId body, ExprId filter, Span span = {},
+                                 std::optional<ExprId> position = std::nullopt);
 
 /// Replaces any nodes but indices, each once.
 class Rewrite {

@@ -1,9 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <utility>
 #include <vector>
+
+#include "ir/containers.hpp"
 
 namespace ricci {
 
@@ -35,28 +36,5 @@ class Table {
  private:
   Items items_;
 };
-
-template <class Items, class T>
-bool contains(const Items& items, const T& item) {
-  return std::find(items.begin(), items.end(), item) != items.end();
-}
-
-template <class Items, class Test>
-bool any_of(const Items& items, Test test) {
-  return std::any_of(items.begin(), items.end(), test);
-}
-
-template <class Items, class Test>
-bool all_of(const Items& items, Test test) {
-  return std::all_of(items.begin(), items.end(), test);
-}
-
-/// One lambda for each alternative of a variant.
-template <class... Cases>
-struct Overloaded : Cases... {
-  using Cases::operator()...;
-};
-template <class... Cases>
-Overloaded(Cases...) -> Overloaded<Cases...>;
 
 }  // namespace ricci

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -44,5 +45,19 @@ template <class Number>
 std::string counted(Number count, std::string_view one, std::string_view many) {
   return concat(count, " ", count == 1 ? one : many);
 }
+
+void replace_all(std::string& text, std::string_view from, std::string_view to);
+
+/// The shortest text that reads back as the same number, and never as an integer.
+[[nodiscard]] std::string real_text(double value);
+[[nodiscard]] std::string real_text(float value);
+
+struct Character {
+  char32_t code = 0;
+  std::size_t bytes = 1;
+};
+
+/// The UTF-8 character that `text` starts with, if it is well formed.
+[[nodiscard]] std::optional<Character> decode_utf8(std::string_view text);
 
 }  // namespace ricci

@@ -14,12 +14,6 @@ Rewrite with_versions(Program& program, std::function<VersionId(ArrayId)> versio
   });
 }
 
-IndexId twin_of(Program& program, IndexId index, const Range& range) {
-  Index twin = program.indices[index];
-  twin.range = range;
-  return program.indices.add(std::move(twin));
-}
-
 class TreeWriter {
  public:
   explicit TreeWriter(Program& program) : program_(program) {
@@ -52,8 +46,7 @@ class TreeWriter {
     const Range range = Substitution(program_, values_, nullptr, Substitution::Renames::all)(
         Range{versioned()(old.start), versioned()(old.stop), old.step});
     Block block{control, program_.statements.size(), 0, {}, parent};
-    block.index = twin_of(program_, control.index, range);
-    program_.indices[block.index].steps_block = true;
+    block.index = program_.add_twin(control.index, range, true);
     values_[control.index] = program_.exprs.index(block.index);
     for (const ArrayId array : written) {
       const VersionId initial = std::exchange(versions_[array], program_.new_version());
@@ -133,6 +126,14 @@ bool any_control(std::span<const Item> items, const std::function<bool(const Con
   });
 }
 
+bool has_blocks(std::span<const Item> items) {
+  return any_of(items, [](const Item& item) { return item.control(); });
+}
+
+bool has_loop_blocks(std::span<const Item> items) {
+  return any_control(items, [](const Control& control) { return !control.is_branch; });
+}
+
 void substitute(Program& program, std::span<Item> items, const Values& values) {
   for (Item& item : items) {
     Control* const control = item.control();
@@ -143,7 +144,7 @@ void substitute(Program& program, std::span<Item> items, const Values& values) {
     const Range range = Substitution(program, values)(program.indices[control->index].range);
     Values inside = values;
     if (range != program.indices[control->index].range) {
-      const IndexId old = std::exchange(control->index, twin_of(program, control->index, range));
+      const IndexId old = std::exchange(control->index, program.add_twin(control->index, range, true));
       inside[old] = program.exprs.index(control->index);
     }
     substitute(program, control->body, inside);
@@ -161,7 +162,7 @@ void rewrite(Program& program, std::span<Item> items, Rewrite& rewrite) {
     const Range old = program.indices[control->index].range;
     const Range range{rewrite(old.start), rewrite(old.stop), old.step};
     if (range == old) continue;
-    const IndexId index = std::exchange(control->index, twin_of(program, control->index, range));
+    const IndexId index = std::exchange(control->index, program.add_twin(control->index, range, true));
     substitute(program, control->body, {{index, program.exprs.index(control->index)}});
   }
 }

@@ -39,6 +39,9 @@ void set_tree(Program& program, Items items);
 void for_each_statement(std::span<const Item> items, const std::function<void(const Statement&)>& visit);
 void change_statements(std::span<Item> items, const std::function<void(Statement&)>& change);
 [[nodiscard]] bool any_control(std::span<const Item> items, const std::function<bool(const Control&)>& test);
+[[nodiscard]] bool has_blocks(std::span<const Item> items);
+/// Whether any block among them, or inside those, is no branch.
+[[nodiscard]] bool has_loop_blocks(std::span<const Item> items);
 
 /// Gives indices that are bound around the items other values.
 void substitute(Program& program, std::span<Item> items, const Values& values);

@@ -67,7 +67,7 @@ class Walker {
 std::vector<Use> uses_in(const Program& program, const Statement& statement) {
   Walker walker(program, statement.span);
   std::vector<ExprId> guarded = {statement.value};
-  guarded.insert(guarded.end(), statement.subscripts.begin(), statement.subscripts.end());
+  append(guarded, statement.subscripts);
   for (const Loop& loop : statement.loops) {
     walker.visit(program.indices[loop.index].range.start);
     walker.visit(program.indices[loop.index].range.stop);
@@ -82,7 +82,7 @@ void offer_reductions(const Program& program, const Statement& statement, const 
   for (const Use& use : uses_in(program, statement)) {
     const auto* const reduce = program[use.expr].as<Reduce>();
     if (reduce && !any_of(use.within, [&](IndexId index) { return contains(taken, index); }) && take(use))
-      taken.insert(taken.end(), reduce->indices.begin(), reduce->indices.end());
+      append(taken, reduce->indices);
   }
 }
 

@@ -13,10 +13,7 @@ namespace ricci {
 template <class Key, class T>
 class Scopes {
  public:
-  [[nodiscard]] std::optional<T> find(const Key& key) const {
-    const auto known = entries_.find(key);
-    return known == entries_.end() ? std::nullopt : std::optional(known->second);
-  }
+  [[nodiscard]] std::optional<T> find(const Key& key) const { return look_up(entries_, key); }
   T remember(const Key& key, T value) {
     if (entries_.emplace(key, value).second) order_.push_back(key);
     return value;

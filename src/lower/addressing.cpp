@@ -1,6 +1,5 @@
 // The part of lowering that finds elements: accesses where it can, offsets where it cannot, and the checks on those.
 
-#include "check/writes.hpp"
 #include "graph/definitions.hpp"
 #include "graph/extents.hpp"
 #include "kernels/common/fault_record.hpp"

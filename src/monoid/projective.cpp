@@ -121,7 +121,7 @@ class ProjectiveMaps final : public Monoid {
       const Expr& expr = exprs_[id];
       if (expr.is(Op::add) || expr.is(Op::multiply) || expr.is(Op::divide) ||
           (expr.as<Convert>() && kind_of(exprs_[expr.operands[0]].type) == Kind::real)) {
-        pending.insert(pending.end(), expr.operands.begin(), expr.operands.end());
+        append(pending, expr.operands);
         continue;
       }
       // What is the same in all steps is kept together, so that it is tested once.

@@ -138,8 +138,7 @@ Rational Rationals::sum(Rational a, Rational b, Op op) {
   Rational total{{}, take_common(a.divisors, b.divisors)};
   total.numerator = product(a.numerator, denominator(b));
   for (const auto& [monomial, term] : product(b.numerator, denominator(a))) add(total.numerator, monomial, term, op);
-  for (const Rational* const side : {&a, &b})
-    total.divisors.insert(total.divisors.end(), side->divisors.begin(), side->divisors.end());
+  for (const Rational* const side : {&a, &b}) append(total.divisors, side->divisors);
   return total;
 }
 

@@ -121,13 +121,13 @@ std::vector<ExprId> conditions_in(const Exprs& exprs, const Recurrence& recurren
   std::set<ExprId> seen;
   std::vector<ExprId> found;
   std::vector<ExprId> pending = recurrence.steady.next;
-  pending.insert(pending.end(), recurrence.edge.next.begin(), recurrence.edge.next.end());
+  append(pending, recurrence.edge.next);
   while (!pending.empty() && found.size() < most) {
     const ExprId id = pending.back();
     pending.pop_back();
     if (!seen.insert(id).second) continue;
     if (uses.any(id)) {
-      pending.insert(pending.end(), exprs[id].operands.begin(), exprs[id].operands.end());
+      append(pending, exprs[id].operands);
     } else if (exprs[id].type == DType::boolean && !exprs[id].uniform()) {
       found.push_back(id);
     }
@@ -160,7 +160,7 @@ std::optional<std::vector<std::vector<Scalar>>> reachable_values(const Program& 
   AbstractStep step(program, sizes, most);
   const std::vector<ExprId> conditions = conditions_in(program.exprs, recurrence);
   std::vector<ExprId> given = state;
-  given.insert(given.end(), conditions.begin(), conditions.end());
+  append(given, conditions);
   for (std::int64_t done = 0; done < count_states();) {
     if ((done = count_states()) > most) return std::nullopt;
     const std::vector<ValueSet> before = sets;

@@ -101,7 +101,7 @@ class SemiringMatrices final : public Monoid {
       if (!uses_.any(id) || !seen.insert(id).second) continue;
       const Expr& expr = exprs_[id];
       if (expr.as<Select>() && is_integer(expr.type)) positions.insert(id);
-      if (!positions.contains(id)) pending.insert(pending.end(), expr.operands.begin(), expr.operands.end());
+      if (!positions.contains(id)) append(pending, expr.operands);
     }
     if (positions.size() != 1) return next;
 

@@ -9,8 +9,7 @@ Items as_filters(TreeBuilder& builder, Items items, bool through_blocks) {
   Items made;
   for (Item& item : items) {
     Control* const control = item.control();
-    if (!control || !control->is_branch ||
-        (!through_blocks && any_control(control->body, [](const Control& inner) { return !inner.is_branch; }))) {
+    if (!control || !control->is_branch || (!through_blocks && has_loop_blocks(control->body))) {
       made.push_back(std::move(item));
       continue;
     }

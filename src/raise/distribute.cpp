@@ -90,11 +90,9 @@ class Distributor {
     Arrays privates = privates_;
     Items copies;
     for (const Touch& read : before.touches()) {
-      const auto is_fixed = [&](const Loop& own) { return program_.is_fixed(own.index); };
       if (!read.statement || !read.around.empty() || !read.use.within.empty() || privates_.contains(read.array) ||
-          !all_of(read.statement->loops, is_fixed) || !before.reads_ahead(read) ||
-          !all_of(read.subscripts, [&](ExprId id) { return program_[id].formula; }) ||
-          may_fail(program_, builder_.sizes, read))
+          !program_.are_fixed(read.statement->loops) || !before.reads_ahead(read) ||
+          !program_.are_formulas(read.subscripts) || may_fail(program_, builder_.sizes, read))
         continue;
       std::vector<std::int64_t> shape;
       Statement copy = builder_.assignment(*read.statement, {}, {}, builder_.safe(read.use.expr));
@@ -134,13 +132,13 @@ class Distributor {
   bool is_only_recorded(ArrayId state, std::size_t writer) {
     const Statement* const record = loop_.body.size() == 2 ? loop_.body[1 - writer].statement() : nullptr;
     return record && record->loops.empty() && builder_.is_scalar(state) && !around_.live.contains(state) &&
-           has_formula_target(program_, *record) && !has_steady_target(program_, *record, loop_.index) &&
+           program_.are_formulas(record->subscripts) && !has_steady_target(program_, *record, loop_.index) &&
            program_.exprs.is_true(record->filter) && !arrays_read(program_, loop_.body).contains(record->array);
   }
 
   Traits traits_of(const Dependences& dependences, const Group& group) {
     const Items items = items_of(group);
-    Traits traits{dependences.is_carried(group), any_of(items, [](const Item& item) { return item.control(); })};
+    Traits traits{dependences.is_carried(group), has_blocks(items)};
     const auto is_read_state = [&](const auto& state) {
       return state.second == group[0] && sharers_[state.first].size() > 1 && items[0].statement() &&
              reads(program_, *items[0].statement(), state.first) && !is_only_recorded(state.first, state.second);
@@ -151,7 +149,7 @@ class Distributor {
     for_each_statement(items, [&](const Statement& statement) {
       traits.width = std::max(traits.width, builder_.width_of(statement, false));
       traits.is_heavy =
-          traits.is_heavy || builder_.has_reduction_in(statement) || !has_formula_target(program_, statement) ||
+          traits.is_heavy || builder_.has_reduction_in(statement) || !program_.are_formulas(statement.subscripts) ||
           (!traits.has_block && builder_.may_fail(statement) && intersect(arrays_read(program_, items), states()));
     });
     return traits;
@@ -240,9 +238,7 @@ class Distributor {
     if (dependences.is_carried(group)) return part;
     Arrays locals = arrays_written(part.items);
     std::erase_if(locals, [&](ArrayId array) { return !privates_.contains(array); });
-    const auto is_nested = [](const Control& inner) {
-      return any_control(inner.body, [](const Control&) { return true; });
-    };
+    const auto is_nested = [](const Control& inner) { return has_blocks(inner.body); };
     const bool has_many_steps = !program_.is_fixed(loop_.index) ||
                                 !is_worth_launches(builder_, part.items, builder_.sizes.steps(loop_.index).count);
     // As a statement, a write to segments would no longer be known to have them to itself.
@@ -251,9 +247,8 @@ class Distributor {
     };
     const bool suits_threads = (!around_.wants_statements && has_many_steps && any_control(part.items, is_nested)) ||
                                (around_.segments && any_of(part.items, is_ragged));
-    const bool has_blocks = any_of(part.items, [](const Item& item) { return item.control(); });
     if (all_of(locals, [&](ArrayId array) { return can_expand(array); }) && !suits_threads && can_sink(part.items) &&
-        (program_.has_formula_range(loop_.index) || !has_blocks)) {
+        (program_.has_formula_range(loop_.index) || !has_blocks(part.items))) {
       part.way = Part::Way::by_statements;
     } else if (all_of(locals, [&](ArrayId array) {
                  return can_expand(array) || (builder_.is_scalar(array) && !around_.live.contains(array));

@@ -50,7 +50,8 @@ Items trim_fills(TreeBuilder& builder, Items items) {
     }
     forward(builder, *fill, rest);
     const FirstWrites writes = first_writes(builder.program, builder.sizes, rest, fill->array);
-    if (writes.early_read || (writes.holes.size() > 1 && builder.size_of(fill->array) < builder.tuning.launch_bytes)) {
+    if (writes.early_read ||
+        (writes.holes.size() > 1 && builder.sizes.element_count(fill->array) < builder.tuning.launch_bytes)) {
       made.push_back(items[k]);
       continue;
     }

@@ -23,15 +23,14 @@ ExprId reduce_along(TreeBuilder& builder, Reduce reduce, IndexId loop, ExprId it
   Program& program = builder.program;
   reduce.indices = {loop};
   const Expr& inner = program[item];
-  const auto is_fixed = [&](IndexId index) { return program.is_fixed(index); };
   if (inner.as<Reduce>() && inner.as<Reduce>()->reducer == reduce.reducer && !gives_index(reduce.reducer) &&
-      inner.as<Reduce>()->continues == reduce.continues && program.exprs.is_true(filter) && is_fixed(loop) &&
-      all_of(inner.as<Reduce>()->indices, is_fixed)) {
-    reduce.indices.insert(reduce.indices.end(), inner.as<Reduce>()->indices.begin(), inner.as<Reduce>()->indices.end());
+      inner.as<Reduce>()->continues == reduce.continues && program.exprs.is_true(filter) && program.is_fixed(loop) &&
+      program.are_fixed(inner.as<Reduce>()->indices)) {
+    append(reduce.indices, inner.as<Reduce>()->indices);
     item = inner.operands[0];
     filter = inner.operands[1];
   }
-  return Substitution(program).rebind(make_reduce(program, std::move(reduce), item, filter, span));
+  return reduce_over(program, std::move(reduce), item, filter, span);
 }
 
 /// A write of a value that does not read the element, where some conditions hold.
@@ -54,14 +53,12 @@ Overwrite as_overwrite(TreeBuilder& builder, const Statement& statement) {
   return made;
 }
 
-bool depends_on(const Program& program, ExprId id, IndexId index) { return contains(program[id].free, index); }
-
 bool can_leave_loop(TreeBuilder& builder, const Statement& statement, IndexId loop) {
   const Program& program = builder.program;
   const auto is_steady = [&](const Loop& own) {
     const Range& range = program.indices[own.index].range;
-    return program.has_formula_range(own.index) && !depends_on(program, range.start, loop) &&
-           !depends_on(program, range.stop, loop);
+    return program.has_formula_range(own.index) && !depends_on(program[range.start], {loop}) &&
+           !depends_on(program[range.stop], {loop});
   };
   return has_steady_target(program, statement, loop) && all_of(statement.loops, is_steady) &&
          reads_elsewhere(program, statement).empty() &&
@@ -95,7 +92,7 @@ std::optional<Items> last_write(TreeBuilder& builder, const Statement& statement
   unguarded.value = value;
   unguarded.filter = condition;
   if (reads(program, unguarded, statement.array)) return std::nullopt;
-  if (!depends_on(program, value, loop) && statement.loops.empty()) {
+  if (!depends_on(program[value], {loop}) && statement.loops.empty()) {
     unguarded.filter = reduce_along(builder, {Reducer::any, {}}, loop, condition, program.always, statement.span);
     return Items{unguarded};
   }
@@ -104,11 +101,10 @@ std::optional<Items> last_write(TreeBuilder& builder, const Statement& statement
   };
   if (any_of(builder.hazards_in(unguarded), is_in_value)) return std::nullopt;
   const Range range = program.indices[loop].range;
-  if (!depends_on(program, condition, loop))
+  if (!depends_on(program[condition], {loop}))
     return Items{
         at_step(builder, statement, value, exprs.both(builder.is_not_empty(loop), condition), loop, exprs.last(range))};
-  if (any_of(statement.loops, [&](const Loop& own) { return depends_on(program, condition, own.index); }))
-    return std::nullopt;
+  if (depends_on(program[condition], indices_of(statement.loops))) return std::nullopt;
   Items made;
   const ExprId position = exprs.select(condition, builder.position_of(loop), exprs.integer(-1));
   const ExprId last = builder.hold(
@@ -204,7 +200,7 @@ class Contest {
           exprs_.select(builder_.all_of(guards), value, exprs_.literal(neutral(rises ? Op::max : Op::min, type), type));
       found = reduce_along(builder_, {reducer, {}}, loop_.index, item, program_.always, best.span);
     } else {
-      const IndexId back = builder_.twin(loop_.index, exprs_.reversed(program_.indices[loop_.index].range), false);
+      const IndexId back = program_.add_twin(loop_.index, exprs_.reversed(program_.indices[loop_.index].range), false);
       Substitution backwards(program_, {{loop_.index, exprs_.index(back)}});
       found = make_reduce(program_, {reducer, {back}}, backwards(value), backwards(builder_.all_of(guards)), best.span);
     }
@@ -230,7 +226,7 @@ Items name_the_best(TreeBuilder& builder, Control& loop) {
   const bool rises = builder.exprs.reads(test.operands[0], at->array);
   const ExprId best = test.operands[rises ? 0 : 1];
   const ExprId item = test.operands[rises ? 1 : 0];
-  if (depends_on(program, best, loop.index) || builder.exprs.reads(item, at->array)) return {};
+  if (depends_on(program[best], {loop.index}) || builder.exprs.reads(item, at->array)) return {};
   const ExprId old = builder.old_value(*at);
   Statement update = builder.assignment(*at, builder.add_scalar("best", program[best].type), {},
                                         simplified(builder, replacing(program, {{old, position}})(best)));
@@ -248,7 +244,8 @@ Items name_the_best(TreeBuilder& builder, Control& loop) {
 }  // namespace
 
 bool has_steady_target(const Program& program, const Statement& statement, IndexId loop) {
-  return all_of(statement.subscripts, [&](ExprId id) { return program[id].formula && !depends_on(program, id, loop); });
+  return all_of(statement.subscripts,
+                [&](ExprId id) { return program[id].formula && !depends_on(program[id], {loop}); });
 }
 
 ExprId condition_of(TreeBuilder& builder, const Statement& statement) {

@@ -3,12 +3,10 @@
 namespace ricci {
 namespace {
 
-bool is_loop(const Control& control) { return !control.is_branch; }
-
 /// Whether it is a few operations on single numbers, none of them slow.
 bool is_short(TreeBuilder& builder, const Items& items) {
   std::size_t nodes = 0;
-  bool is_plain = !any_control(items, is_loop);
+  bool is_plain = !has_loop_blocks(items);
   for_each_statement(items, [&](const Statement& statement) {
     is_plain = is_plain && statement.loops.empty() && builder.is_scalar(statement.array) &&
                !builder.is_costly(statement.value);
@@ -25,7 +23,7 @@ void jam(TreeBuilder& builder, Control& loop) {
   const std::int64_t lanes = builder.tuning.jammed_steps;
   if (lanes < 2 || loop.runner != Runner::threads || !program.is_fixed(loop.index)) return;
   if (loop.body.size() == 1 && loop.body[0].control()) return jam(builder, *loop.body[0].control());
-  const auto is_inner = [](const Item& item) { return item.control() && is_loop(*item.control()); };
+  const auto is_inner = [](const Item& item) { return item.control() && !item.control()->is_branch; };
   const auto position = static_cast<std::size_t>(std::ranges::find_if(loop.body, is_inner) - loop.body.begin());
   const std::int64_t count = builder.sizes.steps(loop.index).count;
   if (position == loop.body.size() || count < lanes * lanes) return;
@@ -36,8 +34,7 @@ void jam(TreeBuilder& builder, Control& loop) {
   if (!suits) return;
 
   const Statement like = first_statement(loop.body);
-  const IndexId group =
-      builder.twin(loop.index, {exprs.integer(0), exprs.given((count - 1) / lanes + 1), exprs.integer(1)}, true);
+  const IndexId group = program.add_twin(loop.index, exprs.range_to(exprs.given((count - 1) / lanes + 1)), true);
   const ArrayId goes_on = builder.add_scalar("go on", DType::boolean);
   Items before;
   Items steps;

@@ -19,7 +19,7 @@ std::int64_t widest(TreeBuilder& builder, std::span<const Item> items) {
       most = std::max(most, builder.width_of(*item.statement(), true));
       continue;
     }
-    const bool is_leaf = !control->condition && !any_control(control->body, [](const Control&) { return true; });
+    const bool is_leaf = !control->condition && !has_blocks(control->body);
     const bool is_shared_out =
         builder.program.is_fixed(control->index) && (is_leaf || control->runner == Runner::threads);
     most = std::max(most, saturating_product(std::array{is_shared_out ? builder.sizes.steps(control->index).count : 1,
@@ -51,7 +51,7 @@ std::optional<Cover> cover_of(TreeBuilder& builder, IndexId index) {
                  [&builder, info](ExprId value) { return builder.within(info.range, value); }, info.name};
   }
   const std::string offset = concat(info.name, " - (", to_string(builder.program, info.range.start), ")");
-  return Cover{{exprs.integer(0), exprs.given(*most), exprs.integer(1)},
+  return Cover{exprs.range_to(exprs.given(*most)),
                [&builder, index](ExprId position) { return builder.value_at(index, position); },
                [&builder, info, index](ExprId position) {
                  const ExprId value = builder.value_at(index, position);
@@ -92,7 +92,7 @@ class Placer {
 
   /// Later passes ask without the sizes, which `y[i * n + j]` needs.
   Statement noting_distinct_targets(Statement statement) {
-    if (has_formula_target(program_, statement) &&
+    if (program_.are_formulas(statement.subscripts) &&
         any_of(statement.subscripts, [&](ExprId id) { return program_[id].free.size() > 1; })) {
       statement.must_not_collide =
           independent_indices(program_, statement, {}, &builder_.sizes).size() == statement.loops.size();
@@ -154,8 +154,7 @@ class Placer {
     const bool rises = builder_.sizes.integer(info.range.step) > 0;
     ExprId has_step = exprs.apply(Op::less, rises ? value : info.range.stop, rises ? info.range.stop : value);
     if (control.condition) has_step = exprs.both(builder_.load(control.condition->array, {}), has_step);
-    builder_.reindex(control, {exprs.integer(0), exprs.integer(endless), exprs.integer(1)},
-                     [&](ExprId /*step*/) { return value; });
+    builder_.reindex(control, exprs.range_to(exprs.integer(endless)), [&](ExprId /*step*/) { return value; });
     program_.indices[control.index].name.clear();
     control.body.emplace_back(builder_.assignment(like, counter, {}, exprs.apply(Op::add, value, info.range.step)));
     control.body.emplace_back(builder_.assignment(like, goes_on, {}, has_step));
@@ -165,7 +164,7 @@ class Placer {
   }
 
   Items place(Control control, Depth depth) {
-    const bool is_leaf = !any_control(control.body, [](const Control&) { return true; });
+    const bool is_leaf = !has_blocks(control.body);
     const bool is_simple = is_leaf && !control.condition && program_.is_fixed(control.index);
     const bool is_in_order = control.runner != Runner::threads;
     const bool fits = depth.loops < most_host_loops && depth.conditions + 2 <= most_host_conditions;
@@ -188,7 +187,7 @@ class Placer {
     const Items body = std::move(own.body);
     own.body = run(body, {depth.loops + (own.is_branch ? 0 : 1), depth.conditions + (own.condition ? 1 : 0),
                           is_alone ? std::optional(own.index) : std::nullopt});
-    if (!is_simple || !any_control(own.body, [](const Control&) { return true; })) return made;
+    if (!is_simple || !has_blocks(own.body)) return made;
     // One of its statements has become blocks.
     own.body = body;
     if (!fits || !is_worth_launches(builder_, body, 1)) return {in_threads(std::move(own))};
@@ -215,7 +214,8 @@ Items as_blocks(TreeBuilder& builder, Statement statement) {
   Range range = builder.program.indices[loop.index].range;
   range.start = builder.hold(statement, range.start, made);
   range.stop = builder.hold(statement, range.stop, made);
-  const IndexId index = builder.twin(loop.index, loop.backward ? builder.exprs.reversed(range) : range, true);
+  const IndexId index =
+      builder.program.add_twin(loop.index, loop.backward ? builder.exprs.reversed(range) : range, true);
   Substitution(builder.program, {{loop.index, builder.exprs.index(index)}})(statement);
   made.emplace_back(Control{{index}, as_blocks(builder, std::move(statement))});
   return made;
@@ -229,7 +229,7 @@ bool fix_ranges(TreeBuilder& builder, Statement& statement) {
     if (program.is_fixed(loop.index)) continue;
     const auto cover = cover_of(builder, loop.index);
     if (!cover) return false;
-    const IndexId index = builder.twin(loop.index, cover->range, false);
+    const IndexId index = program.add_twin(loop.index, cover->range, false);
     program.indices[index].name = cover->name;
     guards.push_back({cover->has_step(program.exprs.index(index)), true});
     Substitution inside(program, {{loop.index, cover->value(program.exprs.index(index))}});

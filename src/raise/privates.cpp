@@ -60,8 +60,9 @@ std::optional<std::int64_t> Expansion::steps_for(TreeBuilder& builder, ArrayId a
   if (!program.has_formula_range(loop) || program.arrays[array].shape.size() == max_rank) return std::nullopt;
   const auto steps = program.is_fixed(loop) ? builder.sizes.steps(loop).count
                                             : most_count(program, builder.sizes, program.indices[loop].range);
-  return steps && builder.can_afford(saturating_product(std::array{*steps, builder.size_of(array)})) ? steps
-                                                                                                     : std::nullopt;
+  return steps && builder.can_afford(saturating_product(std::array{*steps, builder.sizes.element_count(array)}))
+             ? steps
+             : std::nullopt;
 }
 
 Expansion::Expansion(TreeBuilder& builder, ArrayId array, IndexId loop)

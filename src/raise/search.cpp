@@ -32,8 +32,7 @@ std::optional<Items> as_search(TreeBuilder& builder, Control loop, const Arrays&
                                const std::function<Items(Control, const Arrays& live)>& raise_loop) {
   Program& program = builder.program;
   Exprs& exprs = builder.exprs;
-  if (!program.is_fixed(loop.index) || any_control(loop.body, [](const Control& inner) { return !inner.is_branch; }))
-    return std::nullopt;
+  if (!program.is_fixed(loop.index) || has_loop_blocks(loop.body)) return std::nullopt;
   const Steps steps = builder.sizes.steps(loop.index);
   if (steps.count < builder.tuning.host_items || !builder.can_afford(steps.count)) return std::nullopt;
 

@@ -20,7 +20,7 @@ ExprId test_of(TreeBuilder& builder, const Range& range, IndexId loop, Span span
                                            exprs.apply(Op::less_equal, range.stop, next), program.always);
   const ExprId is_in_order = builder.all({exprs.apply(Op::less_equal, exprs.integer(0), range.start),
                                           exprs.apply(Op::less_equal, range.start, range.stop), ends_in_time});
-  return Substitution(program).rebind(make_reduce(program, {Reducer::all, {loop}}, is_in_order, program.always, span));
+  return reduce_over(program, Reducer::all, {loop}, is_in_order, program.always, span);
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ Control coalesced(TreeBuilder& builder, Control outer) {
   if (turns == 0) return outer;
   const IndexId old = outer.index;
   const std::int64_t steps = saturating_product(std::array{builder.sizes.steps(old).count, turns});
-  builder.reindex(outer, {exprs.integer(0), exprs.given(steps), exprs.integer(1)}, [&](ExprId step) {
+  builder.reindex(outer, exprs.range_to(exprs.given(steps)), [&](ExprId step) {
     return builder.value_at(old, exprs.apply(Op::floor_divide, step, exprs.given(turns)));
   });
   builder.program.indices[outer.index].name.clear();
@@ -46,9 +46,7 @@ Control coalesced(TreeBuilder& builder, Control outer) {
 /// Whether a gradient can undo it only one iteration at a time.
 bool needs_steps(TreeBuilder& builder, const Statement& statement) {
   Program& program = builder.program;
-  if (!is_inexact(program.arrays[statement.array].type) ||
-      !all_of(statement.loops, [&](const Loop& loop) { return program.is_fixed(loop.index); }))
-    return false;
+  if (!is_inexact(program.arrays[statement.array].type) || !program.are_fixed(statement.loops)) return false;
   const UpdateKind kind = classify_update(program, statement, &builder.sizes).kind;
   const auto is_affine = [&](ExprId id) { return builder.sizes.affine(id).has_value(); };
   const auto has_affine_subscripts = [&](const Use& use) { return all_of(program[use.expr].operands, is_affine); };
@@ -61,8 +59,7 @@ bool needs_steps(TreeBuilder& builder, const Statement& statement) {
 Control with_steps(TreeBuilder& builder, Control loop, std::int64_t steps) {
   Exprs& exprs = builder.exprs;
   const IndexId old = loop.index;
-  builder.reindex(loop, {exprs.integer(0), exprs.given(steps), exprs.integer(1)},
-                  [&](ExprId step) { return builder.value_at(old, step); });
+  builder.reindex(loop, exprs.range_to(exprs.given(steps)), [&](ExprId step) { return builder.value_at(old, step); });
   Guards guards;
   if (loop.condition) guards.push_back({builder.load(loop.condition->array, {}), true});
   if (!builder.program.is_fixed(old))

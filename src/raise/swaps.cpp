@@ -68,7 +68,7 @@ class Swapper {
       if (!source || held.contains(*source)) break;
       const ArrayId spare = items[k].statement()->array;
       if (touches_[spare] != 2 || program_.arrays[spare].argument || contains(program_.results, spare) ||
-          builder_.size_of(spare) * 8 < builder_.tuning.launch_bytes)
+          builder_.sizes.element_count(spare) * 8 < builder_.tuning.launch_bytes)
         return std::nullopt;
       held[spare] = *source;
       arrays.insert(*source);
@@ -127,8 +127,7 @@ class Swapper {
       }
       return made;
     };
-    const IndexId round =
-        builder_.twin(loop.index, {exprs_.integer(0), exprs_.given(count / period), exprs_.integer(1)}, true);
+    const IndexId round = program_.add_twin(loop.index, exprs_.range_to(exprs_.given(count / period)), true);
     Items made{
         Control{{round}, steps(exprs_.apply(Op::multiply, exprs_.index(round), exprs_.integer(period)), period)}};
     append(made, steps(exprs_.given(count - count % period), count % period));

@@ -29,8 +29,7 @@ bool TreeBuilder::has_reduction_in(const Statement& statement) const {
 
 bool TreeBuilder::is_costly(ExprId value) const {
   return exprs.any_under(value, [](const Expr& expr) {
-    return expr.as<Reduce>() || expr.as<Foreign>() || expr.as<Random>() || expr.is(Op::power) ||
-           (expr.as<Apply>() && facts_of(expr.as<Apply>()->op).rule == Rule::floating);
+    return expr.as<Reduce>() || expr.as<Foreign>() || expr.as<Random>() || is_call(expr);
   });
 }
 
@@ -82,15 +81,8 @@ Statement TreeBuilder::copy(const Statement& like, ArrayId to, std::vector<ExprI
   return made;
 }
 
-IndexId TreeBuilder::twin(IndexId index, const Range& range, bool steps_block) {
-  Index made = program.indices[index];
-  made.range = range;
-  made.steps_block = steps_block;
-  return program.indices.add(std::move(made));
-}
-
 void TreeBuilder::reindex(Control& control, const Range& range, const std::function<ExprId(ExprId)>& value_of) {
-  const IndexId old = std::exchange(control.index, twin(control.index, range, true));
+  const IndexId old = std::exchange(control.index, program.add_twin(control.index, range, true));
   const ExprId value = exprs.index(control.index);
   ricci::substitute(program, control.body, {{old, value_of ? value_of(value) : value}});
 }
@@ -100,8 +92,7 @@ Items TreeBuilder::branch(ExprId condition, Items body, Items otherwise) {
   const Statement flag = assignment(first_statement(body), add_scalar("condition", DType::boolean), {}, condition);
   Items made{flag};
   for (const bool truth : {true, false}) {
-    const IndexId once =
-        program.indices.add({"", {exprs.integer(0), exprs.integer(1), exprs.integer(1)}, flag.span, true});
+    const IndexId once = program.indices.add({"", exprs.range_to(exprs.integer(1)), flag.span, true});
     if (Items& side = truth ? body : otherwise; !side.empty())
       made.emplace_back(Control{{once, Flag{flag.array, truth}, true}, std::move(side)});
   }
@@ -208,7 +199,5 @@ void rename(TreeBuilder& builder, std::span<Item> items, const std::map<ArrayId,
   };
   rename_flags(items);
 }
-
-void append(Items& items, Items more) { std::ranges::move(more, std::back_inserter(items)); }
 
 }  // namespace ricci

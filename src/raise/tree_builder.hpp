@@ -21,7 +21,6 @@ class TreeBuilder : public ProgramBuilder {
   bool regroups;
 
   [[nodiscard]] bool is_scalar(ArrayId array) const { return program.arrays[array].shape.empty(); }
-  [[nodiscard]] std::int64_t size_of(ArrayId array) { return saturating_product(sizes.shape(array)); }
   /// Whether an array of this many elements is no more than a pass may ask for.
   [[nodiscard]] bool can_afford(std::int64_t elements) const {
     return elements <= budget::expansion * std::max(largest_size(), budget::stored_elements);
@@ -45,7 +44,6 @@ class TreeBuilder : public ProgramBuilder {
   /// `to[to_prefix, ...] = from[from_prefix, ...]`, for all the axes that follow.
   Statement copy(const Statement& like, ArrayId to, std::vector<ExprId> to_prefix, ArrayId from,
                  std::vector<ExprId> from_prefix);
-  IndexId twin(IndexId index, const Range& range, bool steps_block);
   /// Gives the block another range, and its old index the value that `value_of` makes of the new one.
   void reindex(Control& control, const Range& range, const std::function<ExprId(ExprId)>& value_of = nullptr);
   /// A flag for the condition, and a branch on that.
@@ -74,6 +72,5 @@ class TreeBuilder : public ProgramBuilder {
 [[nodiscard]] const Statement& first_statement(std::span<const Item> items);
 /// Has the items read and write other arrays, of the same types and shapes.
 void rename(TreeBuilder& builder, std::span<Item> items, const std::map<ArrayId, ArrayId>& arrays);
-void append(Items& items, Items more);
 
 }  // namespace ricci

@@ -34,8 +34,8 @@ bool write_out(TreeBuilder& builder, const Items& items, Items& made) {
 bool write_out_inner_loops(TreeBuilder& builder, Control& loop) {
   Items made;
   if (loop.condition || loop.runner == Runner::threads || !builder.program.is_fixed(loop.index) ||
-      builder.sizes.steps(loop.index).count < builder.tuning.stretched_steps ||
-      !any_control(loop.body, [](const Control&) { return true; }) || !write_out(builder, loop.body, made))
+      builder.sizes.steps(loop.index).count < builder.tuning.stretched_steps || !has_blocks(loop.body) ||
+      !write_out(builder, loop.body, made))
     return false;
   loop.body = propagate(builder, std::move(made), false);
   return true;

@@ -251,11 +251,9 @@ class Interpreter {
   }
 
   Scalar reduction(const Expr& expr, const Reduce& reduce) {
-    std::vector<Loop> loops;
-    for (const IndexId index : reduce.indices) loops.push_back({index});
     const bool only_tests_bounds = reduce.reducer == Reducer::all && expr.span == Span{};
     Total total(reduce, program_[expr.operands[0]].type);
-    run_loops(loops, 0, [&] {
+    run_loops(loops_over(reduce.indices), 0, [&] {
       if (to_bool(value(expr.operands[1])))
         total.add(value(expr.operands[0]), to_int64(indices_[reduce.indices[0]].value));
       if (only_tests_bounds && !to_bool(total.result())) stopping_.push_back(reduce.indices[0]);

@@ -15,9 +15,9 @@
 #include <sstream>
 #include <system_error>
 
+#include "ir/containers.hpp"
 #include "ir/diagnostic.hpp"
 #include "ir/interruption.hpp"
-#include "ir/table.hpp"
 
 namespace ricci {
 namespace {

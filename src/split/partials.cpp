@@ -21,7 +21,7 @@ bool cannot_fail(ProgramBuilder& builder, ExprId root) {
 /// The statement's loops, and those of the reductions around a use.
 std::vector<IndexId> loops_around(const Statement& statement, const Use& use) {
   std::vector<IndexId> indices = indices_of(statement.loops);
-  indices.insert(indices.end(), use.within.begin(), use.within.end());
+  append(indices, use.within);
   return indices;
 }
 
@@ -38,8 +38,7 @@ ExprId needed_where(ProgramBuilder& builder, const Statement& statement, ExprId 
     ExprId reached = builder.all(tests);
     const std::vector<IndexId> around = loops_around(statement, use);
     for (auto index = around.rbegin(); index != around.rend(); ++index) {
-      const bool matters = contains(program[reached].free, *index) || !program.is_fixed(*index) ||
-                           builder.sizes.steps(*index).count == 0;
+      const bool matters = contains(program[reached].free, *index) || !builder.sizes.always_runs(*index);
       if (matters && !contains(program[reduction].free, *index))
         reached = reduce_over(program, Reducer::any, {*index}, reached, program.always, statement.span);
     }
@@ -71,13 +70,12 @@ bool may_regroup(Op op, DType type, bool regroup) {
 
 std::vector<ExprId> movable_reductions(ProgramBuilder& builder, const Statement& statement, bool regroup) {
   const Program& program = builder.program;
-  const auto is_fixed = [&](IndexId index) { return program.is_fixed(index); };
   std::vector<ExprId> found;
   for (const Use& use : uses_in(program, statement)) {
     const Expr& expr = program[use.expr];
     if (expr.as<Reduce>() && is_fold(expr.as<Reduce>()->reducer) && !contains(found, use.expr) &&
         expr.free.size() <= max_rank && may_regroup(operation_of(expr.as<Reduce>()->reducer), expr.type, regroup) &&
-        all_of(expr.free, is_fixed) && (!is_float_product(expr) || all_of(expr.as<Reduce>()->indices, is_fixed)) &&
+        program.are_fixed(expr.free) && (!is_float_product(expr) || program.are_fixed(expr.as<Reduce>()->indices)) &&
         !program.exprs.reads(use.expr, statement.array) &&
         !program.exprs.reads(needed_where(builder, statement, use.expr), statement.array))
       found.push_back(use.expr);
@@ -153,7 +151,7 @@ std::vector<Statement> as_updates(ProgramBuilder& builder, const Statement& stat
   start.value = builder.number(1, product.type);
   start.filter = builder.program.always;
   Statement update = statement;
-  for (const IndexId index : product.as<Reduce>()->indices) update.loops.push_back({index});
+  append(update.loops, loops_over(product.as<Reduce>()->indices));
   update.value =
       builder.exprs.apply(Op::multiply, builder.load(statement.array, statement.subscripts), product.operands[0]);
   update.filter = builder.exprs.both(statement.filter, product.operands[1]);

@@ -83,8 +83,7 @@ class Scanner {
     if (targets.size() == 1) return assignments(targets, values);
     const Vector staged = add_arrays("next state", targets);
     Nest nest = assignments(staged, values);
-    for (Statement& statement : assignments(targets, staged).statements)
-      nest.statements.push_back(std::move(statement));
+    append(nest.statements, assignments(targets, staged).statements);
     return nest;
   }
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdio>
 
-#include "ir/table.hpp"
+#include "ir/containers.hpp"
 #include "ir/text.hpp"
 
 namespace ricci {
@@ -65,21 +65,6 @@ constexpr auto lookalikes = std::to_array<Lookalike>({
 });
 
 }  // namespace
-
-std::optional<Character> decode(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return Character{lead, 1};
-  const std::size_t bytes = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-  if (lead < 0xC2 || lead > 0xF4 || bytes > text.size()) return std::nullopt;
-  char32_t code = lead & (0x7FU >> bytes);
-  for (const char byte : text.substr(1, bytes - 1)) {
-    if ((byte & 0xC0) != 0x80) return std::nullopt;
-    code = code << 6 | (byte & 0x3F);
-  }
-  const bool overlong = code < (bytes == 4 ? 0x10000 : bytes == 3 ? 0x800 : 0x80);
-  if (overlong || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) return std::nullopt;
-  return Character{code, bytes};
-}
 
 bool starts_name(char32_t code) {
   return any_of(letters, [code](Codes block) { return block.first <= code && code <= block.last; });

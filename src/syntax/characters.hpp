@@ -6,14 +6,6 @@
 
 namespace ricci {
 
-struct Character {
-  char32_t code = 0;
-  std::size_t bytes = 1;
-};
-
-/// The UTF-8 character that `text` starts with, if it is well formed.
-[[nodiscard]] std::optional<Character> decode(std::string_view text);
-
 [[nodiscard]] bool starts_name(char32_t code);
 [[nodiscard]] bool continues_name(char32_t code);
 /// Spaces of every width, and tabs.

@@ -3,7 +3,7 @@
 #include <array>
 #include <charconv>
 
-#include "ir/table.hpp"
+#include "ir/containers.hpp"
 #include "syntax/characters.hpp"
 
 namespace ricci {
@@ -44,7 +44,7 @@ class Lexer {
   [[nodiscard]] bool at_line_start() const { return tokens_.empty() || tokens_.back().kind == TokenKind::newline; }
 
   [[nodiscard]] Character current() const {
-    const auto character = decode(source_.substr(at_));
+    const auto character = decode_utf8(source_.substr(at_));
     if (!character) refuse(ErrorKind::value, "the program is not valid UTF-8", {since(at_)}, "save its text as UTF-8");
     return *character;
   }
@@ -81,7 +81,7 @@ class Lexer {
   /// A comment may be in any encoding.
   void skip_comment() {
     while (at_ < source_.size()) {
-      const Character character = decode(source_.substr(at_)).value_or(Character{});
+      const Character character = decode_utf8(source_.substr(at_)).value_or(Character{});
       if (ends_line(character.code)) return;
       at_ += character.bytes;
     }
@@ -189,10 +189,7 @@ std::string canonical_name(std::string_view name) {
                                                                                        {"\u2126", "\u03A9"},
                                                                                        {"\u2113", "l"}});
   std::string text(name);
-  for (const auto& [from, to] : twins) {
-    for (std::size_t at = text.find(from); at != std::string::npos; at = text.find(from, at))
-      text.replace(at, from.size(), to);
-  }
+  for (const auto& [from, to] : twins) replace_all(text, from, to);
   return text;
 }
 

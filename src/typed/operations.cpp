@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "ir/containers.hpp"
 #include "ir/diagnostic.hpp"
 #include "ir/dtype.hpp"
-#include "ir/table.hpp"
 #include "typed/print.hpp"
 
 namespace ricci::typed {

@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "ir/containers.hpp"
 #include "ir/diagnostic.hpp"
-#include "ir/table.hpp"
 #include "runtime/system.hpp"
 #include "typed/sharing.hpp"
 

@@ -1,10 +1,9 @@
 // Names, literals, elements and indices.
 
 #include <array>
-#include <charconv>
 #include <cmath>
 
-#include "ir/table.hpp"
+#include "ir/containers.hpp"
 #include "syntax/characters.hpp"
 #include "syntax/token.hpp"
 #include "typed/print.hpp"
@@ -18,7 +17,7 @@ constexpr auto reserved = std::to_array<std::string_view>(
 
 bool is_identifier(std::string_view name) {
   for (std::size_t at = 0; at < name.size();) {
-    const auto character = decode(name.substr(at));
+    const auto character = decode_utf8(name.substr(at));
     if (!character || !(at == 0 ? starts_name(character->code) : continues_name(character->code))) return false;
     at += character->bytes;
   }
@@ -38,13 +37,6 @@ NodePointer name_node(std::string_view name) {
 NodePointer literal_node(std::string text, std::optional<std::int64_t> integer = std::nullopt) {
   const Level level = text.starts_with('-') ? Level::sign : Level::atom;
   return make_node({.form = Form::literal, .text = std::move(text), .level = level, .integer = integer});
-}
-
-/// The shortest text that reads back as the same double.
-std::string real_text(double value) {
-  std::array<char, 32> digits{};
-  const std::string text(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr);
-  return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
 }
 
 /// Signs are applied last, because a sum would lose that of a zero.

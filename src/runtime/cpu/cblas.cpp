@@ -7,10 +7,10 @@
 #include <optional>
 #include <vector>
 
+#include "ir/containers.hpp"
 #include "ir/diagnostic.hpp"
 #include "ir/dtype.hpp"
 #include "ir/interruption.hpp"
-#include "ir/table.hpp"
 #include "ir/text.hpp"
 #include "runtime/system.hpp"
 

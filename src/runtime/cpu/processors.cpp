@@ -10,7 +10,7 @@
 #include <sstream>
 #include <thread>
 
-#include "ir/table.hpp"
+#include "ir/containers.hpp"
 #include "runtime/system.hpp"
 
 namespace ricci {

@@ -10,8 +10,8 @@
 #include <ctime>
 #include <vector>
 
+#include "ir/containers.hpp"
 #include "ir/diagnostic.hpp"
-#include "ir/table.hpp"
 
 namespace ricci {
 namespace {

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "ir/containers.hpp"
 #include "ir/diagnostic.hpp"
-#include "ir/table.hpp"
 #include "runtime/cuda/driver.hpp"
 #include "runtime/runtime.hpp"
 #include "runtime/system.hpp"

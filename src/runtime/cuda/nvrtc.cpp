@@ -6,8 +6,8 @@
 #include <mutex>
 #include <vector>
 
+#include "ir/containers.hpp"
 #include "ir/diagnostic.hpp"
-#include "ir/table.hpp"
 #include "runtime/cuda/libraries.hpp"
 #include "runtime/disk_cache.hpp"
 #include "runtime/runtime.hpp"

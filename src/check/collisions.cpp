@@ -3,12 +3,6 @@
 #include "ir/dependence.hpp"
 
 namespace ricci {
-std::vector<Loop> loops_with_blocks(const Program& program, const Statement& statement) {
-  std::vector<Loop> loops;
-  for (const std::size_t block : blocks_around(program, statement)) loops.push_back({program.blocks[block].index});
-  loops.insert(loops.end(), statement.loops.begin(), statement.loops.end());
-  return loops;
-}
 
 void refuse_collisions(const Program& program, Sizes& sizes, const Binding& binding, const Statement& statement) {
   // Iterations that differ in an index that is a whole subscript, or that data depends on, do not collide by formula.
@@ -35,7 +29,7 @@ void refuse_collisions(const Program& program, Sizes& sizes, const Binding& bind
   if (!all_of(steps, [&](const Loop& loop) { return program.has_formula_range(loop.index); })) return;
   steps.resize(steps.size() - statement.loops.size());
   if (program.has_ragged_loop(statement)) {
-    if (!all_of(statement.subscripts, [&](ExprId id) { return program[id].formula; })) return;
+    if (!program.are_formulas(statement.subscripts)) return;
     suspect = statement.loops;
     apart.clear();
   }
