@@ -8,21 +8,8 @@ namespace {
 using Flags = std::map<std::string, std::uint64_t, std::less<>>;
 
 void note_targets(const syntax::Syntax& syntax, const syntax::Body& body, Flags& flags) {
-  const auto note = [&](syntax::NodeId target) {
-    flags[syntax.nodes[target].as<syntax::Reference>()->name] |= RICCI_WRITTEN;
-  };
-  for (const syntax::Item& item : body) {
-    std::visit(Overloaded{[&](const syntax::Assignment& one) { note(one.target); },
-                          [&](const syntax::Unpacking& all) { std::ranges::for_each(all.targets, note); },
-                          [&](const syntax::Loop& loop) { note_targets(syntax, loop.body, flags); },
-                          [&](const syntax::Branch& branch) {
-                            note_targets(syntax, branch.then, flags);
-                            note_targets(syntax, branch.otherwise, flags);
-                          },
-                          [&](const syntax::Scope& scope) { note_targets(syntax, scope.body, flags); },
-                          [](const syntax::Jump&) {}},
-               item.kind);
-  }
+  for_each_target(
+      body, [&](syntax::NodeId target, syntax::NodeId /*value*/) { flags[syntax.name_of(target)] |= RICCI_WRITTEN; });
 }
 
 }  // namespace

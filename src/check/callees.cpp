@@ -82,6 +82,12 @@ CppNames scan_cpp(std::string_view cpp) {
   return names;
 }
 
+void require_arity(std::string_view name, std::size_t arity, const syntax::Node& call) {
+  if (call.operands.size() == arity) return;
+  refuse(ErrorKind::type, concat(name, " takes ", counted(arity, "value", "values"), ", not ", call.operands.size()),
+         {call.span});
+}
+
 void refuse_unknown_function(const std::string& name, Span span, std::vector<std::string> defined) {
   const std::string headline = concat("there is no function ", name);
   if (reducer_named(name)) {

@@ -7,6 +7,7 @@
 
 #include "ir/diagnostic.hpp"
 #include "ir/op.hpp"
+#include "syntax/syntax.hpp"
 
 namespace ricci {
 
@@ -19,6 +20,8 @@ struct CppNames {
 };
 
 [[nodiscard]] CppNames scan_cpp(std::string_view cpp);
+
+void require_arity(std::string_view name, std::size_t arity, const syntax::Node& call);
 
 /// Refuses a call to a name that is no function, suggesting the built-in or one of `defined` that was meant.
 [[noreturn]] void refuse_unknown_function(const std::string& name, Span span, std::vector<std::string> defined);

@@ -128,10 +128,10 @@ class Checker {
 
     builder_.begin_statement({});
     std::vector<Access> accesses = accesses_of(resolved_, resolved, builder_, program_.exprs);
-    const std::map<IndexId, Origin> origins =
+    const std::map<IndexId, FullRange> full_ranges =
         infer_ranges(resolved_, resolved, accesses, shapes_.progress(), builder_, program_);
     for (const IndexId index : resolved.loops) {
-      if (!origins.contains(index))
+      if (!full_ranges.contains(index))
         program_.indices[index].range = builder_.range(resolved_.ranges[index].value(), false);
     }
     builder_.begin_statement(bounded_subscripts(resolved));
@@ -148,7 +148,7 @@ class Checker {
     statement.must_not_collide = !written.update && !exact;
     if (exact) {
       static_cast<void>(uses_in(program_, statement));  // for its limit
-    } else if (has_old_values(statement, origins)) {
+    } else if (has_old_values(statement, full_ranges)) {
       refuse_ambiguous_reads(program_, statement, syntax_.source);
     } else {
       for (const ExprId lag : order_recurrence(program_, statement)) {
@@ -167,7 +167,7 @@ class Checker {
     program_.statements.push_back(std::move(statement));
     if (is_whole) require_fixed_shape(program_.statements.back());
     std::erase_if(accesses, [](const Access& access) { return !access.element.is_target; });
-    shapes_.record(accesses, origins);
+    shapes_.record(accesses, full_ranges);
     if (is_whole) require_same_kind(resolved, program_.statements.back());
   }
 
@@ -204,10 +204,10 @@ class Checker {
   }
 
   /// Whether the target is there already, rather than being defined by this statement but for its borders.
-  bool has_old_values(const Statement& statement, const std::map<IndexId, Origin>& origins) const {
+  bool has_old_values(const Statement& statement, const std::map<IndexId, FullRange>& full_ranges) const {
     const Progress progress = shapes_.progress()[statement.array];
     if (progress == Progress::exists) return true;
-    if (progress != Progress::bulk && !any_of(origins, [](const auto& entry) { return entry.second.borrowed; }))
+    if (progress != Progress::bulk && !any_of(full_ranges, [](const auto& entry) { return entry.second.borrowed; }))
       return false;
     return !reads_elsewhere(program_, statement).empty() &&
            any_of(program_.arrays[statement.array].definers, [&](std::size_t earlier) {
@@ -220,7 +220,7 @@ class Checker {
   Program& program_;
   Resolved resolved_;
   Table<TermId, Type> types_;
-  Builder builder_;
+  ExprBuilder builder_;
   Shapes shapes_;
   std::vector<std::size_t> open_;  ///< the flat blocks around the statement
   std::optional<std::size_t> block_;

@@ -7,6 +7,12 @@ namespace {
 
 using Element = std::vector<std::int64_t>;
 
+Element corner_of(const Cuboid& box) {
+  Element corner;
+  for (const Interval side : box) corner.push_back(side.low);
+  return corner;
+}
+
 class Coverage {
  public:
   Coverage(const Program& program, Sizes& sizes, const Binding& binding, ArrayId array)
@@ -17,8 +23,8 @@ class Coverage {
         info_(program.arrays[array]),
         name_(written_name(info_.name)),
         shape_(binding.shapes[array]),
-        size_(saturating_product(shape_)) {
-    for (const std::int64_t extent : shape_) whole_.push_back({0, extent - 1});
+        size_(saturating_product(shape_)),
+        whole_(whole_box(shape_)) {
     // Nothing after the statement that completes the array matters, unless it is in a block that then runs again.
     std::vector<Cuboid> boxes;
     for (const std::size_t k : info_.definers) {
@@ -58,9 +64,7 @@ class Coverage {
   /// An array that only a block with no steps uses needs no values.
   [[nodiscard]] bool is_used() const {
     return contains(program_.results, array_) || any_of(program_.statements, [&](const Statement& statement) {
-             const auto reads = [&](ExprId id) { return program_.exprs.reads(id, array_); };
-             return binding_.runs(program_, statement) &&
-                    (reads(statement.value) || reads(statement.filter) || any_of(statement.subscripts, reads));
+             return binding_.runs(program_, statement) && reads(program_, statement, array_);
            });
   }
 

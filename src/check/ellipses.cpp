@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "check/callees.hpp"
+
 namespace ricci {
 namespace {
 
@@ -84,11 +86,7 @@ class EllipsisExpander {
   Uses expand_own(syntax::Node& node) {
     const auto* const call = node.as<syntax::Call>();
     if (call && arities_.contains(call->name)) {
-      if (const std::size_t arity = arities_.at(call->name); node.operands.size() != arity) {
-        refuse(ErrorKind::type,
-               concat(call->name, " takes ", counted(arity, "value", "values"), ", not ", node.operands.size()),
-               {node.span});
-      }
+      require_arity(call->name, arities_.at(call->name), node);
       insert_indices(node.operands, 0, node.span);
       return {node.span};
     }

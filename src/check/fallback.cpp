@@ -1,11 +1,11 @@
 // `a ?? b` becomes a branch on whether `a` has a value.
 
-#include "check/builder.hpp"
+#include "check/expr_builder.hpp"
 #include "ir/prover.hpp"
 
 namespace ricci {
 
-void Builder::begin_statement(std::multimap<ExprId, ExprId> bounded) {
+void ExprBuilder::begin_statement(std::multimap<ExprId, ExprId> bounded) {
   bounded_ = std::move(bounded);
   const auto test = [this](ArrayId array, std::size_t axis, ExprId subscript) {
     return in_bounds(subscript, program_.arrays[array].shape[axis]);
@@ -13,7 +13,7 @@ void Builder::begin_statement(std::multimap<ExprId, ExprId> bounded) {
   presence_ = std::make_unique<Presence>(program_, test, false);
 }
 
-ExprId Builder::fallback(TermId id) {
+ExprId ExprBuilder::fallback(TermId id) {
   const Term& term = resolved_[id];
   const ExprId value = as(term.operands[0], types_[id].dtype);
   const ExprId otherwise = as(term.operands[1], types_[id].dtype);
@@ -38,7 +38,7 @@ ExprId Builder::fallback(TermId id) {
   return result;
 }
 
-ExprId Builder::in_bounds(ExprId subscript, ExprId extent) {
+ExprId ExprBuilder::in_bounds(ExprId subscript, ExprId extent) {
   const auto unless_known = [&](ExprId test) {
     constexpr int most_facts = 8;
     Prover prover(program_);

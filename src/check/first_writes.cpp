@@ -1,7 +1,6 @@
 #include "check/first_writes.hpp"
 
 #include "ir/dependence.hpp"
-#include "ir/program_builder.hpp"
 
 namespace ricci {
 namespace {
@@ -16,8 +15,12 @@ struct Write {
 class WriteFinder {
  public:
   WriteFinder(const Program& program, Sizes& sizes, std::span<const Item> items, ArrayId array)
-      : program_(program), sizes_(sizes), items_(items), array_(array), touches_(touches_of(program, items)) {
-    for (const std::int64_t extent : sizes.shape(array)) whole_.push_back({0, extent - 1});
+      : program_(program),
+        sizes_(sizes),
+        items_(items),
+        array_(array),
+        touches_(touches_of(program, items)),
+        whole_(whole_box(sizes.shape(array))) {
     for (const Touch& touch : touches_) {
       for (const Control* control : touch.around) bound_.insert(control->index);
     }
@@ -197,65 +200,6 @@ class WriteFinder {
 };
 
 }  // namespace
-
-std::optional<Cuboid> box_written(const Program& program, Sizes& sizes, const std::vector<ExprId>& subscripts,
-                                  const std::vector<Loop>& loops) {
-  Cuboid box;
-  std::set<IndexId> used;
-  if (!program.are_fixed(loops)) return std::nullopt;
-  for (const ExprId subscript : subscripts) {
-    const auto form = sizes.affine(subscript);
-    const auto side = form ? sizes.interval(*form) : std::nullopt;
-    if (!side) return std::nullopt;
-    std::multimap<std::uint64_t, std::int64_t> counts_by_stride;
-    for (const auto& [index, coefficient] : form->coefficients) {
-      const Steps steps = sizes.steps(index);
-      if (steps.count == 1) continue;
-      if (!used.insert(index).second) return std::nullopt;
-      counts_by_stride.emplace(std::abs(coefficient * steps.step), steps.count);
-    }
-    std::uint64_t filled = 1;
-    for (const auto& [stride, count] : counts_by_stride) {
-      if (stride > filled) return std::nullopt;
-      filled += stride * (count - 1);
-    }
-    box.push_back(*side);
-  }
-  return box;
-}
-
-std::vector<Cuboid> holes_in(const Cuboid& region, const std::vector<Cuboid>& boxes, std::size_t most) {
-  std::vector<Cuboid> holes;
-  for (std::vector<std::pair<Cuboid, std::size_t>> pending = {{region, 0}}; !pending.empty() && holes.size() < most;) {
-    auto [rest, next] = std::move(pending.back());
-    pending.pop_back();
-    const auto misses = [&rest = rest](const Cuboid& box) {
-      return !std::equal(box.begin(), box.end(), rest.begin(),
-                         [](Interval a, Interval b) { return a.low <= b.high && b.low <= a.high; });
-    };
-    while (next < boxes.size() && misses(boxes[next])) ++next;
-    if (next == boxes.size()) {
-      holes.push_back(std::move(rest));
-      continue;
-    }
-    for (std::size_t axis = 0; axis < rest.size(); ++axis) {
-      const Interval side = rest[axis];
-      const Interval cover = boxes[next][axis];
-      for (const Interval outside : {Interval{cover.high + 1, side.high}, Interval{side.low, cover.low - 1}}) {
-        rest[axis] = outside;
-        if (outside.low <= outside.high) pending.emplace_back(rest, next + 1);
-      }
-      rest[axis] = {std::max(side.low, cover.low), std::min(side.high, cover.high)};
-    }
-  }
-  return holes;
-}
-
-std::vector<std::int64_t> corner_of(const Cuboid& box) {
-  std::vector<std::int64_t> corner;
-  for (const Interval side : box) corner.push_back(side.low);
-  return corner;
-}
 
 FirstWrites first_writes(const Program& program, Sizes& sizes, std::span<const Item> items, ArrayId array) {
   return WriteFinder(program, sizes, items, array).run();

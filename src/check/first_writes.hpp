@@ -1,17 +1,9 @@
 #pragma once
 
+#include "check/boxes.hpp"
 #include "ir/tree.hpp"
 
 namespace ricci {
-
-using Cuboid = std::vector<Interval>;
-
-/// The elements at these subscripts, over all values of their indices, if they are a box with no gaps.
-[[nodiscard]] std::optional<Cuboid> box_written(const Program& program, Sizes& sizes,
-                                                const std::vector<ExprId>& subscripts, const std::vector<Loop>& loops);
-/// The parts of `region` that none of `boxes` holds, or the first `most` of them.
-[[nodiscard]] std::vector<Cuboid> holes_in(const Cuboid& region, const std::vector<Cuboid>& boxes, std::size_t most);
-[[nodiscard]] std::vector<std::int64_t> corner_of(const Cuboid& box);
 
 /// How far some items make an array anew, on every path. A read is *open* unless a write of its very element, or of
 /// all that it can read, plainly comes first.

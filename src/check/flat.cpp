@@ -253,12 +253,7 @@ class Flattener {
       refuse(ErrorKind::value, "a function cannot call itself", {node.span}, "write the repetition as a loop");
     if (function.name.span.begin > node.span.begin)
       refuse(ErrorKind::value, concat(name, " is defined after this use"), {node.span}, "move its def up");
-    if (node.operands.size() != function.parameters.size()) {
-      refuse(ErrorKind::type,
-             concat(name, " takes ", counted(function.parameters.size(), "value", "values"), ", not ",
-                    node.operands.size()),
-             {node.span});
-    }
+    require_arity(name, function.parameters.size(), node);
     if (function.results > 1 && !node.as<syntax::Call>()->result)
       refuse(ErrorKind::value, concat(name, " has ", function.results, " results"), {node.span},
              concat("name each: a, b = ", name, "(...)"));
@@ -268,7 +263,7 @@ class Flattener {
   }
 
   void name_locals(const Body& body, const std::string& call) {
-    const auto add = [&](NodeId target) {
+    for_each_target(body, [&](NodeId target, NodeId /*value*/) {
       const std::string name = flat_.name_of(target);
       const bool is_first = renames_.emplace(name, concat(name, " in ", call)).second;
       if (is_first && !flat_.nodes[target].operands.empty() && builder_.rank_of(name) > 0U) {
@@ -277,14 +272,7 @@ class Flattener {
             {flat_.nodes[target].span},
             "return the value and assign it where the function is called, or give the function's array another name");
       }
-    };
-    for (const syntax::Item& item : body) {
-      if (const auto* one = item.as<syntax::Assignment>()) add(one->target);
-      if (const auto* all = item.as<syntax::Unpacking>()) std::ranges::for_each(all->targets, add);
-      if (const auto* loop = item.as<syntax::Loop>()) name_locals(loop->body, call);
-      if (const auto* branch = item.as<syntax::Branch>()) name_locals(branch->then, call);
-      if (const auto* branch = item.as<syntax::Branch>()) name_locals(branch->otherwise, call);
-    }
+    });
   }
 
   void add_call(NodeId id, const syntax::Function& function) {

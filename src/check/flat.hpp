@@ -45,10 +45,6 @@ struct Flat : syntax::Syntax {
   std::vector<FlatBlock> blocks{};
   std::map<syntax::NodeId, FlatCall> calls{};
 
-  /// A copy, since a new node may move the others.
-  [[nodiscard]] std::string name_of(syntax::NodeId reference) const {
-    return nodes[reference].as<syntax::Reference>()->name;
-  }
   /// Outermost first.
   [[nodiscard]] std::vector<std::size_t> blocks_around(const FlatAssignment& assignment) const {
     std::vector<std::size_t> around;

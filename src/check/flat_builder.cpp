@@ -13,31 +13,11 @@ FlatBuilder::FlatBuilder(const syntax::Syntax& syntax, const std::vector<Argumen
     on_host_.erase(argument.name);
   }
   for (const syntax::Function& function : flat.functions) functions_.emplace(function.name.text, &function);
-  count_targets(syntax.body);
-}
-
-void FlatBuilder::count_targets(const syntax::Body& body) {
-  for (const syntax::Item& item : body) {
-    std::visit(Overloaded{[&](const syntax::Assignment& one) { ++assignment_counts_[flat.name_of(one.target)]; },
-                          [&](const syntax::Unpacking& all) {
-                            for (const NodeId target : all.targets) ++assignment_counts_[flat.name_of(target)];
-                          },
-                          [&](const syntax::Loop& loop) { count_targets(loop.body); },
-                          [&](const syntax::Branch& branch) {
-                            count_targets(branch.then);
-                            count_targets(branch.otherwise);
-                          },
-                          [&](const syntax::Scope& scope) { count_targets(scope.body); }, [](const syntax::Jump&) {}},
-               item.kind);
-  }
+  for_each_target(syntax.body, [&](NodeId target, NodeId /*value*/) { ++assignment_counts_[flat.name_of(target)]; });
 }
 
 NodeId FlatBuilder::add(decltype(syntax::Node::kind) kind, std::vector<NodeId> operands, Span span) {
-  if (flat.nodes.size() > 10 * limits::nodes) {
-    refuse(ErrorKind::value,
-           concat("the program has more than the limit of ", limits::nodes, " nodes once its functions are expanded"),
-           {span});
-  }
+  if (flat.nodes.size() > 10 * limits::nodes) refuse_expansion(limits::nodes, "nodes", span);
   return flat.nodes.add({std::move(kind), std::move(operands), span});
 }
 

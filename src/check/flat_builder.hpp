@@ -50,8 +50,6 @@ class FlatBuilder {
   std::function<void(const FlatAssignment&)> prepare;
 
  private:
-  void count_targets(const syntax::Body& body);
-
   CppNames cpp_;
   std::map<std::string, const syntax::Function*> functions_;
   std::map<std::string, std::size_t> ranks_;

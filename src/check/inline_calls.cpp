@@ -63,14 +63,8 @@ class Inliner {
     });
   }
 
-  [[noreturn]] void refuse_beyond(std::size_t limit, std::string_view what) const {
-    refuse(ErrorKind::value,
-           concat("the program has more than the limit of ", limit, " ", what, " once its functions are expanded"),
-           {span_});
-  }
-
   ExprId new_scalar(DType type) {
-    if (++scalars_ > limits::names) refuse_beyond(limits::names, "names");
+    if (++scalars_ > limits::names) refuse_expansion(limits::names, "names", span_);
     const ArrayId array =
         program_.arrays.add({concat("value of a call ", program_.arrays.size()), type, {}, {}, {}, span_});
     return exprs_.make(Load{array, {}}, type, {}, span_);
@@ -107,9 +101,9 @@ class Inliner {
                 const std::function<void(Substitution&, Items&)>& add_body) {
     Substitution inside(program_, values);
     if (loops.empty()) return add_body(inside, exprs_.is_true(filter) ? made : *branches(inside(filter), made)[0]);
-    const Index info = program_.indices[loops[0].index];
-    Range range{held(evaluate(inside(info.range.start), made), made),
-                held(evaluate(inside(info.range.stop), made), made), info.range.step};
+    const Range written = program_.indices[loops[0].index].range;
+    const Range range{held(evaluate(inside(written.start), made), made),
+                      held(evaluate(inside(written.stop), made), made), written.step};
     const IndexId index = program_.add_twin(loops[0].index, loops[0].backward ? exprs_.reversed(range) : range, true);
     values[loops[0].index] = exprs_.index(index);
     // A step may change what a function reads.
@@ -145,7 +139,7 @@ class Inliner {
     const BodyCall& call = calls_.at(expr.as<Foreign>()->name);
     Items body = bodies_.at(call.block);
     copied_ += size_of(body);
-    if (copied_ > limits::nodes) refuse_beyond(limits::nodes, "statements");
+    if (copied_ > limits::nodes) refuse_expansion(limits::nodes, "statements", span_);
     for (std::size_t k = 0; k < operands.size(); ++k) {
       Statement& parameter = *body[k].statement();
       parameter.value = exprs_.convert(operands[k], program_[parameter.value].type);

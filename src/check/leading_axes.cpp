@@ -16,7 +16,7 @@ class Ranks {
         std::optional<std::size_t> leading)
       : syntax_(syntax), leading_(leading) {
     for (const ArgumentType& argument : arguments) ranks_[argument.name] = argument.rank.value_or(0);
-    add(body);
+    for_each_target(body, [&](NodeId target, NodeId value) { add(target, value); });
   }
 
   [[nodiscard]] bool has(const std::string& name) const { return ranks_.contains(name); }
@@ -25,23 +25,6 @@ class Ranks {
   }
 
  private:
-  void add(const syntax::Body& body) {
-    for (const syntax::Item& item : body) {
-      std::visit(Overloaded{[&](const syntax::Assignment& one) { add(one.target, one.value); },
-                            [&](const syntax::Unpacking& all) {
-                              for (std::size_t k = 0; k < all.targets.size(); ++k)
-                                add(all.targets[k], all.values[std::min(k, all.values.size() - 1)]);
-                            },
-                            [&](const syntax::Loop& loop) { add(loop.body); },
-                            [&](const syntax::Branch& branch) {
-                              add(branch.then);
-                              add(branch.otherwise);
-                            },
-                            [&](const syntax::Scope& scope) { add(scope.body); }, [](const syntax::Jump&) {}},
-                 item.kind);
-    }
-  }
-
   void add(NodeId target, NodeId value) {
     const syntax::Reference& array = *syntax_.nodes[target].as<syntax::Reference>();
     const std::size_t subscripts = syntax_.nodes[target].operands.size();

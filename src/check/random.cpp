@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "check/builder.hpp"
+#include "check/expr_builder.hpp"
 #include "ir/sequences.hpp"
 
 namespace ricci {
@@ -63,13 +63,13 @@ ExprId normal_of(Exprs& exprs, ExprId first, ExprId second, ExprId is_odd) {
 
 }  // namespace
 
-ExprId Builder::computed_as(TermId id, DType type) {
+ExprId ExprBuilder::computed_as(TermId id, DType type) {
   const ExprId value = build(id);
   const bool may_narrow = type == DType::float32 && exprs_[value].type == DType::float64 && types_[id].weak();
   return may_narrow ? Narrower(exprs_).narrowed(value) : exprs_.convert(value, type);
 }
 
-ExprId Builder::counter(TermId id) {
+ExprId ExprBuilder::counter(TermId id) {
   require_integer(id, "random number's index");
   const ExprId value = build(id);
   const ExprId word = exprs_.convert(value, DType::uint32);
@@ -86,7 +86,7 @@ ExprId Builder::counter(TermId id) {
   return word;
 }
 
-ExprId Builder::draw(const Term& term, bool is_normal) {
+ExprId ExprBuilder::draw(const Term& term, bool is_normal) {
   const auto number = [&](std::int64_t value) { return exprs_.literal(value, DType::uint32); };
   require_integer(term.operands[0], "seed");
   std::vector<ExprId> operands = {exprs_.convert(build(term.operands[0]), DType::uint64)};

@@ -8,7 +8,7 @@ namespace {
 class RangeFinder {
  public:
   RangeFinder(const Resolved& resolved, const ResolvedStatement& statement, const std::vector<Access>& accesses,
-              const Table<ArrayId, Progress>& progress, Builder& builder, Program& program)
+              const Table<ArrayId, Progress>& progress, ExprBuilder& builder, Program& program)
       : resolved_(resolved),
         statement_(statement),
         progress_(progress),
@@ -20,7 +20,7 @@ class RangeFinder {
     }
   }
 
-  std::map<IndexId, Origin> run() {
+  std::map<IndexId, FullRange> run() {
     std::vector<IndexId> unknown;
     for (const auto* indices : {&statement_.loops, &statement_.reduced}) {
       for (const IndexId index : *indices) {
@@ -29,7 +29,7 @@ class RangeFinder {
           unknown.push_back(index);
         } else if (resolved_[written->start].on_host() && resolved_[written->stop].on_host()) {
           // A statement's own loops keep their direction apart from their range.
-          program_.indices[index].range = origins_[index].range =
+          program_.indices[index].range = full_ranges_[index].range =
               builder_.range(*written, indices == &statement_.reduced);
         }
       }
@@ -42,7 +42,7 @@ class RangeFinder {
     }
     find_ranges(unknown, false);
     if (!unknown.empty()) refuse_no_range(unknown[0]);
-    return std::move(origins_);
+    return std::move(full_ranges_);
   }
 
  private:
@@ -59,7 +59,7 @@ class RangeFinder {
   bool note_position(const Access& position) {
     const Term& sequence = resolved_[position.sequence.value()];
     const IndexId index = sequence.as<term::Reduction>()->indices[0];
-    if (sequence.operands.size() > 1 || !origins_.contains(index)) return false;
+    if (sequence.operands.size() > 1 || !full_ranges_.contains(index)) return false;
     lengths_[&position] = exprs_.count(program_.indices[index].range);
     note(position);
     return true;
@@ -145,7 +145,7 @@ class RangeFinder {
     const auto outgrows = [&](const Access& a) { return is_own(a) && !is_whole(a) && !is_spanned(a.axis); };
     if (!holding(index, outgrows).empty()) return false;
     if (!from_axes(index, holding(index, [&](const Access& a) { return is_whole(a); }))) return false;
-    origins_[index].borrowed = true;
+    full_ranges_[index].borrowed = true;
     return true;
   }
 
@@ -202,7 +202,7 @@ class RangeFinder {
   bool from_shared_subscripts(IndexId index) {
     const auto others_known = [&](const Access& access) {
       return access.form && all_of(access.form->coefficients, [&](const auto& entry) {
-               return entry.first == index || origins_.contains(entry.first);
+               return entry.first == index || full_ranges_.contains(entry.first);
              });
     };
     const Accesses givers =
@@ -221,7 +221,7 @@ class RangeFinder {
     ExprId stop = within_bounds(index, *givers[0]).stop;
     for (const Access* access : givers) stop = exprs_.apply(Op::min, stop, within_bounds(index, *access).stop);
     settle(index, stop, false, givers);
-    origins_[index].shifted = any_of(givers, [&](const Access* access) {
+    full_ranges_[index].shifted = any_of(givers, [&](const Access* access) {
       return index_count(*access) == 1 && exprs_.integer_of(access->form.value().coefficients.at(index)) == 1;
     });
     return true;
@@ -230,7 +230,7 @@ class RangeFinder {
   /// Narrows `range(stop)` by the subscripts that hold `index` alone, and by `givers`.
   void settle(IndexId index, ExprId stop, bool can_cut, const Accesses& givers) {
     Range range = exprs_.range_to(stop);
-    Origin origin{range, can_cut ? std::optional(stop) : std::nullopt, false};
+    FullRange full{range, can_cut ? std::optional(stop) : std::nullopt, false};
     std::set<ExprId> applied;
     for (const Access* access :
          holding(index, [&](const Access& a) { return narrows(a) && (index_count(a) == 1 || contains(givers, &a)); })) {
@@ -238,11 +238,11 @@ class RangeFinder {
       range.start = exprs_.apply(Op::max, range.start, allowed.start);
       if (contains(givers, access) || !applied.insert(allowed.stop).second) continue;
       range.stop = lesser(range.stop, allowed.stop);
-      if (origin.cut_stop && !is_own(*access)) origin.cut_stop = lesser(*origin.cut_stop, allowed.stop);
+      if (full.cut_stop && !is_own(*access)) full.cut_stop = lesser(*full.cut_stop, allowed.stop);
       if (access->element.is_target) require_room(range, stop, *access);
     }
     program_.indices[index].range = range;
-    origins_[index] = origin;
+    full_ranges_[index] = full;
   }
 
   /// `min(a, b)`, with the choice made now if it is the same for all sizes.
@@ -317,14 +317,14 @@ class RangeFinder {
   const Resolved& resolved_;
   const ResolvedStatement& statement_;
   const Table<ArrayId, Progress>& progress_;
-  Builder& builder_;
+  ExprBuilder& builder_;
   Program& program_;
   Exprs& exprs_;
   std::map<IndexId, Accesses> holding_;
   Accesses positions_;                       ///< that are not among those yet
   std::map<const Access*, ExprId> lengths_;  ///< of the sequences of those that are
   std::set<std::tuple<ArrayId, std::size_t, IndexId>> shifted_;
-  std::map<IndexId, Origin> origins_;
+  std::map<IndexId, FullRange> full_ranges_;
 };
 
 }  // namespace
@@ -334,9 +334,9 @@ std::string extent_text(const ArrayInfo& array, std::size_t axis) {
   return array.shape.size() == 1 ? concat("len(", name, ")") : concat(name, ".shape[", axis, "]");
 }
 
-std::map<IndexId, Origin> infer_ranges(const Resolved& resolved, const ResolvedStatement& statement,
-                                       const std::vector<Access>& accesses, const Table<ArrayId, Progress>& progress,
-                                       Builder& builder, Program& program) {
+std::map<IndexId, FullRange> infer_ranges(const Resolved& resolved, const ResolvedStatement& statement,
+                                          const std::vector<Access>& accesses, const Table<ArrayId, Progress>& progress,
+                                          ExprBuilder& builder, Program& program) {
   return RangeFinder(resolved, statement, accesses, progress, builder, program).run();
 }
 

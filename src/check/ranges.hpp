@@ -15,7 +15,7 @@ enum class Progress : std::uint8_t {
 };
 
 /// What an index's range was before it was narrowed.
-struct Origin {
+struct FullRange {
   Range range{};
   /// Its stop, narrowed by other arrays, if every array that gave it is also read at a shift.
   std::optional<ExprId> cut_stop;
@@ -25,10 +25,10 @@ struct Origin {
 
 /// Sets the range of each of the statement's indices, but for those of reductions whose bounds the host cannot know,
 /// and records that extents must agree.
-[[nodiscard]] std::map<IndexId, Origin> infer_ranges(const Resolved& resolved, const ResolvedStatement& statement,
-                                                     const std::vector<Access>& accesses,
-                                                     const Table<ArrayId, Progress>& progress, Builder& builder,
-                                                     Program& program);
+[[nodiscard]] std::map<IndexId, FullRange> infer_ranges(const Resolved& resolved, const ResolvedStatement& statement,
+                                                        const std::vector<Access>& accesses,
+                                                        const Table<ArrayId, Progress>& progress, ExprBuilder& builder,
+                                                        Program& program);
 
 /// An extent as a hint should spell it.
 [[nodiscard]] std::string extent_text(const ArrayInfo& array, std::size_t axis);

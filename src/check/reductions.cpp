@@ -1,10 +1,10 @@
 // Reductions, and those that are spelled in terms of others.
 
-#include "check/builder.hpp"
+#include "check/expr_builder.hpp"
 
 namespace ricci {
 
-ExprId Builder::reduction(TermId id, const term::Reduction& written) {
+ExprId ExprBuilder::reduction(TermId id, const term::Reduction& written) {
   const Term& term = resolved_[id];
   for (const IndexId index : written.indices) {
     if (const auto& bounds = resolved_.ranges[index]) program_.indices[index].range = range(*bounds, true);
@@ -42,14 +42,14 @@ ExprId Builder::reduction(TermId id, const term::Reduction& written) {
   return unless_empty(term, make_reduce(program_, {reducer, written.indices}, body, filter, term.span), filter);
 }
 
-ExprId Builder::unless_empty(const Term& term, ExprId value, ExprId filter) {
+ExprId ExprBuilder::unless_empty(const Term& term, ExprId value, ExprId filter) {
   const term::Reduction& written = *term.as<term::Reduction>();
   if (!needs_items(written.reducer) || written.guarding == Guarding::fallback) return value;
   return exprs_.make(Require{Requirement::not_empty}, exprs_[value].type,
                      {count_items(program_, Reducer::any, written.indices, filter), value}, term.span);
 }
 
-ExprId Builder::mean(const Term& term, ExprId item, ExprId filter, DType type) {
+ExprId ExprBuilder::mean(const Term& term, ExprId item, ExprId filter, DType type) {
   const std::vector<IndexId>& indices = term.as<term::Reduction>()->indices;
   const ExprId body = exprs_.convert(item, exprs_[item].type == DType::boolean ? DType::int64 : type);
   const ExprId total = make_reduce(program_, {Reducer::sum, indices}, body, filter, term.span);
@@ -59,7 +59,7 @@ ExprId Builder::mean(const Term& term, ExprId item, ExprId filter, DType type) {
 }
 
 /// In two passes, as in NumPy. A complex number's squares are those of its parts.
-ExprId Builder::spread(const Term& term, ExprId item, ExprId filter, DType type) {
+ExprId ExprBuilder::spread(const Term& term, ExprId item, ExprId filter, DType type) {
   const term::Reduction& written = *term.as<term::Reduction>();
   const ExprId count = count_items(program_, Reducer::sum, written.indices, filter);
   presence_->know(count, program_.always);
@@ -91,7 +91,7 @@ ExprId Builder::spread(const Term& term, ExprId item, ExprId filter, DType type)
 }
 
 /// The filter is evaluated at each position, and the item at one.
-ExprId Builder::picked_item(const Term& term, ExprId item, ExprId filter) {
+ExprId ExprBuilder::picked_item(const Term& term, ExprId item, ExprId filter) {
   const term::Reduction& written = *term.as<term::Reduction>();
   const IndexId index = written.indices[0];
   const Range range = program_.indices[index].range;

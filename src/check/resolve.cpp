@@ -4,10 +4,6 @@
 namespace ricci {
 namespace {
 
-const std::string& target_name(const Flat& syntax, const syntax::Assignment& assignment) {
-  return syntax.nodes[assignment.target].as<syntax::Reference>()->name;
-}
-
 std::optional<ArrayId> find_array(const Program& program, const std::string& name) {
   const auto found = std::find_if(program.arrays.begin(), program.arrays.end(),
                                   [&](const ArrayInfo& array) { return array.name == name; });
@@ -38,7 +34,7 @@ void declare_arrays(const Flat& syntax, Program& program) {
     if (argument.rank) declare_array(program, {argument.name, argument.type, k, {}, {}, {}}, *argument.rank);
   }
   for (const syntax::Assignment& assignment : syntax.assignments) {
-    const std::string& name = target_name(syntax, assignment);
+    const std::string& name = syntax.name_of(assignment.target);
     const syntax::Node& target = syntax.nodes[assignment.target];
     if (find_array(program, name)) continue;
     if (any_of(program.arguments, [&](const ArgumentType& argument) { return argument.name == name; })) {
@@ -79,9 +75,7 @@ void refuse_unused(const Flat& syntax, const Program& program) {
 class StatementResolver {
  public:
   StatementResolver(const Flat& syntax, std::string_view cpp, Program& program)
-      : syntax_(syntax), program_(program), terms_(syntax, cpp, program, resolved_) {
-    for (const FlatAssignment& assignment : syntax.assignments) ++assignment_counts_[target_of(assignment)];
-  }
+      : syntax_(syntax), program_(program), terms_(syntax, cpp, program, resolved_) {}
 
   Resolved run() {
     resolved_.statements.resize(syntax_.assignments.size());
@@ -105,7 +99,7 @@ class StatementResolver {
   using Role = FlatAssignment::Role;
 
   ArrayId target_of(const syntax::Assignment& assignment) {
-    return terms_.array_named(target_name(syntax_, assignment)).value();
+    return terms_.array_named(syntax_.name_of(assignment.target)).value();
   }
 
   void open_block(std::size_t position, std::size_t first) {
@@ -181,7 +175,7 @@ class StatementResolver {
     result.is_alias = is_new &&
                       (assignment.role == Role::bound || (assignment.role == Role::plain && !assignment.block)) &&
                       result.loops.empty() && resolved_[result.target].operands.empty() &&
-                      resolved_[result.value].on_host() && assignment_counts_[result.array] == 1;
+                      resolved_[result.value].on_host() && terms_.is_assigned_once(result.array);
     if (result.is_alias) terms_.assigned(result.array, result.value);
   }
 
@@ -219,7 +213,6 @@ class StatementResolver {
   Resolved resolved_;
   TermResolver terms_;
   std::set<ArrayId> seen_;
-  std::map<ArrayId, int> assignment_counts_;
 };
 
 }  // namespace

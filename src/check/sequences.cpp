@@ -4,7 +4,7 @@
 
 #include <limits>
 
-#include "check/builder.hpp"
+#include "check/expr_builder.hpp"
 
 namespace ricci {
 namespace {
@@ -43,13 +43,13 @@ ExprId between(Exprs& exprs, ExprId low, ExprId high, ExprId share) {
 
 }  // namespace
 
-ExprId Builder::add_length(TermId sequence, IndexId index) {
+ExprId ExprBuilder::add_length(TermId sequence, IndexId index) {
   lengths_[sequence] = program_.lengths.size();
   program_.lengths.push_back({{}, resolved_[sequence].span, program_.indices[index].name});
   return exprs_.make(Length{lengths_[sequence]}, DType::int64);
 }
 
-ExprId Builder::read_sequence(TermId id, ExprId item, ExprId filter) {
+ExprId ExprBuilder::read_sequence(TermId id, ExprId item, ExprId filter) {
   const Term& term = resolved_[id];
   const term::Reduction& written = *term.as<term::Reduction>();
   ExprId length = count_items(program_, Reducer::sum, written.indices, filter);
@@ -64,7 +64,7 @@ ExprId Builder::read_sequence(TermId id, ExprId item, ExprId filter) {
                      {is_position(exprs_, position, length), read}, term.span);
 }
 
-ExprId Builder::fraction(TermId id) {
+ExprId ExprBuilder::fraction(TermId id) {
   if (kind_of(types_[id].dtype) == Kind::complex)
     refuse(ErrorKind::type, "a quantile cannot be a complex number", {resolved_[id].span});
   const ExprId value = exprs_.convert(build(id), DType::float64);
@@ -76,7 +76,7 @@ ExprId Builder::fraction(TermId id) {
   return value;
 }
 
-ExprId Builder::quantile(const Term& term, ExprId item, ExprId filter, DType type) {
+ExprId ExprBuilder::quantile(const Term& term, ExprId item, ExprId filter, DType type) {
   const term::Reduction& written = *term.as<term::Reduction>();
   Values values;
   const IndexId index =

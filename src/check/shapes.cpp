@@ -77,7 +77,7 @@ void Shapes::refuse_unclear_shape(const Access& access) const {
                 " = zeros(...)"));
 }
 
-void Shapes::record(const std::vector<Access>& target, const std::map<IndexId, Origin>& origins) {
+void Shapes::record(const std::vector<Access>& target, const std::map<IndexId, FullRange>& full_ranges) {
   const Statement& statement = program_.statements.back();
   const ArrayId array = statement.array;
   const auto from_end = [](const Access& access) { return (access.element.from_end >> access.axis & 1) != 0; };
@@ -92,15 +92,15 @@ void Shapes::record(const std::vector<Access>& target, const std::map<IndexId, O
   info.definers.push_back(program_.statements.size() - 1);
   if (progress_[array] == Progress::exists) return;
 
-  if (progress_[array] == Progress::unwritten && fills_from_zero(target, origins)) {
+  if (progress_[array] == Progress::unwritten && fills_from_zero(target, full_ranges)) {
     bool whole = true;
     for (const Access& access : target) {
       const IndexId index = program_[statement.subscripts[access.axis]].free[0];
       const ExprId stop = program_.indices[index].range.stop;
-      const ExprId extent = reach(statement, access, origins, true);
+      const ExprId extent = reach(statement, access, full_ranges, true);
       whole = whole && extent == program_.exprs.apply(Op::max, stop, program_.exprs.integer(0));
       axes_[{array, access.axis}].reaches = {{extent, extent}};
-      if (origins.at(index).shifted || extent != reach(statement, access, origins, false))
+      if (full_ranges.at(index).shifted || extent != reach(statement, access, full_ranges, false))
         axes_[{array, access.axis}].shortened = access.span;
       resolve({array, access.axis}, false);
     }
@@ -113,38 +113,38 @@ void Shapes::record(const std::vector<Access>& target, const std::map<IndexId, O
   for (const Access& access : target) {
     Axis& axis = axes_[{array, access.axis}];
     const auto index = access.form ? access.form->whole(program_.exprs) : std::nullopt;
-    if (index && origins.contains(*index) && origins.at(*index).shifted) axis.shortened = access.span;
+    if (index && full_ranges.contains(*index) && full_ranges.at(*index).shifted) axis.shortened = access.span;
     refuse_unclear_end({array, access.axis});
-    axis.reaches.push_back({reach(statement, access, origins, false), reach(statement, access, origins, true)});
+    axis.reaches.push_back({reach(statement, access, full_ranges, false), reach(statement, access, full_ranges, true)});
     spans_every_axis = spans_every_axis && any_of(program_[statement.subscripts[access.axis]].free, [&](IndexId index) {
-                         return !origins.contains(index) || !origins.at(index).borrowed;
+                         return !full_ranges.contains(index) || !full_ranges.at(index).borrowed;
                        });
   }
   progress_[array] = std::max(progress_[array], spans_every_axis ? Progress::bulk : Progress::borders);
 }
 
-bool Shapes::fills_from_zero(const std::vector<Access>& target, const std::map<IndexId, Origin>& origins) const {
+bool Shapes::fills_from_zero(const std::vector<Access>& target, const std::map<IndexId, FullRange>& full_ranges) const {
   const Exprs& exprs = program_.exprs;
   std::set<IndexId> seen;
   return all_of(target, [&](const Access& access) {
     const auto index = access.form ? access.form->whole(exprs) : std::nullopt;
-    if (!index || !seen.insert(*index).second || !program_.is_fixed(*index) || origins.at(*index).borrowed)
+    if (!index || !seen.insert(*index).second || !program_.is_fixed(*index) || full_ranges.at(*index).borrowed)
       return false;
     const Range& range = program_.indices[*index].range;
     return exprs.integer_of(range.start) == 0 && exprs.integer_of(range.step) == 1;
   });
 }
 
-ExprId Shapes::reach(const Statement& statement, const Access& access, const std::map<IndexId, Origin>& origins,
+ExprId Shapes::reach(const Statement& statement, const Access& access, const std::map<IndexId, FullRange>& full_ranges,
                      bool cut) {
   Exprs& exprs = program_.exprs;
   const ExprId zero = exprs.integer(0);
   const ExprId subscript = statement.subscripts[access.axis];
   if (!program_[subscript].formula) refuse_unclear_shape(access);
   const auto range_of_index = [&](IndexId index) {
-    if (!origins.contains(index)) return program_.indices[index].range;
-    Range range = origins.at(index).range;
-    if (cut) range.stop = origins.at(index).cut_stop.value_or(range.stop);
+    if (!full_ranges.contains(index)) return program_.indices[index].range;
+    Range range = full_ranges.at(index).range;
+    if (cut) range.stop = full_ranges.at(index).cut_stop.value_or(range.stop);
     return range;
   };
   const auto is_fixed = [&](IndexId index) {

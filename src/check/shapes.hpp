@@ -14,7 +14,7 @@ class Shapes {
   /// Before a statement that needs its target to exist: earlier statements must have written all of it.
   void close(ArrayId array);
   /// After the last of the program's statements so far, whose target has these accesses.
-  void record(const std::vector<Access>& target, const std::map<IndexId, Origin>& origins);
+  void record(const std::vector<Access>& target, const std::map<IndexId, FullRange>& full_ranges);
   /// Sets every shape, or refuses an axis that nothing gives an extent.
   void finish();
 
@@ -34,8 +34,10 @@ class Shapes {
 
   void refuse_unclear_end(AxisId id) const;
   [[noreturn]] void refuse_unclear_shape(const Access& access) const;
-  ExprId reach(const Statement& statement, const Access& access, const std::map<IndexId, Origin>& origins, bool cut);
-  [[nodiscard]] bool fills_from_zero(const std::vector<Access>& target, const std::map<IndexId, Origin>& origins) const;
+  ExprId reach(const Statement& statement, const Access& access, const std::map<IndexId, FullRange>& full_ranges,
+               bool cut);
+  [[nodiscard]] bool fills_from_zero(const std::vector<Access>& target,
+                                     const std::map<IndexId, FullRange>& full_ranges) const;
   [[nodiscard]] std::vector<AxisId> waits_for(ExprId size) const;
   [[nodiscard]] bool is_on_cycle(AxisId id) const;
   bool resolve(AxisId id, bool break_cycle);

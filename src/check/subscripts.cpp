@@ -7,7 +7,7 @@ namespace {
 
 class AffineFinder {
  public:
-  AffineFinder(const Resolved& resolved, Builder& builder, Exprs& exprs)
+  AffineFinder(const Resolved& resolved, ExprBuilder& builder, Exprs& exprs)
       : resolved_(resolved), builder_(builder), exprs_(exprs) {}
 
   /// Counted from 0.
@@ -58,7 +58,7 @@ class AffineFinder {
   }
 
   const Resolved& resolved_;
-  Builder& builder_;
+  ExprBuilder& builder_;
   Exprs& exprs_;
   std::map<TermId, std::optional<AffineSubscript>> known_;
 };
@@ -71,7 +71,7 @@ std::optional<IndexId> AffineSubscript::whole(const Exprs& exprs) const {
   return plain ? std::optional(coefficients.begin()->first) : std::nullopt;
 }
 
-std::vector<Access> accesses_of(const Resolved& resolved, const ResolvedStatement& statement, Builder& builder,
+std::vector<Access> accesses_of(const Resolved& resolved, const ResolvedStatement& statement, ExprBuilder& builder,
                                 Exprs& exprs) {
   AffineFinder finder(resolved, builder, exprs);
   std::vector<Access> accesses;

@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "check/builder.hpp"
+#include "check/expr_builder.hpp"
 
 namespace ricci {
 
@@ -29,7 +29,7 @@ struct Access {
 
 /// Refuses subscripts that are not integers.
 [[nodiscard]] std::vector<Access> accesses_of(const Resolved& resolved, const ResolvedStatement& statement,
-                                              Builder& builder, Exprs& exprs);
+                                              ExprBuilder& builder, Exprs& exprs);
 
 /// The least or greatest value of `coefficient * index` over a range that is not empty.
 [[nodiscard]] ExprId extreme(Exprs& exprs, Op min_or_max, ExprId coefficient, const Range& range);

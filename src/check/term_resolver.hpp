@@ -23,6 +23,8 @@ class TermResolver {
   IndexId enter_block(const FlatBlock& block);
   void leave_block() { blocks_.pop_back(); }
   [[nodiscard]] std::optional<ArrayId> array_named(const std::string& name) const;
+  /// Of an array that the program defines.
+  [[nodiscard]] bool is_assigned_once(ArrayId array) const { return assignment_counts_.at(array) == 1; }
 
   TermId resolve(syntax::NodeId id, Guarding guarding);
   TermId condition(syntax::NodeId id, Guarding guarding);

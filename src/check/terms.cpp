@@ -3,11 +3,7 @@
 namespace ricci {
 
 TermId Resolved::add(decltype(Term::node) node, std::vector<TermId> operands, Span span, const Program& program) {
-  if (terms.size() >= limits::nodes) {
-    refuse(ErrorKind::value,
-           concat("the program has more than the limit of ", limits::nodes, " nodes once its functions are expanded"),
-           {span});
-  }
+  if (terms.size() >= limits::nodes) refuse_expansion(limits::nodes, "nodes", span);
   Term term{std::move(node), std::move(operands), span, {}, false};
   term.data = term.as<term::Element>() || term.as<term::CppCall>() || term.as<term::Reduction>() ||
               term.as<term::BodyCall>() || term.as<term::StepCount>() || term.as<term::Draw>() || term.as<Require>();

@@ -186,7 +186,7 @@ class Inference {
                    [&](const Extent&) { return counter; }, [&](const IndexValue&) { return counter; },
                    [&](const term::Element& element) {
                      for (const TermId subscript : program_.is_python ? std::vector<TermId>{} : operands)
-                       widen(subscript, types_[subscript].dtype == DType::uint64);
+                       widen(subscript);
                      const Type type = arrays_[element.array];
                      if (program_.arrays[element.array].argument) return type;
                      return type.is_number() ? varying(type) : stored(type);
@@ -216,7 +216,7 @@ class Inference {
                    [&](const term::BodyCall& call) { return stored(arrays_[call.result]); },
                    [&](const term::StepCount&) { return counter; }, [&](const Require&) { return types_[operands[1]]; },
                    [&](const term::Draw&) {
-                     for (const TermId operand : operands) widen(operand, types_[operand].dtype == DType::uint64);
+                     for (const TermId operand : operands) widen(operand);
                      return Type{DType::float64, Strength::counter};
                    }},
         term.node);
@@ -225,11 +225,11 @@ class Inference {
   Type infer_reduction(const term::Reduction& reduction, TermId body) {
     for (const IndexId index : reduction.indices) {
       if (const auto& range = resolved_.ranges[index]) {
-        for (const TermId bound : {range->start, range->stop}) widen(bound, types_[bound].dtype == DType::uint64);
+        for (const TermId bound : {range->start, range->stop}) widen(bound);
       }
     }
     const Reducer reducer = reduction.reducer;
-    if (is_sequence(reducer)) widen(*reduction.argument, types_[*reduction.argument].dtype == DType::uint64);
+    if (is_sequence(reducer)) widen(*reduction.argument);
     if (gives_index(reducer)) return {DType::int64, Strength::counter};
     if (reducer == Reducer::sum || reducer == Reducer::prod || reducer == Reducer::mean || measures_spread(reducer))
       widen_total(body);
@@ -249,7 +249,7 @@ class Inference {
   }
 
   void widen_total(TermId id) {
-    if (!is_cast(id)) widen(id, types_[id].dtype == DType::uint64);
+    if (!is_cast(id)) widen(id);
   }
 
   /// Only a total that starts from a plain number widens, and its items keep NumPy's types.
@@ -262,6 +262,8 @@ class Inference {
         resolved_[statements_.at(id)[0]->target].operands.empty() && any_of(resolved_.statements, is_start))
       type.dtype = DType::int64;
   }
+
+  void widen(TermId id) { widen(id, types_[id].dtype == DType::uint64); }
 
   /// Has an integer term computed in 64 bits, down to its reads and casts, and to the parameters of the function that
   /// it is in. It has gone into `calls` others, whose arguments are part of it.

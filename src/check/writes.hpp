@@ -1,7 +1,6 @@
 #pragma once
 
 #include <bitset>
-#include <functional>
 #include <unordered_map>
 
 #include "check/bind.hpp"

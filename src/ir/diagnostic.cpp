@@ -61,6 +61,12 @@ void refuse(ErrorKind kind, std::string headline, std::vector<Span> spans, std::
   throw Diagnostic{kind, std::move(headline), std::move(spans), std::move(detail)};
 }
 
+void refuse_expansion(std::size_t limit, std::string_view what, Span span) {
+  refuse(ErrorKind::value,
+         concat("the program has more than the limit of ", limit, " ", what, " once its functions are expanded"),
+         {span});
+}
+
 void refuse_too_many_nodes(Span span) {
   refuse(ErrorKind::value,
          concat("the statement has more than the limit of ", limits::nodes, " nodes once its branches are expanded"),

@@ -32,6 +32,8 @@ struct Diagnostic {
 [[noreturn]] void refuse(ErrorKind kind, std::string headline, std::vector<Span> spans, std::string detail = {});
 [[noreturn]] inline void refuse(Diagnostic diagnostic) { throw std::move(diagnostic); }
 
+/// For a program that has more than `limit` of `what` once its functions are expanded.
+[[noreturn]] void refuse_expansion(std::size_t limit, std::string_view what, Span span);
 /// For a statement that has grown beyond `limits::nodes` since it was resolved.
 [[noreturn]] void refuse_too_many_nodes(Span span);
 

@@ -150,47 +150,33 @@ std::string position_of(const Program& program, const Fault& fault) {
 
 /// `where` ends its headline.
 Diagnostic unmet(const Expr& expr, const std::string& where) {
-  const Span span = expr.span;
-  const Require* const require = expr.as<Require>();
-  if (require->requirement == Requirement::stated) {
-    return {ErrorKind::value,
-            concat("a requirement of this function fails", where),
-            {span},
-            concat("its code is ", require->code),
-            {{"code", concat(require->code)}}};
+  const auto saying = [&](std::string headline, std::string detail = {}, ErrorKind kind = ErrorKind::value) {
+    return Diagnostic{kind, std::move(headline), {expr.span}, std::move(detail)};
+  };
+  const Require& require = *expr.as<Require>();
+  switch (require.requirement) {
+    case Requirement::not_empty:
+      return saying(concat("this reduction is over nothing", where, ", and so has no value"),
+                    "give it one with ??, as in (max[j](...) ?? 0)");
+    case Requirement::exponent_not_negative:
+      return saying("an integer is raised to a negative power" + where,
+                    "make the base a float, as in 2.0 ** k or float32(x[i]) ** k");
+    case Requirement::fits:
+      return saying(concat("this number does not fit in ", name_of(expr.type)),
+                    "it takes the type of the array beside it: cast that array to a wider type first");
+    case Requirement::step_not_zero: return saying("the step of this range is 0" + where);
+    case Requirement::in_sequence:
+      return saying("this sequence has no item at that position" + where,
+                    "read fewer positions, or give a default with ??, as in (sort[j](...)[k] ?? 0)", ErrorKind::index);
+    case Requirement::fraction: return saying("this quantile is not between 0 and 1" + where);
+    case Requirement::counter:
+      return saying("this index of a random number is negative, or not below 2**32" + where,
+                    "a random number takes up to three indices, so give it the parts of this one");
+    case Requirement::stated: break;
   }
-  if (require->requirement == Requirement::not_empty) {
-    return {ErrorKind::value,
-            concat("this reduction is over nothing", where, ", and so has no value"),
-            {span},
-            "give it one with ??, as in (max[j](...) ?? 0)"};
-  }
-  if (require->requirement == Requirement::step_not_zero)
-    return {ErrorKind::value, concat("the step of this range is 0", where), {span}, {}};
-  if (require->requirement == Requirement::in_sequence) {
-    return {ErrorKind::index,
-            concat("this sequence has no item at that position", where),
-            {span},
-            "read fewer positions, or give a default with ??, as in (sort[j](...)[k] ?? 0)"};
-  }
-  if (require->requirement == Requirement::fraction)
-    return {ErrorKind::value, concat("this quantile is not between 0 and 1", where), {span}, {}};
-  if (require->requirement == Requirement::counter) {
-    return {ErrorKind::value,
-            concat("this index of a random number is negative, or not below 2**32", where),
-            {span},
-            "a random number takes up to three indices, so give it the parts of this one"};
-  }
-  if (require->requirement == Requirement::fits) {
-    return {ErrorKind::value,
-            concat("this number does not fit in ", name_of(expr.type)),
-            {span},
-            "it takes the type of the array beside it: cast that array to a wider type first"};
-  }
-  return {ErrorKind::value,
-          concat("an integer is raised to a negative power", where),
-          {span},
-          "make the base a float, as in 2.0 ** k or float32(x[i]) ** k"};
+  Diagnostic stated = saying("a requirement of this function fails" + where, concat("its code is ", require.code));
+  stated.fields["code"] = concat(require.code);
+  return stated;
 }
 
 Diagnostic out_of_bounds(const Program& program, const Statement& statement, const Fault& fault,

@@ -1,6 +1,6 @@
 #include "raise/liveness.hpp"
 
-#include "check/first_writes.hpp"
+#include "check/boxes.hpp"
 
 namespace ricci {
 namespace {
@@ -16,10 +16,8 @@ bool replaces_all(TreeBuilder& builder, const Statement& statement) {
   if (!all_of(own, [&](IndexId index) { return program.exprs.is_true(builder.is_not_empty(index)); }) ||
       !all_of(statement.subscripts, is_own))
     return false;
-  Cuboid whole;
-  for (const std::int64_t extent : builder.sizes.shape(statement.array)) whole.push_back({0, extent - 1});
   const auto box = box_written(program, builder.sizes, statement.subscripts, statement.loops);
-  return box && holes_in(whole, {*box}, 1).empty();
+  return box && holes_in(whole_box(builder.sizes.shape(statement.array)), {*box}, 1).empty();
 }
 
 Arrays read_by_header(const Program& program, const BlockHeader& header) {

@@ -271,8 +271,7 @@ NodeId ExpressionParser::named() {
   if (at("(")) {
     refuse(ErrorKind::value, concat(head.text, " is not a reduction"), {head.span},
            "the reductions are sum, prod, min, max, mean, var, std, median, quantile, first, last, any, all, argmin, "
-           "argmax, "
-           "logsumexp and bisect, and the sequences sort, argsort and filter; write * for a product");
+           "argmax, logsumexp and bisect, and the sequences sort, argsort and filter; write * for a product");
   }
   return element;
 }

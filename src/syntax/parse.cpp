@@ -28,7 +28,7 @@ class StatementParser {
     if (!last_target_) {
       refuse(ErrorKind::value, "the program has no statement", {}, "write one such as C[k] = A[k] * B[k]");
     }
-    if (syntax_.returns.empty()) syntax_.returns.push_back({syntax_.nodes[*last_target_].as<Reference>()->name, {}});
+    if (syntax_.returns.empty()) syntax_.returns.push_back({syntax_.name_of(*last_target_), {}});
   }
 
  private:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <optional>
 #include <set>
 #include <string>
@@ -178,7 +179,12 @@ struct Syntax {
   std::vector<Name> returns;  ///< with no `return`, the last target
   bool returns_tuple = false;
   std::set<std::string, std::less<>> names;  ///< all that could refer to an argument
+
+  [[nodiscard]] const std::string& name_of(NodeId reference) const { return nodes[reference].as<Reference>()->name; }
 };
+
+/// Visits each target in the order of the text, with its value. Several may have one, as a shape or a call.
+void for_each_target(const Body& body, const std::function<void(NodeId target, NodeId value)>& visit);
 
 /// Refuses text that is not a program, whatever its arguments.
 [[nodiscard]] Syntax parse(std::string_view source, Dialect dialect = Dialect::text);

@@ -12,9 +12,10 @@ namespace ricci {
 
 /// Turns typed terms into the program's expressions, refusing operands that do not fit their operation.
 /// The indices in a term must have their ranges by then, unless they are a reduction's and have a written range.
-class Builder {
+class ExprBuilder {
  public:
-  Builder(const syntax::Syntax& syntax, const Resolved& resolved, const Table<TermId, Type>& types, Program& program);
+  ExprBuilder(const syntax::Syntax& syntax, const Resolved& resolved, const Table<TermId, Type>& types,
+              Program& program);
 
   /// In the type that it is computed in.
   ExprId build(TermId id);

@@ -1,4 +1,4 @@
-#include "check/builder.hpp"
+#include "check/expr_builder.hpp"
 
 #include <cmath>
 #include <limits>
@@ -23,8 +23,8 @@ bool wraps(Op op, const Scalar& a, const Scalar& b, const Scalar& result) {
 
 }  // namespace
 
-Builder::Builder(const syntax::Syntax& syntax, const Resolved& resolved, const Table<TermId, Type>& types,
-                 Program& program)
+ExprBuilder::ExprBuilder(const syntax::Syntax& syntax, const Resolved& resolved, const Table<TermId, Type>& types,
+                         Program& program)
     : syntax_(syntax),
       resolved_(resolved),
       types_(types),
@@ -35,22 +35,22 @@ Builder::Builder(const syntax::Syntax& syntax, const Resolved& resolved, const T
   begin_statement({});
 }
 
-void Builder::require(ExprId holds, Diagnostic diagnostic, std::vector<ExprId> values) {
+void ExprBuilder::require(ExprId holds, Diagnostic diagnostic, std::vector<ExprId> values) {
   if (exprs_.is_true(holds) || !required_.insert(holds).second) return;
   program_.conditions.push_back({holds, std::move(diagnostic), std::move(values)});
 }
 
-ExprId Builder::build(TermId id) {
+ExprId ExprBuilder::build(TermId id) {
   if (!built_[id]) built_[id] = exprs_.convert(natural(id), computed(types_[id].dtype));
   return built_[id].value();
 }
 
-ExprId Builder::as(TermId id, DType type) {
+ExprId ExprBuilder::as(TermId id, DType type) {
   require_fit(id, type);
   return converted(id, type);
 }
 
-ExprId Builder::converted(TermId id, DType type) {
+ExprId ExprBuilder::converted(TermId id, DType type) {
   const ExprId result = computed_as(id, computed(type));
   const Expr& value = exprs_[build(id)];
   if (!types_[id].is_number() || !is_integer(value.type) || !is_integer(type)) return result;
@@ -60,7 +60,7 @@ ExprId Builder::converted(TermId id, DType type) {
   return exprs_.make(Require{Requirement::fits}, type, {fits(build(id), type), result}, resolved_[id].span);
 }
 
-ExprId Builder::fits(ExprId integer, DType type) {
+ExprId ExprBuilder::fits(ExprId integer, DType type) {
   const DType from = exprs_[integer].type;
   const ExprId narrowed = exprs_.convert(integer, type);
   const ExprId either_sign = from == DType::uint64 ? narrowed : integer;
@@ -71,7 +71,7 @@ ExprId Builder::fits(ExprId integer, DType type) {
   return exprs_.both(exprs_.apply(Op::equal, exprs_.convert(narrowed, from), integer), sign_kept);
 }
 
-void Builder::require_fit(TermId id, DType type) {
+void ExprBuilder::require_fit(TermId id, DType type) {
   const Term& term = resolved_.behind(id);
   const DType from = types_[id].dtype;
   if (types_[id].strength != Strength::literal || from == type) return;
@@ -95,7 +95,7 @@ void Builder::require_fit(TermId id, DType type) {
   }
 }
 
-void Builder::require_integer(TermId id, std::string_view role) const {
+void ExprBuilder::require_integer(TermId id, std::string_view role) const {
   const DType type = types_[id].dtype;
   if (is_integer(type)) return;
   std::string fix =
@@ -107,14 +107,14 @@ void Builder::require_integer(TermId id, std::string_view role) const {
          {resolved_[id].span}, fix);
 }
 
-ExprId Builder::integer(TermId id, std::string_view role) {
+ExprId ExprBuilder::integer(TermId id, std::string_view role) {
   require_integer(id, role);
   return as(id, DType::int64);
 }
 
-ExprId Builder::position(TermId id, std::string_view role) { return shifted(exprs_, integer(id, role), -origin()); }
+ExprId ExprBuilder::position(TermId id, std::string_view role) { return shifted(exprs_, integer(id, role), -origin()); }
 
-Range Builder::range(const WrittenRange& written, bool apply_reversal) {
+Range ExprBuilder::range(const WrittenRange& written, bool apply_reversal) {
   const auto bound = [&](TermId id) { return written.is_axis ? integer(id, "bound") : position(id, "bound"); };
   const Range range{bound(written.start), bound(written.stop), integer(written.step, "step")};
   if (origin() != 0 && exprs_[range.start].uniform()) {
@@ -131,7 +131,7 @@ Range Builder::range(const WrittenRange& written, bool apply_reversal) {
   return written.reversed && apply_reversal ? exprs_.reversed(range) : range;
 }
 
-ExprId Builder::subscript(TermId id, ArrayId array, std::size_t axis) {
+ExprId ExprBuilder::subscript(TermId id, ArrayId array, std::size_t axis) {
   const ExprId value = position(id, "subscript");
   if (!program_.is_python) return value;
   const ExprId is_negative = exprs_.apply(Op::less, value, exprs_.integer(0));
@@ -142,7 +142,7 @@ ExprId Builder::subscript(TermId id, ArrayId array, std::size_t axis) {
   return exprs_.select(is_negative, exprs_.apply(Op::add, value, program_.arrays[array].shape[axis]), value);
 }
 
-ExprId Builder::stored_value(const ResolvedStatement& statement) {
+ExprId ExprBuilder::stored_value(const ResolvedStatement& statement) {
   const ArrayInfo& array = program_.arrays[statement.array];
   const DType type = types_[statement.value].dtype;
   const TermId written = statement.written->update ? resolved_[statement.value].operands[1] : statement.value;
@@ -164,7 +164,7 @@ ExprId Builder::stored_value(const ResolvedStatement& statement) {
   return converted(statement.value, array.type);
 }
 
-ExprId Builder::natural(TermId id) {
+ExprId ExprBuilder::natural(TermId id) {
   const Term& term = resolved_[id];
   const auto& operands = term.operands;
   const DType type = types_[id].dtype;
@@ -224,7 +224,7 @@ ExprId Builder::natural(TermId id) {
       term.node);
 }
 
-void Builder::require_operands(const Term& term, Op op, DType type) const {
+void ExprBuilder::require_operands(const Term& term, Op op, DType type) const {
   const OpFacts& facts = facts_of(op);
   const std::string name(spelling_of(op));
   if (kind_of(type) == Kind::complex && !facts.takes_complex) {
@@ -245,7 +245,7 @@ void Builder::require_operands(const Term& term, Op op, DType type) const {
   }
 }
 
-ExprId Builder::operation(TermId id, Op op) {
+ExprId ExprBuilder::operation(TermId id, Op op) {
   const Term& term = resolved_[id];
   const Rule rule = facts_of(op).rule;
   if (rule == Rule::predicate && term.operands.size() == 2) return comparison(term, op);
@@ -268,7 +268,7 @@ ExprId Builder::operation(TermId id, Op op) {
   return result;
 }
 
-ExprId Builder::comparison(const Term& term, Op op) {
+ExprId ExprBuilder::comparison(const Term& term, Op op) {
   const Type left = types_[term.operands[0]];
   const Type right = types_[term.operands[1]];
   DType type = promote(left, right).dtype;
@@ -303,7 +303,7 @@ ExprId Builder::comparison(const Term& term, Op op) {
   return exprs_.apply(op, a, b);
 }
 
-ExprId Builder::power(const Term& term, ExprId base, ExprId exponent) {
+ExprId ExprBuilder::power(const Term& term, ExprId base, ExprId exponent) {
   const DType type = exprs_[base].type;
   for (const std::int64_t small : {2, 3, 4}) {
     if (exponent != exprs_.literal(small, type)) continue;
@@ -327,7 +327,7 @@ ExprId Builder::power(const Term& term, ExprId base, ExprId exponent) {
   return exprs_.make(Require{Requirement::exponent_not_negative}, type, {allowed, result}, term.span);
 }
 
-ExprId Builder::expansion(const Term& term) {
+ExprId ExprBuilder::expansion(const Term& term) {
   // As in Python, arguments are evaluated first, even if only a branch of the body uses them.
   std::vector<ExprId> operands;
   for (const TermId operand : term.operands) operands.push_back(build(operand));
@@ -340,7 +340,7 @@ ExprId Builder::expansion(const Term& term) {
   return exprs_.make(Sequence{}, exprs_[body].type, std::move(operands));
 }
 
-ExprId Builder::cpp_call(TermId id, const std::string& name) {
+ExprId ExprBuilder::cpp_call(TermId id, const std::string& name) {
   const Term& term = resolved_[id];
   Type common;
   for (const TermId operand : term.operands) common = promote(common, types_[operand]);
