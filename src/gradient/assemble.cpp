@@ -2,12 +2,13 @@
 
 #include "derive/versions.hpp"
 #include "ir/dependence.hpp"
+#include "ir/tree.hpp"
 
 namespace ricci {
 namespace {
 
 /// Gives each statement, reduction and block indices of its own, and each load its real array.
-std::vector<Statement> renamed(ProgramBuilder& builder, History& history, std::vector<Statement> statements) {
+std::vector<Statement> renamed(GradientBuilder& builder, History& history, std::vector<Statement> statements) {
   Program& program = builder.program;
   std::map<std::size_t, IndexId> steps;
   for (Statement& statement : statements) {
@@ -38,16 +39,13 @@ std::vector<Statement> needed(const Program& program, const std::vector<Statemen
   std::set<ArrayId> live(program.results.begin(), program.results.end());
   std::vector<bool> keeps(statements.size());
   for (std::size_t end = statements.size(), first = end; end > 0; end = first) {
-    for (--first; first > 0 && statements[first].block && statements[first - 1].block == statements[first].block;)
-      --first;
+    first = unit_of(statements, end - 1).first;
     // A step may read what any statement of its block wrote in the step before.
     for (bool grows = true; std::exchange(grows, false);) {
       for (std::size_t k = first; k < end; ++k) {
         if (keeps[k] || !live.contains(statements[k].array) || program.exprs.is_false(statements[k].filter)) continue;
         keeps[k] = grows = true;
-        for (const Use& use : uses_in(program, statements[k])) {
-          if (const auto* load = program[use.expr].as<Load>()) live.insert(load->array);
-        }
+        live.merge(arrays_read(program, Items{statements[k]}));
       }
     }
   }
@@ -59,12 +57,12 @@ std::vector<Statement> needed(const Program& program, const std::vector<Statemen
 }
 
 /// Whether the statement sets every element of its array, from other arrays.
-bool fills(ProgramBuilder& builder, const Statement& statement) {
+bool fills(GradientBuilder& builder, const Statement& statement) {
   return builder.fills_target(statement) && !statement.block && !reads(builder.program, statement, statement.array);
 }
 
 /// A total that is only copied into a result, as a half's is, goes straight there.
-void write_results_directly(ProgramBuilder& builder, std::vector<Statement>& statements) {
+void write_results_directly(GradientBuilder& builder, std::vector<Statement>& statements) {
   const Program& program = builder.program;
   for (const ArrayId result : program.results) {
     const auto copy = std::ranges::find(statements, result, &Statement::array);
@@ -87,7 +85,7 @@ void write_results_directly(ProgramBuilder& builder, std::vector<Statement>& sta
 
 }  // namespace
 
-void assemble(ProgramBuilder& builder, History& history, std::size_t own_arrays) {
+void assemble(GradientBuilder& builder, History& history, std::size_t own_arrays) {
   Program& program = builder.program;
   std::vector<Statement> all = history.statements();
   append(all, builder.statements);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gradient/gradient_builder.hpp"
 #include "gradient/history.hpp"
 
 namespace ricci {
@@ -7,6 +8,6 @@ namespace ricci {
 /// Makes the builder's program whole: the history's statements and then its own, without those that no result needs,
 /// and with the indices, versions, blocks and definers that a checked program has. `own_arrays` is how many arrays the
 /// forward program had.
-void assemble(ProgramBuilder& builder, History& history, std::size_t own_arrays);
+void assemble(GradientBuilder& builder, History& history, std::size_t own_arrays);
 
 }  // namespace ricci

@@ -8,7 +8,7 @@ namespace ricci {
 namespace {
 
 /// The statement over the whole of this axis, whatever it writes of that.
-Statement along_all_of(ProgramBuilder& builder, Statement statement, std::size_t axis) {
+Statement along_all_of(GradientBuilder& builder, Statement statement, std::size_t axis) {
   std::erase_if(statement.loops,
                 [&](const Loop& loop) { return contains(builder.exprs[statement.subscripts[axis]].free, loop.index); });
   statement.loops.push_back({builder.add_index(builder.sizes.extent(statement.array, axis))});
@@ -18,7 +18,7 @@ Statement along_all_of(ProgramBuilder& builder, Statement statement, std::size_t
 
 /// The first step's value, with the index in place of its number where the later steps read the same arrays by that.
 /// What flows back to those is then one sum for each step.
-ExprId like_later_steps(ProgramBuilder& builder, ExprId start, ExprId later, IndexId step, std::int64_t first) {
+ExprId like_later_steps(GradientBuilder& builder, ExprId start, ExprId later, IndexId step, std::int64_t first) {
   Exprs& exprs = builder.exprs;
   std::set<std::pair<ArrayId, std::size_t>> axes;
   exprs.for_each_under(later, [&](const Expr& expr) {
@@ -41,7 +41,7 @@ ExprId like_later_steps(ProgramBuilder& builder, ExprId start, ExprId later, Ind
 }
 
 /// None unless the border is the step just before the recurrence's first along that axis.
-std::optional<Statement> with_border(ProgramBuilder& builder, const Statement& recurrence, const Statement& border,
+std::optional<Statement> with_border(GradientBuilder& builder, const Statement& recurrence, const Statement& border,
                                      std::size_t axis) {
   Exprs& exprs = builder.exprs;
   const auto form = builder.sizes.affine(recurrence.subscripts[axis]);
@@ -90,7 +90,7 @@ std::optional<std::size_t> border_of(const Program& program, const std::vector<S
 
 /// Whether its history is no larger than an argument, and its rows are independent. It then needs no checkpoints, and
 /// the sums over its steps join a scan more easily if they test no index.
-bool is_plain_scan(ProgramBuilder& builder, const Statement& recurrence) {
+bool is_plain_scan(GradientBuilder& builder, const Statement& recurrence) {
   const Program& program = builder.program;
   const auto is_as_large = [&](ArrayId array) {
     return program.arrays[array].argument &&
@@ -102,7 +102,7 @@ bool is_plain_scan(ProgramBuilder& builder, const Statement& recurrence) {
 
 }  // namespace
 
-void join_borders(ProgramBuilder& builder, std::vector<Statement>& statements) {
+void join_borders(GradientBuilder& builder, std::vector<Statement>& statements) {
   const Program& program = builder.program;
   for (std::size_t k = 0; k < statements.size(); ++k) {
     const Statement& recurrence = statements[k];

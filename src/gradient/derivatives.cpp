@@ -130,6 +130,11 @@ std::optional<ExprId> takes_first(Exprs& exprs, Op op, ExprId a, ExprId b) {
                      exprs.apply(Op::isnan, op == Op::min || op == Op::max ? a : b));
 }
 
+ExprId attains(Exprs& exprs, ExprId value, ExprId extreme) {
+  return exprs.apply(Op::bit_or, exprs.apply(Op::equal, value, extreme),
+                     exprs.apply(Op::bit_and, exprs.apply(Op::isnan, value), exprs.apply(Op::isnan, extreme)));
+}
+
 ExprId pull_back(Exprs& exprs, Op op, ExprId a, ExprId b, ExprId result, std::size_t operand, ExprId gradient) {
   return formulas::pulled_back(op, {&exprs, a}, {&exprs, b}, {&exprs, result}, operand == 0, {&exprs, gradient}).id;
 }

@@ -10,6 +10,9 @@ namespace ricci {
 /// For min, max, fmin and fmax: whether the result is the first operand. Ties go to it.
 [[nodiscard]] std::optional<ExprId> takes_first(Exprs& exprs, Op op, ExprId a, ExprId b);
 
+/// Whether a value is the extreme that a contest has found, which may be NaN.
+[[nodiscard]] ExprId attains(Exprs& exprs, ExprId value, ExprId extreme);
+
 /// The gradient of an operand of `result = op(a, b)`, given the result's. It is linear in `gradient`. As in PyTorch,
 /// the gradient of a complex number is that of its real part, plus i times that of its imaginary part.
 [[nodiscard]] ExprId pull_back(Exprs& exprs, Op op, ExprId a, ExprId b, ExprId result, std::size_t operand,

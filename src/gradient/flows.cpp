@@ -7,7 +7,7 @@ namespace {
 
 class ChainRule {
  public:
-  ChainRule(ProgramBuilder& builder, Activity& active, const std::map<ExprId, ExprId>& known, bool keeps_indices)
+  ChainRule(GradientBuilder& builder, Activity& active, const std::map<ExprId, ExprId>& known, bool keeps_indices)
       : builder_(builder),
         program_(builder.program),
         exprs_(builder.exprs),
@@ -95,8 +95,7 @@ class ChainRule {
     } else if (expr.as<Reduce>()) {
       reduction(id, std::move(flow));
     } else if (const auto* call = expr.as<Foreign>()) {
-      refuse(ErrorKind::value, concat("the C++ function ", call->name, " cannot be differentiated"), {expr.span},
-             concat("define it in the program, as def ", call->name, "(v) = ..., or ask for no gradient through it"));
+      refuse_derivative(*call, expr.span);
     } else {
       pass(pending, operands.back(), flow, flow.value);
     }
@@ -178,7 +177,12 @@ class ChainRule {
     if (is_sequence(reducer)) return chosen(expr, items, std::move(flow));
     const ExprId item = primal(items.body);
     if (reducer == Reducer::prod) {
-      flow.value = pull_back(exprs_, Op::multiply, item, other_factors(id, items, flow), id, 0, flow.value);
+      const auto over_items = [&](Reducer other, ExprId body, ExprId condition) {
+        return over(items, flow, other, body, condition);
+      };
+      const ExprId whole = stored(primal(id), flow);
+      const ExprId others = other_factors(exprs_, item, builder_.values_of(items.indices), whole, over_items);
+      flow.value = pull_back(exprs_, Op::multiply, item, others, id, 0, flow.value);
     } else if (reducer == Reducer::logsumexp) {
       // Such an item is no part of the total, even if all the others are like it.
       const ExprId counts = exprs_.apply(Op::not_equal, item, exprs_.literal(lowest(expr.type), expr.type));
@@ -232,50 +236,6 @@ class ChainRule {
     return exprs_.apply(Op::multiply, scale, weight);
   }
 
-  /// Whether an item is the first with the least key.
-  ExprId is_least(const Opened& items, const Flow& flow, ExprId key) {
-    ExprId is_it = exprs_.apply(Op::equal, key, over(items, flow, Reducer::min, key, program_.always));
-    ExprId is_there = program_.always;
-    for (const ExprId index : builder_.values_of(items.indices)) {
-      const ExprId is_first = exprs_.apply(Op::equal, index, over(items, flow, Reducer::min, index, is_it));
-      is_it = exprs_.both(is_first, is_it);
-      is_there = exprs_.both(is_there, is_first);
-    }
-    return is_there;
-  }
-
-  /// The product of all the items but one, in a form whose own derivative is right at zeros too. It is the whole
-  /// product over that item, unless the whole is out of range. Then it follows from the product without the zeros, or
-  /// without the one item that does most to put it out of range.
-  ExprId other_factors(ExprId id, const Opened& items, const Flow& flow) {
-    const ExprId item = primal(items.body);
-    const DType type = exprs_[id].type;
-    const DType real = component_of(type);
-    const ExprId whole = stored(primal(id), flow);
-    const ExprId size = exprs_.apply(Op::abs, whole);
-    const ExprId underflows =
-        exprs_.apply(Op::less, size, builder_.number(real == DType::float32 ? 0x1p-126 : 0x1p-1022, real));
-    const ExprId is_lost = exprs_.either(underflows, exprs_.apply(Op::isinf, size));
-    const ExprId own_size = exprs_.apply(Op::abs, item);
-    const ExprId is_pivot =
-        is_least(items, flow, exprs_.select(underflows, own_size, exprs_.apply(Op::negate, own_size)));
-
-    const ExprId is_zero = exprs_.apply(Op::equal, item, builder_.number(0, type));
-    const ExprId zeros = over(items, flow, Reducer::sum, exprs_.integer(1), is_zero);
-    const auto has_zeros = [&](int count) { return exprs_.apply(Op::equal, zeros, exprs_.integer(count)); };
-    const ExprId has_pivot = exprs_.both(is_lost, has_zeros(0));
-    const ExprId is_left_out = exprs_.either(is_zero, exprs_.both(has_pivot, is_pivot));
-    const ExprId left_out = over(items, flow, Reducer::sum, item, is_left_out);
-    const ExprId rest = over(items, flow, Reducer::prod, item, exprs_.apply(Op::invert, is_left_out));
-
-    const ExprId beside_a_zero = builder_.only_if(
-        exprs_.either(exprs_.apply(Op::isnan, rest), exprs_.both(has_zeros(2), exprs_.apply(Op::isfinite, rest))),
-        exprs_.apply(Op::multiply, rest, exprs_.apply(Op::subtract, left_out, item)));
-    const ExprId beside_the_pivot = exprs_.apply(Op::multiply, rest, exprs_.apply(Op::divide, left_out, item));
-    return exprs_.select(is_left_out, exprs_.select(exprs_.either(has_pivot, has_zeros(1)), rest, beside_a_zero),
-                         exprs_.select(has_pivot, beside_the_pivot, exprs_.apply(Op::divide, whole, item)));
-  }
-
   /// By position rather than by value, since a value that is computed again need not have the same bits.
   void extreme(Reducer reducer, const Opened& items, Flow flow) {
     const IndexId first = items.indices[0];
@@ -307,7 +267,7 @@ class ChainRule {
     walk(item, guarded(flow, exprs_.apply(Op::equal, exprs_.index(index), winner)));
   }
 
-  ProgramBuilder& builder_;
+  GradientBuilder& builder_;
   Program& program_;
   Exprs& exprs_;
   Activity& active_;
@@ -331,7 +291,7 @@ bool Activity::operator()(ExprId id) {
   return known_[id] = active;
 }
 
-std::vector<Flow> flows_under(ProgramBuilder& builder, ExprId root, const Flow& seed, Activity& active,
+std::vector<Flow> flows_under(GradientBuilder& builder, ExprId root, const Flow& seed, Activity& active,
                               const std::map<ExprId, ExprId>& known, bool keeps_indices) {
   ChainRule rule(builder, active, known, keeps_indices);
   rule.walk(root, seed);

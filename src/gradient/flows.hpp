@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/program_builder.hpp"
+#include "gradient/gradient_builder.hpp"
 
 namespace ricci {
 
@@ -30,7 +30,7 @@ class Activity {
 /// The chain rule within one statement: the flows to the active loads under `root`, whose own gradient is `seed`.
 /// `known` has cheaper expressions for the values of some nodes. With `keeps_indices`, a minimum or a maximum guards
 /// its index rather than replaces it, so that affine subscripts stay affine.
-[[nodiscard]] std::vector<Flow> flows_under(ProgramBuilder& builder, ExprId root, const Flow& seed, Activity& active,
+[[nodiscard]] std::vector<Flow> flows_under(GradientBuilder& builder, ExprId root, const Flow& seed, Activity& active,
                                             const std::map<ExprId, ExprId>& known, bool keeps_indices);
 
 }  // namespace ricci

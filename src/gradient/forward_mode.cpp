@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "classify/update.hpp"
+#include "gradient/derivatives.hpp"
 #include "gradient/tangents.hpp"
 #include "ir/dependence.hpp"
 #include "ir/verify.hpp"
@@ -250,10 +251,7 @@ class ForwardMode {
     Statement contest = start;
     contest.value = exprs_.apply(op, extreme, item);
 
-    const auto is_extreme = [&](ExprId value) {
-      return exprs_.apply(Op::bit_or, exprs_.apply(Op::equal, value, extreme),
-                          exprs_.apply(Op::bit_and, exprs_.apply(Op::isnan, value), exprs_.apply(Op::isnan, extreme)));
-    };
+    const auto is_extreme = [&](ExprId value) { return attains(exprs_, value, extreme); };
     Statement tangent = primal;
     tangent.array = tangents_[primal.array];
     tangent.value = tangent_of(item, primal, active);

@@ -44,7 +44,7 @@ class Differentiator {
     assemble(builder_, history, own_arrays_);
   }
 
-  [[nodiscard]] const std::set<std::size_t>& consulted() const { return builder_.sizes.consulted(); }
+  [[nodiscard]] const std::set<std::size_t>& consulted() const { return sizes_.consulted(); }
 
  private:
   /// Each block's index then subscripts its history as it is. A fault would have to name the index as it was.
@@ -104,7 +104,7 @@ class Differentiator {
   Program& program_;
   const Derivation& derivation_;
   Sizes sizes_;
-  ProgramBuilder builder_{program_, sizes_};
+  GradientBuilder builder_{program_, sizes_};
   std::size_t own_arrays_;
   Gradients gradients_;
   std::map<ArrayId, ArrayId> saved_;

@@ -4,6 +4,14 @@
 
 namespace ricci {
 
+std::pair<std::size_t, std::size_t> unit_of(const std::vector<Statement>& statements, std::size_t position) {
+  const auto block = statements[position].block;
+  std::pair unit(position, position + 1);
+  while (block && unit.first > 0 && statements[unit.first - 1].block == block) --unit.first;
+  while (block && unit.second < statements.size() && statements[unit.second].block == block) ++unit.second;
+  return unit;
+}
+
 History::History(ProgramBuilder& builder, std::vector<Statement> forward, std::map<ArrayId, ArrayId> saved)
     : builder_(builder),
       program_(builder.program),
@@ -28,17 +36,8 @@ std::optional<std::size_t> History::next_write(ArrayId array, std::size_t from) 
   return std::nullopt;
 }
 
-/// The statements of the block, or the statement alone.
-std::pair<std::size_t, std::size_t> History::unit_of(std::size_t position) const {
-  const auto block = forward_[position].block;
-  std::pair unit(position, position + 1);
-  while (block && unit.first > 0 && forward_[unit.first - 1].block == block) --unit.first;
-  while (block && unit.second < forward_.size() && forward_[unit.second].block == block) ++unit.second;
-  return unit;
-}
-
 bool History::has_values(ArrayId array, std::size_t position) const {
-  const std::size_t end = forward_[position].block ? unit_of(position).second : position;
+  const std::size_t end = forward_[position].block ? unit_of(forward_, position).second : position;
   return program_.arrays[array].argument || next_write(array, 0).value_or(end) < end;
 }
 
@@ -47,7 +46,7 @@ ArrayId History::array_at(ArrayId array, std::size_t position) {
   if (next_write(array, 0).value_or(position) >= position) return array;
   const auto next = next_write(array, position);
   if (!next) return saved_.contains(array) ? saved_[array] : working_[array];
-  const std::size_t first = unit_of(*next).first;
+  const std::size_t first = unit_of(forward_, *next).first;
   const std::pair key(first, array);
   if (!snapshots_.contains(key)) {
     const ArrayInfo info = program_.arrays[array];
@@ -58,7 +57,7 @@ ArrayId History::array_at(ArrayId array, std::size_t position) {
 
 /// Whether nothing in the rest of a block's run writes what these uses read.
 bool History::stays_until_end(std::size_t position, bool after, const std::vector<Use>& uses) {
-  const auto [first, end] = unit_of(position);
+  const auto [first, end] = unit_of(forward_, position);
   const Loop step{program_.blocks[forward_[position].block.value()].index};
   for (std::size_t k = first; k < end; ++k) {
     for (const Use& use : uses) {
@@ -86,8 +85,8 @@ History::Source History::checkpoint(std::size_t position, bool after, const Expr
   // Statements between two writes to the array share a checkpoint, unless data chooses it.
   std::size_t time = position + (after ? 1 : 0);
   const bool is_formula = all_of(fixed, [&](auto id) { return !id || program_[*id].formula; });
-  while (is_formula && time > unit_of(position).first && forward_[time - 1].array != array) --time;
-  const std::tuple key(2 * time + (time == unit_of(position).first ? 1 : 0), array, fixed);
+  while (is_formula && time > unit_of(forward_, position).first && forward_[time - 1].array != array) --time;
+  const std::tuple key(2 * time + (time == unit_of(forward_, position).first ? 1 : 0), array, fixed);
   if (!checkpoints_.contains(key)) {
     std::vector shape = {builder_.sizes.steps(step).count};
     std::vector target = {builder_.position_of(step)};
@@ -120,7 +119,7 @@ ExprId History::load_from(Source source, ArrayId array, std::vector<ExprId> oper
 ExprId History::recall(std::size_t position, bool after, const std::vector<Use>& uses, std::vector<ExprId> subscripts) {
   const Expr& load = program_[uses.at(0).expr];
   const ArrayId array = load.as<Load>()->array;
-  const auto [first, end] = unit_of(position);
+  const auto [first, end] = unit_of(forward_, position);
   const auto block = forward_[position].block;
   if (!block || next_write(array, first).value_or(end) >= end)
     return load_from({array_at(array, after ? end : first), {}}, array, std::move(subscripts));
@@ -161,7 +160,7 @@ ExprId History::resolve(ExprId load) {
 
 /// Arguments are left alone, and a final value that was saved is not computed again.
 Statement History::on_own_arrays(Statement statement, std::size_t position) {
-  const auto [first, end] = unit_of(position);
+  const auto [first, end] = unit_of(forward_, position);
   changing_loads(program_, [&, first = first, end = end](ExprId /*original*/, ExprId made) {
     const Expr& expr = program_[made];
     Load load = *expr.as<Load>();

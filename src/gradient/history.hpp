@@ -5,6 +5,10 @@
 
 namespace ricci {
 
+/// The positions `[first, end)` of the statements in that one's block, or of that one alone.
+[[nodiscard]] std::pair<std::size_t, std::size_t> unit_of(const std::vector<Statement>& statements,
+                                                          std::size_t position);
+
 /// The forward program, run again, with copies of whatever it overwrites. Copies that nothing reads are pruned later.
 ///
 /// A *recalled* load names the forward program's array and all its subscripts, so that the chain rule can follow it.
@@ -41,7 +45,6 @@ class History {
   };
 
   [[nodiscard]] std::optional<std::size_t> next_write(ArrayId array, std::size_t from) const;
-  [[nodiscard]] std::pair<std::size_t, std::size_t> unit_of(std::size_t position) const;
   ArrayId array_at(ArrayId array, std::size_t position);
   bool stays_until_end(std::size_t position, bool after, const std::vector<Use>& uses);
   Source checkpoint(std::size_t position, bool after, const Expr& load);

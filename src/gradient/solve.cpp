@@ -7,7 +7,7 @@ namespace ricci {
 namespace {
 
 /// The multiple of the index that an expression holds, if the rest does not depend on it.
-std::optional<std::int64_t> coefficient_of(ProgramBuilder& builder, ExprId id, IndexId index, int depth = 0) {
+std::optional<std::int64_t> coefficient_of(GradientBuilder& builder, ExprId id, IndexId index, int depth = 0) {
   constexpr std::int64_t largest = std::int64_t{1} << 40;
   constexpr int deepest = 12;
   const Expr& expr = builder.exprs[id];
@@ -31,7 +31,7 @@ std::optional<std::int64_t> coefficient_of(ProgramBuilder& builder, ExprId id, I
 }
 
 /// Applies a substitution to all of a flow. Ranges that it changes are empty unless `valid`.
-void change(ProgramBuilder& builder, Flow& flow, Substitution& substitution, ExprId valid) {
+void change(GradientBuilder& builder, Flow& flow, Substitution& substitution, ExprId valid) {
   std::stable_partition(flow.indices.begin(), flow.indices.end(),
                         [&](IndexId index) { return builder.program.is_fixed(index); });
   for (IndexId& index : flow.indices) {
@@ -54,7 +54,7 @@ struct Anchor {
 };
 
 /// A subscript that is in bounds wherever the flow is reached, and can be solved for the index.
-std::optional<Anchor> anchor_of(ProgramBuilder& builder, const Flow& flow, ArrayId array,
+std::optional<Anchor> anchor_of(GradientBuilder& builder, const Flow& flow, ArrayId array,
                                 const std::vector<ExprId>& subscripts, IndexId index) {
   std::vector<ExprId> pending;
   for (std::size_t axis = 0; axis < builder.program.arrays[array].shape.size(); ++axis) {
@@ -84,7 +84,7 @@ struct Stretch {
 };
 
 /// The flow's indices that a stretch depends on, and those that their ranges do.
-std::vector<IndexId> rows_of(ProgramBuilder& builder, const Flow& flow, const Stretch& stretch) {
+std::vector<IndexId> rows_of(GradientBuilder& builder, const Flow& flow, const Stretch& stretch) {
   std::vector<IndexId> needed = builder.exprs[builder.exprs.apply(Op::add, stretch.low, stretch.high)].free;
   std::vector<IndexId> rows;
   for (auto index = flow.indices.rbegin(); index != flow.indices.rend(); ++index) {
@@ -97,7 +97,7 @@ std::vector<IndexId> rows_of(ProgramBuilder& builder, const Flow& flow, const St
 }
 
 /// The range of `row` outside which no stretch holds `element`. It is exact where the stretches are in order.
-Range rows_around(ProgramBuilder& builder, const Stretch& stretch, IndexId row, std::vector<IndexId> others,
+Range rows_around(GradientBuilder& builder, const Stretch& stretch, IndexId row, std::vector<IndexId> others,
                   IndexId element) {
   Exprs& exprs = builder.exprs;
   const std::int64_t extent = builder.sizes.steps(element).count;
@@ -140,12 +140,12 @@ Range rows_around(ProgramBuilder& builder, const Stretch& stretch, IndexId row, 
           table(Op::max, all.start, stretch.low, exprs.plus(exprs.index(row), 1)), all.step};
 }
 
-ExprId stored_sum(ProgramBuilder& builder, const std::vector<IndexId>& indices, ExprId count, ExprId filter) {
+ExprId stored_sum(GradientBuilder& builder, const std::vector<IndexId>& indices, ExprId count, ExprId filter) {
   return builder.store(make_reduce(builder.program, {Reducer::sum, indices}, count, filter)).value();
 }
 
 /// Whether `visits` are many more than the stretches hold. They are summed over `visitors`.
-ExprId is_wasteful(ProgramBuilder& builder, const Flow& flow, const Stretch& stretch, ExprId visits,
+ExprId is_wasteful(GradientBuilder& builder, const Flow& flow, const Stretch& stretch, ExprId visits,
                    const std::vector<IndexId>& visitors) {
   Exprs& exprs = builder.exprs;
   const ExprId length = exprs.plus(exprs.apply(Op::subtract, stretch.high, stretch.low), 1);
@@ -155,7 +155,7 @@ ExprId is_wasteful(ProgramBuilder& builder, const Flow& flow, const Stretch& str
 }
 
 /// Whether any of an axis's elements visits a row that does not hold it.
-ExprId has_vain_visits(ProgramBuilder& builder, const Flow& flow, const Stretch& stretch, ExprId visits,
+ExprId has_vain_visits(GradientBuilder& builder, const Flow& flow, const Stretch& stretch, ExprId visits,
                        std::int64_t extent) {
   Exprs& exprs = builder.exprs;
   const ExprId length =
@@ -165,13 +165,13 @@ ExprId has_vain_visits(ProgramBuilder& builder, const Flow& flow, const Stretch&
   return exprs.apply(Op::less, held, stored_sum(builder, exprs[visits].free, visits, builder.program.always));
 }
 
-bool is_in_subscripts(const ProgramBuilder& builder, const Flow& flow, IndexId index) {
+bool is_in_subscripts(const GradientBuilder& builder, const Flow& flow, IndexId index) {
   return any_of(flow.subscripts, [&](ExprId id) { return contains(builder.exprs[id].free, index); });
 }
 
 /// After a ragged index has become `element`, keeps each element from looking at every row. Returns whether it gives
 /// up, or none if it cannot narrow them. The flow's first guard must be the one that `solve` has added.
-std::optional<ExprId> narrow_rows(ProgramBuilder& builder, Flow& flow, const Stretch& stretch, IndexId element,
+std::optional<ExprId> narrow_rows(GradientBuilder& builder, Flow& flow, const Stretch& stretch, IndexId element,
                                   bool may_give_up) {
   std::vector<IndexId> outer = builder.exprs[builder.exprs.apply(Op::add, stretch.low, stretch.high)].free;
   std::erase(outer, builder.step());
@@ -210,7 +210,7 @@ std::optional<ExprId> narrow_rows(ProgramBuilder& builder, Flow& flow, const Str
 
 }  // namespace
 
-bool can_solve(ProgramBuilder& builder, const Flow& flow, ExprId subscript, IndexId index) {
+bool can_solve(GradientBuilder& builder, const Flow& flow, ExprId subscript, IndexId index) {
   // What replaces the index may use fixed indices, which can be moved outwards, but no other that it encloses.
   const auto place = std::find(flow.indices.begin(), flow.indices.end(), index);
   return coefficient_of(builder, subscript, index).value_or(0) != 0 &&
@@ -219,7 +219,7 @@ bool can_solve(ProgramBuilder& builder, const Flow& flow, ExprId subscript, Inde
          });
 }
 
-void solve(ProgramBuilder& builder, Flow& flow, ExprId subscript, IndexId index, ExprId element) {
+void solve(GradientBuilder& builder, Flow& flow, ExprId subscript, IndexId index, ExprId element) {
   Exprs& exprs = builder.exprs;
   const std::int64_t coefficient = coefficient_of(builder, subscript, index).value();
   const ExprId rest = builder.safe(builder.substitute(subscript, {{index, exprs.integer(0)}}));
@@ -238,7 +238,7 @@ void solve(ProgramBuilder& builder, Flow& flow, ExprId subscript, IndexId index,
   flow.guard.insert(flow.guard.begin(), valid);
 }
 
-Waste fix_ragged_indices(ProgramBuilder& builder, Flow& flow, bool may_give_up) {
+Waste fix_ragged_indices(GradientBuilder& builder, Flow& flow, bool may_give_up) {
   Exprs& exprs = builder.exprs;
   Waste waste{exprs.boolean(false), exprs.boolean(false)};
   // Each turn takes the innermost that is left. It may bring the indices of its range into the subscripts.

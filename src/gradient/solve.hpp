@@ -8,10 +8,10 @@
 namespace ricci {
 
 /// Whether `subscript` is a multiple of the index, plus something that can be known without it.
-[[nodiscard]] bool can_solve(ProgramBuilder& builder, const Flow& flow, ExprId subscript, IndexId index);
+[[nodiscard]] bool can_solve(GradientBuilder& builder, const Flow& flow, ExprId subscript, IndexId index);
 
 /// Replaces the index by the value for which `subscript == element`, and guards the flow with there being one.
-void solve(ProgramBuilder& builder, Flow& flow, ExprId subscript, IndexId index, ExprId element);
+void solve(GradientBuilder& builder, Flow& flow, ExprId subscript, IndexId index, ExprId element);
 
 /// Conditions under which turning a flow round does not pay, so that it must be a scatter.
 struct Waste {
@@ -24,6 +24,6 @@ struct Waste {
 ///
 /// Where the rows' ranges are out of order or nested, an item may have to look at most of the rows. If `may_give_up`,
 /// the result tests the data for that.
-Waste fix_ragged_indices(ProgramBuilder& builder, Flow& flow, bool may_give_up);
+Waste fix_ragged_indices(GradientBuilder& builder, Flow& flow, bool may_give_up);
 
 }  // namespace ricci

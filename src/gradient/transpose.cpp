@@ -11,14 +11,14 @@ namespace {
 bool pays_to_solve(std::int64_t extent, std::int64_t values) { return extent / 4 <= values + 4; }
 
 /// The flow's indices that a subscript depends on.
-std::vector<IndexId> unknowns_in(const ProgramBuilder& builder, const Flow& flow, ExprId subscript) {
+std::vector<IndexId> unknowns_in(const GradientBuilder& builder, const Flow& flow, ExprId subscript) {
   std::vector<IndexId> unknowns = builder.exprs[subscript].free;
   std::erase_if(unknowns, [&](IndexId index) { return !contains(flow.indices, index); });
   return unknowns;
 }
 
 /// Those with the fewest indices first, and of those, formulas.
-std::vector<std::size_t> axes_in_order(const ProgramBuilder& builder, const Flow& flow) {
+std::vector<std::size_t> axes_in_order(const GradientBuilder& builder, const Flow& flow) {
   std::multimap<std::pair<std::size_t, bool>, std::size_t> sorted;
   for (const ExprId subscript : flow.subscripts)
     sorted.emplace(std::pair(unknowns_in(builder, flow, subscript).size(), !builder.exprs[subscript].formula),
@@ -29,7 +29,7 @@ std::vector<std::size_t> axes_in_order(const ProgramBuilder& builder, const Flow
 }
 
 /// Of the indices that a subscript can be solved for, the one with the most values, and how many.
-std::optional<std::pair<std::int64_t, IndexId>> best_unknown(ProgramBuilder& builder, const Flow& flow,
+std::optional<std::pair<std::int64_t, IndexId>> best_unknown(GradientBuilder& builder, const Flow& flow,
                                                              ExprId subscript, const std::vector<IndexId>& candidates) {
   std::optional<std::pair<std::int64_t, IndexId>> best;
   for (const IndexId index : candidates) {
@@ -39,7 +39,7 @@ std::optional<std::pair<std::int64_t, IndexId>> best_unknown(ProgramBuilder& bui
   return best;
 }
 
-void force(ProgramBuilder& builder, Flow& flow, std::size_t axis, ExprId element) {
+void force(GradientBuilder& builder, Flow& flow, std::size_t axis, ExprId element) {
   const ExprId subscript = flow.subscripts[axis];
   if (const auto best = best_unknown(builder, flow, subscript, unknowns_in(builder, flow, subscript)))
     return solve(builder, flow, subscript, best->second, element);
@@ -50,7 +50,7 @@ void force(ProgramBuilder& builder, Flow& flow, std::size_t axis, ExprId element
 
 /// The chain rule multiplies each item by slopes that are the same for all. Those come after the sum. Only one divisor
 /// does, so that items stay as well scaled as the forward program's quotients.
-ExprId sum_before_slopes(ProgramBuilder& builder, const std::vector<IndexId>& indices, ExprId item) {
+ExprId sum_before_slopes(GradientBuilder& builder, const std::vector<IndexId>& indices, ExprId item) {
   Exprs& exprs = builder.exprs;
   const auto varies = [&](ExprId id) { return depends_on(exprs[id], indices); };
   std::vector<std::pair<Op, ExprId>> slopes;
@@ -80,7 +80,7 @@ ExprId sum_before_slopes(ProgramBuilder& builder, const std::vector<IndexId>& in
   return total;
 }
 
-ExprId sum_over_indices(ProgramBuilder& builder, const Flow& flow) {
+ExprId sum_over_indices(GradientBuilder& builder, const Flow& flow) {
   if (flow.indices.empty()) return builder.only_if(builder.all(flow.guard), flow.value);
   const ExprId filter = builder.all(flow.guard);
   if (builder.exprs.is_false(filter)) return builder.number(0, builder.exprs[flow.value].type);
@@ -90,7 +90,7 @@ ExprId sum_over_indices(ProgramBuilder& builder, const Flow& flow) {
 }
 
 /// Whether a label or a constant picks one element of each row, so that each can test whether it is that one.
-bool picks_one(ProgramBuilder& builder, const Flow& flow, const std::vector<ExprId>& element) {
+bool picks_one(GradientBuilder& builder, const Flow& flow, const std::vector<ExprId>& element) {
   const auto is_cheap = [&](ExprId id) { return !builder.has_reduction(id); };
   return any_of(flow.subscripts,
                 [&](ExprId id) { return !builder.exprs[id].formula || builder.exprs[id].uniform(); }) &&
@@ -99,7 +99,7 @@ bool picks_one(ProgramBuilder& builder, const Flow& flow, const std::vector<Expr
 }
 
 /// A statement whose value is what the flow adds. An axis that is solved has its index from `elements`.
-Statement placed(ProgramBuilder& builder, ArrayId array, Flow flow, const std::vector<IndexId>& elements) {
+Statement placed(GradientBuilder& builder, ArrayId array, Flow flow, const std::vector<IndexId>& elements) {
   std::vector<IndexId> loops;
   for (const std::size_t axis : axes_in_order(builder, flow)) {
     const std::vector<IndexId> unknowns = unknowns_in(builder, flow, flow.subscripts[axis]);
@@ -130,7 +130,7 @@ Statement placed(ProgramBuilder& builder, ArrayId array, Flow flow, const std::v
 }
 
 /// The same, and for rows whose ranges turn out to be out of order, a scatter along each.
-std::vector<Statement> parts_of(ProgramBuilder& builder, ArrayId array, const Flow& flow,
+std::vector<Statement> parts_of(GradientBuilder& builder, ArrayId array, const Flow& flow,
                                 const std::vector<IndexId>& elements) {
   Flow fixed = flow;
   // Such a scatter would keep a block from being one kernel.
@@ -151,12 +151,12 @@ std::vector<Statement> parts_of(ProgramBuilder& builder, ArrayId array, const Fl
   return {std::move(gather), std::move(scatter)};
 }
 
-bool adds_nothing(ProgramBuilder& builder, const Statement& statement) {
+bool adds_nothing(GradientBuilder& builder, const Statement& statement) {
   return builder.exprs.is_false(statement.filter) ||
          statement.value == builder.number(0, builder.exprs[statement.value].type);
 }
 
-void emit_addition(ProgramBuilder& builder, Statement statement) {
+void emit_addition(GradientBuilder& builder, Statement statement) {
   if (adds_nothing(builder, statement)) return;
   statement.value = builder.exprs.apply(Op::add, builder.load(statement.array, statement.subscripts), statement.value);
   builder.emit(std::move(statement));
@@ -168,7 +168,7 @@ struct Total {
   std::vector<Statement> updates;
 };
 
-Total gather(ProgramBuilder& builder, ArrayId like, const std::vector<Flow>& flows) {
+Total gather(GradientBuilder& builder, ArrayId like, const std::vector<Flow>& flows) {
   const std::vector<IndexId> elements = builder.add_indices(like);
   const std::vector<ExprId> element = builder.values_of(elements);
   std::optional<ExprId> gathered;
@@ -181,15 +181,18 @@ Total gather(ProgramBuilder& builder, ArrayId like, const std::vector<Flow>& flo
     }
     for (Statement& part : parts_of(builder, like, flow, elements)) {
       if (adds_nothing(builder, part)) continue;
-      part.subscripts == element&& builder.exprs.is_true(part.filter) ? add(part.value)
-                                                                      : updates.push_back(std::move(part));
+      if (part.subscripts == element && builder.exprs.is_true(part.filter)) {
+        add(part.value);
+      } else {
+        updates.push_back(std::move(part));
+      }
     }
   }
   const ExprId zero = builder.number(0, computed(builder.program.arrays[like].type));
   return {builder.statement(like, element, gathered.value_or(zero), elements), std::move(updates)};
 }
 
-void emit_total(ProgramBuilder& builder, ArrayId array, Total total) {
+void emit_total(GradientBuilder& builder, ArrayId array, Total total) {
   total.start.array = array;
   builder.emit(std::move(total.start));
   for (Statement& update : total.updates) {
@@ -200,12 +203,12 @@ void emit_total(ProgramBuilder& builder, ArrayId array, Total total) {
 
 }  // namespace
 
-Flow reaching(ProgramBuilder& builder, Flow flow, const std::vector<ExprId>& element) {
+Flow reaching(GradientBuilder& builder, Flow flow, const std::vector<ExprId>& element) {
   for (const std::size_t axis : axes_in_order(builder, flow)) force(builder, flow, axis, element[axis]);
   return flow;
 }
 
-ExprId received_by(ProgramBuilder& builder, const Flow& flow, const std::vector<ExprId>& element) {
+ExprId received_by(GradientBuilder& builder, const Flow& flow, const std::vector<ExprId>& element) {
   Flow fixed = flow;
   fix_ragged_indices(builder, fixed, false);
   fixed = reaching(builder, std::move(fixed), element);
@@ -218,17 +221,17 @@ ExprId received_by(ProgramBuilder& builder, const Flow& flow, const std::vector<
   return builder.only_if(outer, sum_over_indices(builder, fixed));
 }
 
-void add_flow(ProgramBuilder& builder, ArrayId array, const Flow& flow) {
+void add_flow(GradientBuilder& builder, ArrayId array, const Flow& flow) {
   for (Statement& part : parts_of(builder, array, flow, builder.add_indices(array)))
     emit_addition(builder, std::move(part));
 }
 
-Flow flow_of(ProgramBuilder& builder, ArrayId array) {
+Flow flow_of(GradientBuilder& builder, ArrayId array) {
   const std::vector<IndexId> indices = builder.add_indices(array);
   return {{}, builder.values_of(indices), indices, {}, builder.load(array, builder.values_of(indices))};
 }
 
-ArrayId total_of(ProgramBuilder& builder, ArrayId like, const std::vector<Flow>& flows, bool fresh) {
+ArrayId total_of(GradientBuilder& builder, ArrayId like, const std::vector<Flow>& flows, bool fresh) {
   Total total = gather(builder, like, flows);
   const Expr& value = builder.exprs[total.start.value];
   const auto* const copied = value.as<Load>();
@@ -241,7 +244,7 @@ ArrayId total_of(ProgramBuilder& builder, ArrayId like, const std::vector<Flow>&
   return array;
 }
 
-void set_to_total(ProgramBuilder& builder, ArrayId array, const std::vector<Flow>& flows) {
+void set_to_total(GradientBuilder& builder, ArrayId array, const std::vector<Flow>& flows) {
   emit_total(builder, array, gather(builder, array, flows));
 }
 

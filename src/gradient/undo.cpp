@@ -1,5 +1,6 @@
 #include "gradient/undo.hpp"
 
+#include "gradient/derivatives.hpp"
 #include "gradient/transpose.hpp"
 #include "gradient/updates.hpp"
 #include "ir/dependence.hpp"
@@ -10,7 +11,7 @@ namespace {
 /// One statement, with its loads recalled, and the statements that undo it.
 class Undoing {
  public:
-  Undoing(ProgramBuilder& builder, History& history, std::size_t position)
+  Undoing(GradientBuilder& builder, History& history, std::size_t position)
       : builder_(builder),
         program_(builder.program),
         exprs_(builder.exprs),
@@ -180,10 +181,7 @@ class Undoing {
     }
     const ArrayId extremes = like_target("extreme of", exprs_[item].type);
     const ExprId extreme = builder_.load(extremes, statement_.subscripts);
-    const auto is_extreme = [&](ExprId value) {
-      return exprs_.apply(Op::bit_or, exprs_.apply(Op::equal, value, extreme),
-                          exprs_.apply(Op::bit_and, exprs_.apply(Op::isnan, value), exprs_.apply(Op::isnan, extreme)));
-    };
+    const auto is_extreme = [&](ExprId value) { return attains(exprs_, value, extreme); };
     const ExprId old =
         recalling()(exprs_.make(Load{written_.array, written_.result}, exprs_[item].type, written_.subscripts));
     const ExprId never = exprs_.literal(highest(DType::int64), DType::int64);
@@ -263,7 +261,7 @@ class Undoing {
     builder_.emit(back);
   }
 
-  ProgramBuilder& builder_;
+  GradientBuilder& builder_;
   Program& program_;
   Exprs& exprs_;
   History& history_;
@@ -277,7 +275,7 @@ class Undoing {
   ExprId winner_{};  ///< the number of the iteration whose value an element keeps, or -1 for its old value
 };
 
-void undo_statement(ProgramBuilder& builder, History& history, std::size_t position, const std::set<ArrayId>& active,
+void undo_statement(GradientBuilder& builder, History& history, std::size_t position, const std::set<ArrayId>& active,
                     Gradients& gradients) {
   const ArrayId target = history.forward()[position].array;
   const std::vector<Flow> parts = std::exchange(gradients[target], {});
@@ -293,7 +291,7 @@ void undo_statement(ProgramBuilder& builder, History& history, std::size_t posit
 /// that what flows to other arrays is found afterwards, for all steps at once.
 class BlockUndoing {
  public:
-  BlockUndoing(ProgramBuilder& builder, History& history, std::size_t first, std::size_t end, Gradients& gradients)
+  BlockUndoing(GradientBuilder& builder, History& history, std::size_t first, std::size_t end, Gradients& gradients)
       : builder_(builder),
         history_(history),
         first_(first),
@@ -419,7 +417,7 @@ class BlockUndoing {
     }
   }
 
-  ProgramBuilder& builder_;
+  GradientBuilder& builder_;
   History& history_;
   std::size_t first_;
   std::span<const Statement> body_;
@@ -437,9 +435,8 @@ class BlockUndoing {
 std::vector<std::set<ArrayId>> active_arrays(const Program& program, const std::vector<Statement>& statements,
                                              std::set<ArrayId> wanted) {
   std::vector<std::set<ArrayId>> active;
-  for (std::size_t first = 0, end = 1; first < statements.size(); first = end++) {
-    const auto block = statements[first].block;
-    while (block && end < statements.size() && statements[end].block == block) ++end;
+  for (std::size_t first = 0; first < statements.size(); first = active.size()) {
+    const std::size_t end = unit_of(statements, first).second;
     const std::set<ArrayId> before = wanted;
     for (std::size_t known = wanted.size() + 1; std::exchange(known, wanted.size()) != wanted.size();) {
       for (std::size_t k = first; k < end; ++k) {
@@ -447,17 +444,17 @@ std::vector<std::set<ArrayId>> active_arrays(const Program& program, const std::
         if (changes(statements[k].value)) wanted.insert(statements[k].array);
       }
     }
-    active.resize(end, block ? wanted : before);
+    active.resize(end, statements[first].block ? wanted : before);
   }
   active.push_back(std::move(wanted));
   return active;
 }
 
-void undo_all(ProgramBuilder& builder, History& history, const std::vector<std::set<ArrayId>>& active,
+void undo_all(GradientBuilder& builder, History& history, const std::vector<std::set<ArrayId>>& active,
               Gradients& gradients) {
   const std::vector<Statement>& forward = history.forward();
   for (std::size_t end = forward.size(), first = end; end > 0; end = first) {
-    for (--first; first > 0 && forward[first].block && forward[first - 1].block == forward[first].block;) --first;
+    first = unit_of(forward, end - 1).first;
     builder.span = forward[first].span;
     if (forward[first].block) {
       BlockUndoing(builder, history, first, end, gradients).run(active[first]);

@@ -7,7 +7,7 @@ namespace ricci {
 namespace {
 
 /// The statement in a new block, whose steps are the iterations of these loops.
-Statement in_block(ProgramBuilder& builder, Statement statement, const std::vector<Loop>& outer) {
+Statement in_block(GradientBuilder& builder, Statement statement, const std::vector<Loop>& outer) {
   const IndexId step = builder.add_index(builder.sizes.iteration_count(outer));
   builder.program.indices[step].steps_block = true;
   builder.substitution(builder.in_iteration(outer, builder.exprs.index(step)))(statement);
@@ -18,7 +18,7 @@ Statement in_block(ProgramBuilder& builder, Statement statement, const std::vect
 
 }  // namespace
 
-Statement with_simple_update(ProgramBuilder& builder, const Statement& written) {
+Statement with_simple_update(GradientBuilder& builder, const Statement& written) {
   Statement statement = written;
   if (update_to_undo(builder, written).kind == UpdateKind::in_order) {
     if (written.block) {
@@ -46,7 +46,7 @@ Statement with_simple_update(ProgramBuilder& builder, const Statement& written) 
   return statement;
 }
 
-Update update_to_undo(ProgramBuilder& builder, const Statement& statement) {
+Update update_to_undo(GradientBuilder& builder, const Statement& statement) {
   Program& program = builder.program;
   Update update = classify_update(program, statement, &builder.sizes);
   if (update.kind == UpdateKind::independent) {
@@ -64,12 +64,12 @@ Update update_to_undo(ProgramBuilder& builder, const Statement& statement) {
   return {.kind = recurs ? UpdateKind::recurs : UpdateKind::in_order};
 }
 
-bool is_whole_update(ProgramBuilder& builder, const Statement& statement) {
+bool is_whole_update(GradientBuilder& builder, const Statement& statement) {
   const UpdateKind kind = update_to_undo(builder, statement).kind;
   return builder.covers_target(statement) && (kind == UpdateKind::independent || kind == UpdateKind::adds);
 }
 
-std::optional<ExprId> is_written_by(ProgramBuilder& builder, const Statement& statement,
+std::optional<ExprId> is_written_by(GradientBuilder& builder, const Statement& statement,
                                     const std::vector<ExprId>& element, bool before) {
   Exprs& exprs = builder.exprs;
   if (!exprs[statement.filter].formula || !builder.program.are_formulas(statement.subscripts)) return std::nullopt;

@@ -138,17 +138,6 @@ Values ProgramBuilder::in_iteration(const std::vector<Loop>& loops, ExprId numbe
   return values;
 }
 
-std::int64_t ProgramBuilder::most_values(IndexId index) {
-  const Range range = program.indices[index].range;
-  const std::vector<Loop> steps = loops_over(exprs[exprs.count(range)].free);
-  std::int64_t most = 0;
-  sizes.for_each_iteration(steps, [&] {
-    most = std::max(most, sizes.steps(range).count);
-    return true;
-  });
-  return most;
-}
-
 bool ProgramBuilder::has_reduction(ExprId root) const {
   return exprs.any_under(root, [](const Expr& expr) { return expr.as<Reduce>() != nullptr; });
 }
@@ -189,61 +178,6 @@ Statement ProgramBuilder::statement(ArrayId array, std::vector<ExprId> subscript
                                     const std::vector<IndexId>& loops) const {
   return {array,        {},   {},  std::move(subscripts), value, program.always, loops_over(loops), false,
           std::nullopt, span, span};
-}
-
-void ProgramBuilder::emit(Statement statement) {
-  statement.block = block_;
-  if (block_) written_in_block_.insert(statement.array);
-  statements.push_back(std::move(statement));
-}
-
-void ProgramBuilder::fill(ArrayId array, const std::function<ExprId(const std::vector<ExprId>&)>& value_at) {
-  const std::vector<IndexId> indices = add_indices(array);
-  const ExprId value = exprs.convert(value_at(values_of(indices)), computed(program.arrays[array].type));
-  emit(statement(array, values_of(indices), value, indices));
-}
-
-std::optional<ExprId> ProgramBuilder::store(ExprId value) {
-  if (const auto known = stored_.find(value); known != stored_.end()) return known->second;
-  const auto reads = [&](const std::set<ArrayId>& arrays) {
-    return exprs.any_under(
-        value, [&](const Expr& expr) { return expr.as<Load>() && arrays.contains(expr.as<Load>()->array); });
-  };
-  std::vector<IndexId> indices = exprs[value].free;
-  const bool inside = block_ && reads(written_in_block_);
-  if (reads(growing) || !program.are_fixed(indices) || (inside && !has_reduction(value)) || indices.size() > max_rank)
-    return std::nullopt;
-  if (inside) std::erase(indices, step());
-  std::vector<std::int64_t> shape;
-  std::vector<std::int64_t> each_step;
-  std::vector<ExprId> subscripts;
-  for (const IndexId index : indices) {
-    shape.push_back(sizes.steps(index).count);
-    if (!program.indices[index].steps_block) each_step.push_back(shape.back());
-    subscripts.push_back(position_of(index));
-  }
-  if (saturating_product(each_step) > largest_) return std::nullopt;
-
-  const ArrayId array = add_array(concat("part ", program.arrays.size()), exprs[value].type, shape);
-  Statement made = statement(array, subscripts, value, indices);
-  if (block_ && !inside) {
-    statements.insert(statements.begin() + static_cast<std::ptrdiff_t>(block_start_++), std::move(made));
-  } else {
-    emit(std::move(made));
-  }
-  if (!inside) stored_[value] = load(array, subscripts);
-  return load(array, subscripts);
-}
-
-void ProgramBuilder::open_block(IndexId index) {
-  block_ = program.blocks.size();
-  program.blocks.push_back({{index}});
-  block_start_ = statements.size();
-  written_in_block_.clear();
-}
-
-std::optional<IndexId> ProgramBuilder::step() const {
-  return block_ ? std::optional(program.blocks[*block_].index) : std::nullopt;
 }
 
 }  // namespace ricci

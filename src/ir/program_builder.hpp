@@ -51,8 +51,6 @@ class ProgramBuilder {
   ExprId iteration_number(const std::vector<Loop>& loops);
   /// The values that their indices have in the iteration with that number.
   Values in_iteration(const std::vector<Loop>& loops, ExprId number);
-  /// The most values that an index has in any step of a block. Its range must be a formula.
-  std::int64_t most_values(IndexId index);
   /// Of the arrays that the program had at first.
   [[nodiscard]] std::int64_t largest_size() const { return largest_; }
   [[nodiscard]] bool has_reduction(ExprId root) const;
@@ -71,35 +69,13 @@ class ProgramBuilder {
   /// Adds a twin for each index, whose range is in terms of `values`, and then puts the twin in `values`.
   std::vector<IndexId> twins_of(const std::vector<IndexId>& indices, Values& values);
 
-  /// Those that follow the program's own.
-  std::vector<Statement> statements;
   /// Of the user's statement that is being worked on, for errors.
   Span span;
 
   [[nodiscard]] Statement statement(ArrayId array, std::vector<ExprId> subscripts, ExprId value,
                                     const std::vector<IndexId>& loops) const;
-  /// Appends a statement, to the open block if there is one.
-  void emit(Statement statement);
-  /// Sets each element of an array.
-  void fill(ArrayId array, const std::function<ExprId(const std::vector<ExprId>&)>& value_at);
-  /// An array of `value` for each value of its indices, as a load. None if that array would be larger than any of the
-  /// program's own, or cannot be computed ahead.
-  std::optional<ExprId> store(ExprId value);
-
-  /// Until `close_block`, statements go in a block that takes this index's values backwards.
-  void open_block(IndexId index);
-  void close_block() { block_.reset(); }
-  [[nodiscard]] std::optional<IndexId> step() const;
-  /// The blocks that run backwards are those from this one on.
-  std::size_t first_backward_block = 0;
-  /// Arrays that are not complete yet, so that nothing which reads them can be stored ahead.
-  std::set<ArrayId> growing;
 
  private:
-  std::optional<std::size_t> block_;
-  std::size_t block_start_ = 0;
-  std::set<ArrayId> written_in_block_;
-  std::map<ExprId, ExprId> stored_;
   std::int64_t largest_ = 1;
 };
 
