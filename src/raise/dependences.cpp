@@ -76,16 +76,12 @@ bool Dependences::folds_commute(ArrayId array) const {
     if (touch.array != array) continue;
     if (!touch.around.empty() || !touch.statement || touch.statement->array != array) return false;
     if (!touch.writes) continue;
-    const auto fold = builder_.exprs.reads(touch.statement->value, array)
-                          ? fold_of(builder_.program, *touch.statement, {builder_.old_value(*touch.statement)})
-                          : std::nullopt;
+    const auto fold = builder_.own_fold(*touch.statement);
     if (!fold) return false;
     operations.insert(fold->op);
   }
-  const bool rounds = is_inexact(builder_.program.arrays[array].type);
-  const Op op = *operations.begin();
-  return operations.size() == 1 && !(rounds && (op == Op::multiply || (op == Op::add && !builder_.regroups))) &&
-         !is_half(builder_.program.arrays[array].type);
+  const DType type = builder_.program.arrays[array].type;
+  return operations.size() == 1 && builder_.may_reorder(*operations.begin(), type) && !is_half(type);
 }
 
 bool Dependences::sees_old_values(const Touch& read) const {

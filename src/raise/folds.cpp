@@ -14,9 +14,8 @@ std::optional<Reducer> reducer_for(TreeBuilder& builder, Op op, DType type) {
     return is_flag ? std::optional(Reducer::any) : op == Op::max ? std::optional(Reducer::max) : std::nullopt;
   if (op == Op::min || op == Op::bit_and)
     return is_flag ? std::optional(Reducer::all) : op == Op::min ? std::optional(Reducer::min) : std::nullopt;
-  if (op == Op::add && (builder.regroups || !is_inexact(type))) return Reducer::sum;
-  // The items of a float product could overflow where the loop's total does not.
-  return op == Op::multiply && !is_inexact(type) ? std::optional(Reducer::prod) : std::nullopt;
+  if ((op != Op::add && op != Op::multiply) || !builder.may_reorder(op, type)) return std::nullopt;
+  return op == Op::add ? Reducer::sum : Reducer::prod;
 }
 
 ExprId reduce_along(TreeBuilder& builder, Reduce reduce, IndexId loop, ExprId item, ExprId filter, Span span) {
@@ -267,8 +266,7 @@ std::optional<Items> as_reduction(TreeBuilder& builder, const Statement& stateme
   const bool always_writes =
       program.exprs.is_true(statement.filter) && program.exprs.is_true(builder.is_not_empty(loop));
   if (!can_leave_loop(builder, statement, loop) || (!always_writes && builder.may_fail(target))) return std::nullopt;
-  const auto fold =
-      program.exprs.reads(statement.value, statement.array) ? fold_of(program, statement, {old}) : std::nullopt;
+  const auto fold = builder.own_fold(statement);
   const auto reducer = fold ? reducer_for(builder, fold->op, program[old].type) : std::nullopt;
   if (!reducer) return last_write(builder, statement, loop);
   const ExprId total = reduce_along(builder, {*reducer, {}, reducer == Reducer::sum}, loop, fold->item,

@@ -28,6 +28,12 @@ std::int64_t widest(TreeBuilder& builder, std::span<const Item> items) {
   return most;
 }
 
+/// Whether a value has not reached the range's stop.
+ExprId is_before_stop(TreeBuilder& builder, const Range& range, ExprId value) {
+  const bool rises = builder.sizes.integer(range.step) > 0;
+  return builder.exprs.apply(Op::less, rises ? value : range.stop, rises ? range.stop : value);
+}
+
 /// A fixed range that takes the place of a formula's: the range, what its index stands for, and where it has a step.
 struct Cover {
   Range range;
@@ -54,10 +60,7 @@ std::optional<Cover> cover_of(TreeBuilder& builder, IndexId index) {
   return Cover{exprs.range_to(exprs.given(*most)),
                [&builder, index](ExprId position) { return builder.value_at(index, position); },
                [&builder, info, index](ExprId position) {
-                 const ExprId value = builder.value_at(index, position);
-                 const bool rises = builder.sizes.integer(info.range.step) > 0;
-                 return builder.settled(
-                     builder.exprs.apply(Op::less, rises ? value : info.range.stop, rises ? info.range.stop : value));
+                 return builder.settled(is_before_stop(builder, info.range, builder.value_at(index, position)));
                },
                step == 1 ? offset : concat("(", offset, ") / ", step)};
 }
@@ -151,8 +154,7 @@ class Placer {
     const ArrayId counter = builder_.add_scalar(info.name, DType::int64);
     const ArrayId goes_on = builder_.add_scalar("go on", DType::boolean);
     const ExprId value = builder_.load(counter, {});
-    const bool rises = builder_.sizes.integer(info.range.step) > 0;
-    ExprId has_step = exprs.apply(Op::less, rises ? value : info.range.stop, rises ? info.range.stop : value);
+    ExprId has_step = is_before_stop(builder_, info.range, value);
     if (control.condition) has_step = exprs.both(builder_.load(control.condition->array, {}), has_step);
     builder_.reindex(control, exprs.range_to(exprs.integer(endless)), [&](ExprId /*step*/) { return value; });
     program_.indices[control.index].name.clear();

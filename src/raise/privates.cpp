@@ -35,16 +35,15 @@ void take_totals_apart(TreeBuilder& builder, Control& loop) {
   Arrays nested;
   for (const Touch& touch : touches_of(program, loop.body)) {
     if (!builder.is_scalar(touch.array)) continue;
-    const bool is_own = touch.statement && touch.statement->array == touch.array &&
-                        program.exprs.reads(touch.statement->value, touch.array);
-    const auto fold = is_own ? fold_of(program, *touch.statement, {builder.old_value(*touch.statement)}) : std::nullopt;
+    const bool is_own = touch.statement && touch.statement->array == touch.array;
+    const auto fold = is_own ? builder.own_fold(*touch.statement) : std::nullopt;
     operations[touch.array].insert(fold ? std::optional(fold->op) : std::nullopt);
     if (!touch.around.empty()) nested.insert(touch.array);
   }
   for (const ArrayId array : nested) {
     const auto op = operations[array].size() == 1 ? *operations[array].begin() : std::nullopt;
     const DType type = computed(program.arrays[array].type);
-    if (!op || (is_inexact(type) && (op == Op::multiply || (op == Op::add && !builder.regroups)))) continue;
+    if (!op || !builder.may_reorder(*op, type)) continue;
     const ArrayId part = builder.add_scalar(program.arrays[array].name, type);
     rename(builder, loop.body, {{array, part}});
     const Statement like = first_statement(loop.body);

@@ -87,7 +87,8 @@ class Raising {
 class Raiser {
  public:
   /// With `counts`, it leaves no condition on a loop, and no block with a range that varies.
-  Raiser(TreeBuilder& builder, StepCounts* counts) : builder_(builder), program_(builder.program), counts_(counts) {}
+  Raiser(TreeBuilder& builder, StepCounts* counts, bool must_change)
+      : builder_(builder), program_(builder.program), counts_(counts), has_changed_(must_change) {}
 
   Items run(Items items, const Arrays& live) {
     for (const Item& item : items) {
@@ -105,9 +106,8 @@ class Raiser {
     return trim_fills(builder_, tidy(std::move(items), live));
   }
 
-  /// Whether each block that it was given has stayed one.
+  /// False if each block that it was given has stayed one, which the planner can take as it was.
   [[nodiscard]] bool has_changed() const { return has_changed_; }
-  void force_change() { has_changed_ = true; }
 
  private:
   [[nodiscard]] std::size_t turn_of(const Control& control) const { return program_.indices[control.index].turn; }
@@ -205,7 +205,7 @@ class Raiser {
   Program& program_;
   StepCounts* counts_;
   std::set<std::size_t> plain_blocks_;  ///< by their turns
-  bool has_changed_ = false;
+  bool has_changed_;
 };
 
 /// Whether the planner cannot take it as it is.
@@ -257,8 +257,7 @@ std::optional<Program> raise(const Program& program, const RaisedCall& call) {
   if (!is_needed && (program.blocks.empty() || call.tuning.plain != 0)) return std::nullopt;
   Raising raising(program, call);
   if (call.tuning.plain == 0) {
-    Raiser raiser(raising.builder, nullptr);
-    if (is_needed) raiser.force_change();
+    Raiser raiser(raising.builder, nullptr, is_needed);
     raising.tree = raiser.run(std::move(raising.tree), raising.live);
     raising.note_consulted();
     if (!raiser.has_changed()) return std::nullopt;
@@ -272,8 +271,7 @@ std::optional<Program> raise_to_single_blocks(const Program& program, const Rais
   if (!is_needed && program.blocks.empty()) return std::nullopt;
   Raising raising(program, call);
   TreeBuilder& builder = raising.builder;
-  Raiser raiser(builder, &counts);
-  if (is_needed) raiser.force_change();
+  Raiser raiser(builder, &counts, is_needed);
   Items raised = raiser.run(std::move(raising.tree), raising.live);
   raising.note_consulted();
   if (!raiser.has_changed()) return std::nullopt;

@@ -3,7 +3,6 @@
 #include "raise/branches.hpp"
 #include "raise/dependences.hpp"
 #include "raise/liveness.hpp"
-#include "raise/simplify.hpp"
 
 namespace ricci {
 namespace {
@@ -41,11 +40,12 @@ std::optional<Items> as_search(TreeBuilder& builder, Control loop, const Arrays&
   convert_branches(builder, loop, live, false);
   const auto is_test = [&](const Item& item) { return item.statement() && item.statement()->array == flag; };
   if (std::ranges::count_if(loop.body, is_test) != 1) return std::nullopt;
-  const Statement test = *std::ranges::find_if(loop.body, is_test)->statement();
-  if (!can_run_ahead(builder, loop, *std::ranges::find_if(loop.body, is_test)->statement())) return std::nullopt;
+  Statement& in_loop = *std::ranges::find_if(loop.body, is_test)->statement();
+  if (!can_run_ahead(builder, loop, in_loop)) return std::nullopt;
+  const Statement test = in_loop;
 
   // The test stays in the loop for its faults alone.
-  std::ranges::find_if(loop.body, is_test)->statement()->array = builder.add_scalar("check", DType::boolean);
+  in_loop.array = builder.add_scalar("check", DType::boolean);
   loop.condition.reset();
   Arrays needed = live_after_step(builder, loop, live);
   needed.insert(flag);

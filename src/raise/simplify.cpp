@@ -1,5 +1,6 @@
 #include "raise/simplify.hpp"
 
+#include "classify/algebra.hpp"
 #include "ir/arithmetic.hpp"
 
 namespace ricci {
@@ -96,20 +97,17 @@ Rewrite finding_extremes(TreeBuilder& builder, const Arrays& arrays) {
   const auto find = [&builder, arrays](ExprId /*original*/, ExprId id) {
     Exprs& exprs = builder.exprs;
     const Expr& expr = exprs[id];
-    const Expr* const test = expr.as<Select>() ? &exprs[expr.operands[0]] : nullptr;
-    if (!test || (!test->is(Op::less) && !test->is(Op::less_equal)) || expr.type == DType::boolean) return id;
+    const auto op = extreme_spelled_by(exprs, expr);
+    if (!op || expr.type == DType::boolean) return id;
     const ExprId chosen = expr.operands[1];
     const ExprId kept = expr.operands[2];
-    const bool rises = test->operands == std::vector{kept, chosen};
-    if (!rises && test->operands != std::vector{chosen, kept}) return id;
-    const Op op = rises ? Op::max : Op::min;
-    if (!is_inexact(expr.type)) return exprs.apply(op, kept, chosen);
+    if (!is_inexact(expr.type)) return exprs.apply(*op, kept, chosen);
     const auto carries = [&](ExprId part) { return intersect(arrays_read(builder.program, part), arrays); };
 
     if (!carries(kept) || carries(chosen)) return id;
     // A NaN never compares as better, and one that is kept stays.
-    const ExprId none = exprs.literal(neutral(op, expr.type), expr.type);
-    return exprs.apply(op, kept, exprs.select(exprs.apply(Op::isnan, chosen), none, chosen));
+    const ExprId none = exprs.literal(neutral(*op, expr.type), expr.type);
+    return exprs.apply(*op, kept, exprs.select(exprs.apply(Op::isnan, chosen), none, chosen));
   };
   return {builder.program, nullptr, find};
 }

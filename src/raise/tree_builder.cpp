@@ -50,6 +50,11 @@ ExprId TreeBuilder::old_value(const Statement& statement) {
                     statement.target_span);
 }
 
+std::optional<Fold> TreeBuilder::own_fold(const Statement& statement) {
+  return exprs.reads(statement.value, statement.array) ? fold_of(program, statement, {old_value(statement)})
+                                                       : std::nullopt;
+}
+
 Statement TreeBuilder::assignment(const Statement& like, ArrayId array, std::vector<ExprId> subscripts,
                                   ExprId value) const {
   return {.array = array,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "classify/update.hpp"
 #include "ir/program_builder.hpp"
 #include "ir/tree.hpp"
 #include "tuning/tuning.hpp"
@@ -36,6 +37,13 @@ class TreeBuilder : public ProgramBuilder {
   ArrayId add_scalar(std::string_view name, DType type);
   /// The element that the statement writes.
   ExprId old_value(const Statement& statement);
+  /// The fold that the statement spells, if it reads that element.
+  std::optional<Fold> own_fold(const Statement& statement);
+  /// Whether a fold of this type may take its items in any order. Those of a float product could overflow where the
+  /// loop's total does not.
+  [[nodiscard]] bool may_reorder(Op op, DType type) const {
+    return !is_inexact(type) || (op != Op::multiply && (op != Op::add || regroups));
+  }
   /// It stands where `like` does, as far as errors go.
   [[nodiscard]] Statement assignment(const Statement& like, ArrayId array, std::vector<ExprId> subscripts,
                                      ExprId value) const;

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -111,6 +112,17 @@ void add_package_directory(std::string path) {
 std::vector<std::filesystem::path> package_directories() {
   const std::lock_guard lock(tables_mutex());
   return known_package_directories();
+}
+
+std::vector<std::string> loaded_libraries() {
+  std::vector<std::string> paths;
+  dl_iterate_phdr(
+      [](dl_phdr_info* library, std::size_t /*bytes*/, void* found) {
+        static_cast<std::vector<std::string>*>(found)->emplace_back(library->dlpi_name);
+        return 0;
+      },
+      &paths);
+  return paths;
 }
 
 std::filesystem::path library_of(const void* function) {

@@ -51,6 +51,8 @@ class Descriptor {
 void add_package_directory(std::string path);
 [[nodiscard]] std::vector<std::filesystem::path> package_directories();
 
+/// The paths of the shared libraries that the process has loaded.
+[[nodiscard]] std::vector<std::string> loaded_libraries();
 /// The file that the loader took a function from.
 [[nodiscard]] std::filesystem::path library_of(const void* function);
 

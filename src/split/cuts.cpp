@@ -8,10 +8,15 @@ namespace {
 /// Schedulers take about a millisecond for each.
 constexpr std::int64_t most_tasks = std::int64_t{1} << 20;
 
-/// Joins each stretch that is far shorter than the longest to a neighbour. A shifted subscript leaves one at an end.
-Edges without_slivers(const Edges& edges) {
+std::int64_t longest_stretch(const Edges& edges) {
   std::int64_t longest = 0;
   for (std::size_t k = 1; k < edges.size(); ++k) longest = std::max(longest, edges[k] - edges[k - 1]);
+  return longest;
+}
+
+/// Joins each stretch that is far shorter than the longest to a neighbour. A shifted subscript leaves one at an end.
+Edges without_slivers(const Edges& edges) {
+  const std::int64_t longest = longest_stretch(edges);
   Edges kept = {0};
   for (const std::int64_t edge : edges) {
     if (edge - kept.back() > longest / 16 && edges.back() - edge > longest / 16) kept.push_back(edge);
@@ -40,8 +45,7 @@ Cutter::Cutter(const Program& program, Sizes& sizes, const Chunks& chunks)
     std::vector<std::int64_t> largest;
     for (const Edges& edges : chunks.edges.at(program.arrays[array].name)) {
       edges_[{array, largest.size()}] = {edges.begin(), edges.end()};
-      std::int64_t& longest = largest.emplace_back();
-      for (std::size_t k = 1; k < edges.size(); ++k) longest = std::max(longest, edges[k] - edges[k - 1]);
+      largest.push_back(longest_stretch(edges));
     }
     largest_chunk_ = std::max(largest_chunk_, saturating_product(largest));
   }

@@ -1,6 +1,5 @@
 #include "split/partials.hpp"
 
-#include "classify/fold.hpp"
 #include "ir/arithmetic.hpp"
 #include "ir/uses.hpp"
 #include "split/windows.hpp"

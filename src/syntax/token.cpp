@@ -95,7 +95,7 @@ class Lexer {
     const std::size_t begin = at_;
     skip_name();
     const std::string_view text = source_.substr(begin, at_ - begin);
-    add(contains(keywords, text) ? TokenKind::keyword : TokenKind::name, begin, canonical_name(text));
+    add(is_keyword(text) ? TokenKind::keyword : TokenKind::name, begin, canonical_name(text));
   }
 
   void number() {
@@ -179,6 +179,8 @@ std::vector<Token> tokenize(std::string_view source) {
   }
   return Lexer(source).run();
 }
+
+bool is_keyword(std::string_view word) { return contains(keywords, word); }
 
 std::string canonical_name(std::string_view name) {
   constexpr auto twins = std::to_array<std::pair<std::string_view, std::string_view>>({{"\u00B5", "μ"},

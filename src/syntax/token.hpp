@@ -22,6 +22,8 @@ struct Token {
 /// The tokens of `source`, closed by a newline and the end. Blank lines, and line ends inside brackets, give no token.
 [[nodiscard]] std::vector<Token> tokenize(std::string_view source);
 
+[[nodiscard]] bool is_keyword(std::string_view word);
+
 /// One spelling for the letters that have two code points, such as the micro sign and mu. Python merges those in
 /// keyword arguments, so a program's names must follow.
 [[nodiscard]] std::string canonical_name(std::string_view name);

@@ -11,9 +11,8 @@
 namespace ricci::typed {
 namespace {
 
-/// Keywords, and the constants that an argument of the same name would hide.
-constexpr auto reserved = std::to_array<std::string_view>(
-    {"and", "def", "else", "for", "if", "in", "not", "or", "return", "True", "False", "inf", "nan", "pi"});
+/// Those that an argument of the same name would hide.
+constexpr auto constants = std::to_array<std::string_view>({"True", "False", "inf", "nan", "pi"});
 
 bool is_identifier(std::string_view name) {
   for (std::size_t at = 0; at < name.size();) {
@@ -29,7 +28,7 @@ NodePointer name_node(std::string_view name) {
     throw to_error({ErrorKind::value, "this is not a name", {Span{}}, "use a letter, then letters, digits and _"},
                    name);
   // The functions that share values are named with a leading underscore.
-  if (contains(reserved, name) || name.starts_with('_'))
+  if (is_keyword(name) || contains(constants, name) || name.starts_with('_'))
     throw Error(ErrorKind::value, concat("the name ", name, " is reserved\n  give the symbol another"));
   return make_node({.form = Form::name, .text = canonical_name(name)});
 }

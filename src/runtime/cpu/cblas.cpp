@@ -1,7 +1,6 @@
 #include "runtime/cpu/cblas.hpp"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <complex>
 #include <optional>
@@ -24,15 +23,10 @@ struct Cblas {
 
 std::vector<std::string> cblas_candidates() {
   if (const std::string named = environment("RICCI_BLAS"); !named.empty()) return {named};
-  std::vector<std::string> paths;
-  dl_iterate_phdr(
-      [](dl_phdr_info* loaded, std::size_t /*size*/, void* list) {
-        const std::string path = loaded->dlpi_name;
-        if (path.find("openblas") != std::string::npos || path.find("libblis") != std::string::npos)
-          static_cast<std::vector<std::string>*>(list)->push_back(path);
-        return 0;
-      },
-      &paths);
+  std::vector<std::string> paths = loaded_libraries();
+  std::erase_if(paths, [](const std::string& path) {
+    return path.find("openblas") == std::string::npos && path.find("libblis") == std::string::npos;
+  });
   paths.insert(paths.end(), {"libopenblas.so.0", "libmkl_rt.so.2", "libblis.so.4"});
   return paths;
 }

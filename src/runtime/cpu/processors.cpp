@@ -1,7 +1,6 @@
 #include "runtime/cpu/processors.hpp"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -18,15 +17,11 @@ namespace {
 
 /// Wheels bring copies of their own, such as libgomp-a34b3233.so.1, and load them privately.
 std::vector<std::string> openmp_runtimes() {
-  std::vector<std::string> paths;
-  dl_iterate_phdr(
-      [](dl_phdr_info* library, std::size_t /*bytes*/, void* found) {
-        const std::string name = std::filesystem::path(library->dlpi_name).filename();
-        if (name.starts_with("libgomp") || name.starts_with("libomp") || name.starts_with("libiomp"))
-          static_cast<std::vector<std::string>*>(found)->emplace_back(library->dlpi_name);
-        return 0;
-      },
-      &paths);
+  std::vector<std::string> paths = loaded_libraries();
+  std::erase_if(paths, [](const std::string& path) {
+    const std::string name = std::filesystem::path(path).filename();
+    return !name.starts_with("libgomp") && !name.starts_with("libomp") && !name.starts_with("libiomp");
+  });
   return paths;
 }
 

@@ -6,7 +6,6 @@
 #include <mutex>
 #include <vector>
 
-#include "ir/containers.hpp"
 #include "ir/diagnostic.hpp"
 #include "runtime/cuda/libraries.hpp"
 #include "runtime/disk_cache.hpp"
