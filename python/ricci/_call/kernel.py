@@ -18,6 +18,7 @@ from ricci._errors import BadType, BadValue
 PYTHON_FORMAT = 2  # a source may be `python`
 TRANSFORMS_FORMAT = 3  # `transforms` has taken the place of `gradients`
 FORMAT = 4  # it may have an `origin`
+STORED_LATER = "this kernel was stored by a later release of ricci\n  upgrade ricci, or make it again"
 RENAMED_TUNING = dict(chain_rows="serial_rows", chain_bytes="serial_bytes")  # by the names that stored texts have
 RENAMED_TUNING |= dict(patch_height="transpose_height", patch_bytes="transpose_bytes")
 
@@ -63,7 +64,7 @@ class Recipe:
     def read(text: str) -> Recipe:
         fields = json.loads(text, object_hook=lambda item: complex(item["re"], item["im"]) if "re" in item else item)
         if fields.pop("format") not in range(1, FORMAT + 1):
-            raise BadValue("this kernel was stored by a later release of ricci\n  upgrade ricci, or make it again")
+            raise BadValue(STORED_LATER)
         tuning = {RENAMED_TUNING.get(name, name): value for name, value in fields.pop("tuning", {}).items()}
         transforms = [Transform("gradient", names) for names in fields.pop("gradients", ())]
         transforms += [Transform(*transform) for transform in fields.pop("transforms", ())]
@@ -81,6 +82,11 @@ def encoded(text: str) -> bytes:
         return text.encode(errors="surrogateescape")
     except UnicodeEncodeError:
         return text.encode(errors="surrogatepass")
+
+
+def check_device(device: Any) -> None:
+    if device is not None and not (isinstance(device, str) and device in ("cpu", "cuda")):
+        raise BadType('explain takes "cpu", "cuda" or None first\n  pass arrays by name, as in explain("cuda", x=x)')
 
 
 class Kernel(_core.Engine):
@@ -131,10 +137,7 @@ class Kernel(_core.Engine):
             given = arguments.get(word)
             if isinstance(given[0] if isinstance(given, list | tuple) and given else given, str):
                 raise BadType(f'explain takes its {word} by position, as in explain("cuda", ["x"], x=x)')
-        if device is not None and not (isinstance(device, str) and device in ("cpu", "cuda")):
-            raise BadType(
-                'explain takes "cpu", "cuda" or None first\n  pass arrays by name, as in explain("cuda", x=x)'
-            )
+        check_device(device)
         names = [gradient] if isinstance(gradient, str) else () if gradient is None else gradient
         if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
             raise BadType('explain takes the names of arguments second, as in explain(None, ["x"], x=x)')

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ricci import _core
@@ -27,6 +27,14 @@ OPERATORS: dict[str, Callable[..., Any]] = dict(
     not_equal=operator.ne,
     abs=abs,
 )
+
+
+def disjoint_unions(sets: Iterable[set[Any]]) -> list[set[Any]]:
+    """Joins those that share a member."""
+    groups: list[set[Any]] = []
+    for one in sets:
+        groups = [group for group in groups if not group & one] + [one.union(*(g for g in groups if g & one))]
+    return groups
 
 
 class Result(NamedTuple):
@@ -77,13 +85,8 @@ class Signature(NamedTuple):
 
     def matched_axes(self) -> list[set[Axis]]:
         """The groups of axes that indices run over together."""
-        groups: list[set[Axis]] = []
-        for pair in self.equal:
-            joined = {self.steps[step][1:] for step in pair if self.steps[step][0] == "extent"}
-            groups = [group for group in groups if not group & joined] + [
-                joined.union(*(group for group in groups if group & joined))
-            ]
-        return groups
+        steps = self.steps
+        return disjoint_unions({steps[k][1:] for k in pair if steps[k][0] == "extent"} for pair in self.equal)
 
     def axes_behind(self, step: int) -> set[Axis]:
         """The axes that a size grows with, and those that are matched with them."""

@@ -13,18 +13,7 @@ from collections.abc import Sequence
 
 from ricci import _core
 
-ARRAY_LIBRARIES: tuple[str, ...] = (
-    "numpy",
-    "torch",
-    "cupy",
-    "cupy-cuda12x",
-    "cupy-cuda13x",
-    "jax",
-    "numba",
-    "pycuda",
-    "pandas",
-)
-ARRAY_LIBRARIES += ("polars", "pyarrow", "xarray")
+ARRAY_LIBRARIES = "numpy torch cupy cupy-cuda12x cupy-cuda13x jax numba pycuda pandas polars pyarrow xarray dask"
 
 # Without these, ricci is slower or has fewer devices, but it works.
 OPTIONAL = ("BLAS", "CUDA driver", "cuBLAS", "cache")
@@ -51,7 +40,7 @@ def main(words: Sequence[str]) -> int:
 
     print(f"ricci {_core.VERSION} in {os.path.dirname(_core.__file__)}")
     print(f"Python {platform.python_version()} on {platform.platform()}")
-    print(", ".join(f"{name} {version}" for name in ARRAY_LIBRARIES if (version := version_of(name))))
+    print(", ".join(f"{name} {version}" for name in ARRAY_LIBRARIES.split() if (version := version_of(name))))
     for name, value in sorted(os.environ.items()):
         if name.startswith("RICCI_") or name == "CUDA_VISIBLE_DEVICES":
             print(f"{name}={value!a}")

@@ -105,11 +105,11 @@ class Pandas(Frames):
             getattr(value, axis), None, value, int(axis == "columns"), f"{{0}}.{axis}", reordered, by_position
         )
 
-    def matrix(self, name: str, frame: Any, start: int = 0) -> Any:
+    def matrix(self, name: str, frame: Any) -> Any:
         dtypes = set(frame.dtypes)
         if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "biufc":
             return frame.to_numpy()
-        return self.stacked(name, frame.items(), len(frame), start)
+        return self.stacked(name, frame.items(), len(frame))
 
     def wrap(self, like: Any, name: str, array: Any, *rest: Any) -> Any:
         return super().wrap(like, name, array, *rest) if isinstance(like, pandas.Series | pandas.DataFrame) else array

@@ -14,6 +14,7 @@ import numpy as np
 from ricci import _core
 from ricci._frontends.jit.capture import Captured, dotted
 from ricci._frontends.jit.values import (
+    NONE,
     Array,
     Callee,
     Constant,
@@ -97,7 +98,7 @@ class Expressions(Writer):
         if isinstance(value, Array | NewArray | Prefix):
             self.refuse("a jit function has no arithmetic on whole arrays or slices", ELEMENTWISE)
         if not isinstance(value, Scalar):
-            what = "None" if value == Constant(None) else "no number"
+            what = "None" if value == NONE else "no number"
             self.refuse(f"this is {what}, where a number is needed", "pass a number, or test for it with: is None")
         return value
 

@@ -18,7 +18,7 @@ from ricci._arrays.unwrapping import Unwrapped, is_wrapped, read_once, wrapper_o
 from ricci._call import dynamo
 from ricci._call.arguments import type_and_shape
 from ricci._call.explanation import Explanation
-from ricci._call.kernel import FORMAT, PYTHON_FORMAT, Kernel, Recipe, kernel_of
+from ricci._call.kernel import FORMAT, PYTHON_FORMAT, STORED_LATER, Kernel, Recipe, check_device, kernel_of
 from ricci._errors import BadType, BadValue
 from ricci._frontends.jit.capture import Captured, definition_of, refuse
 from ricci._frontends.jit.expressions import NUMBERS
@@ -151,7 +151,7 @@ class JitKernel(Kernel):
     def __setstate__(self, text: str) -> None:
         stored = json.loads(text)
         if stored["format"] > FORMAT:
-            raise BadValue("this kernel was stored by a later release of ricci\n  upgrade ricci, or make it again")
+            raise BadValue(STORED_LATER)
         self._text, self._captured = text, stored["function"]
         self._bind = binder_of(self._captured)
         self._known: dict[tuple[Any, ...], Specialised] = {}
@@ -201,10 +201,7 @@ class JitKernel(Kernel):
         self, device: str | None = None, gradient: Sequence[str] | None = None, /, **arguments: Any
     ) -> Explanation:
         """As for any kernel, with the function's arguments by name."""
-        if device is not None and not isinstance(device, str):
-            raise BadType(
-                'explain takes "cpu", "cuda" or None first\n  pass arrays by name, as in explain("cuda", x=x)'
-            )
+        check_device(device)
         kernel, own = self._program(**arguments)
         return kernel.explain(device, gradient, **own)
 

@@ -11,6 +11,7 @@ import numpy as np
 from ricci import _core
 from ricci._frontends.jit.expressions import ELEMENTWISE, Expressions
 from ricci._frontends.jit.values import (
+    NONE,
     Array,
     Constant,
     DType,
@@ -25,7 +26,6 @@ from ricci._frontends.jit.values import (
 )
 from ricci._frontends.jit.writer import copy_of, text_of
 
-NONE = Constant(None)
 LEFT = Constant("left")
 ZERO = literal(0)
 

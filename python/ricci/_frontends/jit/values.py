@@ -69,6 +69,9 @@ class Constant:
     value: Any
 
 
+NONE = Constant(None)
+
+
 @dataclasses.dataclass(frozen=True)
 class Callee:
     name: str  # in `library.py`, or in the user's C++

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
+from ricci._call.signature import disjoint_unions
 from ricci._frontends.jit.expressions import Expressions
 from ricci._frontends.jit.values import Array, NewArray, Prefix, Scalar, Unusable, Value
 from ricci._frontends.jit.writer import copy_of, text_of
@@ -155,9 +156,7 @@ class Variables(Expressions):
 
     def swap_back(self, results: Value) -> Value:
         """Gives the caller's arrays their own contents again. Returns the results, with copies of those that change."""
-        groups: list[set[str]] = []
-        for names in map(set, self.frame.swaps):
-            groups = [group for group in groups if not group & names] + [names.union(*(g for g in groups if g & names))]
+        groups = disjoint_unions(map(set, self.frame.swaps))
         groups = [group for group in groups if not all(self.is_own(Array(name, 0)) for name in group)]
 
         def apart(value: Value) -> Value:

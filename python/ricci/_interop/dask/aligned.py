@@ -23,6 +23,7 @@ from dask.dataframe.dask_expr._expr import Filter
 
 from ricci._errors import BadValue
 from ricci._interop.dask.partitions import Partitions, pieces_between
+from ricci._interop.dask.steps import edges_of
 
 
 def joined(cuts: Sequence[tuple[int, slice]], *parts: Any) -> Any:
@@ -39,10 +40,6 @@ def rows_between(key: Any, keys: Sequence[Any], edges: Sequence[int], start: int
     pieces = pieces_between(edges, start, stop)
     cuts = [(edges[k + 1] - edges[k], rows) for k, rows in pieces]
     return Task(key, functools.partial(joined, cuts), *(TaskRef(keys[k]) for k, _ in pieces))
-
-
-def edges_of(lengths: Sequence[int]) -> list[int]:
-    return [0, *itertools.accumulate(lengths)]
 
 
 def labelled(make: Callable[[Any, Any], Any], values: Any, partition: Any) -> Any:

@@ -23,10 +23,8 @@ from ricci._call.signature import Call
 from ricci._errors import BadType, BadValue
 from ricci._interop.dask.graph import Graph
 from ricci._interop.dask.layers import inlets_for, layers_of
-from ricci._interop.dask.steps import ArrayInfo, Task, steps_of
+from ricci._interop.dask.steps import ArrayInfo, Task, edges_of, steps_of
 from ricci._interop.dask.tasks import library_name, library_named
-
-Edges = list[int]
 
 
 def lazy(name: str, value: Any) -> Any:
@@ -45,10 +43,6 @@ def lazy(name: str, value: Any) -> Any:
     return value
 
 
-def edges_of(array: Any) -> list[Edges]:
-    return [[0, *itertools.accumulate(map(int, sizes))] for sizes in array.chunks]
-
-
 class LazyCall:
     def __init__(self, kernel: Kernel, given: Mapping[str, Any]) -> None:
         if getattr(da, "array_expr_enabled", bool)():
@@ -63,7 +57,9 @@ class LazyCall:
         self.kernel = kernel
         self.call = Call(kernel, call.arguments | self.arrays)
         self.stand_ins = self.call.stand_ins()
-        self.edges: dict[str, Sequence[Sequence[int]]] = {name: edges_of(array) for name, array in self.arrays.items()}
+        self.edges: dict[str, Sequence[Sequence[int]]] = {
+            name: list(map(edges_of, array.chunks)) for name, array in self.arrays.items()
+        }
         self.small_bytes = parse_bytes(dask.config.get("array.chunk-size"))
         self.on_gpu = any(library_name(array._meta) == "cupy" for array in self.arrays.values())
         self.split = _core.Split(kernel, self.stand_ins, (self.edges, self.small_bytes), self.on_gpu)

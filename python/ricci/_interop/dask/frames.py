@@ -18,6 +18,7 @@ from ricci._arrays.wrapper import Categories, Contents, Labels, Wrapper
 from ricci._errors import BadType
 from ricci._interop.dask.aligned import aligned_with
 from ricci._interop.dask.partitions import Partitions
+from ricci._interop.dask.steps import edges_of
 
 PANDAS: Any = unwrapping.wrapper_of(pandas.Index([]))
 
@@ -69,7 +70,7 @@ def table_of(array: Any, meta: Any, rows: Labels) -> Any:
         array = array.rechunk((home.lengths, *[-1] * (array.ndim - 1)))
         return aligned_with(tables, array, meta, functools.partial(partition_of, meta))
     index = pandas.RangeIndex(len(array)) if home is None else pandas.Index(home) if isinstance(home, list) else home
-    indexes = [index[start:stop] for start, stop in itertools.pairwise([0, *itertools.accumulate(array.chunks[0])])]
+    indexes = [index[start:stop] for start, stop in itertools.pairwise(edges_of(array.chunks[0]))]
     meta = meta.set_axis(index[:0])
     array = array.rechunk((array.chunks[0], *[-1] * (array.ndim - 1)))
     name, make = f"ricci-table-{tokenize(array.name, meta, indexes)}", functools.partial(partition_of, meta)

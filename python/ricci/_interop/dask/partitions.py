@@ -12,6 +12,7 @@ from dask.base import tokenize
 from dask.delayed import Delayed
 
 from ricci._arrays.wrapper import are_equal
+from ricci._interop.dask.steps import edges_of
 
 
 def joined_index(slices: Sequence[slice], *partitions: Any) -> Any:
@@ -41,7 +42,7 @@ class Partitions:
     def __init__(self, table: Any) -> None:
         self.table, self.graph, self.keys = table, dict(table.__dask_graph__()), table.__dask_keys__()
         self.lengths = tuple(computed([(len, key) for key in self.keys], self.graph))
-        self.edges = [0, *itertools.accumulate(self.lengths)]
+        self.edges = edges_of(self.lengths)
         name = f"ricci-rows-{tokenize(self.keys, self.lengths)}"
         self.inputs = [(name, k) for k in range(len(self.keys))]  # the keys by which a call reads them
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import enum
+import itertools
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ricci import _core
@@ -13,6 +15,10 @@ Box = tuple[tuple[int, int], ...]  # where it begins and ends on each axis
 
 def shape_of(box: Box) -> Shape:
     return tuple(end - begin for begin, end in box)
+
+
+def edges_of(lengths: Iterable[int]) -> list[int]:
+    return [0, *itertools.accumulate(map(int, lengths))]
 
 
 def slices(part: Box, whole: Box) -> tuple[slice, ...]:
