@@ -179,6 +179,15 @@ Diagnostic unmet(const Expr& expr, const std::string& where) {
   return stated;
 }
 
+/// Whether the checker has added the extent to a negative subscript. The user's own branch may look much the same.
+bool counts_from_end(const Program& program, ExprId subscript) {
+  const auto plain = unwrapped(program, subscript);
+  if (!plain) return false;
+  const auto own = addends_of(program.exprs, *plain).parts;
+  const auto moved = addends_of(program.exprs, program[subscript].operands[1]).parts;
+  return own.size() <= moved.size() && std::equal(own.begin(), own.end(), moved.begin());
+}
+
 Diagnostic out_of_bounds(const Program& program, const Statement& statement, const Fault& fault,
                          const std::string& where) {
   const Expr* const expr = fault.site.expr ? &program[*fault.site.expr] : nullptr;
@@ -186,15 +195,13 @@ Diagnostic out_of_bounds(const Program& program, const Statement& statement, con
   const ArrayId array = expr != nullptr ? expr->as<Load>()->array : statement.array;
   const std::string name = written_name(program.arrays[array].name);
   const ExprId subscript = (expr != nullptr ? expr->operands : statement.subscripts)[fault.site.axis];
-  const Expr& choice = program[subscript];
-  const bool is_wrapped = program.is_python && choice.as<Select>() && program[choice.operands[0]].is(Op::less) &&
-                          program[choice.operands[0]].operands[0] == choice.operands[2];
+  const bool is_wrapped = counts_from_end(program, subscript);
   const std::int64_t written =
       is_wrapped && fault.value < 0 ? fault.value - fault.extent : as_counted(program, fault.value);
   const Addends sum = addends_of(program.exprs, subscript);
   const bool is_cast = sum.parts.size() == 1 && sum.parts[0].factor == 1 && sum.number == -program.origin &&
                        program[sum.parts[0].expr].as<Convert>();
-  ExprId shown = is_wrapped ? choice.operands[2] : is_cast ? sum.parts[0].expr : subscript;
+  ExprId shown = is_wrapped ? program[subscript].operands[2] : is_cast ? sum.parts[0].expr : subscript;
   while (program[shown].as<Convert>() && is_integer(program[program[shown].operands[0]].type))
     shown = program[shown].operands[0];
   const std::string value =

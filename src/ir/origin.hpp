@@ -14,6 +14,7 @@ struct Addends {
   struct Part {
     ExprId expr;
     std::int64_t factor;
+    bool operator==(const Part&) const = default;
   };
   std::vector<Part> parts;  ///< in the order of their evaluation
   std::int64_t number = 0;

@@ -66,6 +66,15 @@ bool reads(const Program& program, const Statement& statement, ArrayId array) {
   return any_of(parts_of(program, statement), [&](ExprId id) { return program.exprs.reads(id, array); });
 }
 
+std::optional<ExprId> unwrapped(const Program& program, ExprId subscript) {
+  const Expr& expr = program[subscript];
+  if (!program.is_python || !expr.as<Select>()) return std::nullopt;
+  const Expr& test = program[expr.operands[0]];
+  const bool fits =
+      test.is(Op::less) && test.operands[0] == expr.operands[2] && program.exprs.integer_of(test.operands[1]) == 0;
+  return fits ? std::optional(expr.operands[2]) : std::nullopt;
+}
+
 ExprId make_reduce(Program& program, Reduce reduce, ExprId body, ExprId filter, Span span,
                    std::optional<ExprId> position) {
   std::vector<ExprId> operands = {body, filter};

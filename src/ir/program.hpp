@@ -227,6 +227,9 @@ struct Program {
 [[nodiscard]] std::vector<ExprId> parts_of(const Program& program, const Statement& statement);
 [[nodiscard]] bool reads(const Program& program, const Statement& statement, ArrayId array);
 
+/// What a Python function's subscript of the form `k + n if k < 0 else k` has as `k`.
+[[nodiscard]] std::optional<ExprId> unwrapped(const Program& program, ExprId subscript);
+
 /// A reduction over the indices' ranges. Nothing else may bind them: see `reduce_over`.
 ExprId make_reduce(Program& program, Reduce reduce, ExprId body, ExprId filter, Span span = {},
                    std::optional<ExprId> position = std::nullopt);

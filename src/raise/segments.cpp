@@ -1,7 +1,6 @@
 #include "raise/segments.hpp"
 
 #include "classify/update.hpp"
-#include "raise/simplify.hpp"
 
 namespace ricci {
 namespace {

@@ -21,15 +21,6 @@ std::optional<ExprId> in_float32(Exprs& exprs, const Expr& rounding) {
 
 }  // namespace
 
-std::optional<ExprId> unwrapped(const Program& program, ExprId subscript) {
-  const Expr& expr = program[subscript];
-  if (!program.is_python || !expr.as<Select>()) return std::nullopt;
-  const Expr& test = program[expr.operands[0]];
-  const bool fits =
-      test.is(Op::less) && test.operands[0] == expr.operands[2] && program.exprs.integer_of(test.operands[1]) == 0;
-  return fits ? std::optional(expr.operands[2]) : std::nullopt;
-}
-
 std::optional<bool> decide(TreeBuilder& builder, ExprId condition) {
   const Expr& expr = builder.program[condition];
   const auto is_float = [](const Expr& part) { return part.as<HostScalar>() && is_inexact(part.type); };

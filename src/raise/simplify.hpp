@@ -11,9 +11,6 @@ namespace ricci {
 /// The same value, without what substitution has made needless.
 [[nodiscard]] ExprId simplified(TreeBuilder& builder, ExprId root);
 
-/// What a subscript of the form `k + n if k < 0 else k` has as `k`.
-[[nodiscard]] std::optional<ExprId> unwrapped(const Program& program, ExprId subscript);
-
 /// Where a Python function's subscript cannot be negative, it does not count from the end.
 void drop_needless_wraps(TreeBuilder& builder, Statement& statement);
 

@@ -14,6 +14,7 @@ from outcomes import check_function
 import ricci
 
 SCALE = 3
+FAR = complex(1, math.inf)
 
 
 def discount(x, g=0.5):
@@ -150,7 +151,17 @@ def grows_a_list(x):
     return found
 
 
-@pytest.mark.parametrize("function", [prints, adds_arrays, slices, recurses, tries, grows_a_list])
+def takes_two_bases(x):
+    return math.log(x[0], 2, 3)
+
+
+def spells_an_infinite_part(x):
+    return x[0] + FAR
+
+
+@pytest.mark.parametrize(
+    "function", [prints, adds_arrays, slices, recurses, tries, grows_a_list, takes_two_bases, spells_an_infinite_part]
+)
 def test_a_refusal_has_the_file_the_line_and_a_remedy(function):
     with pytest.raises(ricci.Error) as refusal:
         ricci.jit(function)(np.ones(3))
@@ -162,6 +173,26 @@ def test_a_refusal_has_the_file_the_line_and_a_remedy(function):
 def test_a_bad_subscript_has_its_line():
     with pytest.raises(IndexError, match=f"line {as_python_has_it.__code__.co_firstlineno + 3}"):
         ricci.jit(as_python_has_it)(np.ones(3), np.arange(1))
+
+
+def pads(x, at):
+    return x[9 if at[0] < 2 else at[0]]
+
+
+def mirrors(x, at):
+    return x[-at[0] if at[0] < 0 else at[0]]
+
+
+def steps_back(x, at):
+    return x[at[0] - 1]
+
+
+@pytest.mark.parametrize(
+    ("function", "at", "shown"), [(pads, 0, r"\) is 9,"), (mirrors, -7, r"\) is 7,"), (steps_back, -7, r"- 1 is -8,")]
+)
+def test_a_bad_subscript_is_shown_as_it_is_written(function, at, shown):
+    with pytest.raises(IndexError, match=shown):
+        ricci.jit(function)(np.ones(3), np.array([at]))
 
 
 def test_a_function_without_source():

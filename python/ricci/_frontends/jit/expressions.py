@@ -79,6 +79,12 @@ def is_whole_axis(node: ast.expr) -> bool:
     return isinstance(node, ast.Slice) and not (node.lower or node.upper or node.step)
 
 
+def constant_number(value: bool | int | float | complex) -> Value:
+    if math.isfinite(value.imag):
+        return literal(value)
+    return Unusable("a constant's imaginary part must be finite", "pass the number as an argument")
+
+
 class Expressions(Writer):
     def call(self, node: ast.Call) -> Value:
         raise NotImplementedError
@@ -95,6 +101,8 @@ class Expressions(Writer):
         return value
 
     def as_number(self, value: Value) -> Scalar:
+        if isinstance(value, Unusable):
+            self.refuse(value.why, value.remedy)
         if isinstance(value, Array | NewArray | Prefix):
             self.refuse("a jit function has no arithmetic on whole arrays or slices", ELEMENTWISE)
         if not isinstance(value, Scalar):
@@ -127,7 +135,7 @@ class Expressions(Writer):
     def captured(self, name: str, known: Captured) -> Value:
         kind = known["kind"]
         if kind == "number":
-            return literal(NUMBERS[known["type"]](known["text"]))
+            return constant_number(NUMBERS[known["type"]](known["text"]))
         if kind == "tuple":
             return tuple(self.captured(name, item) for item in known["items"])
         if kind == "array":
@@ -176,7 +184,7 @@ class Expressions(Writer):
         return NewArray(source.shape, lambda *axes: cast(text_of(source.at(*axes))))
 
     def read_Constant(self, node: ast.Constant) -> Value:
-        return literal(node.value) if isinstance(node.value, bool | int | float | complex) else Constant(node.value)
+        return constant_number(node.value) if isinstance(node.value, int | float | complex) else Constant(node.value)
 
     def read_Name(self, node: ast.Name) -> Value:
         if node.id in self.frame.values:

@@ -112,8 +112,8 @@ def as_complex(reader: Expressions, real: Value, imag: Value | None = None) -> V
 
 
 @known_as("math.log")
-def logarithm(reader: Expressions, *operands: Value) -> Value:
-    logs = [combined("log(float({}))", reader.as_number(operand)) for operand in operands]
+def logarithm(reader: Expressions, x: Value, base: Value | None = None, /) -> Value:
+    logs = [combined("log(float({}))", reader.as_number(operand)) for operand in (x, base) if operand is not None]
     return logs[0] if len(logs) == 1 else combined("({} / {})", *logs)
 
 
