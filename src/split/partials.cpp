@@ -113,7 +113,9 @@ Statement with_fixed_ranges(ProgramBuilder& builder, Statement statement) {
       tests.push_back(builder.within(renamed(range), exprs.index(twins.back())));
     }
     tests.push_back(renamed(expr.operands[1]));
-    return make_reduce(program, {reduce->reducer, twins}, renamed(expr.operands[0]), builder.all(tests), expr.span);
+    Reduce wide = *reduce;
+    wide.indices = twins;
+    return make_reduce(program, wide, renamed(expr.operands[0]), builder.all(tests), expr.span);
   });
   statement.value = widened(statement.value);
   statement.filter = widened(statement.filter);

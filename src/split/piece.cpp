@@ -221,14 +221,15 @@ class PieceMaker {
     return made;
   }
 
-  ExprId copy_reduction(const Expr& expr, const Reduce& reduce) {
+  ExprId copy_reduction(const Expr& expr, Reduce reduce) {
     const auto position = is_sequence(reduce.reducer) ? std::optional(copy(expr.operands.back())) : std::nullopt;
     const std::map<IndexId, IndexId> outside = scope_;
     std::vector<IndexId> own;
     for (const IndexId index : reduce.indices) own.push_back(bind({index}, range_of(expr, own.size())));
     piece_.indices[own[0]].is_searched = reduce.reducer == Reducer::bisect;
     const ExprId body = copy(expr.operands[0]);
-    const ExprId made = make_reduce(piece_, {reduce.reducer, own}, body, copy(expr.operands[1]), expr.span, position);
+    reduce.indices = own;
+    const ExprId made = make_reduce(piece_, reduce, body, copy(expr.operands[1]), expr.span, position);
     scope_ = outside;
     return gives_index(reduce.reducer) ? exprs_.apply(Op::add, made, exprs_.given(shift_of(own[0]))) : made;
   }

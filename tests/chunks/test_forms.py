@@ -383,3 +383,19 @@ def test_diagonals_and_shared_tables_make_no_square_graphs():
 def test_importing_ricci_does_not_import_dask():
     script = "import ricci, sys; ricci.run('y = 1'); assert 'dask' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("chunks", [(2, 40), (2, 20)])
+@pytest.mark.parametrize("count", ["40", "i + 30"])
+def test_a_sum_that_continues_a_total_keeps_the_sign_of_a_zero(count, chunks):
+    source = f"""
+        y = zeros(4)
+        for i in range(4):
+            s = A[i,0]
+            for j in range({count}):
+                s += A[i,j]
+            y[i] = s
+        return y
+    """
+    with dask.config.set({"array.chunk-size": "1 MiB"}):
+        assert np.signbit(ricci.run(source, A=da.full((4, 40), -0.0, chunks=chunks)).compute()).all()
