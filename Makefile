@@ -43,7 +43,8 @@ CXX_FILES = $(shell find include src kernels python tests examples benchmarks -n
 .PHONY: test-julia install-julia benchmark-julia julia-program c-library
 .NOTPARALLEL:
 
-examples: build $(call needs,$(GPU_NEEDS))
+examples: configure $(call needs,$(GPU_NEEDS))
+	cmake --build $(BUILD) -j $(JOBS) --target five_jobs _core
 	$(IN_BUILD) $(BUILD)/five_jobs
 	$(IN_BUILD) $(RUN_PYTHON) examples/five_jobs.py
 
