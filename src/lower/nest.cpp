@@ -299,7 +299,7 @@ bool Nest::is_aligned_along(const Place& place, const Axis& along, int lanes, st
          all_of(dims_, [&](const Axis& dim) { return &dim == &along || stride(place, dim) * bytes % width == 0; });
 }
 
-bool Nest::fits_32_bits() const {
+bool Nest::fits_32_bits(std::int64_t tasks) const {
   // With room to spare for a thread's position beyond the end.
   constexpr std::int64_t limit = std::int64_t{1} << 30;
   const std::array counts = {outer_count(), inner_count()};
@@ -307,8 +307,9 @@ bool Nest::fits_32_bits() const {
   const bool fits = routine.as<skeletons::Tile>() || routine.as<skeletons::Chain>()
                         ? std::max(counts[0], counts[1]) < limit
                         : saturating_product(counts) < limit;
-  const auto* const map = routine.as<skeletons::Map>();
-  return fits && !(map && map->stacked && counts[0] >= limit / 16) && all_of(places_, [&](const Place& place) {
+  // A map's stacks are padded, so it may have more threads than points.
+  const bool threads_fit = !routine.as<skeletons::Map>() || tasks <= limit / routine.traversal.threads;
+  return fits && threads_fit && all_of(places_, [&](const Place& place) {
            std::int64_t reach = 0;
            for (const Axis& dim : dims_) reach += std::abs(stride(place, dim)) * (dim.count - 1);
            return reach < limit;
@@ -331,7 +332,7 @@ std::vector<Sweep> Nest::sweeps() const {
 }
 
 Launch Nest::launch(std::span<const KernelArgument> schedule, std::int64_t tasks) {
-  routine.traversal.narrow = request_.target.is_gpu() && request_.tuning.wide == 0 && fits_32_bits();
+  routine.traversal.narrow = request_.target.is_gpu() && request_.tuning.wide == 0 && fits_32_bits(tasks);
   if (point_count() >= request_.tuning.special_work / (std::ssize(places_) + 1)) share_records();
   if (!routine.foreign.empty()) routine.cpp = request_.options.cpp;
   for (std::size_t k = 0; k < places_.size(); ++k) {
