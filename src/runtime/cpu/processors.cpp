@@ -88,4 +88,12 @@ void use_all_processors() {
     sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
+void leave_processor(int processor) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(processor, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 }  // namespace ricci

@@ -13,4 +13,7 @@ namespace ricci {
 /// For a thread that ricci has started, which is otherwise bound wherever OpenMP has bound the one that started it.
 void use_all_processors();
 
+/// Moves the calling thread to any other processor that it may use, and does not bind it there.
+void leave_processor(int processor);
+
 }  // namespace ricci

@@ -1,6 +1,7 @@
 #include "runtime/cpu/thread_pool.hpp"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -84,6 +85,7 @@ class Pool {
     start_workers(std::min(job.count, most_threads_) - 1);
     job.deal(std::span(shares_).first(job.is_chained ? 1 : std::min(job.count, most_threads_)));
     job_ = &job;
+    callers_processor_.store(sched_getcpu(), std::memory_order_relaxed);
     ++generation_;
     if (job.count - 1 > workers_ - sleepers_) wake(job.count - 1);
     job.work(0);
@@ -134,6 +136,11 @@ class Pool {
         --sleepers_;
       }
       seen = generation_;
+      // Linux wakes a thread beside its waker while the other processors look busy, as they do where a BLAS's idle
+      // threads spin. The two would then take turns.
+      if (const int processor = sched_getcpu();
+          processor == callers_processor_.load(std::memory_order_relaxed))
+        leave_processor(processor);
       ++inside_;
       if (Job* const job = job_) {
         std::fesetenv(&job->rounding);
@@ -149,6 +156,7 @@ class Pool {
   std::int64_t workers_ = 0;
   std::atomic<bool> busy_ = false;
   std::atomic<Job*> job_ = nullptr;
+  std::atomic<int> callers_processor_ = 0;
   std::atomic<std::uint64_t> generation_ = 0;
   std::atomic<std::int64_t> inside_ = 0;  ///< workers that may be looking at the job
   std::atomic<std::int64_t> sleepers_ = 0;
