@@ -183,6 +183,11 @@ Reg Lowering::load_from_memory(ExprId id) {
   return result;
 }
 
+void Lowering::check_load(ExprId load) {
+  const ArrayId array = program_[load].as<Load>()->array;
+  address(load, array, program_[load].operands, builder_.plan.buffers[builder_.buffers[array]].strides);
+}
+
 void Lowering::at_target(const Statement& statement, const std::vector<std::int64_t>& strides,
                          const std::function<void(Reg)>& use) {
   const auto [offset, inside] = address(std::nullopt, statement.array, statement.subscripts, strides);

@@ -112,6 +112,8 @@ class Lowering {
   Reg linear(Reg total, Reg value, std::int64_t factor);
   void write(BufferId buffer, const Affine& offset, Reg value);
 
+  /// Makes a load's checks, and reads nothing from its array.
+  void check_load(ExprId load);
   /// Runs `use` on the offset of the statement's target in an array with these strides, if it is in bounds.
   void at_target(const Statement& statement, const std::vector<std::int64_t>& strides,
                  const std::function<void(Reg)>& use);

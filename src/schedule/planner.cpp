@@ -5,6 +5,7 @@
 #include "graph/rules.hpp"
 #include "plan/locality.hpp"
 #include "plan/scratch.hpp"
+#include "plan/waits.hpp"
 #include "schedule/groups.hpp"
 #include "schedule/placement.hpp"
 
@@ -27,6 +28,7 @@ Plan plan_program(const Request& request, Program& program) {
   deliver_results(builder);
   merge_in_place(builder.plan);
   if (builder.aliases.empty()) interleave_recurrences(builder.plan, builder.tuning);
+  if (builder.is_gpu()) fill_while_waiting(builder.plan);
   place_scratch(builder.plan);
   return std::move(builder.plan);
 }

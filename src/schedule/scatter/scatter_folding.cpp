@@ -170,8 +170,8 @@ class Folding {
                                                                   shape_of(statements_[end]) == shape_of(leader))))
         ++end;
       lowering.filtered(leader.filter, [&] {
-        // Only for its check, which the loop makes where it reads the bin.
-        if (old_ && !checked && builder_.can_fail()) lowering.lower(*old_);
+        // The loop makes this check where it reads the bin.
+        if (old_ && !checked && builder_.can_fail()) lowering.check_load(*old_);
         std::vector<Reg> items;
         for (std::size_t k = first; k < end; ++k) items.push_back(item_of(lowering, k));
         const auto strides = lowest ? builder_.plan.buffers[target_].strides : dense_strides(shape_of(leader));
