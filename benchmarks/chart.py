@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Draw each workload's speed-up over its fastest peer, from the file that `measure.py --json` writes.
+"""Draw each task's speed-up over its fastest peer, from the file that `measure.py --json` writes.
 
     chart.py results.json docs/speed.svg [--hardware NAME]
 

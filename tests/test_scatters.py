@@ -1,6 +1,7 @@
 """Each kind of scatter on each distribution of bins, against the interpreter; and sums that are exact."""
 
 import math
+import re
 from fractions import Fraction
 
 import device
@@ -10,6 +11,8 @@ import pytest
 from backends import CPU, CPU_TINY, GPU, GPU_TINY, REFERENCE
 from compare import assert_same
 from gradients import gradient_of
+
+import ricci
 
 C = "c[a[i]]"
 UPDATES = {
@@ -149,6 +152,29 @@ def test_ragged_ranges_of_any_length(tiled, features):
     given["ptr"][-1] = 2**62
     with pytest.raises(IndexError, match=rf"at i = {len(lengths) - 1}.*k = {len(given['val'])}"):
         tiled.run(source, **given)
+
+
+@pytest.mark.parametrize(("reducer", "longest"), [("sum", 7), ("max", 40), ("argmin", 7), ("logsumexp", 90)])
+def test_uneven_ranges_that_gather_from_a_large_array(backend, reducer, longest):
+    random = np.random.default_rng(0)
+    lengths = [*random.integers(1, longest, 150), *[3] * 70, 300, 1]
+    ptr, x = np.cumsum([0, *lengths]), random.integers(-3, 4, 1 << 16).astype("f8")
+    given = dict(ptr=ptr, x=x, col=random.integers(0, len(x), ptr[-1]))
+    source = f"y[i] = {reducer}[k in range(ptr[i], ptr[i+1])](x[col[k]] if k % 5 != 1 or k == ptr[i])"
+    np.testing.assert_allclose(backend.run(source, **given), REFERENCE.run(source, **given), rtol=1e-14)
+    given["col"][ptr[[40, 41, 100]]] = len(x)
+    with pytest.raises(IndexError, match=f"at i = 40, k = {ptr[40]}"):
+        backend.run(source, **given)
+
+
+@pytest.mark.parametrize(
+    ("items", "order"), [(1 << 20, "launch launch mark launch launch await"), (10, "launch launch mark await")]
+)
+def test_a_gpu_fills_new_bins_while_the_host_waits(items, order):
+    """Unless the updates go straight into them."""
+    kernel = ricci.kernel("c[k] = 0 for k in range(4096); c[a[i]] += b[i]")
+    listing = kernel._listing(dict(a=np.zeros(items, "i4"), b=np.zeros(items, "f4")), True)
+    assert re.findall(r"^(clear|launch|mark|await)\b", listing, re.MULTILINE) == order.split()
 
 
 def test_overlapping_ranges_fill_the_queue(tiled):

@@ -29,7 +29,20 @@ RICCI_FN Chunks chunks_of(const Schedule& schedule, i64 items) {
   return {(items - 1) / length + 1, length};
 }
 
-/// Items `begin`, `begin + stride` and so on, up to `end`.
+/// Items `begin`, `begin + stride` and so on, up to `end`, with their faults recorded.
+template <class Body, class... Progress>
+RICCI_FN typename Body::Reducer careful_total(const Body& body, const typename Body::Point& at, i64 begin, i64 end,
+                                              int stride, Progress... progress) {
+  auto total = Body::Reducer::none();
+  const auto add = [&](auto... item) { total.add(item..., 0); };
+  // A range from bad data may be endless, so this stops once the index itself has left an array.
+  RICCI_NO_UNROLL
+  for (i64 item = begin; item < end && !body.items(Phase<0>{}, at, {0, 0, 0, item}, add); item += stride)
+    (progress(end - item), ...);
+  return total;
+}
+
+/// The same, and faster.
 template <class Body, class... Progress>
 RICCI_FN typename Body::Reducer total_of(const Body& body, const typename Body::Point& at, i64 begin, i64 end,
                                          int stride, Progress... progress) {
@@ -52,13 +65,7 @@ RICCI_FN typename Body::Reducer total_of(const Body& body, const typename Body::
       failed |= int{overruns};
     }
   }
-  if (failed == 0) return total;
-  // A range from bad data may be endless, so this stops once the index itself has left an array.
-  total = Body::Reducer::none();
-  RICCI_NO_UNROLL
-  for (i64 item = begin; item < end && !body.items(phase, at, {0, 0, 0, item}, add); item += stride)
-    (progress(end - item), ...);
-  return total;
+  return failed == 0 ? total : careful_total(body, at, begin, end, stride, progress...);
 }
 
 /// Writes the entries from `first` on, every `stride`th from the `own`th. Returns whether they all fit.

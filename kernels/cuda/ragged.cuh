@@ -35,6 +35,50 @@ RICCI_FN void run_long(const Body& body, i64 output, i64 items) {
   if (lane_number() == 0) store_total(body, at, total);
 }
 
+/// What `total_of` gives one of the `share` lanes on a short range. The warp evaluates all its ranges' items as one
+/// line, so no lane idles and neighbouring items are read together. Each lane then merges its own from shared memory.
+template <class Body>
+RICCI_FN typename Body::Reducer pooled_total(const Body& body, const typename Body::Point& at, int items, int member,
+                                             int share) {
+  using Reducer = typename Body::Reducer;
+  constexpr int room = Body::packs * warp_size;
+  Reducer* const pool = shared_memory<Reducer>(Body::packs * Body::threads) + warp_number() * room;
+  int end = member == 0 ? items : 0;  // of this lane's range, in the line
+  RICCI_UNROLL
+  for (int distance = 1; distance < warp_size; distance *= 2) {
+    const int earlier = shuffle(end, lane_number() - distance);
+    end += lane_number() < distance ? 0 : earlier;
+  }
+  const int begin = end - items;
+  const int length = shuffle(end, warp_size - 1);
+  // Ranges of one length are mostly a regular pattern, whose gathers coalesce from range to range.
+  if (ballot(2 * items * warp_size > 3 * length * share) == 0) return total_of(body, at, member, items, share);
+  auto total = Reducer::none();
+  int failed = 0;
+  for (int first = 0, next = begin + member; first < length; first += room) {
+    Reducer parts[Body::packs];
+    RICCI_UNROLL
+    for (int k = 0; k < Body::packs; ++k) {
+      const int place = lesser(first + k * warp_size + lane_number(), length - 1);
+      int owner = 0;
+      RICCI_UNROLL
+      for (int width = warp_size / 2; width > 0; width /= 2)
+        owner += shuffle(end, owner + width - 1) <= place ? width : 0;
+      Reducer& part = parts[k] = Reducer::none();
+      const auto add = [&](auto... item) { part.add(item..., 0); };
+      const bool overruns =
+          body.items(Phase<0>{}, shuffle(at, owner), {0, 0, 0, place - shuffle(begin, owner)}, quick(add, failed));
+      failed |= int{overruns};
+    }
+    sync_warp();  // the reads of the last items, before these
+    RICCI_UNROLL
+    for (int k = 0; k < Body::packs; ++k) pool[k * warp_size + lane_number()] = parts[k];
+    sync_warp();  // the items, before their reads
+    for (; next < lesser(end, first + room); next += share) total.merge(pool[next - first]);
+  }
+  return ballot(failed != 0) == 0 ? total : careful_total(body, at, member, items, share);
+}
+
 template <class Body>
 RICCI_FN void run(const Body& body) {
   const int bits = bits_for(u32(body.schedule.share));
@@ -45,11 +89,38 @@ RICCI_FN void run(const Body& body) {
   locate<0, Body::rank>(body, typename Body::Index(output), at);
   const i64 items = exists ? body.value(at, body.template fetch<1>(at), 0) : 0;
   const bool is_long = items > body.schedule.short_items;
-  auto total = total_of(body, at, member, is_long ? 0 : items, 1 << bits);
+  auto total = Body::Reducer::none();
+  if constexpr (Body::pools) {
+    total = pooled_total(body, at, is_long ? 0 : int(items), member, 1 << bits);
+  } else {
+    total = total_of(body, at, member, is_long ? 0 : items, 1 << bits);
+  }
   merge_lanes(total, 1 << bits);
   if (exists && member == 0 && !is_long) store_total(body, at, total);
   for (u32 waiting = ballot(is_long && member == 0); waiting != 0; waiting &= waiting - 1)
     run_long(body, shuffle(output, lowest_bit(waiting)), shuffle(items, lowest_bit(waiting)));
+}
+
+/// The first lane gets the total of an output's entries, which other warps have written.
+template <class Reducer>
+RICCI_FN Reducer merged_chunks(const Entry<Reducer>* entries, i64 chunks) {
+  constexpr int batch = sizeof(Reducer) <= 8 ? 8 : 2;  // reads in flight
+  auto total = Reducer::none();
+  for (i64 first = lane_number(); first < chunks; first += batch * warp_size) {
+    Words<Reducer> words[batch];
+    RICCI_UNROLL
+    for (int k = 0; k < batch; ++k) {
+      const auto* const source =
+          reinterpret_cast<const u32*>(&entries[lesser(first + k * warp_size, chunks - 1)].total);
+      for (int word = 0; word < int(sizeof words[k] / 4); ++word) words[k][word] = load_relaxed(source + word);
+    }
+    RICCI_UNROLL
+    for (int k = 0; k < batch; ++k) {
+      if (first + k * warp_size < chunks) total.merge(from_words<Reducer>(words[k]));
+    }
+  }
+  merge_lanes(total, warp_size);
+  return total;
 }
 
 template <class Body>
@@ -73,14 +144,7 @@ RICCI_FN void finish(const Body& body) {
     const i64 chunks = chunks_of(schedule, entry.items).count;
     if (i64(shuffle(done, 0)) < chunks) continue;
     fence();  // that count, before the reads of the other totals
-    auto total = Reducer::none();
-    for (i64 chunk = lane_number(); chunk < chunks; chunk += warp_size) {
-      Words<Reducer> words;
-      const auto* const source = reinterpret_cast<const u32*>(&entries[entry.first + chunk].total);
-      for (int word = 0; word < int(sizeof words / 4); ++word) words[word] = load_relaxed(source + word);
-      total.merge(from_words<Reducer>(words));
-    }
-    merge_lanes(total, warp_size);
+    const Reducer total = merged_chunks(entries + entry.first, chunks);
     if (lane_number() == 0) store_total(body, at, total);
   }
 }

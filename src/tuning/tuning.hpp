@@ -173,6 +173,7 @@ struct Target {
   /* Ragged ranges. */ \
   X(ragged_items, 0, 8)                 /* for each of the threads on one ragged range: more/scatter/sparse, H200 */ \
   X(ragged_threads, 0, 64)              /* the same */ \
+  X(pooled_elements, 0, 1 << 16)        /* of an array that items gather from, from which a warp pools them */ \
   X(ragged_guess, 64, 64)               /* the items of a range that varies, where nothing says more */ \
   X(ragged_chunks, 1 << 16, 1 << 16)    /* half of what the queue of long ranges holds, at most */ \
   /* Scatters. */ \

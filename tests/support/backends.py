@@ -11,7 +11,7 @@ from ricci._call.kernel import Recipe
 # So that inputs of a few hundred elements have several tiles, parts and tasks.
 TINY = dict(reduce_items=2, lift_items=3, part_items=8, bins_per_update=1, scan_steps=2, step_width=3)
 TINY |= dict(across_rows=2, serial_rows=100, team_items=300, wave_height=4, wave_width=4)
-TINY |= dict(sort_items=40, exact_cells=2000)
+TINY |= dict(sort_items=40, exact_cells=2000, pooled_elements=3)
 TINY |= dict(special_work=12, unroll_items=3, window_items=9, row_items=100, tile_columns=2, tile_part=8)
 TINY |= dict(library_work=1500, tile_items=4)
 TINY |= dict(matrix_side=4, matrix_work=200, matrix_warps=2, matrix_total_bytes=64, matrix_chunk_bytes=64)

@@ -20,6 +20,20 @@ std::int64_t pool_of_items(PlanBuilder& builder, const Expr& reduction) {
   return longest;
 }
 
+/// Whether data choose what the items read of an array that is too large for a GPU's first cache. Requests to the
+/// second then set the pace, so it pays to spend instructions on reading all else in whole lines.
+bool gathers_widely(const PlanBuilder& builder, const Expr& reduction) {
+  const Program& program = builder.program;
+  const auto is_drawn = [&](ExprId id) {
+    return !program[id].formula && contains(program[id].free, reduction.as<Reduce>()->indices[0]);
+  };
+  return program.exprs.any_under(reduction.operands[0], [&](const Expr& expr) {
+    const auto* const load = expr.as<Load>();
+    return load && any_of(expr.operands, is_drawn) &&
+           builder.size(builder.buffers[load->array]) >= builder.tuning.pooled_elements;
+  });
+}
+
 }  // namespace
 
 void plan_ragged(PlanBuilder& builder, const Assignment& assignment) {
@@ -49,8 +63,12 @@ void plan_ragged(PlanBuilder& builder, const Assignment& assignment) {
                       !any_of(ranged, [&](const Loop& loop) { return loop.index == statement.loops[*lane].index; });
   const std::int64_t outputs = nest.outer_count();
   const std::int64_t typical = ceil_div(pool_of_items(builder, expr), iterations(builder, ranged));
+  // Gathers are slow, so their chunks are shorter; and a pool evens out longer ranges.
+  const bool gathers = builder.is_gpu() && !across && gathers_widely(builder, expr);
+  const std::int64_t chunk_items = ceil_div(tuning.part_items, gathers ? 4 : 1);
+  const std::int64_t short_share = tuning.ragged_items * (gathers ? 8 : 2);
   const std::int64_t capacity =
-      std::min(saturating_product(std::array{outputs, typical}) / tuning.part_items, tuning.ragged_chunks) * 2 + 8;
+      std::min(saturating_product(std::array{outputs, typical}) / chunk_items, tuning.ragged_chunks) * 2 + 8;
   const auto mean = mean_count(builder, range);
   for (std::size_t k = 0; k < nest.routine.functions.size(); ++k) {
     if (nest.routine.functions[k].role == Role::items)
@@ -78,17 +96,20 @@ void plan_ragged(PlanBuilder& builder, const Assignment& assignment) {
       round_up(kernel::ragged::entry_header_bytes + nest.routine.sinks.total_bytes(), kernel::ragged::entry_alignment);
   const BufferId queued = builder.add_scratch(DType::uint64, {1});
   builder.clear(queued);
-  const std::int64_t short_items =
-      std::min(tuning.part_items, across ? tuning.part_items / 8 : 2 * tuning.ragged_items * share);
+  const std::int64_t short_items = std::min(chunk_items, across ? tuning.part_items / 8 : short_share * share);
   const kernel::ragged::Schedule schedule{
       .share = share,
       .short_items = short_items,
-      .chunk_items = tuning.part_items,
+      .chunk_items = chunk_items,
       .capacity = capacity,
       .finishers = finishers,
       .queued = KernelArgument::address(queued),
       .entries = KernelArgument::address(builder.add_scratch(DType::uint8, {capacity * entry_bytes}))};
-  builder.add(nest.launch(skeletons::Ragged{.across = across && !builder.is_gpu()}, schedule, tasks), "");
+  const skeletons::Ragged skeleton{.across = across && !builder.is_gpu(),
+                                   .pools = gathers && share < hardware::warp_size};
+  const std::int64_t pool_bytes = nest.routine.sinks.total_bytes() * traversal.packs * traversal.threads;
+  builder.add(nest.launch(skeleton, schedule, tasks), "");
+  if (skeleton.pools) builder.last_launch().shared_bytes = pool_bytes;
   Cost& cost = builder.last_launch().cost;
   cost.width *= mean.value_or(static_cast<double>(typical));
   cost.is_guess = cost.is_guess || !mean;
