@@ -5,6 +5,7 @@ from pathlib import Path
 import backends
 import device
 import pytest
+from seeds import CHOSEN
 
 import ricci
 
@@ -15,7 +16,7 @@ os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    if device.REAL or "RICCI_TEST_SEEDS" in os.environ:
+    if device.REAL or CHOSEN:
         return
     for item in items:
         if item.get_closest_marker("sweep") and zlib.crc32(item.name.encode()) % 4:

@@ -1,9 +1,5 @@
-"""Tables of scores that are never stored: what becomes a chain, and random ones against the interpreter.
+"""Tables of scores that are never stored: what becomes a chain, and random ones against the interpreter."""
 
-RICCI_TEST_SEEDS=first:end chooses other programs.
-"""
-
-import os
 import re
 
 import backends
@@ -13,13 +9,13 @@ import numpy as np
 import pytest
 import random_attention
 from gradients import gradient_of
+from seeds import seeds
 
 import ricci
 from ricci._arrays.stand_ins import StandIn
 from ricci._call.signature import Call, argument_for
 
-CHOSEN = os.environ.get("RICCI_TEST_SEEDS")
-SEEDS = range(*map(int, (CHOSEN or "0:24").split(":")))
+SEEDS = seeds(24)
 TINY = pytest.mark.parametrize("backend", [backends.CPU_TINY, backends.GPU_TINY], ids=lambda backend: backend.name)
 
 SCORE = "sum[d](q[h,i,d] * k[h,j,d])"
@@ -98,7 +94,7 @@ def test_random_program(seed, backend):
 
 
 @TINY
-@pytest.mark.parametrize("seed", SEEDS if CHOSEN else SEEDS[:8])
+@pytest.mark.parametrize("seed", seeds(8))
 @pytest.mark.sweep
 def test_random_gradient(seed, backend):
     program = random_attention.Program(seed)
@@ -109,8 +105,8 @@ def test_random_gradient(seed, backend):
         given = program.arguments(draw)
         wanted = [name for name in ("q", "k", "v", "key", "row") if name in given]
         for name, output in Call(reference, given).outputs().items():
-            seeds = np.random.default_rng(seed).normal(size=output.shape)
-            given[argument_for("grad", name, reference)] = seeds.astype(output.dtype)
+            weights = np.random.default_rng(seed).normal(size=output.shape)
+            given[argument_for("grad", name, reference)] = weights.astype(output.dtype)
         assert_close(backend.call(gradient_of(kernel, wanted), given), gradient_of(reference, wanted)(**given))
 
 

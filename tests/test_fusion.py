@@ -9,6 +9,7 @@ import pytest
 import random_pipelines
 from compare import assert_same
 from outcomes import check, outcome
+from seeds import seeds
 
 import ricci
 
@@ -242,7 +243,7 @@ def test_such_a_statement_is_checked_ahead(place, name):
     assert "check" in [launch.kind for launch in plan.launches] and "by a guess" not in plan, plan
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", seeds(30))
 @pytest.mark.sweep
 def test_random_pipeline(seed):
     program = random_pipelines.Program(seed, writes=True)
@@ -252,7 +253,7 @@ def test_random_pipeline(seed):
         check(backend, program, 0, expected)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_spellings_mean_the_same(seed):
     program = random_pipelines.Program(seed)
     sources = [program.spelled(spelling) for spelling in program.spellings()]

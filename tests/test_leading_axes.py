@@ -1,6 +1,5 @@
 """`...` in random programs, and under each library. tests/cases/leading_axes.ricci has its rules."""
 
-import os
 import random
 import re
 from types import SimpleNamespace
@@ -12,12 +11,13 @@ import random_programs
 from backends import CPU, GPU, REFERENCE
 from compare import assert_same
 from outcomes import outcome
+from seeds import seeds
 
 import ricci
 from ricci._call.explanation import arguments_to_plan
 
 NORM = "y[...,d] = w[d] * x[...,d] * rsqrt(mean[e](x[...,e]**2))"
-SEEDS = range(*map(int, os.environ.get("RICCI_TEST_SEEDS", "0:40").split(":")))
+SEEDS = seeds(40)
 ELEMENT = re.compile(r"\b([ay]\d+)\b(\[?)")
 
 

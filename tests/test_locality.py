@@ -6,6 +6,7 @@ import backends
 import numpy as np
 import pytest
 from compare import assert_same
+from seeds import seeds
 
 import ricci
 
@@ -101,7 +102,7 @@ def sweeps_arguments(seed):
     return dict(X=table(K, S, choose.choice("CCF")), W=table(K, S, choose.choice("CCF")) + 1, K=K, S=S)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", seeds(24))
 @pytest.mark.sweep
 def test_random_sweeps(seed):
     source = random_sweeps(seed)

@@ -1,21 +1,18 @@
-"""Plain loops: that they give what Python does, and get the plans that statements get.
-
-RICCI_TEST_SEEDS=first:end chooses other random functions.
-"""
-
-import os
+"""Plain loops: that they give what Python does, and get the plans that statements get."""
 
 import backends
 import numpy as np
 import plain_loops
 import pytest
+import random_bodies
 from gradients import check_by_differences
 from outcomes import check_function
 from random_functions import Function
+from seeds import seeds
 
 import ricci
 
-SEEDS = range(*map(int, os.environ.get("RICCI_TEST_SEEDS", "0:24").split(":")))
+SEEDS = seeds(24)
 INTERPRETED = [backends.REFERENCE, backends.RAISED, backends.RAISED_TINY]
 each_loop = pytest.mark.parametrize("name", plain_loops.LOOPS)
 either_device = pytest.mark.parametrize("place", ["cpu", "cuda"])
@@ -73,7 +70,7 @@ def test_segments_that_overlap(on_device, name, ptr):
     check_function(on_device, function, lambda: plain_loops.arguments(function, 50, 5) | dict(ptr=np.array(ptr)))
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seeds(60))
 def test_a_random_function_keeps_its_meaning_when_it_is_raised(seed):
     made = Function(1000 + seed, has_faults=seed % 7 == 0)
     for backend in INTERPRETED:
@@ -86,6 +83,24 @@ def test_a_random_function_keeps_its_meaning_when_it_is_raised(seed):
 def test_a_compiled_random_function(seed, place):
     made = Function(seed, has_faults=seed % 7 == 0)
     check_function(backends.COMPILED[2 * (seed % 3) + place], made.compiled(), made.arguments)
+
+
+def check_bodies(backend, seed):
+    program = random_bodies.Program(seed)
+    print(program.source)
+    assert tuple(result.tolist() for result in backend.run(program.source, **program.arguments())) == program.expected()
+
+
+@pytest.mark.parametrize("seed", seeds(20))
+def test_random_functions_with_bodies_keep_their_meaning(seed):
+    for backend in INTERPRETED:
+        check_bodies(backend, seed)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("seed", seeds(6))
+def test_compiled_functions_with_bodies(seed):
+    check_bodies(backends.COMPILED[seed % len(backends.COMPILED)], seed)
 
 
 ROWS, COLUMNS = "for i in range(len(X)):\n", "for j in range(X.shape[1]):\n"

@@ -15,13 +15,14 @@ import random_products
 from compare import assert_same
 from gradients import gradient_of
 from random_products import BF16
+from seeds import seeds
 
 from ricci._call.signature import argument_for
 
 PRODUCT = "C[i,j] = sum[k](A[i,k] * B[k,j])"
 CONVOLUTION = "y[n,h,w,o] = sum[r,s,c]((x[n,h+r-1,w+s-1,c] ?? 0) * f[o,r,s,c]) for h in range(4), w in range(8)"
 OURS = dict(deterministic=True)
-SEEDS = range(*map(int, os.environ.get("RICCI_TEST_SEEDS", "0:80" if device.REAL else "0:12").split(":")))
+SEEDS = seeds(80 if device.REAL else 12)
 
 GPU = backends.Backend("gpu", gpu=True, tuning=dict(matrix_work=1, special_work=1))
 CPU = backends.Backend("cpu", tuning=backends.ALWAYS_COMPILED | dict(matrix_work=1, special_work=1))

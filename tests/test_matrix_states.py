@@ -1,7 +1,6 @@
 """Recurrences of a matrix, which run in chunks as matrix products: their plans, values and gradients."""
 
 import dataclasses
-import os
 
 import backends
 import ml_dtypes
@@ -9,11 +8,12 @@ import numpy as np
 import pytest
 import random_matrix_states
 from gradients import assert_close, check_batch, check_by_differences, gradient_of, noise_like, outputs_of
+from seeds import seeds
 
 import ricci
 from ricci._arrays.stand_ins import StandIn
 
-SEEDS = range(*map(int, (os.environ.get("RICCI_TEST_SEEDS") or "0:32").split(":")))
+SEEDS = seeds(32)
 RAISED, CPU, GPU = (
     dataclasses.replace(backend, tuning=backend.tuning | backends.TINY_CHUNKS)
     for backend in (backends.RAISED_TINY, backends.CPU_TINY, backends.GPU_TINY)
@@ -121,7 +121,7 @@ def test_random_programs(seed):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", [CPU, GPU], ids=lambda backend: backend.name)
-@pytest.mark.parametrize("seed", SEEDS[:4])
+@pytest.mark.parametrize("seed", seeds(32)[::8])
 def test_random_programs_in_kernels(backend, seed):
     program = random_matrix_states.Program(seed)
     for mood in random_matrix_states.MOODS:

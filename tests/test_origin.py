@@ -1,10 +1,6 @@
-"""origin=1 gives the answers and the plans of the same program counted from 0. tests/cases/origin.ricci has its rules.
-
-RICCI_TEST_SEEDS=first:end chooses other random programs.
-"""
+"""origin=1 gives the answers and plans of the same program counted from 0. tests/cases/origin.ricci has its rules."""
 
 import json
-import os
 import pickle
 import re
 
@@ -15,12 +11,12 @@ from compare import assert_same
 from outcomes import check, outcome
 from programs import ROOT
 from random_programs import FromOne, Program
+from seeds import seeds
 
 import ricci
 from ricci._call.kernel import gradient_of
 
-CHOSEN = os.environ.get("RICCI_TEST_SEEDS")
-SEEDS = range(*map(int, (CHOSEN or "0:50").split(":")))
+SEEDS = seeds(50)
 
 
 def headline(error, shift=0):
@@ -56,7 +52,7 @@ def test_random_program(seed):
             assert next(plans) == next(plans)
 
 
-@pytest.mark.parametrize("seed", SEEDS if CHOSEN else range(4))
+@pytest.mark.parametrize("seed", seeds(4))
 @pytest.mark.sweep
 def test_random_program_on_devices(seed):
     program = FromOne(Program(seed))

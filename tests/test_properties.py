@@ -1,7 +1,4 @@
-"""Random programs give the interpreter's answer, or its error, on each device and under each strategy.
-
-RICCI_TEST_SEEDS=first:end chooses other programs, and runs each of them on every backend.
-"""
+"""Random programs give the interpreter's answer, or its error, on each device and under each strategy."""
 
 import os
 import re
@@ -14,11 +11,11 @@ import pytest
 import random_tensors
 from outcomes import check, outcome
 from random_programs import Program, WithRequirements
+from seeds import CHOSEN, seeds
 
 import ricci
 
-CHOSEN = os.environ.get("RICCI_TEST_SEEDS")
-SEEDS = range(*map(int, (CHOSEN or "0:60").split(":")))
+SEEDS = seeds(60)
 DRAWS = 4
 
 
@@ -35,7 +32,7 @@ def test_random_program(seed):
             check(backend, program, draw, expected)
 
 
-@pytest.mark.parametrize("seed", SEEDS if CHOSEN else range(12))
+@pytest.mark.parametrize("seed", seeds(12))
 @pytest.mark.sweep
 def test_random_tensor_program(seed):
     program = random_tensors.Program(seed)
@@ -48,7 +45,7 @@ def test_random_tensor_program(seed):
             check(backend, program, draw, expected)
 
 
-@pytest.mark.parametrize("seed", SEEDS if CHOSEN else range(8))
+@pytest.mark.parametrize("seed", seeds(8))
 @pytest.mark.sweep
 def test_random_program_with_requirements(seed):
     program = WithRequirements(seed)

@@ -1,7 +1,6 @@
 """Sorts, filters, quantiles and searches: their values beside NumPy's, and plans that follow what is read."""
 
 import bisect
-import os
 import re
 
 import backends
@@ -13,11 +12,11 @@ from compare import assert_same
 from gradients import check_by_differences
 from numpy.lib.stride_tricks import sliding_window_view
 from outcomes import check_function, outcome
+from seeds import seeds
 
 import ricci
 
-CHOSEN = os.environ.get("RICCI_TEST_SEEDS")
-SEEDS = range(*map(int, (CHOSEN or "0:96").split(":")))
+SEEDS = seeds(96)
 PLACES = "at[k] = filter[t](t if x[t] > 0)[k]"
 
 

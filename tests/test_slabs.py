@@ -1,9 +1,5 @@
-"""Huge tables run in slabs, and products take half factors, filters and totals to a BLAS.
+"""Huge tables run in slabs, and products take half factors, filters and totals to a BLAS."""
 
-RICCI_TEST_SEEDS=first:end chooses other random programs, and runs each of them on both devices too.
-"""
-
-import os
 import re
 
 import backends
@@ -13,9 +9,9 @@ import pytest
 import random_tables
 from gradients import assert_close, gradient_of, noise_like, outputs_of
 from ml_dtypes import bfloat16
+from seeds import CHOSEN, seeds
 
-CHOSEN = os.environ.get("RICCI_TEST_SEEDS")
-SEEDS = range(*map(int, (CHOSEN or "0:32").split(":")))
+SEEDS = seeds(32)
 
 SMALL = dict(huge_bytes=0, slab_bytes=256, slab_multiple=2, library_work=1, reduce_items=2, special_work=12)
 SMALL |= dict(unroll_items=1, window_items=1, tuple_items=1)

@@ -1,6 +1,5 @@
 """Steps that no scan's algebra holds: each kind runs in parallel, and gives what its loop gives."""
 
-import os
 import re
 
 import device
@@ -9,11 +8,12 @@ import pytest
 import random_steps
 from backends import CPU, CPU_TINY, GPU, GPU_TINY, REFERENCE
 from compare import assert_same
+from seeds import seeds
 
 import ricci
 
 GUESS = "starts from a guess"
-SEEDS = range(*map(int, os.environ.get("RICCI_TEST_SEEDS", "0:24").split(":")))
+SEEDS = seeds(24)
 STEPS = "for t in range(len(x)):\n"
 FORWARD = f"""p[j] = 1 for j in range(len(A))\n{STEPS}
     q[j] = E[t,j] * sum[i](p[i] * A[i,j])

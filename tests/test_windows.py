@@ -1,7 +1,6 @@
 """Reductions over windows: their values, their faults and gradients, and a cost that does not follow their width."""
 
 import dataclasses
-import os
 import re
 
 import backends
@@ -12,11 +11,11 @@ from compare import assert_same
 from gradients import gradient_of, noise_like, outputs_of
 from numpy.lib.stride_tricks import sliding_window_view
 from outcomes import check_function, outcome
+from seeds import CHOSEN, seeds
 
 import ricci
 
-CHOSEN = os.environ.get("RICCI_TEST_SEEDS")
-SEEDS = range(*map(int, (CHOSEN or "0:24").split(":")))
+SEEDS = seeds(24)
 UNSLID = dataclasses.replace(backends.RAISED_TINY, tuning=backends.TINY_CPU | dict(sliding_items=1 << 30))
 
 

@@ -1,6 +1,5 @@
 """Each form on Dask arrays: its values, how it is split, and what it refuses."""
 
-import os
 import subprocess
 import sys
 
@@ -14,11 +13,11 @@ import random_programs
 import scipy.signal
 from compare import assert_same
 from dask.sizeof import sizeof
+from seeds import CHOSEN, seeds
 
 import ricci
 from ricci._interop.dask import tasks
 
-CHOSEN = os.environ.get("RICCI_TEST_SEEDS")
 N = 120
 UNEVEN = (25, 0, 40, 1, 30, 24)
 NUMBERS = np.random.default_rng(0)
@@ -50,7 +49,7 @@ def check(source, manner, options=None, backend=backends.CPU, ulps=64, **argumen
     assert_same(dask.compute(result)[0], expected, ulps, scale=1)
 
 
-@pytest.mark.parametrize("seed", range(*map(int, (CHOSEN or "0:150").split(":"))))
+@pytest.mark.parametrize("seed", seeds(150))
 def test_random_program_in_random_chunks(seed):
     with dask.config.set({"array.chunk-size": "1 MiB"}):
         backend = backends.CPU_TINY if CHOSEN or seed % 50 == 0 else backends.REFERENCE

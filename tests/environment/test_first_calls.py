@@ -9,12 +9,13 @@ import pytest
 import random_pipelines
 import random_programs
 import random_sequences
+from seeds import CHOSEN
 
 import ricci
 
 TINY = "def tiny(): return ricci.run('y[t] = x[t] + 0.5 * (y[t-1] ?? 0)', x=np.ones(3))\n"
 RIGHT = "[1.   1.5  1.75]\n"
-SEEDS = range(*map(int, os.environ.get("RICCI_TEST_SEEDS", "0:12").split(":")))
+SEEDS = CHOSEN or range(12)
 
 
 @pytest.fixture

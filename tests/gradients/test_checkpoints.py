@@ -1,9 +1,4 @@
-"""The gradient of a recurrence keeps checkpoints, and gives what one with a whole history does.
-
-RICCI_TEST_SEEDS=first:end chooses other random layers, and runs each of them on every backend.
-"""
-
-import os
+"""The gradient of a recurrence keeps checkpoints, and gives what one with a whole history does."""
 
 import backends
 import device
@@ -11,11 +6,11 @@ import numpy as np
 import pytest
 from gradients import assert_close, check_by_differences, gradient_of, noise_like, outputs_of
 from random_layers import Layer
+from seeds import CHOSEN, seeds
 
 import ricci
 
-CHOSEN = os.environ.get("RICCI_TEST_SEEDS")
-SEEDS = range(*map(int, (CHOSEN or "0:96").split(":")))
+SEEDS = seeds(96)
 
 # Each has a source, and the axes of its arguments and of its result. All have a state of b x d x n.
 LAYERS = {

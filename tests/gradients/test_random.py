@@ -1,11 +1,8 @@
 """The derivatives of random programs agree with finite differences, and their batches with a call for each example.
 Each device gives what the interpreter does.
-
-RICCI_TEST_SEEDS=first:end chooses other programs, and runs each of them on every backend.
 """
 
 import dataclasses
-import os
 import re
 
 import backends
@@ -26,13 +23,13 @@ from gradients import (
     noise_like,
     outputs_of,
 )
+from seeds import CHOSEN, seeds
 
 import ricci
 from ricci._call.backward import needed_by_gradient
 from ricci._call.signature import Call
 
-CHOSEN = os.environ.get("RICCI_TEST_SEEDS")
-SEEDS = range(*map(int, (CHOSEN or "0:240").split(":")))
+SEEDS = seeds(240)
 
 
 class Smooth(random_programs.Program):
@@ -72,12 +69,12 @@ def some_of(arguments, random):
 def check_unneeded_values_are_unread(kernel, arguments, wanted, given, random):
     """What a framework drops, before it knows which results will have a gradient."""
     needed = needed_by_gradient(kernel, tuple(wanted), Call(kernel, arguments).stand_ins())
-    seeds = [name for name in given if name.startswith("grad ")]
+    weights = [name for name in given if name.startswith("grad ")]
     kept = {
         f"result {name}": y for name, y in outputs_of(kernel, arguments, True).items() if f"result {name}" in needed
     }
     kept |= {
-        name: given[name] for name in random.choice(seeds, random.integers(len(seeds)) + 1, replace=False).tolist()
+        name: given[name] for name in random.choice(weights, random.integers(len(weights)) + 1, replace=False).tolist()
     }
     assert set(gradient_of(kernel, wanted)._reads(arguments | kept)[0]) <= needed
 
@@ -178,7 +175,7 @@ def on(backend, kernel):
 REFUSALS = "out of bounds|over nothing|no item at|length of its own|inside a block|tangent of its gradient"
 
 
-@pytest.mark.parametrize("seed", SEEDS if CHOSEN else range(144))
+@pytest.mark.parametrize("seed", seeds(144))
 @pytest.mark.sweep
 def test_transforms_in_a_random_order(seed):
     random = np.random.default_rng(seed)

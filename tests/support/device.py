@@ -17,7 +17,8 @@ from ricci import _arrays
 from ricci._arrays.library import Library, numpy_dtype
 
 EMULATOR = Path(ricci.__file__).parents[2] / "tests" / "libricci_emulator.so"
-MARGIN = 256  # bytes on each side of an allocation, which no kernel may touch
+# Bytes on each side of an allocation, which no kernel may touch. They would hide stray reads from a sanitizer.
+MARGIN = 0 if os.environ.get("RICCI_TEST_SANITIZER") else 256
 POISON = 0xA5
 
 
@@ -65,7 +66,7 @@ def copy(to, source, size):
 class Memory:
     def __init__(self, size):
         base = ctypes.c_void_p()
-        call("cuMemAlloc_v2", ctypes.byref(base), size + 2 * MARGIN)
+        call("cuMemAlloc_v2", ctypes.byref(base), max(1, size + 2 * MARGIN))
         call("cuMemsetD8Async", base, POISON, size + 2 * MARGIN, 0)
         weakref.finalize(self, call, "cuMemFree_v2", base).atexit = False
         self.address, self.size = base.value + MARGIN, size

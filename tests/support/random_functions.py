@@ -10,6 +10,9 @@ import numpy as np
 
 VECTORS, MATRICES, LOCALS, COUNTERS = ["a", "b", "c"], ["A", "B"], ["s", "t", "u"], ["p", "q"]
 HELPERS = """
+TAPS = (2.0, -1.0, 0.0)
+GRID = np.arange(12.0).reshape(3, 4) % 5
+
 def halve(v):
     steps = 0
     while abs(v) >= 1:
@@ -28,6 +31,7 @@ class Function:
     def __init__(self, seed, has_faults=False):
         self.seed, self.has_faults = seed, has_faults
         self.random = random.Random(seed)
+        self.wholes = random.Random(f"wholes {seed}")  # apart, since it changes nothing else about a function
         self.lines, self.count = [], 0
         self.length = self.random.choice([5, 9, 17, 40])
         for _ in range(self.random.randint(1, 3)):
@@ -80,9 +84,22 @@ class Function:
             return f"{self.pick(*VECTORS, 'y', 'w')}[{self.subscript(indices)}]"
         return f"{self.pick(*MATRICES)}[{self.subscript(indices[:-1] or indices)}, {self.subscript(indices)}]"
 
+    def from_a_whole_array(self, indices):
+        i = self.wholes.choice([*indices, "p % n"])
+        row = self.wholes.choice([*VECTORS, "y", f"A[{i}]"])
+        forms = [f"TAPS[{i} % 3]", f"GRID[{i} % 3, q % 4]", f"np.searchsorted(GRID[0], a[{i}])", f"np.max({row})"]
+        forms += [
+            f"np.argmin({row})",
+            f"({row}.sum() % 3)",
+            f"(np.dot({row}, c) % 3)",
+            f"int(any(v > 2 for v in {row}))",
+        ]
+        return self.wholes.choice(forms)
+
     def value(self, indices, depth=2):
         if depth == 0 or self.chance(0.3):
-            return self.element(indices) if self.chance(0.65) else self.pick(*LOCALS, "1.0", "x", *indices[-1:])
+            leaf = self.element(indices) if self.chance(0.65) else self.pick(*LOCALS, "1.0", "x", *indices[-1:])
+            return self.from_a_whole_array(indices) if self.wholes.random() < 0.04 else leaf
         a, b = self.value(indices, depth - 1), self.value(indices, depth - 1)
         return self.pick(
             f"({a} + {b})",

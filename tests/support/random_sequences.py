@@ -82,7 +82,7 @@ class Program:
             + [f"{v} > 1"] * (not self.smooth)
         )
         if not self.smooth and self.chance(0.05):
-            item = "uniform(seed, j)"
+            item = "uniform(seed, j)" if self.layout_seed < 0.5 else "floor(4 * normal(seed, j))"
             self.binder = self.binder if " in " in self.binder else "j in range(n)"
         tests = [f"{v} > 0", f"not isnan({v})", "j % 3 != 1", f"{v} == 3"]
         tests = [self.pick(tests)] * self.chance(0.4) + [self.test] * bool(self.test)

@@ -10,5 +10,5 @@
 | `statements` | writes statements, blocks and functions |
 | `families` | the kinds of whole program |
 | `check` | compares ricci with the loops |
-| `long_run` | does so for many programs, in several processes |
+| `long_run` | does so for many programs, in several processes, and runs the other generators too |
 """
