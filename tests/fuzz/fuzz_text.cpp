@@ -3,6 +3,7 @@
 #include <array>
 
 #include "api/passes.hpp"
+#include "emit/emit.hpp"
 #include "rewrite/table.hpp"
 #include "schedule/planner.hpp"
 #include "syntax/syntax.hpp"
@@ -30,6 +31,10 @@ std::optional<Argument> argument_named(std::string_view name) {
     case 'A':
     case 'X': return array(DType::float64, {300, 300});
     case 'B': return array(DType::uint8, {3, 300});
+    case 'Q':
+    case 'K': return array(DType::bfloat16, {300, 32});
+    case 'U': return array(DType::float32, {300, 32});
+    case 'Z': return array(DType::float32, {2, 300, 32});
     case 'g': return Argument(name, 0.5);
     case 'n':
     case 'm': return Argument(name, 5);
@@ -37,12 +42,35 @@ std::optional<Argument> argument_named(std::string_view name) {
   }
 }
 
+/// Transforms, and the one argument that they add.
+struct Derivative {
+  std::vector<Transform> transforms;
+  std::string name;
+  View array;
+};
+
+void* const nowhere = reinterpret_cast<void*>(1 << 30);
+
 /// The tangent of the first result, for a batch of three tangents of `x`.
-std::vector<Transform> transforms_for(const Program& program) {
-  return {{Transform::Kind::tangent, {program.arrays[program.results[0]].name}},
-          {Transform::Kind::batch, {"tangent x"}}};
+Derivative tangents_of(const Program& program) {
+  return {
+      {{Transform::Kind::tangent, {program.arrays[program.results[0]].name}}, {Transform::Kind::batch, {"tangent x"}}},
+      "tangent x",
+      view(nowhere, DType::float32, {3, 300}, {}, cpu())};
 }
 
+/// The gradient of the first argument, from that of the first result.
+Derivative gradient_of(const Program& program, std::span<const Argument> arguments) {
+  Sizes sizes(program, arguments);
+  const ArrayInfo& result = program.arrays[program.results[0]];
+  const Binding binding = bind(program, sizes);
+  const auto& shape = binding.shapes[program.results[0]];
+  return {{{Transform::Kind::gradient, {std::string(arguments[0].name)}}},
+          "grad " + result.name,
+          view(nowhere, result.type, std::vector<Count>(shape.begin(), shape.end()), {}, cpu())};
+}
+
+/// The text's length chooses among the origins and transforms.
 void compile(std::string_view text) {
   syntax::Syntax parsed = syntax::parse(text);
   parsed.origin = text.size() % 3 == 0 ? 1 : 0;
@@ -58,11 +86,13 @@ void compile(std::string_view text) {
   }
   Forms forms = run_typed_passes(parsed, types, {}, {});
   std::vector<Applied> applied;
-  if (text.size() % 4 == 0 && parsed.names.contains("x")) {
-    const std::vector<Transform> transforms = transforms_for(forms.program);
+  Derivative derivative;
+  if (text.size() % 4 < 2 && parsed.names.contains("x") && forms.program.lengths.empty()) {
+    derivative = text.size() % 4 == 0 ? tangents_of(forms.program) : gradient_of(forms.program, arguments);
+    const auto& [transforms, name, array] = derivative;
     forms = run_typed_passes(parsed, types, transforms, {});
-    applied = apply_transforms(transforms, forms.program, {{"tangent x", DType::float32, 2}});
-    arguments.emplace_back("tangent x", view(reinterpret_cast<void*>(1 << 30), DType::float32, {3, 300}, {}, cpu()));
+    applied = apply_transforms(transforms, forms.program, {{name, array.type, array.rank}});
+    arguments.emplace_back(name, array);
   }
   std::set<std::size_t> consulted;
   StepCounts counts;
@@ -74,10 +104,14 @@ void compile(std::string_view text) {
   for (const auto& shape : binding.shapes) {
     if (saturating_product(shape) > std::int64_t{1} << 40) return;  // a call refuses what no memory holds
   }
-  for (const Target& target : {Target{}, Target{DeviceKind::cuda, 132, 227 << 10}}) {
+  for (const Target& target : {Target{}, model_gpu()}) {
     Tuning tuning = tuning_for(target.kind);
-    tuning.scan_steps = tuning.sort_items = 100;
-    static_cast<void>(plan({forms, binding, sizes, arguments, {}, false, target, tuning, rewrites()}));
+    tuning.scan_steps = tuning.sort_items = tuning.chain_scores = 100;
+    for (const Command& command :
+         plan({forms, binding, sizes, arguments, {}, false, target, tuning, rewrites()}).commands) {
+      if (const auto* const launch = std::get_if<Launch>(&command))
+        static_cast<void>(emit_without_headers(launch->routine, launch->entry, target.kind));
+    }
   }
 }
 

@@ -1,4 +1,4 @@
-"""Writes each program under tests/cases, and in control.ricci, to a file of its own in the given folder."""
+"""Writes each program under tests/cases, and under tests/fuzz, to files in the given folder, in several lengths."""
 
 import re
 import sys
@@ -9,6 +9,6 @@ folder.mkdir(parents=True, exist_ok=True)
 tests = Path(__file__).parents[1]
 for path in [*tests.glob("cases/*.ricci"), *tests.glob("fuzz/*.ricci")]:
     for number, case in enumerate(path.read_text().split("## ")[1:]):
-        (folder / f"{path.parent.name}-{path.stem}-{number}").write_text(
-            re.sub(r"(?m)^#.*\n", "", case.split("\n", 1)[1])
-        )
+        text = re.sub(r"(?m)^#.*\n", "", case.split("\n", 1)[1])
+        for padding in range(4 if path.parent.name == "fuzz" else 1):
+            (folder / f"{path.parent.name}-{path.stem}-{number}-{padding}").write_text(text + "\n" * padding)
