@@ -8,6 +8,9 @@
 namespace ricci {
 namespace {
 
+/// A guess may be beyond any integer, and then gives the largest.
+std::int64_t whole(double count) { return to_int64(convert(count, DType::int64)); }
+
 std::int64_t scratch_in(const Plan& plan, std::span<const KernelArgument> words) {
   std::set<BufferId> buffers;
   std::int64_t bytes = 0;
@@ -50,13 +53,12 @@ std::string describe(const Launch& launch, const LaunchReport& report) {
   std::string text = concat(report.kind, ": ");
   if (report.is_serial()) {
     return concat(text, launch.purpose, launch.purpose.empty() ? "" : "; ", "serial, ",
-                  report.cost.is_guess ? "about " : "", static_cast<std::int64_t>(report.steps_in_order),
-                  " steps on one thread");
+                  report.cost.is_guess ? "about " : "", whole(report.steps_in_order), " steps on one thread");
   }
   if (report.is_narrow) {
     return concat(text, launch.purpose, launch.purpose.empty() ? "" : "; ", "nearly serial, ",
-                  report.cost.is_guess ? "about " : "", static_cast<std::int64_t>(report.steps_in_order),
-                  " steps in order, and only ", static_cast<std::int64_t>(report.cost.width), " at a time");
+                  report.cost.is_guess ? "about " : "", whole(report.steps_in_order), " steps in order, and only ",
+                  whole(report.cost.width), " at a time");
   }
   const bool is_alone = launch.tasks == 1 && traversal.threads == 1;
   text += !launch.purpose.empty() ? launch.purpose : facts_of(routine.skeleton).description;
@@ -158,9 +160,8 @@ std::optional<std::string> warning_for(const Request& request, const Plan& plan,
     if (launch.cost.width > static_cast<double>(request.tuning.handful_threads) ||
         launch.steps_in_order < static_cast<double>(request.tuning.warned_steps))
       continue;
-    return concat("ricci leaves ", launch.cost.is_guess ? "about " : "",
-                  static_cast<std::int64_t>(launch.steps_in_order), " steps in order to ",
-                  counted(static_cast<std::int64_t>(launch.cost.width), "thread", "threads"),
+    return concat("ricci leaves ", launch.cost.is_guess ? "about " : "", whole(launch.steps_in_order),
+                  " steps in order to ", counted(whole(launch.cost.width), "thread", "threads"),
                   " of the GPU, where a CPU is likely to be faster\n    ",
                   quote(source, request.forms.program.statements[launch.statement].span), "\n    ",
                   why_in_order(request, plan, launch));

@@ -300,9 +300,7 @@ Binding bind(const Program& program, Sizes& sizes) {
     SiteProver(program, sizes, k, binding).run();
     if (statement.must_not_collide) refuse_collisions(program, sizes, binding, statement);
   }
-  for (const ArrayId array : program.arrays.ids()) {
-    if (!program.arrays[array].definers.empty()) refuse_unwritten(program, sizes, binding, array);
-  }
+  refuse_unwritten(program, sizes, binding);
   return binding;
 }
 

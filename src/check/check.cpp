@@ -22,6 +22,17 @@ void refuse_early_lengths(const Program& program) {
   }
 }
 
+void refuse_deep_loops(const Program& program) {
+  std::vector<int> depths;
+  for (const Block& block : program.blocks) {
+    depths.push_back((block.parent ? depths[*block.parent] : 0) + (block.is_branch ? 0 : 1));
+    if (depths.back() > limits::nested_loops) {
+      refuse(ErrorKind::value, concat("the nesting of loops is deeper than the limit of ", limits::nested_loops),
+             {program.statements[block.first].span}, "the loops of a function count where it is called");
+    }
+  }
+}
+
 class Checker {
  public:
   Checker(const Flat& syntax, std::string_view cpp, Program& program)
@@ -52,6 +63,7 @@ class Checker {
     shapes_.finish();
     refuse_early_lengths(program_);
     inline_calls(program_, resolved_.calls);
+    refuse_deep_loops(program_);
   }
 
  private:

@@ -217,9 +217,35 @@ class Coverage {
   PositionSet written_;
 };
 
-}  // namespace
+/// Whether each array is a single number that is first written, in a block that holds all its reads. One pass settles
+/// this for the locals of a long function, where any other array takes a pass of its own.
+std::map<ArrayId, bool> find_plain_locals(const Program& program) {
+  const std::size_t count = program.statements.size();
+  std::map<ArrayId, bool> is_plain;
+  std::map<ArrayId, std::size_t> ends;  // of the statements that see the first write
+  const auto note_read = [&](ArrayId array, std::size_t position) {
+    if (position >= ends[array]) is_plain[array] = false;
+  };
+  const auto note_reads = [&](ExprId part, std::size_t position) {
+    for (const ArrayId array : arrays_read(program, part)) note_read(array, position);
+  };
+  auto block = program.blocks.begin();
+  for (std::size_t k = 0; k < count; ++k) {
+    for (; block != program.blocks.end() && block->first == k; ++block) {
+      note_reads(program.indices[block->index].range.start, k);
+      note_reads(program.indices[block->index].range.stop, k);
+    }
+    const Statement& statement = program.statements[k];
+    for (const ExprId part : parts_of(program, statement)) note_reads(part, k);
+    ends.try_emplace(statement.array, statement.block ? program.blocks[*statement.block].end : count + 1);
+    is_plain.try_emplace(statement.array, statement.subscripts.empty() && statement.loops.empty() &&
+                                              program.exprs.is_true(statement.filter));
+  }
+  for (const ArrayId result : program.results) note_read(result, count);
+  return is_plain;
+}
 
-void refuse_unwritten(const Program& program, Sizes& sizes, const Binding& binding, ArrayId array) {
+void refuse_unwritten_in(const Program& program, Sizes& sizes, const Binding& binding, ArrayId array) {
   const auto is_beyond_steps = [&](const Statement& statement) {
     return (is_in_tree(program, statement) || program.has_ragged_loop(statement)) &&
            (statement.array == array || reads(program, statement, array));
@@ -236,6 +262,14 @@ void refuse_unwritten(const Program& program, Sizes& sizes, const Binding& bindi
     refuse(ErrorKind::value, concat("this may read ", name, " where it has not been written"), {*read}, fix);
   if (!writes.holes.empty() && contains(program.results, array))
     refuse(ErrorKind::value, concat(name, " may not be written whole, on every path"), {info.span}, fix);
+}
+
+}  // namespace
+
+void refuse_unwritten(const Program& program, Sizes& sizes, const Binding& binding) {
+  for (const auto& [array, is_plain] : find_plain_locals(program)) {
+    if (!is_plain && !program.arrays[array].definers.empty()) refuse_unwritten_in(program, sizes, binding, array);
+  }
 }
 
 }  // namespace ricci

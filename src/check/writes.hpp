@@ -14,7 +14,7 @@ namespace ricci {
 void refuse_collisions(const Program& program, Sizes& sizes, const Binding& binding, const Statement& statement);
 
 /// Refuses a new array that is left with an unwritten element, or of which one is read.
-void refuse_unwritten(const Program& program, Sizes& sizes, const Binding& binding, ArrayId array);
+void refuse_unwritten(const Program& program, Sizes& sizes, const Binding& binding);
 
 /// A set of positions, in memory that follows the number of its members.
 class PositionSet {

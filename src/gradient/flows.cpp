@@ -51,6 +51,10 @@ class ChainRule {
   }
 
   void branch(Pending& pending, ExprId condition, ExprId then, ExprId otherwise, const Flow& flow) {
+    for (const ExprId side : {condition, exprs_.apply(Op::invert, condition)}) {
+      std::vector<ExprId> guard = guarded(flow, side).guard;
+      if (guard.size() > flow.guard.size()) forks_.insert_or_assign(std::move(guard), flow.value);
+    }
     pass(pending, then, guarded(flow, condition), flow.value);
     pass(pending, otherwise, guarded(flow, exprs_.apply(Op::invert, condition)), flow.value);
   }
@@ -69,12 +73,23 @@ class ChainRule {
       const ExprId value = builder_.only_if(conditions.back(), term.value);
       total.value = &term == terms.data() ? value : exprs_.apply(Op::add, total.value, value);
     }
+    total.value = after_fork(terms, total);
     ExprId reached = exprs_.boolean(false);
     for (const ExprId condition : conditions) {
       if (exprs_.is_true(condition) || contains(conditions, exprs_.apply(Op::invert, condition))) return total;
       reached = exprs_.either(reached, condition);
     }
     return guarded(total, reached);
+  }
+
+  /// Each branch would evaluate the gradient that came to their fork, so that a row of forks doubled the code each
+  /// time.
+  ExprId after_fork(const std::vector<Flow>& terms, const Flow& total) {
+    const auto shared = std::ssize(total.guard);
+    if (any_of(terms, [&](const Flow& term) { return std::ssize(term.guard) == shared; })) return total.value;
+    const auto fork = forks_.find({terms[0].guard.begin(), terms[0].guard.begin() + shared + 1});
+    if (fork == forks_.end() || ++joins_ <= budget::plain_joins) return total.value;
+    return exprs_.make(Sequence{}, exprs_[total.value].type, {fork->second, total.value});
   }
 
   void visit(Pending& pending, ExprId id, Flow flow) {
@@ -93,7 +108,9 @@ class ChainRule {
     } else if (expr.as<Select>()) {
       branch(pending, primal(operands[0]), operands[1], operands[2], flow);
     } else if (expr.as<Reduce>()) {
+      const bool is_outermost = reductions_ == 0;
       reduction(id, std::move(flow));
+      if (is_outermost) reductions_ = 0;
     } else if (const auto* call = expr.as<Foreign>()) {
       refuse_derivative(*call, expr.span);
     } else {
@@ -167,6 +184,12 @@ class ChainRule {
   void reduction(ExprId id, Flow flow) {
     const Expr& expr = exprs_[id];
     const Reducer reducer = expr.as<Reduce>()->reducer;
+    if (++reductions_ > limits::gradient_reductions) {
+      refuse(ErrorKind::value,
+             concat("the gradient of a reduction passes through more than the limit of ", limits::gradient_reductions,
+                    " reductions"),
+             {expr.span}, "give the inner ones names, in statements of their own");
+    }
     if (any_of(expr.as<Reduce>()->indices,
                [&](IndexId index) { return program_.is_fixed(index) && builder_.sizes.steps(index).count == 0; }))
       return;
@@ -193,7 +216,11 @@ class ChainRule {
     append(flow.indices, items.indices);
     flow.guard.push_back(items.filter);
     if (known.size() == known_.size()) return walk(items.body, flow);
-    append(flows, flows_under(builder_, items.body, flow, active_, known, keeps_indices_));
+    ChainRule inner(builder_, active_, known, keeps_indices_);
+    inner.reductions_ = reductions_;
+    inner.walk(items.body, flow);
+    reductions_ = inner.reductions_;
+    append(flows, std::move(inner.flows));
   }
 
   /// Stores the sums that a reduction's items take over its own ranges, as the mean in a variance. Once a flow has been
@@ -274,6 +301,9 @@ class ChainRule {
   const std::map<ExprId, ExprId>& known_;
   Rewrite with_known_;
   bool keeps_indices_;
+  std::map<std::vector<ExprId>, ExprId> forks_;  ///< by the guard of a branch, the gradient that came to its fork
+  std::size_t joins_ = 0;
+  std::size_t reductions_ = 0;  ///< that have been visited, since the outermost one
 };
 
 }  // namespace

@@ -52,10 +52,12 @@ struct Diagnostic {
 namespace limits {
 inline constexpr std::size_t source_bytes = std::size_t{1} << 20;
 inline constexpr int nesting = 200;
+inline constexpr int nested_loops = 20;  ///< that are blocks, as in Python
 inline constexpr std::size_t nodes = 100'000;
 inline constexpr std::size_t arrays = 128;  ///< that have axes
 inline constexpr std::size_t names = 4096;  ///< of arrays and single numbers, with those that control needs
 inline constexpr std::size_t table_items = 4096;
+inline constexpr std::size_t gradient_reductions = 256;  ///< inside one, once for each way to them
 inline constexpr std::size_t indices_in_scope = 256;
 }  // namespace limits
 

@@ -19,7 +19,7 @@ std::size_t hash_of(const Node& node, DType type, const std::vector<ExprId>& ope
                  [&](const Extent& extent) { return number(extent.array) * max_rank + extent.axis; },
                  [](const Length& length) { return length.number; },
                  [&](const IndexValue& value) { return number(value.index); },
-                 [&](const Load& load) { return number(load.version); },
+                 [&](const Load& load) { return number(load.array) << 32 | number(load.version); },
                  [&](const Apply& apply) { return number(apply.op); },
                  [&](const Convert& convert) { return number(convert.to); },
                  [&](const Reduce& reduce) { return number(reduce.indices.front()); },

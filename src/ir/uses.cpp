@@ -1,5 +1,7 @@
 #include "ir/uses.hpp"
 
+#include "ir/interruption.hpp"
+
 namespace ricci {
 namespace {
 
@@ -65,6 +67,7 @@ class Walker {
 }  // namespace
 
 std::vector<Use> uses_in(const Program& program, const Statement& statement) {
+  Interruptible::poll();
   Walker walker(program, statement.span);
   std::vector<ExprId> guarded = {statement.value};
   append(guarded, statement.subscripts);

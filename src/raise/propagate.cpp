@@ -78,6 +78,7 @@ class Propagator {
   void commit(const std::function<bool(const Statement&)>& is_due) {
     std::vector<Statement> due;
     const auto reads_one = [&](const Statement& reader, std::span<const Statement> writers) {
+      if (writers.empty()) return false;
       const Arrays read = arrays_read(program_, reader.value);
       return any_of(writers, [&](const Statement& writer) {
         return writer.array != reader.array && read.contains(writer.array);
@@ -145,11 +146,7 @@ class Propagator {
       if (exprs_.is_false(builder_.is_not_empty(loop.index)) && &loop == statement.loops.data()) return std::nullopt;
     }
     Guards guards;
-    const auto settle = [&](ExprId id) {
-      id = twins(current(id));
-      for (const Guard& guard : guards) id = builder_.given(guard, id);
-      return simplified(builder_, id);
-    };
+    const auto settle = [&](ExprId id) { return simplified(builder_, builder_.given(guards, twins(current(id)))); };
     for (const Guard& guard : written) {
       const ExprId condition = settle(guard.condition);
       const bool is_negated = program_[condition].is(Op::invert);
@@ -172,7 +169,7 @@ class Propagator {
     if (guards.empty()) return value;
     const auto [condition, truth] = guards[0];
     const ExprId chosen = under(guards.subspan(1), value, builder_.given(guards[0], old));
-    const ExprId other = builder_.given({condition, !truth}, old);
+    const ExprId other = builder_.given(Guard{condition, !truth}, old);
     if (chosen == other && program_[chosen].as<Literal>()) return chosen;
     return truth ? exprs_.select(condition, chosen, other) : exprs_.select(condition, other, chosen);
   }
@@ -243,8 +240,7 @@ class Propagator {
       Rewrite forwarded = replacing(program_, {{old, before}});
       Guards own = guards;
       for (Guard& guard : own) guard.condition = forwarded(guard.condition);
-      ExprId value = forwarded(statement.value);
-      for (const Guard& guard : own) value = builder_.given(guard, value);
+      const ExprId value = builder_.given(own, forwarded(statement.value));
       Statement both = statement;
       both.value = simplified(builder_, under(own, value, before));
       both.filter = under(own, program_.always,

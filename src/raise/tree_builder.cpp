@@ -158,14 +158,18 @@ Guards TreeBuilder::guards_of(ExprId filter) {
   return guards;
 }
 
-ExprId TreeBuilder::given(const Guard& guard, ExprId value) {
-  if (program[guard.condition].as<Literal>()) return value;
-  // What is older than the condition cannot hold it.
-  return Rewrite(program, [&](ExprId id) {
-    return id < guard.condition    ? std::optional(id)
-           : id == guard.condition ? std::optional(exprs.boolean(guard.truth))
-                                   : std::nullopt;
-  })(value);
+ExprId TreeBuilder::given(std::span<const Guard> guards, ExprId value) {
+  std::map<ExprId, bool> truths;
+  for (const Guard& guard : guards) {
+    if (!program[guard.condition].as<Literal>()) truths.emplace(guard.condition, guard.truth);
+  }
+  if (truths.empty()) return value;
+  const auto settled = [&](ExprId id) { return truths.contains(id) ? exprs.boolean(truths[id]) : id; };
+  // What is older than a condition cannot hold it.
+  const auto before = [&](ExprId id) {
+    return id < truths.begin()->first || truths.contains(id) ? std::optional(settled(id)) : std::nullopt;
+  };
+  return Rewrite(program, before, [&](ExprId /*original*/, ExprId made) { return settled(made); })(value);
 }
 
 std::vector<Use> TreeBuilder::hazards_in(const Statement& statement) {

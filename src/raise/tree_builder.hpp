@@ -66,8 +66,9 @@ class TreeBuilder : public ProgramBuilder {
   ExprId all_of(const Guards& guards);
   /// The conditions that a filter has been made of by `restrict`.
   Guards guards_of(ExprId filter);
-  /// What the value is where the guard holds.
-  ExprId given(const Guard& guard, ExprId value);
+  /// What the value is where the guards hold.
+  ExprId given(std::span<const Guard> guards, ExprId value);
+  ExprId given(const Guard& guard, ExprId value) { return given(std::span(&guard, 1), value); }
 
   /// Those of its reads and requirements that are not proved; and its filter, if its target is not.
   std::vector<Use> hazards_in(const Statement& statement);

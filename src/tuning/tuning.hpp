@@ -356,6 +356,7 @@ inline constexpr std::size_t kernel_nodes = 1000;         ///< compilers take fa
 inline constexpr std::int64_t history_share = 16;  ///< one part in this many of a history is all that should be stored
 inline constexpr std::int64_t most_slices = 16;    ///< launches of one sweep, each with partial sums of its own
 inline constexpr std::size_t picked_flows = 4;     ///< into one array, that each element tests for itself
+inline constexpr std::size_t plain_joins = 4;      ///< of branches, each of which may double a gradient's code
 inline constexpr std::int64_t gradient_waste = 8;  ///< times the loop's own work, for a flow that is turned round
 inline constexpr std::int64_t gradient_rows = 4;   ///< beyond which an index that no subscript has is a row
 inline constexpr std::int64_t gradient_window = 32;  ///< items in a range that varies, from which it may be a window

@@ -44,8 +44,8 @@ void launch(PlanBuilder& builder, Nest& nest, Lowering& lowering, std::span<cons
     builder.add(nest.launch(skeletons::Loop{}, kernel::loop::GpuSchedule{points}, ceil_div(points, threads)),
                 points > 1 ? purpose : "");
   } else {
-    const auto grain =
-        static_cast<std::int64_t>(std::ceil(static_cast<double>(tuning.task_items) / std::max(1.0, work)));
+    const auto task = static_cast<double>(tuning.task_items);
+    const auto grain = static_cast<std::int64_t>(std::ceil(task / std::min(task, std::max(1.0, work))));
     builder.add(nest.launch(skeletons::Loop{}, kernel::Grain{grain}, ceil_div(points, grain)),
                 points > 1 ? purpose : "");
   }

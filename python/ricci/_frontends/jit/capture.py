@@ -11,7 +11,7 @@ import datetime
 import inspect
 import math
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -22,12 +22,29 @@ from ricci._frontends.jit.rotations import join_rotations
 
 # A dictionary with a "kind", and what that kind needs.
 Captured = dict[str, Any]
+MOST_CALLS = 4096  # of Python functions, with those that they make in turn
 
 
 def refuse(function: Captured, node: ast.AST, what: str, remedy: str) -> NoReturn:
     line = getattr(node, "lineno", 1)
     text = function["source"].split("\n")[line - 1].strip()
     raise BadValue(f"{what} ({place_of(function, node)})\n  {text}\n  {remedy}")
+
+
+@contextlib.contextmanager
+def refusing_depth(name: str) -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise BadValue(
+            f"{name} nests deeper than Python's recursion limit lets ricci.jit follow\n"
+            "  split a long expression or chain of elifs into statements, or call sys.setrecursionlimit"
+        ) from None
+
+
+def refuse_calls(function: Captured, node: ast.AST) -> NoReturn:
+    what = f"the function has more than the limit of {MOST_CALLS} calls once they are inlined"
+    refuse(function, node, what, "make calls that repeat in a loop")
 
 
 def place_of(function: Captured, node: ast.AST) -> str:
@@ -83,6 +100,7 @@ class Capturer:
     def __init__(self, overrides: Mapping[str, Callable[..., Any]], cpp: str) -> None:
         self.overrides, self.cpp = overrides, cpp
         self.open: list[Any] = []
+        self.functions = 0
 
     def value(self, value: Any) -> Captured:
         if value is None or isinstance(value, str):
@@ -149,6 +167,9 @@ class Capturer:
         definition = definition_of(captured)
         if definition.name != code.co_name:
             return dict(kind="no source", name=function.__name__)
+        if self.functions > MOST_CALLS:
+            refuse_calls(captured, definition)
+        self.functions += 1
         self.open.append(function)
         own = local_names(definition)
         names = {dotted(part) for statement in definition.body for part in ast.walk(statement)}
@@ -165,7 +186,8 @@ class Capturer:
 
 def capture(function: Any, overrides: Mapping[str, Callable[..., Any]], cpp: str) -> Captured:
     """`overrides` hide the globals of their names."""
-    captured = Capturer(overrides, cpp).value(function)
+    with refusing_depth(getattr(function, "__name__", "the function")):
+        captured = Capturer(overrides, cpp).value(function)
     if captured["kind"] == "no source":
         raise BadValue(
             f"Python has no source for {captured['name']}, and ricci.jit reads a function from that\n"

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ricci._frontends.jit import library
-from ricci._frontends.jit.capture import Captured, definition_of
+from ricci._frontends.jit.capture import MOST_CALLS, Captured, definition_of, refuse_calls, refusing_depth
 from ricci._frontends.jit.statements import Statements
 from ricci._frontends.jit.values import (
     NONE,
@@ -81,6 +81,9 @@ class Translator(Statements):
 
     def call_function(self, function: Captured, positional: list[Value], named: dict[str, Value]) -> Value:
         definition, node = definition_of(function), self.node
+        self.calls += 1
+        if self.calls > MOST_CALLS:
+            refuse_calls(self.frame.function, node)
         if definition.args.vararg or definition.args.kwarg:
             self.refuse(f"{function['name']} takes *args or **kwargs", "name each of its arguments")
         names = [parameter.arg for parameter in parameters_of(definition)]
@@ -242,7 +245,8 @@ def translate(function: Captured, kinds: Sequence[Any]) -> Translation:
             translator.bind(parameter.arg, parameter, value)
 
     results: list[str] = []
-    returned = translator.inline(function, bind)
+    with refusing_depth(function["name"]):
+        returned = translator.inline(function, bind)
     translator.node = definition_of(function).body[-1]
     form = translator.form_of(returned, results)
     lines = [line for line in "\n".join(translator.lines).split("\n") if line]

@@ -45,6 +45,7 @@ class Writer:
         self.lines: list[str] = []
         self.taken = set(RESERVED)
         self.indentation = 0
+        self.calls = 0  # that have been inlined
         self.blocks: list[ast.AST] = []  # the loops and branches around this line
         self.made_in: dict[str, tuple[Frame, tuple[ast.AST, ...]]] = {}  # for each array but the arguments
         self.read_only: set[str] = set()
