@@ -331,3 +331,12 @@ def test_a_blas_adds_to_its_target(backend, dtype, order):
     assert [launch.kind for launch in backend.explain(source, o=o, a=a, b=b).launches] == ["BLAS"]
     backend.run(source, o=o, a=a, b=b)
     np.testing.assert_array_equal(o, expected)
+
+
+@pytest.mark.parametrize("backend", [INTERPRETED, CPU, GPU], ids=lambda backend: backend.name)
+def test_a_half_is_rounded_before_its_slab_compares_it(backend):
+    source = LOGITS + "m[n] = max[c](z[n,c]); top[n,d] = sum[c](W[c,d] if z[n,c] == m[n])"
+    random = np.random.default_rng(0)
+    given = {name: random.normal(size=(rows, 17)).astype(np.float16) for name, rows in dict(x=24, W=50).items()}
+    assert "slab of m" in backend.explain(source, **given)
+    assert backend.run(source, **given).tolist() == backends.REFERENCE.run(source, **given).tolist()

@@ -113,6 +113,8 @@ class Interpreter {
   /// A statement, or a block. It works on copies of its targets, with halves as float32, which it stores if all goes
   /// well.
   void run_on_copies(const Item& item) {
+    // Slabs are parts of statements, each of which rounds its halves.
+    if (item.control() && program_.indices[item.control()->index].counts_slabs) return run(item);
     std::map<ArrayId, std::pair<View, Owned>> homes;
     for (const ArrayId array : arrays_written({&item, 1})) {
       const View home = views_[array];
