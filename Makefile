@@ -4,11 +4,13 @@
 # make test-julia  build the C library, and run the tests of the Julia package; JULIA_TESTS may name some of its files
 # make install-julia    build the C library, and add the Julia package to Julia's default environment
 # make benchmark-julia  the five jobs on the CPU, beside Julia's broadcast and a plain loop
-# make oracle      random programs beside their plain loops: PLANS of them planned, ON_CPU and ON_GPU run; it takes hours
+# make oracle      the random programs of every generator, from the seed FIRST; it takes hours
+# make sanitize    the compiler under the address and undefined-behaviour sanitizers
+# make sanitize-gpu     each CUDA skeleton under compute-sanitizer
 # make compare     the plans and generated source of the tests and benchmarks, beside those of the commit BASE
 # make dist        an sdist, and a manylinux wheel for the stable ABI of Python 3.12 and later, in dist/
 # make lint        clang-format, clang-tidy, ruff, mypy, and the layers of the Python package
-# make fuzz        libFuzzer on the parser and the checker, for FUZZ_SECONDS
+# make fuzz        libFuzzer on the compiler, for FUZZ_SECONDS
 #
 # Each installs what it needs into .venv. With OFFLINE=1, they use PYTHON's own packages and the cmake on the PATH.
 
@@ -16,9 +18,12 @@ PYTHON ?= python3
 BUILD ?= build
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 60
+FIRST ?= 0
 PLANS ?= 200000
+INTERPRETED ?= 3000
 ON_CPU ?= 10000
 ON_GPU ?= 3000
+OTHERS ?= 300
 BASE ?= HEAD
 
 ifdef OFFLINE
@@ -39,7 +44,8 @@ IN_BUILD = PYTHONPATH=$(abspath $(BUILD))/python$${PYTHONPATH:+:$$PYTHONPATH} $(
 CMAKE_OPTIONS = -DRICCI_PYTHON=ON -DCMAKE_UNITY_BUILD=ON -DPython_EXECUTABLE=$$($(RUN_PYTHON) -c 'import sys; print(sys.executable)')
 CXX_FILES = $(shell find include src kernels python tests examples benchmarks -name '*.[ch]pp' -o -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: examples test test-slow oracle compare dist lint lint-python lint-cpp packages fuzz build configure
+.PHONY: examples test test-slow oracle compare dist lint lint-python lint-cpp packages build configure
+.PHONY: fuzz sanitize sanitize-gpu configure-sanitized
 .PHONY: test-julia install-julia benchmark-julia julia-program c-library
 .NOTPARALLEL:
 
@@ -82,11 +88,15 @@ $(OWN_JULIA):
 	@command -v micromamba >/dev/null || { echo 'install Julia 1.10 or later, or micromamba; JULIA can name the program'; exit 1; }
 	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/julia --override-channels --channel conda-forge julia=1.12
 
-ORACLE = PYTHONPATH=$(abspath $(BUILD))/python:tests/support $(WITH_NVRTC) $(RUN_PYTHON) -m oracle.long_run --jobs $(JOBS)
+# Takes a build, a place and a number of seeds.
+LONG_RUN = PYTHONPATH=$(abspath $(1))/python:$(CURDIR)/tests/support $(WITH_NVRTC) \
+    $(RUN_PYTHON) -m oracle.long_run --jobs $(JOBS) $(2) $(FIRST) $$(($(FIRST) + $(3)))
 oracle: build $(call needs,test $(GPU_NEEDS))
-	$(ORACLE) plans 0 $(PLANS)
-	$(ORACLE) cpu 0 $(ON_CPU)
-	$(ORACLE) gpu 0 $(ON_GPU)
+	$(call LONG_RUN,$(BUILD),plans,$(PLANS))
+	$(call LONG_RUN,$(BUILD),passes,$(INTERPRETED))
+	$(call LONG_RUN,$(BUILD),cpu,$(ON_CPU))
+	$(call LONG_RUN,$(BUILD),gpu,$(ON_GPU))
+	$(call LONG_RUN,$(BUILD),others,$(OTHERS))
 
 # Both builds plan this tree's calls.
 PLANS_OF = PYTHONPATH=$(abspath $(1))/python:tests/support:benchmarks $(RUN_PYTHON) -m plans
@@ -126,8 +136,24 @@ lint-cpp: configure
 
 packages: $(call needs,build lint test $(GPU_NEEDS))
 
-fuzz: $(call needs,build)
-	cmake -S . -B $(BUILD)/fuzz -DCMAKE_CXX_COMPILER=clang++ -DRICCI_FUZZ=ON
+configure-sanitized: $(call needs,build)
+	cmake -S . -B $(BUILD)/fuzz $(CMAKE_OPTIONS) -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=None -DRICCI_FUZZ=ON
+
+# Python has no sanitizer's runtime of its own, and that needs the C++ library from the start to see exceptions.
+SANITIZED = ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+    LD_PRELOAD="$$(clang++ -print-file-name=libclang_rt.asan-$$(uname -m).so) $$(clang++ -print-file-name=libstdc++.so)"
+sanitize: configure-sanitized $(call needs,test)
+	cmake --build $(BUILD)/fuzz -j $(JOBS) --target _core ricci_emulator test_interface
+	$(BUILD)/fuzz/tests/test_interface | while read name place rest; do $(BUILD)/fuzz/tests/test_interface $$name $$place || exit; done
+	$(SANITIZED) $(call LONG_RUN,$(BUILD)/fuzz,plans,$(INTERPRETED))
+
+sanitize-gpu: build $(call needs,test $(GPU_NEEDS))
+	for tool in memcheck racecheck synccheck; do \
+	    $(IN_BUILD) RICCI_TEST_SANITIZER=1 compute-sanitizer --tool $$tool --error-exitcode 1 --report-api-errors no \
+	    --target-processes application-only $(RUN_PYTHON) -m pytest -q -k gpu \
+	    tests/test_oracle.py::test_skeleton tests/test_oracle.py::test_pass tests/test_skeletons.py || exit; done
+
+fuzz: configure-sanitized
 	cmake --build $(BUILD)/fuzz -j $(JOBS) --target fuzz_text
 	$(RUN_PYTHON) tests/fuzz/seed_corpus.py $(BUILD)/fuzz/corpus
 	$(BUILD)/fuzz/tests/fuzz_text -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=1000 \
