@@ -109,9 +109,10 @@ Cost Nest::estimate(std::span<const KernelArgument> schedule) const {
       const double count = note.count.value_or(static_cast<double>(request_.tuning.ragged_guess));
       const bool is_guess = note.is_guess || !note.count;
       cost.is_guess = cost.is_guess || is_guess;
-      scope.runs *= count;
+      constexpr double most = 0x1p63;  // guesses multiply, and must stay finite
+      scope.runs = std::min(scope.runs * count, most);
       // Such a loop is often a fallback, which other data would need.
-      scope.steps *= is_guess && scope.is_guarded ? 1 : count;
+      scope.steps = std::min(scope.steps * (is_guess && scope.is_guarded ? 1 : count), most);
       if (!scope.obstacle) scope.obstacle = note.obstacle;
       scopes.push_back(scope);
       if (const double depth = scope.steps * (scope.is_guarded ? 1 : in_order); depth > cost.depth) {

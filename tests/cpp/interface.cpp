@@ -12,6 +12,11 @@ thread_local std::size_t allocations = 0;
   void* const memory = std::malloc(bytes);
   return memory != nullptr ? memory : throw std::bad_alloc();
 }
+// A sanitizer has its own, whose memory `free` must not get.
+[[gnu::noinline]] void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  ++allocations;
+  return std::malloc(bytes);
+}
 [[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
 [[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
 
