@@ -7,8 +7,8 @@
 #include "graph/races.hpp"
 #include "graph/reverse_sweep.hpp"
 #include "graph/rules.hpp"
-#include "ir/interruption.hpp"
 #include "graph/shape.hpp"
+#include "ir/interruption.hpp"
 
 namespace ricci {
 namespace {

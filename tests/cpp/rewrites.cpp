@@ -1,9 +1,9 @@
 // The engines run the rules that a call allows, and name one whose result is broken.
 
 #include "api/engine.hpp"
+#include "graph/rules.hpp"
 #include "harness.hpp"
 #include "plain_caller.hpp"
-#include "graph/rules.hpp"
 #include "schedule/planner.hpp"
 
 namespace {
@@ -19,7 +19,8 @@ void with_request(const std::function<void(const Request&)>& use) {
 
 void plan_with(const Rewrites& rules) {
   with_request([&](const Request& given) {
-    static_cast<void>(plan({given.forms, given.binding, given.sizes, given.arguments, given.options, false, given.target, given.tuning, rules}));
+    static_cast<void>(plan({given.forms, given.binding, given.sizes, given.arguments, given.options, false,
+                            given.target, given.tuning, rules}));
   });
 }
 

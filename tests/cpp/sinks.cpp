@@ -3,15 +3,13 @@
 #include "api/engine.hpp"
 #include "api/executable.hpp"
 #include "harness.hpp"
+#include "plain_caller.hpp"
 #include "plan/scratch.hpp"
 #include "schedule/pointwise/schedule.hpp"
-#include "plain_caller.hpp"
 
 namespace {
 
 using namespace ricci;
-
-
 
 /// Runs the launches that `build` adds. Its buffers are the arrays, in order.
 void run(const std::vector<Array>& arrays, const std::function<void(PlanBuilder&, Nest&)>& build) {

@@ -265,7 +265,8 @@ std::optional<Program> slide_windows(const SizedProgram& given) {
 std::optional<Program> unclip_windows(const SizedProgram& given) {
   const Program& program = given.program;
   const auto varies = [&](const Expr& expr) {
-    return expr.as<Reduce>() && !all_of(expr.as<Reduce>()->indices, [&](IndexId index) { return program.is_fixed(index); });
+    return expr.as<Reduce>() &&
+           !all_of(expr.as<Reduce>()->indices, [&](IndexId index) { return program.is_fixed(index); });
   };
   const auto has_any = [&](const Statement& statement) {
     return any_of(parts_of(program, statement), [&](ExprId id) { return program.exprs.any_under(id, varies); });
