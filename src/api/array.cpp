@@ -1,4 +1,5 @@
 #include "api/arguments.hpp"
+#include "api/faults.hpp"
 #include "ir/memory.hpp"
 #include "ir/sizes.hpp"
 
@@ -23,7 +24,8 @@ View view(void* data, DType type, const std::vector<Count>& extents, const std::
 std::int64_t Array::size() const { return saturating_product(shape_of(view_)); }
 
 Array copy(const View& source, Device device, Stream stream) {
-  try {
+  Array made;
+  reporting("", [&] {
     const Argument argument("the source of the copy", source);
     Runtime& from = runtime_for(device_of({&argument, 1}), {&argument, 1}, false);
     if (!is_empty(source) &&
@@ -37,12 +39,9 @@ Array copy(const View& source, Device device, Stream stream) {
     const std::size_t bytes = saturating_product(shape_of(source)) * bytes_of(source.type);
     const std::shared_ptr<void> memory = to.allocate(bytes, stream);
     if (bytes > 0) mover.copy(memory.get(), source.data, bytes, stream);
-    return Array(dense_view(memory.get(), source.type, shape_of(source), device), memory);
-  } catch (const Diagnostic& diagnostic) {
-    throw to_error(diagnostic, "");
-  } catch (const std::bad_alloc&) {
-    throw Error(ErrorKind::environment, "out of memory");
-  }
+    made = Array(dense_view(memory.get(), source.type, shape_of(source), device), memory);
+  });
+  return made;
 }
 
 }  // namespace ricci

@@ -48,15 +48,15 @@ auto compiled(const Launch& launch, DeviceKind device, Compile compile) {
   }
 }
 
-/// For each step, the launch that it is, if that is to be compiled before it runs.
-std::vector<const Launch*> launches_in(std::span<const Command> steps, bool with_seldom) {
+/// For each command, the launch that it is, if that is to be compiled before it runs.
+std::vector<const Launch*> launches_in(std::span<const Command> commands, bool with_seldom) {
   std::vector<const Launch*> launches;
   std::size_t left_until = 0;
-  for (const Command& step : steps) {
-    const auto* const repeat = std::get_if<Repeat>(&step);
+  for (const Command& command : commands) {
+    const auto* const repeat = std::get_if<Repeat>(&command);
     if (repeat && repeat->is_seldom && !with_seldom)
       left_until = std::max(left_until, launches.size() + 1 + repeat->length);
-    launches.push_back(launches.size() < left_until ? nullptr : std::get_if<Launch>(&step));
+    launches.push_back(launches.size() < left_until ? nullptr : std::get_if<Launch>(&command));
   }
   return launches;
 }
@@ -114,9 +114,9 @@ void side_by_side(const std::vector<const Launch*>& launches, const std::functio
 
 }  // namespace
 
-std::vector<void*> entries_of(std::span<const Command> steps, Runtime& runtime) {
+std::vector<void*> entries_of(std::span<const Command> commands, Runtime& runtime) {
   const Target target = runtime.target();
-  const std::vector<const Launch*> launches = launches_in(steps, target.is_gpu());
+  const std::vector<const Launch*> launches = launches_in(commands, target.is_gpu());
   side_by_side(missing_from(runtime, launches), [&](const Launch& launch) {
     const Entered entered(runtime);
     void* const module = compiled(launch, target.kind, [&](const std::string& source) { return runtime.load(source); });
@@ -130,15 +130,15 @@ std::vector<void*> entries_of(std::span<const Command> steps, Runtime& runtime) 
   return entries;
 }
 
-bool start_compiles(std::span<const Command> steps) {
+bool start_compiles(std::span<const Command> commands) {
   bool has_started = false;
-  for (const Launch* const launch : missing_from(cpu_runtime(), launches_in(steps, false)))
+  for (const Launch* const launch : missing_from(cpu_runtime(), launches_in(commands, false)))
     has_started = compiled(*launch, DeviceKind::cpu, start_cpu_compile) || has_started;
   return has_started;
 }
 
-void compile_ahead(std::span<const Command> steps, std::optional<int> capability) {
-  side_by_side(distinct(launches_in(steps, true)), [&](const Launch& launch) {
+void compile_ahead(std::span<const Command> commands, std::optional<int> capability) {
+  side_by_side(distinct(launches_in(commands, true)), [&](const Launch& launch) {
     compiled(launch, capability ? DeviceKind::cuda : DeviceKind::cpu, [&](const std::string& source) {
       capability ? void(compile_cuda(source, *capability)) : void(load_cpu_library(source));
     });

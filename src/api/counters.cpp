@@ -101,9 +101,7 @@ std::vector<std::int64_t> interpret_counter(const Program& counter, std::span<co
 StepCounts with_counts(StepCounts loops, std::span<const std::int64_t> counts) {
   for (std::size_t k = 0; auto& loop : loops) {
     const std::int64_t count = std::max<std::int64_t>(counts[k++], 2);
-    loop.second = round_up(
-        count,
-        std::max<std::int64_t>(1, static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(count))) / 4));
+    loop.second = round_up(count, std::max<std::int64_t>(1, floor_power(count) / 4));
   }
   return loops;
 }

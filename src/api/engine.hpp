@@ -19,6 +19,7 @@ namespace ricci {
 
 struct Checked;
 struct Explanation;
+struct Forms;
 struct Plan;
 struct Program;
 struct Request;
@@ -54,6 +55,8 @@ struct ResultType {
 /// A parsed program and all that has been made from it: where the passes meet.
 class Engine {
  public:
+  using Use = std::function<void(const Request&)>;
+
   Engine(std::string_view source, Options options, Overrides overrides = {}, Additions additions = {});
   /// For a piece of the program of `whole`. It takes the piece's arguments in their order, and returns nothing.
   Engine(const Engine& whole, const std::function<Program()>& make_piece);
@@ -76,7 +79,7 @@ class Engine {
   /// The program that these arguments' types make of the text, before any transform.
   [[nodiscard]] std::shared_ptr<const Checked> checked_for(std::span<const Argument> arguments, Caller& caller);
   /// Raises what follows from the arguments' sizes, and shows `use` the call, with the caller paused. Reads no array.
-  void inspect(std::span<const Argument> arguments, Caller& caller, const std::function<void(const Request&)>& use);
+  void inspect(std::span<const Argument> arguments, Caller& caller, const Use& use);
 
   /// Reads no array, and compiles nothing. The answer is kept, as a plan is.
   [[nodiscard]] std::vector<ResultType> results(std::span<const Argument> arguments, Caller& caller);
@@ -116,10 +119,11 @@ class Engine {
                                                                              const Request& request,
                                                                              std::set<std::size_t>& consulted) const;
   /// Returns the program that the request is for. Adds the loops whose steps must be counted to `counts`.
-  template <class Use>
   std::shared_ptr<const Checked> with_request(const Call& call, const Stage& stage, bool deferred, StepCounts& counts,
-                                              Use use, const std::optional<Target>& other = std::nullopt,
-                                              bool slides = true) const;
+                                              const Use& use, const std::optional<Target>& elsewhere = std::nullopt,
+                                              bool may_split = false) const;
+  void inspect(const Call& call, const Use& use) const;
+  [[nodiscard]] std::shared_ptr<const Checked> checked_as(Forms forms) const;
   void run_interpreter(Call call, bool fuses) const;
 
   std::shared_ptr<const syntax::Syntax> syntax_;

@@ -22,7 +22,7 @@ bool is_brief(const Launch& launch) {
 
 }  // namespace
 
-/// What one call's steps need. Its vectors are the thread's own, so that a warm call allocates nothing.
+/// What one call's commands need. Its vectors are the thread's own, so that a warm call allocates nothing.
 struct Executable::Frame {
   std::vector<char*> buffers;
   std::vector<Scalar> scalar_values;
@@ -42,24 +42,24 @@ Executable::Executable(Plan plan, Runtime& runtime, const std::shared_ptr<const 
     : plan_(std::move(plan)), runtime_(runtime), checked_(checked) {
   constexpr std::size_t most_gpu_words = 32764 / 8;
   const bool gpu = runtime.target().is_gpu();
-  for (Command& step : plan_.commands) {
-    auto* const launch = std::get_if<Launch>(&step);
+  for (Command& command : plan_.commands) {
+    auto* const launch = std::get_if<Launch>(&command);
     if (launch && gpu && launch->arguments.size() > most_gpu_words) {
       refuse(ErrorKind::value, "this statement needs more arguments than a GPU kernel can take",
              {checked->forms.program.statements[launch->statement].span},
              "compute some of its parts in earlier statements");
     }
-    if (std::holds_alternative<Multiply>(step)) runtime.prepare_blas();
-    const auto* const repeat = std::get_if<Repeat>(&step);
+    if (std::holds_alternative<Multiply>(command)) runtime.prepare_blas();
+    const auto* const repeat = std::get_if<Repeat>(&command);
     if (gpu && repeat && repeat->condition) {
       has_conditions_ = true;
-      const auto body = std::span(&step + 1, repeat->length);
+      const auto body = std::span(&command + 1, repeat->length);
       needs_host_ = needs_host_ || repeat->count > most_captured_steps ||
                     any_of(body, [](const Command& inner) { return std::holds_alternative<Multiply>(inner); });
     }
-    waits_ = waits_ || std::holds_alternative<Await>(step);
-    is_brief_ = is_brief_ && !waits_ && !std::holds_alternative<Repeat>(step) &&
-                !std::holds_alternative<Multiply>(step) && (!launch || is_brief(*launch));
+    waits_ = waits_ || std::holds_alternative<Await>(command);
+    is_brief_ = is_brief_ && !waits_ && !std::holds_alternative<Repeat>(command) &&
+                !std::holds_alternative<Multiply>(command) && (!launch || is_brief(*launch));
   }
   // A GPU's launch blocks while its queue is full, and what empties that may need the caller.
   is_brief_ = is_brief_ && !gpu;
@@ -107,7 +107,7 @@ void Executable::run(std::span<const Argument> arguments, std::span<const std::s
   const Paused paused(caller, !is_brief_);
   if ((waits_ || !plan_.sites.empty()) && !tag_) frame.watch = runtime_.borrow_watch(stream);
   frame.record = tag_ ? runtime_.deferred_record() : frame.watch ? frame.watch->record() : nullptr;
-  run_steps(0, plan_.commands.size(), frame);
+  run_commands(0, plan_.commands.size(), frame);
   if (frame.watch) runtime_.return_watch(std::move(frame.watch));
   spare = std::move(frame);
 }
@@ -147,14 +147,14 @@ void Executable::run_repeat(std::size_t position, Frame& frame) const {
       next_test += is_gpu ? std::clamp<std::int64_t>(step / 4, 4, 64) : 1;
     }
     if (repeat.level) frame.steps[*repeat.level] = step;
-    run_steps(position + 1, position + 1 + repeat.length, frame);
+    run_commands(position + 1, position + 1 + repeat.length, frame);
     Interruptible::poll();
   }
   frame.levels = levels;
   frame.conditions = outer;
 }
 
-void Executable::run_steps(std::size_t first, std::size_t end, Frame& frame) const {
+void Executable::run_commands(std::size_t first, std::size_t end, Frame& frame) const {
   const auto base_of = [&](const KernelArgument& word) -> std::uint64_t {
     switch (word.base) {
       case KernelArgument::Base::zero: break;

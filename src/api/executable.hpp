@@ -20,7 +20,7 @@ class Executable {
  private:
   struct Frame;
 
-  void run_steps(std::size_t first, std::size_t end, Frame& frame) const;
+  void run_commands(std::size_t first, std::size_t end, Frame& frame) const;
   void run_repeat(std::size_t position, Frame& frame) const;
   void raise_faults(Frame& frame) const;
   bool conditions_hold(Frame& frame) const;
@@ -28,7 +28,7 @@ class Executable {
   Plan plan_;
   Runtime& runtime_;
   std::shared_ptr<const Checked> checked_;
-  std::vector<void*> entries_;       ///< for each step
+  std::vector<void*> entries_;       ///< for each command
   std::optional<std::int64_t> tag_;  ///< if its faults are deferred
   bool waits_ = false;
   bool is_brief_ = true;

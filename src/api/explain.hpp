@@ -16,7 +16,4 @@ struct Explanation {
 
 [[nodiscard]] Explanation explain(const Request& request, const Plan& plan, std::string_view source);
 
-/// All that the plan does, down to its kernels' arguments and generated source, for comparing two builds.
-[[nodiscard]] std::string listing(const Plan& plan, DeviceKind device);
-
 }  // namespace ricci

@@ -30,4 +30,20 @@ struct Checked {
 /// Leaves an error for `synchronize`, unless one is waiting already.
 void defer(const Error& error);
 
+/// Runs `work`, and throws whatever goes wrong in it as an `Error`.
+template <class Work>
+void reporting(std::string_view source, Work work) {
+  try {
+    work();
+  } catch (const Diagnostic& diagnostic) {
+    throw to_error(diagnostic, source);
+  } catch (const std::bad_alloc&) {
+    throw Error(ErrorKind::environment, "out of memory");
+  } catch (const std::logic_error& error) {
+    throw InternalError(error.what());
+  } catch (const std::bad_optional_access& error) {
+    throw InternalError(error.what());
+  }
+}
+
 }  // namespace ricci

@@ -111,9 +111,9 @@ Obstacle obstacle_of(const Request& request, const Plan& plan, const LaunchRepor
 }  // namespace
 
 std::vector<LaunchReport> report_launches(const Request& request, const Plan& plan) {
-  const auto is_wide = [&](const Command& step) {
-    const auto* const launch = std::get_if<Launch>(&step);
-    return std::holds_alternative<Multiply>(step) ||
+  const auto is_wide = [&](const Command& command) {
+    const auto* const launch = std::get_if<Launch>(&command);
+    return std::holds_alternative<Multiply>(command) ||
            (launch &&
             launch->cost.width > static_cast<double>(request.target.is_gpu() ? request.tuning.handful_threads : 1));
   };

@@ -89,12 +89,12 @@ void PlanBuilder::add(Launch launch, std::string_view purpose) {
   }
 }
 
-void PlanBuilder::add_ahead(Command step) {
+void PlanBuilder::add_ahead(Command command) {
   // So that a GPU has work while the host waits.
   const bool overtakes = is_gpu() && has_just_awaited() && !std::get<Await>(plan.commands.back()).is_interruptible;
-  if (auto* const launch = std::get_if<Launch>(&step); launch && overtakes)
+  if (auto* const launch = std::get_if<Launch>(&command); launch && overtakes)
     launch->arguments.back().base = KernelArgument::Base::fault_record;
-  plan.commands.insert(plan.commands.end() - (overtakes ? 1 : 0), std::move(step));
+  plan.commands.insert(plan.commands.end() - (overtakes ? 1 : 0), std::move(command));
 }
 
 Launch& PlanBuilder::last_launch() {

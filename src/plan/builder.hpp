@@ -118,8 +118,8 @@ class PlanBuilder {
   std::optional<Stepping> stepping;
 
  private:
-  /// Adds a step that records no fault, and so may run while the host has yet to learn of one.
-  void add_ahead(Command step);
+  /// Adds a command that records no fault, and so may run while the host has yet to learn of one.
+  void add_ahead(Command command);
 
   [[nodiscard]] bool has_just_awaited() const;
   void close_repeat(std::size_t position);

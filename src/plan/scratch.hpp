@@ -4,7 +4,7 @@
 
 namespace ricci {
 
-/// Places the plan's scratch buffers. Those that are not in use at the same time share memory, and one that no step
+/// Places the plan's scratch buffers. Those that are not in use at the same time share memory, and one that no command
 /// uses takes none.
 void place_scratch(Plan& plan);
 
