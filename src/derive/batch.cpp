@@ -206,7 +206,7 @@ Program with_largest_results(Program program) {
     std::vector<IndexId> indices;
     std::vector<ExprId> element;
     for (const ExprId extent : info.shape) {
-      indices.push_back(program.indices.add({"example", {exprs.integer(0), extent, exprs.integer(1)}, info.span}));
+      indices.push_back(program.indices.add({"example", exprs.range_to(extent), info.span}));
       element.push_back(exprs.index(indices.back()));
     }
     const ExprId largest = make_reduce(program, {Reducer::max, indices},

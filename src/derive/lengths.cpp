@@ -26,7 +26,7 @@ bool give_room(Program& program, Statement& statement, std::size_t length, ExprI
   const ExprId position = exprs.index(statement.loops[0].index);
   const ExprId extent = exprs.make(Length{length}, DType::int64);
   Range& range = program.indices[statement.loops[0].index].range;
-  if (statement.subscripts[0] != position || range != Range{exprs.integer(0), extent, exprs.integer(1)}) return false;
+  if (statement.subscripts[0] != position || range != exprs.range_to(extent)) return false;
 
   const Statement& count = program.statements[position_of_count(program, length)];
   const ExprId is_inside = is_position(exprs, position, extent);

@@ -10,7 +10,7 @@ std::optional<ExprId> with_finite_ranges(ProgramBuilder& builder, ExprId root) {
   const ExprId result = Rewrite(builder.program, nullptr, [&](ExprId /*original*/, ExprId id) {
     const Expr& expr = exprs[id];
     const auto* const reduce = expr.as<Reduce>();
-    if (!reduce || all_of(reduce->indices, [&](IndexId index) { return builder.program.is_fixed(index); })) return id;
+    if (!reduce || builder.program.are_fixed(reduce->indices)) return id;
     const std::vector<Use> uses = uses_in(builder.program, builder.statement({}, {}, id, {}));
     std::vector<ExprId> operands = expr.operands;
     for (std::size_t k = 0; k < reduce->indices.size(); ++k) {

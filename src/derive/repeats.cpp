@@ -111,4 +111,12 @@ Match match(Program& program, Sizes& sizes, ExprId pattern, ExprId other) {
   return found;
 }
 
+bool is_same_computation(ProgramBuilder& builder, ExprId one, ExprId other) {
+  const auto values = match(builder.program, builder.sizes, one, other).values;
+  return values && all_of(*values, [&](const auto& entry) {
+           const auto form = builder.sizes.affine(entry.second);
+           return form && form->constant == 0 && form->coefficients == decltype(form->coefficients){{entry.first, 1}};
+         });
+}
+
 }  // namespace ricci

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ir/program_builder.hpp"
 #include "ir/sizes.hpp"
 #include "ir/substitute.hpp"
 
@@ -18,5 +19,8 @@ struct Match {
 
 /// Adds to the program's expressions.
 [[nodiscard]] Match match(Program& program, Sizes& sizes, ExprId pattern, ExprId other);
+
+/// Whether two reductions are the same computation at the same values of their free indices.
+[[nodiscard]] bool is_same_computation(ProgramBuilder& builder, ExprId one, ExprId other);
 
 }  // namespace ricci

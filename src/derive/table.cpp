@@ -1,6 +1,7 @@
 #include "derive/table.hpp"
 
 #include "derive/probes.hpp"
+#include "ir/contents.hpp"
 #include "ir/extremes.hpp"
 #include "tuning/tuning.hpp"
 
@@ -66,7 +67,8 @@ std::optional<Tables::Layout> Tables::lay_out(ExprId reduction, const std::vecto
 void Tables::clip(Layout& layout, ExprId reduction) {
   for (const Use& use : uses_in(program_, builder_.statement({}, {}, reduction, {}))) {
     const Expr& expr = exprs_[use.expr];
-    if (!expr.as<Load>() || expr.as<Load>()->covered || !use.guards.empty() || !all_run(use.within)) continue;
+    if (!expr.as<Load>() || expr.as<Load>()->covered || !use.guards.empty() || !builder_.sizes.always_run(use.within))
+      continue;
     for (std::size_t k = 0; k < expr.operands.size(); ++k) {
       const auto* const value = exprs_[expr.operands[k]].as<IndexValue>();
       if (!value || !layout.axes.contains(value->index)) continue;
@@ -76,11 +78,6 @@ void Tables::clip(Layout& layout, ExprId reduction) {
       if (inside.low <= inside.high) axis = inside;
     }
   }
-}
-
-bool Tables::all_run(const std::vector<IndexId>& indices) {
-  return all_of(indices,
-                [&](IndexId index) { return program_.is_fixed(index) && builder_.sizes.steps(index).count > 0; });
 }
 
 /// A table of all pairs is better not stored, unless each of them is much work.
@@ -107,7 +104,7 @@ bool Tables::needs_all(const Layout& layout, const Occurrence& reader) {
   std::vector<IndexId> around = indices_of(program_.statements[reader.statement].loops);
   around.insert(around.end(), reader.use.within.begin(), reader.use.within.end());
   std::set<ExprId> seen;
-  return reader.use.guards.empty() && all_run(around) && all_of(layout.axes, [&](const auto& axis) {
+  return reader.use.guards.empty() && builder_.sizes.always_run(around) && all_of(layout.axes, [&](const auto& axis) {
            const ExprId value = reader.values.at(axis.first);
            return exprs_[value].as<IndexValue>() && seen.insert(value).second &&
                   builder_.sizes.steps(exprs_[value].free[0]).count == axis.second.high - axis.second.low + 1;
@@ -172,8 +169,7 @@ bool Tables::add(ExprId reduction, const std::vector<Occurrence>& readers) {
   const bool speculates = !is_needed || may_fail(readers[0]);
   const auto finite = speculates ? with_finite_ranges(builder_, reduction) : reduction;
   // The user's C++ must not see what a branch would have kept from it.
-  if (!finite || (!is_needed && exprs_.any_under(reduction, [](const Expr& expr) { return expr.as<Foreign>(); })))
-    return false;
+  if (!finite || (!is_needed && has_foreign(exprs_, reduction))) return false;
 
   Statement table = table_of(to_string(program_, reduction), *finite, *layout);
   std::optional<Statement> bad_items;

@@ -40,7 +40,7 @@ class Tables {
 
   std::optional<Layout> lay_out(ExprId reduction, const std::vector<Occurrence>& readers);
   void clip(Layout& layout, ExprId reduction);
-  bool all_run(const std::vector<IndexId>& indices);
+
   bool pays(const Layout& layout, ExprId reduction, const std::vector<Occurrence>& readers);
   bool needs_all(const Layout& layout, const Occurrence& reader);
   Statement table_of(std::string name, ExprId value, const Layout& layout);

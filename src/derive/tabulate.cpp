@@ -2,6 +2,7 @@
 
 #include "derive/repeats.hpp"
 #include "derive/table.hpp"
+#include "ir/contents.hpp"
 
 namespace ricci {
 namespace {
@@ -27,12 +28,7 @@ class Tabulator {
 
   /// None if a range is not fixed.
   std::optional<std::int64_t> count(const std::vector<IndexId>& indices) {
-    std::vector<std::int64_t> counts;
-    for (const IndexId index : indices) {
-      if (!program_.is_fixed(index)) return std::nullopt;
-      counts.push_back(builder_.sizes.steps(index).count);
-    }
-    return saturating_product(counts);
+    return program_.are_fixed(indices) ? std::optional(builder_.sizes.points(indices)) : std::nullopt;
   }
 
   [[nodiscard]] const Reduce& reduce_of(const Occurrence& occurrence) const {
@@ -45,7 +41,7 @@ class Tabulator {
   }
 
   [[nodiscard]] bool rounds(const Occurrence& occurrence) const {
-    return is_inexact(program_[occurrence.use.expr].type) && !needs_items(reduce_of(occurrence).reducer);
+    return rounds_as_grouped(program_[occurrence.use.expr]);
   }
 
   /// `any` and `all` stop at their answer. A short one's table is as a named value, which the fuser need not store.

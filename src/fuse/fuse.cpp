@@ -107,7 +107,8 @@ class Fuser {
     bool is_known = true;  ///< nothing else does
   };
 
-  /// Changes to the later groups that make an operation needless, and what they save.
+  /// Changes to the later groups that make an operation needless, and what they save. An array that is no longer held
+  /// saves its bytes once more.
   struct Move {
     std::vector<std::pair<std::size_t, Candidate>> groups;
     std::optional<std::size_t> emptied;
@@ -178,7 +179,7 @@ class Fuser {
   bool stores_only_totals(const Group& nest, const std::map<ArrayId, Audience>& audiences) {
     const auto& [target, audience] = *audiences.begin();
     if (nest.kind != Group::Kind::nest || nest.statements.size() > 1 || !audience.is_known ||
-        audience.readers.size() != 1 || groups_[audience.readers[0]].cost * budget::repeats > scratch_cost(target))
+        audience.readers.size() != 1 || groups_[audience.readers[0]].cost * budget::repeats > builder_.bytes_in(target))
       return false;
     const auto shape = shape_of(builder_, nest.statements);
     if (shape->kind != Shape::Kind::rows || shape->is_guarded || !shape->is_inner(nest.statements[0])) return false;
@@ -193,7 +194,7 @@ class Fuser {
       return load;
     })(map.statements[0]);
     auto move = compute_where_read(map, audience.readers);
-    if (!move || !(move->gain + scratch_cost(target) > 0)) return false;
+    if (!move || !(move->gain + builder_.bytes_in(target) > 0)) return false;
     apply(std::move(*move));
     for (Group& total : totals) push(std::move(total));
     return true;
@@ -217,8 +218,8 @@ class Fuser {
   bool reads_out(const Group& nest, double cost) {
     const auto is_large_table = [&](ArrayId array) {
       return tables_.contains(array) && earlier_writers_[array] == 1 && !scope_.live.contains(array) &&
-             groups_.readers[array].empty() && cost >= scratch_cost(array) &&
-             scratch_cost(array) >= budget::repeats * scratch_cost(nest.statements[0].array);
+             groups_.readers[array].empty() && cost >= builder_.bytes_in(array) &&
+             builder_.bytes_in(array) >= budget::repeats * builder_.bytes_in(nest.statements[0].array);
     };
     return nest.kind == Group::Kind::nest && any_of(effects_of(builder_, nest).reads, is_large_table);
   }
@@ -244,18 +245,12 @@ class Fuser {
     }
     if (!groups_.may_pass(risen, place_, reader)) return false;
     const double reading = estimate(builder_, made->reader).cost;
-    double gain = cost + groups_[reader].cost - reading + (use.is_needed ? 0 : scratch_cost(table));
+    double gain = cost + groups_[reader].cost - reading + (use.is_needed ? 0 : builder_.bytes_in(table));
     for (const Group& operation : made->operations) gain -= estimate(builder_, operation).cost;
     if (!(gain > 0)) return false;
     groups_.put(reader, std::move(made->reader), reading);
     for (Group& operation : made->operations) push(std::move(operation));
     return true;
-  }
-
-  /// Of holding an array at all, beside that of writing and reading it.
-  double scratch_cost(ArrayId array) {
-    const BufferId buffer = builder_.buffers[array];
-    return static_cast<double>(builder_.size(buffer)) * bytes_of(builder_.plan.buffers[buffer].type);
   }
 
   Audience audience_of(const Group& operation, ArrayId array) {
@@ -299,7 +294,7 @@ class Fuser {
       const auto& [target, audience] = *audiences.begin();
       auto move = compute_where_read(operation, audience.readers);
       const double reading = move && audience.readers.size() == 1 ? groups_[audience.readers[0]].cost : cost;
-      if (move && (move->gain += cost + (is_blank(target) ? scratch_cost(target) : 0)) > least_beside(reading))
+      if (move && (move->gain += cost + (is_blank(target) ? builder_.bytes_in(target) : 0)) > least_beside(reading))
         return move;
     }
     if (scope_.keeps_apart) return std::nullopt;

@@ -5,6 +5,7 @@
 #include "graph/extents.hpp"
 #include "graph/races.hpp"
 #include "graph/shape.hpp"
+#include "ir/contents.hpp"
 
 namespace ricci {
 namespace {
@@ -18,9 +19,7 @@ std::vector<ExprId> loads_of_target(const PlanBuilder& builder, const Group& nes
 
 bool can_be_forwarded(const PlanBuilder& builder, const Group& nest) {
   const Exprs& exprs = builder.program.exprs;
-  const auto varies = [&](const Expr& expr) {
-    return expr.as<Reduce>() && !fixed_count(builder, expr.as<Reduce>()->indices);
-  };
+  const auto varies = [&](const Expr& expr) { return has_varying_range(builder.program, expr); };
   return all_of(nest.statements, [&](const Statement& statement) {
     return statement.array == nest.statements[0].array && is_definition(builder, statement) &&
            !exprs.any_under(statement.value, varies) && !exprs.any_under(statement.filter, varies);
@@ -163,8 +162,8 @@ std::optional<Candidate> compute_in(PlanBuilder& builder, const Group& nest, con
       (!is_nest || !are_apart(builder, loads_of_target(builder, nest, reader))))
     return std::nullopt;
   const Effects own = effects_of(builder, nest);
-  const auto is_overwritten = [&](ArrayId array) { return own.reads.contains(array) || own.writes.contains(array); };
-  if (!is_nest && any_of(effects_of(builder, reader).writes, is_overwritten)) return std::nullopt;
+  const std::set<ArrayId> written = is_nest ? std::set<ArrayId>{} : effects_of(builder, reader).writes;
+  if (intersect(written, own.reads) || intersect(written, own.writes)) return std::nullopt;
 
   Group made = reader;
   if (reader.can_fail()) {

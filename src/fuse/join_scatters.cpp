@@ -9,18 +9,9 @@
 namespace ricci {
 namespace {
 
-bool are_independent(const PlanBuilder& builder, const Group& a, const Group& b) {
-  const auto feeds = [](const Effects& writer, const Effects& other) {
-    return any_of(writer.writes,
-                  [&](ArrayId array) { return other.reads.contains(array) || other.writes.contains(array); });
-  };
-  return !feeds(effects_of(builder, a), effects_of(builder, b)) &&
-         !feeds(effects_of(builder, b), effects_of(builder, a));
-}
-
 /// Whether all that can fail in the group is its first target, which fails wherever that of `leader` does.
 bool fails_only_with(PlanBuilder& builder, const Group& group, const Statement& own, const Statement& leader) {
-  const auto shape = [&](ArrayId array) { return builder.plan.buffers[builder.buffers[array]].shape; };
+  const auto shape = [&](ArrayId array) { return builder.buffer_of(array).shape; };
   const Statement& written = group.written[0];
   const auto is_target = [&](const Hazard& hazard) {
     const auto* const load = hazard.expr ? builder.program[*hazard.expr].as<Load>() : nullptr;
@@ -37,14 +28,13 @@ std::optional<Candidate> join_siblings(PlanBuilder& builder, const Group& earlie
     const Form form = form_of(builder, statement);
     const auto* const scatter = std::get_if<Scatter>(&form.kind);
     return std::tuple(scatter && scatter->fold ? std::optional(scatter->fold->op) : std::nullopt,
-                      scatter && scatter->collides_by_data,
-                      builder.plan.buffers[builder.buffers[statement.array]].type);
+                      scatter && scatter->collides_by_data, builder.buffer_of(statement.array).type);
   };
   // Bins that miss the cache gain nothing from one pass, and lose their other ways.
   std::int64_t bytes = 0;
   for (const Group* group : {&earlier, &later}) {
     for (const ArrayId array : effects_of(builder, *group).writes)
-      bytes += std::min(builder.size(builder.buffers[array]), builder.tuning.private_bytes) *
+      bytes += std::min(builder.size(array), builder.tuning.private_bytes) *
                bytes_of(computed(builder.program.arrays[array].type));
   }
   if (later.fold || bytes > builder.tuning.private_bytes ||
@@ -82,7 +72,7 @@ std::optional<Candidate> join_fold(PlanBuilder& builder, const Group& scatter, c
   const Expr& value = program[sum.value];
   const auto is_own_float32 = [&](ArrayId array) {
     // So where it lies changes neither the bits nor what other arrays hold.
-    const Buffer& buffer = builder.plan.buffers[builder.buffers[array]];
+    const Buffer& buffer = builder.buffer_of(array);
     return buffer.source != Buffer::Source::argument && buffer.type == DType::float32;
   };
   if (!builder.is_gpu() || scatter.can_fail() || scatter.fold || scatter.statements.size() > 1 ||
@@ -108,7 +98,7 @@ std::optional<Candidate> join_fold(PlanBuilder& builder, const Group& scatter, c
 }  // namespace
 
 std::optional<Candidate> join_scatters(PlanBuilder& builder, const Group& earlier, const Group& later) {
-  if (!are_independent(builder, earlier, later)) return std::nullopt;
+  if (!are_independent(effects_of(builder, earlier), effects_of(builder, later))) return std::nullopt;
   if (earlier.kind == later.kind) return join_siblings(builder, earlier, later);
   return earlier.kind == Group::Kind::scatter ? join_fold(builder, earlier, later) : join_fold(builder, later, earlier);
 }

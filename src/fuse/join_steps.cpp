@@ -11,8 +11,7 @@ bool can_take_turns(const PlanBuilder& builder, const Group& nest) {
   const Effects effects = effects_of(builder, nest);
   const auto has_all_loops = [&](const Statement& one) { return one.loops.size() == nest.statements[0].loops.size(); };
   return nest.kind == Group::Kind::nest && nest.swapped.empty() && all_of(nest.statements, has_all_loops) &&
-         (nest.statements.size() == 1 ||
-          !any_of(effects.writes, [&](ArrayId array) { return effects.reads.contains(array); }));
+         (nest.statements.size() == 1 || !intersect(effects.writes, effects.reads));
 }
 
 /// Whether a step of the later group may come before the next step of the earlier one. A read of a step that is still
@@ -31,9 +30,8 @@ bool may_interleave(const PlanBuilder& builder, const Group& earlier, const Grou
     return second.reads.contains(statement.array) &&
            (!moves(statement) || is_half(builder.program.arrays[statement.array].type));
   };
-  return !any_of(second.writes, [&](ArrayId array) {
-    return first.reads.contains(array) || first.writes.contains(array);
-  }) && !any_of(earlier.statements, is_read_too_soon);
+  return !intersect(second.writes, first.reads) && !intersect(second.writes, first.writes) &&
+         !any_of(earlier.statements, is_read_too_soon);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "fuse/lift.hpp"
 
+#include "fuse/early_checks.hpp"
 #include "fuse/short_reductions.hpp"
 #include "fuse/tuples.hpp"
 #include "graph/extents.hpp"
@@ -15,23 +16,6 @@ namespace {
 Reads reads_in(const PlanBuilder& builder, const Statement& statement) {
   if (builder.request.binding.can_fail[statement.origin] || builder.tuning.plain != 0) return Reads::as_written;
   return builder.program.is_trusted && !hazards_of(builder, statement).empty() ? Reads::speculative : Reads::safe;
-}
-
-/// The statement that a nest runs, if it is one. Its loops have several values each.
-std::optional<Statement> as_nest(PlanBuilder& builder, const Statement& statement, const Form& form) {
-  const auto* const pointwise = std::get_if<Pointwise>(&form.kind);
-  if (!pointwise || !is_nest(builder, statement, *pointwise)) return std::nullopt;
-  Statement nest = pointwise->statement;
-  nest.origin = statement.origin;
-  Values values;
-  std::erase_if(nest.loops, [&](Loop& loop) {
-    const Steps steps = builder.request.sizes.steps(loop.index);
-    if (steps.count == 1) values[loop.index] = builder.program.exprs.given(steps.start);
-    return steps.count == 1;
-  });
-  for (Loop& loop : nest.loops) loop.backward = false;
-  Substitution(builder.program, std::move(values)).change_parts(nest);
-  return nest;
 }
 
 /// Whether updates that fold may meet in any order.
@@ -54,60 +38,6 @@ Group operation_of(PlanBuilder& builder, const Statement& statement, const Form&
   return group;
 }
 
-/// A check in another kernel must find the same subscripts, and would have one thread for a long reduction.
-bool can_check_ahead(PlanBuilder& builder, const Statement& statement) {
-  const Program& program = builder.program;
-  const auto is_steady = [&](const Hazard& hazard) {
-    return !any_of(hazard.causes, [&](ExprId cause) {
-      // A test for an empty reduction stops at the first item, so what it reduces costs little.
-      const bool stops = program[cause].as<Reduce>() && program[cause].type == DType::boolean;
-      return program.exprs.any_under(cause, [&](const Expr& expr) {
-        return expr.as<Foreign>() ||
-               (expr.as<Reduce>() && expr.type != DType::boolean && (!stops || is_inexact(expr.type)) &&
-                fixed_count(builder, expr.as<Reduce>()->indices) >= builder.tuning.reduce_items);
-      });
-    });
-  };
-  const Reads before = std::exchange(builder.reads, Reads::as_written);
-  const bool is_early = has_early_faults(builder, {&statement}, true);
-  builder.reads = before;
-  return is_early && !statement.block && !program.has_ragged_loop(statement) &&
-         work_of(builder, statement) >= static_cast<double>(builder.tuning.special_work) &&
-         all_of(hazards_of(builder, statement), is_steady);
-}
-
-/// Whether the checks are few beside the work, or a kernel that records faults is much slower than one that need not.
-bool gains_by_early_check(PlanBuilder& builder, const Statement& statement, const Form& form) {
-  const double work = work_of(builder, statement);
-  const auto is_rare = [&](const Hazard& hazard) {
-    const std::int64_t checks = iterations(builder, deciding_loops(builder.program, statement, {&hazard, 1}));
-    return static_cast<double>(checks) * static_cast<double>(builder.tuning.early_check_work) <= work;
-  };
-  if (all_of(hazards_of(builder, statement), is_rare)) return true;
-  const auto nest = as_nest(builder, statement, form);
-  if (!nest)
-    return std::holds_alternative<Recurrent>(form.kind) || !loose_reductions(builder, {&statement, 1}, nullptr).empty();
-  const Shape shape = shape_of(builder, {&*nest, 1}).value();
-  return (shape.kind != Shape::Kind::map && shape.kind != Shape::Kind::reduce) || shape.passes.size() > 1 ||
-         shape.is_guarded || !loose_reductions(builder, {&*nest, 1}, &shape).empty();
-}
-
-Group check_of(PlanBuilder& builder, const Statement& statement) {
-  Group check{
-      .kind = Group::Kind::check, .reads = Reads::as_written, .origin = statement.origin, .written = {statement}};
-  for (const Hazard& hazard : hazards_of(builder, statement)) {
-    Statement& part = check.statements.emplace_back(statement);
-    part.loops = deciding_loops(builder.program, statement, {&hazard, 1});
-    for (const IndexId index : hazard.probed) part.loops.push_back({index});
-    part.subscripts.clear();
-    part.filter = builder.program.always;
-    part.value = builder.program.exprs.make(Sequence{}, builder.program[hazard.causes.back()].type, hazard.causes);
-    // A guard may hold the very reduction whose items these loops run through.
-    Substitution{builder.program}(part);
-  }
-  return check;
-}
-
 /// Drops what is evaluated only for its faults. A function's arguments stay ahead of its branches, which share them.
 ExprId without_checks(PlanBuilder& builder, ExprId root, Reads reads) {
   std::set<ExprId> branching;
@@ -121,16 +51,6 @@ ExprId without_checks(PlanBuilder& builder, ExprId root, Reads reads) {
     return id;
   })(root);
 }
-
-Statement without_probes(Program& program, Statement statement) {
-  Rewrite(program, [&](ExprId id) {
-    const auto* const reduce = program[id].as<Reduce>();
-    return reduce && reduce->is_probe ? std::optional(program.exprs.literal(false, program[id].type)) : std::nullopt;
-  })(statement);
-  return statement;
-}
-
-Reads after_a_check(const PlanBuilder& builder) { return builder.defers_faults() ? Reads::speculative : Reads::safe; }
 
 Group lift_block(PlanBuilder& builder, std::span<const Statement> body, IndexId index) {
   Group block{.kind = Group::Kind::block,
@@ -344,7 +264,7 @@ class Lifter {
     const DType type = suits_blas_ ? factor_type(builder_, product, nest.origin) : program_[product.sum].type;
     for (std::size_t k = 0; k < loads.size(); ++k) {
       const auto* const load = program_[loads[k]].as<Load>();
-      if (load && (!is_half(type) || builder_.plan.buffers[builder_.buffers[load->array]].type == type)) continue;
+      if (load && (!is_half(type) || builder_.buffer_of(load->array).type == type)) continue;
       const auto copy = load ? narrow_copy(nest, program_[loads[k]], type, reads) : std::nullopt;
       loads[k] = copy ? *copy : lay_out(nest, loads[k], in_memory_order(product, k), type, reads);
     }

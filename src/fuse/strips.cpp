@@ -130,7 +130,7 @@ class StripCutter {
     for (std::size_t axis = 0; axis < place.size(); ++axis) {
       const std::int64_t count = box_[axis].high - box_[axis].low + 1;
       if (axis != axis_ && count < terms.sizes.extent(writer_.array, axis))
-        tests.push_back(terms.within({exprs_.integer(0), exprs_.given(count), exprs_.integer(1)}, place[axis]));
+        tests.push_back(terms.within(exprs_.range_to(exprs_.given(count)), place[axis]));
     }
     const ExprId outside = is_blank_ ? exprs_.literal(false, expr.type) : load;
     ExprId value = terms.load(own, place);

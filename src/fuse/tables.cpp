@@ -106,7 +106,7 @@ class TableReader {
       return items;
     };
     if (!last_) {
-      const Buffer table = builder_.plan.buffers[builder_.buffers[writer_.array]];
+      const Buffer table = builder_.buffer_of(writer_.array);
       last_ = builder_.add_array(builder_.add_scratch(table.type, without_time(table.shape)));
       Statement copy = writer_;
       copy.array = *last_;
@@ -170,7 +170,7 @@ std::optional<Folded> fold_into(PlanBuilder& builder, const Group& recurrence, A
   const auto time_axis = axis_along(builder, writer, time.index);
   if (recurrence.can_fail() || reader.kind != Group::Kind::nest || !time_axis ||
       std::ranges::count_if(recurrence.statements, writes_it) > 1 || !box_with_time(builder, writer, time) ||
-      is_half(builder.program.arrays[table].type) || builder.size(builder.buffers[table]) < builder.tuning.special_work)
+      is_half(builder.program.arrays[table].type) || builder.size(table) < builder.tuning.special_work)
     return std::nullopt;
 
   Folded made{{}, reader};

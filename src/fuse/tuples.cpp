@@ -44,7 +44,7 @@ std::optional<Group> as_tuples(PlanBuilder& builder, const Group& group) {
     const Statement& first = group.statements[0];
     const bool is_vector = !builder.is_gpu() && builder.count(loop.index) >= hardware::vector_lanes &&
                            stride_along(builder, first.array, first.subscripts, loop.index) ==
-                               bytes_of(builder.plan.buffers[builder.buffers[first.array]].type);
+                               bytes_of(builder.buffer_of(first.array).type);
     (builder.count(loop.index) <= tuning.tuple_items && !is_row && !is_vector ? written : left).push_back(loop);
   }
   const std::int64_t count = iterations(builder, written);

@@ -26,7 +26,7 @@ bool is_product(const Program& program, const Chain& chain, const Chain::Score& 
 }
 
 DType type_of(const PlanBuilder& builder, const Chain::Matrix& matrix) {
-  return builder.plan.buffers[builder.buffers[builder.program[matrix.element].as<Load>()->array]].type;
+  return builder.buffer_of(builder.program[matrix.element].as<Load>()->array).type;
 }
 
 std::optional<Lines> lines_of(PlanBuilder& builder, const Chain& chain, const Chain::Matrix& matrix) {

@@ -71,8 +71,7 @@ class Tally {
     const Expr& expr = program_[id];
     if ((expr.operands.empty() && expr.formula) || held_.contains(id)) return;
     if (seen_.find(id) || nodes_ > 100 * budget::kernel_nodes || (shape && shape->runs(id))) return;
-    const bool is_unstaged =
-        time && expr.as<Load>() && !builder_.offset_of(builder_.buffers[expr.as<Load>()->array], expr.operands);
+    const bool is_unstaged = time && expr.as<Load>() && !builder_.offset_of(expr.as<Load>()->array, expr.operands);
     const double weight = is_unstaged ? unstaged_weight(expr) : weight_of(builder_, id);
     nodes_ += weight > 0 || expr.uniform() ? 1 : 0;
     if (expr.as<Load>() && loads_.insert(id).second) read_[expr.as<Load>()->array] += points(expr.free);

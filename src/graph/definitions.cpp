@@ -2,6 +2,7 @@
 
 #include "graph/group.hpp"
 #include "graph/races.hpp"
+#include "ir/contents.hpp"
 #include "ir/uses.hpp"
 
 namespace ricci {
@@ -60,7 +61,7 @@ void evaluate_ahead(PlanBuilder& builder, Statement& reader, ArrayId array) {
   }
   std::vector<ExprId> operands;
   for (const auto& [id, count] : counts) {
-    if (count > 1 && builder.offset_of(builder.buffers[array], program[id].operands)) operands.push_back(id);
+    if (count > 1 && builder.offset_of(array, program[id].operands)) operands.push_back(id);
   }
   operands.push_back(reader.value);
   reader.value = builder.program.exprs.make(Sequence{}, program[reader.value].type, operands);
@@ -81,7 +82,7 @@ ExprId value_at(PlanBuilder& builder, std::span<const Statement> definitions, Ex
   Exprs& exprs = builder.program.exprs;
   const Expr& expr = exprs[load];
   const ArrayId array = expr.as<Load>()->array;
-  const DType stored = builder.plan.buffers[builder.buffers[array]].type;
+  const DType stored = builder.buffer_of(array).type;
   const bool is_whole = all_of(definitions, [&](const Statement& one) { return exprs.is_true(one.filter); }) &&
                         writes_all(builder, definitions, array);
   const bool may_leave = around.may_leave && !expr.as<Load>()->covered;
@@ -100,9 +101,8 @@ void forward(PlanBuilder& builder, std::span<const Statement> definitions, std::
              Surroundings around) {
   Program& program = builder.program;
   const ArrayId array = definitions[0].array;
-  const bool is_pure = !any_of(definitions, [&](const Statement& definition) {
-    return program.exprs.any_under(definition.value, [](const Expr& expr) { return expr.as<Foreign>() != nullptr; });
-  });
+  const bool is_pure =
+      !any_of(definitions, [&](const Statement& definition) { return has_foreign(program.exprs, definition.value); });
   Rewrite rewrite = changing_loads(program, [&](ExprId /*original*/, ExprId id) {
     return program[id].as<Load>()->array == array ? value_at(builder, definitions, id, around) : id;
   });

@@ -17,20 +17,15 @@ std::int64_t iterations(const PlanBuilder& builder, const std::vector<Row>& rows
 }
 
 bool has_plain_target(PlanBuilder& builder, const Statement& statement) {
-  const std::vector<std::int64_t>& shape = builder.plan.buffers[builder.buffers[statement.array]].shape;
+  const std::vector<std::int64_t>& shape = builder.buffer_of(statement.array).shape;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (!builder.request.sizes.always_within(statement.subscripts[axis], shape[axis])) return false;
   }
-  return all_of(statement.loops, [&](const Loop& loop) { return builder.program.is_fixed(loop.index); });
+  return builder.program.are_fixed(statement.loops);
 }
 
 std::optional<std::int64_t> fixed_count(const PlanBuilder& builder, const std::vector<IndexId>& indices) {
-  std::vector<Loop> loops;
-  for (const IndexId index : indices) {
-    if (!builder.program.is_fixed(index)) return std::nullopt;
-    loops.push_back({index});
-  }
-  return iterations(builder, loops);
+  return builder.program.are_fixed(indices) ? std::optional(iterations(builder, loops_over(indices))) : std::nullopt;
 }
 
 bool run_alike(const PlanBuilder& builder, const std::vector<IndexId>& a, const std::vector<IndexId>& b) {
@@ -61,15 +56,11 @@ std::optional<double> mean_count(const PlanBuilder& builder, const Range& range)
   return std::max(1.0, (*stop - *start) / static_cast<double>(sizes.integer(range.step)));
 }
 
-std::int64_t most_outputs(const PlanBuilder& builder) {
+bool can_store(const PlanBuilder& builder, const std::vector<IndexId>& indices) {
   std::int64_t most = budget::stored_elements;
   for (const auto& shape : builder.request.binding.shapes) most = std::max(most, saturating_product(shape));
-  return most;
-}
-
-bool can_store(const PlanBuilder& builder, const std::vector<IndexId>& indices) {
   const auto count = fixed_count(builder, indices);
-  return count > 0 && *count <= most_outputs(builder) &&
+  return count > 0 && *count <= most &&
          all_of(indices, [&](IndexId index) { return std::abs(builder.request.sizes.steps(index).step) == 1; });
 }
 

@@ -13,6 +13,10 @@ namespace ricci {
 
 /// The product of their counts. None if a range is not fixed.
 [[nodiscard]] std::optional<std::int64_t> fixed_count(const PlanBuilder& builder, const std::vector<IndexId>& indices);
+/// The same, where all are.
+[[nodiscard]] inline std::int64_t points_of(const PlanBuilder& builder, const std::vector<IndexId>& indices) {
+  return fixed_count(builder, indices).value();
+}
 /// Whether they have the same fixed ranges, in order.
 [[nodiscard]] bool run_alike(const PlanBuilder& builder, const std::vector<IndexId>& a, const std::vector<IndexId>& b);
 
@@ -25,7 +29,7 @@ namespace ricci {
 [[nodiscard]] bool has_plain_target(PlanBuilder& builder, const Statement& statement);
 
 /// What is stored ahead should not take much more memory than the program's own arrays.
-[[nodiscard]] std::int64_t most_outputs(const PlanBuilder& builder);
+
 [[nodiscard]] bool can_store(const PlanBuilder& builder, const std::vector<IndexId>& indices);
 
 }  // namespace ricci

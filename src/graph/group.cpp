@@ -6,6 +6,7 @@
 #include "graph/extents.hpp"
 #include "graph/races.hpp"
 #include "graph/reverse_sweep.hpp"
+#include "ir/contents.hpp"
 #include "ir/verify.hpp"
 
 namespace ricci {
@@ -87,6 +88,22 @@ bool is_nest(PlanBuilder& builder, const Statement& statement, const Pointwise& 
          (!is_regrouped || builder.request.options.regroup);
 }
 
+std::optional<Statement> as_nest(PlanBuilder& builder, const Statement& statement, const Form& form) {
+  const auto* const pointwise = std::get_if<Pointwise>(&form.kind);
+  if (!pointwise || !is_nest(builder, statement, *pointwise)) return std::nullopt;
+  Statement nest = pointwise->statement;
+  nest.origin = statement.origin;
+  Values values;
+  std::erase_if(nest.loops, [&](Loop& loop) {
+    const Steps steps = builder.request.sizes.steps(loop.index);
+    if (steps.count == 1) values[loop.index] = builder.program.exprs.given(steps.start);
+    return steps.count == 1;
+  });
+  for (Loop& loop : nest.loops) loop.backward = false;
+  Substitution(builder.program, std::move(values)).change_parts(nest);
+  return nest;
+}
+
 bool may_reorder(const PlanBuilder& builder, const Statement& statement, const Scatter& scatter) {
   if (!scatter.fold) return scatter.old.empty();
   if (!is_inexact(builder.program.arrays[statement.array].type)) return true;
@@ -99,10 +116,8 @@ bool has_long_reduction(const PlanBuilder& builder, const Group& group, std::opt
     return expr.as<Reduce>() && fixed_count(builder, expr.as<Reduce>()->indices).value_or(INT64_MAX) >=
                                     items.value_or(builder.tuning.reduce_items);
   };
-  return any_of(group.statements, [&](const Statement& statement) {
-    return any_of(parts_of(builder.program, statement),
-                  [&](ExprId id) { return builder.program.exprs.any_under(id, is_long); });
-  });
+  return any_of(group.statements,
+                [&](const Statement& statement) { return any_in(builder.program, statement, is_long); });
 }
 
 bool has_no_races(PlanBuilder& builder, const Group& nest) {

@@ -79,6 +79,11 @@ struct Effects {
 
 [[nodiscard]] Effects effects_of(const PlanBuilder& builder, const Group& group);
 
+/// Whether neither touches what the other writes.
+[[nodiscard]] inline bool are_independent(const Effects& a, const Effects& b) {
+  return !intersect(a.writes, b.reads) && !intersect(a.writes, b.writes) && !intersect(a.reads, b.writes);
+}
+
 /// The distinct loads of the statements, in the order of their ids.
 [[nodiscard]] std::vector<ExprId> loads_of(const Program& program, std::span<const Statement> statements);
 
@@ -95,6 +100,9 @@ struct Effects {
 
 /// Whether the statement, whose form is `pointwise`, can be part of a nest.
 [[nodiscard]] bool is_nest(PlanBuilder& builder, const Statement& statement, const Pointwise& pointwise);
+
+/// The statement that a nest runs, if it is one. Its loops have several values each.
+[[nodiscard]] std::optional<Statement> as_nest(PlanBuilder& builder, const Statement& statement, const Form& form);
 
 /// Whether the call's options let the scatter's updates meet in any order.
 [[nodiscard]] bool may_reorder(const PlanBuilder& builder, const Statement& statement, const Scatter& scatter);

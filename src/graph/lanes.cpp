@@ -95,7 +95,7 @@ class LaneSplitter {
 
   IndexId add_index(const std::string& name, std::int64_t count) {
     Exprs& exprs = program_.exprs;
-    return builder_.terms.add_index(name, {exprs.integer(0), exprs.integer(count), exprs.integer(1)});
+    return builder_.terms.add_index(name, exprs.range_to(exprs.integer(count)));
   }
 
   /// An index for a lane's part, and the value of `whole` in terms of it.

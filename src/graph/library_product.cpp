@@ -25,7 +25,7 @@ DType own_type(const PlanBuilder& builder, const Expr& factor) {
   if (const auto* const conversion = factor.as<Convert>()) return conversion->to;
   const auto* const load = factor.as<Load>();
   if (!load) return factor.type;
-  return builder.program.arrays[load->array].half.value_or(builder.plan.buffers[builder.buffers[load->array]].type);
+  return builder.program.arrays[load->array].half.value_or(builder.buffer_of(load->array).type);
 }
 
 bool has_factor_of(const PlanBuilder& builder, const LibraryProduct& product, DType half) {
@@ -66,7 +66,7 @@ std::optional<LibraryProduct> find_library_product(PlanBuilder& builder, ExprId 
   for (const ExprId id : factors) own[depends_on(program[id], axes->columns) ? 1 : 0].push_back(id);
   const LibraryProduct product{
       reduction, *axes, {product_of(program.exprs, own[0]), product_of(program.exprs, own[1])}};
-  const auto count = [&](const std::vector<IndexId>& indices) { return fixed_count(builder, indices).value(); };
+  const auto count = [&](const std::vector<IndexId>& indices) { return points_of(builder, indices); };
   const std::int64_t rows = count(axes->rows);
   const std::int64_t columns = count(axes->columns);
   const std::int64_t work =
@@ -86,8 +86,8 @@ std::optional<LibraryProduct> find_whole_product(PlanBuilder& builder, const Sta
     const auto* const load = program[id].as<Load>();
     return load && load->array == statement.array && program[id].operands == statement.subscripts;
   };
-  const bool accumulates = value.is(Op::add) && any_of(value.operands, is_target) &&
-                           builder.plan.buffers[builder.buffers[statement.array]].type == value.type;
+  const bool accumulates =
+      value.is(Op::add) && any_of(value.operands, is_target) && builder.buffer_of(statement.array).type == value.type;
   const ExprId sum = accumulates           ? value.operands[is_target(value.operands[0]) ? 1 : 0]
                      : value.as<Convert>() ? value.operands[0]
                                            : statement.value;

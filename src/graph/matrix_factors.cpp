@@ -176,7 +176,7 @@ std::optional<MatrixFactors> factors_of_pair(PlanBuilder& builder, const Contrac
                                              bool ends_in_half) {
   const Expr& sum = builder.program[pair.reduction];
   const Target& target = builder.request.target;
-  const auto count = [&](const std::vector<IndexId>& indices) { return fixed_count(builder, indices).value(); };
+  const auto count = [&](const std::vector<IndexId>& indices) { return points_of(builder, indices); };
   const std::array counts = {count(axes.rows), count(axes.columns), count(axes.depth),
                              builder.is_gpu() ? count(axes.batch) : 1};
   if (!(target.has_tensor_cores() || target.multiplies_bfloat16) || sum.as<Reduce>()->reducer != Reducer::sum ||

@@ -67,7 +67,7 @@ bool writes_all(const PlanBuilder& builder, std::span<const Statement> nest, Arr
   // No two of a nest's iterations write one element.
   std::int64_t count = 0;
   for (const Statement& statement : nest) count += statement.array == array ? iterations(builder, statement.loops) : 0;
-  return count == builder.size(builder.buffers[array]);
+  return count == builder.size(array);
 }
 
 bool overwrites(const PlanBuilder& builder, std::span<const Statement> nest, const Statement& earlier) {

@@ -83,13 +83,13 @@ std::optional<Reading> reading_of(PlanBuilder& builder, std::span<const Statemen
       !all_of(readers.lengths, passes_alike) || !all_of(rows_of(program, pattern), is_row) ||
       !all_of(readers.reads, [&](ExprId id) { return are_apart(builder, statements, id); }))
     return std::nullopt;
-  reading.demand = sequences::demand_of(builder.terms, builder.tuning, readers, reading.count,
-                                        fixed_count(builder, reading.rows).value());
+  reading.demand =
+      sequences::demand_of(builder.terms, builder.tuning, readers, reading.count, points_of(builder, reading.rows));
   const auto suits = [&](const Statement& statement) {
     const std::vector<IndexId> others = reading.others(statement);
     const sequences::Readers own = shared_in(program, {&statement, 1});
     if (others.size() + reading.rows.size() != statement.loops.size()) return false;
-    if (!reading.demand.streams()) return fixed_count(builder, others).value() / 2 <= reading.count;
+    if (!reading.demand.streams()) return points_of(builder, others) / 2 <= reading.count;
     return own.reads.empty() || sequences::as_stream(builder.terms, statement, own, others);
   };
   return all_of(statements, suits) ? std::optional(reading) : std::nullopt;

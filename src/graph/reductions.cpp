@@ -1,11 +1,12 @@
 #include "graph/reductions.hpp"
 
+#include "ir/contents.hpp"
+
 namespace ricci {
 
 bool suits_tiles(const PlanBuilder& builder, const Expr& expr, std::int64_t items) {
   const Reduce& reduce = *expr.as<Reduce>();
-  const bool exact = !is_inexact(expr.type) || needs_items(reduce.reducer);
-  return is_fold(reduce.reducer) && (exact || builder.request.options.regroup) &&
+  return is_fold(reduce.reducer) && (!rounds_as_grouped(expr) || builder.request.options.regroup) &&
          fixed_count(builder, reduce.indices) >= std::max<std::int64_t>(items, 1);
 }
 
@@ -15,8 +16,8 @@ bool suits_skeleton(const PlanBuilder& builder, const Expr& expr, std::int64_t i
 
 bool suits_ragged(const PlanBuilder& builder, const Expr& expr) {
   const Reduce& reduce = *expr.as<Reduce>();
-  const bool may_regroup = !is_inexact(expr.type) || needs_items(reduce.reducer) ||
-                           (builder.request.options.regroup && !builder.program.is_in_order(reduce));
+  const bool may_regroup =
+      !rounds_as_grouped(expr) || (builder.request.options.regroup && !builder.program.is_in_order(reduce));
   // `any` and `all` stop at their answer.
   return is_fold(reduce.reducer) && may_regroup && reduce.indices.size() == 1 &&
          !builder.program.is_fixed(reduce.indices[0]) && !reduce.is_probe && !gives_index(reduce.reducer) &&
@@ -37,14 +38,14 @@ std::optional<IndexId> index_of_gathered_rows(const PlanBuilder& builder, const 
   const bool gathers = program.exprs.any_under(reduction.operands[0], [&](const Expr& load) {
     return load.as<Load>() && load.operands.size() > 1 && !program[load.operands[0]].formula &&
            program[load.operands.back()].as<IndexValue>() && program[load.operands.back()].free == indices &&
-           builder.plan.buffers[builder.buffers[load.as<Load>()->array]].strides.back() == 1;
+           builder.buffer_of(load.as<Load>()->array).strides.back() == 1;
   });
   return gathers ? std::optional(indices[0]) : std::nullopt;
 }
 
 bool is_harmless(const PlanBuilder& builder, ExprId id) {
   return !builder.can_fail() && !builder.program.exprs.any_under(id, [&](const Expr& expr) {
-    return expr.as<Foreign>() || (expr.as<Reduce>() && !fixed_count(builder, expr.as<Reduce>()->indices));
+    return expr.as<Foreign>() || has_varying_range(builder.program, expr);
   });
 }
 

@@ -3,14 +3,11 @@
 #include "graph/extents.hpp"
 #include "graph/group.hpp"
 #include "graph/reductions.hpp"
+#include "ir/contents.hpp"
 #include "ir/uses.hpp"
 
 namespace ricci {
 namespace {
-
-bool is_under(const Program& program, ExprId part, ExprId root) {
-  return program.exprs.any_under(root, [&](const Expr& expr) { return &expr == &program[part]; });
-}
 
 class Shaper {
  public:
@@ -111,11 +108,11 @@ class Shaper {
     }
     std::erase_if(alike, [&](ExprId id) { return !run_alike(builder_, indices_in(id), inner); });
     const auto is_in_a_pass = [&](ExprId id) {
-      return any_of(alike, [&](ExprId other) { return other > id && is_under(program_, id, other); });
+      return any_of(alike, [&](ExprId other) { return other > id && is_under(program_.exprs, id, other); });
     };
     const bool fills_rows = any_of(nest_, [&](const Statement& statement) {
       return statement.loops.size() > outer.size() &&
-             any_of(alike, [&](ExprId id) { return is_under(program_, id, statement.value); });
+             any_of(alike, [&](ExprId id) { return is_under(program_.exprs, id, statement.value); });
     });
     if (fills_rows || any_of(alike, is_in_a_pass)) {
       const Shape rows = shaped(Shape::Kind::rows, outer, inner, alike);
@@ -254,12 +251,11 @@ std::vector<LooseReduction> loose_reductions(PlanBuilder& builder, std::span<con
 }
 
 std::vector<IndexId> outputs_by_stride(const PlanBuilder& builder, const Statement& statement) {
-  return by_stride(indices_of(statement.loops),
-                   builder.offset_of(builder.buffers[statement.array], statement.subscripts).value());
+  return by_stride(indices_of(statement.loops), builder.offset_of(statement.array, statement.subscripts).value());
 }
 
 double stride_along(const PlanBuilder& builder, ArrayId array, const std::vector<ExprId>& subscripts, IndexId index) {
-  const Buffer& buffer = builder.plan.buffers[builder.buffers[array]];
+  const Buffer& buffer = builder.buffer_of(array);
   double stride = 0;
   for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
     const auto form = builder.request.sizes.affine(subscripts[axis]);

@@ -6,6 +6,7 @@
 #include "graph/extents.hpp"
 #include "graph/hazards.hpp"
 #include "graph/lanes.hpp"
+#include "ir/contents.hpp"
 
 namespace ricci {
 namespace {
@@ -31,11 +32,7 @@ bool has_dense_rows(const PlanBuilder& builder, const Recurrence& recurrence) {
 bool may_guess(const PlanBuilder& builder, const Recurrence& recurrence) {
   const Program& program = builder.program;
   StateUses uses(program.exprs, recurrence.state());
-  const auto is_risky = [&](const Expr& expr) {
-    const bool is_ragged = expr.as<Reduce>() &&
-                           !all_of(expr.as<Reduce>()->indices, [&](IndexId index) { return program.is_fixed(index); });
-    return is_ragged || expr.as<Foreign>();
-  };
+  const auto is_risky = [&](const Expr& expr) { return has_varying_range(program, expr) || expr.as<Foreign>(); };
   return !any_of(recurrence.edge.values,
                  [&](ExprId id) { return uses.any(id) && program.exprs.any_under(id, is_risky); });
 }
@@ -43,7 +40,7 @@ bool may_guess(const PlanBuilder& builder, const Recurrence& recurrence) {
 std::unique_ptr<Monoid> monoid_of(PlanBuilder& builder, const Recurrence& recurrence) {
   if (!has_dense_rows(builder, recurrence) || !may_guess(builder, recurrence)) return nullptr;
   // Each probe is one more row.
-  std::int64_t room = 4 * builder.tuning.stretched_rows / fixed_count(builder, recurrence.rows).value();
+  std::int64_t room = 4 * builder.tuning.stretched_rows / points_of(builder, recurrence.rows);
   // A CPU's compiler makes no vectors of branches on booleans, so each probe needs a thread to make up for it.
   if (!builder.is_gpu() &&
       any_of(recurrence.state(), [&](ExprId id) { return builder.program[id].type == DType::boolean; }))

@@ -3,6 +3,7 @@
 #include "graph/extents.hpp"
 #include "graph/library_product.hpp"
 #include "graph/reductions.hpp"
+#include "ir/contents.hpp"
 
 namespace ricci {
 namespace {
@@ -17,7 +18,7 @@ bool can_be_staged(const PlanBuilder& builder, ExprId reduction) {
   exprs.for_each_under(reduction, [&](const Expr& expr) {
     is_foreign = is_foreign || expr.as<Foreign>();
     branches = branches || expr.as<Select>() || (expr.as<Reduce>() && !exprs.is_true(expr.operands[1]));
-    varies = varies || (expr.as<Reduce>() && !fixed_count(builder, expr.as<Reduce>()->indices));
+    varies = varies || has_varying_range(builder.program, expr);
   });
   return !varies && !(is_foreign && branches);
 }
@@ -45,7 +46,7 @@ std::optional<ExprId> paired_inside(PlanBuilder& builder, const Pass& pass, std:
 bool pays_to_tile(const PlanBuilder& builder, const TileSides& sides, const std::vector<ExprId>& reads) {
   const ContractionAxes& axes = sides.axes;
   const Tuning& tuning = builder.tuning;
-  const auto count = [&](const std::vector<IndexId>& indices) { return fixed_count(builder, indices).value(); };
+  const auto count = [&](const std::vector<IndexId>& indices) { return points_of(builder, indices); };
   const std::int64_t pairs = saturating_product(std::array{count(axes.rows), count(axes.columns)});
   // With one row, only columns whose values stay in registers gain anything.
   const bool streams = any_of(reads, [&](ExprId id) {

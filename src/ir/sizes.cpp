@@ -213,4 +213,10 @@ std::int64_t saturating_product(std::span<const std::int64_t> factors) {
   return product;
 }
 
+std::vector<std::int64_t> Sizes::counts(const std::vector<IndexId>& indices) {
+  std::vector<std::int64_t> found;
+  for (const IndexId index : indices) found.push_back(steps(index).count);
+  return found;
+}
+
 }  // namespace ricci

@@ -66,6 +66,9 @@ class Sizes {
   }
   /// Of loops that are fixed. It saturates.
   std::int64_t iteration_count(const std::vector<Loop>& loops);
+  std::int64_t points(const std::vector<IndexId>& indices) { return iteration_count(loops_over(indices)); }
+  /// Of each of these, which are fixed.
+  std::vector<std::int64_t> counts(const std::vector<IndexId>& indices);
 
   /// From here on, takes the index to have only these of its values; with none, all of them again. Returns what
   /// it was narrowed to before.

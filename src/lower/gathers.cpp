@@ -41,7 +41,7 @@ std::map<std::int64_t, ExprId> loads_beside(const Exprs& exprs, ExprId root, con
 
 std::optional<Lowering::Pair> Lowering::pair_of(ExprId id) {
   const Expr& expr = program_[id];
-  const Buffer& buffer = builder_.plan.buffers[builder_.buffers[expr.as<Load>()->array]];
+  const Buffer& buffer = builder_.buffer_of(expr.as<Load>()->array);
   if (speculative_ || expr.as<Load>()->covered || !root_ || bytes_of(buffer.type) != 4 || buffer.strides.back() != 1 ||
       buffer.shape.back() < 2)
     return std::nullopt;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "graph/extents.hpp"
+#include "ir/contents.hpp"
 #include "ir/extremes.hpp"
 #include "lower/lowering.hpp"
 
@@ -14,12 +15,11 @@ namespace {
 Obstacle obstacle_of(const PlanBuilder& builder, const Expr& reduction) {
   const Program& program = builder.program;
   const Reduce& reduce = *reduction.as<Reduce>();
-  const bool varies = !all_of(reduce.indices, [&](IndexId index) { return program.is_fixed(index); });
+  const bool varies = has_varying_range(program, reduction);
   if (is_sequence(reduce.reducer))
     return {"a sequence is in a step, or has items that no other range shares, so each read takes passes of its own",
             "give the sequence a statement of its own, with a fixed range and a filter"};
-  if (is_inexact(reduction.type) && !needs_items(reduce.reducer) && !builder.request.options.regroup)
-    return {"regroup=False keeps its float operations in order", "leave that option out"};
+  if (rounds_as_grouped(reduction) && !builder.request.options.regroup) return kept_in_order();
   if (program.is_in_order(reduce))
     return {"the program repeats this float total, and each must have the same bits", "compute it once, as an array"};
   if (varies && reduce.indices.size() > 1)

@@ -1,5 +1,7 @@
 #include "lower/lowering.hpp"
 
+#include "ir/contents.hpp"
+
 #include <utility>
 
 namespace ricci {
@@ -31,6 +33,19 @@ void Lowering::begin(Role role, DType type, std::vector<ExprId> arguments) {
   serial_.clear();
   known_.leave(0);
   tested_.leave(0);
+}
+
+void Lowering::begin_phase(Role role, std::size_t phase, DType type, std::vector<ExprId> arguments) {
+  begin(role, type, std::move(arguments));
+  nest_.routine.functions.back().phase = static_cast<int>(phase);
+}
+
+void Lowering::output_side(std::span<const ExprId> values) {
+  std::vector<DType>& side = nest_.routine.sides.back();
+  for (const ExprId id : values) {
+    nest_.emit(Code::output, DType::boolean, {lower(id)}, std::ssize(side));
+    side.push_back(program_[id].type);
+  }
 }
 
 void Lowering::add_function(Role role, const std::vector<ExprId>& values, std::vector<ExprId> arguments) {
@@ -307,7 +322,7 @@ bool Lowering::only_computes(ExprId root) {
 
 Reg Lowering::select(const Expr& expr) {
   const Reg condition = lower(expr.operands[0]);
-  const auto is_long = [](const Expr& part) { return part.as<Reduce>() || part.as<Foreign>(); };
+
   const std::span sides = std::span(expr.operands).subspan(1);
   if (blends_ && (kind_of(expr.type) == Kind::boolean || kind_of(expr.type) == Kind::real) &&
       all_of(sides, [&](ExprId side) { return only_computes(side); })) {
@@ -317,7 +332,7 @@ Reg Lowering::select(const Expr& expr) {
     return nest_.apply(Op::bit_or, first, nest_.apply(Op::bit_and, nest_.apply(Op::invert, condition), both[1]));
   }
   for (const ExprId side : sides) {
-    if (flattens_ && !program_.exprs.any_under(side, is_long)) lower_silently(side);
+    if (flattens_ && is_straight_line(program_.exprs, side)) lower_silently(side);
   }
   const Reg result = nest_.emit(Code::variable, expr.type);
   const auto take = [&](std::size_t k) {

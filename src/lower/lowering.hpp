@@ -42,6 +42,10 @@ class Lowering {
 
   /// Starts a function in which `arguments` stand for what the skeleton passes.
   void begin(Role role, DType type = DType::int64, std::vector<ExprId> arguments = {});
+  /// The same for one of several that have the role.
+  void begin_phase(Role role, std::size_t phase, DType type = DType::int64, std::vector<ExprId> arguments = {});
+  /// Has the function give the values as those of the routine's last side.
+  void output_side(std::span<const ExprId> values);
   /// A whole function that returns a value for each store.
   void add_function(Role role, const std::vector<ExprId>& values, std::vector<ExprId> arguments = {});
   std::vector<Reg> lower(const std::vector<ExprId>& values);

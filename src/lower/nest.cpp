@@ -316,16 +316,16 @@ bool Nest::fits_32_bits(std::int64_t tasks) const {
          });
 }
 
-std::vector<Sweep> Nest::sweeps() const {
-  std::vector<Sweep> all;
+std::vector<AccessPattern> Nest::patterns() const {
+  std::vector<AccessPattern> all;
   for (std::size_t k = 0; k < places_.size(); ++k) {
     const Place& place = places_[k];
     if (place.carrier) continue;
-    Sweep& sweep =
-        all.emplace_back(Sweep{place.buffer, place.offset, {}, {}, place.per_step, routine.accesses[k].output});
+    AccessPattern& pattern =
+        all.emplace_back(AccessPattern{place.buffer, place.offset, {}, {}, place.per_step, routine.accesses[k].output});
     for (const Axis& dim : dims_) {
-      sweep.extents.push_back(dim.count);
-      sweep.strides.push_back(stride(place, dim));
+      pattern.extents.push_back(dim.count);
+      pattern.strides.push_back(stride(place, dim));
     }
   }
   return all;
@@ -359,7 +359,7 @@ Launch Nest::launch(std::span<const KernelArgument> schedule, std::int64_t tasks
   Launch result;
   result.cost = estimate(schedule);
   if (!request_.target.is_gpu() && (routine.as<skeletons::Map>() || routine.as<skeletons::SerialRows>()))
-    result.sweeps = sweeps();
+    result.patterns = patterns();
   result.arguments.assign(schedule.begin(), schedule.end());
   for (const Axis& dim : dims_) result.arguments.push_back(KernelArgument::constant(dim.count));
   result.arguments.insert(result.arguments.end(), arguments_.begin(), arguments_.end());

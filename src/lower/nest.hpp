@@ -168,7 +168,7 @@ class Nest {
   [[nodiscard]] std::optional<std::vector<int>> shifts_between(const Place& from, const Place& to) const;
   void renumber_coordinates(const std::function<std::int64_t(std::size_t)>& renumbered);
   [[nodiscard]] bool fits_32_bits(std::int64_t tasks) const;
-  [[nodiscard]] std::vector<Sweep> sweeps() const;
+  [[nodiscard]] std::vector<AccessPattern> patterns() const;
   [[nodiscard]] std::int64_t instruction_count() const;
   [[nodiscard]] std::int64_t count_of(bool inner) const;
 

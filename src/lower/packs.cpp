@@ -62,7 +62,7 @@ void Lowering::read_in_packs(const std::vector<ExprId>& loads) {
 
 Reg Lowering::read_part(ExprId load) {
   const auto [access, part] = parts_.at(load);
-  const DType stored = builder_.plan.buffers[builder_.buffers[program_[load].as<Load>()->array]].type;
+  const DType stored = builder_.buffer_of(program_[load].as<Load>()->array).type;
   const Reg value = nest_.emit(Code::unpack, computed(stored), {nest_.read(access)}, static_cast<std::int64_t>(part));
   nest_.last().bits[0] = static_cast<std::uint64_t>(stored);
   return value;

@@ -64,7 +64,7 @@ class StepLowering {
   }
 
   void add_step(Role role, const Recurrence::Transition& step) {
-    begin(role, 0);
+    begin(role);
     for (std::size_t k = 0; role == Role::step && k < prepared_.size(); ++k) lowering_.take_staged(prepared_[k], 0, k);
     for (std::size_t k = 0; role == Role::step && config.steered && k < recurrence_.order(); ++k)
       lowering_.steer(step.next[k], k);
@@ -108,8 +108,7 @@ class StepLowering {
     add_side(prepared_, steps / config.row_lanes);
     add_side(ahead, steps / config.row_lanes);
     for (const bool is_edge : {false, true}) {
-      begin(Role::advance, 0);
-      nest_.routine.functions.back().phase = is_edge ? 1 : 0;
+      begin(Role::advance, is_edge ? 1 : 0);
       nest_.note_calls(nest_.routine.functions.size() - 1, is_edge ? 0 : 2 * steps);
       for (std::size_t k = 0; !is_edge && k < ahead.size(); ++k) lowering_.take_staged(ahead[k], 0, k);
       const std::vector<Reg> next = lowering_.lower((is_edge ? forward.edge : forward.steady).next);
@@ -158,7 +157,7 @@ class StepLowering {
 
   void add_compose(const Algebra& algebra) {
     algebra_ = &algebra;
-    begin(Role::compose, recurrence_.order());
+    begin(Role::compose);
     for (const ExprId value : recurrence_.steady.values) prepare(value);
     std::vector<Reg> next;
     for (std::size_t k = 0; k < recurrence_.order(); ++k) next.push_back(abstract(recurrence_.steady.next[k]));
@@ -209,22 +208,18 @@ class StepLowering {
   }
 
   void add_side(const std::vector<ExprId>& values, double calls) {
-    begin(Role::prepare, 0);
-    nest_.routine.functions.back().phase = static_cast<int>(nest_.routine.sides.size());
+    begin(Role::prepare, nest_.routine.sides.size());
     nest_.note_calls(nest_.routine.functions.size() - 1, calls);
-    std::vector<DType>& side = nest_.routine.sides.emplace_back();
-    for (const ExprId id : values) {
-      nest_.emit(Code::output, DType::boolean, {lowering_.lower(id)}, std::ssize(side));
-      side.push_back(program_[id].type);
-    }
+    nest_.routine.sides.emplace_back();
+    lowering_.output_side(values);
   }
 
-  /// The first `abstract_count` values of the state are an algebra's numbers.
-  void begin(Role role, std::size_t abstract_count) {
-    lowering_.begin(role);
+  /// With the state at hand. For `compose`, its held values are an algebra's numbers.
+  void begin(Role role, std::size_t phase = 0) {
+    lowering_.begin_phase(role, phase);
     for (std::size_t k = 0; k < state_.size(); ++k) {
       lowering_.give(state_[k], nest_.emit(Code::held, program_[state_[k]].type, {}, static_cast<std::int64_t>(k)));
-      nest_.last().abstract = k < abstract_count;
+      nest_.last().abstract = role == Role::compose && k < recurrence_.order();
     }
   }
 

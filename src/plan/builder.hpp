@@ -40,6 +40,12 @@ class PlanBuilder {
   [[nodiscard]] bool is_gpu() const { return request.target.is_gpu(); }
   [[nodiscard]] std::int64_t count(IndexId index) const { return request.binding.count(program, request.sizes, index); }
   [[nodiscard]] std::int64_t size(BufferId buffer) const { return saturating_product(plan.buffers[buffer].shape); }
+  /// Where the array is now, and how much that holds.
+  [[nodiscard]] const Buffer& buffer_of(ArrayId array) const { return plan.buffers[buffers[array]]; }
+  [[nodiscard]] std::int64_t size(ArrayId array) const { return size(buffers[array]); }
+  [[nodiscard]] double bytes_in(ArrayId array) const {
+    return static_cast<double>(size(array)) * bytes_of(buffer_of(array).type);
+  }
   /// Whether the statement being planned has a site that is checked as it runs.
   [[nodiscard]] bool can_fail() const { return reads == Reads::as_written && request.binding.can_fail[statement]; }
   [[nodiscard]] ArrayId memory_of(ArrayId array) const { return aliases.contains(array) ? aliases.at(array) : array; }
@@ -48,6 +54,9 @@ class PlanBuilder {
 
   /// The offset of an element that is always in bounds, if it is affine.
   [[nodiscard]] std::optional<Affine> offset_of(BufferId buffer, const std::vector<ExprId>& subscripts) const;
+  [[nodiscard]] std::optional<Affine> offset_of(ArrayId array, const std::vector<ExprId>& subscripts) const {
+    return offset_of(buffers[array], subscripts);
+  }
 
   /// Of a statement that this pass has made of the one being planned.
   void verify(const Statement& made, std::string_view pass) const;

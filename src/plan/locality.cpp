@@ -12,11 +12,11 @@ namespace ricci {
 namespace {
 
 /// None if the launch may also reach the buffer in some other way.
-std::optional<std::vector<Sweep>> sweeps_of(const Launch& launch, BufferId buffer) {
-  std::vector<Sweep> sweeps = launch.sweeps;
-  std::erase_if(sweeps, [&](const Sweep& sweep) { return sweep.buffer != buffer; });
+std::optional<std::vector<AccessPattern>> patterns_of(const Launch& launch, BufferId buffer) {
+  std::vector<AccessPattern> patterns = launch.patterns;
+  std::erase_if(patterns, [&](const AccessPattern& pattern) { return pattern.buffer != buffer; });
   const auto pointers = std::ranges::count(launch.arguments, std::optional(buffer), &KernelArgument::buffer);
-  return pointers == std::ssize(sweeps) ? std::optional(sweeps) : std::nullopt;
+  return pointers == std::ssize(patterns) ? std::optional(patterns) : std::nullopt;
 }
 
 template <class Rename>
@@ -28,16 +28,16 @@ void rename_buffers(Command& command, Rename rename) {
   if (auto* const multiply = std::get_if<Multiply>(&command)) words = multiply->arguments;
   if (auto* const launch = std::get_if<Launch>(&command)) {
     words = launch->arguments;
-    for (Sweep& sweep : launch->sweeps) sweep.buffer = rename(sweep.buffer);
+    for (AccessPattern& pattern : launch->patterns) pattern.buffer = rename(pattern.buffer);
   }
   for (KernelArgument& word : words) {
     if (const auto buffer = word.buffer()) word.position = static_cast<std::uint32_t>(rename(*buffer));
   }
 }
 
-bool is_in_place(const Plan& plan, const Launch& launch, const Sweep& input, const Sweep& output) {
-  const auto is_alone = [&](const Sweep& sweep) {
-    const auto all = sweeps_of(launch, sweep.buffer);
+bool is_in_place(const Plan& plan, const Launch& launch, const AccessPattern& input, const AccessPattern& output) {
+  const auto is_alone = [&](const AccessPattern& pattern) {
+    const auto all = patterns_of(launch, pattern.buffer);
     return all && all->size() == 1;
   };
   const Buffer& from = plan.buffers[input.buffer];
@@ -52,22 +52,23 @@ bool may_write(const Launch& launch, BufferId buffer) {
     return any_of(function.body,
                   [](const Instruction& one) { return one.code == Code::store || one.code == Code::add_to; });
   };
-  return any_of(launch.sweeps, [&](const Sweep& sweep) { return sweep.buffer == buffer && sweep.is_output; }) ||
-         (!sweeps_of(launch, buffer) && any_of(launch.routine.functions, stores));
+  return any_of(launch.patterns,
+                [&](const AccessPattern& pattern) { return pattern.buffer == buffer && pattern.is_output; }) ||
+         (!patterns_of(launch, buffer) && any_of(launch.routine.functions, stores));
 }
 
-/// Whether no two rows reach the same element. The sweeps are of one buffer.
-bool rows_lie_apart(const std::vector<Sweep>& sweeps) {
-  const Sweep& first = sweeps.front();
+/// Whether no two rows reach the same element. The patterns are of one buffer.
+bool rows_lie_apart(const std::vector<AccessPattern>& patterns) {
+  const AccessPattern& first = patterns.front();
   std::int64_t step = 0;
   std::int64_t lowest = first.offset;
   std::int64_t highest = first.offset;
-  for (const Sweep& sweep : sweeps) {
-    if (rows_of(sweep.strides) != rows_of(first.strides) || sweep.per_step != first.per_step) return false;
-    const std::int64_t last = sweep.offset + sweep.strides.back() * (sweep.extents.back() - 1);
-    step = std::gcd(std::gcd(step, sweep.strides.back()), sweep.offset - first.offset);
-    lowest = std::min({lowest, sweep.offset, last});
-    highest = std::max({highest, sweep.offset, last});
+  for (const AccessPattern& pattern : patterns) {
+    if (rows_of(pattern.strides) != rows_of(first.strides) || pattern.per_step != first.per_step) return false;
+    const std::int64_t last = pattern.offset + pattern.strides.back() * (pattern.extents.back() - 1);
+    step = std::gcd(std::gcd(step, pattern.strides.back()), pattern.offset - first.offset);
+    lowest = std::min({lowest, pattern.offset, last});
+    highest = std::max({highest, pattern.offset, last});
   }
   if (std::ssize(first.extents) > max_rank) return false;
   View hull = dense_view(nullptr, DType::uint8, first.extents, {});
@@ -80,10 +81,11 @@ bool rows_lie_apart(const std::vector<Sweep>& sweeps) {
 bool can_interleave(const Launch& first, const Launch& second) {
   const auto is_recurrence = [](const Launch& launch) {
     const auto can_fail = [](const KernelArgument& word) { return word.base == KernelArgument::Base::fault_record; };
-    return launch.routine.as<skeletons::SerialRows>() && !launch.sweeps.empty() && !any_of(launch.arguments, can_fail);
+    return launch.routine.as<skeletons::SerialRows>() && !launch.patterns.empty() &&
+           !any_of(launch.arguments, can_fail);
   };
   if (!is_recurrence(first) || !is_recurrence(second) || (first.tasks == 1 && second.tasks == 1) ||
-      rows_of(first.sweeps.front().extents) != rows_of(second.sweeps.front().extents))
+      rows_of(first.patterns.front().extents) != rows_of(second.patterns.front().extents))
     return false;
   bool shares = false;
   for (const KernelArgument& word : first.arguments) {
@@ -91,11 +93,11 @@ bool can_interleave(const Launch& first, const Launch& second) {
     if (!buffer || std::ranges::count(second.arguments, buffer, &KernelArgument::buffer) == 0) continue;
     shares = true;
     if (!may_write(first, *buffer) && !may_write(second, *buffer)) continue;
-    auto sweeps = sweeps_of(first, *buffer);
-    const auto later = sweeps_of(second, *buffer);
-    if (!sweeps || !later) return false;
-    sweeps->insert(sweeps->end(), later->begin(), later->end());
-    if (!rows_lie_apart(*sweeps)) return false;
+    auto patterns = patterns_of(first, *buffer);
+    const auto later = patterns_of(second, *buffer);
+    if (!patterns || !later) return false;
+    patterns->insert(patterns->end(), later->begin(), later->end());
+    if (!rows_lie_apart(*patterns)) return false;
   }
   return shares;
 }
@@ -103,9 +105,10 @@ bool can_interleave(const Launch& first, const Launch& second) {
 /// Gives both the same tasks, with no more rows than leave what the first writes in the cache.
 void share_tasks(const Plan& plan, const Tuning& tuning, Launch& first, Launch& second) {
   using Schedule = kernel::serial_rows::CpuSchedule;
-  const std::vector<std::int64_t>& extents = first.sweeps.front().extents;
+  const std::vector<std::int64_t>& extents = first.patterns.front().extents;
   std::int64_t step_bytes = 0;
-  for (const Sweep& sweep : first.sweeps) step_bytes += sweep.is_output ? bytes_of(plan.buffers[sweep.buffer].type) : 0;
+  for (const AccessPattern& pattern : first.patterns)
+    step_bytes += pattern.is_output ? bytes_of(plan.buffers[pattern.buffer].type) : 0;
   const std::int64_t fitting = tuning.interleaved_bytes / std::max<std::int64_t>(step_bytes, 1) / extents.back();
   const std::int64_t grain = std::min({first.schedule<Schedule>().grain.value, second.schedule<Schedule>().grain.value,
                                        std::max(tuning.interleaved_rows, round_up(fitting, kernel::widest_square))});
@@ -123,14 +126,14 @@ void merge_in_place(Plan& plan) {
   for (std::size_t k = plan.commands.size(); k-- > 0;) {
     const auto* const launch = std::get_if<Launch>(&plan.commands[k]);
     if (!launch) continue;
-    for (const Sweep& output : launch->sweeps) {
+    for (const AccessPattern& output : launch->patterns) {
       if (plan.buffers[output.buffer].source == Buffer::Source::argument || lives.at(output.buffer).first != k)
         continue;
-      const auto input = std::ranges::find_if(launch->sweeps, [&](const Sweep& sweep) {
-        return plan.buffers[sweep.buffer].source == Buffer::Source::scratch && lives.at(sweep.buffer).last == k &&
-               !homes.contains(sweep.buffer) && is_in_place(plan, *launch, sweep, output);
+      const auto input = std::ranges::find_if(launch->patterns, [&](const AccessPattern& pattern) {
+        return plan.buffers[pattern.buffer].source == Buffer::Source::scratch && lives.at(pattern.buffer).last == k &&
+               !homes.contains(pattern.buffer) && is_in_place(plan, *launch, pattern, output);
       });
-      if (input != launch->sweeps.end()) homes.emplace(input->buffer, home_of(output.buffer));
+      if (input != launch->patterns.end()) homes.emplace(input->buffer, home_of(output.buffer));
     }
   }
   verify_merges(plan, homes);

@@ -2,7 +2,7 @@
 
 #include "plan/plan.hpp"
 
-// What keeps data in a CPU's caches from one launch to the next. Both follow from the launches' `sweeps`.
+// What keeps data in a CPU's caches from one launch to the next. Both follow from the launches' `patterns`.
 
 namespace ricci {
 

@@ -36,6 +36,10 @@ struct Obstacle {
   std::string_view remedy{};
 };
 
+[[nodiscard]] inline Obstacle kept_in_order() {
+  return {"regroup=False keeps its float operations in order", "leave that option out"};
+}
+
 /// Of a block's steps. `array` is one that they both read and write, if there is any.
 [[nodiscard]] inline Obstacle steps_in_order(std::string_view array) {
   if (array.empty()) return {"its steps may write the same element", "give each step elements of its own"};
@@ -56,7 +60,7 @@ struct Cost {
 };
 
 /// The element that an access has at each point of a launch. All in elements, by dimension.
-struct Sweep {
+struct AccessPattern {
   BufferId buffer{};
   std::int64_t offset = 0;
   std::vector<std::int64_t> extents;
@@ -65,7 +69,7 @@ struct Sweep {
   bool is_output = false;  ///< it is written after the point's inputs have been read
 };
 
-/// The extents or strides of a recurrence's sweep, without time.
+/// The extents or strides of a recurrence's pattern, without time.
 [[nodiscard]] inline std::vector<std::int64_t> rows_of(const std::vector<std::int64_t>& dims) {
   return {dims.begin(), dims.end() - 1};
 }
@@ -77,9 +81,9 @@ struct Launch {
   std::vector<KernelArgument> arguments;
   std::int64_t tasks = 1;  ///< blocks on a GPU
   std::int64_t shared_bytes = 0;
-  bool is_chained = false;    ///< a CPU's task waits for the one before it
-  bool interleaves = false;   ///< each of a CPU's tasks goes straight on to the same task of the next launch
-  std::vector<Sweep> sweeps;  ///< of a CPU's skeleton that takes each point once
+  bool is_chained = false;              ///< a CPU's task waits for the one before it
+  bool interleaves = false;             ///< each of a CPU's tasks goes straight on to the same task of the next launch
+  std::vector<AccessPattern> patterns;  ///< of a CPU's skeleton that takes each point once
   std::size_t statement = 0;
   std::string_view purpose;
   Cost cost;

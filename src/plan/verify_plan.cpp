@@ -23,18 +23,18 @@ std::string_view flaw_in_move(const Buffer& buffer, const Buffer& home) {
 bool hands_on(const Command& command, BufferId from, BufferId to) {
   const auto* const launch = std::get_if<Launch>(&command);
   if (!launch) return false;
-  const auto only_sweep = [&](BufferId id) -> const Sweep* {
-    const auto sweep = std::ranges::find(launch->sweeps, id, &Sweep::buffer);
+  const auto only_pattern = [&](BufferId id) -> const AccessPattern* {
+    const auto pattern = std::ranges::find(launch->patterns, id, &AccessPattern::buffer);
     const auto pointers = std::ranges::count(launch->arguments, std::optional(id), &KernelArgument::buffer);
-    return sweep != launch->sweeps.end() && pointers == 1 ? &*sweep : nullptr;
+    return pattern != launch->patterns.end() && pointers == 1 ? &*pattern : nullptr;
   };
-  const Sweep* const input = only_sweep(from);
-  const Sweep* const output = only_sweep(to);
+  const AccessPattern* const input = only_pattern(from);
+  const AccessPattern* const output = only_pattern(to);
   return input && output && !input->is_output && output->is_output && input->offset == output->offset &&
          input->strides == output->strides;
 }
 
-bool have_same_rows(const Sweep& one, const Sweep& other) {
+bool have_same_rows(const AccessPattern& one, const AccessPattern& other) {
   return rows_of(one.extents) == rows_of(other.extents) && rows_of(one.strides) == rows_of(other.strides);
 }
 
@@ -44,8 +44,8 @@ std::string_view flaw_in_pair(const Launch& first, const Launch& second) {
     return "interleaved launches are not a pair of recurrences";
   if (first.tasks != second.tasks || first.schedule<Schedule>().grain != second.schedule<Schedule>().grain)
     return "interleaved launches have different tasks";
-  for (const Sweep& earlier : first.sweeps) {
-    for (const Sweep& later : second.sweeps) {
+  for (const AccessPattern& earlier : first.patterns) {
+    for (const AccessPattern& later : second.patterns) {
       if (earlier.buffer == later.buffer && (earlier.is_output || later.is_output) && !have_same_rows(earlier, later))
         return "interleaved launches have different rows of a buffer that is written";
     }

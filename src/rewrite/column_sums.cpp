@@ -49,8 +49,8 @@ std::optional<Group> as_items(PlanBuilder& builder, const Group& sums, const Sha
 /// Whether each part of a sum has several rows, and there are parts for the whole device.
 bool has_enough_rows(const PlanBuilder& builder, const Shape& shape) {
   const Tuning& tuning = builder.tuning;
-  const std::int64_t parts = fixed_count(builder, shape.outer).value() / tuning.summed_rows;
-  const std::int64_t threads = std::min(fixed_count(builder, shape.inner).value() / 4, tuning.team_threads);
+  const std::int64_t parts = points_of(builder, shape.outer) / tuning.summed_rows;
+  const std::int64_t threads = std::min(points_of(builder, shape.inner) / 4, tuning.team_threads);
   return builder.is_gpu() ? parts * threads >= builder.request.target.multiprocessors * tuning.summed_threads / 4
                           : parts >= tuning.few_rows;
 }
@@ -116,8 +116,7 @@ std::optional<Group> with_sums(PlanBuilder& builder, const Group& rows, const Sh
     // The table's first axes are the rows.
     const auto summed = std::span(item.subscripts).first(columns->inner.size());
     if (!all_of(summed, [&](ExprId id) { return depends_on(builder.program[id], passes.outer); })) return std::nullopt;
-    tables +=
-        static_cast<double>(builder.size(builder.buffers[item.array])) * bytes_of(builder.program[item.value].type);
+    tables += builder.bytes_in(item.array);
   }
   if (!pays(builder, *both, rows, sums, tables)) return std::nullopt;
   both->column_sums = items->column_sums;
@@ -127,9 +126,7 @@ std::optional<Group> with_sums(PlanBuilder& builder, const Group& rows, const Sh
 bool may_pass(const PlanBuilder& builder, const Group& moving, std::span<const Group> others) {
   const Effects own = effects_of(builder, moving);
   return all_of(others, [&](const Group& other) {
-    const Effects theirs = effects_of(builder, other);
-    return !other.can_fail() && !intersect(own.writes, theirs.reads) && !intersect(own.writes, theirs.writes) &&
-           !intersect(own.reads, theirs.writes);
+    return !other.can_fail() && are_independent(own, effects_of(builder, other));
   });
 }
 

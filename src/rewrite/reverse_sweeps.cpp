@@ -224,8 +224,7 @@ class SweepJoiner {
     const auto is_of_it = [&](const Recurrence::Held& held) { return program_[held.load].as<Load>()->array == array; };
     const std::int64_t held =
         std::ranges::count_if(made_.reverse.held, is_of_it) + std::ranges::count_if(made_.forward.held, is_of_it);
-    return !sweeps_.tables.contains(array) &&
-           held * fixed_count(builder_, made_.reverse.rows).value() == builder_.size(builder_.buffers[array]);
+    return !sweeps_.tables.contains(array) && held * points_of(builder_, made_.reverse.rows) == builder_.size(array);
   }
 
   void find_effects() {
@@ -267,8 +266,7 @@ bool walks_unstaged(PlanBuilder& builder, const Recurrence& recurrence) {
     const auto* const load = expr.as<Load>();
     const auto is_it = [&](const auto& one) { return &program[one.load] == &expr; };
     return load && !any_of(recurrence.held, is_it) && !any_of(recurrence.recent, is_it) &&
-           !builder.offset_of(builder.buffers[load->array], expr.operands) &&
-           contains(expr.free, recurrence.time.index) &&
+           !builder.offset_of(load->array, expr.operands) && contains(expr.free, recurrence.time.index) &&
            stride_along(builder, load->array, expr.operands, recurrence.time.index) < hardware::pack_bytes;
   };
   return builder.is_gpu() &&
@@ -280,9 +278,7 @@ std::optional<SweepChoice> choice_of(PlanBuilder& builder, const Items& items, c
   auto sweeps = find_sweeps(builder.terms, items, builder.tuning, options);
   auto sweep = sweeps ? SweepJoiner(builder, *sweeps).run() : std::nullopt;
   if (!sweep) return std::nullopt;
-  const auto bytes_in = [&](ArrayId array) {
-    return static_cast<double>(builder.size(builder.buffers[array])) * bytes_of(program.arrays[array].type);
-  };
+
   double stored = 0;
   double saved = 0;
   std::set<ArrayId> read;
@@ -293,13 +289,13 @@ std::optional<SweepChoice> choice_of(PlanBuilder& builder, const Items& items, c
     const ArrayId array = statement.array;
     if (!sweeps->tables.contains(array) || sweep->items.contains(array)) continue;
     if (sweeps->kept.contains(array) && !contains(program.results, array)) {
-      stored += bytes_in(array);
+      stored += builder.bytes_in(array);
     } else if (!sweeps->kept.contains(array) || (read.contains(array) && !walks_unstaged(builder, sweep->reverse))) {
-      saved += bytes_in(array);
+      saved += builder.bytes_in(array);
     }
   }
   for (const ArrayId array : sweep->effects.reads) {
-    if (!program.arrays[array].argument) stored += bytes_in(array) / budget::repeats;
+    if (!program.arrays[array].argument) stored += builder.bytes_in(array) / budget::repeats;
   }
   // The fuser does no worse where the sweep's own history is needed after it.
   if (stored >= saved) return std::nullopt;

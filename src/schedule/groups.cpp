@@ -70,7 +70,7 @@ class GroupPlanner {
   void plan_swapping(const Group& nest) {
     std::map<ArrayId, BufferId> targets;
     for (const ArrayId array : nest.swapped) {
-      const Buffer buffer = builder_.plan.buffers[builder_.buffers[array]];
+      const Buffer buffer = builder_.buffer_of(array);
       if (!spares_.contains(array)) spares_[array] = builder_.add_scratch(buffer.type, buffer.shape);
       targets[array] = spares_[array];
       builder_.note(nest.origin, concat(program_.arrays[array].name, " goes to two buffers in turn"));
@@ -211,7 +211,7 @@ class GroupPlanner {
   std::map<ArrayId, BufferId> stage_targets(const Group& group, bool protects) {
     std::map<ArrayId, BufferId> homes;
     for (const Statement& statement : group.statements) {
-      const DType type = builder_.plan.buffers[builder_.buffers[statement.array]].type;
+      const DType type = builder_.buffer_of(statement.array).type;
       if (homes.contains(statement.array) || (!is_half(type) && !(protects && builder_.is_visible(statement.array))))
         continue;
       homes[statement.array] =

@@ -65,7 +65,7 @@ Launch recurrence(BufferId from, BufferId to) {
   launch.arguments.assign(schedule.begin(), schedule.end());
   for (const BufferId id : {from, to}) {
     launch.arguments.push_back(ricci::KernelArgument::address(id));
-    launch.sweeps.push_back({.buffer = id, .extents = {8, 8}, .strides = {8, 1}, .is_output = id == to});
+    launch.patterns.push_back({.buffer = id, .extents = {8, 8}, .strides = {8, 1}, .is_output = id == to});
   }
   return launch;
 }
@@ -194,7 +194,7 @@ HOST_TEST(verifier_finds_broken_merges) {
                             [](Plan& plan) { plan.buffers[BufferId{0}].source = ricci::Buffer::Source::argument; }));
   EXPECT(is_caught_in_merge("two layouts", [](Plan& plan) { plan.buffers[BufferId{1}].type = DType::float64; }));
   const std::string_view too_soon = "after the pass merge_in_place, a buffer is overwritten while it may still be read";
-  EXPECT(is_caught_in_merge(too_soon, [](Plan& plan) { second_in(plan).sweeps[0].strides = {1, 8}; }));
+  EXPECT(is_caught_in_merge(too_soon, [](Plan& plan) { second_in(plan).patterns[0].strides = {1, 8}; }));
   EXPECT(is_caught_in_merge(
       too_soon, [](Plan& plan) { second_in(plan).arguments.push_back(ricci::KernelArgument::address(BufferId{1})); }));
   EXPECT(is_caught_in_merge(too_soon,
@@ -213,5 +213,5 @@ HOST_TEST(verifier_finds_broken_interleaving) {
   EXPECT(is_caught_in_pair("not a pair", [](Plan& plan) { second_in(plan).interleaves = true; }));
   EXPECT(is_caught_in_pair("different tasks",
                            [](Plan& plan) { second_in(plan).reschedule(RowSchedule{.head = 1, .grain = 5}); }));
-  EXPECT(is_caught_in_pair("different rows", [](Plan& plan) { second_in(plan).sweeps[0].strides = {1, 8}; }));
+  EXPECT(is_caught_in_pair("different rows", [](Plan& plan) { second_in(plan).patterns[0].strides = {1, 8}; }));
 }

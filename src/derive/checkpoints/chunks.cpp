@@ -25,7 +25,7 @@ class Chunker {
 
     Items items = sweeps_.before;
     if (!saved_.empty()) {
-      Control& ahead = loop(items, {exprs_.integer(0), exprs_.given(whole), exprs_.integer(1)});
+      Control& ahead = loop(items, exprs_.range_to(exprs_.given(whole)));
       for (const auto& [array, saved] : saved_) ahead.body.emplace_back(checkpoint(array, ahead.index, true));
       add_sweep(ahead.body, state_steps(), first_step_of(ahead.index), length_, false);
       for (const auto& [array, slab] : slabs_) {
@@ -50,7 +50,7 @@ class Chunker {
   };
 
   [[nodiscard]] double bytes_in(ArrayId array) const {
-    return static_cast<double>(saturating_product(builder_.sizes.shape(array))) * bytes_of(program_.arrays[array].type);
+    return static_cast<double>(builder_.sizes.element_count(array)) * bytes_of(program_.arrays[array].type);
   }
 
   void find_slabs() {
@@ -189,7 +189,7 @@ class Chunker {
   void add_sweep(Items& items, const std::vector<SweepPart>& parts, ExprId first, std::int64_t length,
                  bool is_reverse) {
     for (const SweepPart& part : parts) {
-      const Range steps{exprs_.integer(0), exprs_.given(length), exprs_.integer(1)};
+      const Range steps = exprs_.range_to(exprs_.given(length));
       const Range back{exprs_.given(length - 1), exprs_.integer(-1), exprs_.integer(-1)};
       const IndexId step =
           part.is_serial ? loop(items, is_reverse ? back : steps).index : builder_.add_index("t", steps);

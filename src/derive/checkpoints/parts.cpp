@@ -1,5 +1,7 @@
 #include "derive/checkpoints/parts.hpp"
 
+#include "ir/contents.hpp"
+
 namespace ricci {
 namespace {
 
@@ -101,35 +103,25 @@ std::vector<const Expr*> PartMaker::table_loads(const Statement& statement) cons
 }
 
 bool PartMaker::is_plain(const Statement& statement) const {
-  const auto has_values = [&](IndexId index) {
-    return program_.is_fixed(index) && builder_.sizes.steps(index).count > 0;
-  };
   const auto is_odd = [&](const Expr& expr) {
     const auto* const reduce = expr.as<Reduce>();
-    return reduce && (reduce->is_shared || reduce->is_probe || !all_of(reduce->indices, has_values) ||
+    return reduce && (reduce->is_shared || reduce->is_probe || !builder_.sizes.always_run(reduce->indices) ||
                       program_.is_in_order(*reduce));
   };
-  return !options_.can_fail(statement) && all_of(indices_of(statement.loops), has_values) &&
-         !any_of(parts_of(program_, statement), [&](ExprId id) { return exprs_.any_under(id, is_odd); });
+  return !options_.can_fail(statement) && builder_.sizes.always_run(indices_of(statement.loops)) &&
+         !any_in(program_, statement, is_odd);
 }
 
 /// Whether it reads tables, and does about as much work as the largest has elements. A matrix product does far more.
 bool PartMaker::is_near_tables(const Statement& statement) const {
   std::int64_t largest = 0;
-  for (const auto& table : sweeps_.tables)
-    largest = std::max(largest, saturating_product(builder_.sizes.shape(table.first)));
+  for (const auto& table : sweeps_.tables) largest = std::max(largest, builder_.sizes.element_count(table.first));
   return !table_loads(statement).empty() && is_plain(statement) &&
          all_of(uses_in(program_, statement), [&](const Use& use) {
            std::vector<IndexId> indices = indices_of(statement.loops);
            indices.insert(indices.end(), use.within.begin(), use.within.end());
-           return saturating_product(counts_of(indices)) / budget::repeats <= largest;
+           return builder_.sizes.points(indices) / budget::repeats <= largest;
          });
-}
-
-std::vector<std::int64_t> PartMaker::counts_of(const std::vector<IndexId>& indices) const {
-  std::vector<std::int64_t> counts;
-  for (const IndexId index : indices) counts.push_back(builder_.sizes.steps(index).count);
-  return counts;
 }
 
 ExprId PartMaker::moving(std::int64_t first, std::int64_t pace) {
@@ -151,16 +143,15 @@ std::optional<std::pair<IndexId, ExprId>> PartMaker::time_in(const Statement& st
 }
 
 Statement PartMaker::at_step(Statement statement, IndexId index, ExprId value) {
-  const std::int64_t points = saturating_product(counts_of(indices_of(statement.loops))) *
-                              (statement.block ? builder_.sizes.steps(index).count : 1);
+  const std::int64_t points =
+      builder_.sizes.points(indices_of(statement.loops)) * (statement.block ? builder_.sizes.steps(index).count : 1);
   builder_.substitution({{index, value}}, Substitution::Renames::all)(statement);
   statement.block.reset();
   statement.must_not_collide = false;
   changing_loads(program_, [&](ExprId /*original*/, ExprId id) {
     const Expr& load = program_[id];
     const ArrayId array = load.as<Load>()->array;
-    const bool is_large =
-        saturating_product(builder_.sizes.shape(array)) > points / (budget::repeats * budget::history_share);
+    const bool is_large = builder_.sizes.element_count(array) > points / (budget::repeats * budget::history_share);
     const bool is_inlined = definitions_.contains(array) && is_large && contains(load.free, sweeps_.time) &&
                             all_of(load.operands, [&](ExprId subscript) { return exprs_[subscript].formula; });
     if (!is_inlined) return id;
@@ -284,7 +275,7 @@ bool PartMaker::split_sum(const Statement& reader, ExprId sum, Sums& made, std::
     return subscripts;
   };
   std::vector<ExprId> element = positions(loops);
-  std::vector<std::int64_t> shape = counts_of(loops);
+  std::vector<std::int64_t> shape = builder_.sizes.counts(loops);
   ExprId item = inner.empty() ? builder_.only_if(expr.operands[1], expr.operands[0])
                               : make_reduce(program_, {Reducer::sum, inner}, expr.operands[0], expr.operands[1]);
   const auto over_rows = [&](ExprId load) {
@@ -311,7 +302,8 @@ bool PartMaker::split_sum(const Statement& reader, ExprId sum, Sums& made, std::
   made.parts.push_back({{at_step(like_reader(items, element, item, loops), step, value)}});
   const bool is_all = sum == reader.value && builder_.fills_target(reader) && outputs.size() == reader.loops.size() &&
                       writers_[reader.array] == 1;
-  const ArrayId total = is_all ? reader.array : options_.add_array("sums of " + name, expr.type, counts_of(outputs));
+  const ArrayId total =
+      is_all ? reader.array : options_.add_array("sums of " + name, expr.type, builder_.sizes.counts(outputs));
   const std::vector<ExprId> target = is_all ? reader.subscripts : positions(outputs);
   sweeps_.row_sums.push_back(
       at_step(like_reader(total, target, over_rows(builder_.load(items, element)), outputs), step, value));

@@ -38,7 +38,7 @@ class PartMaker {
   [[nodiscard]] std::vector<const Expr*> table_loads(const Statement& statement) const;
   [[nodiscard]] bool is_plain(const Statement& statement) const;
   [[nodiscard]] bool is_near_tables(const Statement& statement) const;
-  [[nodiscard]] std::vector<std::int64_t> counts_of(const std::vector<IndexId>& indices) const;
+
   /// The index that runs along the steps of the tables that it reads, and its value in terms of the time.
   std::optional<std::pair<IndexId, ExprId>> time_in(const Statement& statement);
   ExprId moving(std::int64_t first, std::int64_t pace);

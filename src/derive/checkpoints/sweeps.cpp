@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "derive/checkpoints/parts.hpp"
+#include "derive/fills.hpp"
 #include "ir/dependence.hpp"
 
 namespace ricci {
@@ -34,8 +35,7 @@ class SweepFinder {
  public:
   SweepFinder(ProgramBuilder& builder, const Items& items, std::int64_t steps, const SweepOptions& options)
       : builder_(builder), program_(builder.program), items_(items), options_(options), steps_(steps) {
-    sweeps_.time =
-        builder.add_index("t", {builder.exprs.integer(0), builder.exprs.given(steps), builder.exprs.integer(1)});
+    sweeps_.time = builder.add_index("t", builder.exprs.range_to(builder.exprs.given(steps)));
     std::set<ArrayId> needed;
     for (std::size_t k = items.size(); k-- > 0;) {
       loops_[k] = serial_loop_of(builder, items[k]);
@@ -259,9 +259,7 @@ void keep_needed(const Program& program, std::vector<Statement>& step, std::set<
 }
 
 ExprId value_given(ProgramBuilder& builder, const Statement& definition, const Expr& load) {
-  Values values;
-  for (std::size_t axis = 0; axis < load.operands.size(); ++axis)
-    values[builder.exprs[definition.subscripts[axis]].free[0]] = load.operands[axis];
+  const Values values = iteration_at(builder.exprs, definition, load.operands);
   return builder.exprs.convert(builder.substitute(definition.value, values),
                                builder.program.arrays[definition.array].type);
 }

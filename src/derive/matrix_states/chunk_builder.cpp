@@ -57,8 +57,7 @@ ExprId ChunkBuilder::sum(IndexId index, ExprId a, ExprId b) {
 }
 
 ExprId ChunkBuilder::array(std::string_view name, const std::vector<IndexId>& indices, DType type) {
-  std::vector<std::int64_t> shape;
-  for (const IndexId index : indices) shape.push_back(builder.sizes.steps(index).count);
+  const std::vector<std::int64_t> shape = builder.sizes.counts(indices);
   builder.span = state.span;
   return builder.load(builder.add_array(concat(name, " of ", builder.program.arrays[state.table].name), type, shape),
                       builder.values_of(indices));

@@ -76,11 +76,11 @@ class Chunking {
     std::set<std::int64_t> counts;
     for (std::size_t k = 0; k < items.size(); ++k) {
       if (!is_large_recurrence(items[k])) continue;
-      counts.insert(saturating_product(sizes_.shape(items[k].statement()->array)));
+      counts.insert(sizes_.element_count(items[k].statement()->array));
       k = join_first_step(builder_, items, k);
       put_gate_first(builder_, items, k);
     }
-    const auto is_table = [&](ArrayId array) { return counts.contains(saturating_product(sizes_.shape(array))); };
+    const auto is_table = [&](ArrayId array) { return counts.contains(sizes_.element_count(array)); };
     for (Item& item : items) {
       if (!item.statement()) continue;
       Statement statement = *item.statement();

@@ -1,8 +1,10 @@
 #include "derive/matrix_states/readers.hpp"
 
+#include "derive/fills.hpp"
 #include "derive/matrix_states/chunked_state.hpp"
 #include "derive/matrix_states/tables.hpp"
 #include "derive/matrix_states/terms.hpp"
+#include "ir/contents.hpp"
 
 namespace ricci::matrix_states {
 namespace {
@@ -96,8 +98,7 @@ class ReaderRewriter {
     const auto is_wide = [&](ExprId part) { return reads_state(part) && !program_[part].as<Reduce>(); };
     const auto terms =
         terms_of(builder_, canonical(builder_, builder_.only_if(sum.operands[1], sum.operands[0]), {}), is_wide);
-    if (!terms || !is_inexact(sum.type) || !all_of(indices, [&](IndexId index) { return program_.is_fixed(index); }))
-      return std::nullopt;
+    if (!terms || !is_inexact(sum.type) || !program_.are_fixed(indices)) return std::nullopt;
     std::vector<ExprId> parts;
     for (Term term : *terms) {
       std::vector<IndexId> left = indices;
@@ -113,9 +114,7 @@ class ReaderRewriter {
   /// What the indices do not change is multiplied afterwards.
   ExprId summed(const Term& term, const std::vector<IndexId>& indices, const Expr& sum) {
     if (indices.empty()) return value_of(builder_, term, sum.type);
-    const auto varies = [&](ExprId id) {
-      return any_of(indices, [&](IndexId index) { return contains(program_[id].free, index); });
-    };
+    const auto varies = [&](ExprId id) { return depends_on(program_[id], indices); };
     const bool is_filtered = any_of(term.guards, varies);
     Term outer{is_filtered ? std::vector<ExprId>{} : term.guards, {}};
     std::vector<ExprId> inner;
@@ -199,7 +198,7 @@ class ReaderRewriter {
     const auto is_known = [&](IndexId index) {
       return access.to_frame.contains(index) && index != access.sides[opposite(side)];
     };
-    if (!all_of(program_[query].free, is_known) || !can_repeat(exprs_, query) || reads_state(query) ||
+    if (!all_of(program_[query].free, is_known) || !is_straight_line(exprs_, query) || reads_state(query) ||
         exprs_.reads(query, items_[position_].statement()->array))
       return std::nullopt;
     note_inputs(query, state.table);
@@ -263,14 +262,12 @@ class ReaderRewriter {
   /// The same for a sum of this statement, and for the loads of its target if that is all of its value.
   bool is_only_wanted_times(ExprId sum, const std::vector<ExprId>& wanted) {
     const Statement& own = *items_[position_].statement();
-    if (!exprs_.any_under(own.value, [&](const Expr& expr) { return &expr == &program_[sum]; })) return false;
+    if (!is_under(exprs_, sum, own.value)) return false;
     if (own.value != sum) return is_always_beside(own.value, sum, wanted);
     if (definition_of(builder_, items_, own.array) != &own || contains(program_.results, own.array)) return false;
     return all_of(touches_of(program_, items_), [&](const Touch& touch) {
       if (touch.writes || touch.array != own.array) return true;
-      Values values;
-      for (std::size_t axis = 0; axis < own.subscripts.size(); ++axis)
-        values[program_[own.subscripts[axis]].free[0]] = touch.subscripts[axis];
+      const Values values = iteration_at(exprs_, own, touch.subscripts);
       std::vector<ExprId> there;
       for (const ExprId id : wanted) there.push_back(substitute(program_, id, values));
       return touch.statement && !exprs_.reads(touch.statement->filter, own.array) &&

@@ -1,5 +1,8 @@
 #include "derive/matrix_states/state.hpp"
 
+#include "derive/fills.hpp"
+#include "ir/contents.hpp"
+
 #include <numeric>
 
 namespace ricci::matrix_states {
@@ -86,7 +89,7 @@ std::optional<MatrixState> StateFinder::find(const Statement& statement) {
   const std::vector<std::int64_t> shape = builder_.sizes.shape(statement.array);
   if ((info.type != DType::float32 && info.type != DType::float64) || info.argument ||
       !may_hold_states(shape, tuning_) || !builder_.fills_target(statement) ||
-      !can_repeat(builder_.exprs, statement.value))
+      !is_straight_line(builder_.exprs, statement.value))
     return std::nullopt;
   const auto time = time_of(builder_, statement);
   const std::int64_t steps = time ? shape[time->first] : 0;
@@ -95,10 +98,7 @@ std::optional<MatrixState> StateFinder::find(const Statement& statement) {
     return std::nullopt;
 
   MatrixState state{statement.array, statement.span, info.type, &frame_for(shape, time->first), time->second.backward};
-  Values indices;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis)
-    indices[builder_.exprs[statement.subscripts[axis]].free[0]] = state.frame->element[axis];
-  state.step = canonical(builder_, statement.value, indices);
+  state.step = canonical(builder_, statement.value, iteration_at(builder_.exprs, statement, state.frame->element));
   const auto may_be_side = [&](std::size_t axis) { return axis != time->first && shape[axis] >= tuning_.matrix_keys; };
   for (std::size_t second = shape.size(); second-- > 0;) {
     for (std::size_t first = second; first-- > 0;) {
@@ -118,7 +118,7 @@ const Frame& StateFinder::frame_for(const std::vector<std::int64_t>& shape, std:
   if (!is_new) return frame;
   Exprs& exprs = builder_.exprs;
   const auto add = [&](std::string name, ExprId count) {
-    return builder_.add_index(std::move(name), {exprs.integer(0), count, exprs.integer(1)});
+    return builder_.add_index(std::move(name), exprs.range_to(count));
   };
   for (const std::int64_t extent : shape) {
     const std::string name = concat("e", frame.element.size());
@@ -136,10 +136,6 @@ bool may_hold_states(std::vector<std::int64_t> shape, const Tuning& tuning) {
   return shape.size() >= 3 && shape.size() + 1 < max_rank && shape[0] >= tuning.matrix_chunk &&
          shape[2] >= std::min(tuning.matrix_keys, tuning.matrix_chunk) &&
          (shape[0] >= tuning.matrix_steps || saturating_product(shape) >= tuning.matrix_states);
-}
-
-bool can_repeat(const Exprs& exprs, ExprId root) {
-  return !exprs.any_under(root, [](const Expr& expr) { return expr.as<Reduce>() || expr.as<Foreign>(); });
 }
 
 }  // namespace ricci::matrix_states

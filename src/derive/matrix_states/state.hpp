@@ -61,7 +61,4 @@ class StateFinder {
 /// Whether a table of this shape has room for enough steps of a large enough matrix.
 [[nodiscard]] bool may_hold_states(std::vector<std::int64_t> shape, const Tuning& tuning);
 
-/// Whether it is cheap to compute again, and then has the same value.
-[[nodiscard]] bool can_repeat(const Exprs& exprs, ExprId root);
-
 }  // namespace ricci::matrix_states

@@ -1,5 +1,6 @@
 #include "derive/matrix_states/tables.hpp"
 
+#include "derive/fills.hpp"
 #include "derive/matrix_states/terms.hpp"
 
 namespace ricci::matrix_states {
@@ -7,10 +8,7 @@ namespace {
 
 /// The value that a statement which fills its target gives an element.
 ExprId value_at(ProgramBuilder& builder, const Statement& statement, ExprId value, const std::vector<ExprId>& element) {
-  Values values;
-  for (std::size_t axis = 0; axis < element.size(); ++axis)
-    values[builder.exprs[statement.subscripts[axis]].free[0]] = element[axis];
-  return canonical(builder, value, values);
+  return canonical(builder, value, iteration_at(builder.exprs, statement, element));
 }
 
 std::vector<ExprId> with_first(ExprId first, std::vector<ExprId> rest) {
@@ -18,16 +16,15 @@ std::vector<ExprId> with_first(ExprId first, std::vector<ExprId> rest) {
   return rest;
 }
 
-class Unroller {
+class BlockTabulator {
  public:
-  Unroller(ProgramBuilder& builder, const Control& block)
+  BlockTabulator(ProgramBuilder& builder, const Control& block)
       : builder_(builder),
         program_(builder.program),
         exprs_(builder.exprs),
         block_(block),
         steps_(builder.sizes.steps(block.index)),
-        time_(builder.add_index(program_.indices[block.index].name,
-                                {exprs_.integer(0), exprs_.given(steps_.count), exprs_.integer(1)})) {}
+        time_(builder.add_index(program_.indices[block.index].name, exprs_.range_to(exprs_.given(steps_.count)))) {}
 
   std::optional<Items> run() {
     for (const Item& item : block_.body) {
@@ -81,8 +78,7 @@ class Unroller {
     }
     // A block rounds a half only at its end.
     return !tables_.contains(statement.array) && (is_first || !is_half(info.type)) &&
-           contains(statement.subscripts, exprs_.index(block_.index)) &&
-           all_of(statement.loops, [&](const Loop& loop) { return program_.is_fixed(loop.index); });
+           contains(statement.subscripts, exprs_.index(block_.index)) && program_.are_fixed(statement.loops);
   }
 
   /// Whether the steps may be taken one statement at a time, as far as this goes.
@@ -161,7 +157,7 @@ std::optional<Items> as_tables(ProgramBuilder& builder, const Control& block) {
     return std::nullopt;
   const Steps steps = builder.sizes.steps(block.index);
   if (steps.count < 2 || std::abs(steps.step) != 1) return std::nullopt;
-  return Unroller(builder, block).run();
+  return BlockTabulator(builder, block).run();
 }
 
 std::size_t join_first_step(ProgramBuilder& builder, Items& items, std::size_t position) {

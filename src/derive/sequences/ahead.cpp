@@ -26,17 +26,15 @@ std::vector<IndexId> Ahead::axes_of(const std::vector<ExprId>& values, std::opti
 }
 
 bool Ahead::has_room(const std::vector<IndexId>& axes, std::int64_t each) const {
-  if (axes.size() + 3 > max_rank || !all_of(axes, [&](IndexId index) { return builder.program.is_fixed(index); }))
-    return false;
-  const std::int64_t points = points_of(builder.sizes, axes);
+  if (axes.size() + 3 > max_rank || !builder.program.are_fixed(axes)) return false;
+  const std::int64_t points = builder.sizes.points(axes);
   return points > 0 && saturating_product(std::array{points, each}) / budget::expansion <=
                            std::max(builder.largest_size(), budget::stored_elements);
 }
 
 Scratch Ahead::scratch(std::string name, DType type, const std::vector<IndexId>& rows,
                        const std::vector<std::int64_t>& more) {
-  std::vector<std::int64_t> shape;
-  for (const IndexId row : rows) shape.push_back(builder.sizes.steps(row).count);
+  std::vector<std::int64_t> shape = builder.sizes.counts(rows);
   shape.insert(shape.end(), more.begin(), more.end());
   return {&builder, builder.add_array(std::move(name), type, shape), rows};
 }

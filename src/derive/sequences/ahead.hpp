@@ -65,4 +65,9 @@ class Ahead {
   return indices;
 }
 
+/// The nearest of `range(count)`.
+[[nodiscard]] inline ExprId clamped(Exprs& exprs, ExprId place, std::int64_t count) {
+  return exprs.apply(Op::min, exprs.apply(Op::max, place, exprs.integer(0)), exprs.given(count - 1));
+}
+
 }  // namespace ricci::sequences

@@ -174,11 +174,9 @@ class Answerer {
       }
       const ExprId own = position_of(exprs_, read);
       ExprId slot = exprs_.apply(Op::subtract, wanted.from_end ? distance_from_end(own) : own, low);
-      if (!ahead_.builder.sizes.always_within(slot, count))
-        slot = exprs_.apply(Op::min, exprs_.apply(Op::max, slot, exprs_.integer(0)), exprs_.given(count - 1));
+      if (!ahead_.builder.sizes.always_within(slot, count)) slot = clamped(exprs_, slot, count);
       ExprId found = tables[reducer].at({slot});
-      if (reducer == Reducer::argsort && !exprs_.is_true(is_there))
-        found = exprs_.apply(Op::min, exprs_.apply(Op::max, found, exprs_.integer(0)), exprs_.given(line_.count - 1));
+      if (reducer == Reducer::argsort && !exprs_.is_true(is_there)) found = clamped(exprs_, found, line_.count);
       answers[read] = question_.laid.result_of(exprs_, read, found);
     }
     return with_lengths(std::move(answers));
@@ -190,7 +188,7 @@ class Answerer {
   const Question& question_;
   const Line& line_ = question_.laid.line;
   const std::vector<ExprId>& reads_ = question_.readers.reads;
-  std::int64_t rows_ = points_of(ahead_.builder.sizes, line_.rows);
+  std::int64_t rows_ = ahead_.builder.sizes.points(line_.rows);
   std::optional<ExprId> length_;
 };
 

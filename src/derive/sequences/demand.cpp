@@ -1,18 +1,11 @@
 #include "derive/sequences/demand.hpp"
 
 #include "derive/repeats.hpp"
+#include "ir/contents.hpp"
 #include "ir/extremes.hpp"
 
 namespace ricci::sequences {
 namespace {
-
-bool coincide(ProgramBuilder& builder, ExprId one, ExprId other) {
-  const auto values = match(builder.program, builder.sizes, one, other).values;
-  return values && all_of(*values, [&](const auto& entry) {
-           const auto form = builder.sizes.affine(entry.second);
-           return form && form->constant == 0 && form->coefficients == decltype(form->coefficients){{entry.first, 1}};
-         });
-}
 
 /// The sign of the one term of a sum that `is_term` finds, and the sum with 0 in its place.
 std::optional<std::pair<int, ExprId>> without_term(Exprs& exprs, ExprId sum,
@@ -54,14 +47,14 @@ bool are_alike(ProgramBuilder& builder, ExprId one, ExprId other) {
   };
   return one == other ||
          (is_filter(one) == is_filter(other) && is_search(builder.program[one]) == is_search(builder.program[other]) &&
-          coincide(builder, items_of(one), items_of(other)));
+          is_same_computation(builder, items_of(one), items_of(other)));
 }
 
 bool pass_alike(ProgramBuilder& builder, ExprId one, ExprId other) {
   const auto count_of = [&](const Expr& expr) {
     return make_reduce(builder.program, {Reducer::sum, {index_of(expr)}}, builder.exprs.integer(1), expr.operands[1]);
   };
-  return coincide(builder, count_of(builder.program[one]), count_of(builder.program[other]));
+  return is_same_computation(builder, count_of(builder.program[one]), count_of(builder.program[other]));
 }
 
 bool is_count(const Program& program, const Expr& expr) {
@@ -71,9 +64,7 @@ bool is_count(const Program& program, const Expr& expr) {
 }
 
 bool Readers::has_length(const Program& program, ExprId root) const {
-  return any_of(lengths, [&](ExprId id) {
-    return program.exprs.any_under(root, [&](const Expr& expr) { return &expr == &program[id]; });
-  });
+  return any_of(lengths, [&](ExprId id) { return is_under(program.exprs, id, root); });
 }
 
 std::optional<ExprId> Readers::distance_from_end(Exprs& exprs, ExprId position) const {
@@ -173,12 +164,6 @@ std::optional<Comparison> as_comparison(ProgramBuilder& builder, const Tuning& t
     return found;
   }
   return std::nullopt;
-}
-
-std::int64_t points_of(Sizes& sizes, const std::vector<IndexId>& indices) {
-  std::vector<std::int64_t> counts;
-  for (const IndexId index : indices) counts.push_back(sizes.steps(index).count);
-  return saturating_product(counts);
 }
 
 }  // namespace ricci::sequences

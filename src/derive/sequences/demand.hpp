@@ -67,7 +67,4 @@ struct Comparison {
 [[nodiscard]] std::optional<Comparison> as_comparison(ProgramBuilder& builder, const Tuning& tuning, const Expr& search,
                                                       const std::vector<IndexId>& loops);
 
-/// The product of their counts, which are fixed.
-[[nodiscard]] std::int64_t points_of(Sizes& sizes, const std::vector<IndexId>& indices);
-
 }  // namespace ricci::sequences

@@ -1,11 +1,9 @@
 #include "derive/sequences/groups.hpp"
 
+#include "ir/contents.hpp"
+
 namespace ricci::sequences {
 namespace {
-
-ExprId clamped(Exprs& exprs, ExprId place, std::int64_t count) {
-  return exprs.apply(Op::min, exprs.apply(Op::max, place, exprs.integer(0)), exprs.given(count - 1));
-}
 
 /// `value(position)` at each position of the line's sequence.
 Scratch table_of(Ahead& ahead, std::string name, const Line& line, const std::function<ExprId(ExprId)>& value) {
@@ -18,7 +16,7 @@ Scratch table_of(Ahead& ahead, std::string name, const Line& line, const std::fu
   return table;
 }
 
-Answers answers_in(Ahead& ahead, const Question& question, const Line& line, Group group) {
+Answers answers_in(Ahead& ahead, const Question& question, const Line& line, KeyTest group) {
   ProgramBuilder& builder = ahead.builder;
   Program& program = builder.program;
   Exprs& exprs = ahead.exprs;
@@ -49,7 +47,7 @@ Answers answers_in(Ahead& ahead, const Question& question, const Line& line, Gro
 
   const auto bound = [&](Op op) {
     const ExprId stop = exprs.apply(Op::min, length, exprs.given(line.count));
-    const IndexId index = builder.add_index("e", {exprs.integer(0), stop, exprs.integer(1)});
+    const IndexId index = builder.add_index("e", exprs.range_to(stop));
     program.indices[index].is_searched = true;
     const ExprId test = exprs.apply(op, exprs.convert(keys.at({exprs.index(index)}), type), group.query);
     return make_reduce(program, {Reducer::bisect, {index}}, test, program.always);
@@ -71,12 +69,12 @@ Answers answers_in(Ahead& ahead, const Question& question, const Line& line, Gro
 
 }  // namespace
 
-std::optional<Group> take_key(ProgramBuilder& builder, const Tuning& tuning, Line& line) {
+std::optional<KeyTest> take_key(ProgramBuilder& builder, const Tuning& tuning, Line& line) {
   Exprs& exprs = builder.exprs;
   const std::vector<ExprId> tests = builder.conditions_in(line.filter);
   for (const ExprId test : tests) {
     if (!exprs[test].is(Op::equal) || builder.has_reduction(test) || has_foreign(exprs, test)) continue;
-    Group group{exprs[test].operands[0], exprs[test].operands[1]};
+    KeyTest group{exprs[test].operands[0], exprs[test].operands[1]};
     if (contains(exprs[group.query].free, line.index)) std::swap(group.key, group.query);
     if (kind_of(exprs[group.key].type) == Kind::complex || contains(exprs[group.query].free, line.index)) continue;
     std::vector<ExprId> rest = tests;
@@ -87,7 +85,7 @@ std::optional<Group> take_key(ProgramBuilder& builder, const Tuning& tuning, Lin
       return !builder.program.is_fixed(index) || any_of(std::array{line.item, filter, group.key},
                                                         [&](ExprId id) { return contains(exprs[id].free, index); });
     });
-    if (points_of(builder.sizes, own) < tuning.sorted_groups) continue;
+    if (builder.sizes.points(own) < tuning.sorted_groups) continue;
     line.filter = filter;
     if (!cannot_fail(builder, group.query)) group.query = builder.safe(group.query);
     return group;
@@ -95,7 +93,7 @@ std::optional<Group> take_key(ProgramBuilder& builder, const Tuning& tuning, Lin
   return std::nullopt;
 }
 
-Answers answer_by_key(Ahead& ahead, const Question& question, const Group& group) {
+Answers answer_by_key(Ahead& ahead, const Question& question, const KeyTest& group) {
   return answers_in(ahead, question, question.laid.line, group);
 }
 

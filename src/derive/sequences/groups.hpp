@@ -7,15 +7,15 @@
 namespace ricci::sequences {
 
 /// A row has the items whose key equals its query.
-struct Group {
+struct KeyTest {
   ExprId key;  ///< of the line's index
   ExprId query;
 };
 
 /// Takes a test such as `key[j] == g` out of the filter, if many rows then have one line.
-[[nodiscard]] std::optional<Group> take_key(ProgramBuilder& builder, const Tuning& tuning, Line& line);
+[[nodiscard]] std::optional<KeyTest> take_key(ProgramBuilder& builder, const Tuning& tuning, Line& line);
 
-[[nodiscard]] Answers answer_by_key(Ahead& ahead, const Question& question, const Group& group);
+[[nodiscard]] Answers answer_by_key(Ahead& ahead, const Question& question, const KeyTest& group);
 
 /// For stretches that cannot be answered for each point of their readers. The key is where an item's stretch begins. A
 /// stretch that overlaps another is left to one thread.

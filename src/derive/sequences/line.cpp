@@ -6,9 +6,9 @@
 namespace ricci::sequences {
 namespace {
 
-class Layer {
+class LineFinder {
  public:
-  Layer(ProgramBuilder& builder, const Tuning& tuning, const Expr& read)
+  LineFinder(ProgramBuilder& builder, const Tuning& tuning, const Expr& read)
       : builder_(builder), program_(builder.program), exprs_(builder.exprs), tuning_(tuning), read_(read) {}
 
   std::optional<Laid> run(bool may_slide) {
@@ -205,7 +205,7 @@ ExprId Laid::result_of(Exprs& exprs, ExprId read, ExprId found) const {
 }
 
 std::optional<Laid> lay_out(ProgramBuilder& builder, const Tuning& tuning, const Expr& read, bool may_slide) {
-  return Layer(builder, tuning, read).run(may_slide);
+  return LineFinder(builder, tuning, read).run(may_slide);
 }
 
 ExprId before_widening(const Exprs& exprs, ExprId value) {
@@ -220,10 +220,6 @@ ExprId before_widening(const Exprs& exprs, ExprId value) {
 ExprId as_fold(Program& program, IndexId index, ExprId item, ExprId filter, Span span) {
   return reduce_over(program, program[item].type == DType::boolean ? Reducer::any : Reducer::sum, {index}, item, filter,
                      span);
-}
-
-bool has_foreign(const Exprs& exprs, ExprId root) {
-  return exprs.any_under(root, [](const Expr& expr) { return expr.as<Foreign>() != nullptr; });
 }
 
 bool cannot_fail(ProgramBuilder& builder, ExprId root) { return is_proved(builder, root, false); }

@@ -48,7 +48,7 @@ struct Laid {
 [[nodiscard]] ExprId before_widening(const Exprs& exprs, ExprId value);
 /// A fold over the same items, which fails where they do.
 [[nodiscard]] ExprId as_fold(Program& program, IndexId index, ExprId item, ExprId filter, Span span);
-[[nodiscard]] bool has_foreign(const Exprs& exprs, ExprId root);
+
 /// Whether every read and requirement in it is proved, for all values of its indices, with no guard from outside.
 [[nodiscard]] bool cannot_fail(ProgramBuilder& builder, ExprId root);
 /// The same, where `??` has already tested what it covers.

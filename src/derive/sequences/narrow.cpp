@@ -40,8 +40,7 @@ void narrow(ProgramBuilder& builder, Items& tree, Statement& statement, std::siz
   shape[axis] = hull->high - hull->low + 1;
   const ArrayId whole = statement.array;
   const ArrayId part = builder.add_array(program.arrays[whole].name, program.arrays[whole].type, shape);
-  const IndexId index = builder.add_index(program.indices[value->index].name,
-                                          {exprs.integer(0), exprs.given(shape[axis]), exprs.integer(1)});
+  const IndexId index = builder.add_index(program.indices[value->index].name, exprs.range_to(exprs.given(shape[axis])));
   std::ranges::find(statement.loops, value->index, &Loop::index)->index = index;
   Substitution(program, {{value->index, exprs.apply(Op::add, exprs.index(index), exprs.given(hull->low))}})
       .change_parts(statement);

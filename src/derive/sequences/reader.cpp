@@ -3,6 +3,7 @@
 #include "derive/probes.hpp"
 #include "derive/sequences/groups.hpp"
 #include "derive/sequences/simplify.hpp"
+#include "ir/contents.hpp"
 #include "ir/dependence.hpp"
 #include "ir/interruption.hpp"
 #include "tuning/rounding.hpp"
@@ -73,7 +74,7 @@ void Reader::add_ahead(Item item, bool is_hoisted) {
   RICCI_ASSERT(!is_hoisted || !intersect(arrays_read(program_, {&item, 1}), *around_.written));
   if (!is_hoisted && around_.written) around_.written->merge(arrays_written({&item, 1}));
   if (item.control()) return made.push_back(std::move(item));
-  const Surroundings nothing;
+  const Enclosure nothing;
   Reader(builder_, tuning_, *item.statement(), false, is_hoisted ? nothing : around_, made, depth_ + 1).run();
 }
 
@@ -95,7 +96,7 @@ std::optional<Reader::Site> Reader::site_for(const std::vector<ExprId>& values, 
     const auto is_ready_there = [&](ExprId id) { return is_ready(id, is_hoisted); };
     if (!all_of(values, is_ready_there) || !site.ahead.has_room(axes, is_hoisted ? 1 : 0)) continue;
     // A small step is better left to one thread than given launches.
-    const std::int64_t all = saturating_product(std::array{points_of(builder_.sizes, axes), work});
+    const std::int64_t all = saturating_product(std::array{builder_.sizes.points(axes), work});
     if (is_hoisted || around_.indices.empty() || depth_ > 0 || all >= tuning_.host_items) return site;
   }
   return std::nullopt;
@@ -105,9 +106,8 @@ bool Reader::is_costly(const Line& line) const {
   const auto is_long = [&](const Expr& expr) {
     const auto* const reduce = expr.as<Reduce>();
     if (!reduce) return expr.as<Foreign>() != nullptr;
-    return !is_fold(reduce->reducer) ||
-           !all_of(reduce->indices, [&](IndexId index) { return program_.is_fixed(index); }) ||
-           points_of(builder_.sizes, reduce->indices) > tuning_.reduce_items;
+    return !is_fold(reduce->reducer) || !program_.are_fixed(reduce->indices) ||
+           builder_.sizes.points(reduce->indices) > tuning_.reduce_items;
   };
   return exprs_.any_under(line.item, is_long) || exprs_.any_under(line.filter, is_long);
 }
@@ -143,9 +143,8 @@ bool Reader::is_direct(const std::vector<IndexId>& rows, const std::vector<ExprI
   offer_reductions(program_, statement_, [&](const Use& use) {
     if (contains(shared, use.expr)) return true;
     const Reduce& reduce = *exprs_[use.expr].as<Reduce>();
-    is_simple = is_simple && is_fold(reduce.reducer) && use.within.empty() &&
-                all_of(reduce.indices, [&](IndexId index) { return program_.is_fixed(index); }) &&
-                points_of(builder_.sizes, reduce.indices) <= budget::wide_step_items / 2;
+    is_simple = is_simple && is_fold(reduce.reducer) && use.within.empty() && program_.are_fixed(reduce.indices) &&
+                builder_.sizes.points(reduce.indices) <= budget::wide_step_items / 2;
     return false;
   });
   return is_simple && is_parallel(rows);
@@ -154,8 +153,7 @@ bool Reader::is_direct(const std::vector<IndexId>& rows, const std::vector<ExprI
 bool Reader::is_parallel(const std::vector<IndexId>& rows) const {
   const std::vector<IndexId> loops = indices_of(statement_.loops);
   return !can_fail_ && all_of(rows, [&](IndexId index) { return contains(loops, index); }) &&
-         all_of(loops, [&](IndexId index) { return program_.is_fixed(index); }) &&
-         independent_indices(program_, statement_).size() == loops.size() &&
+         program_.are_fixed(loops) && independent_indices(program_, statement_).size() == loops.size() &&
          reads_elsewhere(program_, statement_).empty();
 }
 
@@ -166,10 +164,9 @@ bool Reader::cut_into_slabs(const Line& line) {
       !is_parallel(line.rows))
     return false;
   const Steps steps = builder_.sizes.steps(*cut);
-  const std::int64_t each =
-      saturating_product(std::array{points_of(builder_.sizes, line.rows) / steps.count, line.count});
+  const std::int64_t each = saturating_product(std::array{builder_.sizes.points(line.rows) / steps.count, line.count});
   const std::int64_t height = std::max<std::int64_t>(floor_power(tuning_.slab_items / each), 1);
-  const auto add_part = [&](ExprId first, std::int64_t count, const Surroundings& around, Items& made) {
+  const auto add_part = [&](ExprId first, std::int64_t count, const Enclosure& around, Items& made) {
     Statement part = statement_;
     const IndexId row = std::ranges::find(part.loops, *cut, &Loop::index)->index = builder_.add_index(count);
     const ExprId taken =
@@ -179,7 +176,7 @@ bool Reader::cut_into_slabs(const Line& line) {
     Reader(builder_, tuning_, std::move(part), false, around, made, depth_ + 1).run();
   };
   Control block = ahead_of(false).block(steps.count / height, Runner::host);
-  Surroundings inside{around_.indices, true, nullptr, {}};
+  Enclosure inside{around_.indices, true, nullptr, {}};
   inside.indices.insert(block.index);
   add_part(exprs_.apply(Op::multiply, exprs_.index(block.index), exprs_.given(height)), height, inside, block.body);
   made_.emplace_back(std::move(block));
@@ -199,9 +196,7 @@ bool Reader::test_for_nan_apart(const Readers& readers) {
     const bool is_last = exprs_.is_true(expr.operands[1]) ? expr.operands.back() == exprs_.plus(count, -1)
                                                           : distance && exprs_.integer_of(*distance) == 0;
     const ExprId test = exprs_.apply(Op::isnan, read);
-    const auto has_it = [&](ExprId part) {
-      return exprs_.any_under(part, [&](const Expr& own) { return &own == &exprs_[test]; });
-    };
+    const auto has_it = [&](ExprId part) { return is_under(exprs_, test, part); };
     if (!is_last || !is_inexact(expr.type) || !any_of(parts_of(program_, statement_), has_it)) continue;
     const ExprId is_nan = exprs_.convert(exprs_.apply(Op::isnan, expr.operands[0]), DType::uint8);
     tests[test] = exprs_.convert(
@@ -219,10 +214,9 @@ bool Reader::mark(const Question& question) {
   replacing(program_, answers)(marked);
   std::vector<IndexId> others = indices_of(marked.loops);
   std::erase_if(others, [&](IndexId index) { return contains(line.rows, index); });
-  const Demand demand = demand_of(builder_, tuning_, shared, line.count, points_of(builder_.sizes, line.rows));
+  const Demand demand = demand_of(builder_, tuning_, shared, line.count, builder_.sizes.points(line.rows));
   // A row's threads should not have far more outputs than items.
-  if (demand.streams() ? !as_stream(builder_, marked, shared, others)
-                       : points_of(builder_.sizes, others) / 2 > line.count)
+  if (demand.streams() ? !as_stream(builder_, marked, shared, others) : builder_.sizes.points(others) / 2 > line.count)
     return false;
   replace(answers);
   return true;
@@ -270,10 +264,9 @@ std::optional<Laid> Reader::laid_out(ExprId read, const Readers& readers, const 
   auto laid = lay_out(builder_, tuning_, expr, may_slide);
   if (laid && laid->stretch) {
     const std::int64_t each =
-        points_of(builder_.sizes, here.axes_of({read})) /
-        points_of(builder_.sizes,
-                  here.axes_of({expr.operands[0], expr.operands[1], laid->stretch->begin, laid->stretch->end},
-                               index_of(expr)));
+        builder_.sizes.points(here.axes_of({read})) /
+        builder_.sizes.points(here.axes_of(
+            {expr.operands[0], expr.operands[1], laid->stretch->begin, laid->stretch->end}, index_of(expr)));
     auto alone = each > 8 && 8 * each > laid->stretch->widest ? lay_out(builder_, tuning_, expr, false) : std::nullopt;
     if (alone && alone->line.count <= laid->stretch->widest) return alone;
   }
@@ -306,7 +299,7 @@ bool Reader::share_sequence(const Use& use) {
   const bool is_shared_line = laid->stretch || group;
   if (is_shared_line && !ahead.has_room(line.rows, line.count)) return false;
 
-  const std::int64_t items = saturating_product(std::array{points_of(builder_.sizes, line.rows), line.count});
+  const std::int64_t items = saturating_product(std::array{builder_.sizes.points(line.rows), line.count});
   const bool is_too_many = !is_shared_line && items > std::max(builder_.largest_size(), tuning_.slab_items);
   const bool may_cut = is_too_many && !site->is_hoisted;
   if (may_cut && (is_costly(line) || takes_passes(ahead, question)) && cut_into_slabs(line)) return true;

@@ -1,22 +1,15 @@
 #pragma once
 
+#include "derive/enclosure.hpp"
 #include "derive/sequences/answers.hpp"
 #include "ir/tree.hpp"
 
 namespace ricci::sequences {
 
-/// The blocks around a statement.
-struct Surroundings {
-  std::set<IndexId> indices;
-  bool is_on_host = true;
-  Items* before = nullptr;               ///< the outermost, if there is one
-  std::set<ArrayId>* written = nullptr;  ///< by that, with the statements that it gains
-};
-
 /// One statement, as its sequences and searches are shared.
 class Reader {
  public:
-  Reader(ProgramBuilder& builder, const Tuning& tuning, Statement statement, bool can_fail, const Surroundings& around,
+  Reader(ProgramBuilder& builder, const Tuning& tuning, Statement statement, bool can_fail, const Enclosure& around,
          Items& made, int depth = 0)
       : builder_(builder),
         program_(builder.program),
@@ -77,7 +70,7 @@ class Reader {
   const Tuning& tuning_;
   Statement statement_;
   bool can_fail_;
-  const Surroundings& around_;
+  const Enclosure& around_;
   Items& made_;
   int depth_;             ///< of the statements that it has been made for
   bool is_done_ = false;  ///< other statements have taken its place

@@ -122,7 +122,7 @@ std::vector<ExprId> select_places(Ahead& ahead, const Line& line, const std::vec
 std::optional<Candidates> best_of_parts(Ahead& ahead, const Line& line, const Demand& demand) {
   ProgramBuilder& builder = ahead.builder;
   Exprs& exprs = ahead.exprs;
-  const std::int64_t rows = points_of(builder.sizes, line.rows);
+  const std::int64_t rows = builder.sizes.points(line.rows);
   const std::int64_t kept = demand.kept();
   const std::int64_t least = std::max(ahead.tuning.top_part, 8 * kept);
   if (rows >= ahead.tuning.top_rows || line.count < 4 * least) return std::nullopt;

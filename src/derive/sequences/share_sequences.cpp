@@ -2,23 +2,20 @@
 
 #include "derive/sequences/narrow.hpp"
 #include "derive/sequences/reader.hpp"
+#include "ir/contents.hpp"
 
 namespace ricci {
 namespace sequences {
 namespace {
 
 Items with_shared(ProgramBuilder& builder, const Binding& binding, const Tuning& tuning, Items items,
-                  const Surroundings& around) {
+                  const Enclosure& around) {
   Items made;
   for (Item& item : items) {
     if (Control* const control = item.control()) {
-      Surroundings inside = around;
-      inside.indices.insert(control->index);
-      inside.is_on_host = around.is_on_host && control->runner == Runner::host;
       std::set<ArrayId> written = arrays_written(control->body);
-      if (!around.before) inside.written = &written;
-      if (!around.before) inside.before = &made;
-      control->body = with_shared(builder, binding, tuning, std::move(control->body), inside);
+      control->body =
+          with_shared(builder, binding, tuning, std::move(control->body), around.inside(*control, made, written));
     } else if (const std::size_t origin = item.statement()->origin;
                binding.runs(builder.program, builder.program.statements[origin])) {
       builder.span = item.statement()->span;
@@ -36,9 +33,7 @@ Items with_shared(ProgramBuilder& builder, const Binding& binding, const Tuning&
 std::optional<Program> share_sequences(const SizedProgram& given) {
   const Program& program = given.program;
   const auto is_ordered = [](const Expr& expr) { return is_read(expr) || is_search(expr); };
-  const auto has_any = [&](const Statement& statement) {
-    return any_of(parts_of(program, statement), [&](ExprId id) { return program.exprs.any_under(id, is_ordered); });
-  };
+  const auto has_any = [&](const Statement& statement) { return any_in(program, statement, is_ordered); };
   if (!any_of(program.statements, has_any)) return std::nullopt;
   const Binding& binding = given.binding();
   ProgramCopy copy(given);

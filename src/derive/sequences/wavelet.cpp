@@ -25,7 +25,7 @@ Wavelet::Wavelet(Ahead& ahead, const Line& line, std::int64_t widest, bool keeps
       tiles_(line.count / stride_ + 1),
       tile_(ahead.builder.add_index(tiles_)),
       place_(ahead.builder.add_index(size_)),
-      levels_(static_cast<int>(std::bit_width(static_cast<std::uint64_t>(size_ - 1)))),
+      levels_(static_cast<int>(bits_for(size_))),
       words_(ahead.scratch("levels", DType::uint64, rows_, {levels_, tiles_, size_ / word_bits + 1})) {
   Scratch ranks = ranks_of(line, keeps_items);
   for (int level = 0; level < levels_; ++level) {
@@ -80,7 +80,7 @@ void Wavelet::add_level(const Scratch& ranks, int level) {
   const std::int64_t count = size_ / word_bits;
   const ExprId tile = exprs_.index(tile_);
   const IndexId whole = builder.add_index(count);
-  const IndexId inside = builder.add_index("e", {exprs_.integer(0), exprs_.integer(word_bits), exprs_.integer(1)});
+  const IndexId inside = builder.add_index("e", exprs_.range_to(exprs_.integer(word_bits)));
   const ExprId place = exprs_.apply(Op::add, exprs_.apply(Op::multiply, exprs_.index(whole), exprs_.integer(word_bits)),
                                     exprs_.index(inside));
   const ExprId own = exprs_.apply(Op::shift_left, bit_of(ranks.at({tile, place}), level),

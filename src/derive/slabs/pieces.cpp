@@ -1,6 +1,7 @@
 #include "derive/slabs/pieces.hpp"
 
 #include "derive/slabs/passes.hpp"
+#include "ir/contents.hpp"
 #include "ir/dependence.hpp"
 #include "tuning/tuning.hpp"
 
@@ -98,8 +99,7 @@ class PieceFinder {
       const auto* const reduce = expr.as<Reduce>();
       return expr.as<Foreign>() || (reduce && (!is_fold(reduce->reducer) || reduce->is_shared));
     };
-    return !program_.has_ragged_loop(statement) &&
-           !any_of(parts_of(program_, statement), [&](ExprId part) { return exprs_.any_under(part, is_special); });
+    return !program_.has_ragged_loop(statement) && !any_in(program_, statement, is_special);
   }
 
   /// Whether each table has one value wherever it is read, which its statements could give again there.
@@ -168,7 +168,7 @@ class PieceFinder {
     const auto reads_late = [&](ExprId id) { return exprs_.any_under(id, is_late); };
     const auto is_early = [&](const Use& use) {
       const Expr& expr = exprs_[use.expr];
-      if (expr.as<Reduce>()) return are_fixed(expr.as<Reduce>()->indices) && expr.type != DType::boolean;
+      if (expr.as<Reduce>()) return program_.are_fixed(expr.as<Reduce>()->indices) && expr.type != DType::boolean;
       return !may_fail(use.expr) || (!reads_late(use.expr) && !any_of(use.guards, [&](const Guard& guard) {
         return reads_late(guard.condition);
       }));
@@ -233,16 +233,12 @@ class PieceFinder {
     });
   }
 
-  [[nodiscard]] bool are_fixed(const std::vector<IndexId>& indices) const {
-    return all_of(indices, [&](IndexId index) { return program_.is_fixed(index); });
-  }
-
   /// Adds a piece that stores what `original` is for each value of its indices, and returns the load of that.
   ExprId store(Piece piece, ExprId original, ExprId value, ExprId filter) {
     has_failed_ = has_failed_ || (carried_ && exprs_.reads(original, *carried_));
     if (const auto known = stored_.find(original); known != stored_.end()) return known->second;
     const std::vector<IndexId> indices = exprs_[original].free;
-    has_failed_ = has_failed_ || !are_fixed(indices) || indices.size() > max_rank;
+    has_failed_ = has_failed_ || !program_.are_fixed(indices) || indices.size() > max_rank;
     if (has_failed_) return original;
     std::vector<std::int64_t> shape;
     std::vector<ExprId> subscripts;
@@ -263,7 +259,7 @@ class PieceFinder {
   ExprId unguarded(ExprId id) { return may_fail(id) ? builder_.safe(id) : id; }
 
   std::optional<ExprId> reduction_ahead(ExprId id) {
-    if (!are_fixed(exprs_[id].free)) return std::nullopt;
+    if (!program_.are_fixed(exprs_[id].free)) return std::nullopt;
     const ExprId safe = unguarded(id);
     if (const auto cut = cut_among(exprs_[id].free, id, pieces_.tables))
       return store({Kind::slice, {}, cut}, id, safe, program_.always);
@@ -273,7 +269,7 @@ class PieceFinder {
     if (!cut) return std::nullopt;
     const bool regroups =
         contains(std::array{Reducer::sum, Reducer::min, Reducer::max, Reducer::logsumexp}, reduce->reducer);
-    has_failed_ = has_failed_ || !regroups || program_.is_in_order(*reduce) || !are_fixed(reduce->indices);
+    has_failed_ = has_failed_ || !regroups || program_.is_in_order(*reduce) || !program_.are_fixed(reduce->indices);
     return store({Kind::fold, {}, cut, *reduce}, id, expr.operands[0], expr.operands[1]);
   }
 

@@ -194,7 +194,7 @@ double bytes_in_each_slab(ProgramBuilder& builder, const std::vector<const Piece
   }
   double bytes = 0;
   for (const ArrayId array : arrays)
-    bytes += static_cast<double>(saturating_product(builder.sizes.shape(array))) * bytes_of(program.arrays[array].type);
+    bytes += static_cast<double>(builder.sizes.element_count(array)) * bytes_of(program.arrays[array].type);
   return bytes;
 }
 
@@ -245,7 +245,7 @@ std::pair<Items, std::size_t> items_of(ProgramBuilder& builder, const Pieces& pi
     if (rest > 0)
       std::ranges::move(SlabWriter(builder, pieces, exprs.given(count * width), rest, true).run(pass),
                         std::back_inserter(items));
-    const IndexId slab = builder.add_index("slab", {exprs.integer(0), exprs.given(count), exprs.integer(1)});
+    const IndexId slab = builder.add_index("slab", exprs.range_to(exprs.given(count)));
     builder.program.indices[slab].steps_block = builder.program.indices[slab].counts_slabs = true;
     const ExprId first = exprs.apply(Op::multiply, exprs.index(slab), exprs.given(width));
     items.emplace_back(Control{{slab}, SlabWriter(builder, pieces, first, width, false).run(pass)});

@@ -4,8 +4,7 @@ namespace ricci::windows {
 namespace {
 
 IndexId counter(ProgramBuilder& builder, std::string name, std::int64_t count) {
-  return builder.add_index(std::move(name),
-                           {builder.exprs.integer(0), builder.exprs.given(count), builder.exprs.integer(1)});
+  return builder.add_index(std::move(name), builder.exprs.range_to(builder.exprs.given(count)));
 }
 
 /// The number of the block in which the last window starts.
@@ -43,18 +42,18 @@ std::vector<BlockRange> block_ranges(ProgramBuilder& builder, const Slide& slide
   return ranges;
 }
 
-BlockedLine::BlockedLine(Sweeps& sweeps, SummaryLine line, const Slide& slide)
+BlockedLine::BlockedLine(SweepWriter& sweeps, SummaryLine line, const Slide& slide)
     : line_(std::move(line)),
       slide_(slide),
       all_(blocks_of(sweeps.builder, slide, last_block(slide) + 1)),
       suffixes_(sweeps.suffixes(cut(sweeps, all_, all_.start))) {}
 
-SummaryLine BlockedLine::cut(Sweeps& sweeps, const BlockRange& range, ExprId position) const {
+SummaryLine BlockedLine::cut(SweepWriter& sweeps, const BlockRange& range, ExprId position) const {
   return {line_.monoid, sweeps.at(line_.summary, {{line_.axes[line_.along], position}}), with_loops(line_, range),
           line_.along + range.along};
 }
 
-WindowSummary BlockedLine::windows(Sweeps& sweeps, const BlockRange& range) const {
+WindowSummary BlockedLine::windows(SweepWriter& sweeps, const BlockRange& range) const {
   Exprs& exprs = sweeps.builder.exprs;
   const IndexId time = range.loops[range.along];
   const Quantity step(exprs, exprs.index(time));
@@ -72,7 +71,7 @@ WindowSummary BlockedLine::windows(Sweeps& sweeps, const BlockRange& range) cons
   return whole;
 }
 
-SummaryLine table_for(Sweeps& sweeps, const SummaryLine& line, const Slide& slide) {
+SummaryLine table_for(SweepWriter& sweeps, const SummaryLine& line, const Slide& slide) {
   Exprs& exprs = sweeps.builder.exprs;
   SummaryLine table = line;
   table.axes[line.along] = counter(sweeps.builder, "start", slide.starts);
@@ -85,7 +84,7 @@ SummaryLine table_for(Sweeps& sweeps, const SummaryLine& line, const Slide& slid
   return table;
 }
 
-void fill_table(Sweeps& sweeps, const SummaryLine& table, const SummaryLine& line, const Slide& slide) {
+void fill_table(SweepWriter& sweeps, const SummaryLine& table, const SummaryLine& line, const Slide& slide) {
   const BlockedLine blocked(sweeps, line, slide);
   for (const BlockRange& range : block_ranges(sweeps.builder, slide)) {
     const WindowSummary values = blocked.windows(sweeps, range);

@@ -21,14 +21,14 @@ struct BlockRange {
 class BlockedLine {
  public:
   /// Writes the suffixes.
-  BlockedLine(Sweeps& sweeps, SummaryLine line, const Slide& slide);
+  BlockedLine(SweepWriter& sweeps, SummaryLine line, const Slide& slide);
 
   /// Writes the prefixes. Returns the windows' summaries, in terms of the range's loops and the line's other axes.
-  [[nodiscard]] WindowSummary windows(Sweeps& sweeps, const BlockRange& range) const;
+  [[nodiscard]] WindowSummary windows(SweepWriter& sweeps, const BlockRange& range) const;
 
  private:
   /// The line in blocks, with the item at `position` for each value of the loops.
-  [[nodiscard]] SummaryLine cut(Sweeps& sweeps, const BlockRange& range, ExprId position) const;
+  [[nodiscard]] SummaryLine cut(SweepWriter& sweeps, const BlockRange& range, ExprId position) const;
 
   SummaryLine line_;
   Slide slide_;
@@ -37,8 +37,8 @@ class BlockedLine {
 };
 
 /// A line with an element of a new array for each value that varies, for each start of a window. Writes nothing.
-[[nodiscard]] SummaryLine table_for(Sweeps& sweeps, const SummaryLine& line, const Slide& slide);
+[[nodiscard]] SummaryLine table_for(SweepWriter& sweeps, const SummaryLine& line, const Slide& slide);
 /// Writes the summaries of the windows there.
-void fill_table(Sweeps& sweeps, const SummaryLine& table, const SummaryLine& line, const Slide& slide);
+void fill_table(SweepWriter& sweeps, const SummaryLine& table, const SummaryLine& line, const Slide& slide);
 
 }  // namespace ricci::windows

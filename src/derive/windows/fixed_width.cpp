@@ -110,7 +110,7 @@ std::optional<ExprId> with_fixed_widths(ProgramBuilder& builder, ExprId reductio
   Exprs& exprs = builder.exprs;
   const Expr& expr = exprs[reduction];
   Reduce reduce = *expr.as<Reduce>();
-  if (all_of(reduce.indices, [&](IndexId index) { return builder.program.is_fixed(index); })) return reduction;
+  if (builder.program.are_fixed(reduce.indices)) return reduction;
 
   Values values;
   std::vector<ExprId> tests;
@@ -120,7 +120,7 @@ std::optional<ExprId> with_fixed_widths(ProgramBuilder& builder, ExprId reductio
     const auto frame = builder.program.is_fixed(index) ? std::nullopt : frame_of(builder, range);
     if (!frame && !builder.program.is_fixed(index)) return std::nullopt;
     Index twin = written;
-    if (frame) twin.range = {exprs.integer(0), exprs.given(frame->count), exprs.integer(1)};
+    if (frame) twin.range = exprs.range_to(exprs.given(frame->count));
     ExprId& value = values[index];
     value = exprs.index(index = builder.program.indices.add(std::move(twin)));
     if (!frame) continue;

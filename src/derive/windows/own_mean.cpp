@@ -32,15 +32,8 @@ ExprId behind_names(ProgramBuilder& builder, ExprId id) {
   return definition ? behind_names(builder, *definition) : id;
 }
 
-/// Whether two reductions are the same computation at the same values of their free indices.
 bool are_alike(ProgramBuilder& builder, ExprId one, ExprId other) {
-  if (!builder.exprs[other].as<Reduce>()) return false;
-  const auto values = match(builder.program, builder.sizes, one, other).values;
-  return values && all_of(*values, [&](const auto& entry) {
-           const auto form = builder.sizes.affine(entry.second);
-           return form && form->constant == 0 &&
-                  form->coefficients == std::map<IndexId, std::int64_t>{{entry.first, 1}};
-         });
+  return builder.exprs[other].as<Reduce>() && is_same_computation(builder, one, other);
 }
 
 }  // namespace

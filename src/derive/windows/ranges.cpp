@@ -1,5 +1,7 @@
 #include "derive/windows/ranges.hpp"
 
+#include "tuning/rounding.hpp"
+
 #include <bit>
 
 namespace ricci::windows {
@@ -18,13 +20,13 @@ WindowSummary chosen(Quantity condition, const WindowSummary& then, WindowSummar
 /// The joins from each block to one end of its run, at each level.
 class RunTable {
  public:
-  RunTable(Sweeps& sweeps, const SummaryLine& totals, bool reaches_back)
+  RunTable(SweepWriter& sweeps, const SummaryLine& totals, bool reaches_back)
       : sweeps_(sweeps),
         exprs_(sweeps.builder.exprs),
         totals_(totals),
         block_(totals.axes[totals.along]),
         blocks_(sweeps.builder.sizes.steps(block_).count),
-        levels_(std::max<std::int64_t>(1, std::bit_width(static_cast<std::uint64_t>(blocks_ - 1)))),
+        levels_(std::max<std::int64_t>(1, bits_for(blocks_))),
         level_(sweeps.builder.add_index(levels_)),
         reaches_back_(reaches_back) {
     std::vector<IndexId> axes = totals.axes;
@@ -58,7 +60,7 @@ class RunTable {
   }
 
  private:
-  Sweeps& sweeps_;
+  SweepWriter& sweeps_;
   Exprs& exprs_;
   const SummaryLine& totals_;
   IndexId block_;
@@ -71,7 +73,7 @@ class RunTable {
 
 }  // namespace
 
-WindowSummary summary_of_range(Sweeps& sweeps, SummaryLine line, const Slide& slide, std::int64_t block) {
+WindowSummary summary_of_range(SweepWriter& sweeps, SummaryLine line, const Slide& slide, std::int64_t block) {
   ProgramBuilder& builder = sweeps.builder;
   Exprs& exprs = builder.exprs;
   const ExprId size = exprs.integer(block);
@@ -90,8 +92,7 @@ WindowSummary summary_of_range(Sweeps& sweeps, SummaryLine line, const Slide& sl
 
   const RunTable from(sweeps, totals, false);
   const RunTable to(sweeps, totals, true);
-  Control levels{{builder.add_index("level", {exprs.integer(0), exprs.given(from.levels() - 1), exprs.integer(1)})},
-                 {}};
+  Control levels{{builder.add_index("level", exprs.range_to(exprs.given(from.levels() - 1)))}, {}};
   from.add_level(levels);
   to.add_level(levels);
   if (from.levels() > 1) sweeps.add(std::move(levels));

@@ -10,7 +10,8 @@ namespace ricci::windows {
 
 /// Writes the tables. Returns the summary of the slide's range, in terms of its ends and the line's other axes, unless
 /// `is_left_over`. `block` must divide the line's length.
-[[nodiscard]] WindowSummary summary_of_range(Sweeps& sweeps, SummaryLine line, const Slide& slide, std::int64_t block);
+[[nodiscard]] WindowSummary summary_of_range(SweepWriter& sweeps, SummaryLine line, const Slide& slide,
+                                             std::int64_t block);
 
 /// Whether the range is empty, lies in one block, or leaves the line.
 [[nodiscard]] ExprId is_left_over(ProgramBuilder& builder, const Slide& slide, std::int64_t block);

@@ -37,7 +37,7 @@ bool WindowReaders::can_cut(const WindowReader& reader, const PendingTable& tabl
 }
 
 void WindowReaders::fill_others(WindowReader& reader, std::optional<std::pair<IndexId, std::int64_t>> kept) {
-  Sweeps sweeps(builder_, reader.ahead, reader.statement);
+  SweepWriter sweeps(builder_, reader.ahead, reader.statement);
   std::erase_if(reader.tables, [&](const PendingTable& table) {
     if (can_cut(reader, table) && std::pair(table.slide.mover, table.slide.width) == kept) return false;
     fill_table(sweeps, table.table, table.line, table.slide);
@@ -91,7 +91,7 @@ bool WindowReaders::join(WindowReader& reader) {
 
 void WindowReaders::flush() {
   if (statements_.empty()) return;
-  Sweeps sweeps(builder_, items_, statements_[0]);
+  SweepWriter sweeps(builder_, items_, statements_[0]);
   std::vector<BlockedLine> lines;
   for (const PendingTable& table : tables_) lines.emplace_back(sweeps, table.line, table.slide);
   for (const BlockRange& range : block_ranges(builder_, tables_[0].slide)) {

@@ -1,11 +1,13 @@
 #include "derive/windows/slide_windows.hpp"
 
+#include "derive/enclosure.hpp"
 #include "derive/sums.hpp"
 #include "derive/tabulate.hpp"
 #include "derive/windows/fixed_width.hpp"
 #include "derive/windows/own_mean.hpp"
 #include "derive/windows/ranges.hpp"
 #include "derive/windows/readers.hpp"
+#include "ir/contents.hpp"
 #include "ir/dependence.hpp"
 #include "ir/extremes.hpp"
 #include "ir/interruption.hpp"
@@ -25,23 +27,16 @@ class Slider {
   }
 
  private:
-  /// The blocks around some items.
-  struct Surroundings {
-    std::set<IndexId> indices;
-    bool is_on_host = true;
-    Items* before = nullptr;    ///< the outermost, if there is one
-    std::set<ArrayId> written;  ///< by that
-  };
   /// A statement whose windows are being replaced.
   struct Job {
     WindowReader reader;
-    const Surroundings& around;
+    const Enclosure& around;
     std::optional<std::size_t> fallible;  ///< its position, if it can fail
     Rewrite* rewrite = nullptr;
   };
 
   /// Without `are_bound`, the statements are new, and cannot fail.
-  Items rewritten(Items items, const Surroundings& around, bool are_bound) {
+  Items rewritten(Items items, const Enclosure& around, bool are_bound) {
     Items made;
     WindowReaders readers(builder_, made);
     for (Item& item : items) {
@@ -53,12 +48,8 @@ class Slider {
       }
       readers.flush();
       if (Control* const control = item.control(); control && are_bound) {
-        Surroundings inside = around;
-        inside.indices.insert(control->index);
-        inside.is_on_host = around.is_on_host && control->runner == Runner::host;
-        if (!around.before) inside.written = arrays_written(control->body);
-        if (!around.before) inside.before = &made;
-        control->body = rewritten(std::move(control->body), inside, true);
+        std::set<ArrayId> written = arrays_written(control->body);
+        control->body = rewritten(std::move(control->body), around.inside(*control, made, written), true);
       }
       made.push_back(std::move(item));
     }
@@ -66,7 +57,7 @@ class Slider {
     return made;
   }
 
-  WindowReader reader_of(const Statement& written, const Surroundings& around, bool can_fail) {
+  WindowReader reader_of(const Statement& written, const Enclosure& around, bool can_fail) {
     Job job{{written, {}, {}}, around, can_fail ? std::optional(written.origin) : std::nullopt};
     Rewrite rewrite(program_, [&](ExprId id) -> std::optional<ExprId> {
       if (exprs_[id].formula) return id;
@@ -79,7 +70,7 @@ class Slider {
     job.reader.ahead = rewritten(std::move(job.reader.ahead), around, false);
     const auto reduces = [&](ExprId part) { return builder_.has_reduction(part); };
     job.reader.is_map = count_ > 0 && !can_fail && !any_of(parts_of(program_, statement), reduces) &&
-                        all_of(statement.loops, [&](const Loop& loop) { return program_.is_fixed(loop.index); }) &&
+                        program_.are_fixed(statement.loops) &&
                         independent_indices(program_, statement).size() == statement.loops.size();
     return std::move(job.reader);
   }
@@ -95,8 +86,8 @@ class Slider {
       ++count_;
       return (*job.rewrite)(*band);
     }
-    const bool rounds = is_inexact(expr.type) && !needs_items(reduce.reducer);
-    if ((rounds && (!regroups_ || program_.is_in_order(reduce))) || count_ >= budget::tables) return std::nullopt;
+    if ((rounds_as_grouped(expr) && (!regroups_ || program_.is_in_order(reduce))) || count_ >= budget::tables)
+      return std::nullopt;
     std::vector<ExprId> forms = {reduction};
     if (const auto fixed = with_fixed_widths(builder_, reduction); fixed && fixed != reduction)
       forms.insert(forms.begin(), *fixed);
@@ -122,11 +113,11 @@ class Slider {
 
   /// With `is_hoisted`, one that can be summarised before all blocks.
   std::optional<Window> find(const Job& job, ExprId written, ExprId reduction, bool is_hoisted) {
-    const Surroundings& around = job.around;
+    const Enclosure& around = job.around;
     if (is_hoisted ? !around.before : !around.is_on_host || around.indices.size() >= most_host_loops)
       return std::nullopt;
     const Window::Place place =
-        is_hoisted ? Window::Place{around.written, {}} : Window::Place{{job.reader.statement.array}, around.indices};
+        is_hoisted ? Window::Place{*around.written, {}} : Window::Place{{job.reader.statement.array}, around.indices};
     const bool has_several = exprs_[reduction].as<Reduce>()->indices.size() > 1;
     // A short axis is best left to a plain reduction, which only some monoids have.
     for (const std::int64_t least :
@@ -176,7 +167,7 @@ class Slider {
   WindowValue summarise(Job& job, ExprId written, const Window& window, bool is_hoisted) {
     ++count_;
     Items hoisted;
-    Sweeps sweeps(builder_, is_hoisted ? hoisted : job.reader.ahead, job.reader.statement);
+    SweepWriter sweeps(builder_, is_hoisted ? hoisted : job.reader.ahead, job.reader.statement);
     std::map<std::vector<ExprId>, std::pair<WindowMonoid, WindowSummary>> known;
     const auto summary_of = [&](const WindowItems& items) {
       std::vector<ExprId> key = items.values;
@@ -194,7 +185,7 @@ class Slider {
   }
 
   /// Takes one slide after another. The last one's table is left to `pending`, if there is one.
-  WindowSummary summary(Sweeps& sweeps, const Window& window, const WindowItems& items,
+  WindowSummary summary(SweepWriter& sweeps, const Window& window, const WindowItems& items,
                         std::vector<PendingTable>* pending) {
     const std::vector<IndexId> axes = axes_of(window, items);
     SummaryLine line = sweeps.line_of(window, items, axes);
@@ -264,13 +255,8 @@ std::optional<Program> slide_windows(const SizedProgram& given) {
 
 std::optional<Program> unclip_windows(const SizedProgram& given) {
   const Program& program = given.program;
-  const auto varies = [&](const Expr& expr) {
-    return expr.as<Reduce>() &&
-           !all_of(expr.as<Reduce>()->indices, [&](IndexId index) { return program.is_fixed(index); });
-  };
-  const auto has_any = [&](const Statement& statement) {
-    return any_of(parts_of(program, statement), [&](ExprId id) { return program.exprs.any_under(id, varies); });
-  };
+  const auto varies = [&](const Expr& expr) { return has_varying_range(program, expr); };
+  const auto has_any = [&](const Statement& statement) { return any_in(program, statement, varies); };
   if (!any_of(program.statements, has_any)) return std::nullopt;
   ProgramCopy copy(given);
   Program& made = copy.program;

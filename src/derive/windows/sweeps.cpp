@@ -2,15 +2,14 @@
 
 namespace ricci::windows {
 
-ExprId Sweeps::new_element(std::string name, DType type, const std::vector<IndexId>& axes) {
-  std::vector<std::int64_t> shape;
-  for (const IndexId axis : axes) shape.push_back(builder.sizes.steps(axis).count);
+ExprId SweepWriter::new_element(std::string name, DType type, const std::vector<IndexId>& axes) {
+  const std::vector<std::int64_t> shape = builder.sizes.counts(axes);
   builder.span = like_->span;
   name = concat(name, " ", builder.program.arrays.size());
   return builder.load(builder.add_array(std::move(name), type, shape), builder.values_of(axes));
 }
 
-Statement Sweeps::assignment(ExprId element, ExprId value, const std::vector<IndexId>& loops) const {
+Statement SweepWriter::assignment(ExprId element, ExprId value, const std::vector<IndexId>& loops) const {
   const Expr& load = builder.exprs[element];
   Statement made = builder.statement(load.as<Load>()->array, load.operands, value, loops);
   made.span = made.target_span = like_->span;
@@ -18,21 +17,21 @@ Statement Sweeps::assignment(ExprId element, ExprId value, const std::vector<Ind
   return made;
 }
 
-WindowSummary Sweeps::at(WindowSummary summary, const Values& values) {
+WindowSummary SweepWriter::at(WindowSummary summary, const Values& values) {
   Substitution substitution(builder.program, values);
   for (ExprId& value : summary) value = substitution(value);
   return summary;
 }
 
-SummaryLine Sweeps::line_of(const Window& window, const WindowItems& items, const std::vector<IndexId>& axes) {
+SummaryLine SweepWriter::line_of(const Window& window, const WindowItems& items, const std::vector<IndexId>& axes) {
   Exprs& exprs = builder.exprs;
   SummaryLine line{items.monoid, {}, {}, 0};
   Values values;
   for (const IndexId axis : axes) {
     const Steps steps = builder.sizes.steps(axis);
     if (axis == window.slides[0].position) line.along = line.axes.size();
-    line.axes.push_back(builder.add_index(builder.program.indices[axis].name,
-                                          {exprs.integer(0), exprs.given(steps.count), exprs.integer(1)}));
+    line.axes.push_back(
+        builder.add_index(builder.program.indices[axis].name, exprs.range_to(exprs.given(steps.count))));
     const Quantity position(exprs, exprs.index(line.axes.back()));
     values[axis] = position * exprs.given(steps.step) + exprs.given(steps.start);
   }
@@ -53,7 +52,7 @@ SummaryLine Sweeps::line_of(const Window& window, const WindowItems& items, cons
   return line;
 }
 
-WindowSummary Sweeps::sweep(const SummaryLine& line, bool is_backward, std::int64_t lead) {
+WindowSummary SweepWriter::sweep(const SummaryLine& line, bool is_backward, std::int64_t lead) {
   Exprs& exprs = builder.exprs;
   const IndexId time = line.axes[line.along];
   const Quantity now(exprs, exprs.index(time));

@@ -14,10 +14,11 @@ struct SummaryLine {
 };
 
 /// Writes the statements that summarise windows. None of them can fail.
-class Sweeps {
+class SweepWriter {
  public:
   /// They go to `items`, and stand where `like` does in the text.
-  Sweeps(ProgramBuilder& target, Items& items, const Statement& like) : builder(target), items_(&items), like_(&like) {}
+  SweepWriter(ProgramBuilder& target, Items& items, const Statement& like)
+      : builder(target), items_(&items), like_(&like) {}
 
   /// A new array with these axes, as a load at them.
   ExprId new_element(std::string name, DType type, const std::vector<IndexId>& axes);

@@ -1,6 +1,7 @@
 #include "derive/windows/value.hpp"
 
 #include "ir/arithmetic.hpp"
+#include "ir/contents.hpp"
 
 namespace ricci::windows {
 namespace {
@@ -25,9 +26,7 @@ class ValueFinder {
 
   std::optional<WindowValue> run() {
     Guards guards{builder_.program.always, builder_.program.always};
-    if (exprs_.any_under(window_.reduction, [](const Expr& expr) { return expr.as<Foreign>(); }) ||
-        !add_guard(guards, reduction_.operands[1]))
-      return std::nullopt;
+    if (has_foreign(exprs_, window_.reduction) || !add_guard(guards, reduction_.operands[1])) return std::nullopt;
     const auto total = reduce_.reducer == Reducer::sum ? sum(guards) : other(guards);
     if (!total || !doubt_faults()) return std::nullopt;
     return WindowValue{*total, doubt_};

@@ -103,7 +103,7 @@ std::optional<Window> Window::find(ProgramBuilder& builder, const Tuning& tuning
   window.reduction = reduction;
   const Expr& expr = builder.exprs[reduction];
   const std::vector<IndexId>& indices = expr.as<Reduce>()->indices;
-  if (!all_of(indices, [&](IndexId index) { return builder.program.is_fixed(index); }))
+  if (!builder.program.are_fixed(indices))
     return indices.size() == 1 && window.add_varying_slide(tuning) ? std::optional(window) : std::nullopt;
 
   if (points_of(builder, indices) < static_cast<double>(tuning.sliding_items)) return std::nullopt;

@@ -33,8 +33,7 @@ std::optional<ExprId> Definitions::value_of(ExprId load, Reads& reads) {
   const Definition& definition = found->second;
   if (is_later(definition.statement.value, definition.position)) return std::nullopt;
   // Such a load may be out of bounds, and must then give 0.
-  if (reads == Reads::speculative && !builder_.offset_of(builder_.buffers[array], builder_.program[load].operands))
-    return std::nullopt;
+  if (reads == Reads::speculative && !builder_.offset_of(array, builder_.program[load].operands)) return std::nullopt;
   reads = weaker(reads, definition.reads);
   if (!values_.contains(load)) values_[load] = value_at(builder_, {&definition.statement, 1}, load, {});
   return values_[load];

@@ -13,9 +13,8 @@ namespace {
 bool are_all(const Program& program, bool takes, std::initializer_list<DType> types) {
   return all_of(program.arrays.ids(), [&](ArrayId array) {
     const ArrayInfo& info = program.arrays[array];
-    const bool is_written =
-        any_of(program.statements, [&](const Statement& statement) { return statement.array == array; });
-    const bool counts = contains(program.results, array) || (info.argument && (takes || is_written));
+
+    const bool counts = contains(program.results, array) || (info.argument && (takes || program.is_written(array)));
     return !counts || !is_inexact(info.type) || contains(types, info.type);
   });
 }
@@ -88,7 +87,7 @@ class Joiner {
     if (expr.as<Convert>() && is_half(expr.as<Convert>()->to)) return expr.as<Convert>()->to;
     std::optional<DType> half;
     if (const Load* const load = expr.as<Load>()) {
-      const DType held = builder_.plan.buffers[builder_.buffers[load->array]].type;
+      const DType held = builder_.buffer_of(load->array).type;
       if (is_half(held)) return held;
       half = program_.arrays[load->array].half.value_or(program_.arrays[load->array].type);
     }
@@ -241,7 +240,7 @@ class Joiner {
       return false;
     if (!builder_.is_gpu()) return true;
     const std::int64_t rows = 16 * tuning.chain_warps;
-    const double batches = static_cast<double>(fixed_count(builder_, chain_.batch).value());
+    const double batches = static_cast<double>(points_of(builder_, chain_.batch));
     const double scores =
         batches * static_cast<double>(builder_.count(chain_.row)) * static_cast<double>(builder_.count(chain_.column));
     return (products == 0 ||

@@ -2,6 +2,7 @@
 
 #include "graph/contraction_axes.hpp"
 #include "graph/extents.hpp"
+#include "ir/contents.hpp"
 #include "rewrite/chains/columns.hpp"
 #include "rewrite/chains/scores.hpp"
 
@@ -51,7 +52,7 @@ class Reader {
   bool is_score(ExprId id) { return sides_of(builder_, id, fold_.row, fold_.column).has_value(); }
 
   [[nodiscard]] double points(bool with_row) const {
-    return static_cast<double>(fixed_count(builder_, fold_.batch).value()) *
+    return static_cast<double>(points_of(builder_, fold_.batch)) *
            static_cast<double>(with_row ? count(fold_.row) : 1) * static_cast<double>(count(fold_.column));
   }
 
@@ -93,7 +94,7 @@ class Reader {
     if (expr.as<Load>()) {
       // Where the filter holds, it is in bounds if it was so before its column changed.
       const Expr& before = program_[lags_.empty() ? id : without_cancelled(builder_, substitute(program_, id, lags_))];
-      Reads own = builder_.offset_of(builder_.buffers[expr.as<Load>()->array], before.operands) ? Reads::safe : reads;
+      Reads own = builder_.offset_of(expr.as<Load>()->array, before.operands) ? Reads::safe : reads;
       const auto value = definitions_.value_of(id, own);
       reads = weaker(reads, own);
       return value ? std::optional(without_cancelled(builder_, *value)) : std::nullopt;
@@ -213,10 +214,7 @@ std::optional<RowFold> as_row_fold(PlanBuilder& builder, Definitions& definition
       kind_of(expr.type) != Kind::real || program.is_in_order(reduce) || reduce.is_probe)
     return std::nullopt;
   const auto fold = Reader(builder, definitions, reads).run(expr);
-  // The user's C++ must not see what a branch would have kept from it.
-  const auto calls = [&](ExprId id) {
-    return program.exprs.any_under(id, [](const Expr& part) { return part.as<Foreign>() != nullptr; });
-  };
+  const auto calls = [&](ExprId id) { return has_foreign(program.exprs, id); };
   return fold && !calls(reduction) && !calls(fold->weight) && !calls(fold->filter) ? fold : std::nullopt;
 }
 

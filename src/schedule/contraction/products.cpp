@@ -52,9 +52,7 @@ class ProductPlanner {
   }
 
  private:
-  [[nodiscard]] std::int64_t count(const std::vector<IndexId>& indices) const {
-    return fixed_count(builder_, indices).value();
-  }
+  [[nodiscard]] std::int64_t count(const std::vector<IndexId>& indices) const { return points_of(builder_, indices); }
 
   /// A statement that gives a matrix in scratch memory its elements.
   Statement dense_matrix(std::size_t matrix, DType type, ExprId element) {

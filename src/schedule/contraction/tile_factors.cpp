@@ -1,6 +1,7 @@
 #include "schedule/contraction/tile_factors.hpp"
 
 #include "graph/extents.hpp"
+#include "ir/contents.hpp"
 #include "ir/memory.hpp"
 
 namespace ricci {
@@ -21,7 +22,7 @@ TileFactors::TileFactors(PlanBuilder& builder, const Assignment& assignment, con
     : builder_(builder), sides_(assignment.shape.tile.value()), factors_(factors) {}
 
 double TileFactors::count(const std::vector<IndexId>& indices) const {
-  return static_cast<double>(fixed_count(builder_, indices).value());
+  return static_cast<double>(points_of(builder_, indices));
 }
 
 std::vector<IndexId> TileFactors::indices_of(std::size_t side) const {
@@ -54,10 +55,10 @@ TileFactors::Staging TileFactors::laid_out(std::size_t side, IndexId last_depth)
   const auto is_whole = [&](IndexId index) {
     return builder_.count(index) * bytes_of(factor.type) % hardware::pack_bytes == 0;
   };
-  const auto is_long = [](const Expr& expr) { return expr.as<Reduce>() || expr.as<Foreign>(); };
+
   // One index of places can be padded, as the totals beyond its end are never used.
   if (!(is_whole(last_depth) || is_whole(last_place) || places(side).size() == 1) || !can_store(builder_, indices) ||
-      builder_.program.exprs.any_under(factor.value, is_long))
+      !is_straight_line(builder_.program.exprs, factor.value))
     return {};
   const Tuning& tuning = builder_.tuning;
   const double staged = count(sides_.axes.batch) * count(places(side)) * count(sides_.axes.depth) *
@@ -169,8 +170,7 @@ std::optional<std::array<ExprId, 2>> TileFactors::band() const {
 void TileFactors::lower(Nest& nest, Lowering& lowering, skeletons::Tile& tile) const {
   const auto begin = [&](Role role, std::size_t phase, DType type) {
     nest.note_calls(nest.routine.functions.size(), 0);  // the pairs stand for them
-    lowering.begin(role, type);
-    nest.routine.functions.back().phase = static_cast<int>(phase);
+    lowering.begin_phase(role, phase, type);
   };
   const Program& program = builder_.program;
   tile.is_filtered = factors_.is_filtered;
@@ -179,7 +179,7 @@ void TileFactors::lower(Nest& nest, Lowering& lowering, skeletons::Tile& tile) c
     const Staging& staging = stagings_[side];
     skeletons::TileFactor& made = tile.factors.emplace_back(skeletons::TileFactor{
         .type = factor.type, .is_exact = factor.is_exact, .lanes_along_runs = staging.lanes_along_runs});
-    std::vector<DType>& found = nest.routine.sides.emplace_back();
+    nest.routine.sides.emplace_back();
     if (staging.run) {
       const TileSource& source = sources_[side].value();
       made.source = lowering.pointer(source.buffer());
@@ -187,10 +187,7 @@ void TileFactors::lower(Nest& nest, Lowering& lowering, skeletons::Tile& tile) c
       made.along_depth = staging.run == last_depth_;
       made.is_packed = source.has_packs(*staging.run, false);
       begin(Role::stage, side + 2, DType::int64);
-      for (const ExprId id : source.address(*staging.run, sides_.axes.depth)) {
-        nest.emit(Code::output, DType::boolean, {lowering.lower(id)}, std::ssize(found));
-        found.push_back(program[id].type);
-      }
+      lowering.output_side(source.address(*staging.run, sides_.axes.depth));
     }
     const DType type = program[factor.value].type;
     begin(Role::factor, side, type);

@@ -92,7 +92,7 @@ std::optional<TileSource> TileSource::of(PlanBuilder& builder, const MatrixFacto
   std::erase_if(loads, [&](ExprId id) {
     const auto* const load = program[id].as<Load>();
     return !load || builder.computed.contains(load->array) || kind_of(program[id].type) == Kind::complex ||
-           builder.size(builder.buffers[load->array]) == 0;
+           builder.size(load->array) == 0;
   });
   const auto largest =
       std::ranges::max_element(loads, {}, [&](ExprId id) { return fixed_count(builder, program[id].free); });

@@ -20,32 +20,7 @@ class Tiles {
         leaves_(sides_.leaves),
         factors_(TileFactors::of(builder, assignment, plan_part)) {}
 
-  void run() { lower(); }
-
- private:
-  [[nodiscard]] bool is_nested() const { return sides_.is_nested; }
-  [[nodiscard]] std::int64_t count(const std::vector<IndexId>& indices) const {
-    return fixed_count(builder_, indices).value();
-  }
-
-  /// Whether a side's loads find their neighbours in memory at the next depth.
-  [[nodiscard]] bool lies_along_depth(std::size_t side) const {
-    const std::vector<IndexId>& own = side == 0 ? axes_.rows : axes_.columns;
-    int votes = 0;
-    for (const ExprId leaf : leaves_[side]) {
-      program_.exprs.for_each_under(leaf, [&](const Expr& expr) {
-        for (std::size_t axis = 0; expr.as<Load>() && axis < expr.operands.size(); ++axis) {
-          const Buffer& buffer = builder_.plan.buffers[builder_.buffers[expr.as<Load>()->array]];
-          const Expr& subscript = program_[expr.operands[axis]];
-          if (std::abs(buffer.strides[axis]) == 1)
-            votes += depends_on(subscript, own) ? -1 : depends_on(subscript, axes_.depth) ? 1 : 0;
-        }
-      });
-    }
-    return own.empty() || votes > 0;
-  }
-
-  void lower() {
+  void run() {
     Nest nest(builder_.request, builder_.plan);
     // A side is staged whatever the branches of a pair will want of it.
     Lowering lowering(builder_, nest, true);
@@ -61,13 +36,9 @@ class Tiles {
     Routine& routine = nest.routine;
     for (const ExprId total : assignment_.totals()) routine.sinks.folds.push_back(fold_of(program_, total, false));
     for (std::size_t side = 0; side < leaves_.size(); ++side) {
-      lowering.begin(Role::stage);
-      routine.functions.back().phase = static_cast<int>(side);
-      std::vector<DType>& types = routine.sides.emplace_back();
-      for (const ExprId id : leaves_[side]) {
-        nest.emit(Code::output, DType::boolean, {lowering.lower(id)}, static_cast<std::int64_t>(types.size()));
-        types.push_back(program_[id].type);
-      }
+      lowering.begin_phase(Role::stage, side);
+      routine.sides.emplace_back();
+      lowering.output_side(leaves_[side]);
     }
     Pairing pairing = lower_pair(nest, lowering);
     const auto points = [&](std::int64_t a, std::int64_t b) {
@@ -97,6 +68,27 @@ class Tiles {
     tile.depth_dim = nest.first_dim(6);
     routine.traversal.lane_dim = routine.traversal.outer_rank - 1;
     schedule_tiles(builder_, nest, tile, pairing, assignment_.purpose);
+  }
+
+ private:
+  [[nodiscard]] bool is_nested() const { return sides_.is_nested; }
+  [[nodiscard]] std::int64_t count(const std::vector<IndexId>& indices) const { return points_of(builder_, indices); }
+
+  /// Whether a side's loads find their neighbours in memory at the next depth.
+  [[nodiscard]] bool lies_along_depth(std::size_t side) const {
+    const std::vector<IndexId>& own = side == 0 ? axes_.rows : axes_.columns;
+    int votes = 0;
+    for (const ExprId leaf : leaves_[side]) {
+      program_.exprs.for_each_under(leaf, [&](const Expr& expr) {
+        for (std::size_t axis = 0; expr.as<Load>() && axis < expr.operands.size(); ++axis) {
+          const Buffer& buffer = builder_.buffer_of(expr.as<Load>()->array);
+          const Expr& subscript = program_[expr.operands[axis]];
+          if (std::abs(buffer.strides[axis]) == 1)
+            votes += depends_on(subscript, own) ? -1 : depends_on(subscript, axes_.depth) ? 1 : 0;
+        }
+      });
+    }
+    return own.empty() || votes > 0;
   }
 
   Pairing lower_pair(Nest& nest, Lowering& lowering) const {

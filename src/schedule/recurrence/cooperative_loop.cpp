@@ -8,8 +8,7 @@ CooperativeLoop::CooperativeLoop(PlanBuilder& builder, const std::vector<Row>& r
 }
 
 void CooperativeLoop::begin(Role role, std::size_t position, DType type, std::vector<ExprId> arguments) {
-  lowering.begin(role, type, std::move(arguments));
-  nest.routine.functions.back().phase = static_cast<int>(position);
+  lowering.begin_phase(role, position, type, std::move(arguments));
   for (std::size_t k = 0; k < rows_.size(); ++k) lowering.bind({rows_[k][position]}, nest.coordinate(k));
 }
 

@@ -31,7 +31,7 @@ bool has_rows_across(const PlanBuilder& builder, const Recurrence& recurrence) {
   std::optional<bool> across;
   const auto look = [&](const Expr& expr) {
     if (across || !expr.as<Load>()) return;
-    auto offset = builder.offset_of(builder.buffers[expr.as<Load>()->array], expr.operands);
+    auto offset = builder.offset_of(expr.as<Load>()->array, expr.operands);
     if (!offset || offset->coefficients.size() < 2 || !offset->coefficients.contains(recurrence.time.index)) return;
     const std::int64_t step = std::abs(offset->coefficients[recurrence.time.index]);
     across = any_of(offset->coefficients, [&](const auto& term) { return std::abs(term.second) < step; });

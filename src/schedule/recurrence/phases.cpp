@@ -2,6 +2,7 @@
 
 #include "graph/contraction_axes.hpp"
 #include "graph/extents.hpp"
+#include "ir/contents.hpp"
 #include "ir/dependence.hpp"
 #include "schedule/recurrence/cooperative_loop.hpp"
 #include "schedule/recurrence/recurrence.hpp"
@@ -22,7 +23,7 @@ struct Phase {
 bool suits_members(PlanBuilder& builder, ExprId reduction, IndexId member) {
   return !builder.program.exprs.any_under(builder.program[reduction].operands[0], [&](const Expr& part) {
     for (std::size_t axis = 0; part.as<Load>() && axis < part.operands.size(); ++axis) {
-      const std::int64_t stride = builder.plan.buffers[builder.buffers[part.as<Load>()->array]].strides[axis];
+      const std::int64_t stride = builder.buffer_of(part.as<Load>()->array).strides[axis];
       if (std::abs(stride) > 1 && contains(builder.program[part.operands[axis]].free, member)) return true;
     }
     return false;
@@ -64,7 +65,7 @@ double weigh(PlanBuilder& builder, Phase& phase) {
     }
     items += count;
     const IndexId index = reduce->indices[0];
-    const bool fixed = all_of(phase.members, [&](const Loop& loop) { return program.is_fixed(loop.index); });
+    const bool fixed = program.are_fixed(phase.members);
     if (fixed && is_fold(reduce->reducer) && use.within.empty() && reduce->indices.size() == 1 &&
         program.is_fixed(index) && !phase.members.empty() &&
         (use.guards.empty() && (builder.is_gpu() || suits_members(builder, use.expr, phase.members.back().index)))) {
@@ -93,12 +94,12 @@ bool shares_large_matrix(PlanBuilder& builder, const Phase& phase, const std::ve
 /// Those outside its reductions, with nothing costly in their subscripts.
 std::vector<ExprId> plain_loads(PlanBuilder& builder, const Phase& phase) {
   const Program& program = builder.program;
-  const auto is_costly = [](const Expr& part) { return part.as<Reduce>() || part.as<Foreign>(); };
+
   std::vector<ExprId> loads;
   for (const Use& use : uses_in(program, phase.statement)) {
     const auto* const load = program[use.expr].as<Load>();
     if (load && use.within.empty() && !builder.computed.contains(load->array) &&
-        !program.exprs.any_under(use.expr, is_costly))
+        is_straight_line(program.exprs, use.expr))
       loads.push_back(use.expr);
   }
   return loads;

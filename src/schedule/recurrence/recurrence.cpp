@@ -64,8 +64,7 @@ void schedule_recurrence(PlanBuilder& builder, const Recurrence& whole, std::str
     note("is " + to_string(*algebra, recurrence.order()));
     return schedule_with_algebra(builder, whole, recurrence, *algebra, purpose);
   }
-  if (!whole.held.empty() && whole.lanes == 1 &&
-      is_cut(builder, fixed_count(builder, whole.rows).value(), whole.time)) {
+  if (!whole.held.empty() && whole.lanes == 1 && is_cut(builder, points_of(builder, whole.rows), whole.time)) {
     if (const auto parts = rewrite(builder.request.rewrites.no_algebra, builder, whole)) {
       note(concat("is a cascade of ", parts->size(), " parts"));
       for (const Recurrence& part : *parts) schedule_recurrence(builder, part, purpose);
@@ -82,8 +81,7 @@ void schedule_recurrence(PlanBuilder& builder, const Recurrence& whole, std::str
   }
   if (algebra) {
     note("is " + to_string(*algebra, recurrence.order()));
-    return schedule_in_order(builder, whole,
-                             {"regroup=False keeps its float operations in order", "leave that option out"}, purpose);
+    return schedule_in_order(builder, whole, kept_in_order(), purpose);
   }
   note("has no algebra, because " + std::get<std::string>(found));
   schedule_in_order(builder, whole,

@@ -28,7 +28,7 @@ class SweepScheduler {
         tuning_(builder.tuning),
         sweep_(sweep),
         steps_(builder.count(sweep.reverse.time.index)),
-        rows_(fixed_count(builder, sweep.reverse.rows).value()),
+        rows_(points_of(builder, sweep.reverse.rows)),
         team_(sweep.summed_row ? builder.count(*sweep.summed_row) * sweep.reverse.lanes : rows_) {}
 
   void run() {
@@ -117,9 +117,10 @@ class SweepScheduler {
     const auto fits = [&](std::int64_t length, std::int64_t residents) {
       skeleton_.stretch = static_cast<int>(length);
       skeleton_.batch = static_cast<int>(std::min(length & -length, budget::summed_steps));
-      // The driver keeps 1 KiB for each block.
+
       const std::int64_t blocks = ceil_div(residents, threads_);
-      return (shared_bytes() + 1024) * blocks <= target.shared_bytes + 1024;
+      return (shared_bytes() + hardware::reserved_shared_bytes) * blocks <=
+             target.shared_bytes + hardware::reserved_shared_bytes;
     };
     const std::int64_t most = tuning_.checkpoint_steps;
     for (std::int64_t residents = wanted; residents >= std::min(wanted, hardware::warp_size); residents /= 2) {

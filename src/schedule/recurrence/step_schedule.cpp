@@ -10,8 +10,6 @@ namespace {
 
 constexpr std::string_view running_again = "run the tiles whose replay does not agree again, in order";
 
-std::int64_t bits_for(std::int64_t count) { return std::bit_width(static_cast<std::uint64_t>(count - 1)); }
-
 int element_bytes(const Routine& routine, const AffineAccess& access) {
   return bytes_of(routine.parameters[access.pointer].type);
 }
@@ -149,10 +147,10 @@ class GpuScan {
   /// Returns whether the tile fits in shared memory however it is narrowed.
   bool tile() {
     if (nest_.lanes_are_inner()) {
-      stretches_ = std::min(threads_, std::int64_t{1} << bits_for(ceil_div(row_packs_, most_packs_)));
+      stretches_ = std::min(threads_, ceil_power(ceil_div(row_packs_, most_packs_)));
     } else {
       // A row's tiles follow each other at the pace of the look back, so few rows need a wide window.
-      stretches_ = threads_ / std::min(builder_.tuning.scan_rows, std::int64_t{1} << bits_for(rows_));
+      stretches_ = threads_ / std::min(builder_.tuning.scan_rows, ceil_power(rows_));
       while (threads_ / stretches_ > builder_.tuning.least_scan_rows &&
              groups() * stretches_ < 2 * builder_.tuning.scan_window)
         stretches_ *= 2;

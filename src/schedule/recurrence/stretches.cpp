@@ -56,8 +56,7 @@ Cuts guessed_on_cpu(const PlanBuilder& builder, std::int64_t steps, std::int64_t
   const Tuning& tuning = builder.tuning;
   const std::int64_t lane_steps = (steps - 1) / kernel::widest_square;
   const std::int64_t wanted =
-      std::min(most_tasks,
-               std::max<std::int64_t>(2, std::bit_floor(static_cast<std::uint64_t>(lane_steps / tuning.span_steps))));
+      std::min(most_tasks, std::max<std::int64_t>(2, floor_power(lane_steps / tuning.span_steps)));
   const std::int64_t tasks = std::min(lane_steps / unit, wanted);
   const std::int64_t span_steps = odd_units(lane_steps / tasks);
   const std::int64_t length = odd_units(std::min(tuning.stretch_steps, steps / tuning.wasted_share / 2 + unit));
@@ -97,7 +96,7 @@ class Stretches {
         recurrence_(std::move(recurrence)),
         monoid_(monoid),
         purpose_(purpose),
-        rows_(fixed_count(builder, recurrence_.rows).value()),
+        rows_(points_of(builder, recurrence_.rows)),
         steps_(builder.count(recurrence_.time.index)),
         targets_(builder.buffers) {}
 

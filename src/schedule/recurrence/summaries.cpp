@@ -14,10 +14,8 @@ namespace {
 
 /// The least power of two that gives a tree no more levels than `most` does.
 std::int64_t group_for(std::int64_t count, std::int64_t most) {
-  const auto bits_for = [](std::int64_t n) {
-    return std::max<std::int64_t>(std::bit_width(static_cast<std::uint64_t>(n - 1)), 1);
-  };
-  return std::int64_t{1} << ceil_div(bits_for(count), ceil_div(bits_for(count), bits_for(most)));
+  const std::int64_t bits = std::max<std::int64_t>(bits_for(count), 1);
+  return std::int64_t{1} << ceil_div(bits, ceil_div(bits, std::max<std::int64_t>(bits_for(most), 1)));
 }
 
 class Summaries {
@@ -96,8 +94,6 @@ class Summaries {
           made.held.emplace_back(Recurrence::Held{new_held(builder_, exprs_[value].type, made.rows), value}).load);
     return held;
   }
-
-  static void append(Vector& all, const Vector& more) { all.insert(all.end(), more.begin(), more.end()); }
 
   void launch(Recurrence made, std::string_view purpose) {
     if (made.edge.next.empty()) made.edge = made.steady;

@@ -46,7 +46,7 @@ class PartialTotals {
   }
 
  private:
-  [[nodiscard]] std::int64_t rows() const { return fixed_count(builder_, recurrence_.rows).value(); }
+  [[nodiscard]] std::int64_t rows() const { return points_of(builder_, recurrence_.rows); }
 
   [[nodiscard]] ExprId row_number() const {
     Exprs& exprs = builder_.program.exprs;

@@ -47,10 +47,9 @@ bool plan_scatter(PlanBuilder& builder, const Statement& statement, const Scatte
   const bool reorders = may_reorder(builder, statement, scatter);
   if (!reorders) {
     builder.plan.obstacles.emplace(
-        builder.statement, rounds
-                               ? Obstacle{"regroup=False keeps its float operations in order", "leave that option out"}
-                               : Obstacle{"each bin's updates must be made in order",
-                                          "a sum, a minimum, a maximum or a bitwise fold takes them in any order"});
+        builder.statement, rounds ? kept_in_order()
+                                  : Obstacle{"each bin's updates must be made in order",
+                                             "a sum, a minimum, a maximum or a bitwise fold takes them in any order"});
   }
   std::optional<Statement> no_sum;
   if (reorders && scatter_by_folding(builder, {&statement, 1}, no_sum, protect)) return true;

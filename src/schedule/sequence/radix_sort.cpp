@@ -107,7 +107,7 @@ class RadixPlanner {
   const Tuning& tuning_;
   const Reading& reading_;
   std::int64_t passes_;
-  std::int64_t rows_ = fixed_count(builder_, reading_.rows).value();
+  std::int64_t rows_ = points_of(builder_, reading_.rows);
   std::int64_t digits_ = std::int64_t{1} << tuning_.digit_bits;
   DType key_ = bytes_of(builder_.program[builder_.program[reading_.pattern].operands[0]].type) == 8 ? DType::uint64
                                                                                                     : DType::uint32;
@@ -132,7 +132,7 @@ void plan_radix_sort(PlanBuilder& builder, const Reading& reading, std::optional
 
 Sorted radix_sort(PlanBuilder& builder, ArrayId keys, std::int64_t largest) {
   ProgramBuilder& terms = builder.terms;
-  const std::int64_t count = builder.size(builder.buffers[keys]);
+  const std::int64_t count = builder.size(keys);
   const IndexId item = terms.add_index(count);
   const IndexId rank = terms.add_index(count);
   const ExprId position = terms.exprs.index(rank);

@@ -14,9 +14,8 @@ bool plan_search(PlanBuilder& builder, const Statement& statement, ExprId search
   }
   nest.add_axis(builder.count(comparison->mover), true);
   const std::int64_t items = builder.request.sizes.steps(range_of(expr, 0)).count;
-  const auto begin = [&](int phase, IndexId index) {
-    lowering.begin(Role::take);
-    nest.routine.functions.back().phase = phase;
+  const auto begin = [&](std::size_t phase, IndexId index) {
+    lowering.begin_phase(Role::take, phase);
     lowering.bind({index}, lowering.ask("position", DType::int64));
   };
   const auto give = [&](ExprId value) {

@@ -37,10 +37,10 @@ void plan_stream(PlanBuilder& builder, const Reading& reading) {
   ExprId length = builder.program.exprs.given(reading.count);
   std::optional<BufferId> lengths;
   if (reading.demand.method == sequences::Method::filter || !builder.program.exprs.is_true(pattern.operands[1])) {
-    lengths = builder.add_scratch(DType::int64, {fixed_count(builder, reading.rows).value()});
-    std::vector<Loop> rows;
-    for (const IndexId row : reading.rows) rows.push_back({row});
-    length = builder.terms.load(builder.add_array(*lengths), {builder.terms.iteration_number(rows)});
+    lengths = builder.add_scratch(DType::int64, {points_of(builder, reading.rows)});
+
+    length =
+        builder.terms.load(builder.add_array(*lengths), {builder.terms.iteration_number(loops_over(reading.rows))});
   }
   if (reading.demand.method == sequences::Method::filter) {
     plan_filter(builder, reading, lengths.value());
@@ -75,14 +75,10 @@ SequenceNest::SequenceNest(PlanBuilder& builder, const Reading& reading, bool ha
   lowering_.deliver({&items, 1});
 }
 
-Reg SequenceNest::ask(std::string_view name, DType type, std::vector<Reg> operands) {
-  return lowering_.ask(name, type, std::move(operands));
-}
-
 void SequenceNest::take_output(const Statement& statement, std::int64_t outputs) {
   const std::vector<IndexId> others = reading_.others(statement);
   const auto store = [&] {
-    Reg rest = ask("position", DType::int64);
+    Reg rest = lowering_.ask("position", DType::int64);
     for (std::size_t k = others.size(); k-- > 0;) {
       const Reg count = k == 0 ? rest : nest.size(builder_.count(others[k]));
       lowering_.bind({others[k]}, k == 0 ? rest : nest.apply(Op::modulo, rest, count));
@@ -90,9 +86,9 @@ void SequenceNest::take_output(const Statement& statement, std::int64_t outputs)
     }
     lowering_.iterate(statement);
   };
-  const std::int64_t own = fixed_count(builder_, others).value();
+  const std::int64_t own = points_of(builder_, others);
   lowering_.branch(own == outputs ? nest.literal(true, DType::boolean)
-                                  : nest.apply(Op::less, ask("position", DType::int64), nest.size(own)),
+                                  : nest.apply(Op::less, lowering_.ask("position", DType::int64), nest.size(own)),
                    store);
 }
 
@@ -110,7 +106,7 @@ void SequenceNest::take_item(const Statement& statement) {
   const auto known = builder_.request.sizes.affine(start);
   const bool is_whole = known && known->coefficients.empty() && count >= reading_.count &&
                         known->constant == (stream.falls ? reading_.count - 1 : 0);
-  const Reg position = ask("position", DType::int64);
+  const Reg position = lowering_.ask("position", DType::int64);
   const Reg origin = lowering_.lower(start);
   const Reg steps =
       stream.falls ? nest.apply(Op::subtract, origin, position) : nest.apply(Op::subtract, position, origin);
@@ -126,10 +122,10 @@ void SequenceNest::take_item(const Statement& statement) {
 std::int64_t SequenceNest::add_take() {
   std::int64_t outputs = 0;
   for (const Statement& statement : reading_.statements)
-    outputs = std::max(outputs, fixed_count(builder_, reading_.others(statement)).value());
+    outputs = std::max(outputs, points_of(builder_, reading_.others(statement)));
   lowering_.begin(Role::take);
   nest.note_calls(nest.routine.functions.size() - 1,
-                  static_cast<double>(fixed_count(builder_, reading_.rows).value()) *
+                  static_cast<double>(points_of(builder_, reading_.rows)) *
                       static_cast<double>(reading_.demand.streams() ? std::min(outputs, reading_.count) : outputs));
   for (const Statement& statement : reading_.statements)
     reading_.demand.streams() ? take_item(statement) : take_output(statement, outputs);

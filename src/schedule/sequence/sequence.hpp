@@ -21,7 +21,6 @@ class SequenceNest {
   Nest nest;
 
  private:
-  Reg ask(std::string_view name, DType type, std::vector<Reg> operands = {});
   void take_output(const Statement& statement, std::int64_t outputs);
   void take_item(const Statement& statement);
 
