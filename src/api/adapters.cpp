@@ -1,6 +1,5 @@
 #include "ricci/adapters.hpp"
 
-#include "ir/diagnostic.hpp"
 #include "ir/dtype.hpp"
 #include "ir/memory.hpp"
 #include "ir/sizes.hpp"

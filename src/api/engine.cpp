@@ -7,7 +7,6 @@
 #include "api/reports.hpp"
 #include "api/tiny_calls.hpp"
 #include "ir/memory.hpp"
-#include "runtime/cpu/compiler.hpp"
 #include "runtime/cpu/thread_pool.hpp"
 #include "runtime/cpu/toolchain.hpp"
 #include "schedule/planner.hpp"

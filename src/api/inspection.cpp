@@ -5,7 +5,6 @@
 #include "api/explain.hpp"
 #include "api/listing.hpp"
 #include "runtime/cpu/compiler.hpp"
-#include "runtime/cpu/toolchain.hpp"
 #include "schedule/planner.hpp"
 
 namespace ricci {

@@ -4,7 +4,6 @@
 #include "api/counters.hpp"
 #include "ir/memory.hpp"
 #include "reference/interpreter.hpp"
-#include "runtime/cpu/compiler.hpp"
 #include "runtime/cpu/toolchain.hpp"
 
 namespace ricci {

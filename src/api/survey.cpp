@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "ir/diagnostic.hpp"
+#include "ir/text.hpp"
 #include "ricci/ricci.hpp"
 #include "runtime/cpu/cblas.hpp"
 #include "runtime/cpu/compiler.hpp"

@@ -5,7 +5,6 @@
 #include "emit/body_printer.hpp"
 #include "emit/headers.hpp"
 #include "ir/diagnostic.hpp"
-#include "ir/table.hpp"
 
 namespace ricci {
 namespace {

@@ -2,7 +2,6 @@
 
 #include "classify/algebra.hpp"
 #include "ir/diagnostic.hpp"
-#include "ir/table.hpp"
 
 namespace ricci {
 namespace {

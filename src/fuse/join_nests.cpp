@@ -2,7 +2,6 @@
 
 #include "fuse/join.hpp"
 #include "graph/definitions.hpp"
-#include "graph/extents.hpp"
 #include "graph/races.hpp"
 #include "graph/shape.hpp"
 #include "ir/contents.hpp"

@@ -4,7 +4,6 @@
 #include "graph/extents.hpp"
 #include "graph/hazards.hpp"
 #include "graph/reductions.hpp"
-#include "graph/shape.hpp"
 
 namespace ricci {
 namespace {

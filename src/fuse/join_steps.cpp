@@ -1,7 +1,6 @@
 // A recurrence with what feeds it, what reads it, and others along the same steps.
 
 #include "fuse/join.hpp"
-#include "graph/extents.hpp"
 
 namespace ricci {
 namespace {

@@ -1,9 +1,7 @@
 #include "fuse/tables.hpp"
 
-#include "fuse/join.hpp"
 #include "fuse/strips.hpp"
 #include "graph/extents.hpp"
-#include "graph/races.hpp"
 #include "graph/reductions.hpp"
 #include "graph/shape.hpp"
 #include "ir/uses.hpp"

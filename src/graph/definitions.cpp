@@ -1,6 +1,5 @@
 #include "graph/definitions.hpp"
 
-#include "graph/group.hpp"
 #include "graph/races.hpp"
 #include "ir/contents.hpp"
 #include "ir/uses.hpp"

@@ -1,6 +1,5 @@
 #include "graph/lanes.hpp"
 
-#include "graph/contraction_axes.hpp"
 #include "graph/cost.hpp"
 #include "graph/extents.hpp"
 #include "graph/reductions.hpp"

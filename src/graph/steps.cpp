@@ -2,7 +2,6 @@
 
 #include "classify/state_uses.hpp"
 #include "classify/totals.hpp"
-#include "graph/cost.hpp"
 #include "graph/extents.hpp"
 #include "graph/hazards.hpp"
 #include "graph/lanes.hpp"

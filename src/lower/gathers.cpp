@@ -2,7 +2,6 @@
 // lanes can, and a GPU has many in flight.
 
 #include "graph/definitions.hpp"
-#include "graph/extents.hpp"
 #include "lower/lowering.hpp"
 
 namespace ricci {

@@ -1,6 +1,5 @@
 #include "lower/step_lowering.hpp"
 
-#include "graph/cost.hpp"
 #include "graph/lanes.hpp"
 #include "ir/arithmetic.hpp"
 #include "lower/lowering.hpp"

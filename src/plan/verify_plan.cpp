@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "ir/diagnostic.hpp"
 #include "plan/lifetimes.hpp"
 
 namespace ricci {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "ir/diagnostic.hpp"
-#include "ir/table.hpp"
 
 namespace ricci {
 namespace {

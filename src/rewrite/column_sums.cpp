@@ -3,7 +3,6 @@
 #include "fuse/join.hpp"
 #include "graph/definitions.hpp"
 #include "graph/extents.hpp"
-#include "graph/races.hpp"
 #include "graph/shape.hpp"
 
 namespace ricci {

@@ -1,7 +1,5 @@
 #include "derive/matrix_states/chunk_builder.hpp"
 
-#include "derive/matrix_states/terms.hpp"
-
 namespace ricci::matrix_states {
 
 ChunkBuilder::ChunkBuilder(Output& output, const MatrixState& matrix_state)

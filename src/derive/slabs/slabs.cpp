@@ -1,7 +1,6 @@
 #include "derive/slabs/slabs.hpp"
 
 #include "derive/slabs/pieces.hpp"
-#include "tuning/rounding.hpp"
 
 namespace ricci {
 namespace {

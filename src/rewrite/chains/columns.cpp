@@ -1,6 +1,5 @@
 #include "rewrite/chains/columns.hpp"
 
-#include "graph/contraction_axes.hpp"
 #include "graph/extents.hpp"
 #include "ir/bounds.hpp"
 

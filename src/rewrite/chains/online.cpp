@@ -1,7 +1,5 @@
 #include "rewrite/chains/online.hpp"
 
-#include "graph/contraction_axes.hpp"
-
 namespace ricci::chains {
 namespace {
 

@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "graph/contraction_axes.hpp"
-
 namespace ricci {
 namespace {
 

@@ -1,7 +1,7 @@
 // Sums of products that go to a BLAS.
 
 #include "graph/contraction_axes.hpp"
-#include "graph/reductions.hpp"
+#include "graph/extents.hpp"
 #include "schedule/contraction/contraction.hpp"
 
 namespace ricci {

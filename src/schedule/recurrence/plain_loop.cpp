@@ -1,7 +1,6 @@
 #include "graph/extents.hpp"
 #include "ir/dependence.hpp"
 #include "lower/lowering.hpp"
-#include "schedule/pointwise/pointwise.hpp"
 #include "schedule/pointwise/schedule.hpp"
 #include "schedule/recurrence/recurrence.hpp"
 

@@ -2,7 +2,6 @@
 
 #include <bit>
 
-#include "lower/step_lowering.hpp"
 #include "schedule/recurrence/step_schedule.hpp"
 
 namespace ricci {

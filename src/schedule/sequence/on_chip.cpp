@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "graph/group.hpp"
 #include "schedule/sequence/sequence.hpp"
 
 namespace ricci {

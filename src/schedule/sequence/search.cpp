@@ -1,4 +1,3 @@
-#include "graph/extents.hpp"
 #include "schedule/sequence/sequence.hpp"
 
 namespace ricci {
