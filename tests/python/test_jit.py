@@ -79,6 +79,14 @@ def test_a_total_from_a_plain_zero_widens_and_numpy_s_functions_give_its_types()
     assert (total, len(half)) == (3 * 255, 2) and kept == pytest.approx(0.3586)
 
 
+def test_inverse_functions_by_numpy_s_names():
+    def angles(x):
+        circular = np.arcsin(x[0]), np.arccos(x[0]), np.arctan(x[0]), np.arctan2(x[0], x[1])
+        return circular[0], circular[1], circular[2], circular[3], np.arcsinh(x[1]), np.acosh(x[1]), np.arctanh(x[0])
+
+    check_function(backends.REFERENCE, angles, lambda: dict(x=np.array([0.3, 1.7])))
+
+
 def test_a_loop_s_own_array_cannot_change_places():
     def swaps(a, b):
         for _, _ in enumerate(a):

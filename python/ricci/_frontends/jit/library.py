@@ -53,11 +53,12 @@ def add_formula(name: str, form: str, arity: int) -> None:
 
 def add_formulas() -> None:
     unnamed = {"negate", "invert", "add", "subtract", "multiply", "divide", "floor_divide", "modulo", "power"}
+    in_numpy = {name: theirs for theirs, name in _core.NUMPY_NAMES.items()}
     for name, arity in _core.OPERATIONS.items():
         if name in unnamed or name.startswith(("bit_", "shift_", "less", "equal", "not_")):
             continue
         for library, operand in (("np", "{}"), ("math", "float({})"), ("cmath", "complex({})")):
-            own = _core.NUMPY_NAMES.get(name, name) if library == "np" else name
+            own = in_numpy.get(name, name) if library == "np" else name
             add_formula(f"{library}.{own}", f"{name}({', '.join([operand] * arity)})", arity)
     unary = {
         "abs np.absolute": "abs({})",
