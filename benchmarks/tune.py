@@ -15,6 +15,8 @@ from tasks.task import Task
 
 import ricci
 from ricci._call.kernel import Recipe
+from ricci._frontends.jit.capture import capture
+from ricci._frontends.jit.kernel import JitKernel
 
 
 def sweep(task: Task, device: str, fields: list[str]) -> None:
@@ -24,7 +26,11 @@ def sweep(task: Task, device: str, fields: list[str]) -> None:
     options = dict(deterministic=task.options.get("deterministic", False))
     options |= dict(deferred=task.options.get("check") == "deferred")
     for values in itertools.product(*(choice.split(",") for choice in choices.values())):
-        kernel = Recipe(program, **options, tuning=dict(zip(choices, map(int, values), strict=True))).kernel()
+        tuning = dict(zip(choices, map(int, values), strict=True))
+        if callable(program):
+            kernel = JitKernel.of(program, capture(program, {}, ""), Recipe("", **options, tuning=tuning))
+        else:
+            kernel = Recipe(program, **options, tuning=tuning).kernel()
         try:
             call = contender("ricci", kernel, task, arguments)
             wait(call(), gpu)

@@ -1,4 +1,4 @@
-"""The field's tasks at their small sizes, each beside its reference peer; and the harness that times them."""
+"""The whole tasks at their small sizes, each beside its reference peer; and the harness that times them."""
 
 import contextlib
 import functools
@@ -25,10 +25,10 @@ with uncompiled:
     from harness import scores
     from harness.checks import as_tensors, check
     from harness.contenders import contender, settings
-    from tasks import FIELD, all_tasks
+    from tasks import FIELD, PRACTICE, all_tasks
     from tasks.task import Task
 
-TASKS = {task.name: task for task in FIELD}
+TASKS = {task.name: task for task in (*FIELD, *PRACTICE)}
 DEVICES = ["cpu", "cuda"] if device.REAL else ["cpu"]
 
 # The plain loops of these take far longer than their kernels take to compile.
@@ -77,14 +77,16 @@ def test_each_program_means_its_task(name):
 @pytest.mark.sweep
 @pytest.mark.parametrize("where", DEVICES)
 @pytest.mark.parametrize(
-    "name", [pytest.param(task.name, marks=SLOW_GRADIENTS if task.train else ()) for task in FIELD]
+    "name", [pytest.param(task.name, marks=SLOW_GRADIENTS if task.train else ()) for task in TASKS.values()]
 )
 def test_kernels(name, where):
     check_task(name, backends.GPU if where == "cuda" else backends.CPU, where)
 
 
 def test_every_task_of_the_field_has_recorded_peers():
-    assert {row["name"] for row in json.loads((ROOT / "benchmarks/h200.json").read_text())} == set(TASKS)
+    assert {row["name"] for row in json.loads((ROOT / "benchmarks/h200.json").read_text())} == {
+        task.name for task in FIELD
+    }
 
 
 def test_full_size_arguments_need_no_device():

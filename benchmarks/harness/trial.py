@@ -68,7 +68,8 @@ class Trial:
         yield row
 
     def _kernel(self, arguments: Arguments, row: Row) -> Function:
-        kernel = import_module("ricci").kernel(self.task.program, **self.task.options)
+        ricci, program = import_module("ricci"), self.task.program
+        kernel = (ricci.jit if callable(program) else ricci.kernel)(program, **self.task.options)
         row["plan"] = kernel.explain(**arguments)
         return kernel
 

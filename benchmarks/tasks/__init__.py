@@ -1,7 +1,7 @@
 """Every task of the benchmark. Importing them loads no GPU library, and starts neither CUDA nor JAX.
 
 The *field* is work that people really run, written the natural way, beside the kernels that specialists use.
-The *workloads* each isolate one form of loop.
+The *workloads* each isolate one form of loop. *Practice* is first spellings, beside plain hand-written kernels.
 """
 
 import os
@@ -12,16 +12,17 @@ from collections.abc import Iterable, Sequence
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
 
-from tasks import learning, science, series, workloads
+from tasks import learning, practice, science, series, workloads
 from tasks.task import Task
 
 FIELD = [*series.TASKS, *science.TASKS, *learning.TASKS]
 WORKLOADS = workloads.TASKS
-SUITES = {"field": FIELD, "workloads": WORKLOADS}
+PRACTICE = practice.TASKS
+SUITES = {"field": FIELD, "workloads": WORKLOADS, "practice": PRACTICE}
 
 
 def all_tasks(device: str) -> list[Task]:
-    return [task for task in (*WORKLOADS, *FIELD) if device in task.devices]
+    return [task for task in (*WORKLOADS, *FIELD, *PRACTICE) if device in task.devices]
 
 
 def matching(tasks: Iterable[Task], patterns: Sequence[str]) -> list[Task]:

@@ -22,7 +22,7 @@ class Task:
     """
 
     name: str
-    program: str
+    program: str | Callable[..., Any]  # text, or a function for ricci.jit
     inputs: Inputs
     peers: Sequence[Peers | Offer]
     options: dict[str, Any] = field(default_factory=dict)  # for ricci.kernel

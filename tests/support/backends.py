@@ -75,6 +75,8 @@ class Backend:
     tuning: dict = field(default_factory=dict, compare=False)
 
     def kernel(self, source, deterministic=False, regroup=True, check="now", cpp="", tf32=False, **fields):
+        if callable(source):
+            return self.jit(source, deterministic=deterministic, regroup=regroup, check=check, cpp=cpp, tf32=tf32)
         text = source if isinstance(source, str) else source.decode(errors="surrogateescape")
         options = deterministic, regroup, tf32, check == "deferred", cpp
         return Recipe(text, *options, **fields, interpret=self.interpret, tuning=self.tuning).kernel()

@@ -50,6 +50,9 @@ def calls(device, seeds):
 def plan_of(backend, source, options, arguments, wanted):
     try:
         kernel = backend.kernel(source, **options)
+        if callable(source):
+            values, (kernel, names, _) = kernel._specialise(kernel._bind(**arguments))
+            arguments = {name: values[position] for position, name in names}
         arguments = arguments_to_plan(kernel, arguments, bool(wanted))
         kernel = gradient_of(kernel, tuple(wanted)) if wanted else kernel
         return kernel._explain(arguments, backend.gpu)[0] + kernel._listing(arguments, backend.gpu)
