@@ -149,7 +149,9 @@ class SemiringMatrices final : public Monoid {
     const auto& operands = expr.operands;
     if (kind_of(expr.type) != kind_of(own_)) return misfit();
     if (expr.as<Sequence>() || expr.as<Convert>()) return follow(operands.back());
-    if (expr.as<Select>() && exprs_[operands[0]].is(Op::isnan) && exprs_[operands[0]].operands[0] == operands[2])
+    // A NaN that data replace is one that the state really holds, as before a first value.
+    if (expr.as<Select>() && exprs_[operands[0]].is(Op::isnan) && exprs_[operands[0]].operands[0] == operands[2] &&
+        exprs_[operands[1]].as<Literal>())
       return follow(operands[2]);
     const bool is_branch = expr.as<Select>() && !uses_.any(operands[0]);
     const bool is_sum = expr.is(semiring_.plus) || extreme_spelled_by(exprs_, expr) == semiring_.plus ||
