@@ -52,7 +52,9 @@ bool plan_scatter(PlanBuilder& builder, const Statement& statement, const Scatte
                                              "a sum, a minimum, a maximum or a bitwise fold takes them in any order"});
   }
   std::optional<Statement> no_sum;
-  if (reorders && scatter_by_folding(builder, {&statement, 1}, no_sum, protect)) return true;
+  // A CPU's one pass in order is as fast.
+  const bool first_wins = builder.is_gpu() && as_first_write(builder, statement, scatter);
+  if ((reorders || first_wins) && scatter_by_folding(builder, {&statement, 1}, no_sum, protect)) return true;
   if (!all_of(statement.loops, [&](const Loop& loop) { return program.is_fixed(loop.index); })) return false;
 
   const std::vector<Row> rows = find_rows(program, builder.request.sizes, {&statement});

@@ -31,6 +31,7 @@ class Folding {
         own_(builder.terms),
         protect_(protect),
         is_last_write_(!scatter.fold),
+        first_(as_first_write(builder, statement_, scatter)),
         old_(is_last_write_ ? std::nullopt : std::optional(scatter.old[0])),
         target_(builder.buffers[statement_.array]),
         stored_(builder.plan.buffers[target_].type),
@@ -38,7 +39,7 @@ class Folding {
         points_(iterations(builder, statement_.loops)),
         updates_(points_ * std::ssize(updates)),
         fold_(scatter.fold ? *scatter.fold : latest()),
-        item_(item_type(fold_.op, is_last_write_ ? (updates_ >> 32 == 0 ? DType::uint32 : DType::uint64) : stored_)),
+        item_(item_type(fold_.op, is_last_write_ ? (updates_ >> 31 == 0 ? DType::uint32 : DType::uint64) : stored_)),
         rounds_(is_inexact(item_) && fold_.op == Op::add),
         reproducible_(rounds_ && (builder.request.options.deterministic || !scatter.collides_by_data)),
         nest_(builder.request, builder.plan) {
@@ -124,12 +125,16 @@ class Folding {
     return std::min(tuning_.private_bytes, builder_.request.target.shared_bytes);
   }
 
-  /// The last write is the one with the greatest number. Numbers start at 1.
+  /// The last write is the one with the greatest number. Numbers start at 1. Those of writes that take a free bin count
+  /// down from twice as far.
   Fold latest() {
     Exprs& exprs = own_.exprs;
-    const ExprId number = exprs.plus(own_.iteration_number(statement_.loops), 1);
+    ExprId number = exprs.plus(own_.iteration_number(statement_.loops), 1);
+    if (first_) number = exprs.select(first_->is_free_at(builder_.program, first_->value), number, mirrored(number));
     return {Op::max, exprs.make(Sequence{}, DType::int64, {statement_.value, number})};
   }
+
+  ExprId mirrored(ExprId number) { return own_.exprs.apply(Op::subtract, own_.exprs.given(2 * points_ + 1), number); }
 
   BufferId add_totals(DType type, std::int64_t parts) { return builder_.add_scratch(type, {parts * planes_ * bins_}); }
 
@@ -270,9 +275,11 @@ class Folding {
   void launch_on_gpu(KernelArgument totals, DType total, std::int64_t keys, bool keyed, bool bundles) {
     Traversal& traversal = nest_.routine.traversal;
     const ScatterSink& sink = add_sink(keys >> 31 == 0 ? DType::uint32 : DType::uint64, total);
-    nest_.vectorize(tuning_.scatter_packs);
+    // More of a heavy body at once only costs registers: practice/pair-distribution, H200.
+    const std::int64_t most_packs = nest_.weight() > 2 * tuning_.light_weight ? 1 : tuning_.scatter_packs;
+    nest_.vectorize(most_packs);
     if (lane_row()) traversal.lanes = bundles ? 4 : 1;
-    if (traversal.lanes > 1) traversal.packs = std::min(traversal.packs, static_cast<int>(tuning_.scatter_packs));
+    if (traversal.lanes > 1) traversal.packs = std::min(traversal.packs, static_cast<int>(most_packs));
     if (statements_.size() > 1) traversal.packs = 1;
     if (statements_.size() > 2) traversal.lanes = 1;
     skeletons::Scatter skeleton{.updates = static_cast<int>(statements_.size()),
@@ -345,10 +352,13 @@ class Folding {
     const std::vector<IndexId> loops = own_.add_indices(numbers);
     const std::vector<ExprId> bin = own_.values_of(loops);
     const ExprId winner = exprs.convert(own_.load(numbers, bin), DType::int64);
-    const Values last = own_.in_iteration(statement_.loops, exprs.plus(winner, -1));
-    Statement write =
-        own_.statement(statement_.array, bin, substitute(builder_.program, statement_.value, last), loops);
+    const ExprId number = first_ ? exprs.apply(Op::min, winner, mirrored(winner)) : winner;
+    const Values last = own_.in_iteration(statement_.loops, exprs.plus(number, -1));
+    const ExprId value = substitute(builder_.program, first_ ? first_->value : statement_.value, last);
+    Statement write = own_.statement(statement_.array, bin, value, loops);
     write.filter = exprs.apply(Op::less, exprs.integer(0), winner);
+    if (first_)
+      write.filter = exprs.both(write.filter, first_->is_free_at(builder_.program, own_.load(statement_.array, bin)));
     plan_own_maps(builder_, {write}, "make each bin's last write");
   }
 
@@ -382,7 +392,8 @@ class Folding {
   std::optional<Statement>& row_sum_;
   ProgramBuilder& own_;
   bool protect_;
-  bool is_last_write_;
+  bool is_last_write_;  ///< or a first one
+  std::optional<FirstWrite> first_;
   std::optional<ExprId> old_;
   BufferId target_;
   DType stored_;

@@ -11,7 +11,22 @@
 
 namespace ricci {
 
-/// Updates meet in any order: in totals, or on a GPU in the target itself. For a fold, or a last write.
+/// `if is_free: old = value`, where the test depends on nothing else that moves. A bin that is free ends with its first
+/// value that is not, or else with its last.
+struct FirstWrite {
+  ExprId old;
+  ExprId is_free;
+  ExprId value;
+
+  [[nodiscard]] ExprId is_free_at(Program& program, ExprId held) const {
+    return replacing(program, {{old, held}})(is_free);
+  }
+};
+
+[[nodiscard]] std::optional<FirstWrite> as_first_write(PlanBuilder& builder, const Statement& statement,
+                                                       const Scatter& scatter);
+
+/// Updates meet in any order: in totals, or on a GPU in the target itself. For a fold, a last write or a first one.
 /// `updates` and `row_sum` are as for `plan_scatters_as_one`.
 bool scatter_by_folding(PlanBuilder& builder, std::span<const Statement> updates, std::optional<Statement>& row_sum,
                         bool protect);
