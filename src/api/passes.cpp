@@ -27,6 +27,10 @@ bool has_reductions(const Program& program) {
   });
 }
 
+std::optional<Program> raised(const Program& program, const SizedCall& call, std::set<std::size_t>& consulted) {
+  return raise(program, {call.arguments, call.tuning, call.options.regroup, consulted, !call.options.deterministic});
+}
+
 /// Takes a program through a call's transforms.
 class Transformer {
  public:
@@ -69,7 +73,7 @@ class Transformer {
     program_.is_trusted = call_.is_trusted;
     program_.counts_steps = !call_.counts.empty();
     if (is_raised_ || !call_.raises) return std::move(program_);
-    return raise(program_, {call_.arguments, call_.tuning, call_.options.regroup, consulted_}).value_or(program_);
+    return raised(program_, call_, consulted_).value_or(program_);
   }
 
  private:
@@ -134,7 +138,7 @@ std::optional<Forms> run_sized_passes(const Program& typed, const SizedCall& cal
     made = Transformer(typed, call, consulted).finish();
   } else if (call.raises && !call.is_piece) {
     given.binding();
-    made = raise(typed, {call.arguments, call.tuning, call.options.regroup, consulted});
+    made = raised(typed, call, consulted);
   }
   if (auto rewritten = rewrite(rewrites().program, made ? given.with(*made) : given, call.needs_met()))
     made = std::move(rewritten);

@@ -80,6 +80,7 @@ struct Statement {
   // What a pass knows of a statement that it has made, and no prover could find.
   bool is_safe = false;       ///< it cannot fail
   bool is_injective = false;  ///< no two iterations write one element
+  bool is_atomic = false;     ///< it adds an item to its element, as other threads of its block may at the same time
 };
 
 /// An array that a block writes: `entering` is `initial` in the first step, and the last step's `leaving` after that.
@@ -99,9 +100,11 @@ struct Flag {
 
 /// Who takes a block's steps.
 enum class Runner : std::uint8_t {
-  host,     ///< its statements are planned as any are
-  thread,   ///< one thread of a kernel, which holds the arrays with no axes in registers
-  threads,  ///< a thread for each step. Each has arrays with no axes of its own, and shares no element that is written
+  host,    ///< its statements are planned as any are
+  thread,  ///< one thread of a kernel, which holds the arrays with no axes in registers
+  /// A thread for each step. Each has arrays with no axes of its own, and shares no element that is written, except by
+  /// atomic statements.
+  threads,
 };
 
 /// All of control: the steps are the values of the index, for as long as the condition holds before each. The range

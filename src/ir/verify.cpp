@@ -55,6 +55,8 @@ class Verifier {
     if (!versions_) return;
     require(statement.subscripts.size() == target.shape.size(), "its target has another rank");
     require(program_[statement.value].type == computed(target.type), "its target has another type");
+    require(!statement.is_atomic || program_.exprs.reads(statement.value, statement.array),
+            "it is atomic, but no update");
   }
 
  private:

@@ -6,6 +6,20 @@
 
 namespace ricci {
 
+std::int64_t pool_of(const PlanBuilder& builder, IndexId index, ArrayId array, const std::vector<ExprId>& subscripts) {
+  const Program& program = builder.program;
+  const Range& range = program.indices[index].range;
+  const auto picks_item = [&](IndexId other) {
+    return other == index || contains(program[range.start].free, other) || contains(program[range.stop].free, other);
+  };
+  std::vector<std::int64_t> extents;
+  for (std::size_t axis = 0; axis < subscripts.size(); ++axis) {
+    if (program[subscripts[axis]].formula && any_of(program[subscripts[axis]].free, picks_item))
+      extents.push_back(builder.request.sizes.extent(array, axis));
+  }
+  return saturating_product(extents);
+}
+
 std::int64_t Lowering::pointer(BufferId buffer) {
   if (!pointers_.contains(buffer))
     pointers_[buffer] =
@@ -176,9 +190,15 @@ void Lowering::note_strides(ExprId subscript, double bytes) {
 
 bool Lowering::needs_test(const Site& site, ExprId subscript, std::int64_t extent) const {
   const bool covered = site.expr && program_[*site.expr].as<Load>()->covered;
+  const auto wraps_within = [&] {
+    const Expr& expr = program_[subscript];
+    if (!expr.is(Op::modulo) || !expr.formula || !program_[expr.operands[1]].uniform()) return false;
+    const std::int64_t period = builder_.request.sizes.integer(expr.operands[1]);
+    return period > 0 && period <= extent;
+  };
   return !trusted_ && (builder_.reads != Reads::safe || speculative_ || covered) &&
          !builder_.request.sizes.always_within(subscript, extent) &&
-         (speculative_ || !builder_.request.binding.is_proved(site));
+         (speculative_ || !builder_.request.binding.is_proved(site)) && !wraps_within();
 }
 
 std::pair<Reg, std::optional<Reg>> Lowering::address(std::optional<ExprId> id, ArrayId array,
@@ -199,7 +219,7 @@ std::pair<Reg, std::optional<Reg>> Lowering::address(std::optional<ExprId> id, A
     const std::int64_t extent = builder_.request.sizes.extent(array, axis);
     for (Serial& loop : serial_) {
       if (program_[subscripts[axis]].formula && contains(program_[subscripts[axis]].free, loop.index))
-        loop.pool = std::max(loop.pool, extent);
+        loop.pool = std::max(loop.pool, pool_of(builder_, loop.index, array, subscripts));
     }
     if (!needs_test(site, subscripts[axis], extent)) continue;
 

@@ -1,5 +1,7 @@
 // The part of lowering that runs blocks in one thread.
 
+#include "classify/update.hpp"
+#include "ir/extremes.hpp"
 #include "lower/lowering.hpp"
 
 namespace ricci {
@@ -8,11 +10,41 @@ namespace {
 /// Steps of a GPU's loops between two looks at whether the call has been interrupted.
 constexpr std::int64_t poll_period = 1 << 10;
 
+std::int64_t most_steps(const PlanBuilder& builder, IndexId loop) {
+  const Program& program = builder.program;
+  if (program.is_fixed(loop)) return builder.count(loop);
+  if (!program.has_formula_range(loop)) return endless;
+  return most_count(program, builder.request.sizes, program.indices[loop].range).value_or(endless);
+}
+
 }  // namespace
 
 bool may_never_end(const PlanBuilder& builder, const Control& loop) {
-  return loop.condition && !loop.is_branch &&
-         (!builder.program.is_fixed(loop.index) || builder.count(loop.index) > budget::bounded_iterations);
+  return loop.condition && !loop.is_branch && most_steps(builder, loop.index) > budget::bounded_iterations;
+}
+
+std::map<ArrayId, Affine> Lowering::own_elements(std::span<const Item> items) {
+  std::map<ArrayId, std::set<std::vector<ExprId>>> touched;
+  std::set<ArrayId> repeated;
+  for (const Touch& touch : touches_of(program_, items)) {
+    touched[touch.array].insert(touch.subscripts);
+    if (touch.writes && any_of(touch.around, [](const Control* control) { return !control->is_branch; }))
+      repeated.insert(touch.array);
+  }
+  std::map<ArrayId, Affine> elements;
+  for (const ArrayId array : builder_.computed.empty() ? repeated : std::set<ArrayId>{}) {
+    const std::vector<ExprId>& subscripts = *touched[array].begin();
+    const auto is_axis = [&](IndexId index) { return axes_.contains(index); };
+    const auto is_steady = [&](ExprId id) { return all_of(program_[id].free, is_axis); };
+    const auto has_subscript = [&](const auto& axis) {
+      return contains(subscripts, builder_.program.exprs.index(axis.first));
+    };
+    if (subscripts.empty() || touched[array].size() > 1 || is_half(program_.arrays[array].type) ||
+        !all_of(subscripts, is_steady) || !all_of(axes_, has_subscript))
+      continue;
+    if (const auto offset = offset_of(builder_.buffers[array], subscripts)) elements[array] = *offset;
+  }
+  return elements;
 }
 
 void Lowering::run_in_thread(std::span<const Item> items, bool is_alone) {
@@ -20,17 +52,20 @@ void Lowering::run_in_thread(std::span<const Item> items, bool is_alone) {
   const auto can_fail = [&](const Control& /*any*/) { return builder_.reads == Reads::as_written; };
   if (any_control(items, can_fail) || is_polled(items)) has_failed_ = nest_.emit(Code::variable, DType::boolean);
   if (is_polled(items)) steps_taken_ = nest_.emit(Code::variable, DType::uint32);
+  std::map<ArrayId, Affine> in_memory = own_elements(items);
   for (const ArrayId array : written_) {
-    if (!program_.arrays[array].shape.empty()) continue;
+    const bool is_number = program_.arrays[array].shape.empty();
+    if (is_number && is_alone) in_memory[array] = {};
+    if (!is_number && !in_memory.contains(array)) continue;
+    const BufferId buffer = builder_.buffers[array];
     const DType type = computed(program_.arrays[array].type);
     registers_[array] = nest_.emit(Code::variable, type);
-    if (is_alone)
-      nest_.emit(Code::assign, type,
-                 {registers_[array], nest_.emit(Code::load, type, {nest_.size(0)}, pointer(builder_.buffers[array]))});
+    if (!in_memory.contains(array)) continue;
+    const Reg first = nest_.emit(Code::load, type, {evaluate_offset(buffer, in_memory[array])}, pointer(buffer));
+    nest_.emit(Code::assign, type, {registers_[array], first});
   }
   run(items);
-  for (const auto& [array, value] : is_alone ? registers_ : std::map<ArrayId, Reg>{})
-    write(builder_.buffers[array], {}, value);
+  for (const auto& [array, offset] : in_memory) write(builder_.buffers[array], offset, registers_[array]);
 }
 
 bool Lowering::is_polled(std::span<const Item> items) const {
@@ -47,6 +82,11 @@ void Lowering::run(std::span<const Item> items, std::optional<ArrayId> goes_on) 
     const Control* const control = items[k].control();
     if (const Statement* const statement = items[k].statement()) {
       builder_.statement = statement->origin;
+      // Faults are those of the first statement in the text to meet them.
+      if (builder_.can_fail()) {
+        if (statement->turn.own < latest_turn_) known_.forget_if([&](ExprId id) { return !program_[id].formula; });
+        latest_turn_ = std::max(latest_turn_, statement->turn.own);
+      }
       run_loops(*statement, 0);
       // Compilers do not always see that this is a `break`.
       if (statement->array == ending && statement->loops.empty() && program_.exprs.is_true(statement->filter) &&
@@ -60,8 +100,9 @@ void Lowering::run(std::span<const Item> items, std::optional<ArrayId> goes_on) 
     } else {
       run_steps(items[k]);
     }
-    // Each statement that may fail has its own tests.
-    if (builder_.reads == Reads::as_written || known_.mark() > budget::known_values) known_.leave(marks.first);
+    // A later statement may share only what has been tested.
+    const bool is_tested = builder_.reads != Reads::as_written || (!control && !own[0].statement()->is_safe);
+    if (!is_tested || known_.mark() > budget::known_values) known_.leave(marks.first);
     tested_.leave(marks.second);
     forget_readers_of(arrays_written(own));
   }
@@ -94,7 +135,8 @@ void Lowering::run_loops(const Statement& statement, std::size_t depth) {
     return run_through(index, backward ? builder_.program.exprs.reversed(range) : range,
                        [&](Reg /*position*/) { run_loops(statement, depth + 1); });
   }
-  if (!registers_.contains(statement.array)) return iterate(statement);
+  if (!registers_.contains(statement.array))
+    return statement.is_atomic ? add_atomically(statement) : iterate(statement);
   // In terms of the version before its own, its value shares nodes with those of earlier statements.
   ExprId value = statement.value;
   if (statement.loops.empty() && builder_.reads != Reads::as_written) {
@@ -106,6 +148,21 @@ void Lowering::run_loops(const Statement& statement, std::size_t depth) {
   }
   only_if(statement.filter, [&] {
     nest_.emit(Code::assign, program_[value].type, {registers_[statement.array], lower(value)});
+  });
+}
+
+void Lowering::add_atomically(const Statement& statement) {
+  const std::vector<ExprId> old = classify_update(builder_.program, statement).old;
+  const auto fold = fold_of(builder_.program, statement, old);
+  RICCI_ASSERT(fold && fold->op == Op::add);
+  const BufferId target = builder_.buffers[statement.array];
+  only_if(statement.filter, [&] {
+    // Only for its check, which the loop makes where it reads the element.
+    if (builder_.can_fail()) lower(old[0]);
+    const Reg item = lower(fold->item);
+    at_target(statement, builder_.plan.buffers[target].strides, [&](Reg offset) {
+      nest_.emit(Code::add_to, DType::boolean, {offset, item}, pointer(target));
+    });
   });
 }
 
@@ -142,7 +199,7 @@ void Lowering::run_steps(const Item& item) {
   note.is_guess = true;
   Instruction& instruction = nest_.routine.functions.back().body[static_cast<std::size_t>(repeat)];
   if (builder_.is_gpu()) {
-    instruction.bits[0] = program_.is_fixed(loop.index) && builder_.count(loop.index) >> 31 == 0 ? 1 : 0;
+    instruction.bits[0] = most_steps(builder_, loop.index) >> 31 == 0 ? 1 : 0;
   } else if (may_never_end(builder_, loop)) {
     instruction.detail = static_cast<int>(Polling::each_step);
   }

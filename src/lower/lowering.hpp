@@ -20,6 +20,10 @@ namespace ricci {
 /// Whether nothing but its condition keeps it from taking longer than anyone would wait.
 [[nodiscard]] bool may_never_end(const PlanBuilder& builder, const Control& loop);
 
+/// The elements that all the ranges of a ragged index share out, going by one access: an axis, or a row for each range.
+[[nodiscard]] std::int64_t pool_of(const PlanBuilder& builder, IndexId index, ArrayId array,
+                                   const std::vector<ExprId>& subscripts);
+
 /// Lowers the expressions of the statement being planned into a nest's functions.
 class Lowering {
  public:
@@ -65,6 +69,8 @@ class Lowering {
   /// What a sequence's skeleton says to `Body::take`: see kernels/common/sequence.hpp.
   Reg ask(std::string_view name, DType type, std::vector<Reg> operands = {});
   void iterate(const Statement& statement);
+  /// The same for one that adds an item to its element, as other threads may at the same time.
+  void add_atomically(const Statement& statement);
   /// Runs blocks and statements in order. Their single numbers are in registers, and in memory only if it `is_alone`.
   void run_in_thread(std::span<const Item> items, bool is_alone);
   /// Records the hazard's own faults, and no others.
@@ -137,7 +143,7 @@ class Lowering {
     IndexId index;
     Reg value;
     std::optional<Reg> overrun;  ///< set once the index itself has left an array
-    std::int64_t pool = 0;       ///< the longest axis that it has been seen to run along
+    std::int64_t pool = 0;       ///< the largest that it has been seen to run along: see `pool_of`
   };
 
   /// The outermost expression that is being lowered in this branch.
@@ -170,7 +176,7 @@ class Lowering {
   /// The value, or the two factors of a product that is fused.
   std::vector<Reg> item_of(ExprId id);
   Reg operation(const Expr& expr, Op op);
-  std::optional<Reg> wrapped(const Expr& modulo);
+  std::optional<Reg> narrow_remainder(const Expr& modulo);
   /// Whether it has no loop, cannot fail, and reads only elements that are always there.
   bool only_computes(ExprId root);
   Reg select(const Expr& expr);
@@ -187,6 +193,8 @@ class Lowering {
   Reg require(ExprId id);
   Reg foreign(const Expr& expr);
 
+  /// The arrays of which each thread touches one element of its own, and writes it in a loop; with where that lies.
+  std::map<ArrayId, Affine> own_elements(std::span<const Item> items);
   /// `goes_on` is the flag of the loop whose step ends with the items, if there is one.
   void run(std::span<const Item> items, std::optional<ArrayId> goes_on = std::nullopt);
   void forget_readers_of(const std::set<ArrayId>& arrays);
@@ -268,6 +276,7 @@ class Lowering {
   std::map<ArrayId, Reg> registers_;
   std::optional<Reg> has_failed_;  ///< or has been interrupted
   std::optional<Reg> steps_taken_;
+  std::size_t latest_turn_ = 0;  ///< of the statements that may have failed so far
   std::optional<std::int64_t> fault_parameters_;
 };
 

@@ -2,6 +2,7 @@
 
 #include "raise/liveness.hpp"
 #include "raise/propagate.hpp"
+#include "raise/write_out.hpp"
 
 namespace ricci {
 
@@ -34,8 +35,12 @@ void convert_branches(TreeBuilder& builder, Control& loop, const Arrays& live, b
                                            builder.number(0, builder.program.arrays[array].type)));
   }
   append(body, as_filters(builder, std::move(loop.body), through_blocks));
-  loop.body = propagate(builder, std::move(body), true);
-  remove_dead(builder, loop.body, live_after_step(builder, loop, live));
+  const auto substitute_in = [&](Items items) {
+    loop.body = propagate(builder, std::move(items), true);
+    remove_dead(builder, loop.body, live_after_step(builder, loop, live));
+  };
+  substitute_in(std::move(body));
+  if (write_out_lone_totals(builder, loop.body, at_end)) substitute_in(loop.body);
 }
 
 }  // namespace ricci

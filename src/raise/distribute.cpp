@@ -37,7 +37,7 @@ class Distributor {
       : builder_(builder), program_(builder.program), loop_(std::move(loop)), around_(around) {}
 
   Items run() {
-    take_totals_apart(builder_, loop_);
+    take_totals_apart(builder_, loop_, Totals::in_blocks);
     privates_ = privates_of(builder_, loop_, around_);
     copy_reads_ahead();
     Dependences dependences(builder_, loop_, around_, privates_);
@@ -184,6 +184,32 @@ class Distributor {
     return !program_.is_fixed(loop_.index) || builder_.sizes.steps(loop_.index).count < builder_.tuning.scan_steps;
   }
 
+  /// The arrays that the group's steps read their way along.
+  [[nodiscard]] Arrays inputs_of(const Dependences& dependences, const Group& group) const {
+    Arrays arrays;
+    for (const Touch& touch : dependences.touches()) {
+      if (!touch.writes && contains(group, touch.item) &&
+          any_of(touch.subscripts, [&](ExprId id) { return contains(program_[id].free, loop_.index); }))
+        arrays.insert(touch.array);
+    }
+    return arrays;
+  }
+
+  /// Rows that run in order take a total of their inputs along, which would otherwise read those again.
+  void tie_folds(Dependences& dependences, const std::vector<Group>& groups, const std::vector<Traits>& traits) {
+    for (std::size_t one = 0; one < groups.size() && !around_.wants_statements; ++one) {
+      if (!traits[one].is_anchor || traits[one].has_block || !is_wide(traits[one])) continue;
+      const Arrays inputs = inputs_of(dependences, groups[one]);
+      for (std::size_t other = 0; other < groups.size(); ++other) {
+        const Statement* const fold = loop_.body[groups[other][0]].statement();
+        if (!traits[other].is_anchor && !traits[other].is_heavy && traits[other].width == traits[one].width &&
+            has_steady_target(program_, *fold, loop_.index) && builder_.own_fold(*fold) &&
+            intersect(inputs, inputs_of(dependences, groups[other])))
+          dependences.tie(groups[one][0], groups[other][0]);
+      }
+    }
+  }
+
   /// Groups that share a local stay together, where an element for each step would cost more than it gains.
   void tie_groups(Dependences& dependences) {
     const std::vector<Group> groups = dependences.groups();
@@ -216,6 +242,7 @@ class Distributor {
         }
       }
     }
+    tie_folds(dependences, groups, traits);
     // To join several would make them one, and so no cascade of scans.
     for (const auto& [group, candidates] : anchors) {
       const auto later = candidates.upper_bound(group);

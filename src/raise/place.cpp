@@ -166,6 +166,7 @@ class Placer {
   }
 
   Items place(Control control, Depth depth) {
+    if (control.runner == Runner::thread) return {in_threads(std::move(control))};
     const bool is_leaf = !has_blocks(control.body);
     const bool is_simple = is_leaf && !control.condition && program_.is_fixed(control.index);
     const bool is_in_order = control.runner != Runner::threads;

@@ -29,18 +29,19 @@ Arrays privates_of(TreeBuilder& builder, const Control& loop, const Surroundings
   return privates;
 }
 
-void take_totals_apart(TreeBuilder& builder, Control& loop) {
+std::size_t take_totals_apart(TreeBuilder& builder, Control& loop, Totals which) {
   Program& program = builder.program;
   std::map<ArrayId, std::set<std::optional<Op>>> operations;
-  Arrays nested;
+  Arrays chosen;
   for (const Touch& touch : touches_of(program, loop.body)) {
     if (!builder.is_scalar(touch.array)) continue;
     const bool is_own = touch.statement && touch.statement->array == touch.array;
     const auto fold = is_own ? builder.own_fold(*touch.statement) : std::nullopt;
     operations[touch.array].insert(fold ? std::optional(fold->op) : std::nullopt);
-    if (!touch.around.empty()) nested.insert(touch.array);
+    if (which == Totals::all || !touch.around.empty()) chosen.insert(touch.array);
   }
-  for (const ArrayId array : nested) {
+  std::size_t count = 0;
+  for (const ArrayId array : chosen) {
     const auto op = operations[array].size() == 1 ? *operations[array].begin() : std::nullopt;
     const DType type = computed(program.arrays[array].type);
     if (!op || !builder.may_reorder(*op, type)) continue;
@@ -51,7 +52,9 @@ void take_totals_apart(TreeBuilder& builder, Control& loop) {
                      builder.assignment(like, part, {}, program.exprs.literal(neutral(*op, type), type)));
     loop.body.emplace_back(
         builder.assignment(like, array, {}, program.exprs.apply(*op, builder.load(array, {}), builder.load(part, {}))));
+    ++count;
   }
+  return count;
 }
 
 std::optional<std::int64_t> Expansion::steps_for(TreeBuilder& builder, ArrayId array, IndexId loop) {

@@ -9,8 +9,11 @@ namespace ricci {
 /// Those that each step writes before it reads them, and that are either not read after the loop or written whole.
 [[nodiscard]] Arrays privates_of(TreeBuilder& builder, const Control& loop, const Surroundings& around);
 
-/// Where a block in the body folds items into a single number, gives each step a total of its own.
-void take_totals_apart(TreeBuilder& builder, Control& loop);
+enum class Totals : std::uint8_t { in_blocks, all };
+
+/// Where the body only folds items into a single number, gives each step a total of its own. The body then ends with a
+/// statement `number = op(number, total)` for each, and this returns how many those are.
+std::size_t take_totals_apart(TreeBuilder& builder, Control& loop, Totals which);
 
 /// An array with a first axis for the steps of a loop.
 class Expansion {

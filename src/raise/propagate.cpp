@@ -178,6 +178,7 @@ class Propagator {
     if (!builder_.may_fail(statement)) return;
     statement.array = builder_.add_scalar("check", program_[statement.value].type);
     statement.subscripts.clear();
+    statement.is_atomic = false;
     statement.value = exprs_.select(std::exchange(statement.filter, program_.always), statement.value,
                                     builder_.number(0, program_[statement.value].type));
     made_.emplace_back(std::move(statement));

@@ -14,6 +14,7 @@
 #include "raise/search.hpp"
 #include "raise/single_blocks.hpp"
 #include "raise/swaps.hpp"
+#include "raise/whole_loops.hpp"
 #include "raise/write_out.hpp"
 
 namespace ricci {
@@ -87,8 +88,8 @@ class Raising {
 class Raiser {
  public:
   /// With `counts`, it leaves no condition on a loop, and no block with a range that varies.
-  Raiser(TreeBuilder& builder, StepCounts* counts, bool must_change)
-      : builder_(builder), program_(builder.program), counts_(counts), has_changed_(must_change) {}
+  Raiser(TreeBuilder& builder, StepCounts* counts, bool must_change, bool may_race = false)
+      : builder_(builder), program_(builder.program), counts_(counts), may_race_(may_race), has_changed_(must_change) {}
 
   Items run(Items items, const Arrays& live) {
     for (const Item& item : items) {
@@ -147,10 +148,14 @@ class Raiser {
     if (!control.is_branch) inside.push_back({control.index});
     const bool is_too_large = depth_of(control.body) > budget::raised_depth;
     const Arrays at_end = live_after_step(builder_, control, live);
+    const auto written =
+        !counts_ && !is_too_large && may_stay_whole(builder_, control) ? std::optional(control) : std::nullopt;
     control.body = raise(std::move(control.body), inside, at_end);
     if (control.body.empty()) return {};
     const bool is_plain = plain_blocks_.contains(turn_of(control));
     Items made = control.is_branch ? Items{std::move(control)} : raise_loop(std::move(control), around, is_too_large);
+    if (auto whole = written ? kept_whole(builder_, *written, made, around, may_race_) : std::nullopt)
+      made = std::move(*whole);
     has_changed_ = has_changed_ || !is_plain || made.size() != 1 || !made[0].control() ||
                    made[0].control()->runner != Runner::host;
     return made;
@@ -205,6 +210,7 @@ class Raiser {
   Program& program_;
   StepCounts* counts_;
   std::set<std::size_t> plain_blocks_;  ///< by their turns
+  bool may_race_;
   bool has_changed_;
 };
 
@@ -257,7 +263,7 @@ std::optional<Program> raise(const Program& program, const RaisedCall& call) {
   if (!is_needed && (program.blocks.empty() || call.tuning.plain != 0)) return std::nullopt;
   Raising raising(program, call);
   if (call.tuning.plain == 0) {
-    Raiser raiser(raising.builder, nullptr, is_needed);
+    Raiser raiser(raising.builder, nullptr, is_needed, call.may_race);
     raising.tree = raiser.run(std::move(raising.tree), raising.live);
     raising.note_consulted();
     if (!raiser.has_changed()) return std::nullopt;

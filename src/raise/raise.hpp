@@ -17,6 +17,7 @@ struct RaisedCall {
   const Tuning& tuning;
   bool regroups = true;
   std::set<std::size_t>& consulted;  ///< gains the host scalars that the result holds for
+  bool may_race = false;             ///< updates that collide by data may meet in another order in each call
 };
 
 /// False if `raise` would leave it as it is, whatever the call.

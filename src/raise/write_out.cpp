@@ -1,5 +1,6 @@
 #include "raise/write_out.hpp"
 
+#include "classify/unroll.hpp"
 #include "raise/propagate.hpp"
 
 namespace ricci {
@@ -39,6 +40,27 @@ bool write_out_inner_loops(TreeBuilder& builder, Control& loop) {
     return false;
   loop.body = propagate(builder, std::move(made), false);
   return true;
+}
+
+bool write_out_lone_totals(TreeBuilder& builder, Items& body, const Arrays& live) {
+  Program& program = builder.program;
+  bool has_changed = false;
+  for (Item& item : body) {
+    Statement* const total = item.statement();
+    const auto reads_it = [&](const Item& other) { return arrays_read(program, {&other, 1}).contains(total->array); };
+    if (!total || !builder.is_scalar(total->array) || live.contains(total->array) ||
+        !builder.has_reduction(total->value) || builder.width_of(*total, true) >= builder.tuning.reduce_items ||
+        std::ranges::count_if(body, reads_it) != 1 || builder.may_fail(*total))
+      continue;
+    Unroller unroller(
+        program, builder.sizes, [](ExprId load) { return load; },
+        [&](ExprId /*reduction*/) { return builder.tuning.reduce_items; });
+    const ExprId value = unroller(total->value);
+    if (unroller.has_failed() || builder.has_reduction(value)) continue;
+    total->value = value;
+    has_changed = true;
+  }
+  return has_changed;
 }
 
 }  // namespace ricci

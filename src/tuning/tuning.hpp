@@ -66,6 +66,11 @@ struct Target {
   X(host_items, 1 << 10, 64)            /* in a statement, for each step around it that is independent, from which it has launches */ \
   X(first_search, 1 << 14, 0)           /* steps of a search that are taken at once, before 16 times as many; or 0 for all */ \
   X(bounded_steps, 64, 64)              /* of a loop that may end early, up to which a gradient takes all and counts none */ \
+  X(whole_steps, 1 << 10, 1 << 10)      /* from which a loop may stay whole, where its parts would each take a pass */ \
+  X(whole_threads, 0, 1 << 17)          /* from which its inner steps need no threads of their own: practice/boosted-trees */ \
+  X(whole_row, 256, 256)                /* the longest row of an array that one of its threads should walk alone */ \
+  X(atomic_steps, 0, 1)                 /* if not 0, its threads may add to the same elements: practice/lennard-jones */ \
+  X(serial_share, 3, 0)                 /* times the work of its serial parts, up to which all of it runs in order */ \
   /* Fusion. Costs are in bytes moved. */ \
   X(operations_per_byte, 3, 6)          /* that take as long as it does */ \
   X(launch_bytes, 1 << 15, 1 << 20)     /* that take as long as a launch */ \
@@ -379,6 +384,7 @@ inline constexpr std::int64_t expansion = 4;     ///< times the largest array, f
 inline constexpr std::size_t raised_depth = 12;  ///< of the blocks in a loop that is raised
 inline constexpr std::size_t jammed_nodes = 64;  ///< of a step that takes turns with those of other loops
 inline constexpr std::size_t swap_period = 4;    ///< the most swaps after which arrays that change roles are back
+inline constexpr double repeated_passes = 3;     ///< times a loop's own work, from which its parts repeat too much
 inline constexpr std::size_t raised_touches = 2000;  ///< its reads and writes
 
 // How far a pass searches.

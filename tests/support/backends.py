@@ -19,7 +19,7 @@ TINY |= dict(tuple_items=4, tuple_points=3, full_rows=2, wide_state_rows=8, stri
 TINY |= dict(chain_rows=4, chain_depth=4, chain_scores=16, chain_blocks=1, scalar_scores=0)
 TINY |= dict(swept_steps=4, history_bytes=0, summed_rows=2)
 TINY |= dict(huge_bytes=64, slab_bytes=256, slab_multiple=2)
-TINY |= dict(host_items=4, bounded_steps=4, sliding_items=3, range_block=2)
+TINY |= dict(whole_steps=4, whole_threads=4, host_items=4, bounded_steps=4, sliding_items=3, range_block=2)
 TINY |= dict(
     top_bytes=32,
     sorted_groups=2,

@@ -181,3 +181,47 @@ class Function:
             self.emit(depth + 1, f"if {self.condition([*indices, i])}: {self.pick('continue', 'continue', 'break')}")
             self.emit(depth + 1, self.pick(f"q = {i}", "t = 3.0", f"u = a[{i}]"))
             self.emit(depth + 1, self.pick("return", "return", "break"))
+
+
+class PairFunction(Function):
+    """One loop whose steps mostly meet only by adding, as those over a list of neighbours do."""
+
+    def __init__(self, seed, has_faults=False):
+        self.seed, self.has_faults = seed, has_faults
+        self.random = random.Random(seed)
+        self.lines = []
+        self.length = self.random.choice([9, 40, 70])
+        self.emit(1, f"for i in {self.pick('range(n)', 'range(n)', 'range(1, n)', 'reversed(range(n))')}:")
+        self.emit(2, f"u = {self.pick('0.0', 'a[i]')}")
+        inner = self.pick("range(ptr[i] % 5)", "range(ptr[i] % 5)", "range(ptr[i], ptr[i + 1])", "range(n)", None)
+        self.emit(2, f"for k in {inner}:" if inner else "if a[i] != 2:")
+        self.emit(3, f"j = {self.pick('at[k]', 'at[k]', 'int(A[i, k])', 'at[k] // 2') if inner else 'at[i]'}")
+        if self.chance(0.7 if inner == "range(n)" else 0.1):
+            self.emit(3, "while j % 4:")
+            self.emit(4, "j -= 1 if j > 0 else -1")
+        if self.chance(0.3):
+            self.emit(3, "v = 0.0")
+            self.emit(3, "for d in range(3):")
+            self.emit(4, f"v += B[i, d] * B[{self.pick('j', 'n - 1 - i')}, d]")
+        else:
+            self.emit(3, f"v = {self.pick('a[i] - a[j]', 'a[i] * b[j] // 2', 'b[j] % 3')}")
+        depth = self.pick(3, 4)
+        if depth == 4:
+            self.emit(3, f"if v {self.pick('>', '!=', '<')} 0:")
+        for _ in range(self.random.randint(2, 6)):
+            self.emit(depth, self.spoiler() if self.chance(0.06) else self.update())
+        self.emit(2, self.pick("w[i] = u", "w[i] = u", "s += u", "pass"))
+        start = ["s, t, p = 1.0, -9.0, 0", "y, w, Y, m = np.zeros(n), np.zeros(n), B.copy(), np.zeros(n, np.int32)"]
+        results = f"s, t, p, y, w, Y, m{self.pick('', '', '', '', ', u')}"
+        lines = [f"    {line}" for line in ["u = 0.0", *start]] + self.lines + [f"    return {results}"]
+        self.source = "\n".join(["def f(a, b, c, A, B, at, ptr, n, x):", *lines, ""])
+
+    def update(self):
+        end, item = self.pick("i", "j", "j"), self.pick("v", "v * v", "x", "v % 3", "b[j]")
+        added = self.pick(f"y[{end}]", f"y[{end}]", f"c[{end}]", f"Y[{end}, {self.pick(0, 1)}]", "y[0]", "s", "u")
+        others = [f"m[{end}] += 1", f"t = max(t, {item})", "p += 1"]
+        return f"{added} {self.pick('+=', '-=')} {item}" if self.chance(0.75) else self.pick(*others)
+
+    def spoiler(self):
+        """It may order the steps."""
+        return self.pick("y[j] = v", "u += y[j] % 3", "c[j] = max(c[j], v)", "if c[j] < 0: c[j] = v", "u += s % 2")

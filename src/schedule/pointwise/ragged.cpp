@@ -7,14 +7,15 @@
 namespace ricci {
 namespace {
 
-/// The longest axis that the reduction's index runs along. The ranges usually share it out between them.
+/// The largest pool that the reduction's index runs along. The ranges usually share it out between them.
 std::int64_t pool_of_items(PlanBuilder& builder, const Expr& reduction) {
   std::int64_t longest = 1;
   builder.program.exprs.for_each_under(reduction.operands[0], [&](const Expr& expr) {
     for (std::size_t axis = 0; expr.as<Load>() && axis < expr.operands.size(); ++axis) {
       const Expr& subscript = builder.program[expr.operands[axis]];
       if (subscript.formula && contains(subscript.free, reduction.as<Reduce>()->indices[0]))
-        longest = std::max(longest, builder.request.sizes.extent(expr.as<Load>()->array, axis));
+        longest = std::max(longest,
+                           pool_of(builder, reduction.as<Reduce>()->indices[0], expr.as<Load>()->array, expr.operands));
     }
   });
   return longest;

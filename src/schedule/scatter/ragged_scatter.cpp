@@ -41,16 +41,8 @@ void plan_ragged_scatter(PlanBuilder& builder, const Statement& statement, const
   for (const Loop& loop : statement.loops) {
     if (!contains(ragged, loop.index)) lowering.add_axis(loop, !is_atomic && !contains(form.independent, loop.index));
   }
-  const BufferId target = builder.buffers[statement.array];
-  const auto add_atomically = [&] {
-    const Reg item = lowering.lower(scatter->fold.value().item);
-    lowering.at_target(statement, builder.plan.buffers[target].strides, [&](Reg offset) {
-      nest.emit(Code::add_to, DType::boolean, {offset, item}, lowering.pointer(target));
-    });
-  };
   const std::function<void(std::size_t)> run_from = [&](std::size_t depth) {
-    if (depth == ragged.size())
-      return is_atomic ? lowering.only_if(statement.filter, add_atomically) : lowering.iterate(statement);
+    if (depth == ragged.size()) return is_atomic ? lowering.add_atomically(statement) : lowering.iterate(statement);
     lowering.run_through(ragged[depth], program.indices[ragged[depth]].range,
                          [&](Reg /*position*/) { run_from(depth + 1); });
   };
