@@ -144,7 +144,8 @@ SANITIZED = ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
     LD_PRELOAD="$$(clang++ -print-file-name=libclang_rt.asan-$$(uname -m).so) $$(clang++ -print-file-name=libstdc++.so)"
 sanitize: configure-sanitized $(call needs,test)
 	cmake --build $(BUILD)/fuzz -j $(JOBS) --target _core ricci_emulator test_interface
-	$(BUILD)/fuzz/tests/test_interface | while read name place rest; do $(BUILD)/fuzz/tests/test_interface $$name $$place || exit; done
+	cd $(BUILD)/fuzz/tests && ./test_interface | while read name place rest; do \
+	    RICCI_CUDA_DRIVER=$$PWD/libricci_emulator.so ./test_interface $$name $$place || exit; done
 	$(SANITIZED) $(call LONG_RUN,$(BUILD)/fuzz,plans,$(INTERPRETED))
 
 sanitize-gpu: build $(call needs,test $(GPU_NEEDS))
