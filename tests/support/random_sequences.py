@@ -206,7 +206,9 @@ class Program:
 
     def numbers(self, rng, *shape):
         if self.smooth:
-            return rng.normal(size=shape)
+            made = rng.normal(size=shape)
+            ranks = np.abs(made).argsort(None).argsort().reshape(shape)
+            return made + np.sign(made) * ranks * 1e-5  # further apart than a finite difference's steps
         made = rng.integers(0 if self.dtype[0] == "u" else -4, self.pick_from(rng, [5, 5, 100]), shape).astype(
             self.dtype
         )
