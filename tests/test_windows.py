@@ -187,6 +187,12 @@ def test_a_chunk_needs_only_a_halo():
     assert_same(y.compute(), sliding_window_view(x, 64).sum(1))
 
 
+def test_a_bad_subscript_names_no_array_of_the_plan():
+    source = "y[t] = first[k in range(9)](x[t - k] if (t - k) % 3 != 0) for t in range(len(x))"
+    with pytest.raises(ricci.BadIndex, match="\n  it is -1, but axis 0 of x has 60 elements"):
+        backends.RAISED_TINY.run(source, x=np.ones(60))
+
+
 def check_random(backend, program, draw):
     error, arrays = outcome(backend, program, draw)
     expected = outcome(backends.REFERENCE, program, draw)

@@ -188,6 +188,15 @@ bool counts_from_end(const Program& program, ExprId subscript) {
   return own.size() <= moved.size() && std::equal(own.begin(), own.end(), moved.begin());
 }
 
+/// Passes put other expressions and arrays of their own in place of a reduction or a call.
+bool may_be_rewritten(const Program& program, ExprId id) {
+  return program.exprs.any_under(id, [&](const Expr& part) {
+    const auto* const load = part.as<Load>();
+    return part.as<Reduce>() ||
+           (load && written_name(program.arrays[load->array].name).find_first_of(" [") != std::string::npos);
+  });
+}
+
 Diagnostic out_of_bounds(const Program& program, const Statement& statement, const Fault& fault,
                          const std::string& where) {
   const Expr* const expr = fault.site.expr ? &program[*fault.site.expr] : nullptr;
@@ -206,20 +215,22 @@ Diagnostic out_of_bounds(const Program& program, const Statement& statement, con
     shown = program[shown].operands[0];
   const std::string value =
       program[shown].type == DType::uint64 ? concat(static_cast<std::uint64_t>(written)) : concat(written);
+  const bool is_quoted = !may_be_rewritten(program, shown);
   const std::string text =
-      as_written(program, shown, (is_cast ? to_string(program, shown) : position_text(program, shown)));
+      is_quoted ? as_written(program, shown, is_cast ? to_string(program, shown) : position_text(program, shown))
+                : "...";
   std::string fix = remedy(program, statement, fault, array, text);
   if (fault.value < 0) fix += written < 0 ? "\nonly a negative literal counts from the end" : "\nsubscripts start at 1";
-  return {
-      ErrorKind::index,
-      concat("a subscript of ", name, " is out of bounds", where),
-      {span},
-      concat(text == value ? "it" : text, " is ", value, ", but axis ", written_axis(program, array, fault.site.axis),
-             " of ", name, " has ", counted(fault.extent, "element", "elements"), program.is_python ? "" : "\n" + fix),
-      {{"array", name},
-       {"axis", concat(written_axis(program, array, fault.site.axis))},
-       {"subscript", value},
-       {"extent", concat(fault.extent)}}};
+  return {ErrorKind::index,
+          concat("a subscript of ", name, " is out of bounds", where),
+          {span},
+          concat(text == value || !is_quoted ? "it" : text, " is ", value, ", but axis ",
+                 written_axis(program, array, fault.site.axis), " of ", name, " has ",
+                 counted(fault.extent, "element", "elements"), program.is_python ? "" : "\n" + fix),
+          {{"array", name},
+           {"axis", concat(written_axis(program, array, fault.site.axis))},
+           {"subscript", value},
+           {"extent", concat(fault.extent)}}};
 }
 
 }  // namespace
