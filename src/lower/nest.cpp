@@ -93,7 +93,8 @@ std::int64_t Nest::add_access(Place place) {
   }
   routine.accesses.push_back({add_parameter({type, true}, address), {}, false, false});
   places_.push_back(place);
-  for (std::size_t axis = 0; axis < place.strides.size(); ++axis)
+  // Indices with no axis of their own leave spare strides, which are 0.
+  for (std::size_t axis = 0; axis < std::min(place.strides.size(), axes_.size()); ++axis)
     note_stride(axis, static_cast<double>(place.strides[axis]) * bytes_of(type));
   return static_cast<std::int64_t>(places_.size()) - 1;
 }
