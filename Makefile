@@ -88,9 +88,9 @@ $(OWN_JULIA):
 	@command -v micromamba >/dev/null || { echo 'install Julia 1.10 or later, or micromamba; JULIA can name the program'; exit 1; }
 	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/julia --override-channels --channel conda-forge julia=1.12
 
-# Takes a build, a place and a number of seeds.
+# Takes a build, a place, a number of seeds, and perhaps the first.
 LONG_RUN = PYTHONPATH=$(abspath $(1))/python:$(CURDIR)/tests/support $(WITH_NVRTC) \
-    $(RUN_PYTHON) -m oracle.long_run --jobs $(JOBS) $(2) $(FIRST) $$(($(FIRST) + $(3)))
+    $(RUN_PYTHON) -m oracle.long_run --jobs $(JOBS) $(2) $(or $(4),$(FIRST)) $$(($(or $(4),$(FIRST)) + $(3)))
 oracle: build $(call needs,test $(GPU_NEEDS))
 	$(call LONG_RUN,$(BUILD),plans,$(PLANS))
 	$(call LONG_RUN,$(BUILD),passes,$(INTERPRETED))
@@ -142,10 +142,13 @@ configure-sanitized: $(call needs,build)
 # Python has no sanitizer's runtime of its own, and that needs the C++ library from the start to see exceptions.
 SANITIZED = ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
     LD_PRELOAD="$$(clang++ -print-file-name=libclang_rt.asan-$$(uname -m).so) $$(clang++ -print-file-name=libstdc++.so)"
+# The gradient of this program has more indices than axes, which only a sanitizer shows to be handled.
+SPARE_STRIDES = 4002035
 sanitize: configure-sanitized $(call needs,test)
 	cmake --build $(BUILD)/fuzz -j $(JOBS) --target _core ricci_emulator test_interface
 	cd $(BUILD)/fuzz/tests && ./test_interface | while read name place rest; do \
 	    RICCI_CUDA_DRIVER=$$PWD/libricci_emulator.so ./test_interface $$name $$place || exit; done
+	$(SANITIZED) $(call LONG_RUN,$(BUILD)/fuzz,plans,1,$(SPARE_STRIDES))
 	$(SANITIZED) $(call LONG_RUN,$(BUILD)/fuzz,plans,$(INTERPRETED))
 
 sanitize-gpu: build $(call needs,test $(GPU_NEEDS))
