@@ -193,6 +193,19 @@ def test_a_first_write_reads_no_value_that_the_loop_skips():
     assert bins.tolist() == [6, 5]
 
 
+@pytest.mark.parametrize("is_free", ["table[bins[key[i]]] < 0", "2 ** bins[key[i]] < 2"])
+def test_a_first_write_tests_no_value_that_the_loop_never_stores(is_free):
+    first = f"table = [-1, 1, 1]\nfor i in range(len(key)):\n if {is_free}: bins[key[i]] = x[i] * table[1]\nreturn bins"
+    x = np.r_[2, 1, np.full(998, -(10**9))]
+    assert backends.GPU.run(first, bins=np.zeros(2, int), key=np.arange(1000) % 2, x=x).tolist() == [2, 1]
+
+
+def test_a_first_write_reads_no_value_that_a_host_scalar_rules_out():
+    first = "bins[key[i]] = x[i+k] if bins[key[i]] < 0 and k < 1 else bins[key[i]] for i in range(1000) in order"
+    bins = backends.GPU.run(first, bins=np.array([-1, -1]), key=np.arange(1000) % 2, x=np.arange(1000), k=10**9)
+    assert bins.tolist() == [-1, -1]
+
+
 def test_a_state_that_waits_for_its_first_number_has_no_summary():
     source = "s = nan\nfor t in range(len(x)):\n s = 0.0 if reset[t] else (x[t] if isnan(s) else s)\n y[t] = s"
     assert "has no summary" in ricci.kernel(source).explain("cuda", x=floats(MANY), reset=np.empty(MANY, bool))

@@ -24,13 +24,14 @@ std::optional<FirstWrite> as_first_write(PlanBuilder& builder, const Statement& 
   const auto reads_another = [&](const Expr& expr) {
     return expr.as<Load>() && expr.as<Load>()->array == statement.array && &expr != &program[any_value];
   };
-  const auto is_in_value = [&](const Hazard& hazard) {
-    return hazard.expr &&
-           exprs.any_under(write.value, [&](const Expr& expr) { return &expr == &program[*hazard.expr]; });
+  const auto is_in_value_or_test = [&](const Hazard& hazard) {
+    const auto is_it = [&](const Expr& expr) { return &expr == &program[hazard.expr.value()]; };
+    return hazard.expr && (exprs.any_under(write.value, is_it) ||
+                           (exprs.any_under(write.is_free, is_it) && !exprs.any_under(write.old, is_it)));
   };
-  // Every update now evaluates its value.
+  // Every update now evaluates its value, and tests that, though the loop may never store it.
   if (exprs.reads(write.value, statement.array) || builder.terms.has_reduction(write.value) ||
-      any_of(hazards_of(builder, statement), is_in_value) || !program[of_any_bin].free.empty() ||
+      any_of(hazards_of(builder, statement), is_in_value_or_test) || !program[of_any_bin].free.empty() ||
       exprs.any_under(of_any_bin, reads_another) || builder.terms.has_reduction(write.is_free))
     return std::nullopt;
   return write;

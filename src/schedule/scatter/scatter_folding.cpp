@@ -130,7 +130,11 @@ class Folding {
   Fold latest() {
     Exprs& exprs = own_.exprs;
     ExprId number = exprs.plus(own_.iteration_number(statement_.loops), 1);
-    if (first_) number = exprs.select(first_->is_free_at(builder_.program, first_->value), number, mirrored(number));
+    if (first_) {
+      number = exprs.select(first_->is_free_at(builder_.program, first_->value), number, mirrored(number));
+      // The value may be in bounds only as a host scalar fails the test.
+      number = exprs.select(first_->is_free, number, exprs.integer(0));
+    }
     return {Op::max, exprs.make(Sequence{}, DType::int64, {statement_.value, number})};
   }
 
