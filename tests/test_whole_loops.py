@@ -79,6 +79,40 @@ def test_sums_that_must_keep_their_bits_do_not_race(options):
     assert "a thread for each independent step" not in ricci.jit(both_ends, **options).explain("cuda", **NEIGHBOURS)
 
 
+def moments(x, key, bins, signs):
+    total = 0.0
+    for i in range(len(x)):
+        v = np.exp(x[i]) * np.cos(x[i])
+        bins[key[i], 0] += v
+        bins[key[i], 1] += v * v
+        bins[key[i], 2] += v * x[i]
+        bins[key[i], 3] += v + x[i]
+        signs[int(v > 0)] += v
+        total += v
+    return total
+
+
+def moments_of(items, dtype, signs=2):
+    arrays = dict(x=np.broadcast_to(dtype(0.5), items), key=np.broadcast_to(np.int32(0), items))
+    return arrays | dict(bins=np.zeros((MANY, 4), dtype), signs=np.zeros(signs, dtype))
+
+
+def test_a_total_in_a_whole_loop_is_as_accurate_as_a_reduction():
+    arguments = moments_of(1 << 21, np.float32)
+    assert [launch.is_serial for launch in passes(moments, "cpu", arguments)] == [True]
+    assert ricci.jit(moments)(**arguments) == pytest.approx(np.exp(0.5) * np.cos(0.5) * (1 << 21), rel=1e-5)
+
+
+@pytest.mark.parametrize("place", ["cpu", "cuda"])
+def test_a_loop_is_not_kept_whole_where_a_bin_would_stall(place):
+    assert len(passes(moments, place, moments_of(1 << 25, np.float32, MANY))) > 1
+    assert len(passes(moments, place, moments_of(1 << 25, np.float64, MANY))) <= 2
+
+
+def test_threads_do_not_queue_for_a_few_bins():
+    assert "private bins" in ricci.jit(moments).explain("cuda", **moments_of(1 << 22, np.float64))
+
+
 def descend(x, child):
     y = np.empty_like(x)
     for i in range(len(x)):

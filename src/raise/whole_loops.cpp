@@ -36,7 +36,7 @@ class WholeLoop {
         around_(around) {}
 
   std::optional<Items> instead_of(const Items& parts, bool may_race) {
-    if (!is_narrow() || !note_passes(parts)) return std::nullopt;
+    if (!is_narrow() || may_stall() || !note_passes(parts)) return std::nullopt;
     const double weight = weight_of(program_, loop_.body);
     const bool repeats = scatters_widely_ && all_passes_ >= budget::repeated_passes * weight;
     if (scatters_by_row_ || repeats || suits_threads_) {
@@ -45,8 +45,7 @@ class WholeLoop {
     }
     const auto share = static_cast<double>(tuning_.serial_share);
     if (share == 0 || !(repeats || weight <= share * serial_passes_)) return std::nullopt;
-    loop_.runner = Runner::thread;
-    return Items{std::move(loop_)};
+    return in_order();
   }
 
  private:
@@ -75,6 +74,63 @@ class WholeLoop {
       if (!is_wide(*control)) return find_inner(control->body);
       return !std::exchange(inner_, control->index) && !any_control(control->body, is_wide);
     });
+  }
+
+  /// Whether it adds to its element in float32, and need not.
+  bool is_float32_sum(const Statement& statement) {
+    const DType type = program_.arrays[statement.array].type;
+    if (!is_inexact(type) || component_of(type) != DType::float32) return false;
+    const auto fold = builder_.own_fold(statement);
+    return fold && fold->op == Op::add && builder_.may_reorder(Op::add, type);
+  }
+
+  /// Whether an element may take more items than a float32 can count. A pass of its own would keep them all, unless it
+  /// is ragged.
+  bool may_stall() {
+    const auto steps = [&](IndexId index) { return static_cast<double>(builder_.sizes.steps(index).count); };
+    const auto moves = [&](ExprId id) { return program_.exprs.index(loop_.index) == id; };
+    bool shares = false;
+    for_each_statement(loop_.body, [&](const Statement& statement) {
+      shares = shares ||
+               (!statement.subscripts.empty() && !any_of(statement.subscripts, moves) && is_float32_sum(statement));
+    });
+    return shares && steps(loop_.index) * (inner_ && program_.is_fixed(*inner_) ? steps(*inner_) : 1) >
+                         static_cast<double>(hardware::float32_integers);
+  }
+
+  /// Float32 totals are held wider, as a reduction would not have let their errors grow with the steps.
+  Items in_order() {
+    std::map<ArrayId, const Statement*> totals;
+    Arrays others;
+    for (const Touch& touch : touches_of(program_, loop_.body)) {
+      const bool adds = builder_.is_scalar(touch.array) && touch.statement && touch.statement->array == touch.array &&
+                        is_float32_sum(*touch.statement);
+      if (adds) totals.emplace(touch.array, touch.statement);
+      if (!adds) others.insert(touch.array);
+    }
+    Exprs& exprs = builder_.exprs;
+    Items made;
+    Items after;
+    std::map<ArrayId, ArrayId> wider;
+    for (const auto& [array, like] : totals) {
+      if (others.contains(array)) continue;
+      const DType type = program_.arrays[array].type;
+      const ArrayId wide = wider[array] = builder_.add_scalar(program_.arrays[array].name, widest(kind_of(type)));
+      made.emplace_back(
+          builder_.assignment(*like, wide, {}, exprs.convert(builder_.load(array, {}), widest(kind_of(type)))));
+      after.emplace_back(builder_.assignment(*like, array, {}, exprs.convert(builder_.load(wide, {}), type)));
+    }
+    change_statements(loop_.body, [&](Statement& statement) {
+      if (!wider.contains(statement.array)) return;
+      const ExprId item = builder_.own_fold(statement).value().item;
+      statement.array = wider[statement.array];
+      statement.value = exprs.apply(Op::add, builder_.load(statement.array, {}),
+                                    exprs.convert(item, program_.arrays[statement.array].type));
+    });
+    loop_.runner = Runner::thread;
+    made.emplace_back(std::move(loop_));
+    append(made, std::move(after));
+    return made;
   }
 
   /// The longest axis that the inner loop runs along, in an array that has a row for each step; or 0.
@@ -135,6 +191,9 @@ class WholeLoop {
           touch.statement && touch.statement->array == array ? builder_.own_fold(*touch.statement) : std::nullopt;
       return fold && fold->op == Op::add;
     };
+    // Threads would queue for a few bins, where a pass of its own keeps them private.
+    if (!scatters_by_row_ && builder_.sizes.element_count(array) <= tuning_.private_bytes / bytes_of(type))
+      return false;
     return !builder_.is_scalar(array) && bytes_of(type) >= 4 && builder_.may_reorder(Op::add, type) &&
            all_of(touches_of(program_, body), only_adds) && collides_by_data;
   }
