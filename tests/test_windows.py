@@ -238,3 +238,17 @@ def test_random_gradient(seed):
     for actual, wanted in zip(found, expected, strict=True):
         scale = np.max(np.abs(wanted), where=np.isfinite(wanted), initial=1)
         np.testing.assert_allclose(actual, wanted, rtol=1e-9, atol=1e-9 * scale)
+
+
+@pytest.mark.parametrize(("target", "inside"), [("t-1", "t > 0"), ("t+1", "t < 299"), ("t-1", "t > 0 and x[t+k] > 0")])
+def test_an_update_whose_filter_keeps_its_target_in_bounds(target, inside):
+    source = f"y[{target}] += x[t+k] for t in range(300), k in range(300) if {inside}"
+    results = (
+        backend.run(source, x=np.arange(600.0), y=np.zeros(300)) for backend in (backends.RAISED, backends.REFERENCE)
+    )
+    assert_same(*results)
+
+
+def test_steps_of_such_an_update_write_nothing_beside_the_target(on_device):
+    source = "for t in range(2):\n y[i-1] += 2 for i in range(0, 9, 2), k in range(9) if i > 0"
+    assert on_device.run(source, y=np.zeros(9, int)).tolist() == [0, 36] * 4 + [0]

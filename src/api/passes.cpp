@@ -54,7 +54,9 @@ class Transformer {
           is_raised_ = true;
           break;
         case Transform::Kind::tangent:
-          program_ = push_tangents(with_sums(program_).value_or(program_), transform.derivation, sized);
+          program_ = push_tangents(
+              with_sums({program_, arguments, call_.tuning, call_.options.regroup, consulted_}).value_or(program_),
+              transform.derivation, sized);
           break;
         case Transform::Kind::batch:
           program_ = batch(std::move(program_), transform.batched, is_raised_ ? Nesting::avoided : Nesting::free);

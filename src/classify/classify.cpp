@@ -27,6 +27,13 @@ Pointwise as_sum(Program& program, const Statement& statement, const Update& upd
 
 }  // namespace
 
+bool may_need_filter(const Program& program, Sizes& sizes, const Statement& statement) {
+  for (std::size_t axis = 0; axis < statement.subscripts.size() && !program.exprs.is_true(statement.filter); ++axis) {
+    if (!sizes.always_within(statement.subscripts[axis], sizes.extent(statement.array, axis))) return true;
+  }
+  return false;
+}
+
 Form classify(Program& program, const Statement& statement) {
   const Update update = classify_update(program, statement);
   if (update.kind == UpdateKind::independent) return {Pointwise{statement}, update.independent};

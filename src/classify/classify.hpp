@@ -6,6 +6,7 @@
 
 #include "classify/fold.hpp"
 #include "ir/program.hpp"
+#include "ir/sizes.hpp"
 
 namespace ricci {
 
@@ -44,5 +45,9 @@ struct Forms {
 
 /// "map", "reduction", "scatter", "recurrence" or "plain loop", with what is known of why.
 [[nodiscard]] std::string to_string(const Program& program, const Statement& statement, const Form& form);
+
+/// Whether its target may be out of bounds where its filter fails. Then it cannot be spelled as a sum, which writes its
+/// target whatever the filter says.
+[[nodiscard]] bool may_need_filter(const Program& program, Sizes& sizes, const Statement& statement);
 
 }  // namespace ricci

@@ -10,16 +10,18 @@ bool may_be_sum(const Program& program, const Statement& statement) {
   });
 }
 
-std::optional<Program> with_sums(const Program& program) {
+std::optional<Program> with_sums(const SizedProgram& given) {
+  const Program& program = given.program;
   if (!any_of(program.statements, [&](const Statement& statement) { return may_be_sum(program, statement); }))
     return std::nullopt;
-  Program made = program;
+  ProgramCopy copy(given);
+  Program& made = copy.program;
   for (Statement& statement : made.statements) {
-    if (!may_be_sum(made, statement)) continue;
+    if (!may_be_sum(made, statement) || may_need_filter(made, copy.sizes, statement)) continue;
     const Form form = classify(made, statement);
     if (const auto* const sum = std::get_if<Pointwise>(&form.kind)) statement = sum->statement;
   }
-  return made;
+  return std::move(made);
 }
 
 }  // namespace ricci

@@ -29,7 +29,9 @@ Program with_updates_as_sums(const Request& request) {
   for (Statement& statement : program.statements) {
     const auto* const sum = std::get_if<Pointwise>(&request.forms.forms[statement.origin].kind);
     const std::size_t origin = statement.origin;
-    if (sum && !statement.block && !request.binding.can_fail[origin]) statement = sum->statement;
+    if (sum && !statement.block && !request.binding.can_fail[origin] &&
+        !may_need_filter(request.forms.program, request.sizes, statement))
+      statement = sum->statement;
     statement.origin = origin;
   }
   return program;

@@ -148,7 +148,7 @@ std::optional<Program> with_matrix_states(const SizedProgram& given, bool only_u
     return statement.subscripts.size() >= (statement.block ? 2 : 3) && reads(program, statement, statement.array);
   };
   if (given.tuning.matrix_chunk <= 1 || !any_of(program.statements, may_carry_matrix)) return std::nullopt;
-  const std::optional<Program> summed = with_sums(program);
+  const std::optional<Program> summed = with_sums(given);
   const SizedProgram source = summed ? given.with(*summed) : given;
   return may_have_states(source.program, source.binding(), given.tuning) ? Chunking(source).run(only_unrolls)
                                                                          : std::nullopt;

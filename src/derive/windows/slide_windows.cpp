@@ -244,7 +244,7 @@ class Slider {
 std::optional<Program> slide_windows(const SizedProgram& given) {
   // The whole program describes a fault by a piece's own indices, which sliding cuts into blocks.
   if (given.program.describe_in_whole && contains(given.binding().can_fail, true)) return std::nullopt;
-  const std::optional<Program> summed = with_sums(given.program);
+  const std::optional<Program> summed = with_sums(given);
   const SizedProgram source = given.with(summed ? *summed : given.program, given.binding());
   auto made = windows::Slider(source).run();
   // Two copies of a window could be grouped differently.

@@ -38,7 +38,8 @@ std::optional<Phase> phase_of(PlanBuilder& builder, const Statement& written, Lo
   const auto* const pointwise = std::get_if<Pointwise>(&form.kind);
   // As a sum, it might take all its steps in each.
   if (pointwise && (written.block || contains(independent, time.index))) {
-    if (builder.request.options.regroup) phase.statement = pointwise->statement;
+    if (builder.request.options.regroup && !may_need_filter(program, builder.request.sizes, written))
+      phase.statement = pointwise->statement;
   } else if (!written.block) {
     independent = independent_indices(program, written, {time}, &builder.request.sizes);
   }
