@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from backends import CPU
 from compare import assert_same
 
 LENGTHS = [0, 1, 2, 3, 31, 32, 33, 63, 65, 255, 257, 271, 272, 273, 767, 769, 1023, 1025, 4099, 20_011]
@@ -17,6 +18,18 @@ def test_map(tiled):
         for start in (0, 1):
             x = whole_numbers(length + start)[start:]
             assert_same(tiled.run("y[i] = 2 * x[i] + i", x=x), 2 * x + np.arange(length, dtype=np.float32), 0)
+
+
+@pytest.mark.parametrize("name", ["argmin", "argmax"])
+def test_the_first_extreme_of_a_long_row(name):
+    worst = np.inf if name == "argmin" else -np.inf
+    for length in (300, 1025, 9000, 200_000):
+        X = whole_numbers((17, length))
+        X[1], X[2], X[3, 200::77], X[4, -1], X[5, :-1] = worst, 0.0, np.nan, -worst, worst
+        X[2, 150:] = -0.0
+        assert_same(CPU.run(f"a[i] = {name}[j](X[i,j])", X=X), getattr(X, name)(1))
+        assert_same(CPU.run(f"a[i] = {name}[j](X[i,j] if j >= 280)", X=X), 280 + getattr(X[:, 280:], name)(1))
+    assert_same(CPU.run(f"a[i] = {name}[j](X[i,j] > 2)", X=X), getattr(X > 2, name)(1))
 
 
 def test_whole_sum(tiled):

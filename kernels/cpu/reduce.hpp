@@ -1,14 +1,46 @@
 #pragma once
 
+#include "kernels/common/sinks.hpp"
+#include "kernels/common/updates.hpp"
 #include "kernels/cpu/lane_reducers.hpp"
 
 // A task takes `grain` outputs and one part of their items. With several parts, `finish` merges them in order.
-#include "kernels/common/sinks.hpp"
-#include "kernels/common/updates.hpp"
 
 namespace ricci::kernel::reduce {
 
 using Schedule = CpuSchedule;
+
+/// `totals_along`, for items that may be evaluated again.
+template <class Reducer, int Count, class Body, class Run>
+RICCI_FN Lanes<Reducer, Count> row_totals(Reducer /*kind*/, const Body& body,
+                                          const Lanes<typename Body::Point, Count>& rows, i64 begin, i64 end, Run run) {
+  return totals_along<Reducer>(body, rows, begin, end, run);
+}
+
+/// Positions cost three times what the values do. So long rows of light items first find the block that has their
+/// extreme, and then its position in that block.
+template <class T, bool Largest, int Count, class Body, class Run>
+requires(Body::packs > 1 && !StoresItems<Body>) RICCI_FN Lanes<reducers::Extreme<T, Largest>, Count> row_totals(
+    reducers::Extreme<T, Largest> none, const Body& body, const Lanes<typename Body::Point, Count>& rows, i64 begin,
+    i64 end, Run run) {
+  using Plain = If<Largest, reducers::max<T>, reducers::min<T>>;
+  const i64 block = end - begin < 1024 ? 128 : end - begin < 8192 ? 512 : 2048;
+  Lanes<decltype(none), Count> best;
+  for (int k = 0; k < Count; ++k) best[k] = none;
+  for (i64 first = begin; first < end; first += block) {
+    const auto extremes = totals_along<Plain>(body, rows, first, lesser(first + block, end), run);
+    for (int k = 0; k < Count; ++k) best[k].add(extremes[k].value, first);
+  }
+  RICCI_NO_UNROLL
+  for (int k = 0; k < Count; ++k) {
+    // A block with no items has the neutral value too.
+    const bool is_found = best[k].value != none.value;
+    const i64 first = is_found ? best[k].position : begin;
+    best[k] =
+        totals_along<decltype(none), 1>(body, {rows[k]}, first, is_found ? lesser(first + block, end) : end, run)[0];
+  }
+  return best;
+}
 
 template <class Body>
 RICCI_FN void run(const Body body, i64 task) {
@@ -55,7 +87,7 @@ RICCI_FN void run(const Body body, i64 task) {
         Lanes<typename Body::Point, Body::lockstep_rows> points;
         for (int k = 0; k < Body::lockstep_rows; ++k)
           points[k] = moved<last_outer>(first, lesser(done + k, length - 1));
-        const auto own = totals_along<Reducer>(body, points, first_item, end_item, run_point);
+        const auto own = row_totals(Reducer::none(), body, points, first_item, end_item, run_point);
         for (int k = 0; k < Body::lockstep_rows; ++k) totals.set(done + k, own[k]);
       }
     }
