@@ -62,7 +62,7 @@ class ChunkBuilder {
   /// The greatest or least magnitude, in memory. NaN if any is.
   ExprId extreme(Reducer reducer, ExprId value);
 
-  void add(Item item) { output_.items.push_back(std::move(item)); }
+  void add(auto item) { output_.items.emplace_back(std::move(item)); }
   /// Appends a branch that is taken where a stored flag holds.
   void add_branch(ExprId flag, Items body);
   /// A block with an index of its own, which stands for this one.

@@ -138,8 +138,7 @@ class Pool {
       seen = generation_;
       // Linux wakes a thread beside its waker while the other processors look busy, as they do where a BLAS's idle
       // threads spin. The two would then take turns.
-      if (const int processor = sched_getcpu();
-          processor == callers_processor_.load(std::memory_order_relaxed))
+      if (const int processor = sched_getcpu(); processor == callers_processor_.load(std::memory_order_relaxed))
         leave_processor(processor);
       ++inside_;
       if (Job* const job = job_) {
